@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.22)
+project(metaroce VERSION 0.1.0 LANGUAGES CXX)
+
+option(METAROCE_BUILD_TOOLS "Build the metaroce command and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(METAROCE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(METAROCE_WERROR "Treat compiler warnings as errors" OFF)
+set(METAROCE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/flags.cmake)
+include(cmake/layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
+
+add_library(metaroce_headers INTERFACE)
+target_include_directories(metaroce_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(metaroce_headers INTERFACE cxx_std_20)
+target_link_libraries(metaroce_headers INTERFACE absl::status absl::statusor absl::strings)
+
+add_subdirectory(base)
+add_subdirectory(cc)
+add_subdirectory(transport)
+add_subdirectory(providers)
+add_subdirectory(lib)
+
+if(METAROCE_BUILD_TOOLS)
+  add_subdirectory(bench)
+  add_subdirectory(tools)
+  add_subdirectory(examples)
+endif()
+
+if(METAROCE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+metaroce_layer(base USES metaroce_headers)

@@ -1,0 +1,50 @@
+#ifndef METAROCE_ADDRESS_H_
+#define METAROCE_ADDRESS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace metaroce {
+
+// The active port set of an ack has one bit for each plane (§7.5).
+inline constexpr size_t kMaxPlanes = 16;
+
+// Where a device listens on one plane. The provider gives the fields their meaning: for `udp` they
+// are an IPv6 or IPv4-mapped address and a UDP port.
+struct Endpoint {
+  std::array<uint8_t, 16> host = {};
+  uint32_t port = 0;
+
+  friend bool operator==(const Endpoint&, const Endpoint&) = default;
+};
+
+// All that a peer needs to connect to one queue pair. Get it from QueuePair::address(), and carry
+// it across by any means, such as a Channel.
+struct Address {
+  std::string provider = {};
+  std::vector<Endpoint> planes = {};
+  uint32_t qp_number = 0;
+  // The largest payload of one packet. A connection uses the smaller of its two ends' values.
+  uint32_t mtu = 0;
+  // The numbers that this queue pair gives to the first message it sends (§2.2, §2.4).
+  uint16_t first_msn = 0;
+  uint16_t first_csn = 0;
+  // How many full packets can wait for the device before it drops some; 0 if there is no limit.
+  uint32_t receive_capacity = 0;
+
+  // A portable binary form, and its inverse.
+  std::string Serialize() const;
+  static absl::StatusOr<Address> Parse(std::string_view bytes);
+
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_ADDRESS_H_

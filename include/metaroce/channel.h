@@ -1,0 +1,84 @@
+// A small TCP helper, for programs that have no other way to exchange addresses and keys. It is
+// neither authenticated nor encrypted. Calls block, each for at most its timeout, and one thread
+// at a time may use an object.
+
+#ifndef METAROCE_CHANNEL_H_
+#define METAROCE_CHANNEL_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "metaroce/address.h"
+#include "metaroce/buffer.h"
+#include "metaroce/time.h"
+
+namespace metaroce {
+
+class Channel {
+ public:
+  static constexpr Duration kDefaultTimeout = std::chrono::seconds(30);
+  static constexpr size_t kMaxMessageBytes = size_t{1} << 20;
+
+  // Keeps trying while nothing listens, so the two ends may start in either order.
+  static absl::StatusOr<Channel> Connect(const std::string& host, uint16_t port,
+                                         Duration timeout = kDefaultTimeout);
+
+  Channel(Channel&&) noexcept;
+  Channel& operator=(Channel&&) noexcept;
+  ~Channel();
+
+  absl::Status Send(std::string_view message, Duration timeout = kDefaultTimeout);
+  // Returns DeadlineExceeded, with nothing lost, if no whole message came in time; a zero timeout
+  // only looks. Returns Unavailable, naming the peer, once it has closed or died.
+  absl::StatusOr<std::string> Receive(Duration timeout = kDefaultTimeout);
+
+  // Each sends our value and returns the peer's.
+  absl::StatusOr<Address> Exchange(const Address& ours, Duration timeout = kDefaultTimeout);
+  absl::StatusOr<RemoteBuffer> Exchange(const RemoteBuffer& ours,
+                                        Duration timeout = kDefaultTimeout);
+  // Returns once the peer has called it too.
+  absl::Status Barrier(Duration timeout = kDefaultTimeout);
+
+  // Our own IP address on this connection, which suits a device's plane.
+  std::string local_host() const;
+  // For people: "10.0.0.2:18515".
+  std::string peer() const;
+
+ private:
+  friend class Listener;
+  struct State;
+
+  explicit Channel(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+class Listener {
+ public:
+  // `host` is a local address or name; "::" takes all of them, IPv4 too. Port 0 takes a free port.
+  static absl::StatusOr<Listener> Open(const std::string& host, uint16_t port);
+
+  Listener(Listener&&) noexcept;
+  Listener& operator=(Listener&&) noexcept;
+  ~Listener();
+
+  uint16_t port() const;
+  absl::StatusOr<Channel> Accept(Duration timeout = Duration::max());
+
+ private:
+  struct State;
+
+  explicit Listener(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_CHANNEL_H_

@@ -1,0 +1,44 @@
+#ifndef METAROCE_COMPLETION_QUEUE_H_
+#define METAROCE_COMPLETION_QUEUE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "metaroce/handle.h"
+#include "metaroce/request.h"
+#include "metaroce/time.h"
+
+namespace metaroce {
+
+struct CompletionQueueOptions {
+  // How many completions may wait to be taken. Memory is spent only on those that do.
+  uint32_t capacity = 1U << 20;
+};
+
+class CompletionQueue {
+ public:
+  // Moves waiting completions into `out`, and returns how many. It never blocks. Once the queue has
+  // overflowed and its earlier completions are taken, it returns a DataLoss error (§5.3.5).
+  absl::StatusOr<size_t> Poll(std::span<Completion> out);
+
+  // Sleeps until there is a completion, or returns DeadlineExceeded after `timeout` of real time.
+  // A request that failed is a completion too: look at Completion::ok().
+  absl::StatusOr<Completion> Wait(Duration timeout = Duration::max());
+
+ private:
+  friend class Device;
+  friend class ProtectionDomain;
+  friend class QueuePair;
+
+  explicit CompletionQueue(internal::Handle<internal::CompletionQueueState> state)
+      : state_(std::move(state)) {}
+
+  internal::Handle<internal::CompletionQueueState> state_;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_COMPLETION_QUEUE_H_

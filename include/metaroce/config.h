@@ -1,0 +1,117 @@
+// Configuration is a value given to a device. docs/configuration.md describes each setting, and
+// settings.h reads them from text, the environment and files.
+
+#ifndef METAROCE_CONFIG_H_
+#define METAROCE_CONFIG_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "metaroce/time.h"
+
+namespace metaroce {
+
+inline constexpr uint16_t kDefaultPort = 2766;
+
+// When a hole in a selective ack counts as a loss (§4.6.1).
+enum class SackMode : uint8_t { kImmediate, kDelayed, kOff };
+
+// The settings that each queue pair may have for itself.
+struct TransportConfig {
+  // Framing.
+  uint32_t mtu = 4096;  // A power of two from 256 to 8192; lowered to what planes and peer carry.
+  uint32_t data_dscp = 0;
+  uint32_t ack_dscp = 0;
+  bool send_last = true;
+  bool accept_send_without_last = false;
+
+  // Flows (chapter 7).
+  uint32_t flows = 32;                // 1 to 256.
+  uint32_t receive_flows = 256;       // 1 to 4096.
+  uint32_t average_window = 30;       // Packets for each flow before another starts; 1 to 256.
+  uint32_t port_migration_limit = 2;  // Timeouts in a row before a flow tries another plane.
+
+  // Loss recovery (chapter 4).
+  SackMode sack = SackMode::kImmediate;
+  double sack_tolerance = 0.25;  // Of FWND, in the delayed mode; 0 to 1.
+  bool resend_by_time = true;    // Resend a retransmission once a later packet is seen to arrive.
+  bool tail_probe = true;
+  Duration initial_rtt = std::chrono::milliseconds(1);
+  Duration min_rto = std::chrono::milliseconds(2);
+  Duration max_rto = std::chrono::milliseconds(100);
+  Duration rto_offset = Duration::zero();
+  uint32_t rto_packets = 1;  // Resent by one timeout, oldest first; 0 means all.
+  uint32_t rto_linear_retries = 2;
+  uint32_t max_ack_age = 64;  // Round trips; times fwnd_max it must stay below 32768.
+  double flow_rtt_gain = 0.125;
+  double qp_rtt_gain = 0.125;
+  Duration ack_delay = std::chrono::microseconds(50);  // For a reply to go first; 0 never waits.
+
+  // Giving up, and receivers that are not ready (chapter 5, §4.10).
+  Duration timeout = std::chrono::seconds(4);
+  Duration hrnr_timeout = std::chrono::seconds(8);
+  Duration brnr_timeout = Duration::zero();  // 0 waits for a receive without limit.
+  Duration hrnr_backoff = std::chrono::microseconds(1280);
+  Duration brnr_backoff = std::chrono::microseconds(1280);
+
+  // Baseline congestion control (§6.1).
+  double epsilon = 1;  // 1 to 100.
+  double beta = 0.5;   // 1/8 to 1.
+  double lambda = 1;   // 1/8 to 1.
+  uint32_t qwnd_min = 2;
+  uint32_t fwnd_max = 128;  // 1 to 256.
+  uint32_t initial_qwnd_max = 240;
+  uint32_t fast_start_burst = 15;  // 1 to 100.
+  bool skip_high_rtt = false;
+
+  friend bool operator==(const TransportConfig&, const TransportConfig&) = default;
+};
+
+// Damage done on purpose to the packets that a device sends. Rates are probabilities per packet.
+struct Faults {
+  double loss = 0;
+  double reorder = 0;
+  double duplicate = 0;
+  double corrupt = 0;
+  uint64_t seed = 1;
+  // Bit i chooses plane i.
+  uint16_t planes = 0xffff;
+
+  bool any() const { return loss > 0 || reorder > 0 || duplicate > 0 || corrupt > 0; }
+
+  friend bool operator==(const Faults&, const Faults&) = default;
+};
+
+enum class Progress : uint8_t {
+  kAutomatic,  // The device's own thread works whenever no caller does.
+  kManual,     // Nothing moves but inside Progress(), a post, a poll or a wait.
+};
+
+struct Config {
+  std::string provider = "udp";
+  // Interfaces or addresses, one for each plane, or a lone count of loopback planes such as "8".
+  // None means loopback only.
+  std::vector<std::string> planes = {};
+  // The first port to try. The device takes the first free one of the 256 from here.
+  uint32_t udp_port = kDefaultPort;
+  // The size of the pool of UDP source ports, shared out among the planes.
+  uint32_t source_ports = 128;
+  // Whether to use segmentation and receive offload where the kernel has them.
+  bool offload = true;
+  // The receive socket's buffer to ask for. The kernel may grant less.
+  uint64_t socket_buffer_bytes = uint64_t{4} << 20;
+  Progress progress = Progress::kAutomatic;
+  // How long a closing device keeps answering after the last data that it received.
+  Duration linger = std::chrono::milliseconds(30);
+  Faults faults = {};
+  // The default for each queue pair.
+  TransportConfig transport = {};
+
+  friend bool operator==(const Config&, const Config&) = default;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_CONFIG_H_

@@ -1,0 +1,95 @@
+#ifndef METAROCE_COUNTERS_H_
+#define METAROCE_COUNTERS_H_
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "metaroce/address.h"
+
+namespace metaroce {
+
+// Data packets on one plane. Bytes are payload.
+struct PlaneCounters {
+  uint64_t packets_sent = 0;  // Retransmissions included.
+  uint64_t bytes_sent = 0;
+  uint64_t packets_received = 0;  // Only those placed in memory.
+  uint64_t bytes_received = 0;
+};
+
+// Totals since the device opened. DescribeCounters() and docs/counters.md explain each.
+struct Counters {
+  uint64_t data_packets_sent = 0;
+  uint64_t data_packets_received = 0;
+  uint64_t duplicates_received = 0;
+  uint64_t out_of_window_received = 0;
+  uint64_t ce_marks_received = 0;
+
+  uint64_t retransmissions = 0;
+  uint64_t sack_retransmissions = 0;
+  uint64_t timeout_retransmissions = 0;
+  uint64_t tail_probes = 0;
+  uint64_t necessary_retransmissions_received = 0;
+  uint64_t spurious_retransmissions_received = 0;
+  uint64_t entropy_changes = 0;
+  uint64_t plane_changes = 0;
+
+  uint64_t acks_sent = 0;
+  uint64_t sacks_sent = 0;
+  uint64_t cnp_acks_sent = 0;
+  uint64_t acks_received = 0;
+  uint64_t acks_too_old = 0;
+  uint64_t acks_of_unsent_data = 0;
+  uint64_t acks_malformed = 0;
+
+  uint64_t hrnr_sent = 0;
+  uint64_t hrnr_received = 0;
+  uint64_t brnr_sent = 0;
+  uint64_t brnr_bits_received = 0;
+  uint64_t brnr_probes_sent = 0;
+  uint64_t rnr_cancels_sent = 0;
+
+  uint64_t flow_naks_sent = 0;
+  uint64_t flow_naks_received = 0;
+  uint64_t invalid_request_naks_sent = 0;
+  uint64_t invalid_request_naks_received = 0;
+  uint64_t access_naks_sent = 0;
+  uint64_t access_naks_received = 0;
+  uint64_t operation_naks_sent = 0;
+  uint64_t operation_naks_received = 0;
+
+  uint64_t crc_errors = 0;
+  uint64_t short_packets = 0;
+  uint64_t wrong_transport = 0;
+  uint64_t wrong_version = 0;
+  uint64_t wrong_source_qp = 0;
+  uint64_t unknown_qp = 0;
+  uint64_t empty_writes_received = 0;
+
+  uint64_t qwnd_min_reached = 0;
+  uint64_t qwnd_max_reached = 0;
+
+  // Kept by the provider.
+  uint64_t send_drops = 0;
+  uint64_t receive_overflows = 0;
+  uint64_t faults_lost = 0;
+  uint64_t faults_reordered = 0;
+  uint64_t faults_duplicated = 0;
+  uint64_t faults_corrupted = 0;
+
+  std::array<PlaneCounters, kMaxPlanes> planes = {};
+};
+
+struct CounterInfo {
+  std::string_view name;
+  uint64_t Counters::*member;
+  std::string_view help;
+};
+
+// Every counter but those of the planes.
+std::span<const CounterInfo> DescribeCounters();
+
+}  // namespace metaroce
+
+#endif  // METAROCE_COUNTERS_H_

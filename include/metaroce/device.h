@@ -1,0 +1,61 @@
+// The objects of the API are move-only handles. Each keeps alive what it depends on, so they may be
+// destroyed in any order, and any thread may call any of them. A handle that was moved from may
+// only be destroyed or assigned to.
+
+#ifndef METAROCE_DEVICE_H_
+#define METAROCE_DEVICE_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "metaroce/completion_queue.h"
+#include "metaroce/config.h"
+#include "metaroce/counters.h"
+#include "metaroce/handle.h"
+#include "metaroce/protection_domain.h"
+#include "metaroce/provider.h"
+#include "metaroce/time.h"
+
+namespace metaroce {
+
+// What a device takes from the world around it. A simulation replaces all three.
+struct Environment {
+  // In place of the one that Config::provider names. Config::faults applies to it too.
+  std::unique_ptr<Provider> provider = {};
+  // In place of the steady clock. A device with its own clock needs Progress::kManual.
+  std::function<Time()> clock = {};
+  // In place of the system's randomness. It makes keys predictable, so it is only for tests.
+  std::optional<uint64_t> seed = {};
+};
+
+// One MetaRoCE engine on up to 16 planes. It does the work of one core; open more to use more.
+class Device {
+ public:
+  static absl::StatusOr<Device> Open(const Config& config = {}, Environment environment = {});
+
+  ProtectionDomain CreateProtectionDomain();
+  absl::StatusOr<CompletionQueue> CreateCompletionQueue(const CompletionQueueOptions& options = {});
+
+  // Receives, runs timers and sends, without blocking. Returns when it next needs a call if nothing
+  // arrives or is posted. Only Progress::kManual needs it.
+  Time Progress();
+
+  const Config& config() const;
+  // Where the device listens on each plane, for people: "10.0.0.2:2766".
+  std::vector<std::string> planes() const;
+  Counters counters() const;
+
+ private:
+  explicit Device(internal::Handle<internal::DeviceState> state) : state_(std::move(state)) {}
+
+  internal::Handle<internal::DeviceState> state_;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_DEVICE_H_

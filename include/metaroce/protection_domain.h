@@ -1,0 +1,50 @@
+#ifndef METAROCE_PROTECTION_DOMAIN_H_
+#define METAROCE_PROTECTION_DOMAIN_H_
+
+#include <concepts>
+#include <cstddef>
+#include <iterator>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "metaroce/buffer.h"
+#include "metaroce/completion_queue.h"
+#include "metaroce/handle.h"
+#include "metaroce/memory_region.h"
+#include "metaroce/queue_pair.h"
+
+namespace metaroce {
+
+// Joins regions to queue pairs: a key is good only on the queue pairs of its own domain.
+class ProtectionDomain {
+ public:
+  // The memory must stay valid for as long as the region. Nothing is pinned or copied.
+  absl::StatusOr<MemoryRegion> Register(void* data, size_t size,
+                                        Access access = Access::kLocalWrite);
+  // Constant memory can be the source of a request, and nothing more.
+  absl::StatusOr<MemoryRegion> Register(const void* data, size_t size);
+
+  // The same for an array, vector, string or span.
+  template <typename Range, std::same_as<Access>... OptionalAccess>
+  absl::StatusOr<MemoryRegion> Register(Range& range, OptionalAccess... access) {
+    static_assert(std::is_trivially_copyable_v<std::remove_pointer_t<decltype(std::data(range))>>);
+    return Register(std::data(range), std::size(range) * sizeof(*std::data(range)), access...);
+  }
+
+  // Requests and receives both complete on `cq`, unless the options name another for receives.
+  absl::StatusOr<QueuePair> CreateQueuePair(CompletionQueue& cq,
+                                            const QueuePairOptions& options = {});
+
+ private:
+  friend class Device;
+
+  explicit ProtectionDomain(internal::Handle<internal::DomainState> state)
+      : state_(std::move(state)) {}
+
+  internal::Handle<internal::DomainState> state_;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_PROTECTION_DOMAIN_H_

@@ -1,0 +1,139 @@
+// The extension point that moves datagrams. A provider never looks inside one.
+//
+// Calling contract: a device makes one call at a time, none of which may block. Like the network
+// behind it, a provider may lose, reorder or repeat datagrams; the engine recovers.
+
+#ifndef METAROCE_PROVIDER_H_
+#define METAROCE_PROVIDER_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "metaroce/address.h"
+#include "metaroce/counters.h"
+#include "metaroce/time.h"
+
+namespace metaroce {
+
+// The ECN field: the two low bits of a traffic class (RFC 3168).
+inline constexpr uint8_t kEcnMask = 0b11;
+inline constexpr uint8_t kEcnCapable = 0b10;
+inline constexpr uint8_t kEcnCongested = 0b11;
+
+struct Route {
+  // Outbound, the destination. Inbound, the source, whose port need not be one that listens.
+  Endpoint peer = {};
+  // Chooses the path within the plane, modulo ProviderInfo::entropy_values. Inbound, any value
+  // that changes when the sender's does, such as the UDP source port.
+  uint16_t entropy = 0;
+  uint8_t plane = 0;
+  // DSCP in the six high bits, ECN in the two low ones.
+  uint8_t traffic_class = 0;
+
+  friend bool operator==(const Route&, const Route&) = default;
+};
+
+// One MetaRoCE PDU, from its base header to its mCRC.
+struct Datagram {
+  std::span<std::byte> bytes = {};
+  Route route = {};
+};
+
+// Collects a burst in memory that the provider lends, each datagram right behind the last.
+class Outbox {
+ public:
+  static constexpr size_t kMaxDatagrams = 128;
+
+  explicit Outbox(std::span<std::byte> memory) : memory_(memory) {}
+
+  bool HasRoom(size_t datagrams, size_t bytes) const {
+    return count_ + datagrams <= kMaxDatagrams && used_ + bytes <= memory_.size();
+  }
+
+  // Where to build the next datagram. Commit() then adds it.
+  std::byte* next() const { return memory_.data() + used_; }
+  void Commit(size_t size, const Route& route) {
+    datagrams_[count_++] = {{next(), size}, route};
+    used_ += size;
+  }
+
+  void Clear() { count_ = used_ = 0; }
+  bool empty() const { return count_ == 0; }
+  std::span<const Datagram> datagrams() const { return {datagrams_.data(), count_}; }
+
+ private:
+  std::span<std::byte> memory_;
+  size_t used_ = 0;
+  size_t count_ = 0;
+  std::array<Datagram, kMaxDatagrams> datagrams_;
+};
+
+// What a provider declares once, when it opens.
+struct ProviderInfo {
+  std::string name = {};
+  // Where this device listens: 1 to kMaxPlanes entries.
+  std::vector<Endpoint> planes = {};
+  // Tells apart the devices that share a host address. It becomes bits 16 to 23 of QP numbers.
+  uint8_t instance = 0;
+  // The largest datagram that every plane carries.
+  size_t max_pdu = 0;
+  // Framing (§4.1): whether a PDU ends in an mCRC, and the length that shorter ones are padded to.
+  bool has_mcrc = true;
+  size_t min_pdu = 0;
+  // How many distinct paths each plane offers: at least 1.
+  uint32_t entropy_values = 1;
+  // The most that is worth sending on one route in one go. It is at least one datagram.
+  size_t burst_datagrams = 1;
+  size_t burst_bytes = 0;
+  // Inbound datagrams beyond this are dropped unless the device keeps up; 0 if there is no limit.
+  // Each datagram takes its own size and a share for bookkeeping, which is already taken off.
+  size_t receive_capacity_bytes = 0;
+};
+
+class Provider {
+ public:
+  Provider() = default;
+  Provider(const Provider&) = delete;
+  Provider& operator=(const Provider&) = delete;
+  virtual ~Provider() = default;
+
+  virtual const ProviderInfo& info() const = 0;
+
+  // Where to build datagrams. It is the same object for the provider's life, and when empty it has
+  // room for a whole burst.
+  virtual Outbox& outbox() = 0;
+
+  // Sends datagrams in order. Their bytes may lie anywhere, the provider may change them, and the
+  // caller reuses them as soon as this returns.
+  virtual void Send(Time now, std::span<const Datagram> datagrams) = 0;
+
+  // Returns a burst of what has arrived, or nothing. It stays valid until the next Receive().
+  virtual std::span<const Datagram> Receive(Time now) = 0;
+
+  // A descriptor that is readable while Receive() has something, or -1 if there is none.
+  virtual int fd() const { return -1; }
+
+  // When Receive() must be called even though the descriptor is silent.
+  virtual Time deadline() const { return kNever; }
+
+  // Says why `peer` cannot be reached on `plane`, if that is known without sending.
+  virtual absl::Status CheckPeer(size_t plane, const Endpoint& peer) const = 0;
+
+  // Where the device listens that sent from `source` and has this instance number.
+  virtual Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const = 0;
+
+  // For people: "10.0.0.2:2766".
+  virtual std::string Describe(const Endpoint& endpoint) const = 0;
+
+  // Adds the counters that a provider keeps.
+  virtual void AddCounters(Counters& /*counters*/) const {}
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_PROVIDER_H_

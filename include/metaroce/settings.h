@@ -1,0 +1,43 @@
+// Reads, checks and describes a Config. All of it derives from one table of settings.
+
+#ifndef METAROCE_SETTINGS_H_
+#define METAROCE_SETTINGS_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "metaroce/config.h"
+
+namespace metaroce {
+
+struct SettingInfo {
+  std::string name = {};      // As in a file: "min_rto".
+  std::string variable = {};  // "METAROCE_MIN_RTO".
+  std::string accepts = {};   // The unit and range, in words.
+  std::string default_value = {};
+  std::string help = {};
+  bool per_qp = false;  // Whether it is a member of TransportConfig.
+};
+
+std::vector<SettingInfo> DescribeSettings();
+
+// Sets one setting from text, such as ("min_rto", "500us"). On error `config` is unchanged.
+absl::Status ApplySetting(std::string_view name, std::string_view value, Config& config);
+
+// Applies a TOML file of settings. On error `config` is unchanged.
+absl::Status ApplySettingsFile(const std::string& path, Config& config);
+
+// The defaults, under a settings file, under the METAROCE_* variables. The file is `path`, or else
+// the one that METAROCE_CONFIG names, if any.
+absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path = {});
+
+// Checks each range, and the rules that join two settings.
+absl::Status Validate(const Config& config);
+absl::Status Validate(const TransportConfig& config);
+
+}  // namespace metaroce
+
+#endif  // METAROCE_SETTINGS_H_

@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# metaroce_test(NAME SOURCES file... USES target... [THREADED])
+#
+# One GoogleTest program. THREADED tests carry the label that the ThreadSanitizer run selects.
+function(metaroce_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "THREADED" "" "SOURCES;USES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  # Assertions take long to optimise and gain nothing from it.
+  target_compile_options(${name} PRIVATE -O1)
+  set(label unit)
+  if(arg_THREADED)
+    set(label threaded)
+    add_dependencies(threaded_tests ${name})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${label} TIMEOUT 300)
+endfunction()
+
+add_custom_target(threaded_tests)
+
+add_subdirectory(base)
+add_subdirectory(cc)
+add_subdirectory(transport)
+add_subdirectory(providers)
+add_subdirectory(lib/settings)
+add_subdirectory(lib/channel)
+add_subdirectory(lib/api)
+add_subdirectory(lib/sim)
+if(METAROCE_BUILD_TOOLS)
+  add_subdirectory(bench)
+  add_subdirectory(tools)
+endif()
