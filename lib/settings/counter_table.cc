@@ -1,0 +1,94 @@
+// The one table of counters. The tools' output and docs/counters.md follow it, so a new counter is
+// a member in counters.h and a row here.
+
+#include "metaroce/counters.h"
+
+namespace metaroce {
+namespace {
+
+// A counter's name is its member's.
+#define METAROCE_COUNTER(member) #member, &Counters::member
+
+constexpr CounterInfo kTable[] = {
+    {METAROCE_COUNTER(data_packets_sent), "Data packets sent, retransmissions included."},
+    {METAROCE_COUNTER(data_packets_received), "Data packets received."},
+    {METAROCE_COUNTER(duplicates_received), "Data packets whose FSN had already arrived."},
+    {METAROCE_COUNTER(out_of_window_received),
+     "Data packets dropped for an FSN outside the receive window (§5.5)."},
+    {METAROCE_COUNTER(ce_marks_received),
+     "Data packets that a switch marked as congested (ECN CE)."},
+
+    {METAROCE_COUNTER(retransmissions), "Data packets sent again, for any reason."},
+    {METAROCE_COUNTER(sack_retransmissions),
+     "Retransmissions of a hole that a selective ack showed (§4.6)."},
+    {METAROCE_COUNTER(timeout_retransmissions), "Retransmissions after a timeout (§4.5.3)."},
+    {METAROCE_COUNTER(tail_probes),
+     "Packets resent ahead of a timeout, to draw an ack from a silent flow."},
+    {METAROCE_COUNTER(necessary_retransmissions_received),
+     "Retransmissions that brought a packet not yet received."},
+    {METAROCE_COUNTER(spurious_retransmissions_received),
+     "Retransmissions of a packet already received."},
+    {METAROCE_COUNTER(entropy_changes),
+     "Times that a flow took another path within its plane (§4.8)."},
+    {METAROCE_COUNTER(plane_changes), "Times that a flow moved to another plane."},
+
+    {METAROCE_COUNTER(acks_sent), "Acks sent, of every kind."},
+    {METAROCE_COUNTER(sacks_sent), "Acks sent that showed a hole."},
+    {METAROCE_COUNTER(cnp_acks_sent), "Acks sent that reported congestion marks (§8.5.1)."},
+    {METAROCE_COUNTER(acks_received), "Acks received, of every kind."},
+    {METAROCE_COUNTER(acks_too_old), "Acks discarded as older than `max_ack_age` (§4.2.3)."},
+    {METAROCE_COUNTER(acks_of_unsent_data),
+     "Acks discarded for acknowledging what was never sent (§4.2.3)."},
+    {METAROCE_COUNTER(acks_malformed),
+     "Acks discarded because their fields contradict each other."},
+
+    {METAROCE_COUNTER(hrnr_sent),
+     "HRNR NAKs sent: the queue pair was not ready for any data (§8.5.6)."},
+    {METAROCE_COUNTER(hrnr_received), "HRNR NAKs received."},
+    {METAROCE_COUNTER(brnr_sent), "BRNR NAKs sent: a message found no receive posted (§4.10)."},
+    {METAROCE_COUNTER(brnr_bits_received), "Packets that the peer refused with BRNR."},
+    {METAROCE_COUNTER(brnr_probes_sent),
+     "Packets sent after a BRNR backoff, to learn whether a receive is there."},
+    {METAROCE_COUNTER(rnr_cancels_sent),
+     "RNR-Cancels sent to end a peer's backoff early (§4.10.1)."},
+
+    {METAROCE_COUNTER(flow_naks_sent), "NAKs sent for a flow beyond `receive_flows` (§5.2.1)."},
+    {METAROCE_COUNTER(flow_naks_received),
+     "NAKs received for a flow that the peer does not support."},
+    {METAROCE_COUNTER(invalid_request_naks_sent),
+     "Invalid Request NAKs sent, as for a send longer than its receive (§5.5)."},
+    {METAROCE_COUNTER(invalid_request_naks_received), "Invalid Request NAKs received."},
+    {METAROCE_COUNTER(access_naks_sent),
+     "Address Invalid NAKs sent: a wrong key, range or permission (§5.5.1)."},
+    {METAROCE_COUNTER(access_naks_received), "Address Invalid NAKs received."},
+    {METAROCE_COUNTER(operation_naks_sent), "Operational Error NAKs sent (§5.5)."},
+    {METAROCE_COUNTER(operation_naks_received), "Operational Error NAKs received."},
+
+    {METAROCE_COUNTER(crc_errors), "Packets discarded for a wrong mCRC (§4.1)."},
+    {METAROCE_COUNTER(short_packets), "Packets discarded as too short for their opcode (§8.1.5)."},
+    {METAROCE_COUNTER(wrong_transport),
+     "Packets discarded for an opcode of another transport (§5.5.2)."},
+    {METAROCE_COUNTER(wrong_version), "Packets discarded for a nonzero version (§8.1.2)."},
+    {METAROCE_COUNTER(wrong_source_qp),
+     "Packets discarded as not from the connected queue pair (§5.2.4)."},
+    {METAROCE_COUNTER(unknown_qp), "Packets for a queue pair that the device does not have."},
+    {METAROCE_COUNTER(empty_writes_received),
+     "Packets discarded for an empty payload that their opcode forbids (§8.2.3)."},
+
+    {METAROCE_COUNTER(qwnd_min_reached), "Times that `qwnd_min` stopped a window from shrinking."},
+    {METAROCE_COUNTER(qwnd_max_reached),
+     "Times that a window could not grow because it was at its largest."},
+
+    {METAROCE_COUNTER(send_drops), "Datagrams that the provider could not send."},
+    {METAROCE_COUNTER(receive_overflows), "Datagrams dropped because the receive buffer was full."},
+    {METAROCE_COUNTER(faults_lost), "Datagrams dropped by the `faults` setting."},
+    {METAROCE_COUNTER(faults_reordered), "Datagrams held back by the `faults` setting."},
+    {METAROCE_COUNTER(faults_duplicated), "Datagrams sent twice by the `faults` setting."},
+    {METAROCE_COUNTER(faults_corrupted), "Datagrams damaged by the `faults` setting."},
+};
+
+}  // namespace
+
+std::span<const CounterInfo> DescribeCounters() { return kTable; }
+
+}  // namespace metaroce

@@ -1,0 +1,28 @@
+#include "lib/settings/setting.h"
+
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "lib/settings/text.h"
+
+namespace metaroce {
+
+absl::Status Setting::Refuse(absl::string_view text, absl::string_view hint) const {
+  return absl::InvalidArgumentError(
+      absl::StrCat(name_, " cannot be ", Quote(absl::StripAsciiWhitespace(text)),
+                   hint.empty() ? "" : absl::StrCat(" (", hint, ")"), "; it takes ", Accepts()));
+}
+
+absl::StatusOr<const Setting*> FindSetting(absl::string_view name) {
+  const std::string wanted = CanonicalName(name);
+  std::vector<absl::string_view> names;
+  for (const Setting* setting : AllSettings()) {
+    if (setting->name() == wanted) return setting;
+    names.push_back(setting->name());
+  }
+  return absl::InvalidArgumentError(absl::StrCat("there is no setting ", Quote(name),
+                                                 "; did you mean ", Nearest(wanted, names), "?"));
+}
+
+}  // namespace metaroce

@@ -1,0 +1,123 @@
+// The one table of settings. The parsers, Validate() and docs/configuration.md all follow it, so a
+// new setting is a member in config.h and a row here.
+
+#include <chrono>
+#include <span>
+#include <utility>
+
+#include "lib/settings/kinds.h"
+#include "lib/settings/setting.h"
+#include "metaroce/config.h"
+
+namespace metaroce {
+namespace {
+
+// Rows are never freed, because a device's thread may outlive static destructors.
+template <typename Owner, typename Member, typename Kind>
+const Setting* Row(absl::string_view name, Member Owner::*member, Kind kind,
+                   absl::string_view help) {
+  return new MemberSetting<Owner, Member, Kind>(name, member, std::move(kind), help);
+}
+
+}  // namespace
+
+// A setting's name is its member's.
+#define METAROCE_DEVICE(member) #member, &Config::member
+#define METAROCE_QP(member) #member, &TransportConfig::member
+
+std::span<const Setting* const> AllSettings() {
+  using namespace std::chrono_literals;
+  using kinds::Choice, kinds::Count, kinds::Interval, kinds::Real, kinds::Size, kinds::Switch;
+  constexpr Real kGain = {.min = 0, .max = 1, .above_min = true};
+  constexpr Interval kRnrBackoff = {0s, 163'840us};  // §8.5.6.
+
+  static const Setting* const kTable[] = {
+      Row(METAROCE_DEVICE(provider), kinds::ProviderName{}, "What moves the datagrams."),
+      Row(METAROCE_DEVICE(planes), kinds::PlaneList{},
+          "Where the device listens, one entry for each plane. With none, on loopback only."),
+      Row(METAROCE_DEVICE(udp_port), Count{1, 65280},
+          "The first port to try. The device takes the first free one of the 256 from here."),
+      Row(METAROCE_DEVICE(source_ports), Count{4, 4096, "ports"},
+          "The pool of UDP source ports that gives flows their entropy, shared among the planes."),
+      Row(METAROCE_DEVICE(offload), Switch{},
+          "Use segmentation and receive offload (GSO, GRO) where the kernel has them."),
+      Row(METAROCE_DEVICE(socket_buffer_bytes), Size{4 << 10, 1 << 30},
+          "The receive socket's buffer to ask for. The kernel may grant less."),
+      Row(METAROCE_DEVICE(progress), Choice{{"automatic", "manual"}},
+          "Whether the device has a thread that works whenever no caller does."),
+      Row(METAROCE_DEVICE(linger), Interval{0s, 10s},
+          "How long a closing device keeps answering after the last data that it received."),
+      Row(METAROCE_DEVICE(faults), kinds::FaultList{},
+          "Damage done on purpose to the packets that the device sends."),
+
+      Row(METAROCE_QP(mtu), Size{.min = 256, .max = 8192, .power_of_two = true},
+          "The payload of a full packet, lowered to what the planes and the peer carry (§2.3.1)."),
+      Row(METAROCE_QP(data_dscp), Count{0, 63}, "The DSCP of data packets."),
+      Row(METAROCE_QP(ack_dscp), Count{0, 63}, "The DSCP of acks (§4.2.2)."),
+      Row(METAROCE_QP(send_last), Switch{},
+          "Mark the final packet of a send as Send Last (§8.8.3)."),
+      Row(METAROCE_QP(accept_send_without_last), Switch{},
+          "Let a short packet end a send that has no Send Last. Safe only with equal MTUs."),
+
+      Row(METAROCE_QP(flows), Count{1, 256, "flows"}, "The most flows that a queue pair sends on."),
+      Row(METAROCE_QP(receive_flows), Count{1, 4096, "flows"},
+          "The most flows that it accepts from its peer (§5.2.1)."),
+      Row(METAROCE_QP(average_window), Count{1, 256, "packets"},
+          "The window for each flow before another flow starts (AWND, §6.1.1)."),
+      Row(METAROCE_QP(port_migration_limit), Count{1, 255, "timeouts"},
+          "Timeouts in a row before a flow tries another plane."),
+
+      Row(METAROCE_QP(sack), Choice{{"immediate", "delayed", "off"}},
+          "When a hole in a selective ack counts as a loss (§4.6.1)."),
+      Row(METAROCE_QP(sack_tolerance), Real{0, 1},
+          "The reordering that the delayed mode tolerates, as a fraction of FWND."),
+      Row(METAROCE_QP(resend_by_time), Switch{},
+          "Resend a retransmission once a packet sent after it is seen to arrive."),
+      Row(METAROCE_QP(tail_probe), Switch{},
+          "Probe a silent flow before its timeout, to find a loss at the end of a burst."),
+      Row(METAROCE_QP(initial_rtt), Interval{1us, 1s},
+          "The RTT assumed before the first measurement (§6.1.3)."),
+      Row(METAROCE_QP(min_rto), Interval{1us, 1s}, "The shortest retransmission timeout (§4.5.2)."),
+      Row(METAROCE_QP(max_rto), Interval{1ms, 1s}, "The longest retransmission timeout."),
+      Row(METAROCE_QP(rto_offset), Interval{0s, 1s}, "Added to the computed timeout (ρ, §4.5.2)."),
+      Row(METAROCE_QP(rto_packets), Count{0, 256, "packets"},
+          "Resent by one timeout, oldest first; 0 means all (§4.5.3)."),
+      Row(METAROCE_QP(rto_linear_retries), Count{0, 255, "timeouts"},
+          "Timeouts in a row at even spacing, before the spacing starts to double."),
+      Row(METAROCE_QP(max_ack_age), Count{1, 32767, "round trips"},
+          "The age past which an ack is discarded (§4.2.3)."),
+      Row(METAROCE_QP(flow_rtt_gain), kGain,
+          "The weight of a new sample in a flow's RTT (§4.5.1)."),
+      Row(METAROCE_QP(qp_rtt_gain), kGain, "The weight of a new sample in the queue pair's RTT."),
+      Row(METAROCE_QP(ack_delay), Interval{0s, 10ms},
+          "How long the ack of a small message waits for a reply to go first; 0 never waits."),
+
+      Row(METAROCE_QP(timeout), Interval{1ms, 24h},
+          "How long a queue pair goes without progress before it fails (§10.4)."),
+      Row(METAROCE_QP(hrnr_timeout), Interval{1ms, 24h},
+          "How long it waits for a peer that answers HRNR, as one does until it connects (§5.4)."),
+      Row(METAROCE_QP(brnr_timeout), Interval{0s, 24h},
+          "How long a request waits for the peer to post a receive; 0 waits without limit."),
+      Row(METAROCE_QP(hrnr_backoff), kRnrBackoff, "The pause before a retry after HRNR (§8.5.6)."),
+      Row(METAROCE_QP(brnr_backoff), kRnrBackoff, "The pause before a retry after BRNR (§8.5.6)."),
+
+      Row(METAROCE_QP(epsilon), Real{1, 100},
+          "The growth of QWND in each round trip, in packets (ε, §6.1.2)."),
+      Row(METAROCE_QP(beta), Real{0.125, 1},
+          "The decrease for each marked packet, in packets (β)."),
+      Row(METAROCE_QP(lambda), Real{0.125, 1},
+          "The decrease for each lost packet, in packets (λ)."),
+      Row(METAROCE_QP(qwnd_min), Count{1, 65536, "packets"}, "The least window of a queue pair."),
+      Row(METAROCE_QP(fwnd_max), Count{1, 256, "packets"},
+          "The largest window of one flow (§6.1.1)."),
+      Row(METAROCE_QP(initial_qwnd_max), Count{1, 65536, "packets"},
+          "The largest window that fast start reaches (§6.1.3)."),
+      Row(METAROCE_QP(fast_start_burst), Count{1, 100, "packets"},
+          "What fast start sends on one flow before it starts the next."),
+      Row(METAROCE_QP(skip_high_rtt), Switch{},
+          "Do not grow the window of a flow whose RTT is above the smoothed RTT (§6.1.2)."),
+  };
+  return kTable;
+}
+
+}  // namespace metaroce

@@ -1,0 +1,107 @@
+#include "metaroce/settings.h"
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "lib/settings/setting.h"
+#include "lib/settings/text.h"
+#include "lib/settings/units.h"
+
+namespace metaroce {
+namespace {
+
+// Within the age that an ack may reach, a flow must not pass half of the FSN space (§4.2.3).
+constexpr uint32_t kHalfFsnSpace = 32768;
+
+std::string VariableOf(const Setting& setting) {
+  return absl::StrCat("METAROCE_", absl::AsciiStrToUpper(setting.name()));
+}
+
+// A blank variable counts as unset, as it does to the shell's ${NAME:-default}.
+absl::string_view ReadVariable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? "" : absl::StripAsciiWhitespace(value);
+}
+
+// Each setting is known to be within its own range.
+absl::Status CheckJointRules(const TransportConfig& config) {
+  if (config.min_rto > config.max_rto) {
+    return absl::InvalidArgumentError(absl::StrCat("min_rto (", FormatDuration(config.min_rto),
+                                                   ") must not exceed max_rto (",
+                                                   FormatDuration(config.max_rto), ")"));
+  }
+  if (config.max_ack_age * config.fwnd_max >= kHalfFsnSpace) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("max_ack_age (", config.max_ack_age, ") times fwnd_max (", config.fwnd_max,
+                     ") must stay below ", kHalfFsnSpace, "; lower max_ack_age to ",
+                     (kHalfFsnSpace - 1) / config.fwnd_max, " or less"));
+  }
+  if (config.qwnd_min > config.initial_qwnd_max) {
+    return absl::InvalidArgumentError(absl::StrCat("qwnd_min (", config.qwnd_min,
+                                                   ") must not exceed initial_qwnd_max (",
+                                                   config.initial_qwnd_max, ")"));
+  }
+  if (config.qwnd_min > config.flows * config.fwnd_max) {
+    return absl::InvalidArgumentError(absl::StrCat("qwnd_min (", config.qwnd_min,
+                                                   ") must not exceed flows (", config.flows,
+                                                   ") times fwnd_max (", config.fwnd_max, ")"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<SettingInfo> DescribeSettings() {
+  const Config defaults;
+  std::vector<SettingInfo> settings;
+  for (const Setting* setting : AllSettings()) {
+    settings.push_back({.name = std::string(setting->name()),
+                        .variable = VariableOf(*setting),
+                        .accepts = setting->Accepts(),
+                        .default_value = setting->Format(defaults),
+                        .help = std::string(setting->help()),
+                        .per_qp = setting->per_qp()});
+  }
+  return settings;
+}
+
+absl::Status ApplySetting(std::string_view name, std::string_view value, Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(const Setting* setting, FindSetting(ToAbsl(name)));
+  return setting->Apply(ToAbsl(value), config);
+}
+
+absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path) {
+  Config config;
+  std::vector<std::string> sources;
+  const std::string file = path.empty() ? std::string(ReadVariable("METAROCE_CONFIG")) : path;
+  if (!file.empty()) {
+    const absl::Status status = ApplySettingsFile(file, config);
+    if (!status.ok()) return path.empty() ? From("METAROCE_CONFIG", status) : status;
+    sources.push_back(file);
+  }
+  for (const Setting* setting : AllSettings()) {
+    const std::string variable = VariableOf(*setting);
+    const absl::string_view text = ReadVariable(variable);
+    if (text.empty()) continue;
+    METAROCE_RETURN_IF_ERROR(From(variable, setting->Apply(text, config)));
+    if (setting->per_qp()) sources.push_back(variable);
+  }
+  METAROCE_RETURN_IF_ERROR(From(absl::StrJoin(sources, ", "), CheckJointRules(config.transport)));
+  return config;
+}
+
+absl::Status Validate(const Config& config) {
+  for (const Setting* setting : AllSettings()) METAROCE_RETURN_IF_ERROR(setting->Check(config));
+  return CheckJointRules(config.transport);
+}
+
+absl::Status Validate(const TransportConfig& config) {
+  for (const Setting* setting : AllSettings()) METAROCE_RETURN_IF_ERROR(setting->Check(config));
+  return CheckJointRules(config);
+}
+
+}  // namespace metaroce

@@ -1,0 +1,70 @@
+#include "lib/settings/text.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+
+namespace metaroce {
+namespace {
+
+constexpr size_t kMaxShownBytes = 80;
+
+// Levenshtein's, one row at a time.
+size_t EditDistance(absl::string_view from, absl::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// As EditDistance(), but a part of a long name, such as "port", counts as a near miss.
+size_t Remoteness(absl::string_view word, absl::string_view choice) {
+  const size_t edits = EditDistance(word, choice);
+  const bool is_part = word.size() >= 3 && absl::StrContains(choice, word);
+  return is_part ? std::min<size_t>(edits, 2) : edits;
+}
+
+}  // namespace
+
+std::string Quote(absl::string_view text) {
+  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxShownBytes)),
+                      text.size() > kMaxShownBytes ? "...\"" : "\"");
+}
+
+absl::Status From(absl::string_view source, const absl::Status& status) {
+  if (status.ok()) return status;
+  std::string message = absl::StrCat(source, ": ", status.message());
+  // A path, or a parser's account of a file, may hold anything.
+  std::replace_if(message.begin(), message.end(), absl::ascii_iscntrl, '?');
+  return {status.code(), message};
+}
+
+std::string CanonicalName(absl::string_view text) {
+  std::string name(text);
+  absl::StripAsciiWhitespace(&name);
+  absl::AsciiStrToLower(&name);
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices) {
+  word = word.substr(0, kMaxShownBytes);
+  return *std::min_element(choices.begin(), choices.end(), [&](auto a, auto b) {
+    return Remoteness(word, a) < Remoteness(word, b);
+  });
+}
+
+}  // namespace metaroce
