@@ -1,0 +1,118 @@
+// The binary form of an Address, in network order:
+//
+//   "MA" (2)  version (1)  provider length (1)  plane count (1)
+//   QP number (4)  MTU (4)  first MSN (2)  first CSN (2)  receive capacity (4)
+//   provider
+//   for each plane: host (16)  port (4)
+//
+// A later release may append fields, which this one ignores. Any other change takes a new version.
+
+#include "metaroce/address.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/status/status.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "base/big_endian.h"
+#include "base/status.h"
+
+namespace metaroce {
+namespace {
+
+constexpr uint16_t kMagic = 0x4d41;
+constexpr uint8_t kVersion = 1;
+constexpr size_t kFixedBytes = 21;
+constexpr size_t kPlaneBytes = 20;
+
+constexpr size_t kMaxProviderBytes = 64;
+constexpr uint32_t kMaxQpNumber = (1U << 24) - 1;
+constexpr uint32_t kMinMtu = 256;
+constexpr uint32_t kMaxMtu = 8192;
+
+constexpr size_t SerializedSize(size_t provider_bytes, size_t planes) {
+  return kFixedBytes + provider_bytes + planes * kPlaneBytes;
+}
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat("not a valid metaroce address: ", parts...));
+}
+
+absl::Status Check(const Address& address) {
+  const std::string& provider = address.provider;
+  if (provider.empty() || provider.size() > kMaxProviderBytes ||
+      !std::all_of(provider.begin(), provider.end(), absl::ascii_isgraph)) {
+    return Invalid("its provider is not a name of 1 to ", kMaxProviderBytes, " characters");
+  }
+  if (address.planes.empty() || address.planes.size() > kMaxPlanes) {
+    return Invalid("it has ", address.planes.size(), " planes, not 1 to ", kMaxPlanes);
+  }
+  if (address.qp_number > kMaxQpNumber) {
+    return Invalid("its QP number, ", address.qp_number, ", has more than 24 bits");
+  }
+  if (address.mtu < kMinMtu || address.mtu > kMaxMtu || !std::has_single_bit(address.mtu)) {
+    return Invalid("its MTU, ", address.mtu, ", is not a power of two from ", kMinMtu, " to ",
+                   kMaxMtu);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string Address::Serialize() const {
+  // A count that does not fit its byte is cut to one that Parse() still refuses.
+  const size_t provider_bytes = std::min<size_t>(provider.size(), UINT8_MAX);
+  const size_t plane_count = std::min<size_t>(planes.size(), UINT8_MAX);
+
+  std::string bytes(SerializedSize(provider_bytes, plane_count), '\0');
+  BigEndianWriter out(reinterpret_cast<std::byte*>(bytes.data()));
+  out.Put<uint16_t>(kMagic);
+  out.Put<uint8_t>(kVersion);
+  out.Put<uint8_t>(provider_bytes);
+  out.Put<uint8_t>(plane_count);
+  out.Put<uint32_t>(qp_number);
+  out.Put<uint32_t>(mtu);
+  out.Put<uint16_t>(first_msn);
+  out.Put<uint16_t>(first_csn);
+  out.Put<uint32_t>(receive_capacity);
+  for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
+  for (size_t i = 0; i < plane_count; ++i) {
+    for (const uint8_t octet : planes[i].host) out.Put<uint8_t>(octet);
+    out.Put<uint32_t>(planes[i].port);
+  }
+  return bytes;
+}
+
+absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
+  BigEndianReader in(reinterpret_cast<const std::byte*>(bytes.data()));
+  if (bytes.size() < kFixedBytes || in.Get<uint16_t>() != kMagic) {
+    return Invalid("these ", bytes.size(), " bytes are not what Address::Serialize() gives");
+  }
+  if (const int version = in.Get<uint8_t>(); version != kVersion) {
+    return Invalid("it has version ", version, ", and this release reads version ", int{kVersion},
+                   "; run the same release at both ends");
+  }
+  Address address;
+  address.provider.resize(in.Get<uint8_t>());
+  address.planes.resize(in.Get<uint8_t>());
+  const size_t size = SerializedSize(address.provider.size(), address.planes.size());
+  if (bytes.size() < size)
+    return Invalid("it is cut short, at ", bytes.size(), " of ", size, " bytes");
+
+  address.qp_number = in.Get<uint32_t>();
+  address.mtu = in.Get<uint32_t>();
+  address.first_msn = in.Get<uint16_t>();
+  address.first_csn = in.Get<uint16_t>();
+  address.receive_capacity = in.Get<uint32_t>();
+  for (char& letter : address.provider) letter = static_cast<char>(in.Get<uint8_t>());
+  for (Endpoint& plane : address.planes) {
+    for (uint8_t& octet : plane.host) octet = in.Get<uint8_t>();
+    plane.port = in.Get<uint32_t>();
+  }
+  METAROCE_RETURN_IF_ERROR(Check(address));
+  return address;
+}
+
+}  // namespace metaroce

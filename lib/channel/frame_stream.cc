@@ -1,0 +1,135 @@
+#include "lib/channel/frame_stream.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "base/big_endian.h"
+#include "base/status.h"
+#include "metaroce/channel.h"
+
+namespace metaroce {
+namespace {
+
+// The last byte is the version.
+constexpr std::string_view kSignature = "MRC\x01";
+constexpr size_t kHeaderBytes = 8;
+constexpr int kLengthBits = 24;
+static_assert(Channel::kMaxMessageBytes >> kLengthBits == 0);
+
+const char* Describe(FrameKind kind) {
+  switch (kind) {
+    case FrameKind::kMessage:
+      return "a message";
+    case FrameKind::kAddress:
+      return "an address";
+    case FrameKind::kBuffer:
+      return "a buffer";
+    case FrameKind::kBarrier:
+      return "a barrier";
+  }
+  return "an unknown frame";
+}
+
+std::string BuildFrame(FrameKind kind, std::string_view payload) {
+  std::string frame(kSignature);
+  frame.resize(kHeaderBytes);
+  BigEndianWriter(reinterpret_cast<std::byte*>(&frame[kSignature.size()]))
+      .Put<uint32_t>(static_cast<uint32_t>(kind) << kLengthBits | payload.size());
+  frame.append(payload);
+  return frame;
+}
+
+}  // namespace
+
+FrameStream::FrameStream(TcpConnection connection)
+    : socket_(std::move(connection.socket)), peer_(connection.peer.ToString()) {}
+
+absl::Status FrameStream::Send(FrameKind kind, std::string_view payload, const Deadline& deadline) {
+  METAROCE_RETURN_IF_ERROR(send_failure_);
+  if (payload.size() > Channel::kMaxMessageBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot send ", payload.size(), " bytes to ",
+                                                   peer_, "; a message may have at most ",
+                                                   Channel::kMaxMessageBytes));
+  }
+  const std::string frame = BuildFrame(kind, payload);
+  for (size_t sent = 0; sent < frame.size();) {
+    const ssize_t count = send(socket_.get(), &frame[sent], frame.size() - sent, MSG_NOSIGNAL);
+    if (count >= 0) {
+      sent += count;
+    } else if (errno != EAGAIN && errno != EINTR) {
+      return Lost(errno);
+    } else if (!deadline.Wait(socket_.get(), POLLOUT)) {
+      if (sent > 0) {
+        shutdown(socket_.get(), SHUT_WR);
+        send_failure_ = absl::FailedPreconditionError(
+            absl::StrCat("an earlier send to ", peer_, " timed out halfway; open a new channel"));
+      }
+      return absl::DeadlineExceededError(absl::StrCat(peer_, " did not take ", Describe(kind), " ",
+                                                      deadline.Describe(),
+                                                      "; it is not receiving"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> FrameStream::Receive(FrameKind kind, const Deadline& deadline) {
+  METAROCE_RETURN_IF_ERROR(Fill(kHeaderBytes, kind, deadline));
+  const auto word = BigEndianReader(reinterpret_cast<const std::byte*>(&inbox_[kSignature.size()]))
+                        .Get<uint32_t>();
+  const size_t length = word & ((1U << kLengthBits) - 1);
+  if (length > Channel::kMaxMessageBytes) {
+    return absl::DataLossError(absl::StrCat(peer_, " announced ", length,
+                                            " bytes; a message may have at most ",
+                                            Channel::kMaxMessageBytes));
+  }
+  if (const auto found = static_cast<FrameKind>(word >> kLengthBits); found != kind) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(peer_, " sent ", Describe(found), " where we expect ", Describe(kind),
+                     "; both ends must make matching calls, in the same order"));
+  }
+  METAROCE_RETURN_IF_ERROR(Fill(kHeaderBytes + length, kind, deadline));
+  return std::exchange(inbox_, {}).substr(kHeaderBytes);
+}
+
+absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& deadline) {
+  while (true) {
+    METAROCE_RETURN_IF_ERROR(CheckSignature());
+    if (inbox_.size() >= size) return absl::OkStatus();
+    char chunk[16384];
+    const ssize_t count =
+        recv(socket_.get(), chunk, std::min(sizeof(chunk), size - inbox_.size()), 0);
+    if (count > 0) {
+      inbox_.append(chunk, count);
+    } else if (count == 0) {
+      return absl::UnavailableError(
+          absl::StrCat(peer_, " closed the channel, or its process ended"));
+    } else if (errno != EAGAIN && errno != EINTR) {
+      return Lost(errno);
+    } else if (!deadline.Wait(socket_.get(), POLLIN)) {
+      return absl::DeadlineExceededError(
+          absl::StrCat(peer_, " did not send ", Describe(kind), " ", deadline.Describe()));
+    }
+  }
+}
+
+absl::Status FrameStream::CheckSignature() const {
+  const std::string_view start = std::string_view(inbox_).substr(0, kSignature.size());
+  if (kSignature.starts_with(start)) return absl::OkStatus();
+  if (start.starts_with(kSignature.substr(0, kSignature.size() - 1))) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        peer_, " speaks another version of the channel; run the same release at both ends"));
+  }
+  return absl::FailedPreconditionError(absl::StrCat(peer_, " is not a metaroce peer: it sent \"",
+                                                    absl::CHexEscape(inbox_),
+                                                    "\"; check the host and the port"));
+}
+
+absl::Status FrameStream::Lost(int error) const {
+  return absl::UnavailableError(absl::StrCat(
+      "lost the channel to ", peer_, " (", DescribeErrno(error), "); its process may have ended"));
+}
+
+}  // namespace metaroce

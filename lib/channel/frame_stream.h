@@ -1,0 +1,52 @@
+// Messages over TCP. Each frame is, in network order:
+//
+//   "MRC" (3)  version (1)  kind (1)  payload length (3)  payload
+
+#ifndef METAROCE_LIB_CHANNEL_FRAME_STREAM_H_
+#define METAROCE_LIB_CHANNEL_FRAME_STREAM_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "lib/channel/deadline.h"
+#include "lib/channel/tcp.h"
+
+namespace metaroce {
+
+// Tells when the two ends have made different calls, before one misreads the other's bytes.
+enum class FrameKind : uint8_t { kMessage, kAddress, kBuffer, kBarrier };
+
+class FrameStream {
+ public:
+  explicit FrameStream(TcpConnection connection);
+
+  // Running out of time partway through a frame ends the sending half of the stream.
+  absl::Status Send(FrameKind kind, std::string_view payload, const Deadline& deadline);
+
+  // A part of a frame, or a frame of another kind, stays for a later call.
+  absl::StatusOr<std::string> Receive(FrameKind kind, const Deadline& deadline);
+
+  std::string local_host() const { return SocketAddress::LocalOf(socket_.get()).host(); }
+  const std::string& peer() const { return peer_; }
+
+ private:
+  // Reads until `inbox_` has `size` bytes.
+  absl::Status Fill(size_t size, FrameKind kind, const Deadline& deadline);
+  // Judges as much of the signature as has come, so a stranger need not send a whole header.
+  absl::Status CheckSignature() const;
+  absl::Status Lost(int error) const;
+
+  UniqueFd socket_;
+  std::string peer_;
+  // The start of the next frame, and never more than that frame.
+  std::string inbox_;
+  absl::Status send_failure_;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_LIB_CHANNEL_FRAME_STREAM_H_

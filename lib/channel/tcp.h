@@ -1,0 +1,34 @@
+// Opens TCP sockets. None of them blocks, and none is inherited across exec.
+
+#ifndef METAROCE_LIB_CHANNEL_TCP_H_
+#define METAROCE_LIB_CHANNEL_TCP_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
+#include "lib/channel/deadline.h"
+#include "lib/channel/socket_address.h"
+
+namespace metaroce {
+
+struct TcpConnection {
+  UniqueFd socket;
+  SocketAddress peer;
+};
+
+// Keeps trying while nothing listens.
+absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
+                                         const Deadline& deadline);
+
+absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port);
+
+absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline);
+
+// strerror(), for any thread.
+std::string DescribeErrno(int error);
+
+}  // namespace metaroce
+
+#endif  // METAROCE_LIB_CHANNEL_TCP_H_
