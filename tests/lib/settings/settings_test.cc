@@ -1,0 +1,182 @@
+#include "metaroce/settings.h"
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "matchers.h"
+
+namespace metaroce {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+
+Config With(const std::string& name, const std::string& value) {
+  Config config;
+  EXPECT_EQ(ApplySetting(name, value, config), absl::OkStatus());
+  return config;
+}
+
+absl::Status Refusal(const std::string& name, const std::string& value) {
+  Config config;
+  absl::Status status = ApplySetting(name, value, config);
+  EXPECT_TRUE(config == Config()) << name << " = " << value;
+  return status;
+}
+
+TEST(ApplySetting, ReadsEachKindOfValue) {
+  EXPECT_EQ(With("udp_port", "4791").udp_port, 4791U);
+  EXPECT_EQ(With("mtu", "1k").transport.mtu, 1024U);
+  EXPECT_EQ(With("socket_buffer_bytes", "16MiB").socket_buffer_bytes, 16U << 20);
+  EXPECT_EQ(With("min_rto", "500us").transport.min_rto, 500us);
+  EXPECT_EQ(With("progress", "manual").progress, Progress::kManual);
+  EXPECT_EQ(With("sack", "delayed").transport.sack, SackMode::kDelayed);
+  EXPECT_EQ(With("sack", "off").transport.sack, SackMode::kOff);
+  for (const char* text : {"0.25", "25%", "25 %", "1/4", "2.5e-1"}) {
+    EXPECT_EQ(With("beta", text).transport.beta, 0.25) << text;
+  }
+  for (const char* text : {"false", "Off", "NO", "0"}) EXPECT_FALSE(With("offload", text).offload);
+  for (const char* text : {"TRUE", "on", "yes", "1"}) {
+    EXPECT_TRUE(With("skip_high_rtt", text).transport.skip_high_rtt);
+  }
+}
+
+TEST(ApplySetting, ForgivesCaseAndSpaces) {
+  EXPECT_EQ(With(" Min-RTO ", " 1 MS\r\n").transport.min_rto, 1ms);
+  EXPECT_EQ(With("SACK", " Delayed ").transport.sack, SackMode::kDelayed);
+  EXPECT_EQ(With("provider", " DPDK ").provider, "dpdk");
+  EXPECT_EQ(With("flows", " 8 ").transport.flows, 8U);
+}
+
+TEST(ApplySetting, ReadsBackEveryDefault) {
+  for (const SettingInfo& setting : DescribeSettings()) {
+    EXPECT_TRUE(With(setting.name, setting.default_value) == Config()) << setting.name;
+  }
+}
+
+TEST(ApplySetting, RefusesNonsenseForEverySettingButThePlanes) {
+  for (const SettingInfo& setting : DescribeSettings()) {
+    if (setting.name == "planes" || setting.name == "provider") continue;
+    for (const char* text : {"nan", "inf", "-1", "1/0", "4294967297", "what"}) {
+      EXPECT_THAT(Refusal(setting.name, text), FailsSaying(setting.name, text, setting.accepts));
+    }
+  }
+}
+
+TEST(ApplySetting, TakesTheEndsOfARangeAndNothingBeyond) {
+  struct Range {
+    const char *name, *below, *min, *max, *above;
+  };
+  const Range ranges[] = {{"udp_port", "0", "1", "65280", "65281"},
+                          {"source_ports", "3", "4", "4096", "4097"},
+                          {"mtu", "128", "256", "8192", "16384"},
+                          {"ack_dscp", "-1", "0", "63", "64"},
+                          {"fwnd_max", "0", "1", "256", "257"},
+                          {"min_rto", "0", "1us", "1s", "1001ms"},
+                          {"max_rto", "999us", "1ms", "1s", "1001ms"},
+                          {"brnr_backoff", "-1us", "0", "163.84ms", "163.85ms"},
+                          {"lambda", "0.124", "1/8", "1", "1.001"},
+                          {"qp_rtt_gain", "0", "1e-9", "1", "1.001"}};
+  for (const Range& range : ranges) {
+    With(range.name, range.min);
+    With(range.name, range.max);
+    EXPECT_THAT(Refusal(range.name, range.below), FailsSaying(range.below));
+    EXPECT_THAT(Refusal(range.name, range.above), FailsSaying(range.above));
+  }
+  EXPECT_THAT(Refusal("mtu", "1500"), FailsSaying("a power of two from 256 to 8192"));
+}
+
+TEST(ApplySetting, AsksForTheUnitOfABareNumber) {
+  EXPECT_THAT(Refusal("timeout", "4"), FailsSaying("\"4\"", "a unit"));
+}
+
+TEST(ApplySetting, OffersTheNearestName) {
+  EXPECT_THAT(Refusal("min_rot", "1ms"), FailsSaying("\"min_rot\"", "did you mean min_rto?"));
+  EXPECT_THAT(Refusal("socket_buffer", "1M"), FailsSaying("did you mean socket_buffer_bytes?"));
+  EXPECT_THAT(Refusal("port", "1"), FailsSaying("did you mean udp_port?"));
+  EXPECT_THAT(Refusal("sack", "delay"), FailsSaying("did you mean delayed?", "immediate"));
+  EXPECT_THAT(Refusal("faults", "los=1%"), FailsSaying("did you mean loss?"));
+}
+
+TEST(ApplySetting, KeepsAnErrorToOneShortLine) {
+  const std::string junk = std::string("a\nb").append(100'000, 'c');
+  for (const absl::Status& status :
+       {Refusal(junk, "1"), Refusal("sack", junk), Refusal("faults", junk)}) {
+    EXPECT_THAT(status, FailsSaying("a\\n"));
+    EXPECT_LT(status.message().size(), 400U);
+  }
+}
+
+TEST(Planes, KeepTheirOrderAndTheirCase) {
+  EXPECT_THAT(With("planes", " enP1s0 , fd00::2,10.0.0.1,").planes,
+              ElementsAre("enP1s0", "fd00::2", "10.0.0.1"));
+  EXPECT_THAT(With("planes", "8").planes, ElementsAre("8"));
+  EXPECT_THAT(With("planes", "None").planes, ElementsAre());
+}
+
+TEST(Planes, AreAtMostSixteenBetweenCommas) {
+  const std::string sixteen = "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p";
+  EXPECT_EQ(With("planes", sixteen).planes.size(), 16U);
+  EXPECT_THAT(Refusal("planes", sixteen + ",q"), FailsSaying("up to 16"));
+  EXPECT_THAT(Refusal("planes", "eth0 eth1"), FailsSaying("between commas"));
+}
+
+TEST(Faults, ReadEveryKey) {
+  EXPECT_EQ(With("faults", "loss=0.01,reorder=0.1,duplicate=0.01,corrupt=0.001,seed=7").faults,
+            (Faults{.loss = 0.01, .reorder = 0.1, .duplicate = 0.01, .corrupt = 0.001, .seed = 7}));
+  EXPECT_EQ(With("faults", " Loss = 1% , plane=3, plane=15").faults,
+            (Faults{.loss = 0.01, .planes = 0x8008}));
+}
+
+TEST(Faults, ReplaceEarlierOnesAsAWhole) {
+  Config config = With("faults", "loss=1,plane=2");
+  ASSERT_TRUE(ApplySetting("faults", "corrupt=1", config).ok());
+  EXPECT_EQ(config.faults, Faults{.corrupt = 1});
+}
+
+TEST(Faults, NameTheWrongItem) {
+  EXPECT_THAT(Refusal("faults", "seed=1,loss=5"), FailsSaying("loss is \"5\"", "0 to 1"));
+  EXPECT_THAT(Refusal("faults", "reorder=nan"), FailsSaying("reorder is \"nan\""));
+  EXPECT_THAT(Refusal("faults", "loss"), FailsSaying("loss is \"\"", "key=value"));
+  EXPECT_THAT(Refusal("faults", "plane=16"), FailsSaying("plane is \"16\"", "0 to 15"));
+  EXPECT_THAT(Refusal("faults", "seed=-1"), FailsSaying("seed is \"-1\""));
+  EXPECT_THAT(Refusal("faults", "loss=0,loss=1"), FailsSaying("loss is given twice"));
+}
+
+TEST(Validate, AcceptsTheDefaults) {
+  EXPECT_EQ(Validate(Config()), absl::OkStatus());
+  EXPECT_EQ(Validate(TransportConfig()), absl::OkStatus());
+}
+
+TEST(Validate, ChecksValuesSetInCode) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  EXPECT_THAT(Validate(Config{.provider = ""}), FailsSaying("provider"));
+  EXPECT_THAT(Validate(Config{.planes = {""}}), FailsSaying("planes"));
+  EXPECT_THAT(Validate(Config{.linger = -1ms}), FailsSaying("linger", "-1ms"));
+  EXPECT_THAT(Validate(Config{.faults = {.loss = 2, .seed = 7, .planes = 2}}),
+              FailsSaying("loss=2,seed=7,plane=1"));
+  EXPECT_THAT(Validate(Config{.transport = {.mtu = 0}}), FailsSaying("mtu"));
+  EXPECT_THAT(Validate(TransportConfig{.beta = kNan}), FailsSaying("beta", "nan"));
+  EXPECT_THAT(Validate(TransportConfig{.sack = SackMode{3}}), FailsSaying("sack", "\"3\""));
+}
+
+TEST(Validate, ChecksTheRulesThatJoinSettings) {
+  EXPECT_TRUE(Validate(TransportConfig{.min_rto = 5ms, .max_rto = 5ms}).ok());
+  EXPECT_THAT(Validate(Config{.transport = {.min_rto = 6ms, .max_rto = 5ms}}),
+              FailsSaying("min_rto (6ms)", "max_rto (5ms)"));
+  EXPECT_TRUE(Validate(TransportConfig{.max_ack_age = 127, .fwnd_max = 256}).ok());
+  EXPECT_THAT(Validate(TransportConfig{.max_ack_age = 128, .fwnd_max = 256}),
+              FailsSaying("32768", "127 or less"));
+  EXPECT_THAT(Validate(TransportConfig{.qwnd_min = 9, .initial_qwnd_max = 8}),
+              FailsSaying("qwnd_min (9)", "initial_qwnd_max (8)"));
+  EXPECT_THAT(Validate(TransportConfig{.flows = 2, .qwnd_min = 9, .fwnd_max = 4}),
+              FailsSaying("qwnd_min (9)", "flows (2)", "fwnd_max (4)"));
+}
+
+}  // namespace
+}  // namespace metaroce

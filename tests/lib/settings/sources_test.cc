@@ -1,0 +1,175 @@
+// Settings from files and from the environment.
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "matchers.h"
+#include "metaroce/settings.h"
+
+namespace metaroce {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+
+std::string Repeat(const std::string& text, int times) {
+  std::string result;
+  for (int i = 0; i < times; ++i) result += text;
+  return result;
+}
+
+class SettingsFile : public testing::Test {
+ protected:
+  void TearDown() override { std::remove(path_.c_str()); }
+
+  void Write(const std::string& text) { std::ofstream(path_, std::ios::binary) << text; }
+
+  absl::Status Apply(const std::string& text) {
+    Write(text);
+    return ApplySettingsFile(path_, config_);
+  }
+
+  std::string Line(int number) const { return absl::StrCat(path_, ":", number, ": "); }
+
+  const std::string path_ = absl::StrCat(testing::TempDir(), "metaroce-", getpid(), ".toml");
+  Config config_;
+};
+
+TEST_F(SettingsFile, TakesTomlValuesAndText) {
+  ASSERT_EQ(Apply("mtu = 1_024\nbeta = 0.25\nepsilon = 2\noffload = false\nmin_rto = '500us'\n"
+                  "flows = \"8\"\nfaults = \"loss=1%\"\n"),
+            absl::OkStatus());
+  EXPECT_TRUE(config_ ==
+              (Config{.offload = false,
+                      .faults = {.loss = 0.01},
+                      .transport = {
+                          .mtu = 1024, .flows = 8, .min_rto = 500us, .epsilon = 2, .beta = 0.25}}));
+}
+
+TEST_F(SettingsFile, TakesPlanesAsTextAnArrayOrACount) {
+  ASSERT_TRUE(Apply("planes = \"eth0, eth1\"").ok());
+  EXPECT_THAT(config_.planes, ElementsAre("eth0", "eth1"));
+  ASSERT_TRUE(Apply("planes = [\n  \"10.0.0.1\",  # First.\n  \"eth2\",\n]").ok());
+  EXPECT_THAT(config_.planes, ElementsAre("10.0.0.1", "eth2"));
+  ASSERT_TRUE(Apply("planes = 8").ok());
+  EXPECT_THAT(config_.planes, ElementsAre("8"));
+  ASSERT_TRUE(Apply("planes = []").ok());
+  EXPECT_THAT(config_.planes, ElementsAre());
+}
+
+TEST_F(SettingsFile, ReadsAnUntidyFileLikeACleanOne) {
+  ASSERT_EQ(Apply("\xEF\xBB\xBF  MTU\t=  \" 1K \"  \r\n\r\nMin_Rto = \"1MS\" # Short.\r\n"),
+            absl::OkStatus());
+  EXPECT_TRUE(config_ == (Config{.transport = {.mtu = 1024, .min_rto = 1ms}}));
+}
+
+TEST_F(SettingsFile, MayBeEmpty) {
+  for (const char* text : {"", "\xEF\xBB\xBF", "# Nothing."})
+    EXPECT_EQ(Apply(text), absl::OkStatus());
+}
+
+TEST_F(SettingsFile, ReportsTheFirstMistakeAndChangesNothing) {
+  EXPECT_THAT(Apply("flows = 4\r\n\r\nmtu = 1500\r\nbeta = 9\r\n"),
+              FailsSaying(Line(3), "mtu", "1500", "power of two"));
+  EXPECT_TRUE(config_ == Config());
+}
+
+TEST_F(SettingsFile, SaysWhatWouldBeRight) {
+  EXPECT_THAT(Apply("\nflwos = 4"), FailsSaying(Line(2), "did you mean flows?"));
+  EXPECT_THAT(Apply("\nmin_rto = 500us"), FailsSaying(Line(2), "quotes"));
+  EXPECT_THAT(Apply("min_rto = 500"), FailsSaying(Line(1), "a unit"));
+  EXPECT_THAT(Apply("beta = nan"), FailsSaying(Line(1), "nan"));
+  EXPECT_THAT(Apply("linger = 00:00:01"), FailsSaying(Line(1), "a duration"));
+  EXPECT_THAT(Apply("planes = [[\"eth0\"]]"), FailsSaying(Line(1), "nested list"));
+  EXPECT_THAT(Apply("\n[transport]\nmtu = 1024"), FailsSaying(Line(2), "transport", "flat"));
+  EXPECT_THAT(Apply("mtu = 1024\nMTU = 2048"), FailsSaying(Line(2), "twice"));
+}
+
+TEST_F(SettingsFile, RefusesWhatIsNotToml) {
+  for (const char* text :
+       {"\xFF\xFE", "[", "[[[", "[\n", "=", "a = {,}", "a = [}", "a = \"\\", "a.=1"}) {
+    EXPECT_THAT(Apply(text), FailsSaying(path_, "not valid TOML")) << text;
+  }
+}
+
+TEST_F(SettingsFile, RefusesDeepNesting) {
+  const std::string key = Repeat("a.", 30'000) + "a";
+  for (const std::string& text :
+       {key + " = 1", absl::StrCat("[", key, "]"), Repeat("'#'.", 15'000) + "a = 1",
+        absl::StrCat(R"(a = {b = """#"""", c = "\"#", )", key, " = 1}"),
+        absl::StrCat("a = ", Repeat("[", 30'000)), Repeat("a={", 20'000)}) {
+    EXPECT_THAT(Apply(text), FailsSaying(Line(1), "nested more than 8 deep"));
+  }
+}
+
+TEST_F(SettingsFile, SeesNoNestingInCommentsOrText) {
+  EXPECT_EQ(Apply("# It's [[[[[[[[[[ ..........\nplanes = \"a.b.c.d.e.f.g.h.i.j.k\""),
+            absl::OkStatus());
+}
+
+TEST_F(SettingsFile, HasASizeLimit) {
+  EXPECT_TRUE(Apply(Repeat("#", 65536)).ok());
+  EXPECT_THAT(Apply(Repeat("#", 65537)), FailsSaying(path_, "at most 64KiB"));
+}
+
+TEST_F(SettingsFile, MustBeReadable) {
+  EXPECT_THAT(ApplySettingsFile(path_, config_), FailsSaying(path_, "No such file"));
+  EXPECT_THAT(ApplySettingsFile(testing::TempDir(), config_), FailsSaying("directory"));
+}
+
+class Variables : public SettingsFile {
+ protected:
+  void SetUp() override {
+    unsetenv("METAROCE_CONFIG");
+    for (const SettingInfo& setting : DescribeSettings()) unsetenv(setting.variable.c_str());
+  }
+
+  static void Set(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+};
+
+TEST_F(Variables, OverrideTheFileWhichOverridesTheDefaults) {
+  Write("mtu = 1024\nflows = 4\n");
+  Set("METAROCE_CONFIG", path_);
+  Set("METAROCE_FLOWS", "8");
+  Set("METAROCE_PLANES", "eth0,eth1");
+  Set("METAROCE_FAULTS", "loss=0.01,seed=7");
+  EXPECT_TRUE(ConfigFromEnvironment().value() == (Config{.planes = {"eth0", "eth1"},
+                                                         .faults = {.loss = 0.01, .seed = 7},
+                                                         .transport = {.mtu = 1024, .flows = 8}}));
+}
+
+TEST_F(Variables, YieldToAFileThatTheCallerNames) {
+  Write("mtu = 1024");
+  Set("METAROCE_CONFIG", path_ + ".missing");
+  EXPECT_EQ(ConfigFromEnvironment(path_).value().transport.mtu, 1024U);
+  EXPECT_THAT(ConfigFromEnvironment().status(), FailsSaying("METAROCE_CONFIG: ", ".missing"));
+}
+
+TEST_F(Variables, AreIgnoredIfBlankOrNotSettings) {
+  Set("METAROCE_MTU", " ");
+  Set("METAROCE_SOMETHING_ELSE", "1");
+  EXPECT_TRUE(ConfigFromEnvironment().value() == Config());
+}
+
+TEST_F(Variables, AreNamedInErrors) {
+  Set("METAROCE_MIN_RTO", "2s");
+  EXPECT_THAT(ConfigFromEnvironment().status(),
+              FailsSaying("METAROCE_MIN_RTO: ", "2s", "1us to 1s"));
+}
+
+TEST_F(Variables, AreCheckedTogetherWithTheFile) {
+  Write("min_rto = '200ms'");
+  EXPECT_THAT(ConfigFromEnvironment(path_).status(), FailsSaying(path_, "max_rto"));
+  Set("METAROCE_MAX_RTO", "1s");
+  EXPECT_TRUE(ConfigFromEnvironment(path_).ok());
+}
+
+}  // namespace
+}  // namespace metaroce
