@@ -1,0 +1,3 @@
+add_subdirectory(faults)
+add_subdirectory(sim)
+add_subdirectory(udp)

@@ -1,0 +1,94 @@
+#include "providers/udp/listener.h"
+
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/udp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "providers/udp/filter.h"
+#include "providers/udp/socket.h"
+
+namespace metaroce::udp {
+namespace {
+
+// One for each value of ProviderInfo::instance.
+constexpr uint32_t kPorts = 256;
+
+// Asks for the control messages that Receiver reads, and for no others.
+bool AskForMetadata(const UniqueFd& socket, bool ipv4, bool ipv6, bool destination) {
+  if (ipv4 && !SetOption(socket, IPPROTO_IP, IP_RECVTOS, 1)) return false;
+  if (!ipv6) return !destination || SetOption(socket, IPPROTO_IP, IP_PKTINFO, 1);
+  // On a dual-stack socket IPV6_PKTINFO describes IPv4 datagrams too, with mapped addresses.
+  return SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, ipv4 ? 0 : 1) &&
+         SetOption(socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1) &&
+         (!destination || SetOption(socket, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1));
+}
+
+absl::StatusOr<uint32_t> BindFirstFree(const UniqueFd& socket, const IpAddress& address,
+                                       uint32_t interface, uint32_t first) {
+  const uint32_t last = std::min(first + kPorts - 1, kLastPort);
+  for (uint32_t port = first; port <= last; ++port) {
+    if (Bind(socket, {address, port}, interface)) return port;
+    if (errno != EADDRINUSE) return BindError({address, port});
+  }
+  return absl::ResourceExhaustedError(absl::StrCat("UDP ports ", first, " to ", last,
+                                                   " are all taken on ", ToString(address),
+                                                   "; close a device, or choose another udp_port"));
+}
+
+}  // namespace
+
+absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Config& config) {
+  if (config.udp_port == 0 || config.udp_port > kLastPort) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("udp_port must be 1 to ", kLastPort, ", not ", config.udp_port));
+  }
+  const auto is_ipv4 = [](const Plane& plane) { return IsIpv4(plane.address); };
+  const bool ipv4 = std::any_of(planes.begin(), planes.end(), is_ipv4);
+  const bool ipv6 = !std::all_of(planes.begin(), planes.end(), is_ipv4);
+  const bool wildcard = planes.size() > 1;
+
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenSocket(!ipv6));
+  if (!AskForMetadata(socket, ipv4, ipv6, wildcard) ||
+      !SetBufferSize(socket, SO_RCVBUF, config.socket_buffer_bytes)) {
+    return SystemError("set up the receive socket");
+  }
+  // A kernel may lack either of these. §4.1: a UDP checksum of zero is no reason to reject.
+  if (ipv6) SetOption(socket, SOL_UDP, UDP_NO_CHECK6_RX, 1);
+  if (config.offload) SetOption(socket, SOL_UDP, UDP_GRO, 1);
+
+  // The filter goes on before the bind, so that nothing slips in ahead of it.
+  if (wildcard) METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, planes));
+  const IpAddress& any = ipv6 ? kAnyIpv6 : kAnyIpv4;
+  METAROCE_ASSIGN_OR_RETURN(const uint32_t port,
+                            BindFirstFree(socket, wildcard ? any : planes[0].address,
+                                          planes[0].interface_index, config.udp_port));
+  return Listener(std::move(socket), port);
+}
+
+Listener::Listener(UniqueFd socket, uint32_t port) : socket_(std::move(socket)), port_(port) {}
+
+size_t Listener::CapacityBytes() const {
+  int granted = 0;
+  socklen_t length = sizeof(granted);
+  getsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &granted, &length);
+  // Unless it is coalesced, a datagram of just over 4 KiB is charged for an allocation of 8 KiB and
+  // for its descriptor: a little over twice its size.
+  return static_cast<size_t>(granted) * 15 / 32;
+}
+
+uint64_t Listener::Drops() const {
+  std::array<uint32_t, SK_MEMINFO_VARS> info = {};
+  socklen_t length = sizeof(info);
+  getsockopt(fd(), SOL_SOCKET, SO_MEMINFO, info.data(), &length);
+  return info[SK_MEMINFO_DROPS];
+}
+
+}  // namespace metaroce::udp

@@ -1,0 +1,41 @@
+// The one socket on which a device receives, for all its planes: polling one costs far less than
+// polling several.
+
+#ifndef METAROCE_PROVIDERS_UDP_LISTENER_H_
+#define METAROCE_PROVIDERS_UDP_LISTENER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
+#include "metaroce/config.h"
+#include "providers/udp/planes.h"
+
+namespace metaroce::udp {
+
+class Listener {
+ public:
+  // Takes the first free port from Config::udp_port.
+  static absl::StatusOr<Listener> Open(std::span<const Plane> planes, const Config& config);
+
+  int fd() const { return socket_.get(); }
+  uint32_t port() const { return port_; }
+
+  // As ProviderInfo::receive_capacity_bytes.
+  size_t CapacityBytes() const;
+  // How often the kernel has dropped something. A coalesced batch counts once, and what the filter
+  // refuses counts too.
+  uint64_t Drops() const;
+
+ private:
+  Listener(UniqueFd socket, uint32_t port);
+
+  UniqueFd socket_;
+  uint32_t port_;
+};
+
+}  // namespace metaroce::udp
+
+#endif  // METAROCE_PROVIDERS_UDP_LISTENER_H_

@@ -1,0 +1,61 @@
+#ifndef METAROCE_PROVIDERS_UDP_RECEIVER_H_
+#define METAROCE_PROVIDERS_UDP_RECEIVER_H_
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "metaroce/provider.h"
+#include "providers/udp/ip_address.h"
+#include "providers/udp/planes.h"
+
+namespace metaroce::udp {
+
+// Reads a Listener's socket with one system call a burst, and splits what the kernel coalesced.
+class Receiver {
+ public:
+  // The socket and the planes must outlive it.
+  Receiver(int fd, std::span<const Plane> planes);
+  Receiver(const Receiver&) = delete;
+  Receiver& operator=(const Receiver&) = delete;
+
+  // As Provider::Receive().
+  std::span<const Datagram> Receive();
+
+ private:
+  static constexpr size_t kSlots = 16;
+  // The destination, the traffic class and the segment size.
+  static constexpr size_t kControlBytes =
+      CMSG_SPACE(sizeof(in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int));
+
+  // What the kernel fills in for one message.
+  struct Slot {
+    alignas(cmsghdr) std::array<std::byte, kControlBytes> control;
+    iovec buffer;
+    SocketAddress source;
+  };
+
+  size_t Read();
+  void Rearm(size_t slot);
+  void Split(size_t slot);
+  std::optional<uint8_t> FindPlane(const IpAddress& destination, uint32_t interface) const;
+
+  int fd_;
+  std::span<const Plane> planes_;
+  size_t slots_to_read_ = 1;
+  std::unique_ptr<std::byte[]> memory_;
+  std::vector<Datagram> burst_;
+  std::array<mmsghdr, kSlots> messages_ = {};
+  std::array<Slot, kSlots> slots_ = {};
+};
+
+}  // namespace metaroce::udp
+
+#endif  // METAROCE_PROVIDERS_UDP_RECEIVER_H_

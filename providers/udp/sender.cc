@@ -1,0 +1,174 @@
+#include "providers/udp/sender.h"
+
+#include <netinet/in.h>
+#include <netinet/udp.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "base/status.h"
+#include "providers/udp/socket.h"
+
+namespace metaroce::udp {
+namespace {
+
+constexpr size_t kMinPortsPerPlane = 4;
+constexpr size_t kMaxPortsPerPlane = 16384;  // All that §7.1 has.
+
+// A kernel without UDP_SEGMENT ignores the control message and sends a run as one datagram, so no
+// error would tell us.
+bool KernelSegments(int fd) {
+  int size = 0;
+  socklen_t length = sizeof(size);
+  return getsockopt(fd, SOL_UDP, UDP_SEGMENT, &size, &length) == 0;
+}
+
+size_t RunLength(std::span<const Datagram> datagrams) {
+  const size_t segment = datagrams[0].bytes.size();
+  const size_t most = std::min(datagrams.size(), kMaxSegments);
+  size_t bytes = segment;
+  size_t count = 1;
+  while (count < most && datagrams[count].route == datagrams[0].route) {
+    const size_t size = datagrams[count].bytes.size();
+    if (size == 0 || size > segment || bytes + size > kMaxSendBytes) break;
+    bytes += size;
+    ++count;
+    if (size < segment) break;
+  }
+  return count;
+}
+
+template <typename T>
+void AddControl(msghdr& message, int level, int type, T value) {
+  auto* control = reinterpret_cast<cmsghdr*>(static_cast<std::byte*>(message.msg_control) +
+                                             message.msg_controllen);
+  control->cmsg_len = CMSG_LEN(sizeof(value));
+  control->cmsg_level = level;
+  control->cmsg_type = type;
+  std::memcpy(CMSG_DATA(control), &value, sizeof(value));
+  message.msg_controllen += CMSG_SPACE(sizeof(value));
+}
+
+}  // namespace
+
+absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config& config) {
+  Sender sender;
+  sender.entropy_values_ = static_cast<uint32_t>(
+      std::clamp(config.source_ports / planes.size(), kMinPortsPerPlane, kMaxPortsPerPlane));
+  for (const Plane& plane : planes) {
+    METAROCE_ASSIGN_OR_RETURN(SourcePorts ports, SourcePorts::Open(plane, sender.entropy_values_,
+                                                                   config.socket_buffer_bytes));
+    const bool segmentation = config.offload && KernelSegments(ports.Get(0).fd());
+    sender.exits_.push_back(
+        {std::move(ports), plane.interface_index, IsIpv4(plane.address), segmentation});
+  }
+  return sender;
+}
+
+void Sender::Send(std::span<const Datagram> datagrams) {
+  while (!datagrams.empty()) {
+    const Route& route = datagrams[0].route;
+    SendSocket* socket = Find(route);
+    if (socket == nullptr) {
+      ++drops_;
+      datagrams = datagrams.subspan(1);
+      continue;
+    }
+    Exit& exit = exits_[route.plane];
+    socket->Learn(route);
+    Gather(exit, *socket, datagrams);
+    datagrams = datagrams.subspan(Transmit(exit, *socket));
+  }
+}
+
+SendSocket* Sender::Find(const Route& route) {
+  if (route.plane >= exits_.size() || route.peer.port > kLastPort) return nullptr;
+  Exit& exit = exits_[route.plane];
+  return exit.ipv4 == IsIpv4(route.peer.host) ? &exit.ports.Get(route.entropy) : nullptr;
+}
+
+void Sender::Gather(const Exit& exit, const SendSocket& socket,
+                    std::span<const Datagram> datagrams) {
+  message_count_ = piece_count_ = 0;
+  do {
+    const size_t length = exit.segmentation ? RunLength(datagrams) : 1;
+    AddMessage(exit, socket, datagrams.first(length));
+    datagrams = datagrams.subspan(length);
+  } while (!datagrams.empty() && message_count_ < kMaxMessages &&
+           piece_count_ + kMaxSegments <= kMaxPieces && Find(datagrams[0].route) == &socket);
+}
+
+void Sender::AddMessage(const Exit& exit, const SendSocket& socket, std::span<const Datagram> run) {
+  Envelope& envelope = envelopes_[message_count_];
+  msghdr& message = messages_[message_count_++].msg_hdr;
+  envelope.datagrams = run.size();
+  message = {};
+
+  message.msg_iov = &pieces_[piece_count_];
+  const std::byte* end = nullptr;
+  for (const Datagram& datagram : run) {
+    if (message.msg_iovlen == 0 || datagram.bytes.data() != end) {
+      pieces_[piece_count_++] = {datagram.bytes.data(), 0};
+      ++message.msg_iovlen;
+    }
+    pieces_[piece_count_ - 1].iov_len += datagram.bytes.size();
+    end = datagram.bytes.data() + datagram.bytes.size();
+  }
+
+  const Route& route = run[0].route;
+  if (!socket.IsUsualPeer(route.peer)) {
+    message.msg_name = &envelope.destination;
+    message.msg_namelen = ToSocketAddress(route.peer, exit.interface, envelope.destination);
+  }
+  message.msg_control = envelope.control.data();
+  if (!socket.IsUsualClass(route.traffic_class)) {
+    AddControl<int>(message, exit.ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
+                    exit.ipv4 ? IP_TOS : IPV6_TCLASS, route.traffic_class);
+  }
+  if (run.size() > 1) {
+    AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(run[0].bytes.size()));
+  }
+}
+
+size_t Sender::Transmit(Exit& exit, const SendSocket& socket) {
+  size_t done = 0;
+  bool retried = false;
+  for (size_t next = 0; next < message_count_;) {
+    const int sent = SendMessages(socket.fd(), next);
+    if (sent > 0) {
+      for (int i = 0; i < sent; ++i) done += envelopes_[next++].datagrams;
+      retried = false;
+      continue;
+    }
+    // EIO alone says that this way out cannot segment: it lacks checksum offload, or uses IPsec.
+    // EINVAL and EMSGSIZE speak of the message.
+    if (errno == EIO && envelopes_[next].datagrams > 1) {
+      exit.segmentation = false;
+      break;
+    }
+    // A socket that has connected fails one send for each ICMP error, which is about an earlier
+    // datagram and perhaps another peer.
+    if (errno != EAGAIN && !std::exchange(retried, true)) continue;
+    drops_ += envelopes_[next].datagrams;
+    done += envelopes_[next++].datagrams;
+    retried = false;
+  }
+  return done;
+}
+
+int Sender::SendMessages(int fd, size_t first) {
+  const size_t count = message_count_ - first;
+  if (count > 1) return sendmmsg(fd, &messages_[first], static_cast<unsigned>(count), 0);
+  const msghdr& message = messages_[first].msg_hdr;
+  // sendto() spares the kernel copying in a header and a vector.
+  const ssize_t bytes =
+      message.msg_controllen == 0
+          ? sendto(fd, message.msg_iov->iov_base, message.msg_iov->iov_len, 0,
+                   static_cast<const sockaddr*>(message.msg_name), message.msg_namelen)
+          : sendmsg(fd, &message, 0);
+  return bytes < 0 ? -1 : 1;
+}
+
+}  // namespace metaroce::udp

@@ -1,0 +1,77 @@
+#ifndef METAROCE_PROVIDERS_UDP_SENDER_H_
+#define METAROCE_PROVIDERS_UDP_SENDER_H_
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "metaroce/config.h"
+#include "metaroce/provider.h"
+#include "providers/udp/ip_address.h"
+#include "providers/udp/planes.h"
+#include "providers/udp/source_ports.h"
+
+namespace metaroce::udp {
+
+// Sends datagrams in few system calls. A *run* of datagrams with one route and one size, or a
+// shorter last, is one message that the kernel segments. Consecutive runs on one socket are one
+// call.
+class Sender {
+ public:
+  static absl::StatusOr<Sender> Open(std::span<const Plane> planes, const Config& config);
+
+  void Send(std::span<const Datagram> datagrams);
+
+  uint32_t entropy_values() const { return entropy_values_; }
+  uint64_t drops() const { return drops_; }
+
+ private:
+  static constexpr size_t kMaxMessages = 64;
+  static constexpr size_t kMaxPieces = 256;
+  // The traffic class and the segment size.
+  static constexpr size_t kControlBytes = CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(uint16_t));
+
+  struct Exit {
+    SourcePorts ports;
+    uint32_t interface;
+    bool ipv4;
+    bool segmentation;
+  };
+
+  // What a message points to, beside its bytes.
+  struct Envelope {
+    alignas(cmsghdr) std::array<std::byte, kControlBytes> control;
+    SocketAddress destination;
+    size_t datagrams;
+  };
+
+  Sender() = default;
+
+  // The socket for a route, or null if no plane of ours can carry it.
+  SendSocket* Find(const Route& route);
+  // Makes messages of the leading datagrams that use `socket`, as many as fit.
+  void Gather(const Exit& exit, const SendSocket& socket, std::span<const Datagram> datagrams);
+  void AddMessage(const Exit& exit, const SendSocket& socket, std::span<const Datagram> run);
+  // Returns how many datagrams it is done with, whether sent or dropped.
+  size_t Transmit(Exit& exit, const SendSocket& socket);
+  // As sendmmsg() of the messages from `first` on.
+  int SendMessages(int fd, size_t first);
+
+  std::vector<Exit> exits_;  // By plane.
+  uint32_t entropy_values_ = 0;
+  uint64_t drops_ = 0;
+  size_t message_count_ = 0;
+  size_t piece_count_ = 0;
+  std::array<mmsghdr, kMaxMessages> messages_ = {};
+  std::array<Envelope, kMaxMessages> envelopes_ = {};
+  std::array<iovec, kMaxPieces> pieces_ = {};
+};
+
+}  // namespace metaroce::udp
+
+#endif  // METAROCE_PROVIDERS_UDP_SENDER_H_

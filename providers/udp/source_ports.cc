@@ -1,0 +1,121 @@
+#include "providers/udp/source_ports.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <chrono>
+
+#include "absl/strings/str_cat.h"
+#include "base/random.h"
+#include "base/status.h"
+#include "providers/udp/filter.h"
+#include "providers/udp/socket.h"
+
+namespace metaroce::udp {
+namespace {
+
+constexpr uint32_t kFirstSourcePort = 49152;
+constexpr uint32_t kSourcePortCount = kLastPort + 1 - kFirstSourcePort;
+
+// Learning takes up to two system calls, which so many sends in a row are likely to repay.
+constexpr uint32_t kSendsToLearn = 16;
+
+// Devices that start apart neither contend for ports nor repeat each other's paths.
+uint32_t CounterStart() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return static_cast<uint32_t>(Random(static_cast<uint64_t>(now.count())).Next());
+}
+
+bool Pin(const UniqueFd& socket, const Plane& plane) {
+  if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, plane.interface_name.data(),
+                 static_cast<socklen_t>(plane.interface_name.size())) == 0) {
+    return true;
+  }
+  // That takes privilege before Linux 5.7.
+  if (errno != EPERM) return false;
+  const auto index = static_cast<int>(htonl(plane.interface_index));
+  return IsIpv4(plane.address) ? SetOption(socket, IPPROTO_IP, IP_UNICAST_IF, index)
+                               : SetOption(socket, IPPROTO_IPV6, IPV6_UNICAST_IF, index);
+}
+
+// Never fragments, and is deaf to ICMP messages that would lower the path's MTU under a connection.
+bool FixMtu(const UniqueFd& socket, bool ipv4) {
+  return ipv4 ? SetOption(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE)
+              : SetOption(socket, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+}
+
+}  // namespace
+
+void SendSocket::LearnUnusual(const Route& route) {
+  if (route.peer != candidate_.peer || route.traffic_class != candidate_.traffic_class) {
+    candidate_ = route;
+    streak_ = 0;
+  }
+  if (++streak_ < kSendsToLearn) return;
+  streak_ = 0;
+  if (!IsUsualClass(route.traffic_class) &&
+      SetOption(socket_, ipv4_ ? IPPROTO_IP : IPPROTO_IPV6, ipv4_ ? IP_TOS : IPV6_TCLASS,
+                route.traffic_class)) {
+    traffic_class_ = route.traffic_class;
+  }
+  if (!IsUsualPeer(route.peer)) {
+    SocketAddress address;
+    const socklen_t length = ToSocketAddress(route.peer, interface_, address);
+    connected_ = connect(fd(), &address.any, length) == 0;
+    peer_ = route.peer;
+  }
+}
+
+absl::StatusOr<SourcePorts> SourcePorts::Open(const Plane& plane, size_t count,
+                                              uint64_t buffer_bytes) {
+  SourcePorts ports(plane, count, buffer_bytes);
+  METAROCE_RETURN_IF_ERROR(ports.OpenAnother());
+  ports.by_entropy_[0] = ports.sockets_[0].get();
+  return ports;
+}
+
+SourcePorts::SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes)
+    : plane_(std::move(plane)),
+      buffer_bytes_(buffer_bytes),
+      port_counter_(CounterStart()),
+      by_entropy_(count) {
+  sockets_.reserve(count);
+}
+
+SendSocket& SourcePorts::OpenOrShare() {
+  if (OpenAnother().ok()) return *sockets_.back();
+  return *sockets_[++shared_ % sockets_.size()];
+}
+
+absl::Status SourcePorts::OpenAnother() {
+  const bool ipv4 = IsIpv4(plane_.address);
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenSocket(ipv4));
+  // Nobody reads this socket, so whatever it accepted would stay in memory.
+  METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, {}));
+  // A datagram is charged to the send buffer until it has left the interface's queue.
+  if (!FixMtu(socket, ipv4) || !SetBufferSize(socket, SO_SNDBUF, buffer_bytes_)) {
+    return SystemError("set up a send socket");
+  }
+  if (plane_.pinned && !Pin(socket, plane_)) {
+    return SystemError("tie a send socket to its interface");
+  }
+  METAROCE_RETURN_IF_ERROR(BindNextPort(socket));
+  sockets_.push_back(std::make_unique<SendSocket>(std::move(socket), plane_));
+  return absl::OkStatus();
+}
+
+// Ports come from a counter (§7.1). Being consecutive, they also select distinct sockets for the
+// peer's acks, which take the port modulo the size of its own pool (§7.1.1).
+absl::Status SourcePorts::BindNextPort(const UniqueFd& socket) {
+  for (uint32_t tried = 0; tried < kSourcePortCount; ++tried) {
+    const Endpoint source = {plane_.address, kFirstSourcePort + port_counter_++ % kSourcePortCount};
+    if (Bind(socket, source, plane_.interface_index)) return absl::OkStatus();
+    if (errno != EADDRINUSE) return BindError(source);
+  }
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "UDP ports ", kFirstSourcePort, " to ", kLastPort, " are all taken on ",
+      ToString(plane_.address), "; close a device, or lower the other devices' source_ports"));
+}
+
+}  // namespace metaroce::udp

@@ -1,0 +1,93 @@
+#include "providers/udp/udp_provider.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "providers/udp/interfaces.h"
+#include "providers/udp/ip_address.h"
+#include "providers/udp/listener.h"
+#include "providers/udp/planes.h"
+#include "providers/udp/receiver.h"
+#include "providers/udp/sender.h"
+#include "providers/udp/socket.h"
+
+namespace metaroce {
+namespace udp {
+namespace {
+
+class UdpProvider final : public Provider {
+ public:
+  UdpProvider(std::vector<Plane> planes, uint32_t first_port, Listener listener, Sender sender)
+      : planes_(std::move(planes)),
+        first_port_(first_port),
+        listener_(std::move(listener)),
+        receiver_(listener_.fd(), planes_),
+        sender_(std::move(sender)),
+        info_{.name = "udp",
+              .instance = static_cast<uint8_t>(listener_.port() - first_port),
+              .max_pdu = kMaxSendBytes,
+              .entropy_values = sender_.entropy_values(),
+              .burst_datagrams = kMaxSegments,
+              .burst_bytes = kMaxSendBytes,
+              .receive_capacity_bytes = listener_.CapacityBytes()} {
+    for (const Plane& plane : planes_) {
+      info_.planes.push_back({plane.address, listener_.port()});
+      info_.max_pdu = std::min(info_.max_pdu, plane.max_pdu);
+    }
+  }
+
+  const ProviderInfo& info() const override { return info_; }
+  Outbox& outbox() override { return outbox_; }
+  void Send(Time /*now*/, std::span<const Datagram> datagrams) override { sender_.Send(datagrams); }
+  std::span<const Datagram> Receive(Time /*now*/) override { return receiver_.Receive(); }
+  int fd() const override { return listener_.fd(); }
+
+  absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
+    if (plane >= planes_.size()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no plane ", plane, "; this device has 0 to ", planes_.size() - 1));
+    }
+    return CheckReach(planes_[plane], peer);
+  }
+
+  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
+    return {source.host, first_port_ + instance};
+  }
+
+  std::string Describe(const Endpoint& endpoint) const override { return ToString(endpoint); }
+
+  void AddCounters(Counters& counters) const override {
+    counters.send_drops += sender_.drops();
+    counters.receive_overflows += listener_.Drops();
+  }
+
+ private:
+  std::vector<Plane> planes_;
+  uint32_t first_port_;
+  Listener listener_;
+  Receiver receiver_;
+  Sender sender_;
+  ProviderInfo info_;
+  alignas(64) std::array<std::byte, 2 * kMaxSendBytes> memory_;
+  Outbox outbox_{memory_};
+};
+
+}  // namespace
+}  // namespace udp
+
+absl::StatusOr<std::unique_ptr<Provider>> OpenUdpProvider(const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, udp::ListInterfaces());
+  METAROCE_ASSIGN_OR_RETURN(auto planes, udp::ResolvePlanes(config.planes, interfaces));
+  METAROCE_ASSIGN_OR_RETURN(auto listener, udp::Listener::Open(planes, config));
+  METAROCE_ASSIGN_OR_RETURN(auto sender, udp::Sender::Open(planes, config));
+  return std::make_unique<udp::UdpProvider>(std::move(planes), config.udp_port, std::move(listener),
+                                            std::move(sender));
+}
+
+}  // namespace metaroce
