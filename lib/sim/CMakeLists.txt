@@ -1,0 +1,6 @@
+if(TARGET metaroce_api)
+  metaroce_layer(sim
+    SOURCES scheduler.cc sim_network.cc
+    USES metaroce_headers
+    PRIVATE metaroce_api metaroce_base metaroce_sim_fabric)
+endif()

@@ -1,0 +1,76 @@
+#include <memory>
+#include <utility>
+
+#include "base/random.h"
+#include "base/status.h"
+#include "lib/api/device_access.h"
+#include "lib/sim/scheduler.h"
+#include "metaroce/sim.h"
+#include "providers/sim/fabric.h"
+#include "providers/sim/sim_provider.h"
+
+namespace metaroce {
+
+struct SimNetwork::State {
+  explicit State(const SimOptions& options)
+      : options_status(sim::CheckOptions(options)),
+        fabric(std::make_shared<sim::Fabric>(options)),
+        scheduler(*fabric),
+        random(options.seed) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  // Devices that outlive the network still send, and what the tap refers to may be gone by then.
+  ~State() { fabric->SetTap(nullptr); }
+
+  absl::Status options_status;
+  std::shared_ptr<sim::Fabric> fabric;  // Shared with the hosts.
+  sim::Scheduler scheduler;
+  Random random;
+};
+
+SimNetwork::SimNetwork(const SimOptions& options) : state_(std::make_shared<State>(options)) {}
+SimNetwork::SimNetwork(SimNetwork&&) noexcept = default;
+SimNetwork& SimNetwork::operator=(SimNetwork&&) noexcept = default;
+SimNetwork::~SimNetwork() = default;
+
+absl::StatusOr<Device> SimNetwork::AddDevice(Config config) {
+  METAROCE_RETURN_IF_ERROR(state_->options_status);
+  config.provider = "sim";
+  config.progress = Progress::kManual;
+  const size_t host = state_->fabric->AddHost();
+  Environment environment;
+  environment.provider = sim::OpenProvider(state_->fabric, host);
+  // A call that sets a timer reads the clock, even if it sends nothing.
+  environment.clock = [fabric = state_->fabric, host] {
+    fabric->Wake(host);
+    return fabric->now();
+  };
+  environment.seed = state_->random.Next();
+  METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config, std::move(environment)));
+  state_->scheduler.SetDriver(host, internal::WeakProgress(device));
+  return device;
+}
+
+std::unique_ptr<Provider> SimNetwork::AddHost() {
+  return sim::OpenProvider(state_->fabric, state_->fabric->AddHost());
+}
+
+void SimNetwork::SetTap(std::function<void(SimPacket&)> tap) {
+  state_->fabric->SetTap(std::move(tap));
+}
+
+void SimNetwork::SetPaused(size_t host, bool paused) {
+  if (host < state_->fabric->hosts()) state_->fabric->SetPaused(host, paused);
+}
+
+bool SimNetwork::RunUntil(const std::function<bool()>& done, Duration limit) {
+  return state_->scheduler.RunUntil(done, limit);
+}
+
+void SimNetwork::RunFor(Duration duration) {
+  RunUntil([] { return false; }, duration);
+}
+
+Time SimNetwork::now() const { return state_->fabric->now(); }
+
+}  // namespace metaroce
