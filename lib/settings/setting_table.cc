@@ -98,8 +98,8 @@ std::span<const Setting* const> AllSettings() {
           "How long it waits for a peer that answers HRNR, as one does until it connects (§5.4)."),
       Row(METAROCE_QP(brnr_timeout), Interval{0s, 24h},
           "How long a request waits for the peer to post a receive; 0 waits without limit."),
-      Row(METAROCE_QP(hrnr_backoff), kRnrBackoff, "The pause before a retry after HRNR (§8.5.6)."),
-      Row(METAROCE_QP(brnr_backoff), kRnrBackoff, "The pause before a retry after BRNR (§8.5.6)."),
+      Row(METAROCE_QP(hrnr_backoff), kRnrBackoff, "The pause that our HRNR NAKs ask for (§8.5.6)."),
+      Row(METAROCE_QP(brnr_backoff), kRnrBackoff, "The pause that our BRNR NAKs ask for (§8.5.6)."),
 
       Row(METAROCE_QP(epsilon), Real{1, 100},
           "The growth of QWND in each round trip, in packets (ε, §6.1.2)."),
