@@ -1,0 +1,3 @@
+metaroce_layer(cc
+  SOURCES baseline.cc congestion_control.cc fast_start.cc windows.cc
+  USES metaroce_base)

@@ -1,0 +1,8 @@
+add_subdirectory(wire)
+add_subdirectory(flow)
+add_subdirectory(message)
+add_subdirectory(path)
+
+metaroce_layer(transport
+  SOURCES connection.cc engine.cc receiver.cc sender.cc
+  USES metaroce_cc metaroce_flow metaroce_message metaroce_path)

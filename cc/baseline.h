@@ -1,0 +1,59 @@
+#ifndef METAROCE_CC_BASELINE_H_
+#define METAROCE_CC_BASELINE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "cc/windows.h"
+#include "metaroce/config.h"
+#include "metaroce/counters.h"
+
+namespace metaroce::cc {
+
+// What one accepted ack says about congestion.
+struct AckSignal {
+  uint32_t flow = 0;
+  uint32_t delivered = 0;  // Newly.
+  uint32_t marked = 0;
+  bool window_limited = false;
+  bool high_rtt = false;  // This sample is above the QP's smoothed RTT.
+};
+
+// The required controller (§6.1.2): QWND gains ε packets each round trip, and loses β for each CE
+// mark and λ for each loss.
+//
+// A decrease comes out of the flow that suffered. Increases go to the active flows in rotation,
+// which §6.1.2 leaves to us: if each went to the flow that earned it, large flows would grow
+// fastest and random loss would leave whole planes idle.
+class Baseline {
+ public:
+  Baseline(const TransportConfig& config, uint32_t planes, Counters& counters)
+      : config_(config), planes_(planes), counters_(counters) {}
+
+  void OnAck(const AckSignal& signal, Windows& windows);
+  void OnLoss(uint32_t flow, uint32_t packets, Windows& windows);
+
+  // Brings a QWND that fast start left too small up to QWND_min.
+  void RaiseToMinimum(Windows& windows);
+
+  // The part of QWND that is less than a packet.
+  double fraction() const { return fraction_; }
+
+ private:
+  void Increase(uint32_t packets, Windows& windows);
+  void Decrease(uint32_t flow, double amount, Windows& windows);
+  std::optional<uint32_t> ChooseClaimant(const Windows& windows);
+  void ConsiderNewFlow(const Windows& windows, bool others_full);
+
+  const TransportConfig& config_;
+  uint32_t planes_;
+  Counters& counters_;
+  double fraction_ = 0;
+  uint32_t rotation_ = 0;
+  std::optional<uint32_t> bootstrapping_;  // §7.4.2.
+  Bitset256 slow_;                         // By their latest RTT, with skip_high_rtt.
+};
+
+}  // namespace metaroce::cc
+
+#endif  // METAROCE_CC_BASELINE_H_

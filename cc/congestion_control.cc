@@ -1,0 +1,47 @@
+#include "cc/congestion_control.h"
+
+namespace metaroce::cc {
+
+std::optional<Turn> CongestionControl::NextTurn(Time now, Duration rtt, bool idle) {
+  if (fast_start_) {
+    // The limit of one RTT is on sending without feedback, so small exchanges do not use it up.
+    if (idle) fast_start_began_ = now;
+    if (now - fast_start_began_ <= rtt) return fast_start_->NextTurn(windows_);
+    LeaveFastStart();
+  }
+  if (!windows_.HasTurn()) return std::nullopt;
+  return windows_.NextTurn();
+}
+
+void CongestionControl::OnSent(uint32_t flow, uint32_t packets) {
+  if (!fast_start_) return windows_.OnSent(packets);
+  windows_.SetFwnd(flow, windows_.fwnd(flow) + packets);
+  if (fast_start_->Full(windows_)) LeaveFastStart();
+}
+
+void CongestionControl::OnAck(const AckSignal& signal, bool data_pending) {
+  if (fast_start_ && !data_pending && signal.marked == 0) return;
+  LeaveFastStart();
+  baseline_.OnAck(signal, windows_);
+}
+
+void CongestionControl::OnLoss(uint32_t flow, uint32_t packets) {
+  LeaveFastStart();
+  baseline_.OnLoss(flow, packets, windows_);
+}
+
+void CongestionControl::CloseFlowsFrom(uint32_t flow) {
+  windows_.active().ForEach([&](size_t other) {
+    if (other >= flow) windows_.SetFwnd(other, 0);
+  });
+  fast_start_.reset();
+  baseline_.RaiseToMinimum(windows_);
+}
+
+void CongestionControl::LeaveFastStart() {
+  if (!fast_start_) return;
+  fast_start_.reset();
+  baseline_.RaiseToMinimum(windows_);
+}
+
+}  // namespace metaroce::cc

@@ -1,0 +1,215 @@
+#include "transport/engine.h"
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "transport/nak.h"
+
+namespace metaroce::transport {
+namespace {
+
+// Verbs give QP numbers 0 and 1 meanings of their own.
+constexpr uint32_t kFirstQpIndex = 2;
+constexpr size_t kMaxQps = (1 << 16) - kFirstQpIndex;
+
+// Replies to packets for which we hold no connection: a steady rate, and a burst on top of it.
+constexpr Duration kStrangerInterval = std::chrono::microseconds(50);
+constexpr int kStrangerBurst = 256;
+
+}  // namespace
+
+Engine::Engine(const Provider& provider, const TransportConfig& defaults,
+               std::function<uint64_t()> random)
+    : device_(provider),
+      defaults_(defaults),
+      random_(std::move(random)),
+      next_qp_(static_cast<uint16_t>(random_())) {}
+
+// Numbers are handed out in rotation, so each rests for as long as it can before it is reused.
+absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options) {
+  if (qps_.size() == kMaxQps) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "a device holds at most %d queue pairs, counting those just closed; open another device",
+        kMaxQps));
+  }
+  const uint32_t prefix = uint32_t{device_.info.instance} << 16;
+  while (next_qp_ < kFirstQpIndex || qps_.contains(prefix | next_qp_)) ++next_qp_;
+  const uint32_t number = prefix | next_qp_++;
+  return (qps_[number] = std::make_unique<QueuePairSlot>(device_, number, options, random_()))
+      .get();
+}
+
+absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer) {
+  METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer));
+  qp.peer_ = BudgetFor(peer);
+  return absl::OkStatus();
+}
+
+std::shared_ptr<PeerBudget> Engine::BudgetFor(const Address& peer) {
+  const PeerKey key = {peer.planes[0].host, peer.planes[0].port};
+  std::shared_ptr<PeerBudget> budget = peers_[key].lock();
+  if (budget == nullptr) {
+    budget = {new PeerBudget, [this, key](const PeerBudget* unused) {
+                peers_.erase(key);
+                delete unused;
+              }};
+    peers_[key] = budget;
+  }
+  budget->Limit(peer.receive_capacity);
+  return budget;
+}
+
+void Engine::Close(Time now, QueuePairSlot& qp) {
+  qp.connection_.Close(now);
+  Reschedule(qp);
+  qp.peer_.reset();
+  if (qp.connection_.expired(now)) Destroy(qp);
+}
+
+void Engine::Destroy(QueuePairSlot& qp) { qps_.erase(qp.connection_.number()); }
+
+absl::Status Engine::Post(QueuePairSlot& qp, uint8_t tag, const WorkRequest& request) {
+  METAROCE_RETURN_IF_ERROR(qp.connection_.Post(tag, request));
+  if (!qp.turn_.queued()) Reschedule(qp);
+  return absl::OkStatus();
+}
+
+absl::Status Engine::PostReceive(QueuePairSlot& qp, uint8_t tag, const LocalBuffer& buffer,
+                                 const ReceiveOptions& options) {
+  return qp.connection_.PostReceive(tag, buffer, options);
+}
+
+// A burst is mostly for one QP, which is then looked up and rescheduled once.
+void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
+  QueuePairSlot* qp = nullptr;
+  for (const Datagram& datagram : datagrams) {
+    const wire::Pdu pdu(datagram.bytes, device_.framing);
+    if (!Admit(pdu)) continue;
+    const uint32_t number = pdu.base().destination_qp;
+    if (qp == nullptr || qp->connection_.number() != number) {
+      if (qp != nullptr) Reschedule(*qp);
+      const auto found = qps_.find(number);
+      qp = found == qps_.end() ? nullptr : found->second.get();
+    }
+    if (qp == nullptr || qp->connection_.is_new()) {
+      if (qp != nullptr) qp->connection_.NoteEarlyPacket();
+      AnswerStranger(now, pdu, datagram.route);
+      continue;
+    }
+    if (pdu.layout().Has(wire::kMeth)) last_data_ = now;
+    qp->connection_.HandlePdu(now, pdu, datagram.route);
+  }
+  if (qp != nullptr) Reschedule(*qp);
+}
+
+// §8.1.5.
+bool Engine::Admit(const wire::Pdu& pdu) {
+  Counters& counters = device_.counters;
+  switch (pdu.validity()) {
+    case wire::Validity::kValid:
+      return true;
+    case wire::Validity::kTooShort:
+      ++counters.short_packets;
+      break;
+    case wire::Validity::kBadMcrc:
+      ++counters.crc_errors;
+      break;
+    case wire::Validity::kWrongTransport:
+      ++counters.wrong_transport;
+      break;
+    case wire::Validity::kWrongVersion:
+      ++counters.wrong_version;
+      break;
+  }
+  return false;
+}
+
+// Data for a QP that is unknown or not yet connected draws an HRNR (§5.2.3, §5.2.6).
+void Engine::AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from) {
+  ++device_.counters.unknown_qp;
+  if (!pdu.layout().Has(wire::kMeth)) return;
+  const wire::DataPacket packet = pdu.AsData();
+  if (!packet.meth.ack_request || strangers_served_until_ > now) return;
+  strangers_served_until_ =
+      std::max(strangers_served_until_, now - kStrangerBurst * kStrangerInterval) +
+      kStrangerInterval;
+
+  wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
+  nak.backoff = defaults_.hrnr_backoff;
+  const auto instance = static_cast<uint8_t>(packet.base.source_qp >> 16);
+  ++device_.counters.hrnr_sent;
+  device_.replies.Add(nak, {device_.provider.ListenerOf(from.peer, instance), from.entropy,
+                            from.plane, static_cast<uint8_t>(defaults_.ack_dscp << 2)});
+}
+
+void Engine::HandleTimers(Time now) {
+  while (QueuePairSlot* qp = timers_.PopDue(now)) {
+    if (qp->connection_.expired(now)) {
+      Destroy(*qp);
+    } else {
+      qp->connection_.HandleTimers(now);
+      Reschedule(*qp);
+    }
+  }
+}
+
+void Engine::PollTransmit(Time now, Outbox& outbox) {
+  device_.replies.MoveTo(outbox);
+  while (true) {
+    for (; !acking_.empty(); acking_.front().acking_.Leave()) {
+      Connection& connection = acking_.front().connection_;
+      connection.WriteAcks(outbox);
+      if (connection.HasAck()) return;
+    }
+    if (ready_.empty() || !outbox.HasRoom(device_.info.burst_datagrams, device_.info.burst_bytes)) {
+      return;
+    }
+    TakeTurn(now, ready_.front(), outbox);
+  }
+}
+
+void Engine::TakeTurn(Time now, QueuePairSlot& qp, Outbox& outbox) {
+  qp.turn_.Leave();
+  if (const Sender* sender = qp.connection_.sender()) {
+    const uint32_t budget = qp.peer_->Available(sender->burst());
+    if (budget > 0 || sender->HasResend()) qp.connection_.TakeTurn(now, budget, outbox);
+  }
+  Reschedule(qp);
+}
+
+void Engine::ReleaseAcks() {
+  for (const auto& [number, qp] : qps_) {
+    qp->connection_.ReleaseAck();
+    Reschedule(*qp);
+  }
+}
+
+// Follows every change to a connection.
+void Engine::Reschedule(QueuePairSlot& qp) {
+  if (qp.connection_.HasAck() && !qp.acking_.queued()) acking_.Push(qp.acking_);
+  timers_.FireBy(qp.timer_, qp.connection_.deadline());
+  if (qp.peer_ == nullptr) return;
+
+  const Sender* sender = qp.connection_.sender();
+  const uint32_t charge = sender != nullptr ? sender->in_network() : 0;
+  qp.peer_->Update(qp.charged_, charge);
+  in_flight_ = in_flight_ + charge - std::exchange(qp.charged_, charge);
+  if (sender == nullptr) qp.turn_.Leave();
+
+  // One waiter at a time: its turn ends here too, and wakes the next if there is still room.
+  IntrusiveQueue<QueuePairSlot>& waiting = qp.peer_->waiting();
+  if (!waiting.empty() && qp.peer_->Available(waiting.front().connection_.sender()->burst()) > 0) {
+    ready_.Push(waiting.front().turn_);
+  }
+  if (sender == nullptr) return;
+  if (sender->HasResend()) {
+    ready_.Push(qp.turn_);
+  } else if (sender->HasNewData() && !qp.turn_.queued()) {
+    (qp.peer_->Available(sender->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);
+  }
+}
+
+}  // namespace metaroce::transport

@@ -1,0 +1,110 @@
+// The protocol for one device. It does no I/O, reads no clock and takes no lock.
+//
+// Calling contract: one caller at a time, with a time that never goes back. Hand it what arrived
+// (HandleDatagrams), then the time (HandleTimers), then take what it has to send (PollTransmit)
+// until HasOutput() is false. Call again when something arrives or is posted, or at deadline().
+
+#ifndef METAROCE_TRANSPORT_ENGINE_H_
+#define METAROCE_TRANSPORT_ENGINE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "base/intrusive_queue.h"
+#include "base/timer_queue.h"
+#include "metaroce/provider.h"
+#include "transport/connection.h"
+#include "transport/link.h"
+#include "transport/peer_budget.h"
+
+namespace metaroce::transport {
+
+// A connection, and its places in the engine's schedules. Its holder may read it; every change goes
+// through the engine, which keeps those schedules true.
+class QueuePairSlot {
+ public:
+  QueuePairSlot(DeviceContext& device, uint32_t number, const ConnectionOptions& options,
+                uint64_t random)
+      : connection_(device, number, options, random) {}
+
+  const Connection& connection() const { return connection_; }
+
+ private:
+  friend class Engine;
+
+  Connection connection_;
+  std::shared_ptr<PeerBudget> peer_;
+  uint32_t charged_ = 0;                 // To peer_.
+  QueueLink<QueuePairSlot> turn_{this};  // In the engine's queue, or waiting in peer_'s.
+  QueueLink<QueuePairSlot> acking_{this};
+  TimerQueue<QueuePairSlot>::Timer timer_{this};
+};
+
+class Engine {
+ public:
+  // `defaults` serves for packets that belong to no QP.
+  Engine(const Provider& provider, const TransportConfig& defaults,
+         std::function<uint64_t()> random);
+
+  uint32_t Register(const Region& region) { return device_.regions.Add(region, random_); }
+  void Deregister(uint32_t key) { device_.regions.Remove(key); }
+
+  // The slot is the caller's to use until Close().
+  absl::StatusOr<QueuePairSlot*> Open(const ConnectionOptions& options);
+  absl::Status Connect(Time now, QueuePairSlot& qp, const Address& peer);
+  void Close(Time now, QueuePairSlot& qp);
+
+  absl::Status Post(QueuePairSlot& qp, uint8_t tag, const WorkRequest& request);
+  absl::Status PostReceive(QueuePairSlot& qp, uint8_t tag, const LocalBuffer& buffer,
+                           const ReceiveOptions& options);
+
+  void HandleDatagrams(Time now, std::span<const Datagram> datagrams);
+  void HandleTimers(Time now);
+  // Adds acks, and then a burst from each ready QP in turn (§7.2), for as long as they fit.
+  void PollTransmit(Time now, Outbox& outbox);
+  // Makes every ack that waits for a reply due at once.
+  void ReleaseAcks();
+
+  bool HasOutput() const { return HasReplies() || !acking_.empty() || !ready_.empty(); }
+  bool HasReplies() const { return !device_.replies.empty(); }
+  // May be early.
+  Time deadline() const { return timers_.deadline(); }
+
+  bool HasPacketsInFlight() const { return in_flight_ > 0; }
+  // When a data packet last arrived.
+  Time last_data() const { return last_data_; }
+  const Counters& counters() const { return device_.counters; }
+
+ private:
+  using PeerKey = std::pair<decltype(Endpoint::host), uint32_t>;
+
+  bool Admit(const wire::Pdu& pdu);
+  void AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from);
+  std::shared_ptr<PeerBudget> BudgetFor(const Address& peer);
+  void TakeTurn(Time now, QueuePairSlot& qp, Outbox& outbox);
+  void Reschedule(QueuePairSlot& qp);
+  void Destroy(QueuePairSlot& qp);
+
+  DeviceContext device_;
+  TransportConfig defaults_;
+  std::function<uint64_t()> random_;
+  IntrusiveQueue<QueuePairSlot> ready_;
+  IntrusiveQueue<QueuePairSlot> acking_;
+  TimerQueue<QueuePairSlot> timers_;
+  std::map<PeerKey, std::weak_ptr<PeerBudget>> peers_;
+  absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePairSlot>> qps_;
+  uint16_t next_qp_;
+  uint64_t in_flight_ = 0;
+  Time last_data_ = {};
+  Time strangers_served_until_ = {};
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_ENGINE_H_

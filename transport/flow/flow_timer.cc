@@ -1,0 +1,63 @@
+#include "transport/flow/flow_timer.h"
+
+namespace metaroce::transport {
+
+void FlowTimer::OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss) {
+  if (first) {
+    timeouts_ = probes_ = 0;
+    ForgetStall(now);
+  }
+  last_sent_ = now;
+  if (first || event_ != Event::kResume) Arm(kNever, rtt, suspect_loss);
+}
+
+void FlowTimer::OnProgress(Time now, bool una_advanced, const RttEstimator& rtt,
+                           bool suspect_loss) {
+  timeouts_ = probes_ = 0;
+  if (una_advanced) ForgetStall(now);
+  if (event_ != Event::kResume) Arm(deadline_, rtt, suspect_loss);
+}
+
+void FlowTimer::Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss) {
+  const uint32_t doublings = timeouts_ - std::min(timeouts_, config_.rto_linear_retries);
+  Duration wait = std::min(config_.max_rto, rtt.Rto(config_) * (1 << std::min(doublings, 20U)));
+  Event event = Event::kTimeout;
+  if (suspect_loss && config_.tail_probe && timeouts_ == 0 && probes_ < kMaxProbes) {
+    const Duration usual = rtt.smoothed() + std::max(rtt.smoothed(), 4 * rtt.deviation());
+    const Duration probe = (usual + config_.ack_delay) * (1 << probes_);
+    if (probe < wait) {
+      wait = probe;
+      event = Event::kTailProbe;
+    }
+  }
+  if (last_sent_ + wait >= at_latest) return;
+  deadline_ = last_sent_ + wait;
+  event_ = event;
+}
+
+void FlowTimer::Pause(Time now, Time until) {
+  timeouts_ = probes_ = 0;
+  ForgetStall(now);
+  deadline_ = until;
+  event_ = Event::kResume;
+}
+
+void FlowTimer::Resume(Time now) {
+  if (event_ == Event::kResume) deadline_ = now;
+}
+
+FlowTimer::Event FlowTimer::Expire(Time now) {
+  const Event event = event_;
+  deadline_ = now + config_.max_rto;  // In case nothing turns out to need sending.
+  event_ = Event::kTimeout;
+  if (event == Event::kTailProbe) ++probes_;
+  if (event == Event::kTimeout) {
+    ++timeouts_;
+    // Time in which this process did not run, and so did not retry, is not the peer's fault.
+    stalled_for_ += std::min(now - stall_counted_until_, 2 * config_.max_rto);
+    stall_counted_until_ = now;
+  }
+  return event;
+}
+
+}  // namespace metaroce::transport

@@ -1,0 +1,62 @@
+#ifndef METAROCE_TRANSPORT_FLOW_FLOW_TIMER_H_
+#define METAROCE_TRANSPORT_FLOW_FLOW_TIMER_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "metaroce/config.h"
+#include "metaroce/time.h"
+#include "transport/flow/rtt_estimator.h"
+
+namespace metaroce::transport {
+
+// The one timer of an outbound flow (§4.5.2), which runs from the flow's last transmission.
+//
+// A software endpoint needs a least RTO of many round trips, because either end may be descheduled.
+// So while loss is suspected, a few tail probes (§4.7) come first, each waiting twice as long.
+class FlowTimer {
+ public:
+  enum class Event : uint8_t { kTailProbe, kTimeout, kResume };
+
+  explicit FlowTimer(const TransportConfig& config) : config_(config) {}
+
+  Time deadline() const { return deadline_; }
+  // In a row, with nothing acknowledged between them.
+  uint32_t timeouts() const { return timeouts_; }
+  // How long snd.una has stood still, as of the last timeout.
+  Duration stalled_for() const { return stalled_for_; }
+
+  // `first` says that nothing else was in flight.
+  void OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss);
+  // For an ack that settled something. It can only bring the deadline nearer.
+  void OnProgress(Time now, bool una_advanced, const RttEstimator& rtt, bool suspect_loss);
+  // An HRNR: the peer is there, and wants to hear again at `until`.
+  void Pause(Time now, Time until);
+  // Ends a pause early.
+  void Resume(Time now);
+
+  // Call at the deadline. The send that it calls for sets the next one.
+  Event Expire(Time now);
+
+ private:
+  static constexpr uint32_t kMaxProbes = 3;
+
+  void Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss);
+  void ForgetStall(Time now) {
+    stalled_for_ = Duration::zero();
+    stall_counted_until_ = now;
+  }
+
+  const TransportConfig& config_;
+  Time deadline_ = kNever;
+  Event event_ = Event::kTimeout;
+  uint32_t timeouts_ = 0;
+  uint32_t probes_ = 0;
+  Time last_sent_ = {};
+  Duration stalled_for_ = Duration::zero();
+  Time stall_counted_until_ = {};
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_FLOW_FLOW_TIMER_H_

@@ -1,0 +1,49 @@
+#ifndef METAROCE_TRANSPORT_FLOW_RECEIVE_TRACKER_H_
+#define METAROCE_TRANSPORT_FLOW_RECEIVE_TRACKER_H_
+
+#include <cstdint>
+
+#include "base/bitset256.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+// What became of each FSN of one inbound flow (§4.4.2): not seen, delivered or refused. A verdict
+// is final. A refused FSN holds the cumulative FSN back until the sender's UNA passes it (§4.10).
+class ReceiveTracker {
+ public:
+  enum class Arrival : uint8_t { kNew, kRepeat, kOutOfWindow };
+
+  Arrival Classify(wire::Fsn fsn, wire::Fsn una) const {
+    return fsn == next_ && in_order() && una <= fsn ? Arrival::kNew : ClassifyOutOfOrder(fsn, una);
+  }
+
+  // Each takes a packet that Classify() called new.
+  void Deliver(wire::Fsn fsn, wire::Fsn una) {
+    if (fsn == next_ && in_order()) {
+      end_ = ++next_;
+    } else {
+      Record(fsn, una, delivered_);
+    }
+  }
+  void Refuse(wire::Fsn fsn, wire::Fsn una) { Record(fsn, una, refused_); }
+
+  bool in_order() const { return next_ == end_; }
+
+  // Fills in the FSN fields, the bit vectors and the status.
+  void Describe(wire::AckPacket& ack) const;
+
+ private:
+  Arrival ClassifyOutOfOrder(wire::Fsn fsn, wire::Fsn una) const;
+  void Record(wire::Fsn fsn, wire::Fsn una, Bitset256& verdicts);
+  void Advance(uint32_t count);
+
+  wire::Fsn next_;  // rcv.nxt, which bit 0 of both sets stands for.
+  wire::Fsn end_;   // One past the highest FSN with a verdict.
+  Bitset256 delivered_;
+  Bitset256 refused_;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_FLOW_RECEIVE_TRACKER_H_

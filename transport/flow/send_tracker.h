@@ -1,0 +1,155 @@
+// The unacknowledged FSNs of one outbound flow, and which of them to send again (§4.4.1, §4.6).
+//
+// An ack shows holes below its MaxFSN. The cursor snd.cur passes over them once, resending each, so
+// later acks that show the same holes cost nothing. A timeout moves the cursor back to snd.una and
+// resends a few packets; the acks that those draw drive the rest.
+//
+// With resend_by_time, an ack's echo also tells when the last packet to arrive was sent. A
+// retransmission older than that is lost too, and goes again without waiting for a timeout. The
+// echo also shows when a timeout was only a delay, and then the rest is not resent.
+
+#ifndef METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_
+#define METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "base/packet_id.h"
+#include "base/ring.h"
+#include "metaroce/config.h"
+#include "metaroce/time.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+enum class ResendCause : uint8_t { kSack, kTimeout, kTailProbe, kHrnr };
+
+struct Resend {
+  wire::Fsn fsn;
+  PacketId packet;
+  ResendCause cause;
+};
+
+class SendTracker {
+ public:
+  // No more may be unacknowledged than a selective ack can describe.
+  static constexpr uint32_t kMaxSpan = Bitset256::kSize;
+
+  // The conditions of §4.2.3 that concern FSNs.
+  enum class AckCheck : uint8_t { kAccept, kStale, kUnsentData, kMalformed };
+
+  wire::Fsn una() const { return una_; }
+  wire::Fsn cursor() const { return una_ + cursor_; }
+  wire::Fsn next() const { return una_ + entries_.size(); }
+  // snd.nxt - snd.una - snd.inflate (§6.1.1).
+  uint32_t in_flight() const { return in_flight_; }
+  uint32_t room() const { return kMaxSpan - entries_.size(); }
+
+  // Binds the next FSN to `packet`. There must be room.
+  wire::Fsn Add(const PacketId& packet, Time now) {
+    const wire::Fsn fsn = next();
+    entries_.Push({.sent = now, .packet = packet});
+    ++in_flight_;
+    return fsn;
+  }
+
+  // The packet in flight under `fsn`, if there is one.
+  const PacketId* Find(wire::Fsn fsn) const;
+
+  AckCheck Check(const wire::AckPacket& ack) const;
+
+  // Takes an accepted ack. Calls settle(packet, delivered) once for each packet that it newly
+  // reports as delivered or refused.
+  template <typename Settle>
+  void Apply(const wire::AckPacket& ack, Settle settle);
+
+  // Follows Apply(). `echoed` is when the packet was sent whose timestamp the ack echoes, and
+  // `settled` is how many packets the ack settled.
+  void DetectLosses(const wire::AckPacket& ack, Time echoed, uint32_t settled, uint32_t fwnd,
+                    const TransportConfig& config);
+
+  // Starts over from snd.una with `packets` of them, or all if that is 0.
+  void Restart(Time now, ResendCause cause, uint32_t packets);
+
+  // Sends the last packet in flight again (§4.7).
+  void ProbeTail();
+
+  // Gives up the packets for which unwanted(packet) holds. UNA will tell the receiver (§4.9).
+  template <typename Unwanted>
+  void Abandon(Unwanted unwanted);
+
+  // False if there is surely nothing to resend.
+  bool MayResend() const { return marked_ > 0 || cursor_ < lost_end_ || allowance_ > 0; }
+  std::optional<Resend> TakeResend(Time now);
+
+ private:
+  struct Entry {
+    Time sent = {};  // Most recently.
+    PacketId packet = {};
+    bool settled = false;
+    std::optional<ResendCause> marked = {};  // To be resent apart from the cursor.
+  };
+
+  void Mark(Entry& entry, ResendCause cause);
+  void Unmark(Entry& entry) {
+    if (entry.marked) --marked_;
+    entry.marked.reset();
+  }
+  void Close(Entry& entry) {
+    Unmark(entry);
+    entry.settled = true;
+    --in_flight_;
+  }
+  void DropSettled();
+  Resend Take(uint32_t offset, ResendCause cause, Time now);
+
+  Ring<Entry> entries_;  // From snd.una to snd.nxt.
+  wire::Fsn una_;
+  uint32_t in_flight_ = 0;
+  uint32_t marked_ = 0;
+  // These three are offsets from snd.una.
+  uint32_t cursor_ = 0;
+  uint32_t lost_end_ = 0;     // Whatever is in flight below here is lost.
+  uint32_t restart_end_ = 0;  // snd.nxt at the last Restart().
+  uint32_t allowance_ = 0;    // Packets that may be resent below restart_end_.
+  ResendCause restart_cause_ = ResendCause::kTimeout;
+  Time restarted_ = {};
+};
+
+template <typename Settle>
+void SendTracker::Apply(const wire::AckPacket& ack, Settle settle) {
+  const auto report = [&](Entry& entry, bool delivered) {
+    if (entry.settled) return;
+    Close(entry);
+    settle(entry.packet, delivered);
+  };
+  // After a refusal the receiver's cumulative FSN lags behind snd.una (§4.10).
+  const wire::Fsn first = ack.cumulative_fsn + 1;
+  const uint32_t cumulative = first > una_ ? first.Since(una_) : 0;
+  for (uint32_t i = 0; i < cumulative; ++i) report(entries_[i], true);
+
+  const uint32_t end = (ack.max_fsn + 1).Since(una_);
+  for (uint32_t i = cumulative; i < end; ++i) {
+    const uint32_t bit = (una_ + i).Since(first);
+    if (bit >= Bitset256::kSize) break;
+    if (ack.refused.Test(bit)) {
+      report(entries_[i], false);
+    } else if (ack.delivered.Test(bit)) {
+      report(entries_[i], true);
+    }
+  }
+  DropSettled();
+}
+
+template <typename Unwanted>
+void SendTracker::Abandon(Unwanted unwanted) {
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    if (!entries_[i].settled && unwanted(entries_[i].packet)) Close(entries_[i]);
+  }
+  DropSettled();
+}
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_

@@ -1,0 +1,49 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_COMPLETION_RING_H_
+#define METAROCE_TRANSPORT_MESSAGE_COMPLETION_RING_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "base/ring.h"
+#include "metaroce/request.h"
+
+namespace metaroce::transport {
+
+// The completions that wait in one completion queue.
+class CompletionRing {
+ public:
+  // `on_ready` is called whenever the queue stops being empty.
+  explicit CompletionRing(size_t capacity, std::function<void()> on_ready = {})
+      : capacity_(capacity), on_ready_(std::move(on_ready)) {}
+
+  bool empty() const { return ring_.empty(); }
+  size_t capacity() const { return capacity_; }
+  // A completion did not fit. None is taken after it, so that no gap goes unnoticed (§5.3.5).
+  bool overflowed() const { return overflowed_; }
+
+  void Push(Completion completion) {
+    overflowed_ = overflowed_ || ring_.size() == capacity_;
+    if (overflowed_) return;
+    ring_.Push(std::move(completion));
+    if (ring_.size() == 1 && on_ready_) on_ready_();
+  }
+
+  size_t Pop(std::span<Completion> out) {
+    const size_t count = std::min(out.size(), ring_.size());
+    for (size_t i = 0; i < count; ++i, ring_.Pop()) out[i] = std::move(ring_.front());
+    return count;
+  }
+
+ private:
+  Ring<Completion> ring_;
+  size_t capacity_;
+  std::function<void()> on_ready_;
+  bool overflowed_ = false;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_COMPLETION_RING_H_

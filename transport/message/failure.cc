@@ -1,0 +1,33 @@
+#include "transport/message/failure.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace metaroce::transport {
+namespace {
+
+absl::StatusCode CodeOf(CompletionStatus status) {
+  switch (status) {
+    case CompletionStatus::kLocalProtectionError:
+    case CompletionStatus::kRemoteAccessError:
+      return absl::StatusCode::kPermissionDenied;
+    case CompletionStatus::kLocalLengthError:
+    case CompletionStatus::kRemoteInvalidRequest:
+      return absl::StatusCode::kInvalidArgument;
+    case CompletionStatus::kPeerUnreachable:
+    case CompletionStatus::kPeerNotReady:
+      return absl::StatusCode::kUnavailable;
+    default:
+      return absl::StatusCode::kAborted;
+  }
+}
+
+}  // namespace
+
+Failure::Failure(CompletionStatus kind, std::string_view text)
+    : status(kind), cause(CodeOf(kind), absl::string_view(text.data(), text.size())) {}
+
+Failure Failure::Flushed(CompletionStatus kind) const {
+  return {kind, absl::StrCat("flushed because ", cause.message())};
+}
+
+}  // namespace metaroce::transport

@@ -1,0 +1,24 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_FAILURE_H_
+#define METAROCE_TRANSPORT_MESSAGE_FAILURE_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "metaroce/request.h"
+
+namespace metaroce::transport {
+
+// Why a request or a queue failed: for programs, and for people.
+struct Failure {
+  Failure(CompletionStatus kind, std::string_view text);
+
+  // What the requests behind the failed one report.
+  Failure Flushed(CompletionStatus kind = CompletionStatus::kFlushed) const;
+
+  CompletionStatus status;
+  absl::Status cause;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_FAILURE_H_

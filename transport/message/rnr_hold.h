@@ -1,0 +1,81 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_RNR_HOLD_H_
+#define METAROCE_TRANSPORT_MESSAGE_RNR_HOLD_H_
+
+#include <cstdint>
+
+#include "base/packet_id.h"
+#include "metaroce/time.h"
+
+namespace metaroce::transport {
+
+// Whether `a` was posted before `b`, for request numbers that wrap.
+constexpr bool PostedBefore(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
+
+// Stops a send queue at the first request that the peer had no receive for (§4.10).
+//
+// After the backoff, or an RNR-Cancel, one packet goes as a probe. Any sign that the peer has
+// accepted a held request opens the queue again (§4.10.2).
+class RnrHold {
+ public:
+  bool holding() const { return state_ != State::kOpen; }
+  // These two are for a queue that is holding.
+  uint32_t first_held() const { return first_held_; }
+  Time since() const { return since_; }
+
+  Time deadline() const { return state_ == State::kBackoff ? retry_at_ : kNever; }
+
+  bool Permits(uint32_t request) const {
+    return state_ == State::kOpen || state_ == State::kMayProbe ||
+           PostedBefore(request, first_held_);
+  }
+
+  void OnRefused(uint32_t request, Time now, Duration backoff) {
+    if (!holding()) since_ = now;
+    if (!holding() || PostedBefore(request, first_held_)) first_held_ = request;
+    state_ = State::kBackoff;
+    retry_at_ = now + backoff;
+  }
+
+  // Returns whether the packet is the probe.
+  bool OnSent(const PacketId& packet) {
+    if (state_ != State::kMayProbe || PostedBefore(packet.request, first_held_)) return false;
+    state_ = State::kProbing;
+    probe_ = packet;
+    return true;
+  }
+
+  // A packet came back without a verdict.
+  void OnReturned(const PacketId& packet) {
+    if (state_ == State::kProbing && packet == probe_) AllowProbe();
+  }
+
+  void OnDelivered(const PacketId& packet, bool took_receive) {
+    if (!holding()) return;
+    if ((took_receive && !PostedBefore(packet.request, first_held_)) ||
+        (state_ == State::kProbing && packet == probe_)) {
+      Open();
+    }
+  }
+
+  // The peer has receives for the requests before `request`.
+  void OnReady(uint32_t request, Time now) {
+    if (request != first_held_) since_ = now;
+    first_held_ = request;
+    AllowProbe();
+  }
+  void AllowProbe() { state_ = State::kMayProbe; }
+  void Open() { state_ = State::kOpen; }
+
+ private:
+  enum class State : uint8_t { kOpen, kBackoff, kMayProbe, kProbing };
+
+  State state_ = State::kOpen;
+  uint32_t first_held_ = 0;
+  PacketId probe_;
+  Time since_ = {};
+  Time retry_at_ = {};
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_RNR_HOLD_H_

@@ -1,0 +1,24 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_VERDICT_H_
+#define METAROCE_TRANSPORT_MESSAGE_VERDICT_H_
+
+#include <cstdint>
+
+namespace metaroce::transport {
+
+// What the message layer did with a packet whose FSN was new (§5.5).
+enum class Verdict : uint8_t {
+  kPlaced,
+  kPlacedLast,  // It was the last one missing from its message.
+  kNoReceive,   // BRNR.
+  kNotTracked,  // HRNR: its MSN is out of range.
+  // These fail its message, and with it the tag.
+  kInvalidRequest,
+  kAccessError,
+  kOperationalError,
+  // No correct peer sends this, and it fails the whole QP.
+  kForbidden,
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_VERDICT_H_

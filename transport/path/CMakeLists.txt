@@ -1,0 +1,1 @@
+metaroce_layer(path SOURCES paths.cc USES metaroce_base)

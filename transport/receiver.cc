@@ -1,0 +1,199 @@
+#include "transport/receiver.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "transport/nak.h"
+
+namespace metaroce::transport {
+namespace {
+
+using wire::AckStatus;
+
+AckStatus NakStatusOf(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::kNotTracked:
+      return AckStatus::kHrnr;
+    case Verdict::kAccessError:
+      return AckStatus::kAddressInvalid;
+    case Verdict::kOperationalError:
+      return AckStatus::kOperationalError;
+    default:
+      return AckStatus::kInvalidRequest;
+  }
+}
+
+}  // namespace
+
+Receiver::Flow& Receiver::FlowAt(uint16_t id) {
+  if (id >= flows_.size()) flows_.resize(id + 1);
+  if (flows_[id] == nullptr) flows_[id] = std::make_unique<Flow>();
+  return *flows_[id];
+}
+
+bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route& from) {
+  const uint16_t id = packet.base.flow;
+  if (id >= link_.config.receive_flows) {
+    Nak(packet, AckStatus::kFlowUnsupported, from);
+    return true;
+  }
+  Flow& flow = FlowAt(id);
+  flow.from = from;
+  flow.timestamp = packet.meth.timestamp;
+  flow.tag = packet.meth.tag;
+
+  Verdict verdict = Verdict::kOperationalError;
+  const ReceiveTracker::Arrival arrival = flow.tracker.Classify(packet.meth.fsn, packet.meth.una);
+  if (arrival != ReceiveTracker::Arrival::kNew) {
+    OnRepeat(packet, arrival);
+  } else {
+    if (!stopped_) verdict = tags_.Deliver(packet);
+    if (verdict == Verdict::kPlaced || verdict == Verdict::kPlacedLast) {
+      OnPlaced(now, packet, verdict == Verdict::kPlacedLast, flow);
+    } else if (verdict == Verdict::kNoReceive) {
+      flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
+      refused_on_ = id;
+      OweAck(id);
+    } else {
+      // Nothing of a packet that draws a NAK is recorded, so a stray cannot disturb the flow.
+      Nak(packet, NakStatusOf(verdict), from);
+    }
+  }
+  if ((from.traffic_class & kEcnMask) == kEcnCongested) CountMark(id, flow);
+  return verdict != Verdict::kForbidden;
+}
+
+void Receiver::OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival) {
+  Counters& counters = link_.device.counters;
+  if (arrival == ReceiveTracker::Arrival::kOutOfWindow) {
+    ++counters.out_of_window_received;
+  } else {
+    ++counters.duplicates_received;
+    if (packet.meth.retransmission) ++counters.spurious_retransmissions_received;
+  }
+  OweAck(packet.base.flow);
+}
+
+void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow) {
+  const wire::Meth& meth = packet.meth;
+  const bool was_in_order = flow.tracker.in_order();
+  flow.tracker.Deliver(meth.fsn, meth.una);
+
+  Counters& counters = link_.device.counters;
+  ++counters.data_packets_received;
+  ++counters.planes[flow.from.plane].packets_received;
+  counters.planes[flow.from.plane].bytes_received += packet.payload.size();
+  if (meth.retransmission) ++counters.necessary_retransmissions_received;
+
+  const bool untroubled = was_in_order && flow.tracker.in_order() && !meth.retransmission;
+  if (untroubled && !meth.ack_request && !whole) return;
+  if (untroubled && whole && meth.posn == 0 && !held_ && due_.empty() &&
+      hold_.OnSmallMessage(now)) {
+    held_ = packet.base.flow;
+  } else {
+    ReleaseAck();
+    OweAck(packet.base.flow);
+  }
+}
+
+// An ack can report 15 marks. A second ack with the same FSNs would be discarded as stale, so the
+// count has to leave with the state of this moment (§4.2.2).
+void Receiver::CountMark(uint16_t id, Flow& flow) {
+  ++link_.device.counters.ce_marks_received;
+  if (++flow.ce_count < wire::kMaxCeCount) return;
+  link_.device.replies.Add(TakeAck(id), ReturnRoute(flow.from));
+}
+
+void Receiver::HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from) {
+  wire::DataPacket packet = {.base = base};
+  if (base.flow < flows_.size() && flows_[base.flow] != nullptr) {
+    wire::AckPacket state;
+    flows_[base.flow]->tracker.Describe(state);
+    packet.meth.fsn = state.cumulative_fsn + 1;
+  }
+  packet.meth.msn = tags_.cdmsn(0) + 1;
+  Nak(packet, AckStatus::kInvalidRequest, from);
+}
+
+void Receiver::Stop() {
+  stopped_ = true;
+  ReleaseAck();
+}
+
+void Receiver::OweAck(uint16_t id) {
+  if (!std::exchange(flows_[id]->ack_due, true)) due_.Push(id);
+}
+
+wire::AckPacket Receiver::TakeAck(uint16_t id) {
+  Flow& flow = *flows_[id];
+  wire::AckPacket ack = {.base = link_.Header(wire::Opcode::kAck, id),
+                         .ce_count = std::exchange(flow.ce_count, 0),
+                         .tag = flow.tag,
+                         .cdmsn = tags_.cdmsn(flow.tag),
+                         .echo = flow.timestamp};
+  flow.tracker.Describe(ack);
+
+  Counters& counters = link_.device.counters;
+  ++counters.acks_sent;
+  if (ack.ce_count > 0) ++counters.cnp_acks_sent;
+  if (ack.status == AckStatus::kOutOfOrder) ++counters.sacks_sent;
+  if (ack.status == AckStatus::kBrnr) {
+    ++counters.brnr_sent;
+    ack.backoff = link_.config.brnr_backoff;
+  }
+  return ack;
+}
+
+void Receiver::WriteAcks(Outbox& outbox) {
+  for (; !due_.empty() && outbox.HasRoom(1, wire::kMaxAckBytes); due_.Pop()) {
+    Flow& flow = *flows_[due_.front()];
+    flow.ack_due = false;
+    const size_t size = wire::Encode(TakeAck(due_.front()), link_.device.framing, outbox.next());
+    outbox.Commit(size, ReturnRoute(flow.from));
+  }
+}
+
+void Receiver::Nak(const wire::DataPacket& packet, AckStatus status, const Route& from) {
+  wire::AckPacket nak = NakOf(packet, status);
+  if (status == AckStatus::kHrnr) nak.backoff = link_.config.hrnr_backoff;
+  if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = link_.config.receive_flows;
+  ++CountersOf(status, link_.device.counters).sent;
+  link_.device.replies.Add(nak, ReturnRoute(from));
+}
+
+void Receiver::SendRnrCancel(uint8_t tag) {
+  const wire::RnrCancelPacket cancel = {
+      .base = link_.Header(wire::Opcode::kRnrCancel, 0),
+      .flows_available = static_cast<uint8_t>(std::min(link_.config.receive_flows, 255U)),
+      .tag = tag,
+      .posted_csn = tags_.responder(tag).posted_csn()};
+  const Route from = heard() && flows_[refused_on_] != nullptr ? flows_[refused_on_]->from
+                                                               : Route{link_.peer_planes[0]};
+  ++link_.device.counters.rnr_cancels_sent;
+  link_.device.replies.Add(cancel, ReturnRoute(from));
+}
+
+// Back to the data's source address (§8.1.3), on a path that changes when the data's does (§7.1.1).
+Route Receiver::ReturnRoute(const Route& from) const {
+  const std::vector<Endpoint>& planes = link_.peer_planes;
+  const uint32_t port = planes[from.plane < planes.size() ? from.plane : 0].port;
+  return {{from.peer.host, port}, from.entropy, from.plane, link_.ack_traffic_class()};
+}
+
+void Receiver::OnDataSent(Time now) {
+  hold_.OnDataSent(now);
+  ReleaseAck();
+}
+
+void Receiver::ReleaseAck() {
+  if (held_) OweAck(*held_);
+  held_.reset();
+}
+
+void Receiver::HandleTimer(Time now) {
+  if (now < deadline()) return;
+  hold_.OnExpired();
+  ReleaseAck();
+}
+
+}  // namespace metaroce::transport

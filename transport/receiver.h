@@ -1,0 +1,78 @@
+#ifndef METAROCE_TRANSPORT_RECEIVER_H_
+#define METAROCE_TRANSPORT_RECEIVER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/ring.h"
+#include "metaroce/provider.h"
+#include "transport/flow/ack_hold.h"
+#include "transport/flow/receive_tracker.h"
+#include "transport/link.h"
+#include "transport/message/tag_set.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+// The inbound half of a connection. It passes each new FSN to the tags, records their verdict, and
+// owes the acks of §4.2.2. However many packets of a burst call for one, a flow sends one ack.
+class Receiver {
+ public:
+  Receiver(Link& link, TagSet& tags) : link_(link), tags_(tags), hold_(link.config.ack_delay) {}
+
+  // Returns false for a packet that must fail the QP (§5.5).
+  bool HandleData(Time now, const wire::DataPacket& packet, const Route& from);
+  // Answers a reserved opcode, of which only the base header can be read (§5.5.2).
+  void HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from);
+
+  // From now on only repeats are acknowledged, and the rest is refused (§5.2.6).
+  void Stop();
+  bool heard() const { return !flows_.empty(); }
+
+  // Tells the peer that `tag` is ready again (§4.10.1).
+  void SendRnrCancel(uint8_t tag);
+
+  bool HasAck() const { return !due_.empty(); }
+  // As many as fit.
+  void WriteAcks(Outbox& outbox);
+
+  // An ack may be waiting for a reply to leave first.
+  void OnDataSent(Time now);
+  void ReleaseAck();
+  Time deadline() const { return held_ ? hold_.reply_by() : kNever; }
+  void HandleTimer(Time now);
+
+ private:
+  struct Flow {
+    ReceiveTracker tracker;
+    Route from;  // These three are of the latest packet.
+    wire::Timestamp timestamp;
+    uint8_t tag = 0;
+    uint8_t ce_count = 0;
+    bool ack_due = false;
+  };
+
+  Flow& FlowAt(uint16_t id);
+  void OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival);
+  void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
+  void CountMark(uint16_t id, Flow& flow);
+  void OweAck(uint16_t id);
+  wire::AckPacket TakeAck(uint16_t id);
+  void Nak(const wire::DataPacket& packet, wire::AckStatus status, const Route& from);
+  Route ReturnRoute(const Route& from) const;
+
+  Link& link_;
+  TagSet& tags_;
+  std::vector<std::unique_ptr<Flow>> flows_;
+  Ring<uint16_t> due_;
+  AckHold hold_;
+  std::optional<uint16_t> held_;  // The flow whose ack waits.
+  uint16_t refused_on_ = 0;       // The flow of the latest BRNR, whose way back is known to work.
+  bool stopped_ = false;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_RECEIVER_H_

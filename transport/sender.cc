@@ -1,0 +1,332 @@
+#include "transport/sender.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/time.h"
+#include "transport/nak.h"
+
+namespace metaroce::transport {
+namespace {
+
+// Below this flow window, every packet asks for an ack (§4.2.1).
+constexpr uint32_t kSmallWindow = 4;
+
+// How long after a loss tail probes stay on. On a clean path they would only ever be spurious.
+constexpr Duration kLossMemory = std::chrono::seconds(1);
+
+uint32_t FullPacketsPerBurst(const Link& link) {
+  const ProviderInfo& info = link.device.info;
+  const size_t packets = info.burst_bytes / (link.config.mtu + wire::kMaxOverheadBytes);
+  return std::clamp<size_t>(packets, 1, info.burst_datagrams);
+}
+
+std::string InWords(Duration duration) {
+  return absl::FormatDuration(absl::Trunc(absl::FromChrono(duration), absl::Milliseconds(1)));
+}
+
+}  // namespace
+
+Sender::Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now)
+    : link_(link),
+      tags_(tags),
+      paths_(link.peer_planes, first_plane, link.config.data_dscp << 2 | kEcnCapable,
+             link.device.entropy),
+      cc_(link.config, paths_.planes(), FullPacketsPerBurst(link), link.device.counters),
+      rtt_(link.config.initial_rtt),
+      connected_at_(now) {}
+
+Sender::Flow& Sender::FlowAt(uint32_t id) {
+  while (flows_.size() <= id) flows_.push_back(std::make_unique<Flow>(link_.config));
+  return *flows_[id];
+}
+
+// Brings all that derives from a flow's tracker and timer up to date.
+void Sender::Sync(uint32_t id) {
+  Flow& flow = *flows_[id];
+  const uint32_t in_flight = flow.tracker.in_flight();
+  in_flight_ += in_flight - std::exchange(flow.counted_in_flight, in_flight);
+  cc_.SetUse(id, in_flight, flow.tracker.room());
+  busy_.Assign(id, in_flight > 0);
+  may_resend_.Assign(id, flow.tracker.MayResend());
+  if (in_flight > 0) deadline_ = std::min(deadline_, flow.timer.deadline());
+  if (in_flight_ == 0) not_ready_since_.reset();
+}
+
+void Sender::DropUnwanted() {
+  busy_.ForEach([&](size_t id) {
+    flows_[id]->tracker.Abandon([&](const PacketId& packet) { return !tags_.Wants(packet); });
+    Sync(id);
+  });
+}
+
+// ---- Sending
+
+void Sender::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
+  if (HasResend()) return SendAgain(now, may_resend_.FirstFrom(0), outbox);
+  if (!HasNewData() || budget == 0) return;
+  if (std::optional<cc::Turn> turn = cc_.NextTurn(now, rtt_.smoothed(), in_flight_ == 0)) {
+    turn->packets = std::min(turn->packets, budget);
+    SendNew(now, *turn, outbox);
+  }
+  window_limited_ = tags_.HasPacket() && !cc_.HasTurn();
+}
+
+void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
+  Flow& flow = FlowAt(turn.flow);
+  const Route route = paths_.RouteOf(turn.flow);
+  const bool was_idle = flow.tracker.in_flight() == 0;
+  const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
+  wire::DataPacket packet = NewPacket(now, turn.flow);
+  uint32_t sent = 0;
+  size_t bytes = 0;
+  for (bool last = false; !last;) {
+    const PacketId id = tags_.TakePacket();
+    if (!tags_.Describe(id, packet)) {
+      DropUnwanted();
+      break;
+    }
+    packet.meth.fsn = flow.tracker.Add(id, now);
+    ++sent;
+    last = sent == turn.packets || !tags_.HasPacket() ||
+           BurstEnds(sent, bytes + packet.payload.size() + wire::kMaxOverheadBytes);
+    const bool small_window = cc_.in_fast_start() ? fwnd + sent == 1 : fwnd < kSmallWindow;
+    packet.meth.ack_request = last || small_window || packet.payload.size() < link_.config.mtu;
+    bytes += Emit(packet, route, outbox);
+  }
+  tags_.EndTurn();
+  if (sent > 0) flow.timer.OnSend(now, was_idle, RttOf(flow), suspects_loss(now));
+  cc_.OnSent(turn.flow, sent);
+  Sync(turn.flow);
+}
+
+void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
+  Flow& flow = *flows_[id];
+  const Route route = paths_.RouteOf(id);
+  wire::DataPacket packet = NewPacket(now, id);
+  packet.meth.ack_request = packet.meth.retransmission = true;
+  size_t sent = 0;
+  for (size_t bytes = 0; sent == 0 || !BurstEnds(sent, bytes); ++sent) {
+    const std::optional<Resend> resend = flow.tracker.TakeResend(now);
+    if (!resend) break;
+    if (!tags_.Describe(resend->packet, packet)) {
+      DropUnwanted();
+      break;
+    }
+    packet.meth.fsn = resend->fsn;
+    packet.meth.timeout = resend->cause == ResendCause::kTimeout;
+    CountResend(now, id, resend->cause);
+    bytes += Emit(packet, route, outbox);
+  }
+  if (sent > 0) flow.timer.OnSend(now, false, RttOf(flow), suspects_loss(now));
+  Sync(id);
+}
+
+void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
+  Counters& counters = link_.device.counters;
+  ++counters.retransmissions;
+  if (cause == ResendCause::kTailProbe) ++counters.tail_probes;
+  if (cause == ResendCause::kTimeout) ++counters.timeout_retransmissions;
+  if (cause == ResendCause::kSack) {
+    ++counters.sack_retransmissions;
+    suspect_loss_until_ = now + kLossMemory;
+  }
+  if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) cc_.OnLoss(id, 1);
+}
+
+wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
+  return {.base = link_.Header(wire::Opcode::kSend, id),
+          .meth = {.una = flows_[id]->tracker.una(), .timestamp = wire::Timestamp(now)}};
+}
+
+size_t Sender::Emit(const wire::DataPacket& packet, const Route& route, Outbox& outbox) {
+  const size_t size = wire::Encode(packet, link_.device.framing, outbox.next());
+  outbox.Commit(size, route);
+  Counters& counters = link_.device.counters;
+  ++counters.data_packets_sent;
+  ++counters.planes[route.plane].packets_sent;
+  counters.planes[route.plane].bytes_sent += packet.payload.size();
+  return size;
+}
+
+// Whether a burst of this much might have no room for one more packet.
+bool Sender::BurstEnds(size_t packets, size_t bytes) const {
+  const ProviderInfo& info = link_.device.info;
+  return packets == info.burst_datagrams ||
+         bytes + link_.config.mtu + wire::kMaxOverheadBytes > info.burst_bytes;
+}
+
+// ---- Acks
+
+void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
+  Counters& counters = link_.device.counters;
+  ++counters.acks_received;
+  if (ack.base.flow >= flows_.size()) {
+    ++counters.acks_of_unsent_data;
+    return;
+  }
+  Flow& flow = *flows_[ack.base.flow];
+  if (!Accepts(now, ack, flow)) return;
+  last_heard_ = now;
+  if (ack.describes_flow()) {
+    HandleFlowState(now, ack, flow);
+  } else {
+    HandleNak(now, ack, flow);
+  }
+  Sync(ack.base.flow);
+}
+
+// §4.2.3.
+bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
+  Counters& counters = link_.device.counters;
+  const SendTracker::AckCheck check = flow.tracker.Check(ack);
+  if (check == SendTracker::AckCheck::kUnsentData) ++counters.acks_of_unsent_data;
+  if (check == SendTracker::AckCheck::kMalformed) ++counters.acks_malformed;
+  if (check != SendTracker::AckCheck::kAccept) return false;
+
+  // FSNs start at zero on every connection, so only its echo gives away an ack from an earlier one.
+  const Duration age = ack.echo.AgeAt(now);
+  const bool ours = age <= now - connected_at_;
+  if (ours && age <= RttOf(flow).MaxAckAge(link_.config)) return true;
+  ++counters.acks_too_old;
+  if (ours) (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(link_.config.max_rto);
+  return false;
+}
+
+void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
+  const uint32_t id = ack.base.flow;
+  const Duration sample = ack.echo.AgeAt(now);
+  const Time echoed = now - sample;
+  const bool data_pending = tags_.HasPacket();
+  window_limited_ = window_limited_ || (data_pending && !cc_.HasTurn());
+  const wire::Fsn una = flow.tracker.una();
+
+  uint32_t delivered = 0;
+  uint32_t refused = 0;
+  flow.tracker.Apply(ack, [&](const PacketId& packet, bool was_delivered) {
+    ++(was_delivered ? delivered : refused);
+    was_delivered ? tags_.OnDelivered(packet) : tags_.OnRefused(packet, now, ack.backoff);
+  });
+  link_.device.counters.brnr_bits_received += refused;
+  flow.tracker.DetectLosses(ack, echoed, delivered + refused, cc_.windows().fwnd(id), link_.config);
+
+  cc_.OnAck({id, delivered, ack.ce_count, window_limited_, sample > rtt_.smoothed()}, data_pending);
+  flow.rtt.Update(sample, link_.config.flow_rtt_gain);
+  rtt_.Update(sample, link_.config.qp_rtt_gain);
+  paths_.OnAck(id, echoed, now);
+
+  if (delivered + refused == 0) return;
+  if (flow.timer.timeouts() > 0 && echoed >= flow.timed_out_at) {
+    suspect_loss_until_ = now + kLossMemory;
+  }
+  flow.timer.OnProgress(now, flow.tracker.una() != una, flow.rtt, suspects_loss(now));
+  not_ready_since_.reset();
+}
+
+void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
+  ++CountersOf(nak.status, link_.device.counters).received;
+  const PacketId* packet = flow.tracker.Find(nak.cumulative_fsn);
+  if (packet == nullptr) return;
+
+  if (nak.status == wire::AckStatus::kHrnr) {
+    backing_off_ = now + nak.backoff;
+    not_ready_since_ = not_ready_since_.value_or(now);
+    flow.timer.Pause(now, *backing_off_);
+  } else if (nak.status == wire::AckStatus::kFlowUnsupported) {
+    if (nak.base.flow > 0) LimitFlows(std::clamp<uint16_t>(nak.rate_hint_gbps, 1, nak.base.flow));
+  } else {
+    tags_.OnNak(PacketId(*packet), nak.status);
+    DropUnwanted();
+  }
+}
+
+// §8.5.6: the peer has taken nothing on the flows beyond its count, so their packets start afresh.
+void Sender::LimitFlows(uint32_t count) {
+  link_.config.flows = std::min(link_.config.flows, count);
+  for (uint32_t id = link_.config.flows; id < flows_.size(); ++id) {
+    flows_[id]->tracker.Abandon([&](const PacketId& packet) {
+      tags_.Requeue(packet);
+      return true;
+    });
+    Sync(id);
+  }
+  cc_.CloseFlowsFrom(link_.config.flows);
+}
+
+void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
+  if (!backing_off_) return tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
+  backing_off_ = deadline_ = now;
+  busy_.ForEach([&](size_t id) { flows_[id]->timer.Resume(now); });
+}
+
+// ---- Timers
+
+std::optional<Failure> Sender::HandleTimers(Time now) {
+  if (now < deadline()) return std::nullopt;
+  if (backing_off_ && now >= *backing_off_) backing_off_.reset();
+  deadline_ = backing_off_.value_or(kNever);
+  std::optional<Failure> failure;
+  busy_.ForEach([&](size_t id) {
+    if (!failure && now >= flows_[id]->timer.deadline()) failure = HandleExpiry(now, id);
+    Sync(id);
+  });
+  return failure;
+}
+
+std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
+  Flow& flow = *flows_[id];
+  const TransportConfig& config = link_.config;
+  switch (flow.timer.Expire(now)) {
+    case FlowTimer::Event::kTailProbe:
+      flow.tracker.ProbeTail();
+      return std::nullopt;
+    case FlowTimer::Event::kResume:
+      if (not_ready_since_ && now - *not_ready_since_ >= config.hrnr_timeout) return NotReady();
+      flow.tracker.Restart(now, ResendCause::kHrnr, 1);
+      return std::nullopt;
+    case FlowTimer::Event::kTimeout:
+      break;
+  }
+  if (flow.timer.stalled_for() >= config.timeout) return Unreachable(now, id);
+  // §4.8.
+  if (paths_.planes() > 1 && flow.timer.timeouts() >= config.port_migration_limit) {
+    paths_.ChangePlane(id, now);
+    ++link_.device.counters.plane_changes;
+  } else {
+    paths_.ChangeEntropy(id);
+  }
+  ++link_.device.counters.entropy_changes;
+  flow.timed_out_at = now;
+  flow.tracker.Restart(now, ResendCause::kTimeout, config.rto_packets);
+  return std::nullopt;
+}
+
+Failure Sender::NotReady() const {
+  return {CompletionStatus::kPeerNotReady,
+          absl::StrFormat("%s was not ready for %s: that queue pair has not connected, or is gone",
+                          link_.PeerName(), InWords(link_.config.hrnr_timeout))};
+}
+
+Failure Sender::Unreachable(Time now, uint32_t id) {
+  const SendTracker& tracker = flows_[id]->tracker;
+  wire::DataPacket packet;
+  tags_.Describe(*tracker.Find(tracker.una()), packet);
+  const size_t bytes = wire::EncodedSize(packet, link_.device.framing);
+
+  const char* state = "went silent";
+  if (!last_heard_) state = "never answered";
+  if (last_heard_ && now - *last_heard_ < link_.config.timeout / 2) state = "answers only in part";
+  std::vector<std::string> planes;
+  for (const Endpoint& endpoint : link_.peer_planes) {
+    planes.push_back(
+        absl::StrFormat("%d (%s)", planes.size(), link_.device.provider.Describe(endpoint)));
+  }
+  return {CompletionStatus::kPeerUnreachable,
+          absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on plane%s %s",
+                          link_.PeerName(), state, InWords(link_.config.timeout), bytes,
+                          planes.size() > 1 ? "s" : "", absl::StrJoin(planes, ", "))};
+}
+
+}  // namespace metaroce::transport

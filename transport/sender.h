@@ -1,0 +1,110 @@
+#ifndef METAROCE_TRANSPORT_SENDER_H_
+#define METAROCE_TRANSPORT_SENDER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bitset256.h"
+#include "cc/congestion_control.h"
+#include "metaroce/provider.h"
+#include "transport/flow/flow_timer.h"
+#include "transport/flow/rtt_estimator.h"
+#include "transport/flow/send_tracker.h"
+#include "transport/link.h"
+#include "transport/message/failure.h"
+#include "transport/message/tag_set.h"
+#include "transport/path/paths.h"
+
+namespace metaroce::transport {
+
+// The outbound half of a connection. It takes packets from the tags, puts them on the flow that
+// congestion control chooses, and carries what acks and timers say back to all three.
+class Sender {
+ public:
+  // `first_plane` may be any number; see Paths.
+  Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now);
+
+  bool HasResend() const { return may_resend_.any() && !backing_off_; }
+  bool HasNewData() const { return tags_.HasPacket() && cc_.HasTurn() && !held(); }
+  // Writes one burst of one flow: retransmissions if there are any, or else up to `budget` new
+  // packets. The outbox must have room for a burst.
+  void TakeTurn(Time now, uint32_t budget, Outbox& outbox);
+
+  void HandleAck(Time now, const wire::AckPacket& ack);
+  void HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel);
+
+  // May be early.
+  Time deadline() const { return in_flight_ > 0 || backing_off_ ? deadline_ : kNever; }
+  // Returns a failure if it is time to give up on the peer (§5.3.1).
+  std::optional<Failure> HandleTimers(Time now);
+
+  // Forgets the packets in flight that the tags no longer want.
+  void DropUnwanted();
+
+  uint32_t in_flight() const { return in_flight_; }
+  // A peer that answers with HRNR has thrown away what is in flight.
+  uint32_t in_network() const { return not_ready_since_ ? 0 : in_flight_; }
+  uint32_t burst() const { return cc_.windows().burst(); }
+  bool in_fast_start() const { return cc_.in_fast_start(); }
+
+ private:
+  struct Flow {
+    explicit Flow(const TransportConfig& config) : rtt(config.initial_rtt), timer(config) {}
+
+    SendTracker tracker;
+    RttEstimator rtt;
+    FlowTimer timer;
+    uint32_t counted_in_flight = 0;
+    Time timed_out_at = {};
+  };
+
+  bool held() const { return backing_off_ || not_ready_since_; }
+  bool suspects_loss(Time now) const { return now < suspect_loss_until_; }
+  // A flow that has no sample of its own borrows the QP's.
+  const RttEstimator& RttOf(const Flow& flow) const {
+    return flow.rtt.measured() ? flow.rtt : rtt_;
+  }
+  Flow& FlowAt(uint32_t id);
+  void Sync(uint32_t id);
+
+  void SendNew(Time now, const cc::Turn& turn, Outbox& outbox);
+  void SendAgain(Time now, uint32_t id, Outbox& outbox);
+  void CountResend(Time now, uint32_t id, ResendCause cause);
+  wire::DataPacket NewPacket(Time now, uint32_t id) const;
+  size_t Emit(const wire::DataPacket& packet, const Route& route, Outbox& outbox);
+  bool BurstEnds(size_t packets, size_t bytes) const;
+
+  bool Accepts(Time now, const wire::AckPacket& ack, Flow& flow);
+  void HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow);
+  void HandleNak(Time now, const wire::AckPacket& nak, Flow& flow);
+  void LimitFlows(uint32_t count);
+
+  std::optional<Failure> HandleExpiry(Time now, uint32_t id);
+  Failure NotReady() const;
+  Failure Unreachable(Time now, uint32_t id);
+
+  Link& link_;
+  TagSet& tags_;
+  Paths paths_;
+  cc::CongestionControl cc_;
+  RttEstimator rtt_;
+  std::vector<std::unique_ptr<Flow>> flows_;
+  Bitset256 busy_;  // The flows with packets in flight.
+  Bitset256 may_resend_;
+  uint32_t in_flight_ = 0;
+  bool window_limited_ = false;
+  Time connected_at_;
+  std::optional<Time> last_heard_;
+  Time suspect_loss_until_ = {};
+  Time deadline_ = kNever;
+  // HRNR (§8.5.6): the present backoff, and the first of an unbroken series.
+  std::optional<Time> backing_off_;
+  std::optional<Time> not_ready_since_;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_SENDER_H_
