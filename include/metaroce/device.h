@@ -23,6 +23,12 @@
 
 namespace metaroce {
 
+class Device;
+
+namespace internal {
+std::function<Time()> WeakProgress(const Device& device);
+}  // namespace internal
+
 // What a device takes from the world around it. A simulation replaces all three.
 struct Environment {
   // In place of the one that Config::provider names. Config::faults applies to it too.
@@ -51,6 +57,8 @@ class Device {
   Counters counters() const;
 
  private:
+  friend std::function<Time()> internal::WeakProgress(const Device& device);
+
   explicit Device(internal::Handle<internal::DeviceState> state) : state_(std::move(state)) {}
 
   internal::Handle<internal::DeviceState> state_;

@@ -66,7 +66,7 @@ class QueuePair : public Tag {
   // The payload of a full packet. Connect() may lower it to the peer's.
   uint32_t mtu() const;
 
-  // Pairs our planes with the peer's by position, as far as both have them. It sends nothing, and
+  // Pairs our planes with the peer's by position, as far as both have them. It does not wait, and
   // requests may be posted at once: they wait until the peer has connected too.
   absl::Status Connect(const Address& peer);
 

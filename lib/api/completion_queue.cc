@@ -1,0 +1,72 @@
+#include "metaroce/completion_queue.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "lib/api/states.h"
+
+namespace metaroce {
+namespace {
+
+using internal::CompletionQueueState;
+using Hold = std::unique_lock<internal::DeviceLock>;
+
+// How long Wait() polls a quiet device before it sleeps: about what sleeping and waking would cost.
+constexpr Duration kSpin = std::chrono::microseconds(50);
+
+absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out) {
+  if (cq.ring.empty() && cq.ring.overflowed()) {
+    return absl::DataLossError(absl::StrFormat(
+        "the completion queue overflowed its capacity of %d; poll sooner, or make it larger",
+        cq.ring.capacity()));
+  }
+  const size_t taken = cq.ring.Pop(out);
+  // The caller has nothing left to poll for, and may turn to watching its memory.
+  if (taken > 0 && cq.ring.empty() && !cq.device->engine().HasPacketsInFlight()) {
+    cq.device->HandOver();
+  }
+  return taken;
+}
+
+void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
+  if (!cq.device->HandOver()) return cq.device->driver().WaitForWork(timeout, &hold);
+  ++cq.sleepers;
+  cq.ready.wait_for(hold, std::min<Duration>(timeout, std::chrono::hours(1)));
+  --cq.sleepers;
+}
+
+}  // namespace
+
+absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> out) {
+  const std::lock_guard hold(state_->device->lock());
+  if (state_->ring.empty()) state_->device->Poll();
+  return Take(*state_.shared(), out);
+}
+
+absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
+  CompletionQueueState& cq = *state_.shared();
+  const Time start = std::chrono::steady_clock::now();
+  Time last_traffic = start;
+  while (true) {
+    Hold hold(cq.device->lock());
+    const bool traffic = cq.ring.empty() && cq.device->Poll() > 0;
+    Completion completion;
+    METAROCE_ASSIGN_OR_RETURN(const size_t taken, Take(cq, {&completion, 1}));
+    if (taken > 0) return completion;
+
+    const Time now = std::chrono::steady_clock::now();
+    if (now - start >= timeout) {
+      cq.device->HandOver();
+      return absl::DeadlineExceededError("no completion came within " +
+                                         absl::FormatDuration(absl::FromChrono(timeout)));
+    }
+    if (traffic || cq.device->engine().HasOutput()) last_traffic = now;
+    if (now - last_traffic > kSpin) Sleep(cq, hold, timeout - (now - start));
+  }
+}
+
+}  // namespace metaroce

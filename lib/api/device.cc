@@ -1,0 +1,70 @@
+#include "metaroce/device.h"
+
+#include <mutex>
+#include <utility>
+
+#include "base/status.h"
+#include "lib/api/device_access.h"
+#include "lib/api/states.h"
+
+namespace metaroce {
+namespace {
+
+Time StepOnce(internal::DeviceState& device) {
+  const std::lock_guard hold(device.lock());
+  device.Poll();
+  return device.driver().deadline();
+}
+
+}  // namespace
+
+absl::StatusOr<Device> Device::Open(const Config& config, Environment environment) {
+  METAROCE_ASSIGN_OR_RETURN(auto state,
+                            internal::DeviceState::Open(config, std::move(environment)));
+  return Device(internal::Handle(std::move(state)));
+}
+
+ProtectionDomain Device::CreateProtectionDomain() {
+  auto domain = std::make_shared<internal::DomainState>(state_.shared());
+  const std::lock_guard hold(state_->lock());
+  domain->id = state_->NewDomain();
+  return ProtectionDomain(internal::Handle(std::move(domain)));
+}
+
+absl::StatusOr<CompletionQueue> Device::CreateCompletionQueue(
+    const CompletionQueueOptions& options) {
+  if (options.capacity == 0 || options.capacity > (1U << 30)) {
+    return absl::InvalidArgumentError("a completion queue's capacity must be from 1 to 2^30");
+  }
+  return CompletionQueue(internal::Handle(
+      std::make_shared<internal::CompletionQueueState>(state_.shared(), options.capacity)));
+}
+
+Time Device::Progress() { return StepOnce(*state_.shared()); }
+
+const Config& Device::config() const { return state_->config(); }
+
+std::vector<std::string> Device::planes() const {
+  const std::lock_guard hold(state_->lock());
+  const Provider& provider = state_->driver().provider();
+  std::vector<std::string> names;
+  for (const Endpoint& endpoint : provider.info().planes)
+    names.push_back(provider.Describe(endpoint));
+  return names;
+}
+
+Counters Device::counters() const {
+  const std::lock_guard hold(state_->lock());
+  Counters counters = state_->engine().counters();
+  state_->driver().provider().AddCounters(counters);
+  return counters;
+}
+
+std::function<Time()> internal::WeakProgress(const Device& device) {
+  return [weak = std::weak_ptr(device.state_.shared())] {
+    const std::shared_ptr<DeviceState> state = weak.lock();
+    return state == nullptr ? kNever : StepOnce(*state);
+  };
+}
+
+}  // namespace metaroce

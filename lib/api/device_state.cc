@@ -1,0 +1,123 @@
+#include "lib/api/device_state.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "base/random.h"
+#include "base/status.h"
+#include "metaroce/settings.h"
+#include "providers/faults/faults_provider.h"
+#include "providers/udp/udp_provider.h"
+
+namespace metaroce::internal {
+namespace {
+
+// However much keeps coming, a closing device stays for at most this many times Config::linger.
+constexpr int kMaxLingers = 10;
+
+std::optional<uint64_t> SystemRandom() {
+  uint64_t value = 0;
+  if (getentropy(&value, sizeof(value)) != 0) return std::nullopt;
+  return value;
+}
+
+// Open() has seen that the system's source works.
+std::function<uint64_t()> RandomSource(std::optional<uint64_t> seed) {
+  if (!seed) return [] { return SystemRandom().value_or(0); };
+  return [random = Random(*seed)]() mutable { return random.Next(); };
+}
+
+absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config) {
+  if (config.provider == "udp") return OpenUdpProvider(config);
+  return absl::InvalidArgumentError(
+      absl::StrFormat("there is no provider '%s' to open by name; use 'udp'%s", config.provider,
+                      config.provider == "sim" ? ", or SimNetwork::AddDevice() in a program" : ""));
+}
+
+absl::Status CheckProvider(const ProviderInfo& info) {
+  const size_t least = transport::kMinMtu + wire::kMaxOverheadBytes;
+  if (info.max_pdu < least) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("a plane carries only %d bytes a packet, and %d are needed; raise its MTU",
+                        info.max_pdu, least));
+  }
+  if (info.planes.empty() || info.planes.size() > kMaxPlanes || info.entropy_values == 0 ||
+      info.burst_datagrams == 0 || info.burst_datagrams > Outbox::kMaxDatagrams ||
+      info.min_pdu > wire::MostMinBytes(info.has_mcrc)) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the provider '%s' declares values outside those that provider.h allows", info.name));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+DeviceState::DeviceState(Config config, std::unique_ptr<Provider> provider,
+                         Environment& environment)
+    : config_(std::move(config)),
+      driver_(std::move(provider), config_.transport, std::move(environment.clock),
+              RandomSource(environment.seed)) {}
+
+absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& config,
+                                                               Environment environment) {
+  METAROCE_RETURN_IF_ERROR(Validate(config));
+  const bool automatic = config.progress == Progress::kAutomatic;
+  if (environment.clock && automatic) {
+    return absl::InvalidArgumentError("a device with a clock of its own needs Progress::kManual");
+  }
+  if (!environment.seed && !SystemRandom()) {
+    return absl::UnavailableError("the system gives no randomness for keys; allow getrandom()");
+  }
+  std::unique_ptr<Provider> provider = std::move(environment.provider);
+  if (provider == nullptr) {
+    METAROCE_ASSIGN_OR_RETURN(provider, OpenProvider(config));
+  }
+  METAROCE_RETURN_IF_ERROR(CheckProvider(provider->info()));
+  if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
+
+  std::shared_ptr<DeviceState> self(new DeviceState(config, std::move(provider), environment));
+  if (automatic) {
+    METAROCE_ASSIGN_OR_RETURN(self->thread_, ProgressThread::Start(self->driver_, self->lock_));
+  }
+  if (self->driver_.has_real_clock()) {
+    self->exit_flush_.emplace([state = self.get()] { state->FlushAcks(); });
+  }
+  return self;
+}
+
+DeviceState::~DeviceState() {
+  exit_flush_.reset();
+  thread_.reset();
+  if (driver_.has_real_clock()) Linger();
+}
+
+// exit() may come from a signal handler that interrupted the holder of the lock, so never block.
+void DeviceState::FlushAcks() {
+  for (int tries = 0; !lock_.try_lock(); ++tries) {
+    if (tries == 100) return;
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  const std::lock_guard hold(lock_, std::adopt_lock);
+  engine().ReleaseAcks();
+  driver_.Transmit();
+}
+
+// If our last ack was lost, the peer is about to ask again.
+void DeviceState::Linger() {
+  const Time at_latest = driver_.Now() + kMaxLingers * config_.linger;
+  while (true) {
+    driver_.Step();
+    const Time until = std::min(at_latest, engine().last_data() + config_.linger);
+    const Time now = driver_.Now();
+    if (now >= until) return;
+    driver_.WaitForWork(until - now);
+  }
+}
+
+}  // namespace metaroce::internal

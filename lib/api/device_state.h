@@ -1,0 +1,70 @@
+#ifndef METAROCE_LIB_API_DEVICE_STATE_H_
+#define METAROCE_LIB_API_DEVICE_STATE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "lib/api/device_lock.h"
+#include "lib/api/driver.h"
+#include "lib/api/exit_flush.h"
+#include "lib/api/progress_thread.h"
+#include "metaroce/config.h"
+#include "metaroce/device.h"
+
+namespace metaroce::internal {
+
+// An open device. It lives until the last handle that depends on it has gone.
+class DeviceState {
+ public:
+  static absl::StatusOr<std::shared_ptr<DeviceState>> Open(const Config& config,
+                                                           Environment environment);
+  DeviceState(const DeviceState&) = delete;
+  DeviceState& operator=(const DeviceState&) = delete;
+  ~DeviceState();
+
+  const Config& config() const { return config_; }
+  DeviceLock& lock() { return lock_; }
+
+  // The rest need the lock.
+
+  Driver& driver() { return driver_; }
+  transport::Engine& engine() { return driver_.engine(); }
+  uint32_t NewDomain() { return ++domains_; }
+
+  // Ends a call that may have given the engine work. What is not sent now goes with the next step.
+  void FinishCall(bool transmit) {
+    if (transmit) driver_.Transmit();
+    if (thread_ != nullptr) thread_->OnCall();
+  }
+
+  // One step on behalf of a caller who is likely to be back soon.
+  size_t Poll() {
+    if (thread_ != nullptr) thread_->OnPoll();
+    return driver_.Step();
+  }
+
+  // The caller will not be back soon. Returns false if there is no thread to take over.
+  bool HandOver() {
+    if (thread_ != nullptr) thread_->Arm();
+    return thread_ != nullptr;
+  }
+
+ private:
+  DeviceState(Config config, std::unique_ptr<Provider> provider, Environment& environment);
+
+  void FlushAcks();
+  void Linger();
+
+  Config config_;
+  DeviceLock lock_;
+  Driver driver_;
+  uint32_t domains_ = 0;
+  std::unique_ptr<ProgressThread> thread_;
+  std::optional<ExitFlush> exit_flush_;
+};
+
+}  // namespace metaroce::internal
+
+#endif  // METAROCE_LIB_API_DEVICE_STATE_H_

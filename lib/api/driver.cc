@@ -1,0 +1,73 @@
+#include "lib/api/driver.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace metaroce::internal {
+namespace {
+
+// These bound one step, so that neither direction nor the caller is starved by another.
+constexpr int kMaxBurstsBeforeTimers = 16;
+constexpr int kMaxOutboxes = 8;
+
+}  // namespace
+
+Driver::Driver(std::unique_ptr<Provider> provider, const TransportConfig& defaults,
+               std::function<Time()> clock, std::function<uint64_t()> random)
+    : provider_(std::move(provider)),
+      outbox_(provider_->outbox()),
+      clock_(std::move(clock)),
+      engine_(*provider_, defaults, std::move(random)) {}
+
+size_t Driver::Step() {
+  size_t received = 0;
+  for (int bursts = 1;; ++bursts) {
+    const Time now = Now();
+    const std::span<const Datagram> burst = provider_->Receive(now);
+    engine_.HandleDatagrams(now, burst);
+    received += burst.size();
+    // The ack that a timer is waiting for may be next in the socket, so look before judging.
+    const bool drain =
+        now >= engine_.deadline() && !burst.empty() && bursts < kMaxBurstsBeforeTimers;
+    if (!drain) engine_.HandleTimers(now);
+    Transmit(now);
+    if (!drain) return received;
+  }
+}
+
+void Driver::Transmit() {
+  if (engine_.HasOutput()) Transmit(Now());
+}
+
+void Driver::Transmit(Time now) {
+  for (int i = 0; i < kMaxOutboxes && engine_.HasOutput(); ++i) {
+    if (i > 0) now = Now();
+    engine_.PollTransmit(now, outbox_);
+    if (!outbox_.empty()) provider_->Send(now, outbox_.datagrams());
+    outbox_.Clear();
+  }
+}
+
+Time Driver::deadline() const {
+  return engine_.HasOutput() ? Now() : std::min(engine_.deadline(), provider_->deadline());
+}
+
+// The sleep is short because another thread may post, or take our packets, without waking us.
+void Driver::WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold) const {
+  const Time now = Now();
+  timeout = std::min({timeout, deadline() - now, Duration(std::chrono::milliseconds(2))});
+  pollfd entry = {provider_->fd(), POLLIN, 0};
+  if (hold != nullptr) hold->unlock();
+  WaitReadable({&entry, 1}, timeout);
+  if (hold != nullptr) hold->lock();
+}
+
+void WaitReadable(std::span<pollfd> entries, Duration timeout) {
+  timeout = std::clamp<Duration>(timeout, Duration::zero(), std::chrono::hours(1));
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(timeout);
+  const timespec limit = {seconds.count(), (timeout - seconds).count()};
+  ppoll(entries.data(), entries.size(), &limit, nullptr);
+}
+
+}  // namespace metaroce::internal

@@ -1,0 +1,59 @@
+#ifndef METAROCE_LIB_API_DRIVER_H_
+#define METAROCE_LIB_API_DRIVER_H_
+
+#include <poll.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "lib/api/device_lock.h"
+#include "metaroce/config.h"
+#include "metaroce/provider.h"
+#include "metaroce/time.h"
+#include "transport/engine.h"
+
+namespace metaroce::internal {
+
+// Joins an engine to a provider and a clock: the whole event loop, less the waiting. One thread at
+// a time may use it.
+class Driver {
+ public:
+  // An empty `clock` means the steady one.
+  Driver(std::unique_ptr<Provider> provider, const TransportConfig& defaults,
+         std::function<Time()> clock, std::function<uint64_t()> random);
+
+  transport::Engine& engine() { return engine_; }
+  const Provider& provider() const { return *provider_; }
+  bool has_real_clock() const { return !clock_; }
+  Time Now() const { return clock_ ? clock_() : std::chrono::steady_clock::now(); }
+
+  // Receives, runs timers and sends. Returns how many datagrams came.
+  size_t Step();
+  void Transmit();
+
+  // When Step() is next needed, unless something arrives first.
+  Time deadline() const;
+
+  // For a device without a thread: sleeps until Step() may be needed, for at most `timeout`. The
+  // lock, if given, is free meanwhile.
+  void WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold = nullptr) const;
+
+ private:
+  void Transmit(Time now);
+
+  std::unique_ptr<Provider> provider_;
+  Outbox& outbox_;
+  std::function<Time()> clock_;
+  transport::Engine engine_;
+};
+
+// ppoll() with a duration.
+void WaitReadable(std::span<pollfd> entries, Duration timeout);
+
+}  // namespace metaroce::internal
+
+#endif  // METAROCE_LIB_API_DRIVER_H_
