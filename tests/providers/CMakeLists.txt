@@ -1,0 +1,19 @@
+metaroce_layer(provider_traffic SOURCES traffic.cc USES metaroce_base)
+
+# An object library, because nothing refers to the tests that it registers.
+add_library(metaroce_provider_contract OBJECT contract.cc)
+target_link_libraries(metaroce_provider_contract PUBLIC metaroce_provider_traffic GTest::gmock)
+target_compile_options(metaroce_provider_contract PRIVATE -O1)
+
+metaroce_test(udp_test
+  SOURCES udp/planes_test.cc udp/udp_provider_test.cc
+  USES metaroce_provider_contract metaroce_udp)
+metaroce_test(udp_namespace_test
+  SOURCES udp/namespace_test.cc
+  USES metaroce_provider_traffic metaroce_udp)
+metaroce_test(faults_test
+  SOURCES faults/faults_provider_test.cc
+  USES metaroce_provider_contract metaroce_faults metaroce_udp)
+metaroce_test(sim_fabric_test
+  SOURCES sim/fabric_test.cc
+  USES metaroce_provider_contract metaroce_sim_fabric)

@@ -1,0 +1,195 @@
+#include "providers/sim/fabric.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+
+#include "providers/sim/sim_provider.h"
+#include "tests/providers/contract.h"
+#include "tests/providers/traffic.h"
+
+namespace metaroce::testing {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::unique_ptr<Provider> AddHost(const std::shared_ptr<sim::Fabric>& fabric) {
+  return sim::OpenProvider(fabric, fabric->AddHost());
+}
+
+void RunOut(sim::Fabric& fabric) {
+  const Time end = fabric.now() + milliseconds(10);
+  while (fabric.now() < end) fabric.Advance(end);
+}
+
+ProviderPair OpenPair() {
+  auto fabric = std::make_shared<sim::Fabric>(SimOptions{.planes = 4});
+  return {AddHost(fabric), AddHost(fabric), [fabric](Provider& receiver, size_t /*count*/) {
+            RunOut(*fabric);
+            return Drain(receiver);
+          }};
+}
+
+INSTANTIATE_TEST_SUITE_P(Sim, ProviderContract, ::testing::Values(Subject{"FourPlanes", OpenPair}),
+                         SubjectName);
+
+// Three hosts, on links that take a microsecond for kSize bytes, 10 microseconds apart.
+constexpr size_t kSize = 1000;
+
+struct Network {
+  explicit Network(SimOptions options = {}) {
+    options.link_gbps = 8;
+    options.delay = microseconds(10);
+    fabric = std::make_shared<sim::Fabric>(options);
+    a = AddHost(fabric);
+    b = AddHost(fabric);
+    c = AddHost(fabric);
+  }
+
+  // Runs until all is quiet, and notes when each packet reached c.
+  std::vector<Packet> Run() {
+    const Time start = fabric->now();
+    const Time end = start + milliseconds(10);
+    std::vector<Packet> packets;
+    while (fabric->now() < end) {
+      fabric->Advance(end);
+      for (Packet& packet : Drain(*c)) {
+        packets.push_back(std::move(packet));
+        arrivals_us.push_back(static_cast<double>((fabric->now() - start).count()) / 1000);
+      }
+    }
+    return packets;
+  }
+
+  // Twice what c's link carries, for 20 microseconds.
+  std::vector<Packet> Incast(uint8_t traffic_class) {
+    Send(*a, MakePackets(20, kSize, RouteTo(*c, 0, 0, traffic_class)));
+    Send(*b, MakePackets(20, kSize, RouteTo(*c, 0, 0, traffic_class), 100));
+    return Run();
+  }
+
+  std::shared_ptr<sim::Fabric> fabric;
+  std::unique_ptr<Provider> a, b, c;
+  std::vector<double> arrivals_us;
+};
+
+TEST(Fabric, APacketTakesTheDelayAndItsTimeOnTwoLinks) {
+  Network network;
+  Send(*network.a, MakePackets(3, kSize, RouteTo(*network.c, 0, 777)));
+  const auto packets = network.Run();
+  EXPECT_THAT(network.arrivals_us, ElementsAre(12, 13, 14));
+  EXPECT_EQ(packets.at(0).route.entropy, 777);
+}
+
+TEST(Fabric, SendersShareTheReceiversLink) {
+  Network network;
+  Send(*network.a, MakePackets(2, kSize, RouteTo(*network.c)));
+  Send(*network.b, MakePackets(2, kSize, RouteTo(*network.c), 100));
+  EXPECT_THAT(IdsOf(network.Run()), ElementsAre(0, 100, 1, 101));
+  EXPECT_THAT(network.arrivals_us, ElementsAre(12, 13, 14, 15));
+}
+
+TEST(Fabric, ReceiversShareTheSendersLink) {
+  Network network;
+  Send(*network.a, MakePackets(5, kSize, RouteTo(*network.b)));
+  Send(*network.a, MakePackets(1, kSize, RouteTo(*network.c)));
+  network.Run();
+  EXPECT_THAT(network.arrivals_us, ElementsAre(17));
+}
+
+TEST(Fabric, PlanesShareNothing) {
+  Network network({.planes = 2});
+  for (const size_t plane : {0, 1}) {
+    Send(*network.a, MakePackets(2, kSize, RouteTo(*network.c, plane)));
+  }
+  network.Run();
+  EXPECT_THAT(network.arrivals_us, ElementsAre(12, 12, 13, 13));
+}
+
+TEST(Fabric, AFullQueueDropsItsTail) {
+  Network network({.queue_bytes = 5 * kSize});
+  EXPECT_EQ(network.Incast(0).size(), 25);
+  EXPECT_EQ(network.arrivals_us.back(), 36);
+}
+
+TEST(Fabric, ALongQueueMarksOnlyWhatIsEcnCapable) {
+  Network network({.ecn_bytes = 5 * kSize});
+  const auto packets = network.Incast(0x68 | kEcnCapable);
+  ASSERT_EQ(packets.size(), 40);
+  for (size_t i = 0; i < packets.size(); ++i) {
+    EXPECT_EQ(packets[i].route.traffic_class, 0x68 | (i < 11 ? kEcnCapable : kEcnCongested)) << i;
+  }
+  for (const Packet& packet : network.Incast(0x68)) EXPECT_EQ(packet.route.traffic_class, 0x68);
+}
+
+TEST(Fabric, TheTapDropsDelaysAndEdits) {
+  Network network;
+  int index = 0;
+  network.fabric->SetTap([&](SimPacket& packet) {
+    EXPECT_EQ(packet.from_host, 1);
+    EXPECT_EQ(packet.to_host, 2);
+    if (index == 0) packet.drop = true;
+    if (index == 1) packet.extra_delay = microseconds(50);
+    if (index == 2) packet.datagram.route.traffic_class = kEcnCongested;
+    if (index == 3) packet.datagram.bytes[0] = std::byte{9};
+    if (index == 4) packet.datagram.bytes = packet.datagram.bytes.first(8);
+    if (index++ == 4) network.fabric->SetTap(nullptr);
+  });
+  Send(*network.b, MakePackets(6, kSize, RouteTo(*network.c)));
+  const auto packets = network.Run();
+  ASSERT_EQ(packets.size(), 5);
+  EXPECT_EQ(packets[0].route.traffic_class, kEcnCongested);
+  EXPECT_EQ(packets[1].bytes[0], std::byte{9});
+  EXPECT_EQ(packets[2].bytes, Pattern(4, 8));
+  EXPECT_EQ(IdOf(packets[4]), 1);
+  EXPECT_EQ(network.arrivals_us[4], 63);
+}
+
+TEST(Fabric, DatagramsWaitForAPausedHost) {
+  Network network;
+  network.fabric->SetPaused(2, true);
+  Send(*network.a, MakePackets(2, kSize, RouteTo(*network.c)));
+  EXPECT_TRUE(network.Run().empty());
+  EXPECT_EQ(network.c->deadline(), kNever);
+  network.fabric->SetPaused(2, false);
+  EXPECT_EQ(network.c->deadline(), network.fabric->now());
+  EXPECT_THAT(IdsOf(Drain(*network.c)), ElementsAre(0, 1));
+}
+
+TEST(Fabric, AHostHoldsNoMoreThanItDeclares) {
+  Network network({.receive_capacity_bytes = 3 * kSize});
+  Send(*network.a, MakePackets(5, kSize, RouteTo(*network.c)));
+  RunOut(*network.fabric);
+  EXPECT_THAT(IdsOf(Drain(*network.c)), ElementsAre(0, 1, 2));
+  EXPECT_EQ(CountersOf(*network.c).receive_overflows, 2);
+}
+
+TEST(Fabric, RefusesADatagramOverTheLargestPdu) {
+  Network network({.max_pdu = kSize - 1});
+  Send(*network.a, MakePackets(1, kSize, RouteTo(*network.c)));
+  EXPECT_TRUE(network.Run().empty());
+  EXPECT_EQ(CountersOf(*network.a).send_drops, 1);
+}
+
+TEST(Fabric, WhatAHostSentOutlivesItAndWhatItGetsIsDropped) {
+  Network network;
+  Send(*network.a, MakePackets(1, kSize, RouteTo(*network.c)));
+  Send(*network.c, MakePackets(1, kSize, RouteTo(*network.a)));
+  network.a.reset();
+  EXPECT_EQ(network.Run().size(), 1);
+  EXPECT_FALSE(network.fabric->CanReceive(0));
+}
+
+TEST(Fabric, ExplainsOptionsOutOfRange) {
+  EXPECT_EQ(sim::CheckOptions({}), absl::OkStatus());
+  EXPECT_THAT(sim::CheckOptions({.planes = 17}).ToString(), HasSubstr("1 to 16 planes"));
+  EXPECT_THAT(sim::CheckOptions({.link_gbps = 0}).ToString(), HasSubstr("link_gbps"));
+  EXPECT_THAT(sim::CheckOptions({.delay = Duration(-1)}).ToString(), HasSubstr("delay"));
+}
+
+}  // namespace
+}  // namespace metaroce::testing

@@ -1,0 +1,182 @@
+// What takes real interfaces, or every port. Each test moves the process into a new network
+// namespace, which is why these are a program of their own, and is skipped where that is forbidden.
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "base/unique_fd.h"
+#include "providers/udp/ip_address.h"
+#include "providers/udp/socket.h"
+#include "tests/providers/traffic.h"
+#include "tests/providers/udp/open.h"
+
+namespace metaroce::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+bool EnterNewNetwork() {
+  if (unshare(CLONE_NEWNET) == 0) return true;
+  const uid_t user = geteuid();
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return false;
+  std::ofstream map("/proc/self/uid_map");
+  return static_cast<bool>(map << absl::StrCat("0 ", user, " 1") << std::flush);
+}
+
+bool Shell(const std::string& script) {
+  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe): fixed text, and there is one thread.
+  return std::system(("set -e; PATH=$PATH:/usr/sbin:/sbin; " + script).c_str()) == 0;
+}
+
+// Two hosts, joined by two links: a0 to b0 with an MTU of 9000, and a1 to b1 with 1500.
+class TwoHosts : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!EnterNewNetwork()) GTEST_SKIP() << "cannot make a network namespace";
+    b_ = UniqueFd(open("/proc/thread-self/ns/net", O_RDONLY));
+    ASSERT_TRUE(EnterNewNetwork());
+    a_ = UniqueFd(open("/proc/thread-self/ns/net", O_RDONLY));
+    for (const int link : {0, 1}) {
+      const int mtu = link == 0 ? 9000 : 1500;
+      if (!Shell(absl::StrCat("ip link add a", link, " mtu ", mtu, " type veth peer name b", link,
+                              " mtu ", mtu, " netns /proc/self/fd/", b_.get()))) {
+        GTEST_SKIP() << "cannot make a veth pair";
+      }
+    }
+    if (!Configure(b_, "b", 2) || !Configure(a_, "a", 1)) GTEST_SKIP() << "cannot add addresses";
+    ASSERT_TRUE(AwaitReady(b_, 2));
+    ASSERT_TRUE(AwaitReady(a_, 1));
+  }
+
+  // Leaves the process on host a, where a's provider opens its later sockets.
+  std::unique_ptr<Provider> OpenOnB(std::vector<std::string> planes) {
+    Enter(b_);
+    auto provider = OpenUdp({.planes = std::move(planes)});
+    Enter(a_);
+    return provider;
+  }
+
+  static void ExpectEachPlaneWorks(Provider& a, Provider& b) {
+    for (size_t plane = 0; plane < a.info().planes.size(); ++plane) {
+      for (int round = 0; round < 20; ++round) {
+        const auto sent = MakePackets(10, a.info().max_pdu, RouteTo(b, plane, 1, kEcnCapable));
+        Send(a, sent);
+        const auto received = Await(b, sent.size());
+        ASSERT_TRUE(BytesOf(received) == BytesOf(sent)) << "plane " << plane;
+        ASSERT_EQ(received.back().route.plane, plane);
+        ASSERT_EQ(received.back().route.traffic_class, kEcnCapable);
+        ASSERT_EQ(received.back().route.peer.host, a.info().planes[plane].host);
+      }
+    }
+  }
+
+ private:
+  static void Enter(const UniqueFd& host) { ASSERT_EQ(setns(host.get(), CLONE_NEWNET), 0); }
+
+  static bool Configure(const UniqueFd& host, const char* name, int number) {
+    Enter(host);
+    return Shell(absl::StrCat("h=", name, " n=", number, R"(
+        ip link set lo up
+        for i in 0 1; do
+          ip address add 10.0.$i.$n/24 dev $h$i
+          ip address add fd00:$i::$n/64 dev $h$i nodad
+          ip address add fe80::$n/64 dev $h$i nodad
+          ip link set $h$i up
+        done)"));
+  }
+
+  // The kernel starts to serve an IPv6 address some time after its link comes up.
+  static bool AwaitReady(const UniqueFd& host, int number) {
+    Enter(host);
+    return Shell(absl::StrCat("n=", number, R"sh(
+        for try in $(seq 200); do
+          if [ "$(ip -6 route show table local | grep -c "^local f.*::$n ")" = 4 ]; then exit 0; fi
+          sleep 0.05
+        done
+        exit 1)sh"));
+  }
+
+  UniqueFd a_;
+  UniqueFd b_;
+};
+
+TEST_F(TwoHosts, InterfacesCarryTheSmallestMtu) {
+  EXPECT_EQ(OpenUdp({.planes = {"a0"}})->info().max_pdu, 8972);
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  EXPECT_EQ(a->info().max_pdu, 1472);
+  ExpectEachPlaneWorks(*a, *OpenOnB({"b0", "b1"}));
+}
+
+TEST_F(TwoHosts, FamiliesMix) {
+  ExpectEachPlaneWorks(*OpenUdp({.planes = {"fd00::1", "a1"}}), *OpenOnB({"fd00::2", "b1"}));
+}
+
+TEST_F(TwoHosts, TheInterfaceTellsApartPlanesWithOneLinkLocalAddress) {
+  ExpectEachPlaneWorks(*OpenUdp({.planes = {"fe80::1%a0", "fe80::1%a1"}}),
+                       *OpenOnB({"fe80::2%b0", "fe80::2%b1"}));
+}
+
+TEST_F(TwoHosts, DevicesOfOneHostReachEachOtherOnItsInterfaces) {
+  const Config config = {.planes = {"a0", "fd00:1::1", "fe80::1%a0"}};
+  ExpectEachPlaneWorks(*OpenUdp(config), *OpenUdp(config));
+}
+
+TEST_F(TwoHosts, TheFilterDropsIpv6TrafficToAnAddressThatIsNotAPlane) {
+  const auto a = OpenUdp({.planes = {"fd00::1"}});
+  const auto b = OpenUdp({.planes = {"fd00:1::1", "::1"}});
+  std::vector<Packet> sent = MakePackets(2, 64, RouteTo(*b, 1));
+  sent[0].route.peer.host = a->info().planes[0].host;
+  Send(*b, sent);
+  EXPECT_THAT(IdsOf(Await(*b, 1)), ElementsAre(1));
+  EXPECT_EQ(CountersOf(*b).receive_overflows, 1);
+}
+
+TEST_F(TwoHosts, ADeadPlaneDoesNotLeakThroughTheDefaultRoute) {
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  const auto b = OpenOnB({"b0", "b1"});
+  ExpectEachPlaneWorks(*a, *b);
+  ASSERT_TRUE(Shell("ip route add default via 10.0.0.2; ip link set a1 down"));
+  Send(*a, std::vector<Packet>{{Pattern(0, 64), RouteTo(*b, 1, 1, kEcnCapable)},
+                               {Pattern(1, 64), RouteTo(*b, 0)}});
+  EXPECT_THAT(IdsOf(Await(*b, 1)), ElementsAre(1));
+  EXPECT_EQ(CountersOf(*a).send_drops, 1);
+
+  ASSERT_TRUE(Shell("ip link set a1 up"));
+  ExpectEachPlaneWorks(*a, *b);
+}
+
+TEST_F(TwoHosts, AFullSendBufferDropsAndNeverBlocks) {
+  if (!Shell("tc qdisc add dev a0 root tbf rate 8kbit burst 10k limit 10m")) GTEST_SKIP();
+  const auto a = OpenUdp({.planes = {"a0"}, .socket_buffer_bytes = 65536});
+  Send(*a, MakePackets(300, 4148, RouteTo(*OpenOnB({"b0"}))));
+  EXPECT_GT(CountersOf(*a).send_drops, 200);
+}
+
+TEST_F(TwoHosts, SaysSoWhenEveryPortIsTaken) {
+  std::vector<UniqueFd> sockets;
+  for (uint32_t port = kDefaultPort; port < kDefaultPort + 256; ++port) {
+    sockets.push_back(udp::OpenSocket(/*ipv4=*/true).value());
+    ASSERT_TRUE(udp::Bind(sockets.back(), {udp::kAnyIpv4, port}, 0));
+  }
+  EXPECT_THAT(OpenUdpProvider({}).status().ToString(),
+              HasSubstr("ports 2766 to 3021 are all taken"));
+  sockets.pop_back();
+  EXPECT_EQ(OpenUdp({})->info().instance, 255);
+}
+
+TEST_F(TwoHosts, SaysSoWhenLoopbackIsDown) {
+  ASSERT_TRUE(EnterNewNetwork());
+  EXPECT_THAT(OpenUdpProvider({}).status().ToString(), HasSubstr("ip link set lo up"));
+}
+
+}  // namespace
+}  // namespace metaroce::testing
