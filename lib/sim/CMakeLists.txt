@@ -1,6 +1,4 @@
-if(TARGET metaroce_api)
-  metaroce_layer(sim
-    SOURCES scheduler.cc sim_network.cc
-    USES metaroce_headers
-    PRIVATE metaroce_api metaroce_base metaroce_sim_fabric)
-endif()
+metaroce_layer(sim
+  SOURCES scheduler.cc sim_network.cc
+  USES metaroce_headers
+  PRIVATE metaroce_api metaroce_base metaroce_sim_fabric)

@@ -1,0 +1,149 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "metaroce/sim.h"
+#include "tests/providers/traffic.h"
+
+namespace metaroce::testing {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr size_t kMessageBytes = 100000;
+
+// It keeps no Device handle, so the network has only the objects behind it to go by.
+struct End {
+  End(Device device, uint32_t pattern)
+      : memory(Pattern(pattern, kMessageBytes)),
+        domain(device.CreateProtectionDomain()),
+        cq(device.CreateCompletionQueue().value()),
+        region(domain.Register(memory, Access::kLocalWrite | Access::kRemoteWrite).value()),
+        qp(domain.CreateQueuePair(cq).value()) {}
+
+  Bytes memory;
+  ProtectionDomain domain;
+  CompletionQueue cq;
+  MemoryRegion region;
+  QueuePair qp;
+};
+
+struct Pair {
+  explicit Pair(SimNetwork& network, const Config& config = {})
+      : a(network.AddDevice(config).value(), 1), b(network.AddDevice(config).value(), 2) {
+    EXPECT_EQ(a.qp.Connect(b.qp.address()), absl::OkStatus());
+    EXPECT_EQ(b.qp.Connect(a.qp.address()), absl::OkStatus());
+  }
+
+  void Post() { EXPECT_EQ(a.qp.Write(a.region, b.region.remote()), absl::OkStatus()); }
+
+  bool Succeeded() {
+    std::array<Completion, 1> completion;
+    return a.cq.Poll(completion).value() == 1 && completion[0].ok();
+  }
+
+  bool Finish(SimNetwork& network, Duration limit = seconds(1)) {
+    return network.RunUntil([&] { return Succeeded(); }, limit);
+  }
+
+  End a;
+  End b;
+};
+
+TEST(SimNetwork, DrivesDevicesWhoseHandlesAreGone) {
+  SimNetwork network({.planes = 2});
+  Pair pair(network);
+  pair.Post();
+  ASSERT_TRUE(pair.Finish(network));
+  EXPECT_TRUE(pair.b.memory == pair.a.memory);
+}
+
+TEST(SimNetwork, RunsWhatIsPostedInsideDone) {
+  SimNetwork network;
+  Pair pair(network);
+  pair.Post();
+  int left = 5;
+  const auto done = [&] {
+    if (pair.Succeeded() && --left > 0) pair.Post();
+    return left == 0;
+  };
+  EXPECT_TRUE(network.RunUntil(done, seconds(1)));
+}
+
+TEST(SimNetwork, ARunRepeatsFromItsSeed) {
+  const auto trace = [](uint64_t seed) {
+    std::vector<std::pair<Time, size_t>> sends;
+    SimNetwork network({.planes = 4, .seed = seed});
+    network.SetTap([&](SimPacket& packet) {
+      sends.emplace_back(network.now(), packet.datagram.bytes.size());
+    });
+    Pair pair(network, {.faults = {.loss = 0.1, .reorder = 0.1, .seed = seed}});
+    pair.Post();
+    EXPECT_TRUE(pair.Finish(network));
+    network.SetTap(nullptr);
+    return std::pair(sends, pair.a.qp.address());
+  };
+  EXPECT_TRUE(trace(1) == trace(1));
+  EXPECT_FALSE(trace(1).second == trace(2).second);
+}
+
+TEST(SimNetwork, APausedDeviceAnswersOnceResumed) {
+  SimNetwork network;
+  Pair pair(network);
+  network.SetPaused(1, true);
+  pair.Post();
+  EXPECT_FALSE(pair.Finish(network, milliseconds(10)));
+  network.SetPaused(1, false);
+  EXPECT_TRUE(pair.Finish(network));
+}
+
+TEST(SimNetwork, KeepsNoDeviceAlive) {
+  SimNetwork network;
+  End a(network.AddDevice().value(), 1);
+  const Address gone = End(network.AddDevice().value(), 2).qp.address();
+  // A device that lived on would answer for its closed queue pair.
+  std::array<int, 2> sent = {};
+  network.SetTap([&](SimPacket& packet) { ++sent.at(packet.from_host); });
+  ASSERT_EQ(a.qp.Connect(gone), absl::OkStatus());
+  ASSERT_EQ(a.qp.Send(a.region), absl::OkStatus());
+  network.RunFor(milliseconds(10));
+  network.SetTap(nullptr);
+  EXPECT_GT(sent[0], 0);
+  EXPECT_EQ(sent[1], 0);
+}
+
+TEST(SimNetwork, DevicesOutliveItWithoutItsTap) {
+  auto network = std::make_unique<SimNetwork>();
+  Pair pair(*network);
+  int tapped = 0;
+  network->SetTap([&](SimPacket& /*packet*/) { ++tapped; });
+  network.reset();
+  pair.Post();
+  EXPECT_FALSE(pair.Succeeded());
+  EXPECT_EQ(tapped, 0);
+}
+
+TEST(SimNetwork, HostsWorkedByHandKeepWhatArrives) {
+  SimNetwork network;
+  const auto a = network.AddHost();
+  const auto b = network.AddHost();
+  const Time start = network.now();
+  Send(*a, MakePackets(3, 64, RouteTo(*b)));
+  network.RunFor(milliseconds(1));
+  EXPECT_EQ(network.now(), start + milliseconds(1));
+  EXPECT_THAT(IdsOf(Drain(*b)), ::testing::ElementsAre(0, 1, 2));
+}
+
+TEST(SimNetwork, RefusesADeviceOnOptionsOutOfRange) {
+  EXPECT_THAT(SimNetwork({.planes = 0}).AddDevice().status().ToString(),
+              ::testing::HasSubstr("1 to 16 planes"));
+}
+
+}  // namespace
+}  // namespace metaroce::testing
