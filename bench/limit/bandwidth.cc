@@ -1,0 +1,125 @@
+#include <isa-l/crc.h>
+#include <netinet/in.h>
+#include <netinet/udp.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "base/status.h"
+#include "bench/limit/limit.h"
+#include "bench/limit/socket.h"
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+// Room for the headers of a write. Here it holds only the payload's place in the working set.
+constexpr size_t kHeaderBytes = 44;
+constexpr size_t kCheckedBytes = kHeaderBytes + kLimitPayloadBytes;
+constexpr size_t kPacketBytes = kCheckedBytes + sizeof(uint32_t);
+constexpr size_t kBurstPackets = 15;
+constexpr size_t kBurstBytes = kBurstPackets * kPacketBytes;
+constexpr uint64_t kBurstPayloadBytes = kBurstPackets * kLimitPayloadBytes;
+
+constexpr int kSocketBufferBytes = 4 << 20;
+// What the kernel charges a socket for one burst, with a margin.
+constexpr size_t kChargePerBurst = 80 << 10;
+constexpr uint64_t kMaxWindowBursts = 32;
+
+// The flow control that keeps the receive socket from overflowing. A credit is the number of
+// payload bytes received so far, which makes it the measurement too.
+struct Window {
+  uint64_t bytes = 0;
+  uint64_t credit_every_bytes = 0;
+};
+
+uint32_t Crc(const std::byte* packet) {
+  return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(packet), kCheckedBytes);
+}
+
+template <typename T>
+T Load(const std::byte* from) {
+  T value = 0;
+  std::memcpy(&value, from, sizeof(T));
+  return value;
+}
+
+void BuildBurst(std::span<const std::byte> memory, uint64_t& offset, std::span<std::byte> burst) {
+  for (size_t i = 0; i < kBurstPackets; ++i) {
+    std::byte* packet = burst.data() + i * kPacketBytes;
+    std::memcpy(packet, &offset, sizeof(offset));
+    std::memcpy(packet + kHeaderBytes, memory.data() + offset, kLimitPayloadBytes);
+    const uint32_t crc = Crc(packet);
+    std::memcpy(packet + kCheckedBytes, &crc, sizeof(crc));
+    offset += kLimitPayloadBytes;
+    if (offset == memory.size()) offset = 0;
+  }
+}
+
+absl::Status Stream(Socket& socket, const LimitOptions& options, Window window,
+                    BandwidthLimit& limit) {
+  const std::vector<std::byte> memory(options.working_set_bytes, std::byte{0x5a});
+  std::vector<std::byte> burst(kBurstBytes);
+  const std::span<std::byte> credit = std::as_writable_bytes(std::span(&limit.bytes, 1));
+  // The first credit says that the receiver is ready.
+  METAROCE_RETURN_IF_ERROR(socket.Receive(credit).status());
+  const Time start = Now();
+  uint64_t offset = 0;
+  for (uint64_t sent = 0; limit.elapsed < options.duration; limit.elapsed = Now() - start) {
+    for (; sent - limit.bytes < window.bytes; sent += kBurstPayloadBytes) {
+      BuildBurst(memory, offset, burst);
+      METAROCE_RETURN_IF_ERROR(socket.Send(burst));
+    }
+    METAROCE_RETURN_IF_ERROR(socket.Receive(credit).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Absorb(Socket& socket, const LimitOptions& options, Window window) {
+  std::vector<std::byte> memory(options.working_set_bytes);
+  std::vector<std::byte> burst(kBurstBytes);
+  for (uint64_t received = 0;;) {
+    METAROCE_RETURN_IF_ERROR(socket.Send(std::as_bytes(std::span(&received, 1))));
+    for (const uint64_t due = received + window.credit_every_bytes; received < due;) {
+      METAROCE_ASSIGN_OR_RETURN(const size_t size, socket.Receive(burst));
+      for (size_t at = 0; at + kPacketBytes <= size; at += kPacketBytes) {
+        const std::byte* packet = burst.data() + at;
+        const auto offset = Load<uint64_t>(packet);
+        if (Crc(packet) != Load<uint32_t>(packet + kCheckedBytes) ||
+            offset > memory.size() - kLimitPayloadBytes) {
+          return absl::DataLossError("a packet was damaged");
+        }
+        std::memcpy(memory.data() + offset, packet + kHeaderBytes, kLimitPayloadBytes);
+        received += kLimitPayloadBytes;
+      }
+    }
+  }
+}
+
+absl::StatusOr<Window> Configure(Socket& sender, Socket& receiver) {
+  METAROCE_RETURN_IF_ERROR(sender.SetOption(SOL_UDP, UDP_SEGMENT, kPacketBytes, "UDP_SEGMENT"));
+  METAROCE_RETURN_IF_ERROR(receiver.SetOption(SOL_UDP, UDP_GRO, 1, "UDP_GRO"));
+  METAROCE_RETURN_IF_ERROR(
+      receiver.SetOption(SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes, "SO_RCVBUF"));
+  METAROCE_ASSIGN_OR_RETURN(const size_t granted, receiver.ReceiveBufferBytes());
+  // The kernel may go on charging for up to a quarter of the buffer after it has been read.
+  const uint64_t bursts =
+      std::clamp<uint64_t>(granted / 4 * 3 / kChargePerBurst, 1, kMaxWindowBursts);
+  return Window{bursts * kBurstPayloadBytes, (bursts + 3) / 4 * kBurstPayloadBytes};
+}
+
+}  // namespace
+
+absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options) {
+  METAROCE_ASSIGN_OR_RETURN(auto sockets, Socket::OpenPair());
+  METAROCE_ASSIGN_OR_RETURN(const Window window, Configure(sockets.first, sockets.second));
+  BandwidthLimit limit;
+  METAROCE_RETURN_IF_ERROR(RunBothEnds(
+      options.cpus, [&] { return Stream(sockets.first, options, window, limit); },
+      [&] { return Absorb(sockets.second, options, window); }));
+  return limit;
+}
+
+}  // namespace metaroce::bench

@@ -1,0 +1,45 @@
+#include <array>
+
+#include "base/status.h"
+#include "bench/limit/limit.h"
+#include "bench/limit/socket.h"
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+absl::Status Ping(Socket& socket, Duration duration, RoundTrips& round_trips) {
+  std::array<std::byte, kLimitPingBytes> ball = {};
+  // The other end serves, which shows that it is ready.
+  METAROCE_RETURN_IF_ERROR(socket.Receive(ball).status());
+  Time start = Now();
+  for (const Time end = start + duration; start < end;) {
+    METAROCE_RETURN_IF_ERROR(socket.Send(ball));
+    METAROCE_RETURN_IF_ERROR(socket.Receive(ball).status());
+    const Time now = Now();
+    round_trips.Add(now - start);
+    start = now;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Pong(Socket& socket) {
+  std::array<std::byte, kLimitPingBytes> ball = {};
+  while (true) {
+    METAROCE_RETURN_IF_ERROR(socket.Send(ball));
+    METAROCE_RETURN_IF_ERROR(socket.Receive(ball).status());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<RoundTrips> MeasureLatencyLimit(const LimitOptions& options) {
+  METAROCE_ASSIGN_OR_RETURN(auto sockets, Socket::OpenPair());
+  RoundTrips round_trips;
+  METAROCE_RETURN_IF_ERROR(RunBothEnds(
+      options.cpus, [&] { return Ping(sockets.first, options.duration, round_trips); },
+      [&] { return Pong(sockets.second); }));
+  return round_trips;
+}
+
+}  // namespace metaroce::bench

@@ -1,0 +1,41 @@
+// What kernel UDP allows on loopback with no protocol at all: the yardstick for `metaroce perf`.
+// It shares no code with the library. Each function forks, so the caller must have no other thread.
+
+#ifndef METAROCE_BENCH_LIMIT_LIMIT_H_
+#define METAROCE_BENCH_LIMIT_LIMIT_H_
+
+#include <chrono>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "bench/support/process.h"
+#include "bench/support/round_trips.h"
+#include "metaroce/time.h"
+
+namespace metaroce::bench {
+
+inline constexpr uint64_t kLimitPayloadBytes = 4096;
+inline constexpr uint64_t kLimitPingBytes = 8;
+
+struct LimitOptions {
+  Duration duration = std::chrono::seconds(1);
+  // What each end of the bandwidth test goes round: a multiple of kLimitPayloadBytes.
+  uint64_t working_set_bytes = uint64_t{1} << 20;
+  Cpus cpus = {};
+};
+
+struct BandwidthLimit {
+  // Payload that the receiver checked and copied.
+  uint64_t bytes = 0;
+  Duration elapsed = {};
+};
+
+// Streams GSO bursts of 15 packets into a GRO socket, with a CRC and one copy at each end.
+absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options);
+
+// Passes one small datagram back and forth, busy polling.
+absl::StatusOr<RoundTrips> MeasureLatencyLimit(const LimitOptions& options);
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_LIMIT_LIMIT_H_

@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/status.h"
+#include "bench/perf/loops.h"
+
+namespace metaroce::bench {
+namespace {
+
+class Bandwidth {
+ public:
+  Bandwidth(const Loop& loop, Credits* credits)
+      : loop_(loop),
+        streams_(loop.streams),
+        credits_(credits),
+        sending_(streams_.parameters().Sends(streams_.role())),
+        receiving_(streams_.parameters().Sends(Opposite(streams_.role())) &&
+                   streams_.arrival() == Arrival::kCompletion) {
+    for (uint32_t qp = 0; qp < streams_.parameters().qps; ++qp) stirred_.push_back(qp);
+  }
+
+  absl::Status Run() {
+    while (true) {
+      if (sending_) METAROCE_RETURN_IF_ERROR(Send());
+      stirred_.clear();
+      if (!sending_ && (!receiving_ || loop_.AllArrived())) return absl::OkStatus();
+      METAROCE_RETURN_IF_ERROR(TakeCompletions());
+    }
+  }
+
+ private:
+  absl::Status Send() {
+    const bool time_is_up = streams_.posted() > 0 && loop_.TimeIsUp();
+    if (!time_is_up) {
+      for (const uint32_t qp : stirred_) METAROCE_RETURN_IF_ERROR(Refill(qp));
+    }
+    const uint64_t all = streams_.plan().iterations * streams_.parameters().qps;
+    if (streams_.completed() == (time_is_up ? streams_.posted() : all)) {
+      sending_ = false;
+      loop_.control.AnnounceSent(streams_.posted());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Refill(uint32_t qp) {
+    uint64_t limit = streams_.plan().iterations;
+    if (credits_ != nullptr) limit = std::min(limit, credits_->limit(qp));
+    uint64_t room =
+        std::min(limit - streams_.posted(qp), streams_.plan().depth - streams_.pending(qp));
+    for (; room > 0; --room) METAROCE_RETURN_IF_ERROR(streams_.Post(qp, /*more=*/room > 1));
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeCompletions() {
+    METAROCE_ASSIGN_OR_RETURN(const std::span<const Completion> batch,
+                              loop_.waiter.ForCompletions());
+    const uint64_t before = streams_.completed();
+    for (const Completion& completion : batch) METAROCE_RETURN_IF_ERROR(Take(completion));
+    if (streams_.completed() > before) {
+      loop_.meter.Add(loop_.waiter.now(), streams_.completed() - before);
+    }
+    return credits_ != nullptr ? credits_->Flush() : absl::OkStatus();
+  }
+
+  absl::Status Take(const Completion& completion) {
+    Event event = Event::Of(completion);
+    if (event.kind == Event::Kind::kSent || event.kind == Event::Kind::kArrived) {
+      METAROCE_RETURN_IF_ERROR(streams_.Complete(completion));
+    } else {
+      METAROCE_ASSIGN_OR_RETURN(event.qp, credits_->Complete(completion));
+    }
+    if (event.kind == Event::Kind::kArrived) {
+      if (credits_ != nullptr) credits_->Grant(event.qp);
+    } else if (stirred_.empty() || stirred_.back() != event.qp) {
+      stirred_.push_back(event.qp);
+    }
+    return absl::OkStatus();
+  }
+
+  Loop loop_;
+  Streams& streams_;
+  Credits* credits_;
+  bool sending_;
+  bool receiving_;
+  // The QPs that may have room for more, so that the others cost nothing.
+  std::vector<uint32_t> stirred_;
+};
+
+}  // namespace
+
+absl::Status RunBandwidth(const Loop& loop, Credits* credits) {
+  return Bandwidth(loop, credits).Run();
+}
+
+}  // namespace metaroce::bench

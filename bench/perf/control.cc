@@ -1,0 +1,129 @@
+#include "bench/perf/control.h"
+
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "bench/perf/encoding.h"
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+constexpr Duration kHeartbeatInterval = std::chrono::seconds(1);
+// A peer sends no heartbeat while it fills or checks one message, which may be a gigabyte.
+constexpr std::chrono::seconds kSilenceLimit(30);
+// How long an end that has failed waits for the peer's figures.
+constexpr Duration kPartingLimit = std::chrono::seconds(2);
+constexpr Duration kSleep = std::chrono::milliseconds(100);
+
+}  // namespace
+
+Control::Control(Channel channel, Role peer_role)
+    : channel_(std::move(channel)),
+      peer_name_(absl::StrCat(peer_role == Role::kClient ? "the client at " : "the server at ",
+                              channel_.peer())),
+      last_sent_(Now()),
+      last_heard_(last_sent_) {}
+
+void Control::Send(Message kind, std::string_view body) {
+  last_sent_ = Now();
+  channel_.Send(std::string(1, static_cast<char>(kind)).append(body)).IgnoreError();
+}
+
+absl::StatusOr<std::string> Control::Expect(Message kind) {
+  while (!early_) {
+    METAROCE_RETURN_IF_ERROR(PeerFailure());
+    if (peer_tally_) return Confused();
+    METAROCE_RETURN_IF_ERROR(WaitABit());
+  }
+  auto [arrived, body] = *std::exchange(early_, std::nullopt);
+  if (arrived != kind) return Confused();
+  return body;
+}
+
+absl::Status Control::Barrier(Message kind) {
+  Send(kind);
+  return Expect(kind).status();
+}
+
+absl::Status Control::Check() {
+  for (bool heard = true; heard;) {
+    METAROCE_RETURN_IF_ERROR(PeerFailure());
+    METAROCE_ASSIGN_OR_RETURN(heard, Listen(Duration::zero()));
+  }
+  return absl::OkStatus();
+}
+
+void Control::AnnounceSent(uint64_t messages) { Send(Message::kSent, absl::StrCat(messages)); }
+
+absl::Status Control::Conclude(const absl::Status& status, Result& result) {
+  if (PeerFailure().ok()) result.ours.error = std::string(status.message());
+  Send(Message::kTally, Encode(result.ours));
+
+  const Time deadline = status.ok() ? kNever : Now() + kPartingLimit;
+  absl::Status waited;
+  while (!peer_tally_ && waited.ok() && Now() < deadline) {
+    early_.reset();
+    waited = WaitABit();
+  }
+  absl::Status first = status;
+  first.Update(PeerFailure());
+  first.Update(waited);
+  result.peers = std::exchange(peer_tally_, std::nullopt);
+  peer_sent_.reset();
+  return first;
+}
+
+absl::StatusOr<bool> Control::Listen(Duration timeout) {
+  METAROCE_RETURN_IF_ERROR(lost_);
+  const absl::StatusOr<std::string> message = channel_.Receive(timeout);
+  const Time now = Now();
+  if (message.ok()) {
+    last_heard_ = now;
+    lost_ = message->empty() ? Confused()
+                             : Accept(static_cast<Message>(message->front()), message->substr(1));
+  } else if (!absl::IsDeadlineExceeded(message.status())) {
+    lost_ =
+        absl::UnavailableError(absl::StrCat("lost ", peer_name_, ": ", message.status().message()));
+  } else if (now - last_heard_ > kSilenceLimit) {
+    lost_ = absl::UnavailableError(
+        absl::StrCat(peer_name_, " has been silent for ", kSilenceLimit.count(), " s"));
+  }
+  METAROCE_RETURN_IF_ERROR(lost_);
+  if (now - last_sent_ > kHeartbeatInterval) Send(Message::kHeartbeat);
+  return message.ok();
+}
+
+absl::Status Control::Accept(Message kind, std::string body) {
+  if (kind == Message::kHeartbeat) return absl::OkStatus();
+  if (kind == Message::kSent) {
+    return absl::SimpleAtoi(body, &peer_sent_.emplace()) ? absl::OkStatus() : Confused();
+  }
+  if (kind == Message::kTally) {
+    METAROCE_ASSIGN_OR_RETURN(peer_tally_, DecodeTally(body));
+    return absl::OkStatus();
+  }
+  if (early_) return Confused();
+  early_.emplace(kind, std::move(body));
+  return absl::OkStatus();
+}
+
+absl::Status Control::WaitABit() {
+  if (work_) work_();
+  return Listen(work_ ? Duration::zero() : kSleep).status();
+}
+
+absl::Status Control::PeerFailure() const {
+  if (!peer_tally_ || peer_tally_->error.empty()) return absl::OkStatus();
+  return absl::AbortedError(absl::StrCat(peer_name_, " failed: ", peer_tally_->error));
+}
+
+absl::Status Control::Confused() const {
+  return absl::FailedPreconditionError(absl::StrCat(
+      peer_name_,
+      " sent something unexpected; run the same version of metaroce perf at both ends"));
+}
+
+}  // namespace metaroce::bench

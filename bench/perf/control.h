@@ -1,0 +1,83 @@
+// The conversation between the two ends, over a Channel. The client opens with kParameters. Then,
+// for each size, both send kAddress for each QP, kBuffer, kReady, perhaps kSent, kDone and kTally.
+//
+// An end that fails skips ahead to its kTally, which carries the error and interrupts whatever the
+// peer is waiting for. Heartbeats tell a peer that is busy from one that is stopped or cut off.
+
+#ifndef METAROCE_BENCH_PERF_CONTROL_H_
+#define METAROCE_BENCH_PERF_CONTROL_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "bench/perf/result.h"
+#include "metaroce/channel.h"
+
+namespace metaroce::bench {
+
+// The first byte of a message.
+enum class Message : char {
+  kParameters = 'P',
+  kAddress = 'A',
+  kBuffer = 'B',
+  kReady = 'R',
+  kSent = 'S',
+  kDone = 'D',
+  kTally = 'T',
+  kHeartbeat = 'H',
+};
+
+class Control {
+ public:
+  // `peer_role` is for errors.
+  Control(Channel channel, Role peer_role);
+
+  const Channel& channel() const { return channel_; }
+
+  // Makes waiting call `work` over and over instead of sleeping.
+  void WorkWhileWaiting(std::function<void()> work) { work_ = std::move(work); }
+
+  // A failure to send shows in the next call that listens, after what the peer had to say.
+  void Send(Message kind, std::string_view body = {});
+  absl::StatusOr<std::string> Expect(Message kind);
+  absl::Status Barrier(Message kind);
+
+  // Fails if the peer has failed, died or long been silent. It does not block.
+  absl::Status Check();
+
+  // How many messages an end sent in all. A run that the clock ends has no other way to know.
+  void AnnounceSent(uint64_t messages);
+  std::optional<uint64_t> peer_sent() const { return peer_sent_; }
+
+  // Ends one size, however it went. Fills in both tallies, and returns the first cause of failure.
+  absl::Status Conclude(const absl::Status& status, Result& result);
+
+ private:
+  // Takes in at most one message. Returns whether there was one.
+  absl::StatusOr<bool> Listen(Duration timeout);
+  absl::Status Accept(Message kind, std::string body);
+  absl::Status WaitABit();
+  absl::Status PeerFailure() const;
+  absl::Status Confused() const;
+
+  Channel channel_;
+  std::string peer_name_;
+  std::function<void()> work_;
+  Time last_sent_;
+  Time last_heard_;
+  // The peer can be one step ahead of us, and no more.
+  std::optional<std::pair<Message, std::string>> early_;
+  std::optional<uint64_t> peer_sent_;
+  std::optional<Tally> peer_tally_;
+  // Why nothing more can be heard.
+  absl::Status lost_;
+};
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_PERF_CONTROL_H_

@@ -1,0 +1,94 @@
+#include "bench/perf/json_report.h"
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json CountersOf(const Counters& counters) {
+  Json object = Json::object();
+  for (const CounterInfo& counter : DescribeCounters()) {
+    object[std::string(counter.name)] = counters.*counter.member;
+  }
+  return object;
+}
+
+Json PlanesOf(const Outcome& outcome, const Result& result) {
+  Json planes = Json::array();
+  for (size_t plane = 0; plane < outcome.planes.size(); ++plane) {
+    Json& entry = planes.emplace_back();
+    entry["address"] = outcome.planes[plane];
+    entry["bytes"] = result.PlaneBytes(plane);
+    entry["share"] = result.PlaneShare(plane);
+    entry["bytes_sent"] = result.ours.counters.planes[plane].bytes_sent;
+  }
+  return planes;
+}
+
+void AddParameters(const Outcome& outcome, Json& object) {
+  const Parameters& parameters = outcome.parameters;
+  object["test"] = parameters.test->name;
+  object["role"] = outcome.role == Role::kClient ? "client" : "server";
+  object["provider"] = outcome.provider;
+  object["peer"] = outcome.peer.empty() ? Json() : Json(outcome.peer);
+  object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
+  object["qps"] = parameters.qps;
+  object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
+  object["bidirectional"] = parameters.bidirectional;
+  object["verify"] = parameters.verify;
+}
+
+void AddLatency(const std::optional<Latency>& latency, Json& object) {
+  const auto add = [&](const char* key, double Latency::*member) {
+    object[key] = latency ? Json(*latency.*member) : Json();
+  };
+  add("latency_us_min", &Latency::min_us);
+  add("latency_us_p50", &Latency::p50_us);
+  add("latency_us_p99", &Latency::p99_us);
+  add("latency_us_p999", &Latency::p999_us);
+  add("latency_us_max", &Latency::max_us);
+  add("latency_us_mean", &Latency::mean_us);
+  add("latency_us_stdev", &Latency::stdev_us);
+}
+
+void AddResult(const Outcome& outcome, const Result& result, Json& object) {
+  object["size"] = result.plan.size;
+  object["iterations"] = outcome.parameters.duration ? Json() : Json(result.plan.iterations);
+  object["tx_depth"] = result.plan.depth;
+  object["messages"] = result.messages();
+  object["elapsed_s"] = Seconds(result.elapsed());
+  object["goodput_gbps"] = result.goodput_gbps();
+  object["peak_gbps"] = result.peak_gbps();
+  object["messages_per_s"] = result.messages_per_s();
+  AddLatency(result.latency(), object);
+  object["longest_stall_ms"] = Seconds(result.longest_stall()) * 1e3;
+  object["failed"] = result.failed();
+  object["verified"] = result.verified;
+  object["planes"] = PlanesOf(outcome, result);
+  object["counters"] = CountersOf(result.ours.counters);
+  object["peer_counters"] = result.peers ? CountersOf(result.peers->counters) : Json();
+}
+
+}  // namespace
+
+std::string JsonReport(const Outcome& outcome) {
+  const Parameters& parameters = outcome.parameters;
+  const Result not_begun = {.plan = MakePlan(parameters, Sizes(parameters).front())};
+  Json object;
+  AddParameters(outcome, object);
+  AddResult(outcome, outcome.results.empty() ? not_begun : outcome.results.back(), object);
+  if (parameters.all_sizes) {
+    Json results = Json::array();
+    for (const Result& result : outcome.results) AddResult(outcome, result, results.emplace_back());
+    object["results"] = std::move(results);
+  }
+  if (!outcome.status.ok()) object["error"] = std::string(outcome.status.message());
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace metaroce::bench

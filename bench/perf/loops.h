@@ -1,0 +1,44 @@
+// The measured part of a test, which runs between the barriers of one size.
+
+#ifndef METAROCE_BENCH_PERF_LOOPS_H_
+#define METAROCE_BENCH_PERF_LOOPS_H_
+
+#include "absl/status/status.h"
+#include "bench/perf/control.h"
+#include "bench/perf/credits.h"
+#include "bench/perf/meter.h"
+#include "bench/perf/streams.h"
+#include "bench/perf/waiter.h"
+#include "bench/support/round_trips.h"
+
+namespace metaroce::bench {
+
+struct Loop {
+  Streams& streams;
+  Control& control;
+  Waiter& waiter;
+  Meter& meter;
+
+  bool TimeIsUp() const {
+    const std::optional<Duration>& duration = streams.parameters().duration;
+    return duration && waiter.now() - meter.start() >= *duration;
+  }
+
+  // Whether everything that the peer sends has arrived.
+  bool AllArrived() const {
+    const Parameters& parameters = streams.parameters();
+    if (parameters.duration) return control.peer_sent() == streams.arrived();
+    return streams.arrived() == streams.plan().iterations * parameters.qps;
+  }
+};
+
+// Keeps every QP's queue full. `credits` is null unless messages are verified. The target of plain
+// writes returns at once, having called nothing.
+absl::Status RunBandwidth(const Loop& loop, Credits* credits);
+
+// Passes one message back and forth, on each QP in turn. The client times the round trips.
+absl::Status RunLatency(const Loop& loop, RoundTrips& round_trips);
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_PERF_LOOPS_H_

@@ -1,0 +1,98 @@
+#include "bench/perf/parameters.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+
+namespace metaroce::bench {
+namespace {
+
+constexpr uint64_t kMiB = uint64_t{1} << 20;
+constexpr uint64_t kLargestOfAllSizes = 8 * kMiB;
+// What the slots of one direction may take, unless one message is larger.
+constexpr uint64_t kMemoryBudget = 256 * kMiB;
+// Enough to keep a connection busy, and small enough to stay in a cache.
+constexpr uint64_t kRingBudget = 8 * kMiB;
+// Below 256, so that even a message of one byte differs from the last one in its slot.
+constexpr uint64_t kMaxRing = 128;
+// Over all QPs. With the receives it stays below a completion queue's capacity.
+constexpr uint32_t kMaxPending = 1U << 17;
+
+absl::Status CheckRange(const char* flag, uint64_t value, uint64_t most) {
+  if (value >= 1 && value <= most) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(flag, " takes 1 to ", most, ", not ", value));
+}
+
+absl::Status Require(bool holds, const char* otherwise) {
+  return holds ? absl::OkStatus() : absl::InvalidArgumentError(otherwise);
+}
+
+uint64_t DefaultIterations(const Parameters& parameters, uint64_t size) {
+  uint64_t total = parameters.latency() ? std::min<uint64_t>(256 * kMiB / size, 20'000)
+                                        : std::min<uint64_t>(1024 * kMiB / size, 200'000);
+  if (parameters.verify) total /= 2;
+  if (parameters.bidirectional) total /= 2;
+  if (parameters.all_sizes) total /= 8;
+  return std::max<uint64_t>(total / parameters.qps, 1);
+}
+
+}  // namespace
+
+absl::Status Validate(const Parameters& parameters) {
+  METAROCE_RETURN_IF_ERROR(CheckRange("--size", parameters.size.value_or(1), kMaxSize));
+  METAROCE_RETURN_IF_ERROR(
+      CheckRange("--iters", parameters.iterations.value_or(1), kMaxIterations));
+  METAROCE_RETURN_IF_ERROR(CheckRange("--qp", parameters.qps, kMaxQps));
+  METAROCE_RETURN_IF_ERROR(CheckRange("--tx-depth", parameters.depth, kMaxDepth));
+  const Duration duration = parameters.duration.value_or(kMaxDuration);
+  METAROCE_RETURN_IF_ERROR(Require(duration > Duration::zero() && duration <= kMaxDuration,
+                                   "--duration takes more than 0 seconds, and at most 30 days"));
+  METAROCE_RETURN_IF_ERROR(Require(!parameters.iterations || !parameters.duration,
+                                   "give --iters or --duration, not both"));
+  METAROCE_RETURN_IF_ERROR(
+      Require(!parameters.size || !parameters.all_sizes, "give --size or --all, not both"));
+  METAROCE_RETURN_IF_ERROR(
+      Require(!parameters.bidirectional || !parameters.latency(),
+              "--bidirectional is for bandwidth tests; a latency test goes both ways already"));
+  return Require(!parameters.verify || Sizes(parameters).back() * parameters.qps <= kMaxSize,
+                 "--verify needs a buffer for each QP; keep --size times --qp within 1 GiB");
+}
+
+std::vector<uint64_t> Sizes(const Parameters& parameters) {
+  if (!parameters.all_sizes) return {parameters.size.value_or(parameters.latency() ? 2 : 65536)};
+  std::vector<uint64_t> sizes;
+  for (uint64_t size = 2; size <= kLargestOfAllSizes; size *= 2) sizes.push_back(size);
+  return sizes;
+}
+
+Plan MakePlan(const Parameters& parameters, uint64_t size) {
+  Plan plan = {.size = size, .ring = 1};
+  plan.iterations = parameters.duration
+                        ? kMaxIterations
+                        : parameters.iterations.value_or(DefaultIterations(parameters, size));
+  plan.depth = std::min(parameters.depth, kMaxPending / parameters.qps);
+  if (!parameters.verify) {
+    // What is in flight when the time is up still has to arrive.
+    if (parameters.duration) {
+      plan.depth = static_cast<uint32_t>(
+          std::clamp<uint64_t>(kMemoryBudget / size / parameters.qps, 1, plan.depth));
+    }
+    plan.receive_depth = std::min(4 * plan.depth, kMaxDepth);
+    plan.slots =
+        static_cast<uint32_t>(std::clamp<uint64_t>(kMemoryBudget / size, 1, parameters.qps));
+    return plan;
+  }
+  if (!parameters.latency()) {
+    // A second slot lets one message travel while another is checked.
+    const uint64_t one_each = size * parameters.qps;
+    const uint64_t least = 2 * one_each <= kMemoryBudget ? 2 : 1;
+    plan.ring = static_cast<uint32_t>(std::min<uint64_t>(
+        {std::max(kRingBudget / one_each, least), kMaxRing, plan.depth, plan.iterations}));
+  }
+  plan.depth = plan.receive_depth = plan.ring;
+  plan.slots = plan.ring * parameters.qps;
+  return plan;
+}
+
+}  // namespace metaroce::bench

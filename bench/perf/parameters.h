@@ -1,0 +1,70 @@
+// What a run is asked to do, and the plan that follows from it for each message size. Both ends
+// hold the client's parameters, so both derive the same plans.
+
+#ifndef METAROCE_BENCH_PERF_PARAMETERS_H_
+#define METAROCE_BENCH_PERF_PARAMETERS_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "bench/perf/tests.h"
+#include "metaroce/time.h"
+
+namespace metaroce::bench {
+
+inline constexpr uint64_t kMaxSize = uint64_t{1} << 30;
+inline constexpr uint64_t kMaxIterations = 1'000'000'000'000;
+inline constexpr uint32_t kMaxQps = 8192;
+inline constexpr uint32_t kMaxDepth = 32768;
+inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 30);
+
+enum class Role : uint8_t { kClient, kServer };
+
+constexpr Role Opposite(Role role) { return role == Role::kClient ? Role::kServer : Role::kClient; }
+
+struct Parameters {
+  const PerfTest* test = nullptr;
+  // Without a value, perftest's: 65536 for bandwidth and 2 for latency.
+  std::optional<uint64_t> size = {};
+  bool all_sizes = false;
+  // For each QP. With neither this nor a duration, about a second's worth.
+  std::optional<uint64_t> iterations = {};
+  std::optional<Duration> duration = {};
+  uint32_t qps = 1;
+  uint32_t depth = 128;
+  bool bidirectional = false;
+  // Overrides the setting at both ends.
+  std::optional<uint32_t> mtu = {};
+  bool verify = false;
+
+  bool latency() const { return test->measure == Measure::kLatency; }
+  bool Sends(Role role) const { return role == Role::kClient || bidirectional || latency(); }
+};
+
+// Names the flag that is wrong, and what would be right.
+absl::Status Validate(const Parameters& parameters);
+
+// The message sizes to run, in order.
+std::vector<uint64_t> Sizes(const Parameters& parameters);
+
+struct Plan {
+  uint64_t size = 0;
+  // For each QP; kMaxIterations if the clock ends the run.
+  uint64_t iterations = 0;
+  // The requests, and the receives, that each QP keeps posted.
+  uint32_t depth = 0;
+  uint32_t receive_depth = 0;
+  // Each QP goes round a ring of `ring` buffers. There are `slots` in all, and only without
+  // verification may that be so few that QPs share them.
+  uint32_t ring = 0;
+  uint32_t slots = 0;
+};
+
+// Keeps memory and the number of pending requests bounded, whatever the parameters.
+Plan MakePlan(const Parameters& parameters, uint64_t size);
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_PERF_PARAMETERS_H_

@@ -1,0 +1,104 @@
+#include "bench/perf/round.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "bench/perf/loops.h"
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+class Round {
+ public:
+  Round(Device& device, Control& control, const Plan& plan, Observer& observer, Outcome& outcome)
+      : device_(device),
+        control_(control),
+        observer_(observer),
+        outcome_(outcome),
+        streams_(device, outcome.parameters, plan, outcome.role) {}
+
+  absl::Status Run(Tally& tally) {
+    const Counters before = device_.counters();
+    absl::Status status = Connect();
+    if (status.ok()) status = Transfer(tally);
+    // The target of plain writes spends the whole test asleep in here.
+    if (status.ok()) status = control_.Barrier(Message::kDone);
+    if (status.ok()) status = streams_.CheckAtRest();
+    streams_.Record(tally);
+    tally.counters = CountedSince(before, device_.counters());
+    return status;
+  }
+
+ private:
+  absl::Status Connect() {
+    METAROCE_RETURN_IF_ERROR(streams_.Open(control_));
+    if (outcome_.parameters.verify && !outcome_.parameters.latency()) {
+      METAROCE_ASSIGN_OR_RETURN(credits_, Credits::Open(streams_, control_));
+    }
+    if (outcome_.mtu == 0) {
+      outcome_.mtu = streams_.mtu();
+      observer_.Connected(outcome_);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Transfer(Tally& tally) {
+    RoundTrips round_trips;
+    // The server speaks last, so it is already running when the client starts its clock.
+    if (outcome_.role == Role::kClient) control_.Send(Message::kReady);
+    METAROCE_RETURN_IF_ERROR(control_.Expect(Message::kReady).status());
+    if (outcome_.role == Role::kServer) control_.Send(Message::kReady);
+
+    Meter meter(Now());
+    Waiter waiter(device_, streams_, control_, [&] {
+      observer_.Running(streams_.plan(), std::max(streams_.completed(), streams_.arrived()),
+                        Now() - meter.start());
+    });
+    const Loop loop = {streams_, control_, waiter, meter};
+    absl::Status status = outcome_.parameters.latency()
+                              ? RunLatency(loop, round_trips)
+                              : RunBandwidth(loop, credits_ ? &*credits_ : nullptr);
+    if (!status.ok()) meter.Add(Now(), 0);
+    tally.elapsed = meter.elapsed();
+    tally.longest_stall = meter.longest_stall();
+    tally.peak_messages_per_s = meter.peak_per_s();
+    tally.latency = round_trips.Summarize();
+    return status;
+  }
+
+  Device& device_;
+  Control& control_;
+  Observer& observer_;
+  Outcome& outcome_;
+  Streams streams_;
+  std::optional<Credits> credits_;
+};
+
+absl::Status CheckAllWereChecked(const Tally& ours, const Tally& peers) {
+  if (ours.checked == peers.completed && peers.checked == ours.completed) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat(ours.completed + peers.completed,
+                                          " messages completed, but ", ours.checked + peers.checked,
+                                          " arrived"));
+}
+
+}  // namespace
+
+absl::Status RunRound(Device& device, Control& control, uint64_t size, Observer& observer,
+                      Outcome& outcome) {
+  Result& result = outcome.results.emplace_back();
+  result.plan = MakePlan(outcome.parameters, size);
+  // The QPs outlive the conclusion, so that the peer hears our cause before they fail it.
+  Round round(device, control, result.plan, observer, outcome);
+  METAROCE_RETURN_IF_ERROR(control.Conclude(round.Run(result.ours), result));
+  if (outcome.parameters.verify && result.peers) {
+    METAROCE_RETURN_IF_ERROR(CheckAllWereChecked(result.ours, *result.peers));
+    result.verified = true;
+  }
+  observer.Measured(outcome);
+  return absl::OkStatus();
+}
+
+}  // namespace metaroce::bench

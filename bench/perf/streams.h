@@ -1,0 +1,123 @@
+#ifndef METAROCE_BENCH_PERF_STREAMS_H_
+#define METAROCE_BENCH_PERF_STREAMS_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "bench/perf/control.h"
+#include "bench/perf/parameters.h"
+#include "bench/perf/pattern.h"
+#include "bench/perf/result.h"
+#include "bench/perf/slots.h"
+#include "metaroce/metaroce.h"
+
+namespace metaroce::bench {
+
+// What a completion meant. It travels in the request's id.
+struct Event {
+  enum class Kind : uint32_t { kSent, kArrived, kCreditSent, kCreditArrived };
+
+  static Event Of(const Completion& completion) {
+    return {static_cast<Kind>(completion.id >> 32), static_cast<uint32_t>(completion.id)};
+  }
+  uint64_t id() const { return static_cast<uint64_t>(kind) << 32 | qp; }
+
+  Kind kind = Kind::kSent;
+  uint32_t qp = 0;
+};
+
+// How an end learns that a message has come.
+enum class Arrival : uint8_t {
+  kUnnoticed,
+  kLastByte,  // Only for one packet: the packets of a longer write land in any order.
+  kCompletion,
+};
+
+// One end's QPs and buffers for one message size. It posts messages, keeps receives posted, and
+// fills and checks payloads. When to post is the loops' business.
+class Streams {
+ public:
+  // Every method but Open() and Record() needs Open() to have succeeded.
+  Streams(Device& device, const Parameters& parameters, const Plan& plan, Role role);
+
+  // Connects to the peer's Streams, and posts the first receives.
+  absl::Status Open(Control& control);
+  // One more QP on the same completion queue, connected to the one that the peer makes this way.
+  absl::StatusOr<QueuePair> ConnectQueuePair(Control& control, uint32_t depth,
+                                             uint32_t receive_depth);
+
+  // Posts a QP's next message.
+  absl::Status Post(uint32_t qp, bool more);
+  // Takes a completion of kSent or kArrived. An arrival is checked, and its receive posted again.
+  absl::Status Complete(const Completion& completion);
+  // With Arrival::kLastByte, takes a QP's next message if it is there. It calls no library.
+  bool TakeByLastByte(uint32_t qp);
+  // Looks for writes that strayed, or came late, once everything has arrived.
+  absl::Status CheckAtRest();
+
+  void Record(Tally& tally) const;
+
+  const Parameters& parameters() const { return parameters_; }
+  const Plan& plan() const { return plan_; }
+  Role role() const { return role_; }
+  Arrival arrival() const { return arrival_; }
+  uint32_t mtu() const { return streams_.front().qp.mtu(); }
+  CompletionQueue& cq() { return *cq_; }  // NOLINT(bugprone-unchecked-optional-access)
+
+  uint64_t posted(uint32_t qp) const { return streams_[qp].posted; }
+  uint64_t pending(uint32_t qp) const { return streams_[qp].posted - streams_[qp].completed; }
+  // Over all QPs.
+  uint64_t posted() const { return posted_; }
+  uint64_t completed() const { return completed_; }
+  uint64_t arrived() const { return arrived_; }
+
+ private:
+  struct Stream {
+    QueuePair qp;
+    uint64_t posted = 0;
+    uint64_t completed = 0;
+    uint64_t arrived = 0;
+  };
+
+  struct Buffers {
+    Slots slots;
+    MemoryRegion region;
+
+    LocalBuffer operator[](size_t slot) const {
+      return region.Slice(slots.Offset(slot), slots[slot].size());
+    }
+  };
+
+  absl::StatusOr<std::unique_ptr<Buffers>> MakeBuffers(bool needed, Access access);
+  absl::Status PrepareToReceive();
+  absl::Status PostReceive(uint32_t qp, uint64_t message);
+  absl::Status CheckArrival(uint32_t qp, const Completion& completion) const;
+  absl::Status CheckSlot(uint32_t qp, uint64_t message, size_t slot) const;
+  size_t SlotOf(uint32_t qp, uint64_t message) const;
+
+  Device& device_;
+  Parameters parameters_;
+  Plan plan_;
+  Role role_;
+  Arrival arrival_ = Arrival::kUnnoticed;
+
+  ProtectionDomain domain_;
+  std::optional<CompletionQueue> cq_;
+  std::unique_ptr<Buffers> source_;
+  std::unique_ptr<Buffers> target_;
+  RemoteBuffer remote_;
+  std::vector<Stream> streams_;
+
+  uint64_t posted_ = 0;
+  uint64_t completed_ = 0;
+  uint64_t arrived_ = 0;
+  uint64_t wrong_ = 0;
+};
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_PERF_STREAMS_H_

@@ -1,0 +1,98 @@
+#include "bench/perf/table.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+std::string Rule(const Parameters& parameters) {
+  return std::string(parameters.latency() ? 125 : 87, '-') + "\n";
+}
+
+std::string Fact(const char* name, const absl::AlphaNum& value) {
+  return absl::StrFormat(" %-15s : %s\n", name, value.Piece());
+}
+
+const char* OnOff(bool on) { return on ? "ON" : "OFF"; }
+
+std::string ColumnHeads(const Parameters& parameters) {
+  if (!parameters.latency()) {
+    return absl::StrFormat(" %-10s %-13s %-18s %-21s %s\n", "#bytes", "#iterations",
+                           "BW peak[Gb/sec]", "BW average[Gb/sec]", "MsgRate[Mpps]");
+  }
+  return absl::StrFormat(" %-10s %-12s %-12s %-12s %-16s %-12s %-14s %-12s %s\n", "#bytes",
+                         "#iterations", "t_min[usec]", "t_max[usec]", "t_typical[usec]",
+                         "t_avg[usec]", "t_stdev[usec]", "99%[usec]", "99.9%[usec]");
+}
+
+}  // namespace
+
+std::string TableHeader(const Outcome& outcome) {
+  const Parameters& parameters = outcome.parameters;
+  std::string text = Rule(parameters);
+  absl::StrAppendFormat(&text, "                    MetaRoCE %s test\n", parameters.test->title);
+  absl::StrAppend(&text, Fact("Provider", outcome.provider),
+                  Fact("Planes", absl::StrJoin(outcome.planes, " ")), Fact("Peer", outcome.peer),
+                  Fact("Number of qps", parameters.qps), Fact("Mtu", outcome.mtu));
+  if (!parameters.latency()) {
+    const uint32_t depth = MakePlan(parameters, Sizes(parameters).front()).depth;
+    absl::StrAppend(&text, Fact("TX depth", depth),
+                    Fact("Bidirectional", OnOff(parameters.bidirectional)));
+  }
+  absl::StrAppend(&text, Fact("Verify", OnOff(parameters.verify)), Rule(parameters),
+                  ColumnHeads(parameters));
+  return text;
+}
+
+std::string TableRow(const Parameters& parameters, const Result& result) {
+  if (!parameters.latency()) {
+    return absl::StrFormat(" %-10d %-13d %-18.2f %-21.2f %.6f\n", result.plan.size,
+                           result.messages(), result.peak_gbps(), result.goodput_gbps(),
+                           result.messages_per_s() / 1e6);
+  }
+  const Latency latency = result.latency().value_or(Latency{});
+  return absl::StrFormat(" %-10d %-12d %-12.2f %-12.2f %-16.2f %-12.2f %-14.2f %-12.2f %.2f\n",
+                         result.plan.size, result.messages() / 2, latency.min_us, latency.max_us,
+                         latency.p50_us, latency.mean_us, latency.stdev_us, latency.p99_us,
+                         latency.p999_us);
+}
+
+std::string TableFooter(const Outcome& outcome) {
+  std::string text = Rule(outcome.parameters);
+  if (!outcome.status.ok() || outcome.results.empty()) return text;
+  uint64_t retransmissions = 0;
+  uint64_t packets = 0;
+  Duration stall = {};
+  for (const Result& result : outcome.results) {
+    retransmissions += result.Total(&Counters::retransmissions);
+    packets += result.Total(&Counters::data_packets_sent);
+    stall = std::max(stall, result.longest_stall());
+  }
+  absl::StrAppendFormat(&text, " Resent %d of %d packets. Longest stall %.2f ms.%s\n",
+                        retransmissions, packets, Seconds(stall) * 1e3,
+                        outcome.results.back().verified ? " Every byte verified." : "");
+  return text;
+}
+
+std::string ProgressLine(const Parameters& parameters, const Plan& plan, uint64_t messages,
+                         Duration elapsed) {
+  const double done =
+      parameters.duration
+          ? Seconds(elapsed) / Seconds(*parameters.duration)
+          : static_cast<double>(messages) / static_cast<double>(plan.iterations * parameters.qps);
+  std::string line = absl::StrFormat(" %-10d %-12d %3.0f%%  %.1f s", plan.size, messages,
+                                     std::min(done, 1.0) * 100, Seconds(elapsed));
+  if (!parameters.latency()) {
+    absl::StrAppendFormat(&line, "  %.2f Gb/sec", Gbps(messages * plan.size, elapsed));
+  } else if (messages > 0) {
+    absl::StrAppendFormat(&line, "  %.2f usec", 0.5e6 / PerSecond(messages, elapsed));
+  }
+  return line;
+}
+
+}  // namespace metaroce::bench

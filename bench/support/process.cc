@@ -1,0 +1,91 @@
+#include "bench/support/process.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "bench/support/clock.h"
+
+namespace metaroce::bench {
+namespace {
+
+// "0-3, 8".
+std::string DescribeCpus(const cpu_set_t& cpus) {
+  std::string text;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &cpus)) continue;
+    const int first = cpu;
+    while (cpu + 1 < CPU_SETSIZE && CPU_ISSET(cpu + 1, &cpus)) ++cpu;
+    absl::StrAppend(&text, text.empty() ? "" : ", ", first);
+    if (cpu > first) absl::StrAppend(&text, "-", cpu);
+  }
+  return text;
+}
+
+}  // namespace
+
+absl::Status CheckCpu(int cpu) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot list the CPUs");
+  }
+  if (cpu >= 0 && cpu < CPU_SETSIZE && CPU_ISSET(cpu, &allowed)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("CPU ", cpu, " is not available; choose from ", DescribeCpus(allowed)));
+}
+
+absl::Status PinTo(std::optional<int> cpu) {
+  if (!cpu) return absl::OkStatus();
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(*cpu, &only);
+  if (sched_setaffinity(0, sizeof(only), &only) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot run on CPU ", *cpu));
+}
+
+absl::StatusOr<ChildProcess> ChildProcess::Start(const std::function<int()>& body) {
+  // Otherwise both processes would print what is buffered.
+  std::fflush(nullptr);
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) return absl::ErrnoToStatus(errno, "cannot start a second process");
+  if (pid > 0) return ChildProcess(pid);
+
+  // The parent may have died before the request took effect.
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(EXIT_FAILURE);
+  // Not _exit(), so that a leak checker sees this process too.
+  std::exit(body());  // NOLINT(concurrency-mt-unsafe): the body's threads have ended.
+}
+
+ChildProcess::~ChildProcess() {
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+absl::Status ChildProcess::Join(Duration timeout) {
+  const std::string name = absl::StrCat("process ", pid_);
+  const Time deadline = Now() + timeout;
+  int status = 0;
+  while (waitpid(pid_, &status, WNOHANG) == 0) {
+    if (Now() > deadline) return absl::DeadlineExceededError(absl::StrCat(name, " did not exit"));
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  pid_ = 0;
+  if (WIFSIGNALED(status)) {
+    return absl::AbortedError(absl::StrCat(name, " was killed by signal ", WTERMSIG(status)));
+  }
+  if (WEXITSTATUS(status) == 0) return absl::OkStatus();
+  return absl::UnknownError(absl::StrCat(name, " exited with status ", WEXITSTATUS(status)));
+}
+
+}  // namespace metaroce::bench

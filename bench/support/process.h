@@ -1,0 +1,54 @@
+// The second process of a benchmark that runs both ends on one host.
+
+#ifndef METAROCE_BENCH_SUPPORT_PROCESS_H_
+#define METAROCE_BENCH_SUPPORT_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "metaroce/time.h"
+
+namespace metaroce::bench {
+
+// Where the two ends run. An end without a value is left to the scheduler.
+struct Cpus {
+  std::optional<int> client = {};
+  std::optional<int> server = {};
+};
+
+// Says which CPUs there are, unless this process may run on `cpu`.
+absl::Status CheckCpu(int cpu);
+
+// Pins the calling thread, and so the threads that it starts later.
+absl::Status PinTo(std::optional<int> cpu);
+
+// A forked process, which is killed when this object or the process that holds it goes away.
+class ChildProcess {
+ public:
+  // The child exits with what `body` returns. The caller must have no other thread.
+  static absl::StatusOr<ChildProcess> Start(const std::function<int()>& body);
+
+  ChildProcess(ChildProcess&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
+  ChildProcess& operator=(ChildProcess&& other) noexcept {
+    std::swap(pid_, other.pid_);
+    return *this;
+  }
+  ~ChildProcess();
+
+  // OK if it exits with 0 in time. Aborted if a signal ended it. Call it once.
+  absl::Status Join(Duration timeout);
+
+ private:
+  explicit ChildProcess(pid_t pid) : pid_(pid) {}
+
+  pid_t pid_;
+};
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_SUPPORT_PROCESS_H_

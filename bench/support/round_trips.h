@@ -1,0 +1,49 @@
+#ifndef METAROCE_BENCH_SUPPORT_ROUND_TRIPS_H_
+#define METAROCE_BENCH_SUPPORT_ROUND_TRIPS_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "metaroce/time.h"
+
+namespace metaroce::bench {
+
+// All of half a round trip, as perftest reports latency.
+struct Latency {
+  double min_us = 0;
+  double max_us = 0;
+  double mean_us = 0;
+  double stdev_us = 0;
+  double p50_us = 0;
+  double p99_us = 0;
+  double p999_us = 0;
+};
+
+// Summarises any number of round trips in fixed memory. Percentiles come from a histogram and are
+// within 0.1% of a sample; the other figures are exact.
+class RoundTrips {
+ public:
+  RoundTrips();
+
+  void Add(Duration round_trip);
+
+  uint64_t count() const { return count_; }
+  // Nothing if there are no samples.
+  std::optional<Latency> Summarize() const;
+
+ private:
+  double PercentileNs(uint64_t per_thousand) const;
+
+  std::vector<uint64_t> buckets_;
+  uint64_t count_ = 0;
+  uint64_t min_ns_ = UINT64_MAX;
+  uint64_t max_ns_ = 0;
+  // Welford's running mean, and sum of squared deviations from it.
+  double mean_ns_ = 0;
+  double squares_ = 0;
+};
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_SUPPORT_ROUND_TRIPS_H_

@@ -1,0 +1,14 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+metaroce_layer(commands
+  SOURCES console.cc demo.cc limit.cc options.cc perf.cc
+  USES metaroce_perf metaroce_limit
+  PRIVATE metaroce_settings absl::str_format nlohmann_json::nlohmann_json)
+
+add_executable(metaroce_cli main.cc)
+set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)
+target_compile_definitions(metaroce_cli PRIVATE METAROCE_VERSION="${PROJECT_VERSION}")
+# It only reads flags, and optimising CLI11 would take longer than all the rest.
+target_compile_options(metaroce_cli PRIVATE -O0)
+target_link_libraries(metaroce_cli PRIVATE metaroce_commands CLI11::CLI11)

@@ -1,0 +1,27 @@
+// All that the command prints goes through here.
+
+#ifndef METAROCE_TOOLS_CLI_CONSOLE_H_
+#define METAROCE_TOOLS_CLI_CONSOLE_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace metaroce::cli {
+
+// To standard output, at once.
+void Print(std::string_view text);
+
+// To standard error.
+void PrintNote(std::string_view line);
+
+// Shows `line` in place of the last one until something is printed, but only on a terminal.
+void ShowProgress(std::string_view line);
+
+// Each prints a failure as one line, and returns the exit status: 1 for a run, 2 for its flags.
+int Finish(const absl::Status& status);
+int Refuse(const absl::Status& status);
+
+}  // namespace metaroce::cli
+
+#endif  // METAROCE_TOOLS_CLI_CONSOLE_H_

@@ -1,0 +1,52 @@
+// The command line as it was typed. Values stay text until a command reads them, so that each error
+// can say what would be right, and so that only main.cc compiles the parser.
+
+#ifndef METAROCE_TOOLS_CLI_FLAGS_H_
+#define METAROCE_TOOLS_CLI_FLAGS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace metaroce::cli {
+
+using Flag = std::optional<std::string>;
+
+struct PerfFlags {
+  std::string test = {};
+  std::string host = {};
+
+  Flag size = {};
+  Flag iterations = {};
+  Flag duration = {};
+  Flag qps = {};
+  Flag depth = {};
+  Flag mtu = {};
+  bool all_sizes = false;
+  bool bidirectional = false;
+  bool verify = false;
+
+  Flag port = {};
+  Flag bind = {};
+  Flag cpus = {};
+  bool local = false;
+  bool json = false;
+
+  Flag planes = {};
+  Flag provider = {};
+  Flag faults = {};
+  Flag config_file = {};
+  std::vector<std::string> settings = {};
+};
+
+struct LimitFlags {
+  std::string test = {};
+  Flag duration = {};
+  Flag working_set = {};
+  Flag cpus = {};
+  bool json = false;
+};
+
+}  // namespace metaroce::cli
+
+#endif  // METAROCE_TOOLS_CLI_FLAGS_H_

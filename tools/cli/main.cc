@@ -1,0 +1,161 @@
+// The `metaroce` command. This is the only file that includes CLI11, which is slow to compile.
+
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "bench/perf/tests.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/flags.h"
+
+namespace metaroce::cli {
+namespace {
+
+constexpr const char* kCommands = "perf, demo or limit";
+
+constexpr const char* kPerfExamples = R"(Examples:
+  metaroce perf write_bw --local -s 1M      both ends on this host
+  metaroce perf send_lat                    on the server, and then
+  metaroce perf send_lat 10.0.0.2 -s 8      on the client
+  metaroce perf write_bw --local --planes 8 --faults loss=0.01 --verify --json
+
+The server takes the test's parameters from its client. Flags win over METAROCE_*
+variables, which win over the settings file.)";
+
+// Adds options under one heading of the help.
+class Group {
+ public:
+  Group(CLI::App& app, std::string heading) : app_(app), heading_(std::move(heading)) {}
+
+  void Value(const char* names, const char* type, Flag& flag, const char* help) {
+    app_.add_option_function<std::string>(
+            names, [&flag](const std::string& text) { flag = text; }, help)
+        ->type_name(type)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+        ->group(heading_);
+  }
+
+  void Switch(const char* names, bool& on, const char* help) {
+    app_.add_flag_callback(
+            names, [&on] { on = true; }, help)
+        ->group(heading_);
+  }
+
+ private:
+  CLI::App& app_;
+  std::string heading_;
+};
+
+CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
+  CLI::App& perf = *app.add_subcommand("perf", "Measure bandwidth or latency, as perftest does");
+  perf.footer(kPerfExamples);
+  perf.add_option("TEST", flags.test, bench::TestNames())->type_name("");
+  perf.add_option("HOST", flags.host, "The server; without it, be the server")->type_name("");
+
+  Group test(perf, "The test");
+  test.Value("-s,--size", "SIZE", flags.size, "Message size, such as 1M (65536; latency: 2)");
+  test.Switch("-a,--all", flags.all_sizes, "Every power of two from 2 B to 8 MiB");
+  test.Value("-n,--iters", "N", flags.iterations, "Messages for each QP (about a second's)");
+  test.Value("-D,--duration", "SECONDS", flags.duration, "Run for a time instead");
+  test.Value("-q,--qp", "N", flags.qps, "Queue pairs (1)");
+  test.Value("-t,--tx-depth", "N", flags.depth, "Requests pending on each QP (128)");
+  test.Switch("-b,--bidirectional", flags.bidirectional, "Both ends send");
+  test.Value("-m,--mtu", "BYTES", flags.mtu, "Packet payload, 256 to 8192 (4096)");
+  test.Switch("--verify", flags.verify, "Check every byte of every message");
+  test.Switch("--json", flags.json, "Print one JSON object instead of the table");
+
+  Group ends(perf, "The two ends");
+  ends.Switch("--local", flags.local, "Start both here, as two processes");
+  ends.Value("-p,--port", "PORT", flags.port, "The server's TCP port; 0 takes a free one (18515)");
+  ends.Value("--bind", "ADDRESS", flags.bind, "Where the server listens (every address)");
+  ends.Value("--cpus", "A,B", flags.cpus, "Pin the client to CPU A and the server to CPU B");
+
+  Group device(perf, "The device");
+  device.Value("--planes", "LIST", flags.planes, "Interfaces, addresses, or a loopback count");
+  device.Value("--provider", "NAME", flags.provider, "What carries the packets (udp)");
+  device.Value("--faults", "LIST", flags.faults, "Damage packets: loss=0.01,reorder=0.1,seed=7");
+  device.Value("--config", "FILE", flags.config_file, "A TOML file of settings");
+  perf.add_option("--set", flags.settings, "Any setting, such as min_rto=500us; may be repeated")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->group("The device");
+  return &perf;
+}
+
+CLI::App* AddLimit(CLI::App& app, LimitFlags& flags) {
+  CLI::App& limit = *app.add_subcommand("limit", "Measure bare UDP on loopback, to compare with");
+  limit.add_option("TEST", flags.test, "bw or lat")->type_name("");
+  Group options(limit, "Options");
+  options.Value("-D,--duration", "SECONDS", flags.duration, "How long to run (1)");
+  options.Value("--working-set", "SIZE", flags.working_set, "The memory that bw goes round (1M)");
+  options.Value("--cpus", "A,B", flags.cpus, "Pin the two processes");
+  options.Switch("--json", flags.json, "Print one JSON object");
+  return &limit;
+}
+
+// Says what `command` would have taken in place of `word`.
+absl::Status Unexpected(const CLI::App& command, const std::string& word) {
+  if (command.get_parent() == nullptr) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown ", word.starts_with('-') ? "flag" : "command", " \"", word,
+                     "\"; start with ", kCommands, ", --help or --version"));
+  }
+  std::vector<std::string> names;
+  for (const CLI::Option* option : command.get_options()) {
+    names.push_back(option->get_snames().empty() ? option->get_name()
+                                                 : "-" + option->get_snames().front());
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(word.starts_with('-') ? "unknown flag \"" : "extra argument \"", word, "\"; ",
+                   command.get_name(), " takes ", absl::StrJoin(names, " ")));
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("MetaRoCE 1.0 in user space: reliable RDMA, sprayed over several planes.",
+               "metaroce");
+  app.set_version_flag("-V,--version", "metaroce " METAROCE_VERSION);
+  // Unknown words are kept, for an error that lists the known ones.
+  app.allow_extras();
+  app.require_subcommand(0, 1);
+  PerfFlags perf_flags;
+  LimitFlags limit_flags;
+  const CLI::App* demo =
+      app.add_subcommand("demo", "A verified transfer over 8 planes, clean and then with loss");
+  const CLI::App* perf = AddPerf(app, perf_flags);
+  const CLI::App* limit = AddLimit(app, limit_flags);
+  app.footer("Start with `metaroce demo`. `metaroce COMMAND --help` describes a command.");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    return Refuse(absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help")));
+  }
+  for (const CLI::App* command : {static_cast<const CLI::App*>(&app), demo, perf, limit}) {
+    const std::vector<std::string> extra = command->remaining();
+    if (!extra.empty()) return Refuse(Unexpected(*command, extra.front()));
+  }
+
+  if (demo->parsed()) return Demo();
+  if (perf->parsed()) return Perf(perf_flags);
+  if (limit->parsed()) return Limit(limit_flags);
+  return Refuse(absl::InvalidArgumentError(
+      absl::StrCat("name a command: ", kCommands, "; --help describes them")));
+}
+
+}  // namespace
+}  // namespace metaroce::cli
+
+int main(int argc, char** argv) {
+  try {
+    return metaroce::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    return metaroce::cli::Finish(absl::InternalError(error.what()));
+  }
+}

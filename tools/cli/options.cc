@@ -1,0 +1,156 @@
+#include "tools/cli/options.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "lib/settings/units.h"
+#include "metaroce/settings.h"
+
+namespace metaroce::cli {
+namespace {
+
+absl::Status Takes(const char* flag, const absl::AlphaNum& right, const std::string& text) {
+  return absl::InvalidArgumentError(absl::StrCat(flag, " takes ", right, ", not \"", text, "\""));
+}
+
+// Each Read leaves `out` alone if the flag is absent.
+template <typename T>
+absl::Status ReadNumber(const char* name, const Flag& flag, uint64_t least, uint64_t most, T& out) {
+  if (!flag) return absl::OkStatus();
+  uint64_t value = 0;
+  if (!absl::SimpleAtoi(*flag, &value) || value < least || value > most) {
+    return Takes(name, absl::StrCat("a whole number from ", least, " to ", most), *flag);
+  }
+  out = static_cast<T>(value);
+  return absl::OkStatus();
+}
+
+template <typename T>
+absl::Status ReadSize(const char* name, const Flag& flag, uint64_t least, T& out) {
+  if (!flag) return absl::OkStatus();
+  const absl::StatusOr<uint64_t> size = ParseSize(*flag);
+  if (!size.ok() || *size < least || *size > bench::kMaxSize) {
+    return Takes(name, absl::StrCat("a size from ", least, " to 1G, such as 4096, 64K or 1M"),
+                 *flag);
+  }
+  out = *size;
+  return absl::OkStatus();
+}
+
+template <typename T>
+absl::Status ReadDuration(const Flag& flag, T& out) {
+  if (!flag) return absl::OkStatus();
+  absl::StatusOr<Duration> duration = ParseDuration(*flag + "s");
+  // "5m" is a slip, and must not pass for "5ms".
+  if (flag->find_first_not_of("0123456789.") != std::string::npos) duration = ParseDuration(*flag);
+  if (!duration.ok() || *duration <= Duration::zero() || *duration > bench::kMaxDuration) {
+    return Takes("--duration", "a time above 0 and within 30 days, such as 10 (seconds) or 200ms",
+                 *flag);
+  }
+  out = *duration;
+  return absl::OkStatus();
+}
+
+absl::Status ReadCpus(const Flag& flag, bench::Cpus& out) {
+  if (!flag) return absl::OkStatus();
+  const std::pair<std::string, std::string> parts = absl::StrSplit(*flag, absl::MaxSplits(',', 1));
+  int client = 0;
+  int server = 0;
+  if (!absl::SimpleAtoi(parts.first, &client) || !absl::SimpleAtoi(parts.second, &server)) {
+    return Takes("--cpus", "the client's CPU and the server's, such as 0,1", *flag);
+  }
+  out = {client, server};
+  return absl::OkStatus();
+}
+
+absl::Status CheckCpus(const bench::Cpus& cpus, bool client_here, bool server_here) {
+  if (client_here && cpus.client) METAROCE_RETURN_IF_ERROR(bench::CheckCpu(*cpus.client));
+  if (server_here && cpus.server) METAROCE_RETURN_IF_ERROR(bench::CheckCpu(*cpus.server));
+  return absl::OkStatus();
+}
+
+absl::Status ReadSetting(const char* name, const Flag& flag, Config& config) {
+  return flag ? ApplySetting(name, *flag, config) : absl::OkStatus();
+}
+
+absl::StatusOr<Config> ReadConfig(const PerfFlags& flags) {
+  METAROCE_ASSIGN_OR_RETURN(Config config, ConfigFromEnvironment(flags.config_file.value_or("")));
+  for (const std::string& setting : flags.settings) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string::npos) {
+      return Takes("--set", "NAME=VALUE, such as min_rto=500us", setting);
+    }
+    METAROCE_RETURN_IF_ERROR(
+        ApplySetting(setting.substr(0, equals), setting.substr(equals + 1), config));
+  }
+  METAROCE_RETURN_IF_ERROR(ReadSetting("provider", flags.provider, config));
+  METAROCE_RETURN_IF_ERROR(ReadSetting("planes", flags.planes, config));
+  METAROCE_RETURN_IF_ERROR(ReadSetting("faults", flags.faults, config));
+  METAROCE_RETURN_IF_ERROR(ReadSetting("mtu", flags.mtu, config));
+  METAROCE_RETURN_IF_ERROR(Validate(config));
+  return config;
+}
+
+absl::StatusOr<bench::Parameters> ReadParameters(const PerfFlags& flags) {
+  if (flags.test.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat("name a test: ", bench::TestNames()));
+  }
+  bench::Parameters parameters = {
+      .all_sizes = flags.all_sizes, .bidirectional = flags.bidirectional, .verify = flags.verify};
+  METAROCE_ASSIGN_OR_RETURN(parameters.test, bench::FindTest(flags.test));
+  METAROCE_RETURN_IF_ERROR(ReadSize("--size", flags.size, 1, parameters.size));
+  METAROCE_RETURN_IF_ERROR(
+      ReadNumber("--iters", flags.iterations, 1, bench::kMaxIterations, parameters.iterations));
+  METAROCE_RETURN_IF_ERROR(ReadDuration(flags.duration, parameters.duration));
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--qp", flags.qps, 1, bench::kMaxQps, parameters.qps));
+  METAROCE_RETURN_IF_ERROR(
+      ReadNumber("--tx-depth", flags.depth, 1, bench::kMaxDepth, parameters.depth));
+  METAROCE_RETURN_IF_ERROR(bench::Validate(parameters));
+  return parameters;
+}
+
+absl::Status ReadEnds(const PerfFlags& flags, bench::PerfOptions& options) {
+  const bool client = !flags.host.empty();
+  if (flags.local && client) return absl::InvalidArgumentError("give HOST or --local, not both");
+  if (flags.bind && (flags.local || client)) {
+    return absl::InvalidArgumentError("--bind is for a server, which has no HOST and no --local");
+  }
+  options.host = flags.host;
+  options.local = flags.local;
+  options.bind = flags.bind.value_or(options.bind);
+  METAROCE_RETURN_IF_ERROR(
+      ReadNumber("--port", flags.port, client ? 1 : 0, UINT16_MAX, options.port));
+  METAROCE_RETURN_IF_ERROR(ReadCpus(flags.cpus, options.cpus));
+  return CheckCpus(options.cpus, client || flags.local, !client);
+}
+
+}  // namespace
+
+absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags) {
+  bench::PerfOptions options;
+  METAROCE_ASSIGN_OR_RETURN(options.parameters, ReadParameters(flags));
+  METAROCE_RETURN_IF_ERROR(ReadEnds(flags, options));
+  METAROCE_ASSIGN_OR_RETURN(options.config, ReadConfig(flags));
+  if (flags.mtu) options.parameters.mtu = options.config.transport.mtu;
+  return options;
+}
+
+absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags) {
+  if (flags.test != "bw" && flags.test != "lat") return Takes("limit", "bw or lat", flags.test);
+  bench::LimitOptions options;
+  METAROCE_RETURN_IF_ERROR(ReadDuration(flags.duration, options.duration));
+  METAROCE_RETURN_IF_ERROR(ReadSize("--working-set", flags.working_set, bench::kLimitPayloadBytes,
+                                    options.working_set_bytes));
+  options.working_set_bytes -= options.working_set_bytes % bench::kLimitPayloadBytes;
+  METAROCE_RETURN_IF_ERROR(ReadCpus(flags.cpus, options.cpus));
+  METAROCE_RETURN_IF_ERROR(CheckCpus(options.cpus, true, true));
+  return options;
+}
+
+}  // namespace metaroce::cli

@@ -1,0 +1,20 @@
+// Turns flags into checked options. Each error is one line that says what would be right.
+
+#ifndef METAROCE_TOOLS_CLI_OPTIONS_H_
+#define METAROCE_TOOLS_CLI_OPTIONS_H_
+
+#include "absl/status/statusor.h"
+#include "bench/limit/limit.h"
+#include "bench/perf/run.h"
+#include "tools/cli/flags.h"
+
+namespace metaroce::cli {
+
+// Flags win over the METAROCE_* variables, which win over the settings file.
+absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags);
+
+absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags);
+
+}  // namespace metaroce::cli
+
+#endif  // METAROCE_TOOLS_CLI_OPTIONS_H_
