@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <limits>
 #include <string>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "providers/udp/ip_address.h"
@@ -16,7 +16,7 @@ namespace metaroce::udp {
 absl::Status SystemError(std::string_view what) {
   const int error = errno;
   const std::string message =
-      absl::StrCat("cannot ", std::string(what), ": ", std::generic_category().message(error));
+      absl::StrCat("cannot ", std::string(what), ": ", std::strerror(error));
   if (error == EMFILE) {
     return absl::ResourceExhaustedError(absl::StrCat(message, "; raise the limit with ulimit -n"));
   }

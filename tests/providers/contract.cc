@@ -59,6 +59,7 @@ TEST_P(ProviderContract, SendsMoreThanABurstFromOutsideTheOutbox) {
   const auto sent = MakePackets(Outbox::kMaxDatagrams + 22, 64, RouteTo(b()));
   std::vector<Packet> scattered = sent;
   std::vector<Datagram> datagrams;
+  datagrams.reserve(scattered.size());
   for (Packet& packet : scattered) datagrams.push_back({packet.bytes, packet.route});
   a().Send({}, datagrams);
   // The caller may reuse the bytes at once.
