@@ -1,0 +1,184 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "bench/perf/control.h"
+#include "bench/perf/encoding.h"
+#include "bench/perf/streams.h"
+#include "command.h"
+
+namespace metaroce::cli {
+namespace {
+
+using ::testing::HasSubstr;
+using Json = nlohmann::json;
+
+constexpr const char* kTests[] = {"write_bw", "write_lat", "send_bw", "send_lat"};
+// Printed once the QPs are connected.
+constexpr const char* kColumnHeads = "#bytes";
+
+// The one child of `parent`, or 0.
+pid_t ChildOf(pid_t parent) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    pid_t pid = 0;
+    pid_t its_parent = 0;
+    std::string name;
+    std::string state;
+    std::ifstream(entry.path() / "stat") >> pid >> name >> state >> its_parent;
+    if (its_parent == parent) return pid;
+  }
+  return 0;
+}
+
+TEST(FailureTest, TotalLossFailsRequestsAndNamesThePeer) {
+  for (const char* test : kTests) {
+    const Output output = RunCommand(absl::StrCat(
+        "perf ", test, " --local -n 5 --faults loss=1 --set timeout=300ms --verify --json"));
+    ExpectOneLineError(output, "127.0.0.1:");
+    const Json json = Json::parse(output.out);
+    EXPECT_GT(json.at("failed"), 0);
+    EXPECT_EQ(json.at("goodput_gbps"), 0);
+    EXPECT_EQ(json.at("verified"), false);
+    EXPECT_THAT(output.err, HasSubstr(json.at("error").get<std::string>()));
+  }
+}
+
+TEST(FailureTest, AWaitingServerHearsWhyItsClientFailed) {
+  Command server("perf write_lat --bind 127.0.0.1 -p 0");
+  const Output client = RunCommand(
+      "perf write_lat 127.0.0.1 --faults loss=1 --set timeout=300ms -p " + server.AwaitPort());
+  ExpectOneLineError(client, "127.0.0.1:");
+  ExpectOneLineError(server.Finish(), "the client at 127.0.0.1:");
+}
+
+TEST(FailureTest, AKilledPeerEndsTheOtherSide) {
+  for (const char* test : kTests) {
+    for (const bool kill_server : {false, true}) {
+      SCOPED_TRACE(absl::StrCat(test, kill_server ? " without its server" : " without its client"));
+      Command server(absl::StrCat("perf ", test, " --bind 127.0.0.1 -p 0"));
+      Command client(absl::StrCat("perf ", test, " 127.0.0.1 -D 280 -p ", server.AwaitPort()));
+      client.AwaitLine(kColumnHeads);
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      kill((kill_server ? server : client).pid(), SIGKILL);
+      ExpectOneLineError((kill_server ? client : server).Finish(), "127.0.0.1:");
+    }
+  }
+}
+
+TEST(FailureTest, ALocalRunNamesItsKilledServer) {
+  Command run("perf send_bw --local -D 280");
+  run.AwaitLine(kColumnHeads);
+  const pid_t server = ChildOf(run.pid());
+  ASSERT_GT(server, 0);
+  kill(server, SIGKILL);
+  ExpectOneLineError(run.Finish(), absl::StrCat("process ", server, " was killed by signal 9"));
+}
+
+TEST(FailureTest, ALocalServerDiesWithItsParent) {
+  // The orphan becomes our child, so that we can wait for it.
+  ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+  Command run("perf write_bw --local -D 280");
+  run.AwaitLine(kColumnHeads);
+  const pid_t server = ChildOf(run.pid());
+  ASSERT_GT(server, 0);
+  // Stopped, it cannot leave merely because its channel closes.
+  kill(server, SIGSTOP);
+  kill(run.pid(), SIGKILL);
+  run.Finish();
+  EXPECT_EQ(waitpid(server, nullptr, 0), server);
+}
+
+TEST(FailureTest, DifferentTestsAreAnErrorAtBothEnds) {
+  Command server("perf send_bw --bind 127.0.0.1 -p 0");
+  const std::string cause = "the client runs write_bw and the server send_bw";
+  ExpectOneLineError(RunCommand("perf write_bw 127.0.0.1 -p " + server.AwaitPort()), cause);
+  ExpectOneLineError(server.Finish(), cause);
+}
+
+TEST(FailureTest, AWrongByteIsNamed) {
+  using bench::Role;
+  Command server("perf write_lat --bind 127.0.0.1 -p 0");
+  const auto port = static_cast<uint16_t>(std::stoi(server.AwaitPort()));
+  bench::Control control(Channel::Connect("127.0.0.1", port).value(), Role::kServer);
+  const bench::Parameters parameters = {
+      .test = bench::FindTest("write_lat").value(), .size = 100, .verify = true};
+  control.Send(bench::Message::kParameters, bench::Encode(parameters));
+
+  // This client fills its message with the pattern that belongs to the other direction.
+  Device device = Device::Open().value();
+  bench::Streams streams(device, parameters, bench::MakePlan(parameters, 100), Role::kServer);
+  ASSERT_TRUE(streams.Open(control).ok());
+  ASSERT_TRUE(control.Barrier(bench::Message::kReady).ok());
+  ASSERT_TRUE(streams.Post(0, /*more=*/false).ok());
+
+  const std::string cause = "message 0 on QP 0 is wrong: byte 0 of 100 is 0x5e, not 0x2f";
+  EXPECT_THAT(control.Expect(bench::Message::kDone).status().ToString(), HasSubstr(cause));
+  ExpectOneLineError(server.Finish(), cause);
+}
+
+TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
+  const std::pair<const char*, const char*> mistakes[] = {
+      {"", "perf, demo or limit"},
+      {"pref", "perf, demo or limit"},
+      {"demo --fast", "unknown flag \"--fast\""},
+      {"limit", "bw or lat"},
+      {"limit bw --working-set 1", "from 4096"},
+      {"perf", "write_bw, write_lat"},
+      {"perf write --local", "write_bw, write_lat"},
+      {"perf write_bw --local --sise 8", "takes -h TEST HOST -s"},
+      {"perf write_bw --local -s", "--size"},
+      {"perf write_bw --local -s 0", "from 1 to 1G"},
+      {"perf write_bw --local -s lots", "such as 4096"},
+      {"perf write_bw --local -n -1", "whole number from 1"},
+      {"perf write_bw --local -q 0", "from 1 to 8192"},
+      {"perf write_bw --local -t 99999", "from 1 to 32768"},
+      {"perf write_bw --local -D 5m", "10 (seconds)"},
+      {"perf write_bw --local -D 1 -n 1", "not both"},
+      {"perf write_bw --local -a -s 1", "not both"},
+      {"perf write_bw --local -m 1000", "power of two"},
+      {"perf write_bw --local -p 65536", "to 65535"},
+      {"perf write_bw --local -s 1G -q 2 --verify", "within 1 GiB"},
+      {"perf write_bw --local --cpus 0", "such as 0,1"},
+      {"perf write_bw --local --cpus 99999,0", "choose from"},
+      {"perf write_bw --local --set mtu", "NAME=VALUE"},
+      {"perf write_bw --local --set mut=256", "mtu"},
+      {"perf write_bw --local --faults loss=2", "0 to 1"},
+      {"perf write_bw --local --provider pigeon", "udp"},
+      {"perf write_bw --local --planes nosuch0", "127.0.0.1"},
+      {"perf write_bw --local --config /nonexistent.toml", "/nonexistent.toml"},
+      {"perf write_bw --bind 127.0.0.1 -p 0 --planes nosuch0", "127.0.0.1"},
+      {"perf write_bw 127.0.0.1 --local", "not both"},
+      {"perf write_bw 127.0.0.1:18515", "without the port"},
+      {"perf write_lat --local -b", "bandwidth tests"},
+  };
+  for (const auto& [arguments, advice] : mistakes) {
+    SCOPED_TRACE(arguments);
+    const Output output = RunCommand(arguments);
+    ExpectOneLineError(output, advice);
+    EXPECT_EQ(output.out, "");
+  }
+}
+
+TEST(UsageTest, PrintsItsVersionAndHelp) {
+  const std::pair<const char*, const char*> questions[] = {
+      {"--version", "metaroce "}, {"--help", "demo"}, {"perf --help", "--tx-depth"}};
+  for (const auto& [arguments, answer] : questions) {
+    const Output output = RunCommand(arguments);
+    EXPECT_EQ(output.status, 0);
+    EXPECT_THAT(output.out, HasSubstr(answer));
+  }
+}
+
+}  // namespace
+}  // namespace metaroce::cli
