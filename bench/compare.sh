@@ -29,7 +29,7 @@ first_two_cpus() {
 measure() {
   local name=$1 pattern="\"$2\":([0-9.e+-]+)" json
   shift 2
-  json=$("$metaroce" "$@" -D "$seconds" --json "${pinning[@]}") || exit
+  json=$("$metaroce" "$@" -D "$seconds" --json --cpus "$cpus") || exit
   [[ $json =~ $pattern ]] || refuse "no figure in the output of: metaroce $*"
   echo "$name ${BASH_REMATCH[1]}"
 }
@@ -96,8 +96,6 @@ done
 ((OPTIND > $#)) || refuse "$(usage)"
 [[ $rounds =~ ^[1-9][0-9]*$ ]] || refuse "-r takes a number of rounds, such as 5"
 [[ -x $metaroce ]] || refuse "there is no $metaroce; do ./run build, or name the command with -m"
-pinning=()
-[[ $cpus == none ]] || pinning=(--cpus "$cpus")
 
 echo "Rounds: $rounds, of $seconds s for each benchmark. CPUs: $cpus."
 figures=

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
@@ -25,7 +26,7 @@ class End {
  public:
   End(const PerfOptions& options, Observer& observer, Outcome& outcome)
       : config_(options.config),
-        cpu_(outcome.role == Role::kClient ? options.cpus.client : options.cpus.server),
+        cpus_(outcome.role == Role::kClient ? options.cpus.client : options.cpus.server),
         observer_(observer),
         outcome_(outcome) {}
 
@@ -58,7 +59,7 @@ class End {
  private:
   absl::Status OpenDevice() {
     // First, so that the device's thread is pinned too.
-    METAROCE_RETURN_IF_ERROR(PinTo(cpu_));
+    METAROCE_RETURN_IF_ERROR(PinTo(cpus_));
     METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config_));
     outcome_.planes = device.planes();
     device_ = std::move(device);
@@ -82,7 +83,7 @@ class End {
   }
 
   Config config_;
-  std::optional<int> cpu_;
+  std::vector<int> cpus_;
   Observer& observer_;
   Outcome& outcome_;
   std::optional<Device> device_;

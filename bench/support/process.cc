@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -18,38 +19,51 @@
 namespace metaroce::bench {
 namespace {
 
-// "0-3, 8".
-std::string DescribeCpus(const cpu_set_t& cpus) {
-  std::string text;
+std::vector<int> AllowedCpus() {
+  std::vector<int> cpus;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return cpus;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &cpus)) continue;
-    const int first = cpu;
-    while (cpu + 1 < CPU_SETSIZE && CPU_ISSET(cpu + 1, &cpus)) ++cpu;
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+// "0-3, 8".
+std::string Describe(const std::vector<int>& cpus) {
+  std::string text;
+  for (size_t i = 0; i < cpus.size(); ++i) {
+    const int first = cpus[i];
+    while (i + 1 < cpus.size() && cpus[i + 1] == cpus[i] + 1) ++i;
     absl::StrAppend(&text, text.empty() ? "" : ", ", first);
-    if (cpu > first) absl::StrAppend(&text, "-", cpu);
+    if (cpus[i] > first) absl::StrAppend(&text, "-", cpus[i]);
   }
   return text;
 }
 
 }  // namespace
 
-absl::Status CheckCpu(int cpu) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot list the CPUs");
-  }
-  if (cpu >= 0 && cpu < CPU_SETSIZE && CPU_ISSET(cpu, &allowed)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("CPU ", cpu, " is not available; choose from ", DescribeCpus(allowed)));
+Cpus SplitCpus() {
+  const std::vector<int> cpus = AllowedCpus();
+  if (cpus.size() < 2) return {};
+  const auto middle = cpus.begin() + std::ssize(cpus) / 2;
+  return {.client = {cpus.begin(), middle}, .server = {middle, cpus.end()}};
 }
 
-absl::Status PinTo(std::optional<int> cpu) {
-  if (!cpu) return absl::OkStatus();
-  cpu_set_t only;
-  CPU_ZERO(&only);
-  CPU_SET(*cpu, &only);
-  if (sched_setaffinity(0, sizeof(only), &only) == 0) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, absl::StrCat("cannot run on CPU ", *cpu));
+absl::Status CheckCpu(int cpu) {
+  const std::vector<int> allowed = AllowedCpus();
+  if (std::binary_search(allowed.begin(), allowed.end(), cpu)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("CPU ", cpu, " is not available; choose from ", Describe(allowed)));
+}
+
+absl::Status PinTo(const std::vector<int>& cpus) {
+  if (cpus.empty()) return absl::OkStatus();
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int cpu : cpus) CPU_SET(cpu, &set);
+  if (sched_setaffinity(0, sizeof(set), &set) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot run on CPU ", Describe(cpus)));
 }
 
 absl::StatusOr<ChildProcess> ChildProcess::Start(const std::function<int()>& body) {

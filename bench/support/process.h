@@ -6,8 +6,8 @@
 #include <sys/types.h>
 
 #include <functional>
-#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -15,17 +15,22 @@
 
 namespace metaroce::bench {
 
-// Where the two ends run. An end without a value is left to the scheduler.
+// Where the two ends may run. An end with no CPUs is left to the scheduler.
 struct Cpus {
-  std::optional<int> client = {};
-  std::optional<int> server = {};
+  std::vector<int> client = {};
+  std::vector<int> server = {};
 };
+
+// Gives each end half of the CPUs that this process may use. Left alone, the scheduler tends to put
+// two processes that wake each other on one core, where each spins while the other waits. Halves
+// rather than single CPUs let runs that start together spread out.
+Cpus SplitCpus();
 
 // Says which CPUs there are, unless this process may run on `cpu`.
 absl::Status CheckCpu(int cpu);
 
 // Pins the calling thread, and so the threads that it starts later.
-absl::Status PinTo(std::optional<int> cpu);
+absl::Status PinTo(const std::vector<int>& cpus);
 
 // A forked process, which is killed when this object or the process that holds it goes away.
 class ChildProcess {

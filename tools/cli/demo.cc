@@ -43,10 +43,13 @@ std::string Describe(const bench::Outcome& outcome) {
 }
 
 // The environment is left out, so that the demo is the same everywhere.
-absl::Status Transfer(const char* title, const Faults& faults) {
-  bench::PerfOptions options = {.parameters = {.size = kMiB, .duration = kDuration, .verify = true},
-                                .config = {.planes = {std::to_string(kPlanes)}, .faults = faults},
-                                .local = true};
+absl::Status Transfer(const char* title, const Faults& faults, const bench::Cpus& cpus) {
+  bench::PerfOptions options;
+  options.parameters = {.size = kMiB, .duration = kDuration, .verify = true};
+  options.config.planes = {std::to_string(kPlanes)};
+  options.config.faults = faults;
+  options.local = true;
+  options.cpus = cpus;
   METAROCE_ASSIGN_OR_RETURN(options.parameters.test, bench::FindTest("write_bw"));
   Print(absl::StrFormat("\n%s\n", title));
   ProgressPrinter printer;
@@ -60,8 +63,11 @@ absl::Status Transfer(const char* title, const Faults& faults) {
 int Demo() {
   Print(absl::StrFormat("RDMA Writes of 1 MiB between two processes, over %d loopback planes\n",
                         kPlanes));
-  absl::Status status = Transfer("Clean network", {});
-  if (status.ok()) status = Transfer("1% loss and 10% reordering", {.loss = 0.01, .reorder = 0.1});
+  // Once, because a transfer leaves this process on the client's half.
+  const bench::Cpus cpus = bench::SplitCpus();
+  absl::Status status = Transfer("Clean network", {}, cpus);
+  if (status.ok())
+    status = Transfer("1% loss and 10% reordering", {.loss = 0.01, .reorder = 0.1}, cpus);
   return Finish(status);
 }
 

@@ -73,7 +73,8 @@ CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
   ends.Switch("--local", flags.local, "Start both here, as two processes");
   ends.Value("-p,--port", "PORT", flags.port, "The server's TCP port; 0 takes a free one (18515)");
   ends.Value("--bind", "ADDRESS", flags.bind, "Where the server listens (every address)");
-  ends.Value("--cpus", "A,B", flags.cpus, "Pin the client to CPU A and the server to CPU B");
+  ends.Value("--cpus", "A,B", flags.cpus,
+             "The client's and server's CPU, or none (--local: half each)");
 
   Group device(perf, "The device");
   device.Value("--planes", "LIST", flags.planes, "Interfaces, addresses, or a loopback count");
@@ -93,7 +94,7 @@ CLI::App* AddLimit(CLI::App& app, LimitFlags& flags) {
   Group options(limit, "Options");
   options.Value("-D,--duration", "SECONDS", flags.duration, "How long to run (1)");
   options.Value("--working-set", "SIZE", flags.working_set, "The memory that bw goes round (1M)");
-  options.Value("--cpus", "A,B", flags.cpus, "Pin the two processes");
+  options.Value("--cpus", "A,B", flags.cpus, "The two processes' CPUs, or none (half each)");
   options.Switch("--json", flags.json, "Print one JSON object");
   return &limit;
 }

@@ -1,6 +1,5 @@
 #include "tools/cli/options.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -57,21 +56,18 @@ absl::Status ReadDuration(const Flag& flag, T& out) {
   return absl::OkStatus();
 }
 
-absl::Status ReadCpus(const Flag& flag, bench::Cpus& out) {
-  if (!flag) return absl::OkStatus();
+absl::Status ReadCpus(const Flag& flag, bool client_here, bool server_here, bench::Cpus& out) {
+  if (!flag && client_here && server_here) out = bench::SplitCpus();
+  if (!flag || *flag == "none") return absl::OkStatus();
   const std::pair<std::string, std::string> parts = absl::StrSplit(*flag, absl::MaxSplits(',', 1));
   int client = 0;
   int server = 0;
   if (!absl::SimpleAtoi(parts.first, &client) || !absl::SimpleAtoi(parts.second, &server)) {
-    return Takes("--cpus", "the client's CPU and the server's, such as 0,1", *flag);
+    return Takes("--cpus", "the client's CPU and the server's, such as 0,1, or none", *flag);
   }
-  out = {client, server};
-  return absl::OkStatus();
-}
-
-absl::Status CheckCpus(const bench::Cpus& cpus, bool client_here, bool server_here) {
-  if (client_here && cpus.client) METAROCE_RETURN_IF_ERROR(bench::CheckCpu(*cpus.client));
-  if (server_here && cpus.server) METAROCE_RETURN_IF_ERROR(bench::CheckCpu(*cpus.server));
+  if (client_here) METAROCE_RETURN_IF_ERROR(bench::CheckCpu(client));
+  if (server_here) METAROCE_RETURN_IF_ERROR(bench::CheckCpu(server));
+  out = {.client = {client}, .server = {server}};
   return absl::OkStatus();
 }
 
@@ -126,8 +122,7 @@ absl::Status ReadEnds(const PerfFlags& flags, bench::PerfOptions& options) {
   options.bind = flags.bind.value_or(options.bind);
   METAROCE_RETURN_IF_ERROR(
       ReadNumber("--port", flags.port, client ? 1 : 0, UINT16_MAX, options.port));
-  METAROCE_RETURN_IF_ERROR(ReadCpus(flags.cpus, options.cpus));
-  return CheckCpus(options.cpus, client || flags.local, !client);
+  return ReadCpus(flags.cpus, client || flags.local, !client, options.cpus);
 }
 
 }  // namespace
@@ -148,8 +143,8 @@ absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags) {
   METAROCE_RETURN_IF_ERROR(ReadSize("--working-set", flags.working_set, bench::kLimitPayloadBytes,
                                     options.working_set_bytes));
   options.working_set_bytes -= options.working_set_bytes % bench::kLimitPayloadBytes;
-  METAROCE_RETURN_IF_ERROR(ReadCpus(flags.cpus, options.cpus));
-  METAROCE_RETURN_IF_ERROR(CheckCpus(options.cpus, true, true));
+  METAROCE_RETURN_IF_ERROR(
+      ReadCpus(flags.cpus, /*client_here=*/true, /*server_here=*/true, options.cpus));
   return options;
 }
 
