@@ -22,6 +22,7 @@ endfunction()
 
 add_custom_target(threaded_tests)
 
+add_subdirectory(support)
 add_subdirectory(base)
 add_subdirectory(cc)
 add_subdirectory(transport)

@@ -100,7 +100,7 @@ struct Config {
   uint32_t source_ports = 128;
   // Whether to use segmentation and receive offload where the kernel has them.
   bool offload = true;
-  // The receive socket's buffer to ask for. The kernel may grant less.
+  // The buffer to ask for on each socket. The kernel may grant less.
   uint64_t socket_buffer_bytes = uint64_t{4} << 20;
   Progress progress = Progress::kAutomatic;
   // How long a closing device keeps answering after the last data that it received.

@@ -79,6 +79,11 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
     METAROCE_ASSIGN_OR_RETURN(provider, OpenProvider(config));
   }
   METAROCE_RETURN_IF_ERROR(CheckProvider(provider->info()));
+  const size_t planes = provider->info().planes.size();
+  if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the faults name a plane that this device lacks; it has planes 0 to %d", planes - 1));
+  }
   if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
 
   std::shared_ptr<DeviceState> self(new DeviceState(config, std::move(provider), environment));

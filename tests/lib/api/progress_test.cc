@@ -1,0 +1,127 @@
+// Who drives a device, on real sockets and threads. Time limits here only turn a hang into a
+// failure.
+
+#include <sys/resource.h>
+
+#include <chrono>
+#include <thread>
+#include <vector>
+
+#include "tests/support/host.h"
+
+namespace metaroce::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPatience = 60s;
+
+Host Open(const Config& config = {}) { return Host(Device::Open(config).value()); }
+
+TEST(Progress, ATargetThatMakesNoCallsReceivesWrites) {
+  for (const char* planes : {"1", "8", "::1"}) {
+    Host a = Open({.planes = {planes}});
+    Host b = Open({.planes = {planes}});
+    Connect(a.qp, b.qp);
+    Memory source(a.domain, Pattern(4 << 20, 1));
+    Memory target(b.domain, 4 << 20);
+    ASSERT_OK(a.qp.Write(source.region, target.region.remote()));
+    ASSERT_THAT(a.cq.Wait(kPatience).value(), Succeeded(0));
+    // The call also tells ThreadSanitizer, which cannot see through sockets, what came first.
+    EXPECT_EQ(b.device.counters().data_packets_received, 1024U);
+    EXPECT_TRUE(target.bytes == source.bytes);
+  }
+}
+
+TEST(Progress, AnInitiatorThatStopsCallingStillSendsAndRetransmits) {
+  Host a = Open({.faults = {.loss = 0.2}});
+  Host b = Open();
+  Connect(a.qp, b.qp);
+  Memory source(a.domain, Pattern(1 << 20, 1));
+  Memory target(b.domain, 1 << 20);
+  ASSERT_OK(b.qp.Receive(target.region));
+  std::this_thread::sleep_for(50ms);  // Its thread parks.
+  ASSERT_EQ(a.Collect(), 0U);         // And is disarmed.
+  ASSERT_OK(a.qp.Send(source.region, {.more = true}));
+  ASSERT_THAT(b.cq.Wait(kPatience).value(), Succeeded(0));
+  EXPECT_TRUE(target.bytes == source.bytes);
+}
+
+TEST(Progress, AManualDeviceMovesOnlyWhenCalled) {
+  Host a = Open({.progress = Progress::kManual});
+  Host b = Open({.progress = Progress::kManual});
+  Connect(a.qp, b.qp);
+  Memory source(a.domain, Pattern(100, 1));
+  Memory target(b.domain, 100);
+  ASSERT_OK(a.qp.Write(source.region, target.region.remote()));
+  EXPECT_THAT(a.cq.Wait(20ms).status(), IsError(absl::StatusCode::kDeadlineExceeded, "20ms"));
+  EXPECT_TRUE(target.IsZero());
+  for (int tries = 0; tries < 5000 && a.Collect() == 0; ++tries) {
+    b.device.Progress();
+    std::this_thread::sleep_for(1ms);
+  }
+  EXPECT_THAT(a.done, testing::ElementsAre(Succeeded(0)));
+  EXPECT_EQ(target.bytes, source.bytes);
+}
+
+TEST(Progress, AnIdleDeviceDoesNotWake) {
+  Host a = Open();
+  Host b = Open();
+  Connect(a.qp, b.qp);
+  ASSERT_OK(b.qp.Receive({}));
+  ASSERT_OK(a.qp.Send({}));
+  ASSERT_THAT(a.cq.Wait(kPatience).value(), Succeeded(0));
+  std::this_thread::sleep_for(200ms);
+
+  rusage before = {};
+  rusage after = {};
+  getrusage(RUSAGE_SELF, &before);
+  EXPECT_FALSE(a.cq.Wait(1s).ok());
+  getrusage(RUSAGE_SELF, &after);
+  // Two ticking threads would sleep 2,000 times. A sanitizer's own thread adds about ten.
+  EXPECT_LT(after.ru_nvcsw - before.ru_nvcsw, 100);
+}
+
+// Sends numbered messages, a few at a time, on a QP and a CQ of its own.
+void Converse(Host& a, Host& b, uint64_t seed) {
+  constexpr size_t kSize = 5000;
+  constexpr size_t kBatch = 4;
+  CompletionQueue a_cq = a.device.CreateCompletionQueue().value();
+  CompletionQueue b_cq = b.device.CreateCompletionQueue().value();
+  QueuePair a_qp = a.domain.CreateQueuePair(a_cq).value();
+  QueuePair b_qp = b.domain.CreateQueuePair(b_cq).value();
+  Connect(a_qp, b_qp);
+  for (uint64_t round = 0; round < 50; ++round) {
+    Memory source(a.domain, Pattern(kBatch * kSize, seed + round));
+    Memory target(b.domain, kBatch * kSize);
+    for (size_t i = 0; i < kBatch; ++i) {
+      ASSERT_OK(a_qp.Send(source.region.Slice(i * kSize, kSize), {.id = i}));
+      ASSERT_OK(b_qp.Receive(target.region.Slice(i * kSize, kSize), {.id = i}));
+    }
+    for (size_t i = 0; i < kBatch; ++i) {
+      ASSERT_THAT(b_cq.Wait(kPatience).value(), Succeeded(i));
+      ASSERT_THAT(a_cq.Wait(kPatience).value(), Succeeded(i));
+    }
+    ASSERT_TRUE(target.bytes == source.bytes);
+  }
+}
+
+TEST(Progress, ThreadsPostAndWaitOnSharedDevicesAtOnce) {
+  for (const Progress progress : {Progress::kAutomatic, Progress::kManual}) {
+    const Config config = {.planes = {"2"}, .faults = {.loss = 0.02, .reorder = 0.05}};
+    Config target = config;
+    target.progress = progress;
+    Host a = Open(config);
+    Host b = Open(target);
+    // A manual device must go on being called after its last completion, in case the ack is lost.
+    const std::jthread driver([&](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) b.device.Progress();
+    });
+    std::vector<std::jthread> threads;
+    threads.reserve(4);
+    for (uint64_t i = 0; i < 4; ++i) threads.emplace_back([&, i] { Converse(a, b, i * 1000); });
+  }
+}
+
+}  // namespace
+}  // namespace metaroce::test

@@ -1,0 +1,98 @@
+#include <chrono>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "transport/flow/ack_hold.h"
+#include "transport/flow/flow_timer.h"
+#include "transport/flow/rtt_estimator.h"
+
+namespace metaroce::transport {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+
+TEST(RttEstimator, StartsFromItsFirstSampleAndThenSmooths) {
+  RttEstimator rtt(1ms);
+  rtt.Update(80us, 0.125);
+  EXPECT_EQ(rtt.smoothed(), 80us);
+  EXPECT_EQ(rtt.deviation(), 40us);
+  rtt.Update(160us, 0.125);
+  EXPECT_EQ(rtt.smoothed(), 90us);
+  EXPECT_EQ(rtt.deviation(), 50us);
+}
+
+TEST(RttEstimator, BoundsTheRto) {
+  RttEstimator rtt(1ms);
+  rtt.Update(100us, 0.125);
+  EXPECT_EQ(rtt.Rto({.min_rto = 10us, .rto_offset = 7us}), 307us);
+  EXPECT_EQ(rtt.Rto({.min_rto = 2ms}), 2ms);
+  EXPECT_EQ(rtt.Rto({.min_rto = 10us, .max_rto = 200us}), 200us);
+}
+
+class FlowTimerTest : public testing::Test {
+ protected:
+  FlowTimerTest() { rtt.Update(20us, 0.125); }
+
+  // The waits of a packet that is never acknowledged.
+  std::vector<Duration> Waits(int count, bool suspect_loss) {
+    std::vector<Duration> waits;
+    for (int i = 0; i < count; ++i) {
+      timer.OnSend(now, i == 0, rtt, suspect_loss);
+      waits.push_back(timer.deadline() - now);
+      now = timer.deadline();
+      timer.Expire(now);
+    }
+    return waits;
+  }
+
+  TransportConfig config = {.max_rto = 10ms, .ack_delay = 40us};
+  RttEstimator rtt{1ms};
+  FlowTimer timer{config};
+  Time now = Time(1s);
+};
+
+TEST_F(FlowTimerTest, BacksOffAfterItsLinearRetries) {
+  EXPECT_THAT(Waits(7, false), ElementsAre(2ms, 2ms, 2ms, 4ms, 8ms, 10ms, 10ms));
+  EXPECT_EQ(timer.stalled_for(), 38ms);
+}
+
+TEST_F(FlowTimerTest, ProbesFirstWhileLossIsSuspected) {
+  EXPECT_THAT(Waits(5, true), ElementsAre(100us, 200us, 400us, 2ms, 2ms));
+  EXPECT_EQ(timer.timeouts(), 2U);
+}
+
+TEST_F(FlowTimerTest, AnAckNeverPutsTheDeadlineOff) {
+  timer.OnSend(now, true, rtt, false);
+  rtt.Update(9ms, 1);
+  timer.OnProgress(now + 1ms, true, rtt, false);
+  EXPECT_EQ(timer.deadline(), now + 2ms);
+}
+
+TEST_F(FlowTimerTest, DoesNotBlameThePeerForOurOwnPause) {
+  timer.OnSend(now, true, rtt, false);
+  timer.Expire(now + 1h);
+  EXPECT_EQ(timer.stalled_for(), 20ms);
+}
+
+TEST(AckHold, WaitsOnlyAfterPromptRepliesAndLearnsFromMisses) {
+  AckHold hold(50us);
+  Time now = Time(1s);
+  const auto replies_until_it_waits = [&] {
+    int replies = 0;
+    for (; !hold.OnSmallMessage(now += 1ms); ++replies) hold.OnDataSent(now + 5us);
+    return replies;
+  };
+  for (int i = 0; i < 10; ++i) {
+    ASSERT_FALSE(hold.OnSmallMessage(now += 1ms));
+    hold.OnDataSent(now + 51us);
+  }
+  EXPECT_EQ(replies_until_it_waits(), 2);
+  for (const int penalty : {2, 4, 8}) {
+    hold.OnExpired();
+    EXPECT_EQ(replies_until_it_waits(), penalty);
+  }
+}
+
+}  // namespace
+}  // namespace metaroce::transport
