@@ -18,6 +18,9 @@ constexpr uint64_t kRingBudget = 8 * kMiB;
 constexpr uint64_t kMaxRing = 128;
 // Over all QPs. With the receives it stays below a completion queue's capacity.
 constexpr uint32_t kMaxPending = 1U << 17;
+// Over all QPs. A device acknowledges sends before we take their completions, so a sender can run
+// many times its depth ahead of the receives that we post again.
+constexpr uint32_t kLeastReceives = 8192;
 
 absl::Status CheckRange(const char* flag, uint64_t value, uint64_t most) {
   if (value >= 1 && value <= most) return absl::OkStatus();
@@ -78,7 +81,7 @@ Plan MakePlan(const Parameters& parameters, uint64_t size) {
       plan.depth = static_cast<uint32_t>(
           std::clamp<uint64_t>(kMemoryBudget / size / parameters.qps, 1, plan.depth));
     }
-    plan.receive_depth = std::min(4 * plan.depth, kMaxDepth);
+    plan.receive_depth = std::clamp(4 * plan.depth, kLeastReceives / parameters.qps, kMaxDepth);
     plan.slots =
         static_cast<uint32_t>(std::clamp<uint64_t>(kMemoryBudget / size, 1, parameters.qps));
     return plan;

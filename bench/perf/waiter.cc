@@ -18,6 +18,10 @@ using std::chrono::seconds;
 // Longer than the gaps of a healthy run, which a sleep would distort.
 constexpr Duration kLatencySpin = microseconds(200);
 constexpr Duration kBandwidthSpin = milliseconds(2);
+// More than one poll can bring in, or a receiver would fall ever further behind.
+constexpr size_t kBatch = 512;
+// Credits wait for the end of a batch.
+constexpr size_t kVerifyingBatch = 32;
 constexpr int kPollsPerClockRead = 8;
 constexpr int kLoadsPerYield = 256;
 constexpr Duration kSleep = milliseconds(10);
@@ -38,7 +42,8 @@ Waiter::Waiter(Device& device, Streams& streams, Control& control, std::function
       now_(Now()),
       last_progress_(now_),
       next_look_(now_ + kLookInterval),
-      last_traffic_(now_) {}
+      last_traffic_(now_),
+      batch_(streams.parameters().verify ? kVerifyingBatch : kBatch) {}
 
 absl::StatusOr<std::span<const Completion>> Waiter::ForCompletions() {
   size_t count = 0;

@@ -1,10 +1,10 @@
 #ifndef METAROCE_BENCH_PERF_WAITER_H_
 #define METAROCE_BENCH_PERF_WAITER_H_
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -49,7 +49,7 @@ class Waiter {
   Time next_look_;
   Time last_traffic_;
   uint64_t traffic_ = 0;
-  std::array<Completion, 64> batch_;
+  std::vector<Completion> batch_;
 };
 
 }  // namespace metaroce::bench
