@@ -13,8 +13,11 @@ namespace {
 // whose predecessor's ack is still under way, should not wait a round trip for company.
 constexpr uint32_t kGatherBehindPackets = 4;
 
-// A kernel spends about a page on a datagram, however small it is.
-constexpr size_t kLeastDatagramCost = 4096;
+uint32_t CapacityInPackets(const ProviderInfo& info, uint32_t mtu) {
+  if (info.receive_capacity_bytes == 0) return 0;
+  // A kernel spends about a page on a datagram, however small it is.
+  return std::clamp<size_t>(info.receive_capacity_bytes / std::max(mtu, 4096U), 1, UINT32_MAX);
+}
 
 }  // namespace
 
@@ -33,17 +36,14 @@ Connection::Connection(DeviceContext& device, uint32_t qp_number, const Connecti
 
 Address Connection::address() const {
   const ProviderInfo& info = link_.device.info;
-  const size_t capacity = info.receive_capacity_bytes / std::max<size_t>(mtu(), kLeastDatagramCost);
-  return {
-      .provider = info.name,
-      .planes = info.planes,
-      .qp_number = number(),
-      .mtu = mtu(),
-      .first_msn = static_cast<uint16_t>(random_),
-      .first_csn = static_cast<uint16_t>(random_ >> 16),
-      .receive_capacity = info.receive_capacity_bytes == 0
-                              ? 0
-                              : static_cast<uint32_t>(std::clamp<size_t>(capacity, 1, 1 << 30))};
+  return {.provider = info.name,
+          .planes = info.planes,
+          .qp_number = number(),
+          .mtu = mtu(),
+          .first_msn = static_cast<uint16_t>(random_),
+          .first_csn = static_cast<uint16_t>(random_ >> 16),
+          .receive_capacity = CapacityInPackets(info, mtu()),
+          .declares_padding = true};
 }
 
 absl::Status Connection::CheckPeer(const Address& peer) const {
@@ -77,6 +77,8 @@ absl::Status Connection::Connect(Time now, const Address& peer) {
   link_.peer_planes = peer.planes;
   link_.peer_planes.resize(std::min(peer.planes.size(), link_.device.info.planes.size()));
   queue_context_.peer = link_.PeerName();
+  // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
+  queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
   tags_.Start(wire::Msn(peer.first_msn), wire::Csn(peer.first_csn));
   sender_.emplace(link_, tags_, static_cast<uint32_t>(random_ >> 32), now);
   state_ = State::kConnected;
@@ -164,8 +166,9 @@ void Connection::HandleTimers(Time now) {
 
 void Connection::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
   if (!sender_) return;
+  const size_t before = outbox.datagrams().size();
   sender_->TakeTurn(now, budget, outbox);
-  receiver_.OnDataSent(now);
+  if (outbox.datagrams().size() > before) receiver_.OnDataSent(now, outbox);
   gathered_posts_ = 0;
   gathered_bytes_ = 0;
 }

@@ -84,6 +84,7 @@ absl::Status Engine::PostReceive(QueuePairSlot& qp, uint8_t tag, const LocalBuff
 
 // A burst is mostly for one QP, which is then looked up and rescheduled once.
 void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
+  if (datagrams.empty()) device_.last_drained = now;
   QueuePairSlot* qp = nullptr;
   for (const Datagram& datagram : datagrams) {
     const wire::Pdu pdu(datagram.bytes, device_.framing);

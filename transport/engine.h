@@ -1,8 +1,9 @@
 // The protocol for one device. It does no I/O, reads no clock and takes no lock.
 //
 // Calling contract: one caller at a time, with a time that never goes back. Hand it what arrived
-// (HandleDatagrams), then the time (HandleTimers), then take what it has to send (PollTransmit)
-// until HasOutput() is false. Call again when something arrives or is posted, or at deadline().
+// (HandleDatagrams, even if that is nothing), then the time (HandleTimers), then take what it has
+// to send (PollTransmit) until HasOutput() is false. Call again when something arrives or is
+// posted, or at deadline().
 
 #ifndef METAROCE_TRANSPORT_ENGINE_H_
 #define METAROCE_TRANSPORT_ENGINE_H_

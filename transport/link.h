@@ -34,6 +34,8 @@ struct DeviceContext {
   Replies replies;
   RegionTable regions;
   Counters counters;
+  // When the provider last had nothing for us. What it brings may have waited there since.
+  Time last_drained = {};
 };
 
 struct Link {

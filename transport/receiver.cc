@@ -180,9 +180,20 @@ Route Receiver::ReturnRoute(const Route& from) const {
   return {{from.peer.host, port}, from.entropy, from.plane, link_.ack_traffic_class()};
 }
 
-void Receiver::OnDataSent(Time now) {
+// On the reply's own route, the ack shares its send. Should that route be bad, the peer
+// retransmits, and the ack of a retransmission never waits.
+void Receiver::OnDataSent(Time now, Outbox& outbox) {
   hold_.OnDataSent(now);
-  ReleaseAck();
+  if (!held_) return;
+  const Route reply = outbox.datagrams().back().route;
+  const Route usual = ReturnRoute(flows_[*held_]->from);
+  if (reply.plane != usual.plane || reply.peer != usual.peer ||
+      (reply.traffic_class & ~kEcnMask) != usual.traffic_class ||
+      !outbox.HasRoom(1, wire::kMaxAckBytes)) {
+    return ReleaseAck();
+  }
+  outbox.Commit(wire::Encode(TakeAck(*held_), link_.device.framing, outbox.next()), reply);
+  held_.reset();
 }
 
 void Receiver::ReleaseAck() {

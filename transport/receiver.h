@@ -38,8 +38,8 @@ class Receiver {
   // As many as fit.
   void WriteAcks(Outbox& outbox);
 
-  // An ack may be waiting for a reply to leave first.
-  void OnDataSent(Time now);
+  // An ack may be waiting for a reply to leave first. That reply is now the last in `outbox`.
+  void OnDataSent(Time now, Outbox& outbox);
   void ReleaseAck();
   Time deadline() const { return held_ ? hold_.reply_by() : kNever; }
   void HandleTimer(Time now);

@@ -187,8 +187,11 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   if (check != SendTracker::AckCheck::kAccept) return false;
 
   // FSNs start at zero on every connection, so only its echo gives away an ack from an earlier one.
-  const Duration age = ack.echo.AgeAt(now);
-  const bool ours = age <= now - connected_at_;
+  const Time echoed = now - ack.echo.AgeAt(now);
+  const bool ours = echoed >= connected_at_;
+  // Time that it may have spent waiting for us does not age it, as long as the flow used no FSNs
+  // meanwhile. Its sender may have exited since, and then no other ack will come.
+  const Duration age = std::max(link_.device.last_drained, flow.timer.last_sent()) - echoed;
   if (ours && age <= RttOf(flow).MaxAckAge(link_.config)) return true;
   ++counters.acks_too_old;
   if (ours) (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(link_.config.max_rto);
@@ -197,8 +200,8 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
 
 void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const uint32_t id = ack.base.flow;
-  const Duration sample = ack.echo.AgeAt(now);
-  const Time echoed = now - sample;
+  const Time echoed = now - ack.echo.AgeAt(now);
+  const Duration sample = std::min(now - echoed, 2 * link_.config.max_rto);
   const bool data_pending = tags_.HasPacket();
   window_limited_ = window_limited_ || (data_pending && !cc_.HasTurn());
   const wire::Fsn una = flow.tracker.una();

@@ -37,6 +37,9 @@ struct Address {
   uint16_t first_csn = 0;
   // How many full packets can wait for the device before it drops some; 0 if there is no limit.
   uint32_t receive_capacity = 0;
+  // Whether it always fills in the Padding field, as we do. If it might not, a send up to 3 bytes
+  // longer than its receive must be taken for a padded one, and is cut short (§5.2.5).
+  bool declares_padding = false;
 
   // A portable binary form, and its inverse.
   std::string Serialize() const;

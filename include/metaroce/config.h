@@ -94,7 +94,8 @@ struct Config {
   // Interfaces or addresses, one for each plane, or a lone count of loopback planes such as "8".
   // None means loopback only.
   std::vector<std::string> planes = {};
-  // The first port to try. The device takes the first free one of the 256 from here.
+  // The first port to try. The device takes the first free one of the 256 from here. Peers
+  // need the same value.
   uint32_t udp_port = kDefaultPort;
   // The size of the pool of UDP source ports, shared out among the planes.
   uint32_t source_ports = 128;

@@ -15,7 +15,8 @@ class MemoryRegion {
  public:
   // The whole region as a request's local buffer.
   LocalBuffer local() const { return buffer_; }
-  operator LocalBuffer() const { return buffer_; }  // NOLINT(google-explicit-constructor)
+  operator LocalBuffer() const& { return buffer_; }  // NOLINT(google-explicit-constructor)
+  operator LocalBuffer() const&& = delete;  // The region would be gone before the request ran.
   LocalBuffer Slice(size_t offset, size_t length) const { return buffer_.Slice(offset, length); }
 
   // The whole region as a peer names it.

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <iterator>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -27,7 +28,8 @@ class ProtectionDomain {
 
   // The same for an array, vector, string or span.
   template <typename Range, std::same_as<Access>... OptionalAccess>
-  absl::StatusOr<MemoryRegion> Register(Range& range, OptionalAccess... access) {
+  absl::StatusOr<MemoryRegion> Register(Range&& range, OptionalAccess... access) {
+    static_assert(std::ranges::borrowed_range<Range>, "the memory must outlive this call");
     static_assert(std::is_trivially_copyable_v<std::remove_pointer_t<decltype(std::data(range))>>);
     return Register(std::data(range), std::size(range) * sizeof(*std::data(range)), access...);
   }

@@ -87,7 +87,7 @@ struct ProviderInfo {
   size_t min_pdu = 0;
   // How many distinct paths each plane offers: at least 1.
   uint32_t entropy_values = 1;
-  // The most that is worth sending on one route in one go. It is at least one datagram.
+  // The most that is worth sending on one route in one go. It holds at least `max_pdu`.
   size_t burst_datagrams = 1;
   size_t burst_bytes = 0;
   // Inbound datagrams beyond this are dropped unless the device keeps up; 0 if there is no limit.

@@ -51,7 +51,8 @@ std::string_view Name(CompletionStatus status);
 
 struct Completion {
   uint64_t id = 0;
-  // The length of the message, if it succeeded.
+  // The length of the message, if it succeeded. A write of more than 65,536 packets travels as
+  // several messages, and its kReceiveWrite counts only the last.
   uint64_t bytes = 0;
   std::optional<uint32_t> immediate = {};
   uint32_t qp_number = 0;

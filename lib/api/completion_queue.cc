@@ -32,6 +32,11 @@ absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out)
   return taken;
 }
 
+// Returns whether any packet arrived.
+bool Refill(CompletionQueueState& cq) {
+  return cq.ring.empty() && cq.device->Poll([&] { return !cq.ring.empty(); });
+}
+
 void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
   if (!cq.device->HandOver()) return cq.device->driver().WaitForWork(timeout, &hold);
   ++cq.sleepers;
@@ -43,7 +48,7 @@ void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
 
 absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> out) {
   const std::lock_guard hold(state_->device->lock());
-  if (state_->ring.empty()) state_->device->Poll();
+  Refill(*state_.shared());
   return Take(*state_.shared(), out);
 }
 
@@ -53,7 +58,7 @@ absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
   Time last_traffic = start;
   while (true) {
     Hold hold(cq.device->lock());
-    const bool traffic = cq.ring.empty() && cq.device->Poll() > 0;
+    const bool traffic = Refill(cq);
     Completion completion;
     METAROCE_ASSIGN_OR_RETURN(const size_t taken, Take(cq, {&completion, 1}));
     if (taken > 0) return completion;

@@ -12,7 +12,7 @@ namespace {
 
 Time StepOnce(internal::DeviceState& device) {
   const std::lock_guard hold(device.lock());
-  device.Poll();
+  device.Poll([] { return false; });
   return device.driver().deadline();
 }
 

@@ -40,7 +40,8 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config) {
                       config.provider == "sim" ? ", or SimNetwork::AddDevice() in a program" : ""));
 }
 
-absl::Status CheckProvider(const ProviderInfo& info) {
+absl::Status CheckProvider(Provider& provider) {
+  const ProviderInfo& info = provider.info();
   const size_t least = transport::kMinMtu + wire::kMaxOverheadBytes;
   if (info.max_pdu < least) {
     return absl::FailedPreconditionError(
@@ -48,7 +49,8 @@ absl::Status CheckProvider(const ProviderInfo& info) {
                         info.max_pdu, least));
   }
   if (info.planes.empty() || info.planes.size() > kMaxPlanes || info.entropy_values == 0 ||
-      info.burst_datagrams == 0 || info.burst_datagrams > Outbox::kMaxDatagrams ||
+      info.burst_datagrams == 0 || info.burst_bytes < info.max_pdu ||
+      !provider.outbox().HasRoom(info.burst_datagrams, info.burst_bytes) ||
       info.min_pdu > wire::MostMinBytes(info.has_mcrc)) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the provider '%s' declares values outside those that provider.h allows", info.name));
@@ -78,7 +80,7 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   if (provider == nullptr) {
     METAROCE_ASSIGN_OR_RETURN(provider, OpenProvider(config));
   }
-  METAROCE_RETURN_IF_ERROR(CheckProvider(provider->info()));
+  METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
   const size_t planes = provider->info().planes.size();
   if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
     return absl::InvalidArgumentError(absl::StrFormat(

@@ -39,10 +39,16 @@ class DeviceState {
     if (thread_ != nullptr) thread_->OnCall();
   }
 
-  // One step on behalf of a caller who is likely to be back soon.
-  size_t Poll() {
+  // Works on behalf of a caller who is likely to be back soon, until `done` or nothing more has
+  // arrived. A caller who polls now and then keeps the thread away, and so must do all of its work.
+  // Returns whether anything arrived.
+  template <typename Done>
+  bool Poll(Done done) {
     if (thread_ != nullptr) thread_->OnPoll();
-    return driver_.Step();
+    int steps = 0;
+    while (driver_.Step() > 0 && ++steps < kMaxStepsPerPoll && !done()) {
+    }
+    return steps > 0;
   }
 
   // The caller will not be back soon. Returns false if there is no thread to take over.
@@ -52,6 +58,8 @@ class DeviceState {
   }
 
  private:
+  static constexpr int kMaxStepsPerPoll = 32;
+
   DeviceState(Config config, std::unique_ptr<Provider> provider, Environment& environment);
 
   void FlushAcks();

@@ -11,7 +11,7 @@ namespace {
 
 constexpr CounterInfo kTable[] = {
     {METAROCE_COUNTER(data_packets_sent), "Data packets sent, retransmissions included."},
-    {METAROCE_COUNTER(data_packets_received), "Data packets received."},
+    {METAROCE_COUNTER(data_packets_received), "Data packets accepted, each once."},
     {METAROCE_COUNTER(duplicates_received), "Data packets whose FSN had already arrived."},
     {METAROCE_COUNTER(out_of_window_received),
      "Data packets dropped for an FSN outside the receive window (§5.5)."},
@@ -32,7 +32,7 @@ constexpr CounterInfo kTable[] = {
      "Times that a flow took another path within its plane (§4.8)."},
     {METAROCE_COUNTER(plane_changes), "Times that a flow moved to another plane."},
 
-    {METAROCE_COUNTER(acks_sent), "Acks sent, of every kind."},
+    {METAROCE_COUNTER(acks_sent), "Acks sent, SACKs and BRNR NAKs included."},
     {METAROCE_COUNTER(sacks_sent), "Acks sent that showed a hole."},
     {METAROCE_COUNTER(cnp_acks_sent), "Acks sent that reported congestion marks (§8.5.1)."},
     {METAROCE_COUNTER(acks_received), "Acks received, of every kind."},

@@ -238,6 +238,7 @@ TEST_F(ReceiverTest, AnAckLeavesBehindTheReplyOnceTheProgramIsSeenToReply) {
     for (const Seen& seen : peer.Run()) answers.push_back(seen);
     ASSERT_EQ(answers.size(), 2U);
     EXPECT_EQ(answers[0].is_ack(), msn < 2) << msn;
+    EXPECT_EQ(answers[0].route == answers[1].route, msn >= 2) << "one send carries both";
     peer.Send(peer.AckOf(answers[answers[0].is_ack() ? 1 : 0]));
   }
   peer.Send(peer.Write(4, memory.region.remote().Slice(0, 8), std::span(data).first(8)));

@@ -169,6 +169,21 @@ TEST(Sender, OurOwnLongPauseIsNotADeadPeer) {
   EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
 }
 
+TEST(Sender, AnAckThatWaitedForUsCountsThoughItsSenderIsGone) {
+  for (const Duration pause : {5ms, 3000ms, 60000ms}) {
+    SimPair pair;
+    for (int i = 0; i < 50; ++i) TimeAWrite(pair, 8);
+    ASSERT_OK(pair.b.qp.Receive({}));
+    ASSERT_OK(pair.a.qp.Send({}));
+    pair.network.SetPaused(0, true);
+    pair.network.RunFor(pause);
+    pair.network.SetPaused(1, true);
+    pair.network.SetPaused(0, false);
+    ASSERT_TRUE(pair.Finish(51));
+    EXPECT_THAT(pair.a.done.back(), Succeeded(0));
+  }
+}
+
 TEST(Sender, FollowsALastingRiseOfTheRoundTrip) {
   for (const Duration delay : {1ms, 30ms}) {
     SimPair pair;

@@ -21,6 +21,7 @@ class FlowTimer {
   explicit FlowTimer(const TransportConfig& config) : config_(config) {}
 
   Time deadline() const { return deadline_; }
+  Time last_sent() const { return last_sent_; }
   // In a row, with nothing acknowledged between them.
   uint32_t timeouts() const { return timeouts_; }
   // How long snd.una has stood still, as of the last timeout.

@@ -8,6 +8,7 @@
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
 #include "transport/message/region_table.h"
+#include "transport/wire/packets.h"
 
 namespace metaroce::transport {
 
@@ -23,7 +24,17 @@ struct QueueContext {
   uint32_t domain = 0;
   uint32_t qp_number = 0;
   std::string peer = {};  // For people.
+  bool padding_may_hide = false;
 };
+
+// How much of a payload is data, given room for `room` bytes. Some senders do not declare the
+// padding that brings a packet to a multiple of 4 bytes (§5.2.5).
+inline size_t DataBytes(const wire::DataPacket& packet, uint64_t room,
+                        const QueueContext& context) {
+  const size_t size = packet.payload.size();
+  const bool hidden = size > room && size - room <= 3 && packet.meth.padding == 0;
+  return hidden && context.padding_may_hide ? room : size;
+}
 
 // A posted buffer. Its region may be destroyed at any time, so ask before each use.
 class PostedBuffer {

@@ -9,18 +9,7 @@
 #include "transport/wire/opcodes.h"
 
 namespace metaroce::transport {
-namespace {
-
 using wire::Opcode;
-
-// How much of a payload is data, given room for `room` bytes. A sender need not declare the padding
-// that brings a packet to a multiple of 4 bytes (§5.2.5).
-size_t WithoutHiddenPadding(const wire::DataPacket& packet, uint64_t room) {
-  const size_t size = packet.payload.size();
-  return size > room && size - room <= 3 && packet.meth.padding == 0 ? room : size;
-}
-
-}  // namespace
 
 void Responder::Start(wire::Msn first_msn, wire::Csn first_csn) {
   oldest_ = first_msn;
@@ -102,7 +91,7 @@ Verdict Responder::PlaceWrite(const wire::DataPacket& packet, Message& message) 
   const size_t size = std::min<uint64_t>(mtu, reth.length - offset);
   const bool last = posn + 1 == message.packets;
   if (reth.length != message.bytes || posn >= message.packets ||
-      message.packets > wire::kMaxMessagePackets || WithoutHiddenPadding(packet, size) != size ||
+      message.packets > wire::kMaxMessagePackets || DataBytes(packet, size, context_) != size ||
       (message.kind == Kind::kWriteImmediate && has_immediate != last)) {
     return RejectAsMalformed(packet.meth.msn, "a write whose packets do not add up to its length");
   }
@@ -117,7 +106,7 @@ Verdict Responder::PlaceSend(const wire::DataPacket& packet, PostedBuffer& buffe
   const uint32_t posn = packet.meth.posn;
   const uint64_t offset = uint64_t{posn} * mtu;
   const uint64_t room = buffer.size() - std::min<uint64_t>(offset, buffer.size());
-  const size_t size = WithoutHiddenPadding(packet, room);
+  const size_t size = DataBytes(packet, room, context_);
   if (offset + size > buffer.size()) {
     const std::string text = absl::StrFormat("%s sent at least %d bytes to a receive of %d",
                                              context_.peer, offset + size, buffer.size());

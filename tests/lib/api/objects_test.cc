@@ -36,6 +36,29 @@ TEST(Objects, OpenSaysWhatIsWrongWithItsArguments) {
               IsError(kFailedPrecondition, "raise its MTU"));
 }
 
+TEST(Objects, OpenRefusesAProviderWhoseOutboxCannotHoldABurst) {
+  struct Cramped : Provider {
+    const ProviderInfo& info() const override { return declared; }
+    Outbox& outbox() override { return box; }
+    void Send(Time /*now*/, std::span<const Datagram> /*datagrams*/) override {}
+    std::span<const Datagram> Receive(Time /*now*/) override { return {}; }
+    absl::Status CheckPeer(size_t /*plane*/, const Endpoint& /*peer*/) const override { return {}; }
+    Endpoint ListenerOf(const Endpoint& source, uint8_t /*instance*/) const override {
+      return source;
+    }
+    std::string Describe(const Endpoint& /*endpoint*/) const override { return ""; }
+
+    ProviderInfo declared = {.name = "cramped", .planes = {{}}, .max_pdu = 1000};
+    std::array<std::byte, 1000> memory = {};
+    Outbox box{memory};
+  };
+  for (const size_t burst_bytes : {0, 1000, 2000}) {
+    auto provider = std::make_unique<Cramped>();
+    provider->declared.burst_bytes = burst_bytes;
+    EXPECT_EQ(Device::Open({}, {std::move(provider)}).ok(), burst_bytes == 1000);
+  }
+}
+
 TEST(Objects, ListensOnLoopbackOnlyByDefault) {
   EXPECT_THAT(Device::Open()->planes(), ElementsAre(testing::StartsWith("127.0.0.1:")));
 }
@@ -98,6 +121,7 @@ TEST(Objects, RegistersRangesByTheirBytesAndConstantOnesReadOnly) {
   std::array<uint32_t, 5> words = {};
   const std::string text = "constant";
   EXPECT_EQ(pair.a.domain.Register(words)->local().size, 20U);
+  EXPECT_EQ(pair.a.domain.Register(std::span(words).first(2), kAnyAccess)->local().size, 8U);
   const MemoryRegion constant = pair.a.domain.Register(text).value();
   EXPECT_THAT(pair.a.qp.Receive(constant), IsError(kInvalidArgument, "kLocalWrite"));
 }

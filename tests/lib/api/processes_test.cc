@@ -140,8 +140,13 @@ TEST(Processes, AReceiverThatCallsExitOnItsCompletionHasSentTheAck) {
 }
 
 TEST(Processes, AClosingDeviceStaysToRepeatALostAck) {
-  Child child([](Host& host, Channel& channel) { return channel.Barrier().ok() && Echo(host, 0); },
-              {.linger = 1s, .faults = {.loss = 0.5, .seed = 3}});
+  // With manual progress, nothing but closing can send a second ack.
+  const auto lose_the_ack = [](Host& host, Channel& channel) {
+    return host.qp.Receive({}).ok() && channel.Barrier().ok() && host.cq.Wait(kPatience).ok() &&
+           host.device.counters().faults_lost > 0;
+  };
+  Child child(lose_the_ack,
+              {.progress = Progress::kManual, .linger = 1s, .faults = {.loss = 0.5, .seed = 3}});
   Host host(Device::Open().value());
   ASSERT_OK(child.ConnectTo(host.qp).Barrier());
   ASSERT_OK(host.qp.Send({}));

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <chrono>
+#include <ctime>
 #include <thread>
 #include <vector>
 
@@ -76,8 +77,10 @@ TEST(Progress, AnIdleDeviceDoesNotWake) {
   rusage before = {};
   rusage after = {};
   getrusage(RUSAGE_SELF, &before);
+  const std::clock_t cpu_before = std::clock();
   EXPECT_FALSE(a.cq.Wait(1s).ok());
   getrusage(RUSAGE_SELF, &after);
+  EXPECT_LT(std::clock() - cpu_before, 2 * CLOCKS_PER_SEC / 100) << "1% of a core for each";
   // Two ticking threads would sleep 2,000 times. A sanitizer's own thread adds about ten.
   EXPECT_LT(after.ru_nvcsw - before.ru_nvcsw, 100);
 }

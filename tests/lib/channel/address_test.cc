@@ -20,7 +20,8 @@ Address Sample() {
       .mtu = 4096,
       .first_msn = 0x1122,
       .first_csn = 0x3344,
-      .receive_capacity = 0x55667788};
+      .receive_capacity = 0x55667788,
+      .declares_padding = true};
 }
 
 std::string ErrorOf(const std::string& bytes) {
@@ -30,7 +31,7 @@ std::string ErrorOf(const std::string& bytes) {
 TEST(Address, HasAFixedBinaryForm) {
   const std::string bytes = absl::HexStringToBytes(
       "4d41010301"
-      "00abcdef000010001122334455667788"
+      "00abcdef00001000112233445566778801"
       "756470"
       "00000000000000000000ffff7f00000100000ace");
   EXPECT_EQ(Sample().Serialize(), bytes);

@@ -98,6 +98,16 @@ TEST(Errors, ASendTooLongFailsAtBothEndsAndStaysInsideTheReceive) {
   for (size_t i = 9990; i < 10000; ++i) EXPECT_EQ(target.bytes[i], std::byte{0});
 }
 
+TEST(Errors, ASendOneByteTooLongIsNotMistakenForPadding) {
+  SimPair pair;
+  Memory source(pair.a.domain, Pattern(8, 1));
+  Memory target(pair.b.domain, 7);
+  ASSERT_OK(pair.b.qp.Receive(target.region));
+  ASSERT_OK(pair.a.qp.Send(source.region));
+  ASSERT_TRUE(pair.Finish(1, 1));
+  EXPECT_THAT(pair.b.done, ElementsAre(Ended(0, kLocalLengthError)));
+}
+
 TEST(Errors, ARequestAcknowledgedBehindAFailureIsCompleteFlushed) {
   SimPair pair;
   Memory memory(pair.a.domain, 8);
@@ -129,7 +139,7 @@ TEST(Errors, AReceiveWhoseRegionIsDestroyedIsNeverWritten) {
   SimPair pair;
   Memory source(pair.a.domain, Pattern(100, 1));
   Memory target(pair.b.domain, 100);
-  ASSERT_OK(pair.b.qp.Receive(pair.b.domain.Register(target.bytes).value()));
+  ASSERT_OK(pair.b.qp.Receive(pair.b.domain.Register(target.bytes)->local()));
   ASSERT_OK(pair.a.qp.Send(source.region));
   ASSERT_TRUE(pair.Finish(1, 1));
   EXPECT_THAT(pair.a.done, ElementsAre(Ended(0, kRemoteOperationError)));
