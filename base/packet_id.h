@@ -11,6 +11,7 @@ struct PacketId {
   uint32_t request = 0;  // Counts the requests of its queue, and wraps.
   uint32_t index = 0;    // Counts the packets of its request.
   uint8_t tag = 0;
+  bool response = false;  // Which of the tag's two outbound queues it is from.
 
   friend bool operator==(const PacketId&, const PacketId&) = default;
 };

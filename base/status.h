@@ -7,9 +7,10 @@
 
 #include "absl/status/status.h"
 
-#define METAROCE_RETURN_IF_ERROR(expression)                                   \
-  do {                                                                         \
-    if (absl::Status failure_ = (expression); !failure_.ok()) return failure_; \
+#define METAROCE_RETURN_IF_ERROR(expression)                                \
+  do {                                                                      \
+    if (absl::Status returned_status = (expression); !returned_status.ok()) \
+      return returned_status;                                               \
   } while (false)
 
 // METAROCE_ASSIGN_OR_RETURN(auto device, Device::Open());

@@ -1,8 +1,15 @@
 #include "cc/congestion_control.h"
 
+#include <utility>
+
 namespace metaroce::cc {
 
 std::optional<Turn> CongestionControl::NextTurn(Time now, Duration rtt, bool idle) {
+  const Duration rested = now - std::exchange(last_turn_, now);
+  if (idle && config_.fast_start_idle > Duration::zero() && rested >= config_.fast_start_idle) {
+    windows_.active().ForEach([&](size_t flow) { windows_.SetFwnd(flow, 0); });
+    fast_start_.emplace(config_, planes_);
+  }
   if (fast_start_) {
     // The limit of one RTT is on sending without feedback, so small exchanges do not use it up.
     if (idle) fast_start_began_ = now;

@@ -20,7 +20,11 @@ class CongestionControl {
   // `burst` is how many full packets the provider likes to send at once.
   CongestionControl(const TransportConfig& config, uint32_t planes, uint32_t burst,
                     Counters& counters)
-      : windows_(burst), baseline_(config, planes, counters), fast_start_({config, planes}) {}
+      : config_(config),
+        planes_(planes),
+        windows_(burst),
+        baseline_(config, planes, counters),
+        fast_start_({config, planes}) {}
 
   const Windows& windows() const { return windows_; }
   bool in_fast_start() const { return fast_start_.has_value(); }
@@ -41,10 +45,13 @@ class CongestionControl {
  private:
   void LeaveFastStart();
 
+  const TransportConfig& config_;
+  uint32_t planes_;
   Windows windows_;
   Baseline baseline_;
   std::optional<FastStart> fast_start_;
   Time fast_start_began_ = {};
+  Time last_turn_ = {};
 };
 
 }  // namespace metaroce::cc

@@ -1,1 +1,2 @@
+add_subdirectory(validity)
 add_subdirectory(cli)

@@ -24,14 +24,13 @@ uint32_t CapacityInPackets(const ProviderInfo& info, uint32_t mtu) {
 Connection::Connection(DeviceContext& device, uint32_t qp_number, const ConnectionOptions& options,
                        uint64_t random)
     : link_{device, options.config, qp_number},
-      queue_context_{device.regions, link_.config, device.counters, options.domain, qp_number},
-      tags_(queue_context_),
-      receiver_(link_, tags_),
-      random_(random) {
-  const size_t fits = std::bit_floor(device.info.max_pdu - wire::kMaxOverheadBytes);
-  link_.config.mtu = std::min<size_t>(link_.config.mtu, fits);
-  const Address ours = address();
-  tags_.Add(0, options.tag0, wire::Msn(ours.first_msn), wire::Csn(ours.first_csn));
+      queue_context_{device, link_.config, link_.counters, options.domain, qp_number},
+      first_sent_(options.first_sent.value_or(
+          FirstMessage{static_cast<uint16_t>(random), static_cast<uint16_t>(random >> 16)})),
+      first_plane_(random >> 32),
+      tags_(queue_context_, first_sent_),
+      receiver_(link_, tags_) {
+  link_.config.mtu = std::min(link_.config.mtu, device.max_mtu);
 }
 
 Address Connection::address() const {
@@ -40,16 +39,18 @@ Address Connection::address() const {
           .planes = info.planes,
           .qp_number = number(),
           .mtu = mtu(),
-          .first_msn = static_cast<uint16_t>(random_),
-          .first_csn = static_cast<uint16_t>(random_ >> 16),
+          .first_msn = first_sent_.msn,
+          .first_csn = first_sent_.csn,
           .receive_capacity = CapacityInPackets(info, mtu()),
+          .max_responses = static_cast<uint16_t>(link_.config.max_responses),
           .declares_padding = true};
 }
 
 absl::Status Connection::CheckPeer(const Address& peer) const {
   const ProviderInfo& info = link_.device.info;
   if (state_ != State::kNew) {
-    return absl::FailedPreconditionError("this queue pair is already connected; create another");
+    return absl::FailedPreconditionError(
+        "this queue pair is already connected, or has failed; Reset() it first");
   }
   if (peer.planes.empty() || peer.planes.size() > kMaxPlanes) {
     return absl::InvalidArgumentError(
@@ -73,33 +74,37 @@ absl::Status Connection::CheckPeer(const Address& peer) const {
 absl::Status Connection::Connect(Time now, const Address& peer) {
   METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
   link_.config.mtu = std::min(link_.config.mtu, peer.mtu);
+  if (peer.max_responses > 0) {
+    link_.config.max_reads = std::min<uint32_t>(link_.config.max_reads, peer.max_responses);
+  }
   link_.peer_qp = peer.qp_number;
   link_.peer_planes = peer.planes;
   link_.peer_planes.resize(std::min(peer.planes.size(), link_.device.info.planes.size()));
   queue_context_.peer = link_.PeerName();
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
   queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
-  tags_.Start(wire::Msn(peer.first_msn), wire::Csn(peer.first_csn));
-  sender_.emplace(link_, tags_, static_cast<uint32_t>(random_ >> 32), now);
+  tags_.Start({peer.first_msn, peer.first_csn});
+  sender_.emplace(link_, tags_, first_plane_, now);
+  prober_.emplace(link_, tags_, now);
   state_ = State::kConnected;
-  if (peer_was_early_) receiver_.SendRnrCancel(0);
+  if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
 }
 
+// ---- Ending
+
 void Connection::Close(Time now) {
   // For as long as the peer may be retrying, if it is configured as we are.
-  linger_until_ = receiver_.heard() ? now + link_.config.timeout : now;
-  state_ = State::kClosed;
-  sender_.reset();
-  receiver_.Stop();
+  linger_until_ = receiver_.heard() ? now + link_.timeout() : now;
+  Stop(State::kClosed);
 }
 
-void Connection::Fail(const Failure& failure) {
-  if (state_ != State::kConnected) return;
-  state_ = State::kFailed;
-  sender_.reset();
-  receiver_.Stop();
-  tags_.Abort(failure);
+void Connection::Fail(const Failure& failure, bool report) {
+  if (state_ == State::kFailed || state_ == State::kClosed) return;
+  if (report) link_.device.events.Push({EventKind::kQueuePairError, number(), 0, 0, failure.cause});
+  tags_.AbortAll(failure, report);
+  if (prober_) prober_->FlushPings(failure);
+  Stop(State::kFailed);
 }
 
 void Connection::FailOnForbidden(wire::Opcode opcode) {
@@ -109,21 +114,60 @@ void Connection::FailOnForbidden(wire::Opcode opcode) {
                        queue_context_.peer, static_cast<int>(opcode))});
 }
 
+void Connection::Stop(State state) {
+  state_ = state;
+  sender_.reset();
+  prober_.reset();
+  receiver_.Stop();
+}
+
+// ---- The program's calls
+
+absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
+  if (tags_.Has(tag)) {
+    return absl::AlreadyExistsError(absl::StrFormat(
+        "this queue pair has, or had, a tag %d; take another number, or Reset() it", tag));
+  }
+  if (options.receives.unordered && link_.config.rc_ordering) {
+    return absl::InvalidArgumentError("rc_ordering rules out unordered_receives");
+  }
+  tags_.Add(tag, options);
+  return absl::OkStatus();
+}
+
+void Connection::CloseTag(uint8_t tag) {
+  tags_.Close(tag);
+  Settle();
+}
+
 absl::Status Connection::Post(uint8_t tag, const WorkRequest& request) {
   if (state_ == State::kNew) {
     return absl::FailedPreconditionError("call Connect() before posting a request");
   }
+  METAROCE_RETURN_IF_ERROR(tags_.Post(tag, request));
   ++gathered_posts_;
-  gathered_bytes_ += request.local.size;
-  return tags_.Post(tag, request);
+  for (const LocalBuffer& buffer : request.local) gathered_bytes_ += buffer.size;
+  Settle();
+  return absl::OkStatus();
 }
 
-absl::Status Connection::PostReceive(uint8_t tag, const LocalBuffer& buffer,
+absl::Status Connection::PostReceive(uint8_t tag, std::span<const LocalBuffer> list,
                                      const ReceiveOptions& options) {
-  Responder& responder = tags_.responder(tag);
-  METAROCE_RETURN_IF_ERROR(responder.PostReceive(buffer, options));
-  if (responder.TakeRnrCancel()) receiver_.SendRnrCancel(tag);
+  METAROCE_RETURN_IF_ERROR(tags_.receives(tag).Post(list, options));
+  AnnounceReceive(tag);
   return absl::OkStatus();
+}
+
+bool Connection::AnnounceReceive(uint8_t tag) {
+  if (!sender_ || !tags_.Has(tag)) return false;
+  const std::optional<wire::Csn> posted = tags_.receives(tag).TakeRnrCancel();
+  if (posted) receiver_.SendRnrCancel(tag, *posted);
+  return posted.has_value();
+}
+
+absl::Status Connection::Ping(Time now, uint8_t tag, const PingOptions& options) {
+  if (!prober_) return absl::FailedPreconditionError("only a connected queue pair can ping");
+  return prober_->Ping(now, tag, options);
 }
 
 bool Connection::ShouldGather() const {
@@ -135,33 +179,73 @@ bool Connection::ShouldGather() const {
          gathered_bytes_ < uint64_t{sender_->burst()} * mtu();
 }
 
+// ---- Packets and time
+
 void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Route& from) {
   const wire::Layout layout = pdu.layout();
   if (pdu.base().source_qp != link_.peer_qp) {
-    ++link_.device.counters.wrong_source_qp;
+    ++link_.counters.wrong_source_qp;
   } else if (layout.Has(wire::kMeth)) {
+    if (prober_) prober_->OnHeard(now);
     if (!receiver_.HandleData(now, pdu.AsData(), from)) FailOnForbidden(pdu.base().opcode);
   } else if (layout.Has(wire::kSaeth)) {
-    if (sender_) sender_->HandleAck(now, pdu.AsAck());
+    if (!sender_) return;
+    const wire::AckPacket ack = pdu.AsAck();
+    // A device sends HRNRs on behalf of QPs that do not exist.
+    if (ack.describes_flow()) prober_->OnHeard(now);
+    sender_->HandleAck(now, ack);
+    prober_->StartTicking(now);
   } else if (layout.Has(wire::kRnrCancel)) {
     if (sender_) sender_->HandleRnrCancel(now, pdu.AsRnrCancel());
-  } else if (!layout.Has(wire::kControl)) {
+  } else if (layout.Has(wire::kControl)) {
+    HandleControl(now, pdu.AsControl(), from);
+  } else {
     receiver_.HandleUnknownOpcode(pdu.base(), from);
     FailOnForbidden(pdu.base().opcode);
   }
+  Settle();
+}
+
+// Control messages of other types are ignored.
+void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
+  if (packet.control.type == wire::ControlType::kEchoResponse && prober_) {
+    const bool idle = sender_->in_flight() == 0;
+    if (const auto failure = prober_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
+  } else if (packet.control.type == wire::ControlType::kEchoRequest &&
+             packet.payload.size() <= link_.device.max_mtu) {
+    ++link_.counters.pings_answered;
+    link_.device.replies.Add(EchoResponse(packet, EchoErrorFor(packet, from), link_.config),
+                             link_.ReturnRoute(from));
+  }
+}
+
+// Table 8.6.
+wire::EchoError Connection::EchoErrorFor(const wire::ControlPacket& request,
+                                         const Route& from) const {
+  if (state_ != State::kConnected) return wire::EchoError::kUnknownQp;
+  if (!tags_.Serves(request.echo.tag)) return wire::EchoError::kUnknownTag;
+  if (request.base.flow >= link_.config.receive_flows) return wire::EchoError::kFlowUnsupported;
+  const bool known =
+      std::any_of(link_.peer_planes.begin(), link_.peer_planes.end(),
+                  [&](const Endpoint& plane) { return plane.host == from.peer.host; });
+  return known ? wire::EchoError::kNone : wire::EchoError::kWrongSourceAddress;
 }
 
 Time Connection::deadline() const {
   if (state_ == State::kClosed) return linger_until_;
   if (!sender_) return kNever;
-  return std::min({receiver_.deadline(), tags_.deadline(), sender_->deadline()});
+  return std::min(
+      {receiver_.deadline(), tags_.deadline(), sender_->deadline(), prober_->deadline()});
 }
 
 void Connection::HandleTimers(Time now) {
   if (!sender_) return;
   receiver_.HandleTimer(now);
-  if (tags_.HandleTimers(now)) sender_->DropUnwanted();
-  if (const std::optional<Failure> failure = sender_->HandleTimers(now)) Fail(*failure);
+  tags_.HandleTimers(now);
+  std::optional<Failure> failure = prober_->HandleTimers(now);
+  Settle();
+  if (!failure) failure = sender_->HandleTimers(now);
+  if (failure) Fail(*failure);
 }
 
 void Connection::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
@@ -169,6 +253,8 @@ void Connection::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
   const size_t before = outbox.datagrams().size();
   sender_->TakeTurn(now, budget, outbox);
   if (outbox.datagrams().size() > before) receiver_.OnDataSent(now, outbox);
+  prober_->StartTicking(now);
+  Settle();
   gathered_posts_ = 0;
   gathered_bytes_ = 0;
 }

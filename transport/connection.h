@@ -3,30 +3,29 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "absl/status/status.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
 #include "transport/link.h"
 #include "transport/message/tag_set.h"
+#include "transport/prober.h"
 #include "transport/receiver.h"
 #include "transport/sender.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
 
-inline constexpr uint32_t kMinMtu = 256;
-inline constexpr uint32_t kMaxMtu = 8192;
-
 struct ConnectionOptions {
   TransportConfig config = {};
   uint32_t domain = 0;
-  TagOptions tag0 = {};
+  std::optional<FirstMessage> first_sent = {};  // Random, unless given.
 };
 
-// One queue pair: its tags, a sender and a receiver, and the state that they are all in.
+// One queue pair: its tags, a sender, a receiver and a prober, and the state that they are all in.
 //
-//   new --Connect--> connected --fatal error--> failed        any of them --Close--> closed
+//   new --Connect--> connected --fatal error, Abort--> failed        any of them --Close--> closed
 //
 // A failed or closed connection still acknowledges what it had delivered, because the peer may have
 // missed that ack.
@@ -41,22 +40,32 @@ class Connection {
 
   uint32_t number() const { return link_.local_qp; }
   uint32_t mtu() const { return link_.config.mtu; }
-  const TransportConfig& config() const { return link_.config; }
+  const Counters& counters() const { return link_.counters; }
   Address address() const;
-  bool is_new() const { return state_ == State::kNew; }
+  bool has_peer() const { return !link_.peer_planes.empty(); }
+  uint32_t peer_number() const { return link_.peer_qp; }
   absl::Status error(uint8_t tag) const { return tags_.error(tag); }
 
   absl::Status Connect(Time now, const Address& peer);
-  // Gives no more completions, and touches no more memory. It can go once expired() says so.
+  void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
+  // Its tags must be closed or aborted. It can go once expired() says so.
   void Close(Time now);
   bool expired(Time now) const { return state_ == State::kClosed && now >= linger_until_; }
 
+  absl::Status AddTag(uint8_t tag, const TagOptions& options);
+  // The tag then gives no more completions, and touches no more memory.
+  void CloseTag(uint8_t tag);
+
   absl::Status Post(uint8_t tag, const WorkRequest& request);
-  absl::Status PostReceive(uint8_t tag, const LocalBuffer& buffer, const ReceiveOptions& options);
+  absl::Status PostReceive(uint8_t tag, std::span<const LocalBuffer> list,
+                           const ReceiveOptions& options);
+  absl::Status Ping(Time now, uint8_t tag, const PingOptions& options);
+  // A receive is there for the tag. Returns whether its peer was waiting to hear that.
+  bool AnnounceReceive(uint8_t tag);
   // Whether what was just posted should wait for company. An ack is on its way that will send it.
   bool ShouldGather() const;
 
-  // A new connection takes no packets, but notes that its peer was told to wait.
+  // Without a peer it takes no packets, but notes that one was told to wait.
   void NoteEarlyPacket() { peer_was_early_ = true; }
   void HandlePdu(Time now, const wire::Pdu& pdu, const Route& from);
 
@@ -76,15 +85,23 @@ class Connection {
   enum class State : uint8_t { kNew, kConnected, kFailed, kClosed };
 
   absl::Status CheckPeer(const Address& peer) const;
+  void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
+  wire::EchoError EchoErrorFor(const wire::ControlPacket& request, const Route& from) const;
+  void Settle() {
+    if (tags_.Settle() && sender_) sender_->DropUnwanted();
+  }
   void FailOnForbidden(wire::Opcode opcode);
-  void Fail(const Failure& failure);
+  void Fail(const Failure& failure, bool report = true);
+  void Stop(State state);
 
   Link link_;
   QueueContext queue_context_;
+  FirstMessage first_sent_;
+  uint32_t first_plane_;
   TagSet tags_;
   Receiver receiver_;
-  std::optional<Sender> sender_;
-  uint64_t random_;
+  std::optional<Sender> sender_;  // These two are there while connected.
+  std::optional<Prober> prober_;
   uint64_t gathered_bytes_ = 0;
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;

@@ -1,8 +1,9 @@
 #include "transport/engine.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
-#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
@@ -18,6 +19,14 @@ constexpr size_t kMaxQps = (1 << 16) - kFirstQpIndex;
 // Replies to packets for which we hold no connection: a steady rate, and a burst on top of it.
 constexpr Duration kStrangerInterval = std::chrono::microseconds(50);
 constexpr int kStrangerBurst = 256;
+
+void Accumulate(const Counters& part, Counters& total) {
+  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
+  const auto addend = std::bit_cast<Words>(part);
+  auto sum = std::bit_cast<Words>(total);
+  for (size_t i = 0; i < sum.size(); ++i) sum[i] += addend[i];
+  total = std::bit_cast<Counters>(sum);
+}
 
 }  // namespace
 
@@ -45,6 +54,7 @@ absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options) {
 absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer) {
   METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer));
   qp.peer_ = BudgetFor(peer);
+  Reschedule(qp);
   return absl::OkStatus();
 }
 
@@ -69,17 +79,27 @@ void Engine::Close(Time now, QueuePairSlot& qp) {
   if (qp.connection_.expired(now)) Destroy(qp);
 }
 
-void Engine::Destroy(QueuePairSlot& qp) { qps_.erase(qp.connection_.number()); }
-
-absl::Status Engine::Post(QueuePairSlot& qp, uint8_t tag, const WorkRequest& request) {
-  METAROCE_RETURN_IF_ERROR(qp.connection_.Post(tag, request));
-  if (!qp.turn_.queued()) Reschedule(qp);
-  return absl::OkStatus();
+void Engine::Destroy(QueuePairSlot& qp) {
+  Accumulate(qp.connection_.counters(), counters_);
+  qps_.erase(qp.connection_.number());
 }
 
-absl::Status Engine::PostReceive(QueuePairSlot& qp, uint8_t tag, const LocalBuffer& buffer,
-                                 const ReceiveOptions& options) {
-  return qp.connection_.PostReceive(tag, buffer, options);
+Counters Engine::counters() const {
+  Counters total = counters_;
+  for (const auto& [number, qp] : qps_) Accumulate(qp->connection_.counters(), total);
+  total.events_dropped = device_.events.dropped();
+  return total;
+}
+
+// One RNR-Cancel for each receive, so that the senders that wait do not all rush for it (§4.10.1).
+absl::Status Engine::PostShared(SharedReceives& shared, std::span<const LocalBuffer> list,
+                                const ReceiveOptions& options) {
+  METAROCE_RETURN_IF_ERROR(shared.Post(list, options));
+  while (const std::optional<SharedReceives::Waiter> waiter = shared.TakeWaiter()) {
+    const auto found = qps_.find(waiter->qp_number);
+    if (found != qps_.end() && found->second->connection_.AnnounceReceive(waiter->tag)) break;
+  }
+  return absl::OkStatus();
 }
 
 // A burst is mostly for one QP, which is then looked up and rescheduled once.
@@ -95,8 +115,11 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
       const auto found = qps_.find(number);
       qp = found == qps_.end() ? nullptr : found->second.get();
     }
-    if (qp == nullptr || qp->connection_.is_new()) {
-      if (qp != nullptr) qp->connection_.NoteEarlyPacket();
+    // Anyone may ping, and what a stranger learns is that it has no QP here (§8.7).
+    const bool control = pdu.base().opcode == wire::Opcode::kUnreliableControl;
+    if (qp == nullptr || !qp->connection_.has_peer() ||
+        (control && qp->connection_.peer_number() != pdu.base().source_qp)) {
+      if (qp != nullptr && !control) qp->connection_.NoteEarlyPacket();
       AnswerStranger(now, pdu, datagram.route);
       continue;
     }
@@ -108,7 +131,7 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
 
 // §8.1.5.
 bool Engine::Admit(const wire::Pdu& pdu) {
-  Counters& counters = device_.counters;
+  Counters& counters = counters_;
   switch (pdu.validity()) {
     case wire::Validity::kValid:
       return true;
@@ -130,20 +153,34 @@ bool Engine::Admit(const wire::Pdu& pdu) {
 
 // Data for a QP that is unknown or not yet connected draws an HRNR (§5.2.3, §5.2.6).
 void Engine::AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from) {
-  ++device_.counters.unknown_qp;
-  if (!pdu.layout().Has(wire::kMeth)) return;
-  const wire::DataPacket packet = pdu.AsData();
-  if (!packet.meth.ack_request || strangers_served_until_ > now) return;
+  ++counters_.unknown_qp;
+  const auto instance = static_cast<uint8_t>(pdu.base().source_qp >> 16);
+  const Route back = {device_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
+                      static_cast<uint8_t>(defaults_.ack_dscp << 2)};
+  if (pdu.layout().Has(wire::kMeth)) {
+    const wire::DataPacket packet = pdu.AsData();
+    if (!packet.meth.ack_request || !MayAnswerStranger(now)) return;
+    wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
+    nak.backoff = defaults_.hrnr_backoff;
+    ++counters_.hrnr_sent;
+    device_.replies.Add(nak, back);
+  } else if (pdu.layout().Has(wire::kControl)) {
+    const wire::ControlPacket packet = pdu.AsControl();
+    if (packet.control.type != wire::ControlType::kEchoRequest ||
+        packet.payload.size() > device_.max_mtu || !MayAnswerStranger(now)) {
+      return;
+    }
+    ++counters_.pings_answered;
+    device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, defaults_), back);
+  }
+}
+
+bool Engine::MayAnswerStranger(Time now) {
+  if (strangers_served_until_ > now) return false;
   strangers_served_until_ =
       std::max(strangers_served_until_, now - kStrangerBurst * kStrangerInterval) +
       kStrangerInterval;
-
-  wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
-  nak.backoff = defaults_.hrnr_backoff;
-  const auto instance = static_cast<uint8_t>(packet.base.source_qp >> 16);
-  ++device_.counters.hrnr_sent;
-  device_.replies.Add(nak, {device_.provider.ListenerOf(from.peer, instance), from.entropy,
-                            from.plane, static_cast<uint8_t>(defaults_.ack_dscp << 2)});
+  return true;
 }
 
 void Engine::HandleTimers(Time now) {

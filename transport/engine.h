@@ -56,14 +56,23 @@ class Engine {
   uint32_t Register(const Region& region) { return device_.regions.Add(region, random_); }
   void Deregister(uint32_t key) { device_.regions.Remove(key); }
 
+  const RegionTable& regions() const { return device_.regions; }
+  EventQueue& events() { return device_.events; }
+
   // The slot is the caller's to use until Close().
   absl::StatusOr<QueuePairSlot*> Open(const ConnectionOptions& options);
   absl::Status Connect(Time now, QueuePairSlot& qp, const Address& peer);
   void Close(Time now, QueuePairSlot& qp);
 
-  absl::Status Post(QueuePairSlot& qp, uint8_t tag, const WorkRequest& request);
-  absl::Status PostReceive(QueuePairSlot& qp, uint8_t tag, const LocalBuffer& buffer,
-                           const ReceiveOptions& options);
+  // Runs call(connection), and returns what that does.
+  template <typename Call>
+  absl::Status Change(QueuePairSlot& qp, Call call) {
+    absl::Status status = call(qp.connection_);
+    Reschedule(qp);
+    return status;
+  }
+  absl::Status PostShared(SharedReceives& shared, std::span<const LocalBuffer> list,
+                          const ReceiveOptions& options);
 
   void HandleDatagrams(Time now, std::span<const Datagram> datagrams);
   void HandleTimers(Time now);
@@ -80,13 +89,15 @@ class Engine {
   bool HasPacketsInFlight() const { return in_flight_ > 0; }
   // When a data packet last arrived.
   Time last_data() const { return last_data_; }
-  const Counters& counters() const { return device_.counters; }
+  // It visits every QP.
+  Counters counters() const;
 
  private:
   using PeerKey = std::pair<decltype(Endpoint::host), uint32_t>;
 
   bool Admit(const wire::Pdu& pdu);
   void AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from);
+  bool MayAnswerStranger(Time now);
   std::shared_ptr<PeerBudget> BudgetFor(const Address& peer);
   void TakeTurn(Time now, QueuePairSlot& qp, Outbox& outbox);
   void Reschedule(QueuePairSlot& qp);
@@ -95,6 +106,7 @@ class Engine {
   DeviceContext device_;
   TransportConfig defaults_;
   std::function<uint64_t()> random_;
+  Counters counters_;  // What belongs to no QP, and what belonged to those that are gone.
   IntrusiveQueue<QueuePairSlot> ready_;
   IntrusiveQueue<QueuePairSlot> acking_;
   TimerQueue<QueuePairSlot> timers_;

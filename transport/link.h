@@ -3,6 +3,8 @@
 #ifndef METAROCE_TRANSPORT_LINK_H_
 #define METAROCE_TRANSPORT_LINK_H_
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -11,18 +13,19 @@
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
 #include "metaroce/provider.h"
-#include "transport/message/region_table.h"
+#include "transport/message/queue_context.h"
 #include "transport/path/entropy.h"
 #include "transport/replies.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
 
-struct DeviceContext {
+struct DeviceContext : MessageResources {
   explicit DeviceContext(const Provider& its_provider)
       : provider(its_provider),
         info(provider.info()),
         framing{info.has_mcrc, info.min_pdu},
+        max_mtu(std::min<size_t>(kMaxMtu, std::bit_floor(info.max_pdu - wire::kMaxOverheadBytes))),
         entropy(info.entropy_values),
         replies(framing) {}
 
@@ -30,10 +33,9 @@ struct DeviceContext {
   const Provider& provider;
   const ProviderInfo& info;
   wire::Framing framing;
+  uint32_t max_mtu;
   EntropyCounter entropy;
   Replies replies;
-  RegionTable regions;
-  Counters counters;
   // When the provider last had nothing for us. What it brings may have waited there since.
   Time last_drained = {};
 };
@@ -45,13 +47,37 @@ struct Link {
   // These two are known once connected.
   uint32_t peer_qp = 0;
   std::vector<Endpoint> peer_planes = {};
+  Counters counters = {};
 
   wire::BaseHeader Header(wire::Opcode opcode, uint32_t flow) const {
     return {opcode, static_cast<uint16_t>(flow), peer_qp, local_qp};
   }
-  uint8_t ack_traffic_class() const { return config.ack_dscp << 2; }
+
+  // Back to a packet's source address (§8.1.3), on a path that changes when its does (§7.1.1).
+  Route ReturnRoute(const Route& from) const {
+    const uint32_t port = peer_planes[from.plane < peer_planes.size() ? from.plane : 0].port;
+    return {{from.peer.host, port},
+            from.entropy,
+            from.plane,
+            static_cast<uint8_t>(config.ack_dscp << 2)};
+  }
+
+  // How long the peer may stay silent (§10.4).
+  Duration timeout() const {
+    return std::max(config.timeout, config.ack_timeout * (config.retry_count + 1));
+  }
+
+  // For people.
   std::string PeerName() const {
     return absl::StrFormat("peer %s (QP %#x)", device.provider.Describe(peer_planes[0]), peer_qp);
+  }
+  std::string PlaneNames() const {
+    std::string names = peer_planes.size() > 1 ? "planes " : "plane ";
+    for (size_t plane = 0; plane < peer_planes.size(); ++plane) {
+      absl::StrAppendFormat(&names, "%s%d (%s)", plane > 0 ? ", " : "", plane,
+                            device.provider.Describe(peer_planes[plane]));
+    }
+    return names;
   }
 };
 

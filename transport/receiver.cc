@@ -12,7 +12,7 @@ using wire::AckStatus;
 
 AckStatus NakStatusOf(Verdict verdict) {
   switch (verdict) {
-    case Verdict::kNotTracked:
+    case Verdict::kNoRoom:
       return AckStatus::kHrnr;
     case Verdict::kAccessError:
       return AckStatus::kAddressInvalid;
@@ -38,6 +38,8 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route&
     return true;
   }
   Flow& flow = FlowAt(id);
+  // An ack has the CDMSN of one tag, and every tag's must be told (§8.5.5).
+  if (flow.tag != packet.meth.tag && (flow.ack_due || held_ == id)) AckNow(id);
   flow.from = from;
   flow.timestamp = packet.meth.timestamp;
   flow.tag = packet.meth.tag;
@@ -54,7 +56,7 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route&
       flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
       refused_on_ = id;
       OweAck(id);
-    } else {
+    } else if (verdict != Verdict::kDropped) {
       // Nothing of a packet that draws a NAK is recorded, so a stray cannot disturb the flow.
       Nak(packet, NakStatusOf(verdict), from);
     }
@@ -64,12 +66,13 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route&
 }
 
 void Receiver::OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival) {
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   if (arrival == ReceiveTracker::Arrival::kOutOfWindow) {
     ++counters.out_of_window_received;
   } else {
     ++counters.duplicates_received;
     if (packet.meth.retransmission) ++counters.spurious_retransmissions_received;
+    if (packet.meth.timeout) ++counters.spurious_timeouts_received;
   }
   OweAck(packet.base.flow);
 }
@@ -79,11 +82,12 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
   const bool was_in_order = flow.tracker.in_order();
   flow.tracker.Deliver(meth.fsn, meth.una);
 
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   ++counters.data_packets_received;
   ++counters.planes[flow.from.plane].packets_received;
   counters.planes[flow.from.plane].bytes_received += packet.payload.size();
   if (meth.retransmission) ++counters.necessary_retransmissions_received;
+  if (meth.timeout) ++counters.necessary_timeouts_received;
 
   const bool untroubled = was_in_order && flow.tracker.in_order() && !meth.retransmission;
   if (untroubled && !meth.ack_request && !whole) return;
@@ -99,9 +103,8 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
 // An ack can report 15 marks. A second ack with the same FSNs would be discarded as stale, so the
 // count has to leave with the state of this moment (§4.2.2).
 void Receiver::CountMark(uint16_t id, Flow& flow) {
-  ++link_.device.counters.ce_marks_received;
-  if (++flow.ce_count < wire::kMaxCeCount) return;
-  link_.device.replies.Add(TakeAck(id), ReturnRoute(flow.from));
+  ++link_.counters.ce_marks_received;
+  if (++flow.ce_count == wire::kMaxCeCount) AckNow(id);
 }
 
 void Receiver::HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from) {
@@ -121,11 +124,19 @@ void Receiver::Stop() {
 }
 
 void Receiver::OweAck(uint16_t id) {
-  if (!std::exchange(flows_[id]->ack_due, true)) due_.Push(id);
+  Flow& flow = *flows_[id];
+  flow.ack_due = true;
+  if (!std::exchange(flow.listed, true)) due_.Push(id);
+}
+
+void Receiver::AckNow(uint16_t id) {
+  link_.device.replies.Add(TakeAck(id), link_.ReturnRoute(flows_[id]->from));
 }
 
 wire::AckPacket Receiver::TakeAck(uint16_t id) {
   Flow& flow = *flows_[id];
+  flow.ack_due = false;
+  if (held_ == id) held_.reset();
   wire::AckPacket ack = {.base = link_.Header(wire::Opcode::kAck, id),
                          .ce_count = std::exchange(flow.ce_count, 0),
                          .tag = flow.tag,
@@ -133,7 +144,7 @@ wire::AckPacket Receiver::TakeAck(uint16_t id) {
                          .echo = flow.timestamp};
   flow.tracker.Describe(ack);
 
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   ++counters.acks_sent;
   if (ack.ce_count > 0) ++counters.cnp_acks_sent;
   if (ack.status == AckStatus::kOutOfOrder) ++counters.sacks_sent;
@@ -147,9 +158,10 @@ wire::AckPacket Receiver::TakeAck(uint16_t id) {
 void Receiver::WriteAcks(Outbox& outbox) {
   for (; !due_.empty() && outbox.HasRoom(1, wire::kMaxAckBytes); due_.Pop()) {
     Flow& flow = *flows_[due_.front()];
-    flow.ack_due = false;
+    flow.listed = false;
+    if (!flow.ack_due) continue;
     const size_t size = wire::Encode(TakeAck(due_.front()), link_.device.framing, outbox.next());
-    outbox.Commit(size, ReturnRoute(flow.from));
+    outbox.Commit(size, link_.ReturnRoute(flow.from));
   }
 }
 
@@ -157,27 +169,20 @@ void Receiver::Nak(const wire::DataPacket& packet, AckStatus status, const Route
   wire::AckPacket nak = NakOf(packet, status);
   if (status == AckStatus::kHrnr) nak.backoff = link_.config.hrnr_backoff;
   if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = link_.config.receive_flows;
-  ++CountersOf(status, link_.device.counters).sent;
-  link_.device.replies.Add(nak, ReturnRoute(from));
+  ++CountersOf(status, link_.counters).sent;
+  link_.device.replies.Add(nak, link_.ReturnRoute(from));
 }
 
-void Receiver::SendRnrCancel(uint8_t tag) {
+void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
   const wire::RnrCancelPacket cancel = {
       .base = link_.Header(wire::Opcode::kRnrCancel, 0),
       .flows_available = static_cast<uint8_t>(std::min(link_.config.receive_flows, 255U)),
       .tag = tag,
-      .posted_csn = tags_.responder(tag).posted_csn()};
+      .posted_csn = posted};
   const Route from = heard() && flows_[refused_on_] != nullptr ? flows_[refused_on_]->from
                                                                : Route{link_.peer_planes[0]};
-  ++link_.device.counters.rnr_cancels_sent;
-  link_.device.replies.Add(cancel, ReturnRoute(from));
-}
-
-// Back to the data's source address (§8.1.3), on a path that changes when the data's does (§7.1.1).
-Route Receiver::ReturnRoute(const Route& from) const {
-  const std::vector<Endpoint>& planes = link_.peer_planes;
-  const uint32_t port = planes[from.plane < planes.size() ? from.plane : 0].port;
-  return {{from.peer.host, port}, from.entropy, from.plane, link_.ack_traffic_class()};
+  ++link_.counters.rnr_cancels_sent;
+  link_.device.replies.Add(cancel, link_.ReturnRoute(from));
 }
 
 // On the reply's own route, the ack shares its send. Should that route be bad, the peer
@@ -186,14 +191,13 @@ void Receiver::OnDataSent(Time now, Outbox& outbox) {
   hold_.OnDataSent(now);
   if (!held_) return;
   const Route reply = outbox.datagrams().back().route;
-  const Route usual = ReturnRoute(flows_[*held_]->from);
+  const Route usual = link_.ReturnRoute(flows_[*held_]->from);
   if (reply.plane != usual.plane || reply.peer != usual.peer ||
       (reply.traffic_class & ~kEcnMask) != usual.traffic_class ||
       !outbox.HasRoom(1, wire::kMaxAckBytes)) {
     return ReleaseAck();
   }
   outbox.Commit(wire::Encode(TakeAck(*held_), link_.device.framing, outbox.next()), reply);
-  held_.reset();
 }
 
 void Receiver::ReleaseAck() {

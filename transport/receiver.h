@@ -32,7 +32,7 @@ class Receiver {
   bool heard() const { return !flows_.empty(); }
 
   // Tells the peer that `tag` is ready again (§4.10.1).
-  void SendRnrCancel(uint8_t tag);
+  void SendRnrCancel(uint8_t tag, wire::Csn posted);
 
   bool HasAck() const { return !due_.empty(); }
   // As many as fit.
@@ -52,6 +52,7 @@ class Receiver {
     uint8_t tag = 0;
     uint8_t ce_count = 0;
     bool ack_due = false;
+    bool listed = false;  // In due_.
   };
 
   Flow& FlowAt(uint16_t id);
@@ -59,9 +60,9 @@ class Receiver {
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
   void CountMark(uint16_t id, Flow& flow);
   void OweAck(uint16_t id);
+  void AckNow(uint16_t id);
   wire::AckPacket TakeAck(uint16_t id);
   void Nak(const wire::DataPacket& packet, wire::AckStatus status, const Route& from);
-  Route ReturnRoute(const Route& from) const;
 
   Link& link_;
   TagSet& tags_;

@@ -1,9 +1,9 @@
 #ifndef METAROCE_TRANSPORT_REPLIES_H_
 #define METAROCE_TRANSPORT_REPLIES_H_
 
-#include <array>
 #include <cstddef>
 #include <cstring>
+#include <vector>
 
 #include "base/ring.h"
 #include "metaroce/provider.h"
@@ -11,8 +11,8 @@
 
 namespace metaroce::transport {
 
-// Small packets that answer one event and cannot be merged with later ones, such as NAKs. They wait
-// here for the next burst. All are safe to lose, so the queue drops what it has no room for.
+// Packets that belong to no flow's window and cannot be merged with later ones, such as NAKs and
+// echoes. They wait here for the next burst. All are safe to lose, so a full queue drops them.
 class Replies {
  public:
   explicit Replies(const wire::Framing& framing) : framing_(framing) {}
@@ -22,17 +22,20 @@ class Replies {
   template <typename Packet>
   void Add(const Packet& packet, const Route& route) {
     if (queue_.size() == kCapacity) return;
+    size_t at_most = wire::kMaxAckBytes;
+    if constexpr (requires { packet.payload; }) at_most += packet.payload.size();
     Reply& reply = queue_.Extend();
-    reply.size = wire::Encode(packet, framing_, reply.bytes.data());
+    reply.bytes.resize(at_most);
+    reply.bytes.resize(wire::Encode(packet, framing_, reply.bytes.data()));
     reply.route = route;
   }
 
   // Moves as many as fit.
   void MoveTo(Outbox& outbox) {
-    for (; !empty() && outbox.HasRoom(1, queue_.front().size); queue_.Pop()) {
+    for (; !empty() && outbox.HasRoom(1, queue_.front().bytes.size()); queue_.Pop()) {
       const Reply& reply = queue_.front();
-      std::memcpy(outbox.next(), reply.bytes.data(), reply.size);
-      outbox.Commit(reply.size, reply.route);
+      std::memcpy(outbox.next(), reply.bytes.data(), reply.bytes.size());
+      outbox.Commit(reply.bytes.size(), reply.route);
     }
   }
 
@@ -40,9 +43,8 @@ class Replies {
   static constexpr size_t kCapacity = 1024;
 
   struct Reply {
-    std::array<std::byte, wire::kMaxAckBytes> bytes = {};
-    size_t size = 0;
-    Route route = {};
+    std::vector<std::byte> bytes;
+    Route route;
   };
 
   wire::Framing framing_;

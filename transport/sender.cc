@@ -1,11 +1,11 @@
 #include "transport/sender.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/time/time.h"
+
 #include "transport/nak.h"
 
 namespace metaroce::transport {
@@ -23,10 +23,6 @@ uint32_t FullPacketsPerBurst(const Link& link) {
   return std::clamp<size_t>(packets, 1, info.burst_datagrams);
 }
 
-std::string InWords(Duration duration) {
-  return absl::FormatDuration(absl::Trunc(absl::FromChrono(duration), absl::Milliseconds(1)));
-}
-
 }  // namespace
 
 Sender::Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now)
@@ -34,7 +30,7 @@ Sender::Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now)
       tags_(tags),
       paths_(link.peer_planes, first_plane, link.config.data_dscp << 2 | kEcnCapable,
              link.device.entropy),
-      cc_(link.config, paths_.planes(), FullPacketsPerBurst(link), link.device.counters),
+      cc_(link.config, paths_.planes(), FullPacketsPerBurst(link), link.counters),
       rtt_(link.config.initial_rtt),
       connected_at_(now) {}
 
@@ -71,7 +67,7 @@ void Sender::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
     turn->packets = std::min(turn->packets, budget);
     SendNew(now, *turn, outbox);
   }
-  window_limited_ = tags_.HasPacket() && !cc_.HasTurn();
+  window_limited_ = HasPacket() && !cc_.HasTurn();
 }
 
 void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
@@ -83,14 +79,14 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   uint32_t sent = 0;
   size_t bytes = 0;
   for (bool last = false; !last;) {
-    const PacketId id = tags_.TakePacket();
+    const PacketId id = tags_.TakePacket(!held());
     if (!tags_.Describe(id, packet)) {
       DropUnwanted();
       break;
     }
     packet.meth.fsn = flow.tracker.Add(id, now);
     ++sent;
-    last = sent == turn.packets || !tags_.HasPacket() ||
+    last = sent == turn.packets || !HasPacket() ||
            BurstEnds(sent, bytes + packet.payload.size() + wire::kMaxOverheadBytes);
     const bool small_window = cc_.in_fast_start() ? fwnd + sent == 1 : fwnd < kSmallWindow;
     packet.meth.ack_request = last || small_window || packet.payload.size() < link_.config.mtu;
@@ -125,7 +121,7 @@ void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
 }
 
 void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   ++counters.retransmissions;
   if (cause == ResendCause::kTailProbe) ++counters.tail_probes;
   if (cause == ResendCause::kTimeout) ++counters.timeout_retransmissions;
@@ -144,7 +140,7 @@ wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
 size_t Sender::Emit(const wire::DataPacket& packet, const Route& route, Outbox& outbox) {
   const size_t size = wire::Encode(packet, link_.device.framing, outbox.next());
   outbox.Commit(size, route);
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   ++counters.data_packets_sent;
   ++counters.planes[route.plane].packets_sent;
   counters.planes[route.plane].bytes_sent += packet.payload.size();
@@ -161,7 +157,7 @@ bool Sender::BurstEnds(size_t packets, size_t bytes) const {
 // ---- Acks
 
 void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   ++counters.acks_received;
   if (ack.base.flow >= flows_.size()) {
     ++counters.acks_of_unsent_data;
@@ -180,7 +176,7 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
 
 // §4.2.3.
 bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
-  Counters& counters = link_.device.counters;
+  Counters& counters = link_.counters;
   const SendTracker::AckCheck check = flow.tracker.Check(ack);
   if (check == SendTracker::AckCheck::kUnsentData) ++counters.acks_of_unsent_data;
   if (check == SendTracker::AckCheck::kMalformed) ++counters.acks_malformed;
@@ -202,7 +198,7 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const uint32_t id = ack.base.flow;
   const Time echoed = now - ack.echo.AgeAt(now);
   const Duration sample = std::min(now - echoed, 2 * link_.config.max_rto);
-  const bool data_pending = tags_.HasPacket();
+  const bool data_pending = HasPacket();
   window_limited_ = window_limited_ || (data_pending && !cc_.HasTurn());
   const wire::Fsn una = flow.tracker.una();
 
@@ -212,12 +208,11 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
     ++(was_delivered ? delivered : refused);
     was_delivered ? tags_.OnDelivered(packet) : tags_.OnRefused(packet, now, ack.backoff);
   });
-  link_.device.counters.brnr_bits_received += refused;
+  link_.counters.brnr_bits_received += refused;
   flow.tracker.DetectLosses(ack, echoed, delivered + refused, cc_.windows().fwnd(id), link_.config);
 
   cc_.OnAck({id, delivered, ack.ce_count, window_limited_, sample > rtt_.smoothed()}, data_pending);
-  flow.rtt.Update(sample, link_.config.flow_rtt_gain);
-  rtt_.Update(sample, link_.config.qp_rtt_gain);
+  RecordRtt(sample, flow);
   paths_.OnAck(id, echoed, now);
 
   if (delivered + refused == 0) return;
@@ -228,8 +223,16 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   not_ready_since_.reset();
 }
 
+void Sender::RecordRtt(Duration sample, Flow& flow) {
+  flow.rtt.Update(sample, link_.config.flow_rtt_gain);
+  rtt_.Update(sample, link_.config.qp_rtt_gain);
+  auto& histogram = link_.counters.rtt_histogram;
+  const auto microseconds = static_cast<uint64_t>(sample / std::chrono::microseconds(1));
+  ++histogram[std::min<size_t>(std::bit_width(microseconds), histogram.size() - 1)];
+}
+
 void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
-  ++CountersOf(nak.status, link_.device.counters).received;
+  ++CountersOf(nak.status, link_.counters).received;
   const PacketId* packet = flow.tracker.Find(nak.cumulative_fsn);
   if (packet == nullptr) return;
 
@@ -240,8 +243,7 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   } else if (nak.status == wire::AckStatus::kFlowUnsupported) {
     if (nak.base.flow > 0) LimitFlows(std::clamp<uint16_t>(nak.rate_hint_gbps, 1, nak.base.flow));
   } else {
-    tags_.OnNak(PacketId(*packet), nak.status);
-    DropUnwanted();
+    tags_.OnNak(*packet, nak.status);
   }
 }
 
@@ -259,7 +261,9 @@ void Sender::LimitFlows(uint32_t count) {
 }
 
 void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
-  if (!backing_off_) return tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
+  ++link_.counters.rnr_cancels_received;
+  tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
+  if (!backing_off_) return;
   backing_off_ = deadline_ = now;
   busy_.ForEach([&](size_t id) { flows_[id]->timer.Resume(now); });
 }
@@ -292,15 +296,18 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kTimeout:
       break;
   }
-  if (flow.timer.stalled_for() >= config.timeout) return Unreachable(now, id);
+  if (flow.timer.stalled_for() >= link_.timeout()) return Unreachable(now, id);
   // §4.8.
-  if (paths_.planes() > 1 && flow.timer.timeouts() >= config.port_migration_limit) {
-    paths_.ChangePlane(id, now);
-    ++link_.device.counters.plane_changes;
-  } else {
-    paths_.ChangeEntropy(id);
+  const uint32_t tries = config.entropy_retries + 1;
+  if (flow.timer.timeouts() % tries == 0) {
+    ++link_.counters.entropy_changes;
+    if (paths_.planes() > 1 && flow.timer.timeouts() / tries >= config.port_migration_limit) {
+      paths_.ChangePlane(id, now);
+      ++link_.counters.plane_changes;
+    } else {
+      paths_.ChangeEntropy(id);
+    }
   }
-  ++link_.device.counters.entropy_changes;
   flow.timed_out_at = now;
   flow.tracker.Restart(now, ResendCause::kTimeout, config.rto_packets);
   return std::nullopt;
@@ -320,16 +327,10 @@ Failure Sender::Unreachable(Time now, uint32_t id) {
 
   const char* state = "went silent";
   if (!last_heard_) state = "never answered";
-  if (last_heard_ && now - *last_heard_ < link_.config.timeout / 2) state = "answers only in part";
-  std::vector<std::string> planes;
-  for (const Endpoint& endpoint : link_.peer_planes) {
-    planes.push_back(
-        absl::StrFormat("%d (%s)", planes.size(), link_.device.provider.Describe(endpoint)));
-  }
+  if (last_heard_ && now - *last_heard_ < link_.timeout() / 2) state = "answers only in part";
   return {CompletionStatus::kPeerUnreachable,
-          absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on plane%s %s",
-                          link_.PeerName(), state, InWords(link_.config.timeout), bytes,
-                          planes.size() > 1 ? "s" : "", absl::StrJoin(planes, ", "))};
+          absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on %s", link_.PeerName(),
+                          state, InWords(link_.timeout()), bytes, link_.PlaneNames())};
 }
 
 }  // namespace metaroce::transport

@@ -28,7 +28,7 @@ class Sender {
   Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now);
 
   bool HasResend() const { return may_resend_.any() && !backing_off_; }
-  bool HasNewData() const { return tags_.HasPacket() && cc_.HasTurn() && !held(); }
+  bool HasNewData() const { return HasPacket() && cc_.HasTurn(); }
   // Writes one burst of one flow: retransmissions if there are any, or else up to `budget` new
   // packets. The outbox must have room for a burst.
   void TakeTurn(Time now, uint32_t budget, Outbox& outbox);
@@ -62,6 +62,7 @@ class Sender {
   };
 
   bool held() const { return backing_off_ || not_ready_since_; }
+  bool HasPacket() const { return tags_.HasPacket(!held()); }
   bool suspects_loss(Time now) const { return now < suspect_loss_until_; }
   // A flow that has no sample of its own borrows the QP's.
   const RttEstimator& RttOf(const Flow& flow) const {
@@ -79,6 +80,7 @@ class Sender {
 
   bool Accepts(Time now, const wire::AckPacket& ack, Flow& flow);
   void HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow);
+  void RecordRtt(Duration sample, Flow& flow);
   void HandleNak(Time now, const wire::AckPacket& nak, Flow& flow);
   void LimitFlows(uint32_t count);
 

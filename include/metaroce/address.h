@@ -37,6 +37,8 @@ struct Address {
   uint16_t first_csn = 0;
   // How many full packets can wait for the device before it drops some; 0 if there is no limit.
   uint32_t receive_capacity = 0;
+  // How many reads and atomics of one tag it answers at once; 0 if it does not say.
+  uint16_t max_responses = 0;
   // Whether it always fills in the Padding field, as we do. If it might not, a send up to 3 bytes
   // longer than its receive must be taken for a padded one, and is cut short (§5.2.5).
   bool declares_padding = false;

@@ -3,8 +3,12 @@
 #ifndef METAROCE_BUFFER_H_
 #define METAROCE_BUFFER_H_
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <utility>
 
 namespace metaroce {
 
@@ -13,6 +17,10 @@ enum class Access : uint32_t {
   kLocalRead = 0,
   kLocalWrite = 1U << 0,
   kRemoteWrite = 1U << 1,
+  kRemoteRead = 1U << 2,
+  kRemoteAtomic = 1U << 3,
+  // A peer's send may take away all remote access for good (§8.8.4). Local access stays.
+  kRemoteInvalidate = 1U << 4,
 };
 
 constexpr Access operator|(Access a, Access b) {
@@ -28,6 +36,28 @@ struct LocalBuffer {
   uint32_t key = 0;
 
   LocalBuffer Slice(size_t offset, size_t length) const { return {data + offset, length, key}; }
+};
+
+inline constexpr size_t kMaxBuffers = 32;
+
+// A request's local bytes: none, a buffer or region, or a list of buffers that count as one run of
+// bytes. It is only an argument, and like a span it does not own the list.
+class Buffers {
+ public:
+  Buffers() = default;
+  // NOLINTBEGIN(google-explicit-constructor, bugprone-forwarding-reference-overload)
+  template <std::convertible_to<LocalBuffer> One>
+  Buffers(One&& one) : one_(std::forward<One>(one)) {}
+  template <std::convertible_to<std::span<const LocalBuffer>> List>
+  Buffers(List&& list) : list_(list) {}
+  Buffers(std::initializer_list<LocalBuffer> list) : list_(list.begin(), list.size()) {}
+  // NOLINTEND(google-explicit-constructor, bugprone-forwarding-reference-overload)
+
+  std::span<const LocalBuffer> list() const { return list_.empty() ? std::span(&one_, 1) : list_; }
+
+ private:
+  LocalBuffer one_;
+  std::span<const LocalBuffer> list_;
 };
 
 // Bytes of a peer's memory region. The peer checks them against the region.

@@ -16,6 +16,8 @@ namespace metaroce {
 struct CompletionQueueOptions {
   // How many completions may wait to be taken. Memory is spent only on those that do.
   uint32_t capacity = 1U << 20;
+  // Names the queue in an AsyncEvent.
+  uint64_t id = 0;
 };
 
 class CompletionQueue {
@@ -28,10 +30,15 @@ class CompletionQueue {
   // A request that failed is a completion too: look at Completion::ok().
   absl::StatusOr<Completion> Wait(Duration timeout = Duration::max());
 
+  // For a program with an event loop of its own. Returns a descriptor, the same each time, that
+  // becomes readable once Poll() has something to return, or is so already, and stays so until the
+  // next Arm(). The queue owns it. Call this last before sleeping: it hands the device to its
+  // thread.
+  absl::StatusOr<int> Arm();
+
  private:
   friend class Device;
-  friend class ProtectionDomain;
-  friend class QueuePair;
+  friend struct internal::TagState;
 
   explicit CompletionQueue(internal::Handle<internal::CompletionQueueState> state)
       : state_(std::move(state)) {}

@@ -27,11 +27,17 @@ struct TransportConfig {
   bool send_last = true;
   bool accept_send_without_last = false;
 
+  // Messages (chapter 3).
+  uint32_t max_reads = 64;       // Reads and atomics outstanding; lowered to the peer's limit.
+  uint32_t max_responses = 256;  // The peer's reads and atomics being answered, for each tag.
+  bool rc_ordering = false;      // For what arrives here; see docs/api.md.
+  bool fail_on_overflow = false;
+
   // Flows (chapter 7).
   uint32_t flows = 32;                // 1 to 256.
   uint32_t receive_flows = 256;       // 1 to 4096.
   uint32_t average_window = 30;       // Packets for each flow before another starts; 1 to 256.
-  uint32_t port_migration_limit = 2;  // Timeouts in a row before a flow tries another plane.
+  uint32_t port_migration_limit = 2;  // Entropy values that fail before another plane is tried.
 
   // Loss recovery (chapter 4).
   SackMode sack = SackMode::kImmediate;
@@ -44,13 +50,19 @@ struct TransportConfig {
   Duration rto_offset = Duration::zero();
   uint32_t rto_packets = 1;  // Resent by one timeout, oldest first; 0 means all.
   uint32_t rto_linear_retries = 2;
-  uint32_t max_ack_age = 64;  // Round trips; times fwnd_max it must stay below 32768.
+  uint32_t entropy_retries = 0;  // Timeouts retried on the same entropy value.
+  uint32_t max_ack_age = 64;     // Round trips; times fwnd_max it must stay below 32768.
   double flow_rtt_gain = 0.125;
   double qp_rtt_gain = 0.125;
   Duration ack_delay = std::chrono::microseconds(50);  // For a reply to go first; 0 never waits.
 
   // Giving up, and receivers that are not ready (chapter 5, §4.10).
   Duration timeout = std::chrono::seconds(4);
+  // The verbs attributes (§10.4). They can only lengthen `timeout`, which is their floor.
+  Duration ack_timeout = Duration::zero();
+  uint32_t retry_count = 7;
+  Duration request_timeout = Duration::zero();  // 0 sets no limit.
+  Duration keepalive = Duration::zero();        // 0 sends none.
   Duration hrnr_timeout = std::chrono::seconds(8);
   Duration brnr_timeout = Duration::zero();  // 0 waits for a receive without limit.
   Duration hrnr_backoff = std::chrono::microseconds(1280);
@@ -63,7 +75,8 @@ struct TransportConfig {
   uint32_t qwnd_min = 2;
   uint32_t fwnd_max = 128;  // 1 to 256.
   uint32_t initial_qwnd_max = 240;
-  uint32_t fast_start_burst = 15;  // 1 to 100.
+  uint32_t fast_start_burst = 15;               // 1 to 100.
+  Duration fast_start_idle = Duration::zero();  // 0 never starts again.
   bool skip_high_rtt = false;
 
   friend bool operator==(const TransportConfig&, const TransportConfig&) = default;

@@ -32,6 +32,8 @@ struct Counters {
   uint64_t tail_probes = 0;
   uint64_t necessary_retransmissions_received = 0;
   uint64_t spurious_retransmissions_received = 0;
+  uint64_t necessary_timeouts_received = 0;
+  uint64_t spurious_timeouts_received = 0;
   uint64_t entropy_changes = 0;
   uint64_t plane_changes = 0;
 
@@ -49,6 +51,13 @@ struct Counters {
   uint64_t brnr_bits_received = 0;
   uint64_t brnr_probes_sent = 0;
   uint64_t rnr_cancels_sent = 0;
+  uint64_t rnr_cancels_received = 0;
+
+  uint64_t pings_sent = 0;
+  uint64_t pings_answered = 0;
+  uint64_t packets_held = 0;
+  uint64_t hold_overflows = 0;
+  uint64_t events_dropped = 0;
 
   uint64_t flow_naks_sent = 0;
   uint64_t flow_naks_received = 0;
@@ -66,6 +75,7 @@ struct Counters {
   uint64_t wrong_source_qp = 0;
   uint64_t unknown_qp = 0;
   uint64_t empty_writes_received = 0;
+  uint64_t unmatched_responses = 0;
 
   uint64_t qwnd_min_reached = 0;
   uint64_t qwnd_max_reached = 0;
@@ -79,6 +89,9 @@ struct Counters {
   uint64_t faults_corrupted = 0;
 
   std::array<PlaneCounters, kMaxPlanes> planes = {};
+  // Entry i counts the round trips of under 2^i µs that no earlier entry does; the last, all
+  // longer.
+  std::array<uint64_t, 20> rtt_histogram = {};
 };
 
 struct CounterInfo {
@@ -87,7 +100,7 @@ struct CounterInfo {
   std::string_view help;
 };
 
-// Every counter but those of the planes.
+// Every counter but the two arrays.
 std::span<const CounterInfo> DescribeCounters();
 
 }  // namespace metaroce

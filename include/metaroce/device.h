@@ -16,6 +16,7 @@
 #include "metaroce/completion_queue.h"
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
+#include "metaroce/event.h"
 #include "metaroce/handle.h"
 #include "metaroce/protection_domain.h"
 #include "metaroce/provider.h"
@@ -50,6 +51,11 @@ class Device {
   // Receives, runs timers and sends, without blocking. Returns when it next needs a call if nothing
   // arrives or is posted. Only Progress::kManual needs it.
   Time Progress();
+
+  // The oldest event not yet taken. It does not drive the device.
+  std::optional<AsyncEvent> PollEvent();
+  // A descriptor that is readable while there is an event. The device owns it.
+  absl::StatusOr<int> EventFd();
 
   const Config& config() const;
   // Where the device listens on each plane, for people: "10.0.0.2:2766".

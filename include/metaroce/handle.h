@@ -12,7 +12,8 @@ class DeviceState;
 struct DomainState;
 struct RegionState;
 struct CompletionQueueState;
-struct QueuePairState;
+struct SharedReceiveQueueState;
+struct TagState;
 
 // A move-only share in the state behind a public object.
 template <typename State>

@@ -10,10 +10,13 @@
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
 #include "metaroce/device.h"
+#include "metaroce/event.h"
 #include "metaroce/memory_region.h"
 #include "metaroce/protection_domain.h"
 #include "metaroce/queue_pair.h"
 #include "metaroce/request.h"
 #include "metaroce/settings.h"
+#include "metaroce/shared_receive_queue.h"
+#include "metaroce/tag.h"
 
 #endif  // METAROCE_METAROCE_H_

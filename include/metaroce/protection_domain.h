@@ -38,6 +38,9 @@ class ProtectionDomain {
   absl::StatusOr<QueuePair> CreateQueuePair(CompletionQueue& cq,
                                             const QueuePairOptions& options = {});
 
+  absl::StatusOr<SharedReceiveQueue> CreateSharedReceiveQueue(
+      const SharedReceiveQueueOptions& options = {});
+
  private:
   friend class Device;
 

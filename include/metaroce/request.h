@@ -3,19 +3,34 @@
 #ifndef METAROCE_REQUEST_H_
 #define METAROCE_REQUEST_H_
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "metaroce/time.h"
 
 namespace metaroce {
+
+inline constexpr size_t kMaxInlineBytes = 1024;
 
 struct RequestOptions {
   // Comes back in the request's completion.
   uint64_t id = 0;
-  // Shows in the peer's completion. With it, a write consumes one of the peer's receives.
+  // Shows in the peer's completion. With it, a write or a read consumes one of the peer's receives.
   std::optional<uint32_t> immediate = {};
+  // For a send without an immediate: a key of the peer's, which ends as its receive completes.
+  std::optional<uint32_t> invalidate_key = {};
+  // If false, only a failure gives a completion.
+  bool signalled = true;
+  // For a send or a write of up to kMaxInlineBytes: the post copies them, so they need no region.
+  bool inline_data = false;
+  // Neither this request nor any later one starts until all earlier ones have completed (§3.1).
+  bool fence = false;
+  // On an unordered queue: this one completes only after all earlier ones (§3.3.3).
+  bool completion_fence = false;
   // A hint that another post follows at once, so that they can leave together.
   bool more = false;
 };
@@ -23,26 +38,44 @@ struct RequestOptions {
 struct ReceiveOptions {
   // Comes back in the receive's completion.
   uint64_t id = 0;
+  // On an unordered queue: this one completes only after all earlier messages (§3.3.3).
+  bool completion_fence = false;
+};
+
+struct PingOptions {
+  uint64_t id = 0;
+  uint32_t plane = 0;
+  // Of payload, up to the MTU. The peer sends them back.
+  uint32_t bytes = 0;
+  // Up to 4 s. A ping is sent once, so a lost packet fails it.
+  Duration timeout = std::chrono::seconds(1);
 };
 
 enum class Operation : uint8_t {
   kSend,
   kWrite,
-  kReceive,       // A send landed in the receive's buffer.
+  kRead,
+  kFetchAdd,
+  kCompareSwap,
+  kPing,
+  kReceive,       // A send landed in the receive's buffer. A receive that failed is this too.
   kReceiveWrite,  // A write with immediate landed; the receive's own buffer is untouched.
+  kReceiveRead,   // A read with immediate has all reached the peer; likewise.
 };
 
 enum class CompletionStatus : uint8_t {
   kSuccess,
   kFlushed,               // An earlier failure stopped the queue (§5.3.3).
-  kCompleteFlushed,       // The same, but the peer had acknowledged all of this request.
+  kCompleteFlushed,       // The same, but this one had been carried out in full.
   kLocalProtectionError,  // The buffer's region was destroyed while the request was pending.
   kLocalLengthError,      // A send was longer than this receive.
+  kInvalidationError,     // The send for this receive named a key that it may not invalidate.
   kRemoteAccessError,     // The peer refused the key, the range or the permission.
   kRemoteInvalidRequest,  // The peer could not accept the message, such as a send too long.
   kRemoteOperationError,  // The peer's queue has failed or closed.
   kPeerUnreachable,       // Nothing was acknowledged within the timeout.
   kPeerNotReady,          // The peer had no queue pair, or no receive, for too long.
+  kTimedOut,              // The request took longer than `request_timeout`.
 };
 
 // Names in lower case, such as "remote access error".
@@ -51,10 +84,12 @@ std::string_view Name(CompletionStatus status);
 
 struct Completion {
   uint64_t id = 0;
-  // The length of the message, if it succeeded. A write of more than 65,536 packets travels as
-  // several messages, and its kReceiveWrite counts only the last.
+  // The length of the message, if it succeeded. A write or read of more than 65,536 packets travels
+  // as several messages, and the peer's receive counts only the last.
   uint64_t bytes = 0;
   std::optional<uint32_t> immediate = {};
+  std::optional<uint32_t> invalidated_key = {};
+  Duration round_trip = Duration::zero();  // Of a ping.
   uint32_t qp_number = 0;
   uint8_t tag = 0;
   Operation operation = Operation::kSend;

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <mutex>
 
-#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "base/status.h"
 #include "lib/api/states.h"
@@ -19,11 +18,7 @@ using Hold = std::unique_lock<internal::DeviceLock>;
 constexpr Duration kSpin = std::chrono::microseconds(50);
 
 absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out) {
-  if (cq.ring.empty() && cq.ring.overflowed()) {
-    return absl::DataLossError(absl::StrFormat(
-        "the completion queue overflowed its capacity of %d; poll sooner, or make it larger",
-        cq.ring.capacity()));
-  }
+  if (cq.ring.empty() && cq.ring.overflowed()) return cq.ring.error();
   const size_t taken = cq.ring.Pop(out);
   // The caller has nothing left to poll for, and may turn to watching its memory.
   if (taken > 0 && cq.ring.empty() && !cq.device->engine().HasPacketsInFlight()) {
@@ -50,6 +45,14 @@ absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> out) {
   const std::lock_guard hold(state_->device->lock());
   Refill(*state_.shared());
   return Take(*state_.shared(), out);
+}
+
+absl::StatusOr<int> CompletionQueue::Arm() {
+  const std::lock_guard hold(state_->device->lock());
+  METAROCE_ASSIGN_OR_RETURN(const int fd, state_->fd.Open());
+  state_->fd.SetReadable(!state_->ring.empty() || state_->ring.overflowed());
+  state_->device->HandOver();
+  return fd;
 }
 
 absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {

@@ -36,11 +36,26 @@ absl::StatusOr<CompletionQueue> Device::CreateCompletionQueue(
   if (options.capacity == 0 || options.capacity > (1U << 30)) {
     return absl::InvalidArgumentError("a completion queue's capacity must be from 1 to 2^30");
   }
-  return CompletionQueue(internal::Handle(
-      std::make_shared<internal::CompletionQueueState>(state_.shared(), options.capacity)));
+  return CompletionQueue(
+      internal::Handle(std::make_shared<internal::CompletionQueueState>(state_.shared(), options)));
 }
 
 Time Device::Progress() { return StepOnce(*state_.shared()); }
+
+std::optional<AsyncEvent> Device::PollEvent() {
+  const std::lock_guard hold(state_->lock());
+  transport::EventQueue& events = state_->engine().events();
+  std::optional<AsyncEvent> event = events.Pop();
+  state_->event_fd().SetReadable(!events.empty());
+  return event;
+}
+
+absl::StatusOr<int> Device::EventFd() {
+  const std::lock_guard hold(state_->lock());
+  absl::StatusOr<int> fd = state_->event_fd().Open();
+  state_->event_fd().SetReadable(!state_->engine().events().empty());
+  return fd;
+}
 
 const Config& Device::config() const { return state_->config(); }
 

@@ -64,7 +64,9 @@ DeviceState::DeviceState(Config config, std::unique_ptr<Provider> provider,
                          Environment& environment)
     : config_(std::move(config)),
       driver_(std::move(provider), config_.transport, std::move(environment.clock),
-              RandomSource(environment.seed)) {}
+              RandomSource(environment.seed)) {
+  engine().events().SetOnReady([this] { event_fd_.SetReadable(true); });
+}
 
 absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& config,
                                                                Environment environment) {

@@ -10,6 +10,7 @@
 #include "lib/api/driver.h"
 #include "lib/api/exit_flush.h"
 #include "lib/api/progress_thread.h"
+#include "lib/api/ready_fd.h"
 #include "metaroce/config.h"
 #include "metaroce/device.h"
 
@@ -31,6 +32,7 @@ class DeviceState {
 
   Driver& driver() { return driver_; }
   transport::Engine& engine() { return driver_.engine(); }
+  ReadyFd& event_fd() { return event_fd_; }
   uint32_t NewDomain() { return ++domains_; }
 
   // Ends a call that may have given the engine work. What is not sent now goes with the next step.
@@ -67,6 +69,7 @@ class DeviceState {
 
   Config config_;
   DeviceLock lock_;
+  ReadyFd event_fd_;
   Driver driver_;
   uint32_t domains_ = 0;
   std::unique_ptr<ProgressThread> thread_;

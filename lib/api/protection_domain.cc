@@ -10,14 +10,7 @@
 namespace metaroce {
 namespace {
 
-// Half of the 16-bit CSN space, beyond which two receives could not be told apart.
-constexpr uint32_t kMaxDepth = 1U << 15;
-
-absl::Status CheckDepth(const char* name, uint32_t depth) {
-  if (depth >= 1 && depth <= kMaxDepth) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s is %d; it must be from 1 to %d", name, depth, kMaxDepth));
-}
+constexpr uint32_t kMaxSharedDepth = 1U << 20;
 
 }  // namespace
 
@@ -43,27 +36,29 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::Register(const void* data, size_t
 
 absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
                                                             const QueuePairOptions& options) {
-  METAROCE_RETURN_IF_ERROR(CheckDepth("send_depth", options.send_depth));
-  METAROCE_RETURN_IF_ERROR(CheckDepth("receive_depth", options.receive_depth));
   if (options.transport) METAROCE_RETURN_IF_ERROR(Validate(*options.transport));
-
   internal::DeviceState& device = *state_->device;
-  auto qp = std::make_shared<internal::QueuePairState>(state_->device);
-  qp->send_cq = cq.state_.shared();
-  qp->receive_cq = (options.receive_cq != nullptr ? *options.receive_cq : cq).state_.shared();
-  if (qp->send_cq->device != qp->device || qp->receive_cq->device != qp->device) {
-    return absl::InvalidArgumentError(
-        "a queue pair's completion queues must come from the same device as its domain");
-  }
+  const auto qp = std::make_shared<internal::QueuePairState>(
+      state_->device,
+      transport::ConnectionOptions{options.transport.value_or(device.config().transport),
+                                   state_->id, options.first_sent});
   {
     const std::lock_guard hold(device.lock());
-    METAROCE_ASSIGN_OR_RETURN(
-        qp->slot, device.engine().Open({options.transport.value_or(device.config().transport),
-                                        state_->id,
-                                        {&qp->send_cq->ring, &qp->receive_cq->ring,
-                                         options.send_depth, options.receive_depth}}));
+    METAROCE_ASSIGN_OR_RETURN(qp->slot, device.engine().Open(qp->options));
   }
-  return QueuePair(internal::Handle(std::move(qp)));
+  METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(qp, 0, cq, options));
+  return QueuePair(std::move(tag));
+}
+
+absl::StatusOr<SharedReceiveQueue> ProtectionDomain::CreateSharedReceiveQueue(
+    const SharedReceiveQueueOptions& options) {
+  if (options.depth == 0 || options.depth > kMaxSharedDepth) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a shared receive queue's depth is %d; it must be from 1 to %d",
+                        options.depth, kMaxSharedDepth));
+  }
+  return SharedReceiveQueue(internal::Handle(
+      std::make_shared<internal::SharedReceiveQueueState>(*state_.shared(), options.depth)));
 }
 
 }  // namespace metaroce

@@ -5,11 +5,15 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
 
+#include "absl/status/statusor.h"
 #include "lib/api/device_state.h"
+#include "lib/api/ready_fd.h"
+#include "metaroce/queue_pair.h"
 #include "transport/engine.h"
 #include "transport/message/completion_ring.h"
 
@@ -42,28 +46,59 @@ struct RegionState : DeviceObject {
 };
 
 struct CompletionQueueState : DeviceObject {
-  CompletionQueueState(std::shared_ptr<DeviceState> owner, size_t capacity)
-      : DeviceObject(std::move(owner)), ring(capacity, [this] {
+  CompletionQueueState(std::shared_ptr<DeviceState> owner, const CompletionQueueOptions& options)
+      : DeviceObject(std::move(owner)), ring(options.capacity, options.id, [this] {
           if (sleepers > 0) ready.notify_all();
+          fd.SetReadable(true);
         }) {}
 
   transport::CompletionRing ring;
   std::condition_variable_any ready;
   int sleepers = 0;
+  ReadyFd fd;
 };
 
-struct QueuePairState : DeviceObject {
-  using DeviceObject::DeviceObject;
-  ~QueuePairState() {
-    if (slot == nullptr) return;
-    const std::lock_guard hold(device->lock());
-    device->engine().Close(device->driver().Now(), *slot);
-    device->FinishCall(true);
-  }
+struct SharedReceiveQueueState : DeviceObject {
+  SharedReceiveQueueState(const DomainState& owner, uint32_t depth)
+      : DeviceObject(owner.device),
+        domain(owner.id),
+        receives(device->engine().regions(), domain, depth) {}
 
+  uint32_t domain;
+  transport::SharedReceives receives;
+};
+
+// The connection that a QP's tags share. Reset() puts a new one in its place.
+struct QueuePairState : DeviceObject {
+  QueuePairState(std::shared_ptr<DeviceState> owner,
+                 const transport::ConnectionOptions& its_options)
+      : DeviceObject(std::move(owner)), options(its_options) {}
+  ~QueuePairState();
+
+  const transport::ConnectionOptions options;
   transport::QueuePairSlot* slot = nullptr;
+  std::map<uint8_t, transport::TagOptions> tags;  // Those that have a handle.
+};
+
+struct TagState : DeviceObject {
+  static absl::StatusOr<Handle<TagState>> Create(const std::shared_ptr<QueuePairState>& qp,
+                                                 uint8_t number, CompletionQueue& cq,
+                                                 const QueuePairOptions& options);
+  using DeviceObject::DeviceObject;
+  ~TagState();
+
+  // Runs call(connection). It needs the lock.
+  template <typename Call>
+  absl::Status Change(Call call) {
+    return device->engine().Change(*qp->slot, call);
+  }
+  const transport::Connection& connection() const { return qp->slot->connection(); }
+
   std::shared_ptr<CompletionQueueState> send_cq;
   std::shared_ptr<CompletionQueueState> receive_cq;
+  std::shared_ptr<SharedReceiveQueueState> shared_receives;
+  std::shared_ptr<QueuePairState> qp;  // Once the tag is part of it.
+  uint8_t number = 0;
 };
 
 }  // namespace metaroce::internal

@@ -2,7 +2,7 @@
 //
 //   "MA" (2)  version (1)  provider length (1)  plane count (1)
 //   QP number (4)  MTU (4)  first MSN (2)  first CSN (2)  receive capacity (4)
-//   flags (1): bit 0 for declares_padding
+//   max responses (2)  flags (1): bit 0 for declares_padding
 //   provider
 //   for each plane: host (16)  port (4)
 //
@@ -24,7 +24,7 @@ namespace {
 
 constexpr uint16_t kMagic = 0x4d41;
 constexpr uint8_t kVersion = 1;
-constexpr size_t kFixedBytes = 22;
+constexpr size_t kFixedBytes = 24;
 constexpr size_t kPlaneBytes = 20;
 
 constexpr size_t kMaxProviderBytes = 64;
@@ -78,6 +78,7 @@ std::string Address::Serialize() const {
   out.Put<uint16_t>(first_msn);
   out.Put<uint16_t>(first_csn);
   out.Put<uint32_t>(receive_capacity);
+  out.Put<uint16_t>(max_responses);
   out.Put<uint8_t>(declares_padding ? 1 : 0);
   for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
   for (size_t i = 0; i < plane_count; ++i) {
@@ -108,6 +109,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   address.first_msn = in.Get<uint16_t>();
   address.first_csn = in.Get<uint16_t>();
   address.receive_capacity = in.Get<uint32_t>();
+  address.max_responses = in.Get<uint16_t>();
   address.declares_padding = (in.Get<uint8_t>() & 1) != 0;
   for (char& letter : address.provider) letter = static_cast<char>(in.Get<uint8_t>());
   for (Endpoint& plane : address.planes) {

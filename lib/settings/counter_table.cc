@@ -28,6 +28,10 @@ constexpr CounterInfo kTable[] = {
      "Retransmissions that brought a packet not yet received."},
     {METAROCE_COUNTER(spurious_retransmissions_received),
      "Retransmissions of a packet already received."},
+    {METAROCE_COUNTER(necessary_timeouts_received),
+     "Those of the necessary ones that a timeout sent (§8.2)."},
+    {METAROCE_COUNTER(spurious_timeouts_received),
+     "Those of the spurious ones that a timeout sent."},
     {METAROCE_COUNTER(entropy_changes),
      "Times that a flow took another path within its plane (§4.8)."},
     {METAROCE_COUNTER(plane_changes), "Times that a flow moved to another plane."},
@@ -52,6 +56,16 @@ constexpr CounterInfo kTable[] = {
     {METAROCE_COUNTER(rnr_cancels_sent),
      "RNR-Cancels sent to end a peer's backoff early (§4.10.1)."},
 
+    {METAROCE_COUNTER(rnr_cancels_received), "RNR-Cancels received."},
+
+    {METAROCE_COUNTER(pings_sent),
+     "Echo requests sent, by `Ping()` or to watch the peer (§8.7.1)."},
+    {METAROCE_COUNTER(pings_answered), "Echo requests that we answered."},
+    {METAROCE_COUNTER(packets_held), "Last packets of writes that `rc_ordering` held back."},
+    {METAROCE_COUNTER(hold_overflows),
+     "Such packets refused with BRNR, for lack of room to hold them."},
+    {METAROCE_COUNTER(events_dropped), "Asynchronous events lost because too many were waiting."},
+
     {METAROCE_COUNTER(flow_naks_sent), "NAKs sent for a flow beyond `receive_flows` (§5.2.1)."},
     {METAROCE_COUNTER(flow_naks_received),
      "NAKs received for a flow that the peer does not support."},
@@ -74,6 +88,9 @@ constexpr CounterInfo kTable[] = {
     {METAROCE_COUNTER(unknown_qp), "Packets for a queue pair that the device does not have."},
     {METAROCE_COUNTER(empty_writes_received),
      "Packets discarded for an empty payload that their opcode forbids (§8.2.3)."},
+
+    {METAROCE_COUNTER(unmatched_responses),
+     "Responses dropped because no read or atomic awaited them (§5.4)."},
 
     {METAROCE_COUNTER(qwnd_min_reached), "Times that `qwnd_min` stopped a window from shrinking."},
     {METAROCE_COUNTER(qwnd_max_reached),

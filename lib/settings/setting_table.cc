@@ -59,13 +59,22 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(accept_send_without_last), Switch{},
           "Let a short packet end a send that has no Send Last. Safe only with equal MTUs."),
 
+      Row(METAROCE_QP(max_reads), Count{1, 4096, "messages"},
+          "Reads and atomics outstanding at once, lowered to the peer's `max_responses` (§5.5)."),
+      Row(METAROCE_QP(max_responses), Count{1, 4096, "messages"},
+          "The peer's reads and atomics that one tag answers at once. More draw an HRNR."),
+      Row(METAROCE_QP(rc_ordering), Switch{},
+          "Store an arriving write's last bytes last, and let a read wait for earlier writes."),
+      Row(METAROCE_QP(fail_on_overflow), Switch{},
+          "Stop a tag whose completion did not fit its completion queue (§5.3.5)."),
+
       Row(METAROCE_QP(flows), Count{1, 256, "flows"}, "The most flows that a queue pair sends on."),
       Row(METAROCE_QP(receive_flows), Count{1, 4096, "flows"},
           "The most flows that it accepts from its peer (§5.2.1)."),
       Row(METAROCE_QP(average_window), Count{1, 256, "packets"},
           "The window for each flow before another flow starts (§7.4.2)."),
-      Row(METAROCE_QP(port_migration_limit), Count{1, 255, "timeouts"},
-          "Timeouts in a row before a flow tries another plane."),
+      Row(METAROCE_QP(port_migration_limit), Count{1, 255, "entropy values"},
+          "How many time out in a row before a flow tries another plane (§5.4)."),
 
       Row(METAROCE_QP(sack), Choice{{"immediate", "delayed", "off"}},
           "When a hole in a selective ack counts as a loss (§4.6.1)."),
@@ -84,6 +93,8 @@ std::span<const Setting* const> AllSettings() {
           "Resent by one timeout, oldest first; 0 means all (§4.5.3)."),
       Row(METAROCE_QP(rto_linear_retries), Count{0, 255, "timeouts"},
           "Timeouts in a row at even spacing, before the spacing starts to double."),
+      Row(METAROCE_QP(entropy_retries), Count{0, 255, "timeouts"},
+          "Timeouts retried on the same entropy value before it changes (§4.8)."),
       Row(METAROCE_QP(max_ack_age), Count{1, 32767, "round trips"},
           "The age past which an ack is discarded (§4.2.3)."),
       Row(METAROCE_QP(flow_rtt_gain), kGain,
@@ -94,6 +105,15 @@ std::span<const Setting* const> AllSettings() {
 
       Row(METAROCE_QP(timeout), Interval{1ms, 24h},
           "How long a queue pair goes without progress before it fails (§10.4)."),
+      Row(METAROCE_QP(ack_timeout), Interval{0s, 24h},
+          "The timeout of verbs. If longer, it times `retry_count` + 1 replaces `timeout` "
+          "(§10.4)."),
+      Row(METAROCE_QP(retry_count), Count{0, 255, "retries"}, "See `ack_timeout`."),
+      Row(METAROCE_QP(request_timeout), Interval{0s, 24h},
+          "How long a request may stay the oldest of its tag before it fails; 0 sets no limit "
+          "(§5.4)."),
+      Row(METAROCE_QP(keepalive), Interval{0s, 24h},
+          "The silence after which the peer is pinged, so that `timeout` applies; 0 never pings."),
       Row(METAROCE_QP(hrnr_timeout), Interval{1ms, 24h},
           "How long it waits for a peer that answers HRNR, as one does until it connects (§5.4)."),
       Row(METAROCE_QP(brnr_timeout), Interval{0s, 24h},
@@ -114,6 +134,8 @@ std::span<const Setting* const> AllSettings() {
           "The largest window that fast start reaches (§6.1.3)."),
       Row(METAROCE_QP(fast_start_burst), Count{1, 100, "packets"},
           "What fast start sends on one flow before it starts the next."),
+      Row(METAROCE_QP(fast_start_idle), Interval{0s, 24h},
+          "The idle time after which fast start begins again; 0 means never (§6.1.3)."),
       Row(METAROCE_QP(skip_high_rtt), Switch{},
           "Do not grow the window of a flow whose RTT is above the smoothed RTT (§6.1.2)."),
   };

@@ -21,7 +21,9 @@ void PrintTo(const Completion& completion, std::ostream* out);
 
 namespace test {
 
-inline constexpr Access kAnyAccess = Access::kLocalWrite | Access::kRemoteWrite;
+inline constexpr Access kAnyAccess = Access::kLocalWrite | Access::kRemoteWrite |
+                                     Access::kRemoteRead | Access::kRemoteAtomic |
+                                     Access::kRemoteInvalidate;
 
 // Bytes that differ from seed to seed and from offset to offset.
 std::vector<std::byte> Pattern(size_t size, uint64_t seed);

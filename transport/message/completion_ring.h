@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "base/ring.h"
 #include "metaroce/request.h"
 
@@ -16,15 +17,22 @@ namespace metaroce::transport {
 class CompletionRing {
  public:
   // `on_ready` is called whenever the queue stops being empty.
-  explicit CompletionRing(size_t capacity, std::function<void()> on_ready = {})
-      : capacity_(capacity), on_ready_(std::move(on_ready)) {}
+  CompletionRing(size_t capacity, uint64_t id, std::function<void()> on_ready)
+      : capacity_(capacity), id_(id), on_ready_(std::move(on_ready)) {}
 
   bool empty() const { return ring_.empty(); }
-  size_t capacity() const { return capacity_; }
+  uint64_t id() const { return id_; }
   // A completion did not fit. None is taken after it, so that no gap goes unnoticed (§5.3.5).
   bool overflowed() const { return overflowed_; }
 
-  void Push(Completion completion) {
+  // What to say of that.
+  absl::Status error() const {
+    return absl::DataLossError(absl::StrFormat(
+        "the completion queue overflowed its capacity of %d; poll sooner, or make it larger",
+        capacity_));
+  }
+
+  void Push(Completion&& completion) {
     overflowed_ = overflowed_ || ring_.size() == capacity_;
     if (overflowed_) return;
     ring_.Push(std::move(completion));
@@ -40,6 +48,7 @@ class CompletionRing {
  private:
   Ring<Completion> ring_;
   size_t capacity_;
+  uint64_t id_;
   std::function<void()> on_ready_;
   bool overflowed_ = false;
 };

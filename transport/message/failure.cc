@@ -1,6 +1,7 @@
 #include "transport/message/failure.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 
 namespace metaroce::transport {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 absl::StatusCode CodeOf(CompletionStatus status) {
   switch (status) {
     case CompletionStatus::kLocalProtectionError:
+    case CompletionStatus::kInvalidationError:
     case CompletionStatus::kRemoteAccessError:
       return absl::StatusCode::kPermissionDenied;
     case CompletionStatus::kLocalLengthError:
@@ -16,6 +18,8 @@ absl::StatusCode CodeOf(CompletionStatus status) {
     case CompletionStatus::kPeerUnreachable:
     case CompletionStatus::kPeerNotReady:
       return absl::StatusCode::kUnavailable;
+    case CompletionStatus::kTimedOut:
+      return absl::StatusCode::kDeadlineExceeded;
     default:
       return absl::StatusCode::kAborted;
   }
@@ -29,5 +33,7 @@ Failure::Failure(CompletionStatus kind, std::string_view text)
 Failure Failure::Flushed(CompletionStatus kind) const {
   return {kind, absl::StrCat("flushed because ", cause.message())};
 }
+
+std::string InWords(Duration duration) { return absl::FormatDuration(absl::FromChrono(duration)); }
 
 }  // namespace metaroce::transport

@@ -1,6 +1,7 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_FAILURE_H_
 #define METAROCE_TRANSPORT_MESSAGE_FAILURE_H_
 
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -18,6 +19,9 @@ struct Failure {
   CompletionStatus status;
   absl::Status cause;
 };
+
+// For a cause: "4s".
+std::string InWords(Duration duration);
 
 }  // namespace metaroce::transport
 

@@ -1,62 +1,67 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_QUEUE_CONTEXT_H_
 #define METAROCE_TRANSPORT_MESSAGE_QUEUE_CONTEXT_H_
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
-#include "metaroce/buffer.h"
+#include "base/bitset256.h"
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
+#include "transport/message/event_queue.h"
 #include "transport/message/region_table.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
 
+inline constexpr uint32_t kMinMtu = 256;
+inline constexpr uint32_t kMaxMtu = 8192;
+
 // How far past its oldest unfinished message a tag may run. A responder tracks no more than this,
 // which bounds its memory, and keeps most of the MSN space for recognising strays (§5.5).
 inline constexpr uint32_t kMessageWindow = 4096;
 
+// What the queues of one device have in common.
+struct MessageResources {
+  RegionTable regions;
+  EventQueue events;
+  // For a payload that spans two buffers of a list, on its way into a packet.
+  std::array<std::byte, kMaxMtu> scratch = {};
+};
+
 // What the queues of one QP have in common.
 struct QueueContext {
-  const RegionTable& regions;
+  MessageResources& device;
   const TransportConfig& config;
   Counters& counters;
   uint32_t domain = 0;
   uint32_t qp_number = 0;
   std::string peer = {};  // For people.
   bool padding_may_hide = false;
-};
+  size_t held_bytes = 0;  // By all HeldPackets.
 
-// How much of a payload is data, given room for `room` bytes. Some senders do not declare the
-// padding that brings a packet to a multiple of 4 bytes (§5.2.5).
-inline size_t DataBytes(const wire::DataPacket& packet, uint64_t room,
-                        const QueueContext& context) {
-  const size_t size = packet.payload.size();
-  const bool hidden = size > room && size - room <= 3 && packet.meth.padding == 0;
-  return hidden && context.padding_may_hide ? room : size;
-}
+  // Left for TagSet::Settle(), because they come up in the middle of other work.
+  bool packets_abandoned = false;
+  Bitset256 tags_to_fail = {};
 
-// A posted buffer. Its region may be destroyed at any time, so ask before each use.
-class PostedBuffer {
- public:
-  PostedBuffer() = default;
-  // The buffer has just passed RegionTable::CheckLocal().
-  PostedBuffer(const LocalBuffer& buffer, const QueueContext& context)
-      : buffer_(buffer), checked_at_(context.regions.removals()) {}
-
-  std::byte* data() const { return buffer_.data; }
-  size_t size() const { return buffer_.size; }
-
-  bool StillRegistered(const QueueContext& context, Access access) {
-    if (checked_at_ == context.regions.removals()) return true;
-    if (!context.regions.CheckLocal(context.domain, buffer_, access).ok()) return false;
-    checked_at_ = context.regions.removals();
-    return true;
+  std::byte* Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
+    return device.regions.Resolve(domain, key, address, length, access);
   }
 
- private:
-  LocalBuffer buffer_;
-  uint64_t checked_at_ = 0;
+  // How much of a payload is data, given room for `room` bytes. Some senders do not declare the
+  // padding that brings a packet to a multiple of 4 bytes (§5.2.5).
+  size_t DataBytes(const wire::DataPacket& packet, uint64_t room) const {
+    const size_t size = packet.payload.size();
+    const bool hidden = size > room && size - room <= 3 && packet.meth.padding == 0;
+    return hidden && padding_may_hide ? room : size;
+  }
+
+  // Even an empty message has a packet.
+  uint64_t PacketsFor(uint64_t bytes) const {
+    return bytes <= config.mtu ? 1 : (bytes - 1) / config.mtu + 1;
+  }
+  uint64_t max_message_bytes() const { return uint64_t{wire::kMaxMessagePackets} * config.mtu; }
 };
 
 }  // namespace metaroce::transport

@@ -1,5 +1,6 @@
 #include "transport/message/receive_queue.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -7,42 +8,132 @@
 
 namespace metaroce::transport {
 
-absl::Status ReceiveQueue::Post(const LocalBuffer& buffer, const ReceiveOptions& options) {
+absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const ReceiveOptions& options) {
+  if (is_shared()) {
+    return absl::FailedPreconditionError("this tag draws on a shared receive queue; post to that");
+  }
+  const RegionTable& regions = context_.device.regions;
   METAROCE_RETURN_IF_ERROR(
-      context_.regions.CheckLocal(context_.domain, buffer, Access::kLocalWrite));
-  if (receives_.size() == depth_) {
+      CheckBuffers(list, regions, context_.domain, Access::kLocalWrite).status());
+  if (pending_ == options_.depth) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the receive queue holds %d receives; wait for a completion, or raise receive_depth",
-        depth_));
+        options_.depth));
   }
-  receives_.Push({options.id, {buffer, context_}});
-  if (flushed_) Fail(*flushed_);
+  Receive& receive = Add();
+  receive.posted.options = options;
+  receive.posted.buffers.Refer(list, regions);
+  if (stopped()) {
+    Complete(receive, &*flushed_);
+    receives_.Pop();
+  }
   return absl::OkStatus();
 }
 
-void ReceiveQueue::Complete(Operation operation, uint64_t bytes,
-                            std::optional<uint32_t> immediate) {
-  Finish({.bytes = bytes, .immediate = immediate, .operation = operation});
+ReceiveQueue::Receive& ReceiveQueue::Add() {
+  Receive& receive = receives_.Extend();
+  receive.result.reset();
+  receive.held = receive.spoiled = receive.completed = false;
+  ++pending_;
+  return receive;
 }
 
-void ReceiveQueue::Fail(const Failure& failure) {
-  Finish({.operation = Operation::kReceive, .status = failure.status, .cause = failure.cause});
+PostedBuffers* ReceiveQueue::Claim(wire::Csn csn) {
+  if (Find(csn) != nullptr || (is_shared() && Draw(csn))) {
+    Receive& receive = *Find(csn);
+    return receive.result || receive.held ? nullptr : &receive.posted.buffers;
+  }
+  if (!awaited_ && is_shared()) options_.shared->AddWaiter({context_.qp_number, sink_.tag()});
+  awaited_ = std::min(awaited_.value_or(csn), csn);
+  return nullptr;
 }
 
-void ReceiveQueue::Stop(const Failure& failure) {
-  if (flushed_) return;
+bool ReceiveQueue::Draw(wire::Csn csn) {
+  const size_t first = receives_.size();
+  const size_t last = csn.Since(oldest_);
+  // Each CSN has an MSN, so a sender within the message window cannot skip more than this.
+  if (last - first >= std::min<size_t>(options_.shared->size(), kMessageWindow) ||
+      last >= 4 * kMessageWindow) {
+    return false;
+  }
+  for (size_t i = first; i <= last; ++i) Add();
+  options_.shared->DrawInto(receives_[last].posted);
+  for (size_t i = first; i < last; ++i) options_.shared->DrawInto(receives_[i].posted);
+  return true;
+}
+
+// A shared queue promises nothing but the next CSN expected. Further ahead than the sender can be,
+// a CSN might compare the wrong way.
+wire::Csn ReceiveQueue::posted_csn() const {
+  const size_t count = std::min<size_t>(receives_.size(), 2 * kMessageWindow);
+  return oldest_ + count - (is_shared() ? 0 : 1);
+}
+
+std::optional<wire::Csn> ReceiveQueue::TakeRnrCancel() {
+  if (!awaited_ || stopped() || (!is_shared() && posted_csn() < *awaited_)) return std::nullopt;
+  awaited_.reset();
+  return posted_csn();
+}
+
+// An earlier message may still need the key that this one takes away.
+bool ReceiveQueue::MayOvertake(wire::Csn csn, const Result& result) {
+  const Receive* receive = Find(csn);
+  return options_.unordered && !result.invalidate_key && receive != nullptr &&
+         !receive->posted.options.completion_fence;
+}
+
+bool ReceiveQueue::Settle(wire::Csn csn, const Result& result) {
+  Receive* receive = Find(csn);
+  if (receive == nullptr || receive->result) return false;
+  receive->result = result;
+  CompleteWhatMay(*receive);
+  return true;
+}
+
+void ReceiveQueue::Hold(wire::Csn csn) { Find(csn)->held = true; }
+
+void ReceiveQueue::Release(wire::Csn csn, const Failure* failure) {
+  Receive* receive = Find(csn);
+  if (receive == nullptr) return;
+  receive->held = false;
+  receive->spoiled = failure != nullptr;
+  if (failure != nullptr) spoiled_by_ = *failure;
+  CompleteWhatMay(*receive);
+}
+
+void ReceiveQueue::CompleteWhatMay(Receive& changed) {
+  const auto complete_if_ready = [&](Receive& receive) {
+    if (receive.result && !receive.held)
+      Complete(receive, receive.spoiled ? &*spoiled_by_ : nullptr);
+    return receive.completed;
+  };
+  if (options_.unordered && !changed.posted.options.completion_fence) complete_if_ready(changed);
+  for (; !receives_.empty() && complete_if_ready(receives_.front()); ++oldest_) receives_.Pop();
+}
+
+void ReceiveQueue::Stop(const Failure& failure, std::optional<wire::Csn> failed) {
+  if (stopped()) return;
   cause_ = failure.cause;
   flushed_ = failure.Flushed();
-  while (!receives_.empty()) Fail(*flushed_);
+  const Failure complete = failure.Flushed(CompletionStatus::kCompleteFlushed);
+  for (; !receives_.empty(); receives_.Pop(), ++oldest_) {
+    Receive& receive = receives_.front();
+    const bool whole = receive.result && !receive.held && !receive.spoiled;
+    Complete(receive, oldest_ == failed ? &failure : whole ? &complete : &*flushed_);
+  }
 }
 
-void ReceiveQueue::Finish(Completion completion) {
-  completion.id = receives_.front().id;
-  completion.qp_number = context_.qp_number;
-  completion.tag = tag_;
-  completions_.Push(std::move(completion));
-  receives_.Pop();
-  ++oldest_;
+void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
+  if (std::exchange(receive.completed, true)) return;
+  --pending_;
+  const Result result = failure == nullptr ? *receive.result : Result();
+  if (result.invalidate_key) context_.device.regions.Invalidate(*result.invalidate_key);
+  sink_.PushReceive({.id = receive.posted.options.id,
+                     .bytes = result.bytes,
+                     .immediate = result.immediate,
+                     .invalidated_key = result.invalidate_key,
+                     .operation = result.operation},
+                    failure);
 }
 
 }  // namespace metaroce::transport

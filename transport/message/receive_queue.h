@@ -3,59 +3,94 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "absl/status/status.h"
 #include "base/ring.h"
 #include "metaroce/request.h"
-#include "transport/message/completion_ring.h"
+#include "transport/message/completion_sink.h"
 #include "transport/message/failure.h"
 #include "transport/message/queue_context.h"
+#include "transport/message/shared_receives.h"
 #include "transport/wire/sequence.h"
 
 namespace metaroce::transport {
 
-// The receives of one tag, numbered by CSN in posting order (§3.4).
+// The receives of one tag, numbered by CSN (§3.4), and the order in which they complete (§3.3).
+//
+// With a shared queue, a message that arrives ahead of its turn also draws a receive for each CSN
+// that it skipped. So the earlier messages, which it must wait for, can never find none (§3.4.1).
 class ReceiveQueue {
  public:
-  ReceiveQueue(const QueueContext& context, uint8_t tag, uint32_t depth,
-               CompletionRing& completions)
-      : context_(context), completions_(completions), depth_(depth), tag_(tag) {}
+  struct Options {
+    uint32_t depth = 0;
+    bool unordered = false;
+    SharedReceives* shared = nullptr;
+  };
+
+  struct Result {
+    uint32_t bytes = 0;
+    std::optional<uint32_t> immediate = {};
+    std::optional<uint32_t> invalidate_key = {};
+    Operation operation = Operation::kReceive;
+  };
+
+  ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options)
+      : context_(context), sink_(sink), options_(options) {}
 
   // Says which CSN the oldest receive has, whether or not it is posted yet.
   void Start(wire::Csn first) { oldest_ = first; }
 
-  absl::Status Post(const LocalBuffer& buffer, const ReceiveOptions& options);
-  absl::Status error() const { return flushed_ ? cause_ : absl::OkStatus(); }
+  absl::Status Post(std::span<const LocalBuffer> list, const ReceiveOptions& options);
+  bool stopped() const { return flushed_.has_value(); }
+  const absl::Status& error() const { return cause_; }
+  bool is_shared() const { return options_.shared != nullptr; }
 
+  // Of the oldest receive that has not completed.
   wire::Csn oldest() const { return oldest_; }
-  wire::Csn newest() const { return oldest_ + receives_.size() - 1; }
 
-  // Null if that receive is not posted.
-  PostedBuffer* Find(wire::Csn csn) {
-    return csn.Since(oldest_) < receives_.size() ? &receives_[csn.Since(oldest_)].buffer : nullptr;
-  }
+  // The buffers for a message. If there are none, the peer is owed an RNR-Cancel once there are.
+  PostedBuffers* Claim(wire::Csn csn);
+  // The Posted CSN for that RNR-Cancel (§4.10.1), if it is time for it.
+  std::optional<wire::Csn> TakeRnrCancel();
+  wire::Csn posted_csn() const;
 
-  // Each ends the oldest receive.
-  void Complete(Operation operation, uint64_t bytes, std::optional<uint32_t> immediate);
-  void Fail(const Failure& failure);
+  // Whether this message may be settled before the earlier ones have landed.
+  bool MayOvertake(wire::Csn csn, const Result& result);
+  // Completes the receive, once its turn has come and it is not held. False if it is not claimed.
+  bool Settle(wire::Csn csn, const Result& result);
+  // A read with immediate holds its receive until the response is acknowledged, or has failed.
+  void Hold(wire::Csn csn);
+  void Release(wire::Csn csn, const Failure* failure);
 
-  // Flushes all receives, and any that are posted later (§5.3.3).
-  void Stop(const Failure& failure);
+  // Fails the receive `failed`, if given, and flushes the others and any posted later (§5.3.3).
+  void Stop(const Failure& failure, std::optional<wire::Csn> failed = {});
 
  private:
   struct Receive {
-    uint64_t id = 0;
-    PostedBuffer buffer = {};
+    PostedReceive posted;
+    std::optional<Result> result;
+    bool held = false;
+    bool spoiled = false;
+    bool completed = false;
   };
 
-  void Finish(Completion completion);
+  Receive* Find(wire::Csn csn) {
+    return csn.Since(oldest_) < receives_.size() ? &receives_[csn.Since(oldest_)] : nullptr;
+  }
+  Receive& Add();
+  bool Draw(wire::Csn csn);
+  void CompleteWhatMay(Receive& changed);
+  void Complete(Receive& receive, const Failure* failure);
 
-  const QueueContext& context_;
-  CompletionRing& completions_;
+  QueueContext& context_;
+  CompletionSink& sink_;
+  Options options_;
   Ring<Receive> receives_;
-  uint32_t depth_;
+  uint32_t pending_ = 0;  // Not yet completed.
   wire::Csn oldest_;
-  uint8_t tag_;
+  std::optional<wire::Csn> awaited_;  // The lowest CSN refused since the last RNR-Cancel.
+  std::optional<Failure> spoiled_by_;
   std::optional<Failure> flushed_;
   absl::Status cause_;
 };

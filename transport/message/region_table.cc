@@ -13,6 +13,19 @@ uint32_t RegionTable::Add(const Region& region, const std::function<uint64_t()>&
 
 void RegionTable::Remove(uint32_t key) { removals_ += regions_.erase(key); }
 
+bool RegionTable::MayInvalidate(uint32_t domain, uint32_t key) const {
+  const auto found = regions_.find(key);
+  return found != regions_.end() && found->second.domain == domain &&
+         Allows(found->second.access, Access::kRemoteInvalidate);
+}
+
+void RegionTable::Invalidate(uint32_t key) {
+  const auto found = regions_.find(key);
+  if (found == regions_.end()) return;
+  Access& access = found->second.access;
+  access = Allows(access, Access::kLocalWrite) ? Access::kLocalWrite : Access::kLocalRead;
+}
+
 absl::Status RegionTable::CheckLocal(uint32_t domain, const LocalBuffer& buffer,
                                      Access access) const {
   if (buffer.size == 0) return absl::OkStatus();

@@ -30,6 +30,10 @@ class RegionTable {
   uint32_t Add(const Region& region, const std::function<uint64_t()>& random);
   void Remove(uint32_t key);
 
+  // §8.8.4. A region that is invalidated keeps its local access.
+  bool MayInvalidate(uint32_t domain, uint32_t key) const;
+  void Invalidate(uint32_t key);
+
   // A buffer that was checked stays good for as long as this does not change.
   uint64_t removals() const { return removals_; }
 

@@ -1,7 +1,5 @@
 #include "transport/message/request.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 
@@ -11,11 +9,44 @@ namespace {
 using wire::Opcode;
 
 // One request's messages must fit the message window together.
-constexpr uint64_t kMaxRequestPackets = uint64_t{kMessageWindow} / 2 * wire::kMaxMessagePackets;
+constexpr uint64_t kMaxMessagesPerRequest = kMessageWindow / 2;
 
-Opcode SendOpcode(bool last, bool immediate, const TransportConfig& config) {
-  if (last && immediate) return Opcode::kSendImmediatePresent;
-  return last && config.send_last ? Opcode::kSendLast : Opcode::kSend;
+const char* NameOf(Operation operation) {
+  switch (operation) {
+    case Operation::kSend:
+      return "a send";
+    case Operation::kWrite:
+      return "a write";
+    case Operation::kRead:
+      return "a read";
+    default:
+      return "an atomic";
+  }
+}
+
+bool IsAtomic(Operation operation) {
+  return operation == Operation::kFetchAdd || operation == Operation::kCompareSwap;
+}
+
+absl::Status CheckOptions(const WorkRequest& work) {
+  const RequestOptions& options = work.options;
+  if (options.invalidate_key && (work.operation != Operation::kSend || options.immediate)) {
+    return absl::InvalidArgumentError("only a send without an immediate can invalidate a key");
+  }
+  if (options.inline_data && (work.operation == Operation::kRead || IsAtomic(work.operation))) {
+    return absl::InvalidArgumentError("only a send or a write can have inline data");
+  }
+  if (options.immediate && IsAtomic(work.operation)) {
+    return absl::InvalidArgumentError("an atomic cannot have an immediate");
+  }
+  return absl::OkStatus();
+}
+
+Opcode SendOpcode(bool last, const RequestOptions& options, const TransportConfig& config) {
+  if (!last) return Opcode::kSend;
+  if (options.immediate) return Opcode::kSendImmediatePresent;
+  if (options.invalidate_key) return Opcode::kSendInvalidate;
+  return config.send_last ? Opcode::kSendLast : Opcode::kSend;
 }
 
 Opcode WriteOpcode(bool last, bool immediate) {
@@ -25,46 +56,96 @@ Opcode WriteOpcode(bool last, bool immediate) {
 
 }  // namespace
 
-void Request::Describe(uint32_t index, const TransportConfig& config,
-                       wire::DataPacket& packet) const {
-  const uint64_t offset = uint64_t{index} * config.mtu;
-  const bool last = index + 1 == packets;
-  const uint32_t message = index / wire::kMaxMessagePackets;
-  packet.meth.msn = msn + message;
-  packet.meth.csn = csn;
-  packet.meth.posn = index % wire::kMaxMessagePackets;
-  packet.immediate = immediate.value_or(0);
-  packet.payload = {local.data() + offset, std::min<uint64_t>(config.mtu, local.size() - offset)};
-
-  if (operation == Operation::kSend) {
-    packet.base.opcode = SendOpcode(last, immediate.has_value(), config);
-    return;
-  }
-  const uint64_t message_bytes = uint64_t{wire::kMaxMessagePackets} * config.mtu;
-  const uint64_t start = message * message_bytes;
-  packet.base.opcode = WriteOpcode(last, PacketTakesReceive(index));
-  packet.reth = {remote_address + start, remote_key,
-                 static_cast<uint32_t>(std::min(message_bytes, local.size() - start))};
-}
-
-absl::StatusOr<uint32_t> CountPackets(const WorkRequest& request, const QueueContext& context) {
-  METAROCE_RETURN_IF_ERROR(
-      context.regions.CheckLocal(context.domain, request.local, Access::kLocalRead));
-  const uint64_t size = request.local.size;
-  const uint32_t mtu = context.config.mtu;
-  const bool send = request.operation == Operation::kSend;
-  if (!send && size > request.remote.size) {
+absl::StatusOr<uint64_t> CheckRequest(const WorkRequest& work, const QueueContext& context) {
+  METAROCE_RETURN_IF_ERROR(CheckOptions(work));
+  const bool send = work.operation == Operation::kSend;
+  const Access access =
+      send || work.operation == Operation::kWrite ? Access::kLocalRead : Access::kLocalWrite;
+  METAROCE_ASSIGN_OR_RETURN(
+      const uint64_t size,
+      work.options.inline_data
+          ? CheckInline(work.local)
+          : CheckBuffers(work.local, context.device.regions, context.domain, access));
+  // The peer would answer a misaligned one by failing the whole QP (§5.5).
+  if (IsAtomic(work.operation) && (size != sizeof(uint64_t) || work.remote.address % size != 0)) {
     return absl::InvalidArgumentError(absl::StrFormat(
-        "a write of %d bytes does not fit its remote buffer of %d", size, request.remote.size));
+        "an atomic needs a local buffer of 8 bytes, not %d, and a target aligned to 8, not %#x",
+        size, work.remote.address));
   }
-  const uint64_t limit = (send ? wire::kMaxMessagePackets : kMaxRequestPackets) * mtu;
+  if (!send && size > work.remote.size) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s of %d bytes does not fit its remote buffer of %d",
+                        NameOf(work.operation), size, work.remote.size));
+  }
+  const uint64_t limit = (send ? 1 : kMaxMessagesPerRequest) * context.max_message_bytes();
   if (size > limit) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("a %s of %d bytes is over the limit of %d at MTU %d; split it",
-                        send ? "send" : "write", size, limit, mtu));
+        absl::StrFormat("%s of %d bytes is over the limit of %d at MTU %d; split it",
+                        NameOf(work.operation), size, limit, context.config.mtu));
   }
-  if (size == 0) return send || request.options.immediate ? 1 : 0;
-  return static_cast<uint32_t>((size + mtu - 1) / mtu);
+  return size;
+}
+
+void Request::Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
+                     wire::Csn its_csn) {
+  operation = work.operation;
+  options = work.options;
+  options.inline_data ? local.Copy(work.local) : local.Refer(work.local, context.device.regions);
+  remote = work.remote;
+  swap_or_add = work.swap_or_add;
+  compare = work.compare;
+  msn = first_msn;
+  csn = its_csn;
+  completed = false;
+
+  const bool nothing = operation == Operation::kWrite && local.size() == 0 && !options.immediate;
+  packets = nothing ? 0 : context.PacketsFor(local.size());
+  messages = (packets + wire::kMaxMessagePackets - 1) / wire::kMaxMessagePackets;
+  if (HasResponse()) packets = messages;
+  awaited = HasResponse() ? 2 * packets : packets;
+}
+
+void Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& packet) const {
+  const uint32_t message = MessageOf(index);
+  packet.meth.msn = msn + message;
+  packet.meth.csn = csn;
+  packet.immediate = options.immediate.value_or(0);
+  packet.reth = {remote.address + message * context.max_message_bytes(), remote.key,
+                 static_cast<uint32_t>(BytesOf(message, context))};
+
+  if (HasResponse()) {
+    packet.meth.posn = 0;
+    packet.payload = {};
+    packet.atomic = {remote.address, remote.key, swap_or_add, compare};
+    if (operation == Operation::kRead) {
+      packet.base.opcode =
+          PacketTakesReceive(index) ? Opcode::kReadRequestImmediatePresent : Opcode::kReadRequest;
+    } else {
+      packet.base.opcode =
+          operation == Operation::kFetchAdd ? Opcode::kFetchAdd : Opcode::kCompareSwap;
+    }
+    return;
+  }
+
+  const uint32_t mtu = context.config.mtu;
+  const uint64_t offset = uint64_t{index} * mtu;
+  const bool last = index + 1 == packets;
+  packet.meth.posn = index % wire::kMaxMessagePackets;
+  packet.payload =
+      local.Gather(offset, std::min<uint64_t>(mtu, local.size() - offset), context.device.scratch);
+  packet.invalidate_key = options.invalidate_key.value_or(0);
+  packet.base.opcode = operation == Operation::kSend ? SendOpcode(last, options, context.config)
+                                                     : WriteOpcode(last, PacketTakesReceive(index));
+}
+
+std::string Request::Summary() const {
+  std::string text = absl::StrFormat("%s of %d bytes", NameOf(operation), local.size());
+  if (operation != Operation::kSend) {
+    absl::StrAppendFormat(&text, " at %#x with key %#x", remote.address, remote.key);
+  } else if (options.invalidate_key) {
+    absl::StrAppendFormat(&text, " that invalidates key %#x", *options.invalidate_key);
+  }
+  return text;
 }
 
 }  // namespace metaroce::transport

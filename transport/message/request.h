@@ -1,11 +1,14 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_REQUEST_H_
 #define METAROCE_TRANSPORT_MESSAGE_REQUEST_H_
 
+#include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <span>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "metaroce/request.h"
+#include "transport/message/posted_buffers.h"
 #include "transport/message/queue_context.h"
 #include "transport/wire/packets.h"
 
@@ -14,41 +17,60 @@ namespace metaroce::transport {
 // What a caller asks of a send queue.
 struct WorkRequest {
   Operation operation = Operation::kSend;
-  LocalBuffer local = {};
+  std::span<const LocalBuffer> local = {};
   RemoteBuffer remote = {};
   RequestOptions options = {};
+  uint64_t swap_or_add = 0;
+  uint64_t compare = 0;
 };
+
+// Returns its length in bytes.
+absl::StatusOr<uint64_t> CheckRequest(const WorkRequest& work, const QueueContext& context);
 
 // A request in a send queue, and how it is cut into packets.
 //
-// It is one message on the wire, with two exceptions. A write of more than 65,536 packets is
-// several (§2.3), of which the last has any immediate. An empty write without one is none (§8.2.3).
+// It is one message on the wire, with two exceptions. A write or read of more than 65,536 packets
+// is several (§2.3), of which the last has any immediate. An empty write without one is none
+// (§8.2.3).
 struct Request {
-  uint64_t id = 0;
-  PostedBuffer local = {};
-  uint64_t remote_address = 0;
-  uint32_t remote_key = 0;
-  std::optional<uint32_t> immediate = {};
-  uint32_t packets = 0;
-  uint32_t unacknowledged = 0;
-  wire::Msn msn = {};  // Of its first message.
-  wire::Csn csn = {};
-  Operation operation = Operation::kSend;
+  // Takes work that has passed CheckRequest().
+  void Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
+              wire::Csn its_csn);
 
-  uint32_t messages() const {
-    return (packets + wire::kMaxMessagePackets - 1) / wire::kMaxMessagePackets;
+  // Reads and atomics. Each of their packets is a message, and draws a response.
+  bool HasResponse() const {
+    return operation != Operation::kSend && operation != Operation::kWrite;
   }
-  bool TakesReceive() const { return operation == Operation::kSend || immediate.has_value(); }
+  bool TakesReceive() const { return operation == Operation::kSend || options.immediate; }
+  uint32_t MessageOf(uint32_t index) const {
+    return HasResponse() ? index : index / wire::kMaxMessagePackets;
+  }
   bool PacketTakesReceive(uint32_t index) const {
-    return TakesReceive() && index / wire::kMaxMessagePackets + 1 == messages();
+    return TakesReceive() && MessageOf(index) + 1 == messages;
+  }
+  uint64_t BytesOf(uint32_t message, const QueueContext& context) const {
+    return std::min(context.max_message_bytes(),
+                    local.size() - message * context.max_message_bytes());
   }
 
   // Fills in the opcode, the payload and every header field that concerns the message.
-  void Describe(uint32_t index, const TransportConfig& config, wire::DataPacket& packet) const;
-};
+  void Describe(uint32_t index, QueueContext& context, wire::DataPacket& packet) const;
+  // For people.
+  std::string Summary() const;
 
-// Checks a request, and counts its packets.
-absl::StatusOr<uint32_t> CountPackets(const WorkRequest& request, const QueueContext& context);
+  RequestOptions options;
+  PostedBuffers local;
+  RemoteBuffer remote;
+  uint64_t swap_or_add = 0;
+  uint64_t compare = 0;
+  uint32_t messages = 0;
+  uint32_t packets = 0;
+  uint32_t awaited = 0;  // Acks of packets, and whole responses.
+  wire::Msn msn;         // Of its first message.
+  wire::Csn csn;
+  Operation operation = Operation::kSend;
+  bool completed = false;  // Ahead of an earlier one.
+};
 
 }  // namespace metaroce::transport
 

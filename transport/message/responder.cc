@@ -1,191 +1,163 @@
 #include "transport/message/responder.h"
 
 #include <algorithm>
-#include <cstring>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "transport/wire/opcodes.h"
 
 namespace metaroce::transport {
-using wire::Opcode;
+
+using Kind = InboundMessage::Kind;
+
+Responder::Responder(QueueContext& context, CompletionSink& sink,
+                     const ReceiveQueue::Options& options)
+    : context_(context),
+      tag_(sink.tag()),
+      receives_(context, sink, options),
+      responses_(context, tag_),
+      held_(context) {}
 
 void Responder::Start(wire::Msn first_msn, wire::Csn first_csn) {
   oldest_ = first_msn;
+  next_csn_ = first_csn;
   receives_.Start(first_csn);
 }
 
-std::optional<Responder::Kind> Responder::KindOf(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kSend:
-    case Opcode::kSendLast:
-    case Opcode::kSendImmediatePresent:
-      return Kind::kSend;
-    case Opcode::kWrite:
-      return Kind::kWrite;
-    case Opcode::kWriteImmediate:
-    case Opcode::kWriteImmediatePresent:
-      return Kind::kWriteImmediate;
-    default:
-      return std::nullopt;
-  }
-}
-
 Verdict Responder::Deliver(const wire::DataPacket& packet) {
-  const wire::Meth& meth = packet.meth;
-  const std::optional<Kind> kind = KindOf(packet.base.opcode);
-  if (!kind) return Verdict::kForbidden;
-  const uint32_t offset = meth.msn.Since(oldest_);
-  if (offset >= kMessageWindow) return Verdict::kNotTracked;
-  if (fault_ && meth.msn >= fault_->msn) {
-    return meth.msn == fault_->msn ? fault_->verdict : Verdict::kOperationalError;
+  const wire::Msn msn = packet.meth.msn;
+  const Kind kind = InboundMessage::KindOf(packet.base.opcode);
+  if (IsForbidden(packet, kind)) return Verdict::kForbidden;
+  if (fault_ && msn == fault_->msn) return fault_->refusal.verdict;
+  if (receives_.stopped()) return Verdict::kOperationalError;
+  const uint32_t offset = msn.Since(oldest_);
+  if (offset >= kMessageWindow) return Verdict::kNoRoom;
+  if (fault_ && msn > fault_->msn) return Verdict::kOperationalError;
+  // Requests that wait for their turn do not count, since one of them may be waiting for this one.
+  if (InboundMessage::HasResponse(kind) && responses_.size() >= context_.config.max_responses) {
+    return Verdict::kNoRoom;
   }
-
-  PostedBuffer* receive = *kind == Kind::kWrite ? nullptr : receives_.Find(meth.csn);
-  if (*kind != Kind::kWrite && receive == nullptr) {
-    awaited_ = std::min(awaited_.value_or(meth.csn), meth.csn);
-    return Verdict::kNoReceive;
+  PostedBuffers* receive = nullptr;
+  if (InboundMessage::TakesReceive(kind)) {
+    receive = receives_.Claim(packet.meth.csn);
+    if (receive == nullptr) return Verdict::kNoReceive;
   }
 
   while (messages_.size() <= offset) messages_.Push({});
-  Message& message = messages_[offset];
-  if (message.kind == Kind::kUnseen) {
-    message.kind = *kind;
-    message.csn = meth.csn;
-  } else if (message.kind != *kind || message.whole() ||
-             (receive != nullptr && message.csn != meth.csn)) {
-    return RejectAsMalformed(meth.msn, "packets of one message that disagree");
+  InboundMessage& message = messages_[offset];
+  if (std::optional<Refusal> refusal =
+          message.Place(packet, kind, {context_, held_, receive, offset == 0})) {
+    const Verdict verdict = refusal->verdict;
+    if (verdict != Verdict::kNoReceive) Reject(msn, *std::move(refusal));
+    return verdict;
   }
-  return *kind == Kind::kSend ? PlaceSend(packet, *receive, message) : PlaceWrite(packet, message);
-}
-
-Verdict Responder::PlaceWrite(const wire::DataPacket& packet, Message& message) {
-  const wire::Reth& reth = packet.reth;
-  const bool has_immediate = packet.base.opcode == Opcode::kWriteImmediatePresent;
-  if (reth.length == 0 && !has_immediate) {
-    ++context_.counters.empty_writes_received;
-    return Verdict::kForbidden;
-  }
-  // Each packet is checked against the whole message, so a bad range is refused before any of it
-  // lands. An empty write names no memory.
-  std::byte* const start = context_.regions.Resolve(context_.domain, reth.key, reth.address,
-                                                    reth.length, Access::kRemoteWrite);
-  if (start == nullptr && reth.length > 0) {
-    const std::string text =
-        absl::StrFormat("%s tried to write %d bytes to %#x with key %#x, which no region allows",
-                        context_.peer, reth.length, reth.address, reth.key);
-    return Reject({packet.meth.msn,
-                   Verdict::kAccessError,
-                   {CompletionStatus::kRemoteAccessError, text},
-                   false});
-  }
-
-  const uint32_t mtu = context_.config.mtu;
-  if (message.placed == 0) {
-    message.bytes = reth.length;
-    message.packets = reth.length <= mtu ? 1 : (reth.length - 1) / mtu + 1;
-  }
-  const uint32_t posn = packet.meth.posn;
-  const uint64_t offset = uint64_t{posn} * mtu;
-  const size_t size = std::min<uint64_t>(mtu, reth.length - offset);
-  const bool last = posn + 1 == message.packets;
-  if (reth.length != message.bytes || posn >= message.packets ||
-      message.packets > wire::kMaxMessagePackets || DataBytes(packet, size, context_) != size ||
-      (message.kind == Kind::kWriteImmediate && has_immediate != last)) {
-    return RejectAsMalformed(packet.meth.msn, "a write whose packets do not add up to its length");
-  }
-  if (size > 0) std::memcpy(start + offset, packet.payload.data(), size);
-  return Count(packet, message);
-}
-
-Verdict Responder::PlaceSend(const wire::DataPacket& packet, PostedBuffer& buffer,
-                             Message& message) {
-  const wire::Msn msn = packet.meth.msn;
-  const uint32_t mtu = context_.config.mtu;
-  const uint32_t posn = packet.meth.posn;
-  const uint64_t offset = uint64_t{posn} * mtu;
-  const uint64_t room = buffer.size() - std::min<uint64_t>(offset, buffer.size());
-  const size_t size = DataBytes(packet, room, context_);
-  if (offset + size > buffer.size()) {
-    const std::string text = absl::StrFormat("%s sent at least %d bytes to a receive of %d",
-                                             context_.peer, offset + size, buffer.size());
-    return Reject(
-        {msn, Verdict::kInvalidRequest, {CompletionStatus::kLocalLengthError, text}, true});
-  }
-  // Without Send Last, a send ends on a short packet or a full receive (§8.8.3).
-  const bool last = packet.base.opcode != Opcode::kSend ||
-                    (context_.config.accept_send_without_last && (size < mtu || size == room));
-  const bool fits = last ? size <= mtu && message.packets == 0 && posn >= message.reach
-                         : size == mtu && (message.packets == 0 || posn + 1 < message.packets);
-  if (!fits) return RejectAsMalformed(msn, "a send whose packets do not make one message");
-  if (!buffer.StillRegistered(context_, Access::kLocalWrite)) {
-    return Reject({msn,
-                   Verdict::kOperationalError,
-                   {CompletionStatus::kLocalProtectionError,
-                    "the region of a receive was destroyed before its message came"},
-                   true});
-  }
-  if (last) {
-    message.packets = posn + 1;
-    message.bytes = offset + size;
-  }
-  if (size > 0) std::memcpy(buffer.data() + offset, packet.payload.data(), size);
-  return Count(packet, message);
-}
-
-Verdict Responder::Count(const wire::DataPacket& packet, Message& message) {
-  if (wire::LayoutOf(packet.base.opcode).Has(wire::kImmediate))
-    message.immediate = packet.immediate;
-  message.reach = std::max(message.reach, packet.meth.posn + 1U);
-  ++message.placed;
   if (!message.whole()) return Verdict::kPlaced;
-  CompleteWhole();
+  OnWhole(message, msn);
+  if (offset == 0) Advance();
   return Verdict::kPlacedLast;
 }
 
-Verdict Responder::RejectAsMalformed(wire::Msn msn, std::string_view what) {
-  const std::string text = absl::StrFormat("%s sent %s at our MTU of %d", context_.peer,
-                                           std::string(what), context_.config.mtu);
-  return Reject(
-      {msn, Verdict::kInvalidRequest, {CompletionStatus::kRemoteInvalidRequest, text}, false});
+// The errors that §5.5 answers by failing the QP.
+bool Responder::IsForbidden(const wire::DataPacket& packet, Kind kind) {
+  if (kind == Kind::kAtomic) return packet.atomic.address % sizeof(uint64_t) != 0;
+  const wire::Opcode opcode = packet.base.opcode;
+  if ((opcode == wire::Opcode::kWrite || opcode == wire::Opcode::kWriteImmediate) &&
+      packet.reth.length == 0) {
+    ++context_.counters.empty_writes_received;
+    return true;
+  }
+  return kind == Kind::kUnseen;
 }
 
-Verdict Responder::Reject(Fault fault) {
-  const Verdict verdict = fault.verdict;
-  fault_ = std::move(fault);
-  CompleteWhole();
-  return verdict;
-}
-
-void Responder::CompleteWhole() {
-  for (; !messages_.empty(); messages_.Pop(), ++oldest_) {
-    const Message& message = messages_.front();
-    const bool in_turn =
-        message.csn == receives_.oldest() && receives_.Find(message.csn) != nullptr;
-    if (fault_ && fault_->msn == oldest_) {
-      if (fault_->fails_receive && in_turn) receives_.Fail(fault_->failure);
-      return receives_.Stop(fault_->failure);
-    }
-    if (!message.whole()) return;
-    if (message.kind == Kind::kWrite) continue;
-    if (!in_turn) {
-      fault_ = {
-          oldest_,
-          Verdict::kInvalidRequest,
-          {CompletionStatus::kRemoteInvalidRequest, context_.peer + " skipped or reused a CSN"},
-          false};
-      return receives_.Stop(fault_->failure);
-    }
-    receives_.Complete(message.kind == Kind::kSend ? Operation::kReceive : Operation::kReceiveWrite,
-                       message.bytes, message.immediate);
+// Does what need not wait for the message's turn.
+void Responder::OnWhole(InboundMessage& message, wire::Msn msn) {
+  const Kind kind = message.kind();
+  if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());
+  if ((kind == Kind::kRead || kind == Kind::kReadImmediate) &&
+      !message.ReadWaits(context_.config)) {
+    responses_.Add(message.ReadResponse(msn));
+    message.answered = true;
+  }
+  if (InboundMessage::TakesReceive(kind) &&
+      receives_.MayOvertake(message.csn(), message.result())) {
+    message.settled = receives_.Settle(message.csn(), message.result());
   }
 }
 
-bool Responder::TakeRnrCancel() {
-  if (!awaited_ || receives_.Find(*awaited_) == nullptr) return false;
-  awaited_.reset();
+void Responder::Advance() {
+  while (!receives_.stopped()) {
+    if (fault_ && fault_->msn == oldest_) {
+      if (!earlier_receives_completed()) return;
+      const Refusal& refusal = fault_->refusal;
+      context_.device.events.Push(
+          {EventKind::kTagError, context_.qp_number, tag_, 0, refusal.failure.cause});
+      return Stop(refusal.failure, refusal.fails_receive ? std::optional(next_csn_) : std::nullopt);
+    }
+    if (messages_.empty() || !messages_.front().whole()) return;
+    // A read with immediate that is still being answered holds back an atomic (Table 3.1).
+    if (messages_.front().kind() == Kind::kAtomic && !earlier_receives_completed()) return;
+    if (!TakeTurn(messages_.front())) continue;
+    messages_.Pop();
+    ++oldest_;
+  }
+}
+
+// Returns false if the message failed.
+bool Responder::TakeTurn(InboundMessage& message) {
+  const Kind kind = message.kind();
+  std::optional<Refusal> refusal = message.StoreHeldPacket(context_, held_);
+  if (kind == Kind::kAtomic) {
+    uint64_t original = 0;
+    refusal = message.RunAtomic(context_, original);
+    if (!refusal) responses_.Add({.msn = oldest_, .original = original});
+  } else if (!refusal && InboundMessage::TakesReceive(kind)) {
+    if (message.csn() == next_csn_ &&
+        (message.settled || receives_.Settle(message.csn(), message.result()))) {
+      ++next_csn_;
+    } else {
+      refusal = Malformed(context_, "a message that skips or repeats a CSN");
+    }
+  }
+  if (refusal) {
+    fault_ = {oldest_, *std::move(refusal)};
+    return false;
+  }
+  if (kind != Kind::kAtomic && InboundMessage::HasResponse(kind) && !message.answered) {
+    responses_.Add(message.ReadResponse(oldest_));
+  }
   return true;
+}
+
+void Responder::OnResponseDelivered(const PacketId& id) {
+  const std::optional<Response> response = responses_.OnDelivered(id);
+  if (!response || !response->csn) return;
+  receives_.Release(*response->csn, nullptr);
+  Advance();
+}
+
+// The peer's send queue has stopped at that request, or before it.
+void Responder::OnResponseNak(const PacketId& id) {
+  const Response response = responses_.Abandon(id);
+  const Failure failure(CompletionStatus::kRemoteOperationError,
+                        absl::StrFormat("%s refused the answer to its read or atomic on tag %d",
+                                        context_.peer, tag_));
+  if (response.csn) receives_.Release(*response.csn, &failure);
+  const bool had_its_turn = response.msn.Since(oldest_) >= messages_.size();
+  Reject(had_its_turn ? oldest_ : response.msn, {Verdict::kOperationalError, failure});
+}
+
+void Responder::Reject(wire::Msn msn, Refusal refusal) {
+  if (!fault_ || msn < fault_->msn) fault_ = {msn, std::move(refusal)};
+  Advance();
+}
+
+void Responder::Abort(const Failure& failure) {
+  responses_.AbandonAll();
+  Stop(failure, std::nullopt);
+}
+
+void Responder::Stop(const Failure& failure, std::optional<wire::Csn> failed_receive) {
+  receives_.Stop(failure, failed_receive);
+  for (; !messages_.empty(); messages_.Pop()) messages_.front().DropHeldPacket(held_);
 }
 
 }  // namespace metaroce::transport

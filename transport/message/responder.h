@@ -3,80 +3,77 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
-#include "absl/status/status.h"
+#include "base/packet_id.h"
 #include "base/ring.h"
+#include "transport/message/completion_sink.h"
 #include "transport/message/failure.h"
+#include "transport/message/held_packets.h"
+#include "transport/message/inbound_message.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/receive_queue.h"
+#include "transport/message/response_queue.h"
 #include "transport/message/verdict.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
 
-// The responder's side of one tag. It copies each packet straight to its final address, in whatever
-// order they come, and completes messages in MSN order (§3.3.1). The flows see to it that no packet
-// comes twice, so counting packets is enough to know that a message is whole (§2.5).
+// The responder's side of one tag: the order of the peer's messages (§3.3).
+//
+// Packets land, and reads are answered, as they come. A message's turn comes when it is whole and
+// so are all before it. Only then does it complete its receive (unless that is unordered), run if
+// it is an atomic, and do what rc_ordering put off.
 //
 // A message that fails does so for good, and nothing behind it is placed from then on. Messages
 // before it still finish, and then the receives are flushed.
 class Responder {
  public:
-  Responder(const QueueContext& context, uint8_t tag, uint32_t depth, CompletionRing& completions)
-      : context_(context), receives_(context, tag, depth, completions) {}
+  Responder(QueueContext& context, CompletionSink& sink, const ReceiveQueue::Options& options);
 
   void Start(wire::Msn first_msn, wire::Csn first_csn);
 
-  absl::Status PostReceive(const LocalBuffer& buffer, const ReceiveOptions& options) {
-    return receives_.Post(buffer, options);
-  }
-  absl::Status error() const { return receives_.error(); }
+  ReceiveQueue& receives() { return receives_; }
+  const ReceiveQueue& receives() const { return receives_; }
+  ResponseQueue& responses() { return responses_; }
+  const ResponseQueue& responses() const { return responses_; }
 
   Verdict Deliver(const wire::DataPacket& packet);
+  // Each takes a packet that the response queue wants.
+  void OnResponseDelivered(const PacketId& id);
+  void OnResponseNak(const PacketId& id);
 
   wire::Msn cdmsn() const { return oldest_ - 1; }
-  wire::Csn posted_csn() const { return receives_.newest(); }
-  // True once, when a receive is posted that a refused message was waiting for (§4.10.1).
-  bool TakeRnrCancel();
+  // Whether any message or response is under way.
+  bool busy() const {
+    return !receives_.stopped() && (!messages_.empty() || responses_.size() > 0);
+  }
+  // Whether it will never send or take anything more.
+  bool finished() const { return receives_.stopped() && responses_.size() == 0; }
 
-  void Abort(const Failure& failure) { receives_.Stop(failure); }
+  void Abort(const Failure& failure);
 
  private:
-  enum class Kind : uint8_t { kUnseen, kSend, kWrite, kWriteImmediate };
-
-  struct Message {
-    uint32_t placed = 0;
-    uint32_t reach = 0;    // One past the highest POSN placed.
-    uint32_t packets = 0;  // 0 until known.
-    uint32_t bytes = 0;
-    std::optional<uint32_t> immediate = {};
-    wire::Csn csn = {};
-    Kind kind = Kind::kUnseen;
-
-    bool whole() const { return packets > 0 && placed == packets; }
-  };
-
   struct Fault {
     wire::Msn msn;
-    Verdict verdict;
-    Failure failure;
-    bool fails_receive;  // As opposed to flushing it.
+    Refusal refusal;
   };
 
-  static std::optional<Kind> KindOf(wire::Opcode opcode);
-  Verdict PlaceWrite(const wire::DataPacket& packet, Message& message);
-  Verdict PlaceSend(const wire::DataPacket& packet, PostedBuffer& buffer, Message& message);
-  Verdict Count(const wire::DataPacket& packet, Message& message);
-  Verdict Reject(Fault fault);
-  Verdict RejectAsMalformed(wire::Msn msn, std::string_view what);
-  void CompleteWhole();
+  bool IsForbidden(const wire::DataPacket& packet, InboundMessage::Kind kind);
+  void OnWhole(InboundMessage& message, wire::Msn msn);
+  void Reject(wire::Msn msn, Refusal refusal);
+  void Advance();
+  bool TakeTurn(InboundMessage& message);
+  void Stop(const Failure& failure, std::optional<wire::Csn> failed_receive);
+  bool earlier_receives_completed() const { return receives_.oldest() >= next_csn_; }
 
-  const QueueContext& context_;
+  QueueContext& context_;
+  uint8_t tag_;
   ReceiveQueue receives_;
-  Ring<Message> messages_;  // From oldest_ on.
-  wire::Msn oldest_;
-  std::optional<wire::Csn> awaited_;  // The lowest CSN refused since the last RNR-Cancel.
+  ResponseQueue responses_;
+  HeldPackets held_;
+  Ring<InboundMessage> messages_;  // From oldest_ on.
+  wire::Msn oldest_;               // Whose turn is next.
+  wire::Csn next_csn_;             // Of the next to have its turn that takes a receive.
   std::optional<Fault> fault_;
 };
 

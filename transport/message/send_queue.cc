@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_format.h"
-#include "absl/time/time.h"
 #include "base/status.h"
 
 namespace metaroce::transport {
@@ -14,82 +14,87 @@ bool Later(const PacketId& a, const PacketId& b) {
   return a.request == b.request ? a.index > b.index : PostedBefore(b.request, a.request);
 }
 
-std::string Summary(const Request& request) {
-  if (request.operation == Operation::kSend) {
-    return absl::StrFormat("a send of %d bytes", request.local.size());
-  }
-  return absl::StrFormat("a write of %d bytes to %#x with key %#x", request.local.size(),
-                         request.remote_address, request.remote_key);
-}
-
-Failure NakFailure(wire::AckStatus status, const Request& request, const std::string& peer) {
-  const std::string refused = absl::StrFormat("%s refused %s: ", peer, Summary(request));
+Failure NakFailure(wire::AckStatus status, const Request& request, const QueueContext& context) {
+  const auto refused = [&](const std::string& why) {
+    return absl::StrFormat("%s refused %s: %s", context.peer, request.Summary(), why);
+  };
   switch (status) {
     case wire::AckStatus::kAddressInvalid:
       return {CompletionStatus::kRemoteAccessError,
-              refused + "no region has that key, holds that range and allows that access"};
+              refused("no region has that key, holds that range and allows that access")};
     case wire::AckStatus::kInvalidRequest:
       return {CompletionStatus::kRemoteInvalidRequest,
-              refused + (request.operation == Operation::kSend
-                             ? "it is longer than the receive, or the two MTUs differ"
-                             : "it calls the request invalid; the two MTUs may differ")};
+              refused(absl::StrFormat("%s, or its MTU is not our %d",
+                                      request.operation == Operation::kSend
+                                          ? "it is longer than the receive"
+                                          : "it does not support the request",
+                                      context.config.mtu))};
     default:  // §8.5.6 has a code that we do not know fail the request too.
       return {CompletionStatus::kRemoteOperationError,
-              refused + "its queue has failed or been destroyed"};
+              refused("its queue has failed or been destroyed")};
   }
 }
 
 }  // namespace
 
-SendQueue::SendQueue(const QueueContext& context, uint8_t tag, uint32_t depth,
-                     CompletionRing& completions, wire::Msn first_msn, wire::Csn first_csn)
+SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options& options)
     : context_(context),
-      completions_(completions),
-      depth_(depth),
-      next_{.tag = tag},
-      next_msn_(first_msn),
-      next_csn_(first_csn) {}
+      sink_(sink),
+      depth_(options.depth),
+      unordered_(options.unordered),
+      next_{.tag = sink.tag()},
+      next_msn_(options.first_msn),
+      next_csn_(options.first_csn) {}
 
 absl::Status SendQueue::Post(const WorkRequest& work) {
-  METAROCE_ASSIGN_OR_RETURN(const uint32_t packets, CountPackets(work, context_));
-  if (requests_.size() == depth_) {
+  METAROCE_RETURN_IF_ERROR(CheckRequest(work, context_).status());
+  if (pending_ == depth_) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
   }
+  ++pending_;
   Request& request = requests_.Extend();
-  request = {.id = work.options.id,
-             .local = {work.local, context_},
-             .remote_address = work.remote.address,
-             .remote_key = work.remote.key,
-             .immediate = work.options.immediate,
-             .packets = packets,
-             .unacknowledged = packets,
-             .msn = next_msn_,
-             .csn = next_csn_,
-             .operation = work.operation};
-  next_msn_ = next_msn_ + request.messages();
+  request.Assign(work, context_, next_msn_, next_csn_);
+  next_msn_ = next_msn_ + request.messages;
   if (request.TakesReceive()) ++next_csn_;
 
   if (failure_ && requests_.size() == 1) {
     const Failure flushed = failure_->Flushed();
-    CompleteOldest(&flushed);
-    failed_ = head_;
-  } else if (packets == 0 && !failure_) {
-    SkipEmptyRequests();
-    CompleteFinished();
+    Complete(request, &flushed);
+    requests_.Pop();
+    failed_ = ++head_;
+  } else if (request.packets == 0) {
+    CompleteInOrder();
   }
   return absl::OkStatus();
 }
 
-void SendQueue::SkipEmptyRequests() {
-  while (next_.request != end() && At(next_.request).packets == 0) ++next_.request;
+// ---- Handing out packets
+
+SendQueue::Next SendQueue::next() const {
+  if (!returned_.empty()) {
+    return hold_.Permits(returned_.front().request) ? Next::kPacket : Next::kNothing;
+  }
+  if (!Wants(next_) || !hold_.Permits(next_.request)) return Next::kNothing;
+  const Request& request = At(next_.request);
+  if (!MayStart(request)) return Next::kNothing;
+  if (!request.HasResponse()) return Next::kPacket;
+  // The peer takes the immediate of a long read to mean that all of it has been read.
+  const bool parts_first = request.PacketTakesReceive(next_.index) && request.awaited > 2;
+  return parts_first || awaited_.count() >= context_.config.max_reads ? Next::kNothing
+                                                                      : Next::kRead;
 }
 
-bool SendQueue::HasPacket() const {
-  if (!returned_.empty()) return hold_.Permits(returned_.front().request);
-  if (!Wants(next_) || !hold_.Permits(next_.request)) return false;
-  const Request& request = At(next_.request);
-  return request.msn.Since(requests_.front().msn) + request.messages() <= kMessageWindow;
+bool SendQueue::MayStart(const Request& request) const {
+  return (!request.options.fence || next_.request == head_) &&
+         request.msn.Since(requests_.front().msn) + request.messages <= kMessageWindow;
+}
+
+// An empty write has nothing to send, but its fence still holds.
+void SendQueue::SkipEmptyRequests() {
+  while (Wants(next_) && At(next_.request).packets == 0 && MayStart(At(next_.request))) {
+    ++next_.request;
+  }
 }
 
 PacketId SendQueue::TakePacket() {
@@ -98,10 +103,17 @@ PacketId SendQueue::TakePacket() {
     std::pop_heap(returned_.begin(), returned_.end(), Later);
     id = returned_.back();
     returned_.pop_back();
-  } else if (++next_.index == At(next_.request).packets) {
-    next_.index = 0;
-    ++next_.request;
-    SkipEmptyRequests();
+  } else {
+    const Request& request = At(id.request);
+    if (request.HasResponse()) {
+      const uint64_t packets = context_.PacketsFor(request.BytesOf(id.index, context_));
+      awaited_.Add({id, static_cast<uint32_t>(packets), request.msn + id.index});
+    }
+    if (++next_.index == request.packets) {
+      next_.index = 0;
+      ++next_.request;
+      SkipEmptyRequests();
+    }
   }
   if (hold_.OnSent(id)) ++context_.counters.brnr_probes_sent;
   return id;
@@ -109,20 +121,29 @@ PacketId SendQueue::TakePacket() {
 
 bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
   Request& request = At(id.request);
-  if (!request.local.StillRegistered(context_, Access::kLocalRead)) {
-    Fail(id.request, {CompletionStatus::kLocalProtectionError,
-                      "the local region of " + Summary(request) + " was destroyed too early"});
+  if (!request.HasResponse() && !request.local.StillRegistered(context_, Access::kLocalRead)) {
+    FailForLostRegion(id.request);
     return false;
   }
-  packet.meth.tag = id.tag;
-  request.Describe(id.index, context_.config, packet);
+  request.Describe(id.index, context_, packet);
   return true;
 }
 
+// ---- What comes back
+
 void SendQueue::OnDelivered(const PacketId& id) {
-  Request& request = At(id.request);
+  const Request& request = At(id.request);
   hold_.OnDelivered(id, request.PacketTakesReceive(id.index));
-  if (--request.unacknowledged == 0 && id.request == head_) CompleteFinished();
+  if (request.HasResponse()) {
+    if (AwaitedResponses::Entry* entry = awaited_.Find(request.msn + id.index)) {
+      entry->acknowledged = true;
+    }
+  }
+  CountDown(id.request);
+}
+
+void SendQueue::OnNak(const PacketId& id, wire::AckStatus status) {
+  Fail(id.request, NakFailure(status, At(id.request), context_));
 }
 
 void SendQueue::OnRefused(const PacketId& id, Time now, Duration backoff) {
@@ -136,8 +157,52 @@ void SendQueue::Requeue(const PacketId& id) {
   std::push_heap(returned_.begin(), returned_.end(), Later);
 }
 
-void SendQueue::OnNak(const PacketId& id, wire::AckStatus status) {
-  Fail(id.request, NakFailure(status, At(id.request), context_.peer));
+Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
+  AwaitedResponses::Entry* entry = awaited_.Find(packet.meth.msn);
+  const bool for_read = packet.base.opcode == wire::Opcode::kReadResponse;
+  if (entry == nullptr || for_read != (At(entry->request.request).operation == Operation::kRead)) {
+    ++context_.counters.unmatched_responses;
+    // Unless it is told, the peer retries the answer to a flushed read until its whole QP fails.
+    return failure_ ? Verdict::kOperationalError : Verdict::kDropped;
+  }
+  const PacketId asked = entry->request;
+  const Verdict verdict = PlaceResponse(packet, asked);
+  if (verdict != Verdict::kPlaced) return verdict;
+  response_came_ = true;
+  if (!awaited_.OnPacket(*entry)) return Verdict::kPlaced;
+  CountDown(asked.request);
+  return Verdict::kPlacedLast;
+}
+
+Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet, const PacketId& asked) {
+  Request& request = At(asked.request);
+  if (!request.local.StillRegistered(context_, Access::kLocalWrite)) {
+    FailForLostRegion(asked.request);
+    return Verdict::kOperationalError;
+  }
+  if (request.operation != Operation::kRead) {
+    request.local.Scatter(0, std::as_bytes(std::span(&packet.original_data, 1)));
+    return Verdict::kPlaced;
+  }
+  const uint64_t length = request.BytesOf(asked.index, context_);
+  const uint64_t offset = uint64_t{packet.meth.posn} * context_.config.mtu;
+  const size_t size = std::min<uint64_t>(context_.config.mtu, length - offset);
+  if (packet.meth.posn < context_.PacketsFor(length) && context_.DataBytes(packet, size) == size) {
+    request.local.Scatter(asked.index * context_.max_message_bytes() + offset,
+                          packet.payload.first(size));
+    return Verdict::kPlaced;
+  }
+  // See ResponseQueue::Describe().
+  if (packet.payload.empty()) {
+    Fail(asked.request, {CompletionStatus::kRemoteAccessError,
+                         absl::StrFormat("%s destroyed or invalidated the region during %s",
+                                         context_.peer, request.Summary())});
+    return Verdict::kAccessError;
+  }
+  Fail(asked.request, {CompletionStatus::kRemoteInvalidRequest,
+                       absl::StrFormat("%s answered %s with packets that do not fit our MTU of %d",
+                                       context_.peer, request.Summary(), context_.config.mtu)});
+  return Verdict::kInvalidRequest;
 }
 
 void SendQueue::OnRnrCancel(wire::Csn posted, Time now) {
@@ -148,6 +213,8 @@ void SendQueue::OnRnrCancel(wire::Csn posted, Time now) {
   hold_.OnReady(request, now);
 }
 
+// ---- Giving up
+
 void SendQueue::HandleTimer(Time now) {
   if (now < hold_.deadline()) return;
   const Duration limit = context_.config.brnr_timeout;
@@ -157,51 +224,89 @@ void SendQueue::HandleTimer(Time now) {
   }
   Fail(held.request,
        {CompletionStatus::kPeerNotReady,
-        absl::StrFormat("%s posted no receive for %s within %s", context_.peer,
-                        Summary(At(held.request)), absl::FormatDuration(absl::FromChrono(limit)))});
+        absl::StrFormat("%s posted no receive on tag %d for %s within %s", context_.peer,
+                        sink_.tag(), At(held.request).Summary(), InWords(limit))});
+}
+
+std::optional<wire::Msn> SendQueue::Watch(Time now) {
+  if (std::exchange(watched_head_, head_) != head_) head_since_ = now;
+  const Duration limit = context_.config.request_timeout;
+  if (limit > Duration::zero() && now - head_since_ >= limit) {
+    Abort({CompletionStatus::kTimedOut,
+           absl::StrFormat("%s with %s took longer than %s", requests_.front().Summary(),
+                           context_.peer, InWords(limit))});
+  }
+  const bool quiet = !std::exchange(response_came_, false);
+  if (!quiet || awaited_.count() == 0 || !awaited_.oldest().acknowledged) return std::nullopt;
+  return awaited_.oldest().msn;
+}
+
+void SendQueue::OnUnanswerable(uint16_t msn, uint16_t msn_mask) {
+  if (awaited_.count() == 0) return;
+  const AwaitedResponses::Entry oldest = awaited_.oldest();
+  if (!oldest.acknowledged || ((oldest.msn.value() ^ msn) & msn_mask) != 0) return;
+  OnNak(oldest.request, wire::AckStatus::kOperationalError);
+}
+
+void SendQueue::FailForLostRegion(uint32_t request) {
+  Fail(request,
+       {CompletionStatus::kLocalProtectionError,
+        absl::StrFormat("the local region of %s was destroyed too early", At(request).Summary())});
 }
 
 void SendQueue::Fail(uint32_t request, const Failure& failure) {
   if (failure_ && !PostedBefore(request, failed_)) return;
   failure_ = failure;
   failed_ = request;
-  std::erase_if(returned_, [&](const PacketId& id) { return !Wants(id); });
+  const auto unwanted = [&](const PacketId& id) { return !Wants(id); };
+  std::erase_if(returned_, unwanted);
   std::make_heap(returned_.begin(), returned_.end(), Later);
+  awaited_.Abandon(unwanted);
+  context_.packets_abandoned = true;
   // The probe, or the reason for the hold, may be among the packets just given up.
   hold_.Open();
-  CompleteFinished();
+  CompleteInOrder();
 }
 
-void SendQueue::CompleteFinished() {
-  while (Wants({.request = head_}) && requests_.front().unacknowledged == 0)
-    CompleteOldest(nullptr);
+// ---- Completing
+
+void SendQueue::CountDown(uint32_t number) {
+  Request& request = At(number);
+  if (--request.awaited > 0) return;
+  if (number == head_) {
+    CompleteInOrder();
+  } else if (unordered_ && !request.options.completion_fence) {
+    Complete(request, nullptr);
+  }
+}
+
+void SendQueue::CompleteInOrder() {
+  for (SkipEmptyRequests(); Wants({.request = head_}) && requests_.front().awaited == 0;
+       SkipEmptyRequests()) {
+    Complete(requests_.front(), nullptr);
+    requests_.Pop();
+    ++head_;
+  }
   if (!failure_ || head_ != failed_ || requests_.empty()) return;
 
-  CompleteOldest(&*failure_);
+  Complete(requests_.front(), &*failure_);
   const Failure flushed = failure_->Flushed();
   const Failure complete = failure_->Flushed(CompletionStatus::kCompleteFlushed);
-  while (!requests_.empty()) {
-    const Request& request = requests_.front();
-    CompleteOldest(request.packets > 0 && request.unacknowledged == 0 ? &complete : &flushed);
+  for (; !requests_.empty(); requests_.Pop(), ++head_) {
+    Request& request = requests_.front();
+    Complete(request, request.packets > 0 && request.awaited == 0 ? &complete : &flushed);
   }
   failed_ = head_;
 }
 
-void SendQueue::CompleteOldest(const Failure* failure) {
-  const Request& request = requests_.front();
-  Completion completion = {.id = request.id,
-                           .qp_number = context_.qp_number,
-                           .tag = next_.tag,
-                           .operation = request.operation};
-  if (failure == nullptr) {
-    completion.bytes = request.local.size();
-  } else {
-    completion.status = failure->status;
-    completion.cause = failure->cause;
-  }
-  completions_.Push(std::move(completion));
-  requests_.Pop();
-  ++head_;
+void SendQueue::Complete(Request& request, const Failure* failure) {
+  if (std::exchange(request.completed, true)) return;
+  --pending_;
+  if (failure == nullptr && !request.options.signalled) return;
+  sink_.PushRequest({.id = request.options.id,
+                     .bytes = failure == nullptr ? request.local.size() : 0,
+                     .operation = request.operation},
+                    failure);
 }
 
 }  // namespace metaroce::transport

@@ -8,49 +8,73 @@
 #include "absl/status/status.h"
 #include "base/packet_id.h"
 #include "base/ring.h"
-#include "transport/message/completion_ring.h"
+#include "transport/message/awaited_responses.h"
+#include "transport/message/completion_sink.h"
 #include "transport/message/failure.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/request.h"
 #include "transport/message/rnr_hold.h"
+#include "transport/message/verdict.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
 
-// The requester's side of one tag. It numbers requests, hands out their packets, and completes them
-// in posting order, each when all of its packets are acknowledged (§3.3.1, §4.2.5).
+// The requester's side of one tag. It numbers requests and hands out their packets. A request is
+// done when all its packets are acknowledged (§4.2.5) and any response has landed, and it then
+// completes in posting order, or on an unordered queue at once (§3.3).
 //
 // When a request fails, those before it still finish. It then completes with its error, the rest
 // are flushed, and the queue stays stopped (§5.3.3).
 class SendQueue {
  public:
-  SendQueue(const QueueContext& context, uint8_t tag, uint32_t depth, CompletionRing& completions,
-            wire::Msn first_msn, wire::Csn first_csn);
+  struct Options {
+    uint32_t depth = 0;
+    bool unordered = false;
+    wire::Msn first_msn = {};
+    wire::Csn first_csn = {};
+  };
+
+  // What there is to send. A new read or atomic also needs a place under the QP's max_reads.
+  enum class Next : uint8_t { kNothing, kPacket, kRead };
+
+  SendQueue(QueueContext& context, CompletionSink& sink, const Options& options);
 
   absl::Status Post(const WorkRequest& work);
+  bool empty() const { return requests_.empty(); }
   // OK until a request has failed.
   absl::Status error() const { return failure_ ? failure_->cause : absl::OkStatus(); }
 
-  bool HasPacket() const;
+  Next next() const;
+  // Those of a tag that waits for a receive do not count, or it would stall the other tags' too.
+  uint32_t active_reads() const { return hold_.holding() ? 0 : awaited_.count(); }
   // The next packet to be given an FSN. There must be one.
   PacketId TakePacket();
-  // Fills in the packet's message fields. If its buffer is gone, fails its request instead.
-  bool Describe(const PacketId& id, wire::DataPacket& packet);
   // False for the packets of a failed request, and of those behind it.
   bool Wants(const PacketId& id) const {
     return id.request - head_ < (failure_ ? failed_ - head_ : requests_.size());
   }
 
-  // What became of a packet that was taken. Each of the last two hands it out again.
+  // These take a packet that is wanted.
+
+  // Fills in the packet's message fields. If its buffer is gone, fails its request instead.
+  bool Describe(const PacketId& id, wire::DataPacket& packet);
   void OnDelivered(const PacketId& id);
+  void OnNak(const PacketId& id, wire::AckStatus status);
+  // Each of these two hands it out again.
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
 
-  void OnNak(const PacketId& id, wire::AckStatus status);
+  Verdict DeliverResponse(const wire::DataPacket& packet);
   void OnRnrCancel(wire::Csn posted, Time now);
 
   Time deadline() const { return hold_.deadline(); }
   void HandleTimer(Time now);
+
+  // Call now and then while the queue is not empty. It applies request_timeout, and returns the MSN
+  // of a read or atomic that the peer has acknowledged but left unanswered since the last call.
+  std::optional<wire::Msn> Watch(Time now);
+  // The peer will never answer the request whose MSN has these bits.
+  void OnUnanswerable(uint16_t msn, uint16_t msn_mask);
 
   // Fails the oldest request, and so flushes the rest.
   void Abort(const Failure& failure) { Fail(head_, failure); }
@@ -60,23 +84,35 @@ class SendQueue {
   const Request& At(uint32_t request) const { return requests_[request - head_]; }
   uint32_t end() const { return head_ + requests_.size(); }
 
+  bool MayStart(const Request& request) const;
   void SkipEmptyRequests();
+  Verdict PlaceResponse(const wire::DataPacket& packet, const PacketId& asked);
+  void CountDown(uint32_t number);
   void Fail(uint32_t request, const Failure& failure);
-  void CompleteFinished();
-  void CompleteOldest(const Failure* failure);
+  void FailForLostRegion(uint32_t request);
+  void CompleteInOrder();
+  void Complete(Request& request, const Failure* failure);
 
-  const QueueContext& context_;
-  CompletionRing& completions_;
+  QueueContext& context_;
+  CompletionSink& sink_;
   Ring<Request> requests_;
   uint32_t depth_;
-  uint32_t head_ = 0;  // The number of the oldest request.
-  PacketId next_;      // The first packet never taken.
+  bool unordered_;
+  uint32_t pending_ = 0;  // Not yet completed.
+  uint32_t head_ = 0;     // The number of the oldest request.
+  PacketId next_;         // The first packet never taken.
   wire::Msn next_msn_;
   wire::Csn next_csn_;
   std::vector<PacketId> returned_;  // A heap, earliest on top.
+  AwaitedResponses awaited_;
   RnrHold hold_;
   std::optional<Failure> failure_;
   uint32_t failed_ = 0;  // The request that failure_ is about.
+
+  // As of the last Watch().
+  std::optional<uint32_t> watched_head_;
+  Time head_since_ = {};
+  bool response_came_ = true;
 };
 
 }  // namespace metaroce::transport

@@ -1,20 +1,48 @@
 #include "transport/message/tag_set.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace metaroce::transport {
 
-void TagSet::Add(uint8_t tag, const TagOptions& options, wire::Msn first_msn, wire::Csn first_csn) {
+TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& options,
+                 FirstMessage first_sent)
+    : sink(context, number, *options.send_completions, *options.receive_completions),
+      requests(context, sink,
+               {options.send_depth, options.unordered_requests, wire::Msn(first_sent.msn),
+                wire::Csn(first_sent.csn)}),
+      responder(context, sink, options.receives),
+      first_received(options.first_received) {}
+
+void TagSet::Add(uint8_t tag, const TagOptions& options) {
   if (tag >= tags_.size()) tags_.resize(tag + 1);
-  tags_[tag] = std::make_unique<Tag>(
-      Tag{{context_, tag, options.send_depth, *options.send_completions, first_msn, first_csn},
-          {context_, tag, options.receive_depth, *options.receive_completions}});
+  tags_[tag] =
+      std::make_unique<Tag>(context_, tag, options, options.first_sent.value_or(first_sent_));
+  if (first_received_) StartResponder(*tags_[tag]);
+  if (aborted_) Abort(tag, *aborted_);
 }
 
-void TagSet::Start(wire::Msn first_msn, wire::Csn first_csn) {
+void TagSet::Start(FirstMessage first_received) {
+  first_received_ = first_received;
   for (const std::unique_ptr<Tag>& tag : tags_) {
-    if (tag != nullptr) tag->responder.Start(first_msn, first_csn);
+    if (tag != nullptr) StartResponder(*tag);
   }
+}
+
+void TagSet::StartResponder(Tag& tag) {
+  const FirstMessage first = tag.first_received.value_or(*first_received_);
+  tag.responder.Start(wire::Msn(first.msn), wire::Csn(first.csn));
+}
+
+// Follows every change to a tag's send queue.
+void TagSet::Update(uint8_t number) {
+  Tag& tag = *tags_[number];
+  const SendQueue::Next next = tag.requests.next();
+  sending_.Assign(number, next == SendQueue::Next::kPacket);
+  reading_.Assign(number, next == SendQueue::Next::kRead);
+  unfinished_.Assign(number, !tag.requests.empty());
+  const uint32_t reads = tag.requests.active_reads();
+  reads_ += reads - std::exchange(tag.counted_reads, reads);
 }
 
 absl::Status TagSet::Post(uint8_t tag, const WorkRequest& request) {
@@ -23,31 +51,63 @@ absl::Status TagSet::Post(uint8_t tag, const WorkRequest& request) {
   return status;
 }
 
+void TagSet::CompletePing(uint8_t tag, Completion completion, const Failure* failure) {
+  tags_[tag]->sink.PushRequest(std::move(completion), failure);
+}
+
 absl::Status TagSet::error(uint8_t tag) const {
   absl::Status status = tags_[tag]->requests.error();
-  status.Update(tags_[tag]->responder.error());
+  status.Update(tags_[tag]->responder.receives().error());
   return status;
 }
 
-PacketId TagSet::TakePacket() {
-  current_ = ready_.FirstFromWrapping(current_);
-  const PacketId id = tags_[current_]->requests.TakePacket();
+// ---- Outbound packets
+
+PacketId TagSet::TakePacket(bool with_requests) {
+  if (responding_.any() && (responses_first_ || !with_requests || !HasRequest())) {
+    responder_ = responding_.FirstFromWrapping(responder_);
+    const PacketId id = tags_[responder_]->responder.responses().TakePacket();
+    UpdateResponses(id.tag);
+    return id;
+  }
+  requester_ = (MayRead() ? sending_ | reading_ : sending_).FirstFromWrapping(requester_);
+  const PacketId id = tags_[requester_]->requests.TakePacket();
   Update(id.tag);
   return id;
 }
 
+// A kind moves on only after a turn in which it came first, or alternation would skip tags.
+void TagSet::EndTurn() {
+  if (responses_first_ || !HasRequest()) ++responder_;
+  if (!responses_first_ || !responding_.any()) ++requester_;
+  responses_first_ = !responses_first_;
+}
+
 bool TagSet::Describe(const PacketId& id, wire::DataPacket& packet) {
+  if (!Wants(id)) return false;
+  packet.meth.tag = id.tag;
+  if (id.response) {
+    tags_[id.tag]->responder.responses().Describe(id, packet);
+    return true;
+  }
   if (tags_[id.tag]->requests.Describe(id, packet)) return true;
   Update(id.tag);
   return false;
 }
 
 void TagSet::OnDelivered(const PacketId& id) {
-  tags_[id.tag]->requests.OnDelivered(id);
-  if (!ready_.Test(id.tag)) Update(id.tag);
+  if (!Wants(id)) return;
+  if (id.response) {
+    tags_[id.tag]->responder.OnResponseDelivered(id);
+    UpdateResponses(id.tag);
+  } else {
+    tags_[id.tag]->requests.OnDelivered(id);
+    Update(id.tag);
+  }
 }
 
 void TagSet::OnRefused(const PacketId& id, Time now, Duration backoff) {
+  if (id.response || !Wants(id)) return Requeue(id);
   tags_[id.tag]->requests.OnRefused(id, now, backoff);
   backing_off_.Set(id.tag);
   deadline_ = std::min(deadline_, now + backoff);
@@ -55,19 +115,38 @@ void TagSet::OnRefused(const PacketId& id, Time now, Duration backoff) {
 }
 
 void TagSet::Requeue(const PacketId& id) {
-  tags_[id.tag]->requests.Requeue(id);
+  if (!Wants(id)) return;
+  Tag& tag = *tags_[id.tag];
+  id.response ? tag.responder.responses().Requeue(id) : tag.requests.Requeue(id);
   Update(id.tag);
+  UpdateResponses(id.tag);
 }
 
 void TagSet::OnNak(const PacketId& id, wire::AckStatus status) {
-  tags_[id.tag]->requests.OnNak(id, status);
+  if (!Wants(id)) return;
+  Tag& tag = *tags_[id.tag];
+  id.response ? tag.responder.OnResponseNak(id) : tag.requests.OnNak(id, status);
   Update(id.tag);
+  UpdateResponses(id.tag);
 }
 
-// §5.2.2: an unknown tag may be one that the application has yet to create.
+// ---- Inbound packets
+
 Verdict TagSet::Deliver(const wire::DataPacket& packet) {
-  if (!Has(packet.meth.tag)) return Verdict::kNoReceive;
-  return tags_[packet.meth.tag]->responder.Deliver(packet);
+  const uint8_t number = packet.meth.tag;
+  const wire::Opcode opcode = packet.base.opcode;
+  const bool response = opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck;
+  if (!Has(number)) {
+    // §5.2.2: it may be a tag that the application has yet to create.
+    if (!response) return Verdict::kNoReceive;
+    ++context_.counters.unmatched_responses;
+    return Verdict::kDropped;
+  }
+  Tag& tag = *tags_[number];
+  const Verdict verdict =
+      response ? tag.requests.DeliverResponse(packet) : tag.responder.Deliver(packet);
+  if (verdict != Verdict::kPlaced) response ? Update(number) : UpdateResponses(number);
+  return verdict;
 }
 
 void TagSet::OnRnrCancel(uint8_t tag, wire::Csn posted, Time now) {
@@ -76,29 +155,58 @@ void TagSet::OnRnrCancel(uint8_t tag, wire::Csn posted, Time now) {
   Update(tag);
 }
 
-bool TagSet::HandleTimers(Time now) {
-  if (now < deadline_) return false;
+void TagSet::OnUnanswerable(uint8_t tag, uint16_t msn, uint16_t msn_mask) {
+  if (!Has(tag)) return;
+  tags_[tag]->requests.OnUnanswerable(msn, msn_mask);
+  Update(tag);
+}
+
+void TagSet::HandleTimers(Time now) {
+  if (now < deadline_) return;
   deadline_ = kNever;
-  bool failed = false;
   backing_off_.ForEach([&](size_t tag) {
     SendQueue& requests = tags_[tag]->requests;
     requests.HandleTimer(now);
-    failed = failed || !requests.error().ok();
     backing_off_.Assign(tag, requests.deadline() != kNever);
     deadline_ = std::min(deadline_, requests.deadline());
     Update(tag);
   });
-  return failed;
 }
 
-void TagSet::Abort(const Failure& failure) {
-  for (const std::unique_ptr<Tag>& tag : tags_) {
-    if (tag == nullptr) continue;
-    tag->requests.Abort(failure);
-    tag->responder.Abort(failure);
+// ---- Stopping
+
+void TagSet::Abort(uint8_t tag, const Failure& failure) {
+  tags_[tag]->requests.Abort(failure);
+  tags_[tag]->responder.Abort(failure);
+  Update(tag);
+  UpdateResponses(tag);
+}
+
+// Receives drawn from a shared queue belong to a pool that lives on, so their owner must hear.
+void TagSet::Close(uint8_t tag) {
+  CompletionSink& sink = tags_[tag]->sink;
+  sink.MuteRequests();
+  if (!receives(tag).is_shared()) sink.MuteReceives();
+  Abort(tag, {CompletionStatus::kFlushed, "its tag was destroyed"});
+  sink.MuteReceives();
+}
+
+void TagSet::AbortAll(const Failure& failure, bool report) {
+  aborted_ = failure;
+  for (size_t tag = 0; tag < tags_.size(); ++tag) {
+    if (!Has(tag)) continue;
+    if (report && tags_[tag]->responder.busy()) {
+      context_.device.events.Push(
+          {EventKind::kTagError, context_.qp_number, static_cast<uint8_t>(tag), 0, failure.cause});
+    }
+    Abort(tag, failure);
   }
-  ready_ = backing_off_ = {};
-  deadline_ = kNever;
+}
+
+void TagSet::FailOverflowedTags() {
+  std::exchange(context_.tags_to_fail, {}).ForEach([&](size_t tag) {
+    Abort(tag, {CompletionStatus::kFlushed, "a completion queue of its tag overflowed"});
+  });
 }
 
 }  // namespace metaroce::transport

@@ -3,11 +3,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "base/bitset256.h"
 #include "base/packet_id.h"
+#include "metaroce/queue_pair.h"
+#include "transport/message/completion_sink.h"
 #include "transport/message/responder.h"
 #include "transport/message/send_queue.h"
 
@@ -17,32 +21,46 @@ struct TagOptions {
   CompletionRing* send_completions = nullptr;
   CompletionRing* receive_completions = nullptr;
   uint32_t send_depth = 0;
-  uint32_t receive_depth = 0;
+  bool unordered_requests = false;
+  ReceiveQueue::Options receives = {};
+  std::optional<FirstMessage> first_sent = {};
+  std::optional<FirstMessage> first_received = {};
 };
 
 // The message layer of one QP, as its flows see it: packets to send, drawn from the tags in turn,
 // and a verdict on each packet that arrives.
 class TagSet {
  public:
-  explicit TagSet(const QueueContext& context) : context_(context) {}
+  // `first_sent` serves the tags that have none of their own, and likewise in Start().
+  TagSet(QueueContext& context, FirstMessage first_sent)
+      : context_(context), first_sent_(first_sent) {}
 
-  void Add(uint8_t tag, const TagOptions& options, wire::Msn first_msn, wire::Csn first_csn);
-  // Says how the peer numbers its messages.
-  void Start(wire::Msn first_msn, wire::Csn first_csn);
+  bool Has(uint8_t tag) const { return tag < tags_.size() && tags_[tag] != nullptr; }
+  void Add(uint8_t tag, const TagOptions& options);
+  void Start(FirstMessage first_received);
 
   // These take a tag that was added.
   absl::Status Post(uint8_t tag, const WorkRequest& request);
-  Responder& responder(uint8_t tag) { return tags_[tag]->responder; }
+  ReceiveQueue& receives(uint8_t tag) { return tags_[tag]->responder.receives(); }
+  void CompletePing(uint8_t tag, Completion completion, const Failure* failure);
   absl::Status error(uint8_t tag) const;
+  void Abort(uint8_t tag, const Failure& failure);
+  void Close(uint8_t tag);
 
-  bool HasPacket() const { return ready_.any(); }
-  PacketId TakePacket();
-  // A tag keeps the floor for a whole burst, whose packets are then mostly of one size.
-  void EndTurn() { ++current_; }
+  // An HRNR holds requests, but not responses (§4.2.2).
+  bool HasPacket(bool with_requests) const {
+    return responding_.any() || (with_requests && HasRequest());
+  }
+  PacketId TakePacket(bool with_requests);
+  // One queue keeps the floor for a whole burst, whose packets are then mostly of one size.
+  void EndTurn();
 
-  // As in SendQueue. All but Wants() take a packet that is wanted.
+  // As in SendQueue, but a packet that is no longer wanted is ignored, or not described.
+  bool Wants(const PacketId& id) const {
+    const Tag& tag = *tags_[id.tag];
+    return id.response ? tag.responder.responses().Wants(id) : tag.requests.Wants(id);
+  }
   bool Describe(const PacketId& id, wire::DataPacket& packet);
-  bool Wants(const PacketId& id) const { return tags_[id.tag]->requests.Wants(id); }
   void OnDelivered(const PacketId& id);
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
@@ -53,30 +71,72 @@ class TagSet {
   wire::Msn cdmsn(uint8_t tag) const {
     return Has(tag) ? tags_[tag]->responder.cdmsn() : wire::Msn();
   }
+  wire::Csn posted_csn(uint8_t tag) const {
+    return Has(tag) ? tags_[tag]->responder.receives().posted_csn() : wire::Csn();
+  }
+  bool Serves(uint8_t tag) const { return Has(tag) && !tags_[tag]->responder.finished(); }
   void OnRnrCancel(uint8_t tag, wire::Csn posted, Time now);
+  void OnUnanswerable(uint8_t tag, uint16_t msn, uint16_t msn_mask);
 
   // May be early.
   Time deadline() const { return deadline_; }
-  // Returns whether a request failed, leaving packets in flight that are no longer wanted.
-  bool HandleTimers(Time now);
+  void HandleTimers(Time now);
 
-  // Stops every queue (§5.3.4).
-  void Abort(const Failure& failure);
+  bool HasRequests() const { return unfinished_.any(); }
+  bool AwaitsResponses() const { return reads_ > 0; }
+  // Calls SendQueue::Watch() of the tags with requests, and overdue(tag, MSN) for what it returns.
+  template <typename Overdue>
+  void Watch(Time now, Overdue overdue) {
+    unfinished_.ForEach([&](size_t tag) {
+      if (const std::optional<wire::Msn> msn = tags_[tag]->requests.Watch(now)) overdue(tag, *msn);
+      Update(tag);
+    });
+  }
+
+  // Stops every queue (§5.3.4). With `report`, an event names each tag that was serving the peer.
+  void AbortAll(const Failure& failure, bool report);
+
+  // Call after each change. Returns whether packets in flight may have stopped being wanted.
+  bool Settle() {
+    if (context_.tags_to_fail.any()) FailOverflowedTags();
+    return std::exchange(context_.packets_abandoned, false);
+  }
 
  private:
   struct Tag {
+    Tag(QueueContext& context, uint8_t number, const TagOptions& options, FirstMessage first_sent);
+
+    CompletionSink sink;
     SendQueue requests;
     Responder responder;
+    std::optional<FirstMessage> first_received;
+    uint32_t counted_reads = 0;
   };
 
-  bool Has(uint8_t tag) const { return tag < tags_.size() && tags_[tag] != nullptr; }
-  void Update(uint8_t tag) { ready_.Assign(tag, tags_[tag]->requests.HasPacket()); }
+  bool MayRead() const { return reads_ < context_.config.max_reads; }
+  bool HasRequest() const { return sending_.any() || (reading_.any() && MayRead()); }
+  void StartResponder(Tag& tag);
+  void Update(uint8_t number);
+  void UpdateResponses(uint8_t number) {
+    responding_.Assign(number, tags_[number]->responder.responses().HasPacket());
+  }
+  void FailOverflowedTags();
 
-  const QueueContext& context_;
+  QueueContext& context_;
+  FirstMessage first_sent_;
+  std::optional<FirstMessage> first_received_;
+  std::optional<Failure> aborted_;
   std::vector<std::unique_ptr<Tag>> tags_;
-  Bitset256 ready_;
+  // The tags with a packet of a request, with a new read, and with a packet of a response.
+  Bitset256 sending_;
+  Bitset256 reading_;
+  Bitset256 responding_;
+  Bitset256 unfinished_;
   Bitset256 backing_off_;
-  uint32_t current_ = 0;
+  uint32_t reads_ = 0;
+  uint32_t requester_ = 0;  // Whose turn it is, for each kind.
+  uint32_t responder_ = 0;
+  bool responses_first_ = true;
   Time deadline_ = kNever;
 };
 

@@ -9,8 +9,9 @@ namespace metaroce::transport {
 enum class Verdict : uint8_t {
   kPlaced,
   kPlacedLast,  // It was the last one missing from its message.
+  kDropped,     // As if the network had lost it.
   kNoReceive,   // BRNR.
-  kNotTracked,  // HRNR: its MSN is out of range.
+  kNoRoom,      // HRNR: its MSN is out of range, or it is one read too many.
   // These fail its message, and with it the tag.
   kInvalidRequest,
   kAccessError,

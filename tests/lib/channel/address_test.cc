@@ -21,6 +21,7 @@ Address Sample() {
       .first_msn = 0x1122,
       .first_csn = 0x3344,
       .receive_capacity = 0x55667788,
+      .max_responses = 0x99aa,
       .declares_padding = true};
 }
 
@@ -31,7 +32,7 @@ std::string ErrorOf(const std::string& bytes) {
 TEST(Address, HasAFixedBinaryForm) {
   const std::string bytes = absl::HexStringToBytes(
       "4d41010301"
-      "00abcdef00001000112233445566778801"
+      "00abcdef00001000112233445566778899aa01"
       "756470"
       "00000000000000000000ffff7f00000100000ace");
   EXPECT_EQ(Sample().Serialize(), bytes);

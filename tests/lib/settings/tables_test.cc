@@ -50,7 +50,8 @@ TEST(CounterTable, HasARowForEveryMember) {
     EXPECT_EQ(++(counters.*counter.member), 1U) << counter.name;
   }
   EXPECT_EQ(DescribeCounters().size(),
-            (sizeof(counters) - sizeof(counters.planes)) / sizeof(uint64_t))
+            (sizeof(counters) - sizeof(counters.planes) - sizeof(counters.rtt_histogram)) /
+                sizeof(uint64_t))
       << "add a row to lib/settings/counter_table.cc";
 }
 

@@ -1,3 +1,4 @@
+#include "metaroce/event.h"
 #include "metaroce/request.h"
 
 namespace metaroce {
@@ -8,10 +9,20 @@ std::string_view Name(Operation operation) {
       return "send";
     case Operation::kWrite:
       return "write";
+    case Operation::kRead:
+      return "read";
+    case Operation::kFetchAdd:
+      return "fetch-add";
+    case Operation::kCompareSwap:
+      return "compare-swap";
+    case Operation::kPing:
+      return "ping";
     case Operation::kReceive:
       return "receive";
     case Operation::kReceiveWrite:
       return "receive of a write";
+    case Operation::kReceiveRead:
+      return "receive of a read";
   }
   return "unknown operation";
 }
@@ -28,6 +39,8 @@ std::string_view Name(CompletionStatus status) {
       return "local protection error";
     case CompletionStatus::kLocalLengthError:
       return "local length error";
+    case CompletionStatus::kInvalidationError:
+      return "invalidation error";
     case CompletionStatus::kRemoteAccessError:
       return "remote access error";
     case CompletionStatus::kRemoteInvalidRequest:
@@ -38,8 +51,24 @@ std::string_view Name(CompletionStatus status) {
       return "peer unreachable";
     case CompletionStatus::kPeerNotReady:
       return "peer not ready";
+    case CompletionStatus::kTimedOut:
+      return "timed out";
   }
   return "unknown status";
+}
+
+std::string_view Name(EventKind kind) {
+  switch (kind) {
+    case EventKind::kCompletionQueueOverflow:
+      return "completion queue overflow";
+    case EventKind::kCompletionLost:
+      return "completion lost";
+    case EventKind::kTagError:
+      return "tag error";
+    case EventKind::kQueuePairError:
+      return "queue pair error";
+  }
+  return "unknown event";
 }
 
 }  // namespace metaroce

@@ -1,0 +1,31 @@
+#ifndef METAROCE_EVENT_H_
+#define METAROCE_EVENT_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace metaroce {
+
+enum class EventKind : uint8_t {
+  kCompletionQueueOverflow,  // Once for a completion queue (§5.3.5).
+  kCompletionLost,           // Once for each tag whose completion did not fit.
+  kTagError,                 // A tag stopped serving its peer's requests (§5.3).
+  kQueuePairError,           // A QP failed, and all its tags with it (§5.3.4).
+};
+
+std::string_view Name(EventKind kind);
+
+// An error that belongs to no request, or that a program with no request pending would miss.
+struct AsyncEvent {
+  EventKind kind = EventKind::kQueuePairError;
+  uint32_t qp_number = 0;
+  uint8_t tag = 0;
+  uint64_t cq_id = 0;  // For the first two kinds: CompletionQueueOptions::id.
+  absl::Status cause = {};
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_EVENT_H_

@@ -1,0 +1,37 @@
+#ifndef METAROCE_SHARED_RECEIVE_QUEUE_H_
+#define METAROCE_SHARED_RECEIVE_QUEUE_H_
+
+#include <cstdint>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "metaroce/buffer.h"
+#include "metaroce/handle.h"
+#include "metaroce/request.h"
+
+namespace metaroce {
+
+struct SharedReceiveQueueOptions {
+  // How many receives may wait in it: 1 to 2^20.
+  uint32_t depth = 1024;
+};
+
+// Receives that any number of tags draw on, in the order in which their messages arrive (§3.4.1).
+// Each completes on the tag that drew it. One that is never drawn gives no completion.
+class SharedReceiveQueue {
+ public:
+  absl::Status Receive(const Buffers& into, const ReceiveOptions& options = {});
+
+ private:
+  friend class ProtectionDomain;
+  friend struct internal::TagState;
+
+  explicit SharedReceiveQueue(internal::Handle<internal::SharedReceiveQueueState> state)
+      : state_(std::move(state)) {}
+
+  internal::Handle<internal::SharedReceiveQueueState> state_;
+};
+
+}  // namespace metaroce
+
+#endif  // METAROCE_SHARED_RECEIVE_QUEUE_H_

@@ -1,0 +1,82 @@
+#include "lib/api/states.h"
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+
+namespace metaroce::internal {
+namespace {
+
+// Half of the 16-bit CSN space, beyond which two receives could not be told apart.
+constexpr uint32_t kMaxDepth = 1U << 15;
+
+absl::Status CheckDepth(const char* name, uint32_t depth) {
+  if (depth >= 1 && depth <= kMaxDepth) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is %d; it must be from 1 to %d", name, depth, kMaxDepth));
+}
+
+absl::Status CheckQueues(const TagState& tag, uint32_t domain) {
+  if (tag.send_cq->device != tag.device || tag.receive_cq->device != tag.device) {
+    return absl::InvalidArgumentError(
+        "a queue pair's completion queues must come from the same device as its domain");
+  }
+  const SharedReceiveQueueState* shared = tag.shared_receives.get();
+  if (shared != nullptr && (shared->device != tag.device || shared->domain != domain)) {
+    return absl::InvalidArgumentError(
+        "a shared receive queue must be of the queue pair's own protection domain");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+QueuePairState::~QueuePairState() {
+  if (slot == nullptr) return;
+  const std::lock_guard hold(device->lock());
+  device->engine().Close(device->driver().Now(), *slot);
+  device->FinishCall(true);
+}
+
+absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePairState>& qp,
+                                                  uint8_t number, CompletionQueue& cq,
+                                                  const QueuePairOptions& options) {
+  METAROCE_RETURN_IF_ERROR(CheckDepth("send_depth", options.send_depth));
+  METAROCE_RETURN_IF_ERROR(CheckDepth("receive_depth", options.receive_depth));
+  auto tag = std::make_shared<TagState>(qp->device);
+  tag->number = number;
+  tag->send_cq = cq.state_.shared();
+  tag->receive_cq = (options.receive_cq != nullptr ? *options.receive_cq : cq).state_.shared();
+  if (options.shared_receives != nullptr)
+    tag->shared_receives = options.shared_receives->state_.shared();
+  METAROCE_RETURN_IF_ERROR(CheckQueues(*tag, qp->options.domain));
+
+  const transport::TagOptions settings = {
+      .send_completions = &tag->send_cq->ring,
+      .receive_completions = &tag->receive_cq->ring,
+      .send_depth = options.send_depth,
+      .unordered_requests = options.unordered_requests,
+      .receives = {options.receive_depth, options.unordered_receives,
+                   tag->shared_receives != nullptr ? &tag->shared_receives->receives : nullptr},
+      .first_sent = options.first_sent,
+      .first_received = options.first_received};
+  const std::lock_guard hold(qp->device->lock());
+  METAROCE_RETURN_IF_ERROR(qp->device->engine().Change(
+      *qp->slot,
+      [&](transport::Connection& connection) { return connection.AddTag(number, settings); }));
+  qp->tags[number] = settings;
+  tag->qp = qp;
+  return Handle(std::move(tag));
+}
+
+TagState::~TagState() {
+  if (qp == nullptr) return;
+  const std::lock_guard hold(device->lock());
+  qp->tags.erase(number);
+  Change([&](transport::Connection& connection) {
+    connection.CloseTag(number);
+    return absl::OkStatus();
+  }).IgnoreError();
+  device->FinishCall(true);
+}
+
+}  // namespace metaroce::internal

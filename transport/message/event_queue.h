@@ -1,0 +1,50 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_EVENT_QUEUE_H_
+#define METAROCE_TRANSPORT_MESSAGE_EVENT_QUEUE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+
+#include "base/ring.h"
+#include "metaroce/event.h"
+
+namespace metaroce::transport {
+
+// A device's asynchronous events. A program need not read them, so only so many are kept.
+class EventQueue {
+ public:
+  bool empty() const { return events_.empty(); }
+  uint64_t dropped() const { return dropped_; }
+
+  // Called whenever the queue stops being empty.
+  void SetOnReady(std::function<void()> on_ready) { on_ready_ = std::move(on_ready); }
+
+  void Push(AsyncEvent event) {
+    if (events_.size() == kCapacity) {
+      ++dropped_;
+      return;
+    }
+    events_.Push(std::move(event));
+    if (events_.size() == 1 && on_ready_) on_ready_();
+  }
+
+  std::optional<AsyncEvent> Pop() {
+    if (empty()) return std::nullopt;
+    AsyncEvent event = std::move(events_.front());
+    events_.Pop();
+    return event;
+  }
+
+ private:
+  static constexpr size_t kCapacity = 1 << 16;
+
+  Ring<AsyncEvent> events_;
+  std::function<void()> on_ready_;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_EVENT_QUEUE_H_

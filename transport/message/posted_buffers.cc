@@ -1,0 +1,104 @@
+#include "transport/message/posted_buffers.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "metaroce/request.h"
+
+namespace metaroce::transport {
+namespace {
+
+// Calls visit(memory, done) for each piece of a range, where `done` counts the bytes before it.
+template <typename Visit>
+void ForEachPiece(std::span<const LocalBuffer> parts, uint64_t offset, size_t length, Visit visit) {
+  size_t done = 0;
+  for (const LocalBuffer& part : parts) {
+    const uint64_t skipped = std::min<uint64_t>(offset, part.size);
+    const size_t size = std::min(part.size - skipped, length - done);
+    if (size > 0) visit(std::span(part.data + skipped, size), done);
+    offset -= skipped;
+    done += size;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list, const RegionTable& regions,
+                                      uint32_t domain, Access access) {
+  if (list.size() > kMaxBuffers) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a list of %d buffers is over the limit of %d", list.size(), kMaxBuffers));
+  }
+  uint64_t size = 0;
+  for (const LocalBuffer& buffer : list) {
+    METAROCE_RETURN_IF_ERROR(regions.CheckLocal(domain, buffer, access));
+    if (__builtin_add_overflow(size, buffer.size, &size)) {
+      return absl::InvalidArgumentError("the list is longer than memory can be");
+    }
+  }
+  return size;
+}
+
+absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list) {
+  uint64_t size = 0;
+  for (const LocalBuffer& buffer : list) {
+    if (buffer.size > kMaxInlineBytes - size) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("inline data is limited to %d bytes; use a region", kMaxInlineBytes));
+    }
+    if (buffer.data == nullptr && buffer.size > 0) {
+      return absl::InvalidArgumentError("an inline buffer has a size but no data");
+    }
+    size += buffer.size;
+  }
+  return size;
+}
+
+void PostedBuffers::Refer(std::span<const LocalBuffer> list, const RegionTable& regions) {
+  checked_at_ = regions.removals();
+  copy_.clear();
+  parts_.clear();
+  only_ = list.size() == 1 ? list[0] : LocalBuffer();
+  size_ = only_.size;
+  if (list.size() <= 1) return;
+  parts_.assign(list.begin(), list.end());
+  for (const LocalBuffer& part : list) size_ += part.size;
+}
+
+void PostedBuffers::Copy(std::span<const LocalBuffer> list) {
+  copy_.clear();
+  parts_.clear();
+  for (const LocalBuffer& part : list) copy_.insert(copy_.end(), part.data, part.data + part.size);
+  only_ = {copy_.data(), copy_.size()};
+  size_ = copy_.size();
+}
+
+bool PostedBuffers::Recheck(const QueueContext& context, Access access) {
+  const RegionTable& regions = context.device.regions;
+  const std::span<const LocalBuffer> list = parts_.empty() ? std::span(&only_, 1) : parts_;
+  if (copy_.empty() && !CheckBuffers(list, regions, context.domain, access).ok()) return false;
+  checked_at_ = regions.removals();
+  return true;
+}
+
+std::span<const std::byte> PostedBuffers::GatherParts(uint64_t offset,
+                                                      std::span<std::byte> scratch) const {
+  std::span<const std::byte> gathered = scratch;
+  ForEachPiece(parts_, offset, scratch.size(), [&](std::span<std::byte> piece, size_t done) {
+    if (piece.size() == scratch.size()) {
+      gathered = piece;
+    } else {
+      std::memcpy(scratch.data() + done, piece.data(), piece.size());
+    }
+  });
+  return gathered;
+}
+
+void PostedBuffers::ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const {
+  ForEachPiece(parts_, offset, bytes.size(), [&](std::span<std::byte> piece, size_t done) {
+    std::memcpy(piece.data(), bytes.data() + done, piece.size());
+  });
+}
+
+}  // namespace metaroce::transport

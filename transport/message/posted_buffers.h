@@ -1,0 +1,61 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_POSTED_BUFFERS_H_
+#define METAROCE_TRANSPORT_MESSAGE_POSTED_BUFFERS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "metaroce/buffer.h"
+#include "transport/message/queue_context.h"
+
+namespace metaroce::transport {
+
+// Checks a list against its regions, and returns its size.
+absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list, const RegionTable& regions,
+                                      uint32_t domain, Access access);
+// The same for a list that will be copied, and so needs no regions.
+absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list);
+
+// The local bytes of one request or receive, as one run. It keeps its memory from use to use.
+class PostedBuffers {
+ public:
+  // Each takes a list that has just passed its check.
+  void Refer(std::span<const LocalBuffer> list, const RegionTable& regions);
+  void Copy(std::span<const LocalBuffer> list);
+
+  uint64_t size() const { return size_; }
+
+  // A region may be destroyed at any time, so ask before each use.
+  bool StillRegistered(const QueueContext& context, Access access) {
+    return checked_at_ == context.device.regions.removals() || Recheck(context, access);
+  }
+
+  // Both take a range within size().
+  std::span<const std::byte> Gather(uint64_t offset, size_t length,
+                                    std::span<std::byte> scratch) const {
+    if (parts_.empty()) return {only_.data + offset, length};
+    return GatherParts(offset, scratch.first(length));
+  }
+  void Scatter(uint64_t offset, std::span<const std::byte> bytes) const {
+    if (!parts_.empty()) return ScatterParts(offset, bytes);
+    if (!bytes.empty()) std::memcpy(only_.data + offset, bytes.data(), bytes.size());
+  }
+
+ private:
+  bool Recheck(const QueueContext& context, Access access);
+  std::span<const std::byte> GatherParts(uint64_t offset, std::span<std::byte> scratch) const;
+  void ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const;
+
+  LocalBuffer only_;                // Unless there are parts.
+  std::vector<LocalBuffer> parts_;  // None, or at least two.
+  std::vector<std::byte> copy_;     // If not empty, it is what only_ points to.
+  uint64_t size_ = 0;
+  uint64_t checked_at_ = 0;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_POSTED_BUFFERS_H_

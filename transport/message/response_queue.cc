@@ -1,0 +1,73 @@
+#include "transport/message/response_queue.h"
+
+#include <algorithm>
+
+namespace metaroce::transport {
+
+void ResponseQueue::Add(const Response& response) {
+  const auto packets = static_cast<uint32_t>(context_.PacketsFor(response.read.length));
+  entries_.Push({response, packets, packets});
+}
+
+PacketId ResponseQueue::TakePacket() {
+  if (!returned_.empty()) {
+    const PacketId id = returned_.back();
+    returned_.pop_back();
+    return id;
+  }
+  const PacketId id = next_;
+  if (++next_.index == At(id).packets) SkipResponse();
+  return id;
+}
+
+void ResponseQueue::SkipResponse() {
+  next_.index = 0;
+  ++next_.request;
+}
+
+// A program may rightly destroy a region as soon as its peer has finished reading, while an ack is
+// still missing here. So a packet whose memory is gone goes out empty. If the peer has it already,
+// that draws the ack; if not, the peer fails the read, which no NAK could make it do by then.
+void ResponseQueue::Describe(const PacketId& id, wire::DataPacket& packet) const {
+  const Response& response = At(id).response;
+  packet.base.opcode = response.original ? wire::Opcode::kAtomicAck : wire::Opcode::kReadResponse;
+  packet.meth.msn = response.msn;
+  packet.meth.csn = {};
+  packet.meth.posn = id.index;
+  packet.original_data = response.original.value_or(0);
+  packet.payload = {};
+
+  const wire::Reth& read = response.read;
+  if (read.length == 0) return;
+  const std::byte* start =
+      context_.Resolve(read.key, read.address, read.length, Access::kRemoteRead);
+  const uint32_t offset = id.index * context_.config.mtu;
+  if (start != nullptr) {
+    packet.payload = {start + offset, std::min(context_.config.mtu, read.length - offset)};
+  }
+}
+
+std::optional<Response> ResponseQueue::OnDelivered(const PacketId& id) {
+  if (--At(id).unacknowledged > 0) return std::nullopt;
+  return Finish(id);
+}
+
+Response ResponseQueue::Abandon(const PacketId& id) {
+  At(id).unacknowledged = 0;
+  if (next_.request == id.request) SkipResponse();
+  std::erase_if(returned_, [&](const PacketId& other) { return other.request == id.request; });
+  context_.packets_abandoned = true;
+  return Finish(id);
+}
+
+void ResponseQueue::AbandonAll() {
+  while (!entries_.empty()) Abandon({.request = head_});
+}
+
+Response ResponseQueue::Finish(const PacketId& id) {
+  const Response response = At(id).response;
+  for (; !entries_.empty() && entries_.front().unacknowledged == 0; ++head_) entries_.Pop();
+  return response;
+}
+
+}  // namespace metaroce::transport

@@ -1,0 +1,204 @@
+#include "transport/prober.h"
+
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+
+namespace metaroce::transport {
+namespace {
+
+using wire::EchoError;
+
+// The echo ID tells our three kinds of ping apart. One about a response has the top bit, and the
+// rest of that request's MSN.
+constexpr uint16_t kKeepaliveId = 0;
+constexpr uint16_t kAboutResponse = 0x8000;
+constexpr uint16_t kIdMask = 0x7fff;
+
+constexpr size_t kMaxPendingPings = 256;
+// What a 32-bit timestamp can measure.
+constexpr Duration kMaxPingTimeout = std::chrono::seconds(4);
+
+// Enough tries within a timeout that heavy loss does not pass for death.
+Duration PeriodFor(const Link& link) {
+  const Duration period = std::min(link.config.max_rto, link.timeout() / 32);
+  const Duration limit = link.config.request_timeout;
+  return limit > Duration::zero() ? std::clamp(limit / 8, Duration(1), period) : period;
+}
+
+std::optional<Failure> FailureOf(EchoError error, const std::string& peer, uint8_t tag) {
+  switch (error) {
+    case EchoError::kNone:
+      return std::nullopt;
+    case EchoError::kUnknownQp:
+      return Failure(CompletionStatus::kPeerNotReady,
+                     peer + " has not connected, has failed, or is gone");
+    case EchoError::kUnknownTag:
+      return Failure(CompletionStatus::kPeerNotReady,
+                     absl::StrFormat("%s has no tag %d, or that tag has failed", peer, tag));
+    default:
+      return Failure(CompletionStatus::kRemoteInvalidRequest,
+                     absl::StrFormat("%s does not expect that address or flow (echo error %d)",
+                                     peer, static_cast<int>(error)));
+  }
+}
+
+}  // namespace
+
+wire::ControlPacket EchoResponse(const wire::ControlPacket& request, EchoError error,
+                                 const TransportConfig& config) {
+  wire::ControlPacket response = request;
+  std::swap(response.base.source_qp, response.base.destination_qp);
+  response.control.type = wire::ControlType::kEchoResponse;
+  response.echo = {request.echo.tag, error, static_cast<uint16_t>(config.receive_flows)};
+  return response;
+}
+
+Prober::Prober(Link& link, TagSet& tags, Time now)
+    : link_(link),
+      tags_(tags),
+      period_(PeriodFor(link)),
+      next_tick_(link.config.keepalive > Duration::zero() ? now + link.config.keepalive : kNever),
+      last_heard_(now) {}
+
+void Prober::SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane, uint32_t bytes) {
+  // Not the scratch space as it is: that holds other connections' data.
+  const std::span<std::byte> payload = std::span(link_.device.scratch).first(bytes);
+  std::fill(payload.begin(), payload.end(), std::byte{0});
+  const wire::ControlPacket request = {
+      link_.Header(wire::Opcode::kUnreliableControl, 0),
+      {wire::ControlType::kEchoRequest, id, wire::Timestamp(now)},
+      {tag, EchoError::kNone, static_cast<uint16_t>(link_.config.flows)},
+      payload};
+  ++link_.counters.pings_sent;
+  link_.device.replies.Add(
+      request, {link_.peer_planes[plane], static_cast<uint16_t>(echoes_++),
+                static_cast<uint8_t>(plane), static_cast<uint8_t>(link_.config.data_dscp << 2)});
+}
+
+// ---- The program's pings
+
+absl::Status Prober::Ping(Time now, uint8_t tag, const PingOptions& options) {
+  if (options.plane >= link_.peer_planes.size() || options.bytes > link_.config.mtu ||
+      options.timeout <= Duration::zero() || options.timeout > kMaxPingTimeout) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a ping takes a plane from 0 to %d, up to %d bytes, and a timeout up to %s",
+                        link_.peer_planes.size() - 1, link_.config.mtu, InWords(kMaxPingTimeout)));
+  }
+  if (pings_.size() == kMaxPendingPings) {
+    return absl::ResourceExhaustedError(
+        absl::StrFormat("%d pings are pending; wait for a completion", kMaxPendingPings));
+  }
+  pings_.push_back({options, now, static_cast<uint16_t>(echoes_ % kIdMask + 1), tag});
+  pings_due_ = std::min(pings_due_, now + options.timeout);
+  SendEcho(now, pings_.back().echo_id, tag, options.plane, options.bytes);
+  return absl::OkStatus();
+}
+
+void Prober::FinishPing(Time now, const wire::ControlPacket& echo) {
+  const auto ping = std::find_if(pings_.begin(), pings_.end(), [&](const PendingPing& pending) {
+    return pending.echo_id == echo.control.response_id &&
+           wire::Timestamp(pending.sent) == echo.control.timestamp;
+  });
+  if (ping == pings_.end()) return;
+  Complete(*ping, now - ping->sent, FailureOf(echo.echo.error, link_.PeerName(), ping->tag));
+  pings_.erase(ping);
+}
+
+void Prober::ExpirePings(Time now) {
+  pings_due_ = kNever;
+  std::erase_if(pings_, [&](const PendingPing& ping) {
+    const PingOptions& options = ping.options;
+    if (now < ping.sent + options.timeout) {
+      pings_due_ = std::min(pings_due_, ping.sent + options.timeout);
+      return false;
+    }
+    Complete(ping, Duration::zero(),
+             Failure(CompletionStatus::kPeerUnreachable,
+                     absl::StrFormat("%s did not answer a ping of %d bytes on plane %d within %s",
+                                     link_.PeerName(), options.bytes, options.plane,
+                                     InWords(options.timeout))));
+    return true;
+  });
+}
+
+void Prober::FlushPings(const Failure& failure) {
+  for (const PendingPing& ping : pings_) Complete(ping, Duration::zero(), failure.Flushed());
+  pings_.clear();
+}
+
+void Prober::Complete(const PendingPing& ping, Duration round_trip,
+                      const std::optional<Failure>& failure) {
+  tags_.CompletePing(ping.tag,
+                     {.id = ping.options.id,
+                      .bytes = failure ? 0 : ping.options.bytes,
+                      .round_trip = round_trip,
+                      .operation = Operation::kPing},
+                     failure ? &*failure : nullptr);
+}
+
+// ---- Watching the peer
+
+std::optional<Failure> Prober::HandleEchoResponse(Time now, const wire::ControlPacket& echo,
+                                                  bool idle) {
+  const EchoError error = echo.echo.error;
+  const uint16_t id = echo.control.response_id;
+  called_unknown_ = error == EchoError::kUnknownQp;
+  const bool asked_since_heard = now - echo.control.timestamp.AgeAt(now) >= last_heard_;
+  if (!called_unknown_) OnHeard(now);
+
+  if (id != kKeepaliveId && (id & kAboutResponse) == 0) {
+    FinishPing(now, echo);
+    return std::nullopt;
+  }
+  if ((id & kAboutResponse) != 0 && (called_unknown_ || error == EchoError::kUnknownTag)) {
+    tags_.OnUnanswerable(echo.echo.tag, id, kIdMask);
+  }
+  // Packets in flight may yet be acknowledged by a QP that has closed.
+  if (!called_unknown_ || !ever_heard_ || !asked_since_heard || !idle) return std::nullopt;
+  return Failure(CompletionStatus::kRemoteOperationError,
+                 link_.PeerName() + " has failed, been reset or been destroyed");
+}
+
+std::optional<Failure> Prober::HandleTimers(Time now) {
+  if (now >= pings_due_) ExpirePings(now);
+  return now >= next_tick_ ? Tick(now) : std::nullopt;
+}
+
+std::optional<Failure> Prober::Tick(Time now) {
+  tags_.Watch(now,
+              [&](uint8_t tag, wire::Msn msn) { Probe(now, kAboutResponse | msn.value(), tag); });
+  next_tick_ = NeedsTicks() ? now + period_ : kNever;
+
+  const Duration patience = tags_.AwaitsResponses() ? period_ : link_.config.keepalive;
+  if (patience == Duration::zero()) return std::nullopt;
+  if (now < last_heard_ + patience) {
+    next_tick_ = std::min(next_tick_, last_heard_ + patience);
+    return std::nullopt;
+  }
+
+  const Time previous = std::exchange(last_probe_, now);
+  unanswered_for_ = last_heard_ >= previous
+                        ? Duration::zero()
+                        : unanswered_for_ + std::min(now - previous, 2 * period_);
+  const bool absent = called_unknown_ && !ever_heard_;
+  const Duration limit = absent ? link_.config.hrnr_timeout : link_.timeout();
+  if (unanswered_for_ >= limit) {
+    return Failure(absent ? CompletionStatus::kPeerNotReady : CompletionStatus::kPeerUnreachable,
+                   absl::StrFormat("%s %s: no ping was answered by it in %s, on %s",
+                                   link_.PeerName(), ever_heard_ ? "went silent" : "never answered",
+                                   InWords(limit), link_.PlaneNames()));
+  }
+  Probe(now, kKeepaliveId, 0);
+  next_tick_ = now + period_;
+  return std::nullopt;
+}
+
+// On every plane, since most of them may be dead.
+void Prober::Probe(Time now, uint16_t id, uint8_t tag) {
+  for (uint32_t plane = 0; plane < link_.peer_planes.size(); ++plane)
+    SendEcho(now, id, tag, plane, 0);
+}
+
+}  // namespace metaroce::transport

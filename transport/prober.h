@@ -1,0 +1,90 @@
+#ifndef METAROCE_TRANSPORT_PROBER_H_
+#define METAROCE_TRANSPORT_PROBER_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "metaroce/request.h"
+#include "transport/link.h"
+#include "transport/message/failure.h"
+#include "transport/message/tag_set.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+// Sends the echo requests of one connection (§8.7.1), and draws conclusions from what comes back.
+//
+// A flow's timer notices a dead peer only while a packet is in flight. A side that waits for a
+// receive, or for the response to a read that was acknowledged, has none. So with `keepalive`, and
+// always while a response is awaited, a silent peer is pinged until it answers or the QP times out.
+//
+// Nor can a NAK follow an ack: it would be discarded as stale. So when a response is overdue, a
+// ping asks about its tag, and an error in the answer fails the request.
+class Prober {
+ public:
+  Prober(Link& link, TagSet& tags, Time now);
+
+  absl::Status Ping(Time now, uint8_t tag, const PingOptions& options);
+
+  // Any packet from the peer's QP but an echo.
+  void OnHeard(Time now) {
+    last_heard_ = now;
+    ever_heard_ = true;
+  }
+  // Call whenever the tags may have begun to wait for something.
+  void StartTicking(Time now) {
+    if (NeedsTicks()) next_tick_ = std::min(next_tick_, now + period_);
+  }
+
+  Time deadline() const { return std::min(next_tick_, pings_due_); }
+  // These two return a failure if the peer is gone. `idle` says that no packet is in flight.
+  std::optional<Failure> HandleEchoResponse(Time now, const wire::ControlPacket& echo, bool idle);
+  std::optional<Failure> HandleTimers(Time now);
+
+  void FlushPings(const Failure& failure);
+
+ private:
+  struct PendingPing {
+    PingOptions options;
+    Time sent;
+    uint16_t echo_id;
+    uint8_t tag;
+  };
+
+  bool NeedsTicks() const {
+    return tags_.AwaitsResponses() ||
+           (link_.config.request_timeout > Duration::zero() && tags_.HasRequests());
+  }
+  std::optional<Failure> Tick(Time now);
+  void SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane, uint32_t bytes);
+  void Probe(Time now, uint16_t id, uint8_t tag);
+  void FinishPing(Time now, const wire::ControlPacket& echo);
+  void ExpirePings(Time now);
+  void Complete(const PendingPing& ping, Duration round_trip,
+                const std::optional<Failure>& failure);
+
+  Link& link_;
+  TagSet& tags_;
+  Duration period_;
+  Time next_tick_;
+  Time last_heard_;
+  bool ever_heard_ = false;
+  bool called_unknown_ = false;  // The peer's device answers that it has no such QP.
+  // Counted tick by tick, so that a pause of our own is not taken for the peer's.
+  Duration unanswered_for_ = Duration::zero();
+  Time last_probe_ = {};
+  uint32_t echoes_ = 0;
+  std::vector<PendingPing> pings_;
+  Time pings_due_ = kNever;
+};
+
+// The answer to an echo request, on behalf of a QP in the state that `error` says.
+wire::ControlPacket EchoResponse(const wire::ControlPacket& request, wire::EchoError error,
+                                 const TransportConfig& config);
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_PROBER_H_
