@@ -1,6 +1,7 @@
 // Who drives a device, on real sockets and threads. Time limits here only turn a hang into a
 // failure.
 
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <chrono>
@@ -63,6 +64,40 @@ TEST(Progress, AManualDeviceMovesOnlyWhenCalled) {
   }
   EXPECT_THAT(a.done, testing::ElementsAre(Succeeded(0)));
   EXPECT_EQ(target.bytes, source.bytes);
+}
+
+bool Readable(int fd, std::chrono::milliseconds within) {
+  pollfd entry = {fd, POLLIN, 0};
+  return poll(&entry, 1, static_cast<int>(within.count())) == 1;
+}
+
+TEST(Progress, AProgramCanSleepOnACompletionQueuesDescriptor) {
+  Host a = Open();
+  Host b = Open();
+  Connect(a.qp, b.qp);
+  for (size_t round = 1; round <= 3; ++round) {
+    ASSERT_OK(b.qp.Receive({}));
+    const int fd = b.cq.Arm().value();
+    EXPECT_FALSE(Readable(fd, 0s));
+    ASSERT_OK(a.qp.Send({}));
+    ASSERT_TRUE(Readable(fd, 60s));
+    EXPECT_TRUE(Readable(b.cq.Arm().value(), 0s)) << "the completion is still there";
+    EXPECT_EQ(b.Collect(), round);
+  }
+}
+
+TEST(Progress, AProgramCanSleepOnTheDescriptorOfEvents) {
+  Host a = Open();
+  Host b = Open();
+  Connect(a.qp, b.qp);
+  const int fd = b.device.EventFd().value();
+  EXPECT_FALSE(Readable(fd, 0s));
+  Memory source(a.domain, 8);
+  ASSERT_OK(a.qp.Write(source.region, {0, 8, 1}));
+  ASSERT_TRUE(Readable(fd, 60s));
+  EXPECT_THAT(b.device.PollEvent().value().cause,
+              IsError(absl::StatusCode::kPermissionDenied, "key 0x1"));
+  EXPECT_FALSE(Readable(fd, 0s));
 }
 
 TEST(Progress, AnIdleDeviceDoesNotWake) {
