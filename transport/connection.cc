@@ -194,7 +194,6 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Route& from) {
     // A device sends HRNRs on behalf of QPs that do not exist.
     if (ack.describes_flow()) prober_->OnHeard(now);
     sender_->HandleAck(now, ack);
-    prober_->StartTicking(now);
   } else if (layout.Has(wire::kRnrCancel)) {
     if (sender_) sender_->HandleRnrCancel(now, pdu.AsRnrCancel());
   } else if (layout.Has(wire::kControl)) {

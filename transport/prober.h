@@ -34,7 +34,7 @@ class Prober {
     last_heard_ = now;
     ever_heard_ = true;
   }
-  // Call whenever the tags may have begun to wait for something.
+  // Call after a request has gone out.
   void StartTicking(Time now) {
     if (NeedsTicks()) next_tick_ = std::min(next_tick_, now + period_);
   }

@@ -45,6 +45,7 @@ class SendQueue {
   absl::Status error() const { return failure_ ? failure_->cause : absl::OkStatus(); }
 
   Next next() const;
+  bool awaits_response() const { return awaited_.count() > 0; }
   // Those of a tag that waits for a receive do not count, or it would stall the other tags' too.
   uint32_t active_reads() const { return hold_.holding() ? 0 : awaited_.count(); }
   // The next packet to be given an FSN. There must be one.

@@ -41,6 +41,7 @@ void TagSet::Update(uint8_t number) {
   sending_.Assign(number, next == SendQueue::Next::kPacket);
   reading_.Assign(number, next == SendQueue::Next::kRead);
   unfinished_.Assign(number, !tag.requests.empty());
+  awaiting_.Assign(number, tag.requests.awaits_response());
   const uint32_t reads = tag.requests.active_reads();
   reads_ += reads - std::exchange(tag.counted_reads, reads);
 }

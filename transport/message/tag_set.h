@@ -83,7 +83,7 @@ class TagSet {
   void HandleTimers(Time now);
 
   bool HasRequests() const { return unfinished_.any(); }
-  bool AwaitsResponses() const { return reads_ > 0; }
+  bool AwaitsResponses() const { return awaiting_.any(); }
   // Calls SendQueue::Watch() of the tags with requests, and overdue(tag, MSN) for what it returns.
   template <typename Overdue>
   void Watch(Time now, Overdue overdue) {
@@ -131,7 +131,9 @@ class TagSet {
   Bitset256 sending_;
   Bitset256 reading_;
   Bitset256 responding_;
+  // Those with any request, with a response to come, and with a BRNR backoff.
   Bitset256 unfinished_;
+  Bitset256 awaiting_;
   Bitset256 backing_off_;
   uint32_t reads_ = 0;
   uint32_t requester_ = 0;  // Whose turn it is, for each kind.
