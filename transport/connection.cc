@@ -132,6 +132,7 @@ absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
     return absl::InvalidArgumentError("rc_ordering rules out unordered_receives");
   }
   tags_.Add(tag, options);
+  if (sender_ && tags_.WasMissed(tag)) receiver_.SendRnrCancel(tag, tags_.posted_csn(tag));
   return absl::OkStatus();
 }
 
@@ -199,10 +200,16 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Route& from) {
   } else if (layout.Has(wire::kControl)) {
     HandleControl(now, pdu.AsControl(), from);
   } else {
-    receiver_.HandleUnknownOpcode(pdu.base(), from);
-    FailOnForbidden(pdu.base().opcode);
+    if (!receiver_.HandleUnknownOpcode(pdu.base(), from)) FailOnForbidden(pdu.base().opcode);
   }
   Settle();
+}
+
+void Connection::Settle() {
+  if (tags_.Settle() && sender_) sender_->DropUnwanted();
+  if (std::exchange(queue_context_.room_for_reads_again, false)) {
+    receiver_.SendRnrCancel(0, tags_.posted_csn(0));
+  }
 }
 
 // Control messages of other types are ignored.
@@ -210,8 +217,7 @@ void Connection::HandleControl(Time now, const wire::ControlPacket& packet, cons
   if (packet.control.type == wire::ControlType::kEchoResponse && prober_) {
     const bool idle = sender_->in_flight() == 0;
     if (const auto failure = prober_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
-  } else if (packet.control.type == wire::ControlType::kEchoRequest &&
-             packet.payload.size() <= link_.device.max_mtu) {
+  } else if (CanEcho(packet, link_.device.info)) {
     ++link_.counters.pings_answered;
     link_.device.replies.Add(EchoResponse(packet, EchoErrorFor(packet, from), link_.config),
                              link_.ReturnRoute(from));

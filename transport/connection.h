@@ -87,9 +87,7 @@ class Connection {
   absl::Status CheckPeer(const Address& peer) const;
   void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
   wire::EchoError EchoErrorFor(const wire::ControlPacket& request, const Route& from) const;
-  void Settle() {
-    if (tags_.Settle() && sender_) sender_->DropUnwanted();
-  }
+  void Settle();
   void FailOnForbidden(wire::Opcode opcode);
   void Fail(const Failure& failure, bool report = true);
   void Stop(State state);

@@ -166,10 +166,7 @@ void Engine::AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from) {
     device_.replies.Add(nak, back);
   } else if (pdu.layout().Has(wire::kControl)) {
     const wire::ControlPacket packet = pdu.AsControl();
-    if (packet.control.type != wire::ControlType::kEchoRequest ||
-        packet.payload.size() > device_.max_mtu || !MayAnswerStranger(now)) {
-      return;
-    }
+    if (!CanEcho(packet, device_.info) || !MayAnswerStranger(now)) return;
     ++counters_.pings_answered;
     device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, defaults_), back);
   }

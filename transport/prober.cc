@@ -46,6 +46,15 @@ std::optional<Failure> FailureOf(EchoError error, const std::string& peer, uint8
 
 }  // namespace
 
+bool CanEcho(const wire::ControlPacket& packet, const ProviderInfo& info) {
+  // Above any jumbo frame, and low enough to bound what waits to be sent.
+  constexpr size_t kLargest = 16 << 10;
+  constexpr size_t kOverhead = 32;
+  const size_t padded = (packet.payload.size() + 3) / 4 * 4;
+  return packet.control.type == wire::ControlType::kEchoRequest &&
+         padded + kOverhead <= std::min(info.max_pdu, kLargest);
+}
+
 wire::ControlPacket EchoResponse(const wire::ControlPacket& request, EchoError error,
                                  const TransportConfig& config) {
   wire::ControlPacket response = request;

@@ -81,6 +81,8 @@ class Prober {
   Time pings_due_ = kNever;
 };
 
+// Whether it is an echo request, and of a size that we can send back.
+bool CanEcho(const wire::ControlPacket& packet, const ProviderInfo& info);
 // The answer to an echo request, on behalf of a QP in the state that `error` says.
 wire::ControlPacket EchoResponse(const wire::ControlPacket& request, wire::EchoError error,
                                  const TransportConfig& config);

@@ -107,15 +107,19 @@ void Receiver::CountMark(uint16_t id, Flow& flow) {
   if (++flow.ce_count == wire::kMaxCeCount) AckNow(id);
 }
 
-void Receiver::HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from) {
+// Our best guess at the packet is the next on its flow.
+bool Receiver::HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from) {
   wire::DataPacket packet = {.base = base};
   if (base.flow < flows_.size() && flows_[base.flow] != nullptr) {
+    const Flow& flow = *flows_[base.flow];
     wire::AckPacket state;
-    flows_[base.flow]->tracker.Describe(state);
-    packet.meth.fsn = state.cumulative_fsn + 1;
+    flow.tracker.Describe(state);
+    packet.meth = {.fsn = state.cumulative_fsn + 1, .tag = flow.tag, .timestamp = flow.timestamp};
   }
-  packet.meth.msn = tags_.cdmsn(0) + 1;
-  Nak(packet, AckStatus::kInvalidRequest, from);
+  packet.meth.msn = tags_.cdmsn(packet.meth.tag) + 1;
+  const bool known_flow = base.flow < link_.config.receive_flows;
+  Nak(packet, known_flow ? AckStatus::kInvalidRequest : AckStatus::kFlowUnsupported, from);
+  return !known_flow;
 }
 
 void Receiver::Stop() {

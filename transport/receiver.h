@@ -22,10 +22,10 @@ class Receiver {
  public:
   Receiver(Link& link, TagSet& tags) : link_(link), tags_(tags), hold_(link.config.ack_delay) {}
 
-  // Returns false for a packet that must fail the QP (§5.5).
+  // These two return false for a packet that must fail the QP (§5.5).
   bool HandleData(Time now, const wire::DataPacket& packet, const Route& from);
   // Answers a reserved opcode, of which only the base header can be read (§5.5.2).
-  void HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from);
+  bool HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from);
 
   // From now on only repeats are acknowledged, and the rest is refused (§5.2.6).
   void Stop();

@@ -11,11 +11,10 @@
 namespace metaroce::transport {
 namespace {
 
-// Below this flow window, every packet asks for an ack (§4.2.1).
-constexpr uint32_t kSmallWindow = 4;
-
 // How long after a loss tail probes stay on. On a clean path they would only ever be spurious.
 constexpr Duration kLossMemory = std::chrono::seconds(1);
+
+bool IsResponse(const PacketId& packet) { return packet.response; }
 
 uint32_t FullPacketsPerBurst(const Link& link) {
   const ProviderInfo& info = link.device.info;
@@ -44,7 +43,8 @@ void Sender::Sync(uint32_t id) {
   Flow& flow = *flows_[id];
   const uint32_t in_flight = flow.tracker.in_flight();
   in_flight_ += in_flight - std::exchange(flow.counted_in_flight, in_flight);
-  cc_.SetUse(id, in_flight, flow.tracker.room());
+  // Requests that an HRNR turned away must not keep responses out of the window (§4.2.2).
+  cc_.SetUse(id, held() ? flow.tracker.Count(IsResponse) : in_flight, flow.tracker.room());
   busy_.Assign(id, in_flight > 0);
   may_resend_.Assign(id, flow.tracker.MayResend());
   if (in_flight > 0) deadline_ = std::min(deadline_, flow.timer.deadline());
@@ -88,7 +88,8 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
     ++sent;
     last = sent == turn.packets || !HasPacket() ||
            BurstEnds(sent, bytes + packet.payload.size() + wire::kMaxOverheadBytes);
-    const bool small_window = cc_.in_fast_start() ? fwnd + sent == 1 : fwnd < kSmallWindow;
+    const bool small_window =
+        cc_.in_fast_start() ? fwnd + sent == 1 : fwnd < link_.config.small_window;
     packet.meth.ack_request = last || small_window || packet.payload.size() < link_.config.mtu;
     bytes += Emit(packet, route, outbox);
   }
@@ -166,12 +167,14 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
   Flow& flow = *flows_[ack.base.flow];
   if (!Accepts(now, ack, flow)) return;
   last_heard_ = now;
+  const bool was_held = held();
   if (ack.describes_flow()) {
     HandleFlowState(now, ack, flow);
   } else {
     HandleNak(now, ack, flow);
   }
   Sync(ack.base.flow);
+  if (held() != was_held) SyncAll();
 }
 
 // §4.2.3.
@@ -233,14 +236,16 @@ void Sender::RecordRtt(Duration sample, Flow& flow) {
 
 void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   ++CountersOf(nak.status, link_.counters).received;
-  const PacketId* packet = flow.tracker.Find(nak.cumulative_fsn);
-  if (packet == nullptr) return;
-
+  // An HRNR may come from a peer with no state, whose sequence fields say little (§8.5.6).
   if (nak.status == wire::AckStatus::kHrnr) {
     backing_off_ = now + nak.backoff;
     not_ready_since_ = not_ready_since_.value_or(now);
     flow.timer.Pause(now, *backing_off_);
-  } else if (nak.status == wire::AckStatus::kFlowUnsupported) {
+    return;
+  }
+  const PacketId* packet = flow.tracker.Find(nak.cumulative_fsn);
+  if (packet == nullptr) return;
+  if (nak.status == wire::AckStatus::kFlowUnsupported) {
     if (nak.base.flow > 0) LimitFlows(std::clamp<uint16_t>(nak.rate_hint_gbps, 1, nak.base.flow));
   } else {
     tags_.OnNak(*packet, nak.status);
@@ -263,9 +268,15 @@ void Sender::LimitFlows(uint32_t count) {
 void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
   ++link_.counters.rnr_cancels_received;
   tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
-  if (!backing_off_) return;
-  backing_off_ = deadline_ = now;
-  busy_.ForEach([&](size_t id) { flows_[id]->timer.Resume(now); });
+  // The cancel of an HRNR names tag 0, and restarts them all (§4.10.1).
+  if (!held() || cancel.tag != 0) return;
+  backing_off_.reset();
+  not_ready_since_.reset();
+  busy_.ForEach([&](size_t id) {
+    flows_[id]->timer.Resume(now);
+    flows_[id]->tracker.Restart(now, ResendCause::kHrnr, 0);
+    Sync(id);
+  });
 }
 
 // ---- Timers
@@ -292,6 +303,8 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kResume:
       if (not_ready_since_ && now - *not_ready_since_ >= config.hrnr_timeout) return NotReady();
       flow.tracker.Restart(now, ResendCause::kHrnr, 1);
+      // The flow's timer has stood still, and the peer may be waiting for one of these.
+      flow.tracker.ResendEach(IsResponse, ResendCause::kHrnr);
       return std::nullopt;
     case FlowTimer::Event::kTimeout:
       break;

@@ -70,6 +70,9 @@ class Sender {
   }
   Flow& FlowAt(uint32_t id);
   void Sync(uint32_t id);
+  void SyncAll() {
+    busy_.ForEach([&](size_t id) { Sync(id); });
+  }
 
   void SendNew(Time now, const cc::Turn& turn, Outbox& outbox);
   void SendAgain(Time now, uint32_t id, Outbox& outbox);

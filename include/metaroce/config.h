@@ -54,6 +54,7 @@ struct TransportConfig {
   uint32_t max_ack_age = 64;     // Round trips; times fwnd_max it must stay below 32768.
   double flow_rtt_gain = 0.125;
   double qp_rtt_gain = 0.125;
+  uint32_t small_window = 4;  // Below this FWND, every packet asks for an ack.
   Duration ack_delay = std::chrono::microseconds(50);  // For a reply to go first; 0 never waits.
 
   // Giving up, and receivers that are not ready (chapter 5, §4.10).

@@ -100,6 +100,8 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(flow_rtt_gain), kGain,
           "The weight of a new sample in a flow's RTT (§4.5.1)."),
       Row(METAROCE_QP(qp_rtt_gain), kGain, "The weight of a new sample in the queue pair's RTT."),
+      Row(METAROCE_QP(small_window), Count{0, 257, "packets"},
+          "Below this flow window, every packet asks for an ack (§4.2.1)."),
       Row(METAROCE_QP(ack_delay), Interval{0s, 10ms},
           "How long the ack of a small message waits for a reply to go first; 0 never waits."),
 

@@ -43,7 +43,7 @@ void FlowTimer::Pause(Time now, Time until) {
 }
 
 void FlowTimer::Resume(Time now) {
-  if (event_ == Event::kResume) deadline_ = now;
+  if (event_ == Event::kResume) Expire(now);
 }
 
 FlowTimer::Event FlowTimer::Expire(Time now) {

@@ -33,7 +33,7 @@ class FlowTimer {
   void OnProgress(Time now, bool una_advanced, const RttEstimator& rtt, bool suspect_loss);
   // An HRNR: the peer is there, and wants to hear again at `until`.
   void Pause(Time now, Time until);
-  // Ends a pause early.
+  // Ends a pause early. The send that follows sets the next deadline.
   void Resume(Time now);
 
   // Call at the deadline. The send that it calls for sets the next one.

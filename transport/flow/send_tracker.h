@@ -75,6 +75,22 @@ class SendTracker {
   // Sends the last packet in flight again (§4.7).
   void ProbeTail();
 
+  // These two look at each packet in flight for which chosen(packet) holds.
+  template <typename Chosen>
+  uint32_t Count(Chosen chosen) const {
+    uint32_t count = 0;
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      if (!entries_[i].settled && chosen(entries_[i].packet)) ++count;
+    }
+    return count;
+  }
+  template <typename Chosen>
+  void ResendEach(Chosen chosen, ResendCause cause) {
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      if (!entries_[i].settled && chosen(entries_[i].packet)) Mark(entries_[i], cause);
+    }
+  }
+
   // Gives up the packets for which unwanted(packet) holds. UNA will tell the receiver (§4.9).
   template <typename Unwanted>
   void Abandon(Unwanted unwanted);

@@ -41,9 +41,10 @@ struct QueueContext {
   bool padding_may_hide = false;
   size_t held_bytes = 0;  // By all HeldPackets.
 
-  // Left for TagSet::Settle(), because they come up in the middle of other work.
+  // Left for the connection to settle, because they come up in the middle of other work.
   bool packets_abandoned = false;
   Bitset256 tags_to_fail = {};
+  bool room_for_reads_again = false;  // After an HRNR for one too many.
 
   std::byte* Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
     return device.regions.Resolve(domain, key, address, length, access);

@@ -34,6 +34,7 @@ Verdict Responder::Deliver(const wire::DataPacket& packet) {
   if (fault_ && msn > fault_->msn) return Verdict::kOperationalError;
   // Requests that wait for their turn do not count, since one of them may be waiting for this one.
   if (InboundMessage::HasResponse(kind) && responses_.size() >= context_.config.max_responses) {
+    turned_read_away_ = true;
     return Verdict::kNoRoom;
   }
   PostedBuffers* receive = nullptr;
@@ -129,7 +130,12 @@ bool Responder::TakeTurn(InboundMessage& message) {
 
 void Responder::OnResponseDelivered(const PacketId& id) {
   const std::optional<Response> response = responses_.OnDelivered(id);
-  if (!response || !response->csn) return;
+  if (!response) return;
+  if (responses_.size() < context_.config.max_responses &&
+      std::exchange(turned_read_away_, false)) {
+    context_.room_for_reads_again = true;
+  }
+  if (!response->csn) return;
   receives_.Release(*response->csn, nullptr);
   Advance();
 }

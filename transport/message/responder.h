@@ -75,6 +75,7 @@ class Responder {
   wire::Msn oldest_;               // Whose turn is next.
   wire::Csn next_csn_;             // Of the next to have its turn that takes a receive.
   std::optional<Fault> fault_;
+  bool turned_read_away_ = false;
 };
 
 }  // namespace metaroce::transport

@@ -148,6 +148,13 @@ void SendQueue::OnNak(const PacketId& id, wire::AckStatus status) {
 
 void SendQueue::OnRefused(const PacketId& id, Time now, Duration backoff) {
   Requeue(id);
+  // If another packet of the message was accepted, its receive is there by now (§4.10.2). But the
+  // last packet of a write may have been refused for rc_ordering's want of room.
+  const Request& request = At(id.request);
+  const bool found_receive =
+      request.TakesReceive() && request.messages == 1 && request.awaited < request.packets;
+  if (found_receive && (request.operation == Operation::kSend || id.index + 1 < request.packets))
+    return;
   hold_.OnRefused(id.request, now, backoff);
 }
 

@@ -139,7 +139,10 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   const bool response = opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck;
   if (!Has(number)) {
     // §5.2.2: it may be a tag that the application has yet to create.
-    if (!response) return Verdict::kNoReceive;
+    if (!response) {
+      missed_.Set(number);
+      return Verdict::kNoReceive;
+    }
     ++context_.counters.unmatched_responses;
     return Verdict::kDropped;
   }

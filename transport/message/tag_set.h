@@ -36,6 +36,8 @@ class TagSet {
       : context_(context), first_sent_(first_sent) {}
 
   bool Has(uint8_t tag) const { return tag < tags_.size() && tags_[tag] != nullptr; }
+  // Whether a request has come for a tag that was not there.
+  bool WasMissed(uint8_t tag) const { return missed_.Test(tag); }
   void Add(uint8_t tag, const TagOptions& options);
   void Start(FirstMessage first_received);
 
@@ -135,6 +137,7 @@ class TagSet {
   Bitset256 unfinished_;
   Bitset256 awaiting_;
   Bitset256 backing_off_;
+  Bitset256 missed_;
   uint32_t reads_ = 0;
   uint32_t requester_ = 0;  // Whose turn it is, for each kind.
   uint32_t responder_ = 0;

@@ -55,6 +55,9 @@ constexpr Layout LayoutOf(Opcode opcode) {
     // Figures 8.9 and 8.10 leave the METH out, but an atomic needs an FSN and an MSN.
     case Opcode::kFetchAdd:
     case Opcode::kCompareSwap:
+    case Opcode::kReservedAtomic0:
+    case Opcode::kReservedAtomic1:
+    case Opcode::kReservedAtomic2:
       return {kMeth | kAtomicEth, 60};
     case Opcode::kAtomicAck:
       return {kMeth | kAtomicAckEth, 40};

@@ -28,8 +28,11 @@ enum class Opcode : uint8_t {
   kRnrCancel = 0xd0,
   kAck = 0xd1,
   kAtomicAck = 0xd2,
+  kReservedAtomic0 = 0xd3,
   kFetchAdd = 0xd4,
   kCompareSwap = 0xd5,
+  kReservedAtomic1 = 0xd6,
+  kReservedAtomic2 = 0xd7,
   kReliableControl = 0xde,
   kUnreliableControl = 0xdf,
 };
