@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "bench/perf/encoding.h"
 #include "bench/support/clock.h"
@@ -85,8 +86,10 @@ absl::StatusOr<bool> Control::Listen(Duration timeout) {
     lost_ = message->empty() ? Confused()
                              : Accept(static_cast<Message>(message->front()), message->substr(1));
   } else if (!absl::IsDeadlineExceeded(message.status())) {
-    lost_ =
-        absl::UnavailableError(absl::StrCat("lost ", peer_name_, ": ", message.status().message()));
+    // The channel's error names the peer too.
+    const std::string cause =
+        absl::StrReplaceAll(message.status().message(), {{channel_.peer(), "it"}});
+    lost_ = absl::UnavailableError(absl::StrCat("lost ", peer_name_, ": ", cause));
   } else if (now - last_heard_ > kSilenceLimit) {
     lost_ = absl::UnavailableError(
         absl::StrCat(peer_name_, " has been silent for ", kSilenceLimit.count(), " s"));

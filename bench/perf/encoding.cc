@@ -20,6 +20,8 @@ void Fields(Parameters& parameters, auto visit) {
   visit("depth", parameters.depth);
   visit("bidirectional", parameters.bidirectional);
   visit("mtu", parameters.mtu);
+  visit("max_reads", parameters.max_reads);
+  visit("compare_swap", parameters.compare_swap);
   visit("verify", parameters.verify);
 }
 

@@ -40,6 +40,10 @@ void AddParameters(const Outcome& outcome, Json& object) {
   object["qps"] = parameters.qps;
   object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
   object["bidirectional"] = parameters.bidirectional;
+  object["max_reads"] =
+      parameters.fetches() && outcome.max_reads > 0 ? Json(outcome.max_reads) : Json();
+  object["atomic_type"] =
+      parameters.test->verb == Verb::kAtomic ? Json(parameters.atomic_type()) : Json();
   object["verify"] = parameters.verify;
 }
 

@@ -41,6 +41,15 @@ absl::Status Listen(const Loop& loop, uint32_t qp) {
                                                       : TakeCompletions(loop);
 }
 
+absl::Status RoundTrip(const Loop& loop, uint32_t qp) {
+  METAROCE_RETURN_IF_ERROR(Send(loop, qp));
+  if (loop.streams.parameters().fetches()) return Drain(loop);
+  while (loop.streams.arrived() < loop.streams.posted()) {
+    METAROCE_RETURN_IF_ERROR(Listen(loop, qp));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Ping(const Loop& loop, RoundTrips& round_trips) {
   const uint32_t qps = loop.streams.parameters().qps;
   const uint64_t all = loop.streams.plan().iterations * qps;
@@ -48,10 +57,7 @@ absl::Status Ping(const Loop& loop, RoundTrips& round_trips) {
   Time start = loop.waiter.now();
   do {
     const auto qp = static_cast<uint32_t>(loop.streams.posted() % qps);
-    METAROCE_RETURN_IF_ERROR(Send(loop, qp));
-    while (loop.streams.arrived() < loop.streams.posted()) {
-      METAROCE_RETURN_IF_ERROR(Listen(loop, qp));
-    }
+    METAROCE_RETURN_IF_ERROR(RoundTrip(loop, qp));
     round_trips.Add(loop.waiter.now() - start);
     start = loop.waiter.now();
   } while (loop.streams.posted() < all && !loop.TimeIsUp());
@@ -76,7 +82,8 @@ absl::Status Pong(const Loop& loop) {
 }  // namespace
 
 absl::Status RunLatency(const Loop& loop, RoundTrips& round_trips) {
-  return loop.streams.role() == Role::kClient ? Ping(loop, round_trips) : Pong(loop);
+  if (loop.streams.role() == Role::kClient) return Ping(loop, round_trips);
+  return loop.streams.parameters().ping_pong() ? Pong(loop) : absl::OkStatus();
 }
 
 }  // namespace metaroce::bench

@@ -32,11 +32,12 @@ struct Loop {
   }
 };
 
-// Keeps every QP's queue full. `credits` is null unless messages are verified. The target of plain
-// writes returns at once, having called nothing.
+// Keeps every QP's queue full. `credits` is null unless writes or sends are verified. The target
+// of plain writes, reads or atomics returns at once, having called nothing.
 absl::Status RunBandwidth(const Loop& loop, Credits* credits);
 
-// Passes one message back and forth, on each QP in turn. The client times the round trips.
+// Passes one message back and forth, or does one read or atomic, on each QP in turn. The client
+// times the round trips.
 absl::Status RunLatency(const Loop& loop, RoundTrips& round_trips);
 
 }  // namespace metaroce::bench

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "bench/perf/served.h"
 
 namespace metaroce::bench {
 namespace {
@@ -16,6 +17,7 @@ constexpr uint64_t kMemoryBudget = 256 * kMiB;
 constexpr uint64_t kRingBudget = 8 * kMiB;
 // Below 256, so that even a message of one byte differs from the last one in its slot.
 constexpr uint64_t kMaxRing = 128;
+static_assert(kMaxRing < kReadPositions);
 // Over all QPs. With the receives it stays below a completion queue's capacity.
 constexpr uint32_t kMaxPending = 1U << 17;
 // Over all QPs. A device acknowledges sends before we take their completions, so a sender can run
@@ -40,9 +42,20 @@ uint64_t DefaultIterations(const Parameters& parameters, uint64_t size) {
   return std::max<uint64_t>(total / parameters.qps, 1);
 }
 
+absl::Status CheckFitsVerb(const Parameters& parameters) {
+  const bool one_word =
+      !parameters.all_sizes && parameters.size.value_or(kAtomicSize) == kAtomicSize;
+  METAROCE_RETURN_IF_ERROR(Require(parameters.test->verb != Verb::kAtomic || one_word,
+                                   "an atomic is always 8 bytes; leave out --size and --all"));
+  return Require(!parameters.max_reads || parameters.fetches(),
+                 "--outs is for the read and atomic tests");
+}
+
 }  // namespace
 
 absl::Status Validate(const Parameters& parameters) {
+  METAROCE_RETURN_IF_ERROR(CheckFitsVerb(parameters));
+  METAROCE_RETURN_IF_ERROR(CheckRange("--outs", parameters.max_reads.value_or(1), kMaxReads));
   METAROCE_RETURN_IF_ERROR(CheckRange("--size", parameters.size.value_or(1), kMaxSize));
   METAROCE_RETURN_IF_ERROR(
       CheckRange("--iters", parameters.iterations.value_or(1), kMaxIterations));
@@ -55,14 +68,15 @@ absl::Status Validate(const Parameters& parameters) {
                                    "give --iters or --duration, not both"));
   METAROCE_RETURN_IF_ERROR(
       Require(!parameters.size || !parameters.all_sizes, "give --size or --all, not both"));
-  METAROCE_RETURN_IF_ERROR(
-      Require(!parameters.bidirectional || !parameters.latency(),
-              "--bidirectional is for bandwidth tests; a latency test goes both ways already"));
+  METAROCE_RETURN_IF_ERROR(Require(
+      !parameters.bidirectional || !parameters.latency(),
+      "--bidirectional is for bandwidth tests; a latency test times one message at a time"));
   return Require(!parameters.verify || Sizes(parameters).back() * parameters.qps <= kMaxSize,
                  "--verify needs a buffer for each QP; keep --size times --qp within 1 GiB");
 }
 
 std::vector<uint64_t> Sizes(const Parameters& parameters) {
+  if (parameters.test->verb == Verb::kAtomic) return {kAtomicSize};
   if (!parameters.all_sizes) return {parameters.size.value_or(parameters.latency() ? 2 : 65536)};
   std::vector<uint64_t> sizes;
   for (uint64_t size = 2; size <= kLargestOfAllSizes; size *= 2) sizes.push_back(size);

@@ -18,6 +18,8 @@ inline constexpr uint64_t kMaxSize = uint64_t{1} << 30;
 inline constexpr uint64_t kMaxIterations = 1'000'000'000'000;
 inline constexpr uint32_t kMaxQps = 8192;
 inline constexpr uint32_t kMaxDepth = 32768;
+inline constexpr uint32_t kMaxReads = 4096;
+inline constexpr uint64_t kAtomicSize = sizeof(uint64_t);
 inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 30);
 
 enum class Role : uint8_t { kClient, kServer };
@@ -26,7 +28,7 @@ constexpr Role Opposite(Role role) { return role == Role::kClient ? Role::kServe
 
 struct Parameters {
   const PerfTest* test = nullptr;
-  // Without a value, perftest's: 65536 for bandwidth and 2 for latency.
+  // Without a value, perftest's: 65536 for bandwidth, 2 for latency and 8 for atomics.
   std::optional<uint64_t> size = {};
   bool all_sizes = false;
   // For each QP. With neither this nor a duration, about a second's worth.
@@ -35,12 +37,23 @@ struct Parameters {
   uint32_t qps = 1;
   uint32_t depth = 128;
   bool bidirectional = false;
-  // Overrides the setting at both ends.
+  // Each overrides the setting at both ends.
   std::optional<uint32_t> mtu = {};
+  std::optional<uint32_t> max_reads = {};
+  // Atomics are fetch-adds otherwise.
+  bool compare_swap = false;
   bool verify = false;
 
   bool latency() const { return test->measure == Measure::kLatency; }
-  bool Sends(Role role) const { return role == Role::kClient || bidirectional || latency(); }
+  // Whether the data comes back to the end that asks, from a target that makes no calls.
+  bool fetches() const { return test->verb == Verb::kRead || test->verb == Verb::kAtomic; }
+  bool ping_pong() const { return latency() && !fetches(); }
+  // The messages in one timed round trip.
+  uint32_t legs() const { return ping_pong() ? 2 : 1; }
+  // Whether an end posts requests.
+  bool Sends(Role role) const { return role == Role::kClient || bidirectional || ping_pong(); }
+  // As perftest names it.
+  const char* atomic_type() const { return compare_swap ? "CMP_AND_SWAP" : "FETCH_AND_ADD"; }
 };
 
 // Names the flag that is wrong, and what would be right.

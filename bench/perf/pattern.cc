@@ -23,6 +23,12 @@ constexpr size_t kBlock = 4096;
 Pattern::Pattern(uint64_t stream, uint64_t message)
     : first_word_((stream + 1) * kStreamStep + message * kMessageStep) {}
 
+Pattern Pattern::From(size_t offset) const {
+  Pattern rest = *this;
+  rest.first_word_ = WordAt(offset);
+  return rest;
+}
+
 void Pattern::Fill(std::span<std::byte> bytes) const {
   const size_t words = bytes.size() / kWord;
   uint64_t word = first_word_;

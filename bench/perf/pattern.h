@@ -23,6 +23,9 @@ class Pattern {
   // A stream is one direction of one QP.
   Pattern(uint64_t stream, uint64_t message);
 
+  // The same bytes without the first `offset`, which must be whole words.
+  Pattern From(size_t offset) const;
+
   void Fill(std::span<std::byte> bytes) const;
   std::optional<Mismatch> FirstMismatch(std::span<const std::byte> bytes) const;
 

@@ -64,6 +64,9 @@ Counters CountedSince(const Counters& before, Counters after) {
     after.planes[plane].packets_received -= before.planes[plane].packets_received;
     after.planes[plane].bytes_received -= before.planes[plane].bytes_received;
   }
+  for (size_t bucket = 0; bucket < after.rtt_histogram.size(); ++bucket) {
+    after.rtt_histogram[bucket] -= before.rtt_histogram[bucket];
+  }
   return after;
 }
 

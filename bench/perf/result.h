@@ -22,7 +22,7 @@ struct Tally {
   uint64_t completed = 0;
   // Requests that failed or were cut short, and messages that arrived wrong.
   uint64_t failed = 0;
-  // Messages that arrived with every byte right.
+  // Messages, or answers to our reads and atomics, that arrived with every byte right.
   uint64_t checked = 0;
   Duration elapsed = {};
   Duration longest_stall = {};
@@ -63,6 +63,7 @@ struct Outcome {
   std::string peer = {};
   // What the two ends agreed on.
   uint32_t mtu = 0;
+  uint32_t max_reads = 0;
   // One for each size that was begun.
   std::vector<Result> results = {};
   absl::Status status = {};

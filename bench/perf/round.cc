@@ -24,9 +24,9 @@ class Round {
     const Counters before = device_.counters();
     absl::Status status = Connect();
     if (status.ok()) status = Transfer(tally);
-    // The target of plain writes spends the whole test asleep in here.
+    // The target of plain writes, reads or atomics spends the whole test asleep in here.
     if (status.ok()) status = control_.Barrier(Message::kDone);
-    if (status.ok()) status = streams_.CheckAtRest();
+    if (status.ok()) status = streams_.CheckAtRest(control_.peer_sent().value_or(0));
     streams_.Record(tally);
     tally.counters = CountedSince(before, device_.counters());
     return status;
@@ -35,18 +35,20 @@ class Round {
  private:
   absl::Status Connect() {
     METAROCE_RETURN_IF_ERROR(streams_.Open(control_));
-    if (outcome_.parameters.verify && !outcome_.parameters.latency()) {
+    const Parameters& parameters = outcome_.parameters;
+    if (parameters.verify && !parameters.latency() && !parameters.fetches()) {
       METAROCE_ASSIGN_OR_RETURN(credits_, Credits::Open(streams_, control_));
     }
     if (outcome_.mtu == 0) {
       outcome_.mtu = streams_.mtu();
+      outcome_.max_reads = streams_.max_reads();
       observer_.Connected(outcome_);
     }
     return absl::OkStatus();
   }
 
   absl::Status Transfer(Tally& tally) {
-    RoundTrips round_trips;
+    RoundTrips round_trips(outcome_.parameters.legs());
     // The server speaks last, so it is already running when the client starts its clock.
     if (outcome_.role == Role::kClient) control_.Send(Message::kReady);
     METAROCE_RETURN_IF_ERROR(control_.Expect(Message::kReady).status());
@@ -77,8 +79,13 @@ class Round {
   std::optional<Credits> credits_;
 };
 
-absl::Status CheckAllWereChecked(const Tally& ours, const Tally& peers) {
-  if (ours.checked == peers.completed && peers.checked == ours.completed) return absl::OkStatus();
+absl::Status CheckAllWereChecked(const Parameters& parameters, const Tally& ours,
+                                 const Tally& peers) {
+  const bool fetches = parameters.fetches();
+  if (ours.checked == (fetches ? ours : peers).completed &&
+      peers.checked == (fetches ? peers : ours).completed) {
+    return absl::OkStatus();
+  }
   return absl::DataLossError(absl::StrCat(ours.completed + peers.completed,
                                           " messages completed, but ", ours.checked + peers.checked,
                                           " arrived"));
@@ -94,7 +101,7 @@ absl::Status RunRound(Device& device, Control& control, uint64_t size, Observer&
   Round round(device, control, result.plan, observer, outcome);
   METAROCE_RETURN_IF_ERROR(control.Conclude(round.Run(result.ours), result));
   if (outcome.parameters.verify && result.peers) {
-    METAROCE_RETURN_IF_ERROR(CheckAllWereChecked(result.ours, *result.peers));
+    METAROCE_RETURN_IF_ERROR(CheckAllWereChecked(outcome.parameters, result.ours, *result.peers));
     result.verified = true;
   }
   observer.Measured(outcome);

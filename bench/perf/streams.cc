@@ -1,5 +1,6 @@
 #include "bench/perf/streams.h"
 
+#include <algorithm>
 #include <atomic>
 #include <string>
 #include <utility>
@@ -7,12 +8,22 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "bench/perf/encoding.h"
+#include "bench/perf/served.h"
 
 namespace metaroce::bench {
 namespace {
 
+uint64_t StreamOf(Role source, uint32_t qp) {
+  return uint64_t{qp} * 2 + static_cast<uint64_t>(source);
+}
+
 Pattern PatternOf(Role sender, uint32_t qp, uint64_t message) {
-  return {uint64_t{qp} * 2 + static_cast<uint64_t>(sender), message};
+  return {StreamOf(sender, qp), message};
+}
+
+// Slots are aligned, and the device's thread changes a counter atomically.
+std::atomic_ref<uint64_t> WordOf(std::span<std::byte> slot) {
+  return std::atomic_ref<uint64_t>(*reinterpret_cast<uint64_t*>(slot.data()));
 }
 
 // The last byte of a write that is polled for. It is never what a fresh slot holds.
@@ -40,19 +51,10 @@ absl::Status Streams::Open(Control& control) {
     streams_.push_back({std::move(pair)});
   }
 
-  if (parameters_.test->verb.two_sided || parameters_.verify) {
-    arrival_ = Arrival::kCompletion;
-  } else if (parameters_.latency()) {
-    arrival_ = plan_.size <= mtu() ? Arrival::kLastByte : Arrival::kCompletion;
-  }
+  METAROCE_RETURN_IF_ERROR(parameters_.fetches() ? PrepareToFetch() : PrepareToPush());
 
-  const bool receives = parameters_.Sends(Opposite(role_));
-  METAROCE_ASSIGN_OR_RETURN(source_, MakeBuffers(parameters_.Sends(role_), Access::kLocalRead));
-  METAROCE_ASSIGN_OR_RETURN(target_,
-                            MakeBuffers(receives, Access::kLocalWrite | Access::kRemoteWrite));
-  if (receives) METAROCE_RETURN_IF_ERROR(PrepareToReceive());
-
-  control.Send(Message::kBuffer, Encode(target_->region.remote()));
+  const Buffers& exposed = parameters_.fetches() ? *source_ : *target_;
+  control.Send(Message::kBuffer, Encode(exposed.region.remote()));
   METAROCE_ASSIGN_OR_RETURN(const std::string buffer, control.Expect(Message::kBuffer));
   METAROCE_ASSIGN_OR_RETURN(remote_, DecodeBuffer(buffer));
   return absl::OkStatus();
@@ -62,6 +64,10 @@ absl::StatusOr<QueuePair> Streams::ConnectQueuePair(Control& control, uint32_t d
                                                     uint32_t receive_depth) {
   TransportConfig transport = device_.config().transport;
   transport.mtu = parameters_.mtu.value_or(transport.mtu);
+  if (parameters_.max_reads) {
+    transport.max_reads = *parameters_.max_reads;
+    transport.max_responses = std::max(transport.max_responses, transport.max_reads);
+  }
   const QueuePairOptions options = {
       .send_depth = depth, .receive_depth = receive_depth, .transport = transport};
   METAROCE_ASSIGN_OR_RETURN(QueuePair pair, domain_.CreateQueuePair(cq(), options));
@@ -69,25 +75,42 @@ absl::StatusOr<QueuePair> Streams::ConnectQueuePair(Control& control, uint32_t d
   METAROCE_ASSIGN_OR_RETURN(const std::string bytes, control.Expect(Message::kAddress));
   METAROCE_ASSIGN_OR_RETURN(const Address address, Address::Parse(bytes));
   METAROCE_RETURN_IF_ERROR(pair.Connect(address));
+  max_reads_ = std::min<uint32_t>(transport.max_reads, address.max_responses);
   return pair;
 }
 
 absl::Status Streams::Post(uint32_t qp, bool more) {
-  Stream& stream = streams_[qp];
-  const size_t slot = SlotOf(qp, stream.posted);
-  if (parameters_.verify) PatternOf(role_, qp, stream.posted).Fill(source_->slots[slot]);
-  if (arrival_ == Arrival::kLastByte) source_->slots[slot].back() = MarkOf(stream.posted);
-
-  const Verb& verb = parameters_.test->verb;
-  RequestOptions options = {.id = Event{Event::Kind::kSent, qp}.id(), .more = more};
-  if (arrival_ == Arrival::kCompletion && !verb.two_sided) {
-    options.immediate = static_cast<uint32_t>(stream.posted);
-  }
-  // The peer's slots lie as ours do.
-  const RemoteBuffer remote = remote_.Slice(source_->slots.Offset(slot), plan_.size);
-  ++stream.posted;
+  const RequestOptions options = {.id = Event{Event::Kind::kSent, qp}.id(), .more = more};
+  const uint64_t message = streams_[qp].posted++;
   ++posted_;
-  return verb.post(stream.qp, (*source_)[slot], remote, options);
+  return parameters_.fetches() ? Fetch(qp, message, options) : Push(qp, message, options);
+}
+
+absl::Status Streams::Push(uint32_t qp, uint64_t message, RequestOptions options) {
+  const size_t slot = SlotOf(qp, message);
+  if (parameters_.verify) PatternOf(role_, qp, message).Fill(source_->slots[slot]);
+  if (arrival_ == Arrival::kLastByte) source_->slots[slot].back() = MarkOf(message);
+
+  Tag& tag = streams_[qp].qp;
+  if (parameters_.test->verb == Verb::kSend) return tag.Send((*source_)[slot], options);
+  if (arrival_ == Arrival::kCompletion) options.immediate = static_cast<uint32_t>(message);
+  // The peer's slots lie as ours do.
+  return tag.Write((*source_)[slot], remote_.Slice(source_->slots.Offset(slot), plan_.size),
+                   options);
+}
+
+absl::Status Streams::Fetch(uint32_t qp, uint64_t message, const RequestOptions& options) {
+  Tag& tag = streams_[qp].qp;
+  const LocalBuffer into = (*target_)[SlotOf(qp, message)];
+  const size_t start = source_->slots.Offset(qp % plan_.slots);
+  if (parameters_.test->verb == Verb::kRead) {
+    const size_t offset = parameters_.verify ? ReadOffset(message) : 0;
+    return tag.Read(into, remote_.Slice(start + offset, plan_.size), options);
+  }
+  const RemoteBuffer counter = remote_.Slice(start, plan_.size);
+  if (!parameters_.compare_swap) return tag.FetchAdd(into, counter, 1, options);
+  const uint64_t before = CounterBefore(StreamOf(Opposite(role_), qp), message);
+  return tag.CompareSwap(into, counter, before, before + 1, options);
 }
 
 absl::Status Streams::Complete(const Completion& completion) {
@@ -95,6 +118,10 @@ absl::Status Streams::Complete(const Completion& completion) {
   Stream& stream = streams_[event.qp];
   if (event.kind == Event::Kind::kSent) {
     METAROCE_RETURN_IF_ERROR(completion.cause);
+    if (parameters_.verify && parameters_.fetches()) {
+      METAROCE_RETURN_IF_ERROR(
+          CheckSlot(event.qp, stream.completed, SlotOf(event.qp, stream.completed)));
+    }
     ++stream.completed;
     ++completed_;
     return absl::OkStatus();
@@ -116,31 +143,64 @@ bool Streams::TakeByLastByte(uint32_t qp) {
   return true;
 }
 
-absl::Status Streams::CheckAtRest() {
-  if (!parameters_.verify || target_->slots.count() == 0) return absl::OkStatus();
-  for (uint32_t qp = 0; qp < parameters_.qps; ++qp) {
-    const uint64_t arrived = streams_[qp].arrived;
-    for (uint64_t next = arrived; next < arrived + plan_.ring; ++next) {
-      if (absl::Status status = CheckSlot(qp, next - plan_.ring, SlotOf(qp, next)); !status.ok()) {
-        ++wrong_;
-        return absl::DataLossError(absl::StrCat("after its completion, ", status.message()));
-      }
-    }
-  }
-  return absl::OkStatus();
+absl::Status Streams::CheckAtRest(uint64_t peer_sent) {
+  if (!parameters_.verify) return absl::OkStatus();
+  absl::Status status = CheckLastArrivals();
+  if (parameters_.test->verb == Verb::kAtomic) status.Update(CheckCounters(peer_sent));
+  if (!status.ok()) ++wrong_;
+  return status;
 }
 
 void Streams::Record(Tally& tally) const {
   tally.completed = completed_;
   tally.failed = posted_ - completed_ + wrong_;
-  tally.checked = parameters_.verify ? arrived_ : 0;
+  if (parameters_.verify) tally.checked = parameters_.fetches() ? completed_ : arrived_;
 }
 
-absl::StatusOr<std::unique_ptr<Streams::Buffers>> Streams::MakeBuffers(bool needed, Access access) {
-  METAROCE_ASSIGN_OR_RETURN(Slots slots, Slots::Allocate(needed ? plan_.slots : 0, plan_.size));
+absl::StatusOr<std::unique_ptr<Streams::Buffers>> Streams::MakeBuffers(size_t count, size_t size,
+                                                                       Access access) {
+  METAROCE_ASSIGN_OR_RETURN(Slots slots, Slots::Allocate(count, size));
   const std::span<std::byte> memory = slots.memory();
   METAROCE_ASSIGN_OR_RETURN(MemoryRegion region, domain_.Register(memory, access));
   return std::make_unique<Buffers>(Buffers{std::move(slots), std::move(region)});
+}
+
+absl::Status Streams::PrepareToPush() {
+  if (parameters_.test->verb == Verb::kSend || parameters_.verify) {
+    arrival_ = Arrival::kCompletion;
+  } else if (parameters_.latency()) {
+    arrival_ = plan_.size <= mtu() ? Arrival::kLastByte : Arrival::kCompletion;
+  }
+  const bool receives = parameters_.Sends(Opposite(role_));
+  METAROCE_ASSIGN_OR_RETURN(source_, MakeBuffers(parameters_.Sends(role_) ? plan_.slots : 0,
+                                                 plan_.size, Access::kLocalRead));
+  METAROCE_ASSIGN_OR_RETURN(target_, MakeBuffers(receives ? plan_.slots : 0, plan_.size,
+                                                 Access::kLocalWrite | Access::kRemoteWrite));
+  return receives ? PrepareToReceive() : absl::OkStatus();
+}
+
+absl::Status Streams::PrepareToFetch() {
+  const bool atomic = parameters_.test->verb == Verb::kAtomic;
+  const bool slides = parameters_.verify && !atomic;
+  const uint32_t served = parameters_.Sends(Opposite(role_)) ? plan_.slots / plan_.ring : 0;
+  METAROCE_ASSIGN_OR_RETURN(
+      source_,
+      MakeBuffers(served, plan_.size + (slides ? kReadSlackBytes : 0),
+                  atomic ? Access::kLocalWrite | Access::kRemoteAtomic : Access::kRemoteRead));
+  METAROCE_ASSIGN_OR_RETURN(target_, MakeBuffers(parameters_.Sends(role_) ? plan_.slots : 0,
+                                                 plan_.size, Access::kLocalWrite));
+
+  for (uint32_t qp = 0; qp < served; ++qp) {
+    if (atomic) WordOf(source_->slots[qp]).store(CounterBefore(StreamOf(role_, qp), 0));
+    if (slides) ServedPattern(StreamOf(role_, qp)).Fill(source_->slots[qp]);
+  }
+  // As if the ring had gone round already, so that no first read is right by chance.
+  for (size_t slot = 0; slides && slot < target_->slots.count(); ++slot) {
+    ReadPattern(StreamOf(Opposite(role_), slot / plan_.ring),
+                kReadPositions + slot % plan_.ring - plan_.ring)
+        .Fill(target_->slots[slot]);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Streams::PrepareToReceive() {
@@ -160,7 +220,7 @@ absl::Status Streams::PrepareToReceive() {
 
 absl::Status Streams::PostReceive(uint32_t qp, uint64_t message) {
   const LocalBuffer into =
-      parameters_.test->verb.two_sided ? (*target_)[SlotOf(qp, message)] : LocalBuffer{};
+      parameters_.test->verb == Verb::kSend ? (*target_)[SlotOf(qp, message)] : LocalBuffer{};
   return streams_[qp].qp.Receive(into, {.id = Event{Event::Kind::kArrived, qp}.id()});
 }
 
@@ -171,14 +231,25 @@ absl::Status Streams::CheckArrival(uint32_t qp, const Completion& completion) co
     return Wrong(qp, message,
                  absl::StrCat("it has ", completion.bytes, " bytes, not ", plan_.size));
   }
-  if (!parameters_.test->verb.two_sided && completion.immediate != static_cast<uint32_t>(message)) {
+  if (parameters_.test->verb == Verb::kWrite &&
+      completion.immediate != static_cast<uint32_t>(message)) {
     return Wrong(qp, message, "its immediate is not its number");
   }
   return parameters_.verify ? CheckSlot(qp, message, SlotOf(qp, message)) : absl::OkStatus();
 }
 
 absl::Status Streams::CheckSlot(uint32_t qp, uint64_t message, size_t slot) const {
-  const Pattern pattern = PatternOf(Opposite(role_), qp, message);
+  METAROCE_RETURN_IF_ERROR(parameters_.test->verb == Verb::kAtomic
+                               ? CheckOriginal(qp, message, slot)
+                               : CheckBytes(qp, message, slot));
+  const absl::Status guards = target_->slots.CheckGuards(slot);
+  return guards.ok() ? guards : Wrong(qp, message, std::string(guards.message()));
+}
+
+absl::Status Streams::CheckBytes(uint32_t qp, uint64_t message, size_t slot) const {
+  const uint64_t stream = StreamOf(Opposite(role_), qp);
+  const Pattern pattern =
+      parameters_.fetches() ? ReadPattern(stream, message) : Pattern(stream, message);
   if (const std::optional<Mismatch> wrong = pattern.FirstMismatch(target_->slots[slot])) {
     return Wrong(
         qp, message,
@@ -186,8 +257,40 @@ absl::Status Streams::CheckSlot(uint32_t qp, uint64_t message, size_t slot) cons
                      absl::Hex(static_cast<uint8_t>(wrong->found), absl::kZeroPad2), ", not 0x",
                      absl::Hex(static_cast<uint8_t>(wrong->expected), absl::kZeroPad2)));
   }
-  const absl::Status guards = target_->slots.CheckGuards(slot);
-  return guards.ok() ? guards : Wrong(qp, message, std::string(guards.message()));
+  return absl::OkStatus();
+}
+
+absl::Status Streams::CheckOriginal(uint32_t qp, uint64_t message, size_t slot) const {
+  const uint64_t expected = CounterBefore(StreamOf(Opposite(role_), qp), message);
+  const uint64_t found = WordOf(target_->slots[slot]).load();
+  if (found == expected) return absl::OkStatus();
+  return Wrong(qp, message,
+               absl::StrCat("it returned 0x", absl::Hex(found), ", not 0x", absl::Hex(expected)));
+}
+
+absl::Status Streams::CheckLastArrivals() const {
+  for (uint32_t qp = 0; qp < parameters_.qps && target_->slots.count() > 0; ++qp) {
+    const uint64_t count = parameters_.fetches() ? streams_[qp].completed : streams_[qp].arrived;
+    for (uint64_t next = count; next < count + plan_.ring; ++next) {
+      if (parameters_.fetches() && next < plan_.ring) continue;  // Its slot was never used.
+      if (absl::Status status = CheckSlot(qp, next - plan_.ring, SlotOf(qp, next)); !status.ok()) {
+        return absl::DataLossError(absl::StrCat("after its completion, ", status.message()));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The peer has checked what each atomic returned, so only a QP's last could still be wrong.
+absl::Status Streams::CheckCounters(uint64_t peer_sent) const {
+  uint64_t counted = 0;
+  for (uint32_t qp = 0; qp < source_->slots.count(); ++qp) {
+    METAROCE_RETURN_IF_ERROR(source_->slots.CheckGuards(qp));
+    counted += WordOf(source_->slots[qp]).load() - CounterBefore(StreamOf(role_, qp), 0);
+  }
+  if (counted == peer_sent) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("the counters rose by ", counted, " in all, after ", peer_sent, " atomics"));
 }
 
 size_t Streams::SlotOf(uint32_t qp, uint64_t message) const {

@@ -52,12 +52,13 @@ class Streams {
 
   // Posts a QP's next message.
   absl::Status Post(uint32_t qp, bool more);
-  // Takes a completion of kSent or kArrived. An arrival is checked, and its receive posted again.
+  // Takes a completion of kSent or kArrived. What came is checked, and a receive posted again.
   absl::Status Complete(const Completion& completion);
   // With Arrival::kLastByte, takes a QP's next message if it is there. It calls no library.
   bool TakeByLastByte(uint32_t qp);
-  // Looks for writes that strayed, or came late, once everything has arrived.
-  absl::Status CheckAtRest();
+  // Looks for writes that strayed, or came late, once everything has arrived, and checks the
+  // counters against the number of requests that the peer sent.
+  absl::Status CheckAtRest(uint64_t peer_sent);
 
   void Record(Tally& tally) const;
 
@@ -66,6 +67,7 @@ class Streams {
   Role role() const { return role_; }
   Arrival arrival() const { return arrival_; }
   uint32_t mtu() const { return streams_.front().qp.mtu(); }
+  uint32_t max_reads() const { return max_reads_; }
   CompletionQueue& cq() { return *cq_; }  // NOLINT(bugprone-unchecked-optional-access)
 
   uint64_t posted(uint32_t qp) const { return streams_[qp].posted; }
@@ -92,11 +94,19 @@ class Streams {
     }
   };
 
-  absl::StatusOr<std::unique_ptr<Buffers>> MakeBuffers(bool needed, Access access);
+  absl::StatusOr<std::unique_ptr<Buffers>> MakeBuffers(size_t count, size_t size, Access access);
+  absl::Status PrepareToPush();
+  absl::Status PrepareToFetch();
   absl::Status PrepareToReceive();
+  absl::Status Push(uint32_t qp, uint64_t message, RequestOptions options);
+  absl::Status Fetch(uint32_t qp, uint64_t message, const RequestOptions& options);
   absl::Status PostReceive(uint32_t qp, uint64_t message);
   absl::Status CheckArrival(uint32_t qp, const Completion& completion) const;
   absl::Status CheckSlot(uint32_t qp, uint64_t message, size_t slot) const;
+  absl::Status CheckBytes(uint32_t qp, uint64_t message, size_t slot) const;
+  absl::Status CheckOriginal(uint32_t qp, uint64_t message, size_t slot) const;
+  absl::Status CheckLastArrivals() const;
+  absl::Status CheckCounters(uint64_t peer_sent) const;
   size_t SlotOf(uint32_t qp, uint64_t message) const;
 
   Device& device_;
@@ -104,9 +114,11 @@ class Streams {
   Plan plan_;
   Role role_;
   Arrival arrival_ = Arrival::kUnnoticed;
+  uint32_t max_reads_ = 0;
 
   ProtectionDomain domain_;
   std::optional<CompletionQueue> cq_;
+  // Bytes go from one end's source to the other's target, whichever of the two asks.
   std::unique_ptr<Buffers> source_;
   std::unique_ptr<Buffers> target_;
   RemoteBuffer remote_;

@@ -39,6 +39,8 @@ std::string TableHeader(const Outcome& outcome) {
   absl::StrAppend(&text, Fact("Provider", outcome.provider),
                   Fact("Planes", absl::StrJoin(outcome.planes, " ")), Fact("Peer", outcome.peer),
                   Fact("Number of qps", parameters.qps), Fact("Mtu", outcome.mtu));
+  if (parameters.test->verb == Verb::kAtomic) text += Fact("Atomic type", parameters.atomic_type());
+  if (parameters.fetches()) text += Fact("Outstand reads", outcome.max_reads);
   if (!parameters.latency()) {
     const uint32_t depth = MakePlan(parameters, Sizes(parameters).front()).depth;
     absl::StrAppend(&text, Fact("TX depth", depth),
@@ -57,9 +59,9 @@ std::string TableRow(const Parameters& parameters, const Result& result) {
   }
   const Latency latency = result.latency().value_or(Latency{});
   return absl::StrFormat(" %-10d %-12d %-12.2f %-12.2f %-16.2f %-12.2f %-14.2f %-12.2f %.2f\n",
-                         result.plan.size, result.messages() / 2, latency.min_us, latency.max_us,
-                         latency.p50_us, latency.mean_us, latency.stdev_us, latency.p99_us,
-                         latency.p999_us);
+                         result.plan.size, result.messages() / parameters.legs(), latency.min_us,
+                         latency.max_us, latency.p50_us, latency.mean_us, latency.stdev_us,
+                         latency.p99_us, latency.p999_us);
 }
 
 std::string TableFooter(const Outcome& outcome) {
@@ -90,7 +92,8 @@ std::string ProgressLine(const Parameters& parameters, const Plan& plan, uint64_
   if (!parameters.latency()) {
     absl::StrAppendFormat(&line, "  %.2f Gb/sec", Gbps(messages * plan.size, elapsed));
   } else if (messages > 0) {
-    absl::StrAppendFormat(&line, "  %.2f usec", 0.5e6 / PerSecond(messages, elapsed));
+    absl::StrAppendFormat(&line, "  %.2f usec",
+                          1e6 / parameters.legs() / PerSecond(messages, elapsed));
   }
   return line;
 }

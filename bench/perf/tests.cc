@@ -8,24 +8,15 @@
 namespace metaroce::bench {
 namespace {
 
-absl::Status PostWrite(Tag& tag, const LocalBuffer& local, const RemoteBuffer& remote,
-                       const RequestOptions& options) {
-  return tag.Write(local, remote, options);
-}
-
-absl::Status PostSend(Tag& tag, const LocalBuffer& local, const RemoteBuffer& /*remote*/,
-                      const RequestOptions& options) {
-  return tag.Send(local, options);
-}
-
-constexpr Verb kWrite = {.post = PostWrite, .two_sided = false};
-constexpr Verb kSend = {.post = PostSend, .two_sided = true};
-
 constexpr std::array kTests = {
-    PerfTest{"write_bw", "RDMA Write bandwidth", kWrite, Measure::kBandwidth},
-    PerfTest{"write_lat", "RDMA Write latency", kWrite, Measure::kLatency},
-    PerfTest{"send_bw", "Send bandwidth", kSend, Measure::kBandwidth},
-    PerfTest{"send_lat", "Send latency", kSend, Measure::kLatency},
+    PerfTest{"write_bw", "RDMA Write bandwidth", Verb::kWrite, Measure::kBandwidth},
+    PerfTest{"write_lat", "RDMA Write latency", Verb::kWrite, Measure::kLatency},
+    PerfTest{"send_bw", "Send bandwidth", Verb::kSend, Measure::kBandwidth},
+    PerfTest{"send_lat", "Send latency", Verb::kSend, Measure::kLatency},
+    PerfTest{"read_bw", "RDMA Read bandwidth", Verb::kRead, Measure::kBandwidth},
+    PerfTest{"read_lat", "RDMA Read latency", Verb::kRead, Measure::kLatency},
+    PerfTest{"atomic_bw", "Atomic bandwidth", Verb::kAtomic, Measure::kBandwidth},
+    PerfTest{"atomic_lat", "Atomic latency", Verb::kAtomic, Measure::kLatency},
 };
 
 }  // namespace

@@ -10,16 +10,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "metaroce/queue_pair.h"
 
 namespace metaroce::bench {
 
-struct Verb {
-  absl::Status (*post)(Tag& tag, const LocalBuffer& local, const RemoteBuffer& remote,
-                       const RequestOptions& options);
-  // Whether each message lands in a receive that the peer has posted.
-  bool two_sided;
-};
+enum class Verb : uint8_t { kWrite, kSend, kRead, kAtomic };
 
 enum class Measure : uint8_t { kBandwidth, kLatency };
 

@@ -22,11 +22,9 @@ uint64_t MiddleOf(size_t bucket) {
   return ((bucket - shift * kPerOctave) << shift) + (uint64_t{1} << shift) / 2;
 }
 
-double HalfInUs(double ns) { return ns / 2000; }
-
 }  // namespace
 
-RoundTrips::RoundTrips() : buckets_(BucketOf(UINT64_MAX) + 1) {}
+RoundTrips::RoundTrips(uint32_t legs) : legs_(legs), buckets_(BucketOf(UINT64_MAX) + 1) {}
 
 void RoundTrips::Add(Duration round_trip) {
   const auto ns = static_cast<uint64_t>(round_trip.count());
@@ -41,13 +39,13 @@ void RoundTrips::Add(Duration round_trip) {
 
 std::optional<Latency> RoundTrips::Summarize() const {
   if (count_ == 0) return std::nullopt;
-  return Latency{.min_us = HalfInUs(static_cast<double>(min_ns_)),
-                 .max_us = HalfInUs(static_cast<double>(max_ns_)),
-                 .mean_us = HalfInUs(mean_ns_),
-                 .stdev_us = HalfInUs(std::sqrt(squares_ / static_cast<double>(count_))),
-                 .p50_us = HalfInUs(PercentileNs(500)),
-                 .p99_us = HalfInUs(PercentileNs(990)),
-                 .p999_us = HalfInUs(PercentileNs(999))};
+  return Latency{.min_us = LegInUs(static_cast<double>(min_ns_)),
+                 .max_us = LegInUs(static_cast<double>(max_ns_)),
+                 .mean_us = LegInUs(mean_ns_),
+                 .stdev_us = LegInUs(std::sqrt(squares_ / static_cast<double>(count_))),
+                 .p50_us = LegInUs(PercentileNs(500)),
+                 .p99_us = LegInUs(PercentileNs(990)),
+                 .p999_us = LegInUs(PercentileNs(999))};
 }
 
 double RoundTrips::PercentileNs(uint64_t per_thousand) const {

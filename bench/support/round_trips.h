@@ -9,7 +9,7 @@
 
 namespace metaroce::bench {
 
-// All of half a round trip, as perftest reports latency.
+// All of one leg of a round trip.
 struct Latency {
   double min_us = 0;
   double max_us = 0;
@@ -24,7 +24,8 @@ struct Latency {
 // within 0.1% of a sample; the other figures are exact.
 class RoundTrips {
  public:
-  RoundTrips();
+  // As perftest does, a ping-pong counts as two legs, and a read or an atomic as one.
+  explicit RoundTrips(uint32_t legs = 2);
 
   void Add(Duration round_trip);
 
@@ -34,7 +35,9 @@ class RoundTrips {
 
  private:
   double PercentileNs(uint64_t per_thousand) const;
+  double LegInUs(double ns) const { return ns / (1000.0 * legs_); }
 
+  uint32_t legs_;
   std::vector<uint64_t> buckets_;
   uint64_t count_ = 0;
   uint64_t min_ns_ = UINT64_MAX;

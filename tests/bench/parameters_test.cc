@@ -66,6 +66,11 @@ TEST(ParametersTest, AllSizesRunFromTwoBytesToEightMebibytes) {
   EXPECT_EQ(Sizes(parameters).back(), 8 * kMiB);
 }
 
+TEST(ParametersTest, LatencyIsHalfAPingPongButAWholeReadOrAtomic) {
+  for (const char* test : {"write_lat", "send_lat"}) EXPECT_EQ(For(test).legs(), 2);
+  for (const char* test : {"read_lat", "atomic_lat"}) EXPECT_EQ(For(test).legs(), 1);
+}
+
 TEST(EncodingTest, ParametersCrossIntact) {
   Parameters sent = For("send_bw");
   sent.size = 4097;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/perf/served.h"
 #include "bench/perf/slots.h"
 
 namespace metaroce::bench {
@@ -26,6 +27,17 @@ std::vector<std::byte> Filled(const Pattern& pattern, size_t size) {
 
 size_t FirstWrong(const Pattern& pattern, const std::vector<std::byte>& bytes) {
   return pattern.FirstMismatch(bytes).value_or(Mismatch{.offset = kNone}).offset;
+}
+
+TEST(PatternTest, EvenOneByteOfAReadDiffersFromTheReadsBeforeIt) {
+  std::vector<std::byte> served(1 + kReadSlackBytes);
+  ServedPattern(3).Fill(served);
+  for (uint64_t message = 0; message < kReadPositions; ++message) {
+    for (uint64_t other = message; other < message + kReadPositions; ++other) {
+      const std::span<const std::byte> read(&served.at(ReadOffset(other)), 1);
+      ASSERT_EQ(ReadPattern(3, message).FirstMismatch(read).has_value(), other != message);
+    }
+  }
 }
 
 TEST(PatternTest, AcceptsWhatItWrote) {

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "bench/perf/meter.h"
+#include "bench/perf/result.h"
 #include "bench/support/round_trips.h"
 
 namespace metaroce::bench {
@@ -27,6 +28,23 @@ TEST(RoundTripsTest, ReportsHalfOfEachRoundTrip) {
   EXPECT_NEAR(latency.p50_us, 500, 0.5);
   EXPECT_NEAR(latency.p99_us, 990, 0.99);
   EXPECT_NEAR(latency.p999_us, 999, 0.999);
+}
+
+TEST(RoundTripsTest, ReportsTheWholeOfARoundTripOfOneLeg) {
+  RoundTrips round_trips(/*legs=*/1);
+  round_trips.Add(8us);
+  EXPECT_EQ(Summary(round_trips).p50_us, 8);
+}
+
+TEST(CountedSinceTest, CoversThePlanesAndTheHistogram) {
+  Counters before = {.acks_sent = 1};
+  Counters after = {.acks_sent = 3};
+  before.planes.back().bytes_sent = before.rtt_histogram.back() = 2;
+  after.planes.back().bytes_sent = after.rtt_histogram.back() = 7;
+  const Counters counted = CountedSince(before, after);
+  EXPECT_EQ(counted.acks_sent, 2);
+  EXPECT_EQ(counted.planes.back().bytes_sent, 5);
+  EXPECT_EQ(counted.rtt_histogram.back(), 5);
 }
 
 TEST(RoundTripsTest, APercentileIsWithinATenthOfAPercentAtAnyScale) {

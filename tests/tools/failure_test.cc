@@ -24,7 +24,8 @@ namespace {
 using ::testing::HasSubstr;
 using Json = nlohmann::json;
 
-constexpr const char* kTests[] = {"write_bw", "write_lat", "send_bw", "send_lat"};
+constexpr const char* kTests[] = {"write_bw", "write_lat", "send_bw",   "send_lat",
+                                  "read_bw",  "read_lat",  "atomic_bw", "atomic_lat"};
 // Printed once the QPs are connected.
 constexpr const char* kColumnHeads = "#bytes";
 
@@ -106,25 +107,69 @@ TEST(FailureTest, DifferentTestsAreAnErrorAtBothEnds) {
   ExpectOneLineError(server.Finish(), cause);
 }
 
-TEST(FailureTest, AWrongByteIsNamed) {
-  using bench::Role;
-  Command server("perf write_lat --bind 127.0.0.1 -p 0");
-  const auto port = static_cast<uint16_t>(std::stoi(server.AwaitPort()));
-  bench::Control control(Channel::Connect("127.0.0.1", port).value(), Role::kServer);
-  const bench::Parameters parameters = {
-      .test = bench::FindTest("write_lat").value(), .size = 100, .verify = true};
-  control.Send(bench::Message::kParameters, bench::Encode(parameters));
+// A client that the test works by hand, connected to a real server.
+struct HandClient {
+  HandClient(Command& server, const bench::Parameters& parameters, bench::Role role)
+      : control(Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value(),
+                bench::Role::kServer),
+        streams(device, parameters, bench::MakePlan(parameters, bench::Sizes(parameters).front()),
+                role) {
+    control.Send(bench::Message::kParameters, bench::Encode(parameters));
+    EXPECT_TRUE(streams.Open(control).ok());
+    EXPECT_TRUE(control.Barrier(bench::Message::kReady).ok());
+  }
 
-  // This client fills its message with the pattern that belongs to the other direction.
+  Completion Transfer() {
+    EXPECT_TRUE(streams.Post(0, /*more=*/false).ok());
+    return streams.cq().Wait(std::chrono::seconds(60)).value();
+  }
+
   Device device = Device::Open().value();
-  bench::Streams streams(device, parameters, bench::MakePlan(parameters, 100), Role::kServer);
-  ASSERT_TRUE(streams.Open(control).ok());
-  ASSERT_TRUE(control.Barrier(bench::Message::kReady).ok());
-  ASSERT_TRUE(streams.Post(0, /*more=*/false).ok());
+  bench::Control control;
+  bench::Streams streams;
+};
+
+TEST(FailureTest, AWrongByteIsNamed) {
+  Command server("perf write_lat --bind 127.0.0.1 -p 0");
+  // This client fills its message with the pattern that belongs to the other direction.
+  HandClient client(server,
+                    {.test = bench::FindTest("write_lat").value(), .size = 100, .verify = true},
+                    bench::Role::kServer);
+  ASSERT_TRUE(client.streams.Post(0, /*more=*/false).ok());
 
   const std::string cause = "message 0 on QP 0 is wrong: byte 0 of 100 is 0x5e, not 0x2f";
-  EXPECT_THAT(control.Expect(bench::Message::kDone).status().ToString(), HasSubstr(cause));
+  EXPECT_THAT(client.control.Expect(bench::Message::kDone).status().ToString(), HasSubstr(cause));
   ExpectOneLineError(server.Finish(), cause);
+}
+
+TEST(FailureTest, AReadOrAnAtomicThatBringsTheLastOnesResultIsNamed) {
+  for (const auto& [test, how] :
+       {std::pair("read_lat", "byte 0 of 2 is"), std::pair("atomic_lat", "it returned")}) {
+    Command server(absl::StrCat("perf ", test, " --bind 127.0.0.1 -p 0"));
+    HandClient client(server, {.test = bench::FindTest(test).value(), .verify = true},
+                      bench::Role::kClient);
+    const Completion first = client.Transfer();
+    EXPECT_TRUE(client.streams.Complete(first).ok());
+    EXPECT_THAT(client.streams.Complete(first).ToString(),
+                HasSubstr(absl::StrCat("message 1 on QP 0 is wrong: ", how)));
+  }
+}
+
+TEST(FailureTest, ACounterThatDisagreesWithTheAtomicsSentIsNamed) {
+  Command server("perf atomic_lat --bind 127.0.0.1 -p 0");
+  HandClient client(server, {.test = bench::FindTest("atomic_lat").value(), .verify = true},
+                    bench::Role::kClient);
+  for (int i = 0; i < 2; ++i) ASSERT_TRUE(client.Transfer().ok());
+  client.control.AnnounceSent(1);
+  ASSERT_TRUE(client.control.Barrier(bench::Message::kDone).ok());
+  ExpectOneLineError(server.Finish(), "the counters rose by 2 in all, after 1 atomics");
+}
+
+TEST(FailureTest, ALostPeerIsNamedOnce) {
+  Command server("perf write_bw --bind 127.0.0.1 -p 0");
+  ASSERT_TRUE(Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).ok());
+  EXPECT_THAT(server.Finish().err,
+              testing::ContainsRegex("lost the client at 127.0.0.1:[0-9]+: it closed the channel"));
 }
 
 TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
@@ -161,6 +206,12 @@ TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
       {"perf write_bw 127.0.0.1 --local", "not both"},
       {"perf write_bw 127.0.0.1:18515", "without the port"},
       {"perf write_lat --local -b", "bandwidth tests"},
+      {"perf atomic_bw --local -s 16", "always 8 bytes"},
+      {"perf atomic_lat --local -a", "always 8 bytes"},
+      {"perf atomic_bw --local -A SWAP", "FETCH_AND_ADD or CMP_AND_SWAP"},
+      {"perf read_bw --local -A CMP_AND_SWAP", "atomic_bw and atomic_lat"},
+      {"perf read_bw --local -o 0", "from 1 to"},
+      {"perf write_bw --local -o 4", "read and atomic tests"},
   };
   for (const auto& [arguments, advice] : mistakes) {
     SCOPED_TRACE(arguments);

@@ -7,6 +7,7 @@
 #include <list>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "command.h"
@@ -42,15 +43,16 @@ Json Local(const std::string& arguments, const Launch& launch = {}) {
 class EachTest : public testing::TestWithParam<std::string> {
  protected:
   static bool latency() { return GetParam().ends_with("_lat"); }
-  // A latency test's replies count as messages too.
-  static int ways() { return latency() ? 2 : 1; }
+  // A ping-pong's replies count as messages too.
+  static int ways() { return latency() && !GetParam().starts_with("read") ? 2 : 1; }
   static Json Perf(const std::string& flags, const Launch& launch = {}) {
     return Local(absl::StrCat(GetParam(), " ", flags), launch);
   }
 };
 
 INSTANTIATE_TEST_SUITE_P(Perf, EachTest,
-                         testing::Values("write_bw", "write_lat", "send_bw", "send_lat"),
+                         testing::Values("write_bw", "write_lat", "send_bw", "send_lat", "read_bw",
+                                         "read_lat"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(EachTest, ReportsTheKeysThatScriptsRelyOn) {
@@ -121,8 +123,52 @@ TEST_P(EachTest, RunsAsSeparateCommandsWithTheClientsParameters) {
   EXPECT_EQ(served.at("counters"), client.at("peer_counters"));
 }
 
+class EachAtomic : public testing::TestWithParam<std::tuple<std::string, std::string>> {
+ protected:
+  static Json Perf(const std::string& flags, const Launch& launch = {}) {
+    const auto& [test, type] = GetParam();
+    return Local(absl::StrCat(test, " -A ", type, " ", flags), launch);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Perf, EachAtomic,
+                         testing::Combine(testing::Values("atomic_bw", "atomic_lat"),
+                                          testing::Values("FETCH_AND_ADD", "CMP_AND_SWAP")),
+                         [](const auto& test) {
+                           return absl::StrCat(std::get<0>(test.param), "_",
+                                               std::get<1>(test.param));
+                         });
+
+TEST_P(EachAtomic, CountsEachOperationOnceOnEachQp) {
+  for (const char* flags : {"", " --verify", " --verify --set progress=manual"}) {
+    const Json json = Perf(absl::StrCat("-q 3 -n 150", flags));
+    EXPECT_EQ(json.at("messages"), 450);
+    EXPECT_EQ(json.at("size"), 8);
+    EXPECT_EQ(json.at("atomic_type"), std::get<1>(GetParam()));
+    EXPECT_EQ(json.at("latency_us_p50").is_number(), std::get<0>(GetParam()) == "atomic_lat");
+  }
+}
+
+TEST_P(EachAtomic, ChecksItsCountersAfterADuration) { Perf("-q 2 -D 0.1 --verify"); }
+
+TEST_P(EachAtomic, IsAppliedOnceUnderHarshFaults) {
+  const Json json = Perf("-q 2 -n 150 --planes 2 --verify", {.variables = {kHarsh}});
+  EXPECT_GT(json.at("peer_counters").at("duplicates_received"), 0);
+}
+
+TEST(PerfTest, KeepsAsManyReadsOutstandingAsAsked) {
+  EXPECT_EQ(Local("read_bw -n 1").at("max_reads"), 64);
+  EXPECT_EQ(Local("read_bw -n 300 -s 100 -o 1 --verify").at("max_reads"), 1);
+  EXPECT_EQ(Local("read_bw -n 3000 -s 100 -t 1024 --outs 1024").at("max_reads"), 1024);
+}
+
+TEST(PerfTest, ReadsMoreThanOneMessageHoldsUnderLoss) {
+  Local("read_bw -s 17M -m 256 -n 1 --planes 2 --verify --faults loss=0.001");
+}
+
 TEST(PerfTest, GoesBothWays) {
-  for (const char* test : {"write_bw", "send_bw", "write_bw --verify", "send_bw --verify"}) {
+  for (const char* test : {"write_bw", "send_bw", "read_bw", "atomic_bw", "write_bw --verify",
+                           "send_bw --verify", "read_bw --verify", "atomic_bw --verify"}) {
     EXPECT_EQ(Local(absl::StrCat(test, " -b -q 2 -n 40 -t 8")).at("messages"), 160);
     Local(absl::StrCat(test, " -b -D 50ms"));
   }

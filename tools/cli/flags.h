@@ -22,6 +22,8 @@ struct PerfFlags {
   Flag qps = {};
   Flag depth = {};
   Flag mtu = {};
+  Flag max_reads = {};
+  Flag atomic_type = {};
   bool all_sizes = false;
   bool bidirectional = false;
   bool verify = false;

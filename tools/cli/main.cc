@@ -58,7 +58,8 @@ CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
   perf.add_option("HOST", flags.host, "The server; without it, be the server")->type_name("");
 
   Group test(perf, "The test");
-  test.Value("-s,--size", "SIZE", flags.size, "Message size, such as 1M (65536; latency: 2)");
+  test.Value("-s,--size", "SIZE", flags.size,
+             "Message size, such as 1M (65536; latency: 2; atomics: 8)");
   test.Switch("-a,--all", flags.all_sizes, "Every power of two from 2 B to 8 MiB");
   test.Value("-n,--iters", "N", flags.iterations, "Messages for each QP (about a second's)");
   test.Value("-D,--duration", "SECONDS", flags.duration, "Run for a time instead");
@@ -66,6 +67,9 @@ CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
   test.Value("-t,--tx-depth", "N", flags.depth, "Requests pending on each QP (128)");
   test.Switch("-b,--bidirectional", flags.bidirectional, "Both ends send");
   test.Value("-m,--mtu", "BYTES", flags.mtu, "Packet payload, 256 to 8192 (4096)");
+  test.Value("-o,--outs", "N", flags.max_reads, "Reads or atomics outstanding on each QP (64)");
+  test.Value("-A,--atomic_type", "TYPE", flags.atomic_type,
+             "FETCH_AND_ADD (the default) or CMP_AND_SWAP");
   test.Switch("--verify", flags.verify, "Check every byte of every message");
   test.Switch("--json", flags.json, "Print one JSON object instead of the table");
 

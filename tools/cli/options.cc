@@ -93,6 +93,16 @@ absl::StatusOr<Config> ReadConfig(const PerfFlags& flags) {
   return config;
 }
 
+absl::Status ReadAtomicType(const Flag& flag, bench::Parameters& parameters) {
+  if (!flag) return absl::OkStatus();
+  if (parameters.test->verb != bench::Verb::kAtomic) {
+    return absl::InvalidArgumentError("--atomic_type is for atomic_bw and atomic_lat");
+  }
+  parameters.compare_swap = *flag == "CMP_AND_SWAP";
+  if (*flag == parameters.atomic_type()) return absl::OkStatus();
+  return Takes("--atomic_type", "FETCH_AND_ADD or CMP_AND_SWAP", *flag);
+}
+
 absl::StatusOr<bench::Parameters> ReadParameters(const PerfFlags& flags) {
   if (flags.test.empty()) {
     return absl::InvalidArgumentError(absl::StrCat("name a test: ", bench::TestNames()));
@@ -107,6 +117,9 @@ absl::StatusOr<bench::Parameters> ReadParameters(const PerfFlags& flags) {
   METAROCE_RETURN_IF_ERROR(ReadNumber("--qp", flags.qps, 1, bench::kMaxQps, parameters.qps));
   METAROCE_RETURN_IF_ERROR(
       ReadNumber("--tx-depth", flags.depth, 1, bench::kMaxDepth, parameters.depth));
+  METAROCE_RETURN_IF_ERROR(
+      ReadNumber("--outs", flags.max_reads, 1, bench::kMaxReads, parameters.max_reads));
+  METAROCE_RETURN_IF_ERROR(ReadAtomicType(flags.atomic_type, parameters));
   METAROCE_RETURN_IF_ERROR(bench::Validate(parameters));
   return parameters;
 }
