@@ -1,0 +1,87 @@
+#include "tools/validity/end_history.h"
+
+#include "transport/wire/codec.h"
+
+namespace metaroce::validity {
+namespace {
+
+// What an empty history counts for, in records.
+constexpr size_t kOverhead = 8;
+
+template <typename Map>
+typename Map::mapped_type& FindOrAdd(Map& map, typename Map::key_type key, Context& context) {
+  const auto [position, added] = map.try_emplace(key, context);
+  if (added) context.records += kOverhead;
+  return position->second;
+}
+
+}  // namespace
+
+FlowHistory& EndHistory::FlowAt(uint16_t id) { return FindOrAdd(flows_, id, context_); }
+TagHistory& EndHistory::TagAt(uint8_t tag) { return FindOrAdd(tags_, tag, context_); }
+
+Finding EndHistory::OnData(Time time, const wire::DataPacket& packet, EndHistory& peer) {
+  const wire::Meth& meth = packet.meth;
+  FlowHistory& flow = FlowAt(packet.base.flow);
+  const bool repeated = flow.WasSent(meth.fsn);
+  if (Finding found = flow.OnData(time, packet, after_hrnr_)) return found;
+
+  const bool response = IsResponse(packet.base.opcode);
+  TagHistory& tag = (response ? peer : *this).TagAt(meth.tag);
+  if (Finding found =
+          response ? tag.OnResponse(packet, repeated, mtu_) : tag.OnRequest(packet, mtu_)) {
+    return found;
+  }
+  if (repeated || after_flow_nak_ || !context_.options.complete) return std::nullopt;
+  return tag.Bind(packet.base.opcode, meth.msn) ? Finding() : Violation{Rule::kOneFsnAtATime};
+}
+
+Finding EndHistory::OnAck(const wire::AckPacket& ack) {
+  if (context_.options.complete && !flows_.contains(ack.base.flow)) {
+    return Violation{flows_.empty() ? Rule::kSwappedQps : Rule::kAckOfSent};
+  }
+  after_hrnr_ = after_hrnr_ || ack.status == wire::AckStatus::kHrnr;
+  after_flow_nak_ = after_flow_nak_ || ack.status == wire::AckStatus::kFlowUnsupported;
+  Finding found = FlowAt(ack.base.flow).OnAck(ack, [&](const Binding& sent) {
+    if (IsResponse(sent.opcode)) return;
+    TagHistory& tag = TagAt(sent.tag);
+    sent.refused ? tag.OnRefused(sent.opcode, sent.msn) : tag.OnDelivered();
+  });
+  if (found || !ack.describes_flow()) return found;
+  return TagAt(ack.tag).OnCdmsn(ack.cdmsn);
+}
+
+Finding EndHistory::OnRnrCancel(const wire::RnrCancelPacket& cancel) {
+  if (cancel.tag == 0 || !context_.options.complete) return std::nullopt;
+  return TagAt(cancel.tag).has_requests() ? Finding() : Violation{Rule::kCancelTag};
+}
+
+EndHistory::Echo EndHistory::EchoOf(const wire::ControlPacket& packet) {
+  return {packet.control.response_id, packet.base.flow,      packet.echo.tag,
+          packet.control.timestamp,   packet.payload.size(), wire::Mcrc(packet.payload)};
+}
+
+void EndHistory::OnEchoRequest(const wire::ControlPacket& request) {
+  if (echoes_.size() == kEchoDepth) {
+    echoes_.Pop();
+  } else {
+    ++context_.records;
+  }
+  echoes_.Push(EchoOf(request));
+}
+
+Finding EndHistory::OnEchoResponse(const wire::ControlPacket& response) const {
+  const Echo echo = EchoOf(response);
+  bool answers_one = false;
+  for (size_t i = echoes_.size(); i-- > 0;) {
+    if (echoes_[i] == echo) return std::nullopt;
+    answers_one =
+        answers_one || (echoes_[i].id == echo.id && echoes_[i].timestamp == echo.timestamp);
+  }
+  if (!answers_one && (!context_.options.complete || echoes_.size() == kEchoDepth)) {
+    return std::nullopt;
+  }
+  return Violation{echoes_.empty() ? Rule::kSwappedQps : Rule::kEchoRepeats};
+}
+
+}  // namespace metaroce::validity

@@ -1,0 +1,68 @@
+#ifndef METAROCE_TOOLS_VALIDITY_FLOW_HISTORY_H_
+#define METAROCE_TOOLS_VALIDITY_FLOW_HISTORY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "base/ring.h"
+#include "metaroce/time.h"
+#include "tools/validity/options.h"
+#include "tools/validity/rules.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::validity {
+
+// What an FSN stands for.
+struct Binding {
+  wire::Opcode opcode = {};
+  uint8_t tag = 0;
+  uint16_t posn = 0;
+  wire::Msn msn = {};
+  uint32_t payload_bytes = 0;
+  uint64_t other_headers = 0;  // A digest.
+  Time sent_at = {};
+  wire::Timestamp timestamp = {};
+  bool seen = false;  // False in a gap of an incomplete capture.
+  bool refused = false;
+};
+
+// The latest packets of one flow, against which its retransmissions and acks are judged. What
+// refers to something older is given the benefit of the doubt.
+class FlowHistory {
+ public:
+  // Told of each FSN as it is first seen to be delivered, or refused.
+  using OnVerdict = absl::FunctionRef<void(const Binding&)>;
+
+  explicit FlowHistory(Context& context) : context_(context) {}
+
+  bool WasSent(wire::Fsn fsn) const { return !bindings_.empty() && fsn < next_; }
+
+  // After an HRNR, R and T mean nothing (§8.2).
+  Finding OnData(Time time, const wire::DataPacket& packet, bool after_hrnr);
+  Finding OnAck(const wire::AckPacket& ack, OnVerdict on_verdict);
+
+ private:
+  static constexpr size_t kDepth = 4096;
+
+  Binding* Find(wire::Fsn fsn);
+  void Append(const Binding& binding);
+  void AddTimestamp(wire::Timestamp timestamp);
+  bool MayHaveSent(wire::Timestamp timestamp) const;
+  Finding OnFirst(const Binding& binding, const wire::Meth& meth, bool after_hrnr);
+  Finding OnRepeat(const Binding& binding, const wire::Meth& meth, bool after_hrnr);
+  Finding OnNak(const wire::AckPacket& nak);
+  Finding OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict);
+
+  Context& context_;
+  Ring<Binding> bindings_;  // Up to the FSN before `next_`.
+  Ring<wire::Timestamp> timestamps_;
+  wire::Fsn next_;
+  wire::Fsn una_;
+  std::optional<wire::Fsn> cumulative_;
+};
+
+}  // namespace metaroce::validity
+
+#endif  // METAROCE_TOOLS_VALIDITY_FLOW_HISTORY_H_

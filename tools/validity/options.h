@@ -1,0 +1,44 @@
+#ifndef METAROCE_TOOLS_VALIDITY_OPTIONS_H_
+#define METAROCE_TOOLS_VALIDITY_OPTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "transport/wire/codec.h"
+
+namespace metaroce::validity {
+
+struct Options {
+  wire::Framing framing = {};
+  // Whether the checker sees every packet since each connection began. If not, it cannot say that
+  // something was never sent. Either way each host's packets must come in the order it sent them.
+  bool complete = true;
+  // Whether padding must be declared and zero, as ours is. §8.2 only recommends the first.
+  bool strict_padding = false;
+  // The most that a desired rate may be; 0 if that is not known.
+  uint32_t link_gbps = 0;
+  // How many packets, messages and the like to remember, at under 100 bytes each. On reaching it
+  // the checker forgets them all, and goes on as with an incomplete capture.
+  size_t max_records = size_t{1} << 21;
+};
+
+// What has gone by.
+struct Totals {
+  uint64_t packets = 0;
+  uint64_t retransmissions = 0;
+  uint64_t fsn_wraps = 0;
+  uint64_t msn_wraps = 0;
+  uint64_t csn_wraps = 0;
+  uint64_t timestamp_wraps = 0;
+};
+
+// What all the histories of one checker share.
+struct Context {
+  Options options = {};
+  Totals totals = {};
+  size_t records = 0;
+};
+
+}  // namespace metaroce::validity
+
+#endif  // METAROCE_TOOLS_VALIDITY_OPTIONS_H_

@@ -1,0 +1,208 @@
+#include "tools/validity/tag_history.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/str_format.h"
+
+namespace metaroce::validity {
+namespace {
+
+using wire::Opcode;
+
+constexpr uint32_t kMinMtu = 256;
+constexpr uint32_t kMaxMtu = 8192;
+
+// Takes `bytes` to be the payload of a full packet.
+Finding LearnMtu(uint32_t bytes, uint32_t& mtu) {
+  if (bytes < kMinMtu || bytes > kMaxMtu || !std::has_single_bit(bytes)) {
+    return Violation{Rule::kPacketSize, absl::StrFormat("no MTU is %d bytes", bytes)};
+  }
+  mtu = bytes;
+  return std::nullopt;
+}
+
+Violation WrongSize(uint32_t mtu) {
+  return {Rule::kPacketSize, absl::StrFormat("the MTU is %d", mtu)};
+}
+
+}  // namespace
+
+TagHistory::Kind TagHistory::KindOf(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::kSend:
+    case Opcode::kSendLast:
+    case Opcode::kSendImmediatePresent:
+    case Opcode::kSendInvalidate:
+      return Kind::kSend;
+    case Opcode::kWrite:
+      return Kind::kWrite;
+    case Opcode::kWriteImmediate:
+    case Opcode::kWriteImmediatePresent:
+      return Kind::kWriteImmediate;
+    case Opcode::kReadRequest:
+      return Kind::kRead;
+    case Opcode::kReadRequestImmediatePresent:
+      return Kind::kReadImmediate;
+    case Opcode::kFetchAdd:
+    case Opcode::kCompareSwap:
+      return Kind::kAtomic;
+    default:
+      return Kind::kControl;
+  }
+}
+
+bool TagHistory::TakesReceive(Kind kind) {
+  return kind == Kind::kSend || kind == Kind::kWriteImmediate || kind == Kind::kReadImmediate;
+}
+
+TagHistory::Message* TagHistory::Find(wire::Msn msn) {
+  const uint32_t back = next_.Since(msn);
+  return back == 0 || back > messages_.size() ? nullptr : &messages_[messages_.size() - back];
+}
+
+TagHistory::Packets* TagHistory::FindPackets(Opcode opcode, wire::Msn msn) {
+  Message* const message = Find(msn);
+  if (message == nullptr) return nullptr;
+  return IsResponse(opcode) ? &message->response : &message->request;
+}
+
+void TagHistory::ExtendTo(wire::Msn msn) {
+  if (!messages_.empty() && msn < next_) return;
+  next_ = msn - (messages_.empty() ? 0 : std::min<uint32_t>(msn.Since(next_), kDepth));
+  for (; next_ <= msn; ++next_) {
+    if (!messages_.empty() && next_ == wire::Msn(0)) ++context_.totals.msn_wraps;
+    if (messages_.size() == kDepth) {
+      messages_.Pop();
+      forgot_ = true;
+    } else {
+      ++context_.records;
+    }
+    messages_.Push({});
+  }
+}
+
+Finding TagHistory::OnRequest(const wire::DataPacket& packet, uint32_t& mtu) {
+  const wire::Meth& meth = packet.meth;
+  ExtendTo(meth.msn);
+  Message* const message = Find(meth.msn);
+  if (message == nullptr) {
+    forgot_ = true;
+    return std::nullopt;
+  }
+  const Kind kind = KindOf(packet.base.opcode);
+  if (message->kind == Kind::kUnseen) {
+    *message = {.kind = kind, .csn = meth.csn, .reth = packet.reth};
+    if (TakesReceive(kind)) {
+      if (meth.csn == wire::Csn(0) && latest_csn_ + 1 == meth.csn) ++context_.totals.csn_wraps;
+      latest_csn_ = meth.csn;
+    }
+  }
+  if (kind != message->kind || (TakesReceive(kind) && meth.csn != message->csn)) {
+    return Violation{Rule::kSameMessage};
+  }
+  if (packet.reth != message->reth) return Violation{Rule::kSameReth};
+
+  Finding found;
+  if (kind == Kind::kSend) found = CheckSend(packet, *message, mtu);
+  if (kind == Kind::kWrite || kind == Kind::kWriteImmediate) {
+    found = CheckExtent(packet, packet.reth.length, mtu);
+  }
+  message->request.reach = std::max(message->request.reach, meth.posn + 1U);
+  return found;
+}
+
+Finding TagHistory::CheckSend(const wire::DataPacket& packet, Message& message,
+                              uint32_t& mtu) const {
+  const uint32_t size = packet.payload.size();
+  const uint32_t reach = packet.meth.posn + 1;
+  const bool marked_last = packet.base.opcode != Opcode::kSend;
+  if ((message.ended && reach > message.request.reach) ||
+      (marked_last && reach < message.request.reach)) {
+    return Violation{Rule::kLastPacket};
+  }
+  if (reach == 1) message.first_bytes = size;
+  if (mtu == 0 && reach > 1 && message.first_bytes > 0) {
+    if (Finding found = LearnMtu(message.first_bytes, mtu)) return found;
+  }
+  if (size > (mtu == 0 ? kMaxMtu : mtu) || (size < mtu && reach < message.request.reach)) {
+    return WrongSize(mtu);
+  }
+  // Where Send Last is not in use, a short packet ends a send (§8.8.3).
+  message.ended = message.ended || marked_last || size < mtu;
+  return std::nullopt;
+}
+
+Finding TagHistory::CheckExtent(const wire::DataPacket& packet, uint32_t length,
+                                uint32_t& mtu) const {
+  const uint64_t size = packet.payload.size();
+  const uint32_t posn = packet.meth.posn;
+  if (mtu == 0 && posn > 0) return std::nullopt;
+  if (mtu == 0 && size < length) {
+    if (Finding found = LearnMtu(size, mtu)) return found;
+  }
+  const uint32_t full = mtu == 0 ? kMaxMtu : mtu;
+  const uint64_t offset = uint64_t{posn} * full;
+  const bool last = offset + full >= length;
+  if (size > full || (!last && size < full)) return WrongSize(full);
+
+  const bool may_hide = packet.meth.padding == 0 && !context_.options.strict_padding;
+  if (last && ((posn > 0 && offset >= length) || offset + size < length ||
+               offset + size > length + uint64_t{may_hide ? 3U : 0U})) {
+    return Violation{Rule::kMessageLength,
+                     absl::StrFormat("it ends at %d of %d", offset + size, length)};
+  }
+  if (packet.base.opcode == (last ? Opcode::kWriteImmediate : Opcode::kWriteImmediatePresent)) {
+    return Violation{Rule::kImmediateLast};
+  }
+  return std::nullopt;
+}
+
+Finding TagHistory::OnResponse(const wire::DataPacket& packet, bool repeated, uint32_t& mtu) {
+  const wire::Meth& meth = packet.meth;
+  Message* const message = Find(meth.msn);
+  if (message == nullptr || message->kind == Kind::kUnseen) {
+    const bool forgotten = message == nullptr && forgot_ && meth.msn < next_;
+    return repeated || forgotten || !context_.options.complete ? Finding()
+                                                               : Violation{Rule::kResponseMsn};
+  }
+  const bool read = message->kind == Kind::kRead || message->kind == Kind::kReadImmediate;
+  if (packet.base.opcode == Opcode::kReadResponse ? !read : message->kind != Kind::kAtomic) {
+    return Violation{Rule::kResponseMsn};
+  }
+  message->response.reach = std::max(message->response.reach, meth.posn + 1U);
+  if (!read) return std::nullopt;
+
+  // Our one departure from §9.2. Once the region of a read has gone, all that is still sent of its
+  // response is empty, which either draws the missing ack or fails the read.
+  const uint32_t length = message->reth.length;
+  if (packet.payload.empty() && uint64_t{meth.posn} * std::max(mtu, kMinMtu) < length) {
+    message->emptied = true;
+    return std::nullopt;
+  }
+  if (message->emptied) return Violation{Rule::kPacketSize, "an earlier packet was empty"};
+  return CheckExtent(packet, length, mtu);
+}
+
+bool TagHistory::Bind(Opcode opcode, wire::Msn msn) {
+  Packets* const packets = FindPackets(opcode, msn);
+  return packets == nullptr || ++packets->bound <= packets->reach;
+}
+
+void TagHistory::OnRefused(Opcode opcode, wire::Msn msn) {
+  Packets* const packets = FindPackets(opcode, msn);
+  if (packets != nullptr && packets->bound > 0) --packets->bound;
+}
+
+Finding TagHistory::OnCdmsn(wire::Msn cdmsn) {
+  if (!exists_at_peer_) return std::nullopt;
+  const wire::Msn before = cdmsn_.value_or(cdmsn);
+  cdmsn_ = cdmsn;
+  if (cdmsn < before || (cdmsn >= next_ && context_.options.complete)) {
+    return Violation{Rule::kCdmsn, absl::StrFormat("it was %d, and MSN %d is next", before.value(),
+                                                   next_.value())};
+  }
+  return std::nullopt;
+}
+
+}  // namespace metaroce::validity
