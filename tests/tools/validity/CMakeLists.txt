@@ -1,0 +1,2 @@
+metaroce_layer(validity_fixture USES metaroce_validity)
+metaroce_test(validity_test SOURCES form_test.cc history_test.cc USES metaroce_validity_fixture)
