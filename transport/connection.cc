@@ -43,7 +43,8 @@ Address Connection::address() const {
           .first_csn = first_sent_.csn,
           .receive_capacity = CapacityInPackets(info, mtu()),
           .max_responses = static_cast<uint16_t>(link_.config.max_responses),
-          .declares_padding = true};
+          .declares_padding = true,
+          .holds_writes = link_.config.rc_ordering};
 }
 
 absl::Status Connection::CheckPeer(const Address& peer) const {
@@ -81,6 +82,7 @@ absl::Status Connection::Connect(Time now, const Address& peer) {
   link_.peer_planes = peer.planes;
   link_.peer_planes.resize(std::min(peer.planes.size(), link_.device.info.planes.size()));
   queue_context_.peer = link_.PeerName();
+  queue_context_.peer_holds_writes = peer.holds_writes;
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
   queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
   tags_.Start({peer.first_msn, peer.first_csn});

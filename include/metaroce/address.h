@@ -42,6 +42,8 @@ struct Address {
   // Whether it always fills in the Padding field, as we do. If it might not, a send up to 3 bytes
   // longer than its receive must be taken for a padded one, and is cut short (§5.2.5).
   bool declares_padding = false;
+  // Whether it has rc_ordering, and so may acknowledge a write before storing all of it.
+  bool holds_writes = false;
 
   // A portable binary form, and its inverse.
   std::string Serialize() const;

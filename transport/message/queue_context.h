@@ -39,6 +39,7 @@ struct QueueContext {
   uint32_t qp_number = 0;
   std::string peer = {};  // For people.
   bool padding_may_hide = false;
+  bool peer_holds_writes = false;
   size_t held_bytes = 0;  // By all HeldPackets.
 
   // Left for the connection to settle, because they come up in the middle of other work.

@@ -282,7 +282,7 @@ void SendQueue::CountDown(uint32_t number) {
   if (--request.awaited > 0) return;
   if (number == head_) {
     CompleteInOrder();
-  } else if (unordered_ && !request.options.completion_fence) {
+  } else if (unordered_ && !request.options.completion_fence && DoneByItself(request)) {
     Complete(request, nullptr);
   }
 }
@@ -301,7 +301,7 @@ void SendQueue::CompleteInOrder() {
   const Failure complete = failure_->Flushed(CompletionStatus::kCompleteFlushed);
   for (; !requests_.empty(); requests_.Pop(), ++head_) {
     Request& request = requests_.front();
-    Complete(request, request.packets > 0 && request.awaited == 0 ? &complete : &flushed);
+    Complete(request, DoneByItself(request) ? &complete : &flushed);
   }
   failed_ = head_;
 }

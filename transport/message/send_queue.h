@@ -88,6 +88,11 @@ class SendQueue {
   bool MayStart(const Request& request) const;
   void SkipEmptyRequests();
   Verdict PlaceResponse(const wire::DataPacket& packet, const PacketId& asked);
+  // Whether it is known to have been carried out, whatever becomes of the requests before it.
+  bool DoneByItself(const Request& request) const {
+    return request.packets > 0 && request.awaited == 0 &&
+           !(context_.peer_holds_writes && request.operation == Operation::kWrite);
+  }
   void CountDown(uint32_t number);
   void Fail(uint32_t request, const Failure& failure);
   void FailForLostRegion(uint32_t request);

@@ -22,7 +22,8 @@ Address Sample() {
       .first_csn = 0x3344,
       .receive_capacity = 0x55667788,
       .max_responses = 0x99aa,
-      .declares_padding = true};
+      .declares_padding = true,
+      .holds_writes = true};
 }
 
 std::string ErrorOf(const std::string& bytes) {
@@ -32,7 +33,7 @@ std::string ErrorOf(const std::string& bytes) {
 TEST(Address, HasAFixedBinaryForm) {
   const std::string bytes = absl::HexStringToBytes(
       "4d41010301"
-      "00abcdef00001000112233445566778899aa01"
+      "00abcdef00001000112233445566778899aa03"
       "756470"
       "00000000000000000000ffff7f00000100000ace");
   EXPECT_EQ(Sample().Serialize(), bytes);

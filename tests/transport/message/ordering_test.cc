@@ -143,6 +143,20 @@ TEST(RcOrdering, HoldsOnlySoMuchAndOutlastsALongStall) {
   EXPECT_TRUE(target.bytes == source.bytes);
 }
 
+TEST(RcOrdering, AWriteThatIsAcknowledgedButHeldIsNotCalledComplete) {
+  SimPair pair(
+      {.config = {.transport = {.rc_ordering = true}}, .qp = {.unordered_requests = true}});
+  Memory source(pair.a.domain, Pattern(8, 1));
+  Memory target(pair.b.domain, 8);
+  DelayFirstMessage(pair);
+  ASSERT_OK(pair.a.qp.Write(source.region, {0, 8, 1}, {.id = 1}));
+  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote(), {.id = 2}));
+  ASSERT_TRUE(pair.Finish(2));
+  EXPECT_THAT(pair.a.done, ElementsAre(Ended(1, CompletionStatus::kRemoteAccessError),
+                                       Ended(2, CompletionStatus::kFlushed)));
+  EXPECT_TRUE(target.IsZero());
+}
+
 TEST(RcOrdering, RulesOutUnorderedReceives) {
   SimPair pair({.config = {.transport = {.rc_ordering = true}}});
   EXPECT_THAT(pair.a.qp.CreateTag(1, pair.a.cq, {.unordered_receives = true}).status(),
