@@ -1,0 +1,17 @@
+metaroce_layer(simulation_parts
+  SOURCES host.cc memory.cc model.cc network_faults.cc pair.cc scenario.cc stream.cc workload.cc
+  USES metaroce metaroce_base metaroce_validity absl::inlined_vector absl::str_format)
+# Compiling it would otherwise take CI far longer than running it.
+target_compile_options(metaroce_simulation_parts PRIVATE -O1)
+
+add_executable(simulation main.cc)
+target_link_libraries(simulation PRIVATE metaroce_simulation_parts)
+target_compile_options(simulation PRIVATE -O1)
+set_target_properties(simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# Any 128 seeds in a row hold one run that is long enough for FSNs to wrap.
+foreach(first 1 129 257)
+  add_test(NAME Simulation.SeedsFrom${first}
+           COMMAND simulation --seed ${first} --count 128 --jobs 1 --require-wraps)
+  set_tests_properties(Simulation.SeedsFrom${first} PROPERTIES LABELS unit TIMEOUT 300)
+endforeach()

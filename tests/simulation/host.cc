@@ -1,0 +1,101 @@
+#include "tests/simulation/host.h"
+
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_format.h"
+
+namespace metaroce::simulation {
+
+Host::Host(SimNetwork& network, size_t number, const WorkPlan& plan, Journal& journal)
+    : network_(network),
+      number_(number),
+      plan_(plan),
+      journal_(journal),
+      device_(network.AddDevice().value()),
+      domain_(device_.CreateProtectionDomain()),
+      cq_(device_.CreateCompletionQueue().value()),
+      shared_queue_(domain_.CreateSharedReceiveQueue({.depth = plan.shared_receives}).value()) {}
+
+void Host::PauseUntil(Time time) {
+  journal_.Trace(absl::StrFormat("host %d pauses", number_));
+  paused_until_ = time;
+  network_.SetPaused(number_, true);
+}
+
+void Host::ResumeIfDue() {
+  if (network_.now() < paused_until_) return;
+  journal_.Trace(absl::StrFormat("host %d resumes", number_));
+  paused_until_ = kNever;
+  network_.SetPaused(number_, false);
+}
+
+void Host::Attach(uint32_t qp_number, uint8_t tag, Model& outbound, Model& inbound) {
+  tags_[{qp_number, tag}] = {&outbound, &inbound};
+}
+
+const Host::Streams* Host::Find(uint32_t qp_number, uint8_t tag) {
+  const auto found = tags_.find({qp_number, tag});
+  if (found != tags_.end()) return &found->second;
+  journal_.Fail(absl::StrFormat("host %d heard of tag %d of QP %d, which it does not have", number_,
+                                tag, qp_number));
+  return nullptr;
+}
+
+size_t Host::Collect() {
+  size_t total = 0;
+  for (size_t count = batch_.size(); count == batch_.size(); total += count) {
+    const absl::StatusOr<size_t> polled = cq_.Poll(batch_);
+    journal_.ExpectOk(polled.status());
+    count = polled.value_or(0);
+    for (const Completion& completion : std::span(batch_.data(), count)) {
+      const Streams* streams = Find(completion.qp_number, completion.tag);
+      if (streams == nullptr) continue;
+      const bool receive = completion.operation >= Operation::kReceive;
+      Model& model = receive ? *streams->inbound : *streams->outbound;
+      if (journal_.tracing()) journal_.Trace(model.options().name + ": " + Describe(completion));
+      if (completion.ok() != completion.cause.ok()) {
+        journal_.Fail("status and cause disagree in the " + Describe(completion));
+      }
+      receive ? model.OnReceiveCompletion(completion) : model.OnRequestCompletion(completion);
+    }
+  }
+  return total;
+}
+
+void Host::CollectEvents() {
+  while (const std::optional<AsyncEvent> event = device_.PollEvent()) {
+    const Streams* streams = Find(event->qp_number, event->tag);
+    if (streams == nullptr) continue;
+    const Model& model = *streams->inbound;
+    const bool expected = event->kind == EventKind::kTagError
+                              ? model.doomed() || model.disturbed()
+                              : event->kind == EventKind::kQueuePairError && model.disturbed();
+    if (!expected) {
+      journal_.Fail(absl::StrFormat("%s: an unexpected %s: %s", model.options().name,
+                                    std::string(Name(event->kind)), event->cause.message()));
+    }
+  }
+}
+
+void Host::PostSharedReceives(Dice& dice) {
+  while (shared_receives_.pending.size() < plan_.shared_receives) {
+    const Receive receive = {
+        std::make_shared<Block>(domain_, plan_.shared_receive_bytes, dice.Spread(1, 3), dice),
+        dice.Chance(plan_.completion_fence)};
+    const uint64_t id = shared_receives_.posted++;
+    journal_.ExpectOk(
+        shared_queue_.Receive(receive.buffer->pieces(), {id, receive.completion_fence}));
+    shared_receives_.pending[id] = receive;
+  }
+}
+
+void Host::CloseSharedQueue(Dice& dice, Graveyard& graveyard) {
+  PostSharedReceives(dice);
+  if (shared_queue_.Receive({}).ok()) {
+    journal_.Fail(absl::StrFormat("host %d: a shared receive was drawn and lost", number_));
+  }
+  for (const auto& entry : shared_receives_.pending) graveyard.Retire(entry.second.buffer, 0);
+}
+
+}  // namespace metaroce::simulation

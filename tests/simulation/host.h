@@ -1,0 +1,71 @@
+#ifndef METAROCE_TESTS_SIMULATION_HOST_H_
+#define METAROCE_TESTS_SIMULATION_HOST_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+
+#include "metaroce/metaroce.h"
+#include "metaroce/sim.h"
+#include "tests/simulation/dice.h"
+#include "tests/simulation/journal.h"
+#include "tests/simulation/memory.h"
+#include "tests/simulation/model.h"
+#include "tests/simulation/scenario.h"
+
+namespace metaroce::simulation {
+
+// A device and the program on it, which hands each completion to the model of its stream.
+class Host {
+ public:
+  Host(SimNetwork& network, size_t number, const WorkPlan& plan, Journal& journal);
+
+  ProtectionDomain& domain() { return domain_; }
+  CompletionQueue& cq() { return cq_; }
+  SharedReceiveQueue& shared_queue() { return shared_queue_; }
+  Receives& shared_receives() { return shared_receives_; }
+
+  // A paused program makes no calls.
+  bool paused() const { return paused_until_ != kNever; }
+  void PauseUntil(Time time);
+  void ResumeIfDue();
+
+  void Attach(uint32_t qp_number, uint8_t tag, Model& outbound, Model& inbound);
+  void Detach(uint32_t qp_number, uint8_t tag) { tags_.erase({qp_number, tag}); }
+
+  // Returns how many completions there were.
+  size_t Collect();
+  void CollectEvents();
+
+  // Refills the shared queue, whose bounded pool must never deadlock (§3.4.1).
+  void PostSharedReceives(Dice& dice);
+  // Follows the last reset: every receive that was drawn has completed, and no other was written.
+  void CloseSharedQueue(Dice& dice, Graveyard& graveyard);
+
+ private:
+  struct Streams {
+    Model* outbound = nullptr;
+    Model* inbound = nullptr;
+  };
+
+  const Streams* Find(uint32_t qp_number, uint8_t tag);
+
+  SimNetwork& network_;
+  size_t number_;
+  const WorkPlan& plan_;
+  Journal& journal_;
+  Device device_;
+  ProtectionDomain domain_;
+  CompletionQueue cq_;
+  SharedReceiveQueue shared_queue_;
+  Receives shared_receives_;
+  std::map<std::pair<uint32_t, uint8_t>, Streams> tags_;
+  std::array<Completion, 16> batch_;
+  Time paused_until_ = kNever;
+};
+
+}  // namespace metaroce::simulation
+
+#endif  // METAROCE_TESTS_SIMULATION_HOST_H_

@@ -1,0 +1,53 @@
+#ifndef METAROCE_TESTS_SIMULATION_NETWORK_FAULTS_H_
+#define METAROCE_TESTS_SIMULATION_NETWORK_FAULTS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "metaroce/sim.h"
+#include "tests/simulation/dice.h"
+#include "tests/simulation/journal.h"
+#include "tests/simulation/scenario.h"
+#include "tools/validity/checker.h"
+
+namespace metaroce::simulation {
+
+// The network's tap. It shows each packet to the checker as it was sent, and then maltreats it.
+//
+// A tap cannot add packets, so each host has a twin that sends the duplicates of its own. Replies
+// go back to a packet's source, so the tap also passes on to a host whatever is sent to its twin.
+class NetworkFaults {
+ public:
+  // The network must have the scenario's hosts, and no others.
+  NetworkFaults(SimNetwork& network, const Scenario& scenario, validity::Checker& checker,
+                Journal& journal, uint64_t seed);
+  NetworkFaults(const NetworkFaults&) = delete;
+  NetworkFaults& operator=(const NetworkFaults&) = delete;
+  ~NetworkFaults() { network_.SetTap(nullptr); }
+
+  // The endpoints of a host that is to get packets.
+  void SetPlanes(size_t host, const std::vector<Endpoint>& planes) { planes_[host] = planes; }
+
+ private:
+  void OnPacket(SimPacket& packet);
+  void SendFromTwin(const SimPacket& packet, size_t to_host);
+  bool Loses(size_t from_host, uint8_t plane);
+  void Maltreat(SimPacket& packet, size_t from_host);
+
+  SimNetwork& network_;
+  const Scenario& scenario_;
+  validity::Checker& checker_;
+  Journal& journal_;
+  Dice dice_;
+  std::vector<std::unique_ptr<Provider>> twins_;
+  std::vector<std::vector<Endpoint>> planes_;
+  std::vector<uint32_t> burst_left_;
+  std::array<Time, kMaxPlanes> down_until_ = {};
+};
+
+}  // namespace metaroce::simulation
+
+#endif  // METAROCE_TESTS_SIMULATION_NETWORK_FAULTS_H_

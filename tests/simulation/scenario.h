@@ -1,0 +1,92 @@
+// All that is fixed about a run before it starts, as drawn from its seed.
+
+#ifndef METAROCE_TESTS_SIMULATION_SCENARIO_H_
+#define METAROCE_TESTS_SIMULATION_SCENARIO_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "metaroce/config.h"
+#include "metaroce/queue_pair.h"
+#include "metaroce/sim.h"
+
+namespace metaroce::simulation {
+
+// Rates are probabilities for each packet.
+struct FaultPlan {
+  double loss = 0;
+  double duplicate = 0;
+  double reorder = 0;  // Late by a few round trips at most.
+  double long_delay = 0;
+  double corrupt = 0;
+  double mark = 0;
+  double burst = 0;   // Starts a run of losses from its host.
+  double outage = 0;  // Takes its plane down for a while.
+  Duration longest_delay = {};
+  uint32_t dead_planes = 0;  // Bit i is plane i.
+};
+
+// One end of a tag.
+struct TagPlan {
+  QueuePairOptions options = {};
+  bool shared_receives = false;
+  // How many receives to keep posted beyond those that messages already wait for.
+  uint32_t receives_ahead = 0;
+  Duration created_after = {};
+};
+
+struct EndPlan {
+  size_t host = 0;
+  TransportConfig transport = {};
+  std::vector<TagPlan> tags = {};
+};
+
+struct PairPlan {
+  std::vector<uint8_t> tag_numbers = {};  // Tag 0 comes first.
+  std::array<EndPlan, 2> ends = {};
+};
+
+// Rates are probabilities for each request.
+struct WorkPlan {
+  uint32_t requests = 0;
+  // Requests, failures and resets are counted only once an FSN has wrapped.
+  bool until_fsn_wraps = false;
+  uint32_t most_packets = 0;  // In one message.
+  uint32_t most_at_once = 0;
+  Duration pace = {};  // The longest time between rounds of posts.
+  // Whether completions are taken at each event, or only before each round.
+  bool polls_eagerly = false;
+  // Each host's shared receive queue.
+  uint32_t shared_receives = 0;
+  size_t shared_receive_bytes = 0;
+  // Draw from this for an operation.
+  std::vector<Operation> operations = {};
+  double unsignalled = 0;
+  double fence = 0;
+  double completion_fence = 0;
+  double doomed = 0;
+  double reset = 0;
+  double pause = 0;
+  double late_receives = 0;
+  double ping = 0;
+};
+
+struct Scenario {
+  SimOptions network = {};
+  size_t hosts = 0;
+  std::vector<PairPlan> pairs = {};
+  FaultPlan faults = {};
+  WorkPlan work = {};
+
+  bool has_keepalive() const;
+  std::string ToString() const;
+};
+
+Scenario DrawScenario(uint64_t seed);
+
+}  // namespace metaroce::simulation
+
+#endif  // METAROCE_TESTS_SIMULATION_SCENARIO_H_

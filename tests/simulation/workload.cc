@@ -1,0 +1,182 @@
+#include "tests/simulation/workload.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <optional>
+
+#include "tests/simulation/host.h"
+#include "tests/simulation/network_faults.h"
+#include "tests/simulation/pair.h"
+
+namespace metaroce::simulation {
+namespace {
+
+using std::chrono_literals::operator""us;
+using std::chrono_literals::operator""ms;
+using std::chrono_literals::operator""s;
+
+// Longer than any timeout, so that a transport which gives up is not taken for one that hangs.
+constexpr Duration kStall = 10s;
+
+class Workload {
+ public:
+  Workload(uint64_t seed, bool tracing);
+
+  Outcome Run();
+
+ private:
+  bool winding_up() const {
+    return plan_.until_fsn_wraps && world_.checker.totals().fsn_wraps == 0;
+  }
+  bool Act();
+  bool PostRequest();
+  void MakeTrouble(Pair& pair, size_t side, size_t tag);
+  bool Observe();
+  bool Wait(Duration duration);
+  std::string Awaited();
+  void Finish();
+
+  World world_;
+  const WorkPlan& plan_;
+  Dice& dice_;
+  std::deque<Host> hosts_;
+  std::optional<NetworkFaults> faults_;
+  std::deque<Pair> pairs_;
+  uint32_t requests_left_;
+  Time shared_queues_starved_until_ = {};
+};
+
+Workload::Workload(uint64_t seed, bool tracing)
+    : world_(seed, tracing),
+      plan_(world_.scenario.work),
+      dice_(world_.dice),
+      requests_left_(plan_.requests) {
+  const Scenario& scenario = world_.scenario;
+  if (tracing) world_.journal.Trace(scenario.ToString());
+  while (hosts_.size() < scenario.hosts) {
+    hosts_.emplace_back(world_.network, hosts_.size(), plan_, world_.journal);
+  }
+  faults_.emplace(world_.network, scenario, world_.checker, world_.journal, dice_.Next());
+  for (const PairPlan& plan : scenario.pairs) {
+    const Pair& pair = pairs_.emplace_back(world_, pairs_.size(), hosts_);
+    for (size_t side = 0; side < 2; ++side) {
+      faults_->SetPlanes(plan.ends[side].host, pair.address(side).planes);
+    }
+  }
+}
+
+Outcome Workload::Run() {
+  Time last_progress = world_.network.now();
+  while (!world_.journal.failed() && (requests_left_ > 0 || !Awaited().empty())) {
+    if (Act()) last_progress = world_.network.now();
+    // The longer nothing happens, the less often the programs look for something to do.
+    const Duration idle = world_.network.now() - last_progress;
+    if (Wait(idle / 2 + dice_.Spread(plan_.pace / 8, plan_.pace))) {
+      last_progress = world_.network.now();
+    } else if (idle > kStall) {
+      world_.journal.Fail("stalled: " + Awaited());
+    }
+  }
+  if (!world_.journal.failed()) Finish();
+  return {world_.journal.failure(), world_.tally, world_.checker.totals()};
+}
+
+// Returns whether the programs did anything.
+bool Workload::Act() {
+  bool acted = false;
+  for (Host& host : hosts_) {
+    if (host.paused()) {
+      host.ResumeIfDue();
+      acted = acted || !host.paused();
+    }
+    if (host.paused()) continue;
+    host.CollectEvents();
+    if (world_.network.now() >= shared_queues_starved_until_) host.PostSharedReceives(dice_);
+  }
+  for (Pair& pair : pairs_) {
+    if (pair.Advance()) acted = true;
+    if (pair.PostReceives()) acted = true;
+    if (requests_left_ == 0) pair.PostLastRequests();
+  }
+  for (uint64_t tries = dice_.Between(1, plan_.most_at_once); tries > 0; --tries) {
+    if (requests_left_ > 0 && PostRequest()) acted = true;
+  }
+  return acted;
+}
+
+bool Workload::PostRequest() {
+  Pair& pair = pairs_[dice_.Below(pairs_.size())];
+  // A wrap comes soonest if one direction has most of the packets.
+  const size_t side = dice_.Chance(winding_up() ? 0.02 : 0.5) ? 1 : 0;
+  const size_t tag = dice_.Below(pair.tags());
+  if (!pair.PostRequest(side, tag, !winding_up())) return false;
+  if (winding_up()) return true;
+  --requests_left_;
+  MakeTrouble(pair, side, tag);
+  return true;
+}
+
+void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
+  const Time now = world_.network.now();
+  if (dice_.Chance(plan_.ping)) pair.Ping(side, tag);
+  if (dice_.Chance(plan_.reset)) pair.BeginReset();
+  if (dice_.Chance(plan_.late_receives)) {
+    const Time until = now + dice_.Spread(10us, 3ms);
+    pair.Starve(side, tag, until);
+    if (dice_.Chance(0.3)) shared_queues_starved_until_ = until;
+  }
+  if (dice_.Chance(plan_.pause)) {
+    Host& host = hosts_[dice_.Below(hosts_.size())];
+    const Duration longest = dice_.Chance(0.1) ? 300ms : 3ms;
+    host.PauseUntil(now + dice_.Spread(10us, longest));
+  }
+}
+
+// Returns whether anything completed.
+bool Workload::Observe() {
+  for (Pair& pair : pairs_) pair.Watch();
+  size_t completions = 0;
+  for (Host& host : hosts_) {
+    if (!host.paused()) completions += host.Collect();
+  }
+  return completions > 0;
+}
+
+// Likewise. It may return early if so.
+bool Workload::Wait(Duration duration) {
+  Journal& journal = world_.journal;
+  const bool early = world_.network.RunUntil(
+      [&] { return journal.failed() || (plan_.polls_eagerly && Observe()); }, duration);
+  return early || Observe();
+}
+
+std::string Workload::Awaited() {
+  for (Pair& pair : pairs_) {
+    if (std::string awaited = pair.Awaited(); !awaited.empty()) return awaited;
+  }
+  const auto paused = [](const Host& host) { return host.paused(); };
+  return std::any_of(hosts_.begin(), hosts_.end(), paused) ? "a host is paused" : "";
+}
+
+// Stragglers get their chance to do harm, and whatever is still retrying gets the time to give up.
+void Workload::Finish() {
+  const bool ever_quiet = !world_.scenario.has_keepalive();
+  world_.network.RunUntil([&] { return world_.journal.failed(); }, ever_quiet ? kStall : 50ms);
+  if (ever_quiet) {
+    const uint64_t packets = world_.checker.totals().packets;
+    world_.network.RunFor(1s);
+    if (world_.checker.totals().packets != packets) world_.journal.Fail("idle hosts keep sending");
+  }
+  Observe();
+  for (Host& host : hosts_) host.CollectEvents();
+  for (Pair& pair : pairs_) pair.Close();
+  for (Host& host : hosts_) host.CloseSharedQueue(dice_, world_.graveyard);
+  world_.graveyard.Clear();
+}
+
+}  // namespace
+
+Outcome RunSeed(uint64_t seed, bool tracing) { return Workload(seed, tracing).Run(); }
+
+}  // namespace metaroce::simulation

@@ -1,0 +1,41 @@
+#ifndef METAROCE_TESTS_SIMULATION_WORLD_H_
+#define METAROCE_TESTS_SIMULATION_WORLD_H_
+
+#include <cstdint>
+
+#include "metaroce/sim.h"
+#include "tests/simulation/dice.h"
+#include "tests/simulation/journal.h"
+#include "tests/simulation/memory.h"
+#include "tests/simulation/scenario.h"
+#include "tools/validity/checker.h"
+
+namespace metaroce::simulation {
+
+// What the programs did.
+struct Tally {
+  uint64_t requests = 0;
+  uint64_t doomed = 0;
+  uint64_t resets = 0;
+};
+
+// What all the parts of one run share.
+struct World {
+  World(uint64_t seed, bool tracing)
+      : scenario(DrawScenario(seed)),
+        network(scenario.network),
+        journal(network, tracing),
+        dice(seed) {}
+
+  const Scenario scenario;
+  SimNetwork network;
+  Journal journal;
+  Dice dice;
+  validity::Checker checker{{.strict_padding = true}};
+  Graveyard graveyard{journal};
+  Tally tally;
+};
+
+}  // namespace metaroce::simulation
+
+#endif  // METAROCE_TESTS_SIMULATION_WORLD_H_
