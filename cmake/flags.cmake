@@ -8,6 +8,11 @@ if(METAROCE_WERROR)
   add_compile_options(-Werror)
 endif()
 
+option(METAROCE_FUZZ "Build the fuzz targets with libFuzzer, which needs Clang" OFF)
+if(METAROCE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(METAROCE_SANITIZE)
   add_compile_options(-fsanitize=${METAROCE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

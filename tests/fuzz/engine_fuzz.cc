@@ -1,0 +1,136 @@
+// A live engine between a program and a peer, both played from the input. It is a script: a few
+// bytes choose the settings, and then each step is one byte for an action and more for its details.
+//
+// The arena checks which memory changes, the ledger what completes, and the peer what is sent.
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/random.h"
+#include "metaroce/sim.h"
+#include "tests/fuzz/peer.h"
+#include "tests/fuzz/program.h"
+#include "tests/fuzz/target.h"
+
+namespace metaroce::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+
+SimOptions PickNetwork(Input& in) {
+  // The second start is just before timestamps wrap.
+  return {.planes = in.Pick<size_t>({1, 2}),
+          .max_pdu = 2048,
+          .start = Time(in.Pick<Duration>({1s, Duration(uint64_t{1} << 32) - 200us}))};
+}
+
+struct World {
+  explicit World(Input& input)
+      : in(input),
+        network(PickNetwork(in)),
+        program(in, network),
+        peer(in, network, program.arena()) {}
+
+  void Pass(Duration duration) {
+    network.RunFor(duration);
+    peer.Listen();
+  }
+
+  // Without this most of a script would be spent on a failed QP.
+  void Mend() {
+    if (!program.troubled()) return;
+    program.Reset();
+    program.Connect(peer);
+  }
+
+  Input& in;
+  SimNetwork network;
+  Program program;
+  Peer peer;
+};
+
+struct Action {
+  uint32_t weight;
+  void (*take)(World&);
+};
+
+constexpr std::array kActions = {
+    Action{48, [](World& w) { w.peer.SendMessage(); }},
+    Action{18, [](World& w) { w.peer.SendResponse(); }},
+    Action{22, [](World& w) { w.peer.SendLate(); }},
+    Action{20, [](World& w) { w.peer.SendAck(); }},
+    Action{20, [](World& w) { w.peer.SendAcks(); }},
+    Action{5, [](World& w) { w.peer.SendRnrCancel(); }},
+    Action{5, [](World& w) { w.peer.SendEcho(); }},
+    Action{2, [](World& w) { w.peer.SendRaw(); }},
+    Action{42, [](World& w) { w.program.PostRequest(); }},
+    Action{28, [](World& w) { w.program.PostReceives(); }},
+    Action{4, [](World& w) { w.program.Ping(); }},
+    Action{12, [](World& w) { w.program.Poll(); }},
+    Action{3, [](World& w) { w.program.ToggleRegion(); }},
+    Action{3, [](World& w) { w.program.ToggleTag(); }},
+    Action{1, [](World& w) { w.program.Abort(); }},
+    Action{1, [](World& w) { w.program.Reset(); }},
+    Action{1, [](World& w) { w.program.Replace(); }},
+    Action{2, [](World& w) { w.program.Connect(w.peer); }},
+    Action{11, [](World& w) { w.Mend(); }},
+    Action{8,
+           [](World& w) {
+             w.Pass(w.in.Pick<Duration>({100us, 1ms, 3ms, 3ms, 12ms, 60ms}));
+           }},
+};
+
+constexpr uint32_t TotalWeight() {
+  uint32_t total = 0;
+  for (const Action& action : kActions) total += action.weight;
+  return total;
+}
+static_assert(TotalWeight() == 256);
+
+const Action& PickAction(Input& in) {
+  uint32_t choice = in.Below(TotalWeight());
+  const Action* action = kActions.data();
+  for (; choice >= action->weight; ++action) choice -= action->weight;
+  return *action;
+}
+
+void Play(Input in) {
+  World world(in);
+  world.program.Connect(world.peer);
+  while (!in.empty()) {
+    PickAction(in).take(world);
+    // Otherwise the next step's packets arrive in the same burst, or cross these on the way.
+    if (!in.OneIn(4)) world.Pass(12us);
+    world.program.arena().Check();
+  }
+  world.Pass(100us);
+  world.program.Finish();
+  // Nothing may complete or land from here on.
+  world.Pass(1ms);
+  world.program.Poll();
+}
+
+}  // namespace
+}  // namespace metaroce::fuzz
+
+// libFuzzer's own mutator, which the seeded test neither has nor needs.
+extern "C" [[gnu::weak]] size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+// Changing a few bytes seldom lengthens a script, so now and then it gets a whole new ending.
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  metaroce::Random random(seed);
+  if (!random.Chance(0.3)) return LLVMFuzzerMutate(data, size, max_size);
+  const size_t kept = random.Below(size + 1);
+  const size_t end = std::min<size_t>(max_size, kept + 1 + random.Below(1024));
+  for (size_t i = kept; i < end; ++i) data[i] = random.Chance(0.3) ? 0 : random.Next();
+  return end;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  metaroce::fuzz::Play(metaroce::fuzz::Input({data, size}));
+  return 0;
+}
