@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Checks the simulation: plants protocol bugs, one at a time, in a temporary copy of the tree, and
+# fails unless the simulation catches each. CMAKE_BUILD_PARALLEL_LEVEL limits the cores it builds on.
+set -euo pipefail
+
+root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd)
+seeds=127 # Fewer than CI runs, and none of them a long run.
+copy=$(mktemp -d)
+trap 'rm -rf -- "$copy"' EXIT
+problems=0
+
+build() {
+  cmake --build "$copy/build" --target simulation >"$copy/log" 2>&1 || {
+    tail -n 30 "$copy/log"
+    return 1
+  }
+}
+
+simulate() { "$copy/build/tests/bin/simulation" --count "$seeds" --jobs 1 >"$copy/log" 2>&1; }
+
+# replace FILE OLD NEW [OLD NEW...]: each OLD must occur exactly once.
+replace() {
+  local file=$1 text
+  text=$(<"$file") || return 1
+  shift
+  while (($# > 0)); do
+    [[ $text == *"$1"* && ${text#*"$1"} != *"$1"* ]] || return 1
+    text=${text%%"$1"*}$2${text#*"$1"}
+    shift 2
+  done
+  printf '%s\n' "$text" >"$file"
+}
+
+# plant NAME FILE OLD NEW [OLD NEW...]
+plant() {
+  local name=$1 file=$copy/$2 verdict=caught
+  shift 2
+  cp -- "$file" "$copy/original"
+  if ! replace "$file" "$@"; then
+    verdict="DOES NOT APPLY"
+  elif ! build; then
+    verdict="DOES NOT BUILD"
+  elif simulate || ! grep -q '^seed .* failed' "$copy/log"; then
+    verdict=MISSED
+  fi
+  echo "$verdict: $name"
+  if [[ $verdict == caught ]]; then
+    grep -m 1 '^seed .* failed' "$copy/log" | sed 's/^/    /'
+  else
+    problems=$((problems + 1))
+  fi
+  cp -- "$copy/original" "$file"
+}
+
+tar -C "$root" --exclude=./.git --exclude=./.cache --exclude=./build --exclude='./build-*' -cf - . |
+  tar -C "$copy" -xf -
+# Nearly all the time goes to compiling, so the library is not optimised.
+cmake -S "$copy" -B "$copy/build" -G Ninja -DCMAKE_BUILD_TYPE=None >/dev/null
+build
+if ! simulate; then
+  cat "$copy/log"
+  echo "the simulation fails with no bug planted"
+  exit 1
+fi
+
+plant "a repeated FSN is delivered again" transport/flow/receive_tracker.cc \
+  'seen ? Arrival::kRepeat : Arrival::kNew' 'Arrival::kNew'
+
+plant "a refused packet is acked" transport/receiver.cc \
+  'flow.tracker.Refuse(' 'flow.tracker.Deliver('
+
+plant "a hole is never resent" transport/sender.cc \
+  'packet.meth.fsn = resend->fsn;' \
+  'if (resend->packet.index == 1) continue; packet.meth.fsn = resend->fsn;'
+
+plant "a retransmission has the wrong offset" transport/sender.cc \
+  'packet.meth.fsn = resend->fsn;' 'packet.meth.fsn = resend->fsn; packet.meth.posn = 0;'
+
+plant "a timeout sets a reserved bit" transport/wire/encode.cc \
+  'meth.timeout ? kTimeoutBit : 0' 'meth.timeout ? kTimeoutBit | 0x10 : 0'
+
+plant "a receive completes ahead of an earlier write" transport/message/receive_queue.cc \
+  'return options_.unordered && ' 'return '
+
+plant "a request completes ahead of an earlier one" transport/message/send_queue.cc \
+  '} else if (unordered_ && ' '} else if ('
+
+plant "a fence is ignored" transport/message/send_queue.cc \
+  '(!request.options.fence || next_.request == head_) &&' ''
+
+plant "an atomic runs as soon as it arrives" transport/message/responder.cc \
+  'if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());' \
+  'if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());
+   if (uint64_t original = 0; kind == Kind::kAtomic && !message.RunAtomic(context_, original)) {
+     responses_.Add({.msn = msn, .original = original});
+     message.answered = true;
+   }' \
+  'if (kind == Kind::kAtomic) {' 'if (kind == Kind::kAtomic && !message.answered) {'
+
+plant "an atomic runs twice" transport/message/inbound_message.cc \
+  'word.fetch_add(swap_or_add_);' 'word.fetch_add(swap_or_add_); word += swap_or_add_;'
+
+plant "a write stores its padding" transport/message/inbound_message.cc \
+  'packet.payload.data(), size);' 'packet.payload.data(), size + packet.meth.padding);'
+
+plant "rc_ordering holds nothing back" transport/message/inbound_message.cc \
+  '!last || !context.config.rc_ordering' 'true'
+
+echo "$problems of the planted bugs not caught"
+((problems == 0))
