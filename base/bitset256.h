@@ -53,10 +53,6 @@ class Bitset256 {
     words_[index / 2] |= uint64_t{word} << (index % 2 * 32);
   }
 
-  friend Bitset256 operator|(Bitset256 a, const Bitset256& b) {
-    for (size_t i = 0; i < kWords; ++i) a.words_[i] |= b.words_[i];
-    return a;
-  }
   friend bool operator==(const Bitset256&, const Bitset256&) = default;
 
  private:

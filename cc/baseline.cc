@@ -76,7 +76,9 @@ std::optional<uint32_t> Baseline::ChooseClaimant(const Windows& windows) {
   for (uint32_t tried = 0; tried < windows.active_count(); ++tried) {
     const uint32_t flow = windows.active().FirstFromWrapping(rotation_);
     rotation_ = flow + 1;
-    if (windows.fwnd(flow) < config_.fwnd_max && !slow_.Test(flow)) return flow;
+    if (windows.fwnd(flow) < config_.fwnd_max && !slow_.Test(flow) && !unproven_.Test(flow)) {
+      return flow;
+    }
   }
   return std::nullopt;
 }

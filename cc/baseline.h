@@ -30,6 +30,9 @@ class Baseline {
   Baseline(const TransportConfig& config, uint32_t planes, Counters& counters)
       : config_(config), planes_(planes), counters_(counters) {}
 
+  // A flow that fast start opened gains nothing until it has had an ack of its own (§6.1.3).
+  void SetUnproven(uint32_t flow, bool unproven) { unproven_.Assign(flow, unproven); }
+
   void OnAck(const AckSignal& signal, Windows& windows);
   void OnLoss(uint32_t flow, uint32_t packets, Windows& windows);
 
@@ -51,7 +54,8 @@ class Baseline {
   double fraction_ = 0;
   uint32_t rotation_ = 0;
   std::optional<uint32_t> bootstrapping_;  // §7.4.2.
-  Bitset256 slow_;                         // By their latest RTT, with skip_high_rtt.
+  Bitset256 unproven_;
+  Bitset256 slow_;  // By their latest RTT, with skip_high_rtt.
 };
 
 }  // namespace metaroce::cc

@@ -22,11 +22,13 @@ std::optional<Turn> CongestionControl::NextTurn(Time now, Duration rtt, bool idl
 
 void CongestionControl::OnSent(uint32_t flow, uint32_t packets) {
   if (!fast_start_) return windows_.OnSent(packets);
+  if (windows_.fwnd(flow) == 0) baseline_.SetUnproven(flow, true);
   windows_.SetFwnd(flow, windows_.fwnd(flow) + packets);
   if (fast_start_->Full(windows_)) LeaveFastStart();
 }
 
 void CongestionControl::OnAck(const AckSignal& signal, bool data_pending) {
+  baseline_.SetUnproven(signal.flow, false);
   if (fast_start_ && !data_pending && signal.marked == 0) return;
   LeaveFastStart();
   baseline_.OnAck(signal, windows_);

@@ -189,8 +189,11 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Route& from) {
   if (pdu.base().source_qp != link_.peer_qp) {
     ++link_.counters.wrong_source_qp;
   } else if (layout.Has(wire::kMeth)) {
-    if (prober_) prober_->OnHeard(now);
     if (!receiver_.HandleData(now, pdu.AsData(), from)) FailOnForbidden(pdu.base().opcode);
+    if (prober_) {
+      prober_->OnHeard(now);
+      prober_->StartTicking(now);
+    }
   } else if (layout.Has(wire::kSaeth)) {
     if (!sender_) return;
     const wire::AckPacket ack = pdu.AsAck();
@@ -212,6 +215,12 @@ void Connection::Settle() {
   if (std::exchange(queue_context_.room_for_reads_again, false)) {
     receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   }
+  if (queue_context_.tags_without_room.any() &&
+      queue_context_.held_bytes <= HeldPackets::kMaxBytes / 2) {
+    std::exchange(queue_context_.tags_without_room, {}).ForEach([&](size_t tag) {
+      receiver_.SendRnrCancel(tag, tags_.posted_csn(tag));
+    });
+  }
 }
 
 // Control messages of other types are ignored.
@@ -230,7 +239,10 @@ void Connection::HandleControl(Time now, const wire::ControlPacket& packet, cons
 wire::EchoError Connection::EchoErrorFor(const wire::ControlPacket& request,
                                          const Route& from) const {
   if (state_ != State::kConnected) return wire::EchoError::kUnknownQp;
-  if (!tags_.Serves(request.echo.tag)) return wire::EchoError::kUnknownTag;
+  const uint8_t tag = request.echo.tag;
+  if (!(AsksAboutRequests(request) ? tags_.Requests(tag) : tags_.Serves(tag))) {
+    return wire::EchoError::kUnknownTag;
+  }
   if (request.base.flow >= link_.config.receive_flows) return wire::EchoError::kFlowUnsupported;
   const bool known =
       std::any_of(link_.peer_planes.begin(), link_.peer_planes.end(),

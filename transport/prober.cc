@@ -1,5 +1,6 @@
 #include "transport/prober.h"
 
+#include <array>
 #include <chrono>
 #include <utility>
 
@@ -15,6 +16,10 @@ using wire::EchoError;
 constexpr uint16_t kKeepaliveId = 0;
 constexpr uint16_t kAboutResponse = 0x8000;
 constexpr uint16_t kIdMask = 0x7fff;
+
+// A convention of ours. To another implementation it is a ping about the tag like any other.
+constexpr std::array kAboutRequests = {std::byte{'s'}, std::byte{'e'}, std::byte{'n'},
+                                       std::byte{'d'}};
 
 constexpr size_t kMaxPendingPings = 256;
 // What a 32-bit timestamp can measure.
@@ -46,6 +51,11 @@ std::optional<Failure> FailureOf(EchoError error, const std::string& peer, uint8
 
 }  // namespace
 
+bool AsksAboutRequests(const wire::ControlPacket& echo) {
+  return echo.payload.size() >= kAboutRequests.size() &&
+         std::equal(kAboutRequests.begin(), kAboutRequests.end(), echo.payload.begin());
+}
+
 bool CanEcho(const wire::ControlPacket& packet, const ProviderInfo& info) {
   // Above any jumbo frame, and low enough to bound what waits to be sent.
   constexpr size_t kLargest = 16 << 10;
@@ -71,10 +81,8 @@ Prober::Prober(Link& link, TagSet& tags, Time now)
       next_tick_(link.config.keepalive > Duration::zero() ? now + link.config.keepalive : kNever),
       last_heard_(now) {}
 
-void Prober::SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane, uint32_t bytes) {
-  // Not the scratch space as it is: that holds other connections' data.
-  const std::span<std::byte> payload = std::span(link_.device.scratch).first(bytes);
-  std::fill(payload.begin(), payload.end(), std::byte{0});
+void Prober::SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane,
+                      std::span<const std::byte> payload) {
   const wire::ControlPacket request = {
       link_.Header(wire::Opcode::kUnreliableControl, 0),
       {wire::ControlType::kEchoRequest, id, wire::Timestamp(now)},
@@ -101,7 +109,8 @@ absl::Status Prober::Ping(Time now, uint8_t tag, const PingOptions& options) {
   }
   pings_.push_back({options, now, static_cast<uint16_t>(echoes_ % kIdMask + 1), tag});
   pings_due_ = std::min(pings_due_, now + options.timeout);
-  SendEcho(now, pings_.back().echo_id, tag, options.plane, options.bytes);
+  static constexpr std::array<std::byte, kMaxMtu> kZeros = {};
+  SendEcho(now, pings_.back().echo_id, tag, options.plane, std::span(kZeros).first(options.bytes));
   return absl::OkStatus();
 }
 
@@ -161,8 +170,9 @@ std::optional<Failure> Prober::HandleEchoResponse(Time now, const wire::ControlP
     FinishPing(now, echo);
     return std::nullopt;
   }
-  if ((id & kAboutResponse) != 0 && (called_unknown_ || error == EchoError::kUnknownTag)) {
-    tags_.OnUnanswerable(echo.echo.tag, id, kIdMask);
+  if (called_unknown_ || error == EchoError::kUnknownTag) {
+    if (id != kKeepaliveId) tags_.OnUnanswerable(echo.echo.tag, id, kIdMask, link_.PlaneNames());
+    if (AsksAboutRequests(echo)) tags_.OnRequesterStopped(echo.echo.tag);
   }
   // Packets in flight may yet be acknowledged by a QP that has closed.
   if (!called_unknown_ || !ever_heard_ || !asked_since_heard || !idle) return std::nullopt;
@@ -176,11 +186,12 @@ std::optional<Failure> Prober::HandleTimers(Time now) {
 }
 
 std::optional<Failure> Prober::Tick(Time now) {
-  tags_.Watch(now,
-              [&](uint8_t tag, wire::Msn msn) { Probe(now, kAboutResponse | msn.value(), tag); });
+  tags_.Watch(
+      now, [&](uint8_t tag, wire::Msn msn) { Probe(now, kAboutResponse | msn.value(), tag); },
+      [&](uint8_t tag) { Probe(now, kKeepaliveId, tag, kAboutRequests); });
   next_tick_ = NeedsTicks() ? now + period_ : kNever;
 
-  const Duration patience = tags_.AwaitsResponses() ? period_ : link_.config.keepalive;
+  const Duration patience = tags_.AwaitsPeer() ? period_ : link_.config.keepalive;
   if (patience == Duration::zero()) return std::nullopt;
   if (now < last_heard_ + patience) {
     next_tick_ = std::min(next_tick_, last_heard_ + patience);
@@ -205,9 +216,10 @@ std::optional<Failure> Prober::Tick(Time now) {
 }
 
 // On every plane, since most of them may be dead.
-void Prober::Probe(Time now, uint16_t id, uint8_t tag) {
-  for (uint32_t plane = 0; plane < link_.peer_planes.size(); ++plane)
-    SendEcho(now, id, tag, plane, 0);
+void Prober::Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload) {
+  for (uint32_t plane = 0; plane < link_.peer_planes.size(); ++plane) {
+    SendEcho(now, id, tag, plane, payload);
+  }
 }
 
 }  // namespace metaroce::transport

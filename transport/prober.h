@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -22,7 +23,8 @@ namespace metaroce::transport {
 // always while a response is awaited, a silent peer is pinged until it answers or the QP times out.
 //
 // Nor can a NAK follow an ack: it would be discarded as stale. So when a response is overdue, a
-// ping asks about its tag, and an error in the answer fails the request.
+// ping asks about its tag, and an error in the answer fails the request. Likewise when a half-sent
+// message sits on receives of a shared queue, which other tags need.
 class Prober {
  public:
   Prober(Link& link, TagSet& tags, Time now);
@@ -34,7 +36,7 @@ class Prober {
     last_heard_ = now;
     ever_heard_ = true;
   }
-  // Call after a request has gone out.
+  // Call after a request has gone out or come in.
   void StartTicking(Time now) {
     if (NeedsTicks()) next_tick_ = std::min(next_tick_, now + period_);
   }
@@ -55,12 +57,13 @@ class Prober {
   };
 
   bool NeedsTicks() const {
-    return tags_.AwaitsResponses() ||
+    return tags_.AwaitsPeer() ||
            (link_.config.request_timeout > Duration::zero() && tags_.HasRequests());
   }
   std::optional<Failure> Tick(Time now);
-  void SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane, uint32_t bytes);
-  void Probe(Time now, uint16_t id, uint8_t tag);
+  void SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane,
+                std::span<const std::byte> payload);
+  void Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload = {});
   void FinishPing(Time now, const wire::ControlPacket& echo);
   void ExpirePings(Time now);
   void Complete(const PendingPing& ping, Duration round_trip,
@@ -81,6 +84,8 @@ class Prober {
   Time pings_due_ = kNever;
 };
 
+// Whether its payload asks about the tag's send queue, where a ping usually means the other side.
+bool AsksAboutRequests(const wire::ControlPacket& echo);
 // Whether it is an echo request, and of a size that we can send back.
 bool CanEcho(const wire::ControlPacket& packet, const ProviderInfo& info);
 // The answer to an echo request, on behalf of a QP in the state that `error` says.

@@ -81,6 +81,10 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   for (bool last = false; !last;) {
     const PacketId id = tags_.TakePacket(!held());
     if (!tags_.Describe(id, packet)) {
+      // So the packet before, which is still in `packet`, ends the burst after all (§4.2.1).
+      packet.meth.ack_request = true;
+      if (sent > 0)
+        wire::Encode(packet, link_.device.framing, outbox.datagrams().back().bytes.data());
       DropUnwanted();
       break;
     }

@@ -111,6 +111,9 @@ struct Config {
   // The first port to try. The device takes the first free one of the 256 from here. Peers
   // need the same value.
   uint32_t udp_port = kDefaultPort;
+  // Where peers listen that we hold no address of, if they are other implementations. With 0, the
+  // offset from `udp_port` is read from their QP numbers.
+  uint32_t peer_port = 0;
   // The size of the pool of UDP source ports, shared out among the planes.
   uint32_t source_ports = 128;
   // Whether to use segmentation and receive offload where the kernel has them.

@@ -37,6 +37,9 @@ std::span<const Setting* const> AllSettings() {
           "Where the device listens, one entry for each plane. With none, on loopback only."),
       Row(METAROCE_DEVICE(udp_port), Count{1, 65280},
           "The device takes the first free port of the 256 from here. Peers need the same value."),
+      Row(METAROCE_DEVICE(peer_port), Count{0, 65535},
+          "Where to answer a peer that we hold no address of; 0 reads it from its QP number, as "
+          "suits ours."),
       Row(METAROCE_DEVICE(source_ports), Count{4, 4096, "ports"},
           "The pool of UDP source ports that gives flows their entropy, shared among the planes."),
       Row(METAROCE_DEVICE(offload), Switch{},

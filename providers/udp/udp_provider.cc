@@ -23,14 +23,15 @@ namespace {
 
 class UdpProvider final : public Provider {
  public:
-  UdpProvider(std::vector<Plane> planes, uint32_t first_port, Listener listener, Sender sender)
+  UdpProvider(std::vector<Plane> planes, const Config& config, Listener listener, Sender sender)
       : planes_(std::move(planes)),
-        first_port_(first_port),
+        first_port_(config.udp_port),
+        peer_port_(config.peer_port),
         listener_(std::move(listener)),
         receiver_(listener_.fd(), planes_),
         sender_(std::move(sender)),
         info_{.name = "udp",
-              .instance = static_cast<uint8_t>(listener_.port() - first_port),
+              .instance = static_cast<uint8_t>(listener_.port() - first_port_),
               .max_pdu = kMaxSendBytes,
               .entropy_values = sender_.entropy_values(),
               .burst_datagrams = kMaxSegments,
@@ -57,7 +58,7 @@ class UdpProvider final : public Provider {
   }
 
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
-    return {source.host, first_port_ + instance};
+    return {source.host, peer_port_ != 0 ? peer_port_ : first_port_ + instance};
   }
 
   std::string Describe(const Endpoint& endpoint) const override { return ToString(endpoint); }
@@ -70,6 +71,7 @@ class UdpProvider final : public Provider {
  private:
   std::vector<Plane> planes_;
   uint32_t first_port_;
+  uint32_t peer_port_;
   Listener listener_;
   Receiver receiver_;
   Sender sender_;
@@ -86,7 +88,7 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenUdpProvider(const Config& config) 
   METAROCE_ASSIGN_OR_RETURN(auto planes, udp::ResolvePlanes(config.planes, interfaces));
   METAROCE_ASSIGN_OR_RETURN(auto listener, udp::Listener::Open(planes, config));
   METAROCE_ASSIGN_OR_RETURN(auto sender, udp::Sender::Open(planes, config));
-  return std::make_unique<udp::UdpProvider>(std::move(planes), config.udp_port, std::move(listener),
+  return std::make_unique<udp::UdpProvider>(std::move(planes), config, std::move(listener),
                                             std::move(sender));
 }
 

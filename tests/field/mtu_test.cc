@@ -128,6 +128,7 @@ TEST_P(Mtu, APathThatDropsLargePacketsFailsInBoundedTimeNamingPlaneAndSize) {
   const bool read = GetParam() == Operation::kRead;
   ASSERT_TRUE(pair.Finish(2, 0, (read ? 2 : 1) * timeout + 1s));
   EXPECT_FALSE(pair.a.done[1].ok());
+  EXPECT_THAT(CauseOf(pair.a.done[1]), AllOf(HasSubstr("plane 0"), HasSubstr("bytes")));
   const absl::Status cause = read ? pair.b.qp.error() : pair.a.done[1].cause;
   EXPECT_THAT(cause.ToString(),
               AllOf(HasSubstr("plane 0"), ContainsRegex("packet of 4[01][0-9][0-9] bytes")));

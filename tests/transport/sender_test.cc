@@ -241,6 +241,21 @@ TEST(Sender, MovesOffTheFlowsThatThePeerDoesNotHave) {
   for (const Seen& seen : pair.SeenData()) ASSERT_LT(seen.data.base.flow, 3);
 }
 
+TEST(Sender, AsksForAnAckWhenALostRegionCutsABurstShort) {
+  SimPair pair;
+  Memory source(pair.a.domain, 2 * 4096);
+  Memory target(pair.b.domain, 2 * 4096);
+  pair.Watch();
+  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote(), {.more = true}));
+  {
+    const Memory gone(pair.a.domain, 8);
+    ASSERT_OK(pair.a.qp.Send(gone.region, {.more = true}));
+  }
+  ASSERT_TRUE(pair.Finish(2));
+  ASSERT_EQ(pair.SeenData().size(), 2U);
+  EXPECT_TRUE(pair.SeenData()[1].data.meth.ack_request);
+}
+
 TEST(Sender, SmallPostsGatherOnlyBehindDataInFlight) {
   SimPair pair;
   TimeAWrite(pair, 4 << 20);

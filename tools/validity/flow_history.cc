@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 
@@ -167,15 +168,13 @@ Finding FlowHistory::OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict
   if (ack.status == wire::AckStatus::kInOrder) return std::nullopt;
 
   Finding found;
-  (ack.delivered | ack.refused).ForEach([&](size_t bit) {
+  ack.delivered.ForEach([&](size_t bit) {
+    const Binding* sent = Find(first + bit);
+    if (sent != nullptr && sent->refused) found = Against(Rule::kRefusalStands, *sent);
+  });
+  ack.refused.ForEach([&](size_t bit) {
     Binding* const sent = Find(first + bit);
-    if (sent == nullptr) return;
-    if (ack.delivered.Test(bit)) {
-      if (sent->refused) found = Against(Rule::kRefusalStands, *sent);
-    } else if (!sent->refused) {
-      sent->refused = true;
-      on_verdict(*sent);
-    }
+    if (sent != nullptr && !std::exchange(sent->refused, true)) on_verdict(*sent);
   });
   return found;
 }

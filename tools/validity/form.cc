@@ -95,8 +95,9 @@ Finding CheckVectors(Bytes vectors, const wire::AckPacket& ack) {
     }
   }
   // Max FSN may stop at the highest delivered FSN, with refused ones beyond it.
-  if (span <= Bitset256::kSize && (ack.delivered.FirstFrom(span) != Bitset256::kSize ||
-                                   (span > 0 && !(ack.delivered | ack.refused).Test(span - 1)))) {
+  if (span <= Bitset256::kSize &&
+      (ack.delivered.FirstFrom(span) != Bitset256::kSize ||
+       (span > 0 && !ack.delivered.Test(span - 1) && !ack.refused.Test(span - 1)))) {
     return Violation{Rule::kMaxFsn};
   }
   return std::nullopt;

@@ -15,6 +15,8 @@ namespace metaroce::transport {
 // before them has landed. All the tags of a QP share one allowance.
 class HeldPackets {
  public:
+  static constexpr size_t kMaxBytes = size_t{4} << 20;
+
   explicit HeldPackets(QueueContext& context) : context_(context) {}
 
   // Returns a ticket, or nothing if there is no room.
@@ -43,8 +45,6 @@ class HeldPackets {
   }
 
  private:
-  static constexpr size_t kMaxBytes = size_t{4} << 20;
-
   QueueContext& context_;
   std::vector<std::vector<std::byte>> copies_;
   std::vector<uint32_t> free_;

@@ -46,6 +46,7 @@ struct QueueContext {
   bool packets_abandoned = false;
   Bitset256 tags_to_fail = {};
   bool room_for_reads_again = false;  // After an HRNR for one too many.
+  Bitset256 tags_without_room = {};   // Those that refused a packet for want of room to hold it.
 
   std::byte* Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
     return device.regions.Resolve(domain, key, address, length, access);

@@ -44,6 +44,7 @@ class ReceiveQueue {
   absl::Status Post(std::span<const LocalBuffer> list, const ReceiveOptions& options);
   bool stopped() const { return flushed_.has_value(); }
   const absl::Status& error() const { return cause_; }
+  bool empty() const { return receives_.empty(); }
   bool is_shared() const { return options_.shared != nullptr; }
 
   // Of the oldest receive that has not completed.

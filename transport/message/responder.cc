@@ -48,7 +48,8 @@ Verdict Responder::Deliver(const wire::DataPacket& packet) {
   if (std::optional<Refusal> refusal =
           message.Place(packet, kind, {context_, held_, receive, offset == 0})) {
     const Verdict verdict = refusal->verdict;
-    if (verdict != Verdict::kNoReceive) Reject(msn, *std::move(refusal));
+    verdict == Verdict::kNoReceive ? context_.tags_without_room.Set(tag_)
+                                   : Reject(msn, *std::move(refusal));
     return verdict;
   }
   if (!message.whole()) return Verdict::kPlaced;
@@ -149,6 +150,13 @@ void Responder::OnResponseNak(const PacketId& id) {
   if (response.csn) receives_.Release(*response.csn, &failure);
   const bool had_its_turn = response.msn.Since(oldest_) >= messages_.size();
   Reject(had_its_turn ? oldest_ : response.msn, {Verdict::kOperationalError, failure});
+}
+
+void Responder::OnRequesterStopped() {
+  Reject(oldest_, {Verdict::kOperationalError,
+                   {CompletionStatus::kRemoteOperationError,
+                    absl::StrFormat("%s stopped sending on tag %d in the middle of a message",
+                                    context_.peer, tag_)}});
 }
 
 void Responder::Reject(wire::Msn msn, Refusal refusal) {

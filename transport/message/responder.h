@@ -42,6 +42,9 @@ class Responder {
   void OnResponseDelivered(const PacketId& id);
   void OnResponseNak(const PacketId& id);
 
+  // What has not landed by now never will.
+  void OnRequesterStopped();
+
   wire::Msn cdmsn() const { return oldest_ - 1; }
   // Whether any message or response is under way.
   bool busy() const {

@@ -78,11 +78,14 @@ SendQueue::Next SendQueue::next() const {
   if (!Wants(next_) || !hold_.Permits(next_.request)) return Next::kNothing;
   const Request& request = At(next_.request);
   if (!MayStart(request)) return Next::kNothing;
+  // The peer takes the immediate of a long request to mean that all its messages are done.
+  const bool tells_of_parts =
+      request.messages > 1 && request.options.immediate && next_.index + 1 == request.packets;
+  if (tells_of_parts && request.awaited > (request.HasResponse() ? 2 : 1)) return Next::kNothing;
+  // An earlier read may still need the key.
+  if (request.options.invalidate_key && awaits_response()) return Next::kNothing;
   if (!request.HasResponse()) return Next::kPacket;
-  // The peer takes the immediate of a long read to mean that all of it has been read.
-  const bool parts_first = request.PacketTakesReceive(next_.index) && request.awaited > 2;
-  return parts_first || awaited_.count() >= context_.config.max_reads ? Next::kNothing
-                                                                      : Next::kRead;
+  return awaited_.count() < context_.config.max_reads ? Next::kRead : Next::kNothing;
 }
 
 bool SendQueue::MayStart(const Request& request) const {
@@ -225,10 +228,10 @@ void SendQueue::OnRnrCancel(wire::Csn posted, Time now) {
 void SendQueue::HandleTimer(Time now) {
   if (now < hold_.deadline()) return;
   const Duration limit = context_.config.brnr_timeout;
-  const PacketId held = {.request = hold_.first_held()};
-  if (limit == Duration::zero() || now - hold_.since() < limit || !Wants(held)) {
+  if (limit == Duration::zero() || now - hold_.since() < limit || returned_.empty()) {
     return hold_.AllowProbe();
   }
+  const PacketId held = returned_.front();
   Fail(held.request,
        {CompletionStatus::kPeerNotReady,
         absl::StrFormat("%s posted no receive on tag %d for %s within %s", context_.peer,
@@ -248,11 +251,17 @@ std::optional<wire::Msn> SendQueue::Watch(Time now) {
   return awaited_.oldest().msn;
 }
 
-void SendQueue::OnUnanswerable(uint16_t msn, uint16_t msn_mask) {
+void SendQueue::OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::string& planes) {
   if (awaited_.count() == 0) return;
   const AwaitedResponses::Entry oldest = awaited_.oldest();
   if (!oldest.acknowledged || ((oldest.msn.value() ^ msn) & msn_mask) != 0) return;
-  OnNak(oldest.request, wire::AckStatus::kOperationalError);
+  const uint32_t request = oldest.request.request;
+  Fail(request, {CompletionStatus::kRemoteOperationError,
+                 absl::StrFormat("%s accepted %s but will not answer: its queue has failed or been "
+                                 "destroyed, or payloads of %d bytes do not pass on %s",
+                                 context_.peer, At(request).Summary(),
+                                 std::min<uint64_t>(context_.config.mtu, At(request).local.size()),
+                                 planes)});
 }
 
 void SendQueue::FailForLostRegion(uint32_t request) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -41,6 +42,8 @@ class SendQueue {
 
   absl::Status Post(const WorkRequest& work);
   bool empty() const { return requests_.empty(); }
+  // Whether it will never send anything more.
+  bool finished() const { return failure_ && empty(); }
   // OK until a request has failed.
   absl::Status error() const { return failure_ ? failure_->cause : absl::OkStatus(); }
 
@@ -75,7 +78,7 @@ class SendQueue {
   // of a read or atomic that the peer has acknowledged but left unanswered since the last call.
   std::optional<wire::Msn> Watch(Time now);
   // The peer will never answer the request whose MSN has these bits.
-  void OnUnanswerable(uint16_t msn, uint16_t msn_mask);
+  void OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::string& planes);
 
   // Fails the oldest request, and so flushes the rest.
   void Abort(const Failure& failure) { Fail(head_, failure); }

@@ -71,7 +71,11 @@ PacketId TagSet::TakePacket(bool with_requests) {
     UpdateResponses(id.tag);
     return id;
   }
-  requester_ = (MayRead() ? sending_ | reading_ : sending_).FirstFromWrapping(requester_);
+  // Places for reads come free one at a time, so they go round by themselves.
+  Bitset256 candidates = sending_;
+  if (MayRead() && reading_.any()) candidates.Set(reading_.FirstFromWrapping(reader_));
+  requester_ = candidates.FirstFromWrapping(requester_);
+  if (reading_.Test(requester_)) reader_ = requester_ + 1;
   const PacketId id = tags_[requester_]->requests.TakePacket();
   Update(id.tag);
   return id;
@@ -86,14 +90,15 @@ void TagSet::EndTurn() {
 
 bool TagSet::Describe(const PacketId& id, wire::DataPacket& packet) {
   if (!Wants(id)) return false;
-  packet.meth.tag = id.tag;
+  Tag& tag = *tags_[id.tag];
   if (id.response) {
-    tags_[id.tag]->responder.responses().Describe(id, packet);
-    return true;
+    tag.responder.responses().Describe(id, packet);
+  } else if (!tag.requests.Describe(id, packet)) {
+    Update(id.tag);
+    return false;
   }
-  if (tags_[id.tag]->requests.Describe(id, packet)) return true;
-  Update(id.tag);
-  return false;
+  packet.meth.tag = id.tag;
+  return true;
 }
 
 void TagSet::OnDelivered(const PacketId& id) {
@@ -149,6 +154,8 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   Tag& tag = *tags_[number];
   const Verdict verdict =
       response ? tag.requests.DeliverResponse(packet) : tag.responder.Deliver(packet);
+  if (tag.responder.receives().is_shared() && !tag.responder.receives().empty())
+    drawing_.Set(number);
   if (verdict != Verdict::kPlaced) response ? Update(number) : UpdateResponses(number);
   return verdict;
 }
@@ -159,10 +166,17 @@ void TagSet::OnRnrCancel(uint8_t tag, wire::Csn posted, Time now) {
   Update(tag);
 }
 
-void TagSet::OnUnanswerable(uint8_t tag, uint16_t msn, uint16_t msn_mask) {
+void TagSet::OnUnanswerable(uint8_t tag, uint16_t msn, uint16_t msn_mask,
+                            const std::string& planes) {
   if (!Has(tag)) return;
-  tags_[tag]->requests.OnUnanswerable(msn, msn_mask);
+  tags_[tag]->requests.OnUnanswerable(msn, msn_mask, planes);
   Update(tag);
+}
+
+void TagSet::OnRequesterStopped(uint8_t tag) {
+  if (!drawing_.Test(tag)) return;
+  tags_[tag]->responder.OnRequesterStopped();
+  UpdateResponses(tag);
 }
 
 void TagSet::HandleTimers(Time now) {

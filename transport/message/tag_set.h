@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -77,21 +79,33 @@ class TagSet {
     return Has(tag) ? tags_[tag]->responder.receives().posted_csn() : wire::Csn();
   }
   bool Serves(uint8_t tag) const { return Has(tag) && !tags_[tag]->responder.finished(); }
+  bool Requests(uint8_t tag) const { return Has(tag) && !tags_[tag]->requests.finished(); }
   void OnRnrCancel(uint8_t tag, wire::Csn posted, Time now);
-  void OnUnanswerable(uint8_t tag, uint16_t msn, uint16_t msn_mask);
+  void OnUnanswerable(uint8_t tag, uint16_t msn, uint16_t msn_mask, const std::string& planes);
+  // The peer's send queue on this tag has stopped.
+  void OnRequesterStopped(uint8_t tag);
 
   // May be early.
   Time deadline() const { return deadline_; }
   void HandleTimers(Time now);
 
   bool HasRequests() const { return unfinished_.any(); }
-  bool AwaitsResponses() const { return awaiting_.any(); }
-  // Calls SendQueue::Watch() of the tags with requests, and overdue(tag, MSN) for what it returns.
-  template <typename Overdue>
-  void Watch(Time now, Overdue overdue) {
+  // Whether something here depends on the peer though no packet need be in flight: a response is
+  // to come, or a message that holds receives of a shared queue.
+  bool AwaitsPeer() const { return awaiting_.any() || drawing_.any(); }
+  // Call now and then. Calls overdue(tag, MSN) for what SendQueue::Watch() returns, and hoards(tag)
+  // for each tag that has held shared receives since the last call, and completed none.
+  template <typename Overdue, typename Hoards>
+  void Watch(Time now, Overdue overdue, Hoards hoards) {
     unfinished_.ForEach([&](size_t tag) {
       if (const std::optional<wire::Msn> msn = tags_[tag]->requests.Watch(now)) overdue(tag, *msn);
       Update(tag);
+    });
+    drawing_.ForEach([&](size_t tag) {
+      const wire::Csn oldest = receives(tag).oldest();
+      drawing_.Assign(tag, !receives(tag).empty());
+      if (std::exchange(tags_[tag]->watched_csn, oldest) == oldest && drawing_.Test(tag))
+        hoards(tag);
     });
   }
 
@@ -113,6 +127,7 @@ class TagSet {
     Responder responder;
     std::optional<FirstMessage> first_received;
     uint32_t counted_reads = 0;
+    wire::Csn watched_csn;
   };
 
   bool MayRead() const { return reads_ < context_.config.max_reads; }
@@ -137,9 +152,11 @@ class TagSet {
   Bitset256 unfinished_;
   Bitset256 awaiting_;
   Bitset256 backing_off_;
+  Bitset256 drawing_;  // Those that may hold receives of a shared queue.
   Bitset256 missed_;
   uint32_t reads_ = 0;
   uint32_t requester_ = 0;  // Whose turn it is, for each kind.
+  uint32_t reader_ = 0;
   uint32_t responder_ = 0;
   bool responses_first_ = true;
   Time deadline_ = kNever;

@@ -140,6 +140,7 @@ TEST(RcOrdering, HoldsOnlySoMuchAndOutlastsALongStall) {
   EXPECT_TRUE(target.IsZero());
   ASSERT_OK(pair.b.qp.Receive({}));
   ASSERT_TRUE(pair.Finish(kWrites + 1));
+  EXPECT_EQ(pair.b.qp.counters().rnr_cancels_sent, 2U) << "for the receive, and for the room";
   EXPECT_TRUE(target.bytes == source.bytes);
 }
 

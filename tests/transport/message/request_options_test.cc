@@ -105,6 +105,17 @@ TEST(Invalidate, EndsRemoteAccessAsTheReceiveCompletesAndNotBefore) {
   EXPECT_OK(pair.b.qp.Send(target.region)) << "local access stays";
 }
 
+TEST(Invalidate, WaitsForAnEarlierReadOfThatRegion) {
+  SimPair pair;
+  Memory source(pair.b.domain, Pattern(4 << 20, 1));
+  Memory into(pair.a.domain, 4 << 20);
+  ASSERT_OK(pair.b.qp.Receive({}));
+  ASSERT_OK(pair.a.qp.Read(into.region, source.region.remote(), {.id = 1}));
+  ASSERT_OK(pair.a.qp.Send({}, {.id = 2, .invalidate_key = source.region.remote().key}));
+  ASSERT_TRUE(pair.Finish(2, 1));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(1), Succeeded(2)));
+}
+
 TEST(Invalidate, NeedsItsPermission) {
   SimPair pair;
   Memory target(pair.b.domain, 8, Access::kRemoteWrite);

@@ -53,6 +53,22 @@ TEST(Tags, ShareTheConnectionEvenly) {
   EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(2)));
 }
 
+TEST(Tags, ShareThePlacesForReadsEvenlyBesideAStreamOfWrites) {
+  SimPair pair({.config = {.transport = {.max_reads = 4}}});
+  Memory local(pair.a.domain, 256 << 10);
+  Memory remote(pair.b.domain, 256 << 10);
+  TagPair one(pair, 1);
+  TagPair two(pair, 2);
+  for (int i = 0; i < 200; ++i) {
+    ASSERT_OK(pair.a.qp.Write(local.region, remote.region.remote(), {.signalled = false}));
+    for (Tag* tag : {&one.a, &two.a}) ASSERT_OK(tag->Read(local.region, remote.region.remote()));
+  }
+  ASSERT_TRUE(pair.Finish(100));
+  int second = 0;
+  for (const Completion& completion : pair.a.done) second += completion.tag == 2 ? 1 : 0;
+  EXPECT_NEAR(second, 50, 5);
+}
+
 TEST(Tags, AStalledOneHoldsNeitherTheFlowsNorThePlacesForReads) {
   SimPair pair({.config = {.transport = {.max_reads = 2, .flows = 1}}});
   Memory local(pair.a.domain, 4 << 20);
@@ -201,6 +217,45 @@ TEST_F(SharedReceivesTest, ThoseDrawnAreFlushedWithTheirTagAndTheRestStay) {
   ASSERT_OK(other.a.Send({}));
   ASSERT_TRUE(pair.Finish(0, 3));
   EXPECT_THAT(pair.b.done, ElementsAre(Ended(1, kFlushed), Ended(0, kFlushed), Succeeded(2)));
+}
+
+class AbandonedSendTest : public SharedReceivesTest {
+ protected:
+  // Four sends draw all four receives, and wait behind the first, which is lost.
+  AbandonedSendTest() {
+    pair.Watch([](const Seen& seen, SimPacket& packet) {
+      packet.drop = seen.is_data() && seen.payload_bytes > 0;
+    });
+    for (int i = 0; i < 4; ++i) {
+      EXPECT_OK(shared.Receive({}));
+      EXPECT_OK(tag.a.Send(source->region.Slice(0, i == 0 ? 8 : 0)));
+    }
+    pair.network.RunFor(500ms);
+    EXPECT_EQ(pair.b.Collect(), 0U);
+  }
+
+  void ExpectAllBackWithin(Duration limit) {
+    ASSERT_TRUE(pair.Finish(0, 4, limit));
+    for (const Completion& completion : pair.b.done) EXPECT_FALSE(completion.ok());
+  }
+
+  std::optional<Memory> source{std::in_place, pair.a.domain, 8};
+};
+
+TEST_F(AbandonedSendTest, GivesSharedReceivesBackIfItsTagIsDestroyed) {
+  { const Tag gone = std::move(tag.a); }
+  ExpectAllBackWithin(300ms);
+  EXPECT_OK(pair.b.qp.error());
+}
+
+TEST_F(AbandonedSendTest, GivesSharedReceivesBackIfItFails) {
+  source.reset();
+  ExpectAllBackWithin(400ms);
+}
+
+TEST_F(AbandonedSendTest, GivesSharedReceivesBackIfThePeerDies) {
+  pair.network.SetPaused(0, true);
+  ExpectAllBackWithin(4500ms);
 }
 
 TEST_F(SharedReceivesTest, SayWhatIsWrong) {
