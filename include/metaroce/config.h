@@ -4,11 +4,13 @@
 #ifndef METAROCE_CONFIG_H_
 #define METAROCE_CONFIG_H_
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
 
+#include "metaroce/address.h"
 #include "metaroce/time.h"
 
 namespace metaroce {
@@ -16,7 +18,22 @@ namespace metaroce {
 inline constexpr uint16_t kDefaultPort = 2766;
 
 // When a hole in a selective ack counts as a loss (§4.6.1).
-enum class SackMode : uint8_t { kImmediate, kDelayed, kOff };
+enum class SackMode : uint8_t {
+  kImmediate,
+  kDelayed,
+  kOff,
+  kAdaptive,  // At once, until a flow is seen to reorder; then after as long as that took.
+};
+
+// Bit j of entry i says that our port i reaches the peer's port j (§7.5.4).
+using Wiring = std::array<uint16_t, kMaxPlanes>;
+
+// Each port reaches the peer's port of the same number, and no other.
+inline constexpr Wiring kPlanarWiring = [] {
+  Wiring wiring = {};
+  for (size_t port = 0; port < kMaxPlanes; ++port) wiring[port] = 1U << port;
+  return wiring;
+}();
 
 // The settings that each queue pair may have for itself.
 struct TransportConfig {
@@ -38,6 +55,11 @@ struct TransportConfig {
   uint32_t receive_flows = 256;       // 1 to 4096.
   uint32_t average_window = 30;       // Packets for each flow before another starts; 1 to 256.
   uint32_t port_migration_limit = 2;  // Entropy values that fail before another plane is tried.
+
+  // Ports (§7.5).
+  Wiring wiring = kPlanarWiring;
+  Duration port_debounce = std::chrono::milliseconds(5);
+  Duration probe_interval = std::chrono::milliseconds(5);  // For a plane that has gone silent.
 
   // Loss recovery (chapter 4).
   SackMode sack = SackMode::kImmediate;
@@ -69,7 +91,10 @@ struct TransportConfig {
   Duration hrnr_backoff = std::chrono::microseconds(1280);
   Duration brnr_backoff = std::chrono::microseconds(1280);
 
-  // Baseline congestion control (§6.1).
+  // Congestion control (chapter 6): "telemetry", "baseline", or one of Environment::controllers.
+  std::string congestion_control = "telemetry";
+  Duration target_delay = std::chrono::microseconds(20);  // These two are for "telemetry".
+  double max_random_loss = 0.2;
   double epsilon = 1;  // 1 to 100.
   double beta = 0.5;   // 1/8 to 1.
   double lambda = 1;   // 1/8 to 1.
@@ -79,6 +104,11 @@ struct TransportConfig {
   uint32_t fast_start_burst = 15;               // 1 to 100.
   Duration fast_start_idle = Duration::zero();  // 0 never starts again.
   bool skip_high_rtt = false;
+
+  // Rate hints (§6.3).
+  double gamma = 1;  // 1 to 2.
+  Duration omega = std::chrono::microseconds(10);
+  uint32_t fwnd_floor = 2;
 
   friend bool operator==(const TransportConfig&, const TransportConfig&) = default;
 };
@@ -120,6 +150,8 @@ struct Config {
   bool offload = true;
   // The buffer to ask for on each socket. The kernel may grant less.
   uint64_t socket_buffer_bytes = uint64_t{4} << 20;
+  // The rate of each plane's link. With 0, what the provider reports, if anything.
+  double link_gbps = 0;
   Progress progress = Progress::kAutomatic;
   // How long a closing device keeps answering after the last data that it received.
   Duration linger = std::chrono::milliseconds(30);

@@ -10,6 +10,8 @@
 
 namespace metaroce {
 
+inline constexpr size_t kControllerCounters = 64;
+
 // Data packets on one plane. Bytes are payload.
 struct PlaneCounters {
   uint64_t packets_sent = 0;  // Retransmissions included.
@@ -36,6 +38,9 @@ struct Counters {
   uint64_t spurious_timeouts_received = 0;
   uint64_t entropy_changes = 0;
   uint64_t plane_changes = 0;
+  uint64_t plane_failures = 0;
+  uint64_t plane_recoveries = 0;
+  uint64_t reorderings = 0;
 
   uint64_t acks_sent = 0;
   uint64_t sacks_sent = 0;
@@ -79,6 +84,8 @@ struct Counters {
 
   uint64_t qwnd_min_reached = 0;
   uint64_t qwnd_max_reached = 0;
+  uint64_t rcn_reductions = 0;
+  uint64_t rcn_flows_closed = 0;
 
   // Kept by the provider.
   uint64_t send_drops = 0;
@@ -93,6 +100,9 @@ struct Counters {
   // longer.
   std::array<uint64_t, 20> rtt_histogram = {};
 };
+
+// What the congestion controllers of a device have set (§6.2.3).
+using ControllerCounters = std::array<uint64_t, kControllerCounters>;
 
 struct CounterInfo {
   std::string_view name;

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "metaroce/completion_queue.h"
 #include "metaroce/config.h"
+#include "metaroce/congestion.h"
 #include "metaroce/counters.h"
 #include "metaroce/event.h"
 #include "metaroce/handle.h"
@@ -30,7 +32,7 @@ namespace internal {
 std::function<Time()> WeakProgress(const Device& device);
 }  // namespace internal
 
-// What a device takes from the world around it. A simulation replaces all three.
+// What a device takes from the world around it. A simulation replaces the first three.
 struct Environment {
   // In place of the one that Config::provider names. Config::faults applies to it too.
   std::unique_ptr<Provider> provider = {};
@@ -38,6 +40,15 @@ struct Environment {
   std::function<Time()> clock = {};
   // In place of the system's randomness. It makes keys predictable, so it is only for tests.
   std::optional<uint64_t> seed = {};
+  // Further values for TransportConfig::congestion_control.
+  std::map<std::string, ControllerFactory> controllers = {};
+};
+
+// One of a device's ports (§7.5.5).
+struct PlaneState {
+  bool up = true;
+  bool drained = false;
+  double gbps = 0;  // 0 if unknown.
 };
 
 // One MetaRoCE engine on up to 16 planes. It does the work of one core; open more to use more.
@@ -57,10 +68,17 @@ class Device {
   // A descriptor that is readable while there is an event. The device owns it.
   absl::StatusOr<int> EventFd();
 
+  // Moves traffic off a plane for maintenance (§7.5.1): we stop sending there, and our acks ask
+  // the peers to. What still arrives is accepted. The last plane in service cannot be drained.
+  absl::Status Drain(size_t plane);
+  absl::Status Restore(size_t plane);
+  std::vector<PlaneState> plane_states() const;
+
   const Config& config() const;
   // Where the device listens on each plane, for people: "10.0.0.2:2766".
   std::vector<std::string> planes() const;
   Counters counters() const;
+  ControllerCounters controller_counters() const;
 
  private:
   friend std::function<Time()> internal::WeakProgress(const Device& device);

@@ -13,6 +13,8 @@ enum class EventKind : uint8_t {
   kCompletionLost,           // Once for each tag whose completion did not fit.
   kTagError,                 // A tag stopped serving its peer's requests (§5.3).
   kQueuePairError,           // A QP failed, and all its tags with it (§5.3.4).
+  kPortDown,                 // A plane's link lost its carrier (§7.5.5). No QP fails for that.
+  kPortUp,
 };
 
 std::string_view Name(EventKind kind);
@@ -24,6 +26,7 @@ struct AsyncEvent {
   uint8_t tag = 0;
   uint64_t cq_id = 0;  // For the first two kinds: CompletionQueueOptions::id.
   absl::Status cause = {};
+  uint8_t plane = 0;  // For the last two kinds.
 };
 
 }  // namespace metaroce

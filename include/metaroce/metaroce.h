@@ -8,6 +8,7 @@
 #include "metaroce/channel.h"
 #include "metaroce/completion_queue.h"
 #include "metaroce/config.h"
+#include "metaroce/congestion.h"
 #include "metaroce/counters.h"
 #include "metaroce/device.h"
 #include "metaroce/event.h"

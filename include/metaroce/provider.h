@@ -7,6 +7,7 @@
 #define METAROCE_PROVIDER_H_
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -93,6 +94,19 @@ struct ProviderInfo {
   // Inbound datagrams beyond this are dropped unless the device keeps up; 0 if there is no limit.
   // Each datagram takes its own size and a share for bookkeeping, which is already taken off.
   size_t receive_capacity_bytes = 0;
+  // What a datagram takes of a link beyond its own size: outer headers, preamble and gap.
+  size_t frame_overhead = 0;
+  // Where a port's rate is known, the engine hands it no new data while this much time's worth is
+  // still waiting there. It must cover the usual pause between two calls.
+  Duration transmit_ahead = std::chrono::microseconds(500);
+};
+
+// The links behind the planes (§7.5.5).
+struct PortStatus {
+  uint16_t up = 0xffff;                        // Bit i: plane i has a carrier.
+  std::array<uint32_t, kMaxPlanes> mbps = {};  // 0 if unknown.
+
+  friend bool operator==(const PortStatus&, const PortStatus&) = default;
 };
 
 class Provider {
@@ -103,6 +117,13 @@ class Provider {
   virtual ~Provider() = default;
 
   virtual const ProviderInfo& info() const = 0;
+
+  // The same object for the provider's life. Only Send() and Receive() may change it, or else
+  // deadline() must then call for a Receive().
+  virtual const PortStatus& ports() const {
+    static constexpr PortStatus kAlwaysUp;
+    return kAlwaysUp;
+  }
 
   // Where to build datagrams. It is the same object for the provider's life, and when empty it has
   // room for a whole burst.
@@ -121,7 +142,8 @@ class Provider {
   // When Receive() must be called even though the descriptor is silent.
   virtual Time deadline() const { return kNever; }
 
-  // Says why `peer` cannot be reached on `plane`, if that is known without sending.
+  // Says why `peer` cannot be reached from `plane`, if that is known without sending. It is asked
+  // about each pair of ports that TransportConfig::wiring joins.
   virtual absl::Status CheckPeer(size_t plane, const Endpoint& peer) const = 0;
 
   // Where the device listens that sent from `source` and has this instance number.

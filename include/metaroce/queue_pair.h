@@ -43,6 +43,17 @@ struct QueuePairOptions {
   std::optional<TransportConfig> transport = {};
 };
 
+// How a connection's outbound half stands. All is zero unless it is connected.
+struct SendState {
+  uint32_t qwnd = 0;  // In packets, like the next.
+  uint32_t in_flight = 0;
+  uint32_t active_flows = 0;
+  Duration smoothed_rtt = Duration::zero();
+  Duration min_rtt = Duration::zero();
+  uint32_t target_gbps = 0;  // The peer's rate hint.
+  uint16_t planes = 0;       // Bit i: our plane i is fit to carry data to this peer.
+};
+
 // A reliable connection to one other queue pair, which also serves as its own tag 0. The connection
 // lasts as long as any of its tags.
 class QueuePair : public Tag {
@@ -53,9 +64,11 @@ class QueuePair : public Tag {
   uint32_t mtu() const;
   // This queue pair's share of the device's counters, since it was made or reset.
   Counters counters() const;
+  SendState send_state() const;
 
-  // Pairs our planes with the peer's by position, as far as both have them. It does not wait, and
-  // requests may be posted at once: they wait until the peer has connected too.
+  // Pairs our planes with the peer's as `wiring` says: by default by position, as far as both have
+  // them. It does not wait, and requests may be posted at once: they wait until the peer has
+  // connected too.
   absl::Status Connect(const Address& peer);
 
   // Adds a tag from 1 to 255, at any time. Its requests wait until the peer has that tag too. The

@@ -67,6 +67,10 @@ std::string_view Name(EventKind kind) {
       return "tag error";
     case EventKind::kQueuePairError:
       return "queue pair error";
+    case EventKind::kPortDown:
+      return "port down";
+    case EventKind::kPortUp:
+      return "port up";
   }
   return "unknown event";
 }

@@ -36,6 +36,12 @@ constexpr CounterInfo kTable[] = {
      "Times that a flow took another path within its plane (§4.8)."},
     {METAROCE_COUNTER(plane_changes), "Times that a flow moved to another plane."},
 
+    {METAROCE_COUNTER(plane_failures),
+     "Times that a queue pair gave up a plane because it went silent while others answered."},
+    {METAROCE_COUNTER(plane_recoveries), "Times that such a plane answered a probe again."},
+    {METAROCE_COUNTER(reorderings),
+     "Packets seen to arrive after later ones of their flow, as when switches spray (§4.6.1)."},
+
     {METAROCE_COUNTER(acks_sent), "Acks sent, SACKs and BRNR NAKs included."},
     {METAROCE_COUNTER(sacks_sent), "Acks sent that showed a hole."},
     {METAROCE_COUNTER(cnp_acks_sent), "Acks sent that reported congestion marks (§8.5.1)."},
@@ -95,6 +101,9 @@ constexpr CounterInfo kTable[] = {
     {METAROCE_COUNTER(qwnd_min_reached), "Times that `qwnd_min` stopped a window from shrinking."},
     {METAROCE_COUNTER(qwnd_max_reached),
      "Times that a window could not grow because it was at its largest."},
+
+    {METAROCE_COUNTER(rcn_reductions), "Packets that rate hints took off a window (§6.3.3)."},
+    {METAROCE_COUNTER(rcn_flows_closed), "Flows whose window a rate hint took to zero."},
 
     {METAROCE_COUNTER(send_drops), "Datagrams that the provider could not send."},
     {METAROCE_COUNTER(receive_overflows), "Datagrams dropped because the receive buffer was full."},

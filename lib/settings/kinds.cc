@@ -173,11 +173,11 @@ std::string Choice::Accepts() const {
   return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " or ", names.back());
 }
 
-absl::StatusOr<std::string> ProviderName::Parse(absl::string_view text) {
+absl::StatusOr<std::string> Name::Parse(absl::string_view text) {
   return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
 }
 
-bool ProviderName::Allows(const Value& value) { return IsWord(value); }
+bool Name::Allows(const Value& value) { return IsWord(value); }
 
 absl::StatusOr<std::vector<std::string>> PlaneList::Parse(absl::string_view text) {
   return SplitList(text);

@@ -90,14 +90,15 @@ struct Choice {
   std::string Accepts() const;
 };
 
-// Only the device that opens a provider knows which ones there are.
-struct ProviderName {
+// Of a provider or a controller. Only the device knows which ones there are.
+struct Name {
   using Value = std::string;
+  absl::string_view accepts;
 
   static absl::StatusOr<Value> Parse(absl::string_view text);
   static bool Allows(const Value& value);
   static std::string Format(const Value& value) { return value; }
-  static std::string Accepts() { return "a provider's name, such as udp"; }
+  std::string Accepts() const { return std::string(accepts); }
 };
 
 // The provider gives each entry its meaning.

@@ -32,7 +32,8 @@ std::span<const Setting* const> AllSettings() {
   constexpr Interval kRnrBackoff = {0s, 163'840us};  // §8.5.6.
 
   static const Setting* const kTable[] = {
-      Row(METAROCE_DEVICE(provider), kinds::ProviderName{}, "What moves the datagrams."),
+      Row(METAROCE_DEVICE(provider), kinds::Name{"a provider's name, such as udp"},
+          "What moves the datagrams."),
       Row(METAROCE_DEVICE(planes), kinds::PlaneList{},
           "Where the device listens, one entry for each plane. With none, on loopback only."),
       Row(METAROCE_DEVICE(udp_port), Count{1, 65280},
@@ -46,6 +47,9 @@ std::span<const Setting* const> AllSettings() {
           "Use segmentation and receive offload (GSO, GRO) where the kernel has them."),
       Row(METAROCE_DEVICE(socket_buffer_bytes), Size{4 << 10, 1 << 30},
           "The buffer to ask for on each socket. The kernel may grant less."),
+      Row(METAROCE_DEVICE(link_gbps), Real{0, 65535},
+          "The rate of each plane's link in Gbit/s, for pacing and rate hints; 0 asks the "
+          "provider."),
       Row(METAROCE_DEVICE(progress), Choice{{"automatic", "manual"}},
           "Whether the device has a thread that works whenever no caller does."),
       Row(METAROCE_DEVICE(linger), Interval{0s, 10s},
@@ -79,7 +83,12 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(port_migration_limit), Count{1, 255, "entropy values"},
           "How many time out in a row before a flow tries another plane (§5.4)."),
 
-      Row(METAROCE_QP(sack), Choice{{"immediate", "delayed", "off"}},
+      Row(METAROCE_QP(port_debounce), Interval{0s, 60s},
+          "How long a port that the peer reported down stays out of use at least (§7.5.7)."),
+      Row(METAROCE_QP(probe_interval), Interval{10us, 60s},
+          "How often a busy queue pair pings a plane that has gone silent."),
+
+      Row(METAROCE_QP(sack), Choice{{"immediate", "delayed", "off", "adaptive"}},
           "When a hole in a selective ack counts as a loss (§4.6.1)."),
       Row(METAROCE_QP(sack_tolerance), Real{0, 1},
           "The reordering that the delayed mode tolerates, as a fraction of FWND."),
@@ -126,6 +135,13 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(hrnr_backoff), kRnrBackoff, "The pause that our HRNR NAKs ask for (§8.5.6)."),
       Row(METAROCE_QP(brnr_backoff), kRnrBackoff, "The pause that our BRNR NAKs ask for (§8.5.6)."),
 
+      Row(METAROCE_QP(congestion_control),
+          kinds::Name{"telemetry, baseline, or a controller that the program adds"},
+          "What steers the windows (§6.2)."),
+      Row(METAROCE_QP(target_delay), Interval{1us, 100ms},
+          "The queueing delay that `telemetry` aims to add, where a few bursts take less."),
+      Row(METAROCE_QP(max_random_loss), Real{0, 1},
+          "The loss rate above which `telemetry` takes loss for congestion, whatever the delay."),
       Row(METAROCE_QP(epsilon), Real{1, 100},
           "The growth of QWND in each round trip, in packets (ε, §6.1.2)."),
       Row(METAROCE_QP(beta), Real{0.125, 1},
@@ -143,6 +159,13 @@ std::span<const Setting* const> AllSettings() {
           "The idle time after which fast start begins again; 0 means never (§6.1.3)."),
       Row(METAROCE_QP(skip_high_rtt), Switch{},
           "Do not grow the window of a flow whose RTT is above the smoothed RTT (§6.1.2)."),
+
+      Row(METAROCE_QP(gamma), Real{1, 2},
+          "The factor by which a queue pair may exceed its peer's rate hint (γ, §6.3.2)."),
+      Row(METAROCE_QP(omega), Interval{0s, 1s},
+          "Added to the RTT when a rate hint is turned into a window (ω)."),
+      Row(METAROCE_QP(fwnd_floor), Count{0, 256, "packets"},
+          "The window that a rate hint leaves to each of the lowest flows (§6.3.3)."),
   };
   return kTable;
 }

@@ -70,6 +70,8 @@ class FaultsProvider final : public Provider {
     return inner_->Receive(now);
   }
 
+  const PortStatus& ports() const override { return inner_->ports(); }
+
   Time deadline() const override {
     Time deadline = inner_->deadline();
     for (const Copy* copy : held_) deadline = std::min(deadline, copy->due_time);
