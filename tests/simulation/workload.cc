@@ -69,7 +69,9 @@ Workload::Workload(uint64_t seed, bool tracing)
 Outcome Workload::Run() {
   Time last_progress = world_.network.now();
   while (!world_.journal.failed() && (requests_left_ > 0 || !Awaited().empty())) {
-    if (Act()) last_progress = world_.network.now();
+    // Programs that await nothing, and whose dice post nothing, are not stalled.
+    const bool at_leisure = Awaited().empty();
+    if (Act() || at_leisure) last_progress = world_.network.now();
     // The longer nothing happens, the less often the programs look for something to do.
     const Duration idle = world_.network.now() - last_progress;
     if (Wait(idle / 2 + dice_.Spread(plan_.pace / 8, plan_.pace))) {
