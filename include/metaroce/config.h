@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -113,6 +114,20 @@ struct TransportConfig {
   friend bool operator==(const TransportConfig&, const TransportConfig&) = default;
 };
 
+// Settings for the queue pairs that lead to some destinations (§10.2):
+//
+//   config.profiles["far"] = {.prefixes = {"10.8.0.0/16", "fd00:8::/32"},
+//                             .settings = {{"max_rto", "500ms"}, {"data_dscp", "10"}}};
+struct Profile {
+  // In CIDR form. With none, it serves only the queue pairs that name it.
+  std::vector<std::string> prefixes = {};
+  // Members of TransportConfig, by name, with values as ApplySetting() reads them. A queue pair
+  // keeps what it had for all the others.
+  std::map<std::string, std::string> settings = {};
+
+  friend bool operator==(const Profile&, const Profile&) = default;
+};
+
 // Damage done on purpose to the packets that a device sends. Rates are probabilities per packet.
 struct Faults {
   double loss = 0;
@@ -158,6 +173,8 @@ struct Config {
   Faults faults = {};
   // The default for each queue pair.
   TransportConfig transport = {};
+  // By name: lower-case letters, digits, '_' and '-'. A queue pair takes at most one.
+  std::map<std::string, Profile> profiles = {};
 
   friend bool operator==(const Config&, const Config&) = default;
 };

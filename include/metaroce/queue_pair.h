@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -39,8 +40,11 @@ struct QueuePairOptions {
   // `first_sent` replaces those; any other tag's must be told to the peer's `first_received`.
   std::optional<FirstMessage> first_sent = {};
   std::optional<FirstMessage> first_received = {};
-  // In place of the device's Config::transport. A further tag cannot have its own.
+  // In place of the device's Config::transport. A profile still overrides what it names. A further
+  // tag can have neither this nor the next.
   std::optional<TransportConfig> transport = {};
+  // One of Config::profiles, or "" for none, whoever the peer is. By default Connect() chooses.
+  std::optional<std::string> profile = {};
 };
 
 // How a connection's outbound half stands. All is zero unless it is connected.
@@ -62,13 +66,18 @@ class QueuePair : public Tag {
   uint32_t number() const;
   // The payload of a full packet. Connect() may lower it to the peer's.
   uint32_t mtu() const;
+  // The name of its profile; empty if it has none, or Connect() has yet to choose.
+  std::string profile() const;
+  // Its settings, with those of its profile, before any is lowered to suit the planes or the peer.
+  TransportConfig config() const;
   // This queue pair's share of the device's counters, since it was made or reset.
   Counters counters() const;
   SendState send_state() const;
 
   // Pairs our planes with the peer's as `wiring` says: by default by position, as far as both have
   // them. It does not wait, and requests may be posted at once: they wait until the peer has
-  // connected too.
+  // connected too. Unless its options name a profile, the queue pair takes the one with the longest
+  // prefix that matches any of the peer's addresses.
   absl::Status Connect(const Address& peer);
 
   // Adds a tag from 1 to 255, at any time. Its requests wait until the peer has that tag too. The

@@ -40,8 +40,8 @@ TEST(SettingTable, HasARowForEveryMember) {
   }
   const char* advice = "add a row to lib/settings/setting_table.cc";
   EXPECT_EQ(of_qp.size(), CountMembers<TransportConfig>()) << advice;
-  // Config::transport is no setting itself.
-  EXPECT_EQ(of_device.size(), CountMembers<Config>() - 1) << advice;
+  // Config::transport and Config::profiles are no settings themselves.
+  EXPECT_EQ(of_device.size(), CountMembers<Config>() - 2) << advice;
 }
 
 TEST(CounterTable, HasARowForEveryMember) {
