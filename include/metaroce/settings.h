@@ -24,17 +24,18 @@ struct SettingInfo {
 
 std::vector<SettingInfo> DescribeSettings();
 
-// Sets one setting from text, such as ("min_rto", "500us"). On error `config` is unchanged.
+// Sets one setting from text, such as ("min_rto", "500us"). The name "profiles.far.prefixes" makes
+// or changes a profile, and "profiles.far.min_rto" sets one in it. On error `config` is unchanged.
 absl::Status ApplySetting(std::string_view name, std::string_view value, Config& config);
 
-// Applies a TOML file of settings. On error `config` is unchanged.
+// Applies a TOML file of settings and profiles. On error `config` is unchanged.
 absl::Status ApplySettingsFile(const std::string& path, Config& config);
 
 // The defaults, under a settings file, under the METAROCE_* variables. The file is `path`, or else
 // the one that METAROCE_CONFIG names, if any.
 absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path = {});
 
-// Checks each range, and the rules that join two settings.
+// Checks each range, and the rules that join two settings, with and without each profile.
 absl::Status Validate(const Config& config);
 absl::Status Validate(const TransportConfig& config);
 

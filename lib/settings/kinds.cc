@@ -21,7 +21,6 @@
 namespace metaroce::kinds {
 namespace {
 
-constexpr absl::string_view kNone = "none";
 constexpr Real kProbability = {0, 1};
 
 struct FaultRate {
@@ -39,18 +38,6 @@ absl::Status Refused() { return absl::InvalidArgumentError(""); }
 
 absl::Status Misspelt(absl::string_view word, std::span<const absl::string_view> choices) {
   return absl::InvalidArgumentError(absl::StrCat("did you mean ", Nearest(word, choices), "?"));
-}
-
-// The items between commas, of which "none" has none.
-std::vector<std::string> SplitList(absl::string_view text) {
-  if (CanonicalName(text) == kNone) return {};
-  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
-  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
-  return items;
-}
-
-std::string JoinList(const std::vector<std::string>& items) {
-  return items.empty() ? std::string(kNone) : absl::StrJoin(items, ",");
 }
 
 bool IsWord(const std::string& text) {

@@ -111,6 +111,15 @@ struct PlaneList {
   static std::string Accepts();
 };
 
+struct WiringTable {
+  using Value = Wiring;
+
+  static absl::StatusOr<Value> Parse(absl::string_view text);
+  static bool Allows(const Value& value);
+  static std::string Format(const Value& value);
+  static std::string Accepts();
+};
+
 struct FaultList {
   using Value = Faults;
 

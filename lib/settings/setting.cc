@@ -14,15 +14,20 @@ absl::Status Setting::Refuse(absl::string_view text, absl::string_view hint) con
                    hint.empty() ? "" : absl::StrCat(" (", hint, ")"), "; it takes ", Accepts()));
 }
 
-absl::StatusOr<const Setting*> FindSetting(absl::string_view name) {
+absl::StatusOr<const Setting*> FindSetting(absl::string_view name,
+                                           std::span<const absl::string_view> other_keys) {
   const std::string wanted = CanonicalName(name);
-  std::vector<absl::string_view> names;
+  std::vector<absl::string_view> names(other_keys.begin(), other_keys.end());
   for (const Setting* setting : AllSettings()) {
     if (setting->name() == wanted) return setting;
     names.push_back(setting->name());
   }
   return absl::InvalidArgumentError(absl::StrCat("there is no setting ", Quote(name),
                                                  "; did you mean ", Nearest(wanted, names), "?"));
+}
+
+absl::Status SetTwice(absl::string_view name) {
+  return absl::InvalidArgumentError(absl::StrCat(name, " is set twice; keep one"));
 }
 
 }  // namespace metaroce

@@ -94,8 +94,12 @@ class MemberSetting final : public Setting {
 // The table, in the order of the reference page.
 std::span<const Setting* const> AllSettings();
 
-// Fails with the nearest name that there is.
-absl::StatusOr<const Setting*> FindSetting(absl::string_view name);
+// Fails with the nearest name that there is, among the settings and `other_keys`.
+absl::StatusOr<const Setting*> FindSetting(absl::string_view name,
+                                           std::span<const absl::string_view> other_keys = {});
+
+// The error for two spellings of one name.
+absl::Status SetTwice(absl::string_view name);
 
 }  // namespace metaroce
 

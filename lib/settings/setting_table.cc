@@ -83,6 +83,8 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(port_migration_limit), Count{1, 255, "entropy values"},
           "How many time out in a row before a flow tries another plane (§5.4)."),
 
+      Row(METAROCE_QP(wiring), kinds::WiringTable{},
+          "Which of the peer's ports each of our ports reaches (§7.5.4)."),
       Row(METAROCE_QP(port_debounce), Interval{0s, 60s},
           "How long a port that the peer reported down stays out of use at least (§7.5.7)."),
       Row(METAROCE_QP(probe_interval), Interval{10us, 60s},

@@ -2,11 +2,14 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "lib/settings/profiles.h"
 #include "lib/settings/setting.h"
 #include "lib/settings/text.h"
 #include "lib/settings/units.h"
@@ -70,6 +73,11 @@ std::vector<SettingInfo> DescribeSettings() {
 }
 
 absl::Status ApplySetting(std::string_view name, std::string_view value, Config& config) {
+  const std::pair<absl::string_view, absl::string_view> parts =
+      absl::StrSplit(ToAbsl(name), absl::MaxSplits('.', 1));
+  if (CanonicalName(parts.first) == kProfilesKey) {
+    return SetInNamedProfile(parts.second, ToAbsl(value), config);
+  }
   METAROCE_ASSIGN_OR_RETURN(const Setting* setting, FindSetting(ToAbsl(name)));
   return setting->Apply(ToAbsl(value), config);
 }
@@ -90,13 +98,14 @@ absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path) {
     METAROCE_RETURN_IF_ERROR(From(variable, setting->Apply(text, config)));
     if (setting->per_qp()) sources.push_back(variable);
   }
-  METAROCE_RETURN_IF_ERROR(From(absl::StrJoin(sources, ", "), CheckJointRules(config.transport)));
+  METAROCE_RETURN_IF_ERROR(From(absl::StrJoin(sources, ", "), Validate(config)));
   return config;
 }
 
 absl::Status Validate(const Config& config) {
   for (const Setting* setting : AllSettings()) METAROCE_RETURN_IF_ERROR(setting->Check(config));
-  return CheckJointRules(config.transport);
+  METAROCE_RETURN_IF_ERROR(CheckJointRules(config.transport));
+  return CheckProfiles(config);
 }
 
 absl::Status Validate(const TransportConfig& config) {

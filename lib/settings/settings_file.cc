@@ -1,107 +1,43 @@
-// Settings from a TOML file. Each value is turned into text and read as a variable's would be.
+// Each value is turned into text and read as a variable's would be.
 
-#include <fcntl.h>
-#include <toml++/toml.h>
-#include <unistd.h>
+#include "lib/settings/settings_file.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
-#include <exception>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "base/unique_fd.h"
 #include "lib/settings/kinds.h"
+#include "lib/settings/profiles.h"
 #include "lib/settings/setting.h"
 #include "lib/settings/text.h"
+#include "lib/settings/toml_file.h"
 #include "metaroce/settings.h"
 
 namespace metaroce {
 namespace {
 
-constexpr size_t kMaxFileKib = 64;
-constexpr size_t kMaxDepth = 8;
+struct Entry {
+  size_t line;
+  std::string key;
+  const toml::node* node;
+};
 
-absl::Status AtLine(const std::string& path, size_t line, const absl::Status& status) {
-  return From(absl::StrCat(path, ":", line), status);
-}
-
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  constexpr absl::string_view kFailure = "cannot read the settings file";
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid()) return From(path, absl::ErrnoToStatus(errno, kFailure));
-  std::string text(kMaxFileKib * 1024 + 1, '\0');
-  for (size_t size = 0; size < text.size();) {
-    const ssize_t count = read(file.get(), &text[size], text.size() - size);
-    if (count == 0) return text.substr(0, size);
-    if (count > 0) {
-      size += count;
-    } else if (errno != EINTR) {
-      return From(path, absl::ErrnoToStatus(errno, kFailure));
-    }
+// A table is sorted by key, but people expect to hear of their first mistake first.
+std::vector<Entry> InFileOrder(const toml::table& table) {
+  std::vector<Entry> entries;
+  for (const auto& [key, node] : table) {
+    entries.push_back({key.source().begin.line, std::string(key.str()), &node});
   }
-  return From(path, absl::InvalidArgumentError(
-                        absl::StrCat("a settings file may have at most ", kMaxFileKib, "KiB")));
-}
-
-// The length of the TOML string that starts `text`, with its quotes.
-size_t StringLength(absl::string_view text) {
-  const char quote = text[0];
-  std::string delimiter(3, quote);
-  if (!absl::StartsWith(text, delimiter)) delimiter.resize(1);
-  size_t at = delimiter.size();
-  while (at < text.size() && !absl::StartsWith(text.substr(at), delimiter)) {
-    at += quote == '"' && text[at] == '\\' ? 2 : 1;
-  }
-  // A multi-line string may end in quotes of its own.
-  return std::min(delimiter.size() == 1 ? at + 1 : text.find_first_not_of(quote, at), text.size());
-}
-
-// toml++ recurses once for each part of a dotted key, without limit, so it must not see a deep one.
-absl::Status CheckDepth(const std::string& path, absl::string_view text) {
-  size_t brackets = 0;
-  size_t dots = 0;
-  for (size_t at = 0; at < text.size();) {
-    const char symbol = text[at];
-    if (symbol == '[' || symbol == '{') ++brackets;
-    if ((symbol == ']' || symbol == '}') && brackets > 0) --brackets;
-    if (symbol == '.') ++dots;
-    if (symbol == ',' || symbol == '\n') dots = 0;
-    if (brackets + dots > kMaxDepth) {
-      return AtLine(path, 1 + std::count(text.begin(), text.begin() + at, '\n'),
-                    absl::InvalidArgumentError(absl::StrCat(
-                        "nested more than ", kMaxDepth, " deep; settings are flat: name = value")));
-    }
-    if (symbol == '#') {
-      at = text.find('\n', at);
-    } else {
-      at += symbol == '"' || symbol == '\'' ? StringLength(text.substr(at)) : 1;
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text) {
-  METAROCE_RETURN_IF_ERROR(CheckDepth(path, text));
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    return AtLine(path, error.source().begin.line,
-                  absl::InvalidArgumentError(absl::StrCat(
-                      "not valid TOML (", error.what(),
-                      "); write name = value, with quotes around text such as \"500us\"")));
-  } catch (const std::exception& error) {
-    return From(path, absl::InternalError(error.what()));
-  }
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const Entry& a, const Entry& b) { return a.line < b.line; });
+  return entries;
 }
 
 std::optional<std::string> ScalarText(const toml::node& node) {
@@ -126,40 +62,86 @@ std::optional<std::string> ValueText(const toml::node& node) {
 }
 
 // `seen` finds two spellings of one name, which to TOML are different keys.
-absl::Status ApplyEntry(absl::string_view name, const toml::node& node,
-                        std::set<const Setting*>& seen, Config& config) {
-  if (node.is_table() || node.is_array_of_tables()) {
+absl::Status CheckFlatAndNew(const Entry& entry, std::set<std::string>& seen) {
+  if (entry.node->is_table() || entry.node->is_array_of_tables()) {
     return absl::InvalidArgumentError(
-        absl::StrCat(Quote(name), " is a table; settings are flat: name = value"));
+        absl::StrCat(Quote(entry.key), " is a table; settings are flat (name = value), and the ",
+                     "only tables are [profiles.NAME]"));
   }
-  METAROCE_ASSIGN_OR_RETURN(const Setting* setting, FindSetting(name));
-  if (!seen.insert(setting).second) {
-    return absl::InvalidArgumentError(absl::StrCat(setting->name(), " is set twice; keep one"));
-  }
-  if (const std::optional<std::string> text = ValueText(node)) return setting->Apply(*text, config);
+  const std::string name = CanonicalName(entry.key);
+  return seen.insert(name).second ? absl::OkStatus() : SetTwice(name);
+}
+
+absl::Status NotText(absl::string_view name, absl::string_view accepts) {
   return absl::InvalidArgumentError(
-      absl::StrCat(setting->name(), " cannot be a date, a time or a nested list; it takes ",
-                   setting->Accepts()));
+      absl::StrCat(name, " cannot be a date, a time or a nested list; it takes ", accepts));
+}
+
+absl::Status ApplyEntry(const Entry& entry, std::set<std::string>& seen, Config& config) {
+  METAROCE_RETURN_IF_ERROR(CheckFlatAndNew(entry, seen));
+  METAROCE_ASSIGN_OR_RETURN(const Setting* setting, FindSetting(entry.key));
+  const std::optional<std::string> text = ValueText(*entry.node);
+  return text ? setting->Apply(*text, config) : NotText(setting->name(), setting->Accepts());
+}
+
+absl::Status ApplyEntry(const Entry& entry, std::set<std::string>& seen, Profile& profile) {
+  METAROCE_RETURN_IF_ERROR(CheckFlatAndNew(entry, seen));
+  const std::optional<std::string> text = ValueText(*entry.node);
+  if (text) return SetInProfile(entry.key, *text, profile);
+  if (CanonicalName(entry.key) == kPrefixesKey) return NotText(kPrefixesKey, "a list of prefixes");
+  METAROCE_ASSIGN_OR_RETURN(const Setting* setting, FindSetting(entry.key));
+  return NotText(setting->name(), setting->Accepts());
+}
+
+absl::StatusOr<std::vector<Entry>> EntriesOf(const std::string& path, const Entry& entry) {
+  if (const toml::table* table = entry.node->as_table()) return InFileOrder(*table);
+  return AtLine(path, entry.line,
+                absl::InvalidArgumentError(absl::StrCat(
+                    Quote(entry.key), " must be a table; start each profile with a line ",
+                    "[profiles.NAME], and put its prefixes and settings below that")));
+}
+
+absl::Status ApplyProfiles(const std::string& path, const Entry& profiles, Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(const std::vector<Entry> tables, EntriesOf(path, profiles));
+  std::vector<std::pair<std::string, size_t>> prefix_lines;
+  for (const Entry& table : tables) {
+    const std::string& name = table.key;
+    METAROCE_ASSIGN_OR_RETURN(const std::vector<Entry> entries, EntriesOf(path, table));
+    METAROCE_RETURN_IF_ERROR(AtLine(path, table.line, CheckProfileName(name)));
+    Profile& profile = config.profiles[name];
+    std::set<std::string> seen;
+    for (const Entry& entry : entries) {
+      METAROCE_RETURN_IF_ERROR(
+          AtLine(path, entry.line, InProfile(name, ApplyEntry(entry, seen, profile))));
+      if (CanonicalName(entry.key) == kPrefixesKey) prefix_lines.emplace_back(name, entry.line);
+    }
+  }
+  // Only now, because the file may move a prefix between two profiles that `config` already had.
+  // Backwards, so that the line reported is that of the repeat.
+  std::reverse(prefix_lines.begin(), prefix_lines.end());
+  for (const auto& [name, line] : prefix_lines) {
+    METAROCE_RETURN_IF_ERROR(AtLine(path, line, CheckPrefixes(config, name)));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status ApplySettingsFile(const std::string& path, Config& config) {
-  METAROCE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  METAROCE_ASSIGN_OR_RETURN(const toml::table table, ParseToml(path, text));
-
-  // The table is sorted by name, but people expect to hear of their first mistake first.
-  std::multimap<size_t, std::string_view> names_by_line;
-  for (const auto& [key, node] : table) names_by_line.emplace(key.source().begin.line, key.str());
-
+absl::Status ApplySettingsTable(const std::string& path, const toml::table& table, Config& config) {
   Config changed = config;
-  std::set<const Setting*> seen;
-  for (const auto& [line, name] : names_by_line) {
-    METAROCE_RETURN_IF_ERROR(
-        AtLine(path, line, ApplyEntry(ToAbsl(name), *table.get(name), seen, changed)));
+  std::set<std::string> seen;
+  for (const Entry& entry : InFileOrder(table)) {
+    METAROCE_RETURN_IF_ERROR(CanonicalName(entry.key) == kProfilesKey
+                                 ? ApplyProfiles(path, entry, changed)
+                                 : AtLine(path, entry.line, ApplyEntry(entry, seen, changed)));
   }
   config = std::move(changed);
   return absl::OkStatus();
+}
+
+absl::Status ApplySettingsFile(const std::string& path, Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(const toml::table table, ReadTomlFile(path));
+  return ApplySettingsTable(path, table, config);
 }
 
 }  // namespace metaroce

@@ -10,11 +10,14 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace metaroce {
 namespace {
 
 constexpr size_t kMaxShownBytes = 80;
+constexpr absl::string_view kNone = "none";
 
 // Levenshtein's, one row at a time.
 size_t EditDistance(absl::string_view from, absl::string_view to) {
@@ -58,6 +61,17 @@ std::string CanonicalName(absl::string_view text) {
   absl::AsciiStrToLower(&name);
   std::replace(name.begin(), name.end(), '-', '_');
   return name;
+}
+
+std::vector<std::string> SplitList(absl::string_view text) {
+  if (CanonicalName(text) == kNone) return {};
+  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  return items;
+}
+
+std::string JoinList(const std::vector<std::string>& items) {
+  return items.empty() ? std::string(kNone) : absl::StrJoin(items, ",");
 }
 
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices) {

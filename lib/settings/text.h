@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -23,6 +24,10 @@ absl::Status From(absl::string_view source, const absl::Status& status);
 
 // A name without surrounding spaces, in lower case, and with '_' for '-'.
 std::string CanonicalName(absl::string_view text);
+
+// The items between commas, of which "none" has none; and the inverse.
+std::vector<std::string> SplitList(absl::string_view text);
+std::string JoinList(const std::vector<std::string>& items);
 
 // The choice that is the fewest edits from `word`. There must be at least one.
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices);

@@ -4,10 +4,12 @@
 
 #include <chrono>
 #include <limits>
+#include <random>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "lib/settings/kinds.h"
 #include "matchers.h"
 
 namespace metaroce {
@@ -59,9 +61,11 @@ TEST(ApplySetting, ReadsBackEveryDefault) {
   }
 }
 
-TEST(ApplySetting, RefusesNonsenseForEverySettingButThePlanes) {
+TEST(ApplySetting, RefusesNonsenseForEverySettingThatIsNoName) {
   for (const SettingInfo& setting : DescribeSettings()) {
-    if (setting.name == "planes" || setting.name == "provider") continue;
+    if (setting.name == "planes" || setting.name == "provider" ||
+        setting.name == "congestion_control")
+      continue;
     for (const char* text : {"nan", "inf", "-1", "1/0", "4294967297", "what"}) {
       EXPECT_THAT(Refusal(setting.name, text), FailsSaying(setting.name, text, setting.accepts));
     }
@@ -148,6 +152,52 @@ TEST(Faults, NameTheWrongItem) {
   EXPECT_THAT(Refusal("faults", "loss=0,loss=1"), FailsSaying("loss is given twice"));
 }
 
+Wiring WiringOf(const std::string& text) { return With("wiring", text).transport.wiring; }
+
+TEST(Wiring, HasANameForEachTableOfTheSpecification) {
+  EXPECT_EQ(WiringOf("Planar"), kPlanarWiring);
+  EXPECT_THAT(WiringOf(" full "), testing::Each(0xffff));
+  for (const char* text : {"groups-of-2", "Groups of 2"}) {
+    EXPECT_EQ(WiringOf(text), (Wiring{0x3, 0x3, 0xc, 0xc, 0x30, 0x30, 0xc0, 0xc0, 0x300, 0x300,
+                                      0xc00, 0xc00, 0x3000, 0x3000, 0xc000, 0xc000}));
+  }
+  EXPECT_EQ(WiringOf("groups-of-6")[15], 0xf000) << "the last group is what remains";
+}
+
+TEST(Wiring, JoinsOnlyThePairsThatAreListed) {
+  EXPECT_EQ(WiringOf("0:1, 1 : 0,0:15"), (Wiring{0x8002, 0x1}));
+  EXPECT_EQ(WiringOf("1-2:4 - 7"), (Wiring{0, 0xf0, 0xf0}));
+  EXPECT_EQ(WiringOf("0-15:0-15"), WiringOf("full"));
+}
+
+TEST(Wiring, NamesTheWrongPair) {
+  for (const char* pair : {"16:0", "0:16", "0-16:0", "3-2:0", "0-1", "0:", ":0", "0:1:2", "0:-1"}) {
+    EXPECT_THAT(Refusal("wiring", std::string("0:0,") + pair),
+                FailsSaying(std::string("\"") + pair + "\" is no pair", "0 to 15"));
+  }
+  for (const char* text : {"groups-of-0", "groups-of-17", "groups-of-two"}) {
+    EXPECT_THAT(Refusal("wiring", text), FailsSaying(text, "1 to 16 ports"));
+  }
+}
+
+TEST(Wiring, MustJoinSomePair) {
+  EXPECT_THAT(Refusal("wiring", ""), FailsSaying("wiring cannot be"));
+  EXPECT_THAT(Validate(TransportConfig{.wiring = {}}), FailsSaying("wiring cannot be \"none\""));
+}
+
+TEST(Wiring, IsWrittenBrieflyAndReadBack) {
+  for (const char* text : {"planar", "full", "groups-of-3", "0:1,1:0,2-3:2-3,2-3:15"}) {
+    EXPECT_EQ(kinds::WiringTable::Format(WiringOf(text)), text);
+  }
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    const uint16_t rows[] = {0, 0xffff, static_cast<uint16_t>(random())};
+    Wiring wiring = {};
+    for (uint16_t& row : wiring) row = rows[random() % 3];
+    EXPECT_EQ(WiringOf(kinds::WiringTable::Format(wiring)), wiring);
+  }
+}
+
 TEST(Validate, AcceptsTheDefaults) {
   EXPECT_EQ(Validate(Config()), absl::OkStatus());
   EXPECT_EQ(Validate(TransportConfig()), absl::OkStatus());
@@ -162,7 +212,7 @@ TEST(Validate, ChecksValuesSetInCode) {
               FailsSaying("loss=2,seed=7,plane=1"));
   EXPECT_THAT(Validate(Config{.transport = {.mtu = 0}}), FailsSaying("mtu"));
   EXPECT_THAT(Validate(TransportConfig{.beta = kNan}), FailsSaying("beta", "nan"));
-  EXPECT_THAT(Validate(TransportConfig{.sack = SackMode{3}}), FailsSaying("sack", "\"3\""));
+  EXPECT_THAT(Validate(TransportConfig{.sack = SackMode{9}}), FailsSaying("sack", "\"9\""));
 }
 
 TEST(Validate, ChecksTheRulesThatJoinSettings) {

@@ -10,6 +10,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "lib/settings/profiles.h"
+#include "lib/settings/settings_file.h"
+#include "lib/settings/toml_file.h"
 #include "matchers.h"
 #include "metaroce/settings.h"
 
@@ -124,6 +127,67 @@ TEST_F(SettingsFile, MustBeReadable) {
   EXPECT_THAT(ApplySettingsFile(testing::TempDir(), config_), FailsSaying("directory"));
 }
 
+TEST_F(SettingsFile, TakesProfilesInEachFormThatTomlHas) {
+  const Config expected = {
+      .transport = {.flows = 4},
+      .profiles = {{"far", {{"10.8.0.0/16", "fd00:8::/32"}, {{"max_rto", "500ms"}}}}}};
+  for (const char* text :
+       {"flows = 4\n[profiles.far]\nprefixes = ['10.8.0.0/16', 'fd00:8::/32']\nmax_rto = '500ms'",
+        "flows = 4\r\n[Profiles.far]\r\nMax-RTO = '0.5 S'\r\nPrefixes = '10.8.0.0/16, fd00:8::/32'",
+        "profiles.far = {prefixes = ['10.8.0.0/16', 'fd00:8::/32'], max_rto = '500ms'}\nflows = "
+        "4"}) {
+    config_ = {};
+    ASSERT_EQ(Apply(text), absl::OkStatus());
+    EXPECT_TRUE(config_ == expected) << text;
+  }
+}
+
+TEST_F(SettingsFile, AddsToTheProfilesThatThereAre) {
+  config_.profiles["a"] = {{"10.1.0.0/16"}, {{"Flows", "2"}, {"beta", "1"}}};
+  ASSERT_EQ(Apply("[profiles.b]\nprefixes = '10.1.0.0/16'\n[profiles.a]\nprefixes = []\nflows = 3"),
+            absl::OkStatus());
+  EXPECT_TRUE(config_.profiles["a"] == (Profile{.settings = {{"flows", "3"}, {"beta", "1"}}}));
+  EXPECT_TRUE(config_.profiles["b"] == Profile{.prefixes = {"10.1.0.0/16"}});
+}
+
+TEST_F(SettingsFile, NamesTheLineOfAMistakeInAProfile) {
+  const auto third = [&](const char* line) {
+    return Apply(absl::StrCat("[profiles.far]\nbeta = 1\n", line));
+  };
+  const std::string where = Line(3) + "profile far: ";
+  EXPECT_THAT(third("flows = 0"), FailsSaying(where, "flows cannot be \"0\""));
+  EXPECT_THAT(third("prefix = '::/0'"), FailsSaying(where, "did you mean prefixes?"));
+  EXPECT_THAT(third("prefixes = ['::/0', '10.8/16']"), FailsSaying(where, "\"10.8/16\""));
+  EXPECT_THAT(third("prefixes = [['::/0']]"), FailsSaying(where, "nested list"));
+  EXPECT_THAT(third("timeout = 00:00:01"), FailsSaying(where, "a duration"));
+  EXPECT_THAT(third("planes = 2"), FailsSaying(where, "whole device", "above the first profile"));
+  EXPECT_THAT(third("BETA = 1"), FailsSaying(where, "beta is set twice"));
+  EXPECT_THAT(third("[profiles.far.away]"), FailsSaying(where, "\"away\" is a table"));
+  EXPECT_THAT(third("[profiles.'Far away']"), FailsSaying(Line(3), "Far away", "lower-case"));
+  EXPECT_THAT(Apply("[profiles.b]\nprefixes = '::/0'\n[profiles.a]\nprefixes = '0::/0'"),
+              FailsSaying(Line(4), "profile a", "also in profile b"));
+  EXPECT_TRUE(config_ == Config());
+}
+
+TEST_F(SettingsFile, ShowsHowAProfileStarts) {
+  for (const char* text : {"[profile.far]", "[[profiles]]", "[[profiles.far]]", "profiles = 'far'",
+                           "profiles.flows = 2"}) {
+    EXPECT_THAT(Apply(text), FailsSaying(Line(1), "[profiles.NAME]")) << text;
+  }
+}
+
+TEST_F(SettingsFile, MayBeATableInAnotherFile) {
+  Write(
+      "hosts = 2\n[good]\nwiring = ['0:1', '1:0']\n[good.profiles.far]\nflows = 2\n"
+      "[bad.profiles.far]\nmtu = 1024");
+  const toml::table file = ReadTomlFile(path_).value();
+  ASSERT_EQ(ApplySettingsTable(path_, *file["good"].as_table(), config_), absl::OkStatus());
+  EXPECT_TRUE(config_ == (Config{.transport = {.wiring = {2, 1}},
+                                 .profiles = {{"far", {.settings = {{"flows", "2"}}}}}}));
+  EXPECT_THAT(ApplySettingsTable(path_, *file["bad"].as_table(), config_),
+              FailsSaying(Line(7), "mtu cannot be in a profile"));
+}
+
 class Variables : public SettingsFile {
  protected:
   void SetUp() override {
@@ -169,6 +233,17 @@ TEST_F(Variables, AreCheckedTogetherWithTheFile) {
   EXPECT_THAT(ConfigFromEnvironment(path_).status(), FailsSaying(path_, "max_rto"));
   Set("METAROCE_MAX_RTO", "1s");
   EXPECT_TRUE(ConfigFromEnvironment(path_).ok());
+}
+
+TEST_F(Variables, ReachAProfileWhereItIsSilent) {
+  Write("[profiles.far]\nflows = 4\nmin_rto = '200ms'");
+  EXPECT_THAT(ConfigFromEnvironment(path_).status(),
+              FailsSaying(path_, "profile far", "min_rto (200ms)", "max_rto (100ms)"));
+  Set("METAROCE_MAX_RTO", "1s");
+  Set("METAROCE_FLOWS", "8");
+  const Config config = ConfigFromEnvironment(path_).value();
+  EXPECT_TRUE(WithProfile(config, "far", config.transport).value() ==
+              (TransportConfig{.flows = 4, .min_rto = 200ms, .max_rto = 1s}));
 }
 
 }  // namespace
