@@ -17,6 +17,8 @@ namespace {
 
 constexpr size_t kUdpIpv4HeaderBytes = 8 + 20;
 constexpr size_t kUdpIpv6HeaderBytes = 8 + 40;
+// The preamble, the header, the checksum and the gap between frames.
+constexpr size_t kEthernetBytes = 8 + 14 + 4 + 12;
 
 // "lo (127.0.0.1, ::1), eth0 (10.0.0.2)"
 std::string Choices(std::span<const Interface> interfaces) {
@@ -43,7 +45,8 @@ Plane MakePlane(const IpAddress& address, const Interface& interface, bool pinne
           .interface_name = interface.name,
           .interface_index = interface.index,
           .pinned = pinned,
-          .max_pdu = std::min(std::max(interface.mtu, headers) - headers, kMaxSendBytes)};
+          .max_pdu = std::min(std::max(interface.mtu, headers) - headers, kMaxSendBytes),
+          .frame_overhead = headers + kEthernetBytes};
 }
 
 bool Owns(const Interface& interface, const IpAddress& address) {

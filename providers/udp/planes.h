@@ -25,6 +25,7 @@ struct Plane {
   // the default route, and the plane would seem healthy.
   bool pinned = false;
   size_t max_pdu = 0;
+  size_t frame_overhead = 0;
 };
 
 absl::StatusOr<std::vector<Plane>> ResolvePlanes(std::span<const std::string> names,

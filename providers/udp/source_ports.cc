@@ -21,6 +21,9 @@ constexpr uint32_t kSourcePortCount = kLastPort + 1 - kFirstSourcePort;
 // Learning takes up to two system calls, which so many sends in a row are likely to repay.
 constexpr uint32_t kSendsToLearn = 16;
 
+// Failing to open a socket costs as much as several sends.
+constexpr uint32_t kUsesBetweenRetries = 64;
+
 // Devices that start apart neither contend for ports nor repeat each other's paths.
 uint32_t CounterStart() {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();
@@ -83,9 +86,19 @@ SourcePorts::SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes)
   sockets_.reserve(count);
 }
 
-SendSocket& SourcePorts::OpenOrShare() {
-  if (OpenAnother().ok()) return *sockets_.back();
-  return *sockets_[++shared_ % sockets_.size()];
+SendSocket& SourcePorts::OpenOrShare(size_t value) {
+  SendSocket& shared = *sockets_[value % sockets_.size()];
+  if (uses_until_retry_ > 0) {
+    --uses_until_retry_;
+    return shared;
+  }
+  const absl::Status status = OpenAnother();
+  if (absl::IsUnavailable(status)) {
+    uses_until_retry_ = kUsesBetweenRetries;
+    return shared;
+  }
+  by_entropy_[value] = status.ok() ? sockets_.back().get() : &shared;
+  return *by_entropy_[value];
 }
 
 absl::Status SourcePorts::OpenAnother() {

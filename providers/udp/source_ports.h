@@ -61,24 +61,24 @@ class SourcePorts {
   // Opens the first socket, and leaves the others until they are used.
   static absl::StatusOr<SourcePorts> Open(const Plane& plane, size_t count, uint64_t buffer_bytes);
 
-  // Shares a socket with another value if the process can open no more.
+  // Shares a socket with another value if the process can open no more, and for as long as the
+  // plane's address is away, as an IPv6 one is while its interface is down.
   SendSocket& Get(uint16_t entropy) {
-    SendSocket*& socket = by_entropy_[entropy % by_entropy_.size()];
-    if (socket == nullptr) socket = &OpenOrShare();
-    return *socket;
+    const size_t value = entropy % by_entropy_.size();
+    return by_entropy_[value] != nullptr ? *by_entropy_[value] : OpenOrShare(value);
   }
 
  private:
   SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes);
 
-  SendSocket& OpenOrShare();
+  SendSocket& OpenOrShare(size_t value);
   absl::Status OpenAnother();
   absl::Status BindNextPort(const UniqueFd& socket);
 
   Plane plane_;
   uint64_t buffer_bytes_;
   uint32_t port_counter_;
-  size_t shared_ = 0;
+  uint32_t uses_until_retry_ = 0;
   std::vector<std::unique_ptr<SendSocket>> sockets_;
   std::vector<SendSocket*> by_entropy_;
 };

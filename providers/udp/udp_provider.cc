@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "providers/udp/interfaces.h"
 #include "providers/udp/ip_address.h"
+#include "providers/udp/link_watcher.h"
 #include "providers/udp/listener.h"
 #include "providers/udp/planes.h"
 #include "providers/udp/receiver.h"
@@ -23,13 +24,15 @@ namespace {
 
 class UdpProvider final : public Provider {
  public:
-  UdpProvider(std::vector<Plane> planes, const Config& config, Listener listener, Sender sender)
+  UdpProvider(std::vector<Plane> planes, const Config& config, Listener listener, Sender sender,
+              LinkWatcher links)
       : planes_(std::move(planes)),
         first_port_(config.udp_port),
         peer_port_(config.peer_port),
         listener_(std::move(listener)),
         receiver_(listener_.fd(), planes_),
         sender_(std::move(sender)),
+        links_(std::move(links)),
         info_{.name = "udp",
               .instance = static_cast<uint8_t>(listener_.port() - first_port_),
               .max_pdu = kMaxSendBytes,
@@ -40,14 +43,21 @@ class UdpProvider final : public Provider {
     for (const Plane& plane : planes_) {
       info_.planes.push_back({plane.address, listener_.port()});
       info_.max_pdu = std::min(info_.max_pdu, plane.max_pdu);
+      info_.frame_overhead = std::max(info_.frame_overhead, plane.frame_overhead);
     }
   }
 
   const ProviderInfo& info() const override { return info_; }
+  const PortStatus& ports() const override { return links_.ports(); }
   Outbox& outbox() override { return outbox_; }
   void Send(Time /*now*/, std::span<const Datagram> datagrams) override { sender_.Send(datagrams); }
-  std::span<const Datagram> Receive(Time /*now*/) override { return receiver_.Receive(); }
   int fd() const override { return listener_.fd(); }
+  Time deadline() const override { return links_.deadline(); }
+
+  std::span<const Datagram> Receive(Time now) override {
+    links_.Poll(now);
+    return receiver_.Receive();
+  }
 
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
     if (plane >= planes_.size()) {
@@ -75,6 +85,7 @@ class UdpProvider final : public Provider {
   Listener listener_;
   Receiver receiver_;
   Sender sender_;
+  LinkWatcher links_;
   ProviderInfo info_;
   alignas(64) std::array<std::byte, 2 * kMaxSendBytes> memory_;
   Outbox outbox_{memory_};
@@ -88,8 +99,9 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenUdpProvider(const Config& config) 
   METAROCE_ASSIGN_OR_RETURN(auto planes, udp::ResolvePlanes(config.planes, interfaces));
   METAROCE_ASSIGN_OR_RETURN(auto listener, udp::Listener::Open(planes, config));
   METAROCE_ASSIGN_OR_RETURN(auto sender, udp::Sender::Open(planes, config));
+  METAROCE_ASSIGN_OR_RETURN(auto links, udp::LinkWatcher::Open(planes));
   return std::make_unique<udp::UdpProvider>(std::move(planes), config, std::move(listener),
-                                            std::move(sender));
+                                            std::move(sender), std::move(links));
 }
 
 }  // namespace metaroce

@@ -4,16 +4,21 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <net/if.h>
 #include <sched.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <set>
 #include <string>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "base/unique_fd.h"
 #include "providers/udp/ip_address.h"
+#include "providers/udp/link_rate.h"
 #include "providers/udp/socket.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"
@@ -37,6 +42,17 @@ bool Shell(const std::string& script) {
   return std::system(("set -e; PATH=$PATH:/usr/sbin:/sbin; " + script).c_str()) == 0;
 }
 
+// Calls an idle provider only when it asks, and returns whether its first two ports became `up`.
+bool PortsBecome(Provider& provider, uint16_t up) {
+  const Time end = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while ((provider.ports().up & 0b11) != up) {
+    if (provider.deadline() > end) return false;
+    std::this_thread::sleep_until(provider.deadline());
+    provider.Receive(std::chrono::steady_clock::now());
+  }
+  return true;
+}
+
 // Two hosts, joined by two links: a0 to b0 with an MTU of 9000, and a1 to b1 with 1500.
 class TwoHosts : public ::testing::Test {
  protected:
@@ -47,8 +63,10 @@ class TwoHosts : public ::testing::Test {
     a_ = UniqueFd(open("/proc/thread-self/ns/net", O_RDONLY));
     for (const int link : {0, 1}) {
       const int mtu = link == 0 ? 9000 : 1500;
-      if (!Shell(absl::StrCat("ip link add a", link, " mtu ", mtu, " type veth peer name b", link,
-                              " mtu ", mtu, " netns /proc/self/fd/", b_.get()))) {
+      // The kernel may take a second to act on the carrier of a veth whose ends have one index.
+      if (!Shell(absl::StrCat("ip link add a", link, " index 1", link, " mtu ", mtu,
+                              " type veth peer name b", link, " index 2", link, " mtu ", mtu,
+                              " netns /proc/self/fd/", b_.get()))) {
         GTEST_SKIP() << "cannot make a veth pair";
       }
     }
@@ -64,6 +82,15 @@ class TwoHosts : public ::testing::Test {
     Enter(a_);
     return provider;
   }
+
+  bool ShellOnB(const std::string& script) {
+    Enter(b_);
+    const bool ok = Shell(script);
+    Enter(a_);
+    return ok;
+  }
+
+  bool AwaitAddressesOfA() { return AwaitReady(a_, 1); }
 
   static void ExpectEachPlaneWorks(Provider& a, Provider& b) {
     for (size_t plane = 0; plane < a.info().planes.size(); ++plane) {
@@ -159,6 +186,130 @@ TEST_F(TwoHosts, AFullSendBufferDropsAndNeverBlocks) {
   const auto a = OpenUdp({.planes = {"a0"}, .socket_buffer_bytes = 65536});
   Send(*a, MakePackets(300, 4148, RouteTo(*OpenOnB({"b0"}))));
   EXPECT_GT(CountersOf(*a).send_drops, 200);
+}
+
+TEST_F(TwoHosts, OnePlanesBacklogCostsAnotherNothing) {
+  if (!Shell("tc qdisc add dev a0 root tbf rate 8kbit burst 10k limit 10m")) {
+    GTEST_SKIP() << "cannot limit a link's rate";
+  }
+  const auto a = OpenUdp({.planes = {"a0", "a1"}, .socket_buffer_bytes = 65536});
+  const auto b = OpenOnB({"b0", "b1"});
+  Route nowhere = RouteTo(*b, 0);
+  nowhere.peer.port = 9;
+  for (uint32_t id = 0; id < 20; ++id) {
+    std::vector<Packet> sent = MakePackets(41, 1400, nowhere, 100);
+    sent[20] = {Pattern(id, 1400), RouteTo(*b, 1)};
+    Send(*a, sent);
+    ASSERT_THAT(IdsOf(Await(*b, 1)), ElementsAre(id));
+  }
+  EXPECT_GT(CountersOf(*a).send_drops, 400);
+}
+
+// The kernel keeps a bounded queue for each such neighbour, and charges it to the socket.
+TEST_F(TwoHosts, AnUnresolvedNeighbourCostsOtherPlanesAndPeersNothing) {
+  const auto a = OpenUdp({.planes = {"a0", "a1"}, .socket_buffer_bytes = 212992});
+  const auto b = OpenOnB({"b0", "b1"});
+  ExpectEachPlaneWorks(*a, *b);
+  Route absent = RouteTo(*b, 0, 1);
+  absent.peer.host = udp::ParseIpAddress("10.0.0.3").value();
+  Send(*a, MakePackets(2000, 1400, absent));
+  ExpectEachPlaneWorks(*a, *b);
+}
+
+TEST_F(TwoHosts, PortsFollowTheCarrierAndTheAdministrator) {
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  const auto b = OpenOnB({"b0", "b1"});
+  ASSERT_TRUE(PortsBecome(*a, 0b11));
+  ASSERT_TRUE(ShellOnB("ip link set b1 down"));
+  ASSERT_TRUE(PortsBecome(*a, 0b01));
+  EXPECT_EQ(OpenUdp({.planes = {"a0", "a1"}})->ports().up & 0b11, 0b01);
+  ASSERT_TRUE(Shell("ip link set a0 down"));
+  ASSERT_TRUE(PortsBecome(*a, 0b00));
+
+  ASSERT_TRUE(Shell("ip link set a0 up") && ShellOnB("ip link set b1 up"));
+  ASSERT_TRUE(PortsBecome(*a, 0b11) && PortsBecome(*b, 0b11));
+  ExpectEachPlaneWorks(*a, *b);
+
+  ASSERT_TRUE(Shell("ip link delete a0"));
+  EXPECT_TRUE(PortsBecome(*a, 0b10));
+}
+
+TEST_F(TwoHosts, PlanesOnOneInterfaceShareItsFate) {
+  const auto a = OpenUdp({.planes = {"10.0.0.1", "fd00::1"}});
+  ASSERT_TRUE(PortsBecome(*a, 0b11));
+  ASSERT_TRUE(ShellOnB("ip link set b0 down"));
+  EXPECT_TRUE(PortsBecome(*a, 0b00));
+}
+
+TEST_F(TwoHosts, PortsAreRightAfterAnnouncementsWereLost) {
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  ASSERT_TRUE(PortsBecome(*a, 0b11));
+  ASSERT_TRUE(Shell("seq -f 'link set lo mtu %g' 2000 4000 | ip -batch -"));
+  ASSERT_TRUE(Shell("ip link set a1 down; ip link delete a0"));
+  EXPECT_TRUE(PortsBecome(*a, 0b00));
+}
+
+TEST_F(TwoHosts, AVethsClaimToARateIsNotBelieved) {
+  const auto claim = udp::QueryRate(udp::OpenSocket(/*ipv4=*/true).value(), if_nametoindex("a0"));
+  ASSERT_TRUE(claim.has_value());
+  EXPECT_EQ(claim->mbps, 10000);
+  EXPECT_TRUE(claim->full_duplex);
+  EXPECT_EQ(udp::BelievedMbps(*claim, /*virtual_machine=*/false), 0);
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  ASSERT_TRUE(PortsBecome(*a, 0b11));
+  EXPECT_TRUE(a->ports() == PortStatus());
+}
+
+TEST_F(TwoHosts, EntropyValuesFirstUsedWhileTheAddressWasAwayGetTheirOwnPorts) {
+  const auto a = OpenUdp({.planes = {"fd00::1"}, .source_ports = 4});
+  const auto b = OpenOnB({"fd00::2"});
+  ASSERT_TRUE(Shell("ip link set a0 down"));
+  for (uint16_t entropy = 0; entropy < 4; ++entropy) {
+    Send(*a, MakePackets(1, 64, RouteTo(*b, 0, entropy)));
+  }
+  ASSERT_EQ(CountersOf(*a).send_drops, 4);
+  ASSERT_TRUE(Shell(R"(ip address replace fd00::1/64 dev a0 nodad
+                       ip address replace fe80::1/64 dev a0 nodad
+                       ip link set a0 up)"));
+  ASSERT_TRUE(AwaitAddressesOfA());
+  ASSERT_TRUE(PortsBecome(*a, 0b11) && PortsBecome(*b, 0b11));
+
+  std::set<uint32_t> ports;
+  for (uint16_t entropy = 0; entropy < 100; ++entropy) {
+    Send(*a, MakePackets(1, 64, RouteTo(*b, 0, entropy)));
+    ports.insert(Await(*b, 1).at(0).route.peer.port);
+  }
+  EXPECT_EQ(ports.size(), 4);
+}
+
+// Each link has a route to the other's network, so a port can reach both of the peer's.
+TEST_F(TwoHosts, APortReachesAnyOfThePeersAndTheAddressedOneReceives) {
+  const std::string routes = R"(
+      for i in 0 1; do
+        echo 0 | tee /proc/sys/net/ipv4/conf/all/rp_filter >/proc/sys/net/ipv4/conf/$h$i/rp_filter
+        ip route add default via 10.0.$i.$n metric $((i + 1))
+        ip route add default via fd00:$i::$n metric $((i + 1))
+      done)";
+  ASSERT_TRUE(Shell("h=a n=2" + routes) && ShellOnB("h=b n=1" + routes));
+  for (const bool ipv4 : {true, false}) {
+    const auto planes = [&](int host) {
+      return std::vector{absl::StrCat(ipv4 ? "10.0.0." : "fd00::", host),
+                         absl::StrCat(ipv4 ? "10.0.1." : "fd00:1::", host)};
+    };
+    const auto a = OpenUdp({.planes = planes(1)});
+    const auto b = OpenOnB(planes(2));
+    // Enough sends in a row for a socket to connect to one port before it is used for the other.
+    for (int send = 0; send < 80; ++send) {
+      const uint8_t ours = send / 40;
+      const uint8_t theirs = send / 20 % 2;
+      const Route route = {.peer = b->info().planes[theirs], .plane = ours};
+      ASSERT_EQ(a->CheckPeer(ours, route.peer), absl::OkStatus());
+      Send(*a, MakePackets(1, 64, route));
+      const Route inbound = Await(*b, 1).at(0).route;
+      ASSERT_EQ(inbound.plane, theirs);
+      ASSERT_EQ(b->ListenerOf(inbound.peer, a->info().instance), a->info().planes[ours]);
+    }
+  }
 }
 
 TEST_F(TwoHosts, SaysSoWhenEveryPortIsTaken) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
+#include "providers/udp/link_rate.h"
 
 namespace metaroce::udp {
 namespace {
@@ -65,6 +66,23 @@ TEST(Planes, TheLargestPduFollowsTheMtuAndTheFamily) {
   EXPECT_EQ(One("fd00::2").max_pdu, 1452);
   EXPECT_EQ(One("eth1").max_pdu, 8952);
   EXPECT_EQ(One("lo").max_pdu, 65472);
+}
+
+TEST(Planes, AFrameAddsEthernetIpAndUdp) {
+  EXPECT_EQ(One("10.0.0.2").frame_overhead, 66);
+  EXPECT_EQ(One("fd00::2").frame_overhead, 86);
+}
+
+TEST(LinkRate, IsBelievedOnlyOfRealHardware) {
+  const auto card = [](uint32_t mbps) {
+    return RateClaim{.mbps = mbps, .full_duplex = true, .has_modes = true};
+  };
+  EXPECT_EQ(BelievedMbps(card(1000), /*virtual_machine=*/false), 1000);
+  EXPECT_EQ(BelievedMbps(card(1000), /*virtual_machine=*/true), 0);
+  EXPECT_EQ(BelievedMbps(card(10000), /*virtual_machine=*/true), 0);
+  EXPECT_EQ(BelievedMbps(card(25000), /*virtual_machine=*/true), 25000);
+  EXPECT_EQ(BelievedMbps({.mbps = 100, .has_modes = true}, /*virtual_machine=*/false), 0);
+  EXPECT_EQ(BelievedMbps({.mbps = 40000, .full_duplex = true}, /*virtual_machine=*/false), 0);
 }
 
 TEST(Planes, ArePinnedUnlessTheAddressStandsForTheHost) {

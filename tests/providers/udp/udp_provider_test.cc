@@ -64,6 +64,13 @@ TEST(UdpProvider, ListensOnLoopbackAloneByDefault) {
   EXPECT_THAT(provider->Describe(provider->info().planes[0]), ::testing::StartsWith("127.0.0.1:"));
 }
 
+TEST(UdpProvider, LoopbackPlanesAreUpWithNoRateAndNeedNoWatching) {
+  const auto provider = OpenUdp(UdpConfig({"4"}));
+  EXPECT_TRUE(provider->ports() == PortStatus());
+  EXPECT_EQ(provider->deadline(), kNever);
+  EXPECT_EQ(provider->info().frame_overhead, 66);
+}
+
 TEST(UdpProvider, ABurstIsFifteenFullPackets) {
   const auto provider = OpenUdp();
   EXPECT_EQ(provider->info().burst_bytes / kFullPacket, 15);
