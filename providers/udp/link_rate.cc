@@ -25,6 +25,16 @@ constexpr uint32_t kMostEmulatedMbps = 10000;
 constexpr size_t kSettingsWords = sizeof(ethtool_link_settings) / sizeof(uint32_t);
 using SettingsBuffer = std::array<uint32_t, kSettingsWords + 3 * INT8_MAX>;
 
+bool Ask(const UniqueFd& socket, ifreq request, SettingsBuffer& buffer,
+         ethtool_link_settings& settings) {
+  settings.cmd = ETHTOOL_GLINKSETTINGS;
+  std::memcpy(buffer.data(), &settings, sizeof(settings));
+  request.ifr_data = reinterpret_cast<char*>(buffer.data());
+  if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return false;
+  std::memcpy(&settings, buffer.data(), sizeof(settings));
+  return true;
+}
+
 }  // namespace
 
 std::optional<RateClaim> QueryRate(const UniqueFd& socket, uint32_t interface) {
@@ -33,18 +43,11 @@ std::optional<RateClaim> QueryRate(const UniqueFd& socket, uint32_t interface) {
   if (ioctl(socket.get(), SIOCGIFNAME, &request) != 0) return std::nullopt;
 
   SettingsBuffer buffer = {};
-  request.ifr_data = reinterpret_cast<char*>(buffer.data());
   ethtool_link_settings settings = {};
-  const auto ask = [&](int mask_words) {
-    settings.cmd = ETHTOOL_GLINKSETTINGS;
-    settings.link_mode_masks_nwords = static_cast<int8_t>(mask_words);
-    std::memcpy(buffer.data(), &settings, sizeof(settings));
-    if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return false;
-    std::memcpy(&settings, buffer.data(), sizeof(settings));
-    return true;
-  };
   // The first answer holds only the size of a mask, negated.
-  if (!ask(0) || !ask(-settings.link_mode_masks_nwords) || settings.link_mode_masks_nwords <= 0) {
+  if (!Ask(socket, request, buffer, settings)) return std::nullopt;
+  settings.link_mode_masks_nwords = static_cast<int8_t>(-settings.link_mode_masks_nwords);
+  if (!Ask(socket, request, buffer, settings) || settings.link_mode_masks_nwords <= 0) {
     return std::nullopt;
   }
   const auto modes = std::span(buffer).subspan(kSettingsWords, settings.link_mode_masks_nwords);
