@@ -4,34 +4,100 @@
 #ifndef METAROCE_SIM_H_
 #define METAROCE_SIM_H_
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "metaroce/config.h"
+#include "metaroce/congestion.h"
 #include "metaroce/device.h"
 #include "metaroce/provider.h"
 #include "metaroce/time.h"
 
 namespace metaroce {
 
-// Each plane is one switch, with a link to every host and a queue in front of each link.
+// Each plane is one switch with a link to every host, or else a two-tier Clos. Every switch port
+// has a queue of its own, and there is no PFC.
 struct SimOptions {
   size_t planes = 1;
   double link_gbps = 100;
-  // From host to host, beside the time on the links and in the queue.
+  // From host to host through one switch, beside the time on the links and in the queue. Each link
+  // takes half of it.
   Duration delay = std::chrono::microseconds(5);
   size_t max_pdu = 9000;
-  // A datagram that finds more than this in the switch's queue is dropped, or marked.
+  // A datagram that finds more than this in a switch's queue is dropped, or marked.
   size_t queue_bytes = size_t{4} << 20;
   size_t ecn_bytes = size_t{256} << 10;
-  // What the hosts declare as ProviderInfo::receive_capacity_bytes.
+  // From `ecn_bytes` up to here, the chance of a mark only rises from 0 to `ecn_probability`.
+  size_t ecn_max_bytes = 0;
+  double ecn_probability = 1;
+  bool ecn = true;
+
+  // With 0, one switch. Otherwise host h is on leaf h / hosts_per_leaf, which has one link to each
+  // spine, and a hash of source, destination and entropy chooses the spine.
+  size_t hosts_per_leaf = 0;
+  size_t spines = 1;
+  double spine_gbps = 0;  // With 0, `link_gbps`.
+  bool spray = false;     // Chooses the spine at random for each datagram instead (§4.6.1).
+  // Any port reaches any port of a peer (§7.5.4), by changing planes at the topmost switch.
+  bool joined_planes = false;
+  // Entry h adds to the delay of host h's links, each way.
+  std::vector<Duration> host_distances = {};
+  // Entry l places leaf l on a line. From one leaf to another takes the difference longer.
+  std::vector<Duration> leaf_distances = {};
+
+  // What the hosts declare under the same names in ProviderInfo.
+  size_t frame_overhead = 0;
   size_t receive_capacity_bytes = 0;
+  // Hosts report the rates of their ports as unknown.
+  bool hide_link_rates = false;
+
   Time start = Time(std::chrono::seconds(1));
   uint64_t seed = 1;
+};
+
+enum class SimTier : uint8_t {
+  kBoth,
+  kHost,   // Between hosts and leaves.
+  kSpine,  // Between leaves and spines.
+};
+
+// The links, both ways, that meet every condition given.
+struct SimLinks {
+  std::optional<size_t> plane = {};
+  SimTier tier = SimTier::kBoth;
+  std::optional<size_t> host = {};
+  std::optional<size_t> leaf = {};
+  std::optional<size_t> spine = {};
+};
+
+// What is not given stays as it is.
+struct SimLinkChange {
+  // A path loses datagrams at the highest rate among its links, so rates do not compound.
+  std::optional<double> loss = {};
+  // A host sees the rate of its own links only.
+  std::optional<double> gbps = {};
+  // Loses everything, and nobody is told.
+  std::optional<bool> silent = {};
+  // Without one a link loses everything too, but its host is told, and leaves route around it.
+  std::optional<bool> carrier = {};
+};
+
+// Totals of all datagrams, acks included.
+struct SimStatistics {
+  uint64_t sent = 0;
+  uint64_t dropped = 0;  // By a full queue.
+  uint64_t lost = 0;     // By a faulty link.
+  uint64_t marked = 0;
+  size_t peak_queue_bytes = 0;
 };
 
 // A datagram as it leaves a host. Hosts are numbered from 0 in the order they were added.
@@ -53,7 +119,12 @@ class SimNetwork {
 
   // Adds a host and opens a device on it, with manual progress and a seed drawn from the network's.
   // Run() drives it until its last handle is gone, after which the host drops what it gets.
-  absl::StatusOr<Device> AddDevice(Config config = {});
+  absl::StatusOr<Device> AddDevice(Config config = {},
+                                   std::map<std::string, ControllerFactory> controllers = {});
+
+  // Calls `program` each time that the host's device is about to be driven. A program that polls
+  // there sees each completion when it happens, and costs nothing while its host is idle.
+  void SetProgram(size_t host, std::function<void()> program);
 
   // Adds a host that the caller works by hand, for example to play a peer packet by packet.
   std::unique_ptr<Provider> AddHost();
@@ -63,6 +134,15 @@ class SimNetwork {
 
   // While a host is paused its device is not driven, and its datagrams wait for it.
   void SetPaused(size_t host, bool paused);
+
+  // Changes links of the hosts and leaves that there are so far. It fails if none is chosen.
+  absl::Status ChangeLinks(const SimLinks& links, const SimLinkChange& change);
+  // The sum of the rates of those of `links` that are neither silent nor without a carrier.
+  double WorkingGbps(const SimLinks& links) const;
+
+  SimStatistics statistics() const;
+  // For each plane, the longest queue that a datagram has found in a switch since the last call.
+  std::array<size_t, kMaxPlanes> TakePeakQueueBytes();
 
   // Runs the devices and the clock until `done`, which is asked after each step, returns true, or
   // until `limit` has passed. Returns whether it was done.

@@ -19,6 +19,12 @@ void Scheduler::SetDriver(size_t host, Driver driver) {
   fabric_.Wake(host);
 }
 
+void Scheduler::SetProgram(size_t host, std::function<void()> program) {
+  if (host >= hosts_.size()) hosts_.resize(host + 1);
+  hosts_[host].program =
+      program ? std::make_shared<std::function<void()>>(std::move(program)) : nullptr;
+}
+
 bool Scheduler::RunUntil(const std::function<bool()>& done, Duration limit) {
   // Even an endless run must leave the clock where a timeout can be added to it.
   const Duration longest = (kNever - std::max(fabric_.now(), Time())) / 2;
@@ -58,6 +64,7 @@ void Scheduler::Drive(size_t host) {
     return;
   }
   Host& driven = hosts_[host];
+  if (const auto program = driven.program) (*program)();  // It may replace itself.
   Time deadline = driven.driver();
   fabric_.Settle(host);
   const Time now = fabric_.now();

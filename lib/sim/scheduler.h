@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <set>
 #include <utility>
 #include <vector>
@@ -23,6 +24,8 @@ class Scheduler {
   explicit Scheduler(Fabric& fabric) : fabric_(fabric) {}
 
   void SetDriver(size_t host, Driver driver);
+  // As SimNetwork::SetProgram().
+  void SetProgram(size_t host, std::function<void()> program);
 
   // As SimNetwork::RunUntil().
   bool RunUntil(const std::function<bool()>& done, Duration limit);
@@ -30,6 +33,7 @@ class Scheduler {
  private:
   struct Host {
     Driver driver;
+    std::shared_ptr<std::function<void()>> program;
     Time deadline = kNever;
     uint32_t calls_without_rest = 0;
   };

@@ -33,7 +33,8 @@ SimNetwork::SimNetwork(SimNetwork&&) noexcept = default;
 SimNetwork& SimNetwork::operator=(SimNetwork&&) noexcept = default;
 SimNetwork::~SimNetwork() = default;
 
-absl::StatusOr<Device> SimNetwork::AddDevice(Config config) {
+absl::StatusOr<Device> SimNetwork::AddDevice(Config config,
+                                             std::map<std::string, ControllerFactory> controllers) {
   METAROCE_RETURN_IF_ERROR(state_->options_status);
   config.provider = "sim";
   config.progress = Progress::kManual;
@@ -45,10 +46,15 @@ absl::StatusOr<Device> SimNetwork::AddDevice(Config config) {
     fabric->Wake(host);
     return fabric->now();
   };
+  environment.controllers = std::move(controllers);
   environment.seed = state_->random.Next();
   METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config, std::move(environment)));
   state_->scheduler.SetDriver(host, internal::WeakProgress(device));
   return device;
+}
+
+void SimNetwork::SetProgram(size_t host, std::function<void()> program) {
+  if (host < state_->fabric->hosts()) state_->scheduler.SetProgram(host, std::move(program));
 }
 
 std::unique_ptr<Provider> SimNetwork::AddHost() {
@@ -61,6 +67,20 @@ void SimNetwork::SetTap(std::function<void(SimPacket&)> tap) {
 
 void SimNetwork::SetPaused(size_t host, bool paused) {
   if (host < state_->fabric->hosts()) state_->fabric->SetPaused(host, paused);
+}
+
+absl::Status SimNetwork::ChangeLinks(const SimLinks& links, const SimLinkChange& change) {
+  return state_->fabric->ChangeLinks(links, change);
+}
+
+double SimNetwork::WorkingGbps(const SimLinks& links) const {
+  return state_->fabric->WorkingGbps(links);
+}
+
+SimStatistics SimNetwork::statistics() const { return state_->fabric->statistics(); }
+
+std::array<size_t, kMaxPlanes> SimNetwork::TakePeakQueueBytes() {
+  return state_->fabric->TakePeakQueueBytes();
 }
 
 bool SimNetwork::RunUntil(const std::function<bool()>& done, Duration limit) {

@@ -2,45 +2,38 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/big_endian.h"
-#include "metaroce/config.h"
 
 namespace metaroce::sim {
 namespace {
 
-constexpr uint32_t kAddressPrefix = 0x73696d00;  // "sim"
 constexpr size_t kReceiveBurst = 64;
 constexpr double kMinLinkGbps = 1e-6;
+constexpr size_t kMaxSpines = 1024;
+constexpr size_t kShortPacketBytes = 128;
+// Keeps the fabric's draws apart from the seeds that a network gives its devices.
+constexpr uint64_t kSeedOffset = 0x666162726963;
 
 SimOptions InRange(SimOptions options) {
   options.planes = std::clamp<size_t>(options.planes, 1, kMaxPlanes);
   options.link_gbps = std::max(kMinLinkGbps, options.link_gbps);
   options.delay = std::max(options.delay, Duration::zero());
+  options.spines = std::clamp<size_t>(options.spines, 1, kMaxSpines);
+  if (options.spine_gbps != 0) options.spine_gbps = std::max(kMinLinkGbps, options.spine_gbps);
+  options.ecn_probability = std::min(1.0, std::max(0.0, options.ecn_probability));
+  for (Duration& distance : options.host_distances) distance = std::max(distance, Duration::zero());
   return options;
 }
 
+absl::Status TooSlow(const char* name, double gbps) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " must be at least ", kMinLinkGbps, ", not ", gbps));
+}
+
 }  // namespace
-
-Endpoint ToEndpoint(Port port) {
-  Endpoint endpoint = {.port = kDefaultPort};
-  BigEndianWriter writer(reinterpret_cast<std::byte*>(endpoint.host.data()));
-  writer.Put<uint32_t>(kAddressPrefix);
-  writer.Put<uint32_t>(static_cast<uint32_t>(port.plane));
-  writer.Put<uint64_t>(port.host);
-  return endpoint;
-}
-
-std::optional<Port> ToPort(const Endpoint& endpoint) {
-  BigEndianReader reader(reinterpret_cast<const std::byte*>(endpoint.host.data()));
-  if (reader.Get<uint32_t>() != kAddressPrefix || endpoint.port != kDefaultPort) return {};
-  Port port;
-  port.plane = reader.Get<uint32_t>();
-  port.host = reader.Get<uint64_t>();
-  return port;
-}
 
 absl::Status CheckOptions(const SimOptions& options) {
   const SimOptions in_range = InRange(options);
@@ -48,20 +41,32 @@ absl::Status CheckOptions(const SimOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("a simulated network has 1 to ", kMaxPlanes, " planes, not ", options.planes));
   }
-  if (options.link_gbps != in_range.link_gbps) {
+  if (options.spines != in_range.spines) {
     return absl::InvalidArgumentError(
-        absl::StrCat("link_gbps must be at least ", kMinLinkGbps, ", not ", options.link_gbps));
+        absl::StrCat("a plane has 1 to ", kMaxSpines, " spines, not ", options.spines));
   }
-  if (options.delay != in_range.delay) {
-    return absl::InvalidArgumentError("a simulated network's delay must be zero or more");
+  if (options.link_gbps != in_range.link_gbps) return TooSlow("link_gbps", options.link_gbps);
+  if (options.spine_gbps != in_range.spine_gbps) return TooSlow("spine_gbps", options.spine_gbps);
+  if (options.ecn_probability != in_range.ecn_probability) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("ecn_probability must be from 0 to 1, not ", options.ecn_probability));
+  }
+  if (options.delay != in_range.delay || options.host_distances != in_range.host_distances) {
+    return absl::InvalidArgumentError(
+        "a simulated network's delay and its hosts' distances must be zero or more");
   }
   return absl::OkStatus();
 }
 
-Fabric::Fabric(const SimOptions& options) : options_(InRange(options)), now_(options.start) {}
+Fabric::Fabric(const SimOptions& options)
+    : options_(InRange(options)),
+      now_(options.start),
+      random_(options.seed ^ kSeedOffset),
+      topology_(options_, random_.Next()) {}
 
 size_t Fabric::AddHost() {
-  hosts_.emplace_back().links.resize(options_.planes);
+  topology_.AddHost();
+  hosts_.emplace_back();
   return hosts_.size() - 1;
 }
 
@@ -69,7 +74,7 @@ void Fabric::Close(size_t host) {
   Host& closing = hosts_[host];
   closing.closed = true;
   TakeBack(closing);
-  spare_.insert(spare_.end(), closing.inbox.begin(), closing.inbox.end());
+  for (Packet* packet : closing.inbox) Recycle(packet);
   closing.inbox.clear();
 }
 
@@ -82,34 +87,78 @@ void Fabric::SetTap(std::function<void(SimPacket&)> tap) {
   tap_ = tap ? std::make_shared<std::function<void(SimPacket&)>>(std::move(tap)) : nullptr;
 }
 
+absl::Status Fabric::ChangeLinks(const SimLinks& links, const SimLinkChange& change) {
+  if (change.gbps && !(*change.gbps >= kMinLinkGbps)) return TooSlow("gbps", *change.gbps);
+  if (change.loss && !(*change.loss >= 0 && *change.loss <= 1)) {
+    return absl::InvalidArgumentError(absl::StrCat("loss must be from 0 to 1, not ", *change.loss));
+  }
+  const std::vector<Topology::Chosen> chosen = topology_.Choose(links);
+  if (chosen.empty()) return absl::InvalidArgumentError("the network has no such link");
+  for (const auto& [link, host] : chosen) {
+    link->Change(change);
+    if (host && (change.gbps || change.carrier)) {
+      hosts_[*host].ports_changed = true;
+      Wake(*host);
+    }
+  }
+  return absl::OkStatus();
+}
+
+double Fabric::WorkingGbps(const SimLinks& links) {
+  double gbps = 0;
+  for (const auto& [link, host] : topology_.Choose(links)) gbps += link->works() ? link->gbps() : 0;
+  return gbps;
+}
+
+std::array<size_t, kMaxPlanes> Fabric::TakePeakQueueBytes() {
+  return std::exchange(peak_queue_bytes_, {});
+}
+
+PortStatus Fabric::TakePorts(size_t host) {
+  hosts_[host].ports_changed = false;
+  PortStatus ports;
+  for (size_t plane = 0; plane < options_.planes; ++plane) {
+    const Link& link = topology_.HostLink({host, plane});
+    if (!link.carrier()) ports.up &= ~(1U << plane);
+    if (options_.hide_link_rates) continue;
+    ports.mbps[plane] = static_cast<uint32_t>(std::min(std::round(link.gbps() * 1000), 4e9));
+  }
+  return ports;
+}
+
 void Fabric::Send(size_t host, const Datagram& datagram) {
   Wake(host);
-  Host& sender = hosts_[host];
-  const size_t plane = datagram.route.plane;
-  const std::optional<Port> to = ToPort(datagram.route.peer);
-  if (plane >= options_.planes || datagram.bytes.size() > options_.max_pdu || !to ||
-      to->plane != plane || to->host >= hosts_.size()) {
-    ++sender.send_drops;
+  const Port from = {host, datagram.route.plane};
+  const std::optional<Port> to = ToPort(options_, datagram.route.peer);
+  if (from.plane >= options_.planes || datagram.bytes.size() > options_.max_pdu || !to ||
+      (to->plane != from.plane && !options_.joined_planes) || to->host >= hosts_.size() ||
+      !topology_.HostLink(from).carrier()) {
+    ++hosts_[host].send_drops;
     return;
   }
 
-  Packet* packet = NewPacket();
+  ++statistics_.sent;
+  Packet* packet = NewPacket(datagram.bytes.size());
   packet->bytes.assign(datagram.bytes.begin(), datagram.bytes.end());
   const SimPacket seen = ShowToTap({host, to->host, {packet->bytes, datagram.route}}, *packet);
-  packet->route = datagram.route;
-  packet->route.peer = ToEndpoint({host, plane});
-  packet->route.traffic_class = seen.datagram.route.traffic_class;
-  packet->to_host = to->host;
-  packet->switched = false;
+  packet->route = {ToEndpoint(options_, from), datagram.route.entropy,
+                   static_cast<uint8_t>(to->plane), seen.datagram.route.traffic_class};
+  packet->from = from;
+  packet->to = *to;
+  packet->loss_survived = 0;
 
-  // What the tap drops is lost in the network, so it still takes its time on the sender's link.
-  Time& idle_at = sender.links[plane].up_idle_at;
-  idle_at = std::max(idle_at, now_) + TimeOnLink(packet->bytes.size());
+  Link& link = topology_.HostLink(from);
   if (seen.drop) {
-    spare_.push_back(packet);
-    return;
+    // It is lost in the network, so it still takes its time on the sender's link.
+    link.Transmit(Direction::kUp, now_, packet->bytes.size() + options_.frame_overhead);
+    return Recycle(packet);
   }
-  Schedule(idle_at + options_.delay / 2 + std::max(seen.extra_delay, Duration::zero()), packet);
+  const bool local = LeafOf(options_, host) == LeafOf(options_, to->host);
+  const Duration delay =
+      topology_.HostDistance(host) + std::max(seen.extra_delay, Duration::zero());
+  if (!Cross(*packet, link, Direction::kUp, local ? Stop::kLastLeaf : Stop::kFirstLeaf, delay)) {
+    Recycle(packet);
+  }
 }
 
 SimPacket Fabric::ShowToTap(SimPacket seen, Packet& packet) {
@@ -143,34 +192,88 @@ void Fabric::AddCounters(size_t host, Counters& counters) const {
 }
 
 void Fabric::Advance(Time limit) {
-  while (!events_.empty() && events_.top().time <= limit) {
-    now_ = events_.top().time;
-    Packet* packet = events_.top().packet;
-    events_.pop();
-    const bool arriving = packet->switched;
-    if (arriving) limit = now_;
-    if (!(arriving ? Deliver(*packet) : Switch(*packet))) spare_.push_back(packet);
+  while (!events_.empty() && events_.next_time() <= limit) {
+    now_ = events_.next_time();
+    Packet* packet = events_.Pop();
+    if (packet->stop == Stop::kHost) limit = now_;
+    if (!Arrive(*packet)) Recycle(packet);
   }
   now_ = std::max(now_, limit);
 }
 
-bool Fabric::Switch(Packet& packet) {
-  Time& idle_at = hosts_[packet.to_host].links[packet.route.plane].down_idle_at;
-  const Time start = std::max(idle_at, now_);
-  const double queued_bytes = static_cast<double>((start - now_).count()) * options_.link_gbps / 8;
-  if (queued_bytes > static_cast<double>(options_.queue_bytes)) return false;
-  if (queued_bytes > static_cast<double>(options_.ecn_bytes) &&
-      (packet.route.traffic_class & kEcnMask) != 0) {
-    packet.route.traffic_class |= kEcnCongested;
+bool Fabric::Arrive(Packet& packet) {
+  if (!Survives(packet)) {
+    ++statistics_.lost;
+    return false;
   }
-  idle_at = start + TimeOnLink(packet.bytes.size());
-  packet.switched = true;
-  Schedule(idle_at + (options_.delay - options_.delay / 2), &packet);
+  switch (packet.stop) {
+    case Stop::kFirstLeaf:
+      packet.spine = topology_.ChooseSpine(packet.from, packet.to, packet.route.entropy, random_);
+      return Forward(packet, topology_.SpineLink(packet.from, packet.spine), Direction::kUp,
+                     Stop::kSpine, topology_.LeafDistance(packet.from.host, packet.to.host));
+    case Stop::kSpine:
+      return Forward(packet, topology_.SpineLink(packet.to, packet.spine), Direction::kDown,
+                     Stop::kLastLeaf, Duration::zero());
+    case Stop::kLastLeaf:
+      return Forward(packet, topology_.HostLink(packet.to), Direction::kDown, Stop::kHost,
+                     topology_.HostDistance(packet.to.host));
+    case Stop::kHost:
+      break;
+  }
+  return Deliver(packet);
+}
+
+// A link takes only the share of the survivors that brings the path's loss up to its own.
+bool Fabric::Survives(Packet& packet) {
+  const Link& link = *packet.link;
+  if (!link.works()) return false;
+  if (link.loss() <= packet.loss_survived) return true;
+  const double before = std::exchange(packet.loss_survived, link.loss());
+  return !random_.Chance((link.loss() - before) / (1 - before));
+}
+
+bool Fabric::Forward(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay) {
+  const size_t queued_bytes = link.QueuedBytes(direction, now_);
+  size_t& peak =
+      peak_queue_bytes_[direction == Direction::kUp ? packet.from.plane : packet.to.plane];
+  peak = std::max(peak, queued_bytes);
+  statistics_.peak_queue_bytes = std::max(statistics_.peak_queue_bytes, queued_bytes);
+  if (queued_bytes > options_.queue_bytes) {
+    ++statistics_.dropped;
+    return false;
+  }
+  const uint8_t ecn = packet.route.traffic_class & kEcnMask;
+  if (ecn != 0 && ecn != kEcnCongested && ShouldMark(queued_bytes)) {
+    packet.route.traffic_class |= kEcnCongested;
+    ++statistics_.marked;
+  }
+  return Cross(packet, link, direction, stop, delay);
+}
+
+bool Fabric::ShouldMark(size_t queued_bytes) {
+  if (!options_.ecn || queued_bytes <= options_.ecn_bytes) return false;
+  if (queued_bytes > options_.ecn_max_bytes) return true;
+  const auto above = static_cast<double>(queued_bytes - options_.ecn_bytes);
+  const auto ramp = static_cast<double>(options_.ecn_max_bytes - options_.ecn_bytes);
+  return random_.Chance(options_.ecn_probability * above / ramp);
+}
+
+bool Fabric::Cross(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay) {
+  const Time sent = link.Transmit(direction, now_, packet.bytes.size() + options_.frame_overhead);
+  if (!link.works()) {
+    ++statistics_.lost;
+    return false;
+  }
+  const Duration half = options_.delay / 2;
+  packet.link = &link;
+  packet.stop = stop;
+  events_.Push(now_, sent + delay + (direction == Direction::kUp ? half : options_.delay - half),
+               &packet);
   return true;
 }
 
 bool Fabric::Deliver(Packet& packet) {
-  Host& receiver = hosts_[packet.to_host];
+  Host& receiver = hosts_[packet.to.host];
   if (receiver.closed) return false;
   const size_t capacity = options_.receive_capacity_bytes;
   if (capacity != 0 && receiver.inbox_bytes >= capacity) {
@@ -179,7 +282,7 @@ bool Fabric::Deliver(Packet& packet) {
   }
   receiver.inbox.push_back(&packet);
   receiver.inbox_bytes += packet.bytes.size();
-  Wake(packet.to_host);
+  Wake(packet.to.host);
   return true;
 }
 
@@ -195,23 +298,24 @@ void Fabric::TakeWoken(std::vector<size_t>& hosts) {
   woken_.clear();
 }
 
-Fabric::Packet* Fabric::NewPacket() {
-  if (spare_.empty()) return &packets_.emplace_back();
-  Packet* packet = spare_.back();
-  spare_.pop_back();
+Fabric::Packet* Fabric::NewPacket(size_t bytes) {
+  std::vector<Packet*>& spare = spare_[bytes > kShortPacketBytes ? 1 : 0];
+  if (spare.empty()) spare.push_back(&packets_.emplace_back());
+  Packet* packet = spare.back();
+  spare.pop_back();
+  // Rounded up, so that a few more bytes of headers need no new memory.
+  packet->bytes.reserve((bytes + kShortPacketBytes - 1) / kShortPacketBytes * kShortPacketBytes);
   return packet;
 }
 
-void Fabric::TakeBack(Host& host) {
-  spare_.insert(spare_.end(), host.lent.begin(), host.lent.end());
-  host.lent.clear();
-  host.burst.clear();
+void Fabric::Recycle(Packet* packet) {
+  spare_[packet->bytes.capacity() > kShortPacketBytes ? 1 : 0].push_back(packet);
 }
 
-// Rounded up, so that no link beats its rate.
-Duration Fabric::TimeOnLink(size_t bytes) const {
-  const double ns = std::ceil(static_cast<double>(bytes) * 8 / options_.link_gbps);
-  return Duration(static_cast<Duration::rep>(ns));
+void Fabric::TakeBack(Host& host) {
+  for (Packet* packet : host.lent) Recycle(packet);
+  host.lent.clear();
+  host.burst.clear();
 }
 
 }  // namespace metaroce::sim

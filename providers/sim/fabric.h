@@ -1,42 +1,35 @@
-// A network in virtual time. Each plane is one store-and-forward switch with a link to every host:
+// A network of store-and-forward switches in virtual time. A datagram goes
 //
-//   Send -> sender's link -> half the delay -> switch queue -> receiver's link -> the rest -> inbox
+//   Send -> sender's link -> leaf [-> spine -> receiver's leaf] -> receiver's link -> inbox
 //
-// A link carries one datagram at a time, so its whole state is the time at which it falls idle. The
-// length of a queue is how far ahead that time lies.
+// and each arrival is one event. Its whole wait for the next link is known as it arrives, so queues
+// hold no datagrams and need no events of their own.
 
 #ifndef METAROCE_PROVIDERS_SIM_FABRIC_H_
 #define METAROCE_PROVIDERS_SIM_FABRIC_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <queue>
 #include <span>
-#include <tuple>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/random.h"
 #include "metaroce/address.h"
 #include "metaroce/counters.h"
 #include "metaroce/provider.h"
 #include "metaroce/sim.h"
 #include "metaroce/time.h"
+#include "providers/sim/address.h"
+#include "providers/sim/event_wheel.h"
+#include "providers/sim/link.h"
+#include "providers/sim/topology.h"
 
 namespace metaroce::sim {
-
-// One host's attachment to one plane.
-struct Port {
-  size_t host = 0;
-  size_t plane = 0;
-};
-
-Endpoint ToEndpoint(Port port);
-// Nothing if `endpoint` is no address of a simulated network.
-std::optional<Port> ToPort(const Endpoint& endpoint);
 
 absl::Status CheckOptions(const SimOptions& options);
 
@@ -44,6 +37,8 @@ class Fabric {
  public:
   // Options that fail CheckOptions() are brought into range.
   explicit Fabric(const SimOptions& options);
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
 
   const SimOptions& options() const { return options_; }
   size_t hosts() const { return hosts_.size(); }
@@ -55,6 +50,16 @@ class Fabric {
   void SetPaused(size_t host, bool paused);
   bool paused(size_t host) const { return hosts_[host].paused; }
   void SetTap(std::function<void(SimPacket&)> tap);
+
+  // As the members of SimNetwork.
+  absl::Status ChangeLinks(const SimLinks& links, const SimLinkChange& change);
+  double WorkingGbps(const SimLinks& links);
+  const SimStatistics& statistics() const { return statistics_; }
+  std::array<size_t, kMaxPlanes> TakePeakQueueBytes();
+
+  // Whether a host's links have changed since it last took their state.
+  bool PortsChanged(size_t host) const { return hosts_[host].ports_changed; }
+  PortStatus TakePorts(size_t host);
 
   // As the members of Provider.
   void Send(size_t host, const Datagram& datagram);
@@ -73,30 +78,21 @@ class Fabric {
   void TakeWoken(std::vector<size_t>& hosts);
 
  private:
+  enum class Stop : uint8_t { kFirstLeaf, kSpine, kLastLeaf, kHost };
+
   struct Packet {
-    std::vector<std::byte> bytes;
+    Packet* next = nullptr;  // For the event wheel.
+    Link* link = nullptr;    // That it is crossing, towards `stop`.
+    Stop stop = Stop::kHost;
+    uint32_t spine = 0;
+    double loss_survived = 0;
+    Port from;
+    Port to;
     Route route;  // As the receiver sees it.
-    size_t to_host = 0;
-    bool switched = false;
-  };
-
-  struct Event {
-    Time time;
-    uint64_t order;  // Keeps simultaneous events first in, first out.
-    Packet* packet;
-
-    bool operator>(const Event& other) const {
-      return std::tie(time, order) > std::tie(other.time, other.order);
-    }
-  };
-
-  struct Link {
-    Time up_idle_at = Time::min();
-    Time down_idle_at = Time::min();
+    std::vector<std::byte> bytes;
   };
 
   struct Host {
-    std::vector<Link> links;
     std::deque<Packet*> inbox;
     size_t inbox_bytes = 0;
     // What the last Receive() returned, and the packets behind it.
@@ -107,26 +103,34 @@ class Fabric {
     bool closed = false;
     bool paused = false;
     bool woken = false;
+    bool ports_changed = false;
   };
 
-  Packet* NewPacket();
+  Packet* NewPacket(size_t bytes);
+  void Recycle(Packet* packet);
   void TakeBack(Host& host);
   SimPacket ShowToTap(SimPacket seen, Packet& packet);
-  void Schedule(Time time, Packet* packet) { events_.push({time, next_order_++, packet}); }
-  // Each returns whether it kept the packet.
-  bool Switch(Packet& packet);
+  // Each returns whether the packet lives on.
+  bool Arrive(Packet& packet);
+  bool Cross(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay);
+  bool Forward(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay);
+  bool Survives(Packet& packet);
   bool Deliver(Packet& packet);
-  Duration TimeOnLink(size_t bytes) const;
+  bool ShouldMark(size_t queued_bytes);
 
   SimOptions options_;
   Time now_;
+  Random random_;
+  Topology topology_;
   std::deque<Host> hosts_;  // A tap may add one while another is sending.
   std::vector<size_t> woken_;
   std::shared_ptr<std::function<void(SimPacket&)>> tap_;
-  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
-  uint64_t next_order_ = 0;
+  EventWheel<Packet> events_;
+  SimStatistics statistics_;
+  std::array<size_t, kMaxPlanes> peak_queue_bytes_ = {};
   std::deque<Packet> packets_;
-  std::vector<Packet*> spare_;
+  // Short and long ones apart, or each ack in flight would come to hold a full packet's memory.
+  std::array<std::vector<Packet*>, 2> spare_;
 };
 
 }  // namespace metaroce::sim

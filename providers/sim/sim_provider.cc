@@ -1,11 +1,14 @@
 #include "providers/sim/sim_provider.h"
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 #include <span>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "providers/sim/address.h"
 
 namespace metaroce::sim {
 namespace {
@@ -13,15 +16,26 @@ namespace {
 constexpr size_t kBurstDatagrams = 4;
 constexpr uint32_t kEntropyValues = 1024;
 
+// Of a full packet at the default MTU, near enough.
+constexpr size_t kUsualPdu = 4200;
+
+Duration TimeOfTwoBursts(const SimOptions& options) {
+  const size_t frame = std::min(options.max_pdu, kUsualPdu) + options.frame_overhead;
+  const auto bits = static_cast<double>(2 * kBurstDatagrams * frame * 8);
+  return Duration(static_cast<Duration::rep>(std::ceil(bits / options.link_gbps)));
+}
+
 ProviderInfo MakeInfo(const SimOptions& options, size_t host) {
   ProviderInfo info = {.name = "sim",
                        .max_pdu = options.max_pdu,
                        .entropy_values = kEntropyValues,
                        .burst_datagrams = kBurstDatagrams,
                        .burst_bytes = kBurstDatagrams * options.max_pdu,
-                       .receive_capacity_bytes = options.receive_capacity_bytes};
+                       .receive_capacity_bytes = options.receive_capacity_bytes,
+                       .frame_overhead = options.frame_overhead,
+                       .transmit_ahead = TimeOfTwoBursts(options)};
   for (size_t plane = 0; plane < options.planes; ++plane) {
-    info.planes.push_back(ToEndpoint({host, plane}));
+    info.planes.push_back(ToEndpoint(options, {host, plane}));
   }
   return info;
 }
@@ -32,34 +46,42 @@ class SimProvider final : public Provider {
       : fabric_(std::move(fabric)),
         host_(host),
         info_(MakeInfo(fabric_->options(), host)),
+        ports_(fabric_->TakePorts(host)),
         memory_(std::make_unique_for_overwrite<std::byte[]>(2 * info_.burst_bytes)),
         outbox_({memory_.get(), 2 * info_.burst_bytes}) {}
   ~SimProvider() override { fabric_->Close(host_); }
 
   const ProviderInfo& info() const override { return info_; }
+  const PortStatus& ports() const override { return ports_; }
   Outbox& outbox() override { return outbox_; }
 
   void Send(Time /*now*/, std::span<const Datagram> datagrams) override {
     for (const Datagram& datagram : datagrams) fabric_->Send(host_, datagram);
   }
 
-  std::span<const Datagram> Receive(Time /*now*/) override { return fabric_->Receive(host_); }
+  std::span<const Datagram> Receive(Time /*now*/) override {
+    if (fabric_->PortsChanged(host_)) ports_ = fabric_->TakePorts(host_);
+    return fabric_->Receive(host_);
+  }
 
-  Time deadline() const override { return fabric_->CanReceive(host_) ? fabric_->now() : kNever; }
+  Time deadline() const override {
+    return fabric_->CanReceive(host_) || fabric_->PortsChanged(host_) ? fabric_->now() : kNever;
+  }
 
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
     if (plane >= info_.planes.size()) {
       return absl::InvalidArgumentError(absl::StrCat(
           "there is no plane ", plane, "; this network has 0 to ", info_.planes.size() - 1));
     }
-    const std::optional<Port> port = ToPort(peer);
+    const std::optional<Port> port = ToPort(fabric_->options(), peer);
     if (!port || port->host >= fabric_->hosts()) {
       return absl::InvalidArgumentError(
           "the peer is not on this simulated network; add both hosts to the same SimNetwork");
     }
-    if (port->plane != plane) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "plane ", plane, " cannot reach ", Describe(peer), "; planes pair up by position"));
+    if (port->plane != plane && !fabric_->options().joined_planes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("plane ", plane, " cannot reach ", Describe(peer),
+                       "; planes pair up by position unless the network joins them"));
     }
     return absl::OkStatus();
   }
@@ -69,7 +91,7 @@ class SimProvider final : public Provider {
   }
 
   std::string Describe(const Endpoint& endpoint) const override {
-    const std::optional<Port> port = ToPort(endpoint);
+    const std::optional<Port> port = ToPort(fabric_->options(), endpoint);
     return port ? absl::StrCat("host", port->host, "/", port->plane) : "no simulated host";
   }
 
@@ -79,6 +101,7 @@ class SimProvider final : public Provider {
   std::shared_ptr<Fabric> fabric_;
   size_t host_;
   ProviderInfo info_;
+  PortStatus ports_;
   std::unique_ptr<std::byte[]> memory_;
   Outbox outbox_;
 };
