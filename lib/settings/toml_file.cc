@@ -6,11 +6,14 @@
 #include <algorithm>
 #include <cerrno>
 #include <exception>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
+#include "lib/settings/kinds.h"
 #include "lib/settings/text.h"
 
 namespace metaroce {
@@ -74,10 +77,22 @@ absl::Status CheckDepth(const std::string& path, absl::string_view text) {
   return absl::OkStatus();
 }
 
+std::optional<std::string> ScalarText(const toml::node& node) {
+  if (const auto* value = node.as_string()) return value->get();
+  if (const auto* value = node.as_integer()) return absl::StrCat(value->get());
+  if (const auto* value = node.as_floating_point()) return kinds::Real::Format(value->get());
+  if (const auto* value = node.as_boolean()) return kinds::Switch::Format(value->get());
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<toml::table> ReadTomlFile(const std::string& path) {
   METAROCE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  return ParseToml(path, text);
+}
+
+absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text) {
   METAROCE_RETURN_IF_ERROR(CheckDepth(path, text));
   try {
     return toml::parse(text);
@@ -89,6 +104,28 @@ absl::StatusOr<toml::table> ReadTomlFile(const std::string& path) {
   } catch (const std::exception& error) {
     return From(path, absl::InternalError(error.what()));
   }
+}
+
+std::vector<TomlEntry> InFileOrder(const toml::table& table) {
+  std::vector<TomlEntry> entries;
+  for (const auto& [key, node] : table) {
+    entries.push_back({key.source().begin.line, std::string(key.str()), &node});
+  }
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const TomlEntry& a, const TomlEntry& b) { return a.line < b.line; });
+  return entries;
+}
+
+std::optional<std::string> ValueText(const toml::node& node) {
+  const toml::array* array = node.as_array();
+  if (array == nullptr) return ScalarText(node);
+  std::vector<std::string> items;
+  for (const toml::node& element : *array) {
+    std::optional<std::string> item = ScalarText(element);
+    if (!item) return std::nullopt;
+    items.push_back(*std::move(item));
+  }
+  return absl::StrJoin(items, ",");
 }
 
 absl::Status AtLine(const std::string& path, size_t line, const absl::Status& status) {

@@ -2,9 +2,9 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 metaroce_layer(commands
-  SOURCES console.cc demo.cc limit.cc options.cc perf.cc
+  SOURCES console.cc demo.cc limit.cc options.cc perf.cc sim.cc
   USES metaroce_perf metaroce_limit
-  PRIVATE metaroce_settings absl::str_format nlohmann_json::nlohmann_json)
+  PRIVATE metaroce_scenarios metaroce_settings absl::str_format nlohmann_json::nlohmann_json)
 
 add_executable(metaroce_cli main.cc)
 set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)

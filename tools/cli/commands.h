@@ -10,6 +10,7 @@ namespace metaroce::cli {
 int Perf(const PerfFlags& flags);
 int Demo();
 int Limit(const LimitFlags& flags);
+int Sim(const SimFlags& flags);
 
 }  // namespace metaroce::cli
 

@@ -49,6 +49,17 @@ struct LimitFlags {
   bool json = false;
 };
 
+struct SimFlags {
+  std::vector<std::string> scenarios = {};
+  Flag seed = {};
+  Flag seeds = {};
+  Flag controllers = {};
+  std::vector<std::string> overrides = {};
+  bool json = false;
+  bool table = false;
+  Flag plot = {};
+};
+
 }  // namespace metaroce::cli
 
 #endif  // METAROCE_TOOLS_CLI_FLAGS_H_

@@ -16,7 +16,7 @@
 namespace metaroce::cli {
 namespace {
 
-constexpr const char* kCommands = "perf, demo or limit";
+constexpr const char* kCommands = "perf, sim, demo or limit";
 
 constexpr const char* kPerfExamples = R"(Examples:
   metaroce perf write_bw --local -s 1M      both ends on this host
@@ -26,6 +26,13 @@ constexpr const char* kPerfExamples = R"(Examples:
 
 The server takes the test's parameters from its client. Flags win over METAROCE_*
 variables, which win over the settings file.)";
+
+constexpr const char* kSimExamples = R"(Examples, in bench/sim/scenarios:
+  metaroce sim incast.toml --controller telemetry,baseline --seeds 5
+  metaroce sim plane_death.toml --plot plots
+  metaroce sim permutation.toml --set fabric.spines=8 --set traffic.size=8M --set flows=64
+
+docs/simulator.md describes the files and the figures.)";
 
 // Adds options under one heading of the help.
 class Group {
@@ -103,6 +110,23 @@ CLI::App* AddLimit(CLI::App& app, LimitFlags& flags) {
   return &limit;
 }
 
+CLI::App* AddSim(CLI::App& app, SimFlags& flags) {
+  CLI::App& sim = *app.add_subcommand("sim", "Run scenarios on a simulated multi-plane fabric");
+  sim.footer(kSimExamples);
+  sim.add_option("SCENARIO", flags.scenarios, "One or more TOML files")->type_name("");
+  Group options(sim, "Options");
+  options.Value("--seed", "N", flags.seed, "The first seed (1)");
+  options.Value("--seeds", "N", flags.seeds, "How many seeds to run (1)");
+  options.Value("--controller", "LIST", flags.controllers, "Controllers to run side by side");
+  sim.add_option("--set", flags.overrides, "A scenario's key, or any setting; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  options.Switch("--json", flags.json, "Print one JSON object for each scenario");
+  options.Switch("--table", flags.table, "Print one Markdown table of all the scenarios");
+  options.Value("--plot", "DIR", flags.plot, "Draw each run's goodput and queues over time");
+  return &sim;
+}
+
 // Says what `command` would have taken in place of `word`.
 absl::Status Unexpected(const CLI::App& command, const std::string& word) {
   if (command.get_parent() == nullptr) {
@@ -128,10 +152,12 @@ int Main(int argc, char** argv) {
   app.allow_extras();
   app.require_subcommand(0, 1);
   PerfFlags perf_flags;
+  SimFlags sim_flags;
   LimitFlags limit_flags;
   const CLI::App* demo =
       app.add_subcommand("demo", "A verified transfer over 8 planes, clean and then with loss");
   const CLI::App* perf = AddPerf(app, perf_flags);
+  const CLI::App* sim = AddSim(app, sim_flags);
   const CLI::App* limit = AddLimit(app, limit_flags);
   app.footer("Start with `metaroce demo`. `metaroce COMMAND --help` describes a command.");
 
@@ -142,13 +168,14 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return Refuse(absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help")));
   }
-  for (const CLI::App* command : {static_cast<const CLI::App*>(&app), demo, perf, limit}) {
+  for (const CLI::App* command : {static_cast<const CLI::App*>(&app), demo, perf, sim, limit}) {
     const std::vector<std::string> extra = command->remaining();
     if (!extra.empty()) return Refuse(Unexpected(*command, extra.front()));
   }
 
   if (demo->parsed()) return Demo();
   if (perf->parsed()) return Perf(perf_flags);
+  if (sim->parsed()) return Sim(sim_flags);
   if (limit->parsed()) return Limit(limit_flags);
   return Refuse(absl::InvalidArgumentError(
       absl::StrCat("name a command: ", kCommands, "; --help describes them")));

@@ -161,4 +161,11 @@ absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags) {
   return options;
 }
 
+absl::StatusOr<Seeds> ReadSeeds(const SimFlags& flags) {
+  Seeds seeds;
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--seed", flags.seed, 0, UINT32_MAX, seeds.first));
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--seeds", flags.seeds, 1, 1000, seeds.count));
+  return seeds;
+}
+
 }  // namespace metaroce::cli

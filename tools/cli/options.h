@@ -15,6 +15,13 @@ absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags);
 
 absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags);
 
+struct Seeds {
+  uint64_t first = 1;
+  uint64_t count = 1;
+};
+
+absl::StatusOr<Seeds> ReadSeeds(const SimFlags& flags);
+
 }  // namespace metaroce::cli
 
 #endif  // METAROCE_TOOLS_CLI_OPTIONS_H_

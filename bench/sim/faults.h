@@ -1,0 +1,41 @@
+#ifndef METAROCE_BENCH_SIM_FAULTS_H_
+#define METAROCE_BENCH_SIM_FAULTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "bench/sim/ideal.h"
+#include "bench/sim/metrics.h"
+#include "bench/sim/scenario.h"
+#include "metaroce/sim.h"
+
+namespace metaroce::bench::sim {
+
+// Carries out a scenario's faults, and keeps the record of what they left of the network.
+class FaultInjector {
+ public:
+  FaultInjector(const Scenario& scenario, SimNetwork& network);
+
+  // Begins or ends one occurrence. `now` counts from the start of the run.
+  absl::Status Apply(const Fault& fault, bool begins, Duration now);
+
+  const FluidNetwork& fluid_network() const { return fluid_network_; }
+
+ private:
+  absl::Status Change(const Fault& fault, bool begins);
+  absl::Status RestoreRates(SimLinks links);
+  void Record(Duration now);
+
+  const Scenario& scenario_;
+  SimNetwork& network_;
+  FluidNetwork fluid_network_;
+};
+
+// Of the faults that take one plane out of service, anywhere.
+std::vector<Outage> OutagesOf(const Scenario& scenario);
+
+}  // namespace metaroce::bench::sim
+
+#endif  // METAROCE_BENCH_SIM_FAULTS_H_
