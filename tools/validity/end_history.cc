@@ -78,9 +78,10 @@ Finding EndHistory::OnEchoResponse(const wire::ControlPacket& response) const {
     answers_one =
         answers_one || (echoes_[i].id == echo.id && echoes_[i].timestamp == echo.timestamp);
   }
-  if (!answers_one && (!context_.options.complete || echoes_.size() == kEchoDepth)) {
-    return std::nullopt;
-  }
+  // Requests that were sent together may have been forgotten only in part.
+  const bool forgotten =
+      echoes_.size() == kEchoDepth && (!answers_one || echoes_.front().timestamp == echo.timestamp);
+  if (forgotten || (!answers_one && !context_.options.complete)) return std::nullopt;
   return Violation{echoes_.empty() ? Rule::kSwappedQps : Rule::kEchoRepeats};
 }
 

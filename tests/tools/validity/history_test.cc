@@ -183,6 +183,12 @@ TEST_F(Control, EchoesTheRequest) {
   EXPECT_EQ(ShowEdited(Pong(), with_payload), kValid);
 }
 
+TEST_F(Control, ExcusesTheAnswerToARequestThatItHasForgotten) {
+  ASSERT_EQ(ShowWithBits(Ping(), 20, 1), kValid);
+  for (int i = 0; i < 1024; ++i) ASSERT_EQ(Show(Ping()), kValid);
+  EXPECT_EQ(ShowWithBits(Pong(), 20, 1), kValid);
+}
+
 TEST_F(Checking, FollowsWrapsInBoundedMemory) {
   SendMessages(70'000);
   EXPECT_EQ(checker_->totals().fsn_wraps, 1);
