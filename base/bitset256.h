@@ -14,6 +14,15 @@ class Bitset256 {
  public:
   static constexpr size_t kSize = 256;
 
+  // The numbers below `count`.
+  static constexpr Bitset256 Below(size_t count) {
+    Bitset256 set;
+    for (size_t i = 0; i * 64 < count; ++i) {
+      set.words_[i] = count >= (i + 1) * 64 ? ~uint64_t{0} : (uint64_t{1} << (count % 64)) - 1;
+    }
+    return set;
+  }
+
   bool Test(size_t bit) const { return ((words_[bit / 64] >> (bit % 64)) & 1) != 0; }
   void Set(size_t bit) { words_[bit / 64] |= uint64_t{1} << (bit % 64); }
   void Reset(size_t bit) { words_[bit / 64] &= ~(uint64_t{1} << (bit % 64)); }
@@ -53,6 +62,18 @@ class Bitset256 {
     words_[index / 2] |= uint64_t{word} << (index % 2 * 32);
   }
 
+  friend Bitset256 operator&(Bitset256 a, const Bitset256& b) {
+    for (size_t i = 0; i < kWords; ++i) a.words_[i] &= b.words_[i];
+    return a;
+  }
+  friend Bitset256 operator|(Bitset256 a, const Bitset256& b) {
+    for (size_t i = 0; i < kWords; ++i) a.words_[i] |= b.words_[i];
+    return a;
+  }
+  friend Bitset256 operator~(Bitset256 a) {
+    for (uint64_t& word : a.words_) word = ~word;
+    return a;
+  }
   friend bool operator==(const Bitset256&, const Bitset256&) = default;
 
  private:

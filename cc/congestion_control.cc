@@ -1,42 +1,92 @@
 #include "cc/congestion_control.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace metaroce::cc {
 
-std::optional<Turn> CongestionControl::NextTurn(Time now, Duration rtt, bool idle) {
+CongestionControl::CongestionControl(const TransportConfig& config, Setup setup, Counters& counters)
+    : config_(config),
+      parameters_(ParametersOf(config)),
+      planes_(setup.planes),
+      windows_(setup.burst),
+      baseline_(config, parameters_, planes_, counters),
+      link_gbps_(setup.link_gbps),
+      rtt_{config.initial_rtt, config.initial_rtt / 2} {
+  if (setup.controller != nullptr) {
+    supervisor_.emplace(
+        std::move(setup.controller),
+        Supervisor::Parts{config, parameters_, windows_, baseline_, *setup.controller_counters});
+  }
+  EnterFastStart(setup.now);
+}
+
+// §6.3.2. Gigabits a second times nanoseconds are bits.
+uint32_t CongestionControl::qwnd_max() const {
+  const uint32_t most = config_.flows * config_.fwnd_max;
+  if (target_gbps_ == 0) return most;
+  const double gbps = link_gbps_ > 0 ? std::min<double>(target_gbps_, link_gbps_) : target_gbps_;
+  const auto nanoseconds = static_cast<double>((rtt_.rtt + parameters_.omega).count());
+  const double packets = parameters_.gamma * gbps * nanoseconds / (8.0 * config_.mtu);
+  return std::max(config_.qwnd_min, static_cast<uint32_t>(std::min<double>(packets, most)));
+}
+
+uint32_t CongestionControl::DesiredGbps(uint64_t unsent) const {
+  if (unsent <= std::max(windows_.qwnd(), 1U)) return 0;
+  const auto nanoseconds = static_cast<double>(rtt_.rtt.count() + 1);
+  const double gbps = 8.0 * config_.mtu * windows_.qwnd() / nanoseconds;
+  const double most = link_gbps_ > 0 ? link_gbps_ : UINT16_MAX;
+  return std::max(1U, static_cast<uint32_t>(fast_start_ ? link_gbps_ : std::min(gbps, most)));
+}
+
+std::optional<Turn> CongestionControl::NextTurn(Time now, bool idle, const Bitset256& eligible) {
   const Duration rested = now - std::exchange(last_turn_, now);
   if (idle && config_.fast_start_idle > Duration::zero() && rested >= config_.fast_start_idle) {
-    windows_.active().ForEach([&](size_t flow) { windows_.SetFwnd(flow, 0); });
-    fast_start_.emplace(config_, planes_);
+    EnterFastStart(now);
   }
   if (fast_start_) {
     // The limit of one RTT is on sending without feedback, so small exchanges do not use it up.
     if (idle) fast_start_began_ = now;
-    if (now - fast_start_began_ <= rtt) return fast_start_->NextTurn(windows_);
+    if (now - fast_start_began_ <= rtt_.rtt && windows_.qwnd() < qwnd_max()) {
+      std::optional<Turn> turn = fast_start_->NextTurn(windows_, eligible);
+      if (turn) turn->packets = std::min(turn->packets, qwnd_max() - windows_.qwnd());
+      return turn;
+    }
     LeaveFastStart();
   }
-  if (!windows_.HasTurn()) return std::nullopt;
-  return windows_.NextTurn();
+  return windows_.NextTurn(eligible);
 }
 
 void CongestionControl::OnSent(uint32_t flow, uint32_t packets) {
   if (!fast_start_) return windows_.OnSent(packets);
-  if (windows_.fwnd(flow) == 0) baseline_.SetUnproven(flow, true);
-  windows_.SetFwnd(flow, windows_.fwnd(flow) + packets);
+  if (windows_.fwnd(flow) == 0) baseline_.SetUnproven(flow, packets > 0);
+  fast_start_->OnSent(flow, packets, windows_);
   if (fast_start_->Full(windows_)) LeaveFastStart();
 }
 
-void CongestionControl::OnAck(const AckSignal& signal, bool data_pending) {
+void CongestionControl::OnAck(Time now, const AckSignal& signal, const RttSample& rtt,
+                              bool data_pending, uint64_t unsent) {
+  OnRateHint(signal.target_gbps);
   baseline_.SetUnproven(signal.flow, false);
-  if (fast_start_ && !data_pending && signal.marked == 0) return;
-  LeaveFastStart();
-  baseline_.OnAck(signal, windows_);
+  if (data_pending || signal.marked > 0) LeaveFastStart();
+  if (!fast_start_) baseline_.OnAck(signal, qwnd_max(), windows_);
+
+  // Only now, or a fast flow would lower QWND_max by its own sample, and then pay for it (§6.3.3).
+  rtt_ = rtt.qp;
+  if (min_rtt_ == Duration::zero() || rtt.sample < min_rtt_) min_rtt_ = rtt.sample;
+
+  if (!supervisor_) return;
+  supervisor_->OnAck(signal, rtt.sample, rtt.flow);
+  if (!fast_start_ && supervisor_->RoundIsOver(now, rtt_.rtt)) {
+    supervisor_->Evaluate(Signals(now, unsent));
+  }
 }
 
-void CongestionControl::OnLoss(uint32_t flow, uint32_t packets) {
+void CongestionControl::OnLoss(uint32_t flow, bool timeout) {
   LeaveFastStart();
-  baseline_.OnLoss(flow, packets, windows_);
+  baseline_.OnLoss(flow, 1, windows_);
+  if (supervisor_) supervisor_->OnLoss(flow, timeout);
 }
 
 void CongestionControl::CloseFlowsFrom(uint32_t flow) {
@@ -47,10 +97,33 @@ void CongestionControl::CloseFlowsFrom(uint32_t flow) {
   baseline_.RaiseToMinimum(windows_);
 }
 
+void CongestionControl::EnterFastStart(Time now) {
+  windows_.active().ForEach([&](size_t flow) { windows_.SetFwnd(flow, 0); });
+  if (supervisor_) supervisor_->Start(Signals(now, 0));
+  fast_start_.emplace(config_, parameters_, planes_);
+}
+
 void CongestionControl::LeaveFastStart() {
   if (!fast_start_) return;
   fast_start_.reset();
   baseline_.RaiseToMinimum(windows_);
+}
+
+QueuePairSignals CongestionControl::Signals(Time now, uint64_t unsent) const {
+  return {.now = now,
+          .qwnd = windows_.qwnd(),
+          .qwnd_fraction = baseline_.fraction(),
+          .qwnd_max = qwnd_max(),
+          .in_flight = windows_.total_in_flight(),
+          .packets_to_send = unsent,
+          .min_rtt = min_rtt_,
+          .smoothed_rtt = rtt_.rtt,
+          .rtt_deviation = rtt_.deviation,
+          .target_gbps = target_gbps_,
+          .link_gbps = link_gbps_,
+          .planes = planes_,
+          .mtu = config_.mtu,
+          .burst = windows_.burst()};
 }
 
 }  // namespace metaroce::cc

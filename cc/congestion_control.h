@@ -2,56 +2,98 @@
 #define METAROCE_CC_CONGESTION_CONTROL_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "cc/baseline.h"
 #include "cc/fast_start.h"
+#include "cc/supervisor.h"
 #include "cc/windows.h"
 #include "metaroce/config.h"
+#include "metaroce/congestion.h"
 #include "metaroce/counters.h"
 #include "metaroce/time.h"
 
 namespace metaroce::cc {
 
+// What congestion control is told of a QP as it connects.
+struct Setup {
+  uint32_t planes = 1;
+  uint32_t burst = 1;  // How many full packets the provider likes to send at once.
+  double link_gbps = 0;
+  Time now = {};
+  // Without one the baseline runs alone, and needs no counters.
+  std::unique_ptr<CongestionController> controller = {};
+  ControllerCounters* controller_counters = nullptr;
+};
+
+// The round trip that an ack measured, and the estimates that include it.
+struct RttSample {
+  Duration sample = Duration::zero();
+  Smoothed flow = {};
+  Smoothed qp = {};
+};
+
 // Decides what one QP may send: by fast start at first, and then by the windows that the baseline
-// controller keeps.
+// keeps, under the peer's rate hint and the guidance of a controller.
 class CongestionControl {
  public:
-  // `burst` is how many full packets the provider likes to send at once.
-  CongestionControl(const TransportConfig& config, uint32_t planes, uint32_t burst,
-                    Counters& counters)
-      : config_(config),
-        planes_(planes),
-        windows_(burst),
-        baseline_(config, planes, counters),
-        fast_start_({config, planes}) {}
+  CongestionControl(const TransportConfig& config, Setup setup, Counters& counters);
+  CongestionControl(const CongestionControl&) = delete;
+  CongestionControl& operator=(const CongestionControl&) = delete;
+  ~CongestionControl() = default;
 
   const Windows& windows() const { return windows_; }
   bool in_fast_start() const { return fast_start_.has_value(); }
-  bool HasTurn() const { return in_fast_start() || windows_.HasTurn(); }
+  // The flows that could take a turn.
+  const Bitset256& ready() const { return fast_start_ ? fast_start_->ready() : windows_.ready(); }
+  uint32_t qwnd_max() const;
+  uint32_t target_gbps() const { return target_gbps_; }
+  Duration min_rtt() const { return min_rtt_; }
+  // For the data header (§8.2.1), with so many packets left to send.
+  uint32_t DesiredGbps(uint64_t unsent) const;
 
-  // Ask when there is data to send. `idle` says that nothing is in flight, and `rtt` is the QP's.
-  std::optional<Turn> NextTurn(Time now, Duration rtt, bool idle);
+  // Ask when there is data for one of `eligible`. `idle` says that nothing is in flight.
+  std::optional<Turn> NextTurn(Time now, bool idle, const Bitset256& eligible);
   void OnSent(uint32_t flow, uint32_t packets);
 
-  void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
-    windows_.SetUse(flow, in_flight, room);
+  // `unsent` is how many packets wait for their first turn, and `data_pending` whether one may go.
+  void OnAck(Time now, const AckSignal& signal, const RttSample& rtt, bool data_pending,
+             uint64_t unsent);
+  void OnLoss(uint32_t flow, bool timeout);
+  // A hint that comes without an ack.
+  void OnRateHint(uint32_t gbps) {
+    if (gbps > 0) target_gbps_ = gbps;
   }
-  void OnAck(const AckSignal& signal, bool data_pending);
-  void OnLoss(uint32_t flow, uint32_t packets);
+  void SetLinkGbps(double gbps) { link_gbps_ = gbps; }
   // Takes the windows of `flow` and all above it away. The config must no longer allow them.
   void CloseFlowsFrom(uint32_t flow);
 
+  // As in Windows.
+  void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
+    windows_.SetUse(flow, in_flight, room);
+  }
+  void Drain(uint32_t flow) { windows_.Drain(flow); }
+  Bitset256 TakeDrained() { return windows_.TakeDrained(); }
+
  private:
+  void EnterFastStart(Time now);
   void LeaveFastStart();
+  QueuePairSignals Signals(Time now, uint64_t unsent) const;
 
   const TransportConfig& config_;
+  CongestionParameters parameters_;
   uint32_t planes_;
   Windows windows_;
   Baseline baseline_;
+  std::optional<Supervisor> supervisor_;
   std::optional<FastStart> fast_start_;
   Time fast_start_began_ = {};
   Time last_turn_ = {};
+  double link_gbps_;
+  uint32_t target_gbps_ = 0;
+  Smoothed rtt_;
+  Duration min_rtt_ = Duration::zero();
 };
 
 }  // namespace metaroce::cc

@@ -2,9 +2,12 @@
 #define METAROCE_CC_FAST_START_H_
 
 #include <cstdint>
+#include <optional>
 
+#include "base/bitset256.h"
 #include "cc/windows.h"
 #include "metaroce/config.h"
+#include "metaroce/congestion.h"
 
 namespace metaroce::cc {
 
@@ -14,20 +17,31 @@ namespace metaroce::cc {
 // flow in order is filled to fast_start_burst, and then the flows take turns.
 class FastStart {
  public:
-  FastStart(const TransportConfig& config, uint32_t planes);
+  FastStart(const TransportConfig& config, const CongestionParameters& parameters, uint32_t planes);
 
   bool Full(const Windows& windows) const { return windows.qwnd() >= qwnd_max_; }
 
-  // It must not be full.
-  Turn NextTurn(const Windows& windows);
+  // The rest need it not to be full.
+
+  // The flows that could take a turn.
+  const Bitset256& ready() const { return ready_; }
+  // For one of `eligible`.
+  std::optional<Turn> NextTurn(const Windows& windows, const Bitset256& eligible);
+  void OnSent(uint32_t flow, uint32_t packets, Windows& windows);
 
  private:
+  enum class Stage : uint8_t { kFirstPackets, kFilling, kRotating };
+
+  // The window at which a flow is done with this stage.
+  uint32_t limit() const;
+  void Begin(Stage stage, const Windows& windows);
+
   uint32_t flows_;
-  uint32_t first_flows_;  // One for each plane.
   uint32_t fwnd_max_;
   uint32_t qwnd_max_;
   uint32_t burst_;
-  uint32_t filling_ = 0;
+  Stage stage_;
+  Bitset256 ready_;
   uint32_t rotating_ = 0;
 };
 

@@ -18,6 +18,7 @@ void Windows::SetFwnd(uint32_t flow, uint32_t packets) {
 
 void Windows::SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
   Flow& state = At(flow);
+  total_in_flight_ += in_flight - state.in_flight;
   state.in_flight = in_flight;
   state.room = room;
   UpdateReady(flow);
@@ -26,20 +27,39 @@ void Windows::SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
 void Windows::UpdateReady(uint32_t flow) {
   const Flow& state = flows_[flow];
   const int worthwhile = std::clamp<int>((state.fwnd + 1) / 2, 1, static_cast<int>(burst_));
-  ready_.Assign(flow, state.available() >= worthwhile);
+  ready_.Assign(flow, state.available() >= worthwhile && !draining_.Test(flow));
 }
 
-Turn Windows::NextTurn() {
-  const uint32_t flow = ready_.FirstFromWrapping(current_);
+void Windows::Drain(uint32_t flow) {
+  draining_.Set(flow);
+  ready_.Reset(flow);
+}
+
+Bitset256 Windows::TakeDrained() {
+  Bitset256 drained;
+  draining_.ForEach([&](size_t flow) {
+    if (in_flight(flow) > 0) return;
+    drained.Set(flow);
+    draining_.Reset(flow);
+    if (flow < flows_.size()) UpdateReady(flow);
+  });
+  return drained;
+}
+
+std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
+  const Bitset256 candidates = ready_ & eligible;
+  if (!candidates.any()) return std::nullopt;
+  if (!(candidates & ~served_).any()) served_ = served_ & ~eligible;
+  const uint32_t flow = (candidates & ~served_).FirstFromWrapping(current_);
   if (flow != current_) turn_left_ = burst_;
   current_ = flow;
-  return {flow, static_cast<uint32_t>(flows_[flow].available())};
+  return Turn{flow, static_cast<uint32_t>(flows_[flow].available())};
 }
 
 void Windows::OnSent(uint32_t packets) {
   turn_left_ -= std::min(turn_left_, packets);
   if (turn_left_ > 0) return;
-  ++current_;
+  served_.Set(current_++);
   turn_left_ = burst_;
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/bitset256.h"
@@ -25,7 +26,13 @@ class Windows {
 
   uint32_t burst() const { return burst_; }
   uint32_t qwnd() const { return qwnd_; }
+  uint32_t total_in_flight() const { return total_in_flight_; }
+  // No flow from here on has had a window.
+  uint32_t flow_count() const { return flows_.size(); }
   uint32_t fwnd(uint32_t flow) const { return flow < flows_.size() ? flows_[flow].fwnd : 0; }
+  uint32_t in_flight(uint32_t flow) const {
+    return flow < flows_.size() ? flows_[flow].in_flight : 0;
+  }
   // The flows with a window (§7.4.1).
   const Bitset256& active() const { return active_; }
   uint32_t active_count() const { return active_count_; }
@@ -34,9 +41,16 @@ class Windows {
   // `room` is how many more packets the flow can keep track of, whatever its window.
   void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room);
 
-  bool HasTurn() const { return ready_.any(); }
-  // There must be one. A turn that is not used up goes on at the next call.
-  Turn NextTurn();
+  // A change of path with packets in flight would look like their loss. So a flow that is to move
+  // gets no turn until they have gone, and TakeDrained() has handed it out.
+  void Drain(uint32_t flow);
+  bool draining() const { return draining_.any(); }
+  Bitset256 TakeDrained();
+
+  // The flows that could take a turn.
+  const Bitset256& ready() const { return ready_; }
+  // For one of `eligible`. A turn that is not used up goes on at the next call.
+  std::optional<Turn> NextTurn(const Bitset256& eligible);
   void OnSent(uint32_t packets);
 
  private:
@@ -54,8 +68,13 @@ class Windows {
   std::vector<Flow> flows_;
   Bitset256 active_;
   Bitset256 ready_;
+  Bitset256 draining_;
+  // Ports come free in a rhythm of their own, which would make a bare cursor skip some flows for
+  // good.
+  Bitset256 served_;
   uint32_t burst_;
   uint32_t qwnd_ = 0;
+  uint32_t total_in_flight_ = 0;
   uint32_t active_count_ = 0;
   uint32_t current_ = 0;
   uint32_t turn_left_;

@@ -27,7 +27,6 @@ Connection::Connection(DeviceContext& device, uint32_t qp_number, const Connecti
       queue_context_{device, link_.config, link_.counters, options.domain, qp_number},
       first_sent_(options.first_sent.value_or(
           FirstMessage{static_cast<uint16_t>(random), static_cast<uint16_t>(random >> 16)})),
-      first_plane_(random >> 32),
       tags_(queue_context_, first_sent_),
       receiver_(link_, tags_) {
   link_.config.mtu = std::min(link_.config.mtu, device.max_mtu);
@@ -47,7 +46,7 @@ Address Connection::address() const {
           .holds_writes = link_.config.rc_ordering};
 }
 
-absl::Status Connection::CheckPeer(const Address& peer) const {
+absl::Status Connection::CheckPeer(const Address& peer, const Wiring& wiring) const {
   const ProviderInfo& info = link_.device.info;
   if (state_ != State::kNew) {
     return absl::FailedPreconditionError(
@@ -66,28 +65,39 @@ absl::Status Connection::CheckPeer(const Address& peer) const {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the peer's MTU is %d, not a power of two from %d to %d", peer.mtu, kMinMtu, kMaxMtu));
   }
-  for (size_t plane = 0; plane < std::min(peer.planes.size(), info.planes.size()); ++plane) {
-    METAROCE_RETURN_IF_ERROR(link_.device.provider.CheckPeer(plane, peer.planes[plane]));
+  bool joined = false;
+  for (uint8_t local = 0; local < info.planes.size(); ++local) {
+    for (uint8_t remote = 0; remote < peer.planes.size(); ++remote) {
+      if (!IsWired(wiring, {local, remote})) continue;
+      METAROCE_RETURN_IF_ERROR(link_.device.provider.CheckPeer(local, peer.planes[remote]));
+      joined = true;
+    }
   }
-  return absl::OkStatus();
+  if (joined) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("the setting wiring joins none of our %d ports to any of the peer's %d",
+                      info.planes.size(), peer.planes.size()));
 }
 
-absl::Status Connection::Connect(Time now, const Address& peer) {
-  METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
-  link_.config.mtu = std::min(link_.config.mtu, peer.mtu);
+absl::Status Connection::Connect(Time now, const Address& peer, const TransportConfig& config) {
+  METAROCE_RETURN_IF_ERROR(CheckPeer(peer, config.wiring));
+  const TransportConfig promised = std::exchange(link_.config, config);
+  link_.config.mtu = std::min(promised.mtu, peer.mtu);
+  link_.config.max_responses = promised.max_responses;
+  link_.config.rc_ordering = promised.rc_ordering;
   if (peer.max_responses > 0) {
     link_.config.max_reads = std::min<uint32_t>(link_.config.max_reads, peer.max_responses);
   }
   link_.peer_qp = peer.qp_number;
   link_.peer_planes = peer.planes;
-  link_.peer_planes.resize(std::min(peer.planes.size(), link_.device.info.planes.size()));
+  link_.home_pairs = HomePairs(config.wiring, link_.device.ports.count(), peer.planes.size());
   queue_context_.peer = link_.PeerName();
   queue_context_.peer_holds_writes = peer.holds_writes;
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
   queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
   tags_.Start({peer.first_msn, peer.first_csn});
-  sender_.emplace(link_, tags_, first_plane_, now);
-  prober_.emplace(link_, tags_, now);
+  receiver_.Start();
+  sender_.emplace(link_, tags_, prober_.emplace(link_, tags_, now), now);
   state_ = State::kConnected;
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
@@ -226,12 +236,15 @@ void Connection::Settle() {
 // Control messages of other types are ignored.
 void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
   if (packet.control.type == wire::ControlType::kEchoResponse && prober_) {
+    sender_->HandleEchoResponse(now, packet);
+    if (ProbedPair(packet)) return;
     const bool idle = sender_->in_flight() == 0;
     if (const auto failure = prober_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
   } else if (CanEcho(packet, link_.device.info)) {
     ++link_.counters.pings_answered;
-    link_.device.replies.Add(EchoResponse(packet, EchoErrorFor(packet, from), link_.config),
-                             link_.ReturnRoute(from));
+    link_.device.replies.Add(
+        EchoResponse(packet, EchoErrorFor(packet, from), link_.config, link_.device.ports),
+        link_.ReturnRoute(from));
   }
 }
 
@@ -267,10 +280,10 @@ void Connection::HandleTimers(Time now) {
   if (failure) Fail(*failure);
 }
 
-void Connection::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
+void Connection::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) {
   if (!sender_) return;
   const size_t before = outbox.datagrams().size();
-  sender_->TakeTurn(now, budget, outbox);
+  sender_->TakeTurn(now, budget, ports, outbox);
   if (outbox.datagrams().size() > before) receiver_.OnDataSent(now, outbox);
   prober_->StartTicking(now);
   Settle();

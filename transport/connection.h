@@ -31,7 +31,7 @@ struct ConnectionOptions {
 // missed that ack.
 class Connection {
  public:
-  // `random` chooses the first MSN and CSN, and the plane of flow 0.
+  // `random` chooses the first MSN and CSN.
   Connection(DeviceContext& device, uint32_t qp_number, const ConnectionOptions& options,
              uint64_t random);
   Connection(const Connection&) = delete;
@@ -46,7 +46,8 @@ class Connection {
   uint32_t peer_number() const { return link_.peer_qp; }
   absl::Status error(uint8_t tag) const { return tags_.error(tag); }
 
-  absl::Status Connect(Time now, const Address& peer);
+  // `config` replaces the QP's own, but for what its address has told the peer.
+  absl::Status Connect(Time now, const Address& peer, const TransportConfig& config);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
   // Its tags must be closed or aborted. It can go once expired() says so.
   void Close(Time now);
@@ -79,12 +80,15 @@ class Connection {
   // Null unless connected.
   const Sender* sender() const { return sender_ ? &*sender_ : nullptr; }
   // See Sender::TakeTurn().
-  void TakeTurn(Time now, uint32_t budget, Outbox& outbox);
+  void TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox);
+  void OnPortsChanged(Time now) {
+    if (sender_) sender_->Resteer(now);
+  }
 
  private:
   enum class State : uint8_t { kNew, kConnected, kFailed, kClosed };
 
-  absl::Status CheckPeer(const Address& peer) const;
+  absl::Status CheckPeer(const Address& peer, const Wiring& wiring) const;
   void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
   wire::EchoError EchoErrorFor(const wire::ControlPacket& request, const Route& from) const;
   void Settle();
@@ -95,11 +99,10 @@ class Connection {
   Link link_;
   QueueContext queue_context_;
   FirstMessage first_sent_;
-  uint32_t first_plane_;
   TagSet tags_;
   Receiver receiver_;
-  std::optional<Sender> sender_;  // These two are there while connected.
-  std::optional<Prober> prober_;
+  std::optional<Prober> prober_;  // These two are there while connected.
+  std::optional<Sender> sender_;
   uint64_t gathered_bytes_ = 0;
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;

@@ -6,7 +6,9 @@
 #include <chrono>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "cc/telemetry.h"
 #include "transport/nak.h"
 
 namespace metaroce::transport {
@@ -30,15 +32,82 @@ void Accumulate(const Counters& part, Counters& total) {
 
 }  // namespace
 
-Engine::Engine(const Provider& provider, const TransportConfig& defaults,
+Engine::Engine(const Provider& provider, const Config& config, Controllers controllers,
                std::function<uint64_t()> random)
-    : device_(provider),
-      defaults_(defaults),
+    : device_(provider, config.link_gbps),
+      defaults_(config.transport),
       random_(std::move(random)),
-      next_qp_(static_cast<uint16_t>(random_())) {}
+      next_qp_(static_cast<uint16_t>(random_())) {
+  device_.next_base = static_cast<uint16_t>(random_());
+  device_.controllers = std::move(controllers);
+  device_.controllers.emplace("baseline", [] { return nullptr; });
+  device_.controllers.emplace("telemetry", cc::MakeTelemetry);
+  device_.advisor.SetLinkGbps(device_.ports.Gbps(device_.ports.ready()));
+}
+
+absl::Status Engine::CheckController(const std::string& name) const {
+  const auto found = device_.controllers.find(name);
+  if (found != device_.controllers.end() && found->second) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "there is no congestion_control '%s'; this device has %s", name,
+      absl::StrJoin(device_.controllers, ", ",
+                    [](std::string* out, const auto& entry) { *out += entry.first; })));
+}
+
+// ---- Ports
+
+absl::Status Engine::SetDrained(Time now, size_t port, bool drained) {
+  LocalPorts& ports = device_.ports;
+  if (port >= ports.count()) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("there is no plane %d; this device has 0 to %d", port, ports.count() - 1));
+  }
+  if (drained && (ports.ready() & ~PortBit(port)) == 0) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("plane %d cannot be drained, since no other is in service", port));
+  }
+  ports.SetDrained(port, drained);
+  OnPortsChanged(now);
+  return absl::OkStatus();
+}
+
+void Engine::FollowPorts(Time now) {
+  LocalPorts& ports = device_.ports;
+  if (ports.busy() != 0) ports.Advance(now);
+  if (!ports.HasChanged()) return;
+  const PortSet before = ports.up();
+  ports.Update();
+  for (PortSet changed = before ^ ports.up(); changed != 0; changed &= changed - 1) {
+    const auto port = static_cast<uint8_t>(std::countr_zero(changed));
+    if ((before & PortBit(port)) == 0) {
+      device_.events.Push({.kind = EventKind::kPortUp, .plane = port});
+      continue;
+    }
+    device_.events.Push({.kind = EventKind::kPortDown,
+                         .cause = absl::UnavailableError(
+                             absl::StrFormat("plane %d (%s) has lost its link", port,
+                                             device_.provider.Describe(device_.info.planes[port]))),
+                         .plane = port});
+  }
+  OnPortsChanged(now);
+}
+
+void Engine::OnPortsChanged(Time now) {
+  device_.advisor.SetLinkGbps(device_.ports.Gbps(device_.ports.ready()));
+  // In the order of their numbers, so that a simulation repeats.
+  std::map<uint32_t, QueuePairSlot*> ordered;
+  for (const auto& [number, qp] : qps_) ordered.emplace(number, qp.get());
+  for (const auto& [number, qp] : ordered) {
+    qp->connection_.OnPortsChanged(now);
+    Reschedule(*qp);
+  }
+}
+
+// ---- Queue pairs
 
 // Numbers are handed out in rotation, so each rests for as long as it can before it is reused.
 absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options) {
+  METAROCE_RETURN_IF_ERROR(CheckController(options.config.congestion_control));
   if (qps_.size() == kMaxQps) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "a device holds at most %d queue pairs, counting those just closed; open another device",
@@ -51,8 +120,10 @@ absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options) {
       .get();
 }
 
-absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer) {
-  METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer));
+absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
+                             const TransportConfig& config) {
+  METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
+  METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer, config));
   qp.peer_ = BudgetFor(peer);
   Reschedule(qp);
   return absl::OkStatus();
@@ -102,9 +173,13 @@ absl::Status Engine::PostShared(SharedReceives& shared, std::span<const LocalBuf
   return absl::OkStatus();
 }
 
+// ---- What arrives
+
 // A burst is mostly for one QP, which is then looked up and rescheduled once.
 void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
   if (datagrams.empty()) device_.last_drained = now;
+  FollowPorts(now);
+  device_.advisor.OnBurst(now, datagrams.empty());
   QueuePairSlot* qp = nullptr;
   for (const Datagram& datagram : datagrams) {
     const wire::Pdu pdu(datagram.bytes, device_.framing);
@@ -162,13 +237,15 @@ void Engine::AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from) {
     if (!packet.meth.ack_request || !MayAnswerStranger(now)) return;
     wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
     nak.backoff = defaults_.hrnr_backoff;
+    nak.active_ports = device_.ports.active_set();
     ++counters_.hrnr_sent;
     device_.replies.Add(nak, back);
   } else if (pdu.layout().Has(wire::kControl)) {
     const wire::ControlPacket packet = pdu.AsControl();
     if (!CanEcho(packet, device_.info) || !MayAnswerStranger(now)) return;
     ++counters_.pings_answered;
-    device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, defaults_), back);
+    device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, defaults_, device_.ports),
+                        back);
   }
 }
 
@@ -179,6 +256,8 @@ bool Engine::MayAnswerStranger(Time now) {
       kStrangerInterval;
   return true;
 }
+
+// ---- Time, and what leaves
 
 void Engine::HandleTimers(Time now) {
   while (QueuePairSlot* qp = timers_.PopDue(now)) {
@@ -192,27 +271,71 @@ void Engine::HandleTimers(Time now) {
 }
 
 void Engine::PollTransmit(Time now, Outbox& outbox) {
+  FollowPorts(now);
+  size_t reckoned = outbox.datagrams().size();
+  const auto reckon = [&] {
+    if (!device_.ports.paced()) return;
+    for (; reckoned < outbox.datagrams().size(); ++reckoned) {
+      const Datagram& datagram = outbox.datagrams()[reckoned];
+      device_.ports.OnSent(now, datagram.route.plane, datagram.bytes.size());
+    }
+  };
   device_.replies.MoveTo(outbox);
-  while (true) {
-    for (; !acking_.empty(); acking_.front().acking_.Leave()) {
-      Connection& connection = acking_.front().connection_;
-      connection.WriteAcks(outbox);
-      if (connection.HasAck()) return;
-    }
-    if (ready_.empty() || !outbox.HasRoom(device_.info.burst_datagrams, device_.info.burst_bytes)) {
-      return;
-    }
-    TakeTurn(now, ready_.front(), outbox);
+  while (WriteAcks(outbox) &&
+         outbox.HasRoom(device_.info.burst_datagrams, device_.info.burst_bytes)) {
+    reckon();
+    if (!GiveTurn(now, outbox)) break;
   }
+  reckon();
 }
 
-void Engine::TakeTurn(Time now, QueuePairSlot& qp, Outbox& outbox) {
+// Returns whether all of them fitted.
+bool Engine::WriteAcks(Outbox& outbox) {
+  for (; !acking_.empty(); acking_.front().acking_.Leave()) {
+    Connection& connection = acking_.front().connection_;
+    connection.WriteAcks(outbox);
+    if (connection.HasAck()) return false;
+  }
+  return true;
+}
+
+// Returns false if no QP was waiting for one.
+bool Engine::GiveTurn(Time now, Outbox& outbox) {
+  const PortSet free = ~device_.ports.busy();
+  while ((awaited_ports_ & free) != 0) {
+    const int port = std::countr_zero<PortSet>(awaited_ports_ & free);
+    if (at_port_[port].empty()) {
+      awaited_ports_ &= ~PortBit(port);
+      continue;
+    }
+    QueuePairSlot& qp = at_port_[port].front();
+    qp.at_port_[port]->Leave();
+    TakeTurn(now, qp, PortBit(port), outbox);
+    return true;
+  }
+  if (ready_.empty()) return false;
+  TakeTurn(now, ready_.front(), free, outbox);
+  return true;
+}
+
+void Engine::TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox) {
   qp.turn_.Leave();
   if (const Sender* sender = qp.connection_.sender()) {
     const uint32_t budget = qp.peer_->Available(sender->burst());
-    if (budget > 0 || sender->HasResend()) qp.connection_.TakeTurn(now, budget, outbox);
+    if (budget > 0 || sender->HasResend()) qp.connection_.TakeTurn(now, budget, ports, outbox);
   }
   Reschedule(qp);
+}
+
+void Engine::WaitForPorts(QueuePairSlot& qp, PortSet ports) {
+  qp.at_port_.resize(device_.ports.count());
+  awaited_ports_ |= ports;
+  for (; ports != 0; ports &= ports - 1) {
+    const int port = std::countr_zero(ports);
+    auto& link = qp.at_port_[port];
+    if (link == nullptr) link = std::make_unique<QueueLink<QueuePairSlot>>(&qp);
+    if (!link->queued()) at_port_[port].Push(*link);
+  }
 }
 
 void Engine::ReleaseAcks() {
@@ -243,6 +366,9 @@ void Engine::Reschedule(QueuePairSlot& qp) {
   if (sender->HasResend()) {
     ready_.Push(qp.turn_);
   } else if (sender->HasNewData() && !qp.turn_.queued()) {
+    const PortSet busy = device_.ports.busy();
+    const PortSet wanted = busy != 0 ? sender->ReadyPorts() : kAllPorts;
+    if ((wanted & ~busy) == 0) return WaitForPorts(qp, wanted);
     (qp.peer_->Available(sender->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);
   }
 }

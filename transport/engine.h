@@ -8,12 +8,15 @@
 #ifndef METAROCE_TRANSPORT_ENGINE_H_
 #define METAROCE_TRANSPORT_ENGINE_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -44,14 +47,20 @@ class QueuePairSlot {
   uint32_t charged_ = 0;                 // To peer_.
   QueueLink<QueuePairSlot> turn_{this};  // In the engine's queue, or waiting in peer_'s.
   QueueLink<QueuePairSlot> acking_{this};
+  // In the queues of busy ports. Each is made on first use.
+  std::vector<std::unique_ptr<QueueLink<QueuePairSlot>>> at_port_;
   TimerQueue<QueuePairSlot>::Timer timer_{this};
 };
 
 class Engine {
  public:
-  // `defaults` serves for packets that belong to no QP.
-  Engine(const Provider& provider, const TransportConfig& defaults,
+  // `config.transport` serves for packets that belong to no QP. `controllers` come on top of ours.
+  Engine(const Provider& provider, const Config& config, Controllers controllers,
          std::function<uint64_t()> random);
+
+  absl::Status CheckController(const std::string& name) const;
+  const LocalPorts& ports() const { return device_.ports; }
+  absl::Status SetDrained(Time now, size_t port, bool drained);
 
   uint32_t Register(const Region& region) { return device_.regions.Add(region, random_); }
   void Deregister(uint32_t key) { device_.regions.Remove(key); }
@@ -61,7 +70,9 @@ class Engine {
 
   // The slot is the caller's to use until Close().
   absl::StatusOr<QueuePairSlot*> Open(const ConnectionOptions& options);
-  absl::Status Connect(Time now, QueuePairSlot& qp, const Address& peer);
+  // See Connection::Connect().
+  absl::Status Connect(Time now, QueuePairSlot& qp, const Address& peer,
+                       const TransportConfig& config);
   void Close(Time now, QueuePairSlot& qp);
 
   // Runs call(connection), and returns what that does.
@@ -81,16 +92,23 @@ class Engine {
   // Makes every ack that waits for a reply due at once.
   void ReleaseAcks();
 
-  bool HasOutput() const { return HasReplies() || !acking_.empty() || !ready_.empty(); }
+  bool HasOutput() const {
+    return HasReplies() || !acking_.empty() || !ready_.empty() ||
+           (awaited_ports_ & ~device_.ports.busy()) != 0;
+  }
   bool HasReplies() const { return !device_.replies.empty(); }
   // May be early.
-  Time deadline() const { return timers_.deadline(); }
+  Time deadline() const {
+    if (awaited_ports_ == 0) return timers_.deadline();
+    return std::min(timers_.deadline(), device_.ports.FreeAt(awaited_ports_));
+  }
 
   bool HasPacketsInFlight() const { return in_flight_ > 0; }
   // When a data packet last arrived.
   Time last_data() const { return last_data_; }
   // It visits every QP.
   Counters counters() const;
+  const ControllerCounters& controller_counters() const { return device_.controller_counters; }
 
  private:
   using PeerKey = std::pair<decltype(Endpoint::host), uint32_t>;
@@ -99,7 +117,12 @@ class Engine {
   void AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from);
   bool MayAnswerStranger(Time now);
   std::shared_ptr<PeerBudget> BudgetFor(const Address& peer);
-  void TakeTurn(Time now, QueuePairSlot& qp, Outbox& outbox);
+  void FollowPorts(Time now);
+  void OnPortsChanged(Time now);
+  bool WriteAcks(Outbox& outbox);
+  bool GiveTurn(Time now, Outbox& outbox);
+  void TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox);
+  void WaitForPorts(QueuePairSlot& qp, PortSet ports);
   void Reschedule(QueuePairSlot& qp);
   void Destroy(QueuePairSlot& qp);
 
@@ -109,6 +132,9 @@ class Engine {
   Counters counters_;  // What belongs to no QP, and what belonged to those that are gone.
   IntrusiveQueue<QueuePairSlot> ready_;
   IntrusiveQueue<QueuePairSlot> acking_;
+  // A QP whose windows are all on busy ports waits at each of them. They go before `ready_`.
+  std::array<IntrusiveQueue<QueuePairSlot>, kMaxPlanes> at_port_;
+  PortSet awaited_ports_ = 0;  // Those whose queues may not be empty.
   TimerQueue<QueuePairSlot> timers_;
   std::map<PeerKey, std::weak_ptr<PeerBudget>> peers_;
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePairSlot>> qps_;

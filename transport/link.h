@@ -6,26 +6,34 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "cc/rate_advisor.h"
 #include "metaroce/config.h"
+#include "metaroce/congestion.h"
 #include "metaroce/counters.h"
 #include "metaroce/provider.h"
 #include "transport/message/queue_context.h"
 #include "transport/path/entropy.h"
+#include "transport/path/local_ports.h"
+#include "transport/path/wiring.h"
 #include "transport/replies.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
 
+using Controllers = std::map<std::string, ControllerFactory>;
+
 struct DeviceContext : MessageResources {
-  explicit DeviceContext(const Provider& its_provider)
+  DeviceContext(const Provider& its_provider, double link_gbps)
       : provider(its_provider),
         info(provider.info()),
         framing{info.has_mcrc, info.min_pdu},
         max_mtu(std::min<size_t>(kMaxMtu, std::bit_floor(info.max_pdu - wire::kMaxOverheadBytes))),
+        ports(provider, link_gbps),
         entropy(info.entropy_values),
         replies(framing) {}
 
@@ -34,8 +42,14 @@ struct DeviceContext : MessageResources {
   const ProviderInfo& info;
   wire::Framing framing;
   uint32_t max_mtu;
+  LocalPorts ports;
   EntropyCounter entropy;
+  // Where the next QP puts flow 0. Counting spreads them more evenly than a hash would (§7.5.3).
+  uint32_t next_base = 0;
   Replies replies;
+  cc::RateAdvisor advisor;
+  Controllers controllers;
+  ControllerCounters controller_counters = {};
   // When the provider last had nothing for us. What it brings may have waited there since.
   Time last_drained = {};
 };
@@ -44,23 +58,34 @@ struct Link {
   DeviceContext& device;
   TransportConfig config;
   uint32_t local_qp = 0;
-  // These two are known once connected.
+  // These three are known once connected.
   uint32_t peer_qp = 0;
   std::vector<Endpoint> peer_planes = {};
+  std::vector<PortPair> home_pairs = {};
   Counters counters = {};
 
   wire::BaseHeader Header(wire::Opcode opcode, uint32_t flow) const {
     return {opcode, static_cast<uint16_t>(flow), peer_qp, local_qp};
   }
 
-  // Back to a packet's source address (§8.1.3), on a path that changes when its does (§7.1.1).
+  // Back to a packet's source address (§8.1.3), on a path that changes when its does (§7.1.1). If
+  // the port that it came to may not transmit, by another.
   Route ReturnRoute(const Route& from) const {
     const uint32_t port = peer_planes[from.plane < peer_planes.size() ? from.plane : 0].port;
-    return {{from.peer.host, port},
-            from.entropy,
-            from.plane,
-            static_cast<uint8_t>(config.ack_dscp << 2)};
+    Route route = {{from.peer.host, port},
+                   from.entropy,
+                   from.plane,
+                   static_cast<uint8_t>(config.ack_dscp << 2)};
+    if (IsReady(from.plane)) return route;
+    for (size_t i = 0; i < home_pairs.size(); ++i) {
+      const PortPair pair = home_pairs[(from.entropy + i) % home_pairs.size()];
+      if (IsReady(pair.local)) {
+        return {peer_planes[pair.remote], from.entropy, pair.local, route.traffic_class};
+      }
+    }
+    return route;
   }
+  bool IsReady(uint8_t port) const { return (device.ports.ready() & PortBit(port)) != 0; }
 
   // How long the peer may stay silent (§10.4).
   Duration timeout() const {
@@ -72,10 +97,10 @@ struct Link {
     return absl::StrFormat("peer %s (QP %#x)", device.provider.Describe(peer_planes[0]), peer_qp);
   }
   std::string PlaneNames() const {
-    std::string names = peer_planes.size() > 1 ? "planes " : "plane ";
-    for (size_t plane = 0; plane < peer_planes.size(); ++plane) {
-      absl::StrAppendFormat(&names, "%s%d (%s)", plane > 0 ? ", " : "", plane,
-                            device.provider.Describe(peer_planes[plane]));
+    std::string names = home_pairs.size() > 1 ? "planes " : "plane ";
+    for (size_t i = 0; i < std::min(home_pairs.size(), kMaxPlanes); ++i) {
+      absl::StrAppendFormat(&names, "%s%d (%s)", i > 0 ? ", " : "", home_pairs[i].local,
+                            device.provider.Describe(peer_planes[home_pairs[i].remote]));
     }
     return names;
   }

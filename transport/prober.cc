@@ -11,15 +11,20 @@ namespace {
 
 using wire::EchoError;
 
-// The echo ID tells our three kinds of ping apart. One about a response has the top bit, and the
-// rest of that request's MSN.
+// The echo ID tells our four kinds of ping apart. The program's run from 1 up to those about a port
+// pair. One about a response has the top bit, and the rest of that request's MSN.
 constexpr uint16_t kKeepaliveId = 0;
+constexpr uint16_t kAboutPair = 0x7f00;
 constexpr uint16_t kAboutResponse = 0x8000;
 constexpr uint16_t kIdMask = 0x7fff;
 
 // A convention of ours. To another implementation it is a ping about the tag like any other.
 constexpr std::array kAboutRequests = {std::byte{'s'}, std::byte{'e'}, std::byte{'n'},
                                        std::byte{'d'}};
+
+// At least what an echo adds to its payload, and less than a data packet may add to its own.
+constexpr size_t kEchoOverhead = 32;
+constexpr std::array<std::byte, kMaxMtu + wire::kMaxOverheadBytes> kZeros = {};
 
 constexpr size_t kMaxPendingPings = 256;
 // What a 32-bit timestamp can measure.
@@ -51,6 +56,11 @@ std::optional<Failure> FailureOf(EchoError error, const std::string& peer, uint8
 
 }  // namespace
 
+std::optional<uint32_t> ProbedPair(const wire::ControlPacket& echo) {
+  if ((echo.control.response_id & 0xff00) != kAboutPair) return std::nullopt;
+  return echo.control.response_id & 0xff;
+}
+
 bool AsksAboutRequests(const wire::ControlPacket& echo) {
   return echo.payload.size() >= kAboutRequests.size() &&
          std::equal(kAboutRequests.begin(), kAboutRequests.end(), echo.payload.begin());
@@ -59,18 +69,18 @@ bool AsksAboutRequests(const wire::ControlPacket& echo) {
 bool CanEcho(const wire::ControlPacket& packet, const ProviderInfo& info) {
   // Above any jumbo frame, and low enough to bound what waits to be sent.
   constexpr size_t kLargest = 16 << 10;
-  constexpr size_t kOverhead = 32;
   const size_t padded = (packet.payload.size() + 3) / 4 * 4;
   return packet.control.type == wire::ControlType::kEchoRequest &&
-         padded + kOverhead <= std::min(info.max_pdu, kLargest);
+         padded + kEchoOverhead <= std::min(info.max_pdu, kLargest);
 }
 
 wire::ControlPacket EchoResponse(const wire::ControlPacket& request, EchoError error,
-                                 const TransportConfig& config) {
+                                 const TransportConfig& config, const LocalPorts& ports) {
   wire::ControlPacket response = request;
   std::swap(response.base.source_qp, response.base.destination_qp);
   response.control.type = wire::ControlType::kEchoResponse;
-  response.echo = {request.echo.tag, error, static_cast<uint16_t>(config.receive_flows)};
+  response.echo = {request.echo.tag, error, static_cast<uint16_t>(config.receive_flows),
+                   ports.active_set()};
   return response;
 }
 
@@ -81,36 +91,43 @@ Prober::Prober(Link& link, TagSet& tags, Time now)
       next_tick_(link.config.keepalive > Duration::zero() ? now + link.config.keepalive : kNever),
       last_heard_(now) {}
 
-void Prober::SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane,
+void Prober::SendEcho(Time now, uint16_t id, uint8_t tag, Route route,
                       std::span<const std::byte> payload) {
   const wire::ControlPacket request = {
       link_.Header(wire::Opcode::kUnreliableControl, 0),
       {wire::ControlType::kEchoRequest, id, wire::Timestamp(now)},
-      {tag, EchoError::kNone, static_cast<uint16_t>(link_.config.flows)},
+      {tag, EchoError::kNone, static_cast<uint16_t>(link_.config.flows),
+       link_.device.ports.active_set()},
       payload};
   ++link_.counters.pings_sent;
-  link_.device.replies.Add(
-      request, {link_.peer_planes[plane], static_cast<uint16_t>(echoes_++),
-                static_cast<uint8_t>(plane), static_cast<uint8_t>(link_.config.data_dscp << 2)});
+  route.entropy = static_cast<uint16_t>(echoes_++);
+  route.traffic_class = static_cast<uint8_t>(link_.config.data_dscp << 2);
+  link_.device.replies.Add(request, route);
+}
+
+void Prober::ProbePair(Time now, uint32_t pair, const Route& route, bool full_size) {
+  const size_t bytes = full_size ? link_.config.mtu + wire::kMaxOverheadBytes - kEchoOverhead : 0;
+  SendEcho(now, kAboutPair | pair, 0, route, std::span(kZeros).first(bytes));
 }
 
 // ---- The program's pings
 
 absl::Status Prober::Ping(Time now, uint8_t tag, const PingOptions& options) {
-  if (options.plane >= link_.peer_planes.size() || options.bytes > link_.config.mtu ||
+  const auto pair = std::find_if(link_.home_pairs.begin(), link_.home_pairs.end(),
+                                 [&](PortPair home) { return home.local == options.plane; });
+  if (pair == link_.home_pairs.end() || options.bytes > link_.config.mtu ||
       options.timeout <= Duration::zero() || options.timeout > kMaxPingTimeout) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("a ping takes a plane from 0 to %d, up to %d bytes, and a timeout up to %s",
-                        link_.peer_planes.size() - 1, link_.config.mtu, InWords(kMaxPingTimeout)));
+        absl::StrFormat("a ping takes up to %d bytes, a timeout up to %s, and one of the %s",
+                        link_.config.mtu, InWords(kMaxPingTimeout), link_.PlaneNames()));
   }
   if (pings_.size() == kMaxPendingPings) {
     return absl::ResourceExhaustedError(
         absl::StrFormat("%d pings are pending; wait for a completion", kMaxPendingPings));
   }
-  pings_.push_back({options, now, static_cast<uint16_t>(echoes_ % kIdMask + 1), tag});
+  pings_.push_back({options, now, static_cast<uint16_t>(echoes_ % (kAboutPair - 1) + 1), tag});
   pings_due_ = std::min(pings_due_, now + options.timeout);
-  static constexpr std::array<std::byte, kMaxMtu> kZeros = {};
-  SendEcho(now, pings_.back().echo_id, tag, options.plane, std::span(kZeros).first(options.bytes));
+  SendEcho(now, pings_.back().echo_id, tag, RouteOn(*pair), std::span(kZeros).first(options.bytes));
   return absl::OkStatus();
 }
 
@@ -217,8 +234,9 @@ std::optional<Failure> Prober::Tick(Time now) {
 
 // On every plane, since most of them may be dead.
 void Prober::Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload) {
-  for (uint32_t plane = 0; plane < link_.peer_planes.size(); ++plane) {
-    SendEcho(now, id, tag, plane, payload);
+  for (size_t i = 0; i < std::min(link_.home_pairs.size(), kMaxPlanes); ++i) {
+    const PortPair pair = link_.home_pairs[i];
+    if (link_.IsReady(pair.local)) SendEcho(now, id, tag, RouteOn(pair), payload);
   }
 }
 

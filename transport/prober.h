@@ -31,6 +31,9 @@ class Prober {
 
   absl::Status Ping(Time now, uint8_t tag, const PingOptions& options);
 
+  // Tests a port pair for the sender, who gets the answer. Its entropy is chosen here.
+  void ProbePair(Time now, uint32_t pair, const Route& route, bool full_size);
+
   // Any packet from the peer's QP but an echo.
   void OnHeard(Time now) {
     last_heard_ = now;
@@ -61,7 +64,10 @@ class Prober {
            (link_.config.request_timeout > Duration::zero() && tags_.HasRequests());
   }
   std::optional<Failure> Tick(Time now);
-  void SendEcho(Time now, uint16_t id, uint8_t tag, uint32_t plane,
+  Route RouteOn(PortPair pair) const {
+    return {.peer = link_.peer_planes[pair.remote], .plane = pair.local};
+  }
+  void SendEcho(Time now, uint16_t id, uint8_t tag, Route route,
                 std::span<const std::byte> payload);
   void Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload = {});
   void FinishPing(Time now, const wire::ControlPacket& echo);
@@ -84,13 +90,15 @@ class Prober {
   Time pings_due_ = kNever;
 };
 
+// The port pair, if this is the answer to a ProbePair().
+std::optional<uint32_t> ProbedPair(const wire::ControlPacket& echo);
 // Whether its payload asks about the tag's send queue, where a ping usually means the other side.
 bool AsksAboutRequests(const wire::ControlPacket& echo);
 // Whether it is an echo request, and of a size that we can send back.
 bool CanEcho(const wire::ControlPacket& packet, const ProviderInfo& info);
 // The answer to an echo request, on behalf of a QP in the state that `error` says.
 wire::ControlPacket EchoResponse(const wire::ControlPacket& request, wire::EchoError error,
-                                 const TransportConfig& config);
+                                 const TransportConfig& config, const LocalPorts& ports);
 
 }  // namespace metaroce::transport
 

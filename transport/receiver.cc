@@ -61,8 +61,21 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route&
       Nak(packet, NakStatusOf(verdict), from);
     }
   }
-  if ((from.traffic_class & kEcnMask) == kEcnCongested) CountMark(id, flow);
+  const bool marked = (from.traffic_class & kEcnMask) == kEcnCongested;
+  AdviseOf(packet.meth, marked);
+  if (marked) CountMark(id, flow);
   return verdict != Verdict::kForbidden;
+}
+
+// Paths differ in delay, so the last packet to arrive may not have the sender's last word.
+void Receiver::AdviseOf(const wire::Meth& meth, bool marked) {
+  constexpr uint32_t kMostReordering = 100'000'000;  // In ticks of about a nanosecond.
+  const uint32_t age = latest_sent_.value_or(meth.timestamp).value() - meth.timestamp.value();
+  if (age == 0 || age > kMostReordering) {
+    latest_sent_ = meth.timestamp;
+    peer_has_more_ = meth.rate_hint_gbps != 0;
+  }
+  link_.device.advisor.OnData(seat_, peer_has_more_, link_.config.mtu, marked);
 }
 
 void Receiver::OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival) {
@@ -145,6 +158,8 @@ wire::AckPacket Receiver::TakeAck(uint16_t id) {
                          .ce_count = std::exchange(flow.ce_count, 0),
                          .tag = flow.tag,
                          .cdmsn = tags_.cdmsn(flow.tag),
+                         .active_ports = link_.device.ports.active_set(),
+                         .rate_hint_gbps = link_.device.advisor.Hint(),
                          .echo = flow.timestamp};
   flow.tracker.Describe(ack);
 
@@ -171,6 +186,7 @@ void Receiver::WriteAcks(Outbox& outbox) {
 
 void Receiver::Nak(const wire::DataPacket& packet, AckStatus status, const Route& from) {
   wire::AckPacket nak = NakOf(packet, status);
+  nak.active_ports = link_.device.ports.active_set();
   if (status == AckStatus::kHrnr) nak.backoff = link_.config.hrnr_backoff;
   if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = link_.config.receive_flows;
   ++CountersOf(status, link_.counters).sent;
@@ -182,9 +198,12 @@ void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
       .base = link_.Header(wire::Opcode::kRnrCancel, 0),
       .flows_available = static_cast<uint8_t>(std::min(link_.config.receive_flows, 255U)),
       .tag = tag,
-      .posted_csn = posted};
-  const Route from = heard() && flows_[refused_on_] != nullptr ? flows_[refused_on_]->from
-                                                               : Route{link_.peer_planes[0]};
+      .posted_csn = posted,
+      .rate_hint_gbps = link_.device.advisor.Hint()};
+  const PortPair first = link_.home_pairs[0];
+  const Route from = heard() && flows_[refused_on_] != nullptr
+                         ? flows_[refused_on_]->from
+                         : Route{.peer = link_.peer_planes[first.remote], .plane = first.local};
   ++link_.counters.rnr_cancels_sent;
   link_.device.replies.Add(cancel, link_.ReturnRoute(from));
 }

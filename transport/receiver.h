@@ -27,6 +27,8 @@ class Receiver {
   // Answers a reserved opcode, of which only the base header can be read (§5.5.2).
   bool HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from);
 
+  // Call as the QP connects, when its settings are final.
+  void Start() { hold_ = AckHold(link_.config.ack_delay); }
   // From now on only repeats are acknowledged, and the rest is refused (§5.2.6).
   void Stop();
   bool heard() const { return !flows_.empty(); }
@@ -58,6 +60,7 @@ class Receiver {
   Flow& FlowAt(uint16_t id);
   void OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival);
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
+  void AdviseOf(const wire::Meth& meth, bool marked);
   void CountMark(uint16_t id, Flow& flow);
   void OweAck(uint16_t id);
   void AckNow(uint16_t id);
@@ -69,8 +72,11 @@ class Receiver {
   std::vector<std::unique_ptr<Flow>> flows_;
   Ring<uint16_t> due_;
   AckHold hold_;
-  std::optional<uint16_t> held_;  // The flow whose ack waits.
-  uint16_t refused_on_ = 0;       // The flow of the latest BRNR, whose way back is known to work.
+  cc::RateAdvisor::Seat seat_;
+  std::optional<wire::Timestamp> latest_sent_;  // Of the packets on all flows.
+  bool peer_has_more_ = false;                  // As that packet said (§8.2.1).
+  std::optional<uint16_t> held_;                // The flow whose ack waits.
+  uint16_t refused_on_ = 0;  // The flow of the latest BRNR, whose way back is known to work.
   bool stopped_ = false;
 };
 

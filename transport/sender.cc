@@ -24,14 +24,29 @@ uint32_t FullPacketsPerBurst(const Link& link) {
 
 }  // namespace
 
-Sender::Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now)
+Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
     : link_(link),
       tags_(tags),
-      paths_(link.peer_planes, first_plane, link.config.data_dscp << 2 | kEcnCapable,
-             link.device.entropy),
-      cc_(link.config, paths_.planes(), FullPacketsPerBurst(link), link.counters),
+      prober_(prober),
+      pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base++,
+             link.counters),
+      paths_(link.config, link.peer_planes, pairs_, link.device.entropy, link.counters),
+      cc_(link.config,
+          {.planes = pairs_.width(),
+           .burst = FullPacketsPerBurst(link),
+           .link_gbps = link.device.ports.Gbps(pairs_.usable_ports()),
+           .now = now,
+           .controller = link.device.controllers[link.config.congestion_control](),
+           .controller_counters = &link.device.controller_counters},
+          link.counters),
       rtt_(link.config.initial_rtt),
       connected_at_(now) {}
+
+SendState Sender::state() const {
+  const cc::Windows& windows = cc_.windows();
+  return {windows.qwnd(), in_flight_,        windows.active_count(), rtt_.smoothed(),
+          cc_.min_rtt(),  cc_.target_gbps(), pairs_.usable_ports()};
+}
 
 Sender::Flow& Sender::FlowAt(uint32_t id) {
   while (flows_.size() <= id) flows_.push_back(std::make_unique<Flow>(link_.config));
@@ -51,23 +66,32 @@ void Sender::Sync(uint32_t id) {
   if (in_flight_ == 0) not_ready_since_.reset();
 }
 
+// Follows whatever may have emptied a flow that is to move, or asked an empty one to.
+void Sender::RefreshDrained() {
+  if (!cc_.windows().draining()) return;
+  cc_.TakeDrained().ForEach([&](size_t id) {
+    paths_.Refresh(id, id < flows_.size() ? flows_[id]->timer.last_sent() + Duration(1) : Time());
+  });
+}
+
 void Sender::DropUnwanted() {
   busy_.ForEach([&](size_t id) {
     flows_[id]->tracker.Abandon([&](const PacketId& packet) { return !tags_.Wants(packet); });
     Sync(id);
   });
+  RefreshDrained();
 }
 
 // ---- Sending
 
-void Sender::TakeTurn(Time now, uint32_t budget, Outbox& outbox) {
+void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) {
   if (HasResend()) return SendAgain(now, may_resend_.FirstFrom(0), outbox);
   if (!HasNewData() || budget == 0) return;
-  if (std::optional<cc::Turn> turn = cc_.NextTurn(now, rtt_.smoothed(), in_flight_ == 0)) {
+  if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, FlowsOn(ports))) {
     turn->packets = std::min(turn->packets, budget);
     SendNew(now, *turn, outbox);
   }
-  window_limited_ = HasPacket() && !cc_.HasTurn();
+  window_limited_ = HasPacket() && !cc_.ready().any();
 }
 
 void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
@@ -98,7 +122,11 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
     bytes += Emit(packet, route, outbox);
   }
   tags_.EndTurn();
-  if (sent > 0) flow.timer.OnSend(now, was_idle, RttOf(flow), suspects_loss(now));
+  if (sent > 0) {
+    flow.timer.SetAckMayWait(packet.meth.posn == 0);
+    flow.timer.OnSend(now, was_idle, RttOf(flow), suspects_loss(now));
+    pairs_.watch().OnSent(paths_.PairOf(turn.flow), now, sent);
+  }
   cc_.OnSent(turn.flow, sent);
   Sync(turn.flow);
 }
@@ -121,7 +149,11 @@ void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
     CountResend(now, id, resend->cause);
     bytes += Emit(packet, route, outbox);
   }
-  if (sent > 0) flow.timer.OnSend(now, false, RttOf(flow), suspects_loss(now));
+  if (sent > 0) {
+    flow.timer.SetAckMayWait(false);
+    flow.timer.OnSend(now, false, RttOf(flow), suspects_loss(now));
+    pairs_.watch().OnSent(paths_.PairOf(id), now, sent);
+  }
   Sync(id);
 }
 
@@ -134,12 +166,16 @@ void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
     ++counters.sack_retransmissions;
     suspect_loss_until_ = now + kLossMemory;
   }
-  if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) cc_.OnLoss(id, 1);
+  if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) {
+    cc_.OnLoss(id, cause == ResendCause::kTimeout);
+  }
 }
 
 wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
   return {.base = link_.Header(wire::Opcode::kSend, id),
-          .meth = {.una = flows_[id]->tracker.una(), .timestamp = wire::Timestamp(now)}};
+          .meth = {.una = flows_[id]->tracker.una(),
+                   .rate_hint_gbps = cc_.DesiredGbps(tags_.unsent_packets()),
+                   .timestamp = wire::Timestamp(now)}};
 }
 
 size_t Sender::Emit(const wire::DataPacket& packet, const Route& route, Outbox& outbox) {
@@ -179,6 +215,8 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
   }
   Sync(ack.base.flow);
   if (held() != was_held) SyncAll();
+  if (pairs_.OnPeerPorts(ack.active_ports, now)) Resteer(now);
+  RefreshDrained();
 }
 
 // §4.2.3.
@@ -206,21 +244,37 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const Time echoed = now - ack.echo.AgeAt(now);
   const Duration sample = std::min(now - echoed, 2 * link_.config.max_rto);
   const bool data_pending = HasPacket();
-  window_limited_ = window_limited_ || (data_pending && !cc_.HasTurn());
+  const bool window_limited = data_pending && WaitsForWindow(id);
+  window_limited_ = window_limited_ || (data_pending && !cc_.ready().any());
   const wire::Fsn una = flow.tracker.una();
 
   uint32_t delivered = 0;
   uint32_t refused = 0;
-  flow.tracker.Apply(ack, [&](const PacketId& packet, bool was_delivered) {
-    ++(was_delivered ? delivered : refused);
-    was_delivered ? tags_.OnDelivered(packet) : tags_.OnRefused(packet, now, ack.backoff);
-  });
+  const std::optional<Duration> overtaken_by =
+      flow.tracker.Apply(ack, echoed, [&](const PacketId& packet, bool was_delivered) {
+        ++(was_delivered ? delivered : refused);
+        was_delivered ? tags_.OnDelivered(packet) : tags_.OnRefused(packet, now, ack.backoff);
+      });
   link_.counters.brnr_bits_received += refused;
-  flow.tracker.DetectLosses(ack, echoed, delivered + refused, cc_.windows().fwnd(id), link_.config);
+  // A change of path explains reordering too, and is no reason to expect more.
+  if (overtaken_by && paths_.WasOnThisPath(id, echoed - *overtaken_by)) {
+    ++link_.counters.reorderings;
+    if (link_.config.sack == SackMode::kAdaptive) {
+      reordering_.OnReordering(now, *overtaken_by, rtt_.smoothed());
+      suspect_loss_until_ = now + kLossMemory;  // A real hole may now have no later ack to show it.
+    }
+  }
+  flow.tracker.DetectLosses(ack, {echoed, reordering_.At(now)}, delivered + refused,
+                            cc_.windows().fwnd(id), link_.config);
 
-  cc_.OnAck({id, delivered, ack.ce_count, window_limited_, sample > rtt_.smoothed()}, data_pending);
+  const cc::AckSignal signal = {
+      id, delivered, ack.ce_count, window_limited, sample > rtt_.smoothed(), ack.rate_hint_gbps};
   RecordRtt(sample, flow);
-  paths_.OnAck(id, echoed, now);
+  cc_.OnAck(
+      now, signal,
+      {sample, {flow.rtt.smoothed(), flow.rtt.deviation()}, {rtt_.smoothed(), rtt_.deviation()}},
+      data_pending, tags_.unsent_packets());
+  NotePathWorks(now, id, echoed);
 
   if (delivered + refused == 0) return;
   if (flow.timer.timeouts() > 0 && echoed >= flow.timed_out_at) {
@@ -228,6 +282,23 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   }
   flow.timer.OnProgress(now, flow.tracker.una() != una, flow.rtt, suspects_loss(now));
   not_ready_since_.reset();
+}
+
+// Whether more window would have sent more. It would not on a port that has enough to do.
+bool Sender::WaitsForWindow(uint32_t id) const {
+  const PortSet free = ~link_.device.ports.busy();
+  return window_limited_ ||
+         ((paths_.PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any());
+}
+
+void Sender::NotePathWorks(Time now, uint32_t id, Time echoed) {
+  if (!paths_.WasOnThisPath(id, echoed)) return;
+  const uint32_t pair = paths_.PairOf(id);
+  if (pairs_.watch().OnAnswer(pair, echoed, now) || !pairs_.usable(pair)) {
+    Resteer(now);
+  } else if (paths_.IsHomesick(id)) {
+    cc_.Drain(id);
+  }
 }
 
 void Sender::RecordRtt(Duration sample, Flow& flow) {
@@ -271,6 +342,7 @@ void Sender::LimitFlows(uint32_t count) {
 
 void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
   ++link_.counters.rnr_cancels_received;
+  cc_.OnRateHint(cancel.rate_hint_gbps);
   tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
   // The cancel of an HRNR names tag 0, and restarts them all (§4.10.1).
   if (!held() || cancel.tag != 0) return;
@@ -283,9 +355,40 @@ void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
   });
 }
 
+// ---- Ports
+
+void Sender::HandleEchoResponse(Time now, const wire::ControlPacket& echo) {
+  const Time sent = now - echo.control.timestamp.AgeAt(now);
+  if (sent < connected_at_) return;
+  const std::optional<uint32_t> pair = ProbedPair(echo);
+  const bool revived = pair && *pair < pairs_.size() && pairs_.watch().OnAnswer(*pair, sent, now);
+  if (pairs_.OnPeerPorts(echo.echo.active_ports, now) || revived) Resteer(now);
+}
+
+// An evicted flow resends one packet. Its ack shows whether the rest were lost or only late.
+void Sender::Resteer(Time now) {
+  const Paths::Moves moves = paths_.Reassess(now);
+  (moves.evicted & busy_).ForEach([&](size_t id) {
+    flows_[id]->tracker.Restart(now, ResendCause::kFailover, 1);
+    Sync(id);
+  });
+  moves.homesick.ForEach([&](size_t id) { cc_.Drain(id); });
+  RefreshDrained();
+  cc_.SetLinkGbps(link_.device.ports.Gbps(pairs_.usable_ports()));
+}
+
+void Sender::WatchForSilence(Time now) {
+  std::vector<SilenceWatch::Probe> probes;
+  if (pairs_.watch().HandleTimer(now, probes)) Resteer(now);
+  for (const SilenceWatch::Probe& probe : probes) {
+    prober_.ProbePair(now, probe.pair, paths_.RouteOn(probe.pair, 0), probe.full_size);
+  }
+}
+
 // ---- Timers
 
 std::optional<Failure> Sender::HandleTimers(Time now) {
+  if (now >= pairs_.watch().deadline()) WatchForSilence(now);
   if (now < deadline()) return std::nullopt;
   if (backing_off_ && now >= *backing_off_) backing_off_.reset();
   deadline_ = backing_off_.value_or(kNever);
@@ -294,6 +397,7 @@ std::optional<Failure> Sender::HandleTimers(Time now) {
     if (!failure && now >= flows_[id]->timer.deadline()) failure = HandleExpiry(now, id);
     Sync(id);
   });
+  RefreshDrained();
   return failure;
 }
 
@@ -317,12 +421,10 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   // §4.8.
   const uint32_t tries = config.entropy_retries + 1;
   if (flow.timer.timeouts() % tries == 0) {
-    ++link_.counters.entropy_changes;
-    if (paths_.planes() > 1 && flow.timer.timeouts() / tries >= config.port_migration_limit) {
-      paths_.ChangePlane(id, now);
-      ++link_.counters.plane_changes;
+    if (flow.timer.timeouts() / tries >= config.port_migration_limit) {
+      paths_.Escape(id, now - flow.timer.stalled_for(), now);
     } else {
-      paths_.ChangeEntropy(id);
+      paths_.ChangeEntropy(id, now);
     }
   }
   flow.timed_out_at = now;

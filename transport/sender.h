@@ -10,13 +10,16 @@
 #include "base/bitset256.h"
 #include "cc/congestion_control.h"
 #include "metaroce/provider.h"
+#include "metaroce/queue_pair.h"
 #include "transport/flow/flow_timer.h"
+#include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"
 #include "transport/flow/send_tracker.h"
 #include "transport/link.h"
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
 #include "transport/path/paths.h"
+#include "transport/prober.h"
 
 namespace metaroce::transport {
 
@@ -24,20 +27,26 @@ namespace metaroce::transport {
 // congestion control chooses, and carries what acks and timers say back to all three.
 class Sender {
  public:
-  // `first_plane` may be any number; see Paths.
-  Sender(Link& link, TagSet& tags, uint32_t first_plane, Time now);
+  Sender(Link& link, TagSet& tags, Prober& prober, Time now);
 
   bool HasResend() const { return may_resend_.any() && !backing_off_; }
-  bool HasNewData() const { return HasPacket() && cc_.HasTurn(); }
+  bool HasNewData() const { return HasPacket() && cc_.ready().any(); }
+  // The ports on which new data has window.
+  PortSet ReadyPorts() const { return paths_.PortsOf(cc_.ready()); }
   // Writes one burst of one flow: retransmissions if there are any, or else up to `budget` new
-  // packets. The outbox must have room for a burst.
-  void TakeTurn(Time now, uint32_t budget, Outbox& outbox);
+  // packets for one of `ports`. The outbox must have room for a burst.
+  void TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox);
 
   void HandleAck(Time now, const wire::AckPacket& ack);
   void HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel);
+  void HandleEchoResponse(Time now, const wire::ControlPacket& echo);
+  // Call when one of our ports has changed. It moves flows off what is unfit, and back (§7.5.4).
+  void Resteer(Time now);
 
   // May be early.
-  Time deadline() const { return in_flight_ > 0 || backing_off_ ? deadline_ : kNever; }
+  Time deadline() const {
+    return std::min(pairs_.watch().deadline(), in_flight_ > 0 || backing_off_ ? deadline_ : kNever);
+  }
   // Returns a failure if it is time to give up on the peer (§5.3.1).
   std::optional<Failure> HandleTimers(Time now);
 
@@ -49,6 +58,7 @@ class Sender {
   uint32_t in_network() const { return not_ready_since_ ? 0 : in_flight_; }
   uint32_t burst() const { return cc_.windows().burst(); }
   bool in_fast_start() const { return cc_.in_fast_start(); }
+  SendState state() const;
 
  private:
   struct Flow {
@@ -74,6 +84,11 @@ class Sender {
     busy_.ForEach([&](size_t id) { Sync(id); });
   }
 
+  void RefreshDrained();
+  Bitset256 FlowsOn(PortSet ports) const {
+    return ports == kAllPorts ? ~Bitset256() : paths_.FlowsOn(ports);
+  }
+
   void SendNew(Time now, const cc::Turn& turn, Outbox& outbox);
   void SendAgain(Time now, uint32_t id, Outbox& outbox);
   void CountResend(Time now, uint32_t id, ResendCause cause);
@@ -83,19 +98,25 @@ class Sender {
 
   bool Accepts(Time now, const wire::AckPacket& ack, Flow& flow);
   void HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow);
+  bool WaitsForWindow(uint32_t id) const;
+  void NotePathWorks(Time now, uint32_t id, Time echoed);
   void RecordRtt(Duration sample, Flow& flow);
   void HandleNak(Time now, const wire::AckPacket& nak, Flow& flow);
   void LimitFlows(uint32_t count);
 
+  void WatchForSilence(Time now);
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
   Failure NotReady() const;
   Failure Unreachable(Time now, uint32_t id);
 
   Link& link_;
   TagSet& tags_;
+  Prober& prober_;
+  PortPairs pairs_;
   Paths paths_;
   cc::CongestionControl cc_;
   RttEstimator rtt_;
+  ReorderWindow reordering_;
   std::vector<std::unique_ptr<Flow>> flows_;
   Bitset256 busy_;  // The flows with packets in flight.
   Bitset256 may_resend_;

@@ -52,7 +52,7 @@ struct TransportConfig {
   bool fail_on_overflow = false;
 
   // Flows (chapter 7).
-  uint32_t flows = 32;                // 1 to 256.
+  uint32_t flows = 128;               // 1 to 256.
   uint32_t receive_flows = 256;       // 1 to 4096.
   uint32_t average_window = 30;       // Packets for each flow before another starts; 1 to 256.
   uint32_t port_migration_limit = 2;  // Entropy values that fail before another plane is tried.
@@ -63,7 +63,7 @@ struct TransportConfig {
   Duration probe_interval = std::chrono::milliseconds(5);  // For a plane that has gone silent.
 
   // Loss recovery (chapter 4).
-  SackMode sack = SackMode::kImmediate;
+  SackMode sack = SackMode::kAdaptive;
   double sack_tolerance = 0.25;  // Of FWND, in the delayed mode; 0 to 1.
   bool resend_by_time = true;    // Resend a retransmission once a later packet is seen to arrive.
   bool tail_probe = true;

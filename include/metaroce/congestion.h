@@ -29,6 +29,7 @@ struct CongestionParameters {
   double gamma = 1;
   Duration omega = Duration::zero();
   uint32_t average_window = 1;
+  uint32_t fast_start_burst = 1;
   uint32_t initial_qwnd_max = 1;
 };
 

@@ -16,6 +16,13 @@ Time StepOnce(internal::DeviceState& device) {
   return device.driver().deadline();
 }
 
+absl::Status SetDrained(internal::DeviceState& device, size_t plane, bool drained) {
+  const std::lock_guard hold(device.lock());
+  absl::Status status = device.engine().SetDrained(device.driver().Now(), plane, drained);
+  device.FinishCall(true);
+  return status;
+}
+
 }  // namespace
 
 absl::StatusOr<Device> Device::Open(const Config& config, Environment environment) {
@@ -55,6 +62,26 @@ absl::StatusOr<int> Device::EventFd() {
   absl::StatusOr<int> fd = state_->event_fd().Open();
   state_->event_fd().SetReadable(!state_->engine().events().empty());
   return fd;
+}
+
+absl::Status Device::Drain(size_t plane) { return SetDrained(*state_.shared(), plane, true); }
+
+absl::Status Device::Restore(size_t plane) { return SetDrained(*state_.shared(), plane, false); }
+
+std::vector<PlaneState> Device::plane_states() const {
+  const std::lock_guard hold(state_->lock());
+  const transport::LocalPorts& ports = state_->engine().ports();
+  std::vector<PlaneState> states;
+  for (size_t plane = 0; plane < ports.count(); ++plane) {
+    const transport::PortSet port = transport::PortBit(plane);
+    states.push_back({(ports.up() & port) != 0, (ports.drained() & port) != 0, ports.Gbps(port)});
+  }
+  return states;
+}
+
+ControllerCounters Device::controller_counters() const {
+  const std::lock_guard hold(state_->lock());
+  return state_->engine().controller_counters();
 }
 
 const Config& Device::config() const { return state_->config(); }

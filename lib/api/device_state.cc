@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "lib/settings/profiles.h"
 #include "metaroce/settings.h"
 #include "providers/faults/faults_provider.h"
 #include "providers/udp/udp_provider.h"
@@ -63,8 +64,8 @@ absl::Status CheckProvider(Provider& provider) {
 DeviceState::DeviceState(Config config, std::unique_ptr<Provider> provider,
                          Environment& environment)
     : config_(std::move(config)),
-      driver_(std::move(provider), config_.transport, std::move(environment.clock),
-              RandomSource(environment.seed)) {
+      driver_(std::move(provider), config_, std::move(environment.controllers),
+              std::move(environment.clock), RandomSource(environment.seed)) {
   engine().events().SetOnReady([this] { event_fd_.SetReadable(true); });
 }
 
@@ -91,6 +92,12 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
 
   std::shared_ptr<DeviceState> self(new DeviceState(config, std::move(provider), environment));
+  METAROCE_RETURN_IF_ERROR(self->engine().CheckController(config.transport.congestion_control));
+  for (const auto& [name, profile] : config.profiles) {
+    METAROCE_ASSIGN_OR_RETURN(const TransportConfig settings,
+                              WithProfile(config, name, config.transport));
+    METAROCE_RETURN_IF_ERROR(self->engine().CheckController(settings.congestion_control));
+  }
   if (automatic) {
     METAROCE_ASSIGN_OR_RETURN(self->thread_, ProgressThread::Start(self->driver_, self->lock_));
   }

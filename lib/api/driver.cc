@@ -13,12 +13,13 @@ constexpr int kMaxOutboxes = 8;
 
 }  // namespace
 
-Driver::Driver(std::unique_ptr<Provider> provider, const TransportConfig& defaults,
-               std::function<Time()> clock, std::function<uint64_t()> random)
+Driver::Driver(std::unique_ptr<Provider> provider, const Config& config,
+               transport::Controllers controllers, std::function<Time()> clock,
+               std::function<uint64_t()> random)
     : provider_(std::move(provider)),
       outbox_(provider_->outbox()),
       clock_(std::move(clock)),
-      engine_(*provider_, defaults, std::move(random)) {}
+      engine_(*provider_, config, std::move(controllers), std::move(random)) {}
 
 size_t Driver::Step() {
   size_t received = 0;

@@ -23,8 +23,9 @@ namespace metaroce::internal {
 class Driver {
  public:
   // An empty `clock` means the steady one.
-  Driver(std::unique_ptr<Provider> provider, const TransportConfig& defaults,
-         std::function<Time()> clock, std::function<uint64_t()> random);
+  Driver(std::unique_ptr<Provider> provider, const Config& config,
+         transport::Controllers controllers, std::function<Time()> clock,
+         std::function<uint64_t()> random);
 
   transport::Engine& engine() { return engine_; }
   const Provider& provider() const { return *provider_; }

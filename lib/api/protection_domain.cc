@@ -1,10 +1,12 @@
 #include "metaroce/protection_domain.h"
 
 #include <mutex>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "lib/api/states.h"
+#include "lib/settings/profiles.h"
 #include "metaroce/settings.h"
 
 namespace metaroce {
@@ -38,10 +40,13 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
                                                             const QueuePairOptions& options) {
   if (options.transport) METAROCE_RETURN_IF_ERROR(Validate(*options.transport));
   internal::DeviceState& device = *state_->device;
+  METAROCE_ASSIGN_OR_RETURN(TransportConfig config,
+                            WithProfile(device.config(), options.profile.value_or(""),
+                                        options.transport.value_or(device.config().transport)));
   const auto qp = std::make_shared<internal::QueuePairState>(
       state_->device,
-      transport::ConnectionOptions{options.transport.value_or(device.config().transport),
-                                   state_->id, options.first_sent});
+      transport::ConnectionOptions{std::move(config), state_->id, options.first_sent},
+      options.profile);
   {
     const std::lock_guard hold(device.lock());
     METAROCE_ASSIGN_OR_RETURN(qp->slot, device.engine().Open(qp->options));

@@ -8,6 +8,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -70,12 +72,16 @@ struct SharedReceiveQueueState : DeviceObject {
 
 // The connection that a QP's tags share. Reset() puts a new one in its place.
 struct QueuePairState : DeviceObject {
-  QueuePairState(std::shared_ptr<DeviceState> owner,
-                 const transport::ConnectionOptions& its_options)
-      : DeviceObject(std::move(owner)), options(its_options) {}
+  QueuePairState(std::shared_ptr<DeviceState> owner, transport::ConnectionOptions its_options,
+                 std::optional<std::string> its_profile)
+      : DeviceObject(std::move(owner)),
+        options(std::move(its_options)),
+        named_profile(std::move(its_profile)) {}
   ~QueuePairState();
 
-  const transport::ConnectionOptions options;
+  const transport::ConnectionOptions options;  // With the named profile's settings in them.
+  const std::optional<std::string> named_profile;
+  std::string matched_profile;  // Chosen by Connect(), if none is named.
   transport::QueuePairSlot* slot = nullptr;
   std::map<uint8_t, transport::TagOptions> tags;  // Those that have a handle.
 };

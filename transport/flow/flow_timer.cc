@@ -24,7 +24,7 @@ void FlowTimer::Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss) 
   Event event = Event::kTimeout;
   if (suspect_loss && config_.tail_probe && timeouts_ == 0 && probes_ < kMaxProbes) {
     const Duration usual = rtt.smoothed() + std::max(rtt.smoothed(), 4 * rtt.deviation());
-    const Duration probe = (usual + config_.ack_delay) * (1 << probes_);
+    const Duration probe = (ack_may_wait_ ? usual + config_.ack_delay : usual) * (1 << probes_);
     if (probe < wait) {
       wait = probe;
       event = Event::kTailProbe;

@@ -27,6 +27,8 @@ class FlowTimer {
   // How long snd.una has stood still, as of the last timeout.
   Duration stalled_for() const { return stalled_for_; }
 
+  // Whether the peer may keep the ack of the flow's last packet waiting for a reply (ack_delay).
+  void SetAckMayWait(bool may_wait) { ack_may_wait_ = may_wait; }
   // `first` says that nothing else was in flight.
   void OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss);
   // For an ack that settled something. It can only bring the deadline nearer.
@@ -51,6 +53,7 @@ class FlowTimer {
   const TransportConfig& config_;
   Time deadline_ = kNever;
   Event event_ = Event::kTimeout;
+  bool ack_may_wait_ = true;
   uint32_t timeouts_ = 0;
   uint32_t probes_ = 0;
   Time last_sent_ = {};

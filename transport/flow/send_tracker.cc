@@ -24,33 +24,44 @@ void SendTracker::DropSettled() {
   uint32_t count = 0;
   for (; !entries_.empty() && entries_.front().settled; ++count) entries_.Pop();
   una_ = una_ + count;
-  for (uint32_t* offset : {&cursor_, &lost_end_, &restart_end_}) {
+  for (uint32_t* offset : {&cursor_, &seen_end_, &lost_end_, &restart_end_}) {
     *offset -= std::min(*offset, count);
   }
   if (restart_end_ == 0) allowance_ = 0;
 }
 
-void SendTracker::DetectLosses(const wire::AckPacket& ack, Time echoed, uint32_t settled,
-                               uint32_t fwnd, const TransportConfig& config) {
-  // Where packets of one flow overtake each other, the order of sending says nothing (§4.6.1).
-  const bool by_time = config.resend_by_time && config.sack == SackMode::kImmediate;
+void SendTracker::DetectLosses(const wire::AckPacket& ack, const AckTiming& timing,
+                               uint32_t settled, uint32_t fwnd, const TransportConfig& config) {
+  // These two modes put no trust in the order of sending (§4.6.1).
+  const bool by_time =
+      config.resend_by_time && config.sack != SackMode::kDelayed && config.sack != SackMode::kOff;
   if (cursor_ < restart_end_) {
     if (!by_time) {
       allowance_ += settled;  // Figure 4.10.
-    } else if (echoed >= restarted_) {
+    } else if (timing.echoed >= restarted_) {
       lost_end_ = std::max(lost_end_, restart_end_);
     }
   }
   if (config.sack == SackMode::kOff || ack.max_fsn < una_) return;
 
   const uint32_t holes_end = ack.max_fsn.Since(una_);
-  const auto tolerance =
-      config.sack == SackMode::kDelayed ? static_cast<uint32_t>(config.sack_tolerance * fwnd) : 0;
-  lost_end_ = std::max(lost_end_, holes_end - std::min(holes_end, tolerance));
+  const auto overdue = [&](const Entry& entry) {
+    return entry.sent + timing.reorder_window < timing.echoed;
+  };
+  if (timing.reorder_window > Duration::zero()) {
+    for (uint32_t i = std::max(cursor_, lost_end_); i < holes_end; ++i) {
+      if (!entries_[i].settled && !overdue(entries_[i])) break;
+      lost_end_ = i + 1;
+    }
+  } else {
+    const auto tolerance =
+        config.sack == SackMode::kDelayed ? static_cast<uint32_t>(config.sack_tolerance * fwnd) : 0;
+    lost_end_ = std::max(lost_end_, holes_end - std::min(holes_end, tolerance));
+  }
 
   if (!by_time) return;
   for (uint32_t i = 0; i < std::min(cursor_, holes_end); ++i) {
-    if (!entries_[i].settled && entries_[i].sent < echoed) Mark(entries_[i], ResendCause::kSack);
+    if (!entries_[i].settled && overdue(entries_[i])) Mark(entries_[i], ResendCause::kSack);
   }
 }
 
@@ -94,6 +105,7 @@ Resend SendTracker::Take(uint32_t offset, ResendCause cause, Time now) {
   Entry& entry = entries_[offset];
   Unmark(entry);
   entry.sent = now;
+  entry.resent = true;
   return {una_ + offset, entry.packet, cause};
 }
 

@@ -7,6 +7,9 @@
 // With resend_by_time, an ack's echo also tells when the last packet to arrive was sent. A
 // retransmission older than that is lost too, and goes again without waiting for a timeout. The
 // echo also shows when a timeout was only a delay, and then the rest is not resent.
+//
+// Where switches spray, a hole may only be late. With a reorder window, it counts as lost once a
+// packet has arrived that was sent more than that much after it.
 
 #ifndef METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_
 #define METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_
@@ -23,7 +26,13 @@
 
 namespace metaroce::transport {
 
-enum class ResendCause : uint8_t { kSack, kTimeout, kTailProbe, kHrnr };
+enum class ResendCause : uint8_t { kSack, kTimeout, kTailProbe, kHrnr, kFailover };
+
+// What an ack tells of time.
+struct AckTiming {
+  Time echoed = {};  // When the packet was sent whose timestamp it echoes.
+  Duration reorder_window = Duration::zero();
+};
 
 struct Resend {
   wire::Fsn fsn;
@@ -60,14 +69,14 @@ class SendTracker {
   AckCheck Check(const wire::AckPacket& ack) const;
 
   // Takes an accepted ack. Calls settle(packet, delivered) once for each packet that it newly
-  // reports as delivered or refused.
+  // reports as delivered or refused. If one of them came after later ones, and not by being resent,
+  // returns by how much it was overtaken.
   template <typename Settle>
-  void Apply(const wire::AckPacket& ack, Settle settle);
+  std::optional<Duration> Apply(const wire::AckPacket& ack, Time echoed, Settle settle);
 
-  // Follows Apply(). `echoed` is when the packet was sent whose timestamp the ack echoes, and
-  // `settled` is how many packets the ack settled.
-  void DetectLosses(const wire::AckPacket& ack, Time echoed, uint32_t settled, uint32_t fwnd,
-                    const TransportConfig& config);
+  // Follows Apply(). `settled` is how many packets the ack settled.
+  void DetectLosses(const wire::AckPacket& ack, const AckTiming& timing, uint32_t settled,
+                    uint32_t fwnd, const TransportConfig& config);
 
   // Starts over from snd.una with `packets` of them, or all if that is 0.
   void Restart(Time now, ResendCause cause, uint32_t packets);
@@ -104,6 +113,7 @@ class SendTracker {
     Time sent = {};  // Most recently.
     PacketId packet = {};
     bool settled = false;
+    bool resent = false;
     std::optional<ResendCause> marked = {};  // To be resent apart from the cursor.
   };
 
@@ -124,8 +134,10 @@ class SendTracker {
   wire::Fsn una_;
   uint32_t in_flight_ = 0;
   uint32_t marked_ = 0;
-  // These three are offsets from snd.una.
+  Time latest_echo_ = {};
+  // These four are offsets from snd.una.
   uint32_t cursor_ = 0;
+  uint32_t seen_end_ = 0;     // Past the highest MaxFSN so far.
   uint32_t lost_end_ = 0;     // Whatever is in flight below here is lost.
   uint32_t restart_end_ = 0;  // snd.nxt at the last Restart().
   uint32_t allowance_ = 0;    // Packets that may be resent below restart_end_.
@@ -134,28 +146,38 @@ class SendTracker {
 };
 
 template <typename Settle>
-void SendTracker::Apply(const wire::AckPacket& ack, Settle settle) {
-  const auto report = [&](Entry& entry, bool delivered) {
+std::optional<Duration> SendTracker::Apply(const wire::AckPacket& ack, Time echoed, Settle settle) {
+  std::optional<Duration> overtaken_by;
+  const auto report = [&](uint32_t offset, bool delivered) {
+    Entry& entry = entries_[offset];
     if (entry.settled) return;
+    if (offset < seen_end_ && (!entry.resent || echoed < entry.sent)) {
+      // The first sending of a resent packet is forgotten, but this ack is likely to echo it.
+      overtaken_by = std::max(overtaken_by.value_or(Duration::zero()),
+                              latest_echo_ - (entry.resent ? echoed : entry.sent));
+    }
     Close(entry);
     settle(entry.packet, delivered);
   };
   // After a refusal the receiver's cumulative FSN lags behind snd.una (§4.10).
   const wire::Fsn first = ack.cumulative_fsn + 1;
   const uint32_t cumulative = first > una_ ? first.Since(una_) : 0;
-  for (uint32_t i = 0; i < cumulative; ++i) report(entries_[i], true);
+  for (uint32_t i = 0; i < cumulative; ++i) report(i, true);
 
   const uint32_t end = (ack.max_fsn + 1).Since(una_);
   for (uint32_t i = cumulative; i < end; ++i) {
     const uint32_t bit = (una_ + i).Since(first);
     if (bit >= Bitset256::kSize) break;
     if (ack.refused.Test(bit)) {
-      report(entries_[i], false);
+      report(i, false);
     } else if (ack.delivered.Test(bit)) {
-      report(entries_[i], true);
+      report(i, true);
     }
   }
+  seen_end_ = std::max(seen_end_, end);
+  latest_echo_ = std::max(latest_echo_, echoed);
   DropSettled();
+  return overtaken_by;
 }
 
 template <typename Unwanted>

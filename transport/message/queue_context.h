@@ -42,6 +42,8 @@ struct QueueContext {
   bool peer_holds_writes = false;
   size_t held_bytes = 0;  // By all HeldPackets.
 
+  uint64_t unsent_packets = 0;  // Of requests and responses, that have never had an FSN.
+
   // Left for the connection to settle, because they come up in the middle of other work.
   bool packets_abandoned = false;
   Bitset256 tags_to_fail = {};

@@ -7,6 +7,7 @@ namespace metaroce::transport {
 void ResponseQueue::Add(const Response& response) {
   const auto packets = static_cast<uint32_t>(context_.PacketsFor(response.read.length));
   entries_.Push({response, packets, packets});
+  context_.unsent_packets += packets;
 }
 
 PacketId ResponseQueue::TakePacket() {
@@ -16,11 +17,13 @@ PacketId ResponseQueue::TakePacket() {
     return id;
   }
   const PacketId id = next_;
+  --context_.unsent_packets;
   if (++next_.index == At(id).packets) SkipResponse();
   return id;
 }
 
 void ResponseQueue::SkipResponse() {
+  context_.unsent_packets -= At(next_).packets - next_.index;
   next_.index = 0;
   ++next_.request;
 }

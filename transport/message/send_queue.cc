@@ -57,6 +57,7 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
   request.Assign(work, context_, next_msn_, next_csn_);
   next_msn_ = next_msn_ + request.messages;
   if (request.TakesReceive()) ++next_csn_;
+  if (!failure_) context_.unsent_packets += request.packets;
 
   if (failure_ && requests_.size() == 1) {
     const Failure flushed = failure_->Flushed();
@@ -112,6 +113,7 @@ PacketId SendQueue::TakePacket() {
       const uint64_t packets = context_.PacketsFor(request.BytesOf(id.index, context_));
       awaited_.Add({id, static_cast<uint32_t>(packets), request.msn + id.index});
     }
+    --context_.unsent_packets;
     if (++next_.index == request.packets) {
       next_.index = 0;
       ++next_.request;
@@ -272,6 +274,10 @@ void SendQueue::FailForLostRegion(uint32_t request) {
 
 void SendQueue::Fail(uint32_t request, const Failure& failure) {
   if (failure_ && !PostedBefore(request, failed_)) return;
+  for (PacketId id = PostedBefore(next_.request, request) ? PacketId{.request = request} : next_;
+       Wants(id); ++id.request) {
+    context_.unsent_packets -= At(id.request).packets - std::exchange(id.index, 0);
+  }
   failure_ = failure;
   failed_ = request;
   const auto unwanted = [&](const PacketId& id) { return !Wants(id); };

@@ -55,6 +55,7 @@ class TagSet {
   bool HasPacket(bool with_requests) const {
     return responding_.any() || (with_requests && HasRequest());
   }
+  uint64_t unsent_packets() const { return context_.unsent_packets; }
   PacketId TakePacket(bool with_requests);
   // One queue keeps the floor for a whole burst, whose packets are then mostly of one size.
   void EndTurn();

@@ -1,1 +1,3 @@
-metaroce_layer(path SOURCES paths.cc USES metaroce_base)
+metaroce_layer(path
+  SOURCES local_ports.cc paths.cc port_pairs.cc silence_watch.cc wiring.cc
+  USES metaroce_base)

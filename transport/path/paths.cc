@@ -1,68 +1,110 @@
 #include "transport/path/paths.h"
 
-#include <algorithm>
-#include <chrono>
+#include <bit>
 
 namespace metaroce::transport {
-namespace {
 
-// Trying a dead plane costs a flow a few timeouts, which this makes a small share of its time.
-constexpr Duration kTimeAway = std::chrono::milliseconds(500);
-
-}  // namespace
-
-Paths::Paths(std::span<const Endpoint> peer, uint32_t base, uint8_t traffic_class,
-             EntropyCounter& entropy)
-    : peer_(peer.begin(), peer.end()),
+Paths::Paths(const TransportConfig& config, std::span<const Endpoint> peer, PortPairs& pairs,
+             EntropyCounter& entropy, Counters& counters)
+    : peer_(peer),
+      pairs_(pairs),
       entropy_(entropy),
-      base_(base % planes()),
-      traffic_class_(traffic_class),
-      last_answered_(HomeOf(0)) {}
-
-void Paths::AddFlowsThrough(uint32_t flow) {
-  while (flows_.size() <= flow) {
-    const uint8_t plane = HomeOf(flows_.size());
-    flows_.push_back({.entropy = FreshEntropy(plane), .plane = plane});
+      counters_(counters),
+      traffic_class_(config.data_dscp << 2 | kEcnCapable),
+      pair_of_(config.flows) {
+  for (uint32_t flow = 0; flow < config.flows; ++flow) {
+    const uint32_t home = pairs_.HomeOf(flow);
+    Place(flow, pairs_.usable(home) ? home : pairs_.Replace(home));
   }
+}
+
+Bitset256 Paths::FlowsOn(PortSet ports) const {
+  Bitset256 flows;
+  for (ports &= (1U << on_port_.size()) - 1; ports != 0; ports &= ports - 1) {
+    flows = flows | on_port_[std::countr_zero(ports)];
+  }
+  return flows;
+}
+
+PortSet Paths::PortsOf(const Bitset256& flows) const {
+  PortSet ports = 0;
+  for (size_t port = 0; port < on_port_.size(); ++port) {
+    if ((on_port_[port] & flows).any()) ports |= PortBit(port);
+  }
+  return ports;
+}
+
+void Paths::Place(uint32_t flow, uint32_t pair) {
+  const uint8_t from = pairs_[pair_of_[flow]].local;
+  const uint8_t to = pairs_[pair].local;
+  if (to >= on_port_.size()) on_port_.resize(to + 1);
+  if (from < on_port_.size()) on_port_[from].Reset(flow);
+  on_port_[to].Set(flow);
+  pair_of_[flow] = pair;
 }
 
 // Other QPs draw on the same counter, so it can come round to a value that this QP still uses.
-uint16_t Paths::FreshEntropy(uint8_t plane) {
+void Paths::DrawEntropy(uint32_t flow) {
+  if (flow >= flows_.size()) flows_.resize(flow + 1);
+  const uint8_t port = pairs_[pair_of_[flow]].local;
+  const Bitset256 neighbours = on_port_[port] & has_entropy_;
   const auto in_use = [&](uint16_t entropy) {
-    return std::any_of(flows_.begin(), flows_.end(), [&](const Steering& other) {
-      return other.plane == plane && other.entropy == entropy;
-    });
+    bool found = false;
+    neighbours.ForEach([&](size_t other) { found = found || flows_[other].entropy == entropy; });
+    return found;
   };
-  uint16_t entropy = entropy_.Next(plane);
+  uint16_t entropy = entropy_.Next(port);
   for (uint32_t tries = 0; tries < entropy_.values() && in_use(entropy); ++tries) {
-    entropy = entropy_.Next(plane);
+    entropy = entropy_.Next(port);
   }
-  return entropy;
-}
-
-void Paths::Steer(uint32_t flow, uint8_t plane) {
-  Steering& steering = flows_[flow];
-  uint16_t entropy = FreshEntropy(plane);
   // With every value taken, sharing another flow's is better than keeping one that failed.
-  if (plane == steering.plane && entropy == steering.entropy) entropy = entropy_.Next(plane);
-  steering.plane = plane;
-  steering.entropy = entropy;
+  if (has_entropy_.Test(flow) && entropy == flows_[flow].entropy) entropy = entropy_.Next(port);
+  flows_[flow].entropy = entropy;
+  has_entropy_.Set(flow);
 }
 
-void Paths::ChangeEntropy(uint32_t flow) { Steer(flow, flows_[flow].plane); }
-
-// The plane that answered last is known to work, and differs from moment to moment, which spreads
-// the moved flows. Failing that, count downward (§7.5.4) until every plane has had its chance.
-void Paths::ChangePlane(uint32_t flow, Time now) {
-  const uint8_t from = flows_[flow].plane;
-  if (from == HomeOf(flow)) flows_[flow].left_home = now;
-  if (last_answered_ == from) last_answered_ = (from + planes() - 1) % planes();
-  Steer(flow, last_answered_);
+void Paths::Steer(uint32_t flow, uint32_t pair, Time now) {
+  const bool moved = pair != pair_of_[flow];
+  Place(flow, pair);
+  if (!has_entropy_.Test(flow)) return;
+  ++counters_.entropy_changes;
+  if (moved) ++counters_.plane_changes;
+  DrawEntropy(flow);
+  flows_[flow].steered = now;
 }
 
-void Paths::ConsiderGoingHome(uint32_t flow, Time echoed, Time now) {
-  const Time left = flows_[flow].left_home;
-  if (echoed < left || now - left > kTimeAway) Steer(flow, HomeOf(flow));
+void Paths::Escape(uint32_t flow, Time since, Time now) {
+  Steer(flow, pairs_.Escape(pair_of_[flow], since), now);
+  escaped_.Assign(flow, pair_of_[flow] != pairs_.HomeOf(flow));
+}
+
+// A flow that left of its own accord needs evidence that the place has improved.
+bool Paths::MayGoHome(uint32_t flow) const {
+  const uint32_t home = pairs_.HomeOf(flow);
+  return pairs_.usable(home) &&
+         (!escaped_.Test(flow) || pairs_.watch().HeardSince(home, flows_[flow].steered));
+}
+
+void Paths::Refresh(uint32_t flow, Time now) {
+  if (!MayGoHome(flow)) return ChangeEntropy(flow, now);
+  escaped_.Reset(flow);
+  Steer(flow, pairs_.HomeOf(flow), now);
+}
+
+Paths::Moves Paths::Reassess(Time now) {
+  pairs_.Reassess();
+  Moves moves;
+  for (uint32_t flow = 0; flow < pair_of_.size(); ++flow) {
+    const uint32_t home = pairs_.HomeOf(flow);
+    if (!pairs_.usable(home)) escaped_.Reset(flow);
+    if (!pairs_.usable(pair_of_[flow])) {
+      Steer(flow, MayGoHome(flow) ? home : pairs_.Replace(pair_of_[flow]), now);
+      moves.evicted.Set(flow);
+    } else if (IsHomesick(flow)) {
+      moves.homesick.Set(flow);
+    }
+  }
+  return moves;
 }
 
 }  // namespace metaroce::transport

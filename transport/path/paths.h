@@ -5,63 +5,78 @@
 #include <span>
 #include <vector>
 
+#include "base/bitset256.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
 #include "metaroce/time.h"
 #include "transport/path/entropy.h"
+#include "transport/path/port_pairs.h"
 
 namespace metaroce::transport {
 
-// Steers the outbound flows of one QP: each has a plane and an entropy value, and either may change
-// while the flow goes on (§7.1, §7.5).
+// Steers the outbound flows of one QP: each has a port pair and an entropy value, and either may
+// change while the flow goes on (§7.1, §7.5). A flow is on its home pair whenever that works.
 class Paths {
  public:
-  // `peer` has one endpoint for each plane in use. Flow 0 starts on plane `base` modulo their
-  // number, and the others count upward (§7.5.3).
-  Paths(std::span<const Endpoint> peer, uint32_t base, uint8_t traffic_class,
-        EntropyCounter& entropy);
+  // What Reassess() found.
+  struct Moves {
+    Bitset256 evicted;   // They have been moved, and what they have in flight may be lost.
+    Bitset256 homesick;  // They want a Refresh().
+  };
 
-  uint32_t planes() const { return peer_.size(); }
+  // `peer` has the endpoint of each of the peer's ports. All of these must outlive it.
+  Paths(const TransportConfig& config, std::span<const Endpoint> peer, PortPairs& pairs,
+        EntropyCounter& entropy, Counters& counters);
 
   Route RouteOf(uint32_t flow) {
-    if (flow >= flows_.size()) AddFlowsThrough(flow);
-    const Steering& steering = flows_[flow];
-    return {peer_[steering.plane], steering.entropy, steering.plane, traffic_class_};
+    if (!has_entropy_.Test(flow)) DrawEntropy(flow);
+    return RouteOn(pair_of_[flow], flows_[flow].entropy);
+  }
+  Route RouteOn(uint32_t pair, uint16_t entropy) const {
+    return {peer_[pairs_[pair].remote], entropy, pairs_[pair].local, traffic_class_};
+  }
+  uint32_t PairOf(uint32_t flow) const { return pair_of_[flow]; }
+  PortSet PortOf(uint32_t flow) const { return PortBit(pairs_[pair_of_[flow]].local); }
+  Bitset256 FlowsOn(PortSet ports) const;
+  PortSet PortsOf(const Bitset256& flows) const;
+
+  // Whether a packet that the flow sent then took its present path.
+  bool WasOnThisPath(uint32_t flow, Time sent) const {
+    return has_entropy_.Test(flow) && sent >= flows_[flow].steered;
+  }
+  bool IsHomesick(uint32_t flow) const {
+    return pair_of_[flow] != pairs_.HomeOf(flow) && MayGoHome(flow);
   }
 
-  // The rest take a flow that RouteOf() has seen.
-
-  void ChangeEntropy(uint32_t flow);
-
-  // Moves a flow off a plane that has stopped answering (§4.8). There must be another.
-  void ChangePlane(uint32_t flow, Time now);
-
-  // `echoed` is when the packet was sent that drew the ack. A flow that was moved goes home if the
-  // old plane proves to have been only slow, and otherwise tries it again after a while.
-  void OnAck(uint32_t flow, Time echoed, Time now) {
-    if (flows_[flow].plane != HomeOf(flow)) ConsiderGoingHome(flow, echoed, now);
-    last_answered_ = flows_[flow].plane;
-  }
+  void ChangeEntropy(uint32_t flow, Time now) { Steer(flow, pair_of_[flow], now); }
+  // Moves a flow that has kept timing out since that time to another pair, if there is one (§4.8).
+  void Escape(uint32_t flow, Time since, Time now);
+  // For a flow with nothing in flight: new entropy, and its home pair if it may have it.
+  void Refresh(uint32_t flow, Time now);
+  // Call when the pairs' fitness may have changed.
+  Moves Reassess(Time now);
 
  private:
   struct Steering {
-    Time left_home = {};
+    Time steered = Time::min();
     uint16_t entropy = 0;
-    uint8_t plane = 0;
   };
 
-  uint8_t HomeOf(uint32_t flow) const { return (base_ + flow) % planes(); }
-  void AddFlowsThrough(uint32_t flow);
-  void ConsiderGoingHome(uint32_t flow, Time echoed, Time now);
-  void Steer(uint32_t flow, uint8_t plane);
-  uint16_t FreshEntropy(uint8_t plane);
+  bool MayGoHome(uint32_t flow) const;
+  void Place(uint32_t flow, uint32_t pair);
+  void Steer(uint32_t flow, uint32_t pair, Time now);
+  void DrawEntropy(uint32_t flow);
 
-  std::vector<Endpoint> peer_;
-  std::vector<Steering> flows_;
+  std::span<const Endpoint> peer_;
+  PortPairs& pairs_;
   EntropyCounter& entropy_;
-  uint32_t base_;
+  Counters& counters_;
   uint8_t traffic_class_;
-  uint8_t last_answered_;
+  std::vector<uint8_t> pair_of_;    // For every flow there may be.
+  std::vector<Bitset256> on_port_;  // The same, by our port.
+  std::vector<Steering> flows_;     // As far as flows have been used.
+  Bitset256 has_entropy_;
+  Bitset256 escaped_;
 };
 
 }  // namespace metaroce::transport

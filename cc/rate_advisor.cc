@@ -1,0 +1,81 @@
+#include "cc/rate_advisor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
+namespace metaroce::cc {
+namespace {
+
+// A sender that is silent for one to two of these no longer counts.
+constexpr Duration kEpoch = std::chrono::microseconds(200);
+constexpr double kBoostStep = 1.25;
+// Of the capacity. Between the two, the boost stays as it is.
+constexpr double kUnderused = 0.85;
+constexpr double kFull = 0.95;
+
+constexpr uint64_t kDrainSampleBits = uint64_t{8} << 20;
+constexpr Duration kDrainPeriod = std::chrono::milliseconds(100);
+
+double Gbps(uint64_t bits, Duration time) {
+  return static_cast<double>(bits) / static_cast<double>(std::max(time, Duration(1)).count());
+}
+
+}  // namespace
+
+void RateAdvisor::OnBurst(Time now, bool empty) {
+  // More was waiting when the last burst was done, so the time between was all spent on that one.
+  if (!empty && burst_bits_ > 0 && now > last_burst_) MeasureDrain(now - last_burst_);
+  last_burst_ = now;
+  epoch_bits_ += std::exchange(burst_bits_, 0);
+  if (now - epoch_began_ >= kEpoch) EndEpoch(now);
+}
+
+void RateAdvisor::MeasureDrain(Duration busy) {
+  busy_bits_ += burst_bits_;
+  busy_time_ += busy;
+  if (busy_bits_ < kDrainSampleBits) return;
+  const double gbps = Gbps(std::exchange(busy_bits_, 0), std::exchange(busy_time_, {}));
+  drain_gbps_[0] = std::max(drain_gbps_[0], gbps);
+}
+
+void RateAdvisor::Recount(Seat& seat, bool has_more) {
+  if (seat.epoch_ + 1 >= epoch_) --senders_[seat.epoch_ % 2];
+  seat.epoch_ = has_more ? epoch_ : 0;
+  if (has_more) ++senders_[epoch_ % 2];
+}
+
+void RateAdvisor::EndEpoch(Time now) {
+  const Duration length = now - std::exchange(epoch_began_, now);
+  const double arrived = Gbps(std::exchange(epoch_bits_, 0), length);
+  // What did arrive can be processed, whatever the samples say.
+  if (drain_gbps_[0] + drain_gbps_[1] > 0 && arrived > std::max(drain_gbps_[0], drain_gbps_[1])) {
+    drain_gbps_[0] = arrived;
+  }
+  if (std::exchange(marked_, false) || arrived >= kFull * capacity_gbps()) {
+    boost_ /= kBoostStep * kBoostStep;
+  } else if (arrived < kUnderused * capacity_gbps()) {
+    boost_ *= kBoostStep;
+  }
+
+  for (int epochs = length >= 2 * kEpoch ? 2 : 1; epochs > 0; --epochs) senders_[++epoch_ % 2] = 0;
+  boost_ = std::clamp<double>(boost_, 1, std::max(senders(), 1U));
+
+  if (const Duration age = now - period_began_; age >= kDrainPeriod) {
+    period_began_ = now;
+    drain_gbps_ = {0, age < 2 * kDrainPeriod ? drain_gbps_[0] : 0};
+  }
+}
+
+double RateAdvisor::capacity_gbps() const {
+  const double drain = std::max(drain_gbps_[0], drain_gbps_[1]);
+  return drain > 0 && link_gbps_ > 0 ? std::min(drain, link_gbps_) : std::max(drain, link_gbps_);
+}
+
+uint16_t RateAdvisor::Hint() const {
+  const double share = std::min(1.0, boost_ / std::max(senders(), 1U));
+  return static_cast<uint16_t>(std::min<double>(std::ceil(share * capacity_gbps()), UINT16_MAX));
+}
+
+}  // namespace metaroce::cc

@@ -1,0 +1,34 @@
+// The default controller. It uses only the public interface of congestion.h.
+//
+// Delivery rate times queueing delay is the backlog: how many of the QP's packets stand in queues.
+// Each round the window moves so as to bring the backlog to an allowance. A small standing backlog
+// keeps the bottleneck busy, and QPs with equal allowances get equal rates whatever their RTTs.
+// Marks, and loss that comes with delay, shrink the allowance. They leave alone the part of the
+// window that fills the path, so mistaking random loss for congestion costs little.
+//
+// Within the QP, window moves from flows with long queues to the others, and a flow that stays slow
+// gets another path. docs/congestion.md has more.
+
+#ifndef METAROCE_CC_TELEMETRY_H_
+#define METAROCE_CC_TELEMETRY_H_
+
+#include <memory>
+
+#include "metaroce/congestion.h"
+
+namespace metaroce::cc {
+
+// Its entries in Device::controller_counters().
+enum TelemetryCounter : uint8_t {
+  kDelayCuts,
+  kRandomLosses,
+  kCongestionLosses,
+  kReroutes,
+  kBaseRttProbes,
+};
+
+std::unique_ptr<CongestionController> MakeTelemetry();
+
+}  // namespace metaroce::cc
+
+#endif  // METAROCE_CC_TELEMETRY_H_

@@ -1,0 +1,75 @@
+#ifndef METAROCE_TRANSPORT_PATH_LOCAL_PORTS_H_
+#define METAROCE_TRANSPORT_PATH_LOCAL_PORTS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "metaroce/provider.h"
+#include "metaroce/time.h"
+
+namespace metaroce::transport {
+
+// Bit i stands for port i, which is plane i of a device.
+using PortSet = uint16_t;
+
+inline constexpr PortSet kAllPorts = 0xffff;
+
+inline PortSet PortBit(size_t port) { return static_cast<PortSet>(1U << port); }
+
+// The ports of a device: which are ready to transmit (§7.5.5), and which have enough to do.
+//
+// A NIC takes its next packet when the link falls idle. Software hands over packets at once, and
+// they would queue where no other plane can take them and no other QP can pass. So where a link's
+// rate is known, its queue is reckoned here, and a port with enough in it is busy.
+class LocalPorts {
+ public:
+  // `link_gbps` replaces the rates that the provider reports, unless it is 0.
+  LocalPorts(const Provider& provider, double link_gbps);
+
+  uint32_t count() const { return count_; }
+  PortSet up() const { return status_.up & all_; }
+  PortSet drained() const { return drained_; }
+  PortSet ready() const { return up() & ~drained_; }
+  // For the wire (§8.5.7), where a single port says nothing.
+  uint16_t active_set() const { return count_ > 1 ? ready() : 0; }
+  // Their sum, or 0 unless all are known.
+  double Gbps(PortSet ports) const;
+
+  bool HasChanged() const { return reported_ != status_; }
+  void Update();
+  void SetDrained(size_t port, bool drained);
+
+  bool paced() const { return paced_; }
+  PortSet busy() const { return busy_; }
+  void OnSent(Time now, size_t port, size_t bytes);
+  // Frees the ports whose queues have run down.
+  void Advance(Time now);
+  // When the first of `ports` that is busy will be free.
+  Time FreeAt(PortSet ports) const;
+
+ private:
+  struct Port {
+    double gbps = 0;
+    Time idle_at = {};
+    double spare_ns = 0;  // The part of idle_at that is less than a tick.
+  };
+
+  // Half empty, so that one call refills it with several bursts.
+  Time FreeAt(const Port& port) const { return port.idle_at - info_.transmit_ahead / 2; }
+
+  const ProviderInfo& info_;
+  const PortStatus& reported_;
+  double link_gbps_;
+  uint32_t count_;
+  PortSet all_;
+  PortStatus status_;
+  PortSet drained_ = 0;
+  PortSet busy_ = 0;
+  bool paced_ = false;
+  std::array<Port, kMaxPlanes> ports_ = {};
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_PATH_LOCAL_PORTS_H_

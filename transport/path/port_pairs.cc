@@ -1,0 +1,110 @@
+#include "transport/path/port_pairs.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace metaroce::transport {
+
+PortPairs::PortPairs(const TransportConfig& config, const LocalPorts& ports,
+                     std::span<const PortPair> homes, uint32_t base, Counters& counters)
+    : config_(config), ports_(ports), watch_(config, counters), base_(base % homes.size()) {
+  PortSet locals = 0;
+  for (const PortPair& pair : homes) {
+    homes_.push_back(Find(pair));
+    locals |= PortBit(pair.local);
+    wired_remotes_ |= PortBit(pair.remote);
+  }
+  width_ = std::max(std::popcount(locals), std::popcount(wired_remotes_));
+  peer_ready_ = wired_remotes_;
+  Reassess();
+}
+
+uint32_t PortPairs::Find(PortPair pair) {
+  const uint32_t id = std::find(pairs_.begin(), pairs_.end(), pair) - pairs_.begin();
+  if (id == pairs_.size()) {
+    pairs_.push_back(pair);
+    watch_.AddPair();
+  }
+  return id;
+}
+
+PortPairs::Reason PortPairs::PortsUnfitness(PortPair pair) const {
+  if ((ports_.ready() & PortBit(pair.local)) == 0) return kNotReady;
+  return (peer_ready_ & PortBit(pair.remote)) == 0 ? kPeerNotReady : kFit;
+}
+
+PortPairs::Reason PortPairs::Unfitness(uint32_t id) const {
+  return std::max(PortsUnfitness(pairs_[id]), watch_.dead(id) ? kSilent : kFit);
+}
+
+PortSet PortPairs::usable_ports() const {
+  PortSet ports = 0;
+  for (uint32_t id = 0; id < size(); ++id) {
+    if (usable(id)) ports |= PortBit(pairs_[id].local);
+  }
+  return ports;
+}
+
+void PortPairs::Reassess() {
+  // Where a port has failed at either end, add the wired pairs that keep the other (§7.5.4).
+  for (uint8_t local = 0; local < ports_.count(); ++local) {
+    for (PortSet left = config_.wiring[local] & wired_remotes_; left != 0; left &= left - 1) {
+      const PortPair pair = {local, static_cast<uint8_t>(std::countr_zero(left))};
+      const auto stands_in_for = [&](uint8_t home) {
+        return PortsUnfitness(pairs_[home]) != kFit &&
+               (pairs_[home].local == pair.local || pairs_[home].remote == pair.remote);
+      };
+      if (PortsUnfitness(pair) == kFit &&
+          std::any_of(homes_.begin(), homes_.end(), stands_in_for)) {
+        Find(pair);
+      }
+    }
+  }
+  tolerated_ = kNotReady;
+  for (uint32_t id = 0; id < size(); ++id) {
+    if (PortsUnfitness(pairs_[id]) != kFit) watch_.Excuse(id);
+    tolerated_ = std::min(tolerated_, Unfitness(id));
+  }
+}
+
+uint32_t PortPairs::Replace(uint32_t id) {
+  const PortPair failed = pairs_[id];
+  std::vector<uint32_t> all;
+  std::vector<uint32_t> keeping_a_port;
+  for (uint32_t other = 0; other < size(); ++other) {
+    if (!usable(other)) continue;
+    all.push_back(other);
+    const PortPair pair = pairs_[other];
+    // Of a silent pair, either port may be the bad one.
+    if (!watch_.dead(id) && (pair.local == failed.local || pair.remote == failed.remote)) {
+      keeping_a_port.push_back(other);
+    }
+  }
+  // Downward from the base, against the direction in which flows were dealt.
+  const std::vector<uint32_t>& choice = keeping_a_port.empty() ? all : keeping_a_port;
+  return choice[(base_ + choice.size() - ++failovers_ % choice.size()) % choice.size()];
+}
+
+// The pair that answered last is known to work, and differs from moment to moment, which spreads
+// the moved flows. Failing that, count downward until every pair has had its chance. That includes
+// those that we hold to be silent or not ready at the peer: with no acks, that may be stale.
+uint32_t PortPairs::Escape(uint32_t id, Time since) const {
+  const uint32_t heard = watch_.last_heard();
+  if (heard != id && usable(heard) && watch_.HeardSince(heard, since)) return heard;
+  for (uint32_t step = 1; step < size(); ++step) {
+    const uint32_t other = (id + size() - step) % size();
+    if (Unfitness(other) <= std::max(tolerated_, kPeerNotReady)) return other;
+  }
+  return id;
+}
+
+// §7.5.7: bad news counts at once, and good news only when it cannot be stale.
+bool PortPairs::UpdatePeerPorts(uint16_t active, Time now) {
+  const PortSet before = peer_ready_;
+  if ((peer_ready_ & ~active) != 0) peer_port_fell_ = now;
+  peer_ready_ &= active;
+  if (now - peer_port_fell_ >= config_.port_debounce) peer_ready_ = active & wired_remotes_;
+  return peer_ready_ != before;
+}
+
+}  // namespace metaroce::transport

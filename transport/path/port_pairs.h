@@ -1,0 +1,78 @@
+#ifndef METAROCE_TRANSPORT_PATH_PORT_PAIRS_H_
+#define METAROCE_TRANSPORT_PATH_PORT_PAIRS_H_
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "metaroce/config.h"
+#include "metaroce/counters.h"
+#include "metaroce/time.h"
+#include "transport/path/local_ports.h"
+#include "transport/path/silence_watch.h"
+#include "transport/path/wiring.h"
+
+namespace metaroce::transport {
+
+// The port pairs of one QP: which are fit to use, and which to use in place of one that is not
+// (§7.5.4). Each has a number that it keeps.
+//
+// A pair is unfit if our port is not ready, if the peer says that its port is not, or if it has
+// gone silent. When that rules out every pair, the least certain of those reasons is dropped.
+class PortPairs {
+ public:
+  // `homes` is from HomePairs(), and not empty. `base` may be any number.
+  PortPairs(const TransportConfig& config, const LocalPorts& ports, std::span<const PortPair> homes,
+            uint32_t base, Counters& counters);
+
+  uint32_t size() const { return pairs_.size(); }
+  PortPair operator[](uint32_t id) const { return pairs_[id]; }
+  bool usable(uint32_t id) const { return Unfitness(id) <= tolerated_; }
+  // Our ports that have a usable pair.
+  PortSet usable_ports() const;
+  // How many flows it takes to have one on each port of both ends.
+  uint32_t width() const { return width_; }
+
+  // Flow 0 is at the base, and the others count upward (§7.5.3).
+  uint32_t HomeOf(uint32_t flow) const { return homes_[(base_ + flow) % homes_.size()]; }
+  // For a flow on a pair that is not usable. Successive calls spread evenly.
+  uint32_t Replace(uint32_t id);
+  // For a flow that has kept timing out on a pair since that time. It may be the same one.
+  uint32_t Escape(uint32_t id, Time since) const;
+
+  // From an ack or an echo (§8.5.7). Returns whether our view changed.
+  bool OnPeerPorts(uint16_t active, Time now) {
+    return active != 0 && (active & wired_remotes_) != peer_ready_ && UpdatePeerPorts(active, now);
+  }
+  // Call after any change: of our ports, the peer's, or the watch's verdicts.
+  void Reassess();
+
+  SilenceWatch& watch() { return watch_; }
+  const SilenceWatch& watch() const { return watch_; }
+
+ private:
+  enum Reason : uint8_t { kFit, kSilent, kPeerNotReady, kNotReady };
+
+  Reason Unfitness(uint32_t id) const;
+  Reason PortsUnfitness(PortPair pair) const;
+  uint32_t Find(PortPair pair);
+  bool UpdatePeerPorts(uint16_t active, Time now);
+
+  const TransportConfig& config_;
+  const LocalPorts& ports_;
+  SilenceWatch watch_;
+  std::vector<PortPair> pairs_;
+  std::vector<uint8_t> homes_;
+  uint32_t base_;
+  uint32_t width_ = 0;
+  uint32_t failovers_ = 0;
+  Reason tolerated_ = kFit;
+  PortSet wired_remotes_ = 0;
+  PortSet peer_ready_ = 0;
+  Time peer_port_fell_ = {};  // Any of them, most recently.
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_PATH_PORT_PAIRS_H_

@@ -1,0 +1,111 @@
+#include "transport/path/silence_watch.h"
+
+#include <algorithm>
+
+namespace metaroce::transport {
+namespace {
+
+// Long enough for a tail probe to be sent and answered first.
+constexpr int kPatienceRtts = 4;
+// Each on another path, so that neither random loss nor one bad switch condemns a plane.
+constexpr int kProbesOfDoubt = 3;
+// A QP with little traffic probes this many times less often, so that thousands of them do not fill
+// a link with probes.
+constexpr uint64_t kPacketsPerProbe = 64;
+constexpr int kQuietIntervals = 20;
+
+// It follows a rise at once and a fall slowly.
+void TrackPeak(Duration& rtt, Duration sample) { rtt = std::max(sample, rtt - rtt / 16); }
+
+}  // namespace
+
+void SilenceWatch::OnSent(uint32_t pair, Time now, uint32_t packets) {
+  Pair& state = pairs_[pair];
+  state.last_sent = now;
+  state.waiting_from = std::min(state.waiting_from, now);
+  packets_ += packets;
+}
+
+bool SilenceWatch::OnAnswer(uint32_t pair, Time sent, Time now) {
+  Pair& state = pairs_[pair];
+  TrackPeak(state.rtt, now - sent);
+  TrackPeak(rtt_, now - sent);
+  state.answered = std::max(state.answered, sent);
+  state.waiting_from = state.last_sent > state.answered ? state.answered : kNever;
+  answered_ = std::max(answered_, sent);
+  last_heard_ = pair;
+
+  const bool was_dead = state.state == State::kDead;
+  if (was_dead) ++counters_.plane_recoveries;
+  state.state = State::kWell;
+  if (pairs_.size() > 1) Arm(now);
+  return was_dead;
+}
+
+void SilenceWatch::Excuse(uint32_t pair) {
+  Pair& state = pairs_[pair];
+  state.state = State::kWell;
+  state.waiting_from = kNever;
+  state.last_sent = {};
+}
+
+Duration SilenceWatch::Patience(const Pair& pair) const {
+  return kPatienceRtts * std::max({pair.rtt, rtt_, Duration(1)});
+}
+
+Time SilenceWatch::NextStep(const Pair& pair) const {
+  switch (pair.state) {
+    case State::kWell:
+      return pair.waiting_from <= answered_ ? pair.waiting_from + Patience(pair) : kNever;
+    case State::kDoubted:
+      return pair.witnessed != kNever ? pair.witnessed + Patience(pair) : kNever;
+    case State::kDead:
+      break;
+  }
+  if (packets_ == pair.packets_when_probed) return kNever;
+  const bool busy = packets_ - pair.packets_when_probed >= kPacketsPerProbe;
+  return pair.probed + config_.probe_interval * (busy ? 1 : kQuietIntervals);
+}
+
+void SilenceWatch::Arm(Time now) {
+  deadline_ = kNever;
+  for (Pair& pair : pairs_) {
+    if (pair.state == State::kDoubted && answered_ >= pair.probed) {
+      pair.witnessed = std::min(pair.witnessed, now);
+    }
+    deadline_ = std::min(deadline_, NextStep(pair));
+  }
+}
+
+bool SilenceWatch::HandleTimer(Time now, std::vector<Probe>& probes) {
+  bool died = false;
+  bool doubted = false;
+  for (uint32_t id = 0; id < pairs_.size(); ++id) {
+    Pair& pair = pairs_[id];
+    if (now < NextStep(pair)) continue;
+    if (pair.state == State::kDoubted) {
+      pair.state = State::kDead;
+      ++counters_.plane_failures;
+      died = true;
+      continue;
+    }
+    if (pair.state == State::kWell) {
+      // It takes a sibling's word, and the pair that answered last has none against it.
+      if (id == last_heard_) {
+        pair.waiting_from = now;
+        continue;
+      }
+      pair.state = State::kDoubted;
+      pair.witnessed = kNever;
+      doubted = true;
+    }
+    probes.insert(probes.end(), pair.state == State::kDoubted ? kProbesOfDoubt : 1, {id});
+    pair.probed = now;
+    pair.packets_when_probed = packets_;
+  }
+  if (doubted) probes.push_back({last_heard_, /*full_size=*/false});
+  Arm(now);
+  return died;
+}
+
+}  // namespace metaroce::transport
