@@ -1,0 +1,23 @@
+# Not a metaroce_test(), because a fabric takes longer to build than a test to run: each
+# controller's tests share one.
+add_executable(fabric_test fabric_test.cc)
+target_link_libraries(fabric_test PRIVATE metaroce_test_support GTest::gtest_main)
+set_target_properties(fabric_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_options(fabric_test PRIVATE -O1)
+
+set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
+target_compile_definitions(fabric_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}")
+
+function(fabric_test name)
+  add_test(NAME Fabric.${name} COMMAND ${ARGN})
+  set_tests_properties(Fabric.${name} PROPERTIES
+    LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric)
+endfunction()
+
+foreach(controller telemetry baseline)
+  fabric_test(${controller} ${fabric} start -w -e $<TARGET_FILE:fabric_test>
+              --gtest_filter=*/${controller})
+endforeach()
+if(METAROCE_BUILD_TOOLS)
+  fabric_test(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts_test.sh $<TARGET_FILE:metaroce_cli>)
+endif()
