@@ -91,7 +91,7 @@ void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) 
     turn->packets = std::min(turn->packets, budget);
     SendNew(now, *turn, outbox);
   }
-  window_limited_ = HasPacket() && !cc_.ready().any();
+  if (HasPacket() && !cc_.ready().any()) window_limited_at_ = now;
 }
 
 void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
@@ -244,8 +244,8 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const Time echoed = now - ack.echo.AgeAt(now);
   const Duration sample = std::min(now - echoed, 2 * link_.config.max_rto);
   const bool data_pending = HasPacket();
-  const bool window_limited = data_pending && WaitsForWindow(id);
-  window_limited_ = window_limited_ || (data_pending && !cc_.ready().any());
+  if (data_pending && WaitsForWindow(id)) window_limited_at_ = now;
+  const bool window_limited = window_limited_at_ >= echoed;
   const wire::Fsn una = flow.tracker.una();
 
   uint32_t delivered = 0;
@@ -287,8 +287,7 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
 // Whether more window would have sent more. It would not on a port that has enough to do.
 bool Sender::WaitsForWindow(uint32_t id) const {
   const PortSet free = ~link_.device.ports.busy();
-  return window_limited_ ||
-         ((paths_.PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any());
+  return (paths_.PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any();
 }
 
 void Sender::NotePathWorks(Time now, uint32_t id, Time echoed) {

@@ -121,7 +121,8 @@ class Sender {
   Bitset256 busy_;  // The flows with packets in flight.
   Bitset256 may_resend_;
   uint32_t in_flight_ = 0;
-  bool window_limited_ = false;
+  // When data last waited for window. It counts for all that was in flight then (§6.1.2).
+  Time window_limited_at_ = Time::min();
   Time connected_at_;
   std::optional<Time> last_heard_;
   Time suspect_loss_until_ = {};
