@@ -1,11 +1,12 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# metaroce_test(NAME SOURCES file... USES target... [THREADED])
+# metaroce_test(NAME SOURCES file... USES target... [THREADED] [BOTH_CONTROLLERS])
 #
-# One GoogleTest program. THREADED tests carry the label that the ThreadSanitizer run selects.
+# One GoogleTest program. THREADED tests carry the label that the ThreadSanitizer run selects. With
+# BOTH_CONTROLLERS each test runs again as Suite.Name/baseline; see support/under_test.h.
 function(metaroce_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "THREADED" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "THREADED;BOTH_CONTROLLERS" "" "SOURCES;USES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -18,6 +19,12 @@ function(metaroce_test name)
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${label} TIMEOUT 300)
+  if(arg_BOTH_CONTROLLERS)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                         TEST_SUFFIX /baseline
+                         PROPERTIES LABELS ${label} TIMEOUT 300
+                                    ENVIRONMENT METAROCE_TEST_CONTROLLER=baseline)
+  endif()
 endfunction()
 
 add_custom_target(threaded_tests)

@@ -59,6 +59,29 @@ TEST(Bitset256, FindsTheFirstGapAndWrapsItsSearch) {
   EXPECT_EQ(bits.FirstFromWrapping(256), 1U);
 }
 
+TEST(Bitset256, BelowHasJustTheNumbersUnderEachCount) {
+  for (size_t count = 0; count <= Bitset256::kSize; ++count) {
+    const Bitset256 bits = Bitset256::Below(count);
+    ASSERT_EQ(bits.FirstMissing(), count);
+    ASSERT_EQ(bits.FirstFrom(count), Bitset256::kSize);
+  }
+}
+
+TEST(Bitset256, IntersectsUnitesAndComplementsEveryBit) {
+  Random random(3);
+  Bitset256 a;
+  Bitset256 b;
+  for (size_t bit = 0; bit < Bitset256::kSize; ++bit) {
+    a.Assign(bit, random.Chance(0.5));
+    b.Assign(bit, random.Chance(0.5));
+  }
+  for (size_t bit = 0; bit < Bitset256::kSize; ++bit) {
+    ASSERT_EQ((a & b).Test(bit), a.Test(bit) && b.Test(bit));
+    ASSERT_EQ((a | b).Test(bit), a.Test(bit) || b.Test(bit));
+    ASSERT_NE((~a).Test(bit), a.Test(bit));
+  }
+}
+
 struct Item {
   explicit Item(int number) : id(number) {}
 

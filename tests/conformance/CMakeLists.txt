@@ -1,6 +1,6 @@
 metaroce_test(conformance_test
   SOURCES inbound_test.cc outbound_test.cc rnr_test.cc
-  USES metaroce_test_support)
+  USES metaroce_test_support BOTH_CONTROLLERS)
 
 add_test(NAME ConformancePage.NamesOnlyTestsThatExist
   COMMAND ${CMAKE_COMMAND} -DPAGE=${PROJECT_SOURCE_DIR}/docs/conformance.md

@@ -190,8 +190,11 @@ TEST(Start, BeginsAgainOnlyAfterTheIdleIntervalAndKeepsTheRtt) {
 
 TEST(Start, OneFlowCanHaveAWindowOf64Or128Or256) {
   for (const uint32_t window : {64U, 128U, 256U}) {
-    Script peer(
-        {.flows = 1, .fwnd_max = window, .initial_qwnd_max = 1000, .fast_start_burst = 100});
+    Script peer({.flows = 1,
+                 .congestion_control = "baseline",
+                 .fwnd_max = window,
+                 .initial_qwnd_max = 1000,
+                 .fast_start_burst = 100});
     EXPECT_THAT(Start(peer, 1000), SizeIs(window));
   }
 }

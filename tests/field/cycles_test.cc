@@ -122,7 +122,7 @@ Completion ArmAndWait(CompletionQueue& cq) {
 TEST(UdpCycles, AThousandThatLoseAcksNeitherHangNorKeepDescriptors) {
   const ptrdiff_t at_start = OpenDescriptors();
   {
-    Config config = {.source_ports = 4, .transport = {.timeout = kPatience}};
+    Config config = UnderTest(Config{.source_ports = 4, .transport = {.timeout = kPatience}});
     Device a = Device::Open(config).value();
     config.faults.loss = 0.25;  // All that it sends is acks.
     Device b = Device::Open(config).value();
@@ -139,7 +139,8 @@ TEST(UdpCycles, AThousandThatLoseAcksNeitherHangNorKeepDescriptors) {
 TEST(UdpCycles, DevicesThatComeAndGoKeepNoDescriptors) {
   const ptrdiff_t at_start = OpenDescriptors();
   for (int id = 0; id < 100 && !HasFailure(); ++id) {
-    const Config config = {.planes = {"2"}, .linger = 0ms, .transport = {.timeout = kPatience}};
+    const Config config =
+        UnderTest(Config{.planes = {"2"}, .linger = 0ms, .transport = {.timeout = kPatience}});
     Device a = Device::Open(config).value();
     Device b = Device::Open(config).value();
     EXPECT_OK(b.EventFd().status());

@@ -53,7 +53,8 @@ struct Transfer {
 
 void SetMtu(Host& host, uint32_t mtu) {
   host.qp =
-      host.domain.CreateQueuePair(host.cq, {.transport = TransportConfig{.mtu = mtu}}).value();
+      host.domain.CreateQueuePair(host.cq, {.transport = UnderTest(TransportConfig{.mtu = mtu})})
+          .value();
 }
 
 // Calls `test` with two ends that are not yet connected, for each pair of MTUs.

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tests/support/host.h"
+#include "tests/support/under_test.h"
 
 namespace metaroce::test {
 namespace {
@@ -31,7 +32,7 @@ constexpr size_t kSize = 9000;
 Device OpenLossy(uint64_t seed) {
   return Device::Open({.planes = {"2"},
                        .faults = {.loss = 0.01, .reorder = 0.05, .seed = seed},
-                       .transport = {.timeout = kPatience}})
+                       .transport = UnderTest(TransportConfig{.timeout = kPatience})})
       .value();
 }
 

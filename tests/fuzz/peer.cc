@@ -88,7 +88,7 @@ void Peer::Listen() {
       } else if (pdu.layout().Has(wire::kControl)) {
         if (pdu.AsControl().control.type != wire::ControlType::kEchoRequest) continue;
         last_echo_ = pdu.AsControl();
-        FUZZ_CHECK(last_echo_.payload.size() <= engine_.mtu);
+        FUZZ_CHECK(datagram.bytes.size() <= engine_.mtu + wire::kMaxOverheadBytes);
         last_echo_.payload = Payload(last_echo_.payload.size());
         last_echo_plane_ = datagram.route.plane;
       }

@@ -1,4 +1,4 @@
 metaroce_layer(test_support
-  SOURCES host.cc scripted_peer.cc sim_pair.cc
+  SOURCES host.cc scripted_peer.cc sim_pair.cc writes.cc
   USES metaroce metaroce_wire GTest::gmock)
 target_compile_options(metaroce_test_support PRIVATE -O1)

@@ -5,7 +5,7 @@
 namespace metaroce::test {
 
 ScriptedPeer::ScriptedPeer(const Config& config, bool connect)
-    : host(network.AddDevice(config).value()),
+    : host(network.AddDevice(UnderTest(config)).value()),
       provider_(network.AddHost()),
       host_address_(host.qp.address()) {
   if (connect) {

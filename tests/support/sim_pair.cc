@@ -12,6 +12,11 @@ Config WithOtherFaultSeed(Config config) {
   return config;
 }
 
+QueuePairOptions WithController(QueuePairOptions options) {
+  if (options.transport) options.transport = UnderTest(*options.transport);
+  return options;
+}
+
 std::vector<Seen> Where(const std::vector<Seen>& all, bool (Seen::*test)() const) {
   std::vector<Seen> some;
   std::copy_if(all.begin(), all.end(), std::back_inserter(some), std::mem_fn(test));
@@ -27,14 +32,19 @@ Seen Decode(Time time, size_t from_host, const Datagram& datagram) {
   seen.opcode = pdu.base().opcode;
   if (seen.is_ack()) seen.ack = pdu.AsAck();
   if (seen.is_data()) seen.data = pdu.AsData();
-  seen.payload_bytes = std::exchange(seen.data.payload, {}).size();
+  if (seen.is_control()) seen.control = pdu.AsControl();
+  seen.payload_bytes =
+      std::exchange(seen.is_control() ? seen.control.payload : seen.data.payload, {}).size();
   return seen;
 }
 
 SimPair::SimPair(const PairOptions& options)
     : network(options.network),
-      a(network.AddDevice(options.config).value(), options.qp),
-      b(network.AddDevice(WithOtherFaultSeed(options.config)).value(), options.qp) {
+      a(network.AddDevice(UnderTest(options.config), options.controllers).value(),
+        WithController(options.qp)),
+      b(network.AddDevice(WithOtherFaultSeed(UnderTest(options.config)), options.controllers)
+            .value(),
+        WithController(options.qp)) {
   if (options.connect) Connect(a.qp, b.qp);
 }
 

@@ -4,15 +4,18 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "metaroce/sim.h"
 #include "tests/support/host.h"
+#include "tests/support/under_test.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::test {
 
-// The headers of a packet on the simulated network. Of `data` and `ack`, one at most is filled in.
+// The headers of a packet on the simulated network. One of the three kinds at most is filled in.
 struct Seen {
   Time time = {};
   size_t from_host = 0;
@@ -21,9 +24,11 @@ struct Seen {
   wire::DataPacket data = {};  // Without its payload.
   size_t payload_bytes = 0;
   wire::AckPacket ack = {};
+  wire::ControlPacket control = {};  // Without its payload.
 
   bool is_data() const { return wire::LayoutOf(opcode).Has(wire::kMeth); }
   bool is_ack() const { return opcode == wire::Opcode::kAck; }
+  bool is_control() const { return opcode == wire::Opcode::kUnreliableControl; }
 };
 
 Seen Decode(Time time, size_t from_host, const Datagram& datagram);
@@ -33,6 +38,7 @@ struct PairOptions {
   Config config = {};
   QueuePairOptions qp = {};
   bool connect = true;
+  std::map<std::string, ControllerFactory> controllers = {};
 };
 
 // The everyday fixture: two hosts on virtual time, `a` as host 0 and `b` as host 1.

@@ -2,11 +2,11 @@ metaroce_test(wire_test SOURCES wire/codec_test.cc USES metaroce_wire)
 metaroce_test(flow_test
   SOURCES flow/receive_tracker_test.cc flow/send_tracker_test.cc flow/timing_test.cc
   USES metaroce_flow)
-metaroce_test(path_test SOURCES path/paths_test.cc USES metaroce_path)
+metaroce_test(path_test SOURCES path/paths_test.cc USES metaroce_path metaroce)
 metaroce_test(message_test
   SOURCES message/errors_test.cc message/ordering_test.cc message/read_atomic_test.cc
           message/request_options_test.cc message/rnr_test.cc message/tags_test.cc
-  USES metaroce_test_support)
+  USES metaroce_test_support BOTH_CONTROLLERS)
 metaroce_test(transport_test
   SOURCES prober_test.cc receiver_test.cc sender_test.cc transfer_test.cc
-  USES metaroce_test_support)
+  USES metaroce_test_support BOTH_CONTROLLERS)

@@ -23,7 +23,8 @@ TEST(Ping, MeasuresOnePlaneAndFailsOnlyThere) {
   EXPECT_NEAR(pair.a.done[0].round_trip.count(), 101'500, 500);
   EXPECT_THAT(CauseOf(pair.a.done[1]), HasSubstr("plane 1"));
   EXPECT_OK(pair.a.qp.error());
-  EXPECT_THAT(pair.a.qp.Ping({.plane = 2}), IsError(absl::StatusCode::kInvalidArgument, "0 to 1"));
+  EXPECT_THAT(pair.a.qp.Ping({.plane = 2}),
+              IsError(absl::StatusCode::kInvalidArgument, "planes 0 (host1/0), 1 (host1/1)"));
 }
 
 TEST(Ping, SaysWhetherTheQpOrTheTagIsMissing) {

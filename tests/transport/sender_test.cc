@@ -10,28 +10,14 @@
 
 #include "tests/support/scripted_peer.h"
 #include "tests/support/sim_pair.h"
+#include "tests/support/writes.h"
 
 namespace metaroce::test {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::Each;
 using testing::ElementsAre;
 using testing::IsEmpty;
-
-// Writes `size` bytes from a to b, checks them, and returns the virtual time that it took.
-Duration TimeAWrite(SimPair& pair, size_t size) {
-  Memory source(pair.a.domain, Pattern(size, pair.a.done.size()));
-  Memory target(pair.b.domain, size);
-  const Time start = pair.network.now();
-  EXPECT_OK(pair.a.qp.Write(source.region, target.region.remote()));
-  EXPECT_TRUE(pair.Finish(pair.a.done.size() + 1));
-  EXPECT_THAT(pair.a.done, Each(Succeeded(0)));
-  EXPECT_TRUE(target.bytes == source.bytes);
-  return pair.network.now() - start;
-}
-
-double Gbps(size_t bytes, Duration time) { return 8.0 * bytes / time.count(); }
 
 TEST(Sender, SpraysEvenlyOverSixteenPlanesWithAPathForEachFlow) {
   SimPair pair({.network = {.planes = 16}});
@@ -233,7 +219,7 @@ TEST(Sender, AQpWhosePeerIsNotReadyDoesNotStarveItsSiblings) {
 }
 
 TEST(Sender, MovesOffTheFlowsThatThePeerDoesNotHave) {
-  SimPair pair({.config = {.transport = {.receive_flows = 3}}});
+  SimPair pair({.config = {.transport = {.receive_flows = 3, .fast_start_burst = 4}}});
   TimeAWrite(pair, 2 << 20);
   EXPECT_GT(pair.a.device.counters().flow_naks_received, 0U);
   pair.Watch();

@@ -206,7 +206,10 @@ TEST(Transfer, CompletesAnEmptyWriteInOrderWithoutSendingIt) {
 
 TEST(Transfer, EndsWithDifferentMtusAgreeOnTheSmaller) {
   SimPair pair({.connect = false});
-  pair.b.qp = pair.b.domain.CreateQueuePair(pair.b.cq, {.transport = {{.mtu = 1024}}}).value();
+  pair.b.qp =
+      pair.b.domain
+          .CreateQueuePair(pair.b.cq, {.transport = UnderTest(TransportConfig{.mtu = 1024})})
+          .value();
   Connect(pair.a.qp, pair.b.qp);
   EXPECT_EQ(pair.a.qp.mtu(), 1024U);
   ExpectExactTransfers(pair, {5000});

@@ -27,11 +27,11 @@ class SendTrackerTest : public testing::Test {
   void Apply(const wire::AckPacket& ack, int echoed = 0) {
     ASSERT_EQ(tracker.Check(ack), SendTracker::AckCheck::kAccept);
     uint32_t settled = 0;
-    tracker.Apply(ack, [&](const PacketId& packet, bool was_delivered) {
+    overtaken_by = tracker.Apply(ack, At(echoed), [&](const PacketId& packet, bool was_delivered) {
       (was_delivered ? delivered : refused).push_back(packet.index);
       ++settled;
     });
-    tracker.DetectLosses(ack, At(echoed), settled, 12, config);
+    tracker.DetectLosses(ack, {At(echoed), reorder_window}, settled, 12, config);
   }
 
   std::vector<int> Resend(size_t at_most = 256) {
@@ -54,6 +54,8 @@ class SendTrackerTest : public testing::Test {
   TransportConfig config;
   SendTracker tracker;
   int now = 0;
+  Duration reorder_window = Duration::zero();
+  std::optional<Duration> overtaken_by;
   std::vector<int> delivered;
   std::vector<int> refused;
   ResendCause cause = ResendCause::kHrnr;
@@ -185,7 +187,7 @@ TEST_F(SendTrackerTest, NoAcceptedCumulativeFsnReachesPastWhatWasSent) {
     SendTracker copy = tracker;
     const wire::AckPacket ack = Sack(cumulative, 0, 5);
     if (copy.Check(ack) != SendTracker::AckCheck::kAccept) continue;
-    copy.Apply(ack, [](const PacketId&, bool) {});
+    copy.Apply(ack, At(0), [](const PacketId&, bool) {});
     ASSERT_GE(copy.in_flight(), 4U) << cumulative;
   }
 }
@@ -196,6 +198,35 @@ TEST_F(SendTrackerTest, AbandonedPacketsAreNeverResent) {
   tracker.Restart(At(1), ResendCause::kTimeout, 0);
   EXPECT_THAT(Resend(), ElementsAre(1, 3));
   EXPECT_EQ(tracker.una(), Fsn(1));
+}
+
+TEST_F(SendTrackerTest, WithAReorderWindowAHoleIsLostOnlyOnceOvertakenByMoreThanThat) {
+  reorder_window = Duration(25);
+  for (; now < 60; now += 10) Send(1);
+  Apply(Sack(0, 0b100, 3), /*echoed=*/30);
+  EXPECT_THAT(Resend(), IsEmpty());
+  Apply(Sack(0, 0b1100, 4), /*echoed=*/40);
+  EXPECT_THAT(Resend(), ElementsAre(1));
+  Apply(Sack(0, 0b11100, 5), /*echoed=*/50);
+  EXPECT_THAT(Resend(), ElementsAre(2));
+}
+
+TEST_F(SendTrackerTest, SaysByHowMuchALatePacketWasOvertaken) {
+  for (; now < 40; now += 10) Send(1);
+  Apply(Sack(0, 0b110, 3), /*echoed=*/30);
+  EXPECT_EQ(overtaken_by, std::nullopt);
+  Apply(Sack(3, 0, 3), /*echoed=*/10);
+  EXPECT_EQ(overtaken_by, Duration(20));
+}
+
+TEST_F(SendTrackerTest, TheEchoTellsALateOriginalFromItsRetransmission) {
+  for (; now < 40; now += 10) Send(1);
+  Apply(Sack(0, 0b100, 3), /*echoed=*/30);
+  EXPECT_THAT(Resend(), ElementsAre(1, 2));
+  Apply(Sack(1, 0b10, 3), /*echoed=*/10);
+  EXPECT_EQ(overtaken_by, Duration(20));
+  Apply(Sack(3, 0, 3), /*echoed=*/now);
+  EXPECT_EQ(overtaken_by, std::nullopt);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "gmock/gmock.h"
 #include "transport/flow/ack_hold.h"
 #include "transport/flow/flow_timer.h"
+#include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"
 
 namespace metaroce::transport {
@@ -28,6 +29,20 @@ TEST(RttEstimator, BoundsTheRto) {
   EXPECT_EQ(rtt.Rto({.min_rto = 10us, .rto_offset = 7us}), 307us);
   EXPECT_EQ(rtt.Rto({.min_rto = 2ms}), 2ms);
   EXPECT_EQ(rtt.Rto({.min_rto = 10us, .max_rto = 200us}), 200us);
+}
+
+TEST(ReorderWindow, OpensOnReorderingWithinBoundsAndClosesAfterAWhile) {
+  const Time now = Time(1s);
+  ReorderWindow window;
+  EXPECT_EQ(window.At(now), 0us);
+  window.OnReordering(now, 15us, /*rtt=*/20us);
+  EXPECT_EQ(window.At(now), 30us);
+  window.OnReordering(now, 1us, 20us);
+  EXPECT_EQ(window.At(now), 30us) << "a milder case is no reason to shrink";
+  window.OnReordering(now, 1s, 20us);
+  EXPECT_LT(window.At(now + 50ms), 81us);
+  EXPECT_GT(window.At(now + 50ms), 30us);
+  EXPECT_EQ(window.At(now + 1s), 0us);
 }
 
 class FlowTimerTest : public testing::Test {

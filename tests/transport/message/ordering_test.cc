@@ -122,10 +122,12 @@ TEST(RcOrdering, AReadSeesTheWriteBeforeIt) {
 }
 
 TEST(RcOrdering, HoldsOnlySoMuchAndOutlastsALongStall) {
+  // The baseline sends them all before the first refusal comes back.
   constexpr size_t kWrites = 1500;
   SimPair pair({.network = {.delay = 2ms, .queue_bytes = 64 << 20, .ecn_bytes = 64 << 20},
                 .config = {.transport = {.rc_ordering = true,
                                          .initial_rtt = 10ms,
+                                         .congestion_control = "baseline",
                                          .initial_qwnd_max = 2000}},
                 .qp = {.send_depth = 2000}});
   Memory source(pair.a.domain, Pattern(kWrites * 4096, 1));
