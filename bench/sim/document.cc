@@ -66,6 +66,10 @@ absl::Status Set(std::span<const std::string> path, const Node& value, Node& nod
   }
   if (node.shape == Shape::kTable) {
     Node* child = Find(node, path[0]);
+    if (child != nullptr && path.size() == 1 && value.text.empty()) {
+      node.children.erase(node.children.begin() + (child - node.children.data()));
+      return absl::OkStatus();
+    }
     if (child == nullptr) {
       child = &node.children.emplace_back(
           Node{path[0], value.source, path.size() == 1 ? Shape::kValue : Shape::kTable});

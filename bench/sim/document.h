@@ -30,7 +30,7 @@ absl::StatusOr<Node> ReadDocument(const std::string& path);
 absl::StatusOr<Node> ParseDocument(const std::string& name, const std::string& text);
 
 // Sets the value at a path such as "fabric.planes". In a list of tables, "traffic.1.size" is for
-// the second and "traffic.size" for all.
+// the second and "traffic.size" for all. Empty text removes the key.
 absl::Status SetValue(absl::string_view path, const std::string& text, const std::string& source,
                       Node& root);
 

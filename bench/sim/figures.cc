@@ -39,6 +39,7 @@ constexpr Figure kFigures[] = {
     {"slowest_share", "slowest QP", 100, 1, "%", Of<&Result::slowest_share>},
     {"jain_index", "Jain index", 1, 3, "", Of<&Result::jain_index>},
     {"elapsed_ms", "elapsed", 1, 3, " ms", Of<&Result::elapsed>},
+    {"slowest_message_ms", "slowest message", 1, 3, " ms", Of<&Result::slowest_message>},
     {"dropped", "dropped by queues", 100, 3, "%", Of<&Result::dropped>},
     {"lost", "lost to faults", 100, 3, "%", Of<&Result::lost>},
     {"marked", "marked", 100, 3, "%", Of<&Result::marked>},

@@ -27,6 +27,7 @@ absl::StatusOr<MessagePool> MessagePool::Create(size_t slots, size_t slot_bytes)
   if (memory == MAP_FAILED) {
     return absl::ErrnoToStatus(errno, "cannot map the messages; lower the scenario's `memory`");
   }
+  madvise(memory, size, MADV_HUGEPAGE);  // Only for speed.
   return MessagePool({static_cast<std::byte*>(memory), Unmap{size}}, slot_bytes);
 }
 

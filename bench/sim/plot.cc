@@ -22,8 +22,7 @@ constexpr const char* kScript =
     ;
 
 // Returns whether it ran and exited with 0.
-bool RunPython(std::vector<std::string> arguments, bool quiet) {
-  arguments.insert(arguments.begin(), {"python3", "-c"});
+bool Execute(std::vector<std::string> arguments, bool quiet) {
   std::vector<char*> argv(arguments.size() + 1);
   for (size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
   posix_spawn_file_actions_t actions;
@@ -47,26 +46,30 @@ std::string Isolated(const char* program) {
 
 }  // namespace
 
-absl::Status PrepareToPlot(const std::string& directory) {
-  if (!RunPython({Isolated("import matplotlib")}, /*quiet=*/true)) {
-    return absl::FailedPreconditionError(
-        "--plot needs a python3 on the PATH that has matplotlib; on Debian or Ubuntu, install "
-        "python3-matplotlib");
+absl::StatusOr<Plotter> Plotter::Open(const std::string& directory) {
+  // The one on the PATH may be a user's own, which does not see the system's packages.
+  for (const char* python : {"python3", "/usr/bin/python3"}) {
+    if (!Execute({python, "-c", Isolated("import matplotlib")}, /*quiet=*/true)) continue;
+    std::error_code error;
+    std::filesystem::create_directories(directory, error);
+    if (!error) return Plotter(python, directory);
+    return absl::ErrnoToStatus(error.value(),
+                               absl::StrCat("cannot make the directory ", directory));
   }
-  std::error_code error;
-  std::filesystem::create_directories(directory, error);
-  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot make the directory ", directory));
+  return absl::FailedPreconditionError(
+      "--plot needs python3 with matplotlib; on Debian or Ubuntu, install python3-matplotlib");
 }
 
-absl::Status Plot(const std::string& directory, const std::string& name, const Series& series) {
-  const std::string stem = (std::filesystem::path(directory) / name).string();
+absl::Status Plotter::Plot(const std::string& name, const Series& series) const {
+  const std::string stem = (std::filesystem::path(directory_) / name).string();
   std::ofstream file(stem + ".json");
   file << JsonSeries(name, series);
   file.close();
   if (!file) return absl::UnavailableError(absl::StrCat("cannot write ", stem, ".json"));
-  if (RunPython({Isolated(kScript), stem + ".json", stem + ".png"}, /*quiet=*/false))
+  if (Execute({python_, "-c", Isolated(kScript), stem + ".json", stem + ".png"}, /*quiet=*/false)) {
     return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat("python3 could not draw ", stem, ".png"));
+  }
+  return absl::UnavailableError(absl::StrCat(python_, " could not draw ", stem, ".png"));
 }
 
 }  // namespace metaroce::bench::sim

@@ -1,20 +1,31 @@
-// Plots are drawn by plot.py, whose text is built into the program, and the `python3` on the PATH.
-
 #ifndef METAROCE_BENCH_SIM_PLOT_H_
 #define METAROCE_BENCH_SIM_PLOT_H_
 
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "bench/sim/result.h"
 
 namespace metaroce::bench::sim {
 
-// Sees that matplotlib is there, and makes the directory. It is worth knowing before a long run.
-absl::Status PrepareToPlot(const std::string& directory);
+// Draws with plot.py, whose text is built into the program.
+class Plotter {
+ public:
+  // Finds a Python that has matplotlib, and makes the directory.
+  static absl::StatusOr<Plotter> Open(const std::string& directory);
 
-// Writes NAME.json, and draws NAME.png from it.
-absl::Status Plot(const std::string& directory, const std::string& name, const Series& series);
+  // Writes NAME.json, and draws NAME.png from it.
+  absl::Status Plot(const std::string& name, const Series& series) const;
+
+ private:
+  Plotter(std::string python, std::string directory)
+      : python_(std::move(python)), directory_(std::move(directory)) {}
+
+  std::string python_;
+  std::string directory_;
+};
 
 }  // namespace metaroce::bench::sim
 

@@ -63,6 +63,7 @@ struct Result {
 
   uint64_t bytes = 0;
   Duration elapsed = Duration::zero();
+  Duration slowest_message = Duration::zero();
   double goodput_gbps = 0;
   double ideal_gbps = 0;
   double share_of_ideal = 0;

@@ -164,6 +164,7 @@ class Runner {
       last = std::max(last, end);
     }
     result_.elapsed = last - first;
+    result_.slowest_message = workload_.slowest_message();
     result_.goodput_gbps = Gbps(result_.bytes, result_.elapsed);
     result_.ideal_gbps = ideal.TotalGbps();
     result_.share_of_ideal = Fraction(result_.goodput_gbps, result_.ideal_gbps);
@@ -231,7 +232,7 @@ class Runner {
 
 }  // namespace
 
-absl::StatusOr<Result> Run(const Scenario& scenario, const RunOptions& options) {
+absl::StatusOr<Result> RunScenario(const Scenario& scenario, const RunOptions& options) {
   SimOptions fabric = scenario.fabric;
   fabric.seed = options.seed;
   SimNetwork network(fabric);
@@ -248,7 +249,7 @@ absl::StatusOr<Result> Run(const Scenario& scenario, const RunOptions& options) 
 absl::StatusOr<Result> RunText(const std::string& text, const std::vector<std::string>& overrides,
                                const RunOptions& options) {
   METAROCE_ASSIGN_OR_RETURN(const Scenario scenario, ParseScenario(text, overrides));
-  return Run(scenario, options);
+  return RunScenario(scenario, options);
 }
 
 }  // namespace metaroce::bench::sim

@@ -23,9 +23,9 @@ struct RunOptions {
 };
 
 // Fails only if the scenario cannot be set up. How the traffic fared is in Result::status.
-absl::StatusOr<Result> Run(const Scenario& scenario, const RunOptions& options = {});
+absl::StatusOr<Result> RunScenario(const Scenario& scenario, const RunOptions& options = {});
 
-// ParseScenario(), then Run().
+// ParseScenario(), then RunScenario().
 absl::StatusOr<Result> RunText(const std::string& text,
                                const std::vector<std::string>& overrides = {},
                                const RunOptions& options = {});

@@ -139,9 +139,10 @@ void Workload::Complete(const Completion& completion) {
     TopUp(completion.id);
     return;
   }
-  const absl::Status verdict =
-      pool_.Finish(completion.immediate.value_or(UINT32_MAX), completion.id, completion.bytes);
+  const uint32_t slot = completion.immediate.value_or(UINT32_MAX);
+  const absl::Status verdict = pool_.Finish(slot, completion.id, completion.bytes);
   if (!verdict.ok()) return Fail(stream, verdict);
+  slowest_message_ = std::max(slowest_message_, network_.now() - posted_at_[slot]);
   --stream.unreceived;
   stream.received_bytes += completion.bytes;
   NoteProgress(stream);
@@ -182,6 +183,8 @@ size_t Workload::NextMessageSize(const Stream& stream) const {
 absl::Status Workload::Post(size_t index, size_t bytes) {
   Stream& stream = streams_[index];
   const MessagePool::Message message = pool_.Begin(index, bytes);
+  if (message.slot >= posted_at_.size()) posted_at_.resize(message.slot + 1);
+  posted_at_[message.slot] = network_.now();
   METAROCE_RETURN_IF_ERROR(stream.receiver->Receive({}, {.id = index}));
   METAROCE_RETURN_IF_ERROR(stream.sender.Write(
       hosts_[stream.plan.from].source.Slice(message.source_offset, bytes),

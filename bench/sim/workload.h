@@ -47,6 +47,9 @@ class Workload {
   // Whether a QP ever had nothing to send only because its share of the memory was in use.
   bool memory_limited() const { return memory_limited_; }
 
+  // From a post to its completion at the receiver.
+  Duration slowest_message() const { return slowest_message_; }
+
   Device& device(size_t host) { return hosts_[host].device; }
   uint32_t mtu(size_t stream) const { return streams_[stream].mtu; }
   // In the receiver's memory, each byte counted once, whether or not its message is whole.
@@ -104,6 +107,8 @@ class Workload {
   std::vector<Host> hosts_;
   std::vector<Stream> streams_;
   std::array<Completion, 16> completions_;
+  std::vector<Time> posted_at_;  // By slot.
+  Duration slowest_message_ = Duration::zero();
   size_t unfinished_ = 0;
   uint64_t errors_ = 0;
   absl::Status first_error_;

@@ -31,15 +31,15 @@ class EventWheel {
   void Push(Time now, Time time, T* item) {
     if (time - now >= Duration(kSlots)) return far_.push({time, far_pushes_++, item});
     const size_t slot = SlotOf(time);
-    T*& last = lasts_[slot];
+    List& list = lists_[slot];
+    item->next = nullptr;
     if (IsOccupied(slot)) {
-      item->next = last->next;
-      last->next = item;
+      list.last->next = item;
     } else {
-      item->next = item;
+      list.first = item;
       occupied_[slot / 64] |= uint64_t{1} << slot % 64;
     }
-    last = item;
+    list.last = item;
     ++near_items_;
     near_time_ = std::min(near_time_, time);
   }
@@ -52,19 +52,25 @@ class EventWheel {
       return item;
     }
     const size_t slot = SlotOf(near_time_);
-    T* last = lasts_[slot];
-    T* first = last->next;
-    last->next = first->next;
+    T* first = lists_[slot].first;
+    lists_[slot].first = first->next;
     --near_items_;
-    if (first == last) {
+    if (first->next == nullptr) {
       occupied_[slot / 64] &= ~(uint64_t{1} << slot % 64);
       near_time_ = near_items_ == 0 ? kNever : near_time_ + Duration(GapAfter(slot));
     }
+    // In a large fabric an item has left the cache by the time it is due.
+    if (near_items_ > 0) __builtin_prefetch(lists_[SlotOf(near_time_)].first);
     return first;
   }
 
  private:
   static constexpr size_t kSlots = size_t{1} << 16;
+
+  struct List {
+    T* first;
+    T* last;
+  };
 
   struct Far {
     Time time;
@@ -90,8 +96,8 @@ class EventWheel {
   }
 
   std::array<uint64_t, kSlots / 64> occupied_ = {};
-  // Each list is a ring, known by its last item. Only the entries of occupied slots are set.
-  std::unique_ptr<T*[]> lasts_ = std::make_unique_for_overwrite<T*[]>(kSlots);
+  // Only the entries of occupied slots are set.
+  std::unique_ptr<List[]> lists_ = std::make_unique_for_overwrite<List[]>(kSlots);
   size_t near_items_ = 0;
   Time near_time_ = kNever;
   std::priority_queue<Far, std::vector<Far>, std::greater<>> far_;

@@ -14,6 +14,7 @@ constexpr size_t kReceiveBurst = 64;
 constexpr double kMinLinkGbps = 1e-6;
 constexpr size_t kMaxSpines = 1024;
 constexpr size_t kShortPacketBytes = 128;
+constexpr size_t kBlockPackets = 256;
 // Keeps the fabric's draws apart from the seeds that a network gives its devices.
 constexpr uint64_t kSeedOffset = 0x666162726963;
 
@@ -141,16 +142,17 @@ void Fabric::Send(size_t host, const Datagram& datagram) {
   Packet* packet = NewPacket(datagram.bytes.size());
   packet->bytes.assign(datagram.bytes.begin(), datagram.bytes.end());
   const SimPacket seen = ShowToTap({host, to->host, {packet->bytes, datagram.route}}, *packet);
-  packet->route = {ToEndpoint(options_, from), datagram.route.entropy,
-                   static_cast<uint8_t>(to->plane), seen.datagram.route.traffic_class};
   packet->from = from;
   packet->to = *to;
+  packet->frame_bytes = packet->bytes.size() + options_.frame_overhead;
+  packet->entropy = datagram.route.entropy;
+  packet->traffic_class = seen.datagram.route.traffic_class;
   packet->loss_survived = 0;
 
   Link& link = topology_.HostLink(from);
   if (seen.drop) {
     // It is lost in the network, so it still takes its time on the sender's link.
-    link.Transmit(Direction::kUp, now_, packet->bytes.size() + options_.frame_overhead);
+    link.Transmit(Direction::kUp, now_, packet->frame_bytes);
     return Recycle(packet);
   }
   const bool local = LeafOf(options_, host) == LeafOf(options_, to->host);
@@ -181,7 +183,9 @@ std::span<const Datagram> Fabric::Receive(size_t host) {
     receiver.inbox.pop_front();
     receiver.inbox_bytes -= packet->bytes.size();
     receiver.lent.push_back(packet);
-    receiver.burst.push_back({packet->bytes, packet->route});
+    receiver.burst.push_back({packet->bytes,
+                              {ToEndpoint(options_, packet->from), packet->entropy,
+                               static_cast<uint8_t>(packet->to.plane), packet->traffic_class}});
   }
   return receiver.burst;
 }
@@ -208,7 +212,7 @@ bool Fabric::Arrive(Packet& packet) {
   }
   switch (packet.stop) {
     case Stop::kFirstLeaf:
-      packet.spine = topology_.ChooseSpine(packet.from, packet.to, packet.route.entropy, random_);
+      packet.spine = topology_.ChooseSpine(packet.from, packet.to, packet.entropy, random_);
       return Forward(packet, topology_.SpineLink(packet.from, packet.spine), Direction::kUp,
                      Stop::kSpine, topology_.LeafDistance(packet.from.host, packet.to.host));
     case Stop::kSpine:
@@ -227,9 +231,10 @@ bool Fabric::Arrive(Packet& packet) {
 bool Fabric::Survives(Packet& packet) {
   const Link& link = *packet.link;
   if (!link.works()) return false;
-  if (link.loss() <= packet.loss_survived) return true;
-  const double before = std::exchange(packet.loss_survived, link.loss());
-  return !random_.Chance((link.loss() - before) / (1 - before));
+  const auto loss = static_cast<float>(link.loss());
+  if (loss <= packet.loss_survived) return true;
+  const float before = std::exchange(packet.loss_survived, loss);
+  return !random_.Chance((loss - before) / (1 - before));
 }
 
 bool Fabric::Forward(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay) {
@@ -242,9 +247,9 @@ bool Fabric::Forward(Packet& packet, Link& link, Direction direction, Stop stop,
     ++statistics_.dropped;
     return false;
   }
-  const uint8_t ecn = packet.route.traffic_class & kEcnMask;
+  const uint8_t ecn = packet.traffic_class & kEcnMask;
   if (ecn != 0 && ecn != kEcnCongested && ShouldMark(queued_bytes)) {
-    packet.route.traffic_class |= kEcnCongested;
+    packet.traffic_class |= kEcnCongested;
     ++statistics_.marked;
   }
   return Cross(packet, link, direction, stop, delay);
@@ -259,7 +264,7 @@ bool Fabric::ShouldMark(size_t queued_bytes) {
 }
 
 bool Fabric::Cross(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay) {
-  const Time sent = link.Transmit(direction, now_, packet.bytes.size() + options_.frame_overhead);
+  const Time sent = link.Transmit(direction, now_, packet.frame_bytes);
   if (!link.works()) {
     ++statistics_.lost;
     return false;
@@ -300,7 +305,10 @@ void Fabric::TakeWoken(std::vector<size_t>& hosts) {
 
 Fabric::Packet* Fabric::NewPacket(size_t bytes) {
   std::vector<Packet*>& spare = spare_[bytes > kShortPacketBytes ? 1 : 0];
-  if (spare.empty()) spare.push_back(&packets_.emplace_back());
+  if (spare.empty()) {
+    Packet* block = packets_.emplace_back(std::make_unique<Packet[]>(kBlockPackets)).get();
+    for (size_t i = 0; i < kBlockPackets; ++i) spare.push_back(&block[i]);
+  }
   Packet* packet = spare.back();
   spare.pop_back();
   // Rounded up, so that a few more bytes of headers need no new memory.

@@ -80,15 +80,18 @@ class Fabric {
  private:
   enum class Stop : uint8_t { kFirstLeaf, kSpine, kLastLeaf, kHost };
 
-  struct Packet {
+  // What a switch needs of it lies in one cache line.
+  struct alignas(64) Packet {
     Packet* next = nullptr;  // For the event wheel.
     Link* link = nullptr;    // That it is crossing, towards `stop`.
-    Stop stop = Stop::kHost;
-    uint32_t spine = 0;
-    double loss_survived = 0;
     Port from;
     Port to;
-    Route route;  // As the receiver sees it.
+    uint32_t frame_bytes = 0;
+    uint16_t entropy = 0;
+    uint16_t spine = 0;
+    uint8_t traffic_class = 0;
+    Stop stop = Stop::kHost;
+    float loss_survived = 0;
     std::vector<std::byte> bytes;
   };
 
@@ -128,7 +131,8 @@ class Fabric {
   EventWheel<Packet> events_;
   SimStatistics statistics_;
   std::array<size_t, kMaxPlanes> peak_queue_bytes_ = {};
-  std::deque<Packet> packets_;
+  // In blocks, and so not strewn among the payloads: there can be a million.
+  std::vector<std::unique_ptr<Packet[]>> packets_;
   // Short and long ones apart, or each ack in flight would come to hold a full packet's memory.
   std::array<std::vector<Packet*>, 2> spare_;
 };

@@ -16,7 +16,7 @@ enum class Direction : uint8_t { kUp, kDown };
 
 // A full-duplex link. Each direction carries one frame at a time, so its whole state is the time
 // at which it falls idle, and the length of its queue is how far ahead that time lies.
-class Link {
+class alignas(64) Link {
  public:
   explicit Link(double gbps) : gbps_(gbps) {}
 

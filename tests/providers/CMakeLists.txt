@@ -15,5 +15,5 @@ metaroce_test(faults_test
   SOURCES faults/faults_provider_test.cc
   USES metaroce_provider_contract metaroce_faults metaroce_udp)
 metaroce_test(sim_fabric_test
-  SOURCES sim/fabric_test.cc
+  SOURCES sim/clos_test.cc sim/fabric_test.cc
   USES metaroce_provider_contract metaroce_sim_fabric)

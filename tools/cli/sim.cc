@@ -1,4 +1,5 @@
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -61,7 +62,8 @@ absl::StatusOr<Plan> ReadPlan(const SimFlags& flags) {
 
 // `failure` keeps the first run whose traffic failed, which does not stop the others.
 absl::StatusOr<sim::Trial> RunTrial(const sim::Scenario& scenario, const Plan& plan,
-                                    const SimFlags& flags, absl::Status& failure) {
+                                    const std::optional<sim::Plotter>& plotter,
+                                    absl::Status& failure) {
   sim::Trial trial = {scenario.config.transport.congestion_control};
   for (uint64_t seed = plan.seeds.first; seed < plan.seeds.first + plan.seeds.count; ++seed) {
     const std::string name =
@@ -73,10 +75,10 @@ absl::StatusOr<sim::Trial> RunTrial(const sim::Scenario& scenario, const Plan& p
       ShowProgress(absl::StrFormat("%s: %.3f ms", name, bench::Seconds(now) * 1e3));
     };
     METAROCE_ASSIGN_OR_RETURN(sim::Result result,
-                              sim::Run(scenario, {.seed = seed, .on_progress = show}));
+                              sim::RunScenario(scenario, {.seed = seed, .on_progress = show}));
     failure.Update(
         From(absl::StrCat(scenario.name, ", ", trial.controller, ", seed ", seed), result.status));
-    if (flags.plot) METAROCE_RETURN_IF_ERROR(sim::Plot(*flags.plot, name, result.series));
+    if (plotter) METAROCE_RETURN_IF_ERROR(plotter->Plot(name, result.series));
     result.series = {};
     trial.runs.push_back(std::move(result));
   }
@@ -84,14 +86,17 @@ absl::StatusOr<sim::Trial> RunTrial(const sim::Scenario& scenario, const Plan& p
 }
 
 absl::Status RunAll(const Plan& plan, const SimFlags& flags) {
-  if (flags.plot) METAROCE_RETURN_IF_ERROR(sim::PrepareToPlot(*flags.plot));
+  std::optional<sim::Plotter> plotter;
+  if (flags.plot) {
+    METAROCE_ASSIGN_OR_RETURN(plotter, sim::Plotter::Open(*flags.plot));
+  }
   if (flags.table) Print(sim::TableHeader());
   const auto report = flags.json ? sim::JsonReport : flags.table ? sim::TableRows : sim::Summary;
   absl::Status failure;
   for (const std::vector<sim::Scenario>& scenarios : plan.files) {
     std::vector<sim::Trial> trials;
     for (const sim::Scenario& scenario : scenarios) {
-      METAROCE_ASSIGN_OR_RETURN(trials.emplace_back(), RunTrial(scenario, plan, flags, failure));
+      METAROCE_ASSIGN_OR_RETURN(trials.emplace_back(), RunTrial(scenario, plan, plotter, failure));
     }
     Print(report(scenarios[0], trials));
   }

@@ -145,5 +145,22 @@ TEST(SimNetwork, RefusesADeviceOnOptionsOutOfRange) {
               ::testing::HasSubstr("1 to 16 planes"));
 }
 
+TEST(SimNetwork, CallsAProgramOnlyWhileItsHostHasWork) {
+  SimNetwork network;
+  Pair pair(network);
+  bool succeeded = false;
+  int calls = 0;
+  network.SetProgram(0, [&] {
+    ++calls;
+    succeeded = pair.Succeeded() || succeeded;
+  });
+  pair.Post();
+  EXPECT_TRUE(network.RunUntil([&] { return succeeded; }, seconds(1)));
+  network.RunFor(seconds(10));
+  calls = 0;
+  network.RunFor(seconds(10));
+  EXPECT_EQ(calls, 1);
+}
+
 }  // namespace
 }  // namespace metaroce::testing
