@@ -9,9 +9,11 @@ namespace metaroce::bench::sim {
 
 using Kind = Fault::Kind;
 
-FaultInjector::FaultInjector(const Scenario& scenario, SimNetwork& network)
+FaultInjector::FaultInjector(const Scenario& scenario, SimNetwork& network, Workload& workload)
     : scenario_(scenario),
       network_(network),
+      workload_(workload),
+      drained_(scenario.hosts),
       fluid_network_{
           scenario.fabric.planes, scenario.fabric.hosts_per_leaf,
           scenario.fabric.joined_planes && scenario.config.transport.wiring != kPlanarWiring} {
@@ -34,9 +36,11 @@ absl::Status FaultInjector::Change(const Fault& fault, bool begins) {
     case Kind::kSilent:
       return network_.ChangeLinks(links, {.silent = begins});
     case Kind::kCarrier:
+      return network_.ChangeLinks(links, {.carrier = !begins});
+    case Kind::kDrain:
       break;
   }
-  return network_.ChangeLinks(links, {.carrier = !begins});
+  return Drain(links, begins);
 }
 
 absl::Status FaultInjector::RestoreRates(SimLinks links) {
@@ -47,12 +51,24 @@ absl::Status FaultInjector::RestoreRates(SimLinks links) {
   return network_.ChangeLinks(links, {.gbps = fabric.spine_gbps});
 }
 
+absl::Status FaultInjector::Drain(const SimLinks& links, bool begins) {
+  const size_t plane = *links.plane;
+  for (size_t host = 0; host < scenario_.hosts; ++host) {
+    if (links.host && host != *links.host) continue;
+    Device& device = workload_.device(host);
+    METAROCE_RETURN_IF_ERROR(begins ? device.Drain(plane) : device.Restore(plane));
+    drained_[host] = begins ? drained_[host] | 1U << plane : drained_[host] & ~(1U << plane);
+  }
+  return absl::OkStatus();
+}
+
 void FaultInjector::Record(Duration now) {
   const size_t leaves = (scenario_.hosts - 1) / scenario_.fabric.hosts_per_leaf + 1;
   Capacity capacity = {now, std::vector<PlaneRates>(scenario_.hosts),
                        std::vector<PlaneRates>(leaves)};
   for (size_t plane = 0; plane < scenario_.fabric.planes; ++plane) {
     for (size_t host = 0; host < scenario_.hosts; ++host) {
+      if ((drained_[host] >> plane & 1) != 0) continue;
       capacity.hosts[host][plane] = network_.WorkingGbps({.plane = plane, .host = host});
     }
     for (size_t leaf = 0; leaf < leaves; ++leaf) {

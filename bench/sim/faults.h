@@ -9,6 +9,7 @@
 #include "bench/sim/ideal.h"
 #include "bench/sim/metrics.h"
 #include "bench/sim/scenario.h"
+#include "bench/sim/workload.h"
 #include "metaroce/sim.h"
 
 namespace metaroce::bench::sim {
@@ -16,7 +17,7 @@ namespace metaroce::bench::sim {
 // Carries out a scenario's faults, and keeps the record of what they left of the network.
 class FaultInjector {
  public:
-  FaultInjector(const Scenario& scenario, SimNetwork& network);
+  FaultInjector(const Scenario& scenario, SimNetwork& network, Workload& workload);
 
   // Begins or ends one occurrence. `now` counts from the start of the run.
   absl::Status Apply(const Fault& fault, bool begins, Duration now);
@@ -26,10 +27,13 @@ class FaultInjector {
  private:
   absl::Status Change(const Fault& fault, bool begins);
   absl::Status RestoreRates(SimLinks links);
+  absl::Status Drain(const SimLinks& links, bool begins);
   void Record(Duration now);
 
   const Scenario& scenario_;
   SimNetwork& network_;
+  Workload& workload_;
+  std::vector<uint16_t> drained_;  // For each host, a bit for each plane.
   FluidNetwork fluid_network_;
 };
 

@@ -47,7 +47,7 @@ class Runner {
         plans_(plans),
         network_(network),
         workload_(workload),
-        faults_(scenario, network),
+        faults_(scenario, network, workload),
         start_(network.now()),
         bytes_at_stop_(plans.size()) {
     result_.series = {scenario.sample, std::vector<PlaneSeries>(scenario.fabric.planes)};

@@ -220,9 +220,9 @@ absl::Status ReadFault(const Node& table, Scenario& scenario) {
   TableReader reader(table, "this [[fault]]");
   Fault& fault = scenario.faults.emplace_back();
   fault.source = table.source;
-  if (!reader.Read("kind", Choice{{"loss", "rate", "silent", "carrier"}}, fault.kind)) {
-    return From(table.source,
-                absl::InvalidArgumentError("a fault needs a kind: loss, rate, silent or carrier"));
+  if (!reader.Read("kind", Choice{{"loss", "rate", "silent", "carrier", "drain"}}, fault.kind)) {
+    return From(table.source, absl::InvalidArgumentError(
+                                  "a fault needs a kind: loss, rate, silent, carrier or drain"));
   }
   if (fault.kind == Kind::kLoss) {
     reader.Require(reader.Read("loss", kProbability, fault.value), "", "this fault needs a loss");
@@ -232,13 +232,17 @@ absl::Status ReadFault(const Node& table, Scenario& scenario) {
   SimLinks& links = fault.links;
   reader.Read("plane", Count{0, scenario.fabric.planes - 1}, links.plane);
   reader.Read("host", Count{0, scenario.hosts - 1}, links.host);
-  reader.Read("tier", Choice{{"both", "host", "spine"}}, links.tier);
-  reader.Read("leaf", Count{0, LeavesOf(scenario) - 1}, links.leaf);
-  reader.Read("spine", Count{0, scenario.fabric.spines - 1}, links.spine);
-  reader.Require(!links.host || !(links.leaf || links.spine || links.tier == SimTier::kSpine),
-                 "host", "a host's links go with no leaf, no spine and no tier but \"host\"");
-  reader.Require(!links.spine || links.tier != SimTier::kHost, "spine",
-                 "a spine has no links in the host tier");
+  if (fault.kind == Kind::kDrain) {
+    reader.Require(links.plane.has_value(), "", "a drain needs a plane");
+  } else {
+    reader.Read("tier", Choice{{"both", "host", "spine"}}, links.tier);
+    reader.Read("leaf", Count{0, LeavesOf(scenario) - 1}, links.leaf);
+    reader.Read("spine", Count{0, scenario.fabric.spines - 1}, links.spine);
+    reader.Require(!links.host || !(links.leaf || links.spine || links.tier == SimTier::kSpine),
+                   "host", "a host's links go with no leaf, no spine and no tier but \"host\"");
+    reader.Require(!links.spine || links.tier != SimTier::kHost, "spine",
+                   "a spine has no links in the host tier");
+  }
   reader.Read("at", kInstant, fault.at);
   reader.Read("duration", kSpan, fault.duration);
   reader.Read("repeat", Count{1, 100'000}, fault.repeat);

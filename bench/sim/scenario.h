@@ -36,7 +36,7 @@ struct Traffic {
 };
 
 struct Fault {
-  enum class Kind : uint8_t { kLoss, kRate, kSilent, kCarrier };
+  enum class Kind : uint8_t { kLoss, kRate, kSilent, kCarrier, kDrain };
 
   Kind kind = Kind::kLoss;
   SimLinks links = {};

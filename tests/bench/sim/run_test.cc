@@ -202,6 +202,19 @@ TEST(Runs, MeasureEachFlap) {
   EXPECT_NEAR(plane.ideal_gbps.at(75), 10 * kEfficiency, 1e-9);
 }
 
+TEST(Runs, ADrainedPlaneLeavesTheIdealAndTheLastCannotBeDrained) {
+  const std::string drain =
+      kTimedStream +
+      std::string("[[fault]]\nkind = 'drain'\nplane = 1\nat = '1ms'\nduration = '1ms'");
+  const Result result = Simulate(drain);
+  EXPECT_NEAR(result.ideal_gbps, 17.5 * kEfficiency, 1e-6);
+  EXPECT_EQ(result.series.planes[1].goodput_gbps.at(99), 0);
+  EXPECT_EQ(result.failback.count, 1);
+  const std::string last = "version = 1\nfabric.planes = 1\n[[traffic]]\n" + drain;
+  EXPECT_THAT(RunText(last, {"fault.plane=0", "traffic.to=1"}).status().ToString(),
+              HasSubstr("scenario:7: "));
+}
+
 TEST(Runs, ReportAFailureAndTheLimit) {
   const std::string dead = "from = 0\nto = 2\nsize = 1000\n[[fault]]\nkind = 'silent'";
   const Result failed = Simulate(dead, {"timeout=200ms", "sample=1ms"});
