@@ -99,7 +99,8 @@ void Supervisor::SetFwnd(uint32_t id, uint32_t packets) {
   if (!may_set_windows_ || id >= config.flows) return;
   const uint32_t others = windows.qwnd() - windows.fwnd(id);
   const uint32_t least = config.qwnd_min - std::min(config.qwnd_min, others);
-  packets = std::min(std::max(packets, least), config.fwnd_max);
+  const uint32_t most = std::max(windows.qwnd(), signals_->qwnd_max) - others;
+  packets = std::min({std::max(packets, least), most, config.fwnd_max});
   if (windows.fwnd(id) == 0 && packets > 0) windows.Drain(id);  // For new entropy (§7.4.2).
   windows.SetFwnd(id, packets);
   signals_->qwnd = windows.qwnd();
@@ -120,7 +121,7 @@ void Supervisor::SetQwnd(uint32_t packets) {
     });
   }
   BringInRange(parts_.parameters);
-  while (windows.qwnd() < packets && parts_.baseline.Grow(windows)) {
+  while (windows.qwnd() < std::min(packets, signals_->qwnd_max) && parts_.baseline.Grow(windows)) {
   }
   signals_->qwnd = windows.qwnd();
 }

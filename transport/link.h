@@ -76,16 +76,24 @@ struct Link {
                    from.entropy,
                    from.plane,
                    static_cast<uint8_t>(config.ack_dscp << 2)};
-    if (IsReady(from.plane)) return route;
+    if ((device.ports.ready() & PortBit(from.plane)) != 0) return route;
+    const PortSet ports = PortsToSendOn();
+    if ((ports & PortBit(from.plane)) != 0) return route;
     for (size_t i = 0; i < home_pairs.size(); ++i) {
       const PortPair pair = home_pairs[(from.entropy + i) % home_pairs.size()];
-      if (IsReady(pair.local)) {
+      if ((ports & PortBit(pair.local)) != 0) {
         return {peer_planes[pair.remote], from.entropy, pair.local, route.traffic_class};
       }
     }
     return route;
   }
-  bool IsReady(uint8_t port) const { return (device.ports.ready() & PortBit(port)) != 0; }
+  // Our wired ports that are ready. Failing those, the drained ones, and failing those, all.
+  PortSet PortsToSendOn() const {
+    PortSet wired = 0;
+    for (const PortPair& pair : home_pairs) wired |= PortBit(pair.local);
+    if ((wired & device.ports.ready()) != 0) return wired & device.ports.ready();
+    return (wired & device.ports.up()) != 0 ? wired & device.ports.up() : wired;
+  }
 
   // How long the peer may stay silent (§10.4).
   Duration timeout() const {

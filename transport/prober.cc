@@ -234,9 +234,10 @@ std::optional<Failure> Prober::Tick(Time now) {
 
 // On every plane, since most of them may be dead.
 void Prober::Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload) {
+  const PortSet ports = link_.PortsToSendOn();
   for (size_t i = 0; i < std::min(link_.home_pairs.size(), kMaxPlanes); ++i) {
     const PortPair pair = link_.home_pairs[i];
-    if (link_.IsReady(pair.local)) SendEcho(now, id, tag, RouteOn(pair), payload);
+    if ((ports & PortBit(pair.local)) != 0) SendEcho(now, id, tag, RouteOn(pair), payload);
   }
 }
 

@@ -420,8 +420,10 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   // §4.8.
   const uint32_t tries = config.entropy_retries + 1;
   if (flow.timer.timeouts() % tries == 0) {
-    if (flow.timer.timeouts() / tries >= config.port_migration_limit) {
-      paths_.Escape(id, now - flow.timer.stalled_for(), now);
+    const uint32_t failed_paths = flow.timer.timeouts() / tries;
+    if (failed_paths >= config.port_migration_limit) {
+      paths_.Escape(id, now - flow.timer.stalled_for(), now,
+                    failed_paths - config.port_migration_limit);
     } else {
       paths_.ChangeEntropy(id, now);
     }

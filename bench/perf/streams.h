@@ -77,6 +77,9 @@ class Streams {
   uint64_t completed() const { return completed_; }
   uint64_t arrived() const { return arrived_; }
 
+  // After which the queue pairs give up by themselves.
+  Duration longest_timeout() const { return longest_timeout_; }
+
  private:
   struct Stream {
     QueuePair qp;
@@ -115,6 +118,7 @@ class Streams {
   Role role_;
   Arrival arrival_ = Arrival::kUnnoticed;
   uint32_t max_reads_ = 0;
+  Duration longest_timeout_ = Duration::zero();
 
   ProtectionDomain domain_;
   std::optional<CompletionQueue> cq_;

@@ -91,11 +91,8 @@ absl::Status Waiter::CheckForHang() {
   for (const PlaneCounters& plane : counters.planes) traffic += plane.packets_received;
   if (std::exchange(traffic_, traffic) != traffic) last_traffic_ = now_;
 
-  const TransportConfig& transport = device_.config().transport;
   const Duration still = now_ - std::max(last_traffic_, last_progress_);
-  if (still - kHangMargin < std::max(transport.timeout, transport.hrnr_timeout)) {
-    return absl::OkStatus();
-  }
+  if (still - kHangMargin < streams_.longest_timeout()) return absl::OkStatus();
   return absl::DeadlineExceededError(absl::StrCat("no data has moved to or from ",
                                                   control_.channel().peer(), " for ",
                                                   still / seconds(1), " s"));

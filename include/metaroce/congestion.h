@@ -88,8 +88,8 @@ class CongestionContext {
   virtual Duration smoothed_rtt(uint32_t id) const = 0;
   virtual Duration rtt_deviation(uint32_t id) const = 0;
 
-  // QWND stays the sum of the flows' windows. Both calls stop at `fwnd_max` and `qwnd_min`, and a
-  // flow from `flows` upward gets no window.
+  // QWND stays the sum of the flows' windows. Both calls stop at `fwnd_max`, `qwnd_min` and
+  // QWND_max, and a flow from `flows` upward gets no window.
   virtual void SetFwnd(uint32_t id, uint32_t packets) = 0;
   // A decrease comes from the flows in proportion. An increase goes where the baseline's would.
   virtual void SetQwnd(uint32_t packets) = 0;

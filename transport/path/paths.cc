@@ -73,8 +73,8 @@ void Paths::Steer(uint32_t flow, uint32_t pair, Time now) {
   flows_[flow].steered = now;
 }
 
-void Paths::Escape(uint32_t flow, Time since, Time now) {
-  Steer(flow, pairs_.Escape(pair_of_[flow], since), now);
+void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t earlier_tries) {
+  Steer(flow, pairs_.Escape(pair_of_[flow], since, earlier_tries), now);
   escaped_.Assign(flow, pair_of_[flow] != pairs_.HomeOf(flow));
 }
 

@@ -50,7 +50,7 @@ class Paths {
 
   void ChangeEntropy(uint32_t flow, Time now) { Steer(flow, pair_of_[flow], now); }
   // Moves a flow that has kept timing out since that time to another pair, if there is one (§4.8).
-  void Escape(uint32_t flow, Time since, Time now);
+  void Escape(uint32_t flow, Time since, Time now, uint32_t earlier_tries = 0);
   // For a flow with nothing in flight: new entropy, and its home pair if it may have it.
   void Refresh(uint32_t flow, Time now);
   // Call when the pairs' fitness may have changed.

@@ -7,7 +7,11 @@ namespace metaroce::transport {
 
 PortPairs::PortPairs(const TransportConfig& config, const LocalPorts& ports,
                      std::span<const PortPair> homes, uint32_t base, Counters& counters)
-    : config_(config), ports_(ports), watch_(config, counters), base_(base % homes.size()) {
+    : config_(config),
+      ports_(ports),
+      watch_(config, counters),
+      base_(base % homes.size()),
+      failovers_(base / homes.size()) {
   PortSet locals = 0;
   for (const PortPair& pair : homes) {
     homes_.push_back(Find(pair));
@@ -29,7 +33,8 @@ uint32_t PortPairs::Find(PortPair pair) {
 }
 
 PortPairs::Reason PortPairs::PortsUnfitness(PortPair pair) const {
-  if ((ports_.ready() & PortBit(pair.local)) == 0) return kNotReady;
+  if ((ports_.up() & PortBit(pair.local)) == 0) return kDown;
+  if ((ports_.drained() & PortBit(pair.local)) != 0) return kDrained;
   return (peer_ready_ & PortBit(pair.remote)) == 0 ? kPeerNotReady : kFit;
 }
 
@@ -60,11 +65,13 @@ void PortPairs::Reassess() {
       }
     }
   }
-  tolerated_ = kNotReady;
+  tolerated_ = kDown;
   for (uint32_t id = 0; id < size(); ++id) {
     if (PortsUnfitness(pairs_[id]) != kFit) watch_.Excuse(id);
     tolerated_ = std::min(tolerated_, Unfitness(id));
   }
+  usable_count_ = 0;
+  for (uint32_t id = 0; id < size(); ++id) usable_count_ += usable(id) ? 1 : 0;
 }
 
 uint32_t PortPairs::Replace(uint32_t id) {
@@ -86,14 +93,17 @@ uint32_t PortPairs::Replace(uint32_t id) {
 }
 
 // The pair that answered last is known to work, and differs from moment to moment, which spreads
-// the moved flows. Failing that, count downward until every pair has had its chance. That includes
-// those that we hold to be silent or not ready at the peer: with no acks, that may be stale.
-uint32_t PortPairs::Escape(uint32_t id, Time since) const {
+// the moved flows. Failing that, count downward until every pair has had its chance. In the end
+// that includes those that are silent or not ready at the peer, which with no acks may be stale,
+// and those that are drained, since using one is better than failing.
+uint32_t PortPairs::Escape(uint32_t id, Time since, uint32_t earlier_tries) const {
+  const bool desperate = earlier_tries + 1 >= usable_count_;
   const uint32_t heard = watch_.last_heard();
   if (heard != id && usable(heard) && watch_.HeardSince(heard, since)) return heard;
+  const Reason worst = std::max(tolerated_, desperate ? kDrained : kFit);
   for (uint32_t step = 1; step < size(); ++step) {
     const uint32_t other = (id + size() - step) % size();
-    if (Unfitness(other) <= std::max(tolerated_, kPeerNotReady)) return other;
+    if (Unfitness(other) <= worst) return other;
   }
   return id;
 }

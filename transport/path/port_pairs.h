@@ -39,7 +39,7 @@ class PortPairs {
   // For a flow on a pair that is not usable. Successive calls spread evenly.
   uint32_t Replace(uint32_t id);
   // For a flow that has kept timing out on a pair since that time. It may be the same one.
-  uint32_t Escape(uint32_t id, Time since) const;
+  uint32_t Escape(uint32_t id, Time since, uint32_t earlier_tries) const;
 
   // From an ack or an echo (§8.5.7). Returns whether our view changed.
   bool OnPeerPorts(uint16_t active, Time now) {
@@ -52,7 +52,7 @@ class PortPairs {
   const SilenceWatch& watch() const { return watch_; }
 
  private:
-  enum Reason : uint8_t { kFit, kSilent, kPeerNotReady, kNotReady };
+  enum Reason : uint8_t { kFit, kSilent, kPeerNotReady, kDrained, kDown };
 
   Reason Unfitness(uint32_t id) const;
   Reason PortsUnfitness(PortPair pair) const;
@@ -65,8 +65,9 @@ class PortPairs {
   std::vector<PortPair> pairs_;
   std::vector<uint8_t> homes_;
   uint32_t base_;
+  uint32_t failovers_;  // It starts differently for QPs with the same base.
   uint32_t width_ = 0;
-  uint32_t failovers_ = 0;
+  uint32_t usable_count_ = 0;
   Reason tolerated_ = kFit;
   PortSet wired_remotes_ = 0;
   PortSet peer_ready_ = 0;
