@@ -116,6 +116,7 @@ std::string TableRows(const Scenario& scenario, const std::vector<Trial>& trials
     for (const char* key : kNotes) {
       const Figure& figure = FigureOf(key);
       const std::string cell = Cell(trial, figure);
+      if (trial.runs[0].qps.size() == 1 && &figure == &FigureOf("window_least_fraction")) continue;
       if (!cell.empty() && cell != "0") notes.push_back(absl::StrCat(figure.label, " ", cell));
     }
     if (!IsVerified(trial)) notes.emplace_back("FAILED");

@@ -12,6 +12,8 @@ namespace metaroce::bench::sim {
 namespace {
 
 constexpr uint32_t kDepth = 16384;
+// Each stream can always have this many messages on their way. The other slots are for any.
+constexpr size_t kOwnSlots = 2;
 // What a host keeps posted and unsent, over all its streams. Each has a message at the least.
 constexpr size_t kBacklogBytes = size_t{1} << 20;
 
@@ -23,15 +25,15 @@ absl::StatusOr<std::unique_ptr<Workload>> Workload::Open(SimNetwork& network,
                                                          const Controllers& controllers) {
   size_t slot_bytes = 1;
   for (const StreamPlan& plan : plans) slot_bytes = std::max(slot_bytes, plan.message_size);
-  const size_t slots = std::min<uint64_t>(scenario.memory / slot_bytes / plans.size(), kDepth);
-  if (slots < 2) {
+  const size_t slots = std::min<uint64_t>(scenario.memory / slot_bytes, plans.size() * kDepth);
+  if (slots < kOwnSlots * plans.size()) {
     return absl::InvalidArgumentError(
         absl::StrCat("`memory` must hold two messages of ", FormatSize(slot_bytes), " for each of ",
                      plans.size(), " QPs; raise it, or lower message_size"));
   }
-  METAROCE_ASSIGN_OR_RETURN(MessagePool pool,
-                            MessagePool::Create(slots * plans.size(), slot_bytes));
-  std::unique_ptr<Workload> workload(new Workload(network, std::move(pool), slots));
+  METAROCE_ASSIGN_OR_RETURN(MessagePool pool, MessagePool::Create(slots, slot_bytes));
+  std::unique_ptr<Workload> workload(
+      new Workload(network, std::move(pool), slots - kOwnSlots * plans.size()));
   for (size_t host = 0; host < scenario.hosts; ++host) {
     METAROCE_RETURN_IF_ERROR(workload->AddHost(scenario.config, controllers));
   }
@@ -143,7 +145,7 @@ void Workload::Complete(const Completion& completion) {
   const absl::Status verdict = pool_.Finish(slot, completion.id, completion.bytes);
   if (!verdict.ok()) return Fail(stream, verdict);
   slowest_message_ = std::max(slowest_message_, network_.now() - posted_at_[slot]);
-  --stream.unreceived;
+  if (--stream.unreceived >= kOwnSlots) ++shared_slots_;
   stream.received_bytes += completion.bytes;
   NoteProgress(stream);
   if (stream.follower) TopUp(*stream.follower);
@@ -160,7 +162,8 @@ bool Workload::TopUp(size_t index) {
   const uint64_t wanted = sent + (backlog + stream.mtu - 1) / stream.mtu;
   const uint64_t before = stream.posted_packets;
   for (; bytes > 0 && stream.posted_packets < wanted; bytes = NextMessageSize(stream)) {
-    if (stream.unreceived == slots_per_stream_ || stream.unacknowledged == kDepth) {
+    if ((stream.unreceived >= kOwnSlots && shared_slots_ == 0) ||
+        std::max(stream.unreceived, stream.unacknowledged) == kDepth) {
       if (stream.posted_packets <= sent) memory_limited_ = true;
       break;
     }
@@ -191,7 +194,7 @@ absl::Status Workload::Post(size_t index, size_t bytes) {
       hosts_[stream.plan.to].target.remote().Slice(message.target_offset, bytes),
       {.id = index, .immediate = message.slot, .more = true}));
   ++stream.unacknowledged;
-  ++stream.unreceived;
+  if (stream.unreceived++ >= kOwnSlots) --shared_slots_;
   stream.posted_bytes += bytes;
   stream.posted_packets += (bytes + stream.mtu - 1) / stream.mtu;
   if (stream.posted_bytes == stream.plan.bytes) stream.posting = false;

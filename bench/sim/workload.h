@@ -44,7 +44,7 @@ class Workload {
   bool done() const { return unfinished_ == 0 || errors_ > 0; }
   uint64_t errors() const { return errors_; }
   const absl::Status& first_error() const { return first_error_; }
-  // Whether a QP ever had nothing to send only because its share of the memory was in use.
+  // Whether a QP ever had nothing to send only because there was no memory for another message.
   bool memory_limited() const { return memory_limited_; }
 
   // From a post to its completion at the receiver.
@@ -86,8 +86,8 @@ class Workload {
     std::optional<Time> received_at = {};
   };
 
-  Workload(SimNetwork& network, MessagePool pool, size_t slots_per_stream)
-      : network_(network), pool_(std::move(pool)), slots_per_stream_(slots_per_stream) {}
+  Workload(SimNetwork& network, MessagePool pool, size_t shared_slots)
+      : network_(network), pool_(std::move(pool)), shared_slots_(shared_slots) {}
 
   absl::Status AddHost(const Config& config, const Controllers& controllers);
   absl::Status Connect(const Scenario& scenario, const std::vector<StreamPlan>& plans);
@@ -103,7 +103,7 @@ class Workload {
 
   SimNetwork& network_;
   MessagePool pool_;
-  size_t slots_per_stream_;
+  size_t shared_slots_;  // That are free.
   std::vector<Host> hosts_;
   std::vector<Stream> streams_;
   std::array<Completion, 16> completions_;
