@@ -22,8 +22,11 @@ using namespace std::chrono_literals;
 
 SimOptions PickNetwork(Input& in) {
   // The second start is just before timestamps wrap.
-  return {.planes = in.Pick<size_t>({1, 2}),
+  return {.planes = in.Pick<size_t>({1, 2, 4}),
+          .link_gbps = in.Pick({100.0, 100.0, 1.0}),
           .max_pdu = 2048,
+          .joined_planes = true,
+          .hide_link_rates = in.OneIn(2),
           .start = Time(in.Pick<Duration>({1s, Duration(uint64_t{1} << 32) - 200us}))};
 }
 
@@ -46,6 +49,11 @@ struct World {
     program.Connect(peer);
   }
 
+  void SetCarrier() {
+    const SimLinks link = {.plane = in.Below(program.planes()), .host = 0};
+    FUZZ_CHECK(network.ChangeLinks(link, {.carrier = !in.OneIn(3)}).ok());
+  }
+
   Input& in;
   SimNetwork network;
   Program program;
@@ -58,7 +66,7 @@ struct Action {
 };
 
 constexpr std::array kActions = {
-    Action{48, [](World& w) { w.peer.SendMessage(); }},
+    Action{45, [](World& w) { w.peer.SendMessage(); }},
     Action{18, [](World& w) { w.peer.SendResponse(); }},
     Action{22, [](World& w) { w.peer.SendLate(); }},
     Action{20, [](World& w) { w.peer.SendAck(); }},
@@ -66,12 +74,14 @@ constexpr std::array kActions = {
     Action{5, [](World& w) { w.peer.SendRnrCancel(); }},
     Action{5, [](World& w) { w.peer.SendEcho(); }},
     Action{2, [](World& w) { w.peer.SendRaw(); }},
-    Action{42, [](World& w) { w.program.PostRequest(); }},
+    Action{41, [](World& w) { w.program.PostRequest(); }},
     Action{28, [](World& w) { w.program.PostReceives(); }},
     Action{4, [](World& w) { w.program.Ping(); }},
     Action{12, [](World& w) { w.program.Poll(); }},
     Action{3, [](World& w) { w.program.ToggleRegion(); }},
     Action{3, [](World& w) { w.program.ToggleTag(); }},
+    Action{2, [](World& w) { w.program.TogglePlane(); }},
+    Action{2, [](World& w) { w.SetCarrier(); }},
     Action{1, [](World& w) { w.program.Abort(); }},
     Action{1, [](World& w) { w.program.Reset(); }},
     Action{1, [](World& w) { w.program.Replace(); }},

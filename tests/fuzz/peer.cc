@@ -63,6 +63,7 @@ Address Peer::Meet(const Address& engine) {
                   .receive_capacity = in_.Pick<uint32_t>({0, 0, 1, 8}),
                   .max_responses = in_.Pick<uint16_t>({0, 1, 4}),
                   .declares_padding = !in_.OneIn(2)};
+  if (in_.OneIn(4)) ours.planes.resize(1 + in_.Below(ours.planes.size()));
   for (const uint8_t tag : kTags) {
     tags_[tag] = {wire::Msn(ours.first_msn), wire::Csn(ours.first_csn),
                   wire::Msn(engine.first_msn) - 1};
@@ -129,6 +130,7 @@ void Peer::SendMessage() {
   TagState& tag = tags_[packet.meth.tag];
   packet.meth.msn = std::exchange(tag.next_msn, tag.next_msn + 1);
   packet.meth.csn = tag.next_csn;
+  packet.meth.rate_hint_gbps = PickRate();
   if (IsSend(last) || immediate) ++tag.next_csn;
 
   const Arena::Kind usual = IsAtomic(last) ? Arena::kAtomic
@@ -194,6 +196,8 @@ wire::AckPacket Peer::AckOf(const wire::DataPacket& packet) {
           .cumulative_fsn = packet.meth.fsn,
           .max_fsn = packet.meth.fsn,
           .cdmsn = tags_[packet.meth.tag].last_heard - in_.Pick({0, 0, 0, 1, 2}),
+          .active_ports = PickPorts(),
+          .rate_hint_gbps = PickRate(),
           .echo = packet.meth.timestamp};
 }
 
@@ -238,7 +242,8 @@ void Peer::SendAcks() {
 
 void Peer::SendRnrCancel() {
   const wire::Meth meth = heard_.empty() ? wire::Meth() : PickRecent(in_, heard_).packet.meth;
-  Send(wire::RnrCancelPacket{Header(Opcode::kRnrCancel), 255, meth.tag, meth.csn + in_.Below(4)},
+  Send(wire::RnrCancelPacket{Header(Opcode::kRnrCancel), 255, meth.tag, meth.csn + in_.Below(4),
+                             PickRate()},
        0);
 }
 
@@ -246,6 +251,7 @@ void Peer::SendEcho() {
   wire::ControlPacket packet = last_echo_;
   packet.base = Header(Opcode::kUnreliableControl, packet.base.flow);
   packet.control.type = wire::ControlType::kEchoResponse;
+  packet.echo.active_ports = PickPorts();
   if (in_.OneIn(4))
     packet.echo.error = in_.Pick({wire::EchoError::kUnknownTag, wire::EchoError::kUnknownQp});
   if (in_.OneIn(2)) {
@@ -274,6 +280,14 @@ wire::BaseHeader Peer::Header(Opcode opcode, uint16_t flow) const {
 }
 
 uint8_t Peer::PickTag() { return in_.OneIn(2) ? kTags[in_.Below(kTags.size())] : 0; }
+
+// It mostly stays as it is, so that debouncing can run out.
+uint16_t Peer::PickPorts() {
+  if (in_.OneIn(8)) active_ports_ = in_.Below(32);
+  return active_ports_;
+}
+
+uint16_t Peer::PickRate() { return in_.Pick<uint16_t>({0, 0, 1, 1, 100, UINT16_MAX}); }
 
 wire::Reth Peer::PickTarget(Arena::Kind usual, uint32_t length) {
   const auto kind =

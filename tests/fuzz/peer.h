@@ -55,6 +55,8 @@ class Peer {
 
   wire::BaseHeader Header(wire::Opcode opcode, uint16_t flow = 0) const;
   uint8_t PickTag();
+  uint16_t PickPorts();
+  uint16_t PickRate();
   wire::Reth PickTarget(Arena::Kind usual, uint32_t length);
   void Note(const wire::DataPacket& packet, uint8_t plane);
   wire::AckPacket AckOf(const wire::DataPacket& packet);
@@ -74,6 +76,7 @@ class Peer {
   uint32_t qp_number_ = 0x70;
   // Every packet is marked and none asks for an ack, so that marks pile up.
   bool congested_ = false;
+  uint16_t active_ports_ = 0;
 
   std::map<uint8_t, TagState> tags_;
   std::array<wire::Fsn, 4> next_fsn_ = {};

@@ -22,7 +22,8 @@ Config PickConfig(Input& in) {
   transport.flows = in.Pick({4, 1, 32});
   transport.receive_flows = in.Pick({256, 256, 256, 3});
   transport.average_window = in.Pick({30, 1});
-  transport.sack = in.Pick({SackMode::kImmediate, SackMode::kDelayed, SackMode::kOff});
+  transport.sack =
+      in.Pick({SackMode::kAdaptive, SackMode::kImmediate, SackMode::kDelayed, SackMode::kOff});
   transport.rto_packets = in.Pick({1, 0});
   transport.ack_delay = in.Pick({50us, 0us});
   transport.max_rto = 8ms;
@@ -32,6 +33,11 @@ Config PickConfig(Input& in) {
   transport.keepalive = in.Pick({0ms, 5ms});
   transport.brnr_timeout = in.Pick({0ms, 10ms});
   transport.fast_start_idle = in.Pick({0ms, 1ms});
+  transport.congestion_control = in.Pick<const char*>({"telemetry", "baseline"});
+  transport.omega = in.Pick({10us, 0us});
+  transport.port_debounce = in.Pick({5000us, 20us});
+  transport.probe_interval = in.Pick({5000us, 100us});
+  if (in.OneIn(3)) transport.wiring.fill(0xffff);
   return config;
 }
 
@@ -181,7 +187,7 @@ void Program::Poll() {
   Drain(cq_);
   Drain(small_cq_);
   while (const std::optional<AsyncEvent> event = device_.PollEvent())
-    FUZZ_CHECK(!event->cause.ok());
+    FUZZ_CHECK(event->cause.ok() == (event->kind == EventKind::kPortUp));
 }
 
 void Program::Drain(CompletionQueue& cq) {
@@ -205,6 +211,16 @@ void Program::ToggleRegion() { arena_.Toggle(static_cast<Arena::Kind>(in_.Below(
 void Program::ToggleTag() {
   const size_t index = 1 + in_.Below(kTags.size() - 1);
   tags_[index] ? DestroyTag(index) : CreateTag(index);
+}
+
+void Program::TogglePlane() {
+  const size_t plane = in_.Below(planes());
+  if (device_.plane_states()[plane].drained) {
+    FUZZ_CHECK(device_.Restore(plane).ok());
+  } else {
+    const bool drained = device_.Drain(plane).ok();
+    FUZZ_CHECK(device_.plane_states()[plane].drained == drained);
+  }
 }
 
 void Program::Abort() { qp_->Abort(); }

@@ -23,6 +23,7 @@ class Program {
   Program(Input& in, SimNetwork& network);
 
   Arena& arena() { return arena_; }
+  size_t planes() const { return device_.plane_states().size(); }
   bool troubled() const { return !connected_ || !qp_->error().ok(); }
 
   void Connect(Peer& peer);
@@ -34,6 +35,8 @@ class Program {
   // Each destroys the thing, or makes it if it is not there.
   void ToggleRegion();
   void ToggleTag();
+  // Drains a plane, or restores it.
+  void TogglePlane();
 
   void Abort();
   void Reset();

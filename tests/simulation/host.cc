@@ -2,20 +2,26 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_format.h"
+#include "tests/simulation/erratic.h"
 
 namespace metaroce::simulation {
 
-Host::Host(SimNetwork& network, size_t number, const WorkPlan& plan, Journal& journal)
+Host::Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal& journal,
+           uint64_t seed)
     : network_(network),
       number_(number),
-      plan_(plan),
+      plan_(scenario.work),
       journal_(journal),
-      device_(network.AddDevice().value()),
+      device_(network
+                  .AddDevice({.link_gbps = scenario.link_gbps[number]},
+                             {{kErratic, ErraticControllers(journal, seed)}})
+                  .value()),
       domain_(device_.CreateProtectionDomain()),
       cq_(device_.CreateCompletionQueue().value()),
-      shared_queue_(domain_.CreateSharedReceiveQueue({.depth = plan.shared_receives}).value()) {}
+      shared_queue_(domain_.CreateSharedReceiveQueue({.depth = plan_.shared_receives}).value()) {}
 
 void Host::PauseUntil(Time time) {
   journal_.Trace(absl::StrFormat("host %d pauses", number_));
@@ -63,8 +69,19 @@ size_t Host::Collect() {
   return total;
 }
 
+void Host::OnPortEvent(const AsyncEvent& event) {
+  const bool down = event.kind == EventKind::kPortDown;
+  if (std::exchange(port_down_[event.plane], down) != down) return;
+  journal_.Fail(absl::StrFormat("host %d: a %s that changes nothing on plane %d", number_,
+                                std::string(Name(event.kind)), event.plane));
+}
+
 void Host::CollectEvents() {
   while (const std::optional<AsyncEvent> event = device_.PollEvent()) {
+    if (event->kind == EventKind::kPortDown || event->kind == EventKind::kPortUp) {
+      OnPortEvent(*event);
+      continue;
+    }
     const Streams* streams = Find(event->qp_number, event->tag);
     if (streams == nullptr) continue;
     const Model& model = *streams->inbound;

@@ -20,8 +20,10 @@ namespace metaroce::simulation {
 // A device and the program on it, which hands each completion to the model of its stream.
 class Host {
  public:
-  Host(SimNetwork& network, size_t number, const WorkPlan& plan, Journal& journal);
+  Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal& journal,
+       uint64_t seed);
 
+  Device& device() { return device_; }
   ProtectionDomain& domain() { return domain_; }
   CompletionQueue& cq() { return cq_; }
   SharedReceiveQueue& shared_queue() { return shared_queue_; }
@@ -51,6 +53,7 @@ class Host {
   };
 
   const Streams* Find(uint32_t qp_number, uint8_t tag);
+  void OnPortEvent(const AsyncEvent& event);
 
   SimNetwork& network_;
   size_t number_;
@@ -64,6 +67,7 @@ class Host {
   std::map<std::pair<uint32_t, uint8_t>, Streams> tags_;
   std::array<Completion, 16> batch_;
   Time paused_until_ = kNever;
+  std::array<bool, kMaxPlanes> port_down_ = {};  // As the events have it.
 };
 
 }  // namespace metaroce::simulation

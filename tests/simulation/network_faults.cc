@@ -1,5 +1,6 @@
 #include "tests/simulation/network_faults.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "absl/strings/str_format.h"
@@ -39,7 +40,11 @@ void NetworkFaults::OnPacket(SimPacket& packet) {
 
 void NetworkFaults::SendFromTwin(const SimPacket& packet, size_t to_host) {
   Datagram copy = packet.datagram;
-  copy.route.peer = planes_[to_host][copy.route.plane];
+  if (packet.to_host != to_host) {
+    const std::vector<Endpoint>& twin = twins_[to_host]->info().planes;
+    copy.route.peer =
+        planes_[to_host].at(std::find(twin.begin(), twin.end(), copy.route.peer) - twin.begin());
+  }
   twins_[packet.from_host]->Send(network_.now(), {&copy, 1});
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "tests/simulation/dice.h"
+#include "tests/simulation/erratic.h"
 
 namespace metaroce::simulation {
 namespace {
@@ -32,6 +33,13 @@ SimOptions DrawNetwork(Dice& dice) {
   if (dice.Chance(0.3)) network.ecn_bytes = dice.Spread(1000, 50'000);
   if (dice.Chance(0.2)) network.receive_capacity_bytes = dice.Spread(10'000, 200'000);
   if (dice.Chance(0.5)) network.start = Time(Duration(1LL << 32) - dice.Spread(1us, 5ms));
+  network.hide_link_rates = dice.Chance(0.3);
+  network.joined_planes = dice.Chance(0.3);
+  if (dice.Chance(0.2)) {
+    network.hosts_per_leaf = 1;
+    network.spines = dice.Between(1, 4);
+    network.spray = dice.Chance(0.5);
+  }
   return network;
 }
 
@@ -50,7 +58,7 @@ FaultPlan DrawFaults(Dice& dice, size_t planes) {
 }
 
 void DrawWindows(Dice& dice, TransportConfig& config) {
-  config.flows = dice.Spread(1, 64);
+  config.flows = dice.Spread(1, dice.Chance(0.2) ? 256 : 64);
   if (dice.Chance(0.1)) config.receive_flows = dice.Spread(1, 8);
   config.average_window = dice.Spread(1, 64);
   if (dice.Chance(0.5)) config.fwnd_max = dice.Spread(1, 256);
@@ -64,9 +72,27 @@ void DrawWindows(Dice& dice, TransportConfig& config) {
   if (dice.Chance(0.5)) config.max_responses = dice.Spread(1, 16);
 }
 
+void DrawControl(Dice& dice, TransportConfig& config) {
+  config.congestion_control = dice.OneOf<const char*>({"telemetry", "baseline", kErratic});
+  config.target_delay = dice.Spread(1us, 200us);
+  config.gamma = dice.OneOf({1.0, 1.0, 1.5, 2.0});
+  config.omega = dice.Chance(0.3) ? Duration::zero() : dice.Spread(1us, 100us);
+  config.fwnd_floor = dice.Spread(0, 8);
+}
+
+// Each port reaches the peer's ports of the same group, so the table reads alike from both ends.
+Wiring DrawWiring(Dice& dice) {
+  const uint32_t group = dice.OneOf({1, 2, 4, 16});
+  Wiring wiring = {};
+  for (uint32_t port = 0; port < kMaxPlanes; ++port) {
+    wiring[port] = ((1U << group) - 1) << (port / group * group);
+  }
+  return wiring;
+}
+
 void DrawRecovery(Dice& dice, TransportConfig& config) {
-  config.sack =
-      dice.OneOf({SackMode::kImmediate, SackMode::kImmediate, SackMode::kDelayed, SackMode::kOff});
+  config.sack = dice.OneOf({SackMode::kAdaptive, SackMode::kAdaptive, SackMode::kImmediate,
+                            SackMode::kDelayed, SackMode::kOff});
   config.resend_by_time = dice.Chance(0.7);
   config.tail_probe = dice.Chance(0.7);
   config.initial_rtt = dice.Spread(10us, 1ms);
@@ -75,6 +101,8 @@ void DrawRecovery(Dice& dice, TransportConfig& config) {
   config.rto_packets = dice.OneOf({0, 1, 1, 4});
   config.entropy_retries = dice.OneOf({0, 0, 1});
   config.port_migration_limit = dice.Between(1, 3);
+  config.port_debounce = dice.Spread(10us, 5ms);
+  config.probe_interval = dice.Spread(100us, 5ms);
   if (dice.Chance(0.3)) config.ack_delay = Duration::zero();
   config.hrnr_backoff = dice.Spread(40us, 2ms);
   config.brnr_backoff = dice.Spread(40us, 2ms);
@@ -86,6 +114,7 @@ TransportConfig DrawTransport(Dice& dice, uint32_t mtu) {
   config.rc_ordering = dice.Chance(0.3);
   if (dice.Chance(0.1)) config.keepalive = dice.Spread(1ms, 50ms);
   DrawWindows(dice, config);
+  DrawControl(dice, config);
   DrawRecovery(dice, config);
   return config;
 }
@@ -139,7 +168,9 @@ WorkPlan DrawWork(Dice& dice, uint32_t mtu) {
                    .reset = Rate(dice, {0.005, 0.02}),
                    .pause = Rate(dice, {0.005, 0.03}),
                    .late_receives = Rate(dice, {0.02, 0.2}),
-                   .ping = Rate(dice, {0.02})};
+                   .ping = Rate(dice, {0.02}),
+                   .port_fault = Rate(dice, {0.01, 0.05, 0.2})};
+  work.carrier_loss = work.port_fault > 0 && dice.Chance(0.6);
   while (work.operations.empty()) {
     for (const Operation operation : {Operation::kWrite, Operation::kSend, Operation::kRead}) {
       work.operations.insert(work.operations.end(), dice.OneOf({0, 2, 3, 6}), operation);
@@ -194,6 +225,13 @@ Scenario DrawScenario(uint64_t seed) {
   scenario.faults = DrawFaults(dice, scenario.network.planes);
   scenario.work = DrawWork(dice, mtu);
   if (seed % kLongRunEvery == 0) MakeLong(dice, seed % kLongRunOfSmallMessagesEvery == 0, scenario);
+  while (scenario.link_gbps.size() < scenario.hosts) {
+    scenario.link_gbps.push_back(dice.Chance(0.2) ? dice.OneOf({0.5, 1.0, 10.0, 400.0}) : 0);
+  }
+  for (PairPlan& pair : scenario.pairs) {
+    if (!scenario.network.joined_planes) break;
+    pair.ends[0].transport.wiring = pair.ends[1].transport.wiring = DrawWiring(dice);
+  }
   return scenario;
 }
 
@@ -201,6 +239,13 @@ bool Scenario::has_keepalive() const {
   return std::any_of(pairs.begin(), pairs.end(), [](const PairPlan& pair) {
     return pair.ends[0].transport.keepalive + pair.ends[1].transport.keepalive > Duration::zero();
   });
+}
+
+uint32_t Scenario::most_gbps() const {
+  if (network.hide_link_rates) return 0;
+  const double port =
+      std::max(network.link_gbps, *std::max_element(link_gbps.begin(), link_gbps.end()));
+  return static_cast<uint32_t>(port) * network.planes;
 }
 
 std::string Scenario::ToString() const {
@@ -211,13 +256,14 @@ std::string Scenario::ToString() const {
   for (size_t pair = 0; pair < pairs.size(); ++pair) {
     for (const EndPlan& end : pairs[pair].ends) {
       const TransportConfig& config = end.transport;
-      absl::StrAppendFormat(&text,
-                            "\npair %d, host %d: mtu %d, flows %d, receive_flows %d, fwnd_max %d, "
-                            "max_reads %d, max_responses %d, sack %d, rc_ordering %d, keepalive %d",
-                            pair, end.host, config.mtu, config.flows, config.receive_flows,
-                            config.fwnd_max, config.max_reads, config.max_responses,
-                            static_cast<int>(config.sack), config.rc_ordering,
-                            config.keepalive > Duration::zero());
+      absl::StrAppendFormat(
+          &text,
+          "\npair %d, host %d: mtu %d, flows %d, receive_flows %d, fwnd_max %d, "
+          "max_reads %d, max_responses %d, sack %d, rc_ordering %d, keepalive %d, "
+          "%s, port 0 reaches %#x",
+          pair, end.host, config.mtu, config.flows, config.receive_flows, config.fwnd_max,
+          config.max_reads, config.max_responses, static_cast<int>(config.sack), config.rc_ordering,
+          config.keepalive > Duration::zero(), config.congestion_control, config.wiring[0]);
       for (size_t i = 0; i < end.tags.size(); ++i) {
         const TagPlan& tag = end.tags[i];
         absl::StrAppendFormat(&text, "\n  tag %d:%s%s%s", pairs[pair].tag_numbers[i],

@@ -72,16 +72,22 @@ struct WorkPlan {
   double pause = 0;
   double late_receives = 0;
   double ping = 0;
+  double port_fault = 0;
+  bool carrier_loss = false;  // Is among the port faults.
 };
 
 struct Scenario {
   SimOptions network = {};
   size_t hosts = 0;
+  // Config::link_gbps of each host. One that is wrong gives wrong rate hints and pacing.
+  std::vector<double> link_gbps = {};
   std::vector<PairPlan> pairs = {};
   FaultPlan faults = {};
   WorkPlan work = {};
 
   bool has_keepalive() const;
+  // The most that any host takes its ports to carry; 0 if one may not know.
+  uint32_t most_gbps() const;
   std::string ToString() const;
 };
 

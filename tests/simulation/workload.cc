@@ -8,6 +8,7 @@
 #include "tests/simulation/host.h"
 #include "tests/simulation/network_faults.h"
 #include "tests/simulation/pair.h"
+#include "tests/simulation/port_faults.h"
 
 namespace metaroce::simulation {
 namespace {
@@ -42,6 +43,7 @@ class Workload {
   Dice& dice_;
   std::deque<Host> hosts_;
   std::optional<NetworkFaults> faults_;
+  PortFaults port_faults_{world_, hosts_};
   std::deque<Pair> pairs_;
   uint32_t requests_left_;
   Time shared_queues_starved_until_ = {};
@@ -55,7 +57,7 @@ Workload::Workload(uint64_t seed, bool tracing)
   const Scenario& scenario = world_.scenario;
   if (tracing) world_.journal.Trace(scenario.ToString());
   while (hosts_.size() < scenario.hosts) {
-    hosts_.emplace_back(world_.network, hosts_.size(), plan_, world_.journal);
+    hosts_.emplace_back(world_.network, hosts_.size(), scenario, world_.journal, dice_.Next());
   }
   faults_.emplace(world_.network, scenario, world_.checker, world_.journal, dice_.Next());
   for (const PairPlan& plan : scenario.pairs) {
@@ -86,7 +88,7 @@ Outcome Workload::Run() {
 
 // Returns whether the programs did anything.
 bool Workload::Act() {
-  bool acted = false;
+  bool acted = port_faults_.EndThoseDue();
   for (Host& host : hosts_) {
     if (host.paused()) {
       host.ResumeIfDue();
@@ -122,6 +124,7 @@ bool Workload::PostRequest() {
 void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
   const Time now = world_.network.now();
   if (dice_.Chance(plan_.ping)) pair.Ping(side, tag);
+  if (dice_.Chance(plan_.port_fault)) port_faults_.Begin();
   if (dice_.Chance(plan_.reset)) pair.BeginReset();
   if (dice_.Chance(plan_.late_receives)) {
     const Time until = now + dice_.Spread(10us, 3ms);
@@ -157,6 +160,7 @@ std::string Workload::Awaited() {
   for (Pair& pair : pairs_) {
     if (std::string awaited = pair.Awaited(); !awaited.empty()) return awaited;
   }
+  if (port_faults_.any()) return "a port is out of service";
   const auto paused = [](const Host& host) { return host.paused(); };
   return std::any_of(hosts_.begin(), hosts_.end(), paused) ? "a host is paused" : "";
 }

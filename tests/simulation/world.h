@@ -31,7 +31,10 @@ struct World {
   SimNetwork network;
   Journal journal;
   Dice dice;
-  validity::Checker checker{{.strict_padding = true}};
+  // What a port without a carrier swallows never reaches the tap.
+  validity::Checker checker{{.complete = !scenario.work.carrier_loss,
+                             .strict_padding = true,
+                             .link_gbps = scenario.most_gbps()}};
   Graveyard graveyard{journal};
   Tally tally;
 };
