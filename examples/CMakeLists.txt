@@ -1,2 +1,4 @@
-add_executable(example_hello hello.cc)
-target_link_libraries(example_hello PRIVATE metaroce::metaroce)
+foreach(name controller hello)
+  add_executable(example_${name} ${name}.cc)
+  target_link_libraries(example_${name} PRIVATE metaroce::metaroce)
+endforeach()
