@@ -44,6 +44,15 @@ TEST(Sender, FillsTheLinksOfOneAndOfFourPlanes) {
   }
 }
 
+TEST(Sender, UsesAllOfAWindowThatIsNoWholeNumberOfBursts) {
+  for (uint32_t window = 4; window <= 12; ++window) {
+    SimPair pair({.network = {.delay = 50us},
+                  .config = {.transport = {.flows = 1, .qwnd_min = window, .fwnd_max = window}}});
+    EXPECT_LT(TimeAWrite(pair, size_t{100} * window * 4096), 110 * 105us)
+        << "a window of " << window;
+  }
+}
+
 TEST(Sender, KeepsEveryPlaneInUseUnderRandomLoss) {
   SimPair pair({.network = {.planes = 8}, .config = {.faults = {.loss = 0.01}}});
   TimeAWrite(pair, 64 << 20);
