@@ -24,7 +24,7 @@ enum TelemetryCounter : uint8_t {
   kRandomLosses,
   kCongestionLosses,
   kReroutes,
-  kBaseRttProbes,
+  kDrainingRounds,
 };
 
 std::unique_ptr<CongestionController> MakeTelemetry();

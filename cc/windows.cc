@@ -26,7 +26,9 @@ void Windows::SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
 
 void Windows::UpdateReady(uint32_t flow) {
   const Flow& state = flows_[flow];
-  const int worthwhile = std::clamp<int>((state.fwnd + 1) / 2, 1, static_cast<int>(burst_));
+  const int fwnd = std::max<int>(state.fwnd, 1);
+  const int worthwhile =
+      std::min({(fwnd + 1) / 2, fwnd / Pieces(fwnd), static_cast<int>(3 * burst_ + 3) / 4});
   ready_.Assign(flow, state.available() >= worthwhile && !draining_.Test(flow));
 }
 
@@ -53,12 +55,16 @@ std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   const uint32_t flow = (candidates & ~served_).FirstFromWrapping(current_);
   if (flow != current_) turn_left_ = burst_;
   current_ = flow;
-  return Turn{flow, static_cast<uint32_t>(flows_[flow].available())};
+  // The last of a window goes in even pieces, or a sliver would be left that never goes.
+  const int available = flows_[flow].available();
+  const int pieces = Pieces(available);
+  offered_ = pieces > 4 ? burst_ : (available + pieces - 1) / pieces;
+  return Turn{flow, static_cast<uint32_t>(available), offered_};
 }
 
 void Windows::OnSent(uint32_t packets) {
   turn_left_ -= std::min(turn_left_, packets);
-  if (turn_left_ > 0) return;
+  if (turn_left_ > 0 && packets < offered_) return;
   served_.Set(current_++);
   turn_left_ = burst_;
 }

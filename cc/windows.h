@@ -14,6 +14,7 @@ namespace metaroce::cc {
 struct Turn {
   uint32_t flow = 0;
   uint32_t packets = 0;
+  uint32_t full_packets = UINT32_MAX;  // It should also end with the payload of this many.
 };
 
 // The flow windows of one QP (§6.1.1), and whose turn it is (§7.2). QWND is always their sum.
@@ -64,6 +65,8 @@ class Windows {
 
   Flow& At(uint32_t flow);
   void UpdateReady(uint32_t flow);
+  // The fewest bursts that hold so many packets.
+  int Pieces(int packets) const { return static_cast<int>((packets + burst_ - 1) / burst_); }
 
   std::vector<Flow> flows_;
   Bitset256 active_;
@@ -78,6 +81,7 @@ class Windows {
   uint32_t active_count_ = 0;
   uint32_t current_ = 0;
   uint32_t turn_left_;
+  uint32_t offered_ = 0;
 };
 
 }  // namespace metaroce::cc

@@ -82,7 +82,7 @@ class Connection {
   // See Sender::TakeTurn().
   void TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox);
   void OnPortsChanged(Time now) {
-    if (sender_) sender_->Resteer(now);
+    if (sender_) sender_->OnPortsChanged(now);
   }
 
  private:

@@ -27,14 +27,11 @@ uint32_t FullPacketsPerBurst(const Link& link) {
 Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
     : link_(link),
       tags_(tags),
-      prober_(prober),
-      pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base++,
-             link.counters),
-      paths_(link.config, link.peer_planes, pairs_, link.device.entropy, link.counters),
+      router_(link, prober, now),
       cc_(link.config,
-          {.planes = pairs_.width(),
+          {.planes = router_.pairs().width(),
            .burst = FullPacketsPerBurst(link),
-           .link_gbps = link.device.ports.Gbps(pairs_.usable_ports()),
+           .link_gbps = router_.link_gbps(),
            .now = now,
            .controller = link.device.controllers[link.config.congestion_control](),
            .controller_counters = &link.device.controller_counters},
@@ -44,8 +41,8 @@ Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
 
 SendState Sender::state() const {
   const cc::Windows& windows = cc_.windows();
-  return {windows.qwnd(), in_flight_,        windows.active_count(), rtt_.smoothed(),
-          cc_.min_rtt(),  cc_.target_gbps(), pairs_.usable_ports()};
+  return {windows.qwnd(), in_flight_,        windows.active_count(),        rtt_.smoothed(),
+          cc_.min_rtt(),  cc_.target_gbps(), router_.pairs().usable_ports()};
 }
 
 Sender::Flow& Sender::FlowAt(uint32_t id) {
@@ -66,11 +63,34 @@ void Sender::Sync(uint32_t id) {
   if (in_flight_ == 0) not_ready_since_.reset();
 }
 
+// An evicted flow resends one packet. Its ack shows whether the rest were lost or only late.
+void Sender::FollowRouter(Time now) {
+  if (const std::optional<Paths::Moves> moves = router_.TakeMoves()) {
+    (moves->evicted & busy_).ForEach([&](size_t id) {
+      flows_[id]->tracker.Restart(now, ResendCause::kFailover, 1);
+      Sync(id);
+    });
+    moves->homesick.ForEach([&](size_t id) { cc_.Drain(id); });
+    cc_.SetLinkGbps(router_.link_gbps());
+  }
+  RefreshDrained();
+}
+
 // Follows whatever may have emptied a flow that is to move, or asked an empty one to.
 void Sender::RefreshDrained() {
   if (!cc_.windows().draining()) return;
   cc_.TakeDrained().ForEach([&](size_t id) {
-    paths_.Refresh(id, id < flows_.size() ? flows_[id]->timer.last_sent() + Duration(1) : Time());
+    router_.paths().Refresh(
+        id, id < flows_.size() ? flows_[id]->timer.last_sent() + Duration(1) : Time());
+  });
+}
+
+// What one flow has lost, the others may have too, so their timers must not wait for a timeout.
+void Sender::SuspectLoss(Time now) {
+  if (now < std::exchange(suspect_loss_until_, now + kLossMemory)) return;
+  busy_.ForEach([&](size_t id) {
+    flows_[id]->timer.OnSuspicion(RttOf(*flows_[id]));
+    deadline_ = std::min(deadline_, flows_[id]->timer.deadline());
   });
 }
 
@@ -96,12 +116,13 @@ void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) 
 
 void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   Flow& flow = FlowAt(turn.flow);
-  const Route route = paths_.RouteOf(turn.flow);
+  const Route route = router_.paths().RouteOf(turn.flow);
   const bool was_idle = flow.tracker.in_flight() == 0;
   const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
   wire::DataPacket packet = NewPacket(now, turn.flow);
   uint32_t sent = 0;
   size_t bytes = 0;
+  uint64_t payload = 0;
   for (bool last = false; !last;) {
     const PacketId id = tags_.TakePacket(!held());
     if (!tags_.Describe(id, packet)) {
@@ -114,7 +135,9 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
     }
     packet.meth.fsn = flow.tracker.Add(id, now);
     ++sent;
+    payload += packet.payload.size();
     last = sent == turn.packets || !HasPacket() ||
+           payload >= uint64_t{turn.full_packets} * link_.config.mtu ||
            BurstEnds(sent, bytes + packet.payload.size() + wire::kMaxOverheadBytes);
     const bool small_window =
         cc_.in_fast_start() ? fwnd + sent == 1 : fwnd < link_.config.small_window;
@@ -125,7 +148,7 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   if (sent > 0) {
     flow.timer.SetAckMayWait(packet.meth.posn == 0);
     flow.timer.OnSend(now, was_idle, RttOf(flow), suspects_loss(now));
-    pairs_.watch().OnSent(paths_.PairOf(turn.flow), now, sent);
+    router_.OnSent(turn.flow, now, sent);
   }
   cc_.OnSent(turn.flow, sent);
   Sync(turn.flow);
@@ -133,7 +156,7 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
 
 void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
   Flow& flow = *flows_[id];
-  const Route route = paths_.RouteOf(id);
+  const Route route = router_.paths().RouteOf(id);
   wire::DataPacket packet = NewPacket(now, id);
   packet.meth.ack_request = packet.meth.retransmission = true;
   size_t sent = 0;
@@ -152,7 +175,7 @@ void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
   if (sent > 0) {
     flow.timer.SetAckMayWait(false);
     flow.timer.OnSend(now, false, RttOf(flow), suspects_loss(now));
-    pairs_.watch().OnSent(paths_.PairOf(id), now, sent);
+    router_.OnSent(id, now, sent);
   }
   Sync(id);
 }
@@ -160,11 +183,14 @@ void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
 void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
   Counters& counters = link_.counters;
   ++counters.retransmissions;
-  if (cause == ResendCause::kTailProbe) ++counters.tail_probes;
+  if (cause == ResendCause::kTailProbe) {
+    ++counters.tail_probes;
+    flows_[id]->probed_at = std::min(flows_[id]->probed_at, now);
+  }
   if (cause == ResendCause::kTimeout) ++counters.timeout_retransmissions;
   if (cause == ResendCause::kSack) {
     ++counters.sack_retransmissions;
-    suspect_loss_until_ = now + kLossMemory;
+    SuspectLoss(now);
   }
   if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) {
     cc_.OnLoss(id, cause == ResendCause::kTimeout);
@@ -205,7 +231,7 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
     return;
   }
   Flow& flow = *flows_[ack.base.flow];
-  if (!Accepts(now, ack, flow)) return;
+  if (!Accepts(now, ack, flow)) return Sync(ack.base.flow);
   last_heard_ = now;
   const bool was_held = held();
   if (ack.describes_flow()) {
@@ -215,8 +241,8 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
   }
   Sync(ack.base.flow);
   if (held() != was_held) SyncAll();
-  if (pairs_.OnPeerPorts(ack.active_ports, now)) Resteer(now);
-  RefreshDrained();
+  router_.OnAck(now, ack);
+  FollowRouter(now);
 }
 
 // §4.2.3.
@@ -235,7 +261,13 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   const Duration age = std::max(link_.device.last_drained, flow.timer.last_sent()) - echoed;
   if (ours && age <= RttOf(flow).MaxAckAge(link_.config)) return true;
   ++counters.acks_too_old;
-  if (ours) (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(link_.config.max_rto);
+  if (!ours) return false;
+  (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(link_.config.max_rto);
+  // The peer is back from a pause. Ask again now, not when a backed-off timer next fires.
+  if (flow.timer.timeouts() > 0 &&
+      flow.timer.last_sent() <= flow.timed_out_at + flow.rtt.smoothed()) {
+    flow.tracker.ProbeTail();
+  }
   return false;
 }
 
@@ -256,14 +288,7 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
         was_delivered ? tags_.OnDelivered(packet) : tags_.OnRefused(packet, now, ack.backoff);
       });
   link_.counters.brnr_bits_received += refused;
-  // A change of path explains reordering too, and is no reason to expect more.
-  if (overtaken_by && paths_.WasOnThisPath(id, echoed - *overtaken_by)) {
-    ++link_.counters.reorderings;
-    if (link_.config.sack == SackMode::kAdaptive) {
-      reordering_.OnReordering(now, *overtaken_by, rtt_.smoothed());
-      suspect_loss_until_ = now + kLossMemory;  // A real hole may now have no later ack to show it.
-    }
-  }
+  if (overtaken_by) NoteReordering(now, id, echoed, *overtaken_by);
   flow.tracker.DetectLosses(ack, {echoed, reordering_.At(now)}, delivered + refused,
                             cc_.windows().fwnd(id), link_.config);
 
@@ -274,30 +299,33 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
       now, signal,
       {sample, {flow.rtt.smoothed(), flow.rtt.deviation()}, {rtt_.smoothed(), rtt_.deviation()}},
       data_pending, tags_.unsent_packets());
-  NotePathWorks(now, id, echoed);
+  if (delivered + refused > 0) NoteProgress(now, id, echoed, flow.tracker.una() != una);
+}
 
-  if (delivered + refused == 0) return;
-  if (flow.timer.timeouts() > 0 && echoed >= flow.timed_out_at) {
-    suspect_loss_until_ = now + kLossMemory;
-  }
-  flow.timer.OnProgress(now, flow.tracker.una() != una, flow.rtt, suspects_loss(now));
+void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by) {
+  // A change of path explains it too, and is no reason to expect more.
+  if (!router_.paths().WasOnThisPath(id, echoed - overtaken_by)) return;
+  ++link_.counters.reorderings;
+  if (link_.config.sack != SackMode::kAdaptive) return;
+  reordering_.OnReordering(now, overtaken_by, rtt_.smoothed());
+  SuspectLoss(now);  // A real hole may now have no later ack to show it.
+}
+
+// If it took a probe or a timeout to draw this ack, something was lost.
+void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced) {
+  Flow& flow = *flows_[id];
+  const bool by_probe = echoed >= std::exchange(flow.probed_at, kNever);
+  const bool timed_out = flow.timer.timeouts() > 0;
+  if (by_probe && !timed_out) cc_.OnLoss(id, /*timeout=*/false);
+  if (timed_out ? echoed >= flow.timed_out_at : by_probe) SuspectLoss(now);
+  flow.timer.OnProgress(now, una_advanced, flow.rtt, suspects_loss(now));
   not_ready_since_.reset();
 }
 
 // Whether more window would have sent more. It would not on a port that has enough to do.
 bool Sender::WaitsForWindow(uint32_t id) const {
   const PortSet free = ~link_.device.ports.busy();
-  return (paths_.PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any();
-}
-
-void Sender::NotePathWorks(Time now, uint32_t id, Time echoed) {
-  if (!paths_.WasOnThisPath(id, echoed)) return;
-  const uint32_t pair = paths_.PairOf(id);
-  if (pairs_.watch().OnAnswer(pair, echoed, now) || !pairs_.usable(pair)) {
-    Resteer(now);
-  } else if (paths_.IsHomesick(id)) {
-    cc_.Drain(id);
-  }
+  return (router_.paths().PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any();
 }
 
 void Sender::RecordRtt(Duration sample, Flow& flow) {
@@ -354,40 +382,11 @@ void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
   });
 }
 
-// ---- Ports
-
-void Sender::HandleEchoResponse(Time now, const wire::ControlPacket& echo) {
-  const Time sent = now - echo.control.timestamp.AgeAt(now);
-  if (sent < connected_at_) return;
-  const std::optional<uint32_t> pair = ProbedPair(echo);
-  const bool revived = pair && *pair < pairs_.size() && pairs_.watch().OnAnswer(*pair, sent, now);
-  if (pairs_.OnPeerPorts(echo.echo.active_ports, now) || revived) Resteer(now);
-}
-
-// An evicted flow resends one packet. Its ack shows whether the rest were lost or only late.
-void Sender::Resteer(Time now) {
-  const Paths::Moves moves = paths_.Reassess(now);
-  (moves.evicted & busy_).ForEach([&](size_t id) {
-    flows_[id]->tracker.Restart(now, ResendCause::kFailover, 1);
-    Sync(id);
-  });
-  moves.homesick.ForEach([&](size_t id) { cc_.Drain(id); });
-  RefreshDrained();
-  cc_.SetLinkGbps(link_.device.ports.Gbps(pairs_.usable_ports()));
-}
-
-void Sender::WatchForSilence(Time now) {
-  std::vector<SilenceWatch::Probe> probes;
-  if (pairs_.watch().HandleTimer(now, probes)) Resteer(now);
-  for (const SilenceWatch::Probe& probe : probes) {
-    prober_.ProbePair(now, probe.pair, paths_.RouteOn(probe.pair, 0), probe.full_size);
-  }
-}
-
 // ---- Timers
 
 std::optional<Failure> Sender::HandleTimers(Time now) {
-  if (now >= pairs_.watch().deadline()) WatchForSilence(now);
+  router_.HandleTimer(now);
+  FollowRouter(now);
   if (now < deadline()) return std::nullopt;
   if (backing_off_ && now >= *backing_off_) backing_off_.reset();
   deadline_ = backing_off_.value_or(kNever);
@@ -422,10 +421,10 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   if (flow.timer.timeouts() % tries == 0) {
     const uint32_t failed_paths = flow.timer.timeouts() / tries;
     if (failed_paths >= config.port_migration_limit) {
-      paths_.Escape(id, now - flow.timer.stalled_for(), now,
-                    failed_paths - config.port_migration_limit);
+      router_.paths().Escape(id, now - flow.timer.stalled_for(), now,
+                             failed_paths - config.port_migration_limit);
     } else {
-      paths_.ChangeEntropy(id, now);
+      router_.paths().ChangeEntropy(id, now);
     }
   }
   flow.timed_out_at = now;

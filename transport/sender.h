@@ -18,8 +18,8 @@
 #include "transport/link.h"
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
-#include "transport/path/paths.h"
 #include "transport/prober.h"
+#include "transport/router.h"
 
 namespace metaroce::transport {
 
@@ -32,20 +32,25 @@ class Sender {
   bool HasResend() const { return may_resend_.any() && !backing_off_; }
   bool HasNewData() const { return HasPacket() && cc_.ready().any(); }
   // The ports on which new data has window.
-  PortSet ReadyPorts() const { return paths_.PortsOf(cc_.ready()); }
+  PortSet ReadyPorts() const { return router_.paths().PortsOf(cc_.ready()); }
   // Writes one burst of one flow: retransmissions if there are any, or else up to `budget` new
   // packets for one of `ports`. The outbox must have room for a burst.
   void TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox);
 
   void HandleAck(Time now, const wire::AckPacket& ack);
   void HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel);
-  void HandleEchoResponse(Time now, const wire::ControlPacket& echo);
-  // Call when one of our ports has changed. It moves flows off what is unfit, and back (§7.5.4).
-  void Resteer(Time now);
+  void HandleEchoResponse(Time now, const wire::ControlPacket& echo) {
+    router_.OnEchoResponse(now, echo);
+    FollowRouter(now);
+  }
+  void OnPortsChanged(Time now) {
+    router_.Reassess(now);
+    FollowRouter(now);
+  }
 
   // May be early.
   Time deadline() const {
-    return std::min(pairs_.watch().deadline(), in_flight_ > 0 || backing_off_ ? deadline_ : kNever);
+    return std::min(router_.deadline(), in_flight_ > 0 || backing_off_ ? deadline_ : kNever);
   }
   // Returns a failure if it is time to give up on the peer (§5.3.1).
   std::optional<Failure> HandleTimers(Time now);
@@ -69,6 +74,7 @@ class Sender {
     FlowTimer timer;
     uint32_t counted_in_flight = 0;
     Time timed_out_at = {};
+    Time probed_at = kNever;  // The first tail probe since the last progress.
   };
 
   bool held() const { return backing_off_ || not_ready_since_; }
@@ -84,9 +90,11 @@ class Sender {
     busy_.ForEach([&](size_t id) { Sync(id); });
   }
 
+  void FollowRouter(Time now);
   void RefreshDrained();
+  void SuspectLoss(Time now);
   Bitset256 FlowsOn(PortSet ports) const {
-    return ports == kAllPorts ? ~Bitset256() : paths_.FlowsOn(ports);
+    return ports == kAllPorts ? ~Bitset256() : router_.paths().FlowsOn(ports);
   }
 
   void SendNew(Time now, const cc::Turn& turn, Outbox& outbox);
@@ -99,21 +107,19 @@ class Sender {
   bool Accepts(Time now, const wire::AckPacket& ack, Flow& flow);
   void HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow);
   bool WaitsForWindow(uint32_t id) const;
-  void NotePathWorks(Time now, uint32_t id, Time echoed);
+  void NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by);
+  void NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced);
   void RecordRtt(Duration sample, Flow& flow);
   void HandleNak(Time now, const wire::AckPacket& nak, Flow& flow);
   void LimitFlows(uint32_t count);
 
-  void WatchForSilence(Time now);
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
   Failure NotReady() const;
   Failure Unreachable(Time now, uint32_t id);
 
   Link& link_;
   TagSet& tags_;
-  Prober& prober_;
-  PortPairs pairs_;
-  Paths paths_;
+  Router router_;
   cc::CongestionControl cc_;
   RttEstimator rtt_;
   ReorderWindow reordering_;

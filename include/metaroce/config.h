@@ -52,7 +52,7 @@ struct TransportConfig {
   bool fail_on_overflow = false;
 
   // Flows (chapter 7).
-  uint32_t flows = 128;               // 1 to 256.
+  uint32_t flows = 256;               // 1 to 256.
   uint32_t receive_flows = 256;       // 1 to 4096.
   uint32_t average_window = 30;       // Packets for each flow before another starts; 1 to 256.
   uint32_t port_migration_limit = 2;  // Entropy values that fail before another plane is tried.

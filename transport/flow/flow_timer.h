@@ -33,6 +33,10 @@ class FlowTimer {
   void OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss);
   // For an ack that settled something. It can only bring the deadline nearer.
   void OnProgress(Time now, bool una_advanced, const RttEstimator& rtt, bool suspect_loss);
+  // Loss has just come to be suspected. This too can only bring the deadline nearer.
+  void OnSuspicion(const RttEstimator& rtt) {
+    if (event_ != Event::kResume) Arm(deadline_, rtt, true);
+  }
   // An HRNR: the peer is there, and wants to hear again at `until`.
   void Pause(Time now, Time until);
   // Ends a pause early. The send that follows sets the next deadline.
@@ -42,7 +46,7 @@ class FlowTimer {
   Event Expire(Time now);
 
  private:
-  static constexpr uint32_t kMaxProbes = 3;
+  static constexpr uint32_t kMaxProbes = 6;
 
   void Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss);
   void ForgetStall(Time now) {

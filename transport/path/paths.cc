@@ -74,7 +74,9 @@ void Paths::Steer(uint32_t flow, uint32_t pair, Time now) {
 }
 
 void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t earlier_tries) {
+  if (flow >= flows_.size()) flows_.resize(flow + 1);
   Steer(flow, pairs_.Escape(pair_of_[flow], since, earlier_tries), now);
+  if (!escaped_.Test(flow)) flows_[flow].escaped = now;
   escaped_.Assign(flow, pair_of_[flow] != pairs_.HomeOf(flow));
 }
 
@@ -82,7 +84,7 @@ void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t earlier_tries) 
 bool Paths::MayGoHome(uint32_t flow) const {
   const uint32_t home = pairs_.HomeOf(flow);
   return pairs_.usable(home) &&
-         (!escaped_.Test(flow) || pairs_.watch().HeardSince(home, flows_[flow].steered));
+         (!escaped_.Test(flow) || pairs_.watch().HeardSince(home, flows_[flow].escaped));
 }
 
 void Paths::Refresh(uint32_t flow, Time now) {

@@ -59,6 +59,7 @@ class Paths {
  private:
   struct Steering {
     Time steered = Time::min();
+    Time escaped = {};
     uint16_t entropy = 0;
   };
 

@@ -42,6 +42,10 @@ class SilenceWatch {
   void OnSent(uint32_t pair, Time now, uint32_t packets);
   // Something that was sent on the pair at `sent` has been answered. Returns whether it was dead.
   bool OnAnswer(uint32_t pair, Time sent, Time now);
+  // Has the pair probed unless it answers soon, as if something had been sent on it.
+  void Question(uint32_t pair, Time now) {
+    if (pairs_[pair].waiting_from == kNever) pairs_[pair].waiting_from = now;
+  }
   // The pair's silence has a known cause.
   void Excuse(uint32_t pair);
 

@@ -1,0 +1,88 @@
+#include "cc/flow_balancer.h"
+
+#include <algorithm>
+
+#include "cc/telemetry.h"
+
+namespace metaroce::cc {
+namespace {
+
+// Of a flow's window, in one round, for an RTT that is wrong by all of its length.
+constexpr double kShrinkGain = 0.4;
+constexpr double kGrowGain = 0.5;
+// Of the target delay or the present one. A flow keeps a queue of this much more than the mean, or
+// a slow plane beside idle ones would run dry.
+constexpr double kTolerance = 0.25;
+constexpr uint8_t kSlowRoundsToReroute = 3;
+
+// Selective acks need a few packets, and large bursts a second one to follow the first.
+uint32_t LeastFlowWindow(const CongestionContext& qp) {
+  return std::min(qp.config().average_window, std::max(2 * qp.signals().burst, 8U) - 4);
+}
+
+uint32_t WantedFlows(const CongestionContext& qp, uint32_t qwnd) {
+  const uint32_t planes = qp.signals().planes;
+  return planes * std::max(1U, qwnd / (planes * LeastFlowWindow(qp)));
+}
+
+}  // namespace
+
+void FlowBalancer::PlanFlows(CongestionContext& qp, uint32_t qwnd) {
+  CongestionParameters& parameters = qp.parameters();
+  parameters.average_window = std::max(1U, (qwnd - 1) / WantedFlows(qp, qwnd));
+  parameters.fast_start_burst = parameters.average_window;
+}
+
+void FlowBalancer::CloseSpareFlows(CongestionContext& qp) {
+  const uint32_t qwnd = qp.signals().qwnd;
+  // As many as a window half as large again would want, so that they do not come and go.
+  uint32_t allowed = WantedFlows(qp, qwnd + qwnd / 2);
+  for (uint32_t id = 0; id < qp.flow_count(); ++id) {
+    if (qp.flow(id).fwnd == 0) continue;
+    if (allowed == 0) {
+      qp.SetFwnd(id, 0);
+    } else {
+      --allowed;
+    }
+  }
+  qp.SetQwnd(qwnd);
+}
+
+int FlowBalancer::Shift(CongestionContext& qp, double delay_ns, double rate) {
+  const QueuePairSignals& signals = qp.signals();
+  const int qwnd = static_cast<int>(signals.qwnd);
+  // Flows differ by this much just for their places in a batch.
+  const double noise = 2 * signals.burst / rate;
+  const double usual = std::max(delay_ns, static_cast<double>(qp.config().target_delay.count()));
+  const double tolerance = std::max(noise, kTolerance * usual);
+
+  flows_.resize(qp.flow_count());
+  for (uint32_t id = 0; id < flows_.size(); ++id) {
+    const FlowSignals flow = qp.flow(id);
+    Flow& state = flows_[id];
+    if (flow.fwnd == 0) state = {};
+    if (flow.fwnd == 0 || flow.recent.mean_rtt == Duration::zero()) continue;
+    const auto rtt = static_cast<double>(flow.recent.mean_rtt.count());
+    const double lag = rtt - static_cast<double>(signals.recent.mean_rtt.count());
+
+    state.slow_rounds = lag > noise + usual ? state.slow_rounds + 1 : 0;
+    if (state.slow_rounds == kSlowRoundsToReroute) {
+      state.slow_rounds = 0;
+      ++qp.counters()[kReroutes];
+      qp.Reroute(id);
+    }
+
+    double change = 0;
+    if (lag > tolerance) change = -kShrinkGain * (lag - tolerance) / rtt;
+    if (lag < -noise && signals.window_limited) {
+      change = kGrowGain * std::min(1.0, (-lag - noise) / rtt);
+    }
+    state.owed += static_cast<float>(change * flow.fwnd);
+    const auto whole = static_cast<int>(state.owed);
+    state.owed -= static_cast<float>(whole);
+    if (whole != 0) qp.SetFwnd(id, std::max(1, static_cast<int>(flow.fwnd) + whole));
+  }
+  return qwnd - static_cast<int>(signals.qwnd);
+}
+
+}  // namespace metaroce::cc

@@ -1,0 +1,55 @@
+#include "transport/router.h"
+
+#include <vector>
+
+namespace metaroce::transport {
+
+Router::Router(Link& link, Prober& prober, Time now)
+    : link_(link),
+      prober_(prober),
+      pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base++,
+             link.counters),
+      paths_(link.config, link.peer_planes, pairs_, link.device.entropy, link.counters),
+      connected_at_(now) {}
+
+void Router::OnAck(Time now, const wire::AckPacket& ack) {
+  const uint32_t flow = ack.base.flow;
+  const Time echoed = now - ack.echo.AgeAt(now);
+  bool changed = pairs_.OnPeerPorts(ack.active_ports, now);
+  if (paths_.WasOnThisPath(flow, echoed)) {
+    const uint32_t pair = paths_.PairOf(flow);
+    const uint32_t home = pairs_.HomeOf(flow);
+    if (pairs_.watch().OnAnswer(pair, echoed, now) || !pairs_.usable(pair)) changed = true;
+    if (paths_.IsHomesick(flow)) {
+      moves().homesick.Set(flow);
+    } else if (pair != home && pairs_.usable(home)) {
+      // No flow may be left there to show that it works.
+      pairs_.watch().Question(home, now);
+    }
+  }
+  if (changed) Reassess(now);
+}
+
+void Router::OnEchoResponse(Time now, const wire::ControlPacket& echo) {
+  const Time sent = now - echo.control.timestamp.AgeAt(now);
+  if (sent < connected_at_) return;
+  const std::optional<uint32_t> pair = ProbedPair(echo);
+  const bool revived = pair && *pair < pairs_.size() && pairs_.watch().OnAnswer(*pair, sent, now);
+  if (pairs_.OnPeerPorts(echo.echo.active_ports, now) || revived) Reassess(now);
+}
+
+void Router::Reassess(Time now) {
+  const Paths::Moves found = paths_.Reassess(now);
+  moves() = {moves().evicted | found.evicted, moves().homesick | found.homesick};
+}
+
+void Router::HandleTimer(Time now) {
+  if (now < deadline()) return;
+  std::vector<SilenceWatch::Probe> probes;
+  if (pairs_.watch().HandleTimer(now, probes)) Reassess(now);
+  for (const SilenceWatch::Probe& probe : probes) {
+    prober_.ProbePair(now, probe.pair, paths_.RouteOn(probe.pair, 0), probe.full_size);
+  }
+}
+
+}  // namespace metaroce::transport

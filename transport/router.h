@@ -1,0 +1,55 @@
+#ifndef METAROCE_TRANSPORT_ROUTER_H_
+#define METAROCE_TRANSPORT_ROUTER_H_
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "base/bitset256.h"
+#include "transport/link.h"
+#include "transport/path/paths.h"
+#include "transport/path/port_pairs.h"
+#include "transport/prober.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+// Keeps a sender's flows on port pairs that work (§7.5). It hears of what is sent and answered,
+// has the prober test the pairs that are in doubt, and says which flows have moved or should.
+class Router {
+ public:
+  Router(Link& link, Prober& prober, Time now);
+
+  Paths& paths() { return paths_; }
+  const Paths& paths() const { return paths_; }
+  const PortPairs& pairs() const { return pairs_; }
+  // The sum of our ports that are fit to use, or 0 if that is unknown.
+  double link_gbps() const { return link_.device.ports.Gbps(pairs_.usable_ports()); }
+
+  void OnSent(uint32_t flow, Time now, uint32_t packets) {
+    pairs_.watch().OnSent(paths_.PairOf(flow), now, packets);
+  }
+
+  // Each of these may leave moves to take.
+  void OnAck(Time now, const wire::AckPacket& ack);
+  void OnEchoResponse(Time now, const wire::ControlPacket& echo);
+  void Reassess(Time now);
+  void HandleTimer(Time now);
+
+  std::optional<Paths::Moves> TakeMoves() { return std::exchange(moves_, std::nullopt); }
+  Time deadline() const { return pairs_.watch().deadline(); }
+
+ private:
+  Paths::Moves& moves() { return moves_ ? *moves_ : moves_.emplace(); }
+
+  Link& link_;
+  Prober& prober_;
+  PortPairs pairs_;
+  Paths paths_;
+  Time connected_at_;
+  std::optional<Paths::Moves> moves_;
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_ROUTER_H_
