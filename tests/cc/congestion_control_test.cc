@@ -40,10 +40,10 @@ TEST(Windows, RotatesAfterABurstAndNotBefore) {
 TEST(Windows, WaitsForAnAckRatherThanSendASliver) {
   Windows windows(15);
   windows.SetFwnd(0, 45);
-  windows.SetUse(0, 31, 200);
+  windows.SetUse(0, 34, 200);
   EXPECT_FALSE(windows.NextTurn(kAll));
-  windows.SetUse(0, 30, 200);
-  EXPECT_EQ(windows.NextTurn(kAll)->packets, 15U);
+  windows.SetUse(0, 33, 200);
+  EXPECT_EQ(windows.NextTurn(kAll)->packets, 12U) << "three quarters of a burst";
   windows.SetUse(0, 1, 0);
   EXPECT_FALSE(windows.NextTurn(kAll)) << "the tracker is full";
 }

@@ -200,9 +200,9 @@ TEST(RateHints, AnIncastIsToldItsSharesAndTheLastSenderGetsAll) {
                          pair.b);
     streams.back().Refill();
   }
-  pair.network.RunFor(2ms);
-  for (Stream& stream : streams) {
-    EXPECT_NEAR(stream.RunForGbps(pair.network, 1ms), 25, 3);
+  pair.network.RunFor(10ms);  // Many teeth of the baseline's saw.
+  for (const Stream& stream : streams) {
+    EXPECT_NEAR(Gbps(stream.receiver.counters().planes[0].bytes_received, 10ms), 25, 2);
     EXPECT_EQ(stream.sender.send_state().target_gbps, 25U);
   }
   while (streams.size() > 1) streams.pop_back();

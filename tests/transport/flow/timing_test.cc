@@ -73,7 +73,7 @@ TEST_F(FlowTimerTest, BacksOffAfterItsLinearRetries) {
 }
 
 TEST_F(FlowTimerTest, ProbesFirstWhileLossIsSuspected) {
-  EXPECT_THAT(Waits(5, true), ElementsAre(100us, 200us, 400us, 2ms, 2ms));
+  EXPECT_THAT(Waits(7, true), ElementsAre(100us, 200us, 400us, 800us, 1600us, 2ms, 2ms));
   EXPECT_EQ(timer.timeouts(), 2U);
 }
 
