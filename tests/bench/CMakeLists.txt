@@ -5,7 +5,7 @@ metaroce_test(bench_test
   USES metaroce_perf nlohmann_json::nlohmann_json)
 
 metaroce_test(scenario_test
-  SOURCES sim/run_test.cc sim/scenario_test.cc
+  SOURCES sim/run_test.cc sim/scenario_test.cc sim/targets_test.cc
   USES metaroce_scenarios)
 target_compile_definitions(scenario_test PRIVATE
   METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
