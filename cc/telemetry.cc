@@ -18,11 +18,14 @@ constexpr double kGain = 0.3;
 constexpr int kRoundsBeforeDoubling = 3;
 constexpr int kManyRounds = 64;
 
-// The allowance loses these times the rates of marks and of congestive loss in a round, and regains
-// kRecovery of its full size. Both go by rounds, so the balance does not depend on the RTT.
+// The allowance loses these times the rates of marks and of congestive loss in a round. It regains
+// a part of its present size, so as not to overshoot a shallow queue, and a part of its full size,
+// so that QPs come to the same. All of it goes by rounds, so the balance does not depend on the
+// RTT.
 constexpr double kMarkWeight = 2;
 constexpr double kLossWeight = 16;
-constexpr double kRecovery = 1.0 / 32;
+constexpr double kGrowth = 1.0 / 48;
+constexpr double kRecovery = 1.0 / 96;
 constexpr double kLeastRestraint = 1.0 / 16;
 
 // The loosest that §6.3.2 foresees.
@@ -113,8 +116,8 @@ class Telemetry final : public CongestionController {
 
     double pressure = kMarkWeight * round.marked / round.delivered;
     if (round.retransmissions > 0) pressure += kLossWeight * excess;
-    restraint_ =
-        std::clamp(restraint_ * (1 - std::min(pressure, 0.5)) + kRecovery, kLeastRestraint, 1.0);
+    restraint_ = std::clamp(restraint_ * (1 + kGrowth - std::min(pressure, 0.5)) + kRecovery,
+                            kLeastRestraint, 1.0);
     return pressure > 0;
   }
 

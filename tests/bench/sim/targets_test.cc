@@ -58,7 +58,7 @@ TEST(Targets, RandomLossBehindAStandingQueueIsNotTakenForCongestion) {
 
 TEST(Targets, AnIncastIsFullFairAndNearlyLossless) {
   for (const char* name : {"incast", "incast_no_ecn"}) {
-    const Result result = Small(name, {"traffic.size=2MiB"});
+    const Result result = Small(name, {"traffic.size=4MiB"});
     EXPECT_GT(result.share_of_ideal, 0.95) << name;
     EXPECT_GT(result.jain_index, 0.98) << name;
     EXPECT_LT(result.dropped, 0.001) << name;
