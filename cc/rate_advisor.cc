@@ -15,6 +15,8 @@ constexpr double kBoostStep = 1.25;
 constexpr double kUnderused = 0.85;
 constexpr double kFull = 0.95;
 
+// By how much the rate of processing might rise, given the chance.
+constexpr double kMostSpeedUp = 4;
 constexpr uint64_t kDrainSampleBits = uint64_t{8} << 20;
 constexpr Duration kDrainPeriod = std::chrono::milliseconds(100);
 
@@ -28,6 +30,7 @@ void RateAdvisor::OnBurst(Time now, bool empty) {
   // More was waiting when the last burst was done, so the time between was all spent on that one.
   if (!empty && burst_bits_ > 0 && now > last_burst_) MeasureDrain(now - last_burst_);
   last_burst_ = now;
+  caught_up_ = caught_up_ || empty;
   epoch_bits_ += std::exchange(burst_bits_, 0);
   if (now - epoch_began_ >= kEpoch) EndEpoch(now);
 }
@@ -53,14 +56,18 @@ void RateAdvisor::EndEpoch(Time now) {
   if (drain_gbps_[0] + drain_gbps_[1] > 0 && arrived > std::max(drain_gbps_[0], drain_gbps_[1])) {
     drain_gbps_[0] = arrived;
   }
-  if (std::exchange(marked_, false) || arrived >= kFull * capacity_gbps()) {
+  const double capacity = capacity_gbps();
+  const bool caught_up = std::exchange(caught_up_, false);
+  const bool by_link = capacity == link_gbps_;
+  if (std::exchange(marked_, false) || (by_link ? arrived >= kFull * capacity : !caught_up)) {
     boost_ /= kBoostStep * kBoostStep;
-  } else if (arrived < kUnderused * capacity_gbps()) {
+  } else if (!by_link || arrived < kUnderused * capacity) {
     boost_ *= kBoostStep;
   }
 
   for (int epochs = length >= 2 * kEpoch ? 2 : 1; epochs > 0; --epochs) senders_[++epoch_ % 2] = 0;
-  boost_ = std::clamp<double>(boost_, 1, std::max(senders(), 1U));
+  const double most = std::max(senders(), 1U) * (capacity > 0 ? ceiling_gbps() / capacity : 1);
+  boost_ = std::clamp(boost_, 1.0, most);
 
   if (const Duration age = now - period_began_; age >= kDrainPeriod) {
     period_began_ = now;
@@ -73,9 +80,14 @@ double RateAdvisor::capacity_gbps() const {
   return drain > 0 && link_gbps_ > 0 ? std::min(drain, link_gbps_) : std::max(drain, link_gbps_);
 }
 
+double RateAdvisor::ceiling_gbps() const {
+  const double hoped = kMostSpeedUp * capacity_gbps();
+  return link_gbps_ > 0 ? std::min(link_gbps_, hoped) : hoped;
+}
+
 uint16_t RateAdvisor::Hint() const {
-  const double share = std::min(1.0, boost_ / std::max(senders(), 1U));
-  return static_cast<uint16_t>(std::min<double>(std::ceil(share * capacity_gbps()), UINT16_MAX));
+  const double share = std::min(ceiling_gbps(), capacity_gbps() * boost_ / std::max(senders(), 1U));
+  return static_cast<uint16_t>(std::min<double>(std::ceil(share), UINT16_MAX));
 }
 
 }  // namespace metaroce::cc

@@ -12,8 +12,9 @@ namespace metaroce::cc {
 // QPs that say they have more to send.
 //
 // It can take in its links' rate, or what it is seen to process while packets are waiting, if that
-// is less. Some senders may be unable to use their share, so the hint rises above the even share
-// for as long as capacity is left over and nothing is marked.
+// is less. Some senders may be unable to use their share, and larger bursts may be processed
+// faster. So the hint rises above the even share for as long as capacity is left over and nothing
+// is marked.
 //
 // A sender turns the hint into packets by its MTU, so a packet of any size counts as a full one.
 class RateAdvisor {
@@ -41,6 +42,7 @@ class RateAdvisor {
  private:
   uint32_t senders() const { return senders_[0] + senders_[1]; }
   double capacity_gbps() const;
+  double ceiling_gbps() const;
   void Recount(Seat& seat, bool has_more);
   void MeasureDrain(Duration busy);
   void EndEpoch(Time now);
@@ -53,6 +55,7 @@ class RateAdvisor {
   std::array<uint32_t, 2> senders_ = {};  // Last seen in an even epoch, and in an odd one.
   uint64_t epoch_bits_ = 0;
   bool marked_ = false;
+  bool caught_up_ = false;  // The provider had nothing for us at some time in this epoch.
 
   Time last_burst_ = {};
   uint64_t burst_bits_ = 0;

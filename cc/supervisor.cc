@@ -76,6 +76,7 @@ void Supervisor::Call(void (CongestionController::*method)(CongestionContext&),
   (*controller_.*method)(*this);
   signals_ = nullptr;
   BringInRange(parts_.parameters);
+  parts_.windows.SetWholeBursts(parts_.parameters.whole_bursts);
 
   recent_ = {};
   recent_min_rtt_ = Duration::max();

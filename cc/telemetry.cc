@@ -37,6 +37,10 @@ double PacketsPerNs(double gbps, const QueuePairSignals& signals) {
   return gbps / (8.0 * signals.mtu);
 }
 
+// Large bursts mean that a send costs much and a packet little, and that each end works through
+// many bursts before it looks at the next.
+bool WorksInBatches(const QueuePairSignals& signals) { return signals.burst > 4; }
+
 // What the peer offers this QP, as a part of what we could send. 1 if either is unknown.
 double ShareOfLink(const QueuePairSignals& signals) {
   if (signals.link_gbps == 0 || signals.target_gbps == 0) return 1;
@@ -48,7 +52,7 @@ double ShareOfLink(const QueuePairSignals& signals) {
 double FullAllowance(const CongestionContext& qp, double rate) {
   const QueuePairSignals& signals = qp.signals();
   if (signals.link_gbps > 0) rate = PacketsPerNs(signals.link_gbps, signals);
-  const double bursts = 4 + 2 * signals.planes;
+  const double bursts = (WorksInBatches(signals) ? 16 : 4) + 2 * signals.planes;
   return ShareOfLink(signals) *
          std::max(rate * Ns(qp.config().target_delay), bursts * signals.burst);
 }
@@ -63,6 +67,7 @@ class Telemetry final : public CongestionController {
     parameters.initial_qwnd_max = std::min(qp.config().initial_qwnd_max, first_window);
     parameters.fast_start_burst =
         std::min(qp.config().fast_start_burst, std::max(signals.burst, 4U));
+    parameters.whole_bursts = WorksInBatches(signals);
     parameters.epsilon = UINT16_MAX;
     parameters.lambda = 0;
     parameters.gamma = kLooseGamma;

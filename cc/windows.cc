@@ -24,12 +24,15 @@ void Windows::SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
   UpdateReady(flow);
 }
 
+int Windows::Worthwhile(const Flow& flow) const {
+  const int fwnd = std::max<int>(flow.fwnd, 1);
+  if (whole_bursts_) return std::min((fwnd + 1) / 2, static_cast<int>(burst_));
+  return std::min({(fwnd + 1) / 2, fwnd / Pieces(fwnd), static_cast<int>(3 * burst_ + 3) / 4});
+}
+
 void Windows::UpdateReady(uint32_t flow) {
   const Flow& state = flows_[flow];
-  const int fwnd = std::max<int>(state.fwnd, 1);
-  const int worthwhile =
-      std::min({(fwnd + 1) / 2, fwnd / Pieces(fwnd), static_cast<int>(3 * burst_ + 3) / 4});
-  ready_.Assign(flow, state.available() >= worthwhile && !draining_.Test(flow));
+  ready_.Assign(flow, state.available() >= Worthwhile(state) && !draining_.Test(flow));
 }
 
 void Windows::Drain(uint32_t flow) {
@@ -58,7 +61,8 @@ std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   // The last of a window goes in even pieces, or a sliver would be left that never goes.
   const int available = flows_[flow].available();
   const int pieces = Pieces(available);
-  offered_ = pieces > 4 ? burst_ : (available + pieces - 1) / pieces;
+  const bool even = !whole_bursts_ && pieces <= 4 && available / pieces >= Worthwhile(flows_[flow]);
+  offered_ = even ? (available + pieces - 1) / pieces : burst_;
   return Turn{flow, static_cast<uint32_t>(available), offered_};
 }
 

@@ -39,6 +39,8 @@ class Windows {
   uint32_t active_count() const { return active_count_; }
 
   void SetFwnd(uint32_t flow, uint32_t packets);
+  // See CongestionParameters. It holds for each flow from its next change.
+  void SetWholeBursts(bool whole) { whole_bursts_ = whole; }
   // `room` is how many more packets the flow can keep track of, whatever its window.
   void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room);
 
@@ -64,6 +66,8 @@ class Windows {
   };
 
   Flow& At(uint32_t flow);
+  // The fewest packets that it takes a turn for.
+  int Worthwhile(const Flow& flow) const;
   void UpdateReady(uint32_t flow);
   // The fewest bursts that hold so many packets.
   int Pieces(int packets) const { return static_cast<int>((packets + burst_ - 1) / burst_); }
@@ -82,6 +86,7 @@ class Windows {
   uint32_t current_ = 0;
   uint32_t turn_left_;
   uint32_t offered_ = 0;
+  bool whole_bursts_ = false;
 };
 
 }  // namespace metaroce::cc

@@ -31,6 +31,8 @@ struct CongestionParameters {
   uint32_t average_window = 1;
   uint32_t fast_start_burst = 1;
   uint32_t initial_qwnd_max = 1;
+  // No setting. A flow then leaves the end of its window unused, rather than send smaller bursts.
+  bool whole_bursts = false;
 };
 
 // What the acks since the last evaluation have said.
