@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 
+#include "transport/burst.h"
 #include "transport/nak.h"
 
 namespace metaroce::transport {
@@ -16,12 +17,6 @@ constexpr Duration kLossMemory = std::chrono::seconds(1);
 
 bool IsResponse(const PacketId& packet) { return packet.response; }
 
-uint32_t FullPacketsPerBurst(const Link& link) {
-  const ProviderInfo& info = link.device.info;
-  const size_t packets = info.burst_bytes / (link.config.mtu + wire::kMaxOverheadBytes);
-  return std::clamp<size_t>(packets, 1, info.burst_datagrams);
-}
-
 }  // namespace
 
 Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
@@ -30,7 +25,7 @@ Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
       router_(link, prober, now),
       cc_(link.config,
           {.planes = router_.pairs().width(),
-           .burst = FullPacketsPerBurst(link),
+           .burst = Burst::FullPackets(link),
            .link_gbps = router_.link_gbps(),
            .now = now,
            .controller = link.device.controllers[link.config.congestion_control](),
@@ -116,51 +111,40 @@ void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) 
 
 void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   Flow& flow = FlowAt(turn.flow);
-  const Route route = router_.paths().RouteOf(turn.flow);
   const bool was_idle = flow.tracker.in_flight() == 0;
   const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
+  const uint64_t most_payload = uint64_t{turn.full_packets} * link_.config.mtu;
   wire::DataPacket packet = NewPacket(now, turn.flow);
-  uint32_t sent = 0;
-  size_t bytes = 0;
-  uint64_t payload = 0;
+  Burst burst(link_, router_.paths().RouteOf(turn.flow), outbox);
   for (bool last = false; !last;) {
     const PacketId id = tags_.TakePacket(!held());
     if (!tags_.Describe(id, packet)) {
       // So the packet before, which is still in `packet`, ends the burst after all (§4.2.1).
       packet.meth.ack_request = true;
-      if (sent > 0)
-        wire::Encode(packet, link_.device.framing, outbox.datagrams().back().bytes.data());
+      burst.Amend(packet);
       DropUnwanted();
       break;
     }
     packet.meth.fsn = flow.tracker.Add(id, now);
-    ++sent;
-    payload += packet.payload.size();
-    last = sent == turn.packets || !HasPacket() ||
-           payload >= uint64_t{turn.full_packets} * link_.config.mtu ||
-           BurstEnds(sent, bytes + packet.payload.size() + wire::kMaxOverheadBytes);
+    last = burst.packets() + 1 == turn.packets || !HasPacket() || burst.FullAfter(packet) ||
+           burst.payload_bytes() + packet.payload.size() >= most_payload;
     const bool small_window =
-        cc_.in_fast_start() ? fwnd + sent == 1 : fwnd < link_.config.small_window;
+        cc_.in_fast_start() ? fwnd + burst.packets() == 0 : fwnd < link_.config.small_window;
     packet.meth.ack_request = last || small_window || packet.payload.size() < link_.config.mtu;
-    bytes += Emit(packet, route, outbox);
+    burst.Add(packet);
   }
   tags_.EndTurn();
-  if (sent > 0) {
-    flow.timer.SetAckMayWait(packet.meth.posn == 0);
-    flow.timer.OnSend(now, was_idle, RttOf(flow), suspects_loss(now));
-    router_.OnSent(turn.flow, now, sent);
-  }
-  cc_.OnSent(turn.flow, sent);
-  Sync(turn.flow);
+  cc_.OnSent(turn.flow, burst.packets());
+  flow.timer.SetAckMayWait(packet.meth.posn == 0);
+  AfterSending(now, turn.flow, burst.packets(), was_idle);
 }
 
 void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
   Flow& flow = *flows_[id];
-  const Route route = router_.paths().RouteOf(id);
   wire::DataPacket packet = NewPacket(now, id);
   packet.meth.ack_request = packet.meth.retransmission = true;
-  size_t sent = 0;
-  for (size_t bytes = 0; sent == 0 || !BurstEnds(sent, bytes); ++sent) {
+  Burst burst(link_, router_.paths().RouteOf(id), outbox);
+  while (!burst.full()) {
     const std::optional<Resend> resend = flow.tracker.TakeResend(now);
     if (!resend) break;
     if (!tags_.Describe(resend->packet, packet)) {
@@ -170,12 +154,16 @@ void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
     packet.meth.fsn = resend->fsn;
     packet.meth.timeout = resend->cause == ResendCause::kTimeout;
     CountResend(now, id, resend->cause);
-    bytes += Emit(packet, route, outbox);
-  }
-  if (sent > 0) {
+    burst.Add(packet);
     flow.timer.SetAckMayWait(false);
-    flow.timer.OnSend(now, false, RttOf(flow), suspects_loss(now));
-    router_.OnSent(id, now, sent);
+  }
+  AfterSending(now, id, burst.packets(), /*was_idle=*/false);
+}
+
+void Sender::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle) {
+  if (packets > 0) {
+    flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspects_loss(now));
+    router_.OnSent(id, now, packets);
   }
   Sync(id);
 }
@@ -202,23 +190,6 @@ wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
           .meth = {.una = flows_[id]->tracker.una(),
                    .rate_hint_gbps = cc_.DesiredGbps(tags_.unsent_packets()),
                    .timestamp = wire::Timestamp(now)}};
-}
-
-size_t Sender::Emit(const wire::DataPacket& packet, const Route& route, Outbox& outbox) {
-  const size_t size = wire::Encode(packet, link_.device.framing, outbox.next());
-  outbox.Commit(size, route);
-  Counters& counters = link_.counters;
-  ++counters.data_packets_sent;
-  ++counters.planes[route.plane].packets_sent;
-  counters.planes[route.plane].bytes_sent += packet.payload.size();
-  return size;
-}
-
-// Whether a burst of this much might have no room for one more packet.
-bool Sender::BurstEnds(size_t packets, size_t bytes) const {
-  const ProviderInfo& info = link_.device.info;
-  return packets == info.burst_datagrams ||
-         bytes + link_.config.mtu + wire::kMaxOverheadBytes > info.burst_bytes;
 }
 
 // ---- Acks

@@ -99,10 +99,9 @@ class Sender {
 
   void SendNew(Time now, const cc::Turn& turn, Outbox& outbox);
   void SendAgain(Time now, uint32_t id, Outbox& outbox);
+  void AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle);
   void CountResend(Time now, uint32_t id, ResendCause cause);
   wire::DataPacket NewPacket(Time now, uint32_t id) const;
-  size_t Emit(const wire::DataPacket& packet, const Route& route, Outbox& outbox);
-  bool BurstEnds(size_t packets, size_t bytes) const;
 
   bool Accepts(Time now, const wire::AckPacket& ack, Flow& flow);
   void HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow);

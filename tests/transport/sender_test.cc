@@ -146,10 +146,25 @@ TEST(Sender, APausedPeerCostsFewRetransmissionsAndNoError) {
   pair.network.SetPaused(1, true);
   ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
   pair.network.RunFor(3ms);
+  const uint32_t flows = pair.a.qp.send_state().active_flows;
   pair.network.SetPaused(1, false);
   ASSERT_TRUE(pair.Finish(2));
   EXPECT_TRUE(target.bytes == source.bytes);
-  EXPECT_LE(pair.a.device.counters().retransmissions, 2 * TransportConfig().flows);
+  EXPECT_LE(pair.a.device.counters().retransmissions, 2 * flows);
+}
+
+TEST(Sender, GoesOnAtOnceAfterALongPauseOfThePeer) {
+  SimPair pair({.network = {.planes = 4}});
+  TimeAWrite(pair, 1 << 20);
+  Memory source(pair.a.domain, Pattern(4 << 20, 1));
+  Memory target(pair.b.domain, 4 << 20);
+  pair.network.SetPaused(1, true);
+  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
+  pair.network.RunFor(50ms);
+  pair.network.SetPaused(1, false);
+  ASSERT_TRUE(pair.Finish(2, 0, 2ms));
+  EXPECT_GT(pair.a.device.counters().acks_too_old, 0U);
+  EXPECT_TRUE(target.bytes == source.bytes);
 }
 
 TEST(Sender, OurOwnLongPauseIsNotADeadPeer) {

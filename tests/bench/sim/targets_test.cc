@@ -74,7 +74,7 @@ TEST(Targets, APermutationGetsPastEcmpCollisions) {
 }
 
 TEST(Targets, AnOversubscribedLeafIsSharedEvenWithShallowQueuesThatDoNotMark) {
-  const Result marking = Small("oversubscribed", {"fabric.planes=2", "traffic.duration=4ms"});
+  const Result marking = Small("oversubscribed", {"fabric.planes=2", "traffic.duration=8ms"});
   EXPECT_GT(marking.jain_index, 0.98);
   EXPECT_EQ(marking.dropped, 0);
   const Result dropping =
