@@ -1,6 +1,7 @@
 #include "cc/telemetry.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "cc/base_rtt.h"
@@ -14,8 +15,10 @@ namespace {
 constexpr double kGain = 0.3;
 
 // After so many rounds with a short queue, growth doubles from round to round. That is what fills a
-// long path, and a QP starts out as if it had seen no queue for a long time.
+// long path. Soon after a queue it stops at a part of QWND, since it overshoots by two rounds'
+// worth. A QP starts out as if it had seen no queue for a long time.
 constexpr int kRoundsBeforeDoubling = 3;
+constexpr double kCautiousGrowth = 1.0 / 6;
 constexpr int kManyRounds = 64;
 
 // The allowance loses these times the rates of marks and of congestive loss in a round. It regains
@@ -51,19 +54,33 @@ double ShareOfLink(const QueuePairSignals& signals) {
 // that share a receiver share this too, so that its queue does not grow with their number.
 double FullAllowance(const CongestionContext& qp, double rate) {
   const QueuePairSignals& signals = qp.signals();
-  if (signals.link_gbps > 0) rate = PacketsPerNs(signals.link_gbps, signals);
-  const double bursts = (WorksInBatches(signals) ? 16 : 4) + 2 * signals.planes;
-  return ShareOfLink(signals) *
-         std::max(rate * Ns(qp.config().target_delay), bursts * signals.burst);
+  const double delay = Ns(qp.config().target_delay);
+  const double least = ((WorksInBatches(signals) ? 16 : 4) + 2 * signals.planes) * signals.burst;
+  // The QP's own rate may stand in for the link's only in part, or any split of a link would be
+  // stable.
+  const double wanted = signals.link_gbps > 0 ? PacketsPerNs(signals.link_gbps, signals) * delay
+                                              : std::sqrt(least * rate * delay);
+  return ShareOfLink(signals) * std::max(wanted, least);
+}
+
+// What packets wait for each other with no congestion: in their own burst, and behind those that
+// pacing keeps ahead of the link.
+double HarmlessDelay(const CongestionContext& qp, Duration base_rtt) {
+  const QueuePairSignals& signals = qp.signals();
+  const double jitter = Ns(std::min(base_rtt, qp.config().target_delay)) / 3;
+  if (signals.link_gbps == 0) return jitter;
+  return std::max(jitter,
+                  3 * signals.burst / PacketsPerNs(signals.link_gbps / signals.planes, signals));
 }
 
 class Telemetry final : public CongestionController {
  public:
-  // Until the first ack tells how many others there are, a burst on each plane is all that is safe.
+  // Until the first ack tells how many others there are, a few packets on each plane are all that
+  // is safe.
   void Start(CongestionContext& qp) override {
     const QueuePairSignals& signals = qp.signals();
     CongestionParameters& parameters = qp.parameters();
-    const uint32_t first_window = std::max(16U, std::max(2U, signals.planes) * signals.burst);
+    const uint32_t first_window = std::max({16U, 2 * signals.burst, 4 * signals.planes});
     parameters.initial_qwnd_max = std::min(qp.config().initial_qwnd_max, first_window);
     parameters.fast_start_burst =
         std::min(qp.config().fast_start_burst, std::max(signals.burst, 4U));
@@ -84,7 +101,7 @@ class Telemetry final : public CongestionController {
 
     const bool pressed = Restrain(qp, delay);
     const double allowance = std::max(2.0, restraint_ * FullAllowance(qp, rate));
-    const double backlog = rate * delay;
+    const double backlog = Backlog(signals, rate, delay, allowance);
     if (pressed || backlog > allowance / 2) {
       calm_rounds_ = 0;
     } else if (signals.window_limited || calm_rounds_ == 0) {
@@ -93,8 +110,7 @@ class Telemetry final : public CongestionController {
 
     HeedHint(qp, pressed);
     if (calm_rounds_ > 0 && signals.window_limited) JumpToHint(qp, allowance);
-    const int doublings = std::max(0, calm_rounds_ - kRoundsBeforeDoubling);
-    const double step = std::ldexp(kGain * (allowance - backlog), doublings);
+    const double step = Hasten(kGain * (allowance - backlog), signals.qwnd);
     Move(qp, step + balancer_.Shift(qp, delay, rate));
     FlowBalancer::PlanFlows(qp, signals.qwnd);
     FlowBalancer::CloseSpareFlows(qp);
@@ -109,10 +125,19 @@ class Telemetry final : public CongestionController {
     calm_rounds_ = kManyRounds;
   }
 
+  // Fast growth leaves in bursts, and so queues for a moment even on a path that is far from full.
+  // Only what every packet of the round saw is sure to be a standing queue.
+  double Backlog(const QueuePairSignals& signals, double rate, double delay, double allowance) {
+    const double growth = signals.qwnd - std::min(signals.qwnd, qwnd_before_[1]);
+    qwnd_before_ = {signals.qwnd, qwnd_before_[0]};
+    if (growth <= 2 * allowance) return rate * delay;
+    return std::max(rate * delay - growth / 2, rate * Ns(signals.recent_min_rtt - base_.value()));
+  }
+
   // Returns whether the round had marks or congestive loss.
   bool Restrain(CongestionContext& qp, double delay) {
     const AckTally& round = qp.signals().recent;
-    loss_.Update(round, delay, Ns(std::min(base_.value(), qp.config().target_delay)) / 3);
+    loss_.Update(round, delay, HarmlessDelay(qp, base_.value()));
     const double excess = loss_.Excess(qp.config().max_random_loss);
     qp.counters()[excess > 0 ? kCongestionLosses : kRandomLosses] += round.retransmissions;
     // Only when the allowance has no more to give does loss cut into the window itself.
@@ -135,6 +160,8 @@ class Telemetry final : public CongestionController {
         signals.link_gbps > 0 ? ShareOfLink(signals) < 0.75 && calm_rounds_ == 0 : pressed;
     qp.parameters().gamma = strict ? qp.config().gamma : kLooseGamma;
     qp.parameters().omega = strict && signals.link_gbps > 0 ? Duration::zero() : qp.config().omega;
+    // Acks leave every flow its fwnd_floor, which can hold a small window above the cap for good.
+    if (signals.qwnd > signals.qwnd_max) qp.SetQwnd(signals.qwnd - 1);
   }
 
   // Saves the first few doublings. Even if all of it queues, it is within the allowance.
@@ -145,6 +172,13 @@ class Telemetry final : public CongestionController {
     if (packets <= signals.qwnd) return;
     FlowBalancer::PlanFlows(qp, static_cast<uint32_t>(packets));
     qp.SetQwnd(static_cast<uint32_t>(packets));
+  }
+
+  double Hasten(double step, uint32_t qwnd) const {
+    if (calm_rounds_ <= kRoundsBeforeDoubling) return step;
+    const double doubled = std::ldexp(step, calm_rounds_ - kRoundsBeforeDoubling);
+    return calm_rounds_ == kManyRounds ? doubled
+                                       : std::max(step, std::min(doubled, kCautiousGrowth * qwnd));
   }
 
   // Growth is left to the acks, which spread it over the round. A cut is made at once.
@@ -166,9 +200,10 @@ class Telemetry final : public CongestionController {
   BaseRtt base_;
   LossSorter loss_;
   FlowBalancer balancer_;
-  double restraint_ = 1;  // The allowance, as a part of its full size.
-  int calm_rounds_ = 0;   // In a row, with less than half the allowance queued.
-  double owed_ = 0;       // The part of a cut that is less than a packet.
+  std::array<uint32_t, 2> qwnd_before_ = {};  // One and two rounds ago.
+  double restraint_ = 1;                      // The allowance, as a part of its full size.
+  int calm_rounds_ = 0;                       // In a row, with less than half the allowance queued.
+  double owed_ = 0;                           // The part of a cut that is less than a packet.
 };
 
 }  // namespace

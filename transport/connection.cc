@@ -66,9 +66,9 @@ absl::Status Connection::CheckPeer(const Address& peer, const Wiring& wiring) co
         "the peer's MTU is %d, not a power of two from %d to %d", peer.mtu, kMinMtu, kMaxMtu));
   }
   bool joined = false;
-  for (uint8_t local = 0; local < info.planes.size(); ++local) {
-    for (uint8_t remote = 0; remote < peer.planes.size(); ++remote) {
-      if (!IsWired(wiring, {local, remote})) continue;
+  for (size_t local = 0; local < info.planes.size(); ++local) {
+    for (size_t remote = 0; remote < peer.planes.size(); ++remote) {
+      if (!IsWired(wiring, {static_cast<uint8_t>(local), static_cast<uint8_t>(remote)})) continue;
       METAROCE_RETURN_IF_ERROR(link_.device.provider.CheckPeer(local, peer.planes[remote]));
       joined = true;
     }
@@ -244,7 +244,7 @@ void Connection::HandleControl(Time now, const wire::ControlPacket& packet, cons
     ++link_.counters.pings_answered;
     link_.device.replies.Add(
         EchoResponse(packet, EchoErrorFor(packet, from), link_.config, link_.device.ports),
-        link_.ReturnRoute(from));
+        link_.ReturnRoute(from, /*even_if_drained=*/ProbedPair(packet).has_value()));
   }
 }
 

@@ -69,14 +69,16 @@ struct Link {
   }
 
   // Back to a packet's source address (§8.1.3), on a path that changes when its does (§7.1.1). If
-  // the port that it came to may not transmit, by another.
-  Route ReturnRoute(const Route& from) const {
+  // the port that it came to may not transmit, by another; but with `even_if_drained`, only if it
+  // is down.
+  Route ReturnRoute(const Route& from, bool even_if_drained = false) const {
     const uint32_t port = peer_planes[from.plane < peer_planes.size() ? from.plane : 0].port;
     Route route = {{from.peer.host, port},
                    from.entropy,
                    from.plane,
                    static_cast<uint8_t>(config.ack_dscp << 2)};
-    if ((device.ports.ready() & PortBit(from.plane)) != 0) return route;
+    const PortSet good = even_if_drained ? device.ports.up() : device.ports.ready();
+    if ((good & PortBit(from.plane)) != 0) return route;
     const PortSet ports = PortsToSendOn();
     if ((ports & PortBit(from.plane)) != 0) return route;
     for (size_t i = 0; i < home_pairs.size(); ++i) {

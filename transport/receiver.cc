@@ -37,6 +37,8 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route&
     Nak(packet, AckStatus::kFlowUnsupported, from);
     return true;
   }
+  const bool port_is_ready = (link_.device.ports.ready() & PortBit(from.plane)) != 0;
+  cornered_ = !port_is_ready && (cornered_ || packet.meth.timeout);
   Flow& flow = FlowAt(id);
   // An ack has the CDMSN of one tag, and every tag's must be told (§8.5.5).
   if (flow.tag != packet.meth.tag && (flow.ack_due || held_ == id)) AckNow(id);
@@ -147,7 +149,7 @@ void Receiver::OweAck(uint16_t id) {
 }
 
 void Receiver::AckNow(uint16_t id) {
-  link_.device.replies.Add(TakeAck(id), link_.ReturnRoute(flows_[id]->from));
+  link_.device.replies.Add(TakeAck(id), ReturnRoute(flows_[id]->from));
 }
 
 wire::AckPacket Receiver::TakeAck(uint16_t id) {
@@ -180,7 +182,7 @@ void Receiver::WriteAcks(Outbox& outbox) {
     flow.listed = false;
     if (!flow.ack_due) continue;
     const size_t size = wire::Encode(TakeAck(due_.front()), link_.device.framing, outbox.next());
-    outbox.Commit(size, link_.ReturnRoute(flow.from));
+    outbox.Commit(size, ReturnRoute(flow.from));
   }
 }
 
@@ -190,7 +192,7 @@ void Receiver::Nak(const wire::DataPacket& packet, AckStatus status, const Route
   if (status == AckStatus::kHrnr) nak.backoff = link_.config.hrnr_backoff;
   if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = link_.config.receive_flows;
   ++CountersOf(status, link_.counters).sent;
-  link_.device.replies.Add(nak, link_.ReturnRoute(from));
+  link_.device.replies.Add(nak, ReturnRoute(from));
 }
 
 void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
@@ -205,7 +207,7 @@ void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
                          ? flows_[refused_on_]->from
                          : Route{.peer = link_.peer_planes[first.remote], .plane = first.local};
   ++link_.counters.rnr_cancels_sent;
-  link_.device.replies.Add(cancel, link_.ReturnRoute(from));
+  link_.device.replies.Add(cancel, ReturnRoute(from));
 }
 
 // On the reply's own route, the ack shares its send. Should that route be bad, the peer
@@ -214,7 +216,7 @@ void Receiver::OnDataSent(Time now, Outbox& outbox) {
   hold_.OnDataSent(now);
   if (!held_) return;
   const Route reply = outbox.datagrams().back().route;
-  const Route usual = link_.ReturnRoute(flows_[*held_]->from);
+  const Route usual = ReturnRoute(flows_[*held_]->from);
   if (reply.plane != usual.plane || reply.peer != usual.peer ||
       (reply.traffic_class & ~kEcnMask) != usual.traffic_class ||
       !outbox.HasRoom(1, wire::kMaxAckBytes)) {

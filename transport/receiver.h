@@ -62,6 +62,7 @@ class Receiver {
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
   void AdviseOf(const wire::Meth& meth, bool marked);
   void CountMark(uint16_t id, Flow& flow);
+  Route ReturnRoute(const Route& from) const { return link_.ReturnRoute(from, cornered_); }
   void OweAck(uint16_t id);
   void AckNow(uint16_t id);
   wire::AckPacket TakeAck(uint16_t id);
@@ -78,6 +79,9 @@ class Receiver {
   std::optional<uint16_t> held_;                // The flow whose ack waits.
   uint16_t refused_on_ = 0;  // The flow of the latest BRNR, whose way back is known to work.
   bool stopped_ = false;
+  // The peer has timed out its way to a drained port, so our acks by the others may not get
+  // through.
+  bool cornered_ = false;
 };
 
 }  // namespace metaroce::transport

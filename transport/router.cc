@@ -7,10 +7,17 @@ namespace metaroce::transport {
 Router::Router(Link& link, Prober& prober, Time now)
     : link_(link),
       prober_(prober),
-      pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base++,
-             link.counters),
+      pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base, link.counters),
       paths_(link.config, link.peer_planes, pairs_, link.device.entropy, link.counters),
       connected_at_(now) {}
+
+void Router::OnUnanswered(uint32_t flow, uint32_t count, Time since, Time now, bool timeouts) {
+  const uint32_t tries = link_.config.entropy_retries + 1;
+  const uint32_t limit = link_.config.port_migration_limit;
+  if (count == 0 || count % tries != 0) return;
+  if (count / tries < limit) return paths_.ChangeEntropy(flow, now);
+  paths_.Escape(flow, since, now, timeouts ? count / tries - limit + 1 : 0);
+}
 
 void Router::OnAck(Time now, const wire::AckPacket& ack) {
   const uint32_t flow = ack.base.flow;

@@ -26,9 +26,18 @@ class Router {
   // The sum of our ports that are fit to use, or 0 if that is unknown.
   double link_gbps() const { return link_.device.ports.Gbps(pairs_.usable_ports()); }
 
+  // Call before each turn. A QP takes its place among the planes only when it first sends, or those
+  // that just receive would use up places and leave the senders bunched.
+  void BeginSending() {
+    if (!std::exchange(sending_, true)) paths_.Deal(link_.device.next_base++);
+  }
   void OnSent(uint32_t flow, Time now, uint32_t packets) {
     pairs_.watch().OnSent(paths_.PairOf(flow), now, packets);
   }
+
+  void OnLoss(uint32_t flow, Time now) { pairs_.watch().OnLoss(paths_.PairOf(flow), now); }
+  // So many timeouts, or else tail probes, of the flow have had no answer since that time (§4.8).
+  void OnUnanswered(uint32_t flow, uint32_t count, Time since, Time now, bool timeouts);
 
   // Each of these may leave moves to take.
   void OnAck(Time now, const wire::AckPacket& ack);
@@ -47,6 +56,7 @@ class Router {
   PortPairs pairs_;
   Paths paths_;
   Time connected_at_;
+  bool sending_ = false;
   std::optional<Paths::Moves> moves_;
 };
 

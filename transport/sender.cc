@@ -12,9 +12,6 @@
 namespace metaroce::transport {
 namespace {
 
-// How long after a loss tail probes stay on. On a clean path they would only ever be spurious.
-constexpr Duration kLossMemory = std::chrono::seconds(1);
-
 bool IsResponse(const PacketId& packet) { return packet.response; }
 
 }  // namespace
@@ -82,7 +79,7 @@ void Sender::RefreshDrained() {
 
 // What one flow has lost, the others may have too, so their timers must not wait for a timeout.
 void Sender::SuspectLoss(Time now) {
-  if (now < std::exchange(suspect_loss_until_, now + kLossMemory)) return;
+  if (!suspicion_.Raise(now)) return;
   busy_.ForEach([&](size_t id) {
     flows_[id]->timer.OnSuspicion(RttOf(*flows_[id]));
     deadline_ = std::min(deadline_, flows_[id]->timer.deadline());
@@ -102,6 +99,7 @@ void Sender::DropUnwanted() {
 void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) {
   if (HasResend()) return SendAgain(now, may_resend_.FirstFrom(0), outbox);
   if (!HasNewData() || budget == 0) return;
+  router_.BeginSending();
   if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, FlowsOn(ports))) {
     turn->packets = std::min(turn->packets, budget);
     SendNew(now, *turn, outbox);
@@ -162,7 +160,7 @@ void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
 
 void Sender::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle) {
   if (packets > 0) {
-    flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspects_loss(now));
+    flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspicion_.held(now));
     router_.OnSent(id, now, packets);
   }
   Sync(id);
@@ -178,6 +176,7 @@ void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
   if (cause == ResendCause::kTimeout) ++counters.timeout_retransmissions;
   if (cause == ResendCause::kSack) {
     ++counters.sack_retransmissions;
+    router_.OnLoss(id, now);
     SuspectLoss(now);
   }
   if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) {
@@ -212,6 +211,7 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
   }
   Sync(ack.base.flow);
   if (held() != was_held) SyncAll();
+  suspicion_.OnAck(now, now - ack.echo.AgeAt(now), rtt_.smoothed(), in_flight_ > 0);
   router_.OnAck(now, ack);
   FollowRouter(now);
 }
@@ -285,11 +285,13 @@ void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtak
 // If it took a probe or a timeout to draw this ack, something was lost.
 void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced) {
   Flow& flow = *flows_[id];
-  const bool by_probe = echoed >= std::exchange(flow.probed_at, kNever);
+  const Time probed_at = std::exchange(flow.probed_at, kNever);
+  const bool by_probe = echoed >= probed_at;
+  if (by_probe && router_.paths().WasOnThisPath(id, probed_at)) router_.OnLoss(id, now);
   const bool timed_out = flow.timer.timeouts() > 0;
   if (by_probe && !timed_out) cc_.OnLoss(id, /*timeout=*/false);
   if (timed_out ? echoed >= flow.timed_out_at : by_probe) SuspectLoss(now);
-  flow.timer.OnProgress(now, una_advanced, flow.rtt, suspects_loss(now));
+  flow.timer.OnProgress(now, una_advanced, flow.rtt, suspicion_.held(now));
   not_ready_since_.reset();
 }
 
@@ -358,6 +360,7 @@ void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
 std::optional<Failure> Sender::HandleTimers(Time now) {
   router_.HandleTimer(now);
   FollowRouter(now);
+  if (suspicion_.TakeLook(now) && !held()) LookForSilentFlows(now);
   if (now < deadline()) return std::nullopt;
   if (backing_off_ && now >= *backing_off_) backing_off_.reset();
   deadline_ = backing_off_.value_or(kNever);
@@ -370,11 +373,22 @@ std::optional<Failure> Sender::HandleTimers(Time now) {
   return failure;
 }
 
+void Sender::LookForSilentFlows(Time now) {
+  Time overdue = kNever;
+  busy_.ForEach([&](size_t id) {
+    const FlowTimer& timer = flows_[id]->timer;
+    if (!suspicion_.WasOvertaken(timer.last_sent())) return;
+    overdue = std::min(overdue, timer.last_sent() + 2 * timer.ProbeWait(RttOf(*flows_[id])));
+  });
+  overdue <= now ? SuspectLoss(now) : suspicion_.LookBy(overdue);
+}
+
 std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   Flow& flow = *flows_[id];
   const TransportConfig& config = link_.config;
   switch (flow.timer.Expire(now)) {
     case FlowTimer::Event::kTailProbe:
+      router_.OnUnanswered(id, flow.timer.probes() - 1, flow.probed_at, now, /*timeouts=*/false);
       flow.tracker.ProbeTail();
       return std::nullopt;
     case FlowTimer::Event::kResume:
@@ -387,17 +401,8 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
       break;
   }
   if (flow.timer.stalled_for() >= link_.timeout()) return Unreachable(now, id);
-  // §4.8.
-  const uint32_t tries = config.entropy_retries + 1;
-  if (flow.timer.timeouts() % tries == 0) {
-    const uint32_t failed_paths = flow.timer.timeouts() / tries;
-    if (failed_paths >= config.port_migration_limit) {
-      router_.paths().Escape(id, now - flow.timer.stalled_for(), now,
-                             failed_paths - config.port_migration_limit);
-    } else {
-      router_.paths().ChangeEntropy(id, now);
-    }
-  }
+  router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
+                       /*timeouts=*/true);
   flow.timed_out_at = now;
   flow.tracker.Restart(now, ResendCause::kTimeout, config.rto_packets);
   return std::nullopt;

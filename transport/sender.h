@@ -12,6 +12,7 @@
 #include "metaroce/provider.h"
 #include "metaroce/queue_pair.h"
 #include "transport/flow/flow_timer.h"
+#include "transport/flow/loss_suspicion.h"
 #include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"
 #include "transport/flow/send_tracker.h"
@@ -50,7 +51,8 @@ class Sender {
 
   // May be early.
   Time deadline() const {
-    return std::min(router_.deadline(), in_flight_ > 0 || backing_off_ ? deadline_ : kNever);
+    if (in_flight_ == 0 && !backing_off_) return router_.deadline();
+    return std::min({router_.deadline(), deadline_, suspicion_.deadline()});
   }
   // Returns a failure if it is time to give up on the peer (§5.3.1).
   std::optional<Failure> HandleTimers(Time now);
@@ -79,7 +81,6 @@ class Sender {
 
   bool held() const { return backing_off_ || not_ready_since_; }
   bool HasPacket() const { return tags_.HasPacket(!held()); }
-  bool suspects_loss(Time now) const { return now < suspect_loss_until_; }
   // A flow that has no sample of its own borrows the QP's.
   const RttEstimator& RttOf(const Flow& flow) const {
     return flow.rtt.measured() ? flow.rtt : rtt_;
@@ -112,6 +113,7 @@ class Sender {
   void HandleNak(Time now, const wire::AckPacket& nak, Flow& flow);
   void LimitFlows(uint32_t count);
 
+  void LookForSilentFlows(Time now);
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
   Failure NotReady() const;
   Failure Unreachable(Time now, uint32_t id);
@@ -130,7 +132,7 @@ class Sender {
   Time window_limited_at_ = Time::min();
   Time connected_at_;
   std::optional<Time> last_heard_;
-  Time suspect_loss_until_ = {};
+  LossSuspicion suspicion_;
   Time deadline_ = kNever;
   // HRNR (§8.5.6): the present backoff, and the first of an unbroken series.
   std::optional<Time> backing_off_;

@@ -99,6 +99,7 @@ absl::Status ReadFabric(const Node* table, Scenario& scenario) {
   reader.Read("ecn_probability", kProbability, fabric.ecn_probability);
   reader.Read("spray", Switch(), fabric.spray);
   reader.Read("joined_planes", Switch(), fabric.joined_planes);
+  reader.Read("burst", Count{1, 64, "packets"}, fabric.burst);
   reader.Read("hide_link_rates", Switch(), fabric.hide_link_rates);
   reader.Read("frame_overhead", Size{0, 1024}, fabric.frame_overhead);
   reader.Require(fabric.ecn_bytes <= fabric.ecn_max_bytes, has_min ? "ecn_min" : "ecn_max",

@@ -67,20 +67,20 @@ absl::Status Workload::Connect(const Scenario& scenario, const std::vector<Strea
                           .unordered_receives = !plan.feeder,
                           .transport = scenario.traffic[plan.traffic].transport});
   };
-  // All senders first: a QP's number picks its first plane, and every other number would miss half.
   for (const StreamPlan& plan : plans) {
     METAROCE_ASSIGN_OR_RETURN(QueuePair sender, create(plan, plan.from));
-    hosts_[plan.from].outbound.push_back(streams_.size());
+    const size_t index = streams_.size();
+    hosts_[plan.from].outbound.push_back(index);
     streams_.push_back({plan, std::move(sender)});
-  }
-  for (size_t index = 0; index < streams_.size(); ++index) {
-    Stream& stream = streams_[index];
-    METAROCE_ASSIGN_OR_RETURN(stream.receiver, create(stream.plan, stream.plan.to));
+    Stream& stream = streams_.back();
+    METAROCE_ASSIGN_OR_RETURN(stream.receiver, create(plan, plan.to));
     METAROCE_RETURN_IF_ERROR(stream.sender.Connect(stream.receiver->address()));
     METAROCE_RETURN_IF_ERROR(stream.receiver->Connect(stream.sender.address()));
     stream.mtu = stream.sender.mtu();
-    hosts_[stream.plan.to].receives = true;
-    if (stream.plan.feeder) streams_[*stream.plan.feeder].follower = index;
+    hosts_[plan.to].receives = true;
+  }
+  for (size_t index = 0; index < streams_.size(); ++index) {
+    if (const auto feeder = streams_[index].plan.feeder) streams_[*feeder].follower = index;
   }
   unfinished_ = streams_.size();
   return absl::OkStatus();

@@ -62,6 +62,8 @@ struct TransportConfig {
   Duration port_debounce = std::chrono::milliseconds(5);
   Duration probe_interval = std::chrono::milliseconds(5);  // For a plane that has gone silent.
 
+  double max_plane_loss = 0.15;  // Above it a plane is left, if the others lose far less.
+
   // Loss recovery (chapter 4).
   SackMode sack = SackMode::kAdaptive;
   double sack_tolerance = 0.25;  // Of FWND, in the delayed mode; 0 to 1.

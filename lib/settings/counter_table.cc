@@ -37,7 +37,7 @@ constexpr CounterInfo kTable[] = {
     {METAROCE_COUNTER(plane_changes), "Times that a flow moved to another plane."},
 
     {METAROCE_COUNTER(plane_failures),
-     "Times that a queue pair gave up a plane because it went silent while others answered."},
+     "Times that a queue pair gave up a plane that was silent or lossy beside the others."},
     {METAROCE_COUNTER(plane_recoveries), "Times that such a plane answered a probe again."},
     {METAROCE_COUNTER(reorderings),
      "Packets seen to arrive after later ones of their flow, as when switches spray (§4.6.1)."},

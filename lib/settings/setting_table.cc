@@ -90,6 +90,9 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(probe_interval), Interval{10us, 60s},
           "How often a busy queue pair pings a plane that has gone silent."),
 
+      Row(METAROCE_QP(max_plane_loss), Real{0, 1},
+          "The loss rate at which a plane is left, if the others lose far less; 1 never leaves."),
+
       Row(METAROCE_QP(sack), Choice{{"immediate", "delayed", "off", "adaptive"}},
           "When a hole in a selective ack counts as a loss (§4.6.1)."),
       Row(METAROCE_QP(sack_tolerance), Real{0, 1},

@@ -22,6 +22,7 @@ SimOptions InRange(SimOptions options) {
   options.planes = std::clamp<size_t>(options.planes, 1, kMaxPlanes);
   options.link_gbps = std::max(kMinLinkGbps, options.link_gbps);
   options.delay = std::max(options.delay, Duration::zero());
+  options.burst = std::clamp<size_t>(options.burst, 1, kReceiveBurst);
   options.spines = std::clamp<size_t>(options.spines, 1, kMaxSpines);
   if (options.spine_gbps != 0) options.spine_gbps = std::max(kMinLinkGbps, options.spine_gbps);
   options.ecn_probability = std::min(1.0, std::max(0.0, options.ecn_probability));
@@ -45,6 +46,10 @@ absl::Status CheckOptions(const SimOptions& options) {
   if (options.spines != in_range.spines) {
     return absl::InvalidArgumentError(
         absl::StrCat("a plane has 1 to ", kMaxSpines, " spines, not ", options.spines));
+  }
+  if (options.burst != in_range.burst) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a burst has 1 to ", kReceiveBurst, " packets, not ", options.burst));
   }
   if (options.link_gbps != in_range.link_gbps) return TooSlow("link_gbps", options.link_gbps);
   if (options.spine_gbps != in_range.spine_gbps) return TooSlow("spine_gbps", options.spine_gbps);

@@ -13,7 +13,6 @@
 namespace metaroce::sim {
 namespace {
 
-constexpr size_t kBurstDatagrams = 4;
 constexpr uint32_t kEntropyValues = 1024;
 
 // Of a full packet at the default MTU, near enough.
@@ -21,7 +20,7 @@ constexpr size_t kUsualPdu = 4200;
 
 Duration TimeOfTwoBursts(const SimOptions& options) {
   const size_t frame = std::min(options.max_pdu, kUsualPdu) + options.frame_overhead;
-  const auto bits = static_cast<double>(2 * kBurstDatagrams * frame * 8);
+  const auto bits = static_cast<double>(2 * options.burst * frame * 8);
   return Duration(static_cast<Duration::rep>(std::ceil(bits / options.link_gbps)));
 }
 
@@ -29,8 +28,8 @@ ProviderInfo MakeInfo(const SimOptions& options, size_t host) {
   ProviderInfo info = {.name = "sim",
                        .max_pdu = options.max_pdu,
                        .entropy_values = kEntropyValues,
-                       .burst_datagrams = kBurstDatagrams,
-                       .burst_bytes = kBurstDatagrams * options.max_pdu,
+                       .burst_datagrams = options.burst,
+                       .burst_bytes = options.burst * options.max_pdu,
                        .receive_capacity_bytes = options.receive_capacity_bytes,
                        .frame_overhead = options.frame_overhead,
                        .transmit_ahead = TimeOfTwoBursts(options)};

@@ -81,6 +81,15 @@ TEST(Windows, ADrainingFlowGetsNoTurnUntilItIsEmptyAndHandedOut) {
   EXPECT_FALSE(windows.draining());
 }
 
+TEST(Windows, WithWholeBurstsLeavesTheEndOfAWindowUnused) {
+  Windows windows(15);
+  windows.SetWholeBursts(true);
+  windows.SetFwnd(0, 44);
+  EXPECT_EQ(windows.NextTurn(kAll).value_or(Turn()).full_packets, 15U);
+  windows.SetUse(0, 30, 200);
+  EXPECT_FALSE(windows.NextTurn(kAll));
+}
+
 class BaselineTest : public testing::Test {
  protected:
   void Open(std::initializer_list<uint32_t> fwnds) {

@@ -164,7 +164,7 @@ TEST(Start, AFlowWithoutAnAckSendsNoMoreAfterFastStart) {
   for (int round = 0; round < 20; ++round, sent = peer.Run()) {
     for (const Seen& seen : sent) {
       if (seen.data.base.flow == 0) peer.Send(peer.AckOf(seen));
-      if (seen.data.base.flow == 1) ++on_silent_flow;
+      if (seen.data.base.flow == 1 && !seen.data.meth.retransmission) ++on_silent_flow;
     }
   }
   EXPECT_EQ(on_silent_flow, 2);

@@ -23,8 +23,7 @@ void FlowTimer::Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss) 
   Duration wait = std::min(config_.max_rto, rtt.Rto(config_) * (1 << std::min(doublings, 20U)));
   Event event = Event::kTimeout;
   if (suspect_loss && config_.tail_probe && timeouts_ == 0 && probes_ < kMaxProbes) {
-    const Duration usual = rtt.smoothed() + std::max(rtt.smoothed(), 4 * rtt.deviation());
-    const Duration probe = (ack_may_wait_ ? usual + config_.ack_delay : usual) * (1 << probes_);
+    const Duration probe = ProbeWait(rtt) * (1 << probes_);
     if (probe < wait) {
       wait = probe;
       event = Event::kTailProbe;

@@ -24,6 +24,12 @@ class FlowTimer {
   Time last_sent() const { return last_sent_; }
   // In a row, with nothing acknowledged between them.
   uint32_t timeouts() const { return timeouts_; }
+  uint32_t probes() const { return probes_; }
+  // After which the ack of the last transmission is overdue.
+  Duration ProbeWait(const RttEstimator& rtt) const {
+    const Duration usual = rtt.smoothed() + std::max(rtt.smoothed(), 4 * rtt.deviation());
+    return ack_may_wait_ ? usual + config_.ack_delay : usual;
+  }
   // How long snd.una has stood still, as of the last timeout.
   Duration stalled_for() const { return stalled_for_; }
 

@@ -113,7 +113,7 @@ std::optional<Refusal> InboundMessage::PlaceWrite(const wire::DataPacket& packet
     return Malformed(context, "a write whose packets do not add up to its length");
   }
 
-  if (size == 0) return std::nullopt;
+  if (start == nullptr || size == 0) return std::nullopt;  // An empty write needs no region.
   if (!last || !context.config.rc_ordering) {
     std::memcpy(start + offset, packet.payload.data(), size);
   } else if (site.oldest && placed_ + 1 == packets_) {

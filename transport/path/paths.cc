@@ -12,7 +12,16 @@ Paths::Paths(const TransportConfig& config, std::span<const Endpoint> peer, Port
       counters_(counters),
       traffic_class_(config.data_dscp << 2 | kEcnCapable),
       pair_of_(config.flows) {
-  for (uint32_t flow = 0; flow < config.flows; ++flow) {
+  PlaceAll();
+}
+
+void Paths::Deal(uint32_t base) {
+  pairs_.SetBase(base);
+  PlaceAll();
+}
+
+void Paths::PlaceAll() {
+  for (uint32_t flow = 0; flow < pair_of_.size(); ++flow) {
     const uint32_t home = pairs_.HomeOf(flow);
     Place(flow, pairs_.usable(home) ? home : pairs_.Replace(home));
   }
@@ -73,9 +82,9 @@ void Paths::Steer(uint32_t flow, uint32_t pair, Time now) {
   flows_[flow].steered = now;
 }
 
-void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t earlier_tries) {
+void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t timed_out_pairs) {
   if (flow >= flows_.size()) flows_.resize(flow + 1);
-  Steer(flow, pairs_.Escape(pair_of_[flow], since, earlier_tries), now);
+  Steer(flow, pairs_.Escape(pair_of_[flow], since, timed_out_pairs), now);
   if (!escaped_.Test(flow)) flows_[flow].escaped = now;
   escaped_.Assign(flow, pair_of_[flow] != pairs_.HomeOf(flow));
 }

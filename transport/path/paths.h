@@ -50,7 +50,10 @@ class Paths {
 
   void ChangeEntropy(uint32_t flow, Time now) { Steer(flow, pair_of_[flow], now); }
   // Moves a flow that has kept timing out since that time to another pair, if there is one (§4.8).
-  void Escape(uint32_t flow, Time since, Time now, uint32_t earlier_tries = 0);
+  // See PortPairs::Escape().
+  void Escape(uint32_t flow, Time since, Time now, uint32_t timed_out_pairs = 0);
+  // Deals the flows anew from this base. None may have been used.
+  void Deal(uint32_t base);
   // For a flow with nothing in flight: new entropy, and its home pair if it may have it.
   void Refresh(uint32_t flow, Time now);
   // Call when the pairs' fitness may have changed.
@@ -64,6 +67,7 @@ class Paths {
   };
 
   bool MayGoHome(uint32_t flow) const;
+  void PlaceAll();
   void Place(uint32_t flow, uint32_t pair);
   void Steer(uint32_t flow, uint32_t pair, Time now);
   void DrawEntropy(uint32_t flow);

@@ -2,16 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace metaroce::transport {
 
 PortPairs::PortPairs(const TransportConfig& config, const LocalPorts& ports,
                      std::span<const PortPair> homes, uint32_t base, Counters& counters)
-    : config_(config),
-      ports_(ports),
-      watch_(config, counters),
-      base_(base % homes.size()),
-      failovers_(base / homes.size()) {
+    : config_(config), ports_(ports), watch_(config, counters) {
   PortSet locals = 0;
   for (const PortPair& pair : homes) {
     homes_.push_back(Find(pair));
@@ -20,7 +17,13 @@ PortPairs::PortPairs(const TransportConfig& config, const LocalPorts& ports,
   }
   width_ = std::max(std::popcount(locals), std::popcount(wired_remotes_));
   peer_ready_ = wired_remotes_;
+  SetBase(base);
   Reassess();
+}
+
+void PortPairs::SetBase(uint32_t base) {
+  base_ = base % homes_.size();
+  failovers_ = base / homes_.size();
 }
 
 uint32_t PortPairs::Find(PortPair pair) {
@@ -50,28 +53,36 @@ PortSet PortPairs::usable_ports() const {
   return ports;
 }
 
-void PortPairs::Reassess() {
-  // Where a port has failed at either end, add the wired pairs that keep the other (§7.5.4).
-  for (uint8_t local = 0; local < ports_.count(); ++local) {
-    for (PortSet left = config_.wiring[local] & wired_remotes_; left != 0; left &= left - 1) {
-      const PortPair pair = {local, static_cast<uint8_t>(std::countr_zero(left))};
-      const auto stands_in_for = [&](uint8_t home) {
-        return PortsUnfitness(pairs_[home]) != kFit &&
-               (pairs_[home].local == pair.local || pairs_[home].remote == pair.remote);
-      };
-      if (PortsUnfitness(pair) == kFit &&
-          std::any_of(homes_.begin(), homes_.end(), stands_in_for)) {
-        Find(pair);
-      }
+// The wired pairs that are no flow's home matter only once there is trouble. They go by diagonals,
+// so that neighbours have no port in common.
+void PortPairs::AddSparePairs() {
+  if (std::exchange(has_spares_, true)) return;
+  const uint32_t remotes = std::bit_width(wired_remotes_);
+  for (uint32_t shift = 0; shift < remotes; ++shift) {
+    for (uint32_t local = 0; local < ports_.count(); ++local) {
+      const PortPair pair = {static_cast<uint8_t>(local),
+                             static_cast<uint8_t>((local + shift) % remotes)};
+      if (IsWired(config_.wiring, pair)) Find(pair);
     }
   }
+  Rank();
+}
+
+void PortPairs::Rank() {
   tolerated_ = kDown;
-  for (uint32_t id = 0; id < size(); ++id) {
-    if (PortsUnfitness(pairs_[id]) != kFit) watch_.Excuse(id);
-    tolerated_ = std::min(tolerated_, Unfitness(id));
-  }
+  for (uint32_t id = 0; id < size(); ++id) tolerated_ = std::min(tolerated_, Unfitness(id));
   usable_count_ = 0;
   for (uint32_t id = 0; id < size(); ++id) usable_count_ += usable(id) ? 1 : 0;
+}
+
+void PortPairs::Reassess() {
+  const auto unfit = [&](uint8_t id) { return Unfitness(id) != kFit; };
+  if (std::any_of(homes_.begin(), homes_.end(), unfit)) AddSparePairs();
+  Rank();
+  for (uint32_t id = 0; id < size(); ++id) {
+    if (PortsUnfitness(pairs_[id]) > tolerated_) watch_.Excuse(id);
+  }
+  Rank();
 }
 
 uint32_t PortPairs::Replace(uint32_t id) {
@@ -96,11 +107,12 @@ uint32_t PortPairs::Replace(uint32_t id) {
 // the moved flows. Failing that, count downward until every pair has had its chance. In the end
 // that includes those that are silent or not ready at the peer, which with no acks may be stale,
 // and those that are drained, since using one is better than failing.
-uint32_t PortPairs::Escape(uint32_t id, Time since, uint32_t earlier_tries) const {
-  const bool desperate = earlier_tries + 1 >= usable_count_;
+uint32_t PortPairs::Escape(uint32_t id, Time since, uint32_t timed_out_pairs) {
+  AddSparePairs();
+  const bool desperate = timed_out_pairs >= usable_count_;
   const uint32_t heard = watch_.last_heard();
   if (heard != id && usable(heard) && watch_.HeardSince(heard, since)) return heard;
-  const Reason worst = std::max(tolerated_, desperate ? kDrained : kFit);
+  const Reason worst = std::max(tolerated_, desperate ? kSilent : kFit);
   for (uint32_t step = 1; step < size(); ++step) {
     const uint32_t other = (id + size() - step) % size();
     if (Unfitness(other) <= worst) return other;

@@ -19,7 +19,8 @@ namespace metaroce::transport {
 // (§7.5.4). Each has a number that it keeps.
 //
 // A pair is unfit if our port is not ready, if the peer says that its port is not, or if it has
-// gone silent. When that rules out every pair, the least certain of those reasons is dropped.
+// gone silent. When that rules out every pair, those are used that are most likely to work all the
+// same.
 class PortPairs {
  public:
   // `homes` is from HomePairs(), and not empty. `base` may be any number.
@@ -35,11 +36,13 @@ class PortPairs {
   uint32_t width() const { return width_; }
 
   // Flow 0 is at the base, and the others count upward (§7.5.3).
+  void SetBase(uint32_t base);
   uint32_t HomeOf(uint32_t flow) const { return homes_[(base_ + flow) % homes_.size()]; }
   // For a flow on a pair that is not usable. Successive calls spread evenly.
   uint32_t Replace(uint32_t id);
-  // For a flow that has kept timing out on a pair since that time. It may be the same one.
-  uint32_t Escape(uint32_t id, Time since, uint32_t earlier_tries) const;
+  // For a flow that has had no answer since that time, and has timed out on so many pairs. It may
+  // be the same one.
+  uint32_t Escape(uint32_t id, Time since, uint32_t timed_out_pairs);
 
   // From an ack or an echo (§8.5.7). Returns whether our view changed.
   bool OnPeerPorts(uint16_t active, Time now) {
@@ -52,11 +55,13 @@ class PortPairs {
   const SilenceWatch& watch() const { return watch_; }
 
  private:
-  enum Reason : uint8_t { kFit, kSilent, kPeerNotReady, kDrained, kDown };
+  enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown };
 
   Reason Unfitness(uint32_t id) const;
   Reason PortsUnfitness(PortPair pair) const;
   uint32_t Find(PortPair pair);
+  void AddSparePairs();
+  void Rank();
   bool UpdatePeerPorts(uint16_t active, Time now);
 
   const TransportConfig& config_;
@@ -64,11 +69,12 @@ class PortPairs {
   SilenceWatch watch_;
   std::vector<PortPair> pairs_;
   std::vector<uint8_t> homes_;
-  uint32_t base_;
-  uint32_t failovers_;  // It starts differently for QPs with the same base.
+  uint32_t base_ = 0;
+  uint32_t failovers_ = 0;  // It starts differently for QPs with the same base.
   uint32_t width_ = 0;
   uint32_t usable_count_ = 0;
   Reason tolerated_ = kFit;
+  bool has_spares_ = false;
   PortSet wired_remotes_ = 0;
   PortSet peer_ready_ = 0;
   Time peer_port_fell_ = {};  // Any of them, most recently.

@@ -14,6 +14,11 @@ constexpr int kProbesOfDoubt = 3;
 constexpr uint64_t kPacketsPerProbe = 64;
 constexpr int kQuietIntervals = 20;
 
+// A pair's counts of packets are halved at this many.
+constexpr uint32_t kLossHorizon = 256;
+constexpr uint32_t kLeastLosses = 8;
+constexpr uint32_t kLossRatio = 4;
+
 // It follows a rise at once and a fall slowly.
 void TrackPeak(Duration& rtt, Duration sample) { rtt = std::max(sample, rtt - rtt / 16); }
 
@@ -24,6 +29,32 @@ void SilenceWatch::OnSent(uint32_t pair, Time now, uint32_t packets) {
   state.last_sent = now;
   state.waiting_from = std::min(state.waiting_from, now);
   packets_ += packets;
+  state.sent += packets;
+  if (state.sent < kLossHorizon) return;
+  state.sent /= 2;
+  state.lost /= 2;
+}
+
+void SilenceWatch::OnLoss(uint32_t pair, Time now) {
+  Pair& state = pairs_[pair];
+  if (++state.lost < kLeastLosses || state.state == State::kDead || !LosesFarMore(state)) return;
+  state.state = State::kLossy;
+  state.probed = deadline_ = now;
+}
+
+// Congestion can hit one plane after another, so only a few may be given up for this.
+bool SilenceWatch::LosesFarMore(const Pair& pair) const {
+  if (std::min(pair.lost, pair.sent) <= config_.max_plane_loss * pair.sent) return false;
+  uint64_t sent = 0;
+  uint64_t lost = 1;
+  size_t given_up = 0;
+  for (const Pair& other : pairs_) {
+    if (&other == &pair) continue;
+    given_up += other.state >= State::kLossy ? 1 : 0;
+    sent += other.sent;
+    lost += other.lost;
+  }
+  return 4 * given_up < pairs_.size() && pair.lost * sent > kLossRatio * lost * pair.sent;
 }
 
 bool SilenceWatch::OnAnswer(uint32_t pair, Time sent, Time now) {
@@ -37,7 +68,7 @@ bool SilenceWatch::OnAnswer(uint32_t pair, Time sent, Time now) {
 
   const bool was_dead = state.state == State::kDead;
   if (was_dead) ++counters_.plane_recoveries;
-  state.state = State::kWell;
+  if (state.state != State::kLossy) state.state = State::kWell;
   if (pairs_.size() > 1) Arm(now);
   return was_dead;
 }
@@ -59,6 +90,8 @@ Time SilenceWatch::NextStep(const Pair& pair) const {
       return pair.waiting_from <= answered_ ? pair.waiting_from + Patience(pair) : kNever;
     case State::kDoubted:
       return pair.witnessed != kNever ? pair.witnessed + Patience(pair) : kNever;
+    case State::kLossy:
+      return pair.probed;
     case State::kDead:
       break;
   }
@@ -83,8 +116,9 @@ bool SilenceWatch::HandleTimer(Time now, std::vector<Probe>& probes) {
   for (uint32_t id = 0; id < pairs_.size(); ++id) {
     Pair& pair = pairs_[id];
     if (now < NextStep(pair)) continue;
-    if (pair.state == State::kDoubted) {
+    if (pair.state == State::kDoubted || pair.state == State::kLossy) {
       pair.state = State::kDead;
+      pair.sent = pair.lost = 0;
       ++counters_.plane_failures;
       died = true;
       continue;

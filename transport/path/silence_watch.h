@@ -7,6 +7,9 @@
 // is judged against its siblings: it is doubted only once something sent no earlier has been
 // answered elsewhere, and found dead only once a sibling has answered a probe and it has not. Any
 // answer makes it well. A dead pair is probed for as long as the QP has traffic.
+//
+// A pair that loses far more than its siblings is given up in the same way. Its packets would get
+// through in the end, but nearly every message would wait for one of them.
 
 #ifndef METAROCE_TRANSPORT_PATH_SILENCE_WATCH_H_
 #define METAROCE_TRANSPORT_PATH_SILENCE_WATCH_H_
@@ -40,6 +43,7 @@ class SilenceWatch {
   uint32_t last_heard() const { return last_heard_; }
 
   void OnSent(uint32_t pair, Time now, uint32_t packets);
+  void OnLoss(uint32_t pair, Time now);
   // Something that was sent on the pair at `sent` has been answered. Returns whether it was dead.
   bool OnAnswer(uint32_t pair, Time sent, Time now);
   // Has the pair probed unless it answers soon, as if something had been sent on it.
@@ -55,7 +59,7 @@ class SilenceWatch {
   bool HandleTimer(Time now, std::vector<Probe>& probes);
 
  private:
-  enum class State : uint8_t { kWell, kDoubted, kDead };
+  enum class State : uint8_t { kWell, kDoubted, kLossy, kDead };
 
   struct Pair {
     Time last_sent = {};
@@ -65,9 +69,12 @@ class SilenceWatch {
     Time witnessed = kNever;  // When a sibling answered something sent after the probes.
     Duration rtt = Duration::zero();
     uint64_t packets_when_probed = 0;
+    uint32_t sent = 0;  // These two lately.
+    uint32_t lost = 0;
     State state = State::kWell;
   };
 
+  bool LosesFarMore(const Pair& pair) const;
   Duration Patience(const Pair& pair) const;
   Time NextStep(const Pair& pair) const;
   void Arm(Time now);

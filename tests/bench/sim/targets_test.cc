@@ -15,6 +15,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr const char* kRatesKnownOrNot[] = {"fabric.hide_link_rates=false",
+                                            "fabric.hide_link_rates=true"};
+
 Result Small(const std::string& name, const std::vector<std::string>& changes,
              const std::string& more_text = "") {
   std::ostringstream text;
@@ -41,7 +44,7 @@ TEST(Targets, ManyQpsFillEightPlanesWithoutATimeout) {
 }
 
 TEST(Targets, RandomLossCostsLittleMoreThanTheLostPackets) {
-  for (const char* rates : {"fabric.hide_link_rates=false", "fabric.hide_link_rates=true"}) {
+  for (const char* rates : kRatesKnownOrNot) {
     EXPECT_GT(Small("loss_1_percent", {"traffic.duration=2ms", rates}).share_of_ideal, 0.95)
         << rates;
     EXPECT_GT(Small("loss_10_percent", {"traffic.duration=2ms", rates}).share_of_ideal, 0.70)
@@ -107,6 +110,37 @@ TEST(Targets, ARingHardlyNoticesAPlaneDie) {
   EXPECT_LT(result.slowest_message, 1ms);
 }
 
+TEST(Targets, ARingLeavesALossyPlaneAndGetsAroundADeadSpine) {
+  const std::vector<std::string> ring = {"fabric.hosts=4", "fabric.hosts_per_leaf=2",
+                                         "traffic.size=32MiB"};
+  const Result lossy = Small("ring_lossy_plane", ring);
+  EXPECT_EQ(lossy.counters.plane_failures, 4U);
+  EXPECT_GT(lossy.share_of_ideal, 0.75);
+  const Result spine =
+      Small("all_reduce", ring, "[[fault]]\nkind = 'silent'\nplane = 3\nspine = 2\n");
+  EXPECT_GT(spine.counters.retransmissions, 0U);
+  EXPECT_EQ(spine.counters.timeout_retransmissions, 0U);
+  EXPECT_LT(spine.slowest_message, 1ms);
+}
+
+TEST(Targets, ManyQpsAreEvenAgainAfterAPlaneHasReturned) {
+  const Result result =
+      Small("plane_death",
+            {"fabric.link_gbps=10", "traffic.qps=200", "traffic.message_size=64KiB", "fault.at=2ms",
+             "fault.duration=5ms", "traffic.duration=30ms"},
+            "[window]\nfrom = '20ms'\nto = '30ms'\n");
+  EXPECT_GT(result.window.value_or(WindowResult()).jain_index, 0.95);
+}
+
+TEST(Targets, BurstsAsLargeAsUdpsStillFillAndShareTheLinks) {
+  EXPECT_GT(Small("loss_1_percent", {"fabric.burst=15", "traffic.duration=2ms"}).share_of_ideal,
+            0.95);
+  const Result incast = Small("incast", {"fabric.burst=15", "traffic.size=4MiB"});
+  EXPECT_GT(incast.share_of_ideal, 0.95);
+  EXPECT_GT(incast.jain_index, 0.98);
+  EXPECT_LT(incast.dropped, 0.001);
+}
+
 TEST(Targets, SprayingIsNotTakenForLoss) {
   const Result result = Small("spraying", {"fabric.planes=1", "traffic.duration=2ms"});
   EXPECT_GT(result.counters.reorderings, 1000U);
@@ -115,15 +149,19 @@ TEST(Targets, SprayingIsNotTakenForLoss) {
 }
 
 TEST(Targets, ALongPathIsFullAfterThirtyRoundTrips) {
-  const Result result =
-      Small("distance_100km", {"fabric.planes=1", "traffic.duration=35ms", "window.to=35ms"});
-  EXPECT_GT(result.window.value_or(WindowResult()).share_of_ideal, 0.90);
+  for (const char* rates : kRatesKnownOrNot) {
+    const Result result = Small(
+        "distance_100km", {"fabric.planes=1", "traffic.duration=35ms", "window.to=35ms", rates});
+    EXPECT_GT(result.window.value_or(WindowResult()).share_of_ideal, 0.90) << rates;
+  }
 }
 
 TEST(Targets, TenTimesTheRttStillGetsAThird) {
-  const Result result = Small("two_rtts", {"fabric.planes=2", "traffic.duration=12ms",
-                                           "window.from=4ms", "window.to=12ms"});
-  EXPECT_GT(result.window.value_or(WindowResult()).least_fraction, 1.0 / 3);
+  for (const char* rates : kRatesKnownOrNot) {
+    const Result result = Small("two_rtts", {"fabric.planes=2", "traffic.duration=12ms",
+                                             "window.from=4ms", "window.to=12ms", rates});
+    EXPECT_GT(result.window.value_or(WindowResult()).least_fraction, 1.0 / 3) << rates;
+  }
 }
 
 TEST(Targets, CollectivesRunNearTheIdeal) {

@@ -177,7 +177,7 @@ class SharedReceivesTest : public testing::Test {
   explicit SharedReceivesTest(const PairOptions& options = {}) : pair(options) {}
 
   void DelayFirstSend() {
-    pair.Watch([this](const Seen& seen, SimPacket& packet) {
+    pair.Watch([](const Seen& seen, SimPacket& packet) {
       if (seen.is_data() && seen.data.immediate == 100) packet.extra_delay = 500us;
     });
   }
