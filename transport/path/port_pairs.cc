@@ -104,14 +104,16 @@ uint32_t PortPairs::Replace(uint32_t id) {
 }
 
 // The pair that answered last is known to work, and differs from moment to moment, which spreads
-// the moved flows. Failing that, count downward until every pair has had its chance. In the end
+// the moved flows. After that, count downward until every pair has had its chance. In the end
 // that includes those that are silent or not ready at the peer, which with no acks may be stale,
 // and those that are drained, since using one is better than failing.
 uint32_t PortPairs::Escape(uint32_t id, Time since, uint32_t timed_out_pairs) {
   AddSparePairs();
   const bool desperate = timed_out_pairs >= usable_count_;
   const uint32_t heard = watch_.last_heard();
-  if (heard != id && usable(heard) && watch_.HeardSince(heard, since)) return heard;
+  if (timed_out_pairs <= 1 && heard != id && usable(heard) && watch_.HeardSince(heard, since)) {
+    return heard;
+  }
   const Reason worst = std::max(tolerated_, desperate ? kSilent : kFit);
   for (uint32_t step = 1; step < size(); ++step) {
     const uint32_t other = (id + size() - step) % size();

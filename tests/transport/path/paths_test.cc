@@ -128,6 +128,17 @@ TEST_F(PathsTest, ALoneFlowTriesEveryPlaneDownward) {
   }
 }
 
+TEST_F(PathsTest, AFlowThatFailsWhereOthersAreAnsweredGoesOnToEveryPlane) {
+  paths->RouteOf(0);
+  pairs->watch().OnAnswer(1, now, now);
+  std::set<int> tried;
+  for (uint32_t timed_out = 1; timed_out <= 4; ++timed_out) {
+    paths->Escape(0, now, now, timed_out);
+    tried.insert(paths->RouteOf(0).plane);
+  }
+  EXPECT_EQ(tried.size(), 4U);
+}
+
 TEST_F(PathsTest, AMovedFlowJoinsAPlaneThatAnswersAndGoesHomeOnceThatDoesToo) {
   ASSERT_EQ(PlaneOf(0), 2);
   pairs->watch().OnAnswer(0, now, now);
