@@ -281,7 +281,8 @@ void Engine::PollTransmit(Time now, Outbox& outbox) {
     }
   };
   device_.replies.MoveTo(outbox);
-  while (WriteAcks(outbox) &&
+  // An ack among the replies must not be overtaken by a later one of its flow.
+  while (device_.replies.empty() && WriteAcks(outbox) &&
          outbox.HasRoom(device_.info.burst_datagrams, device_.info.burst_bytes)) {
     reckon();
     if (!GiveTurn(now, outbox)) break;

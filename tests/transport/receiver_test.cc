@@ -97,6 +97,23 @@ TEST_F(ReceiverTest, ReportsMarksBeforeTheCountWouldPassFifteen) {
   EXPECT_EQ(marks, 20);
 }
 
+TEST_F(ReceiverTest, KeepsAcksInOrderBehindMoreEchoesThanOneSendHolds) {
+  const std::vector<std::byte> payload(8000);
+  const wire::ControlPacket ping = {
+      .base = {Opcode::kUnreliableControl, 0, peer.host.qp.number(), ScriptedPeer::kQpNumber},
+      .payload = payload};
+  peer.network.SetPaused(0, true);
+  for (int i = 0; i < 12; ++i) peer.Send(ping);
+  for (uint16_t posn = 0; posn < 20; ++posn) peer.Send(WritePacket(posn), kEcnCongested);
+  peer.network.RunFor(1ms);
+  peer.network.SetPaused(0, false);
+  std::vector<int> acked;
+  for (const Seen& seen : peer.Run()) {
+    if (seen.is_ack()) acked.push_back(seen.ack.cumulative_fsn.value());
+  }
+  EXPECT_THAT(acked, testing::ElementsAre(14, 19));
+}
+
 TEST_F(ReceiverTest, AnMsnOutOfRangeDrawsAnHrnrAndLeavesNoTrace) {
   wire::DataPacket stray = WritePacket(0, /*msn=*/30000);
   EXPECT_EQ(peer.Ask(stray).status, AckStatus::kHrnr);
