@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,12 +45,37 @@ struct Address {
   bool declares_padding = false;
   // Whether it has rc_ordering, and so may acknowledge a write before storing all of it.
   bool holds_writes = false;
+  // Whether its packets say which messages are solicited. If not, all count as that.
+  bool marks_solicited = false;
 
   // A portable binary form, and its inverse.
   std::string Serialize() const;
   static absl::StatusOr<Address> Parse(std::string_view bytes);
 
   friend bool operator==(const Address&, const Address&) = default;
+};
+
+// The little that a verbs program knows of its peer. QueuePair::Discover() learns the rest.
+struct Contact {
+  struct Path {
+    uint8_t plane = 0;                  // Ours.
+    std::array<uint8_t, 16> host = {};  // The peer's, as in an Endpoint.
+
+    friend bool operator==(const Path&, const Path&) = default;
+  };
+
+  // With one, the peer's other planes are used too, as `wiring` says. With more, just these are
+  // (§10.8). They may name up to 16 hosts.
+  std::vector<Path> paths = {};
+  uint32_t qp_number = 0;
+  // The most that we will use. The peer's answer may lower it.
+  uint32_t mtu = 4096;
+  // For the tags that have no numbers of their own.
+  uint16_t first_msn = 0;
+  uint16_t first_csn = 0;
+  // In place of the setting `data_dscp`, and of `ack_dscp` if that is the same. A profile overrides
+  // it.
+  std::optional<uint8_t> dscp = {};
 };
 
 }  // namespace metaroce

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -18,6 +19,14 @@ struct CompletionQueueOptions {
   uint32_t capacity = 1U << 20;
   // Names the queue in an AsyncEvent.
   uint64_t id = 0;
+  // Called once for each RequestNotification() that comes true. It runs on whichever thread is
+  // driving the device, so it must be brief, and must not call the device or its objects.
+  std::function<void()> on_notification = {};
+};
+
+enum class Notify : uint8_t {
+  kSolicited,  // A solicited receive, or any failure.
+  kAny,
 };
 
 class CompletionQueue {
@@ -35,6 +44,14 @@ class CompletionQueue {
   // next Arm(). The queue owns it. Call this last before sleeping: it hands the device to its
   // thread.
   absl::StatusOr<int> Arm();
+
+  // As in verbs: the next such completion to be added calls `on_notification`; those that already
+  // wait do not. A pending request for kAny is not narrowed. Until then the device's thread stays
+  // on duty even while the caller polls, so the caller may go to sleep at any time.
+  void RequestNotification(Notify which = Notify::kAny);
+
+  // Changes the capacity, to no less than what waits.
+  absl::Status Resize(uint32_t capacity);
 
  private:
   friend class Device;

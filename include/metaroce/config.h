@@ -62,6 +62,7 @@ struct TransportConfig {
   Duration port_debounce = std::chrono::milliseconds(5);
   Duration probe_interval = std::chrono::milliseconds(5);  // For a plane that has gone silent.
 
+  Duration discovery_timeout = std::chrono::milliseconds(250);  // For QueuePair::Discover().
   double max_plane_loss = 0.15;  // Above it a plane is left, if the others lose far less.
 
   // Loss recovery (chapter 4).

@@ -60,6 +60,8 @@ struct Counters {
 
   uint64_t pings_sent = 0;
   uint64_t pings_answered = 0;
+  uint64_t peers_discovered = 0;
+  uint64_t discovery_timeouts = 0;
   uint64_t packets_held = 0;
   uint64_t hold_overflows = 0;
   uint64_t events_dropped = 0;

@@ -42,6 +42,9 @@ struct Environment {
   std::optional<uint64_t> seed = {};
   // Further values for TransportConfig::congestion_control.
   std::map<std::string, ControllerFactory> controllers = {};
+  // Gets each event as it happens, in place of PollEvent(). It runs on whichever thread is driving
+  // the device, so it must be brief, and must not call the device or its objects.
+  std::function<void(const AsyncEvent&)> on_event = {};
 };
 
 // One of a device's ports (§7.5.5).
@@ -62,6 +65,9 @@ class Device {
   // Receives, runs timers and sends, without blocking. Returns when it next needs a call if nothing
   // arrives or is posted. Only Progress::kManual needs it.
   Time Progress();
+  // Says that the caller has stopped polling, so that the device's thread takes over at once. Call
+  // it before sleeping on anything but this library.
+  void HandOver();
 
   // The oldest event not yet taken. It does not drive the device.
   std::optional<AsyncEvent> PollEvent();
@@ -77,6 +83,10 @@ class Device {
   const Config& config() const;
   // Where the device listens on each plane, for people: "10.0.0.2:2766".
   std::vector<std::string> planes() const;
+  // The same for programs.
+  std::vector<Endpoint> endpoints() const;
+  // The largest `mtu` that all its planes carry.
+  uint32_t max_mtu() const;
   Counters counters() const;
   ControllerCounters controller_counters() const;
 

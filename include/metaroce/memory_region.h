@@ -20,18 +20,18 @@ class MemoryRegion {
   LocalBuffer Slice(size_t offset, size_t length) const { return buffer_.Slice(offset, length); }
 
   // The whole region as a peer names it.
-  RemoteBuffer remote() const {
-    return {reinterpret_cast<uintptr_t>(buffer_.data), buffer_.size, buffer_.key};
-  }
+  RemoteBuffer remote() const { return {remote_address_, buffer_.size, buffer_.key}; }
 
  private:
   friend class ProtectionDomain;
 
-  MemoryRegion(internal::Handle<internal::RegionState> state, LocalBuffer buffer)
-      : state_(std::move(state)), buffer_(buffer) {}
+  MemoryRegion(internal::Handle<internal::RegionState> state, LocalBuffer buffer,
+               uint64_t remote_address)
+      : state_(std::move(state)), buffer_(buffer), remote_address_(remote_address) {}
 
   internal::Handle<internal::RegionState> state_;
   LocalBuffer buffer_;
+  uint64_t remote_address_;
 };
 
 }  // namespace metaroce

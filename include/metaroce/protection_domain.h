@@ -23,6 +23,10 @@ class ProtectionDomain {
   // The memory must stay valid for as long as the region. Nothing is pinned or copied.
   absl::StatusOr<MemoryRegion> Register(void* data, size_t size,
                                         Access access = Access::kLocalWrite);
+  // The same, but peers know its first byte as `remote_address`. Local buffers still name it by
+  // its pointers. For atomics, the two must be equal modulo 8.
+  absl::StatusOr<MemoryRegion> RegisterAt(void* data, size_t size, Access access,
+                                          uint64_t remote_address);
   // Constant memory can be the source of a request, and nothing more.
   absl::StatusOr<MemoryRegion> Register(const void* data, size_t size);
 

@@ -18,12 +18,6 @@
 
 namespace metaroce {
 
-// The numbers of a tag's first message (§2.2, §2.4).
-struct FirstMessage {
-  uint16_t msn = 0;
-  uint16_t csn = 0;
-};
-
 // For a queue pair and its tag 0, or for a further tag.
 struct QueuePairOptions {
   // How many requests, and how many receives, may be pending at once: 1 to 32768.
@@ -36,15 +30,33 @@ struct QueuePairOptions {
   // Each completes when it is done, whatever came before it (§3.3.2).
   bool unordered_requests = false;
   bool unordered_receives = false;
+  // As in verbs: once either of the tag's queues has stopped, the other is flushed too. One
+  // kTagError event then gives the cause, unless the program called Abort().
+  bool fails_whole = false;
   // By default all tags start from the random numbers in their queue pair's address. Tag 0's
   // `first_sent` replaces those; any other tag's must be told to the peer's `first_received`.
   std::optional<FirstMessage> first_sent = {};
   std::optional<FirstMessage> first_received = {};
   // In place of the device's Config::transport. A profile still overrides what it names. A further
-  // tag can have neither this nor the next.
+  // tag can have none of these last three.
   std::optional<TransportConfig> transport = {};
   // One of Config::profiles, or "" for none, whoever the peer is. By default Connect() chooses.
   std::optional<std::string> profile = {};
+  // That of a queue pair of this device that has been destroyed, which then stops answering. Stray
+  // packets of the old connection are told from the new one's only by their MSNs.
+  std::optional<uint32_t> number = {};
+};
+
+// What may change at any time. Each is the setting of that name, and overrides a profile's.
+struct Adjustment {
+  std::optional<Duration> ack_timeout = {};
+  std::optional<uint32_t> retry_count = {};
+  std::optional<Duration> brnr_timeout = {};
+  std::optional<Duration> brnr_backoff = {};
+  std::optional<uint32_t> max_reads = {};
+  // Which of remote write, read and atomic the peer may ask for, whatever the regions allow. At
+  // first, all. Any other request is an invalid one.
+  std::optional<Access> remote_access = {};
 };
 
 // How a connection's outbound half stands. All is zero unless it is connected.
@@ -79,6 +91,12 @@ class QueuePair : public Tag {
   // connected too. Unless its options name a profile, the queue pair takes the one with the longest
   // prefix that matches any of the peer's addresses.
   absl::Status Connect(const Address& peer);
+  // Connects, and asks the peer for the rest of its address. Requests wait for the answer, or for
+  // `discovery_timeout`. The peer must call Discover() too, or be another implementation.
+  absl::Status Discover(const Contact& peer);
+
+  // It lasts until Reset().
+  absl::Status Adjust(const Adjustment& adjustment);
 
   // Adds a tag from 1 to 255, at any time. Its requests wait until the peer has that tag too. The
   // number of a destroyed tag is free again only after Reset().

@@ -33,6 +33,10 @@ struct RequestOptions {
   bool completion_fence = false;
   // A hint that another post follows at once, so that they can leave together.
   bool more = false;
+  // The peer's completion is one that Notify::kSolicited waits for.
+  bool solicited = false;
+  // As in verbs: a bad buffer, length or alignment fails the request in its turn, and not the post.
+  bool defer_errors = false;
 };
 
 struct ReceiveOptions {
@@ -40,6 +44,8 @@ struct ReceiveOptions {
   uint64_t id = 0;
   // On an unordered queue: this one completes only after all earlier messages (§3.3.3).
   bool completion_fence = false;
+  // As in verbs: a bad buffer fails the receive when its message comes, and not the post.
+  bool defer_errors = false;
 };
 
 struct PingOptions {
@@ -67,15 +73,16 @@ enum class CompletionStatus : uint8_t {
   kSuccess,
   kFlushed,               // An earlier failure stopped the queue (§5.3.3).
   kCompleteFlushed,       // The same, but this one had been carried out in full.
-  kLocalProtectionError,  // The buffer's region was destroyed while the request was pending.
-  kLocalLengthError,      // A send was longer than this receive.
+  kLocalProtectionError,  // The buffer's region is gone, or (defer_errors) never allowed it.
+  kLocalLengthError,      // A send too long for this receive, or (defer_errors) for the wire.
   kInvalidationError,     // The send for this receive named a key that it may not invalidate.
   kRemoteAccessError,     // The peer refused the key, the range or the permission.
   kRemoteInvalidRequest,  // The peer could not accept the message, such as a send too long.
   kRemoteOperationError,  // The peer's queue has failed or closed.
   kPeerUnreachable,       // Nothing was acknowledged within the timeout.
-  kPeerNotReady,          // The peer had no queue pair, or no receive, for too long.
+  kPeerNotReady,          // The peer had no such queue pair for too long.
   kTimedOut,              // The request took longer than `request_timeout`.
+  kPeerHasNoReceive,      // The peer had no receive, or no such tag, within `brnr_timeout`.
 };
 
 // Names in lower case, such as "remote access error".
@@ -94,6 +101,8 @@ struct Completion {
   uint8_t tag = 0;
   Operation operation = Operation::kSend;
   CompletionStatus status = CompletionStatus::kSuccess;
+  // Of a receive: the sender asked for it, or is an implementation that has no way to ask.
+  bool solicited = false;
   // OK on success. Otherwise it says, for a person, what went wrong and with which peer.
   absl::Status cause = {};
 

@@ -14,6 +14,8 @@ namespace metaroce {
 struct SharedReceiveQueueOptions {
   // How many receives may wait in it: 1 to 2^20.
   uint32_t depth = 1024;
+  // Names the queue in an AsyncEvent.
+  uint64_t id = 0;
 };
 
 // Receives that any number of tags draw on, in the order in which their messages arrive (§3.4.1).
@@ -21,6 +23,12 @@ struct SharedReceiveQueueOptions {
 class SharedReceiveQueue {
  public:
   absl::Status Receive(const Buffers& into, const ReceiveOptions& options = {});
+
+  // Asks for one kSharedReceivesLow event, when a message next leaves fewer than `limit` receives
+  // waiting. 0 takes that back.
+  void SetLimit(uint32_t limit);
+  // Changes the depth, to no less than what waits.
+  absl::Status Resize(uint32_t depth);
 
  private:
   friend class ProtectionDomain;

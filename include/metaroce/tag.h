@@ -11,6 +11,12 @@
 
 namespace metaroce {
 
+// The numbers of a tag's first message (§2.2, §2.4).
+struct FirstMessage {
+  uint16_t msn = 0;
+  uint16_t csn = 0;
+};
+
 // One stream of messages within a queue pair (§3.1). It talks to the peer's tag of the same number,
 // and neither waits for the other tags nor fails with them.
 //
@@ -46,6 +52,14 @@ class Tag {
   // Sends one echo request about this tag (§8.7.1). It completes beside the requests, but out of
   // their order, and its failure stops nothing.
   absl::Status Ping(const PingOptions& options = {});
+
+  // For numbers that are not known when the tag is made (§10.3). The first is possible until a
+  // request is posted, and the second until the queue pair connects. They last until Reset().
+  absl::Status SetFirstSent(FirstMessage first);
+  absl::Status SetFirstReceived(FirstMessage first);
+
+  // Stops and flushes this tag alone.
+  void AbortTag();
 
   uint8_t tag_number() const;
   // OK, or why this tag's send or receive queue has stopped.
