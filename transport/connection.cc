@@ -43,7 +43,8 @@ Address Connection::address() const {
           .receive_capacity = CapacityInPackets(info, mtu()),
           .max_responses = static_cast<uint16_t>(link_.config.max_responses),
           .declares_padding = true,
-          .holds_writes = link_.config.rc_ordering};
+          .holds_writes = link_.config.rc_ordering,
+          .marks_solicited = true};
 }
 
 absl::Status Connection::CheckPeer(const Address& peer, const Wiring& wiring) const {
@@ -61,7 +62,7 @@ absl::Status Connection::CheckPeer(const Address& peer, const Wiring& wiring) co
     return absl::InvalidArgumentError(absl::StrFormat(
         "the peer uses the provider '%s', and this device '%s'", peer.provider, info.name));
   }
-  if (peer.mtu < kMinMtu || peer.mtu > kMaxMtu || !std::has_single_bit(peer.mtu)) {
+  if (!IsMtu(peer.mtu)) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the peer's MTU is %d, not a power of two from %d to %d", peer.mtu, kMinMtu, kMaxMtu));
   }
@@ -82,25 +83,106 @@ absl::Status Connection::CheckPeer(const Address& peer, const Wiring& wiring) co
 absl::Status Connection::Connect(Time now, const Address& peer, const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckPeer(peer, config.wiring));
   const TransportConfig promised = std::exchange(link_.config, config);
-  link_.config.mtu = std::min(promised.mtu, peer.mtu);
+  link_.config.mtu = promised.mtu;
   link_.config.max_responses = promised.max_responses;
   link_.config.rc_ordering = promised.rc_ordering;
-  if (peer.max_responses > 0) {
-    link_.config.max_reads = std::min<uint32_t>(link_.config.max_reads, peer.max_responses);
-  }
-  link_.peer_qp = peer.qp_number;
-  link_.peer_planes = peer.planes;
-  link_.home_pairs = HomePairs(config.wiring, link_.device.ports.count(), peer.planes.size());
-  queue_context_.peer = link_.PeerName();
-  queue_context_.peer_holds_writes = peer.holds_writes;
-  // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
-  queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
+
   tags_.Start({peer.first_msn, peer.first_csn});
   receiver_.Start();
-  sender_.emplace(link_, tags_, prober_.emplace(link_, tags_, now), now);
+  prober_.emplace(link_, tags_, now);
+  Join(now, {peer, config.wiring});
   state_ = State::kConnected;
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
+}
+
+// No data may have been sent or received.
+void Connection::Join(Time now, const Reach& reach) {
+  const Address& peer = reach.address;
+  sender_.reset();
+  link_.config.mtu = std::min(link_.config.mtu, peer.mtu);
+  link_.config.wiring = reach.wiring;
+  link_.peer_qp = peer.qp_number;
+  link_.peer_planes = peer.planes;
+  link_.home_pairs = HomePairs(reach.wiring, link_.device.ports.count(), peer.planes.size());
+  link_.unproven = reach.unproven;
+  peer_max_responses_ = peer.max_responses;
+  Adjust(link_.config, std::nullopt);
+
+  queue_context_.peer = link_.PeerName();
+  queue_context_.peer_holds_writes = peer.holds_writes;
+  queue_context_.peer_marks_solicited = peer.marks_solicited;
+  // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
+  queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
+  tags_.Recut();
+  sender_.emplace(link_, tags_, *prober_, now);
+}
+
+void Connection::Adjust(const TransportConfig& config, std::optional<Access> remote_access) {
+  TransportConfig& ours = link_.config;
+  ours.ack_timeout = config.ack_timeout;
+  ours.retry_count = config.retry_count;
+  ours.brnr_timeout = config.brnr_timeout;
+  ours.brnr_backoff = config.brnr_backoff;
+  ours.max_reads = peer_max_responses_ == 0
+                       ? config.max_reads
+                       : std::min<uint32_t>(config.max_reads, peer_max_responses_);
+  if (remote_access) queue_context_.remote_access = *remote_access;
+}
+
+// ---- Discovery
+
+absl::Status Connection::Discover(Time now, const Contact& peer, const TransportConfig& config) {
+  METAROCE_ASSIGN_OR_RETURN(const Reach reach, ReachOf(peer, link_.device));
+  TransportConfig wired = config;
+  wired.wiring = reach.wiring;
+  METAROCE_RETURN_IF_ERROR(Connect(now, reach.address, wired));
+  discovery_ = std::make_unique<Discovery>(link_, peer, config.wiring, now);
+  sender_->SetPaused(true);
+  Greet(discovery_->NextRoute(), /*has_yours=*/false);
+  return absl::OkStatus();
+}
+
+void Connection::Greet(const Route& route, bool has_yours) {
+  wire::Hello hello = HelloOf(address());
+  hello.has_yours = has_yours;
+  hello.wants_answer = discovery_ != nullptr;
+  SendHello(link_.device, link_.Header(wire::Opcode::kUnreliableControl, 0), hello, route);
+}
+
+std::optional<Address> Connection::HandleHello(Time now, const wire::Hello& hello,
+                                               const Route& from) {
+  std::optional<Address> learned;
+  if (discovery_ != nullptr) {
+    if (const std::optional<Reach> reach = discovery_->OnHello(hello)) {
+      Join(now, *reach);
+      sender_->SetPaused(true);
+      Settle();
+      ++link_.counters.peers_discovered;
+      learned = reach->address;
+    }
+    if (!discovery_->learned()) return std::nullopt;
+    if (hello.has_yours) EndDiscovery();
+  }
+  if (hello.wants_answer) Greet(link_.ReturnRoute(from), /*has_yours=*/true);
+  return learned;
+}
+
+void Connection::HandleDiscoveryTimer(Time now) {
+  switch (discovery_->HandleTimer(now)) {
+    case Discovery::Step::kAskAgain:
+      return Greet(discovery_->NextRoute(), discovery_->learned());
+    case Discovery::Step::kGoOn:
+      ++link_.counters.discovery_timeouts;
+      return EndDiscovery();
+    case Discovery::Step::kPeerNotReady:
+      return Fail(sender_->NotReady());
+  }
+}
+
+void Connection::EndDiscovery() {
+  discovery_.reset();
+  sender_->SetPaused(false);
 }
 
 // ---- Ending
@@ -113,7 +195,7 @@ void Connection::Close(Time now) {
 
 void Connection::Fail(const Failure& failure, bool report) {
   if (state_ == State::kFailed || state_ == State::kClosed) return;
-  if (report) link_.device.events.Push({EventKind::kQueuePairError, number(), 0, 0, failure.cause});
+  if (report) queue_context_.Report(EventKind::kQueuePairError, 0, failure, tags_.HasRequests());
   tags_.AbortAll(failure, report);
   if (prober_) prober_->FlushPings(failure);
   Stop(State::kFailed);
@@ -128,6 +210,7 @@ void Connection::FailOnForbidden(wire::Opcode opcode) {
 
 void Connection::Stop(State state) {
   state_ = state;
+  discovery_.reset();
   sender_.reset();
   prober_.reset();
   receiver_.Stop();
@@ -150,6 +233,11 @@ absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
 
 void Connection::CloseTag(uint8_t tag) {
   tags_.Close(tag);
+  Settle();
+}
+
+void Connection::AbortTag(uint8_t tag, const Failure& failure) {
+  tags_.Abort(tag, failure);
   Settle();
 }
 
@@ -199,6 +287,8 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Route& from) {
   if (pdu.base().source_qp != link_.peer_qp) {
     ++link_.counters.wrong_source_qp;
   } else if (layout.Has(wire::kMeth)) {
+    // The peer has what it wants of us, and the MTU can no longer change.
+    if (discovery_ != nullptr) EndDiscovery();
     if (!receiver_.HandleData(now, pdu.AsData(), from)) FailOnForbidden(pdu.base().opcode);
     if (prober_) {
       prober_->OnHeard(now);
@@ -266,11 +356,12 @@ wire::EchoError Connection::EchoErrorFor(const wire::ControlPacket& request,
 Time Connection::deadline() const {
   if (state_ == State::kClosed) return linger_until_;
   if (!sender_) return kNever;
-  return std::min(
-      {receiver_.deadline(), tags_.deadline(), sender_->deadline(), prober_->deadline()});
+  return std::min({receiver_.deadline(), tags_.deadline(), sender_->deadline(), prober_->deadline(),
+                   DataAwaitsDiscovery() ? discovery_->deadline() : kNever});
 }
 
 void Connection::HandleTimers(Time now) {
+  if (DataAwaitsDiscovery() && now >= discovery_->deadline()) HandleDiscoveryTimer(now);
   if (!sender_) return;
   receiver_.HandleTimer(now);
   tags_.HandleTimers(now);

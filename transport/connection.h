@@ -2,12 +2,14 @@
 #define METAROCE_TRANSPORT_CONNECTION_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
 #include "absl/status/status.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
+#include "transport/discovery.h"
 #include "transport/link.h"
 #include "transport/message/tag_set.h"
 #include "transport/prober.h"
@@ -48,15 +50,26 @@ class Connection {
 
   // `config` replaces the QP's own, but for what its address has told the peer.
   absl::Status Connect(Time now, const Address& peer, const TransportConfig& config);
+  absl::Status Discover(Time now, const Contact& peer, const TransportConfig& config);
+  // Takes from `config` what an Adjustment can change.
+  void Adjust(const TransportConfig& config, std::optional<Access> remote_access);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
   // Its tags must be closed or aborted. It can go once expired() says so.
   void Close(Time now);
-  bool expired(Time now) const { return state_ == State::kClosed && now >= linger_until_; }
+  bool closed() const { return state_ == State::kClosed; }
+  bool expired(Time now) const { return closed() && now >= linger_until_; }
 
   absl::Status AddTag(uint8_t tag, const TagOptions& options);
   // The tag then gives no more completions, and touches no more memory.
   void CloseTag(uint8_t tag);
 
+  void AbortTag(uint8_t tag, const Failure& failure);
+  absl::Status SetFirstSent(uint8_t tag, FirstMessage first) {
+    return tags_.SetFirstSent(tag, first);
+  }
+  absl::Status SetFirstReceived(uint8_t tag, FirstMessage first) {
+    return tags_.SetFirstReceived(tag, first);
+  }
   absl::Status Post(uint8_t tag, const WorkRequest& request);
   absl::Status PostReceive(uint8_t tag, std::span<const LocalBuffer> list,
                            const ReceiveOptions& options);
@@ -70,6 +83,8 @@ class Connection {
   void NoteEarlyPacket() { peer_was_early_ = true; }
   void HandlePdu(Time now, const wire::Pdu& pdu, const Route& from);
 
+  // Returns the peer's address, if this has taught it.
+  std::optional<Address> HandleHello(Time now, const wire::Hello& hello, const Route& from);
   Time deadline() const;
   void HandleTimers(Time now);
 
@@ -89,6 +104,11 @@ class Connection {
   enum class State : uint8_t { kNew, kConnected, kFailed, kClosed };
 
   absl::Status CheckPeer(const Address& peer, const Wiring& wiring) const;
+  void Join(Time now, const Reach& reach);
+  void Greet(const Route& route, bool has_yours);
+  bool DataAwaitsDiscovery() const { return discovery_ != nullptr && tags_.HasPacket(true); }
+  void HandleDiscoveryTimer(Time now);
+  void EndDiscovery();
   void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
   wire::EchoError EchoErrorFor(const wire::ControlPacket& request, const Route& from) const;
   void Settle();
@@ -103,6 +123,8 @@ class Connection {
   Receiver receiver_;
   std::optional<Prober> prober_;  // These two are there while connected.
   std::optional<Sender> sender_;
+  std::unique_ptr<Discovery> discovery_;  // From Discover() until data may flow.
+  uint16_t peer_max_responses_ = 0;
   uint64_t gathered_bytes_ = 0;
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;

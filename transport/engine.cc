@@ -105,9 +105,15 @@ void Engine::OnPortsChanged(Time now) {
 
 // ---- Queue pairs
 
-// Numbers are handed out in rotation, so each rests for as long as it can before it is reused.
-absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options) {
+absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options,
+                                            std::optional<uint32_t> number) {
   METAROCE_RETURN_IF_ERROR(CheckController(options.config.congestion_control));
+  METAROCE_ASSIGN_OR_RETURN(const uint32_t taken, number ? Reclaim(*number) : NextNumber());
+  return (qps_[taken] = std::make_unique<QueuePairSlot>(device_, taken, options, random_())).get();
+}
+
+// Numbers are handed out in rotation, so each rests for as long as it can before it is reused.
+absl::StatusOr<uint32_t> Engine::NextNumber() {
   if (qps_.size() == kMaxQps) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "a device holds at most %d queue pairs, counting those just closed; open another device",
@@ -115,9 +121,22 @@ absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options) {
   }
   const uint32_t prefix = uint32_t{device_.info.instance} << 16;
   while (next_qp_ < kFirstQpIndex || qps_.contains(prefix | next_qp_)) ++next_qp_;
-  const uint32_t number = prefix | next_qp_++;
-  return (qps_[number] = std::make_unique<QueuePairSlot>(device_, number, options, random_()))
-      .get();
+  return prefix | next_qp_++;
+}
+
+absl::StatusOr<uint32_t> Engine::Reclaim(uint32_t number) {
+  if (number >> 16 != device_.info.instance || (number & 0xffff) < kFirstQpIndex) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%#x is not a QP number of this device", number));
+  }
+  if (const auto found = qps_.find(number); found != qps_.end()) {
+    if (!found->second->connection_.closed()) {
+      return absl::AlreadyExistsError(
+          absl::StrFormat("QP %#x still exists; destroy all its tags first", number));
+    }
+    Destroy(*found->second);
+  }
+  return number;
 }
 
 absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
@@ -125,6 +144,15 @@ absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer, config));
   qp.peer_ = BudgetFor(peer);
+  Reschedule(qp);
+  return absl::OkStatus();
+}
+
+absl::Status Engine::Discover(Time now, QueuePairSlot& qp, const Contact& peer,
+                              const TransportConfig& config) {
+  METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
+  METAROCE_RETURN_IF_ERROR(qp.connection_.Discover(now, peer, config));
+  qp.peer_ = BudgetFor(ReachOf(peer, device_)->address);
   Reschedule(qp);
   return absl::OkStatus();
 }
@@ -198,10 +226,20 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
       AnswerStranger(now, pdu, datagram.route);
       continue;
     }
+    if (control && HandleHello(now, *qp, pdu, datagram.route)) continue;
     if (pdu.layout().Has(wire::kMeth)) last_data_ = now;
     qp->connection_.HandlePdu(now, pdu, datagram.route);
   }
   if (qp != nullptr) Reschedule(*qp);
+}
+
+// Returns whether it was one.
+bool Engine::HandleHello(Time now, QueuePairSlot& qp, const wire::Pdu& pdu, const Route& from) {
+  const std::optional<wire::Hello> hello = wire::DecodeHello(pdu.AsControl());
+  if (!hello) return false;
+  // The QP has yet to send, so it is neither charged to its old budget nor waiting there.
+  if (const auto peer = qp.connection_.HandleHello(now, *hello, from)) qp.peer_ = BudgetFor(*peer);
+  return true;
 }
 
 // §8.1.5.
@@ -242,6 +280,12 @@ void Engine::AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from) {
     device_.replies.Add(nak, back);
   } else if (pdu.layout().Has(wire::kControl)) {
     const wire::ControlPacket packet = pdu.AsControl();
+    if (const auto hello = wire::DecodeHello(packet); hello && hello->wants_answer) {
+      const wire::BaseHeader base = {packet.base.opcode, 0, packet.base.source_qp,
+                                     packet.base.destination_qp};
+      if (MayAnswerStranger(now)) SendHello(device_, base, {}, back);
+      return;
+    }
     if (!CanEcho(packet, device_.info) || !MayAnswerStranger(now)) return;
     ++counters_.pings_answered;
     device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, defaults_, device_.ports),

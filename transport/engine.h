@@ -59,6 +59,7 @@ class Engine {
          std::function<uint64_t()> random);
 
   absl::Status CheckController(const std::string& name) const;
+  uint32_t max_mtu() const { return device_.max_mtu; }
   const LocalPorts& ports() const { return device_.ports; }
   absl::Status SetDrained(Time now, size_t port, bool drained);
 
@@ -68,11 +69,14 @@ class Engine {
   const RegionTable& regions() const { return device_.regions; }
   EventQueue& events() { return device_.events; }
 
-  // The slot is the caller's to use until Close().
-  absl::StatusOr<QueuePairSlot*> Open(const ConnectionOptions& options);
+  // The slot is the caller's to use until Close(). See QueuePairOptions::number.
+  absl::StatusOr<QueuePairSlot*> Open(const ConnectionOptions& options,
+                                      std::optional<uint32_t> number = {});
   // See Connection::Connect().
   absl::Status Connect(Time now, QueuePairSlot& qp, const Address& peer,
                        const TransportConfig& config);
+  absl::Status Discover(Time now, QueuePairSlot& qp, const Contact& peer,
+                        const TransportConfig& config);
   void Close(Time now, QueuePairSlot& qp);
 
   // Runs call(connection), and returns what that does.
@@ -113,7 +117,11 @@ class Engine {
  private:
   using PeerKey = std::pair<decltype(Endpoint::host), uint32_t>;
 
+  absl::StatusOr<uint32_t> NextNumber();
+  absl::StatusOr<uint32_t> Reclaim(uint32_t number);
+
   bool Admit(const wire::Pdu& pdu);
+  bool HandleHello(Time now, QueuePairSlot& qp, const wire::Pdu& pdu, const Route& from);
   void AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from);
   bool MayAnswerStranger(Time now);
   std::shared_ptr<PeerBudget> BudgetFor(const Address& peer);

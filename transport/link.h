@@ -62,6 +62,8 @@ struct Link {
   uint32_t peer_qp = 0;
   std::vector<Endpoint> peer_planes = {};
   std::vector<PortPair> home_pairs = {};
+  // The peer's ports whose addresses it told us itself. They get only pings until they answer one.
+  PortSet unproven = 0;
   Counters counters = {};
 
   wire::BaseHeader Header(wire::Opcode opcode, uint32_t flow) const {
@@ -83,12 +85,14 @@ struct Link {
     if ((ports & PortBit(from.plane)) != 0) return route;
     for (size_t i = 0; i < home_pairs.size(); ++i) {
       const PortPair pair = home_pairs[(from.entropy + i) % home_pairs.size()];
-      if ((ports & PortBit(pair.local)) != 0) {
+      if ((ports & PortBit(pair.local)) != 0 && IsProven(pair)) {
         return {peer_planes[pair.remote], from.entropy, pair.local, route.traffic_class};
       }
     }
     return route;
   }
+  bool IsProven(PortPair pair) const { return (unproven & PortBit(pair.remote)) == 0; }
+
   // Our wired ports that are ready. Failing those, the drained ones, and failing those, all.
   PortSet PortsToSendOn() const {
     PortSet wired = 0;
@@ -104,7 +108,8 @@ struct Link {
 
   // For people.
   std::string PeerName() const {
-    return absl::StrFormat("peer %s (QP %#x)", device.provider.Describe(peer_planes[0]), peer_qp);
+    return absl::StrFormat("peer %s (QP %#x)",
+                           device.provider.Describe(peer_planes[home_pairs[0].remote]), peer_qp);
   }
   std::string PlaneNames() const {
     std::string names = home_pairs.size() > 1 ? "planes " : "plane ";

@@ -237,7 +237,9 @@ void Prober::Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte
   const PortSet ports = link_.PortsToSendOn();
   for (size_t i = 0; i < std::min(link_.home_pairs.size(), kMaxPlanes); ++i) {
     const PortPair pair = link_.home_pairs[i];
-    if ((ports & PortBit(pair.local)) != 0) SendEcho(now, id, tag, RouteOn(pair), payload);
+    if ((ports & PortBit(pair.local)) != 0 && link_.IsProven(pair)) {
+      SendEcho(now, id, tag, RouteOn(pair), payload);
+    }
   }
 }
 

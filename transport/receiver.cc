@@ -202,7 +202,8 @@ void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
       .tag = tag,
       .posted_csn = posted,
       .rate_hint_gbps = link_.device.advisor.Hint()};
-  const PortPair first = link_.home_pairs[0];
+  const PortPair first = *std::find_if(link_.home_pairs.begin(), link_.home_pairs.end() - 1,
+                                       [&](PortPair pair) { return link_.IsProven(pair); });
   const Route from = heard() && flows_[refused_on_] != nullptr
                          ? flows_[refused_on_]->from
                          : Route{.peer = link_.peer_planes[first.remote], .plane = first.local};

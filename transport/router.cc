@@ -9,7 +9,28 @@ Router::Router(Link& link, Prober& prober, Time now)
       prober_(prober),
       pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base, link.counters),
       paths_(link.config, link.peer_planes, pairs_, link.device.entropy, link.counters),
-      connected_at_(now) {}
+      connected_at_(now) {
+  if (link.unproven == 0) return;
+  pairs_.SetUnproven(link.unproven);
+  pairs_.Reassess();
+  paths_.Deal(link.device.next_base);
+  SeekProof(now);
+}
+
+// One ping for each address, from another of our ports each time, at doubling intervals.
+void Router::SeekProof(Time now) {
+  constexpr uint32_t kMostDoublings = 7;
+  seek_proof_at_ =
+      now + link_.config.initial_rtt * (1U << std::min(proofs_sought_, kMostDoublings));
+  PortSet remotes = link_.unproven;
+  for (uint32_t step = 0; step < pairs_.size(); ++step) {
+    const uint32_t pair = (proofs_sought_ + step) % pairs_.size();
+    if ((remotes & PortBit(pairs_[pair].remote)) == 0) continue;
+    remotes &= ~PortBit(pairs_[pair].remote);
+    prober_.ProbePair(now, pair, paths_.RouteOn(pair, 0), /*full_size=*/false);
+  }
+  ++proofs_sought_;
+}
 
 void Router::OnUnanswered(uint32_t flow, uint32_t count, Time since, Time now, bool timeouts) {
   const uint32_t tries = link_.config.entropy_retries + 1;
@@ -41,7 +62,17 @@ void Router::OnEchoResponse(Time now, const wire::ControlPacket& echo) {
   const Time sent = now - echo.control.timestamp.AgeAt(now);
   if (sent < connected_at_) return;
   const std::optional<uint32_t> pair = ProbedPair(echo);
-  const bool revived = pair && *pair < pairs_.size() && pairs_.watch().OnAnswer(*pair, sent, now);
+  bool revived = false;
+  if (pair && *pair < pairs_.size()) {
+    if (!link_.IsProven(pairs_[*pair])) {
+      // From here, that address may lead to some other device.
+      if (echo.echo.error == wire::EchoError::kUnknownQp) return;
+      link_.unproven &= ~PortBit(pairs_[*pair].remote);
+      pairs_.SetUnproven(link_.unproven);
+      revived = true;
+    }
+    revived = pairs_.watch().OnAnswer(*pair, sent, now) || revived;
+  }
   if (pairs_.OnPeerPorts(echo.echo.active_ports, now) || revived) Reassess(now);
 }
 

@@ -33,6 +33,7 @@ class Router {
   }
   void OnSent(uint32_t flow, Time now, uint32_t packets) {
     pairs_.watch().OnSent(paths_.PairOf(flow), now, packets);
+    if (link_.unproven != 0 && now >= seek_proof_at_) SeekProof(now);
   }
 
   void OnLoss(uint32_t flow, Time now) { pairs_.watch().OnLoss(paths_.PairOf(flow), now); }
@@ -51,11 +52,15 @@ class Router {
  private:
   Paths::Moves& moves() { return moves_ ? *moves_ : moves_.emplace(); }
 
+  void SeekProof(Time now);
+
   Link& link_;
   Prober& prober_;
   PortPairs pairs_;
   Paths paths_;
   Time connected_at_;
+  Time seek_proof_at_ = {};
+  uint32_t proofs_sought_ = 0;
   bool sending_ = false;
   std::optional<Paths::Moves> moves_;
 };

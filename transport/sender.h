@@ -30,6 +30,9 @@ class Sender {
  public:
   Sender(Link& link, TagSet& tags, Prober& prober, Time now);
 
+  // While it is paused, the tags seem to have nothing to send.
+  void SetPaused(bool paused) { paused_ = paused; }
+
   bool HasResend() const { return may_resend_.any() && !backing_off_; }
   bool HasNewData() const { return HasPacket() && cc_.ready().any(); }
   // The ports on which new data has window.
@@ -66,6 +69,7 @@ class Sender {
   uint32_t burst() const { return cc_.windows().burst(); }
   bool in_fast_start() const { return cc_.in_fast_start(); }
   SendState state() const;
+  Failure NotReady() const;
 
  private:
   struct Flow {
@@ -80,7 +84,7 @@ class Sender {
   };
 
   bool held() const { return backing_off_ || not_ready_since_; }
-  bool HasPacket() const { return tags_.HasPacket(!held()); }
+  bool HasPacket() const { return !paused_ && tags_.HasPacket(!held()); }
   // A flow that has no sample of its own borrows the QP's.
   const RttEstimator& RttOf(const Flow& flow) const {
     return flow.rtt.measured() ? flow.rtt : rtt_;
@@ -115,7 +119,7 @@ class Sender {
 
   void LookForSilentFlows(Time now);
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
-  Failure NotReady() const;
+
   Failure Unreachable(Time now, uint32_t id);
 
   Link& link_;
@@ -128,6 +132,7 @@ class Sender {
   Bitset256 busy_;  // The flows with packets in flight.
   Bitset256 may_resend_;
   uint32_t in_flight_ = 0;
+  bool paused_ = false;
   // When data last waited for window. It counts for all that was in flight then (§6.1.2).
   Time window_limited_at_ = Time::min();
   Time connected_at_;

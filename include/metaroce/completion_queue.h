@@ -47,7 +47,7 @@ class CompletionQueue {
 
   // As in verbs: the next such completion to be added calls `on_notification`; those that already
   // wait do not. A pending request for kAny is not narrowed. Until then the device's thread stays
-  // on duty even while the caller polls, so the caller may go to sleep at any time.
+  // on duty even while the caller polls this queue, so the caller may go to sleep at any time.
   void RequestNotification(Notify which = Notify::kAny);
 
   // Changes the capacity, to no less than what waits.

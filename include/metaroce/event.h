@@ -29,8 +29,8 @@ struct AsyncEvent {
   uint64_t cq_id = 0;  // For the first two kinds: CompletionQueueOptions::id.
   absl::Status cause = {};
   uint8_t plane = 0;  // For the two about ports.
-  // For kTagError and kQueuePairError: the kind of failure, as its requester would see it, and
-  // whether a completion reports it too.
+  // For kTagError and kQueuePairError: the kind of failure, and whether a completion reports it
+  // too.
   CompletionStatus status = CompletionStatus::kSuccess;
   bool in_completion = false;
   uint64_t srq_id = 0;  // For kSharedReceivesLow: SharedReceiveQueueOptions::id.

@@ -54,7 +54,8 @@ class Tag {
   absl::Status Ping(const PingOptions& options = {});
 
   // For numbers that are not known when the tag is made (§10.3). The first is possible until a
-  // request is posted, and the second until the queue pair connects. They last until Reset().
+  // request is posted, and the second until the queue pair connects. The peer's tag must
+  // be given the same, whatever our address says. They last until Reset().
   absl::Status SetFirstSent(FirstMessage first);
   absl::Status SetFirstReceived(FirstMessage first);
 

@@ -29,7 +29,8 @@ absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out)
 
 // Returns whether any packet arrived.
 bool Refill(CompletionQueueState& cq) {
-  return cq.ring.empty() && cq.device->Poll([&] { return !cq.ring.empty(); });
+  return cq.ring.empty() &&
+         cq.device->Poll([&] { return !cq.ring.empty(); }, cq.ring.will_notify());
 }
 
 void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
@@ -53,6 +54,19 @@ absl::StatusOr<int> CompletionQueue::Arm() {
   state_->fd.SetReadable(!state_->ring.empty() || state_->ring.overflowed());
   state_->device->HandOver();
   return fd;
+}
+
+void CompletionQueue::RequestNotification(Notify which) {
+  const std::lock_guard hold(state_->device->lock());
+  state_->ring.RequestNotification(which);
+  state_->device->HandOver();
+}
+
+absl::Status CompletionQueue::Resize(uint32_t capacity) {
+  const std::lock_guard hold(state_->device->lock());
+  METAROCE_RETURN_IF_ERROR(CompletionQueueState::CheckCapacity(capacity, state_->ring.size()));
+  state_->ring.SetCapacity(capacity);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {

@@ -40,14 +40,17 @@ ProtectionDomain Device::CreateProtectionDomain() {
 
 absl::StatusOr<CompletionQueue> Device::CreateCompletionQueue(
     const CompletionQueueOptions& options) {
-  if (options.capacity == 0 || options.capacity > (1U << 30)) {
-    return absl::InvalidArgumentError("a completion queue's capacity must be from 1 to 2^30");
-  }
+  METAROCE_RETURN_IF_ERROR(internal::CompletionQueueState::CheckCapacity(options.capacity, 0));
   return CompletionQueue(
       internal::Handle(std::make_shared<internal::CompletionQueueState>(state_.shared(), options)));
 }
 
 Time Device::Progress() { return StepOnce(*state_.shared()); }
+
+void Device::HandOver() {
+  const std::lock_guard hold(state_->lock());
+  state_->HandOver();
+}
 
 std::optional<AsyncEvent> Device::PollEvent() {
   const std::lock_guard hold(state_->lock());
@@ -94,6 +97,13 @@ std::vector<std::string> Device::planes() const {
     names.push_back(provider.Describe(endpoint));
   return names;
 }
+
+std::vector<Endpoint> Device::endpoints() const {
+  const std::lock_guard hold(state_->lock());
+  return state_->driver().provider().info().planes;
+}
+
+uint32_t Device::max_mtu() const { return state_->engine().max_mtu(); }
 
 Counters Device::counters() const {
   const std::lock_guard hold(state_->lock());

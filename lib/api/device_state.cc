@@ -67,6 +67,7 @@ DeviceState::DeviceState(Config config, std::unique_ptr<Provider> provider,
       driver_(std::move(provider), config_, std::move(environment.controllers),
               std::move(environment.clock), RandomSource(environment.seed)) {
   engine().events().SetOnReady([this] { event_fd_.SetReadable(true); });
+  engine().events().SetHandler(std::move(environment.on_event));
 }
 
 absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& config,

@@ -41,12 +41,22 @@ class DeviceState {
     if (thread_ != nullptr) thread_->OnCall();
   }
 
+  // Only an RNR-Cancel is worth a send, which would take any gathered posts along.
+  void FinishReceive() {
+    if (engine().HasReplies()) FinishCall(true);
+  }
+
   // Works on behalf of a caller who is likely to be back soon, until `done` or nothing more has
   // arrived. A caller who polls now and then keeps the thread away, and so must do all of its work.
-  // Returns whether anything arrived.
+  // Not so one who `may_sleep` without telling us. Returns whether anything arrived.
   template <typename Done>
-  bool Poll(Done done) {
-    if (thread_ != nullptr) thread_->OnPoll();
+  bool Poll(Done done, bool may_sleep = false) {
+    if (may_sleep) {
+      HandOver();
+      FinishCall(false);
+    } else if (thread_ != nullptr) {
+      thread_->OnPoll();
+    }
     int steps = 0;
     while (driver_.Step() > 0 && ++steps < kMaxStepsPerPoll && !done()) {
     }

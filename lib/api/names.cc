@@ -53,6 +53,8 @@ std::string_view Name(CompletionStatus status) {
       return "peer not ready";
     case CompletionStatus::kTimedOut:
       return "timed out";
+    case CompletionStatus::kPeerHasNoReceive:
+      return "peer has no receive";
   }
   return "unknown status";
 }
@@ -69,6 +71,8 @@ std::string_view Name(EventKind kind) {
       return "queue pair error";
     case EventKind::kPortDown:
       return "port down";
+    case EventKind::kSharedReceivesLow:
+      return "shared receives low";
     case EventKind::kPortUp:
       return "port up";
   }

@@ -12,24 +12,43 @@
 namespace metaroce {
 namespace {
 
-constexpr uint32_t kMaxSharedDepth = 1U << 20;
+absl::Status CheckSharedDepth(uint32_t depth, size_t waiting) {
+  constexpr uint32_t kMaxDepth = 1U << 20;
+  const size_t least = std::max<size_t>(waiting, 1);
+  if (depth >= least && depth <= kMaxDepth) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "a shared receive queue's depth is %d; it must be from %d to %d", depth, least, kMaxDepth));
+}
 
 }  // namespace
 
 absl::StatusOr<MemoryRegion> ProtectionDomain::Register(void* data, size_t size, Access access) {
+  return RegisterAt(data, size, access, reinterpret_cast<uintptr_t>(data));
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterAt(void* data, size_t size, Access access,
+                                                          uint64_t remote_address) {
   const auto start = reinterpret_cast<uintptr_t>(data);
+  const uint64_t shift = remote_address - start;
   if ((data == nullptr && size > 0) || start + size < start) {
     return absl::InvalidArgumentError(
         absl::StrFormat("cannot register %d bytes at %#x: that is not memory", size, start));
+  }
+  if (remote_address + size < remote_address ||
+      (Allows(access, Access::kRemoteAtomic) && shift % sizeof(uint64_t) != 0)) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%d bytes at %#x cannot have the remote address %#x: it must not wrap, and for atomics "
+        "must be aligned alike",
+        size, start, remote_address));
   }
   auto region = std::make_shared<internal::RegionState>(state_->device);
   auto* const bytes = static_cast<std::byte*>(data);
   {
     const std::lock_guard hold(state_->device->lock());
-    region->key = state_->device->engine().Register({bytes, size, access, state_->id});
+    region->key = state_->device->engine().Register({bytes, size, access, state_->id, shift});
   }
   const LocalBuffer whole = {bytes, size, region->key};
-  return MemoryRegion(internal::Handle(std::move(region)), whole);
+  return MemoryRegion(internal::Handle(std::move(region)), whole, remote_address);
 }
 
 absl::StatusOr<MemoryRegion> ProtectionDomain::Register(const void* data, size_t size) {
@@ -49,7 +68,7 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
       options.profile);
   {
     const std::lock_guard hold(device.lock());
-    METAROCE_ASSIGN_OR_RETURN(qp->slot, device.engine().Open(qp->options));
+    METAROCE_ASSIGN_OR_RETURN(qp->slot, device.engine().Open(qp->options, options.number));
   }
   METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(qp, 0, cq, options));
   return QueuePair(std::move(tag));
@@ -57,13 +76,29 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
 
 absl::StatusOr<SharedReceiveQueue> ProtectionDomain::CreateSharedReceiveQueue(
     const SharedReceiveQueueOptions& options) {
-  if (options.depth == 0 || options.depth > kMaxSharedDepth) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("a shared receive queue's depth is %d; it must be from 1 to %d",
-                        options.depth, kMaxSharedDepth));
-  }
+  METAROCE_RETURN_IF_ERROR(CheckSharedDepth(options.depth, 0));
   return SharedReceiveQueue(internal::Handle(
-      std::make_shared<internal::SharedReceiveQueueState>(*state_.shared(), options.depth)));
+      std::make_shared<internal::SharedReceiveQueueState>(*state_.shared(), options)));
+}
+
+absl::Status SharedReceiveQueue::Receive(const Buffers& into, const ReceiveOptions& options) {
+  internal::DeviceState& device = *state_->device;
+  const std::lock_guard hold(device.lock());
+  absl::Status status = device.engine().PostShared(state_->receives, into.list(), options);
+  device.FinishReceive();
+  return status;
+}
+
+void SharedReceiveQueue::SetLimit(uint32_t limit) {
+  const std::lock_guard hold(state_->device->lock());
+  state_->receives.SetLimit(limit);
+}
+
+absl::Status SharedReceiveQueue::Resize(uint32_t depth) {
+  const std::lock_guard hold(state_->device->lock());
+  METAROCE_RETURN_IF_ERROR(CheckSharedDepth(depth, state_->receives.size()));
+  state_->receives.SetDepth(depth);
+  return absl::OkStatus();
 }
 
 }  // namespace metaroce

@@ -21,6 +21,22 @@ void Flush(internal::TagState& tag, const char* why) {
       .IgnoreError();
 }
 
+// `call` is the engine's for that kind of peer.
+template <typename Call, typename Peer>
+absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
+                  std::optional<uint8_t> dscp, Call call, const Peer& peer) {
+  internal::DeviceState& device = *qp.device;
+  std::string matched = qp.named_profile ? "" : ChooseProfile(device.config(), hosts);
+
+  const std::lock_guard hold(device.lock());
+  internal::QueuePairState::Choices choices = {std::move(matched), dscp, qp.choices.adjustment};
+  METAROCE_ASSIGN_OR_RETURN(const TransportConfig config, qp.Settings(choices));
+  absl::Status status = (device.engine().*call)(device.driver().Now(), *qp.slot, peer, config);
+  if (status.ok()) qp.choices = std::move(choices);
+  device.FinishCall(true);
+  return status;
+}
+
 }  // namespace
 
 Address QueuePair::address() const {
@@ -40,14 +56,14 @@ uint32_t QueuePair::mtu() const {
 
 std::string QueuePair::profile() const {
   const std::lock_guard hold(state().device->lock());
-  return state().qp->named_profile.value_or(state().qp->matched_profile);
+  return state().qp->named_profile.value_or(state().qp->choices.matched_profile);
 }
 
-// Worked out on demand, so that no QP holds a further copy. Connect() has seen it succeed.
+// Worked out on demand, so that no QP holds a further copy. Each change has seen it succeed.
 TransportConfig QueuePair::config() const {
   const internal::QueuePairState& qp = *state().qp;
   const std::lock_guard hold(qp.device->lock());
-  return *WithProfile(qp.device->config(), qp.matched_profile, qp.options.config);
+  return *qp.Settings(qp.choices);
 }
 
 Counters QueuePair::counters() const {
@@ -62,23 +78,41 @@ SendState QueuePair::send_state() const {
 }
 
 absl::Status QueuePair::Connect(const Address& peer) {
-  internal::DeviceState& device = *state().device;
+  return Join(*state().qp, peer.planes, std::nullopt, &transport::Engine::Connect, peer);
+}
+
+absl::Status QueuePair::Discover(const Contact& peer) {
+  std::vector<Endpoint> hosts;
+  hosts.reserve(peer.paths.size());
+  for (const Contact::Path& path : peer.paths) hosts.push_back({path.host});
+  return Join(*state().qp, hosts, peer.dscp, &transport::Engine::Discover, peer);
+}
+
+absl::Status QueuePair::Adjust(const Adjustment& adjustment) {
   internal::QueuePairState& qp = *state().qp;
-  std::string matched = qp.named_profile ? "" : ChooseProfile(device.config(), peer.planes);
-  METAROCE_ASSIGN_OR_RETURN(const TransportConfig config,
-                            WithProfile(device.config(), matched, qp.options.config));
-  const std::lock_guard hold(device.lock());
-  absl::Status status = device.engine().Connect(device.driver().Now(), *qp.slot, peer, config);
-  if (status.ok()) qp.matched_profile = std::move(matched);
-  device.FinishCall(true);
-  return status;
+  const std::lock_guard hold(qp.device->lock());
+  internal::QueuePairState::Choices choices = qp.choices;
+  const auto take = [&](auto member) {
+    if (adjustment.*member) choices.adjustment.*member = adjustment.*member;
+  };
+  take(&Adjustment::ack_timeout);
+  take(&Adjustment::retry_count);
+  take(&Adjustment::brnr_timeout);
+  take(&Adjustment::brnr_backoff);
+  take(&Adjustment::max_reads);
+  METAROCE_ASSIGN_OR_RETURN(const TransportConfig config, qp.Settings(choices));
+  qp.choices = std::move(choices);
+  return state().Change([&](Connection& connection) {
+    connection.Adjust(config, adjustment.remote_access);
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<Tag> QueuePair::CreateTag(uint8_t number, CompletionQueue& cq,
                                          const QueuePairOptions& options) {
-  if (options.transport || options.profile) {
+  if (options.transport || options.profile || options.number) {
     return absl::InvalidArgumentError(
-        "a tag shares its queue pair's transport settings and profile");
+        "a tag shares its queue pair's transport settings and profile, and its number");
   }
   METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(state().qp, number, cq, options));
   return Tag(std::move(tag));
@@ -99,7 +133,7 @@ absl::Status QueuePair::Reset() {
                             device.engine().Open(qp.options));
   Flush(state(), "the queue pair was reset");
   device.engine().Close(device.driver().Now(), *std::exchange(qp.slot, fresh));
-  qp.matched_profile.clear();
+  qp.choices = {};
   device.FinishCall(true);
   return state().Change([&](Connection& connection) {
     absl::Status status;

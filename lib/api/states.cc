@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "lib/settings/profiles.h"
+#include "metaroce/settings.h"
 
 namespace metaroce::internal {
 namespace {
@@ -30,11 +32,37 @@ absl::Status CheckQueues(const TagState& tag, uint32_t domain) {
 
 }  // namespace
 
+absl::Status CompletionQueueState::CheckCapacity(uint32_t capacity, size_t waiting) {
+  const size_t least = std::max<size_t>(waiting, 1);
+  if (capacity >= least && capacity <= 1U << 30) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("a completion queue's capacity must be from %d to 2^30", least));
+}
+
 QueuePairState::~QueuePairState() {
   if (slot == nullptr) return;
   const std::lock_guard hold(device->lock());
   device->engine().Close(device->driver().Now(), *slot);
   device->FinishCall(true);
+}
+
+absl::StatusOr<TransportConfig> QueuePairState::Settings(const Choices& with) const {
+  TransportConfig own = options.config;
+  if (with.dscp) {
+    if (own.ack_dscp == own.data_dscp) own.ack_dscp = *with.dscp;
+    own.data_dscp = *with.dscp;
+  }
+  METAROCE_ASSIGN_OR_RETURN(
+      TransportConfig config,
+      WithProfile(device->config(), named_profile.value_or(with.matched_profile), own));
+  const Adjustment& adjustment = with.adjustment;
+  config.ack_timeout = adjustment.ack_timeout.value_or(config.ack_timeout);
+  config.retry_count = adjustment.retry_count.value_or(config.retry_count);
+  config.brnr_timeout = adjustment.brnr_timeout.value_or(config.brnr_timeout);
+  config.brnr_backoff = adjustment.brnr_backoff.value_or(config.brnr_backoff);
+  config.max_reads = adjustment.max_reads.value_or(config.max_reads);
+  if (config != options.config) METAROCE_RETURN_IF_ERROR(Validate(config));
+  return config;
 }
 
 absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePairState>& qp,
@@ -58,7 +86,8 @@ absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePai
       .receives = {options.receive_depth, options.unordered_receives,
                    tag->shared_receives != nullptr ? &tag->shared_receives->receives : nullptr},
       .first_sent = options.first_sent,
-      .first_received = options.first_received};
+      .first_received = options.first_received,
+      .fails_whole = options.fails_whole};
   const std::lock_guard hold(qp->device->lock());
   METAROCE_RETURN_IF_ERROR(qp->device->engine().Change(
       *qp->slot,

@@ -49,10 +49,12 @@ struct RegionState : DeviceObject {
 
 struct CompletionQueueState : DeviceObject {
   CompletionQueueState(std::shared_ptr<DeviceState> owner, const CompletionQueueOptions& options)
-      : DeviceObject(std::move(owner)), ring(options.capacity, options.id, [this] {
+      : DeviceObject(std::move(owner)), ring(options, [this] {
           if (sleepers > 0) ready.notify_all();
           fd.SetReadable(true);
         }) {}
+
+  static absl::Status CheckCapacity(uint32_t capacity, size_t waiting);
 
   transport::CompletionRing ring;
   std::condition_variable_any ready;
@@ -61,10 +63,11 @@ struct CompletionQueueState : DeviceObject {
 };
 
 struct SharedReceiveQueueState : DeviceObject {
-  SharedReceiveQueueState(const DomainState& owner, uint32_t depth)
+  SharedReceiveQueueState(const DomainState& owner, const SharedReceiveQueueOptions& options)
       : DeviceObject(owner.device),
         domain(owner.id),
-        receives(device->engine().regions(), domain, depth) {}
+        receives(device->engine().regions(), device->engine().events(), domain, options.depth,
+                 options.id) {}
 
   uint32_t domain;
   transport::SharedReceives receives;
@@ -72,6 +75,12 @@ struct SharedReceiveQueueState : DeviceObject {
 
 // The connection that a QP's tags share. Reset() puts a new one in its place.
 struct QueuePairState : DeviceObject {
+  // What has been decided since it was made or reset.
+  struct Choices {
+    std::string matched_profile;  // If none is named.
+    std::optional<uint8_t> dscp;
+    Adjustment adjustment;
+  };
   QueuePairState(std::shared_ptr<DeviceState> owner, transport::ConnectionOptions its_options,
                  std::optional<std::string> its_profile)
       : DeviceObject(std::move(owner)),
@@ -79,9 +88,12 @@ struct QueuePairState : DeviceObject {
         named_profile(std::move(its_profile)) {}
   ~QueuePairState();
 
+  // Its own, under a profile's, under the adjustments.
+  absl::StatusOr<TransportConfig> Settings(const Choices& with) const;
+
   const transport::ConnectionOptions options;  // With the named profile's settings in them.
   const std::optional<std::string> named_profile;
-  std::string matched_profile;  // Chosen by Connect(), if none is named.
+  Choices choices;
   transport::QueuePairSlot* slot = nullptr;
   std::map<uint8_t, transport::TagOptions> tags;  // Those that have a handle.
 };

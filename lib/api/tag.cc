@@ -19,12 +19,6 @@ absl::Status Post(internal::TagState& tag, const transport::WorkRequest& request
   return status;
 }
 
-// Only an RNR-Cancel is worth a send, which would take any gathered posts along.
-absl::Status FinishReceive(internal::DeviceState& device, absl::Status status) {
-  if (device.engine().HasReplies()) device.FinishCall(true);
-  return status;
-}
-
 }  // namespace
 
 absl::Status Tag::Write(const Buffers& from, const RemoteBuffer& to,
@@ -54,15 +48,11 @@ absl::Status Tag::CompareSwap(const LocalBuffer& original, const RemoteBuffer& t
 
 absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
   const std::lock_guard hold(state_->device->lock());
-  return FinishReceive(*state_->device, state_->Change([&](Connection& connection) {
+  absl::Status status = state_->Change([&](Connection& connection) {
     return connection.PostReceive(state_->number, into.list(), options);
-  }));
-}
-
-absl::Status SharedReceiveQueue::Receive(const Buffers& into, const ReceiveOptions& options) {
-  internal::DeviceState& device = *state_->device;
-  const std::lock_guard hold(device.lock());
-  return FinishReceive(device, device.engine().PostShared(state_->receives, into.list(), options));
+  });
+  state_->device->FinishReceive();
+  return status;
 }
 
 absl::Status Tag::Ping(const PingOptions& options) {
@@ -73,6 +63,29 @@ absl::Status Tag::Ping(const PingOptions& options) {
   });
   device.FinishCall(true);
   return status;
+}
+
+absl::Status Tag::SetFirstSent(FirstMessage first) {
+  const std::lock_guard hold(state_->device->lock());
+  return state_->Change(
+      [&](Connection& connection) { return connection.SetFirstSent(state_->number, first); });
+}
+
+absl::Status Tag::SetFirstReceived(FirstMessage first) {
+  const std::lock_guard hold(state_->device->lock());
+  return state_->Change(
+      [&](Connection& connection) { return connection.SetFirstReceived(state_->number, first); });
+}
+
+void Tag::AbortTag() {
+  const std::lock_guard hold(state_->device->lock());
+  state_
+      ->Change([&](Connection& connection) {
+        connection.AbortTag(state_->number, {CompletionStatus::kFlushed, "the tag was aborted"});
+        return absl::OkStatus();
+      })
+      .IgnoreError();
+  state_->device->FinishCall(true);
 }
 
 uint8_t Tag::tag_number() const { return state_->number; }

@@ -2,7 +2,7 @@
 //
 //   "MA" (2)  version (1)  provider length (1)  plane count (1)
 //   QP number (4)  MTU (4)  first MSN (2)  first CSN (2)  receive capacity (4)
-//   max responses (2)  flags (1): bit 0 declares_padding, bit 1 holds_writes
+//   max responses (2)  flags (1): bit 0 declares_padding, bit 1 holds_writes, bit 2 marks_solicited
 //   provider
 //   for each plane: host (16)  port (4)
 //
@@ -79,7 +79,7 @@ std::string Address::Serialize() const {
   out.Put<uint16_t>(first_csn);
   out.Put<uint32_t>(receive_capacity);
   out.Put<uint16_t>(max_responses);
-  out.Put<uint8_t>((declares_padding ? 1 : 0) | (holds_writes ? 2 : 0));
+  out.Put<uint8_t>((declares_padding ? 1 : 0) | (holds_writes ? 2 : 0) | (marks_solicited ? 4 : 0));
   for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
   for (size_t i = 0; i < plane_count; ++i) {
     for (const uint8_t octet : planes[i].host) out.Put<uint8_t>(octet);
@@ -113,6 +113,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   const auto flags = in.Get<uint8_t>();
   address.declares_padding = (flags & 1) != 0;
   address.holds_writes = (flags & 2) != 0;
+  address.marks_solicited = (flags & 4) != 0;
   for (char& letter : address.provider) letter = static_cast<char>(in.Get<uint8_t>());
   for (Endpoint& plane : address.planes) {
     for (uint8_t& octet : plane.host) octet = in.Get<uint8_t>();

@@ -90,6 +90,9 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(probe_interval), Interval{10us, 60s},
           "How often a busy queue pair pings a plane that has gone silent."),
 
+      Row(METAROCE_QP(discovery_timeout), Interval{0s, 60s},
+          "How long first data waits for a silent peer to tell its planes, when only one address "
+          "of it is known, as in verbs."),
       Row(METAROCE_QP(max_plane_loss), Real{0, 1},
           "The loss rate at which a plane is left, if the others lose far less; 1 never leaves."),
 

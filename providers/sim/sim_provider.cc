@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metaroce/config.h"
 #include "providers/sim/address.h"
 
 namespace metaroce::sim {
@@ -86,7 +87,7 @@ class SimProvider final : public Provider {
   }
 
   Endpoint ListenerOf(const Endpoint& source, uint8_t /*instance*/) const override {
-    return source;
+    return {source.host, kDefaultPort};
   }
 
   std::string Describe(const Endpoint& endpoint) const override {

@@ -8,6 +8,6 @@ metaroce_test(message_test
           message/request_options_test.cc message/rnr_test.cc message/tags_test.cc
   USES metaroce_test_support BOTH_CONTROLLERS)
 metaroce_test(transport_test
-  SOURCES engine_test.cc path/last_resort_test.cc path/multiport_test.cc prober_test.cc receiver_test.cc sender_test.cc
-          transfer_test.cc
+  SOURCES discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
+          prober_test.cc receiver_test.cc sender_test.cc transfer_test.cc
   USES metaroce_test_support BOTH_CONTROLLERS)

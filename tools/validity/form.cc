@@ -48,8 +48,9 @@ Finding CheckData(const Frame& frame, const wire::DataPacket& packet, const Opti
   if (Finding found = CheckReserved(frame.bytes, {{17, 0x10}})) return found;
   const wire::Meth& meth = packet.meth;
   if (meth.una > meth.fsn) return Violation{Rule::kUna};
-  if ((meth.padding > 3 && !frame.shortest) ||
-      (options.strict_padding && !AllZero(frame.bytes.last(meth.padding)))) {
+  const size_t most = (meth.posn == 0 ? wire::kLongPadding : 0) + 3;
+  if (options.strict_padding &&
+      ((meth.padding > most && !frame.shortest) || !AllZero(frame.bytes.last(meth.padding)))) {
     return Violation{Rule::kPadding};
   }
   if (options.link_gbps != 0 && meth.rate_hint_gbps > options.link_gbps) {

@@ -13,7 +13,7 @@ struct Options {
   // Whether the checker sees every packet since each connection began. If not, it cannot say that
   // something was never sent. Either way each host's packets must come in the order it sent them.
   bool complete = true;
-  // Whether padding must be declared and zero, as ours is. §8.2 only recommends the first.
+  // Whether padding must be declared, zero and no longer than ours. §8.2 only recommends the first.
   bool strict_padding = false;
   // The most that a desired rate may be; 0 if that is not known.
   uint32_t link_gbps = 0;

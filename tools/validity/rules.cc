@@ -21,7 +21,7 @@ std::string_view Describe(Rule rule) {
     case Rule::kTimeoutImpliesRetransmission:
       return "T comes only with R (§8.2)";
     case Rule::kPadding:
-      return "the Padding field counts the padding that the packet needs (§8.2)";
+      return "padding is zero, and no longer than we would send (§8.2)";
     case Rule::kWritePayload:
       return "a write packet without immediate data is not empty (§8.2.3)";
     case Rule::kFixedSize:

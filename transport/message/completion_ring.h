@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "base/ring.h"
+#include "metaroce/completion_queue.h"
 #include "metaroce/request.h"
 
 namespace metaroce::transport {
@@ -17,11 +19,16 @@ namespace metaroce::transport {
 class CompletionRing {
  public:
   // `on_ready` is called whenever the queue stops being empty.
-  CompletionRing(size_t capacity, uint64_t id, std::function<void()> on_ready)
-      : capacity_(capacity), id_(id), on_ready_(std::move(on_ready)) {}
+  CompletionRing(CompletionQueueOptions options, std::function<void()> on_ready)
+      : options_(std::move(options)), on_ready_(std::move(on_ready)) {}
 
   bool empty() const { return ring_.empty(); }
-  uint64_t id() const { return id_; }
+  size_t size() const { return ring_.size(); }
+  uint64_t id() const { return options_.id; }
+  void SetCapacity(uint32_t capacity) { options_.capacity = capacity; }
+
+  bool will_notify() const { return notify_.has_value(); }
+  void RequestNotification(Notify which) { notify_ = std::max(notify_.value_or(which), which); }
   // A completion did not fit. None is taken after it, so that no gap goes unnoticed (§5.3.5).
   bool overflowed() const { return overflowed_; }
 
@@ -29,14 +36,20 @@ class CompletionRing {
   absl::Status error() const {
     return absl::DataLossError(absl::StrFormat(
         "the completion queue overflowed its capacity of %d; poll sooner, or make it larger",
-        capacity_));
+        options_.capacity));
   }
 
   void Push(Completion&& completion) {
-    overflowed_ = overflowed_ || ring_.size() == capacity_;
-    if (overflowed_) return;
-    ring_.Push(std::move(completion));
-    if (ring_.size() == 1 && on_ready_) on_ready_();
+    overflowed_ = overflowed_ || ring_.size() == options_.capacity;
+    const bool notify = notify_ && (*notify_ == Notify::kAny || completion.solicited ||
+                                    !completion.ok() || overflowed_);
+    if (!overflowed_) {
+      ring_.Push(std::move(completion));
+      if (ring_.size() == 1 && on_ready_) on_ready_();
+    }
+    if (!notify) return;
+    notify_.reset();
+    if (options_.on_notification) options_.on_notification();
   }
 
   size_t Pop(std::span<Completion> out) {
@@ -47,8 +60,8 @@ class CompletionRing {
 
  private:
   Ring<Completion> ring_;
-  size_t capacity_;
-  uint64_t id_;
+  CompletionQueueOptions options_;
+  std::optional<Notify> notify_;
   std::function<void()> on_ready_;
   bool overflowed_ = false;
 };

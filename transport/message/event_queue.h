@@ -21,7 +21,11 @@ class EventQueue {
   // Called whenever the queue stops being empty.
   void SetOnReady(std::function<void()> on_ready) { on_ready_ = std::move(on_ready); }
 
+  // It gets the events, and none is kept.
+  void SetHandler(std::function<void(const AsyncEvent&)> handler) { handler_ = std::move(handler); }
+
   void Push(AsyncEvent event) {
+    if (handler_) return handler_(event);
     if (events_.size() == kCapacity) {
       ++dropped_;
       return;
@@ -42,6 +46,7 @@ class EventQueue {
 
   Ring<AsyncEvent> events_;
   std::function<void()> on_ready_;
+  std::function<void(const AsyncEvent&)> handler_;
   uint64_t dropped_ = 0;
 };
 

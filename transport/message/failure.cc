@@ -17,6 +17,7 @@ absl::StatusCode CodeOf(CompletionStatus status) {
       return absl::StatusCode::kInvalidArgument;
     case CompletionStatus::kPeerUnreachable:
     case CompletionStatus::kPeerNotReady:
+    case CompletionStatus::kPeerHasNoReceive:
       return absl::StatusCode::kUnavailable;
     case CompletionStatus::kTimedOut:
       return absl::StatusCode::kDeadlineExceeded;

@@ -23,6 +23,23 @@ std::byte* Resolve(const QueueContext& context, const wire::Reth& target, Access
   return context.Resolve(target.key, target.address, target.length, access);
 }
 
+Access AccessFor(InboundMessage::Kind kind) {
+  if (kind == InboundMessage::Kind::kSend) return Access::kLocalRead;
+  if (kind == InboundMessage::Kind::kAtomic) return Access::kRemoteAtomic;
+  return InboundMessage::HasResponse(kind) ? Access::kRemoteRead : Access::kRemoteWrite;
+}
+
+Refusal NotEnabled(const QueueContext& context, InboundMessage::Kind kind) {
+  const Access access = AccessFor(kind);
+  const char* what = access == Access::kRemoteWrite  ? "a write"
+                     : access == Access::kRemoteRead ? "a read"
+                                                     : "an atomic";
+  return {Verdict::kInvalidRequest,
+          {CompletionStatus::kRemoteInvalidRequest,
+           absl::StrFormat("%s sent %s, which this queue pair's remote access does not allow",
+                           context.peer, what)}};
+}
+
 // Whoever sees the last 8 bytes, or the last byte of fewer, sees everything stored before them.
 void StoreInOrder(std::byte* to, std::span<const std::byte> bytes) {
   const size_t body = bytes.size() - (bytes.size() >= sizeof(uint64_t) ? sizeof(uint64_t) : 1);
@@ -72,6 +89,7 @@ InboundMessage::Kind InboundMessage::KindOf(Opcode opcode) {
 std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kind kind,
                                              const Site& site) {
   if (placed_ == 0) {
+    if (!Allows(site.context.remote_access, AccessFor(kind))) return NotEnabled(site.context, kind);
     kind_ = kind;
     csn_ = packet.meth.csn;
   } else if (kind != kind_ || whole() || (TakesReceive(kind) && packet.meth.csn != csn_)) {
@@ -84,6 +102,8 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
                                                            : PlaceWrite(packet, site);
   if (refusal) return refusal;
   if (wire::LayoutOf(packet.base.opcode).Has(wire::kImmediate)) immediate_ = packet.immediate;
+  if (packet.meth.posn == 0)
+    solicited_ = packet.long_padding || !site.context.CanSaySolicited(packet);
   reach_ = std::max(reach_, packet.meth.posn + 1U);
   ++placed_;
   return std::nullopt;
@@ -148,7 +168,8 @@ std::optional<Refusal> InboundMessage::PlaceSend(const wire::DataPacket& packet,
   if (!fits) return Malformed(context, "a send whose packets do not make one message");
   if (!receive.StillRegistered(context, Access::kLocalWrite)) {
     return failed(Verdict::kOperationalError, CompletionStatus::kLocalProtectionError,
-                  "the region of a receive was destroyed before its message came");
+                  "the region of a receive was destroyed before its message came, or never "
+                  "allowed its buffer to be written");
   }
   if (packet.base.opcode == Opcode::kSendInvalidate) {
     if (!context.device.regions.MayInvalidate(context.domain, packet.invalidate_key)) {
@@ -195,7 +216,7 @@ ReceiveQueue::Result InboundMessage::result() const {
   const Operation operation = kind_ == Kind::kSend             ? Operation::kReceive
                               : kind_ == Kind::kWriteImmediate ? Operation::kReceiveWrite
                                                                : Operation::kReceiveRead;
-  return {target_.length, immediate_, invalidate_key_, operation};
+  return {target_.length, immediate_, invalidate_key_, operation, solicited_};
 }
 
 // An empty read asks just that: to know that earlier writes have landed (Table 8.2).

@@ -92,6 +92,7 @@ class InboundMessage {
   std::optional<uint32_t> held_ticket_;
   wire::Csn csn_;
   Kind kind_ = Kind::kUnseen;
+  bool solicited_ = false;
 };
 
 // For a packet that no correct peer sends.

@@ -26,6 +26,9 @@ class PostedBuffers {
   void Refer(std::span<const LocalBuffer> list, const RegionTable& regions);
   void Copy(std::span<const LocalBuffer> list);
 
+  // For a list that failed it after all. StillRegistered() then checks again.
+  void Doubt() { checked_at_ = UINT64_MAX; }
+
   uint64_t size() const { return size_; }
 
   // A region may be destroyed at any time, so ask before each use.

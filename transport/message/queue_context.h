@@ -2,6 +2,7 @@
 #define METAROCE_TRANSPORT_MESSAGE_QUEUE_CONTEXT_H_
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -10,13 +11,18 @@
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
 #include "transport/message/event_queue.h"
+#include "transport/message/failure.h"
 #include "transport/message/region_table.h"
+#include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
 
 inline constexpr uint32_t kMinMtu = 256;
 inline constexpr uint32_t kMaxMtu = 8192;
+constexpr bool IsMtu(uint32_t bytes) {
+  return bytes >= kMinMtu && bytes <= kMaxMtu && std::has_single_bit(bytes);
+}
 
 // How far past its oldest unfinished message a tag may run. A responder tracks no more than this,
 // which bounds its memory, and keeps most of the MSN space for recognising strays (§5.5).
@@ -40,6 +46,8 @@ struct QueueContext {
   std::string peer = {};  // For people.
   bool padding_may_hide = false;
   bool peer_holds_writes = false;
+  bool peer_marks_solicited = false;
+  Access remote_access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
   size_t held_bytes = 0;  // By all HeldPackets.
 
   uint64_t unsent_packets = 0;  // Of requests and responses, that have never had an FSN.
@@ -49,6 +57,15 @@ struct QueueContext {
   Bitset256 tags_to_fail = {};
   bool room_for_reads_again = false;  // After an HRNR for one too many.
   Bitset256 tags_without_room = {};   // Those that refused a packet for want of room to hold it.
+
+  void Report(EventKind kind, uint8_t tag, const Failure& failure, bool in_completion) const {
+    device.events.Push({.kind = kind,
+                        .qp_number = qp_number,
+                        .tag = tag,
+                        .cause = failure.cause,
+                        .status = failure.status,
+                        .in_completion = in_completion});
+  }
 
   std::byte* Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
     return device.regions.Resolve(domain, key, address, length, access);
@@ -60,6 +77,13 @@ struct QueueContext {
     const size_t size = packet.payload.size();
     const bool hidden = size > room && size - room <= 3 && packet.meth.padding == 0;
     return hidden && padding_may_hide ? room : size;
+  }
+
+  // The wire has no Solicited Event bit, so long padding on a message's first packet stands for it.
+  // A message whose first packet cannot say counts as solicited.
+  bool CanSaySolicited(const wire::DataPacket& first) const {
+    return peer_marks_solicited && (first.base.opcode != wire::Opcode::kWriteImmediatePresent ||
+                                    first.payload.size() + wire::kLongPadding <= config.mtu);
   }
 
   // Even an empty message has a packet.

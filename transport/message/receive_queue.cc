@@ -13,16 +13,15 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
     return absl::FailedPreconditionError("this tag draws on a shared receive queue; post to that");
   }
   const RegionTable& regions = context_.device.regions;
-  METAROCE_RETURN_IF_ERROR(
-      CheckBuffers(list, regions, context_.domain, Access::kLocalWrite).status());
+  absl::Status checked = CheckBuffers(list, regions, context_.domain, Access::kLocalWrite).status();
+  if (!checked.ok() && !options.defer_errors) return checked;
   if (pending_ == options_.depth) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the receive queue holds %d receives; wait for a completion, or raise receive_depth",
         options_.depth));
   }
   Receive& receive = Add();
-  receive.posted.options = options;
-  receive.posted.buffers.Refer(list, regions);
+  receive.posted.Assign(list, options, regions, checked);
   if (stopped()) {
     Complete(receive, &*flushed_);
     receives_.Pop();
@@ -132,7 +131,8 @@ void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
                      .bytes = result.bytes,
                      .immediate = result.immediate,
                      .invalidated_key = result.invalidate_key,
-                     .operation = result.operation},
+                     .operation = result.operation,
+                     .solicited = result.solicited},
                     failure);
 }
 

@@ -33,6 +33,7 @@ class ReceiveQueue {
     std::optional<uint32_t> immediate = {};
     std::optional<uint32_t> invalidate_key = {};
     Operation operation = Operation::kReceive;
+    bool solicited = false;
   };
 
   ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options)

@@ -17,6 +17,9 @@ struct Region {
   Access access = Access::kLocalRead;
   uint32_t domain = 0;
 
+  // What peers add to a pointer.
+  uint64_t remote_shift = 0;
+
   uint64_t address() const { return reinterpret_cast<uintptr_t>(data); }
   bool Contains(uint64_t start, uint64_t length) const {
     return start >= address() && length <= size && start - address() <= size - length;
@@ -43,6 +46,7 @@ class RegionTable {
     const auto found = regions_.find(key);
     if (found == regions_.end()) return nullptr;
     const Region& region = found->second;
+    address -= region.remote_shift;
     const bool allowed = region.domain == domain && Allows(region.access, access) &&
                          region.Contains(address, length);
     return allowed ? region.data + (address - region.address()) : nullptr;

@@ -28,18 +28,13 @@ bool IsAtomic(Operation operation) {
   return operation == Operation::kFetchAdd || operation == Operation::kCompareSwap;
 }
 
-absl::Status CheckOptions(const WorkRequest& work) {
-  const RequestOptions& options = work.options;
-  if (options.invalidate_key && (work.operation != Operation::kSend || options.immediate)) {
-    return absl::InvalidArgumentError("only a send without an immediate can invalidate a key");
-  }
-  if (options.inline_data && (work.operation == Operation::kRead || IsAtomic(work.operation))) {
-    return absl::InvalidArgumentError("only a send or a write can have inline data");
-  }
-  if (options.immediate && IsAtomic(work.operation)) {
-    return absl::InvalidArgumentError("an atomic cannot have an immediate");
-  }
-  return absl::OkStatus();
+std::optional<Failure> CheckLimit(Operation operation, uint64_t size, const QueueContext& context) {
+  const uint64_t messages = operation == Operation::kSend ? 1 : kMaxMessagesPerRequest;
+  const uint64_t limit = messages * context.max_message_bytes();
+  if (size <= limit) return std::nullopt;
+  return Failure(CompletionStatus::kLocalLengthError,
+                 absl::StrFormat("%s of %d bytes is over the limit of %d at MTU %d; split it",
+                                 NameOf(operation), size, limit, context.config.mtu));
 }
 
 Opcode SendOpcode(bool last, const RequestOptions& options, const TransportConfig& config) {
@@ -56,34 +51,49 @@ Opcode WriteOpcode(bool last, bool immediate) {
 
 }  // namespace
 
-absl::StatusOr<uint64_t> CheckRequest(const WorkRequest& work, const QueueContext& context) {
-  METAROCE_RETURN_IF_ERROR(CheckOptions(work));
+absl::Status CheckForm(const WorkRequest& work) {
+  const RequestOptions& options = work.options;
+  if (options.invalidate_key && (work.operation != Operation::kSend || options.immediate)) {
+    return absl::InvalidArgumentError("only a send without an immediate can invalidate a key");
+  }
+  if (options.inline_data && (work.operation == Operation::kRead || IsAtomic(work.operation))) {
+    return absl::InvalidArgumentError("only a send or a write can have inline data");
+  }
+  if (options.immediate && IsAtomic(work.operation)) {
+    return absl::InvalidArgumentError("an atomic cannot have an immediate");
+  }
+  return absl::OkStatus();
+}
+
+std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context) {
   const bool send = work.operation == Operation::kSend;
   const Access access =
       send || work.operation == Operation::kWrite ? Access::kLocalRead : Access::kLocalWrite;
-  METAROCE_ASSIGN_OR_RETURN(
-      const uint64_t size,
+  const absl::StatusOr<uint64_t> checked =
       work.options.inline_data
           ? CheckInline(work.local)
-          : CheckBuffers(work.local, context.device.regions, context.domain, access));
+          : CheckBuffers(work.local, context.device.regions, context.domain, access);
+  if (!checked.ok()) {
+    return Failure(CompletionStatus::kLocalProtectionError,
+                   std::string(checked.status().message()));
+  }
+  const uint64_t size = *checked;
+
   // The peer would answer a misaligned one by failing the whole QP (§5.5).
   if (IsAtomic(work.operation) && (size != sizeof(uint64_t) || work.remote.address % size != 0)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "an atomic needs a local buffer of 8 bytes, not %d, and a target aligned to 8, not %#x",
-        size, work.remote.address));
+    return Failure(
+        size != sizeof(uint64_t) ? CompletionStatus::kLocalLengthError
+                                 : CompletionStatus::kRemoteInvalidRequest,
+        absl::StrFormat(
+            "an atomic needs a local buffer of 8 bytes, not %d, and a target aligned to 8, not %#x",
+            size, work.remote.address));
   }
   if (!send && size > work.remote.size) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%s of %d bytes does not fit its remote buffer of %d",
-                        NameOf(work.operation), size, work.remote.size));
+    return Failure(CompletionStatus::kLocalLengthError,
+                   absl::StrFormat("%s of %d bytes does not fit its remote buffer of %d",
+                                   NameOf(work.operation), size, work.remote.size));
   }
-  const uint64_t limit = (send ? 1 : kMaxMessagesPerRequest) * context.max_message_bytes();
-  if (size > limit) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%s of %d bytes is over the limit of %d at MTU %d; split it",
-                        NameOf(work.operation), size, limit, context.config.mtu));
-  }
-  return size;
+  return CheckLimit(work.operation, size, context);
 }
 
 void Request::Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
@@ -94,9 +104,17 @@ void Request::Assign(const WorkRequest& work, const QueueContext& context, wire:
   remote = work.remote;
   swap_or_add = work.swap_or_add;
   compare = work.compare;
-  msn = first_msn;
   csn = its_csn;
   completed = false;
+  Cut(context, first_msn);
+}
+
+std::optional<Failure> Request::CheckLength(const QueueContext& context) const {
+  return CheckLimit(operation, local.size(), context);
+}
+
+void Request::Cut(const QueueContext& context, wire::Msn first_msn) {
+  msn = first_msn;
 
   const bool nothing = operation == Operation::kWrite && local.size() == 0 && !options.immediate;
   packets = nothing ? 0 : context.PacketsFor(local.size());
@@ -124,18 +142,20 @@ void Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
       packet.base.opcode =
           operation == Operation::kFetchAdd ? Opcode::kFetchAdd : Opcode::kCompareSwap;
     }
-    return;
+  } else {
+    const uint32_t mtu = context.config.mtu;
+    const uint64_t offset = uint64_t{index} * mtu;
+    const bool last = index + 1 == packets;
+    packet.meth.posn = index % wire::kMaxMessagePackets;
+    packet.payload = local.Gather(offset, std::min<uint64_t>(mtu, local.size() - offset),
+                                  context.device.scratch);
+    packet.invalidate_key = options.invalidate_key.value_or(0);
+    packet.base.opcode = operation == Operation::kSend
+                             ? SendOpcode(last, options, context.config)
+                             : WriteOpcode(last, PacketTakesReceive(index));
   }
-
-  const uint32_t mtu = context.config.mtu;
-  const uint64_t offset = uint64_t{index} * mtu;
-  const bool last = index + 1 == packets;
-  packet.meth.posn = index % wire::kMaxMessagePackets;
-  packet.payload =
-      local.Gather(offset, std::min<uint64_t>(mtu, local.size() - offset), context.device.scratch);
-  packet.invalidate_key = options.invalidate_key.value_or(0);
-  packet.base.opcode = operation == Operation::kSend ? SendOpcode(last, options, context.config)
-                                                     : WriteOpcode(last, PacketTakesReceive(index));
+  packet.long_padding = options.solicited && packet.meth.posn == 0 && PacketTakesReceive(index) &&
+                        context.CanSaySolicited(packet);
 }
 
 std::string Request::Summary() const {

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "metaroce/request.h"
+#include "transport/message/failure.h"
 #include "transport/message/posted_buffers.h"
 #include "transport/message/queue_context.h"
 #include "transport/wire/packets.h"
@@ -24,8 +26,9 @@ struct WorkRequest {
   uint64_t compare = 0;
 };
 
-// Returns its length in bytes.
-absl::StatusOr<uint64_t> CheckRequest(const WorkRequest& work, const QueueContext& context);
+// What no queue takes, and then what RequestOptions::defer_errors lets in to fail there.
+absl::Status CheckForm(const WorkRequest& work);
+std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context);
 
 // A request in a send queue, and how it is cut into packets.
 //
@@ -33,9 +36,12 @@ absl::StatusOr<uint64_t> CheckRequest(const WorkRequest& work, const QueueContex
 // is several (§2.3), of which the last has any immediate. An empty write without one is none
 // (§8.2.3).
 struct Request {
-  // Takes work that has passed CheckRequest().
+  // Takes work that has passed both checks.
   void Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
               wire::Csn its_csn);
+  // Works out its packets for the present MTU. None may have been sent.
+  void Cut(const QueueContext& context, wire::Msn first_msn);
+  std::optional<Failure> CheckLength(const QueueContext& context) const;
 
   // Reads and atomics. Each of their packets is a message, and draws a response.
   bool HasResponse() const {

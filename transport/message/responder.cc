@@ -90,8 +90,7 @@ void Responder::Advance() {
     if (fault_ && fault_->msn == oldest_) {
       if (!earlier_receives_completed()) return;
       const Refusal& refusal = fault_->refusal;
-      context_.device.events.Push(
-          {EventKind::kTagError, context_.qp_number, tag_, 0, refusal.failure.cause});
+      context_.Report(EventKind::kTagError, tag_, refusal.failure, refusal.fails_receive);
       return Stop(refusal.failure, refusal.fails_receive ? std::optional(next_csn_) : std::nullopt);
     }
     if (messages_.empty() || !messages_.front().whole()) return;

@@ -39,6 +39,7 @@ void ResponseQueue::Describe(const PacketId& id, wire::DataPacket& packet) const
   packet.meth.posn = id.index;
   packet.original_data = response.original.value_or(0);
   packet.payload = {};
+  packet.long_padding = false;
 
   const wire::Reth& read = response.read;
   if (read.length == 0) return;

@@ -27,7 +27,7 @@ Failure NakFailure(wire::AckStatus status, const Request& request, const QueueCo
               refused(absl::StrFormat("%s, or its MTU is not our %d",
                                       request.operation == Operation::kSend
                                           ? "it is longer than the receive"
-                                          : "it does not support the request",
+                                          : "it does not support or allow the request",
                                       context.config.mtu))};
     default:  // §8.5.6 has a code that we do not know fail the request too.
       return {CompletionStatus::kRemoteOperationError,
@@ -47,14 +47,21 @@ SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options&
       next_csn_(options.first_csn) {}
 
 absl::Status SendQueue::Post(const WorkRequest& work) {
-  METAROCE_RETURN_IF_ERROR(CheckRequest(work, context_).status());
+  METAROCE_RETURN_IF_ERROR(CheckForm(work));
+  const std::optional<Failure> flaw = FindFlaw(work, context_);
+  if (flaw && !work.options.defer_errors) return absl::InvalidArgumentError(flaw->cause.message());
   if (pending_ == depth_) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
   }
   ++pending_;
   Request& request = requests_.Extend();
-  request.Assign(work, context_, next_msn_, next_csn_);
+  if (flaw) {
+    request.Assign({.operation = work.operation, .options = work.options}, context_, next_msn_,
+                   next_csn_);
+  } else {
+    request.Assign(work, context_, next_msn_, next_csn_);
+  }
   next_msn_ = next_msn_ + request.messages;
   if (request.TakesReceive()) ++next_csn_;
   if (!failure_) context_.unsent_packets += request.packets;
@@ -64,10 +71,33 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
     Complete(request, &flushed);
     requests_.Pop();
     failed_ = ++head_;
+  } else if (flaw) {
+    Fail(end() - 1, *flaw);
   } else if (request.packets == 0) {
     CompleteInOrder();
   }
   return absl::OkStatus();
+}
+
+bool SendQueue::Renumber(wire::Msn first_msn, wire::Csn first_csn) {
+  if (end() != 0) return false;
+  next_msn_ = first_msn;
+  next_csn_ = first_csn;
+  return true;
+}
+
+void SendQueue::Recut() {
+  if (empty()) return;
+  next_msn_ = requests_.front().msn;
+  for (uint32_t number = head_; Wants({.request = number}); ++number) {
+    Request& request = At(number);
+    if (const std::optional<Failure> flaw = request.CheckLength(context_))
+      return Fail(number, *flaw);
+    context_.unsent_packets -= request.packets;
+    request.Cut(context_, next_msn_);
+    context_.unsent_packets += request.packets;
+    next_msn_ = next_msn_ + request.messages;
+  }
 }
 
 // ---- Handing out packets
@@ -235,7 +265,7 @@ void SendQueue::HandleTimer(Time now) {
   }
   const PacketId held = returned_.front();
   Fail(held.request,
-       {CompletionStatus::kPeerNotReady,
+       {CompletionStatus::kPeerHasNoReceive,
         absl::StrFormat("%s posted no receive on tag %d for %s within %s", context_.peer,
                         sink_.tag(), At(held.request).Summary(), InWords(limit))});
 }

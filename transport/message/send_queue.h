@@ -41,11 +41,18 @@ class SendQueue {
   SendQueue(QueueContext& context, CompletionSink& sink, const Options& options);
 
   absl::Status Post(const WorkRequest& work);
+  // False once anything has been posted.
+  bool Renumber(wire::Msn first_msn, wire::Csn first_csn);
+  // The MTU has changed, before any packet was taken.
+  void Recut();
+
   bool empty() const { return requests_.empty(); }
   // Whether it will never send anything more.
   bool finished() const { return failure_ && empty(); }
   // OK until a request has failed.
   absl::Status error() const { return failure_ ? failure_->cause : absl::OkStatus(); }
+
+  const std::optional<Failure>& failure() const { return failure_; }
 
   Next next() const;
   bool awaits_response() const { return awaited_.count() > 0; }

@@ -11,12 +11,21 @@
 #include "base/ring.h"
 #include "base/status.h"
 #include "metaroce/request.h"
+#include "transport/message/event_queue.h"
 #include "transport/message/posted_buffers.h"
 
 namespace metaroce::transport {
 
 // A receive as it was posted.
 struct PostedReceive {
+  // `checked` is what CheckBuffers() said.
+  void Assign(std::span<const LocalBuffer> list, const ReceiveOptions& its_options,
+              const RegionTable& regions, const absl::Status& checked) {
+    options = its_options;
+    buffers.Refer(list, regions);
+    if (!checked.ok()) buffers.Doubt();
+  }
+
   ReceiveOptions options;
   PostedBuffers buffers;
 };
@@ -29,20 +38,22 @@ class SharedReceives {
     uint8_t tag = 0;
   };
 
-  SharedReceives(const RegionTable& regions, uint32_t domain, uint32_t depth)
-      : regions_(regions), domain_(domain), depth_(depth) {}
+  SharedReceives(const RegionTable& regions, EventQueue& events, uint32_t domain, uint32_t depth,
+                 uint64_t id)
+      : regions_(regions), events_(events), id_(id), domain_(domain), depth_(depth) {}
 
   size_t size() const { return receives_.size(); }
+  void SetDepth(uint32_t depth) { depth_ = depth; }
+  void SetLimit(uint32_t limit) { limit_ = limit; }
 
   absl::Status Post(std::span<const LocalBuffer> list, const ReceiveOptions& options) {
-    METAROCE_RETURN_IF_ERROR(CheckBuffers(list, regions_, domain_, Access::kLocalWrite).status());
+    absl::Status checked = CheckBuffers(list, regions_, domain_, Access::kLocalWrite).status();
+    if (!checked.ok() && !options.defer_errors) return checked;
     if (size() == depth_) {
       return absl::ResourceExhaustedError(absl::StrFormat(
           "the shared receive queue holds %d receives; wait, or raise its depth", depth_));
     }
-    PostedReceive& receive = receives_.Extend();
-    receive.options = options;
-    receive.buffers.Refer(list, regions_);
+    receives_.Extend().Assign(list, options, regions_, checked);
     return absl::OkStatus();
   }
 
@@ -50,6 +61,9 @@ class SharedReceives {
   void DrawInto(PostedReceive& receive) {
     std::swap(receive, receives_.front());
     receives_.Pop();
+    if (size() >= limit_) return;
+    limit_ = 0;
+    events_.Push({.kind = EventKind::kSharedReceivesLow, .srq_id = id_});
   }
 
   void AddWaiter(Waiter waiter) { waiters_.Push(waiter); }
@@ -63,8 +77,11 @@ class SharedReceives {
 
  private:
   const RegionTable& regions_;
+  EventQueue& events_;
+  uint64_t id_;
   uint32_t domain_;
   uint32_t depth_;
+  uint32_t limit_ = 0;
   Ring<PostedReceive> receives_;
   Ring<Waiter> waiters_;
 };

@@ -12,7 +12,8 @@ TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& option
                {options.send_depth, options.unordered_requests, wire::Msn(first_sent.msn),
                 wire::Csn(first_sent.csn)}),
       responder(context, sink, options.receives),
-      first_received(options.first_received) {}
+      first_received(options.first_received),
+      fails_whole(options.fails_whole) {}
 
 void TagSet::Add(uint8_t tag, const TagOptions& options) {
   if (tag >= tags_.size()) tags_.resize(tag + 1);
@@ -27,6 +28,28 @@ void TagSet::Start(FirstMessage first_received) {
   for (const std::unique_ptr<Tag>& tag : tags_) {
     if (tag != nullptr) StartResponder(*tag);
   }
+}
+
+void TagSet::Recut() {
+  unfinished_.ForEach([&](size_t tag) {
+    tags_[tag]->requests.Recut();
+    Update(tag);
+  });
+}
+
+absl::Status TagSet::SetFirstSent(uint8_t tag, FirstMessage first) {
+  if (tags_[tag]->requests.Renumber(wire::Msn(first.msn), wire::Csn(first.csn)))
+    return absl::OkStatus();
+  return absl::FailedPreconditionError("a request has been posted, so the numbers cannot change");
+}
+
+absl::Status TagSet::SetFirstReceived(uint8_t tag, FirstMessage first) {
+  if (first_received_) {
+    return absl::FailedPreconditionError(
+        "the queue pair has connected, so the numbers cannot change");
+  }
+  tags_[tag]->first_received = first;
+  return absl::OkStatus();
 }
 
 void TagSet::StartResponder(Tag& tag) {
@@ -44,6 +67,7 @@ void TagSet::Update(uint8_t number) {
   awaiting_.Assign(number, tag.requests.awaits_response());
   const uint32_t reads = tag.requests.active_reads();
   reads_ += reads - std::exchange(tag.counted_reads, reads);
+  if (tag.fails_whole && tag.requests.finished()) half_stopped_.Set(number);
 }
 
 absl::Status TagSet::Post(uint8_t tag, const WorkRequest& request) {
@@ -194,6 +218,7 @@ void TagSet::HandleTimers(Time now) {
 // ---- Stopping
 
 void TagSet::Abort(uint8_t tag, const Failure& failure) {
+  tags_[tag]->fails_whole = false;
   tags_[tag]->requests.Abort(failure);
   tags_[tag]->responder.Abort(failure);
   Update(tag);
@@ -214,11 +239,22 @@ void TagSet::AbortAll(const Failure& failure, bool report) {
   for (size_t tag = 0; tag < tags_.size(); ++tag) {
     if (!Has(tag)) continue;
     if (report && tags_[tag]->responder.busy()) {
-      context_.device.events.Push(
-          {EventKind::kTagError, context_.qp_number, static_cast<uint8_t>(tag), 0, failure.cause});
+      context_.Report(EventKind::kTagError, tag, failure, unfinished_.Test(tag));
     }
     Abort(tag, failure);
   }
+}
+
+// A responder has reported its own failure.
+void TagSet::StopOtherHalves() {
+  std::exchange(half_stopped_, {}).ForEach([&](size_t number) {
+    const Tag& tag = *tags_[number];
+    if (!tag.fails_whole) return;
+    if (!tag.responder.receives().stopped()) {
+      context_.Report(EventKind::kTagError, number, *tag.requests.failure(), true);
+    }
+    Abort(number, {CompletionStatus::kFlushed, std::string(error(number).message())});
+  });
 }
 
 void TagSet::FailOverflowedTags() {

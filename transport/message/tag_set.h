@@ -27,6 +27,7 @@ struct TagOptions {
   ReceiveQueue::Options receives = {};
   std::optional<FirstMessage> first_sent = {};
   std::optional<FirstMessage> first_received = {};
+  bool fails_whole = false;
 };
 
 // The message layer of one QP, as its flows see it: packets to send, drawn from the tags in turn,
@@ -42,12 +43,16 @@ class TagSet {
   bool WasMissed(uint8_t tag) const { return missed_.Test(tag); }
   void Add(uint8_t tag, const TagOptions& options);
   void Start(FirstMessage first_received);
+  // The MTU has changed, before any packet was sent or received.
+  void Recut();
 
   // These take a tag that was added.
   absl::Status Post(uint8_t tag, const WorkRequest& request);
   ReceiveQueue& receives(uint8_t tag) { return tags_[tag]->responder.receives(); }
   void CompletePing(uint8_t tag, Completion completion, const Failure* failure);
   absl::Status error(uint8_t tag) const;
+  absl::Status SetFirstSent(uint8_t tag, FirstMessage first);
+  absl::Status SetFirstReceived(uint8_t tag, FirstMessage first);
   void Abort(uint8_t tag, const Failure& failure);
   void Close(uint8_t tag);
 
@@ -115,6 +120,7 @@ class TagSet {
 
   // Call after each change. Returns whether packets in flight may have stopped being wanted.
   bool Settle() {
+    if (half_stopped_.any()) StopOtherHalves();
     if (context_.tags_to_fail.any()) FailOverflowedTags();
     return std::exchange(context_.packets_abandoned, false);
   }
@@ -129,6 +135,7 @@ class TagSet {
     std::optional<FirstMessage> first_received;
     uint32_t counted_reads = 0;
     wire::Csn watched_csn;
+    bool fails_whole;  // And has yet to.
   };
 
   bool MayRead() const { return reads_ < context_.config.max_reads; }
@@ -136,8 +143,11 @@ class TagSet {
   void StartResponder(Tag& tag);
   void Update(uint8_t number);
   void UpdateResponses(uint8_t number) {
-    responding_.Assign(number, tags_[number]->responder.responses().HasPacket());
+    const Tag& tag = *tags_[number];
+    responding_.Assign(number, tag.responder.responses().HasPacket());
+    if (tag.fails_whole && tag.responder.finished()) half_stopped_.Set(number);
   }
+  void StopOtherHalves();
   void FailOverflowedTags();
 
   QueueContext& context_;
@@ -155,6 +165,7 @@ class TagSet {
   Bitset256 backing_off_;
   Bitset256 drawing_;  // Those that may hold receives of a shared queue.
   Bitset256 missed_;
+  Bitset256 half_stopped_;
   uint32_t reads_ = 0;
   uint32_t requester_ = 0;  // Whose turn it is, for each kind.
   uint32_t reader_ = 0;

@@ -36,6 +36,7 @@ uint32_t PortPairs::Find(PortPair pair) {
 }
 
 PortPairs::Reason PortPairs::PortsUnfitness(PortPair pair) const {
+  if ((unproven_ & PortBit(pair.remote)) != 0) return kUnproven;
   if ((ports_.up() & PortBit(pair.local)) == 0) return kDown;
   if ((ports_.drained() & PortBit(pair.local)) != 0) return kDrained;
   return (peer_ready_ & PortBit(pair.remote)) == 0 ? kPeerNotReady : kFit;

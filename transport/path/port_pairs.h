@@ -48,6 +48,8 @@ class PortPairs {
   bool OnPeerPorts(uint16_t active, Time now) {
     return active != 0 && (active & wired_remotes_) != peer_ready_ && UpdatePeerPorts(active, now);
   }
+  // The peer's ports that may not be used at all.
+  void SetUnproven(PortSet remotes) { unproven_ = remotes; }
   // Call after any change: of our ports, the peer's, or the watch's verdicts.
   void Reassess();
 
@@ -55,7 +57,7 @@ class PortPairs {
   const SilenceWatch& watch() const { return watch_; }
 
  private:
-  enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown };
+  enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown, kUnproven };
 
   Reason Unfitness(uint32_t id) const;
   Reason PortsUnfitness(PortPair pair) const;
@@ -77,6 +79,7 @@ class PortPairs {
   bool has_spares_ = false;
   PortSet wired_remotes_ = 0;
   PortSet peer_ready_ = 0;
+  PortSet unproven_ = 0;
   Time peer_port_fell_ = {};  // Any of them, most recently.
 };
 

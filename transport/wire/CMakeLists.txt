@@ -1,1 +1,1 @@
-metaroce_layer(wire SOURCES decode.cc encode.cc mcrc.cc USES metaroce_base PRIVATE PkgConfig::isal)
+metaroce_layer(wire SOURCES decode.cc encode.cc hello.cc mcrc.cc USES metaroce_base PRIVATE PkgConfig::isal)

@@ -98,6 +98,7 @@ DataPacket Pdu::AsData() const {
   if (layout_.Has(kAtomicAckEth)) packet.original_data = reader.Get<uint64_t>();
   if (layout_.Has(kControl)) packet.control = GetControl(reader);
   packet.payload = {reader.position(), bytes_.size() - layout_.bytes - packet.meth.padding};
+  packet.long_padding = packet.meth.padding >= kLongPadding;
   return packet;
 }
 

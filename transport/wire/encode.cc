@@ -8,18 +8,18 @@
 namespace metaroce::wire {
 namespace {
 
-size_t PaddingFor(size_t size, const Framing& framing) {
+size_t PaddingFor(size_t size, const Framing& framing, bool long_padding = false) {
   const size_t trailer = framing.has_mcrc ? kMcrcBytes : 0;
-  const size_t aligned = (size + 3) & ~size_t{3};
+  const size_t aligned = ((size + 3) & ~size_t{3}) + (long_padding ? kLongPadding : 0);
   return std::max(aligned + trailer, framing.min_bytes) - trailer - size;
 }
 
 // Appends the payload, the padding and the mCRC to the headers in [pdu, end).
 size_t Finish(std::byte* pdu, std::byte* end, std::span<const std::byte> payload,
-              const Framing& framing) {
+              const Framing& framing, bool long_padding = false) {
   if (!payload.empty()) std::memcpy(end, payload.data(), payload.size());
   size_t size = end - pdu + payload.size();
-  if (const size_t padding = PaddingFor(size, framing); padding > 0) {
+  if (const size_t padding = PaddingFor(size, framing, long_padding); padding > 0) {
     std::memset(pdu + size, 0, padding);
     size += padding;
   }
@@ -71,7 +71,8 @@ uint8_t StatusByte(const AckPacket& ack) {
 size_t Encode(const DataPacket& packet, const Framing& framing, std::byte* out) {
   const Layout layout = LayoutOf(packet.base.opcode);
   BigEndianWriter writer = Start(packet.base, out);
-  PutMeth(packet.meth, PaddingFor(layout.bytes + packet.payload.size(), framing), writer);
+  PutMeth(packet.meth,
+          PaddingFor(layout.bytes + packet.payload.size(), framing, packet.long_padding), writer);
   if (layout.Has(kReth)) {
     writer.Put<uint64_t>(packet.reth.address);
     writer.Put<uint32_t>(packet.reth.key);
@@ -87,12 +88,13 @@ size_t Encode(const DataPacket& packet, const Framing& framing, std::byte* out) 
   }
   if (layout.Has(kAtomicAckEth)) writer.Put<uint64_t>(packet.original_data);
   if (layout.Has(kControl)) PutControl(packet.control, writer);
-  return Finish(out, writer.position(), packet.payload, framing);
+  return Finish(out, writer.position(), packet.payload, framing, packet.long_padding);
 }
 
 size_t EncodedSize(const DataPacket& packet, const Framing& framing) {
   const size_t size = LayoutOf(packet.base.opcode).bytes + packet.payload.size();
-  return size + PaddingFor(size, framing) + (framing.has_mcrc ? kMcrcBytes : 0);
+  return size + PaddingFor(size, framing, packet.long_padding) +
+         (framing.has_mcrc ? kMcrcBytes : 0);
 }
 
 size_t Encode(const AckPacket& packet, const Framing& framing, std::byte* out) {

@@ -12,6 +12,7 @@ namespace metaroce::wire {
 
 inline constexpr size_t kBaseHeaderBytes = 12;
 inline constexpr size_t kMcrcBytes = 4;
+inline constexpr size_t kLongPadding = 4;
 
 // In wire order.
 enum Header : uint16_t {

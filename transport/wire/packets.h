@@ -88,7 +88,11 @@ struct AtomicEth {
   friend bool operator==(const AtomicEth&, const AtomicEth&) = default;
 };
 
-enum class ControlType : uint16_t { kEchoRequest = 0, kEchoResponse = 1 };
+enum class ControlType : uint16_t {
+  kEchoRequest = 0,
+  kEchoResponse = 1,
+  kHello = 0x4d48,  // Our own; see hello.h.
+};
 
 // §8.7.
 struct ControlHeader {
@@ -110,6 +114,8 @@ struct DataPacket {
   uint64_t original_data = 0;  // §8.8.2.
   ControlHeader control = {};
   std::span<const std::byte> payload = {};
+  // Whether it has 4 bytes of padding or more. The encoder then adds those that it does not need.
+  bool long_padding = false;
 };
 
 // Table 8.3. The RNR codes carry a backoff in their five low bits.

@@ -47,11 +47,11 @@ TEST_F(Form, JudgesTheDataHeader) {
 }
 
 TEST_F(Form, JudgesPadding) {
-  EXPECT_EQ(ShowWithBits(Request(Opcode::kSendLast, 0, 0, 8), 17, 4), Rule::kPadding);
   const wire::DataPacket padded = Request(Opcode::kSendLast, 0, 0, 1);
   EXPECT_EQ(ShowWithBits(padded, 35, 1), kValid);
   Restart({.strict_padding = true});
   EXPECT_EQ(ShowWithBits(padded, 35, 1), Rule::kPadding);
+  EXPECT_EQ(ShowWithBits(Request(Opcode::kSendLast, 0, 0, 8), 17, 8), Rule::kPadding);
 }
 
 TEST_F(Form, AllowsPaddingToTheLeastFrame) {

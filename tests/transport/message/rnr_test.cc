@@ -82,7 +82,7 @@ TEST(Rnr, GivesUpOnAReceiveAfterTheConfiguredTime) {
   ASSERT_OK(pair.a.qp.Send({}));
   EXPECT_FALSE(pair.Finish(1, 0, 49ms));
   ASSERT_TRUE(pair.Finish(1, 0, 3ms));
-  EXPECT_THAT(pair.a.done, ElementsAre(Ended(0, CompletionStatus::kPeerNotReady)));
+  EXPECT_THAT(pair.a.done, ElementsAre(Ended(0, CompletionStatus::kPeerHasNoReceive)));
   EXPECT_THAT(CauseOf(pair.a.done[0]), HasSubstr("posted no receive"));
 }
 

@@ -1,0 +1,245 @@
+// Queue pairs that start from one address of each other.
+
+#include <chrono>
+
+#include "tests/support/scripted_peer.h"
+#include "tests/support/sim_pair.h"
+#include "tests/support/writes.h"
+#include "transport/wire/hello.h"
+
+namespace metaroce::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::Each;
+using testing::ElementsAre;
+using testing::Gt;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using enum CompletionStatus;
+
+Contact ContactOf(const Address& peer, std::initializer_list<uint8_t> planes = {0},
+                  uint32_t mtu = 4096) {
+  Contact contact = {.qp_number = peer.qp_number,
+                     .mtu = mtu,
+                     .first_msn = peer.first_msn,
+                     .first_csn = peer.first_csn};
+  for (const uint8_t plane : planes) contact.paths.push_back({plane, peer.planes[plane].host});
+  return contact;
+}
+
+void DiscoverEachOther(SimPair& pair, std::initializer_list<uint8_t> planes = {0}) {
+  ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address(), planes)));
+  ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), planes)));
+}
+
+bool IsHello(const Seen& seen) {
+  return seen.is_control() && seen.control.control.type == wire::ControlType::kHello;
+}
+
+std::vector<uint64_t> PacketsByPlane(const Host& host) {
+  std::vector<uint64_t> packets(host.device.planes().size());
+  const Counters counters = host.device.counters();
+  for (size_t i = 0; i < packets.size(); ++i) packets[i] = counters.planes[i].packets_sent;
+  return packets;
+}
+
+TEST(Hello, HasFixedBytesAndIsReadOnlyWhole) {
+  const wire::Hello hello = {.connected = true,
+                             .wants_answer = true,
+                             .marks_solicited = true,
+                             .mtu = 0x1000,
+                             .max_responses = 0x102,
+                             .receive_capacity = 0x3040506,
+                             .hosts = {{0xfd, 1}}};
+  std::vector<std::byte> bytes = wire::EncodeHello(hello);
+  const std::array<uint8_t, 28> expected = {1, 0x25, 1, 0, 0x10, 0, 1, 2, 3, 4, 5, 6, 0xfd, 1};
+  EXPECT_THAT(bytes, testing::ElementsAreArray(std::as_bytes(std::span(expected)).data(), 28));
+
+  const auto decode = [&](size_t size) {
+    return wire::DecodeHello(
+        {.control = {wire::ControlType::kHello}, .payload = std::span(bytes).first(size)});
+  };
+  for (size_t size = 0; size < 28; ++size) EXPECT_EQ(decode(size), std::nullopt);
+  bytes.resize(40);
+  EXPECT_EQ(decode(40), hello);
+  bytes[0] = std::byte{2};
+  EXPECT_EQ(decode(40), std::nullopt);
+}
+
+TEST(Discovery, FindsEveryPlaneFromAnyOne) {
+  for (const uint8_t known : {0, 2}) {
+    SimPair pair({.network = {.planes = 4}, .connect = false});
+    DiscoverEachOther(pair, {known});
+    TimeAWrite(pair, 16 << 20);
+    EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(800)));
+    EXPECT_EQ(pair.a.qp.counters().peers_discovered, 1);
+    EXPECT_EQ(pair.a.qp.counters().retransmissions, 0);
+  }
+}
+
+TEST(Discovery, KeepsToThePathsIfSeveralAreGiven) {
+  SimPair pair({.network = {.planes = 4}, .connect = false});
+  DiscoverEachOther(pair, {3, 1});
+  TimeAWrite(pair, 16 << 20);
+  EXPECT_THAT(PacketsByPlane(pair.a), ElementsAre(0, Gt(1600), 0, Gt(1600)));
+}
+
+TEST(Discovery, SendsOnlyPingsToAnAddressUntilItAnswersOne) {
+  SimPair pair({.network = {.planes = 3}, .connect = false});
+  ASSERT_OK(pair.network.ChangeLinks({.plane = 1}, {.silent = true}));
+  DiscoverEachOther(pair);
+  TimeAWrite(pair, 16 << 20);
+  EXPECT_THAT(PacketsByPlane(pair.a), ElementsAre(Gt(0), 0, Gt(0)));
+
+  ASSERT_OK(pair.network.ChangeLinks({.plane = 1}, {.silent = false}));
+  pair.network.RunFor(1s);
+  pair.a.done.clear();
+  TimeAWrite(pair, 16 << 20);
+  EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(800)));
+}
+
+TEST(Discovery, AnAddressThatLeadsToAnotherDeviceIsNeverUsed) {
+  SimPair pair({.network = {.planes = 2}, .connect = false});
+  pair.Watch([](const Seen& seen, SimPacket& packet) {
+    if (seen.route.plane != 1 || seen.control.control.type != wire::ControlType::kEchoResponse)
+      return;
+    wire::ControlPacket echo = seen.control;
+    echo.echo.error = wire::EchoError::kUnknownQp;
+    wire::Encode(echo, {}, packet.datagram.bytes.data());
+  });
+  DiscoverEachOther(pair);
+  TimeAWrite(pair, 4 << 20);
+  EXPECT_THAT(PacketsByPlane(pair.a), ElementsAre(1024, 0));
+}
+
+TEST(Discovery, RecutsWhatWasPostedForALowerMtuThoughTheExchangeIsLossy) {
+  for (uint64_t seed = 1; seed <= 40; ++seed) {
+    SimPair pair(
+        {.network = {.planes = 2},
+         .config = {.faults = {.loss = 0.3, .reorder = 0.2, .duplicate = 0.1, .seed = seed}},
+         .connect = false});
+    Memory source(pair.a.domain, Pattern(10'000, seed));
+    Memory back(pair.a.domain, 10'000);
+    Memory written(pair.b.domain, 10'000);
+    Memory received(pair.b.domain, 10'000);
+    ASSERT_OK(pair.b.qp.Receive(received.region));
+
+    ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));
+    ASSERT_OK(pair.a.qp.Write(source.region, written.region.remote()));
+    ASSERT_OK(pair.a.qp.Send(source.region));
+    ASSERT_OK(pair.a.qp.Read(back.region, written.region.remote(), {.fence = true}));
+    pair.network.RunFor(seed % 2 == 0 ? 0s : 1s);
+    ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), {0}, 1024)));
+
+    ASSERT_TRUE(pair.Finish(3, 1));
+    EXPECT_THAT(pair.a.done, Each(Succeeded(0)));
+    EXPECT_EQ(pair.a.qp.mtu(), 1024);
+    EXPECT_TRUE(received.bytes == source.bytes && back.bytes == source.bytes);
+    EXPECT_EQ(pair.a.qp.counters().discovery_timeouts, 0);
+  }
+}
+
+TEST(Discovery, ASendThatTheLowerMtuMakesTooLongFailsInItsTurn) {
+  SimPair pair({.connect = false});
+  Memory source(pair.a.domain, (16 << 20) + 1);
+  ASSERT_OK(pair.b.qp.Receive({}));
+  ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));
+  ASSERT_OK(pair.a.qp.Send({}, {.id = 1}));
+  ASSERT_OK(pair.a.qp.Send(source.region, {.id = 2}));
+  ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), {0}, 256)));
+  ASSERT_TRUE(pair.Finish(2));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(1), Ended(2, kLocalLengthError)));
+}
+
+TEST(Discovery, APeerThatIgnoresItGetsDataOnTheGivenPathAfterTheTimeout) {
+  SimPair pair({.network = {.planes = 2}, .connect = false});
+  pair.Watch([](const Seen& seen, SimPacket& packet) { packet.drop = IsHello(seen); });
+  DiscoverEachOther(pair, {1});
+  const Duration took = TimeAWrite(pair, 1 << 20);
+  EXPECT_GE(took, 250ms);
+  EXPECT_LT(took, 270ms);
+  EXPECT_THAT(PacketsByPlane(pair.a), ElementsAre(0, 256));
+  EXPECT_EQ(pair.a.qp.counters().discovery_timeouts, 1);
+}
+
+TEST(Discovery, DataFromThePeerEndsTheWaitAndFixesTheMtu) {
+  ScriptedPeer peer({}, /*connect=*/false);
+  ASSERT_OK(peer.host.qp.Discover(ContactOf(peer.address())));
+  ASSERT_OK(peer.host.qp.Receive({}));
+  ASSERT_OK(peer.host.qp.Send({}));
+  EXPECT_THAT(peer.Run(), Each(testing::Truly(IsHello)));
+
+  peer.Send(peer.Data(wire::Opcode::kSendLast, peer.address().first_msn));
+  EXPECT_THAT(peer.Run(), testing::Contains(testing::Property(&Seen::is_data, true)));
+  ASSERT_EQ(peer.host.Collect(), 1);
+  EXPECT_TRUE(peer.host.done[0].solicited) << "such a peer has no way to say";
+
+  const std::vector<std::byte> late = wire::EncodeHello({.connected = true, .mtu = 256});
+  peer.Send(wire::ControlPacket{
+      .base = {wire::Opcode::kUnreliableControl, 0, peer.host.qp.number(), ScriptedPeer::kQpNumber},
+      .control = {wire::ControlType::kHello},
+      .payload = late});
+  peer.Run();
+  EXPECT_EQ(peer.host.qp.mtu(), 4096);
+}
+
+TEST(Discovery, IsSilentWhileIdleAndGivesUpOnAPeerThatNeverConnects) {
+  SimPair pair({.connect = false});
+  ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));
+  pair.network.RunFor(1ms);
+  pair.Watch();
+  pair.network.RunFor(60s);
+  EXPECT_THAT(pair.seen, IsEmpty());
+
+  ASSERT_OK(pair.a.qp.Send({}));
+  EXPECT_FALSE(pair.Finish(1, 0, 7900ms));
+  ASSERT_TRUE(pair.Finish(1, 0, 200ms));
+  EXPECT_THAT(pair.a.done, ElementsAre(Ended(0, kPeerNotReady)));
+  EXPECT_THAT(CauseOf(pair.a.done[0]), HasSubstr("has not connected"));
+}
+
+TEST(Discovery, KeepsWithinTheCapacityThatItLearns) {
+  SimPair pair({.network = {.delay = 1ms, .receive_capacity_bytes = 40 * 4096}, .connect = false});
+  DiscoverEachOther(pair);
+  uint32_t most = 0;
+  Memory source(pair.a.domain, 4 << 20);
+  Memory target(pair.b.domain, 4 << 20);
+  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
+  ASSERT_TRUE(pair.network.RunUntil(
+      [&] {
+        most = std::max(most, pair.a.qp.send_state().in_flight);
+        return pair.a.Collect() == 1;
+      },
+      10s));
+  EXPECT_GT(most, 20);
+  EXPECT_LE(most, 40);
+}
+
+TEST(Discovery, RefusesAContactThatCannotBe) {
+  SimPair pair({.connect = false});
+  const Contact good = ContactOf(pair.b.qp.address());
+  const auto refuses = [&](auto change, const char* why) {
+    Contact contact = good;
+    change(contact);
+    EXPECT_THAT(pair.a.qp.Discover(contact), IsError(absl::StatusCode::kInvalidArgument, why));
+  };
+  refuses([](Contact& c) { c.paths.clear(); }, "no path");
+  refuses([](Contact& c) { c.paths[0].plane = 1; }, "no plane 1");
+  refuses([](Contact& c) { c.mtu = 1000; }, "MTU");
+  refuses([](Contact& c) { c.dscp = 64; }, "dscp");
+  refuses(
+      [](Contact& c) {
+        for (uint8_t i = 0; i < 16; ++i) c.paths.push_back({0, {i}});
+      },
+      "16 hosts");
+
+  Contact classed = good;
+  classed.dscp = 26;
+  ASSERT_OK(pair.a.qp.Discover(classed));
+  EXPECT_EQ(pair.a.qp.config().data_dscp, 26);
+  EXPECT_EQ(pair.a.qp.config().ack_dscp, 26);
+}
+
+}  // namespace
+}  // namespace metaroce::test
