@@ -77,7 +77,8 @@ constexpr std::array kActions = {
     Action{41, [](World& w) { w.program.PostRequest(); }},
     Action{28, [](World& w) { w.program.PostReceives(); }},
     Action{4, [](World& w) { w.program.Ping(); }},
-    Action{12, [](World& w) { w.program.Poll(); }},
+    Action{4, [](World& w) { w.peer.SendHello(); }},
+    Action{10, [](World& w) { w.program.Poll(); }},
     Action{3, [](World& w) { w.program.ToggleRegion(); }},
     Action{3, [](World& w) { w.program.ToggleTag(); }},
     Action{2, [](World& w) { w.program.TogglePlane(); }},
@@ -86,7 +87,7 @@ constexpr std::array kActions = {
     Action{1, [](World& w) { w.program.Reset(); }},
     Action{1, [](World& w) { w.program.Replace(); }},
     Action{2, [](World& w) { w.program.Connect(w.peer); }},
-    Action{11, [](World& w) { w.Mend(); }},
+    Action{9, [](World& w) { w.Mend(); }},
     Action{8,
            [](World& w) {
              w.Pass(w.in.Pick<Duration>({100us, 1ms, 3ms, 3ms, 12ms, 60ms}));

@@ -6,6 +6,7 @@
 
 #include "tests/fuzz/distort.h"
 #include "tests/fuzz/seal.h"
+#include "transport/wire/hello.h"
 
 namespace metaroce::fuzz {
 namespace {
@@ -260,6 +261,25 @@ void Peer::SendEcho() {
     packet.payload = Payload(in_.Below(kMaxPayloadBytes));
   }
   Send(packet, last_echo_plane_);
+}
+
+void Peer::SendHello() {
+  wire::Hello hello = {
+      .connected = !in_.OneIn(8),
+      .has_yours = in_.OneIn(2),
+      .wants_answer = in_.OneIn(2),
+      .marks_solicited = in_.OneIn(2),
+      .mtu = static_cast<uint16_t>(in_.OneIn(4) ? in_.Below(9000) & ~255U : engine_.mtu),
+      .max_responses = static_cast<uint16_t>(in_.Below(4)),
+      .receive_capacity = static_cast<uint32_t>(in_.Below(40))};
+  for (const Endpoint& plane : provider_->info().planes) hello.hosts.push_back(plane.host);
+  if (in_.OneIn(4)) hello.hosts.resize(in_.Below(20), hello.hosts.back());
+  if (in_.OneIn(4)) std::reverse(hello.hosts.begin(), hello.hosts.end());
+  const std::vector<std::byte> data = wire::EncodeHello(hello);
+  Send(wire::ControlPacket{.base = Header(Opcode::kUnreliableControl),
+                           .control = {wire::ControlType::kHello},
+                           .payload = data},
+       0);
 }
 
 void Peer::SendRaw() {

@@ -39,6 +39,7 @@ class Peer {
   void SendAcks();
   void SendRnrCancel();
   void SendEcho();
+  void SendHello();
   void SendRaw();
 
  private:

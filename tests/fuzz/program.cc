@@ -92,7 +92,13 @@ void Program::DestroyTag(size_t index) {
 void Program::Connect(Peer& peer) {
   // The peer starts afresh only if the engine does.
   if (connected_) return;
-  connected_ = qp_->Connect(peer.Meet(qp_->address())).ok();
+  const Address address = peer.Meet(qp_->address());
+  const Contact contact = {{{0, address.planes[0].host}},
+                           address.qp_number,
+                           address.mtu,
+                           address.first_msn,
+                           address.first_csn};
+  connected_ = (in_.OneIn(6) ? qp_->Discover(contact) : qp_->Connect(address)).ok();
 }
 
 const Program::Lane& Program::PickLane() {

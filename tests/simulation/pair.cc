@@ -16,6 +16,10 @@ QueuePairOptions OptionsOf(const TagPlan& plan, Host& host) {
   return options;
 }
 
+Contact ContactOf(const Address& peer) {
+  return {{{0, peer.planes[0].host}}, peer.qp_number, 8192, peer.first_msn, peer.first_csn};
+}
+
 }  // namespace
 
 Pair::End Pair::OpenEnd(Host& host, const EndPlan& plan) {
@@ -111,8 +115,10 @@ bool Pair::Advance(size_t side) {
     acted = true;
   }
   if (due(end.connect_at)) {
-    world_.journal.ExpectOk(end.qp.Connect(ends_[1 - side].address));
-    world_.checker.SetMtu(end.plan.host, end.qp.number(), end.qp.mtu());
+    const Address& peer = ends_[1 - side].address;
+    world_.journal.ExpectOk(plan_.discovers ? end.qp.Discover(ContactOf(peer))
+                                            : end.qp.Connect(peer));
+    world_.checker.SetMtu(end.plan.host, end.qp.number(), std::min(end.qp.mtu(), peer.mtu));
   }
   if (end.connect_at == kNever && due(end.abort_at)) {
     Disturb(side, "aborts");

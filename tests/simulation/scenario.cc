@@ -232,6 +232,15 @@ Scenario DrawScenario(uint64_t seed) {
     if (!scenario.network.joined_planes) break;
     pair.ends[0].transport.wiring = pair.ends[1].transport.wiring = DrawWiring(dice);
   }
+  // Discovery needs the one plane that is known, and until it ends a ping can name no other.
+  if ((scenario.faults.dead_planes & 1) != 0 || scenario.work.port_fault > 0 ||
+      scenario.work.ping > 0) {
+    return scenario;
+  }
+  for (PairPlan& pair : scenario.pairs) {
+    pair.discovers = dice.Chance(0.6);
+    for (EndPlan& end : pair.ends) end.transport.discovery_timeout = std::chrono::seconds(2);
+  }
   return scenario;
 }
 

@@ -47,6 +47,7 @@ struct EndPlan {
 struct PairPlan {
   std::vector<uint8_t> tag_numbers = {};  // Tag 0 comes first.
   std::array<EndPlan, 2> ends = {};
+  bool discovers = false;  // Each end knows only the other's plane 0.
 };
 
 // Rates are probabilities for each request.
