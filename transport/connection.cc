@@ -242,7 +242,7 @@ void Connection::AbortTag(uint8_t tag, const Failure& failure) {
 }
 
 absl::Status Connection::Post(uint8_t tag, const WorkRequest& request) {
-  if (state_ == State::kNew) {
+  if (state_ == State::kNew && tags_.error(tag).ok()) {
     return absl::FailedPreconditionError("call Connect() before posting a request");
   }
   METAROCE_RETURN_IF_ERROR(tags_.Post(tag, request));

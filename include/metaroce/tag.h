@@ -63,6 +63,8 @@ class Tag {
   void AbortTag();
 
   uint8_t tag_number() const;
+  // How many more requests its send queue takes now. Only a post lowers it.
+  uint32_t send_room() const;
   // OK, or why this tag's send or receive queue has stopped.
   absl::Status error() const;
 

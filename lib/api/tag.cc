@@ -90,6 +90,11 @@ void Tag::AbortTag() {
 
 uint8_t Tag::tag_number() const { return state_->number; }
 
+uint32_t Tag::send_room() const {
+  const std::lock_guard hold(state_->device->lock());
+  return state_->connection().send_room(state_->number);
+}
+
 absl::Status Tag::error() const {
   const std::lock_guard hold(state_->device->lock());
   return state_->connection().error(state_->number);

@@ -47,6 +47,7 @@ class SendQueue {
   void Recut();
 
   bool empty() const { return requests_.empty(); }
+  uint32_t room() const { return depth_ - pending_; }
   // Whether it will never send anything more.
   bool finished() const { return failure_ && empty(); }
   // OK until a request has failed.

@@ -51,6 +51,7 @@ class TagSet {
   ReceiveQueue& receives(uint8_t tag) { return tags_[tag]->responder.receives(); }
   void CompletePing(uint8_t tag, Completion completion, const Failure* failure);
   absl::Status error(uint8_t tag) const;
+  uint32_t send_room(uint8_t tag) const { return tags_[tag]->requests.room(); }
   absl::Status SetFirstSent(uint8_t tag, FirstMessage first);
   absl::Status SetFirstReceived(uint8_t tag, FirstMessage first);
   void Abort(uint8_t tag, const Failure& failure);
