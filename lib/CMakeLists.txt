@@ -9,3 +9,5 @@ add_library(metaroce::metaroce ALIAS metaroce)
 target_link_libraries(metaroce INTERFACE metaroce_headers)
 target_link_libraries(metaroce INTERFACE $<LINK_ONLY:metaroce_sim> $<LINK_ONLY:metaroce_api>
                       $<LINK_ONLY:metaroce_channel> $<LINK_ONLY:metaroce_settings>)
+
+add_subdirectory(verbs)

@@ -1,0 +1,29 @@
+# The drop-in takes its structures from the installed headers, and its list of symbols from the
+# installed library, to which it does not link.
+find_path(METAROCE_VERBS_INCLUDE_DIR infiniband/verbs.h)
+find_library(METAROCE_INSTALLED_VERBS ibverbs)
+if(NOT METAROCE_VERBS_INCLUDE_DIR OR NOT METAROCE_INSTALLED_VERBS)
+  message(STATUS "Leaving out the drop-in libibverbs.so.1: install libibverbs-dev to build it")
+  return()
+endif()
+
+include(exports.cmake)
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs.cc)
+metaroce_mirror_exports(${METAROCE_INSTALLED_VERBS} ${version_script} ${stubs})
+
+metaroce_layer(verbs_headers USES metaroce metaroce_base)
+add_library(metaroce_verbs SHARED
+  address_vectors.cc async_events.cc batch.cc call.cc completion_queue.cc context.cc
+  event_queue.cc helpers.cc memory.cc modify.cc post.cc query.cc queue_pair.cc refused.cc report.cc
+  shared_receive_queue.cc ${stubs})
+target_include_directories(metaroce_verbs SYSTEM PUBLIC ${METAROCE_VERBS_INCLUDE_DIR})
+target_link_libraries(metaroce_verbs PRIVATE metaroce_verbs_headers Threads::Threads)
+target_compile_definitions(metaroce_verbs PRIVATE METAROCE_VERSION="${PROJECT_VERSION}")
+# Our calls to our own symbols must not reach another libibverbs in the process, and dlclose() must
+# not take the code from under a device's thread.
+target_link_options(metaroce_verbs PRIVATE LINKER:--version-script=${version_script}
+                    LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+set_target_properties(metaroce_verbs PROPERTIES
+  OUTPUT_NAME ibverbs SOVERSION 1 LINK_DEPENDS ${version_script}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
