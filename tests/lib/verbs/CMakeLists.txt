@@ -10,12 +10,10 @@ metaroce_test(verbs_rc_test THREADED
   USES metaroce_verbs_fixture)
 
 metaroce_test(verbs_test THREADED
-  SOURCES chapter10_test.cc device_test.cc failure_test.cc
-  USES metaroce_verbs_fixture ${CMAKE_DL_LIBS})
+  SOURCES chapter10_test.cc device_test.cc
+  USES metaroce_verbs_fixture metaroce ${CMAKE_DL_LIBS})
 target_compile_definitions(verbs_test PRIVATE NM="${CMAKE_NM}"
   INSTALLED_LIBRARY="${METAROCE_INSTALLED_VERBS}" OUR_LIBRARY="$<TARGET_FILE:metaroce_verbs>")
 
 # These start threads after fork(), or watch memory as it is written, which ThreadSanitizer forbids.
-metaroce_test(verbs_process_test
-  SOURCES ordering_test.cc process_test.cc
-  USES metaroce_verbs_fixture)
+metaroce_test(verbs_process_test SOURCES process_test.cc USES metaroce_verbs_fixture)

@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-namespace metaroce::testing {
+namespace metaroce::test {
 namespace {
 
 // Keeps clear of the default ports, to which other tests may still be retransmitting.
@@ -180,8 +180,8 @@ ibv_qp_attr Query(ibv_qp* qp) {
 int PostReceive(ibv_qp* qp, uint64_t id, ibv_sge sge) {
   ibv_recv_wr wr = {id, nullptr, &sge, 1};
   ibv_recv_wr* bad = nullptr;
-  const int error = qp->srq != nullptr ? ibv_post_srq_recv(qp->srq, &wr, &bad)
-                                       : ibv_post_recv(qp, &wr, &bad);
+  const int error =
+      qp->srq != nullptr ? ibv_post_srq_recv(qp->srq, &wr, &bad) : ibv_post_recv(qp, &wr, &bad);
   EXPECT_EQ(bad, error == 0 ? nullptr : &wr);
   return error;
 }
@@ -240,4 +240,4 @@ Request TwoHosts::To(ibv_wr_opcode opcode, size_t offset, uint32_t length, uint6
   return request;
 }
 
-}  // namespace metaroce::testing
+}  // namespace metaroce::test

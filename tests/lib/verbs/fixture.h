@@ -1,7 +1,8 @@
 // A plain verbs program's view of a device. VERBS_TEST_DEVICE and VERBS_TEST_GID choose another
 // than metaroce0 and GID 0, once LD_LIBRARY_PATH leads to a libibverbs that has it.
 
-#pragma once
+#ifndef METAROCE_TESTS_LIB_VERBS_FIXTURE_H_
+#define METAROCE_TESTS_LIB_VERBS_FIXTURE_H_
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -14,7 +15,7 @@
 #include <string>
 #include <vector>
 
-namespace metaroce::testing {
+namespace metaroce::test {
 
 inline constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                   IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
@@ -128,4 +129,6 @@ class TwoHosts : public ::testing::Test {
   Host b_;
 };
 
-}  // namespace metaroce::testing
+}  // namespace metaroce::test
+
+#endif  // METAROCE_TESTS_LIB_VERBS_FIXTURE_H_

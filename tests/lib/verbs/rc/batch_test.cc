@@ -4,7 +4,7 @@
 
 #include "tests/lib/verbs/fixture.h"
 
-namespace metaroce::testing {
+namespace metaroce::test {
 namespace {
 
 class RcBatch : public TwoHosts {
@@ -104,4 +104,4 @@ TEST_F(RcBatch, ABatchThatDoesNotFitIsNotPostedInPart) {
 }
 
 }  // namespace
-}  // namespace metaroce::testing
+}  // namespace metaroce::test

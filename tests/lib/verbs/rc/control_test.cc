@@ -7,7 +7,7 @@
 
 #include "tests/lib/verbs/fixture.h"
 
-namespace metaroce::testing {
+namespace metaroce::test {
 namespace {
 
 using RcControl = TwoHosts;
@@ -113,8 +113,9 @@ TEST_F(RcControl, SizesBeyondTheReportedLimitsAreInvalid) {
 TEST_F(RcControl, EachTransitionNeedsAllOfItsAttributesAndNoOthers) {
   const ibv_qp_attr attr = Towards(b_, b_.qp);
   ibv_qp_state from = IBV_QPS_RESET;
-  for (const auto& [to, mask] : {std::pair(IBV_QPS_INIT, kInitMask), std::pair(IBV_QPS_RTR, kRtrMask),
-                                 std::pair(IBV_QPS_RTS, kRtsMask)}) {
+  for (const auto& [to, mask] :
+       {std::pair(IBV_QPS_INIT, kInitMask), std::pair(IBV_QPS_RTR, kRtrMask),
+        std::pair(IBV_QPS_RTS, kRtsMask)}) {
     for (int bit = IBV_QP_CUR_STATE; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
       if ((mask & bit) == 0) continue;
       EXPECT_EQ(Move(a_.qp, to, attr, mask & ~bit), EINVAL) << to << " without " << bit;
@@ -239,4 +240,4 @@ TEST_F(RcControl, ResetDropsReceivesSilentlyAndKeepsTheNumber) {
 }
 
 }  // namespace
-}  // namespace metaroce::testing
+}  // namespace metaroce::test

@@ -10,7 +10,7 @@
 
 #include "tests/lib/verbs/fixture.h"
 
-namespace metaroce::testing {
+namespace metaroce::test {
 namespace {
 
 // Gives another thread a chance to do what it must not. No test relies on its length.
@@ -234,4 +234,4 @@ TEST_F(RcSrq, SoDoesOneThatFails) {
 }
 
 }  // namespace
-}  // namespace metaroce::testing
+}  // namespace metaroce::test

@@ -6,7 +6,7 @@
 
 #include "tests/lib/verbs/fixture.h"
 
-namespace metaroce::testing {
+namespace metaroce::test {
 namespace {
 
 class RcTransfer : public TwoHosts {
@@ -277,4 +277,4 @@ TEST_F(RcOptions, AnExtendedCqGivesEachField) {
 }
 
 }  // namespace
-}  // namespace metaroce::testing
+}  // namespace metaroce::test
