@@ -1,0 +1,22 @@
+find_path(METAROCE_RDMACM_INCLUDE_DIR rdma/rdma_cma.h)
+if(NOT METAROCE_RDMACM_INCLUDE_DIR OR NOT TARGET metaroce_verbs)
+  message(STATUS "Leaving out the drop-in librdmacm.so.1: install librdmacm-dev to build it")
+  return()
+endif()
+
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+metaroce_layer(rdmacm_headers USES metaroce_base)
+add_library(metaroce_rdmacm SHARED
+  addrinfo.cc connection.cc device.cc endpoint_calls.cc id.cc id_calls.cc lifelines.cc manager.cc
+  message.cc port.cc reactor.cc refused.cc settings.cc terms.cc)
+target_include_directories(metaroce_rdmacm SYSTEM PUBLIC ${METAROCE_RDMACM_INCLUDE_DIR})
+target_link_libraries(metaroce_rdmacm PUBLIC metaroce_verbs
+                      PRIVATE metaroce_rdmacm_headers Threads::Threads)
+# dlclose() must not take the code from under our thread.
+target_link_options(metaroce_rdmacm PRIVATE LINKER:--version-script=${version_script}
+                    LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--as-needed)
+set_target_properties(metaroce_rdmacm PROPERTIES
+  OUTPUT_NAME rdmacm SOVERSION 1 LINK_DEPENDS ${version_script}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce
+  INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
