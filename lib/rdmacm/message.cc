@@ -9,6 +9,7 @@ namespace {
 
 constexpr uint32_t kMagic = 0x4d52434d;  // "MRCM"
 constexpr uint8_t kVersion = 1;
+constexpr uint8_t kMtu8192 = IBV_MTU_4096 + 1;  // §10.5.
 
 size_t Length(size_t lifelines, size_t private_bytes) {
   return Message::kFixedBytes + lifelines * Message::kLifelineBytes + private_bytes;
@@ -24,7 +25,7 @@ void GetBytes(BigEndianReader& in, std::span<uint8_t> bytes) {
 
 bool DescribesAQueuePair(const Message& message) {
   return message.qp_number <= kMax24Bits && message.psn <= kMax24Bits &&
-         message.mtu >= IBV_MTU_256 && message.mtu <= IBV_MTU_4096 &&
+         message.mtu >= IBV_MTU_256 && message.mtu <= kMtu8192 &&
          message.retry_count <= kMaxRetries && message.rnr_retry_count <= kMaxRetries &&
          message.ack_timeout <= kMaxAckTimeout;
 }

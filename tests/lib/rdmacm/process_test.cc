@@ -1,0 +1,148 @@
+// fork(), death and cancellation, and the settings, which only a new process reads.
+
+#include <gtest/gtest.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <functional>
+#include <string>
+
+#include "fixture.h"
+
+namespace metaroce::cm_test {
+namespace {
+
+pid_t Fork(const std::function<void()>& body) {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  Must(child >= 0, "fork");
+  if (child != 0) return child;
+  alarm(120);
+  try {
+    body();
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << error.what();
+  }
+  std::fflush(nullptr);
+  _exit(testing::Test::HasFailure() ? 1 : 0);
+}
+
+int Wait(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+void ExpectWith(const char* variable, const char* value, const std::function<void()>& body) {
+  const pid_t child = Fork([&] {
+    setenv(variable, value, 1);
+    body();
+  });
+  EXPECT_EQ(Wait(child), 0);
+}
+
+TEST(CmProcess, AChildThatTidiesUpLeavesItsParentConnected) {
+  Pair pair;
+  const pid_t child = Fork([&] {
+    EXPECT_EQ(ErrorOf(rdma_disconnect(pair.active)), EINVAL);
+    EXPECT_TRUE(Pair().Carries());
+    pair.client.Destroy(pair.active);
+    pair.server.Destroy(pair.listener);
+    rdma_destroy_event_channel(pair.client.channel());
+  });
+  EXPECT_EQ(Wait(child), 0);
+  EXPECT_TRUE(pair.Carries());
+  EXPECT_FALSE(pair.server.HasEvent());
+  pair.client.Connect(PortOf(pair.listener));
+  EXPECT_NE(pair.server.Accept(), pair.passive);
+}
+
+TEST(CmProcess, TheDeathOfAPeerIsADisconnectionThoughItsChildLives) {
+  Side server;
+  const uint16_t port = PortOf(server.Listen());
+  std::array<int, 2> ends = {};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const UniqueFd test_is_over(ends[0]);
+  const UniqueFd held_by_test(ends[1]);
+  const pid_t child = Fork([&] {
+    close(held_by_test.get());
+    Side client;
+    client.Connect(port);
+    client.Await(RDMA_CM_EVENT_ESTABLISHED);
+    Fork([&] {
+      char byte = 0;
+      EXPECT_EQ(read(test_is_over.get(), &byte, 1), 0);
+    });
+    raise(SIGKILL);
+  });
+  rdma_cm_id* passive = server.Accept();
+  server.Await(RDMA_CM_EVENT_ESTABLISHED);
+  EXPECT_EQ(server.Await(RDMA_CM_EVENT_DISCONNECTED).id, passive);
+  EXPECT_EQ(WTERMSIG(Wait(child)), SIGKILL);
+}
+
+TEST(CmProcess, AThreadThatWaitsForAnEventCanBeCancelled) {
+  Side side;
+  const auto wait = [](void* channel) -> void* {
+    static rdma_cm_event* event = nullptr;
+    rdma_get_cm_event(static_cast<rdma_event_channel*>(channel), &event);
+    return nullptr;
+  };
+  pthread_t thread = {};
+  ASSERT_EQ(pthread_create(&thread, nullptr, wait, side.channel()), 0);
+  pthread_cancel(thread);
+  void* result = nullptr;
+  pthread_join(thread, &result);
+  EXPECT_EQ(result, PTHREAD_CANCELED);
+  EXPECT_NE(side.Resolve(1)->verbs, nullptr);
+}
+
+TEST(CmSettings, ThePortOffsetMovesTcpAndNotWhatProgramsSee) {
+  ExpectWith("METAROCE_CM_PORT_OFFSET", "40000", [] {
+    Pair pair;
+    EXPECT_TRUE(pair.Carries());
+    EXPECT_EQ(rdma_get_dst_port(pair.active), rdma_get_src_port(pair.listener));
+    EXPECT_EQ(rdma_get_dst_port(pair.passive), rdma_get_src_port(pair.active));
+
+    const Tcp service = Tcp::Bound();
+    service.Listen();
+    pair.client.Connect(service.port() - 40000);
+    EXPECT_EQ(service.Accept().Read(4), "MRCM");
+  });
+}
+
+TEST(CmSettings, AMalformedOneFailsTheFirstCallAndIsNamed) {
+  ExpectWith("METAROCE_CM_PORT_OFFSET", "65536", [] {
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(rdma_create_event_channel(), nullptr);
+    EXPECT_EQ(errno, EINVAL);
+    EXPECT_NE(testing::internal::GetCapturedStderr().find("PORT_OFFSET"), std::string::npos);
+  });
+}
+
+TEST(CmSettings, TheTimeoutEndsEveryWaitForThePeer) {
+  ExpectWith("METAROCE_CM_TIMEOUT_MS", "100", [] {
+    Side server;
+    Side client;
+    client.Connect(PortOf(server.Bind()));
+    EXPECT_EQ(client.Await(RDMA_CM_EVENT_UNREACHABLE).status, -ETIMEDOUT);
+    EXPECT_EQ(Tcp::To(PortOf(server.Listen())).Read(1), "");
+  });
+}
+
+TEST(CmSettings, AnMtuOf8192IsAgreedOn) {
+  ExpectWith("METAROCE_MTU", "8192", [] {
+    Pair pair;
+    EXPECT_EQ(Query(pair.active->qp).path_mtu, IBV_MTU_4096 + 1);
+    EXPECT_TRUE(pair.Carries());
+  });
+}
+
+}  // namespace
+}  // namespace metaroce::cm_test
