@@ -12,6 +12,14 @@ namespace metaroce::cli {
 
 using Flag = std::optional<std::string>;
 
+struct DeviceFlags {
+  Flag planes = {};
+  Flag provider = {};
+  Flag faults = {};
+  Flag config_file = {};
+  std::vector<std::string> settings = {};
+};
+
 struct PerfFlags {
   std::string test = {};
   std::string host = {};
@@ -34,11 +42,16 @@ struct PerfFlags {
   bool local = false;
   bool json = false;
 
-  Flag planes = {};
-  Flag provider = {};
-  Flag faults = {};
-  Flag config_file = {};
-  std::vector<std::string> settings = {};
+  DeviceFlags device = {};
+};
+
+struct RunFlags {
+  // The program and its arguments.
+  std::vector<std::string> program = {};
+  Flag report = {};
+  bool no_preload = false;
+
+  DeviceFlags device = {};
 };
 
 struct LimitFlags {

@@ -1,8 +1,10 @@
 // The `metaroce` command. This is the only file that includes CLI11, which is slow to compile.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <exception>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -16,7 +18,7 @@
 namespace metaroce::cli {
 namespace {
 
-constexpr const char* kCommands = "perf, sim, demo or limit";
+constexpr const char* kCommands = "run, perf, sim, demo or limit";
 
 constexpr const char* kPerfExamples = R"(Examples:
   metaroce perf write_bw --local -s 1M      both ends on this host
@@ -26,6 +28,13 @@ constexpr const char* kPerfExamples = R"(Examples:
 
 The server takes the test's parameters from its client. Flags win over METAROCE_*
 variables, which win over the settings file.)";
+
+constexpr const char* kRunExamples = R"(The program and its arguments follow --. Examples:
+  metaroce run -- ibv_devinfo
+  metaroce run --planes eth0,eth1 -- ib_write_bw             on the server, and then
+  metaroce run --planes eth0,eth1 -- ib_write_bw 10.0.0.2    on the client
+
+The program finds the RoCE device metaroce0. docs/run.md has more.)";
 
 constexpr const char* kSimExamples = R"(Examples, in bench/sim/scenarios:
   metaroce sim incast.toml --controller telemetry,baseline --seeds 5
@@ -58,6 +67,19 @@ class Group {
   std::string heading_;
 };
 
+void AddDevice(CLI::App& command, DeviceFlags& flags) {
+  Group device(command, "The device");
+  device.Value("--planes", "LIST", flags.planes, "Interfaces, addresses, or a loopback count");
+  device.Value("--provider", "NAME", flags.provider, "What carries the packets (udp)");
+  device.Value("--faults", "LIST", flags.faults, "Damage packets: loss=0.01,reorder=0.1,seed=7");
+  device.Value("--config", "FILE", flags.config_file, "A TOML file of settings");
+  command
+      .add_option("--set", flags.settings, "Any setting, such as min_rto=500us; may be repeated")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->group("The device");
+}
+
 CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
   CLI::App& perf = *app.add_subcommand("perf", "Measure bandwidth or latency, as perftest does");
   perf.footer(kPerfExamples);
@@ -87,16 +109,19 @@ CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
   ends.Value("--cpus", "A,B", flags.cpus,
              "The client's and server's CPU, or none (--local: half each)");
 
-  Group device(perf, "The device");
-  device.Value("--planes", "LIST", flags.planes, "Interfaces, addresses, or a loopback count");
-  device.Value("--provider", "NAME", flags.provider, "What carries the packets (udp)");
-  device.Value("--faults", "LIST", flags.faults, "Damage packets: loss=0.01,reorder=0.1,seed=7");
-  device.Value("--config", "FILE", flags.config_file, "A TOML file of settings");
-  perf.add_option("--set", flags.settings, "Any setting, such as min_rto=500us; may be repeated")
-      ->type_name("NAME=VALUE")
-      ->allow_extra_args(false)
-      ->group("The device");
+  AddDevice(perf, flags.device);
   return &perf;
+}
+
+CLI::App* AddRun(CLI::App& app, RunFlags& flags) {
+  CLI::App& run = *app.add_subcommand("run", "Run an unmodified verbs program: run -- PROGRAM");
+  run.footer(kRunExamples);
+  Group options(run, "Options");
+  options.Value("--report", "FILE", flags.report, "Append each device's counters, as JSON lines");
+  options.Switch("--no-preload", flags.no_preload,
+                 "Set only LD_LIBRARY_PATH, which an RPATH beats");
+  AddDevice(run, flags.device);
+  return &run;
 }
 
 CLI::App* AddLimit(CLI::App& app, LimitFlags& flags) {
@@ -134,6 +159,10 @@ absl::Status Unexpected(const CLI::App& command, const std::string& word) {
         absl::StrCat("unknown ", word.starts_with('-') ? "flag" : "command", " \"", word,
                      "\"; start with ", kCommands, ", --help or --version"));
   }
+  if (command.get_name() == "run" && !word.starts_with('-')) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("put -- before the program, as in: metaroce run -- ", word));
+  }
   std::vector<std::string> names;
   for (const CLI::Option* option : command.get_options()) {
     names.push_back(option->get_snames().empty() ? option->get_name()
@@ -144,6 +173,16 @@ absl::Status Unexpected(const CLI::App& command, const std::string& word) {
                    command.get_name(), " takes ", absl::StrJoin(names, " ")));
 }
 
+// Takes what follows "run ... --" off the command line, so that the parser never sees it.
+std::vector<std::string> TakeProgram(int& argc, char** argv) {
+  if (argc < 2 || std::string_view(argv[1]) != "run") return {};
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  if (dashes == end) return {};
+  argc = static_cast<int>(dashes - argv);
+  return {dashes + 1, end};
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("MetaRoCE 1.0 in user space: reliable RDMA, sprayed over several planes.",
                "metaroce");
@@ -151,11 +190,13 @@ int Main(int argc, char** argv) {
   // Unknown words are kept, for an error that lists the known ones.
   app.allow_extras();
   app.require_subcommand(0, 1);
+  RunFlags run_flags = {.program = TakeProgram(argc, argv)};
   PerfFlags perf_flags;
   SimFlags sim_flags;
   LimitFlags limit_flags;
   const CLI::App* demo =
       app.add_subcommand("demo", "A verified transfer over 8 planes, clean and then with loss");
+  const CLI::App* run = AddRun(app, run_flags);
   const CLI::App* perf = AddPerf(app, perf_flags);
   const CLI::App* sim = AddSim(app, sim_flags);
   const CLI::App* limit = AddLimit(app, limit_flags);
@@ -168,12 +209,14 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return Refuse(absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help")));
   }
-  for (const CLI::App* command : {static_cast<const CLI::App*>(&app), demo, perf, sim, limit}) {
+  for (const CLI::App* command :
+       {static_cast<const CLI::App*>(&app), demo, run, perf, sim, limit}) {
     const std::vector<std::string> extra = command->remaining();
     if (!extra.empty()) return Refuse(Unexpected(*command, extra.front()));
   }
 
   if (demo->parsed()) return Demo();
+  if (run->parsed()) return Run(run_flags);
   if (perf->parsed()) return Perf(perf_flags);
   if (sim->parsed()) return Sim(sim_flags);
   if (limit->parsed()) return Limit(limit_flags);

@@ -1,13 +1,18 @@
 #include "tools/cli/options.h"
 
 #include <cstdint>
+#include <cstdlib>
+#include <filesystem>
 #include <string>
+#include <system_error>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "lib/settings/setting.h"
 #include "lib/settings/units.h"
 #include "metaroce/settings.h"
 
@@ -71,26 +76,54 @@ absl::Status ReadCpus(const Flag& flag, bool client_here, bool server_here, benc
   return absl::OkStatus();
 }
 
-absl::Status ReadSetting(const char* name, const Flag& flag, Config& config) {
-  return flag ? ApplySetting(name, *flag, config) : absl::OkStatus();
-}
-
-absl::StatusOr<Config> ReadConfig(const PerfFlags& flags) {
-  METAROCE_ASSIGN_OR_RETURN(Config config, ConfigFromEnvironment(flags.config_file.value_or("")));
+// In the order in which they apply.
+absl::StatusOr<NamedValues> ListSettings(const DeviceFlags& flags) {
+  NamedValues settings;
   for (const std::string& setting : flags.settings) {
     const size_t equals = setting.find('=');
     if (equals == std::string::npos) {
       return Takes("--set", "NAME=VALUE, such as min_rto=500us", setting);
     }
-    METAROCE_RETURN_IF_ERROR(
-        ApplySetting(setting.substr(0, equals), setting.substr(equals + 1), config));
+    settings.emplace_back(setting.substr(0, equals), setting.substr(equals + 1));
   }
-  METAROCE_RETURN_IF_ERROR(ReadSetting("provider", flags.provider, config));
-  METAROCE_RETURN_IF_ERROR(ReadSetting("planes", flags.planes, config));
-  METAROCE_RETURN_IF_ERROR(ReadSetting("faults", flags.faults, config));
-  METAROCE_RETURN_IF_ERROR(ReadSetting("mtu", flags.mtu, config));
+  if (flags.provider) settings.emplace_back("provider", *flags.provider);
+  if (flags.planes) settings.emplace_back("planes", *flags.planes);
+  if (flags.faults) settings.emplace_back("faults", *flags.faults);
+  return settings;
+}
+
+absl::StatusOr<Config> ReadConfig(const Flag& file, const NamedValues& settings) {
+  METAROCE_ASSIGN_OR_RETURN(Config config, ConfigFromEnvironment(file.value_or("")));
+  for (const auto& [name, value] : settings) {
+    METAROCE_RETURN_IF_ERROR(ApplySetting(name, value, config));
+  }
   METAROCE_RETURN_IF_ERROR(Validate(config));
   return config;
+}
+
+// The file that a flag or else a variable names, or "". The path is absolute, because the program
+// may change its directory before it opens a device.
+std::string ReadPath(const Flag& flag, const char* variable) {
+  const char* value = std::getenv(variable);
+  std::string path = flag.value_or("");
+  if (path.empty() && value != nullptr) path = std::string(absl::StripAsciiWhitespace(value));
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute.string();
+}
+
+absl::Status AddVariable(const std::string& name, const std::string& value, const Config& config,
+                         NamedValues& variables) {
+  const absl::StatusOr<const Setting*> setting = FindSetting(name);
+  if (!setting.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--set cannot pass ", name, " to a program; put profiles in a file, for --config"));
+  }
+  // A blank variable would count as unset, and so let the file's value through.
+  variables.emplace_back(
+      absl::StrCat("METAROCE_", absl::AsciiStrToUpper((*setting)->name())),
+      absl::StripAsciiWhitespace(value).empty() ? (*setting)->Format(config) : value);
+  return absl::OkStatus();
 }
 
 absl::Status ReadAtomicType(const Flag& flag, bench::Parameters& parameters) {
@@ -144,8 +177,30 @@ absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags) {
   bench::PerfOptions options;
   METAROCE_ASSIGN_OR_RETURN(options.parameters, ReadParameters(flags));
   METAROCE_RETURN_IF_ERROR(ReadEnds(flags, options));
-  METAROCE_ASSIGN_OR_RETURN(options.config, ReadConfig(flags));
+  METAROCE_ASSIGN_OR_RETURN(NamedValues settings, ListSettings(flags.device));
+  if (flags.mtu) settings.emplace_back("mtu", *flags.mtu);
+  METAROCE_ASSIGN_OR_RETURN(options.config, ReadConfig(flags.device.config_file, settings));
   if (flags.mtu) options.parameters.mtu = options.config.transport.mtu;
+  return options;
+}
+
+absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags) {
+  if (flags.program.empty()) {
+    return absl::InvalidArgumentError(
+        "name a program after --, as in: metaroce run -- ibv_devinfo");
+  }
+  RunOptions options = {.report = ReadPath(flags.report, "METAROCE_REPORT")};
+  const std::string file = ReadPath(flags.device.config_file, "METAROCE_CONFIG");
+  if (std::error_code error; std::filesystem::is_fifo(file, error)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(file, " is a pipe, but each device that the program opens reads it anew"));
+  }
+  if (!file.empty()) options.variables.emplace_back("METAROCE_CONFIG", file);
+  METAROCE_ASSIGN_OR_RETURN(const NamedValues settings, ListSettings(flags.device));
+  METAROCE_ASSIGN_OR_RETURN(const Config config, ReadConfig(flags.device.config_file, settings));
+  for (const auto& [name, value] : settings) {
+    METAROCE_RETURN_IF_ERROR(AddVariable(name, value, config, options.variables));
+  }
   return options;
 }
 

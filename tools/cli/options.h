@@ -3,6 +3,10 @@
 #ifndef METAROCE_TOOLS_CLI_OPTIONS_H_
 #define METAROCE_TOOLS_CLI_OPTIONS_H_
 
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "bench/limit/limit.h"
 #include "bench/perf/run.h"
@@ -12,6 +16,17 @@ namespace metaroce::cli {
 
 // Flags win over the METAROCE_* variables, which win over the settings file.
 absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags);
+
+using NamedValues = std::vector<std::pair<std::string, std::string>>;
+
+struct RunOptions {
+  // The METAROCE_* variables that stand for the flags. Of two with one name, the later wins.
+  NamedValues variables = {};
+  // An absolute path, or "" if nobody wants to keep the report.
+  std::string report = {};
+};
+
+absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags);
 
 absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags);
 

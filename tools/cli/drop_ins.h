@@ -1,0 +1,24 @@
+// Finds our libibverbs.so.1 and librdmacm.so.1, and tells the dynamic loader to prefer them.
+
+#ifndef METAROCE_TOOLS_CLI_DROP_INS_H_
+#define METAROCE_TOOLS_CLI_DROP_INS_H_
+
+#include <filesystem>
+
+#include "absl/status/statusor.h"
+#include "tools/cli/options.h"
+
+namespace metaroce::cli {
+
+// Their directory: lib/metaroce, beside the directory of this executable.
+absl::StatusOr<std::filesystem::path> FindDropIns();
+
+// Whether the loader's variables can hold `path`. They have separators and no way to quote them.
+bool LoaderTakes(const std::filesystem::path& path);
+
+// The variables that load the drop-ins from `directory`, each keeping what it holds now.
+NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload);
+
+}  // namespace metaroce::cli
+
+#endif  // METAROCE_TOOLS_CLI_DROP_INS_H_
