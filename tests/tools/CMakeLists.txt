@@ -1,13 +1,25 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
-metaroce_test(cli_test
-  SOURCES command.cc failure_test.cc perf_test.cc sim_test.cc
-  USES metaroce_perf nlohmann_json::nlohmann_json)
-target_compile_definitions(cli_test PRIVATE
+add_library(metaroce_test_command STATIC command.cc)
+target_include_directories(metaroce_test_command PUBLIC .)
+target_link_libraries(metaroce_test_command PUBLIC metaroce_base absl::strings GTest::gmock
+                      nlohmann_json::nlohmann_json)
+target_compile_options(metaroce_test_command PRIVATE -O1)
+target_compile_definitions(metaroce_test_command PUBLIC
   METAROCE_COMMAND="$<TARGET_FILE:metaroce_cli>"
-  METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios"
   METAROCE_COMPARE_SCRIPT="${PROJECT_SOURCE_DIR}/bench/compare.sh")
-add_dependencies(cli_test metaroce_cli)
+add_dependencies(metaroce_test_command metaroce_cli)
+
+metaroce_test(cli_test
+  SOURCES failure_test.cc perf_test.cc sim_test.cc
+  USES metaroce_perf metaroce_test_command)
+target_compile_definitions(cli_test PRIVATE
+  METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
+
+if(load_drop_ins)
+  metaroce_test(run_test SOURCES run_test.cc USES metaroce_test_command)
+  add_dependencies(run_test metaroce_rdmacm)
+endif()
 
 # Each checks its own transfer.
 add_test(NAME Example.Controller COMMAND example_controller)

@@ -13,6 +13,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <string_view>
 #include <thread>
 
@@ -23,16 +24,6 @@ namespace {
 
 // Only a hang takes this long, even with sanitizers on a busy machine.
 constexpr std::chrono::seconds kPatience(240);
-
-template <typename Condition>
-bool Eventually(Condition holds) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!holds()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return true;
-}
 
 std::vector<char*> Pointers(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -69,13 +60,38 @@ UniqueFd OpenTerminal() {
 
 }  // namespace
 
-Command::Command(const std::string& arguments, const Launch& launch)
+std::vector<std::string> Words(const std::string& text, const std::vector<std::string>& more) {
+  std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipEmpty());
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+bool Eventually(const std::function<bool()>& holds) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return true;
+}
+
+TemporaryDirectory::TemporaryDirectory() : path_(testing::TempDir() + "metaroce-test-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) std::abort();
+  path_ = std::filesystem::canonical(path_);
+}
+
+TemporaryDirectory::~TemporaryDirectory() { std::filesystem::remove_all(path_); }
+
+Command::Command(std::vector<std::string> words, const Launch& launch)
     : out_(OpenCapture()), err_(launch.terminal ? OpenTerminal() : OpenCapture()) {
-  std::vector<std::string> words = absl::StrSplit(arguments, ' ', absl::SkipEmpty());
   words.insert(words.begin(), launch.program);
   std::vector<std::string> variables = launch.variables;
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!std::string_view(*variable).starts_with("METAROCE_")) variables.emplace_back(*variable);
+    const std::string_view own = *variable;
+    const bool replaced = std::ranges::any_of(launch.variables, [&](const std::string& given) {
+      return given.starts_with(own.substr(0, own.find('=') + 1));
+    });
+    if (!replaced && !own.starts_with("METAROCE_")) variables.emplace_back(own);
   }
   const std::vector<char*> argv = Pointers(words);
   const std::vector<char*> envp = Pointers(variables);
@@ -88,6 +104,7 @@ Command::Command(const std::string& arguments, const Launch& launch)
   pid_ = pid;
   if (pid_ > 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (launch.job) setpgid(0, 0);
   dup2(out_.get(), STDOUT_FILENO);
   dup2(err.get(), STDERR_FILENO);
   execve(argv[0], argv.data(), envp.data());
@@ -114,6 +131,12 @@ std::string Command::AwaitLine(const std::string& text) {
   }
   start += text.size();
   return all.substr(start, all.find('\n', start) - start);
+}
+
+bool Command::running() const {
+  siginfo_t ended = {};
+  return pid_ != 0 && waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         ended.si_pid == 0;
 }
 
 Output Command::Finish() {

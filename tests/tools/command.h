@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,18 +22,42 @@ struct Output {
 };
 
 struct Launch {
-  // NAME=VALUE. The test's own METAROCE_* variables are not passed on.
+  // NAME=VALUE. They replace the test's own, whose METAROCE_* variables are not passed on.
   std::vector<std::string> variables = {};
   std::string program = METAROCE_COMMAND;
   // Makes standard error a terminal. What it shows is read only at the end, so it must be little.
   bool terminal = false;
+  // Gives it a process group of its own.
+  bool job = false;
+};
+
+// Splits `text` at spaces, and adds `more` as they are.
+std::vector<std::string> Words(const std::string& text, const std::vector<std::string>& more = {});
+
+// Waits for a condition, and gives up only when it can be nothing but a hang.
+bool Eventually(const std::function<bool()>& holds);
+
+// A new directory, removed with what is in it.
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
 };
 
 // A running command, which is killed if the test leaves it behind.
 class Command {
  public:
   // `arguments` are split at spaces.
-  explicit Command(const std::string& arguments, const Launch& launch = {});
+  explicit Command(const std::string& arguments, const Launch& launch = {})
+      : Command(Words(arguments), launch) {}
+  explicit Command(std::vector<std::string> words, const Launch& launch = {});
   Command(const Command&) = delete;
   Command& operator=(const Command&) = delete;
   ~Command();
@@ -44,6 +69,7 @@ class Command {
   // The port of a server that was given `-p 0`.
   std::string AwaitPort() { return AwaitLine("Waiting for a client on port "); }
 
+  bool running() const;
   Output Finish();
 
  private:

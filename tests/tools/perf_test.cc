@@ -257,7 +257,7 @@ TEST(LimitTest, MeasuresBandwidthAndLatency) {
 
 TEST(LimitTest, TheComparisonPrintsEachRatio) {
   const Output output =
-      RunCommand("-r 2 -D 0.05 -m " METAROCE_COMMAND, {.program = METAROCE_COMPARE_SCRIPT});
+      RunCommand("-n -r 2 -D 0.05 -m " METAROCE_COMMAND, {.program = METAROCE_COMPARE_SCRIPT});
   EXPECT_EQ(output.status, 0) << output.err;
   for (const char* test : {"write_bw", "write_lat", "send_lat"}) {
     EXPECT_THAT(output.out, ContainsRegex(absl::StrCat(test, "[^\n]*[0-9] x limit")));

@@ -47,18 +47,15 @@ bool LoaderTakes(const std::filesystem::path& path) {
 
 NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload) {
   NamedValues variables = {{"LD_LIBRARY_PATH", List({directory, Current("LD_LIBRARY_PATH")})}};
+  if (!preload) return variables;
   // What the user preloads stays ahead of ours: it may be an allocator, or wrap the verbs calls.
-  std::vector<std::string> libraries = {METAROCE_SANITIZER_RUNTIME, Current("LD_PRELOAD")};
-  if (preload) {
-    for (const char* library : kLibraries) libraries.push_back(directory / library);
-    // A program built with GCC's AddressSanitizer refuses to start behind any preloaded library,
-    // lest that replace malloc(). Ours do not.
-    variables.emplace_back("ASAN_OPTIONS",
-                           List({"verify_asan_link_order=0", Current("ASAN_OPTIONS")}));
-  }
-  if (const std::string list = List(libraries); !list.empty()) {
-    variables.emplace_back("LD_PRELOAD", list);
-  }
+  std::vector<std::string> libraries = {Current("LD_PRELOAD")};
+  for (const char* library : kLibraries) libraries.push_back(directory / library);
+  variables.emplace_back("LD_PRELOAD", List(libraries));
+  // A program built with GCC's AddressSanitizer refuses to start behind any preloaded library,
+  // lest that replace malloc(). Ours do not.
+  variables.emplace_back("ASAN_OPTIONS",
+                         List({"verify_asan_link_order=0", Current("ASAN_OPTIONS")}));
   return variables;
 }
 

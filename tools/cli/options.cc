@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -190,6 +191,8 @@ absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags) {
         "name a program after --, as in: metaroce run -- ibv_devinfo");
   }
   RunOptions options = {.report = ReadPath(flags.report, "METAROCE_REPORT")};
+  const char* log_level = std::getenv("METAROCE_LOG");
+  options.warn = log_level == nullptr || std::string_view(log_level) != "off";
   const std::string file = ReadPath(flags.device.config_file, "METAROCE_CONFIG");
   if (std::error_code error; std::filesystem::is_fifo(file, error)) {
     return absl::InvalidArgumentError(

@@ -24,6 +24,8 @@ struct RunOptions {
   NamedValues variables = {};
   // An absolute path, or "" if nobody wants to keep the report.
   std::string report = {};
+  // False under METAROCE_LOG=off.
+  bool warn = true;
 };
 
 absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags);

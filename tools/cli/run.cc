@@ -103,7 +103,10 @@ absl::Status ExportDropIns(bool preload, Scratch& scratch) {
 
 absl::Status ExportReport(std::string path, Scratch& scratch, Report& report) {
   if (path.empty()) {
-    METAROCE_ASSIGN_OR_RETURN(path, scratch.PathOf("report"));
+    const absl::StatusOr<fs::path> own = scratch.PathOf("report");
+    // Only the warning needs it, and a read-only container must still run the program.
+    if (!own.ok()) return absl::OkStatus();
+    path = *own;
   }
   Export({{"METAROCE_REPORT", path}});
   return report.Open(path);
@@ -125,11 +128,11 @@ int Supervise(const RunFlags& flags, const RunOptions& options) {
     return W_EXITCODE(absl::IsNotFound(status) ? kNoSuchProgram : kCannotExecute, 0);
   }
   const int wait_status = supervisor.Wait();
-  if (report.Untouched()) {
+  if (options.warn && report.Untouched()) {
     PrintNote(
         "metaroce: warning: the program never opened metaroce0, so nothing went over MetaRoCE. It "
-        "may have stopped early, chosen another transport, been linked statically, or lost its "
-        "environment through sudo, ssh or setuid.");
+        "may have needed no device, stopped early, chosen another transport, been linked "
+        "statically, or lost its environment through sudo, ssh or setuid.");
   }
   return wait_status;
 }

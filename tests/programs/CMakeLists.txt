@@ -1,0 +1,19 @@
+find_package(nlohmann_json 3.10 REQUIRED)
+
+set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
+
+add_executable(programs_test network.cc programs_test.cc)
+target_link_libraries(programs_test PRIVATE metaroce_test_command GTest::gtest_main)
+set_target_properties(programs_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_options(programs_test PRIVATE -O1)
+target_compile_definitions(programs_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}")
+add_dependencies(programs_test metaroce_rdmacm)
+
+gtest_discover_tests(programs_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                     TEST_PREFIX Programs. TEST_FILTER -Fabric* PROPERTIES LABELS unit TIMEOUT 300)
+
+# These share one fabric, which takes longer to build than most of them to run.
+add_test(NAME Programs.Fabric
+         COMMAND ${fabric} start $<TARGET_FILE:programs_test> --gtest_filter=Fabric*)
+set_tests_properties(Programs.Fabric PROPERTIES
+  LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric)

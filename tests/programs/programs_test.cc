@@ -1,0 +1,320 @@
+// Debian's own verbs programs under `metaroce run`. Some exit with 0 having moved nothing, so each
+// test judges the figures that they print, and the bytes that our devices say they placed.
+//
+//   build/tests/bin/programs_test --gtest_filter='-Fabric*'
+//   tools/fabric/fabric.sh start build/tests/bin/programs_test --gtest_filter='Fabric*'
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "network.h"
+
+namespace metaroce::cli {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = kKiB * kKiB;
+
+class Isolated : public testing::Test {
+ protected:
+  void Prepare(Network network, const std::string& program) {
+    if (Command({"-c", "command -v " + program}, {.program = "/bin/sh"}).Finish().status != 0) {
+      GTEST_SKIP() << program
+                   << " is missing; install ibverbs-utils, rdmacm-utils, perftest, qperf";
+    }
+    if (network == Network::kFabric) {
+      Fabric("reset");
+    } else if (!EnterPrivateNetwork()) {
+      GTEST_SKIP() << "cannot make a network namespace; it takes root, or user namespaces";
+    }
+  }
+};
+
+// A program's command line, on one network.
+class Program : public Isolated,
+                public testing::WithParamInterface<std::tuple<Network, const char*>> {
+ protected:
+  void SetUp() override { Prepare(network_, words_[0]); }
+
+  bool Has(const std::string& flag) const { return std::ranges::count(words_, flag) > 0; }
+
+  uint64_t Number(const std::string& flag, uint64_t otherwise = 0) const {
+    return Has(flag) ? std::stoull(*(std::ranges::find(words_, flag) + 1)) : otherwise;
+  }
+
+  Ends RunPair(const std::string& server, const std::string& client) const {
+    Ends ends = Pair(network_, server, client).Finish();
+    if (HasFailure()) return ends;
+    if (network_ == Network::kLossy) {
+      // So many all get through less than once in 10^8 runs.
+      if (ends.Total("data_packets_sent") >= 2000) {
+        EXPECT_GT(ends.Total("faults_lost"), 0);
+        EXPECT_GT(ends.Total("retransmissions"), 0);
+      }
+    }
+    // The programs exchanged one GID, so discovery must have found the other planes.
+    EXPECT_GT(ends.Total("peers_discovered"), 0);
+    for (const End* end : {&ends.server, &ends.client}) {
+      if (end->bytes() >= 16 * kMiB) {
+        EXPECT_THAT(end->bytes_by_plane, testing::Each(testing::Gt(0)));
+      }
+    }
+    return ends;
+  }
+
+  const Network network_ = std::get<0>(GetParam());
+  const std::string command_ = std::get<1>(GetParam());
+  const std::vector<std::string> words_ = Words(command_);
+};
+
+std::string NameOf(const testing::TestParamInfo<Program::ParamType>& test) {
+  return absl::StrJoin(
+      absl::StrSplit(std::get<1>(test.param), absl::ByAnyChar(" -"), absl::SkipEmpty()), "_");
+}
+
+#define ON_EACH_NETWORK(Suite, commands, fabric_commands)                                          \
+  INSTANTIATE_TEST_SUITE_P(                                                                        \
+      Clean, Suite,                                                                                \
+      testing::Combine(testing::Values(Network::kLoopback), testing::ValuesIn(commands)), NameOf); \
+  INSTANTIATE_TEST_SUITE_P(                                                                        \
+      Lossy, Suite,                                                                                \
+      testing::Combine(testing::Values(Network::kLossy), testing::ValuesIn(commands)), NameOf);    \
+  INSTANTIATE_TEST_SUITE_P(                                                                        \
+      Fabric, Suite,                                                                               \
+      testing::Combine(testing::Values(Network::kFabric), testing::ValuesIn(fabric_commands)),     \
+      NameOf)
+
+// ---- ibverbs-utils
+
+class Queries : public Isolated {
+ protected:
+  void SetUp() override { Prepare(Network::kLoopback, "ibv_devinfo"); }
+};
+
+TEST_F(Queries, DevicesListsOurs) {
+  const Output output = RunCommand("run -- ibv_devices");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, ContainsRegex("metaroce0\\s+[0-9a-f]{16}\n$"));
+}
+
+TEST_F(Queries, DevinfoShowsAnActiveRocePortWithAGidForEachPlane) {
+  const Output output =
+      RunCommand("run --planes 127.0.0.1,127.0.0.9 --set mtu=2048 -- ibv_devinfo -v");
+  EXPECT_EQ(output.status, 0);
+  EXPECT_EQ(output.err, "");
+  for (const char* line :
+       {"hca_id:\\s+metaroce0", "max_qp:\\s+[1-9]", "atomic_cap:\\s+ATOMIC_",
+        "state:\\s+PORT_ACTIVE", "active_mtu:\\s+2048", "link_layer:\\s+Ethernet",
+        "gid_tbl_len:\\s+2", "GID\\[  0\\]:\\s+::ffff:127.0.0.1, RoCE v2",
+        "GID\\[  1\\]:\\s+::ffff:127.0.0.9, RoCE v2"}) {
+    EXPECT_THAT(output.out, ContainsRegex(line));
+  }
+}
+
+TEST_F(Queries, APlaneThatDoesNotExistIsNamed) {
+  const Output output = RunCommand("run --planes eth9 -- ibv_devinfo");
+  EXPECT_NE(output.status, 0);
+  EXPECT_THAT(output.err, ContainsRegex("metaroce: cannot open metaroce0: [^\n]*eth9"));
+}
+
+using Pingpong = Program;
+
+TEST_P(Pingpong, Runs) {
+  const Ends ends = RunPair(command_, command_ + " HOST");
+  const uint64_t iterations = Number("-n");
+  const uint64_t bytes = iterations * Number("-s", 4 * kKiB);
+  for (const End* end : {&ends.server, &ends.client}) {
+    EXPECT_THAT(end->output.out, HasSubstr(absl::StrCat("\n", 2 * bytes, " bytes in ")));
+    EXPECT_THAT(end->output.out, HasSubstr(absl::StrCat("\n", iterations, " iters in ")));
+    EXPECT_THAT(end->output.out, testing::Not(HasSubstr("invalid data")));
+    EXPECT_GE(end->bytes(), bytes);
+  }
+}
+
+constexpr const char* kPingpongs[] = {
+    "ibv_rc_pingpong -g 0 -n 300",    "ibv_rc_pingpong -g 0 -n 1000 -e",
+    "ibv_rc_pingpong -g 0 -n 300 -N", "ibv_rc_pingpong -g 0 -n 50 -s 65536 -c",
+    "ibv_srq_pingpong -g 0 -n 1000",
+};
+ON_EACH_NETWORK(Pingpong, kPingpongs, kPingpongs);
+
+// ---- rdmacm-utils
+
+using Rping = Program;
+
+// In each round the server reads the client's text, and writes it back.
+TEST_P(Rping, Runs) {
+  const Ends ends = RunPair(command_ + " -s -a HOST", command_ + " -c -v -a HOST");
+  const uint64_t rounds = Number("-C");
+  EXPECT_TRUE(absl::StrContains(ends.client.output.out,
+                                absl::StrCat("ping data: rdma-ping-", rounds - 1, ": ")));
+  EXPECT_GE(ends.server.bytes(), rounds * Number("-S"));
+  EXPECT_GE(ends.client.bytes(), rounds * Number("-S"));
+}
+
+constexpr const char* kRpings[] = {"rping -V -C 200 -S 20000"};
+ON_EACH_NETWORK(Rping, kRpings, kRpings);
+
+// ---- qperf
+
+using Qperf = Program;
+
+// The number after "NAME =" in qperf's output, or 0.
+double Figure(const std::string& text, const std::string& name) {
+  const size_t line = text.find(" " + name + " ");
+  return line == std::string::npos ? 0 : std::atof(&text[text.find('=', line) + 1]);
+}
+
+TEST_P(Qperf, Runs) {
+  const std::string& test = words_[1];
+  const Ends ends = RunPair("qperf", "qperf HOST -cm1 -t 1 -to 60 -uu -vs " + test + " quit");
+  const std::string& out = ends.client.output.out;
+  const char* figure = absl::EndsWith(test, "_bw")    ? "bw"
+                       : absl::EndsWith(test, "_lat") ? "latency"
+                                                      : "msg_rate";
+  EXPECT_GT(Figure(out, figure), 0) << out;
+  EXPECT_EQ(ends.client.output.err, "");
+  EXPECT_GT(ends.server.counters.at("data_packets_received"), 0);
+}
+
+constexpr const char* kQperfs[] = {
+    "qperf rc_bw",
+    "qperf rc_bi_bw",
+    "qperf rc_lat",
+    "qperf rc_rdma_read_bw",
+    "qperf rc_rdma_read_lat",
+    "qperf rc_rdma_write_bw",
+    "qperf rc_rdma_write_lat",
+    "qperf rc_rdma_write_poll_lat",
+    "qperf rc_compare_swap_mr",
+    "qperf rc_fetch_add_mr",
+    "qperf ver_rc_compare_swap",
+    "qperf ver_rc_fetch_add",
+};
+constexpr const char* kFabricQperfs[] = {"qperf rc_bi_bw", "qperf ver_rc_fetch_add"};
+ON_EACH_NETWORK(Qperf, kQperfs, kFabricQperfs);
+
+// ---- perftest
+
+// Expects a row for each size. Its fifth column is a message rate, or a median latency.
+void ExpectTable(const Output& output, const std::vector<uint64_t>& sizes, uint64_t iterations) {
+  SCOPED_TRACE(output.out + output.err);
+  // Its timing of the CPU's clock fails if it is preempted at a bad moment, and leaves no rates.
+  const bool timed = !absl::StrContains(output.err, "Correlation coefficient");
+  std::vector<uint64_t> printed;
+  for (const auto line : absl::StrSplit(output.out, '\n')) {
+    const std::vector<std::string> row =
+        absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+    if (row.size() < 5 || !absl::ascii_isdigit(row[0][0])) continue;
+    printed.push_back(std::stoull(row[0]));
+    EXPECT_EQ(std::stoull(row[1]), iterations);
+    const double figure = std::stod(row[4]);
+    EXPECT_TRUE(!timed || (figure > 0 && std::isfinite(figure))) << line;
+  }
+  EXPECT_EQ(printed, sizes);
+}
+
+class Perftest : public Program {
+ protected:
+  bool Is(const char* part) const { return absl::StrContains(words_[0], part); }
+
+  std::vector<uint64_t> Sizes() const {
+    if (Is("atomic")) return {8};
+    if (!Has("-a")) return {Number("-s", Is("_bw") ? 64 * kKiB : 2)};
+    std::vector<uint64_t> sizes;
+    for (uint64_t size = 2; size <= 8 * kMiB; size *= 2) sizes.push_back(size);
+    return sizes;
+  }
+};
+
+TEST_P(Perftest, Runs) {
+  // Without -F it gives up where the CPU's frequency varies.
+  const Ends ends = RunPair(command_ + " -F", command_ + " -F HOST");
+  const uint64_t messages = Number("-n") * Number("-q", 1);
+  ExpectTable(ends.client.output, Sizes(), messages);
+
+  const bool both_ways = Has("-b") || Is("write_lat") || Is("send_lat");
+  const End& target = Is("read") ? ends.client : ends.server;
+  const End& other = Is("read") ? ends.server : ends.client;
+  if (Is("atomic")) {
+    // They have no payload to count.
+    EXPECT_GE(ends.server.counters.at("data_packets_received"), messages);
+    EXPECT_GE(ends.client.counters.at("data_packets_received"), messages);
+    return;
+  }
+  uint64_t bytes = 0;
+  for (const uint64_t size : Sizes()) bytes += messages * size;
+  EXPECT_GE(target.bytes(), bytes);
+  EXPECT_GE(other.bytes(), both_ways ? bytes : 0);
+}
+
+constexpr const char* kPerftests[] = {
+    "ib_write_bw -n 500",          "ib_read_bw -n 500",
+    "ib_send_bw -n 500",           "ib_atomic_bw -n 2000",
+    "ib_write_lat -n 300",         "ib_read_lat -n 300",
+    "ib_send_lat -n 300",          "ib_atomic_lat -n 300",
+    "ib_write_bw -a -n 5",         "ib_write_bw -b -q 16 -n 20",
+    "ib_read_bw -b -n 300",        "ib_send_bw -q 16 -n 100 -s 16384",
+    "ib_send_bw -e -n 500",        "ib_send_lat -e -n 1000",
+    "ib_write_lat -n 50 -s 65536", "ib_atomic_bw -A CMP_AND_SWAP -q 16 -n 200",
+    "ib_write_bw -R -n 500",       "ib_read_bw -R -q 16 -n 20",
+    "ib_send_lat -R -n 300",
+};
+ON_EACH_NETWORK(Perftest, kPerftests, kPerftests);
+
+class FabricCut : public Isolated {
+ protected:
+  void SetUp() override { Prepare(Network::kFabric, "ib_write_bw"); }
+};
+
+TEST_F(FabricCut, WritesGoOnOverTheOtherPlanes) {
+  constexpr uint64_t kMessages = 2048;
+  const auto through_p1 = [] { return std::stoull(Fabric("bytes p1")); };
+  const uint64_t before = through_p1();
+  // At this rate the run would take half a minute, so the cut cannot come too late.
+  Fabric("rate all 8 64");
+  const std::string command = absl::StrCat("ib_write_bw -F -n ", kMessages);
+  Pair pair(Network::kFabric, command, command + " HOST");
+  Eventually([&] { return !pair.running() || through_p1() > before + kMiB / 4; });
+  Fabric("cut p1");
+  EXPECT_TRUE(pair.running());
+  Fabric("rate all 500");
+
+  const Ends ends = pair.Finish();
+  ExpectTable(ends.client.output, {64 * kKiB}, kMessages);
+  EXPECT_EQ(ends.server.bytes(), kMessages * 64 * kKiB);
+  EXPECT_THAT(ends.server.bytes_by_plane, testing::Each(testing::Gt(0)));
+  EXPECT_GT(ends.client.counters.at("plane_failures"), 0);
+}
+
+class Comparison : public Isolated {
+ protected:
+  void SetUp() override { Prepare(Network::kLoopback, "ib_write_bw"); }
+};
+
+TEST_F(Comparison, PutsPerftestBesideOurOwn) {
+  const Output output =
+      Command(Words("-r 1 -D 0.05 -m", {METAROCE_COMMAND}), {.program = METAROCE_COMPARE_SCRIPT})
+          .Finish();
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, ContainsRegex("ib_write_bw[^\n]*[0-9] x write_bw"));
+  EXPECT_THAT(output.out, ContainsRegex("ib_write_lat[^\n]*[0-9] x write_lat"));
+}
+
+}  // namespace
+}  // namespace metaroce::cli

@@ -1,0 +1,203 @@
+// `metaroce run` itself, mostly with a shell as the program. tests/programs has the verbs programs.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "command.h"
+
+namespace metaroce::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+constexpr const char* kWarning = "metaroce: warning: the program never opened metaroce0";
+// Says its process id, and then stays for longer than any test.
+constexpr const char* kSleeper = "echo pid $$; exec sleep 300";
+
+Command Shell(const std::string& flags, const std::string& script, const Launch& launch = {}) {
+  return Command(Words("run " + flags + " -- sh -c", {script}), launch);
+}
+
+std::string DropIns() {
+  return fs::canonical(METAROCE_COMMAND).parent_path().parent_path() / "lib/metaroce";
+}
+
+char StateOf(pid_t process) {
+  std::string word;
+  char state = 0;
+  std::ifstream(absl::StrCat("/proc/", process, "/stat")) >> word >> word >> state;
+  return state;
+}
+
+TEST(RunTest, PassesArgumentsUntouched) {
+  const Output output =
+      Command(Words("run -- printf [%s] --help -- --planes", {"a b", ""})).Finish();
+  EXPECT_EQ(output.status, 0);
+  EXPECT_EQ(output.out, "[--help][--][--planes][a b][]");
+}
+
+TEST(RunTest, PutsTheDropInsFirstOnThePathAndPreloadsThemLast) {
+  const Launch launch = {.variables = {"LD_LIBRARY_PATH=/theirs", "LD_PRELOAD=libm.so.6"}};
+  const std::string script = "echo $LD_LIBRARY_PATH $LD_PRELOAD";
+  const std::string ours = DropIns();
+  EXPECT_EQ(Shell("", script, launch).Finish().out,
+            absl::StrCat(ours, ":/theirs libm.so.6:", ours, "/libibverbs.so.1:", ours,
+                         "/librdmacm.so.1\n"));
+  EXPECT_EQ(Shell("--no-preload", script, launch).Finish().out, ours + ":/theirs libm.so.6\n");
+}
+
+TEST(RunTest, AddsNoEmptyEntryToThePath) {
+  EXPECT_EQ(Shell("", "echo $LD_LIBRARY_PATH", {.variables = {"LD_LIBRARY_PATH="}}).Finish().out,
+            DropIns() + "\n");
+}
+
+TEST(RunTest, LoadsTheDropInsFromADirectoryThatTheLoaderCannotSpell) {
+  const TemporaryDirectory directory;
+  const fs::path root = directory.path() + "/a b:c";
+  const Launch launch = {.program = root / "bin/metaroce"};
+  fs::create_directories(root / "bin");
+  fs::copy_file(METAROCE_COMMAND, launch.program);
+  ExpectOneLineError(RunCommand("run -- true", launch), "lib/metaroce/libibverbs.so.1; install");
+
+  fs::create_directory_symlink(fs::path(DropIns()).parent_path(), root / "lib");
+  const Output output = RunCommand("run -- cat /proc/self/maps", launch);
+  EXPECT_THAT(output.out, HasSubstr(DropIns() + "/libibverbs.so.1"));
+  EXPECT_THAT(output.out, HasSubstr(DropIns() + "/librdmacm.so.1"));
+}
+
+TEST(RunTest, FlagsBecomeVariablesAndWinOverThem) {
+  const Output output =
+      Shell("--planes 4 --faults loss=0.01 --set min_rto=1ms --set MIN_RTO=2ms",
+            "echo $METAROCE_PLANES $METAROCE_FAULTS $METAROCE_MIN_RTO $METAROCE_MTU",
+            {.variables = {"METAROCE_PLANES=2", "METAROCE_MTU=1024"}})
+          .Finish();
+  EXPECT_EQ(output.out, "4 loss=0.01 2ms 1024\n") << output.err;
+}
+
+TEST(RunTest, MakesPathsAbsoluteForAProgramThatChangesDirectory) {
+  const TemporaryDirectory directory;
+  const std::string& here = directory.path();
+  std::ofstream(here + "/site.toml") << "mtu = 1024\n";
+  const Output output =
+      Command({"-C", here, METAROCE_COMMAND, "run", "--config", "site.toml", "--report", "out",
+               "--", "printenv", "METAROCE_CONFIG", "METAROCE_REPORT"},
+              {.program = "/usr/bin/env"})
+          .Finish();
+  EXPECT_EQ(output.out, absl::StrCat(here, "/site.toml\n", here, "/out\n")) << output.err;
+}
+
+TEST(RunTest, RefusesMistakesBeforeTheProgramStarts) {
+  for (const auto& [arguments, error] : {
+           std::pair{"", "name a program after --"},
+           {"--", "name a program after --"},
+           {"echo started", "put -- before the program"},
+           {"--plains 4 -- echo started", "unknown flag \"--plains\""},
+           {"--planes 17 -- echo started", "planes"},
+           {"--faults loss=2 -- echo started", "loss"},
+           {"--set mtu -- echo started", "NAME=VALUE"},
+           {"--set min_rot=1ms -- echo started", "did you mean min_rto"},
+           {"--config /nonexistent/site.toml -- echo started", "/nonexistent/site.toml"},
+           {"--report /nonexistent/out -- echo started", "cannot write the report"},
+       }) {
+    SCOPED_TRACE(arguments);
+    const Output output = RunCommand(absl::StrCat("run ", arguments));
+    ExpectOneLineError(output, error);
+    EXPECT_THAT(output.out, IsEmpty());
+  }
+  ExpectOneLineError(RunCommand("run -- true", {.variables = {"METAROCE_MTU=1500"}}),
+                     "METAROCE_MTU");
+}
+
+TEST(RunTest, FailsAsAShellDoesForAProgramThatCannotStart) {
+  const Output missing = RunCommand("run -- no-such-program");
+  EXPECT_EQ(missing.status, 127);
+  EXPECT_THAT(missing.err, HasSubstr("cannot run \"no-such-program\""));
+  EXPECT_THAT(missing.err, Not(HasSubstr(kWarning)));
+  EXPECT_EQ(RunCommand("run -- /dev/null").status, 126);
+}
+
+TEST(RunTest, WarnsOnlyWhenNothingWasAddedToTheReport) {
+  const TemporaryDirectory directory;
+  const Launch kept = {.variables = {"METAROCE_REPORT=" + directory.path() + "/report"}};
+  const std::string open = "echo {} >>\"$METAROCE_REPORT\"";
+  for (const Launch& launch : {Launch(), kept}) {
+    EXPECT_THAT(Shell("", open, launch).Finish().err, IsEmpty());
+    const Output output = Shell("", "true", launch).Finish();
+    EXPECT_EQ(output.status, 0);
+    EXPECT_THAT(output.err, testing::StartsWith(kWarning));
+  }
+  EXPECT_EQ(fs::file_size(directory.path() + "/report"), 3);
+  EXPECT_THAT(Shell("", "true", {.variables = {"METAROCE_LOG=off"}}).Finish().err, IsEmpty());
+}
+
+TEST(RunTest, RunsWithoutAWritableTemporaryDirectory) {
+  const Output output = Shell("", "echo started", {.variables = {"TMPDIR=/proc"}}).Finish();
+  EXPECT_EQ(output.out, "started\n");
+  EXPECT_THAT(output.err, IsEmpty());
+}
+
+TEST(RunTest, ExitsWithTheProgramsStatus) { EXPECT_EQ(Shell("", "exit 42").Finish().status, 42); }
+
+TEST(RunTest, PassesOnSignalsForTheProgramToHandle) {
+  for (const int signal : {SIGTERM, SIGUSR1, SIGALRM}) {
+    Command run = Shell(
+        "", absl::StrCat("trap 'exit 7' ", signal, "; echo ready; while sleep 0.01; do :; done"));
+    run.AwaitLine("ready");
+    kill(run.pid(), signal);
+    EXPECT_EQ(run.Finish().status, 7) << signal;
+  }
+}
+
+TEST(RunTest, DiesOfTheProgramsSignalAndLeavesNoFile) {
+  const TemporaryDirectory directory;
+  Command run = Shell("", kSleeper, {.variables = {"TMPDIR=" + directory.path()}});
+  run.AwaitLine("pid ");
+  EXPECT_FALSE(fs::is_empty(directory.path()));
+  kill(run.pid(), SIGTERM);
+  siginfo_t end = {};
+  ASSERT_EQ(waitid(P_PID, run.pid(), &end, WEXITED | WNOWAIT), 0);
+  EXPECT_EQ(end.si_code, CLD_KILLED);
+  EXPECT_EQ(end.si_status, SIGTERM);
+  EXPECT_TRUE(fs::is_empty(directory.path()));
+}
+
+TEST(RunTest, TakesTheProgramAlongWhenKilled) {
+  const TemporaryDirectory directory;
+  // The orphan then comes to us.
+  ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+  Command run = Shell("", kSleeper, {.variables = {"TMPDIR=" + directory.path()}});
+  const pid_t program = std::stoi(run.AwaitLine("pid "));
+  kill(run.pid(), SIGKILL);
+  run.Finish();
+  int status = 0;
+  ASSERT_EQ(waitpid(program, &status, 0), program);
+  EXPECT_EQ(WTERMSIG(status), SIGKILL);
+}
+
+TEST(RunTest, StopsAndContinuesWithTheProgram) {
+  const TemporaryDirectory directory;
+  // An orphaned process group, as the test's may be, does not stop.
+  Command run = Shell("", kSleeper, {.variables = {"TMPDIR=" + directory.path()}, .job = true});
+  const pid_t program = std::stoi(run.AwaitLine("pid "));
+  kill(run.pid(), SIGTSTP);
+  EXPECT_TRUE(Eventually([&] { return StateOf(run.pid()) == 'T' && StateOf(program) == 'T'; }));
+  kill(run.pid(), SIGCONT);
+  EXPECT_TRUE(Eventually([&] { return StateOf(run.pid()) == 'S' && StateOf(program) == 'S'; }));
+}
+
+}  // namespace
+}  // namespace metaroce::cli
