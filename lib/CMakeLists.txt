@@ -11,3 +11,4 @@ target_link_libraries(metaroce INTERFACE $<LINK_ONLY:metaroce_sim> $<LINK_ONLY:m
                       $<LINK_ONLY:metaroce_channel> $<LINK_ONLY:metaroce_settings>)
 
 add_subdirectory(verbs)
+add_subdirectory(rdmacm)
