@@ -111,7 +111,7 @@ void Connection::Join(Time now, const Reach& reach) {
 
   queue_context_.peer = link_.PeerName();
   queue_context_.peer_holds_writes = peer.holds_writes;
-  queue_context_.peer_marks_solicited = peer.marks_solicited;
+  queue_context_.marks_solicited = queue_context_.peer_marks_solicited = peer.marks_solicited;
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
   queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
   tags_.Recut();
@@ -146,6 +146,7 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
 void Connection::Greet(const Route& route, bool has_yours) {
   wire::Hello hello = HelloOf(address());
   hello.has_yours = has_yours;
+  if (has_yours) hello.marks_solicited = queue_context_.marks_solicited;
   hello.wants_answer = discovery_ != nullptr;
   SendHello(link_.device, link_.Header(wire::Opcode::kUnreliableControl, 0), hello, route);
 }
@@ -156,6 +157,8 @@ std::optional<Address> Connection::HandleHello(Time now, const wire::Hello& hell
   if (discovery_ != nullptr) {
     if (const std::optional<Reach> reach = discovery_->OnHello(hello)) {
       Join(now, *reach);
+      // It may yet give up waiting for our hello, and then marks nothing.
+      queue_context_.peer_marks_solicited = false;
       sender_->SetPaused(true);
       Settle();
       ++link_.counters.peers_discovered;
@@ -164,6 +167,7 @@ std::optional<Address> Connection::HandleHello(Time now, const wire::Hello& hell
     if (!discovery_->learned()) return std::nullopt;
     if (hello.has_yours) EndDiscovery();
   }
+  if (hello.has_yours) queue_context_.peer_marks_solicited = hello.marks_solicited;
   if (hello.wants_answer) Greet(link_.ReturnRoute(from), /*has_yours=*/true);
   return learned;
 }

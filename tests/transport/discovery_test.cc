@@ -184,6 +184,24 @@ TEST(Discovery, DataFromThePeerEndsTheWaitAndFixesTheMtu) {
   EXPECT_EQ(peer.host.qp.mtu(), 4096);
 }
 
+TEST(Discovery, ASolicitedMessageIsNotMissedIfOnlyItsReceiverHeardAHello) {
+  for (const bool sender_hears : {true, false}) {
+    SimPair pair({.connect = false});
+    pair.Watch([&](const Seen& seen, SimPacket& packet) {
+      packet.drop =
+          !sender_hears && IsHello(seen) && seen.control.base.source_qp == pair.b.qp.number();
+    });
+    DiscoverEachOther(pair);
+    for (const bool solicited : {true, false}) {
+      ASSERT_OK(pair.b.qp.Receive({}));
+      ASSERT_OK(pair.a.qp.Send({}, {.solicited = solicited}));
+    }
+    ASSERT_TRUE(pair.Finish(2, 2));
+    EXPECT_TRUE(pair.b.done[0].solicited);
+    EXPECT_EQ(pair.b.done[1].solicited, !sender_hears);
+  }
+}
+
 TEST(Discovery, IsSilentWhileIdleAndGivesUpOnAPeerThatNeverConnects) {
   SimPair pair({.connect = false});
   ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));

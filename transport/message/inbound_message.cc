@@ -102,8 +102,10 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
                                                            : PlaceWrite(packet, site);
   if (refusal) return refusal;
   if (wire::LayoutOf(packet.base.opcode).Has(wire::kImmediate)) immediate_ = packet.immediate;
-  if (packet.meth.posn == 0)
-    solicited_ = packet.long_padding || !site.context.CanSaySolicited(packet);
+  if (packet.meth.posn == 0) {
+    solicited_ = packet.long_padding || !site.context.peer_marks_solicited ||
+                 !site.context.CanSaySolicited(packet);
+  }
   reach_ = std::max(reach_, packet.meth.posn + 1U);
   ++placed_;
   return std::nullopt;

@@ -46,6 +46,7 @@ struct QueueContext {
   std::string peer = {};  // For people.
   bool padding_may_hide = false;
   bool peer_holds_writes = false;
+  bool marks_solicited = false;  // Whether we do.
   bool peer_marks_solicited = false;
   Access remote_access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
   size_t held_bytes = 0;  // By all HeldPackets.
@@ -82,8 +83,8 @@ struct QueueContext {
   // The wire has no Solicited Event bit, so long padding on a message's first packet stands for it.
   // A message whose first packet cannot say counts as solicited.
   bool CanSaySolicited(const wire::DataPacket& first) const {
-    return peer_marks_solicited && (first.base.opcode != wire::Opcode::kWriteImmediatePresent ||
-                                    first.payload.size() + wire::kLongPadding <= config.mtu);
+    return first.base.opcode != wire::Opcode::kWriteImmediatePresent ||
+           first.payload.size() + wire::kLongPadding <= config.mtu;
   }
 
   // Even an empty message has a packet.

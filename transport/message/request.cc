@@ -155,7 +155,7 @@ void Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
                              : WriteOpcode(last, PacketTakesReceive(index));
   }
   packet.long_padding = options.solicited && packet.meth.posn == 0 && PacketTakesReceive(index) &&
-                        context.CanSaySolicited(packet);
+                        context.marks_solicited && context.CanSaySolicited(packet);
 }
 
 std::string Request::Summary() const {

@@ -91,8 +91,9 @@ void SendQueue::Recut() {
   next_msn_ = requests_.front().msn;
   for (uint32_t number = head_; Wants({.request = number}); ++number) {
     Request& request = At(number);
-    if (const std::optional<Failure> flaw = request.CheckLength(context_))
+    if (const std::optional<Failure> flaw = request.CheckLength(context_)) {
       return Fail(number, *flaw);
+    }
     context_.unsent_packets -= request.packets;
     request.Cut(context_, next_msn_);
     context_.unsent_packets += request.packets;

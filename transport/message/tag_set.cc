@@ -38,8 +38,9 @@ void TagSet::Recut() {
 }
 
 absl::Status TagSet::SetFirstSent(uint8_t tag, FirstMessage first) {
-  if (tags_[tag]->requests.Renumber(wire::Msn(first.msn), wire::Csn(first.csn)))
+  if (tags_[tag]->requests.Renumber(wire::Msn(first.msn), wire::Csn(first.csn))) {
     return absl::OkStatus();
+  }
   return absl::FailedPreconditionError("a request has been posted, so the numbers cannot change");
 }
 

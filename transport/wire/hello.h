@@ -29,7 +29,7 @@ struct Hello {
   // As in an Address.
   bool declares_padding = false;
   bool holds_writes = false;
-  bool marks_solicited = false;
+  bool marks_solicited = false;  // With `has_yours`, whether it does so on this connection.
   uint16_t mtu = 0;
   uint16_t max_responses = 0;
   uint32_t receive_capacity = 0;
