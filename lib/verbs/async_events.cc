@@ -86,7 +86,9 @@ void AsyncEvents::HandleFailure(const AsyncEvent& event) {
 }
 
 void AsyncEvents::OnAborted(Qp& qp) {
-  if (!qp.failed.exchange(true) && qp.qp_base.srq != nullptr) {
+  const std::lock_guard hold(mutex_);
+  // A tag that is being destroyed is no longer watched, and an event would outlive it.
+  if (!qp.failed.exchange(true) && qp.qp_base.srq != nullptr && qps_.contains(KeyOf(qp))) {
     queue_.Push({qp.verbs(), IBV_EVENT_QP_LAST_WQE_REACHED});
   }
 }

@@ -31,7 +31,9 @@ void Unsupported(ibv_qp_ex* qp, Arguments... /*unused*/) {
   BatchOf(qp).Fail(EOPNOTSUPP);
 }
 
-void InstallBuilders(ibv_qp_ex& table) {
+// A template, since older headers lack the last entry.
+template <typename Table>
+void InstallBuilders(Table& table) {
   table.wr_send = [](ibv_qp_ex* qp) { AddTransfer(qp, IBV_WR_SEND, 0, 0, 0); };
   table.wr_send_imm = [](ibv_qp_ex* qp, __be32 immediate) {
     AddTransfer(qp, IBV_WR_SEND_WITH_IMM, 0, 0, immediate);
@@ -56,6 +58,7 @@ void InstallBuilders(ibv_qp_ex& table) {
   table.wr_local_inv = Unsupported;
   table.wr_send_inv = Unsupported;
   table.wr_send_tso = Unsupported;
+  if constexpr (requires { table.wr_atomic_write; }) table.wr_atomic_write = Unsupported;
 }
 
 void InstallSetters(ibv_qp_ex& table) {

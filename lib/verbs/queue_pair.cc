@@ -120,7 +120,6 @@ void DropCore(Qp& qp) {
   qp.core = nullptr;
   qp.pair.reset();
   qp.further_tag.reset();
-  qp.failed = false;
 }
 
 // ---- Making
@@ -211,6 +210,8 @@ int Remake(Qp& first) {
   Connection& connection = *first.connection;
   connection.phase = IBV_QPS_RESET;
   for (const auto& [number, qp] : connection.tags) DropCore(*qp);
+  // Until the last tag has gone, the old connection can still fail them all.
+  for (const auto& [number, qp] : connection.tags) qp->failed = false;
   connection.tags_used.reset();
   connection.failure_logged = false;
   for (const auto& [number, qp] : connection.tags) {

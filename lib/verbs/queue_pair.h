@@ -59,7 +59,10 @@ struct Qp : ibv_qp_ex {
   ~Qp();
 
   uint8_t tag() const { return qp_base.qp_num >> 24; }
-  ibv_qp_state state() const { return failed ? IBV_QPS_ERR : connection->phase.load(); }
+  ibv_qp_state state() const {
+    const ibv_qp_state phase = connection->phase;
+    return failed && phase != IBV_QPS_RESET ? IBV_QPS_ERR : phase;
+  }
 
   std::shared_ptr<Connection> connection;
   ibv_qp_cap cap = {};

@@ -95,6 +95,17 @@ TEST_F(Profiles, ThatAreNamedBeatPrefixesAndOutlastAReset) {
   EXPECT_THAT(sent.ack_dscps, ElementsAre(48));
 }
 
+TEST_F(Profiles, AreChosenByTheHostsOfAContactAndBeatItsDscp) {
+  const Address peer = far().qp.address();
+  for (const uint8_t plane : {0, 1}) {
+    Host host = Open();
+    ASSERT_OK(host.qp.Discover(
+        {.paths = {{plane, peer.planes[plane].host}}, .qp_number = peer.qp_number, .dscp = 5}));
+    EXPECT_EQ(host.qp.profile(), plane == 1 ? "far" : "");
+    EXPECT_EQ(host.qp.config().data_dscp, plane == 1 ? 10 : 5);
+  }
+}
+
 TEST_F(Profiles, CanBeDeclined) {
   Host host = Open({.profile = ""});
   EXPECT_THAT(Exchange(host, far()).data_dscps, ElementsAre(26));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <thread>
 
 #include "metaroce/device.h"
 #include "metaroce/settings.h"
@@ -48,6 +49,17 @@ TEST_F(VerbsExtensions, AReadWithImmediateUsesUpAReceive) {
   EXPECT_EQ(theirs.wc_flags, IBV_WC_WITH_IMM);
   EXPECT_EQ(theirs.imm_data, 0x01020304);
   EXPECT_EQ(theirs.byte_len, 3000);
+}
+
+TEST_F(VerbsExtensions, EveryCodeOfTheTimersIsTaken) {
+  ibv_qp_attr attr = Towards(b_, b_.qp);
+  for (uint8_t code = 0; code < 32; ++code) {
+    attr.timeout = attr.min_rnr_timer = code;
+    attr.retry_cnt = attr.rnr_retry = code % 8;
+    BringUp(a_.qp, attr);
+    EXPECT_EQ(Query(a_.qp).timeout, code);
+    ASSERT_EQ(Move(a_.qp, IBV_QPS_RESET), 0);
+  }
 }
 
 // Between two of our own, a swap of the halves or of the bytes would cancel out.
@@ -196,6 +208,29 @@ TEST_F(VerbsTags, ErrAndResetOfTheQpTakeItsTagsAlong) {
   EXPECT_EQ(ours_->state, IBV_QPS_RESET);
   ConnectAll(0x404040);
   ExpectTagWorks();
+}
+
+TEST_F(VerbsTags, ATagThatIsBeingDestroyedGetsNoFurtherEvent) {
+  ibv_srq_init_attr srq = {nullptr, {1, 1, 0}};
+  ibv_qp_init_attr_ex init = TagInit(a_, 1);
+  init.srq = ibv_create_srq(a_.pd, &srq);
+  ibv_qp* const tag = a_.MakeQp(init);
+  ASSERT_NE(tag, nullptr);
+  const auto fail_afresh = [&] {
+    EXPECT_EQ(Move(a_.qp, IBV_QPS_RESET), 0);
+    EXPECT_EQ(Move(a_.qp, IBV_QPS_INIT, Towards(b_, b_.qp), kInitMask), 0);
+    EXPECT_EQ(Move(a_.qp, IBV_QPS_ERR), 0);
+  };
+  fail_afresh();
+  ibv_async_event event = NextEvent(a_.context);
+  fail_afresh();
+  // The second event goes when destroying begins, and the first then keeps that waiting.
+  std::thread destroyer([&] { EXPECT_EQ(ibv_destroy_qp(tag), 0); });
+  while (IsReadable(a_.context->async_fd)) std::this_thread::yield();
+  fail_afresh();
+  ibv_ack_async_event(&event);
+  destroyer.join();
+  EXPECT_FALSE(IsReadable(a_.context->async_fd));
 }
 
 TEST_F(VerbsTags, TheConnectionLastsAsLongAsAnyTag) {

@@ -195,6 +195,29 @@ TEST_F(VerbsUse, WhatItLacksIsNotSupported) {
   EXPECT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
 }
 
+// Older headers lack the call.
+template <typename Qp>
+void AddAtomicWrite(Qp* qp) {
+  const uint64_t value = 0;
+  if constexpr (requires { qp->wr_atomic_write; }) {
+    ibv_wr_atomic_write(qp, 0, 0, &value);
+  } else {
+    ibv_wr_local_inv(qp, 0);
+  }
+}
+
+TEST_F(VerbsUse, ABatchWithAnOperationThatItLacksIsNotSupported) {
+  ibv_qp_init_attr_ex init = a_.QpInit();
+  init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  init.send_ops_flags = IBV_QP_EX_WITH_SEND;
+  a_.qp = a_.MakeQp(init);
+  Connect(a_, b_);
+  ibv_qp_ex* const qp = ibv_qp_to_qp_ex(a_.qp);
+  ibv_wr_start(qp);
+  AddAtomicWrite(qp);
+  EXPECT_EQ(ibv_wr_complete(qp), EOPNOTSUPP);
+}
+
 TEST_F(VerbsUse, APeerInErrorIsARemoteOperationError) {
   Connect(a_, b_);
   ASSERT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
