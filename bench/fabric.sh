@@ -113,7 +113,7 @@ run_mptcp() {
   wait "$server"
   jq --argjson before "$before" --argjson after "$(plane_bytes)" '
     ([$after, $before] | transpose | map(.[0] - .[1])) as $bytes
-    | if $bytes | min < add / 100 then error("an MPTCP subflow carried no data") else . end
+    | if $bytes | min <= add / 100 then error("an MPTCP subflow carried no data") else . end
     | {mbps: (.end.sum_received.bits_per_second / 1e6),
        plane_shares: ($bytes | map(. / ($bytes | add)))}' "$scratch/out"
 }
