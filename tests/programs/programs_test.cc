@@ -279,27 +279,38 @@ ON_EACH_NETWORK(Perftest, kPerftests, kPerftests);
 
 class FabricCut : public Isolated {
  protected:
+  static constexpr uint64_t kMessages = 1024;
+  static constexpr uint64_t kBytes = kMessages * 64 * kKiB;
+
   void SetUp() override { Prepare(Network::kFabric, "ib_write_bw"); }
+
+  // Returns the bytes that the server's device placed.
+  static uint64_t WriteWhileCutting(const std::string& router, const std::string& flags) {
+    const auto passed = [&] { return std::stoull(Fabric("bytes " + router)); };
+    const uint64_t before = passed();
+    // At this rate the run would take half a minute, so the cut cannot come too late.
+    Fabric("rate all 4 64");
+    const std::string command = absl::StrCat("ib_write_bw -F -n ", kMessages, " ", flags);
+    Pair pair(Network::kFabric, command, command + " HOST");
+    Eventually([&] { return !pair.running() || passed() > before + kMiB / 8; });
+    Fabric("cut " + router);
+    EXPECT_TRUE(pair.running());
+    Fabric("rate all 500");
+
+    const Ends ends = pair.Finish();
+    if (HasFailure()) return 0;
+    ExpectTable(ends.client.output, {64 * kKiB}, kMessages);
+    EXPECT_THAT(ends.server.bytes_by_plane, testing::Each(testing::Gt(0)));
+    EXPECT_GT(ends.client.counters.at("plane_failures"), 0);
+    return ends.server.bytes();
+  }
 };
 
-TEST_F(FabricCut, WritesGoOnOverTheOtherPlanes) {
-  constexpr uint64_t kMessages = 2048;
-  const auto through_p1 = [] { return std::stoull(Fabric("bytes p1")); };
-  const uint64_t before = through_p1();
-  // At this rate the run would take half a minute, so the cut cannot come too late.
-  Fabric("rate all 8 64");
-  const std::string command = absl::StrCat("ib_write_bw -F -n ", kMessages);
-  Pair pair(Network::kFabric, command, command + " HOST");
-  Eventually([&] { return !pair.running() || through_p1() > before + kMiB / 4; });
-  Fabric("cut p1");
-  EXPECT_TRUE(pair.running());
-  Fabric("rate all 500");
+TEST_F(FabricCut, WritesGoOnOverTheOtherPlanes) { EXPECT_EQ(WriteWhileCutting("p1", ""), kBytes); }
 
-  const Ends ends = pair.Finish();
-  ExpectTable(ends.client.output, {64 * kKiB}, kMessages);
-  EXPECT_EQ(ends.server.bytes(), kMessages * 64 * kKiB);
-  EXPECT_THAT(ends.server.bytes_by_plane, testing::Each(testing::Gt(0)));
-  EXPECT_GT(ends.client.counters.at("plane_failures"), 0);
+// With -R the two ends also exchange their results over RDMA, and so need no TCP of their own.
+TEST_F(FabricCut, AConnectionOutlivesThePlaneThatItWasMadeOn) {
+  EXPECT_GE(WriteWhileCutting("p0", "-R"), kBytes);
 }
 
 class Comparison : public Isolated {
