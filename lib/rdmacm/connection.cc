@@ -12,6 +12,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
+constexpr milliseconds kRedialPause(20);
 constexpr milliseconds kLifelineRepeat(200);
 constexpr milliseconds kTimeWait(1000);
 
@@ -38,24 +39,13 @@ Connection::Connection(Services& services, State state)
 Connection::Connection(Services& services, std::unique_ptr<Socket> socket, const Address& peer,
                        Message request, Reporter reporter)
     : Connection(services, State::kDialling) {
-  const int fd = socket->fd();
   reporter_ = std::move(reporter);
   request_ = std::move(request);
-  local_ = Address::LocalOf(fd);
+  local_ = Address::LocalOf(socket->fd());
   peer_ = peer;
   stream_ = std::make_unique<Stream>(std::move(socket), services.settings.silence_timeout());
-  // TCP would let a socket connect to itself.
-  const int error = local_ == peer_ ? ECONNREFUSED : peer.Apply(connect, fd);
-  if (error != EINPROGRESS) {
-    OnDialled(error);
-    return;
-  }
-  stream_->socket().Watch(EPOLLOUT, [this, fd] {
-    int result = 0;
-    socklen_t size = sizeof(result);
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &size);
-    OnDialled(result);
-  });
+  give_up_ = Clock::now() + services.settings.redial_timeout();
+  Dial();
 }
 
 Connection::Connection(Services& services, std::unique_ptr<Stream> stream, Message request)
@@ -133,6 +123,7 @@ int Connection::Disconnect() {
 // ---- The peer
 
 void Connection::OnDialled(int error) {
+  if (error == ECONNREFUSED && PrepareRedial()) return;
   if (error != 0) return OnStreamLost(error);
   Offer(request_);
   state_ = State::kRequestSent;
@@ -238,6 +229,8 @@ void Connection::OnLifeline(MessageType type) {
 
 void Connection::OnTimer() {
   switch (state_) {
+    case State::kRefused:
+      return Dial();
     case State::kRequested:
       return FailRejected(kRejectTimeout);
     case State::kConnected:
@@ -266,6 +259,30 @@ void Connection::OnTimer() {
 void Connection::Enter(State state, Clock::duration timeout) {
   state_ = state;
   timer_.Set(timeout);
+}
+
+void Connection::Dial() {
+  Enter(State::kDialling, services_.settings.timeout);
+  const int fd = stream_->socket().fd();
+  // TCP would let a socket connect to itself.
+  const int error = local_ == peer_ ? ECONNREFUSED : peer_.Apply(connect, fd);
+  if (error != EINPROGRESS) return OnDialled(error);
+  stream_->socket().Watch(EPOLLOUT, [this, fd] {
+    int result = 0;
+    socklen_t size = sizeof(result);
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &size);
+    OnDialled(result);
+  });
+}
+
+// perftest's server binds while its client resolves, and counts on resolving being the slower.
+bool Connection::PrepareRedial() {
+  if (Clock::now() >= give_up_) return false;
+  std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local_);
+  if (socket == nullptr) return false;
+  stream_ = std::make_unique<Stream>(std::move(socket), services_.settings.silence_timeout());
+  Enter(State::kRefused, kRedialPause);
+  return true;
 }
 
 void Connection::Offer(Message& message) {

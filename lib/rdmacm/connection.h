@@ -29,6 +29,7 @@ class Connection {
  public:
   enum class State : uint8_t {
     kDialling,
+    kRefused,  // Nothing has the port yet, and kDialling follows after a pause.
     kRequestSent,
     kReplied,
     kRequested,
@@ -79,6 +80,9 @@ class Connection {
   void OnTimer();
 
   void Enter(State state, Clock::duration timeout);
+  void Dial();
+  // Returns false if it is too late to try again.
+  bool PrepareRedial();
   void Offer(Message& message);
   void Probe();
   void Drain();
@@ -93,7 +97,7 @@ class Connection {
   Reporter reporter_;
   std::unique_ptr<Stream> stream_;
   Timer timer_;
-  // While messages are being repeated on the lifelines, when to stop.
+  // When to stop dialling again, or repeating a message on the lifelines.
   Clock::time_point give_up_;
   const uint64_t token_;
   Address local_;

@@ -28,6 +28,7 @@ struct Settings {
   Milliseconds silence_timeout() const { return std::min(timeout, Milliseconds(20'000)); }
   Milliseconds request_timeout() const { return std::min(timeout, Milliseconds(10'000)); }
   Milliseconds disconnect_timeout() const { return std::min(timeout, Milliseconds(2'000)); }
+  Milliseconds redial_timeout() const { return std::min(timeout, Milliseconds(1'000)); }
 
   // Between the ports that programs see and TCP's. They wrap, and 0 still means any.
   uint16_t TcpPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }

@@ -1,6 +1,5 @@
 #include "network.h"
 
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <net/if.h>
 #include <sched.h>
@@ -16,6 +15,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 
 namespace metaroce::cli {
 namespace {
@@ -67,6 +67,12 @@ uint64_t End::bytes() const {
   return std::accumulate(bytes_by_plane.begin(), bytes_by_plane.end(), uint64_t{0});
 }
 
+std::vector<std::string> End::Diagnostics() const {
+  std::vector<std::string> lines = absl::StrSplit(output.err, '\n');
+  std::erase_if(lines, [](const auto& line) { return !absl::StrContains(line, "metaroce: "); });
+  return lines;
+}
+
 Pair::Pair(Network network, const std::string& server, const std::string& client)
     : network_(network), server_(Start(kServerHost, server)) {
   Eventually([&] { return !server_->running() || Listens(server_->pid()); });
@@ -104,7 +110,6 @@ End Pair::Finish(const std::string& host, Command& command) const {
   SCOPED_TRACE(absl::StrCat(host == kClientHost ? "The client" : "The server", " printed:\n",
                             end.output.out, end.output.err));
   EXPECT_EQ(end.output.status, 0);
-  EXPECT_THAT(end.output.err, testing::Not(testing::HasSubstr("metaroce: ")));
 
   std::ifstream report(ReportOf(host));
   for (std::string line; std::getline(report, line);) {

@@ -38,6 +38,8 @@ struct End {
 
   // The payload that was placed in its memory.
   uint64_t bytes() const;
+  // The lines that our libraries wrote to standard error.
+  std::vector<std::string> Diagnostics() const;
 };
 
 struct Ends {
@@ -56,7 +58,7 @@ class Pair {
 
   bool running() const { return client_ != nullptr && client_->running(); }
 
-  // Expects both to exit with 0, having opened a device and logged no error.
+  // Expects both to exit with 0, having opened a device.
   Ends Finish();
 
  private:

@@ -57,8 +57,12 @@ class Program : public Isolated,
     return Has(flag) ? std::stoull(*(std::ranges::find(words_, flag) + 1)) : otherwise;
   }
 
-  Ends RunPair(const std::string& server, const std::string& client) const {
+  // Our libraries may log only what `allowed` matches.
+  Ends RunPair(const std::string& server, const std::string& client,
+               const testing::Matcher<std::string>& allowed = testing::Not(testing::_)) const {
     Ends ends = Pair(network_, server, client).Finish();
+    EXPECT_THAT(ends.server.Diagnostics(), testing::Each(allowed));
+    EXPECT_THAT(ends.client.Diagnostics(), testing::Each(allowed));
     if (HasFailure()) return ends;
     if (network_ == Network::kLossy) {
       // So many all get through less than once in 10^8 runs.
@@ -182,13 +186,18 @@ double Figure(const std::string& text, const std::string& name) {
 
 TEST_P(Qperf, Runs) {
   const std::string& test = words_[1];
-  const Ends ends = RunPair("qperf", "qperf HOST -cm1 -t 1 -to 60 -uu -vs " + test + " quit");
+  // When its time is up, each end destroys its QP with work in flight, and the other may notice.
+  const auto peer_left =
+      ContainsRegex("refused (the answer to its read|.*: its queue has failed or been destroyed)");
+  const Ends ends =
+      RunPair("qperf", "qperf HOST -cm1 -t 1 -to 60 -uu -vs " + test + " quit", peer_left);
   const std::string& out = ends.client.output.out;
   const char* figure = absl::EndsWith(test, "_bw")    ? "bw"
                        : absl::EndsWith(test, "_lat") ? "latency"
                                                       : "msg_rate";
   EXPECT_GT(Figure(out, figure), 0) << out;
-  EXPECT_EQ(ends.client.output.err, "");
+  EXPECT_EQ(std::ranges::count(ends.client.output.err, '\n'), ends.client.Diagnostics().size())
+      << ends.client.output.err;
   EXPECT_GT(ends.server.counters.at("data_packets_received"), 0);
 }
 
@@ -299,6 +308,8 @@ class FabricCut : public Isolated {
 
     const Ends ends = pair.Finish();
     if (HasFailure()) return 0;
+    EXPECT_THAT(ends.server.Diagnostics(), testing::IsEmpty());
+    EXPECT_THAT(ends.client.Diagnostics(), testing::IsEmpty());
     ExpectTable(ends.client.output, {64 * kKiB}, kMessages);
     EXPECT_THAT(ends.server.bytes_by_plane, testing::Each(testing::Gt(0)));
     EXPECT_GT(ends.client.counters.at("plane_failures"), 0);

@@ -106,7 +106,7 @@ TEST(RunTest, RefusesMistakesBeforeTheProgramStarts) {
            {"--", "name a program after --"},
            {"echo started", "put -- before the program"},
            {"--plains 4 -- echo started", "unknown flag \"--plains\""},
-           {"--planes 17 -- echo started", "planes"},
+           {"--planes a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q -- echo started", "planes"},
            {"--faults loss=2 -- echo started", "loss"},
            {"--set mtu -- echo started", "NAME=VALUE"},
            {"--set min_rot=1ms -- echo started", "did you mean min_rto"},

@@ -154,6 +154,15 @@ TEST(CmConnection, ARequestToABoundPortWaitsForTheListen) {
   client.Await(RDMA_CM_EVENT_ESTABLISHED);
 }
 
+// As with perftest -R.
+TEST(CmConnection, ARequestWaitsAMomentForItsPortToBeTaken) {
+  Side client;
+  const Tcp server = Tcp::Bound();
+  client.Connect(server.port());
+  server.Listen();
+  EXPECT_EQ(server.Accept().Read(4), "MRCM");
+}
+
 TEST(CmConnection, RequestsBeyondTheBacklogWaitTheirTurn) {
   constexpr size_t kClients = 100;
   Side server;
