@@ -153,8 +153,9 @@ int CheckSize(uint32_t entries) {
   return Refuse(EINVAL, "cqe must be from 1 to %u", kMaxCqEntries);
 }
 
-// NICs round up like this, and a program that relies on the slack would not know it.
-uint32_t CapacityFor(uint32_t entries) { return std::bit_ceil(entries + 1) - 1; }
+// NICs round up like this, and a program that relies on the slack would not know it. Asking for 1,
+// `ib_send_lat -e` needs 2 as soon as a reply overtakes an ack.
+uint32_t CapacityFor(uint32_t entries) { return std::bit_ceil(std::max(entries, 2U) + 1) - 1; }
 
 int CheckAttributes(const Context& context, const ibv_cq_init_attr_ex& attr) {
   const uint32_t flags = (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? attr.flags : 0;

@@ -29,14 +29,26 @@ std::mutex contexts_mutex;
 // Never destroyed: a program may close a context from a destructor of its own.
 std::vector<Context*>& contexts = *new std::vector<Context*>;
 
+thread_local bool forking = false;
+
+void BeforeFork() {
+  forking = true;
+  contexts_mutex.lock();
+}
+
+void AfterFork() {
+  contexts_mutex.unlock();
+  forking = false;
+}
+
 void AfterForkInChild() {
   for (Context* context : contexts) context->inherited = true;
-  contexts_mutex.unlock();
+  AfterFork();
 }
 
 void AtExit() {
   // exit() has come from a signal handler, and this thread may hold any lock.
-  if (Call::InProgress()) return;
+  if (Call::InProgress() || forking) return;
   Shielded("exit", [] {
     const std::lock_guard hold(contexts_mutex);
     for (Context* context : contexts) {
@@ -47,7 +59,7 @@ void AtExit() {
 }
 
 [[gnu::constructor]] void WatchProcess() {
-  pthread_atfork([] { contexts_mutex.lock(); }, [] { contexts_mutex.unlock(); }, AfterForkInChild);
+  pthread_atfork(BeforeFork, AfterFork, AfterForkInChild);
   std::atexit(AtExit);
 }
 

@@ -87,6 +87,24 @@ TEST(CmProcess, TheDeathOfAPeerIsADisconnectionThoughItsChildLives) {
   EXPECT_EQ(WTERMSIG(Wait(child)), SIGKILL);
 }
 
+bool exit_during_fork = false;
+
+// Before the libraries add their handlers, so that this one runs with their locks held.
+void WatchForks() {
+  pthread_atfork([] { exit_during_fork ? std::exit(0) : void(); }, nullptr, nullptr);
+}
+[[gnu::used, gnu::section(".preinit_array")]] void (*watch_forks)() = WatchForks;
+
+// As the signal handler of qperf's server does.
+TEST(CmProcess, AProgramMayExitInTheMiddleOfAFork) {
+  const pid_t child = Fork([] {
+    exit_during_fork = true;
+    Fork([] {});
+    ADD_FAILURE() << "it did not exit";
+  });
+  EXPECT_EQ(Wait(child), 0);
+}
+
 TEST(CmProcess, AThreadThatWaitsForAnEventCanBeCancelled) {
   Side side;
   const auto wait = [](void* channel) -> void* {
