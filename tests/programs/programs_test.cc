@@ -91,17 +91,16 @@ std::string NameOf(const testing::TestParamInfo<Program::ParamType>& test) {
       absl::StrSplit(std::get<1>(test.param), absl::ByAnyChar(" -"), absl::SkipEmpty()), "_");
 }
 
-#define ON_EACH_NETWORK(Suite, commands, fabric_commands)                                          \
+#define ON_EACH_NETWORK(Suite, commands, again)                                                    \
   INSTANTIATE_TEST_SUITE_P(                                                                        \
       Clean, Suite,                                                                                \
       testing::Combine(testing::Values(Network::kLoopback), testing::ValuesIn(commands)), NameOf); \
   INSTANTIATE_TEST_SUITE_P(                                                                        \
-      Lossy, Suite,                                                                                \
-      testing::Combine(testing::Values(Network::kLossy), testing::ValuesIn(commands)), NameOf);    \
+      Lossy, Suite, testing::Combine(testing::Values(Network::kLossy), testing::ValuesIn(again)),  \
+      NameOf);                                                                                     \
   INSTANTIATE_TEST_SUITE_P(                                                                        \
       Fabric, Suite,                                                                               \
-      testing::Combine(testing::Values(Network::kFabric), testing::ValuesIn(fabric_commands)),     \
-      NameOf)
+      testing::Combine(testing::Values(Network::kFabric), testing::ValuesIn(again)), NameOf)
 
 // ---- ibverbs-utils
 
@@ -215,8 +214,10 @@ constexpr const char* kQperfs[] = {
     "qperf ver_rc_compare_swap",
     "qperf ver_rc_fetch_add",
 };
-constexpr const char* kFabricQperfs[] = {"qperf rc_bi_bw", "qperf ver_rc_fetch_add"};
-ON_EACH_NETWORK(Qperf, kQperfs, kFabricQperfs);
+// Each takes a second.
+constexpr const char* kFewQperfs[] = {"qperf rc_bi_bw", "qperf rc_rdma_read_bw",
+                                      "qperf ver_rc_fetch_add"};
+ON_EACH_NETWORK(Qperf, kQperfs, kFewQperfs);
 
 // ---- perftest
 
