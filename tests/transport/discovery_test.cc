@@ -188,8 +188,7 @@ TEST(Discovery, ASolicitedMessageIsNotMissedIfOnlyItsReceiverHeardAHello) {
   for (const bool sender_hears : {true, false}) {
     SimPair pair({.connect = false});
     pair.Watch([&](const Seen& seen, SimPacket& packet) {
-      packet.drop =
-          !sender_hears && IsHello(seen) && seen.control.base.source_qp == pair.b.qp.number();
+      packet.drop = !sender_hears && IsHello(seen) && seen.from_host == 1;
     });
     DiscoverEachOther(pair);
     for (const bool solicited : {true, false}) {
