@@ -17,7 +17,7 @@ constexpr Duration kHeartbeatInterval = std::chrono::seconds(1);
 constexpr std::chrono::seconds kSilenceLimit(30);
 // How long an end that has failed waits for the peer's figures.
 constexpr Duration kPartingLimit = std::chrono::seconds(2);
-constexpr Duration kSleep = std::chrono::milliseconds(100);
+constexpr Duration kControlSleep = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -115,7 +115,7 @@ absl::Status Control::Accept(Message kind, std::string body) {
 
 absl::Status Control::WaitABit() {
   if (work_) work_();
-  return Listen(work_ ? Duration::zero() : kSleep).status();
+  return Listen(work_ ? Duration::zero() : kControlSleep).status();
 }
 
 absl::Status Control::PeerFailure() const {

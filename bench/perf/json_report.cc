@@ -8,20 +8,20 @@
 namespace metaroce::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-Json CountersOf(const Counters& counters) {
-  Json object = Json::object();
+OrderedJson CountersOf(const Counters& counters) {
+  OrderedJson object = OrderedJson::object();
   for (const CounterInfo& counter : DescribeCounters()) {
     object[std::string(counter.name)] = counters.*counter.member;
   }
   return object;
 }
 
-Json PlanesOf(const Outcome& outcome, const Result& result) {
-  Json planes = Json::array();
+OrderedJson PlanesOf(const Outcome& outcome, const Result& result) {
+  OrderedJson planes = OrderedJson::array();
   for (size_t plane = 0; plane < outcome.planes.size(); ++plane) {
-    Json& entry = planes.emplace_back();
+    OrderedJson& entry = planes.emplace_back();
     entry["address"] = outcome.planes[plane];
     entry["bytes"] = result.PlaneBytes(plane);
     entry["share"] = result.PlaneShare(plane);
@@ -30,26 +30,29 @@ Json PlanesOf(const Outcome& outcome, const Result& result) {
   return planes;
 }
 
-void AddParameters(const Outcome& outcome, Json& object) {
+void AddParameters(const Outcome& outcome, OrderedJson& object) {
   const Parameters& parameters = outcome.parameters;
   object["test"] = parameters.test->name;
   object["role"] = outcome.role == Role::kClient ? "client" : "server";
   object["provider"] = outcome.provider;
-  object["peer"] = outcome.peer.empty() ? Json() : Json(outcome.peer);
-  object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
+  object["peer"] = outcome.peer.empty() ? OrderedJson() : OrderedJson(outcome.peer);
+  object["mtu"] = outcome.mtu == 0 ? OrderedJson() : OrderedJson(outcome.mtu);
   object["qps"] = parameters.qps;
-  object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
+  object["duration_s"] =
+      parameters.duration ? OrderedJson(Seconds(*parameters.duration)) : OrderedJson();
   object["bidirectional"] = parameters.bidirectional;
-  object["max_reads"] =
-      parameters.fetches() && outcome.max_reads > 0 ? Json(outcome.max_reads) : Json();
-  object["atomic_type"] =
-      parameters.test->verb == Verb::kAtomic ? Json(parameters.atomic_type()) : Json();
+  object["max_reads"] = parameters.fetches() && outcome.max_reads > 0
+                            ? OrderedJson(outcome.max_reads)
+                            : OrderedJson();
+  object["atomic_type"] = parameters.test->verb == Verb::kAtomic
+                              ? OrderedJson(parameters.atomic_type())
+                              : OrderedJson();
   object["verify"] = parameters.verify;
 }
 
-void AddLatency(const std::optional<Latency>& latency, Json& object) {
+void AddLatency(const std::optional<Latency>& latency, OrderedJson& object) {
   const auto add = [&](const char* key, double Latency::*member) {
-    object[key] = latency ? Json(*latency.*member) : Json();
+    object[key] = latency ? OrderedJson(*latency.*member) : OrderedJson();
   };
   add("latency_us_min", &Latency::min_us);
   add("latency_us_p50", &Latency::p50_us);
@@ -60,9 +63,10 @@ void AddLatency(const std::optional<Latency>& latency, Json& object) {
   add("latency_us_stdev", &Latency::stdev_us);
 }
 
-void AddResult(const Outcome& outcome, const Result& result, Json& object) {
+void AddResult(const Outcome& outcome, const Result& result, OrderedJson& object) {
   object["size"] = result.plan.size;
-  object["iterations"] = outcome.parameters.duration ? Json() : Json(result.plan.iterations);
+  object["iterations"] =
+      outcome.parameters.duration ? OrderedJson() : OrderedJson(result.plan.iterations);
   object["tx_depth"] = result.plan.depth;
   object["messages"] = result.messages();
   object["elapsed_s"] = Seconds(result.elapsed());
@@ -75,7 +79,7 @@ void AddResult(const Outcome& outcome, const Result& result, Json& object) {
   object["verified"] = result.verified;
   object["planes"] = PlanesOf(outcome, result);
   object["counters"] = CountersOf(result.ours.counters);
-  object["peer_counters"] = result.peers ? CountersOf(result.peers->counters) : Json();
+  object["peer_counters"] = result.peers ? CountersOf(result.peers->counters) : OrderedJson();
 }
 
 }  // namespace
@@ -83,16 +87,16 @@ void AddResult(const Outcome& outcome, const Result& result, Json& object) {
 std::string JsonReport(const Outcome& outcome) {
   const Parameters& parameters = outcome.parameters;
   const Result not_begun = {.plan = MakePlan(parameters, Sizes(parameters).front())};
-  Json object;
+  OrderedJson object;
   AddParameters(outcome, object);
   AddResult(outcome, outcome.results.empty() ? not_begun : outcome.results.back(), object);
   if (parameters.all_sizes) {
-    Json results = Json::array();
+    OrderedJson results = OrderedJson::array();
     for (const Result& result : outcome.results) AddResult(outcome, result, results.emplace_back());
     object["results"] = std::move(results);
   }
   if (!outcome.status.ok()) object["error"] = std::string(outcome.status.message());
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return object.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace metaroce::bench

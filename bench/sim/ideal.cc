@@ -12,7 +12,7 @@ namespace {
 constexpr double kTolerance = 1 + 1e-9;
 
 double Ns(Duration duration) { return static_cast<double>(duration.count()); }
-double Sum(const PlaneRates& rates) { return std::accumulate(rates.begin(), rates.end(), 0.0); }
+double Total(const PlaneRates& rates) { return std::accumulate(rates.begin(), rates.end(), 0.0); }
 
 // Gbit/s times nanoseconds is bits.
 struct Fluid {
@@ -44,7 +44,7 @@ std::vector<double> RoomOn(const Capacity& capacity, size_t plane, bool pooled) 
   std::vector<double> room;
   for (const auto* tier : {&capacity.hosts, &capacity.leaves}) {
     for (const PlaneRates& rates : *tier)
-      room.insert(room.end(), 2, pooled ? Sum(rates) : rates[plane]);
+      room.insert(room.end(), 2, pooled ? Total(rates) : rates[plane]);
   }
   return room;
 }
@@ -80,8 +80,8 @@ double Fill(std::vector<double> room, std::vector<Fluid*> rising) {
   return total;
 }
 
-PlaneRates Share(const FluidNetwork& network, const Capacity& capacity,
-                 const std::vector<Fluid*>& running) {
+PlaneRates FairShares(const FluidNetwork& network, const Capacity& capacity,
+                      const std::vector<Fluid*>& running) {
   for (Fluid* fluid : running) fluid->gbps = 0;
   PlaneRates gbps = {};
   if (!network.pooled) {
@@ -95,7 +95,7 @@ PlaneRates Share(const FluidNetwork& network, const Capacity& capacity,
   for (const Fluid* fluid : running) {
     const PlaneRates& ports = capacity.hosts[fluid->plan->to];
     for (size_t plane = 0; plane < network.planes && fluid->gbps > 0; ++plane) {
-      gbps[plane] += fluid->gbps * ports[plane] / Sum(ports);
+      gbps[plane] += fluid->gbps * ports[plane] / Total(ports);
     }
   }
   return gbps;
@@ -126,7 +126,7 @@ Ideal::Ideal(const FluidNetwork& network, const std::vector<StreamPlan>& streams
         running.push_back(&fluid);
       }
     }
-    const PlaneRates gbps = Share(network, capacities[epoch], running);
+    const PlaneRates gbps = FairShares(network, capacities[epoch], running);
     for (const Fluid* fluid : running) next = std::min(next, fluid->EndAtThisRate(now));
     for (Fluid* fluid : running) {
       fluid->ended = fluid->EndAtThisRate(now) <= next * kTolerance;

@@ -15,7 +15,7 @@ using internal::CompletionQueueState;
 using Hold = std::unique_lock<internal::DeviceLock>;
 
 // How long Wait() polls a quiet device before it sleeps: about what sleeping and waking would cost.
-constexpr Duration kSpin = std::chrono::microseconds(50);
+constexpr Duration kWaitSpin = std::chrono::microseconds(50);
 
 absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out) {
   if (cq.ring.empty() && cq.ring.overflowed()) return cq.ring.error();
@@ -87,7 +87,7 @@ absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
                                          absl::FormatDuration(absl::FromChrono(timeout)));
     }
     if (traffic || cq.device->engine().HasOutput()) last_traffic = now;
-    if (now - last_traffic > kSpin) Sleep(cq, hold, timeout - (now - start));
+    if (now - last_traffic > kWaitSpin) Sleep(cq, hold, timeout - (now - start));
   }
 }
 

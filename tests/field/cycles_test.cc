@@ -22,7 +22,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kCycles = 1000;
-constexpr size_t kSize = 10'000;
+constexpr size_t kCycleBytes = 10'000;
 // On real sockets it only turns a hang into a failure.
 constexpr Duration kPatience = 60s;
 
@@ -54,9 +54,9 @@ struct End {
 // `await` gives the next completion of a queue.
 template <typename Await>
 void Cycle(Device& a, Device& b, uint64_t id, Await await) {
-  End sender(a, Pattern(kSize, id));
+  End sender(a, Pattern(kCycleBytes, id));
   {
-    End receiver(b, std::vector<std::byte>(kSize));
+    End receiver(b, std::vector<std::byte>(kCycleBytes));
     Connect(sender.qp, receiver.qp);
     ASSERT_OK(receiver.qp.Receive(receiver.memory.region, {.id = id}));
     ASSERT_OK(sender.qp.Send(sender.memory.region, {.id = id}));

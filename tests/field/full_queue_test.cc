@@ -18,7 +18,7 @@ using testing::ElementsAre;
 constexpr uint32_t kCapacity = 4;
 constexpr uint64_t kQueueId = 77;
 constexpr uint64_t kMessages = 12;
-constexpr size_t kSize = 5000;
+constexpr size_t kMessageBytes = 5000;
 
 // The parameter is `fail_on_overflow`. Tag 1 of `a` is the one that nobody polls.
 class FullQueue : public testing::TestWithParam<bool> {
@@ -26,8 +26,8 @@ class FullQueue : public testing::TestWithParam<bool> {
   // One at a time, so that the overflow comes between two of them.
   void SendAll(Tag& from, Tag& to, Memory& source, Memory& target) {
     for (uint64_t id = 0; id < kMessages; ++id) {
-      ASSERT_OK(to.Receive(target.region.Slice(id * kSize, kSize), {.id = id}));
-      ASSERT_OK(from.Send(source.region.Slice(id * kSize, kSize), {.id = id}));
+      ASSERT_OK(to.Receive(target.region.Slice(id * kMessageBytes, kMessageBytes), {.id = id}));
+      ASSERT_OK(from.Send(source.region.Slice(id * kMessageBytes, kMessageBytes), {.id = id}));
       pair.network.RunFor(1ms);
     }
   }
@@ -37,7 +37,7 @@ class FullQueue : public testing::TestWithParam<bool> {
     ASSERT_EQ(stalled_cq.Poll(batch).value(), kCapacity);
     for (uint64_t id = 0; id < kCapacity; ++id) {
       EXPECT_THAT(batch[id], Succeeded(id));
-      EXPECT_EQ(batch[id].bytes, kSize);
+      EXPECT_EQ(batch[id].bytes, kMessageBytes);
     }
     const auto lost = IsError(absl::StatusCode::kDataLoss, "capacity of 4");
     EXPECT_THAT(stalled_cq.Poll(batch).status(), lost);
@@ -62,9 +62,9 @@ class FullQueue : public testing::TestWithParam<bool> {
     QueuePair other_a = pair.a.domain.CreateQueuePair(pair.a.cq).value();
     QueuePair other_b = pair.b.domain.CreateQueuePair(pair.b.cq).value();
     Connect(other_a, other_b);
-    Memory source(pair.a.domain, Pattern(kSize, 2));
+    Memory source(pair.a.domain, Pattern(kMessageBytes, 2));
     for (QueuePair* qp : {&pair.a.qp, &other_a}) {
-      Memory target(pair.b.domain, kSize);
+      Memory target(pair.b.domain, kMessageBytes);
       pair.a.done.clear();
       ASSERT_OK(qp->Write(source.region, target.region.remote()));
       ASSERT_TRUE(pair.Finish(1));
@@ -79,7 +79,7 @@ class FullQueue : public testing::TestWithParam<bool> {
     EXPECT_EQ(stalled.error().ok(), !GetParam());
     // The message whose completion did not fit is the last that a failing tag carries.
     std::vector<std::byte> expected = source.bytes;
-    if (GetParam()) expected.resize((kCapacity + 1) * kSize);
+    if (GetParam()) expected.resize((kCapacity + 1) * kMessageBytes);
     expected.resize(source.bytes.size());
     EXPECT_TRUE(target.bytes == expected);
     ExpectOthersUnaffected();
@@ -96,15 +96,15 @@ INSTANTIATE_TEST_SUITE_P(Field, FullQueue, testing::Bool(),
                          [](const auto& test) { return test.param ? "Failing" : "CarryingOn"; });
 
 TEST_P(FullQueue, AStalledSenderKeepsEarlierCompletionsAndHarmsNothingElse) {
-  Memory source(pair.a.domain, Pattern(kMessages * kSize, 1));
-  Memory target(pair.b.domain, kMessages * kSize);
+  Memory source(pair.a.domain, Pattern(kMessages * kMessageBytes, 1));
+  Memory target(pair.b.domain, kMessages * kMessageBytes);
   SendAll(stalled, peer, source, target);
   ExpectOverflowAlone(source, target);
 }
 
 TEST_P(FullQueue, AStalledReceiverKeepsEarlierCompletionsAndLeavesNoSenderWaiting) {
-  Memory source(pair.b.domain, Pattern(kMessages * kSize, 1));
-  Memory target(pair.a.domain, kMessages * kSize);
+  Memory source(pair.b.domain, Pattern(kMessages * kMessageBytes, 1));
+  Memory target(pair.a.domain, kMessages * kMessageBytes);
   SendAll(peer, stalled, source, target);
   ASSERT_TRUE(pair.Finish(0, kMessages));
   EXPECT_EQ(pair.b.done.back().ok(), !GetParam());

@@ -15,10 +15,10 @@
 namespace metaroce::test {
 namespace {
 
-constexpr size_t kSize = (size_t{1} << 30) + 4;
+constexpr size_t kLongBytes = (size_t{1} << 30) + 4;
 // Whole pages of any size, and a prime number of them, so that no two messages start alike.
 constexpr size_t kTile = 61 * 65536;
-constexpr size_t kMapped = (kSize / kTile + 1) * kTile;
+constexpr size_t kMapped = (kLongBytes / kTile + 1) * kTile;
 
 class Mapping {
  public:
@@ -51,7 +51,7 @@ class LongMessage : public testing::Test {
 
   // Gives back each tile of the target once it is right. A later write to it would crash.
   void Sweep() {
-    while (verified + kTile <= kSize && *target.at(verified + kTile - 1) != std::byte{0} &&
+    while (verified + kTile <= kLongBytes && *target.at(verified + kTile - 1) != std::byte{0} &&
            std::memcmp(target.at(verified), tile.data(), kTile) == 0) {
       ASSERT_NE(mmap(target.at(verified), kTile, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
                      -1, 0),
@@ -66,9 +66,9 @@ class LongMessage : public testing::Test {
       Sweep();
     }
     ASSERT_THAT(pair.a.done, testing::ElementsAre(Succeeded(0)));
-    EXPECT_EQ(pair.a.done[0].bytes, kSize);
+    EXPECT_EQ(pair.a.done[0].bytes, kLongBytes);
     ASSERT_EQ(verified, kMapped - kTile);
-    std::vector<std::byte> last(tile.begin(), tile.begin() + kSize % kTile);
+    std::vector<std::byte> last(tile.begin(), tile.begin() + kLongBytes % kTile);
     last.resize(kTile);
     EXPECT_EQ(std::memcmp(target.at(verified), last.data(), kTile), 0);
   }
@@ -81,16 +81,17 @@ class LongMessage : public testing::Test {
 };
 
 TEST_F(LongMessage, AWriteOfAGibibyteAndFourBytesArrivesWhole) {
-  const MemoryRegion from = pair.a.domain.Register(source.at(0), kSize, Access::kLocalRead).value();
-  const MemoryRegion to = pair.b.domain.Register(target.at(0), kSize, kAnyAccess).value();
+  const MemoryRegion from =
+      pair.a.domain.Register(source.at(0), kLongBytes, Access::kLocalRead).value();
+  const MemoryRegion to = pair.b.domain.Register(target.at(0), kLongBytes, kAnyAccess).value();
   ASSERT_OK(pair.a.qp.Write(from, to.remote()));
   FinishAndVerify();
 }
 
 TEST_F(LongMessage, AReadOfAGibibyteAndFourBytesArrivesWhole) {
   const MemoryRegion from =
-      pair.b.domain.Register(source.at(0), kSize, Access::kRemoteRead).value();
-  const MemoryRegion into = pair.a.domain.Register(target.at(0), kSize).value();
+      pair.b.domain.Register(source.at(0), kLongBytes, Access::kRemoteRead).value();
+  const MemoryRegion into = pair.a.domain.Register(target.at(0), kLongBytes).value();
   ASSERT_OK(pair.a.qp.Read(into, from.remote()));
   FinishAndVerify();
 }

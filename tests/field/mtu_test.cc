@@ -20,11 +20,11 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 // Several packets at any MTU, and the last one short.
-constexpr size_t kSize = 3 * 8192 + 101;
+constexpr size_t kOddBytes = 3 * 8192 + 101;
 
 // One message from `a`, whose bytes go either way.
 struct Transfer {
-  Transfer(SimPair& pair, Operation operation, size_t size = kSize)
+  Transfer(SimPair& pair, Operation operation, size_t size = kOddBytes)
       : source((operation == Operation::kRead ? pair.b : pair.a).domain, Pattern(size, 1)),
         target((operation == Operation::kRead ? pair.a : pair.b).domain, size) {
     if (operation == Operation::kRead) {

@@ -26,7 +26,7 @@ using ::testing::Lt;
 using ::testing::Pair;
 
 // It takes a microsecond on a link, and each link a microsecond more.
-constexpr size_t kSize = 1000;
+constexpr size_t kPacketBytes = 1000;
 constexpr size_t kSpines = 4;
 
 // Hosts 0 and 1 on one leaf, 2 and 3 on the next, and 4 and 5 on a third.
@@ -45,7 +45,8 @@ struct Clos {
   }
 
   void Post(size_t from, size_t to, size_t count, uint16_t entropy = 0, size_t plane = 0) {
-    Send(*hosts[from], MakePackets(count, kSize, RouteTo(*hosts[to], plane, entropy, kEcnCapable)));
+    Send(*hosts[from],
+         MakePackets(count, kPacketBytes, RouteTo(*hosts[to], plane, entropy, kEcnCapable)));
   }
 
   // Runs until all is quiet, and notes how long the last packet took to reach `host`.
@@ -145,7 +146,9 @@ TEST(Clos, ABusyLinkKeepsItsExactRateOverheadIncluded) {
 
 // Two senders to one receiver: the i-th packet there has found i / 2 packets in the queue.
 TEST(Clos, MarkingRampsUpBetweenTheThresholdsAndIsCertainAbove) {
-  Clos clos({.ecn_bytes = 500 * kSize, .ecn_max_bytes = 2500 * kSize, .ecn_probability = 0.2});
+  Clos clos({.ecn_bytes = 500 * kPacketBytes,
+             .ecn_max_bytes = 2500 * kPacketBytes,
+             .ecn_probability = 0.2});
   clos.Post(1, 0, 3000);
   clos.Post(2, 0, 3000);
   const std::vector<Packet> packets = clos.Collect(0);
@@ -163,8 +166,11 @@ TEST(Clos, MarkingRampsUpBetweenTheThresholdsAndIsCertainAbove) {
 }
 
 TEST(Clos, ASlowUplinkQueuesAndDropsWithoutMarksIfEcnIsOff) {
-  Clos clos(
-      {.planes = 2, .queue_bytes = 10 * kSize, .ecn_bytes = 0, .ecn = false, .spine_gbps = 4});
+  Clos clos({.planes = 2,
+             .queue_bytes = 10 * kPacketBytes,
+             .ecn_bytes = 0,
+             .ecn = false,
+             .spine_gbps = 4});
   clos.Post(0, 2, 100, 0, 1);
   const size_t arrived = clos.Collect(2).size();
   EXPECT_EQ(arrived, 60);
@@ -172,7 +178,7 @@ TEST(Clos, ASlowUplinkQueuesAndDropsWithoutMarksIfEcnIsOff) {
   EXPECT_EQ(statistics.sent, 100);
   EXPECT_EQ(statistics.dropped, 40);
   EXPECT_EQ(statistics.marked, 0);
-  EXPECT_THAT(statistics.peak_queue_bytes, AllOf(Gt(10 * kSize), Lt(11 * kSize)));
+  EXPECT_THAT(statistics.peak_queue_bytes, AllOf(Gt(10 * kPacketBytes), Lt(11 * kPacketBytes)));
   const auto peaks = clos.fabric->TakePeakQueueBytes();
   EXPECT_EQ(peaks[0], 0);
   EXPECT_EQ(peaks[1], statistics.peak_queue_bytes);
@@ -247,7 +253,7 @@ TEST(Clos, OnlyJoinedPlanesReachEachOther) {
     Clos clos({.planes = 3, .joined_planes = joined});
     const Endpoint& peer = clos.hosts[2]->info().planes[2];
     EXPECT_EQ(clos.hosts[0]->CheckPeer(1, peer).ok(), joined);
-    Send(*clos.hosts[0], MakePackets(1, kSize, {.peer = peer, .plane = 1}));
+    Send(*clos.hosts[0], MakePackets(1, kPacketBytes, {.peer = peer, .plane = 1}));
     const std::vector<Packet> packets = clos.Collect(2);
     ASSERT_EQ(packets.size(), joined ? 1 : 0);
     if (!joined) continue;
