@@ -12,6 +12,9 @@ set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs.cc)
 metaroce_mirror_exports(${METAROCE_INSTALLED_VERBS} ${version_script} ${stubs})
 
+# The stubs declare each function without its arguments, and so must not see the real header.
+set_source_files_properties(${stubs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 metaroce_layer(verbs_headers USES metaroce metaroce_base)
 add_library(metaroce_verbs SHARED
   address_vectors.cc async_events.cc batch.cc call.cc completion_queue.cc context.cc
