@@ -32,7 +32,8 @@ size_t Driver::Step() {
     const bool drain =
         now >= engine_.deadline() && !burst.empty() && bursts < kMaxBurstsBeforeTimers;
     if (!drain) engine_.HandleTimers(now);
-    Transmit(now);
+    // Sending draws more acks, so a busy sender that sent after each burst would never drain.
+    if (!drain || bursts == 1) Transmit(now);
     if (!drain) return received;
   }
 }

@@ -6,7 +6,11 @@
 
 #include <chrono>
 #include <ctime>
+#include <deque>
+#include <memory>
+#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/support/host.h"
@@ -64,6 +68,66 @@ TEST(Progress, AManualDeviceMovesOnlyWhenCalled) {
   }
   EXPECT_THAT(a.done, testing::ElementsAre(Succeeded(0)));
   EXPECT_EQ(target.bytes, source.bytes);
+}
+
+// Hands a device its own datagrams back one at a time, and notes each Receive() and Send().
+class Trickle final : public Provider {
+ public:
+  explicit Trickle(std::string& calls) : calls_(calls) {}
+
+  const ProviderInfo& info() const override { return info_; }
+  Outbox& outbox() override { return outbox_; }
+  void Send(Time /*now*/, std::span<const Datagram> datagrams) override {
+    calls_ += 'S';
+    for (const auto& [bytes, route] : datagrams)
+      waiting_.push_back({{bytes.begin(), bytes.end()}, route});
+  }
+  std::span<const Datagram> Receive(Time /*now*/) override {
+    if (waiting_.empty()) return {};
+    calls_ += 'R';
+    taken_ = std::move(waiting_.front());
+    waiting_.pop_front();
+    datagram_ = {taken_.first, taken_.second};
+    return {&datagram_, 1};
+  }
+  absl::Status CheckPeer(size_t /*plane*/, const Endpoint& /*peer*/) const override { return {}; }
+  Endpoint ListenerOf(const Endpoint& source, uint8_t /*instance*/) const override {
+    return source;
+  }
+  std::string Describe(const Endpoint& /*endpoint*/) const override { return "itself"; }
+
+ private:
+  using Packet = std::pair<std::vector<std::byte>, Route>;
+
+  std::string& calls_;
+  ProviderInfo info_ = {.name = "trickle",
+                        .planes = {{.host = {1}, .port = 1}},
+                        .max_pdu = 4200,
+                        .burst_bytes = 4200};
+  std::vector<std::byte> memory_ = std::vector<std::byte>(1 << 20);
+  Outbox outbox_{memory_};
+  std::deque<Packet> waiting_;
+  Packet taken_;
+  Datagram datagram_;
+};
+
+// Each packet sent draws another, so the socket would never empty, and no completion be seen.
+TEST(Progress, DrainingBeforeATimerDoesNotKeepSending) {
+  std::string calls;
+  Time now = Time() + 1h;
+  Host a(Device::Open({.progress = Progress::kManual},
+                      {.provider = std::make_unique<Trickle>(calls), .clock = [&] { return now; }})
+             .value());
+  QueuePair other = a.domain.CreateQueuePair(a.cq).value();
+  Connect(a.qp, other);
+  Memory source(a.domain, Pattern(1 << 20, 1));
+  Memory target(a.domain, 1 << 20);
+  ASSERT_OK(a.qp.Write(source.region, target.region.remote()));
+
+  calls.clear();
+  now += 500ms;
+  a.device.Progress();
+  EXPECT_THAT(calls, testing::StartsWith("RSRRRRRRRR"));
 }
 
 bool Readable(int fd, std::chrono::milliseconds within) {
