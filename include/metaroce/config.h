@@ -151,6 +151,13 @@ enum class Progress : uint8_t {
   kManual,     // Nothing moves but inside Progress(), a post, a poll or a wait.
 };
 
+// What carries a PDU on the wire (§4.1).
+enum class Encapsulation : uint8_t {
+  kUdp,
+  kEthernet,  // No IP header, and so neither routing nor ECN.
+  kEsun,
+};
+
 struct Config {
   std::string provider = "udp";
   // Interfaces or addresses, one for each plane, or a lone count of loopback planes such as "8".
@@ -170,6 +177,11 @@ struct Config {
   uint64_t socket_buffer_bytes = uint64_t{4} << 20;
   // The rate of each plane's link. With 0, what the provider reports, if anything.
   double link_gbps = 0;
+  // Directories, between colons, that are searched first for a provider's module.
+  std::string module_path = {};
+  // For the provider "dpdk": further arguments of the EAL, between spaces, and its framing.
+  std::string dpdk_args = {};
+  Encapsulation encapsulation = Encapsulation::kUdp;
   Progress progress = Progress::kAutomatic;
   // How long a closing device keeps answering after the last data that it received.
   Duration linger = std::chrono::milliseconds(30);

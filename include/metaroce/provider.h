@@ -6,6 +6,7 @@
 #ifndef METAROCE_PROVIDER_H_
 #define METAROCE_PROVIDER_H_
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -45,21 +46,30 @@ struct Datagram {
   Route route = {};
 };
 
-// Collects a burst in memory that the provider lends, each datagram right behind the last.
+// Collects a burst in memory that the provider lends.
 class Outbox {
  public:
   static constexpr size_t kMaxDatagrams = 128;
 
-  explicit Outbox(std::span<std::byte> memory) : memory_(memory) {}
+  // Each datagram goes right behind the last.
+  explicit Outbox(std::span<std::byte> memory) : memory_(memory.data()), bytes_(memory.size()) {}
+
+  // Each goes into a buffer of its own, of `max_pdu` bytes. Send() may keep a datagram's buffer,
+  // and put a fresh one in its slot.
+  Outbox(std::span<std::byte* const> slots, size_t max_pdu)
+      : slots_(slots.data()),
+        capacity_(std::min(slots.size(), kMaxDatagrams)),
+        bytes_(capacity_ * max_pdu) {}
 
   bool HasRoom(size_t datagrams, size_t bytes) const {
-    return count_ + datagrams <= kMaxDatagrams && used_ + bytes <= memory_.size();
+    return count_ + datagrams <= capacity_ && used_ + bytes <= bytes_;
   }
 
   // Where to build the next datagram. Commit() then adds it.
-  std::byte* next() const { return memory_.data() + used_; }
+  std::byte* next() const { return slots_ != nullptr ? slots_[count_] : memory_ + used_; }
   void Commit(size_t size, const Route& route) {
-    datagrams_[count_++] = {{next(), size}, route};
+    datagrams_[count_] = {{next(), size}, route};
+    ++count_;
     used_ += size;
   }
 
@@ -68,7 +78,10 @@ class Outbox {
   std::span<const Datagram> datagrams() const { return {datagrams_.data(), count_}; }
 
  private:
-  std::span<std::byte> memory_;
+  std::byte* memory_ = nullptr;
+  std::byte* const* slots_ = nullptr;
+  size_t capacity_ = kMaxDatagrams;
+  size_t bytes_;
   size_t used_ = 0;
   size_t count_ = 0;
   std::array<Datagram, kMaxDatagrams> datagrams_;
@@ -136,7 +149,8 @@ class Provider {
   // Returns a burst of what has arrived, or nothing. It stays valid until the next Receive().
   virtual std::span<const Datagram> Receive(Time now) = 0;
 
-  // A descriptor that is readable while Receive() has something, or -1 if there is none.
+  // A descriptor that is readable while Receive() has something. With -1, the device polls: without
+  // a pause while there is traffic, and each millisecond otherwise.
   virtual int fd() const { return -1; }
 
   // When Receive() must be called even though the descriptor is silent.

@@ -11,10 +11,10 @@
 #include "absl/strings/str_format.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "lib/api/open_provider.h"
 #include "lib/settings/profiles.h"
 #include "metaroce/settings.h"
 #include "providers/faults/faults_provider.h"
-#include "providers/udp/udp_provider.h"
 
 namespace metaroce::internal {
 namespace {
@@ -32,13 +32,6 @@ std::optional<uint64_t> SystemRandom() {
 std::function<uint64_t()> RandomSource(std::optional<uint64_t> seed) {
   if (!seed) return [] { return SystemRandom().value_or(0); };
   return [random = Random(*seed)]() mutable { return random.Next(); };
-}
-
-absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config) {
-  if (config.provider == "udp") return OpenUdpProvider(config);
-  return absl::InvalidArgumentError(
-      absl::StrFormat("there is no provider '%s' to open by name; use 'udp'%s", config.provider,
-                      config.provider == "sim" ? ", or SimNetwork::AddDevice() in a program" : ""));
 }
 
 absl::Status CheckProvider(Provider& provider) {

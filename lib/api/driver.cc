@@ -11,6 +11,9 @@ namespace {
 constexpr int kMaxBurstsBeforeTimers = 16;
 constexpr int kMaxOutboxes = 8;
 
+constexpr Duration kLongestSleep = std::chrono::milliseconds(2);
+constexpr Duration kBlindSleep = std::chrono::microseconds(20);
+
 }  // namespace
 
 Driver::Driver(std::unique_ptr<Provider> provider, const Config& config,
@@ -58,8 +61,8 @@ Time Driver::deadline() const {
 // The sleep is short because another thread may post, or take our packets, without waking us.
 void Driver::WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold) const {
   const Time now = Now();
-  timeout = std::min({timeout, deadline() - now, Duration(std::chrono::milliseconds(2))});
   pollfd entry = {provider_->fd(), POLLIN, 0};
+  timeout = std::min({timeout, deadline() - now, entry.fd >= 0 ? kLongestSleep : kBlindSleep});
   if (hold != nullptr) hold->unlock();
   WaitReadable({&entry, 1}, timeout);
   if (hold != nullptr) hold->lock();

@@ -24,6 +24,9 @@ constexpr Duration kParkAfter = 10 * kTick;
 // packet the thread sleeps at once, since the program may need the core to act on it.
 constexpr size_t kBulkDatagrams = 4;
 constexpr Duration kSpin = std::chrono::microseconds(100);
+// Without a descriptor nothing can wake the thread, so it keeps looking for this long after a
+// packet.
+constexpr Duration kBlindSpin = 10 * kTick;
 
 bool Watch(int epoll, int operation, int fd, uint32_t events) {
   epoll_event event = {.events = events, .data = {}};
@@ -80,7 +83,11 @@ ProgressThread::~ProgressThread() {
 void ProgressThread::Run() {
   while (!stop_) {
     const Duration timeout = CallerIsPolling() ? kTick : Serve();
-    if (timeout > Duration::zero()) Sleep(timeout);
+    if (timeout > Duration::zero()) {
+      Sleep(timeout);
+    } else if (looked_in_vain_) {
+      std::this_thread::yield();
+    }
   }
 }
 
@@ -99,10 +106,16 @@ Duration ProgressThread::Serve() {
   const size_t received = driver_.Step();
 
   const Time now = driver_.Now();
-  if (received >= kBulkDatagrams) spin_until_ = now + kSpin;
+  const bool blind = driver_.provider().fd() < 0;
+  looked_in_vain_ = blind && received == 0;
+  if (blind && (received > 0 || std::exchange(called_, false))) {
+    spin_until_ = now + kBlindSpin;
+  } else if (received >= kBulkDatagrams) {
+    spin_until_ = now + kSpin;
+  }
   if (now < spin_until_) return Duration::zero();
   if (std::exchange(called_, false)) tick_until_ = now + kParkAfter;
-  parked_ = now >= tick_until_ && driver_.provider().fd() >= 0;
+  parked_ = now >= tick_until_ && !blind;
   return std::min(driver_.deadline(), parked_ ? kNever : now + kTick) - now;
 }
 

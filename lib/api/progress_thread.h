@@ -65,6 +65,7 @@ class ProgressThread {
   std::atomic<bool> polled_ = false;
   bool called_ = false;
   bool parked_ = false;
+  bool looked_in_vain_ = false;
   Time tick_until_ = {};
   Time spin_until_ = {};
   std::thread thread_;

@@ -166,6 +166,12 @@ absl::StatusOr<std::string> Name::Parse(absl::string_view text) {
 
 bool Name::Allows(const Value& value) { return IsWord(value); }
 
+absl::StatusOr<std::string> Line::Parse(absl::string_view text) {
+  return std::string(absl::StripAsciiWhitespace(text));
+}
+
+bool Line::Allows(const Value& value) { return std::ranges::none_of(value, absl::ascii_iscntrl); }
+
 absl::StatusOr<std::vector<std::string>> PlaneList::Parse(absl::string_view text) {
   return SplitList(text);
 }

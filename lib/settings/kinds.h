@@ -101,6 +101,17 @@ struct Name {
   std::string Accepts() const { return std::string(accepts); }
 };
 
+// Any one line of text, which may be empty.
+struct Line {
+  using Value = std::string;
+  absl::string_view accepts;
+
+  static absl::StatusOr<Value> Parse(absl::string_view text);
+  static bool Allows(const Value& value);
+  static std::string Format(const Value& value) { return value; }
+  std::string Accepts() const { return std::string(accepts); }
+};
+
 // The provider gives each entry its meaning.
 struct PlaneList {
   using Value = std::vector<std::string>;

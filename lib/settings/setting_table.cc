@@ -32,7 +32,7 @@ std::span<const Setting* const> AllSettings() {
   constexpr Interval kRnrBackoff = {0s, 163'840us};  // §8.5.6.
 
   static const Setting* const kTable[] = {
-      Row(METAROCE_DEVICE(provider), kinds::Name{"a provider's name, such as udp"},
+      Row(METAROCE_DEVICE(provider), kinds::Name{"udp, dpdk or ibverbs"},
           "What moves the datagrams."),
       Row(METAROCE_DEVICE(planes), kinds::PlaneList{},
           "Where the device listens, one entry for each plane. With none, on loopback only."),
@@ -50,6 +50,12 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_DEVICE(link_gbps), Real{0, 65535},
           "The rate of each plane's link in Gbit/s, for pacing and rate hints; 0 asks the "
           "provider."),
+      Row(METAROCE_DEVICE(module_path), kinds::Line{"directories between colons"},
+          "Where to look first for the module of the provider `dpdk` or `ibverbs`."),
+      Row(METAROCE_DEVICE(dpdk_args), kinds::Line{"arguments between spaces"},
+          "Further arguments for DPDK's EAL, if the provider `dpdk` starts it."),
+      Row(METAROCE_DEVICE(encapsulation), Choice{{"udp", "ethernet", "esun"}},
+          "What carries a packet (§4.1). All but `udp` need the provider `dpdk`."),
       Row(METAROCE_DEVICE(progress), Choice{{"automatic", "manual"}},
           "Whether the device has a thread that works whenever no caller does."),
       Row(METAROCE_DEVICE(linger), Interval{0s, 10s},
