@@ -5,6 +5,7 @@
 #include <chrono>
 #include <limits>
 #include <random>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -61,11 +62,14 @@ TEST(ApplySetting, ReadsBackEveryDefault) {
   }
 }
 
-TEST(ApplySetting, RefusesNonsenseForEverySettingThatIsNoName) {
+TEST(ApplySetting, RefusesNonsenseForEverySettingThatIsNoFreeText) {
+  const std::set<std::string> free_text = {"congestion_control", "dpdk_args", "module_path",
+                                           "planes", "provider"};
   for (const SettingInfo& setting : DescribeSettings()) {
-    if (setting.name == "planes" || setting.name == "provider" ||
-        setting.name == "congestion_control")
+    if (free_text.contains(setting.name)) {
+      EXPECT_FALSE(Refusal(setting.name, "a\1b").ok()) << setting.name;
       continue;
+    }
     for (const char* text : {"nan", "inf", "-1", "1/0", "4294967297", "what"}) {
       EXPECT_THAT(Refusal(setting.name, text), FailsSaying(setting.name, text, setting.accepts));
     }
