@@ -181,7 +181,7 @@ TEST_F(VerbsUse, WhatItLacksIsNotSupported) {
   EXPECT_EQ(ErrnoOf(ibv_alloc_mw(a_.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_alloc_td(a_.context, &thread_domain)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_open_xrcd(a_.context, &xrc_domain)), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoOf(ibv_reg_mr(a_.pd, &ece, 1, IBV_ACCESS_ON_DEMAND)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_reg_mr(a_.pd, &ece, 1, unsigned{IBV_ACCESS_ON_DEMAND})), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_reg_dmabuf_mr(a_.pd, 0, 1, 0, -1, 0)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_import_pd(a_.context, 0)), EOPNOTSUPP);
   EXPECT_EQ(ibv_query_ece(a_.qp, &ece), EOPNOTSUPP);
