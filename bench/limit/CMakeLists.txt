@@ -1,4 +1,11 @@
 metaroce_layer(limit
-  SOURCES bandwidth.cc latency.cc socket.cc
+  SOURCES bandwidth.cc dpdk_loader.cc latency.cc socket.cc
   USES metaroce_bench_support
-  PRIVATE PkgConfig::isal)
+  PRIVATE PkgConfig::isal ${CMAKE_DL_LIBS})
+
+if(TARGET PkgConfig::dpdk)
+  add_library(metaroce_dpdk_limit MODULE dpdk_limit.cc)
+  target_link_libraries(metaroce_dpdk_limit PRIVATE metaroce_limit PkgConfig::dpdk PkgConfig::isal)
+  set_target_properties(metaroce_dpdk_limit PROPERTIES
+    OUTPUT_NAME metaroce-dpdk-limit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
+endif()

@@ -1,26 +1,21 @@
-#include <isa-l/crc.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <vector>
 
 #include "base/status.h"
 #include "bench/limit/limit.h"
+#include "bench/limit/packet.h"
 #include "bench/limit/socket.h"
 #include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {
 
-// Room for the headers of a write. Here it holds only the payload's place in the working set.
-constexpr size_t kHeaderBytes = 44;
-constexpr size_t kCheckedBytes = kHeaderBytes + kLimitPayloadBytes;
-constexpr size_t kPacketBytes = kCheckedBytes + sizeof(uint32_t);
 constexpr size_t kBurstPackets = 15;
-constexpr size_t kBurstBytes = kBurstPackets * kPacketBytes;
+constexpr size_t kBurstBytes = kBurstPackets * kLimitPacketBytes;
 constexpr uint64_t kBurstPayloadBytes = kBurstPackets * kLimitPayloadBytes;
 
 constexpr int kSocketBufferBytes = 4 << 20;
@@ -35,29 +30,6 @@ struct Window {
   uint64_t credit_every_bytes = 0;
 };
 
-uint32_t Crc(const std::byte* packet) {
-  return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(packet), kCheckedBytes);
-}
-
-template <typename T>
-T Load(const std::byte* from) {
-  T value = 0;
-  std::memcpy(&value, from, sizeof(T));
-  return value;
-}
-
-void BuildBurst(std::span<const std::byte> memory, uint64_t& offset, std::span<std::byte> burst) {
-  for (size_t i = 0; i < kBurstPackets; ++i) {
-    std::byte* packet = burst.data() + i * kPacketBytes;
-    std::memcpy(packet, &offset, sizeof(offset));
-    std::memcpy(packet + kHeaderBytes, memory.data() + offset, kLimitPayloadBytes);
-    const uint32_t crc = Crc(packet);
-    std::memcpy(packet + kCheckedBytes, &crc, sizeof(crc));
-    offset += kLimitPayloadBytes;
-    if (offset == memory.size()) offset = 0;
-  }
-}
-
 absl::Status Stream(Socket& socket, const LimitOptions& options, Window window,
                     BandwidthLimit& limit) {
   const std::vector<std::byte> memory(options.working_set_bytes, std::byte{0x5a});
@@ -69,7 +41,9 @@ absl::Status Stream(Socket& socket, const LimitOptions& options, Window window,
   uint64_t offset = 0;
   for (uint64_t sent = 0; limit.elapsed < options.duration; limit.elapsed = Now() - start) {
     for (; sent - limit.bytes < window.bytes; sent += kBurstPayloadBytes) {
-      BuildBurst(memory, offset, burst);
+      for (size_t at = 0; at < kBurstBytes; at += kLimitPacketBytes) {
+        BuildPacket(memory, offset, burst.data() + at);
+      }
       METAROCE_RETURN_IF_ERROR(socket.Send(burst));
     }
     METAROCE_RETURN_IF_ERROR(socket.Receive(credit).status());
@@ -84,14 +58,10 @@ absl::Status Absorb(Socket& socket, const LimitOptions& options, Window window) 
     METAROCE_RETURN_IF_ERROR(socket.Send(std::as_bytes(std::span(&received, 1))));
     for (const uint64_t due = received + window.credit_every_bytes; received < due;) {
       METAROCE_ASSIGN_OR_RETURN(const size_t size, socket.Receive(burst));
-      for (size_t at = 0; at + kPacketBytes <= size; at += kPacketBytes) {
-        const std::byte* packet = burst.data() + at;
-        const auto offset = Load<uint64_t>(packet);
-        if (Crc(packet) != Load<uint32_t>(packet + kCheckedBytes) ||
-            offset > memory.size() - kLimitPayloadBytes) {
+      for (size_t at = 0; at + kLimitPacketBytes <= size; at += kLimitPacketBytes) {
+        if (!PlacePacket(burst.data() + at, memory)) {
           return absl::DataLossError("a packet was damaged");
         }
-        std::memcpy(memory.data() + offset, packet + kHeaderBytes, kLimitPayloadBytes);
         received += kLimitPayloadBytes;
       }
     }
@@ -99,7 +69,8 @@ absl::Status Absorb(Socket& socket, const LimitOptions& options, Window window) 
 }
 
 absl::StatusOr<Window> Configure(Socket& sender, Socket& receiver) {
-  METAROCE_RETURN_IF_ERROR(sender.SetOption(SOL_UDP, UDP_SEGMENT, kPacketBytes, "UDP_SEGMENT"));
+  METAROCE_RETURN_IF_ERROR(
+      sender.SetOption(SOL_UDP, UDP_SEGMENT, kLimitPacketBytes, "UDP_SEGMENT"));
   METAROCE_RETURN_IF_ERROR(receiver.SetOption(SOL_UDP, UDP_GRO, 1, "UDP_GRO"));
   METAROCE_RETURN_IF_ERROR(
       receiver.SetOption(SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes, "SO_RCVBUF"));

@@ -1,4 +1,4 @@
-// What kernel UDP allows on loopback with no protocol at all: the yardstick for `metaroce perf`.
+// What kernel UDP and DPDK allow on one host with no protocol: the yardstick for `metaroce perf`.
 // It shares no code with the library. Each function forks, so the caller must have no other thread.
 
 #ifndef METAROCE_BENCH_LIMIT_LIMIT_H_
@@ -32,6 +32,9 @@ struct BandwidthLimit {
 
 // Streams GSO bursts of 15 packets into a GRO socket, with a CRC and one copy at each end.
 absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options);
+
+// The same work through DPDK's memif. A process can call it once.
+absl::StatusOr<BandwidthLimit> MeasureDpdkLimit(const LimitOptions& options);
 
 // Passes one small datagram back and forth, busy polling.
 absl::StatusOr<RoundTrips> MeasureLatencyLimit(const LimitOptions& options);

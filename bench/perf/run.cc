@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "bench/perf/control.h"
 #include "bench/perf/encoding.h"
+#include "bench/perf/memif.h"
 #include "bench/perf/round.h"
 #include "metaroce/metaroce.h"
 
@@ -31,7 +32,11 @@ class End {
         outcome_(outcome) {}
 
   // Finds a wrong plane before anyone is kept waiting for a connection.
-  absl::Status OpenEarly() { return config_.planes.empty() ? absl::OkStatus() : OpenDevice(); }
+  absl::Status OpenEarly() {
+    // The address of the connection is the default plane, but it is the kernel's.
+    const bool by_default = config_.planes.empty() && config_.provider != "dpdk";
+    return by_default ? absl::OkStatus() : OpenDevice();
+  }
 
   absl::Status Run(Channel channel) {
     outcome_.peer = channel.peer();
@@ -129,11 +134,15 @@ int ServeParent(PerfOptions options, Channel channel) {
   return End(options, silent, outcome).Run(std::move(channel)).ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-absl::Status RunLocal(const PerfOptions& options, Observer& observer, Outcome& outcome) {
+absl::Status RunLocal(PerfOptions options, Observer& observer, Outcome& outcome) {
+  PerfOptions servers_options = options;
+  if (options.config.provider == "dpdk") {
+    METAROCE_RETURN_IF_ERROR(JoinByMemif(options.config, servers_options.config));
+  }
   METAROCE_ASSIGN_OR_RETURN(auto channels, ConnectToSelf());
   const auto serve = [&] {
     Close(channels.first);
-    return ServeParent(options, std::move(channels.second));
+    return ServeParent(servers_options, std::move(channels.second));
   };
   METAROCE_ASSIGN_OR_RETURN(ChildProcess server, ChildProcess::Start(serve));
   Close(channels.second);

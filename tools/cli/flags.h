@@ -57,6 +57,7 @@ struct RunFlags {
 struct LimitFlags {
   std::string test = {};
   Flag duration = {};
+  Flag provider = {};
   Flag working_set = {};
   Flag cpus = {};
   bool json = false;

@@ -17,17 +17,18 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // Each returns its figures as a sentence, and adds them to `json` under the keys that perf uses.
-absl::StatusOr<std::string> Bandwidth(const bench::LimitOptions& options, Json& json) {
-  METAROCE_ASSIGN_OR_RETURN(const bench::BandwidthLimit limit,
-                            bench::MeasureBandwidthLimit(options));
+absl::StatusOr<std::string> Bandwidth(const bench::LimitOptions& options, bool dpdk, Json& json) {
+  METAROCE_ASSIGN_OR_RETURN(
+      const bench::BandwidthLimit limit,
+      dpdk ? bench::MeasureDpdkLimit(options) : bench::MeasureBandwidthLimit(options));
   const double gbps = bench::Gbps(limit.bytes, limit.elapsed);
   json["working_set_bytes"] = options.working_set_bytes;
   json["bytes"] = limit.bytes;
   json["elapsed_s"] = bench::Seconds(limit.elapsed);
   json["goodput_gbps"] = gbps;
-  return absl::StrFormat(
-      "UDP limit: %.2f Gbit/s, with GSO, GRO, CRC and a copy each side, over %s\n", gbps,
-      FormatSize(options.working_set_bytes));
+  return absl::StrFormat("%s limit: %.2f Gbit/s, with %s, CRC and a copy each side, over %s\n",
+                         dpdk ? "DPDK" : "UDP", gbps, dpdk ? "memif" : "GSO, GRO",
+                         FormatSize(options.working_set_bytes));
 }
 
 absl::StatusOr<std::string> Latency(const bench::LimitOptions& options, Json& json) {
@@ -51,7 +52,8 @@ int Limit(const LimitFlags& flags) {
   Json json;
   json["test"] = flags.test;
   const absl::StatusOr<std::string> sentence =
-      flags.test == "bw" ? Bandwidth(*options, json) : Latency(*options, json);
+      flags.test == "bw" ? Bandwidth(*options, flags.provider == "dpdk", json)
+                         : Latency(*options, json);
   if (!sentence.ok()) json["error"] = std::string(sentence.status().message());
   Print(flags.json ? json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"
                    : sentence.value_or(""));

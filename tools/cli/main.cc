@@ -125,10 +125,11 @@ CLI::App* AddRun(CLI::App& app, RunFlags& flags) {
 }
 
 CLI::App* AddLimit(CLI::App& app, LimitFlags& flags) {
-  CLI::App& limit = *app.add_subcommand("limit", "Measure bare UDP on loopback, to compare with");
+  CLI::App& limit = *app.add_subcommand("limit", "Measure bare UDP or DPDK, to compare with");
   limit.add_option("TEST", flags.test, "bw or lat")->type_name("");
   Group options(limit, "Options");
   options.Value("-D,--duration", "SECONDS", flags.duration, "How long to run (1)");
+  options.Value("--provider", "NAME", flags.provider, "udp, or for bw dpdk (udp)");
   options.Value("--working-set", "SIZE", flags.working_set, "The memory that bw goes round (1M)");
   options.Value("--cpus", "A,B", flags.cpus, "The two processes' CPUs, or none (half each)");
   options.Switch("--json", flags.json, "Print one JSON object");

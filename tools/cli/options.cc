@@ -209,6 +209,10 @@ absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags) {
 
 absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags) {
   if (flags.test != "bw" && flags.test != "lat") return Takes("limit", "bw or lat", flags.test);
+  if (flags.provider && flags.provider != "udp" &&
+      (flags.provider != "dpdk" || flags.test != "bw")) {
+    return Takes("--provider", "udp, or for bw dpdk", *flags.provider);
+  }
   bench::LimitOptions options;
   METAROCE_RETURN_IF_ERROR(ReadDuration(flags.duration, options.duration));
   METAROCE_RETURN_IF_ERROR(ReadSize("--working-set", flags.working_set, bench::kLimitPayloadBytes,

@@ -1,0 +1,13 @@
+pkg_check_modules(dpdk QUIET IMPORTED_TARGET GLOBAL libdpdk>=22.11)
+if(NOT dpdk_FOUND)
+  message(STATUS "Leaving out the provider dpdk, which needs DPDK 22.11 or later (libdpdk-dev)")
+  return()
+endif()
+
+metaroce_layer(dpdk
+  SOURCES address_resolution.cc dpdk_provider.cc driver.cc eal.cc frames.cc interrupt_gate.cc
+          neighbours.cc plane.cc plane_name.cc pool.cc port.cc
+  USES metaroce_udp
+  PRIVATE PkgConfig::dpdk Threads::Threads absl::str_format)
+
+metaroce_provider_module(dpdk SOURCES module.cc USES metaroce_dpdk)

@@ -1,0 +1,41 @@
+// The messages of ARP (RFC 826) and of IPv6 neighbour discovery (RFC 4861), in one form.
+#ifndef METAROCE_PROVIDERS_DPDK_ADDRESS_RESOLUTION_H_
+#define METAROCE_PROVIDERS_DPDK_ADDRESS_RESOLUTION_H_
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "providers/dpdk/headers.h"
+
+namespace metaroce::dpdk {
+
+struct Station {
+  MacAddress mac = {};
+  IpAddress ip = {};
+
+  friend bool operator==(const Station&, const Station&) = default;
+};
+
+struct Resolution {
+  bool question = false;
+  // Its address is unspecified if it asks in order to find duplicates.
+  Station sender = {};
+  // The address that a question is about, or the one that an answer goes to.
+  IpAddress target = {};
+
+  friend bool operator==(const Resolution&, const Resolution&) = default;
+};
+
+inline constexpr size_t kMaxResolutionBytes = 86;
+
+// Each writes a whole frame, and returns its size.
+size_t WriteQuestion(const Station& self, const IpAddress& wanted, std::byte* frame);
+size_t WriteAnswer(const Station& self, const Station& asker, std::byte* frame);
+
+// Nothing unless the frame is a well-formed message.
+std::optional<Resolution> ReadResolution(std::span<const std::byte> frame);
+
+}  // namespace metaroce::dpdk
+
+#endif  // METAROCE_PROVIDERS_DPDK_ADDRESS_RESOLUTION_H_

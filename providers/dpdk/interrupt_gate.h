@@ -1,0 +1,37 @@
+// When a memif peer goes away, the driver unmaps the rings from the EAL's interrupt thread, though
+// another thread may be reading them. No driver call or callback can hold that off. So while a gate
+// exists, the interrupt thread waits in a callback of ours, and is let out every few milliseconds,
+// at a moment when nobody is in the driver.
+#ifndef METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
+#define METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
+
+#include <memory>
+#include <shared_mutex>
+
+#include "absl/status/statusor.h"
+
+namespace metaroce::dpdk {
+
+class InterruptGate {
+ public:
+  // One thread at a time.
+  static absl::StatusOr<std::unique_ptr<InterruptGate>> Create();
+  InterruptGate(const InterruptGate&) = delete;
+  InterruptGate& operator=(const InterruptGate&) = delete;
+  ~InterruptGate();
+
+  // No interrupt is handled while the result lives.
+  std::shared_lock<std::shared_mutex> Hold() const;
+
+ private:
+  struct Shared;
+
+  explicit InterruptGate(Shared& shared);
+  static void Wait(void* argument);
+
+  Shared& shared_;
+};
+
+}  // namespace metaroce::dpdk
+
+#endif  // METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_

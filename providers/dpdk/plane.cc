@@ -1,0 +1,181 @@
+#include "providers/dpdk/plane.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "providers/dpdk/pool.h"
+
+namespace metaroce::dpdk {
+namespace {
+
+constexpr Duration kLongestHold = std::chrono::seconds(1);
+
+}  // namespace
+
+Plane::Plane(PlaneName name, std::unique_ptr<Port> port, const Config& config, rte_mempool* pool)
+    : name_(std::move(name)),
+      port_(std::move(port)),
+      has_ip_(config.encapsulation == Encapsulation::kUdp),
+      self_{port_->mac(), name_.address},
+      framer_(config.encapsulation, self_.mac,
+              has_ip_ ? Endpoint{self_.ip, config.udp_port}
+                      : ToEndpoint(self_.mac, config.encapsulation)),
+      pool_(pool) {
+  outgoing_.reserve(Port::kMaxBurst);
+  looped_.reserve(kMaxLooped);
+}
+
+Plane::~Plane() {
+  for (const Held& held : held_) rte_pktmbuf_free(held.frame);
+  rte_pktmbuf_free_bulk(looped_.data(), looped_.size());
+  rte_pktmbuf_free_bulk(outgoing_.data(), outgoing_.size());
+}
+
+absl::Status Plane::CheckReach(const Endpoint& peer) const {
+  const auto refuse = [&](const char* reason) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("plane ", name_.port, " cannot reach ", udp::ToString(peer), ": ", reason));
+  };
+  if (!has_ip_) {
+    if (ToMac(peer.host) && peer.port == framer_.self().port) return absl::OkStatus();
+    return refuse("give both ends the same encapsulation");
+  }
+  if (peer.port == 0 || peer.port > UINT16_MAX) return refuse("a UDP port is 1 to 65535");
+  if (!udp::IsUnicast(peer.host)) return refuse("a peer needs a unicast address");
+  if (udp::IsLoopback(peer.host)) {
+    return refuse("the peer is on loopback; name its planes, as in METAROCE_PLANES=eth0");
+  }
+  if (udp::IsIpv4(peer.host) != udp::IsIpv4(self_.ip)) {
+    return refuse("one is IPv4 and the other IPv6; name addresses of one family on both ends");
+  }
+  if (!name_.NextHop(peer.host))
+    return refuse("it is on another subnet; add @GATEWAY to the plane");
+  return absl::OkStatus();
+}
+
+void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
+  if (route.peer.host == framer_.self().host) {
+    // No switch sends a frame back by the port that it came from.
+    if (looped_.size() == kMaxLooped) return Drop(buffer);
+    Wrap(buffer, route, self_.mac, /*offload=*/false);
+    looped_.push_back(buffer);
+  } else if (has_ip_) {
+    SendByIp(now, buffer, route);
+  } else if (const std::optional<MacAddress> mac = ToMac(route.peer.host)) {
+    Wrap(buffer, route, *mac, /*offload=*/false);
+    Enqueue(buffer);
+  } else {
+    Drop(buffer);
+  }
+}
+
+void Plane::SendByIp(Time now, rte_mbuf* buffer, const Route& route) {
+  const std::optional<IpAddress> next_hop = name_.NextHop(route.peer.host);
+  if (!next_hop) return Drop(buffer);
+  const Neighbours::Found found = neighbours_.Find(now, *next_hop);
+  if (found.ask) Ask(*next_hop);
+  Wrap(buffer, route, found.mac.value_or(MacAddress{}), port_->offloads_checksums());
+  if (found.mac) return Enqueue(buffer);
+  if (held_.size() == kMaxHeld) DropOldestHeld();
+  held_.push_back({buffer, *next_hop, now + kLongestHold});
+}
+
+void Plane::Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, bool offload) const {
+  const size_t headers = framer_.header_bytes();
+  const std::span<std::byte> pdu = BytesOf(buffer);
+  framer_.Wrap(pdu, route, to, offload ? Checksums::kOffloaded : Checksums::kSoftware);
+  const size_t size = std::max(headers + pdu.size(), kMinFrameBytes);
+  std::fill(pdu.data() + pdu.size(), pdu.data() + (size - headers), std::byte{0});
+  buffer->data_off -= headers;
+  SetSize(buffer, size);
+  if (!offload) return;
+  const bool ipv4 = udp::IsIpv4(self_.ip);
+  buffer->l2_len = kEthernetHeaderBytes;
+  buffer->l3_len = ipv4 ? sizeof(rte_ipv4_hdr) : kIpv6HeaderBytes;
+  buffer->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM |
+                     (ipv4 ? RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM : RTE_MBUF_F_TX_IPV6);
+}
+
+void Plane::Enqueue(rte_mbuf* frame) {
+  outgoing_.push_back(frame);
+  if (outgoing_.size() == Port::kMaxBurst) Flush();
+}
+
+void Plane::Flush() {
+  if (outgoing_.empty()) return;
+  // A driver may keep what it is given without a carrier, and send it long after.
+  const size_t taken = up_ || port_->link().up ? port_->Transmit(outgoing_) : 0;
+  for (rte_mbuf* frame : std::span(outgoing_).subspan(taken)) Drop(frame);
+  outgoing_.clear();
+}
+
+size_t Plane::Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames) {
+  if (looped_.empty()) return port_->Receive(frames);
+  wire_first_ = !wire_first_;
+  if (const size_t count = wire_first_ ? port_->Receive(frames) : 0; count > 0) return count;
+  const auto count = std::min(std::ssize(looped_), std::ssize(frames));
+  std::copy_n(looped_.begin(), count, frames.begin());
+  looped_.erase(looped_.begin(), looped_.begin() + count);
+  return count;
+}
+
+std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame) {
+  if (frame->nb_segs != 1) return std::nullopt;
+  std::optional<Datagram> datagram = framer_.Unwrap(BytesOf(frame));
+  if (datagram || !has_ip_) return datagram;
+  if (const auto message = ReadResolution(BytesOf(frame))) Resolve(now, *message);
+  return std::nullopt;
+}
+
+void Plane::Resolve(Time now, const Resolution& message) {
+  const Station& sender = message.sender;
+  if (sender.mac == self_.mac) return;
+  const bool to_us = message.target == self_.ip;
+  neighbours_.Learn(now, sender, to_us);
+  if (rte_mbuf* answer = message.question && to_us ? rte_pktmbuf_alloc(pool_) : nullptr) {
+    SetSize(answer, WriteAnswer(self_, sender, BytesOf(answer).data()));
+    Enqueue(answer);
+  }
+  std::erase_if(held_, [&](const Held& held) {
+    if (held.next_hop != sender.ip) return false;
+    std::memcpy(BytesOf(held.frame).data(), sender.mac.data(), sender.mac.size());
+    Enqueue(held.frame);
+    return true;
+  });
+  Flush();
+}
+
+void Plane::Ask(const IpAddress& ip) {
+  rte_mbuf* question = rte_pktmbuf_alloc(pool_);
+  if (question == nullptr) return;
+  SetSize(question, WriteQuestion(self_, ip, BytesOf(question).data()));
+  Enqueue(question);
+}
+
+LinkState Plane::Tick(Time now) {
+  while (!held_.empty() && held_.front().expiry <= now) DropOldestHeld();
+  const LinkState link = port_->link();
+  const bool was_up = std::exchange(up_, link.up);
+  // It saves the first packet a wait, and tells the gateway where this address now is.
+  if (up_ && !was_up && has_ip_ && name_.gateway) {
+    neighbours_.Find(now, *name_.gateway);
+    Ask(*name_.gateway);
+    Flush();
+  }
+  return link;
+}
+
+void Plane::Drop(rte_mbuf* frame) {
+  rte_pktmbuf_free(frame);
+  ++drops_;
+}
+
+void Plane::DropOldestHeld() {
+  Drop(held_.front().frame);
+  held_.pop_front();
+}
+
+}  // namespace metaroce::dpdk

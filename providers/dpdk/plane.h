@@ -1,0 +1,90 @@
+// A port with an address: it frames what it sends, finds the next hop, and answers those who look
+// for it.
+#ifndef METAROCE_PROVIDERS_DPDK_PLANE_H_
+#define METAROCE_PROVIDERS_DPDK_PLANE_H_
+
+#include <rte_mbuf.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "metaroce/config.h"
+#include "metaroce/provider.h"
+#include "providers/dpdk/frames.h"
+#include "providers/dpdk/neighbours.h"
+#include "providers/dpdk/plane_name.h"
+#include "providers/dpdk/port.h"
+
+namespace metaroce::dpdk {
+
+class Plane {
+ public:
+  // Frames that wait for a neighbour's answer, and those that the plane has sent to itself. Each
+  // bound covers a QP's first window.
+  static constexpr size_t kMaxHeld = 256;
+  static constexpr size_t kMaxLooped = 256;
+  // All the sent buffers that a plane may keep, beside those of its port.
+  static constexpr size_t kMaxBuffers = kMaxHeld + kMaxLooped + Port::kMaxBurst;
+
+  // `pool` is for ARP and neighbour discovery.
+  Plane(PlaneName name, std::unique_ptr<Port> port, const Config& config, rte_mempool* pool);
+  Plane(const Plane&) = delete;
+  Plane& operator=(const Plane&) = delete;
+  ~Plane();
+
+  const Port& port() const { return *port_; }
+  const Framer& framer() const { return framer_; }
+  uint64_t drops() const { return drops_; }
+  absl::Status CheckReach(const Endpoint& peer) const;
+
+  // Takes a buffer that holds a PDU. It leaves by the next Flush().
+  void Send(Time now, rte_mbuf* buffer, const Route& route);
+  void Flush();
+
+  // The caller frees the frames, and gives each to Accept().
+  size_t Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames);
+  std::optional<Datagram> Accept(Time now, const rte_mbuf* frame);
+
+  // To be called every few milliseconds.
+  LinkState Tick(Time now);
+
+ private:
+  struct Held {
+    rte_mbuf* frame;
+    IpAddress next_hop;
+    Time expiry;
+  };
+
+  void SendByIp(Time now, rte_mbuf* buffer, const Route& route);
+  void Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, bool offload) const;
+  void Resolve(Time now, const Resolution& message);
+  void Ask(const IpAddress& ip);
+  void Enqueue(rte_mbuf* frame);
+  void Drop(rte_mbuf* frame);
+  void DropOldestHeld();
+
+  PlaneName name_;
+  std::unique_ptr<Port> port_;
+  bool has_ip_;
+  Station self_;
+  Framer framer_;
+  rte_mempool* pool_;
+  Neighbours neighbours_;
+  bool up_ = false;
+  std::vector<rte_mbuf*> outgoing_;
+  std::deque<Held> held_;
+  std::vector<rte_mbuf*> looped_;
+  bool wire_first_ = false;
+  uint64_t drops_ = 0;
+};
+
+}  // namespace metaroce::dpdk
+
+#endif  // METAROCE_PROVIDERS_DPDK_PLANE_H_
