@@ -1,6 +1,6 @@
 // When a memif peer goes away, the driver unmaps the rings from the EAL's interrupt thread, though
 // another thread may be reading them. No driver call or callback can hold that off. So while a gate
-// exists, the interrupt thread waits in a callback of ours, and is let out every few milliseconds,
+// exists, the interrupt thread waits in an alarm of ours, and is let out every few milliseconds,
 // at a moment when nobody is in the driver.
 #ifndef METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
 #define METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
