@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Compares `metaroce perf` with bare UDP on loopback, and perftest under `metaroce run` with
-# `metaroce perf`. A machine's speed drifts from one minute to the next, so each round runs every
-# benchmark, and a ratio is taken within its round.
+# Compares `metaroce perf` with bare UDP on loopback and bare DPDK on memif, and perftest under
+# `metaroce run` with `metaroce perf`. A machine's speed drifts from one minute to the next, so each
+# round runs every benchmark, and a ratio is taken within its round.
 set -euo pipefail
 shopt -s inherit_errexit
 export LC_ALL=C
@@ -76,6 +76,10 @@ run_round() {
   measure write_lat latency_us_p50 perf write_lat --local -s 8
   if ((with_perftest)); then perftest ib_write_lat 5; fi
   measure send_lat latency_us_p50 perf send_lat --local -s 8
+  if [[ -e $(dirname -- "$(readlink -f -- "$metaroce")")/../lib/metaroce/libmetaroce-dpdk-limit.so ]]; then
+    measure limit_dpdk goodput_gbps limit bw --provider dpdk
+    measure dpdk_write_bw goodput_gbps perf write_bw --local -s 1048576 --provider dpdk
+  fi
 }
 
 summarize() {
@@ -115,6 +119,8 @@ summarize() {
       row("write_lat, 8 B", "usec", "write_lat", "limit_lat")
       row("ib_write_lat, 8 B", "usec", "ib_write_lat", "write_lat")
       row("send_lat, 8 B", "usec", "send_lat", "limit_lat")
+      row("DPDK limit", "Gbit/s", "limit_dpdk", "")
+      row("write_bw on DPDK", "Gbit/s", "dpdk_write_bw", "limit_dpdk")
     }'
 }
 

@@ -17,3 +17,4 @@ metaroce_test(faults_test
 metaroce_test(sim_fabric_test
   SOURCES sim/clos_test.cc sim/fabric_test.cc
   USES metaroce_provider_contract metaroce_sim_fabric)
+add_subdirectory(dpdk)

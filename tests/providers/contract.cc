@@ -86,7 +86,7 @@ TEST_P(ProviderContract, CarriesAnyMixOfRoutesAndSizes) {
       const Packet& original = sent[IdOf(packet)];
       ASSERT_TRUE(packet.bytes == original.bytes);
       ASSERT_EQ(packet.route.plane, original.route.plane);
-      ASSERT_EQ(packet.route.traffic_class, original.route.traffic_class);
+      ASSERT_EQ(packet.route.traffic_class, Carried(original.route.traffic_class));
     }
   }
 }
@@ -124,7 +124,9 @@ TEST_P(ProviderContract, ReportsDscpAndEcnOfEachDatagram) {
       const auto received =
           Carry(MakePackets(1 + round % 3, 64, RouteTo(b(), 0, 0, traffic_class)));
       ASSERT_EQ(received.size(), 1 + round % 3);
-      for (const Packet& packet : received) ASSERT_EQ(packet.route.traffic_class, traffic_class);
+      for (const Packet& packet : received) {
+        ASSERT_EQ(packet.route.traffic_class, Carried(traffic_class));
+      }
     }
   }
 }

@@ -26,6 +26,8 @@ struct ProviderPair {
   std::unique_ptr<Provider> b = {};
   // Lets time pass until `count` packets have come, and returns all that did.
   std::function<std::vector<Packet>(Provider& receiver, size_t count)> await = Await;
+  // The bits of a traffic class that the framing has a field for. The others must arrive as zeros.
+  uint8_t class_bits = 0xff;
 };
 
 struct Subject {
@@ -48,6 +50,7 @@ class ProviderContract : public ::testing::TestWithParam<Subject> {
 
   Provider& a() const { return *pair_.a; }
   Provider& b() const { return *pair_.b; }
+  int Carried(int traffic_class) const { return traffic_class & pair_.class_bits; }
   std::vector<Packet> AwaitAt(Provider& receiver, size_t count) const {
     return pair_.await(receiver, count);
   }

@@ -1,0 +1,20 @@
+if(NOT TARGET metaroce_dpdk)
+  return()
+endif()
+
+metaroce_test(dpdk_test
+  SOURCES frames_test.cc provider_test.cc
+  USES metaroce_dpdk metaroce_provider_contract metaroce_test_support PkgConfig::dpdk)
+add_dependencies(dpdk_test metaroce_dpdk_module)
+target_compile_definitions(dpdk_test PRIVATE
+  METAROCE_MODULE_PATH="$<TARGET_FILE_DIR:metaroce_dpdk_module>")
+
+if(METAROCE_BUILD_TOOLS)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/command_test.sh $<TARGET_FILE:metaroce_cli>)
+  add_test(NAME DpdkCommand.Local COMMAND ${script} local)
+  add_test(NAME DpdkCommand.Errors COMMAND ${script} errors)
+  add_test(NAME DpdkCommand.Fabric
+           COMMAND ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh start -p 2 -r 100 ${script} fabric)
+  set_tests_properties(DpdkCommand.Local DpdkCommand.Errors DpdkCommand.Fabric PROPERTIES
+    LABELS unit TIMEOUT 300 SKIP_RETURN_CODE 77)
+endif()

@@ -1,0 +1,231 @@
+// Both ends are in this process, joined by memif.
+
+#include <gmock/gmock.h>
+#include <rte_eal.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "providers/dpdk/dpdk_provider.h"
+#include "tests/providers/contract.h"
+#include "tests/support/host.h"
+
+namespace metaroce::testing {
+namespace {
+
+using std::chrono::steady_clock;
+using test::IsError;
+
+constexpr size_t kLinks = 2;
+
+// End 1 is the server, and must be opened first.
+Config MemifEnd(int end, Encapsulation encapsulation = Encapsulation::kUdp, bool ipv6 = false) {
+  Config config = {.provider = "dpdk",
+                   .module_path = METAROCE_MODULE_PATH,
+                   .dpdk_args = "--no-huge --no-pci -m 128",
+                   .encapsulation = encapsulation};
+  for (size_t link = 0; link < kLinks; ++link) {
+    const std::string port = absl::StrCat("net_memif", end, link);
+    absl::StrAppendFormat(&config.dpdk_args,
+                          " --vdev %s,role=%s,socket=metaroce-test-%d-%d,bsize=4352", port,
+                          end == 1 ? "server" : "client", getpid(), link);
+    config.planes.push_back(ipv6 ? absl::StrFormat("%s=fd00:%d::%d/64", port, link, end)
+                                 : absl::StrFormat("%s=10.0.%d.%d/24", port, link, end));
+  }
+  return config;
+}
+
+std::unique_ptr<Provider> OpenDpdk(const Config& config) {
+  return OpenDpdkProvider(config).value();
+}
+
+bool Eventually(const std::function<bool()>& holds) {
+  for (const Time end = steady_clock::now() + std::chrono::seconds(30); !holds();) {
+    if (steady_clock::now() > end) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+// `other` answers questions meanwhile.
+std::vector<Packet> Poll(Provider& receiver, size_t count, Provider* other = nullptr) {
+  std::vector<Packet> packets;
+  Eventually([&] {
+    if (other != nullptr) Drain(*other);
+    for (Packet& packet : Drain(receiver)) packets.push_back(std::move(packet));
+    return packets.size() >= count;
+  });
+  return packets;
+}
+
+ProviderPair OpenPair(Encapsulation encapsulation = Encapsulation::kUdp, bool ipv6 = false) {
+  return {OpenDpdk(MemifEnd(1, encapsulation, ipv6)), OpenDpdk(MemifEnd(2, encapsulation, ipv6)),
+          [](Provider& receiver, size_t count) { return Poll(receiver, count); }};
+}
+
+// The contract polls only the receiver, so each end must know the other's MAC address already.
+Subject Acquainted(const char* name, Encapsulation encapsulation, bool ipv6, uint8_t class_bits) {
+  return {name, [=] {
+            ProviderPair pair = OpenPair(encapsulation, ipv6);
+            pair.class_bits = class_bits;
+            for (size_t plane = 0; plane < kLinks; ++plane) {
+              Send(*pair.a, MakePackets(1, 64, RouteTo(*pair.b, plane)));
+              EXPECT_EQ(Poll(*pair.b, 1, pair.a.get()).size(), 1);
+            }
+            return pair;
+          }};
+}
+
+INSTANTIATE_TEST_SUITE_P(Dpdk, ProviderContract,
+                         ::testing::Values(Acquainted("Ipv4", Encapsulation::kUdp, false, 0xff),
+                                           Acquainted("Ipv6", Encapsulation::kUdp, true, 0xff),
+                                           Acquainted("Esun", Encapsulation::kEsun, false, 0xe3),
+                                           Acquainted("Ethernet", Encapsulation::kEthernet, false,
+                                                      0)),
+                         SubjectName);
+
+TEST(DpdkProvider, HoldsTheLatestPacketsUntilTheNeighbourAnswers) {
+  const ProviderPair pair = OpenPair();
+  const auto sent = MakePackets(300, 64, RouteTo(*pair.b));
+  Send(*pair.a, sent);
+  EXPECT_EQ(IdsOf(Poll(*pair.b, 256, pair.a.get())), IdsOf(std::span(sent).last(256)));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 44);
+}
+
+TEST(DpdkProvider, GivesUpOnANeighbourThatNeverAnswers) {
+  const ProviderPair pair = OpenPair();
+  Route route = RouteTo(*pair.b);
+  route.peer.host.back() = 9;
+  Send(*pair.a, MakePackets(3, 64, route));
+  EXPECT_TRUE(Drain(*pair.b).empty());
+  Drain(*pair.a, Time() + std::chrono::milliseconds(500));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 0);
+  Drain(*pair.a, Time() + std::chrono::seconds(2));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 3);
+}
+
+TEST(DpdkProvider, SendsFromTheOutboxWithoutACopy) {
+  const ProviderPair pair = OpenPair();
+  const std::byte* const slot = pair.a->outbox().next();
+  Send(*pair.a, MakePackets(1, 64, RouteTo(*pair.a)));
+  const std::span<const Datagram> burst = pair.a->Receive({});
+  ASSERT_EQ(burst.size(), 1);
+  EXPECT_EQ(burst[0].bytes.data(), slot);
+  EXPECT_NE(pair.a->outbox().next(), slot);
+}
+
+TEST(DpdkProvider, AsksForAGatewayToAnotherSubnet) {
+  const auto provider = OpenDpdk(MemifEnd(1));
+  EXPECT_THAT(provider->CheckPeer(0, provider->info().planes[1]),
+              IsError(absl::StatusCode::kInvalidArgument, "@GATEWAY"));
+}
+
+TEST(DpdkProvider, LendsAPortToOneDeviceAtATime) {
+  auto first = OpenDpdk(MemifEnd(1));
+  EXPECT_THAT(OpenDpdkProvider(MemifEnd(1)).status(),
+              IsError(absl::StatusCode::kFailedPrecondition, "in use"));
+  first.reset();
+  EXPECT_OK(OpenDpdkProvider(MemifEnd(1)).status());
+}
+
+TEST(DpdkProvider, FollowsAPeerThatComesAndGoesWhileItIsPolled) {
+  const auto server = OpenDpdk(MemifEnd(1));
+  std::atomic<bool> done = false;
+  std::atomic<int> up = 0;
+  std::thread poller([&] {
+    while (!done) {
+      server->Receive(steady_clock::now());
+      up = server->ports().up & 0b11;
+    }
+  });
+  for (int round = 0; round < 8; ++round) {
+    auto client = OpenDpdk(MemifEnd(2));
+    EXPECT_TRUE(Eventually([&] { return up == 0b11; }));
+    EXPECT_EQ(client->ports().mbps[0], 0) << "memif's rate is invented";
+    client.reset();
+    EXPECT_TRUE(Eventually([&] { return up == 0; }));
+  }
+  done = true;
+  poller.join();
+}
+
+// A process starts the EAL once, so each of these needs one of its own.
+void ExpectInNewProcess(const std::function<bool()>& holds) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(std::_Exit(holds() ? 0 : 1), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(DpdkEal, LeavesTheCallersCpusAndSignalsAloneAndNoFiles) {
+  ExpectInNewProcess([] {
+    cpu_set_t before;
+    cpu_set_t after;
+    sched_getaffinity(0, sizeof(before), &before);
+    Config config = MemifEnd(1);
+    absl::StrAppend(&config.dpdk_args, " --lcores=0@", sched_getcpu());
+    const auto provider = OpenDpdk(config);
+    sched_getaffinity(0, sizeof(after), &after);
+
+    // It would end the process if one of the EAL's threads could take it.
+    sigset_t signals;
+    sigset_t blocked;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals, &blocked);
+    kill(getpid(), SIGUSR1);
+    return sigwaitinfo(&signals, nullptr) == SIGUSR1 && sigismember(&blocked, SIGUSR1) == 0 &&
+           CPU_EQUAL(&before, &after) && !std::filesystem::exists(rte_eal_get_runtime_dir());
+  });
+}
+
+TEST(DpdkEal, JoinsOneThatTheProgramStarted) {
+  ExpectInNewProcess([] {
+    std::vector<std::string> words = {"test",
+                                      "--no-huge",
+                                      "--no-pci",
+                                      "--no-shconf",
+                                      "--no-telemetry",
+                                      "-m128",
+                                      absl::StrCat("--file-prefix=metaroce-test-", getpid())};
+    std::vector<char*> argv;
+    argv.reserve(words.size());
+    for (std::string& word : words) argv.push_back(word.data());
+    if (rte_eal_init(static_cast<int>(argv.size()), argv.data()) < 0) return false;
+    rmdir(rte_eal_get_runtime_dir());
+    const ProviderPair pair = OpenPair();
+    Send(*pair.a, MakePackets(1, 64, RouteTo(*pair.b)));
+    return Poll(*pair.b, 1, pair.a.get()).size() == 1;
+  });
+}
+
+TEST(DpdkModule, CarriesAWriteThroughLossAndAgainAfterReopening) {
+  for (const bool ipv6 : {false, true}) {
+    const auto open = [&](int end) {
+      Config config = MemifEnd(end, Encapsulation::kUdp, ipv6);
+      config.faults = {.loss = 0.03, .reorder = 0.1, .duplicate = 0.03, .corrupt = 0.01};
+      return Device::Open(config).value();
+    };
+    test::Host a(open(1));
+    test::Host b(open(2));
+    test::Connect(a.qp, b.qp);
+    const test::Memory source(a.domain, test::Pattern(4 << 20, 1));
+    const test::Memory target(b.domain, source.bytes.size());
+    ASSERT_OK(a.qp.Write(source.region, target.region.remote()));
+    ASSERT_OK(a.cq.Wait().value().cause);
+    EXPECT_GT(b.device.counters().crc_errors, 0);
+    EXPECT_GT(a.device.counters().retransmissions, 0);
+    EXPECT_TRUE(target.bytes == source.bytes);
+  }
+}
+
+}  // namespace
+}  // namespace metaroce::testing
