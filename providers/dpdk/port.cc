@@ -22,7 +22,7 @@ namespace metaroce::dpdk {
 namespace {
 
 constexpr std::chrono::seconds kMemifPatience(10);
-constexpr std::chrono::seconds kMemifHandshake(1);
+constexpr std::chrono::milliseconds kMemifHandshake(150);
 // Beyond the ring: the burst that the engine holds, and what a driver takes ahead to refill.
 constexpr uint32_t kSpareReceiveBuffers = 8 * Port::kMaxBurst;
 constexpr uint64_t kChecksumOffloads = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
@@ -135,12 +135,15 @@ absl::Status Port::Start() {
   return absl::OkStatus();
 }
 
-// The driver dials once, and the server may not be ready yet.
+// The driver dials once, and the server may not be ready yet. A refusal looks just like a slow
+// handshake, so each try is given longer than the last.
 absl::Status Port::ConnectMemif() {
   const auto now = std::chrono::steady_clock::now;
+  auto handshake = kMemifHandshake;
   for (const auto end = now() + kMemifPatience; now() < end; Stop()) {
     const bool dialled = Start().ok();
-    const auto retry = now() + kMemifHandshake;
+    const auto retry = now() + handshake;
+    if (dialled) handshake *= 2;
     do {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
       if (dialled && link().up) return absl::OkStatus();

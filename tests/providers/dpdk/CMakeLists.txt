@@ -4,7 +4,7 @@ endif()
 
 metaroce_test(dpdk_test
   SOURCES frames_test.cc provider_test.cc
-  USES metaroce_dpdk metaroce_provider_contract metaroce_test_support PkgConfig::dpdk)
+  USES metaroce metaroce_dpdk metaroce_provider_contract PkgConfig::dpdk)
 add_dependencies(dpdk_test metaroce_dpdk_module)
 target_compile_definitions(dpdk_test PRIVATE
   METAROCE_MODULE_PATH="$<TARGET_FILE_DIR:metaroce_dpdk_module>")

@@ -22,7 +22,7 @@ holds() {
 # refuses TEXT ARGUMENT...: in one line.
 refuses() {
   local output
-  ! output=$("$metaroce" perf write_bw --provider dpdk -p 0 --bind 127.0.0.1 "${@:2}" 2>&1) &&
+  ! output=$(timeout 60 "$metaroce" perf write_bw --provider dpdk "${@:2}" 2>&1) &&
     [[ $output == *"$1"* && $output != *$'\n'* ]] && return
   fail "${*:2}" "did not fail with \"$1\":" "$output"
 }

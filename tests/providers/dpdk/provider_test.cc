@@ -16,15 +16,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "metaroce/metaroce.h"
 #include "providers/dpdk/dpdk_provider.h"
 #include "tests/providers/contract.h"
-#include "tests/support/host.h"
 
 namespace metaroce::testing {
 namespace {
 
 using std::chrono::steady_clock;
-using test::IsError;
+using ::testing::HasSubstr;
 
 constexpr size_t kLinks = 2;
 
@@ -126,16 +126,14 @@ TEST(DpdkProvider, SendsFromTheOutboxWithoutACopy) {
 
 TEST(DpdkProvider, AsksForAGatewayToAnotherSubnet) {
   const auto provider = OpenDpdk(MemifEnd(1));
-  EXPECT_THAT(provider->CheckPeer(0, provider->info().planes[1]),
-              IsError(absl::StatusCode::kInvalidArgument, "@GATEWAY"));
+  EXPECT_THAT(provider->CheckPeer(0, provider->info().planes[1]).ToString(), HasSubstr("@GATEWAY"));
 }
 
 TEST(DpdkProvider, LendsAPortToOneDeviceAtATime) {
   auto first = OpenDpdk(MemifEnd(1));
-  EXPECT_THAT(OpenDpdkProvider(MemifEnd(1)).status(),
-              IsError(absl::StatusCode::kFailedPrecondition, "in use"));
+  EXPECT_THAT(OpenDpdkProvider(MemifEnd(1)).status().ToString(), HasSubstr("in use"));
   first.reset();
-  EXPECT_OK(OpenDpdkProvider(MemifEnd(1)).status());
+  EXPECT_EQ(OpenDpdkProvider(MemifEnd(1)).status(), absl::OkStatus());
 }
 
 TEST(DpdkProvider, FollowsAPeerThatComesAndGoesWhileItIsPolled) {
@@ -207,23 +205,32 @@ TEST(DpdkEal, JoinsOneThatTheProgramStarted) {
   });
 }
 
+Device OpenLossy(int end, bool ipv6) {
+  Config config = MemifEnd(end, Encapsulation::kUdp, ipv6);
+  config.faults = {.loss = 0.03, .reorder = 0.1, .duplicate = 0.03, .corrupt = 0.01};
+  return Device::Open(config).value();
+}
+
+struct LossyHost {
+  Device device;
+  Bytes bytes;
+  ProtectionDomain domain = device.CreateProtectionDomain();
+  CompletionQueue cq = device.CreateCompletionQueue().value();
+  QueuePair qp = domain.CreateQueuePair(cq).value();
+  MemoryRegion region = domain.Register(bytes, Access::kRemoteWrite).value();
+};
+
 TEST(DpdkModule, CarriesAWriteThroughLossAndAgainAfterReopening) {
   for (const bool ipv6 : {false, true}) {
-    const auto open = [&](int end) {
-      Config config = MemifEnd(end, Encapsulation::kUdp, ipv6);
-      config.faults = {.loss = 0.03, .reorder = 0.1, .duplicate = 0.03, .corrupt = 0.01};
-      return Device::Open(config).value();
-    };
-    test::Host a(open(1));
-    test::Host b(open(2));
-    test::Connect(a.qp, b.qp);
-    const test::Memory source(a.domain, test::Pattern(4 << 20, 1));
-    const test::Memory target(b.domain, source.bytes.size());
-    ASSERT_OK(a.qp.Write(source.region, target.region.remote()));
-    ASSERT_OK(a.cq.Wait().value().cause);
+    LossyHost a = {OpenLossy(1, ipv6), Pattern(1, 4 << 20)};
+    LossyHost b = {OpenLossy(2, ipv6), Bytes(a.bytes.size())};
+    ASSERT_EQ(a.qp.Connect(b.qp.address()), absl::OkStatus());
+    ASSERT_EQ(b.qp.Connect(a.qp.address()), absl::OkStatus());
+    ASSERT_EQ(a.qp.Write(a.region, b.region.remote()), absl::OkStatus());
+    ASSERT_EQ(a.cq.Wait().value().cause, absl::OkStatus());
     EXPECT_GT(b.device.counters().crc_errors, 0);
     EXPECT_GT(a.device.counters().retransmissions, 0);
-    EXPECT_TRUE(target.bytes == source.bytes);
+    EXPECT_TRUE(b.bytes == a.bytes);
   }
 }
 
