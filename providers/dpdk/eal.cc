@@ -182,9 +182,10 @@ absl::Status AddVirtualDevice(const std::string& device) {
   }
   TakeLog();
   const int result = rte_dev_probe(device.c_str());
+  const std::string log = TakeLog();
   if (result == 0 || result == -EEXIST) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
-      "DPDK cannot make the virtual device ", name, TakeLog(),
+      "DPDK cannot make the virtual device ", name, log,
       "; check its arguments, that its driver is installed (Debian's librte-net-*), and for "
       "af_packet that the interface exists and the process has CAP_NET_RAW"));
 }

@@ -146,7 +146,10 @@ absl::Status Port::ConnectMemif() {
     if (dialled) handshake *= 2;
     do {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      if (dialled && link().up) return absl::OkStatus();
+      if (dialled && link().up) {
+        Receive({});  // The server can send nothing until a poll has offered it the ring.
+        return absl::OkStatus();
+      }
     } while (dialled && now() < retry);
   }
   return absl::UnavailableError(absl::StrCat(
