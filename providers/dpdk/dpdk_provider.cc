@@ -207,7 +207,10 @@ absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& 
 
 absl::StatusOr<std::unique_ptr<Provider>> OpenAlone(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(std::vector<PlaneName> names, ParsePlaneNames(config));
-  METAROCE_RETURN_IF_ERROR(JoinEal(config.dpdk_args));
+  std::vector<std::string> port_names;
+  port_names.reserve(names.size());
+  for (const PlaneName& name : names) port_names.push_back(name.port);
+  METAROCE_RETURN_IF_ERROR(JoinEal(config.dpdk_args, port_names));
   METAROCE_ASSIGN_OR_RETURN(Ports ports, OpenPorts(names, config));
 
   uint32_t buffers = Slots::kCount + 1;

@@ -7,10 +7,12 @@
 #include <rte_ethdev.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
+#include <rte_pci.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -85,6 +87,32 @@ Words TakeVirtualDevices(Words& words) {
   }
   words = std::move(others);
   return devices;
+}
+
+// The PCI addresses among `ports`, in full.
+Words PciDevices(const Words& ports) {
+  Words devices;
+  for (const std::string& port : ports) {
+    rte_pci_addr address = {};
+    if (rte_pci_addr_parse(port.c_str(), &address) != 0) continue;
+    std::array<char, 32> name = {};
+    rte_pci_device_name(&address, name.data(), name.size());
+    devices.emplace_back(name.data());
+  }
+  return devices;
+}
+
+// Left alone, the EAL tries its drivers on every device of the machine. An empty list would mean
+// the same, and --no-pci would shut out later devices, so it is given an address that none has.
+void AllowOnly(const Words& devices, Words& words) {
+  if (HasOption(words, {"-a", "-b", "--allow", "--block", "--no-pci"})) return;
+  for (const std::string& device : devices) words.push_back("--allow=" + device);
+  if (devices.empty()) words.emplace_back("--allow=ffff:ff:1f.7");
+}
+
+bool HasPort(const std::string& name) {
+  uint16_t port = 0;
+  return rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0;
 }
 
 bool HasHugePages() {
@@ -177,9 +205,7 @@ absl::Status StartEal(Words words) {
 
 absl::Status AddVirtualDevice(const std::string& device) {
   const std::string name = device.substr(0, device.find(','));
-  if (uint16_t port = 0; rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0) {
-    return absl::OkStatus();
-  }
+  if (HasPort(name)) return absl::OkStatus();
   TakeLog();
   const int result = rte_dev_probe(device.c_str());
   const std::string log = TakeLog();
@@ -192,13 +218,19 @@ absl::Status AddVirtualDevice(const std::string& device) {
 
 }  // namespace
 
-absl::Status JoinEal(const std::string& arguments) {
+absl::Status JoinEal(const std::string& arguments, const std::vector<std::string>& ports) {
   METAROCE_RETURN_IF_ERROR(ThisProcess().failure);
   Words words = absl::StrSplit(arguments, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   const Words devices = TakeVirtualDevices(words);
+  const Words nics = PciDevices(ports);
+  AllowOnly(nics, words);
   // Asking rte_eal_init() would print a complaint.
   if (rte_lcore_count() == 0) METAROCE_RETURN_IF_ERROR(StartEal(std::move(words)));
   for (const std::string& device : devices) METAROCE_RETURN_IF_ERROR(AddVirtualDevice(device));
+  // A failure shows as a missing port, with the log.
+  for (const std::string& nic : nics) {
+    if (!HasPort(nic)) rte_dev_probe(nic.c_str());
+  }
   return absl::OkStatus();
 }
 

@@ -132,7 +132,7 @@ std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame) {
 
 void Plane::Resolve(Time now, const Resolution& message) {
   const Station& sender = message.sender;
-  if (sender.mac == self_.mac) return;
+  if (sender == self_) return;
   const bool to_us = message.target == self_.ip;
   neighbours_.Learn(now, sender, to_us);
   if (rte_mbuf* answer = message.question && to_us ? rte_pktmbuf_alloc(pool_) : nullptr) {
