@@ -1,5 +1,6 @@
 add_subdirectory(faults)
 add_subdirectory(module)
+add_subdirectory(ibverbs)
 add_subdirectory(sim)
 add_subdirectory(udp)
 add_subdirectory(dpdk)

@@ -1,0 +1,159 @@
+#include "providers/ibverbs/address_book.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+#include <system_error>
+#include <utility>
+
+namespace metaroce::ibverbs {
+
+AddressBook::AddressBook(std::mutex& mutex, size_t capacity, Make make,
+                         std::function<void()> on_answer)
+    : mutex_(mutex),
+      capacity_(capacity),
+      make_(std::move(make)),
+      on_answer_(std::move(on_answer)) {}
+
+AddressBook::~AddressBook() {
+  {
+    const std::lock_guard hold(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void AddressBook::Reset(const Source& source) {
+  source_ = source;
+  ++resets_;
+  requests_.clear();
+  index_.clear();
+  entries_.clear();
+}
+
+AddressBook::Answer AddressBook::Find(Time now, const Route& route) {
+  const Key key = KeyOf(route);
+  const auto found = index_.find(key);
+  const bool is_new = found == index_.end();
+  // A flood of new routes must not push out those that work.
+  if (is_new && requests_.size() >= kMaxRequests) return {};
+  const auto entry = is_new ? Add(key) : found->second;
+  if (entry == entries_.end()) return {};
+  entries_.splice(entries_.begin(), entries_, entry);
+  const Duration wait = entry->handle != nullptr ? kRenewAfter : kRetryAfter;
+  if (!entry->pending && (is_new || now - entry->asked_at >= wait)) {
+    entry->asked_at = now;
+    entry->pending = Ask(*entry);
+  }
+  return {entry->handle, entry->pending && !entry->failed};
+}
+
+AddressBook::Answer AddressBook::Peek(const Route& route) const {
+  const auto found = index_.find(KeyOf(route));
+  if (found == index_.end()) return {};
+  const Entry& entry = *found->second;
+  return {entry.handle, entry.pending && !entry.failed};
+}
+
+// Gives the end if all the entries are pending.
+AddressBook::Entries::iterator AddressBook::Add(const Key& key) {
+  if (entries_.size() >= capacity_) {
+    const auto oldest = std::find_if(entries_.rbegin(), entries_.rend(),
+                                     [](const Entry& entry) { return !entry.pending; });
+    if (oldest == entries_.rend()) return entries_.end();
+    index_.erase(oldest->key);
+    entries_.erase(std::next(oldest).base());
+  }
+  const Host& host = std::get<Host>(key);
+  const auto sibling = index_.lower_bound({host, 0, 0});
+  const bool failed =
+      sibling != index_.end() && std::get<Host>(sibling->first) == host && sibling->second->failed;
+  entries_.push_front({.key = key, .failed = failed});
+  return index_[key] = entries_.begin();
+}
+
+bool AddressBook::Ask(const Entry& entry) {
+  if (requests_.size() >= (entry.failed ? kMaxRequests / 2 : kMaxRequests)) return false;
+  if (threads_.empty() && !AddThread()) return false;
+  requests_.push_back(entry.key);
+  Staff();
+  return true;
+}
+
+// Sees that a thread takes the next request, if one may be taken.
+void AddressBook::Staff() {
+  if (stopping_ || NextRequest() == requests_.end()) return;
+  if (busy_.size() == threads_.size() && threads_.size() < kMaxThreads) AddThread();
+  wake_.notify_one();
+}
+
+bool AddressBook::AddThread() {
+  // The thread inherits a full mask, so the program's signals stay with its own threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  bool started = true;
+  try {
+    threads_.emplace_back(&AddressBook::Work, this);
+  } catch (const std::system_error&) {
+    started = false;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
+
+std::deque<AddressBook::Key>::iterator AddressBook::NextRequest() {
+  return std::find_if(requests_.begin(), requests_.end(), [&](const Key& key) {
+    return std::find(busy_.begin(), busy_.end(), std::get<Host>(key)) == busy_.end() &&
+           (busy_.size() < kMaxThreads / 2 || !index_.at(key)->failed);
+  });
+}
+
+void AddressBook::Work() {
+  pthread_setname_np(pthread_self(), "metaroce-ah");
+  std::unique_lock hold(mutex_);
+  while (true) {
+    wake_.wait(hold, [&] { return stopping_ || NextRequest() != requests_.end(); });
+    if (stopping_) return;
+    const auto next = NextRequest();
+    const Key key = *next;
+    requests_.erase(next);
+    const auto& [host, entropy, traffic_class] = key;
+    busy_.push_back(host);
+    Staff();
+
+    const Source source = source_;
+    const uint64_t resets = resets_;
+    hold.unlock();
+    Handle handle =
+        make_(source, {.peer = {host}, .entropy = entropy, .traffic_class = traffic_class});
+    hold.lock();
+
+    std::erase(busy_, host);
+    if (resets == resets_) Record(key, std::move(handle));
+    on_answer_();
+  }
+}
+
+// A failure also answers the host's other requests, each of which would wait as long. The handles
+// that it has stay in use.
+void AddressBook::Record(const Key& key, Handle handle) {
+  const Host& host = std::get<Host>(key);
+  const bool failed = handle == nullptr;
+  for (auto each = index_.lower_bound({host, 0, 0});
+       each != index_.end() && std::get<Host>(each->first) == host; ++each) {
+    Entry& entry = *each->second;
+    entry.failed = failed;
+    if (failed || entry.key == key) entry.pending = false;
+  }
+  if (failed) {
+    std::erase_if(requests_, [&](const Key& other) { return std::get<Host>(other) == host; });
+  } else {
+    index_.at(key)->handle = std::move(handle);
+  }
+}
+
+}  // namespace metaroce::ibverbs

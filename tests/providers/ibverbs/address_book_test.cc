@@ -1,0 +1,119 @@
+#include "providers/ibverbs/address_book.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+namespace metaroce::ibverbs {
+namespace {
+
+// Hosts are told apart by their first byte. An attempt for one in `silent_` lasts until it leaves.
+class IbverbsAddressBook : public ::testing::Test {
+ protected:
+  static constexpr size_t kCapacity = 32;
+
+  ~IbverbsAddressBook() override {
+    silent_.clear();
+    changed_.notify_all();
+    hold_.unlock();
+  }
+
+  static Route To(uint8_t host, uint16_t entropy = 0) { return {{{host}, 9}, entropy}; }
+
+  Handle Attempt(const Route& route) {
+    std::unique_lock hold(mutex_);
+    const uint8_t host = route.peer.host[0];
+    ++attempts_;
+    changed_.notify_all();
+    changed_.wait(hold, [&] { return !silent_.contains(host); });
+    return dead_.contains(host) ? nullptr : std::make_shared<ibv_ah>();
+  }
+
+  void Await(const std::function<bool()>& done) {
+    changed_.notify_all();
+    ASSERT_TRUE(changed_.wait_for(hold_, std::chrono::minutes(1), done));
+  }
+  void AwaitAnswers(int count) {
+    Await([&] { return answers_ == count; });
+  }
+  Handle Resolve(const Route& route) {
+    book_.Find(now_, route);
+    Await([&] { return !book_.Peek(route).worth_waiting; });
+    return book_.Peek(route).handle;
+  }
+
+  std::mutex mutex_;
+  std::unique_lock<std::mutex> hold_{mutex_};
+  std::condition_variable changed_;
+  std::set<uint8_t> silent_;
+  std::set<uint8_t> dead_;
+  int attempts_ = 0;
+  int answers_ = 0;
+  Time now_ = {};
+  AddressBook book_{mutex_, kCapacity,
+                    [this](const Source&, const Route& route) { return Attempt(route); },
+                    [this] {
+                      ++answers_;
+                      changed_.notify_all();
+                    }};
+};
+
+TEST_F(IbverbsAddressBook, AHostThatDoesNotAnswerHoldsUpNoOtherAndIsTriedOnce) {
+  silent_ = dead_ = {1};
+  for (uint16_t entropy = 0; entropy < 16; ++entropy) {
+    EXPECT_TRUE(book_.Find(now_, To(1, entropy)).worth_waiting);
+  }
+  EXPECT_NE(Resolve(To(2)), nullptr);
+  silent_.clear();
+  EXPECT_EQ(Resolve(To(1, 15)), nullptr);
+  EXPECT_EQ(attempts_, 2);
+}
+
+TEST_F(IbverbsAddressBook, HostsThatHaveFailedAreTriedAgainButLeaveThreadsFree) {
+  for (uint8_t host = 1; host <= 12; ++host) {
+    dead_.insert(host);
+    ASSERT_EQ(Resolve(To(host)), nullptr);
+  }
+  silent_ = std::exchange(dead_, {});
+  now_ += AddressBook::kRetryAfter;
+  for (const uint8_t host : silent_) EXPECT_FALSE(book_.Find(now_, To(host)).worth_waiting);
+  EXPECT_NE(Resolve(To(99)), nullptr);
+  silent_.clear();
+  AwaitAnswers(25);
+  EXPECT_NE(book_.Peek(To(12)).handle, nullptr);
+}
+
+TEST_F(IbverbsAddressBook, GivesUpTheLeastRecentlyUsed) {
+  const Handle kept = Resolve(To(1));
+  const std::weak_ptr<ibv_ah> oldest = Resolve(To(2));
+  for (uint16_t entropy = 0; entropy < kCapacity - 1; ++entropy) {
+    EXPECT_FALSE(oldest.expired());
+    EXPECT_EQ(book_.Find(now_, To(1)).handle, kept);
+    Resolve(To(3, entropy));
+  }
+  EXPECT_TRUE(oldest.expired());
+}
+
+TEST_F(IbverbsAddressBook, KeepsAHandleInUseUntilItsRenewalSucceeds) {
+  const Handle first = Resolve(To(1));
+  dead_ = {1};
+  EXPECT_EQ(book_.Find(now_ += AddressBook::kRenewAfter, To(1)).handle, first);
+  AwaitAnswers(2);
+  dead_.clear();
+  EXPECT_EQ(book_.Find(now_ += AddressBook::kRenewAfter, To(1)).handle, first);
+  AwaitAnswers(3);
+  EXPECT_NE(book_.Peek(To(1)).handle, first);
+}
+
+TEST_F(IbverbsAddressBook, DropsAHandleThatWasBegunBeforeAReset) {
+  silent_ = {1};
+  book_.Find(now_, To(1));
+  Await([&] { return attempts_ == 1; });
+  book_.Reset({});
+  silent_.clear();
+  AwaitAnswers(1);
+  EXPECT_EQ(book_.Peek(To(1)).handle, nullptr);
+}
+
+}  // namespace
+}  // namespace metaroce::ibverbs
