@@ -73,14 +73,16 @@ class IbverbsOnRxe : public ::testing::Test {
 
   bool Carries(size_t plane) {
     Send(*a_, MakePackets(1, 64, ToB(plane)));
-    return Await(*b_, 1).size() == 1;
+    const std::vector<Packet> received = Await(*b_, 1);
+    return received.size() == 1 && received[0].route.plane == plane;
   }
   // For where some are lost first.
   bool CarriesInTheEnd(size_t plane) {
+    constexpr uint32_t kId = 1 << 20;
     for (int i = 0; i < 300; ++i) {
       Drain(*a_);
-      Send(*a_, MakePackets(1, 64, ToB(plane)), now_ += std::chrono::seconds(1));
-      if (IsReadable(*b_, 100) && !Drain(*b_).empty()) return true;
+      Send(*a_, MakePackets(1, 64, ToB(plane), kId), now_ += std::chrono::seconds(1));
+      if (IsReadable(*b_, 100) && std::ranges::count(IdsOf(Drain(*b_)), kId) > 0) return true;
     }
     return false;
   }
@@ -122,16 +124,13 @@ TEST_F(IbverbsOnRxe, CarriesWhatTheFaultsWrapperRepeats) {
 TEST_F(IbverbsOnRxe, AFullSendQueueDropsAndThenGoesOn) {
   ASSERT_TRUE(Carries(0));
   {
-    // rxe stops taking requests from a QP while 64 of its packets wait for the link.
-    const Change stuck("tc qdisc add dev mr-a0 root netem delay 600s",
+    // rxe stops taking requests from a QP while many of its packets wait for the link.
+    const Change stuck("tc qdisc add dev mr-a0 root netem delay 200s",
                        "tc qdisc del dev mr-a0 root");
     Send(*a_, MakePackets(2000, 64, ToB()));
     EXPECT_GE(CountersOf(*a_).send_drops, 1000);
     EXPECT_TRUE(Carries(1));
   }
-  Send(*a_, MakePackets(1, 64, ToB()));
-  Await(*b_, 1);
-  while (IsReadable(*b_, 500)) Drain(*b_);
   EXPECT_TRUE(CarriesInTheEnd(0));
 }
 

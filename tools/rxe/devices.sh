@@ -8,8 +8,9 @@
 #   0       mr_a0 on mr-a0, 198.18.70.1       mr_b0 on mr-b0, 198.18.70.2
 #   1       mr_a1 on mr-a1, 198.18.71.1       mr_b1 on mr-b1, 198.18.71.2
 #
-# Each pair is a veth with an MTU of 9000, and also has fd6d:72:PLANE::1 and ::2. All are in one
-# network namespace, because rxe works in no other than the first.
+# Each pair is a veth with an MTU of 9000. All are in the first network namespace, the only one in
+# which rxe works. There the kernel sends nothing for a local IPv6 address to another device, so
+# fd6d:72:PLANE::1 and ::2 are both on the first of each pair.
 set -euo pipefail
 
 PATH=$PATH:/usr/sbin:/sbin
@@ -33,7 +34,7 @@ add_end() {
   echo 1 >"/proc/sys/net/ipv6/conf/$link/keep_addr_on_down"
   ip -batch - <<COMMANDS
 address add 198.18.7$2.$3/24 dev $link
-address add fd6d:72:$2::$3/64 dev $link nodad
+address add fd6d:72:$2::$3/64 dev mr-a$2 nodad
 link set $link mtu 9000 up
 COMMANDS
   rdma link add "mr_$1$2" type rxe netdev "$link"

@@ -1,5 +1,6 @@
 // A plain verbs program's view of a device. VERBS_TEST_DEVICE and VERBS_TEST_GID choose another
 // than metaroce0 and GID 0, once LD_LIBRARY_PATH leads to a libibverbs that has it.
+// VERBS_TEST_TRACE names a file that gets a line for each completion, to compare two devices by.
 
 #ifndef METAROCE_TESTS_LIB_VERBS_FIXTURE_H_
 #define METAROCE_TESTS_LIB_VERBS_FIXTURE_H_
@@ -41,6 +42,10 @@ class Variable {
 
 // Null on failure.
 ibv_context* OpenDevice();
+
+// Whether the device is soft-RoCE, which at this point may break the rules as `how` says. On any
+// device, the rest of the test is left out of the trace.
+bool RxeDeparts(const char* how);
 
 // For a call that makes an object: 0, or errno if it gave none.
 inline int ErrnoOf(const void* object) { return object == nullptr ? errno : 0; }

@@ -35,8 +35,6 @@ TEST_F(RcBatch, APlainQpHasNoExtendedForm) { EXPECT_EQ(ibv_qp_to_qp_ex(b_.qp), n
 TEST_F(RcBatch, CarriesOutEachOperationInOrder) {
   for (const int id : {1, 2, 3}) ASSERT_EQ(b_.Receive(id, 1000 * id), 0);
   a_.Put(0, Word(5) + "listed");
-  std::string text = "inline";
-  const std::array<ibv_data_buf, 2> pieces = {{{&text[2], 4}, {text.data(), 2}}};
   const std::array list = {a_.Sge(12, 2), a_.Sge(8, 4)};
 
   ibv_wr_start(qp_);
@@ -52,14 +50,13 @@ TEST_F(RcBatch, CarriesOutEachOperationInOrder) {
   ibv_wr_set_sge(qp_, a_.mr->lkey, a_.Address(80), 8);
   qp_->wr_id = 5;
   ibv_wr_send(qp_);
-  ibv_wr_set_inline_data_list(qp_, pieces.size(), pieces.data());
+  ibv_wr_set_sge(qp_, a_.mr->lkey, a_.Address(8), 6);
   qp_->wr_id = 6;
   ibv_wr_send_imm(qp_, 66);
   ibv_wr_set_sge_list(qp_, list.size(), list.data());
   qp_->wr_id = 7;
   ibv_wr_rdma_write_imm(qp_, b_.mr->rkey, b_.Address(500), 77);
-  ibv_wr_set_inline_data(qp_, text.data(), text.size());
-  text = "reused";
+  ibv_wr_set_sge(qp_, a_.mr->lkey, a_.Address(10), 4);
   ASSERT_EQ(ibv_wr_complete(qp_), 0);
 
   for (int id = 1; id <= 7; ++id) EXPECT_THAT(Next(a_.cq), Succeeds(id));
@@ -67,7 +64,32 @@ TEST_F(RcBatch, CarriesOutEachOperationInOrder) {
   EXPECT_THAT(Next(b_.cq), Succeeds(1));
   EXPECT_EQ(Next(b_.cq).imm_data, 66);
   EXPECT_EQ(Next(b_.cq).imm_data, 77);
-  EXPECT_EQ(b_.Get(1000, 6) + b_.Get(2000, 6) + b_.Get(500, 6), "lineinedlistinline");
+  EXPECT_EQ(b_.Get(1000, 6) + b_.Get(2000, 6) + b_.Get(500, 4), "listededliststed");
+}
+
+TEST_F(RcBatch, InlineDataIsCopiedByItsSetter) {
+  for (const int id : {1, 2}) ASSERT_EQ(b_.Receive(id, 1000 * id), 0);
+  std::string text = "inline";
+  const std::array<ibv_data_buf, 2> pieces = {{{&text[2], 4}, {text.data(), 2}}};
+  const bool rxe = RxeDeparts("inline setters need IBV_SEND_INLINE, and a list is sent empty");
+  if (rxe) qp_->wr_flags |= IBV_SEND_INLINE;
+
+  ibv_wr_start(qp_);
+  qp_->wr_id = 1;
+  ibv_wr_send(qp_);
+  ibv_wr_set_inline_data_list(qp_, pieces.size(), pieces.data());
+  qp_->wr_id = 2;
+  ibv_wr_rdma_write_imm(qp_, b_.mr->rkey, b_.Address(500), 77);
+  ibv_wr_set_inline_data(qp_, text.data(), text.size());
+  text = "reused";
+  ASSERT_EQ(ibv_wr_complete(qp_), 0);
+
+  for (const int id : {1, 2}) EXPECT_THAT(Next(a_.cq), Succeeds(id));
+  const uint32_t listed = Next(b_.cq).byte_len;
+  EXPECT_EQ(Next(b_.cq).imm_data, 77);
+  EXPECT_EQ(b_.Get(500, 6), "inline");
+  if (rxe && listed == 0) return;
+  EXPECT_EQ(b_.Get(1000, listed), "linein");
 }
 
 TEST_F(RcBatch, NothingIsPostedAfterAnAbortOrAFailure) {

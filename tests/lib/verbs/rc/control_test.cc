@@ -72,7 +72,9 @@ TEST_F(RcControl, RegisteringChecksTheMemoryAtOnce) {
   EXPECT_EQ(attempt(1, page - 1, kAllAccess), 0);
   EXPECT_EQ(attempt(1, page, IBV_ACCESS_LOCAL_WRITE), EFAULT);
   EXPECT_EQ(attempt(0, 2 * page, IBV_ACCESS_REMOTE_READ), 0);
-  EXPECT_EQ(attempt(2 * page, 1, 0), EFAULT);
+  if (!RxeDeparts("the kernel may pin a page that cannot be read")) {
+    EXPECT_EQ(attempt(2 * page, 1, 0), EFAULT);
+  }
   EXPECT_EQ(attempt(0, page, IBV_ACCESS_REMOTE_WRITE), EINVAL);
   EXPECT_EQ(attempt(0, page, IBV_ACCESS_REMOTE_ATOMIC), EINVAL);
   EXPECT_EQ(attempt(0, page, kAllAccess | IBV_ACCESS_RELAXED_ORDERING), 0);
@@ -93,7 +95,8 @@ TEST_F(RcControl, SizesBeyondTheReportedLimitsAreInvalid) {
     ibv_srq_init_attr init = {nullptr, {depth, sges, 0}};
     return ErrnoOf(ibv_create_srq(a_.pd, &init));
   };
-  for (const int over : {0, 1}) {
+  for (const int over : {1, 0}) {
+    if (over == 0 && RxeDeparts("its deepest queues take more memory than a small host has")) break;
     const int expected = over == 0 ? 0 : EINVAL;
     EXPECT_EQ(qp_with(&ibv_qp_cap::max_send_wr, device.max_qp_wr + over), expected);
     EXPECT_EQ(qp_with(&ibv_qp_cap::max_recv_wr, device.max_qp_wr + over), expected);
@@ -201,12 +204,14 @@ TEST_F(RcControl, ErrFlushesWhatWaitsAndWhatComesLater) {
   ASSERT_EQ(To(IBV_WR_SEND, 0, 8, 3).Post(a_.qp), 0);
   ASSERT_EQ(Move(a_.qp, IBV_QPS_ERR), 0);
   EXPECT_THAT(Next(a_.cq), Completes(3, IBV_WC_WR_FLUSH_ERR));
-  ASSERT_EQ(a_.Receive(4), 0);
-  EXPECT_THAT(Next(a_.cq), Completes(4, IBV_WC_WR_FLUSH_ERR));
   Request unsignalled = To(IBV_WR_RDMA_WRITE, 0, 8, 5);
   unsignalled.wr.send_flags = 0;
   ASSERT_EQ(unsignalled.Post(a_.qp), 0);
   EXPECT_THAT(Next(a_.cq), Completes(5, IBV_WC_WR_FLUSH_ERR));
+  ASSERT_EQ(a_.Receive(4), 0);
+  if (!RxeDeparts("a receive that is posted in ERR is not flushed")) {
+    EXPECT_THAT(Next(a_.cq), Completes(4, IBV_WC_WR_FLUSH_ERR));
+  }
   EXPECT_FALSE(IsReadable(a_.context->async_fd));
 }
 

@@ -16,6 +16,8 @@ namespace {
 // Gives another thread a chance to do what it must not. No test relies on its length.
 void Pause() { std::this_thread::sleep_for(std::chrono::milliseconds(20)); }
 
+constexpr char kNoQpEvents[] = "a QP raises neither QP_ACCESS_ERR nor QP_LAST_WQE_REACHED";
+
 class RcEvents : public TwoHosts {
  protected:
   RcEvents() { Connect(a_, b_); }
@@ -114,6 +116,7 @@ TEST_F(RcEvents, DestroyingACqWaitsForAcknowledgementsAndDropsTheRest) {
 
 TEST_F(RcEvents, TheTargetOfABadWriteGetsAnEventThatDestroyingWaitsFor) {
   BreakAccess();
+  if (RxeDeparts(kNoQpEvents)) return;
   ibv_async_event event = NextEvent(b_.context);
   EXPECT_EQ(event.event_type, IBV_EVENT_QP_ACCESS_ERR);
   EXPECT_EQ(event.element.qp, b_.qp);
@@ -133,7 +136,7 @@ TEST_F(RcEvents, TheTargetOfABadWriteGetsAnEventThatDestroyingWaitsFor) {
 
 TEST_F(RcEvents, DestroyingAQpDropsItsUndeliveredEvent) {
   BreakAccess();
-  ASSERT_TRUE(IsReadable(b_.context->async_fd, kPatienceMs));
+  ASSERT_TRUE(RxeDeparts(kNoQpEvents) || IsReadable(b_.context->async_fd, kPatienceMs));
   EXPECT_EQ(ibv_destroy_qp(b_.qp), 0);
   EXPECT_FALSE(IsReadable(b_.context->async_fd));
 }
@@ -223,12 +226,15 @@ TEST_F(RcSrq, ItGrowsButDoesNotShrinkBelowWhatWaits) {
 TEST_F(RcSrq, AQpInErrorSaysThatItDrawsNoMoreAndLeavesTheRest) {
   ASSERT_EQ(b_.Receive(1), 0);
   ASSERT_EQ(Move(b_.qp, IBV_QPS_ERR), 0);
-  EXPECT_EQ(TakeEvent(b_.context), IBV_EVENT_QP_LAST_WQE_REACHED);
+  if (!RxeDeparts(kNoQpEvents)) {
+    EXPECT_EQ(TakeEvent(b_.context), IBV_EVENT_QP_LAST_WQE_REACHED);
+  }
   EXPECT_TRUE(IsEmpty(b_.cq));
 }
 
 TEST_F(RcSrq, SoDoesOneThatFails) {
   EXPECT_EQ(Perform(a_, {IBV_WR_RDMA_READ, a_.Sge(0, 8), 0, b_.mr->rkey}), IBV_WC_REM_ACCESS_ERR);
+  if (RxeDeparts(kNoQpEvents)) return;
   EXPECT_EQ(TakeEvent(b_.context), IBV_EVENT_QP_ACCESS_ERR);
   EXPECT_EQ(TakeEvent(b_.context), IBV_EVENT_QP_LAST_WQE_REACHED);
 }

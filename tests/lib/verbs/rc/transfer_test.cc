@@ -9,6 +9,12 @@
 namespace metaroce::test {
 namespace {
 
+// The status that the InfiniBand rules give, or on rxe also its own.
+::testing::Matcher<ibv_wc> FailsWith(uint64_t id, ibv_wc_status status, ibv_wc_status on_rxe) {
+  const bool rxe = RxeDeparts("a bad L_Key or a short receive counts as an operation error");
+  return ::testing::AnyOf(Completes(id, status), Completes(id, rxe ? on_rxe : status));
+}
+
 class RcTransfer : public TwoHosts {
  protected:
   RcTransfer() { Connect(a_, b_); }
@@ -182,26 +188,30 @@ TEST_F(RcTransfer, ABadLocalKeyFailsInItsTurnAndFlushesTheRest) {
   bad.Link(&later);
   good.Link(&bad);
   ASSERT_EQ(good.Post(a_.qp), 0);
+  const auto fails = FailsWith(2, IBV_WC_LOC_PROT_ERR, IBV_WC_LOC_QP_OP_ERR);
   std::vector<ibv_wc> requests;
   for (int i = 0; i < 4; ++i) {
     const ibv_wc wc = Next(a_.cq);
     if (wc.wr_id != 4) requests.push_back(wc);
   }
-  EXPECT_THAT(requests, ::testing::ElementsAre(Succeeds(1), Completes(2, IBV_WC_LOC_PROT_ERR),
-                                               Completes(3, IBV_WC_WR_FLUSH_ERR)));
+  EXPECT_THAT(requests,
+              ::testing::ElementsAre(Succeeds(1), fails, Completes(3, IBV_WC_WR_FLUSH_ERR)));
   EXPECT_EQ(Query(a_.qp).qp_state, IBV_QPS_ERR);
 }
 
 TEST_F(RcTransfer, AReceiveWithABadKeyFailsWhenItsMessageComes) {
   ASSERT_EQ(PostReceive(b_.qp, 1, {b_.Address(), 64, b_.mr->lkey ^ 0x100}), 0);
   EXPECT_EQ(Perform(a_, To(IBV_WR_SEND)), IBV_WC_REM_OP_ERR);
-  EXPECT_THAT(Next(b_.cq), Completes(1, IBV_WC_LOC_PROT_ERR));
+  const auto fails = FailsWith(1, IBV_WC_LOC_PROT_ERR, IBV_WC_LOC_QP_OP_ERR);
+  EXPECT_THAT(Next(b_.cq), fails);
 }
 
 TEST_F(RcTransfer, ASendLongerThanItsReceiveFailsBothEnds) {
   ASSERT_EQ(b_.Receive(1, 0, 8), 0);
-  EXPECT_EQ(Perform(a_, To(IBV_WR_SEND, 0, 9)), IBV_WC_REM_INV_REQ_ERR);
-  EXPECT_THAT(Next(b_.cq), Completes(1, IBV_WC_LOC_LEN_ERR));
+  const auto send_fails = FailsWith(0, IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_OP_ERR);
+  ASSERT_EQ(To(IBV_WR_SEND, 0, 9).Post(a_.qp), 0);
+  EXPECT_THAT(Next(a_.cq), send_fails);
+  EXPECT_THAT(Next(b_.cq), FailsWith(1, IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_QP_OP_ERR));
   EXPECT_EQ(Query(b_.qp).qp_state, IBV_QPS_ERR);
 }
 
@@ -273,6 +283,7 @@ TEST_F(RcOptions, AnExtendedCqGivesEachField) {
   }
   EXPECT_EQ(ibv_next_poll(cq), ENOENT);
   ibv_end_poll(cq);
+  if (RxeDeparts("ending a poll that ran dry skips an entry")) return;
   EXPECT_EQ(ibv_start_poll(cq, &poll), ENOENT);
 }
 
