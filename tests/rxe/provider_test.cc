@@ -125,7 +125,7 @@ TEST_F(IbverbsOnRxe, AFullSendQueueDropsAndThenGoesOn) {
   ASSERT_TRUE(Carries(0));
   {
     // rxe stops taking requests from a QP while many of its packets wait for the link.
-    const Change stuck("tc qdisc add dev mr-a0 root netem delay 200s",
+    const Change stuck("tc qdisc add dev mr-a0 root tbf rate 8kbit burst 10k limit 1m",
                        "tc qdisc del dev mr-a0 root");
     Send(*a_, MakePackets(2000, 64, ToB()));
     EXPECT_GE(CountersOf(*a_).send_drops, 1000);

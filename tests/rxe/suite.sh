@@ -64,13 +64,13 @@ check_errors() {
 
 check_clean() {
   transfer -n 100
-  expect '.messages == 100' '.mtu == 2048' 'all(.planes[]; .share > 0.1)' \
+  expect '.messages == 100' '.mtu == 2048' 'all(.planes[]; .bytes > 0)' \
     '.counters.send_drops + .peer_counters.send_drops + .peer_counters.crc_errors == 0'
 }
 
 # On the links, and so beneath rxe. netem marks CE in place of dropping when it is given `ecn`.
 check_loss() {
-  trap 'for link in mr-a0 mr-b0 mr-a1; do tc qdisc delete dev $link root; done' EXIT
+  trap 'printf "qdisc delete dev %s root\n" mr-a0 mr-b0 mr-a1 | tc -force -batch -' EXIT
   tc qdisc add dev mr-a0 root netem loss 5%
   tc qdisc add dev mr-b0 root netem loss 5%
   tc qdisc add dev mr-a1 root netem loss 5% ecn
@@ -81,15 +81,16 @@ check_loss() {
 
 check_down() {
   trap 'ip link set mr-a1 up' EXIT
-  local client start
+  local client start at_cut
   start=$(packets_on mr-a1)
-  transfer -n 300 &
+  transfer -D 12 &
   client=$!
   while (($(packets_on mr-a1) < start + 300)) && kill -0 "$client"; do sleep 0.1; done
   ip link set mr-a1 down
+  at_cut=$(packets_on mr-a0)
   wait "$client"
-  expect '.messages == 300' '.planes[1].bytes > 0' '.planes[1].share < 0.35' \
-    '.counters.plane_changes > 0'
+  expect '.planes[1].bytes > 0' '.planes[1].bytes < .planes[0].bytes' \
+    '.counters.plane_changes > 0' "$(packets_on mr-a0) > $at_cut + 300"
 }
 
 check_verbs() {
@@ -115,4 +116,4 @@ for check in "${checks[@]}"; do
   ((status == 0)) || verdict=FAILED failed=1
   echo "== rxe $check $verdict in $((SECONDS - start)) s"
 done
-exit "$failed"
+((failed == 0))

@@ -14,7 +14,7 @@ set -euo pipefail
 here=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
 PATH=$PATH:/usr/sbin:/sbin
 # rdma_rxe asks for crc32_generic only once it runs.
-modules=(virtio_pci 9pnet_virtio 9p overlay veth sch_netem crc32_generic rdma_rxe)
+modules=(virtio_pci 9pnet_virtio 9p overlay veth sch_netem sch_tbf crc32_generic rdma_rxe)
 
 fail() {
   echo "${0##*/}: $*" >&2
@@ -55,8 +55,8 @@ fill_cache() {
     name=$(basename "${file%.ko*}").ko
     if [[ $file == *.zst ]]; then zstd -dc "$file"; else xz -dcf "$file"; fi >"$cache/modules/$name"
     echo "$name"
-  done >"$cache/order.new"
-  mv "$cache/order.new" "$cache/modules/order"
+  done >"$cache/modules/order"
+  echo "${modules[*]}" >"$cache/wanted"
   rm -rf "$job/kernel" "$job"/*.deb
 }
 
@@ -105,7 +105,7 @@ cache=${RXE_CACHE:-$here/../../build/rxe-guest}/$package
 job=$(mktemp -d "${TMPDIR:-/tmp}/rxe.XXXXXX")
 trap 'rm -rf "$job"' EXIT
 
-[[ -s $cache/modules/order ]] || fill_cache
+[[ $(cat "$cache/wanted" 2>/dev/null) == "${modules[*]}" ]] || fill_cache
 make_initrd
 write_job "$@"
 status=0

@@ -35,7 +35,7 @@ TEST_F(RcBatch, APlainQpHasNoExtendedForm) { EXPECT_EQ(ibv_qp_to_qp_ex(b_.qp), n
 TEST_F(RcBatch, CarriesOutEachOperationInOrder) {
   for (const int id : {1, 2, 3}) ASSERT_EQ(b_.Receive(id, 1000 * id), 0);
   a_.Put(0, Word(5) + "listed");
-  const std::array list = {a_.Sge(12, 2), a_.Sge(8, 4)};
+  const std::array list = {a_.Sge(11, 3), a_.Sge(8, 3)};
 
   ibv_wr_start(qp_);
   AddWrite(1);
@@ -64,7 +64,22 @@ TEST_F(RcBatch, CarriesOutEachOperationInOrder) {
   EXPECT_THAT(Next(b_.cq), Succeeds(1));
   EXPECT_EQ(Next(b_.cq).imm_data, 66);
   EXPECT_EQ(Next(b_.cq).imm_data, 77);
-  EXPECT_EQ(b_.Get(1000, 6) + b_.Get(2000, 6) + b_.Get(500, 4), "listededliststed");
+  EXPECT_EQ(b_.Get(1000, 6) + b_.Get(2000, 6) + b_.Get(500, 4), "listedtedlissted");
+}
+
+TEST_F(RcBatch, AListMayHoldBuffersOfUnequalLengths) {
+  ASSERT_EQ(b_.Receive(1), 0);
+  a_.Put(0, "listed");
+  const std::array list = {a_.Sge(4, 2), a_.Sge(0, 4)};
+  ibv_wr_start(qp_);
+  qp_->wr_id = 1;
+  ibv_wr_send(qp_);
+  ibv_wr_set_sge_list(qp_, list.size(), list.data());
+  ASSERT_EQ(ibv_wr_complete(qp_), 0);
+  EXPECT_THAT(Next(a_.cq), Succeeds(1));
+  const bool rxe = RxeDeparts("each buffer of a list counts as long as the first");
+  const uint32_t length = Next(b_.cq).byte_len;
+  EXPECT_EQ(b_.Get(0, length), rxe && length == 4 ? "edli" : "edlist");
 }
 
 TEST_F(RcBatch, InlineDataIsCopiedByItsSetter) {
