@@ -60,10 +60,10 @@ class Sender {
     Handle handle = {};
   };
   struct Lane {
-    Owned<ibv_qp> qp = {};
     // Posted or about to be, and numbered from `retired`.
     Ring<Outgoing> queue = {};
     uint64_t retired = 0;
+    Owned<ibv_qp> qp = {};  // Last, so that it goes before the handles that it uses.
   };
 
   bool HasRoom(const Route& route);

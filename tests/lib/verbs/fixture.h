@@ -64,7 +64,8 @@ struct Request {
 // A context with a CQ, a region and a QP in RESET. Closing it destroys all that was made in it.
 struct Host {
   static constexpr size_t kBytes = 1 << 20;
-  static constexpr uint32_t kDepth = 64;
+  // rxe would round any other up to one less than a power of two.
+  static constexpr uint32_t kDepth = 63;
 
   Host();
   Host(const Host&) = delete;
