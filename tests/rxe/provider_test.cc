@@ -76,13 +76,13 @@ class IbverbsOnRxe : public ::testing::Test {
     const std::vector<Packet> received = Await(*b_, 1);
     return received.size() == 1 && received[0].route.plane == plane;
   }
-  // For where some are lost first.
+  // For where some are lost first, or others are still arriving.
   bool CarriesInTheEnd(size_t plane) {
-    constexpr uint32_t kId = 1 << 20;
+    const uint32_t id = (1 << 20) + plane;
     for (int i = 0; i < 300; ++i) {
       Drain(*a_);
-      Send(*a_, MakePackets(1, 64, ToB(plane), kId), now_ += std::chrono::seconds(1));
-      if (IsReadable(*b_, 100) && std::ranges::count(IdsOf(Drain(*b_)), kId) > 0) return true;
+      Send(*a_, MakePackets(1, 64, ToB(plane), id), now_ += std::chrono::seconds(1));
+      if (IsReadable(*b_, 100) && std::ranges::count(IdsOf(Drain(*b_)), id) > 0) return true;
     }
     return false;
   }
@@ -129,7 +129,7 @@ TEST_F(IbverbsOnRxe, AFullSendQueueDropsAndThenGoesOn) {
                        "tc qdisc del dev mr-a0 root");
     Send(*a_, MakePackets(2000, 64, ToB()));
     EXPECT_GE(CountersOf(*a_).send_drops, 1000);
-    EXPECT_TRUE(Carries(1));
+    EXPECT_TRUE(CarriesInTheEnd(1));
   }
   EXPECT_TRUE(CarriesInTheEnd(0));
 }

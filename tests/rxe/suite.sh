@@ -98,7 +98,7 @@ check_verbs() {
   gid=$(grep -lis '^0000:.*:ffff:c612:4601$' /sys/class/infiniband/mr_a0/ports/1/gids/? || true)
   LD_LIBRARY_PATH=$rdma_core VERBS_TEST_DEVICE=mr_a0 VERBS_TEST_GID=${gid##*/} \
     VERBS_TEST_TRACE=$scratch/rxe gtest verbs_rc_test
-  VERBS_TEST_TRACE=$scratch/drop-in gtest verbs_rc_test
+  METAROCE_LOG=off VERBS_TEST_TRACE=$scratch/drop-in gtest verbs_rc_test
   diff -u "$scratch/rxe" "$scratch/drop-in"
   echo "rxe and the drop-in gave the same $(grep -c ': id ' "$scratch/rxe") completions"
   grep -q ': id ' "$scratch/rxe"

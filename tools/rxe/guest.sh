@@ -68,7 +68,8 @@ make_initrd() {
   (cd "$job/initrd" && find . | cpio --quiet -o -H newc) >"$job/initrd.cpio"
 }
 
-# The second serial port carries the command's output, apart from the kernel's.
+# The second serial port carries the command's output, apart from the kernel's. The pipe keeps the
+# command from taking it for a terminal.
 write_job() {
   mkdir "$job/share"
   cat >"$job/share/job" <<JOB
@@ -76,8 +77,8 @@ export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
 ulimit -l unlimited
 ip link set lo up
 stty -F /dev/ttyS1 raw
-(cd ${PWD@Q} && ${*@Q}) </dev/null >/dev/ttyS1 2>&1
-echo \$? >/run/job/status
+(cd ${PWD@Q} && ${*@Q}) </dev/null 2>&1 | cat >/dev/ttyS1
+echo \${PIPESTATUS[0]} >/run/job/status
 stty -F /dev/ttyS1 raw # It waits until the output has drained.
 busybox poweroff -f
 JOB
