@@ -12,8 +12,10 @@ set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs.cc)
 metaroce_mirror_exports(${METAROCE_INSTALLED_VERBS} ${version_script} ${stubs})
 
-# The stubs declare each function without its arguments, and so must not see the real header.
-set_source_files_properties(${stubs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The stubs declare each function without its arguments. So they must not see the real header, and a
+# sanitizer must not check the type that they are called by.
+set_source_files_properties(${stubs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                                                COMPILE_OPTIONS -fno-sanitize=all)
 
 metaroce_layer(verbs_headers USES metaroce metaroce_base)
 add_library(metaroce_verbs SHARED
