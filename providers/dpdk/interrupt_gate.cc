@@ -6,14 +6,14 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
-#include <thread>
+#include <utility>
 
 namespace metaroce::dpdk {
 namespace {
 
-constexpr std::chrono::milliseconds kShutFor(5);
+constexpr std::chrono::milliseconds kShutFor(50);
 // With less, the next alarm would be due before the thread had looked for anything else.
-constexpr uint64_t kOpenForMicroseconds = 30;
+constexpr uint64_t kOpenForMicroseconds = 150;
 
 }  // namespace
 
@@ -26,6 +26,7 @@ struct InterruptGate::Shared {
   std::condition_variable changed;
   // Whether Wait() is running or due.
   bool ringing = false;
+  bool hurried = false;
   uint64_t arrivals = 0;
   int gates = 0;
 };
@@ -35,11 +36,7 @@ absl::StatusOr<std::unique_ptr<InterruptGate>> InterruptGate::Create() {
   static auto* const kShared = new Shared;
   Shared& shared = *kShared;
   std::unique_ptr<InterruptGate> gate(new InterruptGate(shared));
-  std::unique_lock hold(shared.mutex);
-  if (!shared.ringing) shared.ringing = rte_eal_alarm_set(1, Wait, &shared) == 0;
-  const uint64_t before = shared.arrivals;
-  shared.changed.wait(hold, [&] { return !shared.ringing || shared.arrivals > before; });
-  if (!shared.ringing) return absl::ResourceExhaustedError("cannot set an alarm in DPDK's EAL");
+  if (!gate->AwaitTurn()) return absl::ResourceExhaustedError("cannot set an alarm in DPDK's EAL");
   return gate;
 }
 
@@ -57,21 +54,41 @@ std::shared_lock<std::shared_mutex> InterruptGate::Hold() const {
   return std::shared_lock(shared_.driver);
 }
 
+void InterruptGate::Hurry() const {
+  const std::lock_guard hold(shared_.mutex);
+  shared_.hurried = true;
+  shared_.changed.notify_all();
+}
+
+bool InterruptGate::AwaitTurn() const {
+  std::unique_lock hold(shared_.mutex);
+  if (!shared_.ringing) shared_.ringing = rte_eal_alarm_set(1, Wait, &shared_) == 0;
+  // Twice, since a thread that is kept from its CPU finds the next alarm due, and skips its turn.
+  for (int turn = 0; turn < 2; ++turn) {
+    shared_.hurried = true;
+    shared_.changed.notify_all();
+    const uint64_t before = shared_.arrivals;
+    shared_.changed.wait(hold, [&] { return !shared_.ringing || shared_.arrivals > before; });
+  }
+  return shared_.ringing;
+}
+
 void InterruptGate::Wait(void* argument) {
   Shared& shared = *static_cast<Shared*>(argument);
   if (shared.excluding) shared.driver.unlock();
   {
-    const std::lock_guard hold(shared.mutex);
+    std::unique_lock hold(shared.mutex);
     ++shared.arrivals;
     shared.changed.notify_all();
+    shared.changed.wait_for(hold, kShutFor, [&] { return std::exchange(shared.hurried, false); });
   }
-  std::this_thread::sleep_for(kShutFor);
 
   shared.driver.lock();
   const std::lock_guard hold(shared.mutex);
   shared.ringing = shared.gates > 0 && rte_eal_alarm_set(kOpenForMicroseconds, Wait, &shared) == 0;
   shared.excluding = shared.ringing;
-  if (!shared.excluding) shared.driver.unlock();
+  if (shared.excluding) return;
+  shared.driver.unlock();
   shared.changed.notify_all();
 }
 

@@ -141,6 +141,9 @@ absl::Status Port::ConnectMemif() {
   const auto now = std::chrono::steady_clock::now;
   auto handshake = kMemifHandshake;
   for (const auto end = now() + kMemifPatience; now() < end; Stop()) {
+    // An event left from the last socket would be taken for the next one's, which gets the same
+    // number, and the interrupt thread would block in reading it.
+    gate_->AwaitTurn();
     const bool dialled = Start().ok();
     const auto retry = now() + handshake;
     if (dialled) handshake *= 2;
@@ -168,8 +171,10 @@ LinkState Port::link() const {
   }
   const auto hold = Enter();
   rte_eth_link state = {};
-  if (rte_eth_link_get_nowait(id_, &state) != 0 || state.link_status == RTE_ETH_LINK_DOWN)
+  if (rte_eth_link_get_nowait(id_, &state) != 0 || state.link_status == RTE_ETH_LINK_DOWN) {
+    if (gate_) gate_->Hurry();  // Each step of a handshake needs the interrupt thread.
     return {};
+  }
   const bool known = traits_.physical && state.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
   return {.up = true, .mbps = known ? state.link_speed : 0};
 }
