@@ -3,7 +3,7 @@
 add_executable(fabric_test fabric_test.cc)
 target_link_libraries(fabric_test PRIVATE metaroce_test_support GTest::gtest_main)
 set_target_properties(fabric_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_compile_options(fabric_test PRIVATE -O1)
+target_compile_options(fabric_test PRIVATE -O0)
 
 set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
 target_compile_definitions(fabric_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}")

@@ -71,8 +71,9 @@ TEST(Discovery, FindsEveryPlaneFromAnyOne) {
   for (const uint8_t known : {0, 2}) {
     SimPair pair({.network = {.planes = 4}, .connect = false});
     DiscoverEachOther(pair, {known});
-    TimeAWrite(pair, 16 << 20);
-    EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(800)));
+    // Long enough for `baseline`, which adds a flow only as its window grows.
+    TimeAWrite(pair, 64 << 20);
+    EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(3200)));
     EXPECT_EQ(pair.a.qp.counters().peers_discovered, 1);
     EXPECT_EQ(pair.a.qp.counters().retransmissions, 0);
   }
