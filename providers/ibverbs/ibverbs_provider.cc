@@ -139,8 +139,9 @@ absl::Status IbverbsProvider::OpenPlane(const Config& config, size_t index, size
       std::min(info_.receive_capacity_bytes, receiver->depth() * 3 / 4 * kLargestMtu);
   UpdateStatus(index);
   if (port->mbps() != 0) {
-    // What waits for the link must fit the buffers, which a power-of-two payload fills by half.
-    const size_t bits = 8 * (share - 2 * kBurstDatagrams) * info_.max_pdu / 2;
+    // What waits for the link may all be on one QP, in buffers that a payload fills by half.
+    const size_t waiting = std::max(sender->depth(), 3 * kBurstDatagrams) - 2 * kBurstDatagrams;
+    const size_t bits = 8 * waiting * info_.max_pdu / 2;
     info_.transmit_ahead = std::min<Duration>(info_.transmit_ahead,
                                               std::chrono::nanoseconds(1000 * bits / port->mbps()));
   }

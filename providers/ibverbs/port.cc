@@ -28,14 +28,18 @@ bool SetNonblocking(int fd) { return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_N
 
 }  // namespace
 
-uint32_t LinkMbps(uint8_t width, uint8_t speed) {
-  // Each code is one bit. The rates are of data, without the line code.
+uint32_t LinkMbps(Network network, uint8_t width, uint8_t speed) {
+  // Each code is one bit. The rates are of one lane's data, without the line code.
   constexpr std::array<uint32_t, 5> kLanes = {1, 4, 8, 12, 2};
-  constexpr std::array<uint32_t, 8> kLane = {2000, 4000, 8000, 10000, 13636, 25000, 50000, 100000};
+  using Rates = std::array<uint32_t, 8>;
+  constexpr Rates kInfiniBand = {2000, 4000, 8000, 10000, 13636, 25000, 50000, 100000};
+  // Ethernet borrows the code whose signalling rate is its data rate: 40 Gb/s may be 4 times QDR.
+  constexpr Rates kEthernet = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
   if (!std::has_single_bit(width) || !std::has_single_bit(speed) || width >> kLanes.size() != 0) {
     return 0;
   }
-  return kLanes[std::countr_zero(width)] * kLane[std::countr_zero(speed)];
+  const Rates& rates = network == Network::kInfiniBand ? kInfiniBand : kEthernet;
+  return kLanes[std::countr_zero(width)] * rates[std::countr_zero(speed)];
 }
 
 absl::StatusOr<std::unique_ptr<Port>> Port::Open(const PlaneChoice& choice) {
@@ -69,7 +73,8 @@ void Port::Update(const ibv_port_attr& attributes) {
   up_ = attributes.state == IBV_PORT_ACTIVE && BytesOf(attributes.active_mtu) >= mtu_ &&
         HostAt(attributes) == host_;
   const bool has_rate = up_ && limits_.vendor_id != kRxeVendor;
-  mbps_ = has_rate ? LinkMbps(attributes.active_width, attributes.active_speed) : 0;
+  mbps_ =
+      has_rate ? LinkMbps(source_.network, attributes.active_width, attributes.active_speed) : 0;
 }
 
 // An address that is removed and added again may get another index.

@@ -71,7 +71,7 @@ class Port {
 };
 
 // From the codes in ibv_port_attr; 0 for those that it does not know.
-uint32_t LinkMbps(uint8_t width, uint8_t speed);
+uint32_t LinkMbps(Network network, uint8_t width, uint8_t speed);
 
 }  // namespace metaroce::ibverbs
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <utility>
 
 #include "base/status.h"
 
@@ -26,7 +25,7 @@ absl::Status Receiver::Open() {
 }
 
 bool Receiver::Poll(std::vector<Datagram>& datagrams) {
-  if (std::exchange(failed_, false)) Restart();
+  if (failed_ && !port_.gone()) Restart();
   if (!idle_.empty()) PostIdle();
   std::array<ibv_wc, kBurst> completions;
   const int count = ibv_poll_cq(cq_.get(), kBurst, completions.data());
@@ -63,8 +62,10 @@ void Receiver::PostIdle() {
   }
 }
 
+// Should it fail, the next poll tries again.
 void Receiver::Restart() {
   if (port_.Restart(qp_.get()) != 0) return;
+  failed_ = false;
   ibv_wc stale;
   while (ibv_poll_cq(cq_.get(), 1, &stale) > 0) continue;
   idle_.resize(depth_);

@@ -9,7 +9,7 @@
 namespace metaroce::ibverbs {
 namespace {
 
-constexpr size_t kMaxSendDepth = 255;
+constexpr size_t kMaxSendDepth = 511;
 constexpr size_t kMaxHandles = 16384;
 // A request's id is its lane above its number there.
 constexpr int kLaneShift = 56;

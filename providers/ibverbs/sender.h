@@ -49,6 +49,8 @@ class Sender {
   void Send(Time now, std::span<const Datagram> datagrams, Slots& slots);
   void OnPortChange();
   uint64_t drops() const;
+  // How many datagrams of one entropy value can wait for the link.
+  size_t depth() const { return depth_; }
 
  private:
   static constexpr size_t kMaxChain = 32;

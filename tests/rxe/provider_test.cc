@@ -127,6 +127,9 @@ TEST_F(IbverbsOnRxe, AFullSendQueueDropsAndThenGoesOn) {
     // rxe stops taking requests from a QP while many of its packets wait for the link.
     const Change stuck("tc qdisc add dev mr-a0 root tbf rate 8kbit burst 10k limit 1m",
                        "tc qdisc del dev mr-a0 root");
+    // One flow may use nearly all of its plane's 512 buffers.
+    Send(*a_, MakePackets(500, 64, ToB()));
+    EXPECT_EQ(CountersOf(*a_).send_drops, 0);
     Send(*a_, MakePackets(2000, 64, ToB()));
     EXPECT_GE(CountersOf(*a_).send_drops, 1000);
     EXPECT_TRUE(CarriesInTheEnd(1));

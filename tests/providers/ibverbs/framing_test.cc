@@ -105,10 +105,16 @@ TEST(IbverbsFraming, AddressesInfiniBandByLidWithinOurSubnet) {
 }
 
 TEST(IbverbsPort, MultipliesLanesByTheirRate) {
-  EXPECT_EQ(LinkMbps(2, 32), 100'000);
-  EXPECT_EQ(LinkMbps(16, 128), 200'000);
-  EXPECT_EQ(LinkMbps(0, 32), 0);
-  EXPECT_EQ(LinkMbps(32, 32), 0);
+  EXPECT_EQ(LinkMbps(Network::kInfiniBand, 2, 32), 100'000);
+  EXPECT_EQ(LinkMbps(Network::kInfiniBand, 16, 128), 200'000);
+  EXPECT_EQ(LinkMbps(Network::kInfiniBand, 0, 32), 0);
+  EXPECT_EQ(LinkMbps(Network::kInfiniBand, 32, 32), 0);
+}
+
+TEST(IbverbsPort, TakesTheLineCodeOffInfiniBandAlone) {
+  EXPECT_EQ(LinkMbps(Network::kInfiniBand, 2, 4), 32'000);
+  EXPECT_EQ(LinkMbps(Network::kRoceV2Ipv4, 2, 4), 40'000);
+  EXPECT_EQ(LinkMbps(Network::kRoceV1, 1, 4), 10'000);
 }
 
 }  // namespace
