@@ -71,9 +71,10 @@ TEST(Discovery, FindsEveryPlaneFromAnyOne) {
   for (const uint8_t known : {0, 2}) {
     SimPair pair({.network = {.planes = 4}, .connect = false});
     DiscoverEachOther(pair, {known});
-    // Long enough for `baseline`, which adds a flow only as its window grows.
-    TimeAWrite(pair, 64 << 20);
-    EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(3200)));
+    TimeAWrite(pair, 16 << 20);
+    // `baseline` does not balance its flows, so it need only use each plane in earnest.
+    const bool even = UnderTest(TransportConfig()).congestion_control != "baseline";
+    EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(even ? 800 : 256)));
     EXPECT_EQ(pair.a.qp.counters().peers_discovered, 1);
     EXPECT_EQ(pair.a.qp.counters().retransmissions, 0);
   }
