@@ -94,6 +94,7 @@ class DpdkProvider final : public Provider {
       planes_[route.plane]->Send(now, buffer, route);
     }
     for (const auto& plane : planes_) plane->Flush();
+    slots_->Refill();
   }
 
   // A burst comes from one plane, and they take turns.
@@ -205,6 +206,19 @@ absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& 
   return ports;
 }
 
+// Its buffers hold the largest frame and no more: memif frees larger ones singly, at a lock each.
+absl::StatusOr<rte_mempool*> TransmitPool(const Ports& ports) {
+  // A burst that a plane sent to itself stays with the engine until the next Receive().
+  uint32_t count = Slots::kCount + Port::kMaxBurst + 1;
+  uint32_t mtu = 0;
+  for (const auto& port : ports) {
+    count += Plane::kMaxBuffers + port->transmit_ring();
+    mtu = std::max(mtu, port->mtu());
+  }
+  return FindOrMakePool(absl::StrCat("tx", ports[0]->id()), count, mtu + kEthernetHeaderBytes,
+                        ports[0]->socket());
+}
+
 absl::StatusOr<std::unique_ptr<Provider>> OpenAlone(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(std::vector<PlaneName> names, ParsePlaneNames(config));
   std::vector<std::string> port_names;
@@ -213,18 +227,17 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenAlone(const Config& config) {
   METAROCE_RETURN_IF_ERROR(JoinEal(config.dpdk_args, port_names));
   METAROCE_ASSIGN_OR_RETURN(Ports ports, OpenPorts(names, config));
 
-  uint32_t buffers = Slots::kCount + 1;
-  for (const auto& port : ports) buffers += Plane::kMaxBuffers + port->transmit_ring();
-  METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool, FindOrMakePool(absl::StrCat("tx", ports[0]->id()),
-                                                               buffers, ports[0]->socket()));
-  auto slots = std::make_unique<Slots>(pool);
+  METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool, TransmitPool(ports));
+  Planes planes;
+  size_t header_bytes = 0;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    planes.push_back(std::make_unique<Plane>(names[i], std::move(ports[i]), config, pool));
+    header_bytes = std::max(header_bytes, planes[i]->framer().header_bytes());
+  }
+  auto slots = std::make_unique<Slots>(pool, header_bytes);
   if (!slots->filled()) {
     return absl::ResourceExhaustedError(
         "the ports have kept the buffers of earlier devices; start the program again");
-  }
-  Planes planes;
-  for (size_t i = 0; i < ports.size(); ++i) {
-    planes.push_back(std::make_unique<Plane>(names[i], std::move(ports[i]), config, pool));
   }
   return std::make_unique<DpdkProvider>(std::move(planes), std::move(slots), config);
 }

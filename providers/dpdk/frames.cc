@@ -8,6 +8,7 @@ namespace metaroce::dpdk {
 namespace {
 
 constexpr size_t kIpv4HeaderBytes = 20;
+constexpr uint8_t kIpv4FirstByte = 0x40 | kIpv4HeaderBytes / 4;
 constexpr size_t kIpv4ChecksumOffset = 10;
 constexpr size_t kUdpHeaderBytes = 8;
 constexpr uint8_t kHopLimit = 64;
@@ -33,8 +34,12 @@ size_t BytesAfterEthernet(uint16_t ether_type) {
   return ether_type == kEtherTypeEsun ? kEsunHeaderBytes : 0;
 }
 
+uint16_t SumOfIpv4(const IpAddress& address, uint32_t start) {
+  return OnesSum(std::as_bytes(std::span(address).last<4>()), start);
+}
+
 // The class is the top three bits of the DSCP.
-void WrapEsun(HeaderWriter& out, const Route& route) {
+void WrapEsun(HeaderWriter out, const Route& route) {
   out.Put<uint8_t>(kEsunRevision << 6 | kEsunLabelValid | route.traffic_class >> 5 << 2 |
                    (route.traffic_class & kEcnMask));
   out.Put<uint16_t>(route.entropy);
@@ -94,13 +99,13 @@ void Framer::Wrap(std::span<std::byte> pdu, const Route& route, const MacAddress
   if (encapsulation_ == Encapsulation::kEsun) WrapEsun(out, route);
 }
 
-void Framer::WrapIp(HeaderWriter& out, size_t pdu_bytes, const Route& route,
+void Framer::WrapIp(HeaderWriter out, size_t pdu_bytes, const Route& route,
                     Checksums checksums) const {
   const bool ipv4 = ether_type_ == kEtherTypeIpv4;
   const size_t length = kUdpHeaderBytes + pdu_bytes;
   std::byte* const ip = out.position();
   if (ipv4) {
-    out.Put<uint8_t>(0x40 | kIpv4HeaderBytes / 4);
+    out.Put<uint8_t>(kIpv4FirstByte);
     out.Put<uint8_t>(route.traffic_class);
     out.Put<uint16_t>(kIpv4HeaderBytes + length);
     out.Put<uint16_t>(0);
@@ -130,7 +135,11 @@ void Framer::WrapIp(HeaderWriter& out, size_t pdu_bytes, const Route& route,
   if (checksums == Checksums::kOffloaded) {
     checksum.Put<uint16_t>(OnesSum({addresses, address_bytes}, IPPROTO_UDP + length));
   } else if (ipv4) {
-    HeaderWriter(ip + kIpv4ChecksumOffset).Put<uint16_t>(~OnesSum({ip, kIpv4HeaderBytes}));
+    // From the fields, since reading back what was just stored in pieces stalls the CPU.
+    const uint32_t rest = (kIpv4FirstByte << 8 | route.traffic_class) + kIpv4HeaderBytes + length +
+                          kDontFragment + (kHopLimit << 8 | IPPROTO_UDP);
+    HeaderWriter(ip + kIpv4ChecksumOffset)
+        .Put<uint16_t>(~SumOfIpv4(route.peer.host, SumOfIpv4(self_.host, rest)));
   } else {
     const uint16_t sum = OnesSum({addresses, address_bytes + length}, IPPROTO_UDP + length);
     // Zero would mean that there is none.

@@ -47,7 +47,7 @@ class Framer {
   std::optional<Datagram> Unwrap(std::span<std::byte> frame) const;
 
  private:
-  void WrapIp(HeaderWriter& out, size_t pdu_bytes, const Route& route, Checksums checksums) const;
+  void WrapIp(HeaderWriter out, size_t pdu_bytes, const Route& route, Checksums checksums) const;
   std::optional<Datagram> UnwrapIpv4(std::span<std::byte> packet) const;
   std::optional<Datagram> UnwrapIpv6(std::span<std::byte> packet) const;
   std::optional<Datagram> UnwrapUdp(std::span<std::byte> segment, const IpAddress& source,

@@ -35,7 +35,8 @@ class HeaderWriter : public BigEndianWriter {
   using BigEndianWriter::BigEndianWriter;
 
   void PutBytes(std::span<const uint8_t> bytes) {
-    for (const uint8_t byte : bytes) Put<uint8_t>(byte);
+    std::memcpy(position(), bytes.data(), bytes.size());
+    *this = HeaderWriter(position() + bytes.size());
   }
   void PutIpv4(const IpAddress& address) { PutBytes(std::span(address).last<4>()); }
   void PutEthernet(const MacAddress& to, const MacAddress& from, uint16_t type) {

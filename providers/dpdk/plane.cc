@@ -57,7 +57,10 @@ absl::Status Plane::CheckReach(const Endpoint& peer) const {
 }
 
 void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
-  if (route.peer.host == framer_.self().host) {
+  if (recent_ && recent_->ip == route.peer.host) {
+    Wrap(buffer, route, recent_->mac, port_->offloads_checksums());
+    Enqueue(buffer);
+  } else if (route.peer.host == framer_.self().host) {
     // No switch sends a frame back by the port that it came from.
     if (looped_.size() == kMaxLooped) return Drop(buffer);
     Wrap(buffer, route, self_.mac, /*offload=*/false);
@@ -78,7 +81,10 @@ void Plane::SendByIp(Time now, rte_mbuf* buffer, const Route& route) {
   const Neighbours::Found found = neighbours_.Find(now, *next_hop);
   if (found.ask) Ask(*next_hop);
   Wrap(buffer, route, found.mac.value_or(MacAddress{}), port_->offloads_checksums());
-  if (found.mac) return Enqueue(buffer);
+  if (found.mac) {
+    recent_ = Station{*found.mac, route.peer.host};
+    return Enqueue(buffer);
+  }
   if (held_.size() == kMaxHeld) DropOldestHeld();
   held_.push_back({buffer, *next_hop, now + kLongestHold});
 }
@@ -105,6 +111,7 @@ void Plane::Enqueue(rte_mbuf* frame) {
 }
 
 void Plane::Flush() {
+  recent_.reset();
   if (outgoing_.empty()) return;
   // A driver may keep what it is given without a carrier, and send it long after.
   const size_t taken = up_ || port_->link().up ? port_->Transmit(outgoing_) : 0;

@@ -77,6 +77,8 @@ class Plane {
   Framer framer_;
   rte_mempool* pool_;
   Neighbours neighbours_;
+  // The last peer by IP since Flush(), with its next hop's MAC address. A burst needs one look-up.
+  std::optional<Station> recent_;
   bool up_ = false;
   std::vector<rte_mbuf*> outgoing_;
   std::deque<Held> held_;

@@ -9,13 +9,14 @@
 
 namespace metaroce::dpdk {
 
-absl::StatusOr<rte_mempool*> FindOrMakePool(const std::string& name, uint32_t count, int socket) {
-  const std::string full_name = absl::StrCat("mr_", name, "_", count);
+absl::StatusOr<rte_mempool*> FindOrMakePool(const std::string& name, uint32_t count, uint32_t bytes,
+                                            int socket) {
+  const std::string full_name = absl::StrCat("mr_", name, "_", count, "_", bytes);
   rte_mempool* pool = rte_mempool_lookup(full_name.c_str());
   const auto make = [&](const char* operations, int where) {
     if (pool != nullptr) return;
     pool = rte_pktmbuf_pool_create_by_ops(full_name.c_str(), count, 0, 0,
-                                          RTE_PKTMBUF_HEADROOM + kBufferBytes, where, operations);
+                                          RTE_PKTMBUF_HEADROOM + bytes, where, operations);
   };
   for (const int where : {socket, SOCKET_ID_ANY}) {
     // Any thread may drive a device, and only lcores have a pool's cache. A stack does the same
@@ -25,7 +26,7 @@ absl::StatusOr<rte_mempool*> FindOrMakePool(const std::string& name, uint32_t co
   }
   if (pool != nullptr) return pool;
   return absl::ResourceExhaustedError(absl::StrCat(
-      "DPDK cannot make ", count, " packet buffers, ", (count * kBufferBytes >> 20) + 1,
+      "DPDK cannot make ", count, " packet buffers, ", (count * bytes >> 20) + 1,
       " MiB: ", rte_strerror(rte_errno),
       "; reserve more huge pages and raise `ulimit -l`, or with --no-huge raise -m in dpdk_args"));
 }

@@ -12,12 +12,13 @@
 
 namespace metaroce::dpdk {
 
-// What a buffer holds behind its headroom: any jumbo frame, so that no frame comes in pieces.
+// What a receive buffer holds behind its headroom: any jumbo frame, so that none comes in pieces.
 inline constexpr uint32_t kBufferBytes = 9216;
 
 // A pool is never freed, since a stopped port may keep buffers. The next device to ask for the same
-// name and count gets it again.
-absl::StatusOr<rte_mempool*> FindOrMakePool(const std::string& name, uint32_t count, int socket);
+// name, count and size gets it again.
+absl::StatusOr<rte_mempool*> FindOrMakePool(const std::string& name, uint32_t count, uint32_t bytes,
+                                            int socket);
 
 inline std::span<std::byte> BytesOf(const rte_mbuf* buffer) {
   return {static_cast<std::byte*>(buffer->buf_addr) + buffer->data_off, buffer->data_len};

@@ -121,8 +121,8 @@ absl::Status Port::Configure(const rte_eth_dev_info& info, bool checksum_offload
       rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_ring_, &transmit_ring_), "size the rings of"));
 
   const uint32_t buffers = kSpareReceiveBuffers + (traits_.own_ring > 0 ? 0 : receive_ring_);
-  METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool,
-                            FindOrMakePool(absl::StrCat("rx", id_), buffers, socket()));
+  METAROCE_ASSIGN_OR_RETURN(
+      rte_mempool * pool, FindOrMakePool(absl::StrCat("rx", id_), buffers, kBufferBytes, socket()));
   const auto where = static_cast<unsigned>(socket());
   METAROCE_RETURN_IF_ERROR(
       Check(rte_eth_rx_queue_setup(id_, 0, receive_ring_, where, nullptr, pool), "receive on"));

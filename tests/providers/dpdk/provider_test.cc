@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -18,6 +19,8 @@
 #include "absl/strings/str_format.h"
 #include "metaroce/metaroce.h"
 #include "providers/dpdk/dpdk_provider.h"
+#include "providers/dpdk/pool.h"
+#include "providers/dpdk/slots.h"
 #include "tests/providers/contract.h"
 
 namespace metaroce::testing {
@@ -122,6 +125,34 @@ TEST(DpdkProvider, SendsFromTheOutboxWithoutACopy) {
   ASSERT_EQ(burst.size(), 1);
   EXPECT_EQ(burst[0].bytes.data(), slot);
   EXPECT_NE(pair.a->outbox().next(), slot);
+}
+
+TEST(DpdkProvider, SendsByCopyWhileThePoolIsDryAndRecovers) {
+  const auto provider = OpenDpdk(MemifEnd(1));
+  rte_mempool* const pool =
+      dpdk::FindOrMakePool("dry", dpdk::Slots::kCount, 512, SOCKET_ID_ANY).value();
+  {
+    dpdk::Slots slots(pool, 42);
+    std::byte* const own = slots.starts()[0];
+    rte_mbuf* const kept = slots.Take({own, 64});
+    ASSERT_NE(kept, nullptr);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(own - 42) % RTE_CACHE_LINE_SIZE, 0);
+    slots.Refill();
+    EXPECT_FALSE(slots.filled());
+    const std::span<std::byte> plain = {slots.starts()[0], 512 - 42};
+    ASSERT_NE(plain.data(), own) << "a port may still be reading it";
+    std::ranges::fill(plain, std::byte{7});
+    EXPECT_EQ(slots.Take(plain), nullptr);
+
+    rte_pktmbuf_free(kept);
+    rte_mbuf* const copy = slots.Take(plain);
+    ASSERT_NE(copy, nullptr);
+    EXPECT_TRUE(std::ranges::equal(dpdk::BytesOf(copy), plain));
+    rte_pktmbuf_free(copy);
+    slots.Refill();
+    EXPECT_TRUE(slots.filled());
+  }
+  EXPECT_EQ(rte_mempool_in_use_count(pool), 0);
 }
 
 TEST(DpdkProvider, AsksForAGatewayToAnotherSubnet) {
