@@ -39,9 +39,8 @@ using Words = std::vector<std::string>;
 
 constexpr size_t kMaxLogBytes = 400;
 constexpr const char* kHugePageRemedy =
-    "reserve some, as with `dpdk-hugepages.py --setup 1G`, or for virtual devices add `--no-huge "
-    "-m "
-    "256` to dpdk_args";
+    "reserve some, as with `dpdk-hugepages.py --setup 1G`, or for virtual devices add "
+    "`--no-huge -m 256` to dpdk_args";
 
 struct Process {
   std::mutex log_mutex;

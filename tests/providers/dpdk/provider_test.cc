@@ -117,6 +117,21 @@ TEST(DpdkProvider, GivesUpOnANeighbourThatNeverAnswers) {
   EXPECT_EQ(CountersOf(*pair.a).send_drops, 3);
 }
 
+TEST(DpdkProvider, FindsTheNextHopOfEachPeerInABurst) {
+  const ProviderPair pair = OpenPair();
+  Send(*pair.a, MakePackets(1, 64, RouteTo(*pair.b)));
+  ASSERT_EQ(Poll(*pair.b, 1, pair.a.get()).size(), 1);
+
+  auto burst = MakePackets(4, 64, RouteTo(*pair.b));
+  burst[1].route.peer.host.back() = 9;
+  burst[2].route = RouteTo(*pair.a);
+  Send(*pair.a, burst);
+  EXPECT_EQ(Poll(*pair.b, 2).size(), 2);
+  EXPECT_EQ(Poll(*pair.a, 1).size(), 1);
+  Drain(*pair.a, Time() + std::chrono::seconds(2));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 1);
+}
+
 TEST(DpdkProvider, SendsFromTheOutboxWithoutACopy) {
   const ProviderPair pair = OpenPair();
   const std::byte* const slot = pair.a->outbox().next();
