@@ -121,7 +121,7 @@ void Discovery::LearnPlanes(const wire::Hello& hello, Reach& reach) const {
   for (const auto& host : hello.hosts) planes.push_back(ListenerAt(host));
   for (uint8_t local = 0; local < link_.device.ports.count() && contact_.paths.size() == 1;
        ++local) {
-    for (uint8_t remote = 0; remote < planes.size(); ++remote) {
+    for (uint8_t remote = 0; remote < static_cast<uint8_t>(planes.size()); ++remote) {
       if (IsWired(wiring_, {local, remote}) &&
           link_.device.provider.CheckPeer(local, planes[remote]).ok()) {
         wiring[local] |= PortBit(remote);
