@@ -2,3 +2,8 @@ foreach(name controller hello)
   add_executable(example_${name} ${name}.cc)
   target_link_libraries(example_${name} PRIVATE metaroce::metaroce)
 endforeach()
+
+if(TARGET metaroce::gloo)
+  add_executable(example_regroup regroup.cc)
+  target_link_libraries(example_regroup PRIVATE metaroce::gloo)
+endif()

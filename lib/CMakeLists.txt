@@ -12,3 +12,4 @@ target_link_libraries(metaroce INTERFACE $<LINK_ONLY:metaroce_sim> $<LINK_ONLY:m
 
 add_subdirectory(verbs)
 add_subdirectory(rdmacm)
+add_subdirectory(gloo)

@@ -1,0 +1,13 @@
+find_path(METAROCE_GLOO_INCLUDE_DIR gloo/transport/device.h DOC "The directory that holds gloo/")
+find_library(METAROCE_GLOO_LIBRARY gloo DOC "The library that holds the Gloo of those headers")
+if(NOT METAROCE_GLOO_INCLUDE_DIR OR NOT METAROCE_GLOO_LIBRARY)
+  message(STATUS "Leaving out the Gloo transport: install libgloo-dev to build it")
+  return()
+endif()
+
+metaroce_layer(gloo
+  SOURCES adapter.cc group.cc hub.cc link.cc packed_address.cc
+  USES metaroce ${METAROCE_GLOO_LIBRARY}
+  PRIVATE metaroce_base Threads::Threads)
+target_include_directories(metaroce_gloo SYSTEM PUBLIC ${METAROCE_GLOO_INCLUDE_DIR})
+add_library(metaroce::gloo ALIAS metaroce_gloo)

@@ -1,0 +1,358 @@
+#include "lib/gloo/group.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+
+namespace metaroce::gloo_transport {
+namespace {
+
+constexpr char kGaveUp[] = " gave up: ";
+
+bool Accepts(const Transfer& receive, int peer) {
+  return std::find(receive.sources.begin(), receive.sources.end(), peer) != receive.sources.end();
+}
+
+// A wait does not say which transfer finished, so those of one peer and slot must count in order,
+// though a small one overtakes a large one.
+void Finish(Transfer& transfer) {
+  transfer.done = true;
+  transfer.region.reset();
+  Queue& queue = *transfer.queue;
+  const int peer = transfer.peer;
+  const uint64_t slot = transfer.slot;
+  for (auto each = queue.pending.begin(); each != queue.pending.end();) {
+    if (each->peer != peer || each->slot != slot) {
+      ++each;
+      continue;
+    }
+    if (!each->done) return;
+    if (queue.finished.empty() || queue.finished.back().peer != peer) {
+      queue.finished.push_back({peer, 0});
+    }
+    ++queue.finished.back().count;
+    each = queue.pending.erase(each);
+  }
+}
+
+// It stays pending, so that no later transfer can be taken for it.
+void Fail(Transfer& transfer, const absl::Status& cause) {
+  transfer.region.reset();
+  transfer.queue->error.Update(cause);
+}
+
+std::string DescribePending(const Queue& queue) {
+  if (queue.pending.empty()) return "";
+  const Transfer& first = queue.pending.front();
+  return absl::StrCat(
+      ", with rank ",
+      first.peer >= 0 ? absl::StrCat(first.peer) : absl::StrJoin(first.sources, " or "),
+      " on slot ", first.slot);
+}
+
+}  // namespace
+
+Group::Group(std::shared_ptr<Hub> hub, int rank, int size)
+    : hub_(std::move(hub)), rank_(rank), links_(size) {}
+
+Group::~Group() {
+  Hub::Lock lock = hub_->Hold();
+  std::vector<const Link*> closing;
+  for (const std::unique_ptr<Link>& link : links_) {
+    if (link == nullptr) continue;
+    link->Close();
+    closing.push_back(link.get());
+  }
+  hub_->Settle(lock, [&] { return closing; });
+  links_.clear();
+}
+
+absl::StatusOr<std::vector<char>> Group::AddPeer(int peer, Duration patience) {
+  const Hub::Lock lock = hub_->Hold();
+  if (peer < 0 || peer >= std::ssize(links_) || links_[peer] != nullptr) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "rank %d of %d has a pair already, or does not exist", peer, links_.size()));
+  }
+  METAROCE_ASSIGN_OR_RETURN(links_[peer], Link::Open(*hub_, *this, peer, patience));
+  return links_[peer]->address();
+}
+
+absl::Status Group::Connect(int peer, std::span<const char> address) {
+  const Hub::Lock lock = hub_->Hold();
+  return links_[peer]->Connect(address);
+}
+
+bool Group::IsConnected(int peer) {
+  const Hub::Lock lock = hub_->Hold();
+  return links_[peer]->connected() && links_[peer]->error().ok();
+}
+
+void Group::Close(int peer) {
+  Hub::Lock lock = hub_->Hold();
+  links_[peer]->Close();
+  hub_->Settle(lock, [&] { return std::vector<const Link*>{links_[peer].get()}; });
+}
+
+absl::Status Group::CheckPeer(int peer) const {
+  if (peer >= 0 && peer < std::ssize(links_) && links_[peer] != nullptr &&
+      links_[peer]->connected()) {
+    return broken_;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("rank %d of %d has no connection to a rank %d", rank_, links_.size(), peer));
+}
+
+absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes,
+                         std::optional<uint64_t> bound_offset) {
+  const Hub::Lock lock = hub_->Hold();
+  METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
+  Link& link = *links_[peer];
+  const bool small = bytes.size() <= kMaxEagerBytes;
+  // Some of the bound algorithms end with a notification that the peer does not stay for.
+  const bool unheeded = small && bound_offset && link.closed_by_peer();
+  if (!link.error().ok() && !unheeded) return Break(link.error());
+
+  Transfer& send = queue.pending.emplace_back(
+      Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .peer = peer});
+  Header header = {
+      .bound = bound_offset.has_value(), .slot = slot, .offset = bound_offset.value_or(0)};
+  // A bound send is seldom awaited, so a small one must not need its buffer later.
+  if (small && (header.bound || link.HasCredit())) {
+    link.Send(header, bytes);
+    Finish(send);
+    hub_->Wake();
+    return absl::OkStatus();
+  }
+  if (const absl::Status status = StartMoving(send, Access::kRemoteRead); !status.ok()) {
+    return Break(status);
+  }
+  header.kind = Kind::kOffer;
+  header.id = send.id;
+  header.source = send.region->remote();
+  link.Send(header);
+  return absl::OkStatus();
+}
+
+absl::Status Group::Receive(Queue& queue, std::vector<int> sources, uint64_t slot,
+                            std::span<std::byte> bytes) {
+  const Hub::Lock lock = hub_->Hold();
+  // Callers of receive-from-any often list every rank.
+  if (sources.size() > 1) std::erase(sources, rank_);
+  if (sources.empty()) return absl::InvalidArgumentError("a receive needs a rank to come from");
+  for (const int peer : sources) METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
+  Transfer& receive = queue.pending.emplace_back(
+      Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .sources = std::move(sources)});
+
+  const auto [first, last] = arrivals_.equal_range({slot, kUnbound});
+  const auto found = std::find_if(
+      first, last, [&](const auto& each) { return Accepts(receive, each.second.peer); });
+  if (found != last) {
+    const Arrival arrival = std::move(arrivals_.extract(found).mapped());
+    Fill(receive, arrival.peer, arrival.header, arrival.payload);
+    hub_->Wake();
+  } else {
+    receives_.emplace(slot, &receive);
+    if (!links_[receive.sources.front()]->error().ok()) FailHopelessReceives();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Group::Bind(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes) {
+  const Hub::Lock lock = hub_->Hold();
+  if (!targets_.try_emplace({slot, peer}, Target{&queue, bytes}).second) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("slot %d of rank %d has a receive buffer already", slot, peer));
+  }
+  PlaceArrivals({slot, peer});
+  queue.error.Update(links_[peer]->error());
+  return absl::OkStatus();
+}
+
+void Group::OnMessage(int peer, const Header& header, std::span<const std::byte> payload) {
+  if (header.kind == Kind::kReceipt) {
+    const auto found = moving_.find(header.id);
+    if (found != moving_.end()) found->second->has_receipt = true;
+  } else if (header.kind == Kind::kWithdraw) {
+    std::erase_if(arrivals_, [&](const auto& each) {
+      const Arrival& arrival = each.second;
+      return arrival.peer == peer && arrival.header.kind == Kind::kOffer &&
+             arrival.header.id == header.id;
+    });
+  } else if (!(header.bound ? Place(peer, header, payload) : Match(peer, header, payload))) {
+    arrivals_.emplace(Key(header.slot, header.bound ? peer : kUnbound),
+                      Arrival{peer, header, {payload.begin(), payload.end()}});
+  }
+}
+
+bool Group::Match(int peer, const Header& header, std::span<const std::byte> payload) {
+  const auto [first, last] = receives_.equal_range(header.slot);
+  const auto found =
+      std::find_if(first, last, [&](const auto& each) { return Accepts(*each.second, peer); });
+  if (found == last) return false;
+  Fill(*receives_.extract(found).mapped(), peer, header, payload);
+  return true;
+}
+
+// One at a time, so that of two sends to the same bytes the later wins.
+bool Group::Place(int peer, const Header& header, std::span<const std::byte> payload) {
+  const auto found = targets_.find({header.slot, peer});
+  if (found == targets_.end() || !found->second.queue->pending.empty()) return false;
+  const auto [queue, bytes] = found->second;
+  Transfer& receive = queue->pending.emplace_back(
+      Transfer{.queue = queue,
+               .slot = header.slot,
+               .bytes = bytes.subspan(std::min<uint64_t>(header.offset, bytes.size())),
+               .bound = true});
+  Fill(receive, peer, header, payload);
+  return true;
+}
+
+void Group::PlaceArrivals(const Key& key) {
+  for (auto next = arrivals_.lower_bound(key); next != arrivals_.end() && next->first == key;) {
+    const Arrival& arrival = next->second;
+    if (!Place(arrival.peer, arrival.header, arrival.payload)) return;
+    next = arrivals_.erase(next);
+  }
+}
+
+void Group::Fill(Transfer& receive, int peer, const Header& header,
+                 std::span<const std::byte> payload) {
+  Link& link = *links_[peer];
+  receive.peer = peer;
+  const bool eager = header.kind == Kind::kEager;
+  const uint64_t size = eager ? payload.size() : header.source.size;
+  if (size > receive.bytes.size()) {
+    const std::string reason =
+        absl::StrFormat("rank %d sent %d bytes on slot %d, where rank %d had room for %d", peer,
+                        size, header.slot, rank_, receive.bytes.size());
+    Fail(receive, absl::OutOfRangeError(reason));
+    return link.GiveUp(reason);
+  }
+  if (eager) {
+    std::copy(payload.begin(), payload.end(), receive.bytes.begin());
+    link.ReturnCredit();
+    return Finish(receive);
+  }
+  receive.bytes = receive.bytes.first(size);
+  receive.offer = header.id;
+  const absl::Status status =
+      link.error().ok() ? StartMoving(receive, Access::kLocalWrite) : link.error();
+  if (!status.ok()) return Fail(receive, status);
+  link.Read(receive.id, receive.region->local(), header);
+}
+
+absl::Status Group::StartMoving(Transfer& transfer, Access access) {
+  METAROCE_ASSIGN_OR_RETURN(
+      transfer.region,
+      hub_->domain().Register(transfer.bytes.data(), transfer.bytes.size(), access));
+  while (!moving_.try_emplace(next_id_, &transfer).second) ++next_id_;
+  transfer.id = next_id_++;
+  return absl::OkStatus();
+}
+
+void Group::OnMoved(uint32_t id) {
+  const auto entry = moving_.extract(id);
+  if (entry.empty()) return;
+  Transfer& transfer = *entry.mapped();
+  if (transfer.offer) links_[transfer.peer]->Send({.kind = Kind::kReceipt, .id = *transfer.offer});
+  const Key key = {transfer.slot, transfer.peer};
+  const bool bound = transfer.bound;
+  Finish(transfer);
+  if (bound) PlaceArrivals(key);
+}
+
+// What arrived whole stays for a later receive.
+void Group::OnEnd(int peer) {
+  const absl::Status& cause = links_[peer]->error();
+  for (auto next = moving_.begin(); next != moving_.end();) {
+    Transfer& transfer = *next->second;
+    if (transfer.peer != peer) {
+      ++next;
+      continue;
+    }
+    next = moving_.erase(next);
+    if (transfer.has_receipt) {
+      Finish(transfer);
+    } else {
+      Fail(transfer, cause);
+    }
+  }
+  for (const auto& [key, target] : targets_) {
+    if (key.second == peer) target.queue->error.Update(cause);
+  }
+  FailHopelessReceives();
+}
+
+void Group::FailHopelessReceives() {
+  std::erase_if(receives_, [&](const auto& each) {
+    Transfer& receive = *each.second;
+    const auto alive = [&](int peer) { return links_[peer]->error().ok(); };
+    if (std::any_of(receive.sources.begin(), receive.sources.end(), alive)) return false;
+    Fail(receive, links_[receive.sources.front()]->error());
+    return true;
+  });
+}
+
+absl::Status Group::Break(const absl::Status& cause) {
+  if (!broken_.ok()) return broken_;
+  broken_ = absl::UnavailableError(cause.message());
+  // The first rank to give up knows best why.
+  const std::string reason = absl::StrContains(cause.message(), kGaveUp)
+                                 ? std::string(cause.message())
+                                 : absl::StrCat("rank ", rank_, kGaveUp, cause.message());
+  for (const std::unique_ptr<Link>& link : links_) {
+    if (link != nullptr) link->GiveUp(reason);
+  }
+  arrivals_.clear();
+  return broken_;
+}
+
+absl::StatusOr<std::optional<int>> Group::Wait(Queue& queue, std::optional<Duration> timeout,
+                                               const char* what) {
+  Hub::Lock lock = hub_->Hold();
+  const Time deadline = timeout ? std::chrono::steady_clock::now() + *timeout : kNever;
+  const bool in_time = hub_->WaitUntil(lock, deadline, [&] {
+    return queue.aborted || !queue.finished.empty() || !queue.error.ok() || !broken_.ok();
+  });
+  if (!in_time) {
+    return Break(absl::DeadlineExceededError(absl::StrCat(
+        "Timed out waiting ", timeout.value_or(Duration()) / std::chrono::milliseconds(1),
+        "ms for ", what, " operation to complete", DescribePending(queue))));
+  }
+  if (std::exchange(queue.aborted, false)) return std::nullopt;
+  if (queue.finished.empty()) return Break(queue.error);
+  const int peer = queue.finished.front().peer;
+  if (--queue.finished.front().count == 0) queue.finished.pop_front();
+  return peer;
+}
+
+void Group::Abort(Queue& queue) {
+  const Hub::Lock lock = hub_->Hold();
+  queue.aborted = true;
+  hub_->Wake();
+}
+
+void Group::Forget(Queue& queue) {
+  const Hub::Lock lock = hub_->Hold();
+  std::erase_if(targets_, [&](const auto& each) { return each.second.queue == &queue; });
+  if (queue.pending.empty()) return;
+  std::erase_if(receives_, [&](const auto& each) { return each.second->queue == &queue; });
+  for (const Transfer& transfer : queue.pending) {
+    if (!transfer.region) continue;
+    moving_.erase(transfer.id);
+    Link& link = *links_[transfer.peer];
+    if (transfer.offer) {
+      link.GiveUp(absl::StrCat("rank ", rank_, " destroyed a buffer while receiving into it"));
+    } else {
+      link.Send({.kind = Kind::kWithdraw, .id = transfer.id});
+    }
+  }
+  queue.pending.clear();
+}
+
+}  // namespace metaroce::gloo_transport

@@ -1,0 +1,129 @@
+// The ranks of one Gloo context, and the matching of their sends to receives.
+//
+// A transfer starts with one message, so transfers match in the order in which they were sent. A
+// small one is inside that message. A large one is an offer, which the receiver reads straight into
+// its buffer. Its memory is registered only meanwhile, so to drop a transfer is to leave it alone.
+
+#ifndef METAROCE_LIB_GLOO_GROUP_H_
+#define METAROCE_LIB_GLOO_GROUP_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "lib/gloo/hub.h"
+#include "lib/gloo/link.h"
+
+namespace metaroce::gloo_transport {
+
+struct Queue;
+
+struct Transfer {
+  Queue* queue = nullptr;
+  uint64_t slot = 0;
+  std::span<std::byte> bytes = {};
+  std::vector<int> sources = {};  // Of a receive that has yet to match.
+  int peer = -1;
+  uint32_t id = 0;  // While it moves, like the next.
+  std::optional<MemoryRegion> region = {};
+  std::optional<uint32_t> offer = {};  // Of a receive: the sender's id.
+  bool bound = false;
+  bool has_receipt = false;
+  bool done = false;
+};
+
+// The sends of one buffer, or its receives. Only its group touches it.
+struct Queue {
+  struct Run {
+    int peer;
+    size_t count;
+  };
+
+  std::list<Transfer> pending;
+  // In runs, because Gloo's algorithms leave most sends of a bound buffer unawaited.
+  std::deque<Run> finished;
+  absl::Status error;
+  bool aborted = false;
+};
+
+// Any thread may call it.
+class Group final : private Link::Listener {
+ public:
+  Group(std::shared_ptr<Hub> hub, int rank, int size);
+  ~Group() override;
+
+  // Returns the address for that peer.
+  absl::StatusOr<std::vector<char>> AddPeer(int peer, Duration patience);
+  absl::Status Connect(int peer, std::span<const char> address);
+  bool IsConnected(int peer);
+  void Close(int peer);
+
+  // With an offset it goes to that place in the peer's bound buffer.
+  absl::Status Send(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes,
+                    std::optional<uint64_t> bound_offset);
+  absl::Status Receive(Queue& queue, std::vector<int> sources, uint64_t slot,
+                       std::span<std::byte> bytes);
+  // Makes `bytes` the target of that peer's bound sends on the slot.
+  absl::Status Bind(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes);
+
+  // Returns the peer of a finished transfer, or nothing after Abort(). An error ends the whole
+  // group, here and for the peers, so that none is left waiting for a rank that has given up.
+  absl::StatusOr<std::optional<int>> Wait(Queue& queue, std::optional<Duration> timeout,
+                                          const char* what);
+  void Abort(Queue& queue);
+  // Ends all use of the queue, and of the memory that it names.
+  void Forget(Queue& queue);
+
+ private:
+  // A slot, and for bound buffers the peer too, since each pair has slots of its own.
+  using Key = std::pair<uint64_t, int>;
+  static constexpr int kUnbound = -1;
+
+  struct Arrival {
+    int peer;
+    Header header;
+    std::vector<std::byte> payload;
+  };
+
+  struct Target {
+    Queue* queue;
+    std::span<std::byte> bytes;
+  };
+
+  void OnMessage(int peer, const Header& header, std::span<const std::byte> payload) override;
+  void OnMoved(uint32_t id) override;
+  void OnEnd(int peer) override;
+
+  absl::Status CheckPeer(int peer) const;
+  bool Match(int peer, const Header& header, std::span<const std::byte> payload);
+  bool Place(int peer, const Header& header, std::span<const std::byte> payload);
+  void PlaceArrivals(const Key& key);
+  void Fill(Transfer& receive, int peer, const Header& header, std::span<const std::byte> payload);
+  absl::Status StartMoving(Transfer& transfer, Access access);
+  void FailHopelessReceives();
+  absl::Status Break(const absl::Status& cause);
+
+  const std::shared_ptr<Hub> hub_;
+  const int rank_;
+  std::vector<std::unique_ptr<Link>> links_;
+  // Equal keys keep the order in which they came.
+  std::multimap<uint64_t, Transfer*> receives_;
+  std::multimap<Key, Arrival> arrivals_;
+  std::map<Key, Target> targets_;
+  std::unordered_map<uint32_t, Transfer*> moving_;
+  uint32_t next_id_ = 0;
+  absl::Status broken_;
+};
+
+}  // namespace metaroce::gloo_transport
+
+#endif  // METAROCE_LIB_GLOO_GROUP_H_

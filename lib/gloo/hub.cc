@@ -1,0 +1,221 @@
+#include "lib/gloo/hub.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "lib/gloo/link.h"
+
+namespace metaroce::gloo_transport {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr uint32_t kInboxBlocks = 256;
+// Nothing interrupts CompletionQueue::Wait(), so a leader sees an abort this late at worst.
+constexpr Duration kLongestLead = std::chrono::milliseconds(20);
+// How often our thread looks whether the waiters have left.
+constexpr int kWatchMilliseconds = 2;
+// The peer may have gone without our hearing its last ack. It can do without a farewell.
+constexpr Duration kSettleData = std::chrono::seconds(2);
+constexpr Duration kSettleFarewell = std::chrono::milliseconds(250);
+
+bool NoLink(const std::vector<const Link*>& links, bool (Link::*test)() const) {
+  return std::none_of(links.begin(), links.end(), std::mem_fn(test));
+}
+
+struct OpenHubs {
+  std::mutex mutex;
+  std::map<Hub*, pid_t> owners;  // A forked child must not speak for its parent.
+};
+
+void FlushHubs();
+
+// Never destroyed, because a hub with static storage may outlive any destructor here.
+OpenHubs& TheHubs() {
+  static OpenHubs* const kHubs = [] {
+    std::atexit(FlushHubs);
+    return new OpenHubs;
+  }();
+  return *kHubs;
+}
+
+void FlushHubs() {
+  const std::unique_lock hold(TheHubs().mutex, std::try_to_lock);
+  if (!hold) return;
+  for (const auto& [hub, owner] : TheHubs().owners) {
+    if (owner == getpid()) hub->Flush();
+  }
+}
+
+}  // namespace
+
+Hub::Hub(Device device, ProtectionDomain domain, CompletionQueue cq, SharedReceiveQueue receives)
+    : device_(std::move(device)),
+      domain_(std::move(domain)),
+      cq_(std::move(cq)),
+      receives_(std::move(receives)),
+      stop_fd_(eventfd(0, EFD_CLOEXEC)) {}
+
+absl::StatusOr<std::shared_ptr<Hub>> Hub::Open(Device device) {
+  if (device.config().progress != Progress::kAutomatic) {
+    return absl::InvalidArgumentError(
+        "Gloo needs `progress` to be automatic, since a rank must answer while it computes");
+  }
+  ProtectionDomain domain = device.CreateProtectionDomain();
+  METAROCE_ASSIGN_OR_RETURN(CompletionQueue cq,
+                            device.CreateCompletionQueue({.capacity = 1U << 30}));
+  METAROCE_ASSIGN_OR_RETURN(SharedReceiveQueue receives,
+                            domain.CreateSharedReceiveQueue({.depth = kInboxBlocks}));
+  auto hub = std::make_shared<Hub>(std::move(device), std::move(domain), std::move(cq),
+                                   std::move(receives));
+  METAROCE_RETURN_IF_ERROR(hub->Start());
+  const std::lock_guard hold(TheHubs().mutex);
+  TheHubs().owners[hub.get()] = getpid();
+  return hub;
+}
+
+absl::Status Hub::Start() {
+  for (uint32_t i = 0; i < kInboxBlocks; ++i) {
+    METAROCE_ASSIGN_OR_RETURN(Block block, TakeBlock());
+    METAROCE_RETURN_IF_ERROR(receives_.Receive(block.region, {.id = i}));
+    inbox_.push_back(std::move(block));
+  }
+  // Only the first Arm() can fail.
+  METAROCE_RETURN_IF_ERROR(cq_.Arm().status());
+  if (!stop_fd_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
+
+  // The thread inherits a full signal mask, so the program's signals stay with its own threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  absl::Status status;
+  try {
+    thread_ = std::thread(&Hub::Run, this);
+    pthread_setname_np(thread_.native_handle(), "metaroce-gloo");
+  } catch (const std::system_error& error) {
+    status = absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return status;
+}
+
+Hub::~Hub() {
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock hold(TheHubs().mutex, mutex_);
+    TheHubs().owners.erase(this);
+    stopping_ = true;
+  }
+  eventfd_write(stop_fd_.get(), 1);
+  thread_.join();
+}
+
+absl::StatusOr<Block> Hub::TakeBlock() {
+  if (!spare_.empty()) {
+    Block block = std::move(spare_.back());
+    spare_.pop_back();
+    return block;
+  }
+  std::vector<std::byte> bytes(kMaxMessageBytes);
+  METAROCE_ASSIGN_OR_RETURN(MemoryRegion region, domain_.Register(bytes));
+  return Block{std::move(bytes), std::move(region)};
+}
+
+void Hub::Run() {
+  for (Lock lock = Hold(); !stopping_; lock.lock()) {
+    std::array<pollfd, 2> entries = {{{stop_fd_.get(), POLLIN, 0}, {-1, POLLIN, 0}}};
+    const bool on_duty = !std::exchange(visited_, false) && !led_;
+    if (on_duty) {
+      Drain();
+      entries[1].fd = cq_.Arm().value_or(-1);
+    }
+    lock.unlock();
+    poll(entries.data(), entries.size(), on_duty ? -1 : kWatchMilliseconds);
+  }
+}
+
+bool Hub::WaitUntil(Lock& lock, Time deadline, const std::function<bool()>& done) {
+  while (!done()) {
+    const Duration left = std::min(deadline - Clock::now(), kLongestLead);
+    if (left <= Duration::zero()) break;
+    if (led_) {
+      changed_.wait_for(lock, left);
+    } else {
+      Lead(lock, left);
+    }
+  }
+  // The caller may now compute for long, or end. So start what can start, and send what is queued.
+  if (!led_) Drain();
+  visited_ = true;
+  return done();
+}
+
+void Hub::Lead(Lock& lock, Duration timeout) {
+  led_ = true;
+  lock.unlock();
+  const absl::StatusOr<Completion> completion = cq_.Wait(timeout);
+  lock.lock();
+  led_ = false;
+  if (completion.ok()) Handle(*completion);
+  Wake();
+}
+
+void Hub::Drain() {
+  std::array<Completion, 16> batch;
+  for (size_t taken = batch.size(); taken == batch.size();) {
+    taken = cq_.Poll(batch).value_or(0);
+    for (size_t i = 0; i < taken; ++i) Handle(batch[i]);
+    if (taken > 0) Wake();
+  }
+}
+
+void Hub::Handle(const Completion& completion) {
+  const bool in_inbox = completion.tag == 0 && completion.operation == Operation::kReceive;
+  if (const auto found = links_.find(completion.qp_number); found != links_.end()) {
+    if (in_inbox && completion.ok()) {
+      found->second->HandleMessage(std::span(inbox_[completion.id].bytes).first(completion.bytes));
+    } else {
+      found->second->HandleCompletion(completion);
+    }
+  }
+  // This block's place in the queue is free, so the post cannot fail.
+  if (in_inbox)
+    receives_.Receive(inbox_[completion.id].region, {.id = completion.id}).IgnoreError();
+}
+
+void Hub::Settle(Lock& lock, const std::function<std::vector<const Link*>()>& links) {
+  WaitUntil(lock, Clock::now() + kSettleData, [&] { return NoLink(links(), &Link::OwesData); });
+  WaitUntil(lock, Clock::now() + kSettleFarewell,
+            [&] { return NoLink(links(), &Link::OwesAnything); });
+}
+
+// exit() may come from a signal handler that interrupted the holder of the lock, so never block.
+void Hub::Flush() {
+  Lock lock(mutex_, std::defer_lock);
+  for (int tries = 0; !lock.try_lock(); ++tries) {
+    if (tries == 100) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  Settle(lock, [this] {
+    std::vector<const Link*> all;
+    all.reserve(links_.size());
+    for (const auto& [number, link] : links_) all.push_back(link);
+    return all;
+  });
+}
+
+}  // namespace metaroce::gloo_transport
