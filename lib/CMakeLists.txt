@@ -13,3 +13,4 @@ target_link_libraries(metaroce INTERFACE $<LINK_ONLY:metaroce_sim> $<LINK_ONLY:m
 add_subdirectory(verbs)
 add_subdirectory(rdmacm)
 add_subdirectory(gloo)
+add_subdirectory(nccl)

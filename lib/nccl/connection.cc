@@ -1,0 +1,75 @@
+#include "lib/nccl/connection.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+
+namespace metaroce::nccl {
+
+absl::StatusOr<Connection::Parts> Connection::Parts::Make(std::shared_ptr<Node> node) {
+  ProtectionDomain domain = node->device().CreateProtectionDomain();
+  METAROCE_ASSIGN_OR_RETURN(CompletionQueue cq, node->device().CreateCompletionQueue());
+  METAROCE_ASSIGN_OR_RETURN(QueuePair qp, domain.CreateQueuePair(cq, {.send_depth = kMaxSends,
+                                                                      .receive_depth = kMaxSends,
+                                                                      .fails_whole = true}));
+  return Parts{std::move(node), std::move(domain), std::move(cq), std::move(qp)};
+}
+
+Connection::Connection(Parts parts, size_t requests)
+    : parts_(std::move(parts)), requests_(requests, {.connection = this}) {
+  for (Request& request : requests_) spare_.push_back(&request);
+}
+
+Request* Connection::Claim(size_t count) {
+  Request* request = spare_.back();
+  spare_.pop_back();
+  request->count = count;
+  request->waiting = (1U << count) - 1;
+  return request;
+}
+
+absl::Status Connection::Poll() {
+  if (!failure_.ok()) return failure_;
+  METAROCE_ASSIGN_OR_RETURN(const size_t count, parts_.cq.Poll(completions_));
+  for (const Completion& completion : std::span(completions_).first(count)) {
+    if (completion.ok()) {
+      failure_.Update(Complete(completion));
+    } else {
+      // A flushed request does not know the cause.
+      const absl::Status cause = qp().error();
+      failure_.Update(absl::AbortedError((cause.ok() ? completion.cause : cause).message()));
+    }
+  }
+  return failure_;
+}
+
+absl::StatusOr<bool> Connection::Test(Request& request, int* sizes) {
+  if (request.waiting != 0) {
+    const absl::Status status = Poll();
+    // What has completed is good, whatever became of the peer afterwards.
+    if (request.waiting != 0) {
+      if (!status.ok()) return status;
+      return false;
+    }
+  }
+  if (sizes != nullptr) std::copy_n(request.sizes.begin(), request.count, sizes);
+  spare_.push_back(&request);
+  return true;
+}
+
+absl::StatusOr<LocalBuffer> Connection::Locate(void* data, size_t size,
+                                               const MemoryRegion* region) {
+  if (size == 0) return LocalBuffer{};
+  const LocalBuffer whole = region == nullptr ? LocalBuffer{} : region->local();
+  const size_t offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(whole.data);
+  if (offset > whole.size || size > whole.size - offset) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a buffer of ", size, " bytes is not within its registered memory"));
+  }
+  return whole.Slice(offset, size);
+}
+
+}  // namespace metaroce::nccl
