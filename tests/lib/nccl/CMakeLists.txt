@@ -1,0 +1,9 @@
+metaroce_layer(nccl_proxy USES metaroce_nccl_headers)
+
+metaroce_test(nccl_test SOURCES plugin_test.cc proxy.cc USES metaroce_nccl_proxy ${CMAKE_DL_LIBS})
+target_compile_definitions(nccl_test PRIVATE METAROCE_NCCL_PLUGIN="$<TARGET_FILE:metaroce_nccl>")
+add_dependencies(nccl_test metaroce_nccl)
+
+add_test(NAME Nccl.ExportsItsFourTablesAndNothingElse
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.sh ${CMAKE_NM} $<TARGET_FILE:metaroce_nccl>)
+set_tests_properties(Nccl.ExportsItsFourTablesAndNothingElse PROPERTIES LABELS unit)
