@@ -88,6 +88,34 @@ TEST(RunTest, FlagsBecomeVariablesAndWinOverThem) {
   EXPECT_EQ(output.out, "4 loss=0.01 2ms 1024\n") << output.err;
 }
 
+TEST(RunTest, SteersMpiToTheInterfaceOfTheFirstPlane) {
+  const std::string script = "echo $OMPI_MCA_pml $OMPI_MCA_mtl $FI_PROVIDER $FI_VERBS_IFACE";
+  for (const char* planes : {"--planes lo", "--planes 127.0.0.1,127.0.0.2"}) {
+    const Output output = Shell(planes, script).Finish();
+    EXPECT_EQ(output.out, "cm ofi verbs lo\n") << planes;
+    EXPECT_THAT(output.err, Not(HasSubstr("MPI")));
+  }
+}
+
+TEST(RunTest, KeepsTheUsersMpiVariablesAndWarnsOfThoseThatLeadAroundUs) {
+  const auto run = [](const std::string& variable) {
+    return Shell("--planes lo", "echo $OMPI_MCA_pml $OMPI_MCA_btl $FI_VERBS_IFACE",
+                 {.variables = {variable}})
+        .Finish();
+  };
+  const Output harmless = run("FI_VERBS_IFACE=eth7");
+  EXPECT_EQ(harmless.out, "cm self eth7\n");
+  EXPECT_THAT(harmless.err, Not(HasSubstr("MPI")));
+
+  const Output partial = run("OMPI_MCA_btl=self,tcp");
+  EXPECT_EQ(partial.out, "cm self,tcp lo\n");
+  EXPECT_THAT(partial.err, HasSubstr("warning: with OMPI_MCA_btl=self,tcp, MPI"));
+
+  const Output whole = run("OMPI_MCA_pml=ob1");
+  EXPECT_EQ(whole.out, "ob1\n");
+  EXPECT_THAT(whole.err, HasSubstr("warning: with OMPI_MCA_pml=ob1, MPI"));
+}
+
 TEST(RunTest, MakesPathsAbsoluteForAProgramThatChangesDirectory) {
   const TemporaryDirectory directory;
   const std::string& here = directory.path();

@@ -1,13 +1,22 @@
 #include "tools/cli/drop_ins.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+
 #include <array>
 #include <cstdlib>
+#include <cstring>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "metaroce/device.h"
+#include "metaroce/settings.h"
 
 namespace metaroce::cli {
 namespace {
@@ -23,6 +32,57 @@ std::string Current(const char* variable) {
 std::string List(std::vector<std::string> entries) {
   std::erase(entries, "");
   return absl::StrJoin(entries, ":");
+}
+
+struct MpiChoice {
+  const char* name;
+  std::string_view ours;
+  std::string_view as_good;
+  // Whether another value picks another network, with which our other values would clash.
+  bool decisive;
+};
+
+constexpr std::array<MpiChoice, 7> kMpiChoices = {{
+    {"OMPI_MCA_pml", "cm", "", true},
+    {"OMPI_MCA_mtl", "ofi", "", true},
+    {"OMPI_MCA_mtl_ofi_provider_include", "verbs", "verbs;ofi_rxm", true},
+    {"FI_PROVIDER", "verbs", "verbs;ofi_rxm", true},
+    // One-sided calls and offloaded collectives have networks of their own.
+    {"OMPI_MCA_btl", "self", "self,vader", false},
+    {"OMPI_MCA_osc", "^ucx", "pt2pt", false},
+    {"OMPI_MCA_coll", "^hcoll,ucc", "", false},
+}};
+
+bool IsHost(const sockaddr* address, const Endpoint& endpoint) {
+  if (address == nullptr) return false;
+  if (address->sa_family == AF_INET6) {
+    const in6_addr& host = reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr;
+    return std::memcmp(&host, endpoint.host.data(), sizeof(host)) == 0;
+  }
+  if (address->sa_family != AF_INET) return false;
+  Endpoint mapped = {.host = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
+  std::memcpy(&mapped.host[12], &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 4);
+  return mapped.host == endpoint.host;
+}
+
+// Empty if there is no telling.
+std::string InterfaceOfFirstPlane() {
+  const absl::StatusOr<Config> config = ConfigFromEnvironment();
+  if (!config.ok() || config->planes.empty()) return "";
+  const std::string& plane = config->planes[0];
+  if (if_nametoindex(plane.c_str()) != 0) return plane;
+  if (plane.find_first_of(".:") == std::string::npos) return "";
+
+  // Only a device knows which address the other ways to name a plane stand for.
+  const absl::StatusOr<Device> device =
+      Device::Open({.planes = {plane}, .progress = Progress::kManual});
+  ifaddrs* list = nullptr;
+  if (!device.ok() || getifaddrs(&list) != 0) return "";
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    if (IsHost(entry->ifa_addr, device->endpoints()[0])) return entry->ifa_name;
+  }
+  return "";
 }
 
 }  // namespace
@@ -57,6 +117,28 @@ NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload
   variables.emplace_back("ASAN_OPTIONS",
                          List({"verify_asan_link_order=0", Current("ASAN_OPTIONS")}));
   return variables;
+}
+
+MpiVariables ChooseMpiVariables() {
+  MpiVariables result;
+  bool overruled = false;
+  for (const MpiChoice& choice : kMpiChoices) {
+    const std::string value = Current(choice.name);
+    if (value.empty()) {
+      result.missing.emplace_back(choice.name, choice.ours);
+    } else if (value != choice.ours && value != choice.as_good) {
+      result.bypasses.push_back(absl::StrCat(choice.name, "=", value));
+      overruled = overruled || choice.decisive;
+    }
+  }
+  if (overruled) {
+    result.missing.clear();
+  } else if (Current("FI_VERBS_IFACE").empty()) {
+    // Otherwise ranks listen on different planes, between which there may be no route.
+    const std::string interface = InterfaceOfFirstPlane();
+    if (!interface.empty()) result.missing.emplace_back("FI_VERBS_IFACE", interface);
+  }
+  return result;
 }
 
 }  // namespace metaroce::cli

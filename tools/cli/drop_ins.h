@@ -1,9 +1,11 @@
-// Finds our libibverbs.so.1 and librdmacm.so.1, and tells the dynamic loader to prefer them.
+// Finds our libibverbs.so.1 and librdmacm.so.1, and tells the loader and Open MPI to prefer them.
 
 #ifndef METAROCE_TOOLS_CLI_DROP_INS_H_
 #define METAROCE_TOOLS_CLI_DROP_INS_H_
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tools/cli/options.h"
@@ -18,6 +20,17 @@ bool LoaderTakes(const std::filesystem::path& path);
 
 // The variables that load the drop-ins from `directory`, each keeping what it holds now.
 NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload);
+
+struct MpiVariables {
+  // None of these is set now.
+  NamedValues missing = {};
+  // The user's own that may lead around us, as NAME=VALUE.
+  std::vector<std::string> bypasses = {};
+};
+
+// Steers Open MPI to libfabric's verbs provider: left alone, it takes TCP and says nothing. It goes
+// by the environment, which must hold the METAROCE_* variables already.
+MpiVariables ChooseMpiVariables();
 
 }  // namespace metaroce::cli
 

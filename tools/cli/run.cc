@@ -101,6 +101,16 @@ absl::Status ExportDropIns(bool preload, Scratch& scratch) {
   return absl::OkStatus();
 }
 
+void ExportMpiVariables(bool warn) {
+  const MpiVariables variables = ChooseMpiVariables();
+  Export(variables.missing);
+  if (!warn) return;
+  for (const std::string& bypass : variables.bypasses) {
+    PrintNote(absl::StrCat("metaroce: warning: with ", bypass,
+                           ", MPI's traffic may not go over MetaRoCE; unset it to be sure."));
+  }
+}
+
 absl::Status ExportReport(std::string path, Scratch& scratch, Report& report) {
   if (path.empty()) {
     const absl::StatusOr<fs::path> own = scratch.PathOf("report");
@@ -118,6 +128,7 @@ int Supervise(const RunFlags& flags, const RunOptions& options) {
   Scratch scratch;
   Report report;
   Export(options.variables);
+  ExportMpiVariables(options.warn);
   absl::Status status = ExportDropIns(!flags.no_preload, scratch);
   if (status.ok()) status = ExportReport(options.report, scratch, report);
   if (!status.ok()) return W_EXITCODE(Finish(status), 0);

@@ -1,0 +1,77 @@
+// An ordinary MPI program, which knows nothing of metaroce. It checks every element of all-reduces
+// and all-to-alls of several sizes, and one put, and aborts on a wrong one.
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <vector>
+
+namespace {
+
+uint32_t Element(uint32_t from, uint32_t to, uint32_t index) {
+  return (index + 1) * 2654435761U * (2 * from + 1) + to * 40503U;
+}
+
+void Check(bool exact, const char* collective, int count) {
+  if (exact) return;
+  std::fprintf(stderr, "%s of %d elements is wrong\n", collective, count);
+  MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+void AllReduce(int rank, int ranks, int count) {
+  std::vector<uint32_t> ours(count);
+  std::vector<uint32_t> expected(count);
+  std::vector<uint32_t> sums(count);
+  for (int i = 0; i < count; ++i) {
+    ours[i] = Element(rank, 0, i);
+    for (int from = 0; from < ranks; ++from) expected[i] += Element(from, 0, i);
+  }
+  MPI_Allreduce(ours.data(), sums.data(), count, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD);
+  Check(sums == expected, "all-reduce", count);
+}
+
+void AllToAll(int rank, int ranks, int count) {
+  std::vector<uint32_t> ours;
+  std::vector<uint32_t> expected;
+  for (int peer = 0; peer < ranks; ++peer) {
+    for (int i = 0; i < count; ++i) {
+      ours.push_back(Element(rank, peer, i));
+      expected.push_back(Element(peer, rank, i));
+    }
+  }
+  std::vector<uint32_t> theirs(ours.size());
+  MPI_Alltoall(ours.data(), count, MPI_UINT32_T, theirs.data(), count, MPI_UINT32_T,
+               MPI_COMM_WORLD);
+  Check(theirs == expected, "all-to-all", count);
+}
+
+void PutToNeighbour(int rank, int ranks) {
+  const uint32_t ours = Element(rank, 0, 0);
+  uint32_t theirs = 0;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(&theirs, sizeof(theirs), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+  MPI_Win_fence(0, window);
+  MPI_Put(&ours, 1, MPI_UINT32_T, (rank + 1) % ranks, 0, 1, MPI_UINT32_T, window);
+  MPI_Win_fence(0, window);
+  MPI_Win_free(&window);
+  Check(theirs == Element((rank + ranks - 1) % ranks, 0, 0), "put", 1);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  int rank = 0;
+  int ranks = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  // From what libfabric sends inline to what it has the peer read.
+  for (const int count : {0, 1, 1000, 16'385, 1 << 20}) {
+    AllReduce(rank, ranks, count);
+    AllToAll(rank, ranks, count);
+  }
+  PutToNeighbour(rank, ranks);
+  MPI_Finalize();
+  std::printf("rank %d of %d is exact\n", rank, ranks);
+}
