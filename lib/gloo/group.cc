@@ -131,6 +131,7 @@ absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::b
   if (const absl::Status status = StartMoving(send, Access::kRemoteRead); !status.ok()) {
     return Break(status);
   }
+  if (header.bound) send.bound_sender = std::this_thread::get_id();
   header.kind = Kind::kOffer;
   header.id = send.id;
   header.source = send.region->remote();
@@ -168,6 +169,7 @@ absl::Status Group::Bind(Queue& queue, int peer, uint64_t slot, std::span<std::b
     return absl::InvalidArgumentError(
         absl::StrFormat("slot %d of rank %d has a receive buffer already", slot, peer));
   }
+  queue.bound = true;
   PlaceArrivals({slot, peer});
   queue.error.Update(links_[peer]->error());
   return absl::OkStatus();
@@ -206,8 +208,7 @@ bool Group::Place(int peer, const Header& header, std::span<const std::byte> pay
   Transfer& receive = queue->pending.emplace_back(
       Transfer{.queue = queue,
                .slot = header.slot,
-               .bytes = bytes.subspan(std::min<uint64_t>(header.offset, bytes.size())),
-               .bound = true});
+               .bytes = bytes.subspan(std::min<uint64_t>(header.offset, bytes.size()))});
   Fill(receive, peer, header, payload);
   return true;
 }
@@ -261,7 +262,7 @@ void Group::OnMoved(uint32_t id) {
   Transfer& transfer = *entry.mapped();
   if (transfer.offer) links_[transfer.peer]->Send({.kind = Kind::kReceipt, .id = *transfer.offer});
   const Key key = {transfer.slot, transfer.peer};
-  const bool bound = transfer.bound;
+  const bool bound = transfer.queue->bound;
   Finish(transfer);
   if (bound) PlaceArrivals(key);
 }
@@ -312,13 +313,22 @@ absl::Status Group::Break(const absl::Status& cause) {
   return broken_;
 }
 
+// Gloo's reduce-scatter overwrites what it has sent once it has received, with no wait for the
+// send. So a bound receive also waits for the thread's bound sends, which need no call from their
+// peers.
+bool Group::MayReturn(const Queue& queue) const {
+  if (queue.aborted || !broken_.ok()) return true;
+  if (queue.finished.empty()) return !queue.error.ok();
+  return !queue.bound || std::none_of(moving_.begin(), moving_.end(), [](const auto& each) {
+    return each.second->bound_sender == std::this_thread::get_id();
+  });
+}
+
 absl::StatusOr<std::optional<int>> Group::Wait(Queue& queue, std::optional<Duration> timeout,
                                                const char* what) {
   Hub::Lock lock = hub_->Hold();
   const Time deadline = timeout ? std::chrono::steady_clock::now() + *timeout : kNever;
-  const bool in_time = hub_->WaitUntil(lock, deadline, [&] {
-    return queue.aborted || !queue.finished.empty() || !queue.error.ok() || !broken_.ok();
-  });
+  const bool in_time = hub_->WaitUntil(lock, deadline, [&] { return MayReturn(queue); });
   if (!in_time) {
     return Break(absl::DeadlineExceededError(absl::StrCat(
         "Timed out waiting ", timeout.value_or(Duration()) / std::chrono::milliseconds(1),

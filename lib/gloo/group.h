@@ -16,6 +16,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -36,7 +37,7 @@ struct Transfer {
   uint32_t id = 0;  // While it moves, like the next.
   std::optional<MemoryRegion> region = {};
   std::optional<uint32_t> offer = {};  // Of a receive: the sender's id.
-  bool bound = false;
+  std::thread::id bound_sender = {};   // Of a bound send: who posted it.
   bool has_receipt = false;
   bool done = false;
 };
@@ -53,6 +54,7 @@ struct Queue {
   std::deque<Run> finished;
   absl::Status error;
   bool aborted = false;
+  bool bound = false;  // Whether it has the receives of a bound buffer.
 };
 
 // Any thread may call it.
@@ -110,6 +112,7 @@ class Group final : private Link::Listener {
   void Fill(Transfer& receive, int peer, const Header& header, std::span<const std::byte> payload);
   absl::Status StartMoving(Transfer& transfer, Access access);
   void FailHopelessReceives();
+  bool MayReturn(const Queue& queue) const;
   absl::Status Break(const absl::Status& cause);
 
   const std::shared_ptr<Hub> hub_;
