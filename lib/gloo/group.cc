@@ -121,6 +121,7 @@ absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::b
       Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .peer = peer});
   Header header = {
       .bound = bound_offset.has_value(), .slot = slot, .offset = bound_offset.value_or(0)};
+  queue.bound_sends = header.bound;
   // A bound send is seldom awaited, so a small one must not need its buffer later.
   if (small && (header.bound || link.HasCredit())) {
     link.Send(header, bytes);
@@ -319,6 +320,8 @@ absl::Status Group::Break(const absl::Status& cause) {
 bool Group::MayReturn(const Queue& queue) const {
   if (queue.aborted || !broken_.ok()) return true;
   if (queue.finished.empty()) return !queue.error.ok();
+  // Small bound sends need no credit, so only this keeps their copies from piling up.
+  if (queue.bound_sends) return !links_[queue.finished.front().peer]->backlogged();
   return !queue.bound || std::none_of(moving_.begin(), moving_.end(), [](const auto& each) {
     return each.second->bound_sender == std::this_thread::get_id();
   });

@@ -55,6 +55,7 @@ struct Queue {
   absl::Status error;
   bool aborted = false;
   bool bound = false;  // Whether it has the receives of a bound buffer.
+  bool bound_sends = false;
 };
 
 // Any thread may call it.

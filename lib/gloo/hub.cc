@@ -198,6 +198,8 @@ void Hub::Handle(const Completion& completion) {
 }
 
 void Hub::Settle(Lock& lock, const std::function<std::vector<const Link*>()>& links) {
+  // Connecting has no handshake, so a rank may be done before a slow peer has begun.
+  WaitUntil(lock, kNever, [&] { return NoLink(links(), &Link::OwesLatecomer); });
   WaitUntil(lock, Clock::now() + kSettleData, [&] { return NoLink(links(), &Link::OwesData); });
   WaitUntil(lock, Clock::now() + kSettleFarewell,
             [&] { return NoLink(links(), &Link::OwesAnything); });
@@ -210,6 +212,7 @@ void Hub::Flush() {
     if (tries == 100) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  for (const auto& [number, link] : links_) link->ReportServed();
   Settle(lock, [this] {
     std::vector<const Link*> all;
     all.reserve(links_.size());

@@ -143,9 +143,9 @@ void Link::PostWaiting() {
        waiting_messages_.pop_front()) {
     Check(Post(waiting_messages_.front(), {}));
   }
-  for (; !waiting_reads_.empty() && reads_ < kDepth; waiting_reads_.pop_front()) {
+  for (; !waiting_reads_.empty() && reads_.size() < kDepth; waiting_reads_.pop_front()) {
     const WaitingRead& read = waiting_reads_.front();
-    ++reads_;
+    reads_.push_back(read.id);
     Check(bulk_.Read(read.into, read.offer.source, {.id = read.id, .immediate = read.offer.id}));
   }
 }
@@ -163,14 +163,25 @@ void Link::Close() {
 }
 
 void Link::GiveUp(const std::string& reason) {
+  gave_up_ = true;
   SayFarewell(Kind::kGiveUp, reason.substr(0, kMaxEagerBytes));
   End(reason);
 }
 
+void Link::ReportServed() {
+  if (reads_served_ != 0) SayFarewell(Kind::kServed, "");
+}
+
 void Link::SayFarewell(Kind kind, const std::string& reason) {
   if (!error_.ok() || !connected_ || peer_gone_) return;
-  Send({.kind = kind}, std::as_bytes(std::span(reason)));
-  said_farewell_ = true;
+  Send({.kind = kind, .id = reads_served_}, std::as_bytes(std::span(reason)));
+  ++farewells_;
+}
+
+// A read that has all its bytes still waits for the ack of its request, which may have been lost.
+void Link::FinishServedReads(uint32_t served) {
+  const auto whole = static_cast<int32_t>(served - reads_completed_);
+  for (int32_t i = 0; i < whole && i < std::ssize(reads_); ++i) listener_.OnMoved(reads_[i]);
 }
 
 void Link::End(const std::string& reason) {
@@ -182,11 +193,13 @@ void Link::End(const std::string& reason) {
 }
 
 void Link::HandleMessage(std::span<const std::byte> bytes) {
+  heard_ = true;
   if (bytes.size() < kHeaderBytes || static_cast<Kind>(bytes[0]) > Kind::kGiveUp) {
     return GiveUp(absl::StrCat("rank ", peer_, " sent a malformed message"));
   }
   const Header header = Decode(bytes.first<kHeaderBytes>(), eager_taken_by_peer_);
   const std::span<const std::byte> payload = bytes.subspan(kHeaderBytes);
+  if (header.kind >= Kind::kServed) FinishServedReads(header.id);
   if (header.kind == Kind::kClose) {
     peer_gone_ = true;
     closed_by_peer_ = error_.ok();
@@ -194,12 +207,13 @@ void Link::HandleMessage(std::span<const std::byte> bytes) {
   } else if (header.kind == Kind::kGiveUp) {
     peer_gone_ = true;
     End({reinterpret_cast<const char*>(payload.data()), payload.size()});
-  } else if (header.kind != Kind::kCredit && error_.ok()) {
+  } else if (header.kind < Kind::kCredit && error_.ok()) {
     listener_.OnMessage(peer_, header, payload);
   }
 }
 
 void Link::HandleCompletion(const Completion& completion) {
+  heard_ = true;
   if (!completion.ok()) {
     if (!qp_.error().ok()) peer_gone_ = true;
     const absl::Status& cause = refused_post_.ok() ? completion.cause : refused_post_;
@@ -209,9 +223,11 @@ void Link::HandleCompletion(const Completion& completion) {
     if (unacknowledged_.front()) hub_.ReturnBlock(*std::move(unacknowledged_.front()));
     unacknowledged_.pop_front();
   } else if (completion.operation == Operation::kRead) {
-    --reads_;
+    reads_.pop_front();
+    ++reads_completed_;
     listener_.OnMoved(static_cast<uint32_t>(completion.id));
   } else {
+    ++reads_served_;
     Check(bulk_.Receive({}));
     if (completion.immediate) listener_.OnMoved(*completion.immediate);
   }

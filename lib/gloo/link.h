@@ -24,6 +24,7 @@ enum class Kind : uint8_t {
   kWithdraw,  // The buffer behind an offer has gone.
   kReceipt,   // An offer has been read. It stands in for a last ack that is lost as a rank leaves.
   kCredit,    // Nothing but the count that every message has.
+  kServed,    // From exit(). In this and the next two, `id` counts the peer's reads that are done.
   kClose,     // The last message.
   kGiveUp,    // The same, with the reason in the payload.
 };
@@ -43,7 +44,7 @@ class Link {
    public:
     virtual ~Listener() = default;
     virtual void OnMessage(int peer, const Header& header, std::span<const std::byte> payload) = 0;
-    // A read of ours, or the peer's read of our offer, is complete.
+    // A read of ours, or the peer's read of our offer, is complete. It may be told twice.
     virtual void OnMoved(uint32_t id) = 0;
     // Once, and last. error() says why.
     virtual void OnEnd(int peer) = 0;
@@ -71,13 +72,19 @@ class Link {
   // Each tells the peer, and ends the link.
   void Close();
   void GiveUp(const std::string& reason);
+  // For exit(), after which no lost ack is sent again.
+  void ReportServed();
 
   // OK until it ends.
   const absl::Status& error() const { return error_; }
   bool closed_by_peer() const { return closed_by_peer_; }
   // Whether a peer that may still be there has yet to acknowledge something.
   bool OwesAnything() const { return Owed() > 0; }
-  bool OwesData() const { return Owed() > (said_farewell_ ? 1 : 0); }
+  bool OwesData() const { return Owed() > farewells_; }
+  // Whether data waits for a peer that has yet to connect. That ends with its patience.
+  bool OwesLatecomer() const { return OwesData() && !heard_ && !gave_up_; }
+  // Whether messages wait for room in the queue pair.
+  bool backlogged() const { return error_.ok() && !waiting_messages_.empty(); }
 
   void HandleMessage(std::span<const std::byte> bytes);
   void HandleCompletion(const Completion& completion);
@@ -94,6 +101,7 @@ class Link {
   void PostWaiting();
   void Check(const absl::Status& posted);
   void SayFarewell(Kind kind, const std::string& reason);
+  void FinishServedReads(uint32_t served);
   void End(const std::string& reason);
 
   Hub& hub_;
@@ -106,7 +114,11 @@ class Link {
 
   std::deque<std::vector<std::byte>> waiting_messages_;
   std::deque<WaitingRead> waiting_reads_;
-  uint32_t reads_ = 0;
+  std::deque<uint32_t> reads_;  // The ids of those posted, in order.
+  // Running counts of our reads that have completed, and of the peer's.
+  uint32_t reads_completed_ = 0;
+  uint32_t reads_served_ = 0;
+  size_t farewells_ = 0;
 
   // Running counts of eager messages, which wrap.
   uint32_t eager_sent_ = 0;
@@ -115,7 +127,8 @@ class Link {
   uint32_t eager_reported_ = 0;
 
   bool connected_ = false;
-  bool said_farewell_ = false;
+  bool heard_ = false;  // Any completion at all.
+  bool gave_up_ = false;
   bool closed_by_peer_ = false;
   bool peer_gone_ = false;
   absl::Status refused_post_;

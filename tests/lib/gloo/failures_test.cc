@@ -3,6 +3,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "gloo/rendezvous/context.h"
+#include "gloo/rendezvous/file_store.h"
+#include "gloo/transport/context.h"
 #include "gmock/gmock.h"
 #include "tests/lib/gloo/collectives.h"
 
@@ -150,6 +153,61 @@ TEST(GlooFailures, ARankThatClosesFirstFailsNobody) {
 
 TEST(GlooFailures, ARankThatExitsWithoutClosingFailsNobody) {
   ExpectDeliveredDespite([](Rank& /*rank*/) { std::exit(testing::Test::HasFailure() ? 1 : 0); });
+}
+
+// The ack of the receiver's read request may be lost, so that the farewell overtakes its
+// completion.
+TEST(GlooFailures, ARankThatClosesRightAfterALargeSendFailsNobody) {
+  RunJob({.config = {.faults = {.loss = 0.2}}}, [](Rank& rank) {
+    constexpr size_t kBytes = 20'000;
+    ::gloo::rendezvous::ContextFactory factory(rank.context);
+    for (int round = 0; round < 40; ++round) {
+      const ContextPtr context = factory.makeContext(rank.device);
+      Words words = Pattern(rank.number, kBytes);
+      const auto buffer = context->createUnboundBuffer(words.data(), kBytes);
+      rank.number == 0 ? buffer->send(1, 1) : buffer->recv(0, 1);
+      ASSERT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
+      ASSERT_TRUE(words == Pattern(0, kBytes));
+    }
+  });
+}
+
+TEST(GlooFailures, ARankThatExitsRightAfterALargeSendFailsNobody) {
+  for (uint64_t seed = 1; seed <= 15; ++seed) {
+    const auto open = [&](int rank) {
+      return CreateGlooDevice(
+          {.linger = Duration::zero(), .faults = {.loss = 0.1, .seed = 2 * seed + rank}});
+    };
+    RunJob({.open = open}, [](Rank& rank) {
+      constexpr size_t kBytes = 20'000;
+      Words words = Pattern(rank.number, kBytes);
+      const auto buffer = rank.context->createUnboundBuffer(words.data(), kBytes);
+      rank.number == 0 ? buffer->send(1, 1) : buffer->recv(0, 1);
+      EXPECT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
+      EXPECT_TRUE(words == Pattern(0, kBytes));
+      if (rank.number == 0) std::exit(testing::Test::HasFailure() ? 1 : 0);
+    });
+  }
+}
+
+TEST(GlooFailures, ARankThatIsDoneStaysForAPeerThatIsSlowToConnect) {
+  RunJob({}, [](Rank& rank) {
+    const int peer = 1 - rank.number;
+    const auto context = rank.device->createContext(rank.number, 2);
+    context->setTimeout(kPatience);
+    const auto& pair = context->createPair(peer);
+    ::gloo::rendezvous::FileStore store(rank.directory);
+    store.set("address " + std::to_string(rank.number), pair->address().bytes());
+    rank.Await("address " + std::to_string(peer));
+    if (rank.number == 1) std::this_thread::sleep_for(std::chrono::seconds(6));
+    pair->connect(store.get("address " + std::to_string(peer)));
+
+    Words words = Pattern(rank.number, 64);
+    const auto buffer = context->createUnboundBuffer(words.data(), 64);
+    rank.number == 0 ? buffer->send(1, 1) : buffer->recv(0, 1);
+    EXPECT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
+    EXPECT_EQ(words, Pattern(0, 64));
+  });
 }
 
 TEST(GlooFailures, WaitingForARankThatHasClosedIsAnError) {

@@ -76,6 +76,40 @@ TEST(GlooTransfers, SmallAndLargeOnOneSlotMatchAndFinishInOrder) {
   });
 }
 
+TEST(GlooTransfers, EmptySendsBeyondTheCreditsStillMatch) {
+  RunJob({}, [](Rank& rank) {
+    constexpr int kCount = 400;
+    const auto buffer = rank.context->createUnboundBuffer(nullptr, 0);
+    if (rank.number == 1) rank.Await("sent");
+    for (int i = 0; i < kCount; ++i) rank.number == 0 ? buffer->send(1, 1) : buffer->recv(0, 1);
+    if (rank.number == 0) rank.Announce("sent");
+    for (int i = 0; i < kCount; ++i) {
+      ASSERT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
+    }
+  });
+}
+
+TEST(GlooTransfers, AwaitedBoundSendsDoNotOutrunTheNetwork) {
+  RunJob({.config = {.transport = {.flows = 1, .fwnd_max = 4}}}, [](Rank& rank) {
+    constexpr size_t kCount = 2000;
+    constexpr size_t kBytes = 16 << 10;
+    Words words = Pattern(rank.number, kBytes);
+    const auto& pair = rank.context->getPair(1 - rank.number);
+    if (rank.number == 1) {
+      const auto buffer = pair->createRecvBuffer(1, words.data(), kBytes);
+      for (size_t i = 0; i < kCount; ++i) buffer->waitRecv();
+      EXPECT_TRUE(words == Pattern(0, kBytes));
+      return;
+    }
+    const auto buffer = pair->createSendBuffer(1, words.data(), kBytes);
+    for (size_t i = 0; i < kCount; ++i) {
+      buffer->send();
+      buffer->waitSend();
+    }
+    EXPECT_GE(rank.counters().planes[0].bytes_sent, (kCount - 256) * kBytes);
+  });
+}
+
 TEST(GlooTransfers, OfTwoBoundSendsToOnePlaceTheLaterWins) {
   RunJob({}, [](Rank& rank) {
     Words words = Pattern(rank.number, kLarge);
