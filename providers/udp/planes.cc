@@ -101,7 +101,45 @@ absl::StatusOr<Plane> ResolveInterface(const std::string& name,
   return MakePlane(*best, *interface, !interface->loopback);
 }
 
+bool SharePrefix(const IpAddress& a, const IpAddress& b, size_t bits) {
+  for (size_t bit = 0; bit < bits; ++bit) {
+    if (((a[bit / 8] ^ b[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;
+  }
+  return true;
+}
+
+// A subnet names the same plane on every host, whatever its interface is called there.
+absl::StatusOr<Plane> ResolveSubnet(const std::string& name,
+                                    std::span<const Interface> interfaces) {
+  const size_t slash = name.find('/');
+  const std::optional<IpAddress> network = ParseIpAddress(name.substr(0, slash));
+  const size_t mapped_bits = network && IsIpv4(*network) ? 8 * kIpv4Offset : 0;
+  size_t bits = 0;
+  if (!network || !absl::SimpleAtoi(name.substr(slash + 1), &bits) ||
+      bits > 8 * sizeof(IpAddress) - mapped_bits) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "plane \"", absl::CHexEscape(name), "\" is not a subnet such as 10.1.0.0/16 or fd00::/32"));
+  }
+  std::optional<IpAddress> found;
+  for (const Interface& interface : interfaces) {
+    for (const IpAddress& address : interface.addresses) {
+      if (IsIpv4(address) != IsIpv4(*network) || found == address) continue;
+      if (!SharePrefix(address, *network, mapped_bits + bits)) continue;
+      if (found) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("both ", ToString(*found), " and ", ToString(address), " are in ", name,
+                         "; give each plane a subnet of its own, or name the address"));
+      }
+      found = address;
+    }
+  }
+  if (found) return ResolveAddress(*found, "", interfaces);
+  return absl::NotFoundError(
+      absl::StrCat("this host has no address in ", name, "; ", Choices(interfaces)));
+}
+
 absl::StatusOr<Plane> Resolve(const std::string& name, std::span<const Interface> interfaces) {
+  if (name.find('/') != std::string::npos) return ResolveSubnet(name, interfaces);
   const size_t percent = name.find('%');
   const std::optional<IpAddress> address = ParseIpAddress(name.substr(0, percent));
   if (!address) return ResolveInterface(name, interfaces);

@@ -61,6 +61,23 @@ TEST(Planes, AnInterfaceGivesIpv4BeforeRoutableIpv6) {
   EXPECT_THAT(Addresses({"eth0", "eth1", "lo"}), ElementsAre("10.0.0.2", "fd01::2", "127.0.0.1"));
 }
 
+TEST(Planes, ASubnetGivesTheLocalAddressInIt) {
+  EXPECT_THAT(Addresses({"10.0.0.0/16", "fd01::/16", "10.8.0.0/16"}),
+              ElementsAre("10.0.0.2", "fd01::2", "10.8.8.8"));
+  EXPECT_THAT(Addresses({"10.0.0.2/31"}), ElementsAre("10.0.0.2"));
+  EXPECT_TRUE(One("10.0.0.0/16").pinned);
+}
+
+TEST(Planes, ASubnetMustHoldExactlyOneUsableAddress) {
+  EXPECT_THAT(Error({"10.0.0.0/31"}),
+              AllOf(HasSubstr("no address in 10.0.0.0/31"), HasSubstr("10.0.0.2")));
+  EXPECT_THAT(Error({"10.8.0.0/15"}), HasSubstr("both 10.9.9.9 and 10.8.8.8"));
+  EXPECT_THAT(Error({"10.2.0.0/16"}), HasSubstr("ip link set eth2 up"));
+  for (const char* name : {"10.0.0.0/33", "fd00::/129", "10.0.0.0/", "eth0/8", "10.0.0.0/-1"}) {
+    EXPECT_THAT(Error({name}), HasSubstr("is not a subnet")) << name;
+  }
+}
+
 TEST(Planes, TheLargestPduFollowsTheMtuAndTheFamily) {
   EXPECT_EQ(One("10.0.0.2").max_pdu, 1472);
   EXPECT_EQ(One("fd00::2").max_pdu, 1452);
