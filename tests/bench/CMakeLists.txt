@@ -9,3 +9,5 @@ metaroce_test(scenario_test
   USES metaroce_scenarios)
 target_compile_definitions(scenario_test PRIVATE
   METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
+
+add_subdirectory(validate)

@@ -3,7 +3,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 metaroce_layer(commands
   SOURCES console.cc demo.cc drop_ins.cc limit.cc options.cc perf.cc run.cc sim.cc supervisor.cc
-  USES metaroce_perf metaroce_limit
+          validate.cc
+  USES metaroce_perf metaroce_limit metaroce_validate
   PRIVATE metaroce_scenarios metaroce_settings absl::str_format nlohmann_json::nlohmann_json)
 
 add_executable(metaroce_cli main.cc)

@@ -9,6 +9,7 @@ namespace metaroce::cli {
 
 int Perf(const PerfFlags& flags);
 int Run(const RunFlags& flags);
+int ValidateCluster(const ValidateFlags& flags);
 int Demo();
 int Limit(const LimitFlags& flags);
 int Sim(const SimFlags& flags);

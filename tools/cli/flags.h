@@ -54,6 +54,31 @@ struct RunFlags {
   DeviceFlags device = {};
 };
 
+struct ValidateFlags {
+  Flag rank = {};
+  Flag ranks = {};
+  Flag root = {};
+  Flag port = {};
+  Flag bind = {};
+  Flag timeout = {};
+
+  Flag tests = {};
+  Flag min_bytes = {};
+  Flag max_bytes = {};
+  Flag factor = {};
+  Flag iterations = {};
+  Flag duration = {};
+  bool tcp = false;
+  bool json = false;
+
+  Flag min_share = {};
+  Flag min_plane = {};
+  Flag min_link = {};
+  Flag min_busbw = {};
+
+  DeviceFlags device = {};
+};
+
 struct LimitFlags {
   std::string test = {};
   Flag duration = {};

@@ -18,7 +18,7 @@
 namespace metaroce::cli {
 namespace {
 
-constexpr const char* kCommands = "run, perf, sim, demo or limit";
+constexpr const char* kCommands = "run, validate, perf, sim, demo or limit";
 
 constexpr const char* kPerfExamples = R"(Examples:
   metaroce perf write_bw --local -s 1M      both ends on this host
@@ -35,6 +35,13 @@ constexpr const char* kRunExamples = R"(The program and its arguments follow --.
   metaroce run --planes eth0,eth1 -- ib_write_bw 10.0.0.2    on the client
 
 The program finds the RoCE device metaroce0. docs/run.md has more.)";
+
+constexpr const char* kValidateExamples = R"(Start it once on each host. Examples:
+  metaroce validate --rank 0 --ranks 2 --planes eth0,eth1                    on 10.0.0.1, and
+  metaroce validate --rank 1 --ranks 2 --planes eth0,eth1 --root 10.0.0.1    on the other
+  mpirun -H a,b,c metaroce validate --root a --planes 10.1.0.0/16,10.2.0.0/16 --min-plane 8
+
+Rank 0 prints the results. docs/validate.md has more.)";
 
 constexpr const char* kSimExamples = R"(Examples, in bench/sim/scenarios:
   metaroce sim incast.toml --controller telemetry,baseline --seeds 5
@@ -69,7 +76,8 @@ class Group {
 
 void AddDevice(CLI::App& command, DeviceFlags& flags) {
   Group device(command, "The device");
-  device.Value("--planes", "LIST", flags.planes, "Interfaces, addresses, or a loopback count");
+  device.Value("--planes", "LIST", flags.planes,
+               "Interfaces, addresses, subnets, or a loopback count");
   device.Value("--provider", "NAME", flags.provider, "What carries the packets (udp)");
   device.Value("--faults", "LIST", flags.faults, "Damage packets: loss=0.01,reorder=0.1,seed=7");
   device.Value("--config", "FILE", flags.config_file, "A TOML file of settings");
@@ -122,6 +130,37 @@ CLI::App* AddRun(CLI::App& app, RunFlags& flags) {
                  "Set only LD_LIBRARY_PATH, which an RPATH beats");
   AddDevice(run, flags.device);
   return &run;
+}
+
+CLI::App* AddValidate(CLI::App& app, ValidateFlags& flags) {
+  CLI::App& validate = *app.add_subcommand("validate", "Test a cluster, and name what is slow");
+  validate.footer(kValidateExamples);
+  Group ranks(validate, "The ranks");
+  ranks.Value("--rank", "N", flags.rank, "This one, from 0 (as torchrun, mpirun or Slurm says)");
+  ranks.Value("--ranks", "N", flags.ranks, "How many there are (likewise)");
+  ranks.Value("--root", "HOST", flags.root, "Rank 0's address (MASTER_ADDR, or as Slurm says)");
+  ranks.Value("-p,--port", "PORT", flags.port, "Rank 0's TCP port; 0 takes a free one (18516)");
+  ranks.Value("--bind", "ADDRESS", flags.bind, "Where rank 0 listens (every address)");
+  ranks.Value("--timeout", "SECONDS", flags.timeout, "The longest wait for another rank (60)");
+
+  Group tests(validate, "The tests");
+  tests.Value("-t,--tests", "LIST", flags.tests, "Such as p2p,all_reduce (all)");
+  tests.Value("-b,--minbytes", "SIZE", flags.min_bytes, "The first size (1K)");
+  tests.Value("-e,--maxbytes", "SIZE", flags.max_bytes, "The last size (64M)");
+  tests.Value("-f,--stepfactor", "N", flags.factor, "From one size to the next (4)");
+  tests.Value("-n,--iters", "N", flags.iterations, "Timed runs of a collective at each size (5)");
+  tests.Value("-D,--duration", "SECONDS", flags.duration, "For p2p at each size (0.25)");
+  tests.Switch("--tcp", flags.tcp, "Run the collectives over Gloo's TCP, on the first plane");
+  tests.Switch("--json", flags.json, "Print one JSON object instead of the tables");
+
+  Group limits(validate, "The thresholds");
+  limits.Value("--min-share", "RATIO", flags.min_share, "Of the rate of comparable links (0.5)");
+  limits.Value("--min-plane", "GBIT/S", flags.min_plane, "Between two hosts on one plane (0)");
+  limits.Value("--min-link", "GBIT/S", flags.min_link, "Between two hosts on all planes (0)");
+  limits.Value("--min-busbw", "GB/S", flags.min_busbw, "Of each collective at the last size (0)");
+
+  AddDevice(validate, flags.device);
+  return &validate;
 }
 
 CLI::App* AddLimit(CLI::App& app, LimitFlags& flags) {
@@ -193,11 +232,13 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   RunFlags run_flags = {.program = TakeProgram(argc, argv)};
   PerfFlags perf_flags;
+  ValidateFlags validate_flags;
   SimFlags sim_flags;
   LimitFlags limit_flags;
   const CLI::App* demo =
       app.add_subcommand("demo", "A verified transfer over 8 planes, clean and then with loss");
   const CLI::App* run = AddRun(app, run_flags);
+  const CLI::App* validate = AddValidate(app, validate_flags);
   const CLI::App* perf = AddPerf(app, perf_flags);
   const CLI::App* sim = AddSim(app, sim_flags);
   const CLI::App* limit = AddLimit(app, limit_flags);
@@ -211,13 +252,14 @@ int Main(int argc, char** argv) {
     return Refuse(absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help")));
   }
   for (const CLI::App* command :
-       {static_cast<const CLI::App*>(&app), demo, run, perf, sim, limit}) {
+       {static_cast<const CLI::App*>(&app), demo, run, validate, perf, sim, limit}) {
     const std::vector<std::string> extra = command->remaining();
     if (!extra.empty()) return Refuse(Unexpected(*command, extra.front()));
   }
 
   if (demo->parsed()) return Demo();
   if (run->parsed()) return Run(run_flags);
+  if (validate->parsed()) return ValidateCluster(validate_flags);
   if (perf->parsed()) return Perf(perf_flags);
   if (sim->parsed()) return Sim(sim_flags);
   if (limit->parsed()) return Limit(limit_flags);

@@ -1,5 +1,6 @@
 #include "tools/cli/options.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
@@ -13,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "bench/validate/launcher.h"
 #include "lib/settings/setting.h"
 #include "lib/settings/units.h"
 #include "metaroce/settings.h"
@@ -49,14 +51,13 @@ absl::Status ReadSize(const char* name, const Flag& flag, uint64_t least, T& out
 }
 
 template <typename T>
-absl::Status ReadDuration(const Flag& flag, T& out) {
+absl::Status ReadDuration(const Flag& flag, T& out, const char* name = "--duration") {
   if (!flag) return absl::OkStatus();
   absl::StatusOr<Duration> duration = ParseDuration(*flag + "s");
   // "5m" is a slip, and must not pass for "5ms".
   if (flag->find_first_not_of("0123456789.") != std::string::npos) duration = ParseDuration(*flag);
   if (!duration.ok() || *duration <= Duration::zero() || *duration > bench::kMaxDuration) {
-    return Takes("--duration", "a time above 0 and within 30 days, such as 10 (seconds) or 200ms",
-                 *flag);
+    return Takes(name, "a time above 0 and within 30 days, such as 10 (seconds) or 200ms", *flag);
   }
   out = *duration;
   return absl::OkStatus();
@@ -172,6 +173,50 @@ absl::Status ReadEnds(const PerfFlags& flags, bench::PerfOptions& options) {
   return ReadCpus(flags.cpus, client || flags.local, !client, options.cpus);
 }
 
+absl::Status ReadThreshold(const char* name, const Flag& flag, int most, double& out) {
+  if (!flag || (absl::SimpleAtod(*flag, &out) && out >= 0 && out <= most)) return absl::OkStatus();
+  return Takes(name, absl::StrCat("a number from 0 to ", most), *flag);
+}
+
+absl::Status ReadThresholds(const ValidateFlags& flags, validate::Thresholds& out) {
+  constexpr int kAnyRate = 1'000'000;
+  METAROCE_RETURN_IF_ERROR(ReadThreshold("--min-share", flags.min_share, 1, out.share));
+  METAROCE_RETURN_IF_ERROR(ReadThreshold("--min-plane", flags.min_plane, kAnyRate, out.plane_gbps));
+  METAROCE_RETURN_IF_ERROR(ReadThreshold("--min-link", flags.min_link, kAnyRate, out.link_gbps));
+  return ReadThreshold("--min-busbw", flags.min_busbw, kAnyRate, out.bus_gbytes_per_s);
+}
+
+absl::Status ReadMeeting(const ValidateFlags& flags, validate::Meeting& out) {
+  const validate::Launched launched = validate::AskLauncher(std::getenv);
+  const Flag rank = flags.rank ? flags.rank : launched.rank;
+  const Flag ranks = flags.ranks ? flags.ranks : launched.ranks;
+  if (!rank || !ranks) {
+    return absl::InvalidArgumentError(
+        "give --rank and --ranks, or start this with mpirun, torchrun or srun");
+  }
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--ranks", ranks, 2, validate::kMaxRanks, out.size));
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--rank", rank, 0, out.size - 1, out.rank));
+  out.root = flags.root.value_or(launched.root.value_or(""));
+  if (out.rank != 0 && out.root.empty()) {
+    return absl::InvalidArgumentError("give rank 0's address with --root");
+  }
+  out.bind = flags.bind.value_or(out.bind);
+  METAROCE_RETURN_IF_ERROR(ReadDuration(flags.timeout, out.timeout, "--timeout"));
+  return ReadNumber("--port", flags.port, out.rank == 0 ? 0 : 1, UINT16_MAX, out.port);
+}
+
+absl::Status ReadSweeps(const ValidateFlags& flags, validate::Sweeps& out) {
+  if (flags.tests) METAROCE_RETURN_IF_ERROR(validate::ChooseTests(*flags.tests, out));
+  METAROCE_RETURN_IF_ERROR(ReadSize("--minbytes", flags.min_bytes, 1, out.min_bytes));
+  out.max_bytes = std::max(out.max_bytes, out.min_bytes);
+  METAROCE_RETURN_IF_ERROR(
+      ReadSize("--maxbytes", flags.max_bytes, flags.min_bytes ? out.min_bytes : 1, out.max_bytes));
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--stepfactor", flags.factor, 2, 1 << 20, out.factor));
+  METAROCE_RETURN_IF_ERROR(ReadNumber("--iters", flags.iterations, 1, 1'000'000, out.iterations));
+  out.tcp = flags.tcp;
+  return ReadDuration(flags.duration, out.duration);
+}
+
 }  // namespace
 
 absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags) {
@@ -204,6 +249,16 @@ absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags) {
   for (const auto& [name, value] : settings) {
     METAROCE_RETURN_IF_ERROR(AddVariable(name, value, config, options.variables));
   }
+  return options;
+}
+
+absl::StatusOr<validate::Options> ReadOptions(const ValidateFlags& flags) {
+  validate::Options options;
+  METAROCE_RETURN_IF_ERROR(ReadMeeting(flags, options.meeting));
+  METAROCE_RETURN_IF_ERROR(ReadSweeps(flags, options.sweeps));
+  METAROCE_RETURN_IF_ERROR(ReadThresholds(flags, options.thresholds));
+  METAROCE_ASSIGN_OR_RETURN(const NamedValues settings, ListSettings(flags.device));
+  METAROCE_ASSIGN_OR_RETURN(options.config, ReadConfig(flags.device.config_file, settings));
   return options;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "bench/limit/limit.h"
 #include "bench/perf/run.h"
+#include "bench/validate/options.h"
 #include "tools/cli/flags.h"
 
 namespace metaroce::cli {
@@ -29,6 +30,9 @@ struct RunOptions {
 };
 
 absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags);
+
+// The variables of a launcher stand in for --rank, --ranks and --root.
+absl::StatusOr<validate::Options> ReadOptions(const ValidateFlags& flags);
 
 absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags);
 

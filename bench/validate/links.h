@@ -1,0 +1,23 @@
+// The point-to-point sweep. All ranks write at once, each to the next and then to the next but one,
+// so the time does not grow with the cluster, and a slow host shows on more links than its peers.
+
+#ifndef METAROCE_BENCH_VALIDATE_LINKS_H_
+#define METAROCE_BENCH_VALIDATE_LINKS_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "bench/validate/figures.h"
+#include "bench/validate/options.h"
+#include "bench/validate/ranks.h"
+#include "metaroce/device.h"
+
+namespace metaroce::validate {
+
+// All ranks call it together. A link that fails is a figure, and not an error.
+absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
+                                                   const Sweeps& sweeps, PlaneChoice plane);
+
+}  // namespace metaroce::validate
+
+#endif  // METAROCE_BENCH_VALIDATE_LINKS_H_

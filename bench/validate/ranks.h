@@ -1,0 +1,53 @@
+// The ranks of one run, joined by TCP in a star around rank 0. They keep in step through it, apart
+// from the network under test.
+
+#ifndef METAROCE_BENCH_VALIDATE_RANKS_H_
+#define METAROCE_BENCH_VALIDATE_RANKS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "bench/validate/options.h"
+#include "metaroce/channel.h"
+
+namespace metaroce::validate {
+
+using Fields = std::vector<std::string>;
+
+class Ranks {
+ public:
+  explicit Ranks(const Meeting& meeting) : meeting_(meeting) {}
+
+  // Fails, naming them, if ranks are missing at the timeout, come twice, or have other `flags`.
+  absl::Status Meet(const std::string& flags, const std::function<void(uint16_t)>& listening);
+
+  // Returns every rank's fields, by rank, once all have called it with as many.
+  absl::StatusOr<std::vector<Fields>> Share(const Fields& ours);
+  absl::Status Barrier() { return Share({""}).status(); }
+
+  // Makes the others' Meet() or Share() fail with this cause.
+  void Abort(const absl::Status& cause);
+
+  int rank() const { return meeting_.rank; }
+  int size() const { return meeting_.size; }
+  Duration timeout() const { return meeting_.timeout; }
+  // Our address on the way to the others.
+  std::string local_host() const { return channels_.begin()->second.local_host(); }
+
+ private:
+  absl::Status Welcome(Listener& listener, const std::string& flags);
+  absl::Status Admit(Channel channel, const Fields& hello, const std::string& flags);
+  absl::Status Missing() const;
+  absl::StatusOr<Fields> Hear(int rank, Duration timeout);
+
+  Meeting meeting_;
+  std::map<int, Channel> channels_;
+};
+
+}  // namespace metaroce::validate
+
+#endif  // METAROCE_BENCH_VALIDATE_RANKS_H_

@@ -1,0 +1,150 @@
+#include "bench/validate/run.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "bench/validate/collectives.h"
+#include "bench/validate/links.h"
+#include "bench/validate/ranks.h"
+#include "bench/validate/report.h"
+
+namespace metaroce::validate {
+namespace {
+
+// From "10.0.0.2:2766" or "[fd00::2]:2766".
+std::string WithoutPort(const std::string& endpoint) {
+  const size_t colon = endpoint.rfind(':');
+  return endpoint.starts_with('[') ? endpoint.substr(1, colon - 2) : endpoint.substr(0, colon);
+}
+
+class Validation {
+ public:
+  Validation(const Options& options, const Observer& observer, Ranks& ranks, Figures& figures)
+      : options_(options), observer_(observer), ranks_(ranks), figures_(figures) {}
+
+  absl::Status Run() {
+    METAROCE_RETURN_IF_ERROR(ranks_.Meet(SharedFlags(options_), observer_.listening));
+    // Before the long sweeps, so that a host without Gloo says so at once.
+    const bool collectives = !options_.sweeps.collectives.empty();
+    if (collectives) METAROCE_RETURN_IF_ERROR(LoadCollectives().status());
+    Config config = options_.config;
+    if (config.planes.empty()) config.planes = {ranks_.local_host()};
+    config.faults.seed += ranks_.rank();
+    METAROCE_RETURN_IF_ERROR(TestLinks(config));
+    return collectives ? TestCollectives(config) : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Introduce(const Device& device) {
+    std::array<char, HOST_NAME_MAX + 1> name = {};
+    gethostname(name.data(), HOST_NAME_MAX);
+    METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all,
+                              ranks_.Share({name.data(), absl::StrJoin(device.planes(), " ")}));
+    for (const Fields& fields : all) {
+      figures_.hosts.push_back({.name = fields[0], .planes = absl::StrSplit(fields[1], ' ')});
+      const size_t theirs = figures_.hosts.back().planes.size();
+      const size_t roots = figures_.hosts.front().planes.size();
+      if (theirs == roots) continue;
+      return absl::InvalidArgumentError(absl::StrCat("rank ", figures_.hosts.size() - 1, " (",
+                                                     fields[0], ") has ", theirs,
+                                                     " planes, but rank 0 has ", roots));
+    }
+    observer_.table_text(HostTable(figures_.hosts));
+    return absl::OkStatus();
+  }
+
+  absl::Status TestLinks(const Config& config) {
+    METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config));
+    METAROCE_RETURN_IF_ERROR(Introduce(device));
+    if (!options_.sweeps.links) return absl::OkStatus();
+    std::vector<PlaneChoice> choices = {std::nullopt};
+    const size_t planes = device.planes().size();
+    for (size_t plane = 0; planes > 1 && plane < planes; ++plane) choices.emplace_back(plane);
+    observer_.table_text(LinkHeader());
+    for (const PlaneChoice plane : choices) {
+      METAROCE_ASSIGN_OR_RETURN(const std::vector<LinkFigure> links,
+                                SweepLinks(device, ranks_, options_.sweeps, plane));
+      figures_.links.insert(figures_.links.end(), links.begin(), links.end());
+      observer_.table_text(LinkRows(links));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TestCollectives(const Config& config) {
+    const Sweeps& sweeps = options_.sweeps;
+    METAROCE_ASSIGN_OR_RETURN(const auto open, LoadCollectives());
+    OpenedCollectives opened;
+    open(ranks_, config, sweeps.tcp ? WithoutPort(figures_.hosts[ranks_.rank()].planes[0]) : "",
+         opened);
+    METAROCE_ASSIGN_OR_RETURN(const auto collectives, std::move(opened));
+    for (const Collective collective : sweeps.collectives) {
+      observer_.table_text(CollectiveHeader(collective, sweeps.tcp));
+      for (const uint64_t bytes : sweeps.Sizes()) {
+        METAROCE_ASSIGN_OR_RETURN(const CollectiveFigure ours,
+                                  collectives->Measure(collective, bytes, sweeps.iterations));
+        METAROCE_RETURN_IF_ERROR(Combine(ours));
+      }
+    }
+    return AddCounters(collectives->counters());
+  }
+
+  absl::Status Combine(CollectiveFigure figure) {
+    METAROCE_ASSIGN_OR_RETURN(
+        const std::vector<Fields> all,
+        ranks_.Share({absl::StrFormat("%.17g", figure.seconds), absl::StrCat(figure.wrong)}));
+    figure.wrong = 0;
+    for (const Fields& fields : all) {
+      figure.seconds = std::max(figure.seconds, ReadFigure<double>(fields[0]));
+      figure.wrong += ReadFigure<uint64_t>(fields[1]);
+    }
+    figures_.collectives.push_back(figure);
+    observer_.table_text(CollectiveRow(figure));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddCounters(const Counters& counters) {
+    uint64_t bytes = 0;
+    for (const PlaneCounters& plane : counters.planes) bytes += plane.bytes_received;
+    METAROCE_ASSIGN_OR_RETURN(
+        const std::vector<Fields> all,
+        ranks_.Share({absl::StrCat(bytes), absl::StrCat(counters.retransmissions)}));
+    for (const Fields& fields : all) {
+      figures_.bytes_received += ReadFigure<uint64_t>(fields[0]);
+      figures_.retransmissions += ReadFigure<uint64_t>(fields[1]);
+    }
+    return absl::OkStatus();
+  }
+
+  const Options& options_;
+  const Observer& observer_;
+  Ranks& ranks_;
+  Figures& figures_;
+};
+
+}  // namespace
+
+absl::Status Outcome::Verdict() const {
+  if (!status.ok() || findings.empty()) return status;
+  const size_t more = findings.size() - 1;
+  return absl::FailedPreconditionError(
+      absl::StrCat(findings.front().text, more == 0 ? "" : absl::StrCat(" (and ", more, " more)")));
+}
+
+Outcome Run(const Options& options, const Observer& observer) {
+  Outcome outcome;
+  Ranks ranks(options.meeting);
+  outcome.status = Validation(options, observer, ranks, outcome.figures).Run();
+  if (!outcome.status.ok()) ranks.Abort(outcome.status);
+  outcome.findings = Judge(outcome.figures, options.thresholds);
+  return outcome;
+}
+
+}  // namespace metaroce::validate

@@ -1,0 +1,38 @@
+// One rank's part in validating a cluster.
+
+#ifndef METAROCE_BENCH_VALIDATE_RUN_H_
+#define METAROCE_BENCH_VALIDATE_RUN_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "bench/validate/figures.h"
+#include "bench/validate/options.h"
+#include "bench/validate/verdict.h"
+
+namespace metaroce::validate {
+
+struct Outcome {
+  // Why the run broke off, if it did. The figures are then those so far.
+  absl::Status status = {};
+  Figures figures = {};
+  std::vector<Finding> findings = {};
+
+  // OK for a pass.
+  absl::Status Verdict() const;
+};
+
+struct Observer {
+  std::function<void(uint16_t port)> listening;
+  // Gets the tables, piece by piece as they are measured.
+  std::function<void(const std::string&)> table_text;
+};
+
+Outcome Run(const Options& options, const Observer& observer);
+
+}  // namespace metaroce::validate
+
+#endif  // METAROCE_BENCH_VALIDATE_RUN_H_

@@ -1,0 +1,28 @@
+// Judges figures against thresholds, and blames as few parts of the cluster as explain them.
+
+#ifndef METAROCE_BENCH_VALIDATE_VERDICT_H_
+#define METAROCE_BENCH_VALIDATE_VERDICT_H_
+
+#include <string>
+#include <vector>
+
+#include "bench/validate/figures.h"
+#include "bench/validate/options.h"
+
+namespace metaroce::validate {
+
+struct Finding {
+  // "plane", "host", "link", "collective" or "data".
+  std::string kind = {};
+  PlaneChoice plane = {};
+  // A host's rank, or a link's two.
+  std::vector<int> ranks = {};
+  std::string text = {};
+};
+
+// Rates count only at the largest size, and wrong data at any. No findings is a pass.
+std::vector<Finding> Judge(const Figures& figures, const Thresholds& thresholds);
+
+}  // namespace metaroce::validate
+
+#endif  // METAROCE_BENCH_VALIDATE_VERDICT_H_

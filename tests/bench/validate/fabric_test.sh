@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Usage: fabric.sh start fabric_test.sh METAROCE
+# Checks that `metaroce validate` passes a sound fabric, and names a throttled plane and a cut one.
+set -euo pipefail
+
+metaroce=$1
+fabric=$(dirname -- "$(readlink -f -- "$0")")/../../../tools/fabric/fabric.sh
+
+# expect STATUS CONDITION FLAG...: of both ranks, and of rank 0's report.
+expect() {
+  local report other status=0 other_status=0
+  local validate=("$metaroce" validate --ranks 2 --root 10.200.0.1 --json -t p2p -b 4K -e 4K
+    --planes "10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16" "${@:3}")
+  "$fabric" on h2 "${validate[@]}" --rank 1 &
+  other=$!
+  report=$("$fabric" on h1 "${validate[@]}" --rank 0) || status=$?
+  wait "$other" || other_status=$?
+  [[ $status == "$1" && $other_status == "$1" ]] && jq -e "$2" <<<"$report" >/dev/null && return
+  printf '%s\n' "got $status and $other_status, where $1 and $2 were expected:" "$report" >&2
+  exit 1
+}
+
+planes_named='[.findings[] | select(.kind == "plane" and .plane != null) | .plane]'
+
+expect 0 '.pass and (.links | length == 10 and all(.gbps > 0))
+          and (.hosts[1].planes[3] | startswith("10.3.2.2:"))' --min-share 0
+
+"$fabric" rate p2 2 32
+expect 1 "(.pass | not) and $planes_named == [2]" --min-share 0.1
+
+"$fabric" rate p2 500
+"$fabric" cut p1
+expect 1 "$planes_named == [1] and (.links | all((.error != null) == (.plane == 1)))" --min-share 0
