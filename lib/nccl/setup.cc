@@ -14,6 +14,7 @@ namespace metaroce::nccl {
 namespace {
 
 constexpr Duration kDoorTimeout = std::chrono::seconds(4);
+constexpr Duration kRecallPeriod = std::chrono::seconds(1);
 
 absl::Status SetupFailure(const absl::Status& cause) {
   return absl::AbortedError(
@@ -33,38 +34,76 @@ absl::StatusOr<Channel> Knock(const Handle& handle, const std::string& greeting)
   return failure;
 }
 
+// Lets a thread connect a queue pair whose owner may give up at any time.
+class Loan {
+ public:
+  explicit Loan(QueuePair& qp) : qp_(&qp) {}
+
+  void Recall() {
+    const std::lock_guard hold(mutex_);
+    qp_ = nullptr;
+  }
+
+  bool recalled() {
+    const std::lock_guard hold(mutex_);
+    return qp_ == nullptr;
+  }
+
+  absl::Status Connect(const Address& peer) {
+    const std::lock_guard hold(mutex_);
+    return qp_ == nullptr ? absl::CancelledError() : qp_->Connect(peer);
+  }
+
+ private:
+  std::mutex mutex_;
+  QueuePair* qp_;
+};
+
+// Once the peer has answered it waits only `hrnr_timeout` for us, so this cannot be left to NCCL's
+// next call.
+absl::Status Call(const Handle& handle, const std::string& greeting, Loan& loan) {
+  absl::StatusOr<Channel> channel = Knock(handle, greeting);
+  if (!channel.ok()) return SetupFailure(channel.status());
+  while (!loan.recalled()) {
+    const absl::StatusOr<std::string> answer = channel->Receive(kRecallPeriod);
+    if (absl::IsDeadlineExceeded(answer.status())) continue;
+    if (!answer.ok()) return SetupFailure(answer.status());
+    METAROCE_ASSIGN_OR_RETURN(const Address peer, Address::Parse(*answer));
+    return loan.Connect(peer);
+  }
+  return absl::CancelledError();
+}
+
 class Attempt {
  public:
   Attempt(const void* context, Connection::Parts parts, const Handle& handle)
-      : context_(context), parts_(std::move(parts)) {
-    // A Channel connects only by blocking. The thread shares nothing, so nobody need wait for it.
-    std::packaged_task<absl::StatusOr<Channel>(const Handle&, const std::string&)> task(Knock);
-    knocking_ = task.get_future();
-    std::thread(std::move(task), handle, Greeting{handle.token, parts_.qp.address()}.Serialize())
-        .detach();
+      : context_(context), parts_(std::move(parts)), loan_(std::make_shared<Loan>(parts_.qp)) {
+    // The thread shares only the loan, so nobody need wait for it.
+    std::packaged_task<absl::Status()> task(
+        [handle, greeting = Greeting{handle.token, parts_.qp.address()}.Serialize(), loan = loan_] {
+          return Call(handle, greeting, *loan);
+        });
+    called_ = task.get_future();
+    std::thread(std::move(task)).detach();
   }
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  ~Attempt() { loan_->Recall(); }
 
   const void* context() const { return context_; }
 
+  // Not to be called again once it has given a sender or an error.
   absl::StatusOr<std::unique_ptr<Sender>> Step() {
-    if (knocking_.valid()) {
-      if (knocking_.wait_for(Duration::zero()) != std::future_status::ready) return nullptr;
-      channel_ = knocking_.get();
-    }
-    if (!channel_.ok()) return SetupFailure(channel_.status());
-    const absl::StatusOr<std::string> answer = channel_->Receive(Duration::zero());
-    if (absl::IsDeadlineExceeded(answer.status())) return nullptr;
-    if (!answer.ok()) return SetupFailure(answer.status());
-    METAROCE_ASSIGN_OR_RETURN(const Address peer, Address::Parse(*answer));
-    METAROCE_RETURN_IF_ERROR(parts_.qp.Connect(peer));
+    if (called_.wait_for(Duration::zero()) != std::future_status::ready) return nullptr;
+    METAROCE_RETURN_IF_ERROR(called_.get());
     return Sender::Make(std::move(parts_));
   }
 
  private:
   const void* context_;
   Connection::Parts parts_;
-  std::future<absl::StatusOr<Channel>> knocking_;
-  absl::StatusOr<Channel> channel_;
+  std::shared_ptr<Loan> loan_;
+  std::future<absl::Status> called_;
 };
 
 std::mutex attempts_mutex;

@@ -16,7 +16,9 @@ from pathlib import Path
 
 COUNTS = [1, 1000, 65_537, 1 << 20, 16 << 20]  # Of int32.
 ROUNDS = 4
-DEFAULT_PLUGIN = Path(__file__).resolve().parent / "../../../build/lib/metaroce/libnccl-net-metaroce.so"
+DEFAULT_PLUGIN = (
+    Path(__file__).resolve().parent / "../../../build/lib/metaroce/libnccl-net-metaroce.so"
+)
 
 
 def run_rank(rank, store):
@@ -27,7 +29,9 @@ def run_rank(rank, store):
     for count in COUNTS:
         for seed in range(ROUNDS):
             random = torch.Generator().manual_seed(seed)
-            inputs = torch.randint(-(1 << 29), 1 << 29, (2, count), dtype=torch.int32, generator=random)
+            inputs = torch.randint(
+                -(1 << 29), 1 << 29, (2, count), dtype=torch.int32, generator=random
+            )
             tensor = inputs[rank].cuda()
             dist.all_reduce(tensor)
             if not torch.equal(tensor.cpu(), inputs[0] + inputs[1]):
@@ -47,13 +51,27 @@ def run_pair(plugin, protocol, loss, directory):
     """Returns each rank's exit status and output."""
     ranks = []
     for rank in range(2):
-        variables = dict(os.environ, NCCL_NET_PLUGIN=str(plugin), NCCL_NET="MetaRoCE",
-                         NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_DEBUG="INFO",
-                         METAROCE_PLANES="4", METAROCE_FAULTS=f"loss={loss},seed={rank + 1}")
+        variables = dict(
+            os.environ,
+            NCCL_NET_PLUGIN=str(plugin),
+            NCCL_NET="MetaRoCE",
+            NCCL_HOSTID=f"host{rank}",
+            NCCL_SOCKET_IFNAME="lo",
+            NCCL_DEBUG="INFO",
+            METAROCE_PLANES="4",
+            METAROCE_FAULTS=f"loss={loss},seed={rank + 1}",
+        )
         if protocol != "default":
             variables["NCCL_PROTO"] = protocol
         with open(directory / f"{rank}.log", "w") as log:
-            command = [sys.executable, __file__, "--rank", str(rank), "--store", directory / "store"]
+            command = [
+                sys.executable,
+                __file__,
+                "--rank",
+                str(rank),
+                "--store",
+                directory / "store",
+            ]
             ranks.append(subprocess.Popen(command, env=variables, stdout=log, stderr=log))
     deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
@@ -63,7 +81,10 @@ def run_pair(plugin, protocol, loss, directory):
         time.sleep(0.1)
     for process in ranks:
         process.kill()
-    return [(process.wait(), (directory / f"{rank}.log").read_text()) for rank, process in enumerate(ranks)]
+    return [
+        (process.wait(), (directory / f"{rank}.log").read_text())
+        for rank, process in enumerate(ranks)
+    ]
 
 
 def check(plugin, protocol, loss):
@@ -76,8 +97,11 @@ def check(plugin, protocol, loss):
         resent = sum(int(count) for _, count in closings)
         good = status == 0 and sent >= 4 * sum(COUNTS) * ROUNDS and (loss == 0 or resent > 0)
         versions = " ".join(re.findall(r"NCCL version \S+|MetaRoCE \(v\d+\)", log)[:2])
-        print(f"{protocol:8} loss {loss:<5} rank {rank}: {'exact' if good else 'FAILED'}, "
-              f"{sent} bytes sent, {resent} packets resent; {versions}", flush=True)
+        print(
+            f"{protocol:8} loss {loss:<5} rank {rank}: {'exact' if good else 'FAILED'}, "
+            f"{sent} bytes sent, {resent} packets resent; {versions}",
+            flush=True,
+        )
         if not good:
             print("\n".join(log.splitlines()[-30:]))
         passed = passed and good

@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <thread>
+#include <utility>
 
 #include "gmock/gmock.h"
 #include "tests/lib/nccl/proxy.h"
@@ -15,6 +19,8 @@ using enum End::Role;
 constexpr Result kOk = Result::kSuccess;
 
 void Meet(Channel& channel) { EXPECT_TRUE(channel.Barrier(std::chrono::seconds(100)).ok()); }
+
+void ExpectRetransmissions() { EXPECT_GT(LoggedNumber("retransmissions="), 0) << Logged(); }
 
 class Nccl : public testing::Test {
  protected:
@@ -35,10 +41,11 @@ class Nccl : public testing::Test {
   }
 
   // Has as many requests pending as NCCL may, of all sizes up to the room, with the tags reversed.
-  void ExchangeFullGroups() {
+  // The sender calls `check_sender` once it has closed, and so logged its counters.
+  void ExchangeFullGroups(const std::function<void()>& check_sender) {
     static constexpr size_t kGroup = 8, kRoom = 20'000, kPlaces = kMaxReceives * kGroup;
     const auto size_at = [](size_t place) { return place % 5 == 0 ? kRoom : place / 2 * 157; };
-    Rank sender([&](Channel& bootstrap) {
+    const auto send = [&](Channel& bootstrap) {
       End end(net, kSender, bootstrap, kPlaces * kRoom);
       for (uint32_t round = 0; round < 2; ++round) {
         const Bytes bytes = Pattern(end.memory.size(), round);
@@ -55,6 +62,10 @@ class Nccl : public testing::Test {
         }
       }
       Meet(bootstrap);
+    };
+    Rank sender([&](Channel& bootstrap) {
+      send(bootstrap);
+      check_sender();
     });
     size_t total = 0;
     {
@@ -109,7 +120,7 @@ TEST_P(NcclVersion, DescribesOneDeviceForHostMemory) {
 
 TEST_P(NcclVersion, FillsGroupedReceivesByTagUnderLoss) {
   Set("METAROCE_FAULTS", "loss=0.03,reorder=0.05,duplicate=0.01");
-  ExchangeFullGroups();
+  ExchangeFullGroups(ExpectRetransmissions);
 }
 
 TEST_P(NcclVersion, ClosesWithRequestsInFlight) {
@@ -169,18 +180,111 @@ TEST_P(NcclVersion, SetsUpManyConnectionsWithoutBlocking) {
   }
 }
 
+// The thread that repeats connect() also calls CUDA, which can hold it up for as long as it likes.
+TEST_F(Nccl, AnAcceptedConnectionOutlastsAStalledProxy) {
+  Set("METAROCE_HRNR_TIMEOUT", "3s");
+  Rank receiver([&](Channel& bootstrap) {
+    End end(net, kReceiver, bootstrap, 1);
+    void* request = end.Receive(0, 0);
+    Meet(bootstrap);
+    ASSERT_EQ(end.Wait(request), kOk) << Logged();
+    Meet(bootstrap);
+  });
+  ASSERT_EQ(net.init(), kOk);
+  std::string handle = receiver.bootstrap().Receive(std::chrono::seconds(100)).value();
+  void* sender = nullptr;
+  ASSERT_EQ(net.connect(handle.data(), &sender), kOk);
+  Meet(receiver.bootstrap());
+  std::this_thread::sleep_for(std::chrono::seconds(5));
+
+  ASSERT_TRUE(Spin([&] { return sender || net.connect(handle.data(), &sender) != kOk; }));
+  ASSERT_NE(sender, nullptr) << Logged();
+  void* request = nullptr;
+  EXPECT_TRUE(Spin([&] { return net.send(sender, {}, 0, nullptr, &request) != kOk || request; }));
+  EXPECT_NE(request, nullptr) << Logged();
+  Meet(receiver.bootstrap());
+  net.calls.close_sender(sender);
+}
+
+TEST_F(Nccl, FinalizeEndsAConnectThatNobodyAccepted) {
+  ASSERT_EQ(net.init(), kOk);
+  HandleBytes handle = {};
+  void* listener = nullptr;
+  void* sender = nullptr;
+  ASSERT_EQ(net.listen(handle.data(), &listener), kOk);
+  ASSERT_EQ(net.connect(handle.data(), &sender), kOk);
+  EXPECT_EQ(net.finalize(), kOk);
+  net.calls.close_listener(listener);
+  // Only a device that has closed reads its settings again.
+  Set("METAROCE_MTU", "100");
+  EXPECT_NE(net.init(), kOk);
+}
+
 TEST_F(Nccl, UsesSixteenPlanes) {
   Set("METAROCE_PLANES", "16");
-  ExchangeFullGroups();
-  const std::string closing = Logged().substr(Logged().rfind("bytes_sent="));
-  EXPECT_EQ(std::count(closing.begin(), closing.end(), ','), 15) << closing;
+  ExchangeFullGroups([] {
+    EXPECT_THAT(Logged(), testing::ContainsRegex("bytes_sent=([1-9][0-9]*,){15}[1-9][0-9]* "));
+  });
 }
 
 TEST_F(Nccl, FillsGroupedReceivesWhenLl128IsOn) {
   Set("NCCL_PROTO", "LL128");
   Set("METAROCE_FAULTS", "loss=0.01");
-  ExchangeFullGroups();
+  ExchangeFullGroups(ExpectRetransmissions);
   EXPECT_THAT(Logged(), HasSubstr("copied in order"));
+}
+
+TEST_F(Nccl, StoresStraightIntoTheBufferOnlyWhereLl128IsOff) {
+  static constexpr std::array<std::pair<const char*, bool>, 5> kStraight = {
+      {{"^LL128", true},
+       {"Simple,LL", true},
+       {"ll128", false},
+       {"^LL", false},
+       {"^LL128;allreduce:LL128", false}}};
+  Rank sender([&](Channel& bootstrap) {
+    for (size_t i = 0; i < kStraight.size(); ++i) {
+      End end(net, kSender, bootstrap, 1);
+      end.memory[0] = 42;
+      void* request = nullptr;
+      ASSERT_EQ(end.Send(0, 1, 0, request), kOk);
+      EXPECT_EQ(end.Wait(request), kOk);
+      Meet(bootstrap);
+    }
+  });
+  for (const auto& [protocols, straight] : kStraight) {
+    Set("NCCL_PROTO", protocols);
+    End end(net, kReceiver, sender.bootstrap(), 1);
+    void* request = end.Receive(0, 1);
+    Meet(sender.bootstrap());
+    EXPECT_EQ(end.memory[0] == 42, straight) << protocols;
+    EXPECT_EQ(end.Wait(request), kOk);
+    EXPECT_EQ(end.memory[0], 42) << protocols;
+  }
+}
+
+// With LL, NCCL says that it could do without each completion, and then tests for it all the same.
+TEST_F(Nccl, CompletesMoreOptionalReceivesThanItsQueuesHold) {
+  static constexpr int kMessages = 600;
+  Rank sender([&](Channel& bootstrap) {
+    End end(net, kSender, bootstrap, 2);
+    for (int i = 0; i < kMessages; ++i) {
+      void* request = nullptr;
+      ASSERT_EQ(end.Send(0, i % 3, 0, request), kOk);
+      ASSERT_EQ(end.Wait(request), kOk);
+    }
+    Meet(bootstrap);
+  });
+  End end(net, kReceiver, sender.bootstrap(), 2);
+  for (int i = 0; i < kMessages; ++i) {
+    void* request = reinterpret_cast<void*>(1);
+    const size_t room = i % 3;
+    ASSERT_EQ(net.receive(end.connection, {end.memory.data()}, {room}, {0}, end.region, &request),
+              kOk);
+    int size = -1;
+    ASSERT_EQ(end.Wait(request, &size), kOk);
+    ASSERT_EQ(size, room);
+  }
+  Meet(sender.bootstrap());
 }
 
 TEST_F(Nccl, CountsAWriteOfSeveralMessagesWhole) {
