@@ -72,7 +72,7 @@ case $3 in
   DoesNotFallBackToTcp)
     # libfabric will not use loopback planes, while TCP would work.
     if launch 10.200.0.1,10.200.0.2 4; then fail "the job ran without us"; fi
-    grep -qi 'pml' "$TMPDIR/output" || fail "the job failed for another reason"
+    grep -q 'PML cm cannot be selected' "$TMPDIR/output" || fail "the job failed for another reason"
     ;;
   *) fail "there is no case $3" ;;
 esac
