@@ -233,6 +233,7 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   if (ours && age <= RttOf(flow).MaxAckAge(link_.config)) return true;
   ++counters.acks_too_old;
   if (!ours) return false;
+  if (age > 2 * link_.config.max_rto) too_late_ = {now, age};
   (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(link_.config.max_rto);
   // The peer is back from a pause. Ask again now, not when a backed-off timer next fires.
   if (flow.timer.timeouts() > 0 &&
@@ -415,6 +416,13 @@ Failure Sender::NotReady() const {
 }
 
 Failure Sender::Unreachable(Time now, uint32_t id) {
+  if (too_late_ && now - too_late_->first < link_.timeout() / 2) {
+    return {CompletionStatus::kPeerUnreachable,
+            absl::StrFormat("%s answers too late: an ack took %s, and none may take more than "
+                            "twice max_rto, which is %s; raise max_rto, or shorten the queue of %s",
+                            link_.PeerName(), InWords(too_late_->second),
+                            InWords(link_.config.max_rto), link_.PlaneNames())};
+  }
   const SendTracker& tracker = flows_[id]->tracker;
   wire::DataPacket packet;
   tags_.Describe(*tracker.Find(tracker.una()), packet);

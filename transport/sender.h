@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/bitset256.h"
@@ -137,6 +138,8 @@ class Sender {
   Time window_limited_at_ = Time::min();
   Time connected_at_;
   std::optional<Time> last_heard_;
+  // The latest ack that no estimate of the round trip could have let in: when, and how old.
+  std::optional<std::pair<Time, Duration>> too_late_;
   LossSuspicion suspicion_;
   Time deadline_ = kNever;
   // HRNR (§8.5.6): the present backoff, and the first of an unbroken series.

@@ -209,6 +209,24 @@ TEST(Sender, FollowsALastingRiseOfTheRoundTrip) {
   }
 }
 
+TEST(Sender, NamesMaxRtoWhenEveryAckIsOlderThanItAllows) {
+  for (const Duration max_rto : {100ms, 500ms}) {
+    SimPair pair({.config = {.transport = {.max_rto = max_rto}}});
+    pair.Watch([](const Seen& seen, SimPacket& packet) {
+      packet.extra_delay = seen.is_ack() ? 600ms : 0ms;
+    });
+    Memory source(pair.a.domain, Pattern(8, 1));
+    Memory target(pair.b.domain, 8);
+    ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
+    ASSERT_TRUE(pair.Finish(1));
+    if (max_rto == 500ms) {
+      EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
+    } else {
+      EXPECT_THAT(CauseOf(pair.a.done[0]), testing::HasSubstr("raise max_rto"));
+    }
+  }
+}
+
 TEST(Sender, AllQpsTogetherKeepWithinWhatThePeerCanBuffer) {
   SimPair pair({.network = {.receive_capacity_bytes = 40 * 4096}});
   Memory source(pair.a.domain, Pattern(1 << 20, 1));
