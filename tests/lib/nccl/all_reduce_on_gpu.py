@@ -6,6 +6,7 @@ them share the GPU and joins them by the network, which is four loopback planes.
 """
 
 import argparse
+import itertools
 import os
 import re
 import subprocess
@@ -16,6 +17,8 @@ from pathlib import Path
 
 COUNTS = [1, 1000, 65_537, 1 << 20, 16 << 20]  # Of int32.
 ROUNDS = 4
+ABIS = [8, 10, 11, 12]
+PLANES = 4
 DEFAULT_PLUGIN = (
     Path(__file__).resolve().parent / "../../../build/lib/metaroce/libnccl-net-metaroce.so"
 )
@@ -25,6 +28,7 @@ def run_rank(rank, store):
     import torch
     import torch.distributed as dist
 
+    print(f"GPU: {torch.cuda.get_device_name()}", flush=True)
     dist.init_process_group("nccl", init_method=f"file://{store}", rank=rank, world_size=2)
     for count in COUNTS:
         for seed in range(ROUNDS):
@@ -47,33 +51,39 @@ def run_rank(rank, store):
     sys.exit(0 if exact else "wrong all-to-all")
 
 
-def run_pair(plugin, protocol, loss, directory):
-    """Returns each rank's exit status and output."""
-    ranks = []
-    for rank in range(2):
-        variables = dict(
-            os.environ,
-            NCCL_NET_PLUGIN=str(plugin),
-            NCCL_NET="MetaRoCE",
-            NCCL_HOSTID=f"host{rank}",
-            NCCL_SOCKET_IFNAME="lo",
-            NCCL_DEBUG="INFO",
-            METAROCE_PLANES="4",
-            METAROCE_FAULTS=f"loss={loss},seed={rank + 1}",
-        )
-        if protocol != "default":
-            variables["NCCL_PROTO"] = protocol
-        with open(directory / f"{rank}.log", "w") as log:
-            command = [
-                sys.executable,
-                __file__,
-                "--rank",
-                str(rank),
-                "--store",
-                directory / "store",
-            ]
-            ranks.append(subprocess.Popen(command, env=variables, stdout=log, stderr=log))
-    deadline = time.monotonic() + 120
+def capped(plugin, abi, directory):
+    """Copies the plugin, renaming its tables after `abi`, as NCCL takes the newest it finds."""
+    image = plugin.read_bytes()
+    for newer in ABIS[ABIS.index(abi) + 1 :]:
+        image = image.replace(b"ncclNetPlugin_v%d\0" % newer, b"hidden_Plugin_v%d\0" % newer)
+    copy = directory / plugin.name
+    copy.write_bytes(image)
+    return copy
+
+
+def start_rank(rank, plugin, protocol, faults, store, log):
+    variables = dict(
+        os.environ,
+        NCCL_NET_PLUGIN=str(plugin),
+        NCCL_NET="MetaRoCE",
+        NCCL_HOSTID=f"host{rank}",
+        NCCL_SOCKET_IFNAME="lo",
+        NCCL_DEBUG="INFO",
+        NCCL_DEBUG_SUBSYS="INIT,ENV,NET,TUNING",
+        NCCL_PROTO=protocol,
+        METAROCE_PLANES=str(PLANES),
+        METAROCE_FAULTS=f"{faults},seed={rank + 1}",
+    )
+    if protocol == "default":
+        del variables["NCCL_PROTO"]
+    command = [sys.executable, __file__, "--rank", str(rank), "--store", store]
+    with open(log, "w") as output:
+        return subprocess.Popen(command, env=variables, stdout=output, stderr=output)
+
+
+def await_ranks(ranks, timeout):
+    """Returns their exit statuses. One that fails ends the other."""
+    deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         statuses = [process.poll() for process in ranks]
         if any(statuses) or None not in statuses:
@@ -81,38 +91,59 @@ def run_pair(plugin, protocol, loss, directory):
         time.sleep(0.1)
     for process in ranks:
         process.kill()
-    return [
-        (process.wait(), (directory / f"{rank}.log").read_text())
-        for rank, process in enumerate(ranks)
-    ]
+    return [process.wait() for process in ranks]
 
 
-def check(plugin, protocol, loss):
-    with tempfile.TemporaryDirectory() as directory:
-        results = run_pair(plugin, protocol, loss, Path(directory))
+def judge(status, log, abi, lossy):
+    """Returns whether a rank passed, and what its log shows."""
+    closings = re.findall(r"bytes_sent=([\d,]+) bytes_received=(\d+) retransmissions=(\d+)", log)
+    sent = sum(int(plane) for planes, _, _ in closings for plane in planes.split(","))
+    received = sum(int(count) for _, count, _ in closings)
+    resent = sum(int(count) for _, _, count in closings)
+    # Between two ranks, an all-reduce moves the whole buffer each way.
+    carried = min(sent, received) >= 4 * sum(COUNTS) * ROUNDS
+    loaded = f"MetaRoCE (v{abi})" in log or abi is None
+    seen = re.findall(r"NCCL version \S+|MetaRoCE \(v\d+\)|(?<= proto )[A-Z]\w+", log)
+    return (
+        status == 0 and carried and loaded and (resent > 0 or not lossy),
+        f"status {status}, {sent} bytes sent, {received} received, {resent} packets resent; "
+        + ", ".join(dict.fromkeys(seen)),
+    )
+
+
+def check(flags, abi, protocol, loss):
+    name = f"{f'v{abi}' if abi else 'newest'}-{protocol}-loss{loss:g}"
+    faults = f"loss={loss},reorder={flags.reorder if loss else 0}"
     passed = True
-    for rank, (status, log) in enumerate(results):
-        closings = re.findall(r"bytes_sent=([\d,]+) .* retransmissions=(\d+)", log)
-        sent = sum(int(plane) for planes, _ in closings for plane in planes.split(","))
-        resent = sum(int(count) for _, count in closings)
-        good = status == 0 and sent >= 4 * sum(COUNTS) * ROUNDS and (loss == 0 or resent > 0)
-        versions = " ".join(re.findall(r"NCCL version \S+|MetaRoCE \(v\d+\)", log)[:2])
-        print(
-            f"{protocol:8} loss {loss:<5} rank {rank}: {'exact' if good else 'FAILED'}, "
-            f"{sent} bytes sent, {resent} packets resent; {versions}",
-            flush=True,
-        )
-        if not good:
-            print("\n".join(log.splitlines()[-30:]))
-        passed = passed and good
+    with tempfile.TemporaryDirectory() as temporary:
+        directory = Path(temporary)
+        plugin = capped(flags.plugin, abi, directory) if abi else flags.plugin.resolve()
+        logs = [(flags.logs or directory) / f"{name}-rank{rank}.log" for rank in range(2)]
+        ranks = [
+            start_rank(rank, plugin, protocol, faults, directory / "store", logs[rank])
+            for rank in range(2)
+        ]
+        for rank, status in enumerate(await_ranks(ranks, flags.timeout)):
+            log = logs[rank].read_text(errors="replace")
+            good, evidence = judge(status, log, abi, loss > 0)
+            print(f"{name} rank {rank}: {'exact' if good else 'FAILED'}, {evidence}", flush=True)
+            if not good:
+                print("\n".join(log.splitlines()[-30:]), flush=True)
+            passed = passed and good
     return passed
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plugin", type=Path, default=DEFAULT_PLUGIN)
+    parser.add_argument(
+        "--abis", nargs="+", type=int, choices=ABIS, default=[None], help="default: NCCL's choice"
+    )
     parser.add_argument("--protocols", nargs="+", default=["default", "Simple", "LL", "LL128"])
     parser.add_argument("--losses", nargs="+", type=float, default=[0, 0.01])
+    parser.add_argument("--reorder", type=float, default=0.1, help="in the cases with loss")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for each case")
+    parser.add_argument("--logs", type=Path, help="a directory to keep NCCL's logs in")
     parser.add_argument("--rank", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--store", help=argparse.SUPPRESS)
     flags = parser.parse_args()
@@ -120,8 +151,10 @@ def main():
         run_rank(flags.rank, flags.store)
     if not flags.plugin.exists():
         sys.exit(f"there is no {flags.plugin}; do ./run build, or give --plugin")
-    cases = [(protocol, loss) for protocol in flags.protocols for loss in flags.losses]
-    sys.exit(0 if all(check(flags.plugin.resolve(), *case) for case in cases) else 1)
+    if flags.logs:
+        flags.logs.mkdir(parents=True, exist_ok=True)
+    cases = itertools.product(flags.abis, flags.protocols, flags.losses)
+    sys.exit(0 if all(check(flags, *case) for case in cases) else 1)
 
 
 if __name__ == "__main__":
