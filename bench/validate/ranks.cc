@@ -97,6 +97,7 @@ absl::Status Ranks::Admit(Channel channel, const Fields& hello, const std::strin
   }
   const std::string cause = absl::StrCat("rank ", hello[1], " at ", channel.peer(), " ", fault);
   channel.Send(kFailureMark + cause).IgnoreError();
+  refused_ = std::move(channel);
   return absl::InvalidArgumentError(cause);
 }
 
@@ -149,6 +150,14 @@ void Ranks::Abort(const absl::Status& cause) {
   const std::string origin = absl::IsAborted(cause) ? "" : absl::StrCat("on rank ", rank(), ": ");
   const std::string message = absl::StrCat(kFailureMark, origin, cause.message());
   for (auto& [rank, channel] : channels_) channel.Send(message, kGrace).IgnoreError();
+}
+
+void Ranks::Leave() {
+  const auto root = channels_.find(0);
+  if (root == channels_.end()) return;
+  const Time deadline = std::chrono::steady_clock::now() + kGrace;
+  while (root->second.Receive(Until(deadline)).ok()) {
+  }
 }
 
 }  // namespace metaroce::validate

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,10 @@ class Ranks {
   // Makes the others' Meet() or Share() fail with this cause.
   void Abort(const absl::Status& cause);
 
+  // Waits for rank 0 to hang up. A launcher kills all ranks when one fails, so none may exit before
+  // rank 0 has reported.
+  void Leave();
+
   int rank() const { return meeting_.rank; }
   int size() const { return meeting_.size; }
   Duration timeout() const { return meeting_.timeout; }
@@ -46,6 +51,8 @@ class Ranks {
 
   Meeting meeting_;
   std::map<int, Channel> channels_;
+  // Of a rank that was turned away. It stays open for the sake of Leave().
+  std::optional<Channel> refused_;
 };
 
 }  // namespace metaroce::validate

@@ -138,13 +138,14 @@ absl::Status Outcome::Verdict() const {
       absl::StrCat(findings.front().text, more == 0 ? "" : absl::StrCat(" (and ", more, " more)")));
 }
 
-Outcome Run(const Options& options, const Observer& observer) {
+void Run(const Options& options, const Observer& observer) {
   Outcome outcome;
   Ranks ranks(options.meeting);
   outcome.status = Validation(options, observer, ranks, outcome.figures).Run();
   if (!outcome.status.ok()) ranks.Abort(outcome.status);
   outcome.findings = Judge(outcome.figures, options.thresholds);
-  return outcome;
+  observer.concluded(outcome);
+  ranks.Leave();
 }
 
 }  // namespace metaroce::validate

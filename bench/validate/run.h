@@ -29,9 +29,11 @@ struct Observer {
   std::function<void(uint16_t port)> listening;
   // Gets the tables, piece by piece as they are measured.
   std::function<void(const std::string&)> table_text;
+  std::function<void(const Outcome&)> concluded;
 };
 
-Outcome Run(const Options& options, const Observer& observer);
+// No rank returns before rank 0's `concluded` has, unless rank 0 is lost.
+void Run(const Options& options, const Observer& observer);
 
 }  // namespace metaroce::validate
 

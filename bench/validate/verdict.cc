@@ -43,7 +43,7 @@ std::string Complaint(const Links& slow, const std::string& where, double least_
   const LinkFigure& best = *std::max_element(
       slow.begin(), slow.end(), [](const auto& a, const auto& b) { return a.gbps < b.gbps; });
   if (!best.error.empty()) return absl::StrCat(" fails", where, ": ", best.error);
-  return absl::StrFormat(" is slow%s: %.3g Gbit/s, where %.3g is the least", where, best.gbps,
+  return absl::StrFormat(" is slow%s: %.4g Gbit/s, where %.4g is the least", where, best.gbps,
                          least_gbps);
 }
 
@@ -125,7 +125,7 @@ void JudgeCollectives(const Figures& figures, const Thresholds& least,
     findings.push_back(
         {.kind = "collective",
          .text = absl::StrFormat(
-             "%s is slow: %.3g GB/s of bus bandwidth at %d bytes, where %.3g is the least",
+             "%s is slow: %.4g GB/s of bus bandwidth at %d bytes, where %.4g is the least",
              Name(collective), figure.bus_gbytes_per_s(), figure.bytes, least.bus_gbytes_per_s)});
   }
 }

@@ -211,6 +211,7 @@ absl::Status ReadSweeps(const ValidateFlags& flags, validate::Sweeps& out) {
   out.max_bytes = std::max(out.max_bytes, out.min_bytes);
   METAROCE_RETURN_IF_ERROR(
       ReadSize("--maxbytes", flags.max_bytes, flags.min_bytes ? out.min_bytes : 1, out.max_bytes));
+  out.min_bytes = std::min(out.min_bytes, out.max_bytes);
   METAROCE_RETURN_IF_ERROR(ReadNumber("--stepfactor", flags.factor, 2, 1 << 20, out.factor));
   METAROCE_RETURN_IF_ERROR(ReadNumber("--iters", flags.iterations, 1, 1'000'000, out.iterations));
   out.tcp = flags.tcp;
@@ -259,6 +260,10 @@ absl::StatusOr<validate::Options> ReadOptions(const ValidateFlags& flags) {
   METAROCE_RETURN_IF_ERROR(ReadThresholds(flags, options.thresholds));
   METAROCE_ASSIGN_OR_RETURN(const NamedValues settings, ListSettings(flags.device));
   METAROCE_ASSIGN_OR_RETURN(options.config, ReadConfig(flags.device.config_file, settings));
+  if (options.config.progress != Progress::kAutomatic) {
+    return absl::InvalidArgumentError(
+        "a rank must answer while it waits for the others; give --set progress=automatic");
+  }
   return options;
 }
 

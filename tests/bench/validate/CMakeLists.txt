@@ -7,7 +7,10 @@ metaroce_test(validate_test
 add_test(NAME Fabric.validate
          COMMAND ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh start
                  ${CMAKE_CURRENT_SOURCE_DIR}/fabric_test.sh $<TARGET_FILE:metaroce_cli>)
-set(fabric_tests Fabric.validate)
+add_test(NAME Validate.RunsUnderMpirun
+         COMMAND ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh start -p 1
+                 ${CMAKE_CURRENT_SOURCE_DIR}/mpirun_test.sh $<TARGET_FILE:metaroce_cli>)
+set(fabric_tests Fabric.validate Validate.RunsUnderMpirun)
 
 if(TARGET metaroce_collectives)
   add_dependencies(validate_test metaroce_collectives)

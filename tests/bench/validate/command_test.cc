@@ -15,11 +15,15 @@ namespace {
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 
-// Ranks on loopback, of which rank 0 starts at once. A loaded machine makes any rate possible.
+// A loaded machine makes any rate possible, and must not pass for a dead peer.
+constexpr const char* kJobFlags =
+    "validate --min-share 0 --set timeout=1min -D 10ms -n 2 -b 1 -e 300K -f 64 ";
+
+// Ranks on loopback, of which rank 0 starts at once.
 class Job {
  public:
   Job(int size, const std::string& flags, const Launch& launch = {})
-      : size_(size), flags_("validate --min-share 0 -D 10ms -n 2 -b 1 -e 300K -f 64 " + flags) {
+      : size_(size), flags_(kJobFlags + flags) {
     ranks_.emplace_back(absl::StrCat(flags_, " --bind 127.0.0.1 -p 0 --rank 0 --ranks ", size),
                         launch);
     flags_ += " -p " + ranks_[0].AwaitLine("Waiting for the other ranks on port ");
@@ -80,7 +84,9 @@ TEST(Validate, NamesTheRanksThatNeverCame) {
 }
 
 TEST(Validate, NamesARankThatDies) {
-  Job job(2, "-t p2p -D 1");
+  // The run cannot end before the kill. Rank 0 goes on writing to the victim's port, which in the
+  // usual range would be the next that another test's device takes.
+  Job job(2, "-t p2p -D 40 --set timeout=2s --set udp_port=28000");
   const pid_t victim = job.Add(1).pid();
   job.root().AwaitLine("# Rank 1");
   kill(victim, SIGKILL);
@@ -111,6 +117,7 @@ TEST(Validate, RefusesABadCommandLine) {
   ExpectOneLineError(RunCommand(root + "-t p2p,allreduce"), "all_reduce");
   ExpectOneLineError(RunCommand(root + "--min-share nan"), "from 0 to 1");
   ExpectOneLineError(RunCommand(root + "-b 2K -e 1K"), "from 2048");
+  ExpectOneLineError(RunCommand(root + "--set progress=manual"), "progress=automatic");
 }
 
 TEST(Validate, SaysWhatToInstallWhereGlooIsMissing) {

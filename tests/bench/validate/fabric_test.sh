@@ -6,11 +6,16 @@ set -euo pipefail
 metaroce=$1
 fabric=$(dirname -- "$(readlink -f -- "$0")")/../../../tools/fabric/fabric.sh
 
+if ! command -v jq >/dev/null; then
+  echo "skipped: jq is missing; install it"
+  exit 77
+fi
+
 # expect STATUS CONDITION FLAG...: of both ranks, and of rank 0's report.
 expect() {
   local report other status=0 other_status=0
   local validate=("$metaroce" validate --ranks 2 --root 10.200.0.1 --json -t p2p -b 4K -e 4K
-    --planes "10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16" "${@:3}")
+    --set timeout=10s --planes "10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16" "${@:3}")
   "$fabric" on h2 "${validate[@]}" --rank 1 &
   other=$!
   report=$("$fabric" on h1 "${validate[@]}" --rank 0) || status=$?
@@ -25,8 +30,9 @@ planes_named='[.findings[] | select(.kind == "plane" and .plane != null) | .plan
 expect 0 '.pass and (.links | length == 10 and all(.gbps > 0))
           and (.hosts[1].planes[3] | startswith("10.3.2.2:"))' --min-share 0
 
-"$fabric" rate p2 2 32
-expect 1 "(.pass | not) and $planes_named == [2]" --min-share 0.1
+# Long enough that neither the limiter's burst nor a stall of the machine decides a rate.
+"$fabric" rate p2 1 32
+expect 1 "(.pass | not) and $planes_named == [2]" --min-share 0.1 -D 1
 
 "$fabric" rate p2 500
 "$fabric" cut p1
