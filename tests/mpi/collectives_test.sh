@@ -38,6 +38,7 @@ report() {
 expect_exact() {
   local plane
   (($(grep -c "of $1 is exact" "$TMPDIR/output") == $1)) || fail "not every rank finished"
+  if grep -q 'unable to reach' "$TMPDIR/output"; then fail "Open MPI complained"; fi
   report "length == $1"
   # The largest all-to-all sends 4 MiB to each peer, and the largest all-reduce at least 4 in all.
   report "all([.planes[].bytes_sent] | add >= $1 * 4194304 and length == 4 and min > 0)"

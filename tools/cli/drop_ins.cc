@@ -51,8 +51,9 @@ constexpr std::array<MpiChoice, 8> kMpiChoices = {{
     {"FI_MR_CACHE_MAX_COUNT", "0", "", false},
     // One-sided calls and offloaded collectives have networks of their own.
     {"OMPI_MCA_btl", "self", "self,vader", false},
-    {"OMPI_MCA_osc", "^ucx", "pt2pt", false},
     {"OMPI_MCA_coll", "^hcoll,ucc", "", false},
+    // With no BTL to the peers, rdma would complain at each new window before it gave way.
+    {"OMPI_MCA_osc", "^ucx,rdma", "pt2pt", false},
 }};
 
 bool IsHost(const sockaddr* address, const Endpoint& endpoint) {
