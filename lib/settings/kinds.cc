@@ -183,8 +183,9 @@ bool PlaneList::Allows(const Value& value) {
 std::string PlaneList::Format(const Value& value) { return JoinList(value); }
 
 std::string PlaneList::Accepts() {
-  return absl::StrCat("up to ", kMaxPlanes,
-                      " interfaces or addresses between commas, or a count of loopback planes");
+  return absl::StrCat(
+      "up to ", kMaxPlanes,
+      " interfaces, addresses or subnets between commas, or a count of loopback planes");
 }
 
 absl::StatusOr<Faults> FaultList::Parse(absl::string_view text) {
