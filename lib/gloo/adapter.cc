@@ -70,14 +70,16 @@ class GlooContext final : public base::Context, public std::enable_shared_from_t
 
   bool Wait(Queue& queue, const char* what, int* peer = nullptr,
             Milliseconds timeout = base::kUnsetTimeout) {
-    if (timeout == base::kUnsetTimeout) timeout = getTimeout();
-    // A zero may also be what is left until a deadline.
-    const bool endless = timeout == ::gloo::kNoTimeout && getTimeout() == ::gloo::kNoTimeout;
-    std::optional<Duration> limit;
-    if (!endless) limit = std::clamp(timeout, Milliseconds::zero(), kLongestTimeout);
-    const std::optional<int> finished = ValueOrThrow(group_.Wait(queue, limit, what));
+    const std::optional<int> finished = ValueOrThrow(group_.Wait(queue, Limit(timeout), what));
     if (finished && peer != nullptr) *peer = *finished;
     return finished.has_value();
+  }
+
+  std::optional<Duration> Limit(Milliseconds timeout = base::kUnsetTimeout) const {
+    if (timeout == base::kUnsetTimeout) timeout = getTimeout();
+    // A zero may also be what is left until a deadline.
+    if (timeout == ::gloo::kNoTimeout && getTimeout() == ::gloo::kNoTimeout) return std::nullopt;
+    return std::clamp(timeout, Milliseconds::zero(), kLongestTimeout);
   }
 
  private:
@@ -134,8 +136,9 @@ class GlooBoundBuffer final : public base::Buffer {
   }
 
   void send(size_t offset, size_t length, size_t remote_offset) override {
-    ThrowIfError(context_->group().Send(sends_, peer_, slot_, Part(ptr_, size_, offset, length),
-                                        remote_offset));
+    const std::span<std::byte> part = Part(ptr_, size_, offset, length);
+    ThrowIfError(context_->group().Send(sends_, peer_, slot_, part, remote_offset));
+    ThrowIfError(context_->group().WaitForRoom(peer_, context_->Limit()));
   }
   void waitSend() override { context_->Wait(sends_, "send"); }
   void waitRecv() override { context_->Wait(receives_, "recv"); }

@@ -40,6 +40,14 @@ void Finish(Transfer& transfer) {
   }
 }
 
+// Whether a finished transfer is waiting to be counted after this one.
+bool IsOvertaken(const Transfer& transfer) {
+  const std::list<Transfer>& pending = transfer.queue->pending;
+  return std::any_of(pending.begin(), pending.end(), [&](const Transfer& other) {
+    return other.done && other.peer == transfer.peer && other.slot == transfer.slot;
+  });
+}
+
 // It stays pending, so that no later transfer can be taken for it.
 void Fail(Transfer& transfer, const absl::Status& cause) {
   transfer.region.reset();
@@ -107,6 +115,13 @@ absl::Status Group::CheckPeer(int peer) const {
       absl::StrFormat("rank %d of %d has no connection to a rank %d", rank_, links_.size(), peer));
 }
 
+absl::Status Group::WaitForRoom(int peer, std::optional<Duration> timeout) {
+  Hub::Lock lock = hub_->Hold();
+  const Link& link = *links_[peer];
+  if (!link.backlogged()) return absl::OkStatus();
+  return WaitUntil(lock, timeout, "send", nullptr, [&] { return !link.backlogged(); });
+}
+
 absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes,
                          std::optional<uint64_t> bound_offset) {
   const Hub::Lock lock = hub_->Hold();
@@ -121,7 +136,6 @@ absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::b
       Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .peer = peer});
   Header header = {
       .bound = bound_offset.has_value(), .slot = slot, .offset = bound_offset.value_or(0)};
-  queue.bound_sends = header.bound;
   // A bound send is seldom awaited, so a small one must not need its buffer later.
   if (small && (header.bound || link.HasCredit())) {
     link.Send(header, bytes);
@@ -129,7 +143,7 @@ absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::b
     hub_->Wake();
     return absl::OkStatus();
   }
-  if (const absl::Status status = StartMoving(send, Access::kRemoteRead); !status.ok()) {
+  if (const absl::Status status = StartMoving(send, bytes, Access::kRemoteRead); !status.ok()) {
     return Break(status);
   }
   if (header.bound) send.bound_sender = std::this_thread::get_id();
@@ -149,7 +163,12 @@ absl::Status Group::Receive(Queue& queue, std::vector<int> sources, uint64_t slo
   for (const int peer : sources) METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
   Transfer& receive = queue.pending.emplace_back(
       Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .sources = std::move(sources)});
+  Seek(receive, /*first_in_line=*/false);
+  return absl::OkStatus();
+}
 
+void Group::Seek(Transfer& receive, bool first_in_line) {
+  const uint64_t slot = receive.slot;
   const auto [first, last] = arrivals_.equal_range({slot, kUnbound});
   const auto found = std::find_if(
       first, last, [&](const auto& each) { return Accepts(receive, each.second.peer); });
@@ -158,10 +177,10 @@ absl::Status Group::Receive(Queue& queue, std::vector<int> sources, uint64_t slo
     Fill(receive, arrival.peer, arrival.header, arrival.payload);
     hub_->Wake();
   } else {
-    receives_.emplace(slot, &receive);
+    receives_.emplace_hint(
+        first_in_line ? receives_.lower_bound(slot) : receives_.upper_bound(slot), slot, &receive);
     if (!links_[receive.sources.front()]->error().ok()) FailHopelessReceives();
   }
-  return absl::OkStatus();
 }
 
 absl::Status Group::Bind(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes) {
@@ -240,18 +259,15 @@ void Group::Fill(Transfer& receive, int peer, const Header& header,
     link.ReturnCredit();
     return Finish(receive);
   }
-  receive.bytes = receive.bytes.first(size);
   receive.offer = header.id;
-  const absl::Status status =
-      link.error().ok() ? StartMoving(receive, Access::kLocalWrite) : link.error();
+  const absl::Status status = StartMoving(receive, receive.bytes.first(size), Access::kLocalWrite);
   if (!status.ok()) return Fail(receive, status);
   link.Read(receive.id, receive.region->local(), header);
 }
 
-absl::Status Group::StartMoving(Transfer& transfer, Access access) {
-  METAROCE_ASSIGN_OR_RETURN(
-      transfer.region,
-      hub_->domain().Register(transfer.bytes.data(), transfer.bytes.size(), access));
+absl::Status Group::StartMoving(Transfer& transfer, std::span<std::byte> bytes, Access access) {
+  METAROCE_ASSIGN_OR_RETURN(transfer.region,
+                            hub_->domain().Register(bytes.data(), bytes.size(), access));
   while (!moving_.try_emplace(next_id_, &transfer).second) ++next_id_;
   transfer.id = next_id_++;
   return absl::OkStatus();
@@ -268,26 +284,48 @@ void Group::OnMoved(uint32_t id) {
   if (bound) PlaceArrivals(key);
 }
 
-// What arrived whole stays for a later receive.
 void Group::OnEnd(int peer) {
   const absl::Status& cause = links_[peer]->error();
-  for (auto next = moving_.begin(); next != moving_.end();) {
-    Transfer& transfer = *next->second;
-    if (transfer.peer != peer) {
-      ++next;
-      continue;
-    }
-    next = moving_.erase(next);
-    if (transfer.has_receipt) {
-      Finish(transfer);
+  std::vector<Transfer*> cut_off;
+  std::erase_if(moving_, [&](const auto& each) {
+    if (each.second->peer == peer) cut_off.push_back(each.second);
+    return each.second->peer == peer;
+  });
+  // The latest first, since each that seeks another source goes to the front of the line.
+  std::sort(cut_off.begin(), cut_off.end(), [&](const Transfer* a, const Transfer* b) {
+    return next_id_ - a->id < next_id_ - b->id;
+  });
+  std::set<Key> spoilt;
+  for (const Transfer* transfer : cut_off) {
+    if (transfer->offer) spoilt.emplace(transfer->slot, transfer->queue->bound ? peer : kUnbound);
+  }
+  DropStaleArrivals(peer, std::move(spoilt));
+  for (Transfer* transfer : cut_off) {
+    if (transfer->has_receipt) {
+      Finish(*transfer);
+    } else if (broken_.ok() && transfer->sources.size() > 1 && !IsOvertaken(*transfer)) {
+      transfer->region.reset();
+      transfer->offer.reset();
+      transfer->peer = -1;
+      Seek(*transfer, /*first_in_line=*/true);
     } else {
-      Fail(transfer, cause);
+      Fail(*transfer, cause);
     }
   }
   for (const auto& [key, target] : targets_) {
     if (key.second == peer) target.queue->error.Update(cause);
   }
   FailHopelessReceives();
+}
+
+// What arrived whole stays for a later receive, unless it would take the place of a lost transfer.
+void Group::DropStaleArrivals(int peer, std::set<Key> spoilt) {
+  std::erase_if(arrivals_, [&](const auto& each) {
+    const auto& [key, arrival] = each;
+    if (arrival.peer != peer) return false;
+    if (arrival.header.kind == Kind::kOffer) spoilt.insert(key);
+    return spoilt.contains(key);
+  });
 }
 
 void Group::FailHopelessReceives() {
@@ -320,23 +358,25 @@ absl::Status Group::Break(const absl::Status& cause) {
 bool Group::MayReturn(const Queue& queue) const {
   if (queue.aborted || !broken_.ok()) return true;
   if (queue.finished.empty()) return !queue.error.ok();
-  // Small bound sends need no credit, so only this keeps their copies from piling up.
-  if (queue.bound_sends) return !links_[queue.finished.front().peer]->backlogged();
   return !queue.bound || std::none_of(moving_.begin(), moving_.end(), [](const auto& each) {
     return each.second->bound_sender == std::this_thread::get_id();
   });
 }
 
+absl::Status Group::WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, const char* what,
+                              const Queue* queue, const std::function<bool()>& done) {
+  const Time deadline = timeout ? std::chrono::steady_clock::now() + *timeout : kNever;
+  if (hub_->WaitUntil(lock, deadline, done)) return absl::OkStatus();
+  return Break(absl::DeadlineExceededError(absl::StrCat(
+      "Timed out waiting ", timeout.value_or(Duration()) / std::chrono::milliseconds(1), "ms for ",
+      what, " operation to complete", queue != nullptr ? DescribePending(*queue) : "")));
+}
+
 absl::StatusOr<std::optional<int>> Group::Wait(Queue& queue, std::optional<Duration> timeout,
                                                const char* what) {
   Hub::Lock lock = hub_->Hold();
-  const Time deadline = timeout ? std::chrono::steady_clock::now() + *timeout : kNever;
-  const bool in_time = hub_->WaitUntil(lock, deadline, [&] { return MayReturn(queue); });
-  if (!in_time) {
-    return Break(absl::DeadlineExceededError(absl::StrCat(
-        "Timed out waiting ", timeout.value_or(Duration()) / std::chrono::milliseconds(1),
-        "ms for ", what, " operation to complete", DescribePending(queue))));
-  }
+  METAROCE_RETURN_IF_ERROR(
+      WaitUntil(lock, timeout, what, &queue, [&] { return MayReturn(queue); }));
   if (std::exchange(queue.aborted, false)) return std::nullopt;
   if (queue.finished.empty()) return Break(queue.error);
   const int peer = queue.finished.front().peer;

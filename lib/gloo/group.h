@@ -10,10 +10,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <thread>
@@ -32,7 +34,7 @@ struct Transfer {
   Queue* queue = nullptr;
   uint64_t slot = 0;
   std::span<std::byte> bytes = {};
-  std::vector<int> sources = {};  // Of a receive that has yet to match.
+  std::vector<int> sources = {};  // Of an unbound receive.
   int peer = -1;
   uint32_t id = 0;  // While it moves, like the next.
   std::optional<MemoryRegion> region = {};
@@ -55,7 +57,6 @@ struct Queue {
   absl::Status error;
   bool aborted = false;
   bool bound = false;  // Whether it has the receives of a bound buffer.
-  bool bound_sends = false;
 };
 
 // Any thread may call it.
@@ -70,6 +71,8 @@ class Group final : private Link::Listener {
   bool IsConnected(int peer);
   void Close(int peer);
 
+  // Small bound sends need no credit, so only this keeps their copies from piling up.
+  absl::Status WaitForRoom(int peer, std::optional<Duration> timeout);
   // With an offset it goes to that place in the peer's bound buffer.
   absl::Status Send(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes,
                     std::optional<uint64_t> bound_offset);
@@ -107,13 +110,17 @@ class Group final : private Link::Listener {
   void OnEnd(int peer) override;
 
   absl::Status CheckPeer(int peer) const;
+  void Seek(Transfer& receive, bool first_in_line);
   bool Match(int peer, const Header& header, std::span<const std::byte> payload);
   bool Place(int peer, const Header& header, std::span<const std::byte> payload);
   void PlaceArrivals(const Key& key);
   void Fill(Transfer& receive, int peer, const Header& header, std::span<const std::byte> payload);
-  absl::Status StartMoving(Transfer& transfer, Access access);
+  absl::Status StartMoving(Transfer& transfer, std::span<std::byte> bytes, Access access);
+  void DropStaleArrivals(int peer, std::set<Key> spoilt);
   void FailHopelessReceives();
   bool MayReturn(const Queue& queue) const;
+  absl::Status WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, const char* what,
+                         const Queue* queue, const std::function<bool()>& done);
   absl::Status Break(const absl::Status& cause);
 
   const std::shared_ptr<Hub> hub_;

@@ -1,3 +1,7 @@
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
@@ -208,6 +212,56 @@ TEST(GlooFailures, ARankThatIsDoneStaysForAPeerThatIsSlowToConnect) {
     EXPECT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
     EXPECT_EQ(words, Pattern(0, 64));
   });
+}
+
+// Rank 1 offers a large transfer, follows it with a small one, and goes. Rank 0 receives from any,
+// either once it knows that, or before and so by reading from a rank that is dead.
+void ExpectStaleOfferPassedOver(bool killed) {
+  RunJob({.ranks = 3, .victim = killed ? 1 : -1}, [&](Rank& rank) {
+    constexpr size_t kBytes = 1 << 20;
+    Words words = Pattern(rank.number, kBytes);
+    const auto buffer = rank.context->createUnboundBuffer(words.data(), kBytes);
+    if (rank.number == 1) {
+      pid_t self = getpid();
+      buffer->send(0, 1, 0, kBytes / 2);
+      buffer->send(0, 1, 0, 64);
+      rank.context->createUnboundBuffer(&self, sizeof(self))->send(0, 2);
+      rank.Await("offered");
+      if (killed) raise(SIGKILL);
+      rank.context->getPair(0)->close();
+      return;
+    }
+    if (rank.number == 2) {
+      rank.Await("posted");
+      buffer->send(0, 1);
+      EXPECT_TRUE(buffer->waitSend());
+      return;
+    }
+    pid_t leaver = 0;
+    const auto note = rank.context->createUnboundBuffer(&leaver, sizeof(leaver));
+    note->recv(1, 2);
+    ASSERT_TRUE(note->waitRecv());
+    pollfd gone = {static_cast<int>(syscall(SYS_pidfd_open, leaver, 0)), POLLIN, 0};
+    rank.Announce("offered");
+    ASSERT_EQ(poll(&gone, 1, std::chrono::milliseconds(kPatience).count()), 1);
+
+    int sender = -1;
+    buffer->recv(std::vector<int>{1, 2}, 1);
+    rank.Announce("posted");
+    ASSERT_TRUE(buffer->waitRecv(&sender));
+    EXPECT_EQ(sender, 2);
+    EXPECT_TRUE(words == Pattern(2, kBytes));
+    buffer->recv(1, 1);
+    EXPECT_THAT(IoErrorOf([&] { buffer->waitRecv(); }), HasSubstr("rank 1"));
+  });
+}
+
+TEST(GlooFailures, ReceiveFromAnyPassesOverTheOfferOfARankThatHasClosed) {
+  ExpectStaleOfferPassedOver(false);
+}
+
+TEST(GlooFailures, ReceiveFromAnyPassesOverTheOfferOfAKilledRank) {
+  ExpectStaleOfferPassedOver(true);
 }
 
 TEST(GlooFailures, WaitingForARankThatHasClosedIsAnError) {

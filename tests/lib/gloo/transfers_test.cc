@@ -89,8 +89,8 @@ TEST(GlooTransfers, EmptySendsBeyondTheCreditsStillMatch) {
   });
 }
 
-TEST(GlooTransfers, AwaitedBoundSendsDoNotOutrunTheNetwork) {
-  RunJob({.config = {.transport = {.flows = 1, .fwnd_max = 4}}}, [](Rank& rank) {
+void ExpectBoundSendsKeepPace(bool awaited) {
+  RunJob({.config = {.transport = {.flows = 1, .fwnd_max = 4}}}, [&](Rank& rank) {
     constexpr size_t kCount = 2000;
     constexpr size_t kBytes = 16 << 10;
     Words words = Pattern(rank.number, kBytes);
@@ -104,11 +104,15 @@ TEST(GlooTransfers, AwaitedBoundSendsDoNotOutrunTheNetwork) {
     const auto buffer = pair->createSendBuffer(1, words.data(), kBytes);
     for (size_t i = 0; i < kCount; ++i) {
       buffer->send();
-      buffer->waitSend();
+      if (awaited) buffer->waitSend();
     }
     EXPECT_GE(rank.counters().planes[0].bytes_sent, (kCount - 256) * kBytes);
   });
 }
+
+TEST(GlooTransfers, AwaitedBoundSendsDoNotOutrunTheNetwork) { ExpectBoundSendsKeepPace(true); }
+
+TEST(GlooTransfers, UnawaitedBoundSendsDoNotOutrunTheNetwork) { ExpectBoundSendsKeepPace(false); }
 
 TEST(GlooTransfers, OfTwoBoundSendsToOnePlaceTheLaterWins) {
   RunJob({}, [](Rank& rank) {
