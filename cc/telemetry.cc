@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cmath>
 
 #include "cc/base_rtt.h"
@@ -34,6 +35,9 @@ constexpr double kLeastRestraint = 1.0 / 16;
 // The loosest that §6.3.2 foresees.
 constexpr double kLooseGamma = 2;
 
+// How long a software end commonly stays away from its sockets.
+constexpr Duration kPause = std::chrono::microseconds(100);
+
 double Ns(Duration duration) { return static_cast<double>(duration.count()); }
 
 double PacketsPerNs(double gbps, const QueuePairSignals& signals) {
@@ -50,12 +54,24 @@ double ShareOfLink(const QueuePairSignals& signals) {
   return std::min(1.0, signals.target_gbps / signals.link_gbps);
 }
 
-// target_delay's worth of packets, and at least what keeps two ends that work in bursts busy. QPs
-// that share a receiver share this too, so that its queue does not grow with their number.
-double FullAllowance(const CongestionContext& qp, double rate) {
+// What keeps two ends that work in bursts busy. On a slow path so many large bursts would be
+// milliseconds of queue, for every small message to wait behind, so there it tends towards what is
+// sent in one of the ends' pauses. But a burst that loses its tail or its ack idles its flow, and
+// then the others need more in hand.
+double LeastAllowance(const QueuePairSignals& signals, double rate, double random_loss) {
+  if (!WorksInBatches(signals)) return (4 + 2 * signals.planes) * signals.burst;
+  const double most = (16 + 2 * signals.planes) * signals.burst;
+  const double brief =
+      std::clamp<double>(std::sqrt(most * rate * Ns(kPause)), signals.planes * signals.burst, most);
+  return std::lerp(brief, most, std::min(1.0, random_loss * signals.burst));
+}
+
+// target_delay's worth of packets, and at least the above. QPs that share a receiver share this
+// too, so that its queue does not grow with their number.
+double FullAllowance(const CongestionContext& qp, double rate, double random_loss) {
   const QueuePairSignals& signals = qp.signals();
   const double delay = Ns(qp.config().target_delay);
-  const double least = ((WorksInBatches(signals) ? 16 : 4) + 2 * signals.planes) * signals.burst;
+  const double least = LeastAllowance(signals, rate, random_loss);
   // The QP's own rate may stand in for the link's only in part, or any split of a link would be
   // stable.
   const double wanted = signals.link_gbps > 0 ? PacketsPerNs(signals.link_gbps, signals) * delay
@@ -100,7 +116,8 @@ class Telemetry final : public CongestionController {
     if (base_.probing()) return EmptyTheQueue(qp, rate);
 
     const bool pressed = Restrain(qp, delay);
-    const double allowance = std::max(2.0, restraint_ * FullAllowance(qp, rate));
+    const double random_loss = loss_.rate() - loss_.Excess(qp.config().max_random_loss);
+    const double allowance = std::max(2.0, restraint_ * FullAllowance(qp, rate, random_loss));
     const double backlog = Backlog(signals, rate, delay, allowance);
     if (pressed || backlog > allowance / 2) {
       calm_rounds_ = 0;
@@ -108,6 +125,9 @@ class Telemetry final : public CongestionController {
       calm_rounds_ = std::min(calm_rounds_ + 1, kManyRounds);
     }
 
+    // On a slow path a send costs little, and a flow with one burst under way would idle for its
+    // ack.
+    qp.parameters().whole_bursts = WorksInBatches(signals) && rate * Ns(kPause) >= signals.burst;
     HeedHint(qp, pressed);
     if (calm_rounds_ > 0 && signals.window_limited) JumpToHint(qp, allowance);
     const double step = Hasten(kGain * (allowance - backlog), signals.qwnd);
