@@ -6,7 +6,7 @@ if(NOT METAROCE_GLOO_INCLUDE_DIR OR NOT METAROCE_GLOO_LIBRARY)
 endif()
 
 metaroce_layer(gloo
-  SOURCES adapter.cc group.cc hub.cc link.cc packed_address.cc
+  SOURCES adapter.cc group.cc hub.cc link.cc packed_address.cc transfer.cc
   USES metaroce ${METAROCE_GLOO_LIBRARY}
   PRIVATE metaroce_base Threads::Threads)
 target_include_directories(metaroce_gloo SYSTEM PUBLIC ${METAROCE_GLOO_INCLUDE_DIR})

@@ -2,66 +2,18 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string>
+#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 
 namespace metaroce::gloo_transport {
 namespace {
 
 constexpr char kGaveUp[] = " gave up: ";
-
-bool Accepts(const Transfer& receive, int peer) {
-  return std::find(receive.sources.begin(), receive.sources.end(), peer) != receive.sources.end();
-}
-
-// A wait does not say which transfer finished, so those of one peer and slot must count in order,
-// though a small one overtakes a large one.
-void Finish(Transfer& transfer) {
-  transfer.done = true;
-  transfer.region.reset();
-  Queue& queue = *transfer.queue;
-  const int peer = transfer.peer;
-  const uint64_t slot = transfer.slot;
-  for (auto each = queue.pending.begin(); each != queue.pending.end();) {
-    if (each->peer != peer || each->slot != slot) {
-      ++each;
-      continue;
-    }
-    if (!each->done) return;
-    if (queue.finished.empty() || queue.finished.back().peer != peer) {
-      queue.finished.push_back({peer, 0});
-    }
-    ++queue.finished.back().count;
-    each = queue.pending.erase(each);
-  }
-}
-
-// Whether a finished transfer is waiting to be counted after this one.
-bool IsOvertaken(const Transfer& transfer) {
-  const std::list<Transfer>& pending = transfer.queue->pending;
-  return std::any_of(pending.begin(), pending.end(), [&](const Transfer& other) {
-    return other.done && other.peer == transfer.peer && other.slot == transfer.slot;
-  });
-}
-
-// It stays pending, so that no later transfer can be taken for it.
-void Fail(Transfer& transfer, const absl::Status& cause) {
-  transfer.region.reset();
-  transfer.queue->error.Update(cause);
-}
-
-std::string DescribePending(const Queue& queue) {
-  if (queue.pending.empty()) return "";
-  const Transfer& first = queue.pending.front();
-  return absl::StrCat(
-      ", with rank ",
-      first.peer >= 0 ? absl::StrCat(first.peer) : absl::StrJoin(first.sources, " or "),
-      " on slot ", first.slot);
-}
 
 }  // namespace
 
@@ -163,11 +115,12 @@ absl::Status Group::Receive(Queue& queue, std::vector<int> sources, uint64_t slo
   for (const int peer : sources) METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
   Transfer& receive = queue.pending.emplace_back(
       Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .sources = std::move(sources)});
-  Seek(receive, /*first_in_line=*/false);
+  receive.turn = next_turn_++;
+  Seek(receive);
   return absl::OkStatus();
 }
 
-void Group::Seek(Transfer& receive, bool first_in_line) {
+void Group::Seek(Transfer& receive) {
   const uint64_t slot = receive.slot;
   const auto [first, last] = arrivals_.equal_range({slot, kUnbound});
   const auto found = std::find_if(
@@ -177,8 +130,7 @@ void Group::Seek(Transfer& receive, bool first_in_line) {
     Fill(receive, arrival.peer, arrival.header, arrival.payload);
     hub_->Wake();
   } else {
-    receives_.emplace_hint(
-        first_in_line ? receives_.lower_bound(slot) : receives_.upper_bound(slot), slot, &receive);
+    receives_.emplace(std::pair(slot, receive.turn), &receive);
     if (!links_[receive.sources.front()]->error().ok()) FailHopelessReceives();
   }
 }
@@ -212,7 +164,8 @@ void Group::OnMessage(int peer, const Header& header, std::span<const std::byte>
 }
 
 bool Group::Match(int peer, const Header& header, std::span<const std::byte> payload) {
-  const auto [first, last] = receives_.equal_range(header.slot);
+  const auto first = receives_.lower_bound({header.slot, 0});
+  const auto last = receives_.upper_bound({header.slot, UINT64_MAX});
   const auto found =
       std::find_if(first, last, [&](const auto& each) { return Accepts(*each.second, peer); });
   if (found == last) return false;
@@ -221,10 +174,15 @@ bool Group::Match(int peer, const Header& header, std::span<const std::byte> pay
 }
 
 // One at a time, so that of two sends to the same bytes the later wins.
+bool Group::MayPlace(const Key& key) const {
+  const auto found = targets_.find(key);
+  return found != targets_.end() && found->second.queue->pending.empty();
+}
+
 bool Group::Place(int peer, const Header& header, std::span<const std::byte> payload) {
-  const auto found = targets_.find({header.slot, peer});
-  if (found == targets_.end() || !found->second.queue->pending.empty()) return false;
-  const auto [queue, bytes] = found->second;
+  const Key key = {header.slot, peer};
+  if (!MayPlace(key)) return false;
+  const auto [queue, bytes] = targets_.at(key);
   Transfer& receive = queue->pending.emplace_back(
       Transfer{.queue = queue,
                .slot = header.slot,
@@ -233,11 +191,11 @@ bool Group::Place(int peer, const Header& header, std::span<const std::byte> pay
   return true;
 }
 
+// Each is taken out first, since one that does not fit ends the link, and that drops arrivals.
 void Group::PlaceArrivals(const Key& key) {
-  for (auto next = arrivals_.lower_bound(key); next != arrivals_.end() && next->first == key;) {
-    const Arrival& arrival = next->second;
-    if (!Place(arrival.peer, arrival.header, arrival.payload)) return;
-    next = arrivals_.erase(next);
+  while (MayPlace(key) && arrivals_.contains(key)) {
+    const Arrival arrival = std::move(arrivals_.extract(arrivals_.lower_bound(key)).mapped());
+    Place(arrival.peer, arrival.header, arrival.payload);
   }
 }
 
@@ -291,10 +249,9 @@ void Group::OnEnd(int peer) {
     if (each.second->peer == peer) cut_off.push_back(each.second);
     return each.second->peer == peer;
   });
-  // The latest first, since each that seeks another source goes to the front of the line.
-  std::sort(cut_off.begin(), cut_off.end(), [&](const Transfer* a, const Transfer* b) {
-    return next_id_ - a->id < next_id_ - b->id;
-  });
+  // Receives that seek another source must take its sends in order.
+  std::sort(cut_off.begin(), cut_off.end(),
+            [](const Transfer* a, const Transfer* b) { return a->turn < b->turn; });
   std::set<Key> spoilt;
   for (const Transfer* transfer : cut_off) {
     if (transfer->offer) spoilt.emplace(transfer->slot, transfer->queue->bound ? peer : kUnbound);
@@ -307,7 +264,7 @@ void Group::OnEnd(int peer) {
       transfer->region.reset();
       transfer->offer.reset();
       transfer->peer = -1;
-      Seek(*transfer, /*first_in_line=*/true);
+      Seek(*transfer);
     } else {
       Fail(*transfer, cause);
     }
@@ -366,7 +323,10 @@ bool Group::MayReturn(const Queue& queue) const {
 absl::Status Group::WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, const char* what,
                               const Queue* queue, const std::function<bool()>& done) {
   const Time deadline = timeout ? std::chrono::steady_clock::now() + *timeout : kNever;
-  if (hub_->WaitUntil(lock, deadline, done)) return absl::OkStatus();
+  // The hub handles more completions before it returns, and those can undo what was waited for.
+  do {
+    if (hub_->WaitUntil(lock, deadline, done)) return absl::OkStatus();
+  } while (std::chrono::steady_clock::now() < deadline);
   return Break(absl::DeadlineExceededError(absl::StrCat(
       "Timed out waiting ", timeout.value_or(Duration()) / std::chrono::milliseconds(1), "ms for ",
       what, " operation to complete", queue != nullptr ? DescribePending(*queue) : "")));

@@ -9,55 +9,21 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <span>
-#include <string>
-#include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "lib/gloo/hub.h"
 #include "lib/gloo/link.h"
+#include "lib/gloo/transfer.h"
 
 namespace metaroce::gloo_transport {
-
-struct Queue;
-
-struct Transfer {
-  Queue* queue = nullptr;
-  uint64_t slot = 0;
-  std::span<std::byte> bytes = {};
-  std::vector<int> sources = {};  // Of an unbound receive.
-  int peer = -1;
-  uint32_t id = 0;  // While it moves, like the next.
-  std::optional<MemoryRegion> region = {};
-  std::optional<uint32_t> offer = {};  // Of a receive: the sender's id.
-  std::thread::id bound_sender = {};   // Of a bound send: who posted it.
-  bool has_receipt = false;
-  bool done = false;
-};
-
-// The sends of one buffer, or its receives. Only its group touches it.
-struct Queue {
-  struct Run {
-    int peer;
-    size_t count;
-  };
-
-  std::list<Transfer> pending;
-  // In runs, because Gloo's algorithms leave most sends of a bound buffer unawaited.
-  std::deque<Run> finished;
-  absl::Status error;
-  bool aborted = false;
-  bool bound = false;  // Whether it has the receives of a bound buffer.
-};
 
 // Any thread may call it.
 class Group final : private Link::Listener {
@@ -110,8 +76,9 @@ class Group final : private Link::Listener {
   void OnEnd(int peer) override;
 
   absl::Status CheckPeer(int peer) const;
-  void Seek(Transfer& receive, bool first_in_line);
+  void Seek(Transfer& receive);
   bool Match(int peer, const Header& header, std::span<const std::byte> payload);
+  bool MayPlace(const Key& key) const;
   bool Place(int peer, const Header& header, std::span<const std::byte> payload);
   void PlaceArrivals(const Key& key);
   void Fill(Transfer& receive, int peer, const Header& header, std::span<const std::byte> payload);
@@ -126,12 +93,13 @@ class Group final : private Link::Listener {
   const std::shared_ptr<Hub> hub_;
   const int rank_;
   std::vector<std::unique_ptr<Link>> links_;
+  std::map<std::pair<uint64_t, uint64_t>, Transfer*> receives_;  // By slot and turn.
   // Equal keys keep the order in which they came.
-  std::multimap<uint64_t, Transfer*> receives_;
   std::multimap<Key, Arrival> arrivals_;
   std::map<Key, Target> targets_;
   std::unordered_map<uint32_t, Transfer*> moving_;
   uint32_t next_id_ = 0;
+  uint64_t next_turn_ = 0;
   absl::Status broken_;
 };
 

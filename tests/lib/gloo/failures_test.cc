@@ -129,6 +129,28 @@ TEST(GlooFailures, ASendLongerThanItsReceiveWritesNothing) {
   });
 }
 
+TEST(GlooFailures, ABoundSendThatComesBeforeTooShortABufferWritesNothing) {
+  RunJob({}, [](Rank& rank) {
+    constexpr size_t kBytes = 1 << 20;
+    Words words = Pattern(rank.number, kBytes);
+    const auto& pair = rank.context->getPair(1 - rank.number);
+    const auto note = rank.context->createUnboundBuffer(nullptr, 0);
+    EXPECT_THAT(IoErrorOf([&] {
+                  if (rank.number == 0) {
+                    const auto buffer = pair->createSendBuffer(4, words.data(), kBytes);
+                    buffer->send();
+                    note->send(1, 1);
+                    return buffer->waitSend();
+                  }
+                  note->recv(0, 1);
+                  note->waitRecv();
+                  pair->createRecvBuffer(4, words.data(), 60)->waitRecv();
+                }),
+                HasSubstr("rank 0 sent 1048576 bytes on slot 4, where rank 1 had room for 60"));
+    EXPECT_TRUE(words == Pattern(rank.number, kBytes));
+  });
+}
+
 // Rank 0 leaves right after its sends, a tenth of whose packets are lost.
 void ExpectDeliveredDespite(const std::function<void(Rank&)>& leave) {
   RunJob({.ranks = 3, .config = {.linger = Duration::zero(), .faults = {.loss = 0.1}}},
@@ -214,16 +236,19 @@ TEST(GlooFailures, ARankThatIsDoneStaysForAPeerThatIsSlowToConnect) {
   });
 }
 
-// Rank 1 offers a large transfer, follows it with a small one, and goes. Rank 0 receives from any,
-// either once it knows that, or before and so by reading from a rank that is dead.
+// Rank 1 offers two large transfers, follows them with a small one, and goes. Rank 0 receives twice
+// from any, either once it knows that, or before and so by reading from a rank that is dead.
 void ExpectStaleOfferPassedOver(bool killed) {
   RunJob({.ranks = 3, .victim = killed ? 1 : -1}, [&](Rank& rank) {
     constexpr size_t kBytes = 1 << 20;
     Words words = Pattern(rank.number, kBytes);
     const auto buffer = rank.context->createUnboundBuffer(words.data(), kBytes);
+    Words more = Pattern(rank.number + 10, kBytes);
+    const auto second = rank.context->createUnboundBuffer(more.data(), kBytes);
     if (rank.number == 1) {
       pid_t self = getpid();
       buffer->send(0, 1, 0, kBytes / 2);
+      second->send(0, 1);
       buffer->send(0, 1, 0, 64);
       rank.context->createUnboundBuffer(&self, sizeof(self))->send(0, 2);
       rank.Await("offered");
@@ -234,7 +259,8 @@ void ExpectStaleOfferPassedOver(bool killed) {
     if (rank.number == 2) {
       rank.Await("posted");
       buffer->send(0, 1);
-      EXPECT_TRUE(buffer->waitSend());
+      second->send(0, 1);
+      EXPECT_TRUE(buffer->waitSend() && second->waitSend());
       return;
     }
     pid_t leaver = 0;
@@ -242,15 +268,18 @@ void ExpectStaleOfferPassedOver(bool killed) {
     note->recv(1, 2);
     ASSERT_TRUE(note->waitRecv());
     pollfd gone = {static_cast<int>(syscall(SYS_pidfd_open, leaver, 0)), POLLIN, 0};
+    ASSERT_GE(gone.fd, 0);
     rank.Announce("offered");
     ASSERT_EQ(poll(&gone, 1, std::chrono::milliseconds(kPatience).count()), 1);
 
     int sender = -1;
     buffer->recv(std::vector<int>{1, 2}, 1);
+    second->recv(std::vector<int>{1, 2}, 1);
     rank.Announce("posted");
-    ASSERT_TRUE(buffer->waitRecv(&sender));
+    ASSERT_TRUE(buffer->waitRecv(&sender) && second->waitRecv());
     EXPECT_EQ(sender, 2);
     EXPECT_TRUE(words == Pattern(2, kBytes));
+    EXPECT_TRUE(more == Pattern(12, kBytes));
     buffer->recv(1, 1);
     EXPECT_THAT(IoErrorOf([&] { buffer->waitRecv(); }), HasSubstr("rank 1"));
   });

@@ -114,6 +114,22 @@ TEST(GlooTransfers, AwaitedBoundSendsDoNotOutrunTheNetwork) { ExpectBoundSendsKe
 
 TEST(GlooTransfers, UnawaitedBoundSendsDoNotOutrunTheNetwork) { ExpectBoundSendsKeepPace(false); }
 
+// The credits that each returns compete with its own sends for room.
+TEST(GlooTransfers, RanksThatFloodEachOtherWithBoundSendsBothFinish) {
+  RunJob({.config = {.transport = {.flows = 1, .fwnd_max = 2}}}, [](Rank& rank) {
+    constexpr size_t kCount = 20'000;
+    constexpr size_t kBytes = 64;
+    Words sent = Pattern(rank.number, kBytes);
+    Words received(sent.size());
+    const auto& pair = rank.context->getPair(1 - rank.number);
+    const auto in = pair->createRecvBuffer(1, received.data(), kBytes);
+    const auto out = pair->createSendBuffer(1, sent.data(), kBytes);
+    for (size_t i = 0; i < kCount; ++i) out->send();
+    for (size_t i = 0; i < kCount; ++i) in->waitRecv();
+    EXPECT_EQ(received, Pattern(1 - rank.number, kBytes));
+  });
+}
+
 TEST(GlooTransfers, OfTwoBoundSendsToOnePlaceTheLaterWins) {
   RunJob({}, [](Rank& rank) {
     Words words = Pattern(rank.number, kLarge);
