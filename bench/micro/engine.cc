@@ -1,0 +1,71 @@
+// Both ends of a connection, from the post to the completion, with no network between them.
+
+#include <benchmark/benchmark.h>
+#include <malloc.h>
+
+#include <cstdint>
+
+#include "bench/micro/allocations.h"
+#include "bench/micro/null_pair.h"
+
+namespace metaroce::bench {
+namespace {
+
+constexpr size_t kMessageBytes = 64 << 10;
+
+// callgrind counts what runs inside the function of this name.
+[[gnu::noinline]] void MeasuredStream(NullPair& pair, uint64_t messages) {
+  benchmark::DoNotOptimize(pair.Stream(messages));
+}
+
+void Engine(benchmark::State& state, const Shape& shape) {
+  NullPair pair(shape);
+  const uint64_t messages = 4096 / (shape.message_bytes / 4096 + 1) + 1;
+  // Until every queue has grown to its size.
+  pair.Stream(8 * messages + (shape.qps * shape.tags > 1 ? 8 * pair.messages_under_way() : 0));
+
+  const uint64_t packets_before = pair.packets();
+  const uint64_t allocations_before = Allocations();
+  while (state.KeepRunning()) MeasuredStream(pair, messages);
+  const auto allocations = static_cast<double>(Allocations() - allocations_before);
+  const auto packets = static_cast<double>(pair.packets() - packets_before);
+
+  if (!pair.delivered()) state.SkipWithError("the target's memory is wrong");
+  state.counters["allocations"] = allocations;
+  state.counters["packets"] = packets;
+  state.counters["per_packet"] = {packets,
+                                  benchmark::Counter::kIsRate | benchmark::Counter::kInvert};
+}
+BENCHMARK_CAPTURE(Engine, write_1MiB, {});
+BENCHMARK_CAPTURE(Engine, read_1MiB, {.operation = Operation::kRead});
+BENCHMARK_CAPTURE(Engine, send_1MiB, {.operation = Operation::kSend});
+BENCHMARK_CAPTURE(Engine, write_8B, {.message_bytes = 8});
+BENCHMARK_CAPTURE(Engine, send_8B, {.message_bytes = 8, .operation = Operation::kSend});
+BENCHMARK_CAPTURE(Engine, qps_400, {.message_bytes = kMessageBytes, .qps = 400});
+BENCHMARK_CAPTURE(Engine, qps_4000, {.message_bytes = kMessageBytes, .qps = 4000});
+BENCHMARK_CAPTURE(Engine, tags_25, {.message_bytes = kMessageBytes, .tags = 25});
+BENCHMARK_CAPTURE(Engine, tags_250, {.message_bytes = kMessageBytes, .tags = 250});
+BENCHMARK_CAPTURE(Engine, regions_1000, {.message_bytes = kMessageBytes, .regions = 1000});
+BENCHMARK_CAPTURE(Engine, regions_10000, {.message_bytes = kMessageBytes, .regions = 10000});
+
+double HeapInUseAfterTraffic(size_t qps) {
+  NullPair pair({.message_bytes = kMessageBytes, .qps = qps});
+  pair.Stream(2 * qps);
+  pair.Drain();
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<double>(heap.uordblks + heap.hblkhd);
+}
+
+// What one more connected QP holds once it has carried messages and gone idle, queues included. It
+// is the mean of the sending end and the receiving one.
+void IdleQueuePair(benchmark::State& state) {
+  constexpr size_t kQps = 2000;
+  while (state.KeepRunning()) {
+    state.counters["bytes"] =
+        (HeapInUseAfterTraffic(2 * kQps) - HeapInUseAfterTraffic(kQps)) / (2 * kQps);
+  }
+}
+BENCHMARK(IdleQueuePair)->Iterations(1);
+
+}  // namespace
+}  // namespace metaroce::bench
