@@ -13,6 +13,8 @@ struct PacketId {
   uint8_t tag = 0;
   bool response = false;  // Which of the tag's two outbound queues it is from.
 
+  PacketId After(uint32_t packets) const { return {request, index + packets, tag, response}; }
+
   friend bool operator==(const PacketId&, const PacketId&) = default;
 };
 

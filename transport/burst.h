@@ -8,6 +8,7 @@
 #include "metaroce/provider.h"
 #include "transport/link.h"
 #include "transport/wire/codec.h"
+#include "transport/wire/train.h"
 
 namespace metaroce::transport {
 
@@ -33,25 +34,47 @@ class Burst {
     return Ends(packets_ + 1, bytes_ + packet.payload.size() + wire::kMaxOverheadBytes);
   }
 
+  // How many more full packets surely fit.
+  uint32_t room() const {
+    const ProviderInfo& info = link_.device.info;
+    return std::min(info.burst_datagrams - packets_,
+                    (info.burst_bytes - bytes_) / (link_.config.mtu + wire::kMaxOverheadBytes));
+  }
+
   void Add(const wire::DataPacket& packet) {
     const size_t size = wire::Encode(packet, link_.device.framing, outbox_.next());
     outbox_.Commit(size, route_);
-    ++packets_;
-    bytes_ += size;
-    payload_bytes_ += packet.payload.size();
-    Counters& counters = link_.counters;
-    ++counters.data_packets_sent;
-    ++counters.planes[route_.plane].packets_sent;
-    counters.planes[route_.plane].bytes_sent += packet.payload.size();
+    Count(1, size, packet.payload.size());
   }
 
-  // Writes the last packet anew, with other flags. There need not be one.
-  void Amend(const wire::DataPacket& packet) {
-    if (packets_ == 0) return;
-    wire::Encode(packet, link_.device.framing, outbox_.datagrams().back().bytes.data());
+  // Adds a train behind the last packet. Those from `first_asking` on ask for an ack.
+  void AddTrain(const std::byte* payload, uint32_t packets, uint32_t first_asking) {
+    wire::Train train(outbox_.datagrams().back().bytes, link_.device.framing);
+    const uint32_t mtu = link_.config.mtu;
+    for (uint32_t i = 0; i < packets; ++i, payload += mtu) {
+      train.Write(payload, i >= first_asking, outbox_.next());
+      outbox_.Commit(train.pdu_bytes(), route_);
+    }
+    Count(packets, train.pdu_bytes(), mtu);
+  }
+
+  // Makes the last packet ask for an ack. There need not be one.
+  void RequestAck() {
+    if (packets_ > 0) wire::RequestAck(outbox_.datagrams().back().bytes, link_.device.framing);
   }
 
  private:
+  void Count(uint32_t packets, size_t bytes_each, size_t payload_each) {
+    packets_ += packets;
+    bytes_ += packets * bytes_each;
+    payload_bytes_ += packets * payload_each;
+    Counters& counters = link_.counters;
+    counters.data_packets_sent += packets;
+    counters.planes[route_.plane].packets_sent += packets;
+    counters.planes[route_.plane].bytes_sent += packets * payload_each;
+  }
+
+  // BLANK
   bool Ends(size_t packets, size_t bytes) const {
     const ProviderInfo& info = link_.device.info;
     return packets == info.burst_datagrams ||

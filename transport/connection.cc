@@ -286,14 +286,17 @@ bool Connection::ShouldGather() const {
 
 // ---- Packets and time
 
-void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Route& from) {
+void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
+                           std::span<const Datagram>& rest) {
+  const Route& from = datagram.route;
   const wire::Layout layout = pdu.layout();
   if (pdu.base().source_qp != link_.peer_qp) {
     ++link_.counters.wrong_source_qp;
   } else if (layout.Has(wire::kMeth)) {
     // The peer has what it wants of us, and the MTU can no longer change.
     if (discovery_ != nullptr) EndDiscovery();
-    if (!receiver_.HandleData(now, pdu.AsData(), from)) FailOnForbidden(pdu.base().opcode);
+    if (!receiver_.HandleData(now, pdu.AsData(), datagram, rest))
+      FailOnForbidden(pdu.base().opcode);
     if (prober_) {
       prober_->OnHeard(now);
       prober_->StartTicking(now);

@@ -82,7 +82,9 @@ class Connection {
 
   // Without a peer it takes no packets, but notes that one was told to wait.
   void NoteEarlyPacket() { peer_was_early_ = true; }
-  void HandlePdu(Time now, const wire::Pdu& pdu, const Route& from);
+  // See Receiver::HandleData().
+  void HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
+                 std::span<const Datagram>& rest);
 
   // Returns the peer's address, if this has taught it.
   std::optional<Address> HandleHello(Time now, const wire::Hello& hello, const Route& from);

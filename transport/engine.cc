@@ -209,7 +209,9 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
   FollowPorts(now);
   device_.advisor.OnBurst(now, datagrams.empty());
   QueuePairSlot* qp = nullptr;
-  for (const Datagram& datagram : datagrams) {
+  while (!datagrams.empty()) {
+    const Datagram& datagram = datagrams.front();
+    datagrams = datagrams.subspan(1);
     const wire::Pdu pdu(datagram.bytes, device_.framing);
     if (!Admit(pdu)) continue;
     const uint32_t number = pdu.base().destination_qp;
@@ -228,7 +230,7 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
     }
     if (control && HandleHello(now, *qp, pdu, datagram.route)) continue;
     if (pdu.layout().Has(wire::kMeth)) last_data_ = now;
-    qp->connection_.HandlePdu(now, pdu, datagram.route);
+    qp->connection_.HandlePdu(now, pdu, datagram, datagrams);
   }
   if (qp != nullptr) Reschedule(*qp);
 }

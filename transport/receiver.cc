@@ -1,9 +1,11 @@
 #include "transport/receiver.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "transport/nak.h"
+#include "transport/wire/train.h"
 
 namespace metaroce::transport {
 namespace {
@@ -25,13 +27,15 @@ AckStatus NakStatusOf(Verdict verdict) {
 
 }  // namespace
 
-Receiver::Flow& Receiver::FlowAt(uint16_t id) {
+Receiver::Flow& Receiver::AddFlow(uint16_t id) {
   if (id >= flows_.size()) flows_.resize(id + 1);
-  if (flows_[id] == nullptr) flows_[id] = std::make_unique<Flow>();
+  flows_[id] = std::make_unique<Flow>();
   return *flows_[id];
 }
 
-bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route& from) {
+bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagram& datagram,
+                          std::span<const Datagram>& rest) {
+  const Route& from = datagram.route;
   const uint16_t id = packet.base.flow;
   if (id >= link_.config.receive_flows) {
     Nak(packet, AckStatus::kFlowUnsupported, from);
@@ -65,8 +69,55 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Route&
   }
   const bool marked = (from.traffic_class & kEcnMask) == kEcnCongested;
   AdviseOf(packet.meth, marked);
-  if (marked) CountMark(id, flow);
+  if (marked) {
+    CountMark(id, flow);
+  } else if (verdict == Verdict::kPlaced && !rest.empty()) {
+    rest = rest.subspan(HandleTrain(packet, datagram, rest));
+  }
   return verdict != Verdict::kForbidden;
+}
+
+// Returns how many of `rest` it placed. Each has its own mCRC and FSN checked.
+uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& datagram,
+                               std::span<const Datagram> rest) {
+  const wire::Meth& meth = leader.meth;
+  const uint32_t mtu = link_.config.mtu;
+  if (leader.payload.size() != mtu || meth.padding != 0 || meth.retransmission || meth.timeout)
+    return 0;
+  const std::span<std::byte> room = tags_.RoomForTrain(leader);
+  ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
+  wire::Train train(datagram.bytes, link_.device.framing);
+  uint32_t packets = 0;
+  bool ack_request = false;
+  for (const Datagram& next : rest.first(std::min(rest.size(), room.size() / mtu))) {
+    const wire::Fsn fsn = meth.fsn + (packets + 1);
+    if (next.route != datagram.route ||
+        tracker.Classify(fsn, meth.una) != ReceiveTracker::Arrival::kNew)
+      break;
+    const std::byte* payload = train.Read(next.bytes);
+    if (payload == nullptr) break;
+    std::memcpy(&room[size_t{packets++} * mtu], payload, mtu);
+    tracker.Deliver(fsn, meth.una);
+    ack_request = ack_request || wire::Train::AsksForAck(next.bytes);
+  }
+  if (packets == 0) return 0;
+
+  tags_.OnTrain(leader, packets);
+  CountPlaced(datagram.route, packets, uint64_t{packets} * mtu);
+  link_.device.advisor.OnData(seat_, peer_has_more_, packets * mtu, /*marked=*/false);
+  // If the flow is out of order, the leader has called for an ack already.
+  if (ack_request) {
+    ReleaseAck();
+    OweAck(leader.base.flow);
+  }
+  return packets;
+}
+
+void Receiver::CountPlaced(const Route& from, uint32_t packets, uint64_t bytes) {
+  Counters& counters = link_.counters;
+  counters.data_packets_received += packets;
+  counters.planes[from.plane].packets_received += packets;
+  counters.planes[from.plane].bytes_received += bytes;
 }
 
 // Paths differ in delay, so the last packet to arrive may not have the sender's last word.
@@ -97,10 +148,8 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
   const bool was_in_order = flow.tracker.in_order();
   flow.tracker.Deliver(meth.fsn, meth.una);
 
+  CountPlaced(flow.from, 1, packet.payload.size());
   Counters& counters = link_.counters;
-  ++counters.data_packets_received;
-  ++counters.planes[flow.from.plane].packets_received;
-  counters.planes[flow.from.plane].bytes_received += packet.payload.size();
   if (meth.retransmission) ++counters.necessary_retransmissions_received;
   if (meth.timeout) ++counters.necessary_timeouts_received;
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/ring.h"
@@ -22,8 +23,10 @@ class Receiver {
  public:
   Receiver(Link& link, TagSet& tags) : link_(link), tags_(tags), hold_(link.config.ack_delay) {}
 
-  // These two return false for a packet that must fail the QP (§5.5).
-  bool HandleData(Time now, const wire::DataPacket& packet, const Route& from);
+  // These two return false for a packet that must fail the QP (§5.5). `packet` is `datagram`,
+  // decoded. The train that it leads, if any, is taken off the front of `rest`.
+  bool HandleData(Time now, const wire::DataPacket& packet, const Datagram& datagram,
+                  std::span<const Datagram>& rest);
   // Answers a reserved opcode, of which only the base header can be read (§5.5.2).
   bool HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from);
 
@@ -57,9 +60,15 @@ class Receiver {
     bool listed = false;  // In due_.
   };
 
-  Flow& FlowAt(uint16_t id);
+  Flow& FlowAt(uint16_t id) {
+    return id < flows_.size() && flows_[id] != nullptr ? *flows_[id] : AddFlow(id);
+  }
+  Flow& AddFlow(uint16_t id);
+  uint32_t HandleTrain(const wire::DataPacket& leader, const Datagram& datagram,
+                       std::span<const Datagram> rest);
   void OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival);
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
+  void CountPlaced(const Route& from, uint32_t packets, uint64_t bytes);
   void AdviseOf(const wire::Meth& meth, bool marked);
   void CountMark(uint16_t id, Flow& flow);
   Route ReturnRoute(const Route& from) const { return link_.ReturnRoute(from, cornered_); }

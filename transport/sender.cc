@@ -111,25 +111,35 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   Flow& flow = FlowAt(turn.flow);
   const bool was_idle = flow.tracker.in_flight() == 0;
   const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
-  const uint64_t most_payload = uint64_t{turn.full_packets} * link_.config.mtu;
+  const bool small_window = !cc_.in_fast_start() && fwnd < link_.config.small_window;
+  const uint32_t mtu = link_.config.mtu;
+  const uint64_t most_payload = uint64_t{turn.full_packets} * mtu;
   wire::DataPacket packet = NewPacket(now, turn.flow);
   Burst burst(link_, router_.paths().RouteOf(turn.flow), outbox);
   for (bool last = false; !last;) {
     const PacketId id = tags_.TakePacket(!held());
     if (!tags_.Describe(id, packet)) {
-      // So the packet before, which is still in `packet`, ends the burst after all (§4.2.1).
-      packet.meth.ack_request = true;
-      burst.Amend(packet);
+      burst.RequestAck();  // The packet before ends the burst after all (§4.2.1).
       DropUnwanted();
       break;
     }
     packet.meth.fsn = flow.tracker.Add(id, now);
     last = burst.packets() + 1 == turn.packets || !HasPacket() || burst.FullAfter(packet) ||
            burst.payload_bytes() + packet.payload.size() >= most_payload;
-    const bool small_window =
-        cc_.in_fast_start() ? fwnd + burst.packets() == 0 : fwnd < link_.config.small_window;
-    packet.meth.ack_request = last || small_window || packet.payload.size() < link_.config.mtu;
+    const bool full = packet.payload.size() == mtu;
+    const bool first_of_all = cc_.in_fast_start() && fwnd + burst.packets() == 0;
+    packet.meth.ack_request = last || small_window || first_of_all || !full;
     burst.Add(packet);
+    if (last || !full || packet.long_padding) continue;
+
+    const auto most = std::min<uint64_t>({turn.packets - burst.packets(), burst.room(),
+                                          (most_payload - burst.payload_bytes() + mtu - 1) / mtu});
+    const uint32_t train = tags_.TakeTrain(id, most);
+    if (train == 0) continue;
+    for (uint32_t i = 1; i <= train; ++i) flow.tracker.Add(id.After(i), now);
+    last = train == most || !HasPacket();
+    burst.AddTrain(packet.payload.data() + mtu, train, small_window ? 0 : train - (last ? 1 : 0));
+    packet.meth.posn += train;
   }
   tags_.EndTurn();
   cc_.OnSent(turn.flow, burst.packets());
@@ -254,11 +264,18 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
 
   uint32_t delivered = 0;
   uint32_t refused = 0;
+  PacketId leader;
+  uint32_t train = 0;  // Delivered from `leader` on, which the tags have yet to hear.
   const std::optional<Duration> overtaken_by =
       flow.tracker.Apply(ack, echoed, [&](const PacketId& packet, bool was_delivered) {
         ++(was_delivered ? delivered : refused);
-        was_delivered ? tags_.OnDelivered(packet) : tags_.OnRefused(packet, now, ack.backoff);
+        if (train > 0 && (!was_delivered || packet != leader.After(train))) {
+          tags_.OnDelivered(leader, std::exchange(train, 0));
+        }
+        if (!was_delivered) return tags_.OnRefused(packet, now, ack.backoff);
+        if (train++ == 0) leader = packet;
       });
+  if (train > 0) tags_.OnDelivered(leader, train);
   link_.counters.brnr_bits_received += refused;
   if (overtaken_by) NoteReordering(now, id, echoed, *overtaken_by);
   flow.tracker.DetectLosses(ack, {echoed, reordering_.At(now)}, delivered + refused,

@@ -111,6 +111,22 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
   return std::nullopt;
 }
 
+std::span<std::byte> InboundMessage::RoomForTrain(const wire::DataPacket& leader,
+                                                  const QueueContext& context,
+                                                  const PostedBuffers* receive) const {
+  std::byte* const memory =
+      receive != nullptr ? receive->contiguous() : Resolve(context, target_, Access::kRemoteWrite);
+  if (memory == nullptr) return {};
+  if (receive == nullptr || packets_ > 0) {
+    return context.RoomForTrain(leader, memory, packets_,
+                                packets_ - std::min(placed_, packets_ - 1));
+  }
+  // Until its last packet has come, a send may be as long as its receive.
+  const uint64_t most =
+      std::min<uint64_t>(context.PacketsFor(receive->size()), wire::kMaxMessagePackets);
+  return context.RoomForTrain(leader, memory, most, UINT32_MAX);
+}
+
 // Each packet is checked against the whole message, so a bad range is refused before any of it
 // lands.
 std::optional<Refusal> InboundMessage::PlaceWrite(const wire::DataPacket& packet,

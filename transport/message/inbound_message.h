@@ -1,8 +1,11 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_INBOUND_MESSAGE_H_
 #define METAROCE_TRANSPORT_MESSAGE_INBOUND_MESSAGE_H_
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "transport/message/failure.h"
 #include "transport/message/held_packets.h"
@@ -54,6 +57,14 @@ class InboundMessage {
 
   // A refusal fails the message, except kNoReceive, for a packet that there is no room to hold.
   std::optional<Refusal> Place(const wire::DataPacket& packet, Kind kind, const Site& site);
+
+  // See TagSet. `receive` is there for a send.
+  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader, const QueueContext& context,
+                                    const PostedBuffers* receive) const;
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
+    reach_ = std::max(reach_, leader.meth.posn + packets + 1);
+    placed_ += packets;
+  }
 
   Kind kind() const { return kind_; }
   wire::Csn csn() const { return csn_; }

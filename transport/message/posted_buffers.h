@@ -30,6 +30,8 @@ class PostedBuffers {
   void Doubt() { checked_at_ = UINT64_MAX; }
 
   uint64_t size() const { return size_; }
+  // Null if they are in several parts.
+  std::byte* contiguous() const { return parts_.empty() ? only_.data : nullptr; }
 
   // A region may be destroyed at any time, so ask before each use.
   bool StillRegistered(const QueueContext& context, Access access) {

@@ -1,10 +1,12 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_QUEUE_CONTEXT_H_
 #define METAROCE_TRANSPORT_MESSAGE_QUEUE_CONTEXT_H_
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "base/bitset256.h"
@@ -27,6 +29,12 @@ constexpr bool IsMtu(uint32_t bytes) {
 // How far past its oldest unfinished message a tag may run. A responder tracks no more than this,
 // which bounds its memory, and keeps most of the MSN space for recognising strays (§5.5).
 inline constexpr uint32_t kMessageWindow = 4096;
+
+// How many packets can follow that of `index` as a wire::Train, in a message that ends before
+// `end`. A message's last packet has too much of its own to be part of one.
+constexpr uint32_t LongestTrain(uint32_t index, uint32_t end) {
+  return index + 2 < end ? end - index - 2 : 0;
+}
 
 // What the queues of one device have in common.
 struct MessageResources {
@@ -78,6 +86,14 @@ struct QueueContext {
     const size_t size = packet.payload.size();
     const bool hidden = size > room && size - room <= 3 && packet.meth.padding == 0;
     return hidden && padding_may_hide ? room : size;
+  }
+
+  // Within the memory of a message of so many packets. The packet that makes it whole is left out.
+  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader, std::byte* memory,
+                                    uint32_t packets, uint32_t missing) const {
+    const size_t length = std::min(LongestTrain(leader.meth.posn, packets), missing - 1);
+    if (length == 0) return {};
+    return {memory + (leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu};
   }
 
   // The wire has no Solicited Event bit, so long padding on a message's first packet stands for it.

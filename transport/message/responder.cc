@@ -58,6 +58,12 @@ Verdict Responder::Deliver(const wire::DataPacket& packet) {
   return Verdict::kPlacedLast;
 }
 
+std::span<std::byte> Responder::RoomForTrain(const wire::DataPacket& leader) {
+  const InboundMessage& message = messages_[leader.meth.msn.Since(oldest_)];
+  return message.RoomForTrain(
+      leader, context_, message.kind() == Kind::kSend ? receives_.Claim(leader.meth.csn) : nullptr);
+}
+
 // The errors that §5.5 answers by failing the QP.
 bool Responder::IsForbidden(const wire::DataPacket& packet, Kind kind) {
   if (kind == Kind::kAtomic) return packet.atomic.address % sizeof(uint64_t) != 0;
@@ -128,8 +134,8 @@ bool Responder::TakeTurn(InboundMessage& message) {
   return true;
 }
 
-void Responder::OnResponseDelivered(const PacketId& id) {
-  const std::optional<Response> response = responses_.OnDelivered(id);
+void Responder::OnResponseDelivered(const PacketId& first, uint32_t packets) {
+  const std::optional<Response> response = responses_.OnDelivered(first, packets);
   if (!response) return;
   if (responses_.size() < context_.config.max_responses &&
       std::exchange(turned_read_away_, false)) {

@@ -38,8 +38,13 @@ class Responder {
   const ResponseQueue& responses() const { return responses_; }
 
   Verdict Deliver(const wire::DataPacket& packet);
-  // Each takes a packet that the response queue wants.
-  void OnResponseDelivered(const PacketId& id);
+  // See TagSet.
+  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader);
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
+    messages_[leader.meth.msn.Since(oldest_)].OnTrain(leader, packets);
+  }
+  // Each takes packets that the response queue wants.
+  void OnResponseDelivered(const PacketId& first, uint32_t packets);
   void OnResponseNak(const PacketId& id);
 
   // What has not landed by now never will.

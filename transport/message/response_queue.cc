@@ -22,6 +22,14 @@ PacketId ResponseQueue::TakePacket() {
   return id;
 }
 
+uint32_t ResponseQueue::TakeTrain(const PacketId& leader, uint32_t most) {
+  if (next_ != leader.After(1) || !returned_.empty()) return 0;
+  const uint32_t packets = std::min(most, LongestTrain(leader.index, At(leader).packets));
+  next_.index += packets;
+  context_.unsent_packets -= packets;
+  return packets;
+}
+
 void ResponseQueue::SkipResponse() {
   context_.unsent_packets -= At(next_).packets - next_.index;
   next_.index = 0;
@@ -51,9 +59,10 @@ void ResponseQueue::Describe(const PacketId& id, wire::DataPacket& packet) const
   }
 }
 
-std::optional<Response> ResponseQueue::OnDelivered(const PacketId& id) {
-  if (--At(id).unacknowledged > 0) return std::nullopt;
-  return Finish(id);
+std::optional<Response> ResponseQueue::OnDelivered(const PacketId& first, uint32_t packets) {
+  At(first).unacknowledged -= packets;
+  if (At(first).unacknowledged > 0) return std::nullopt;
+  return Finish(first);
 }
 
 Response ResponseQueue::Abandon(const PacketId& id) {

@@ -32,6 +32,8 @@ class ResponseQueue {
 
   bool HasPacket() const { return !returned_.empty() || next_.request - head_ < entries_.size(); }
   PacketId TakePacket();
+  // See TagSet.
+  uint32_t TakeTrain(const PacketId& leader, uint32_t most);
   bool Wants(const PacketId& id) const {
     return id.request - head_ < entries_.size() && At(id).unacknowledged > 0;
   }
@@ -39,8 +41,8 @@ class ResponseQueue {
   // These take a packet that is wanted.
   void Describe(const PacketId& id, wire::DataPacket& packet) const;
   void Requeue(const PacketId& id) { returned_.push_back(id); }
-  // Returns the response if that was the last of its packets.
-  std::optional<Response> OnDelivered(const PacketId& id);
+  // Returns the response if those were the last of its packets.
+  std::optional<Response> OnDelivered(const PacketId& first, uint32_t packets);
   Response Abandon(const PacketId& id);
 
   void AbandonAll();

@@ -155,6 +155,20 @@ PacketId SendQueue::TakePacket() {
   return id;
 }
 
+uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
+  const Request& request = At(leader.request);
+  if (next_ != leader.After(1) || !returned_.empty() || hold_.holding() ||
+      request.local.contiguous() == nullptr) {
+    return 0;
+  }
+  const uint32_t message_end = (request.MessageOf(leader.index) + 1) * wire::kMaxMessagePackets;
+  const uint32_t packets =
+      std::min(most, LongestTrain(leader.index, std::min(request.packets, message_end)));
+  next_.index += packets;
+  context_.unsent_packets -= packets;
+  return packets;
+}
+
 bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
   Request& request = At(id.request);
   if (!request.HasResponse() && !request.local.StillRegistered(context_, Access::kLocalRead)) {
@@ -167,15 +181,17 @@ bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
 
 // ---- What comes back
 
-void SendQueue::OnDelivered(const PacketId& id) {
-  const Request& request = At(id.request);
-  hold_.OnDelivered(id, request.PacketTakesReceive(id.index));
-  if (request.HasResponse()) {
+void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
+  const Request& request = At(first.request);
+  for (uint32_t i = 0; i < packets && (hold_.holding() || request.HasResponse()); ++i) {
+    const PacketId id = first.After(i);
+    hold_.OnDelivered(id, request.PacketTakesReceive(id.index));
+    if (!request.HasResponse()) continue;
     if (AwaitedResponses::Entry* entry = awaited_.Find(request.msn + id.index)) {
       entry->acknowledged = true;
     }
   }
-  CountDown(id.request);
+  CountDown(first.request, packets);
 }
 
 void SendQueue::OnNak(const PacketId& id, wire::AckStatus status) {
@@ -213,8 +229,19 @@ Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   if (verdict != Verdict::kPlaced) return verdict;
   response_came_ = true;
   if (!awaited_.OnPacket(*entry)) return Verdict::kPlaced;
-  CountDown(asked.request);
+  CountDown(asked.request, 1);
   return Verdict::kPlacedLast;
+}
+
+std::span<std::byte> SendQueue::RoomForTrain(const wire::DataPacket& leader) {
+  const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
+  const Request& request = At(entry.request.request);
+  std::byte* const memory = request.local.contiguous();
+  if (memory == nullptr) return {};
+  const uint32_t message = entry.request.index;
+  return context_.RoomForTrain(leader, memory + message * context_.max_message_bytes(),
+                               context_.PacketsFor(request.BytesOf(message, context_)),
+                               entry.missing);
 }
 
 Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet, const PacketId& asked) {
@@ -323,9 +350,10 @@ void SendQueue::Fail(uint32_t request, const Failure& failure) {
 
 // ---- Completing
 
-void SendQueue::CountDown(uint32_t number) {
+void SendQueue::CountDown(uint32_t number, uint32_t steps) {
   Request& request = At(number);
-  if (--request.awaited > 0) return;
+  request.awaited -= steps;
+  if (request.awaited > 0) return;
   if (number == head_) {
     CompleteInOrder();
   } else if (unordered_ && !request.options.completion_fence && DoneByItself(request)) {

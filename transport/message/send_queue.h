@@ -61,6 +61,8 @@ class SendQueue {
   uint32_t active_reads() const { return hold_.holding() ? 0 : awaited_.count(); }
   // The next packet to be given an FSN. There must be one.
   PacketId TakePacket();
+  // See TagSet, also for the other two calls on trains.
+  uint32_t TakeTrain(const PacketId& leader, uint32_t most);
   // False for the packets of a failed request, and of those behind it.
   bool Wants(const PacketId& id) const {
     return id.request - head_ < (failure_ ? failed_ - head_ : requests_.size());
@@ -70,13 +72,17 @@ class SendQueue {
 
   // Fills in the packet's message fields. If its buffer is gone, fails its request instead.
   bool Describe(const PacketId& id, wire::DataPacket& packet);
-  void OnDelivered(const PacketId& id);
+  void OnDelivered(const PacketId& first, uint32_t packets);
   void OnNak(const PacketId& id, wire::AckStatus status);
   // Each of these two hands it out again.
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
 
   Verdict DeliverResponse(const wire::DataPacket& packet);
+  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader);
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
+    awaited_.Find(leader.meth.msn)->missing -= packets;
+  }
   void OnRnrCancel(wire::Csn posted, Time now);
 
   Time deadline() const { return hold_.deadline(); }
@@ -104,7 +110,7 @@ class SendQueue {
     return request.packets > 0 && request.awaited == 0 &&
            !(context_.peer_holds_writes && request.operation == Operation::kWrite);
   }
-  void CountDown(uint32_t number);
+  void CountDown(uint32_t number, uint32_t steps);
   void Fail(uint32_t request, const Failure& failure);
   void FailForLostRegion(uint32_t request);
   void CompleteInOrder();

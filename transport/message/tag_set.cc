@@ -5,6 +5,15 @@
 
 namespace metaroce::transport {
 
+namespace {
+
+bool IsResponse(const wire::DataPacket& packet) {
+  const wire::Opcode opcode = packet.base.opcode;
+  return opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck;
+}
+
+}  // namespace
+
 TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& options,
                  FirstMessage first_sent)
     : sink(context, number, *options.send_completions, *options.receive_completions),
@@ -106,6 +115,14 @@ PacketId TagSet::TakePacket(bool with_requests) {
   return id;
 }
 
+uint32_t TagSet::TakeTrain(const PacketId& leader, uint32_t most) {
+  Tag& tag = *tags_[leader.tag];
+  if (leader.response) return tag.responder.responses().TakeTrain(leader, most);
+  const uint32_t packets = tag.requests.TakeTrain(leader, most);
+  if (packets > 0) Update(leader.tag);
+  return packets;
+}
+
 // A kind moves on only after a turn in which it came first, or alternation would skip tags.
 void TagSet::EndTurn() {
   if (responses_first_ || !HasRequest()) ++responder_;
@@ -126,14 +143,14 @@ bool TagSet::Describe(const PacketId& id, wire::DataPacket& packet) {
   return true;
 }
 
-void TagSet::OnDelivered(const PacketId& id) {
-  if (!Wants(id)) return;
-  if (id.response) {
-    tags_[id.tag]->responder.OnResponseDelivered(id);
-    UpdateResponses(id.tag);
+void TagSet::OnDelivered(const PacketId& first, uint32_t packets) {
+  if (!Wants(first)) return;
+  if (first.response) {
+    tags_[first.tag]->responder.OnResponseDelivered(first, packets);
+    UpdateResponses(first.tag);
   } else {
-    tags_[id.tag]->requests.OnDelivered(id);
-    Update(id.tag);
+    tags_[first.tag]->requests.OnDelivered(first, packets);
+    Update(first.tag);
   }
 }
 
@@ -165,8 +182,7 @@ void TagSet::OnNak(const PacketId& id, wire::AckStatus status) {
 
 Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   const uint8_t number = packet.meth.tag;
-  const wire::Opcode opcode = packet.base.opcode;
-  const bool response = opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck;
+  const bool response = IsResponse(packet);
   if (!Has(number)) {
     // §5.2.2: it may be a tag that the application has yet to create.
     if (!response) {
@@ -183,6 +199,18 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
     drawing_.Set(number);
   if (verdict != Verdict::kPlaced) response ? Update(number) : UpdateResponses(number);
   return verdict;
+}
+
+std::span<std::byte> TagSet::RoomForTrain(const wire::DataPacket& leader) {
+  Tag& tag = *tags_[leader.meth.tag];
+  return IsResponse(leader) ? tag.requests.RoomForTrain(leader)
+                            : tag.responder.RoomForTrain(leader);
+}
+
+void TagSet::OnTrain(const wire::DataPacket& leader, uint32_t packets) {
+  Tag& tag = *tags_[leader.meth.tag];
+  IsResponse(leader) ? tag.requests.OnTrain(leader, packets)
+                     : tag.responder.OnTrain(leader, packets);
 }
 
 void TagSet::OnRnrCancel(uint8_t tag, wire::Csn posted, Time now) {

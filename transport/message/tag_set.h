@@ -63,6 +63,9 @@ class TagSet {
   }
   uint64_t unsent_packets() const { return context_.unsent_packets; }
   PacketId TakePacket(bool with_requests);
+  // Takes up to `most` packets that follow the one just taken and described, which is full, as a
+  // wire::Train. Their payloads lie right behind its own. Returns how many.
+  uint32_t TakeTrain(const PacketId& leader, uint32_t most);
   // One queue keeps the floor for a whole burst, whose packets are then mostly of one size.
   void EndTurn();
 
@@ -72,13 +75,18 @@ class TagSet {
     return id.response ? tag.responder.responses().Wants(id) : tag.requests.Wants(id);
   }
   bool Describe(const PacketId& id, wire::DataPacket& packet);
-  void OnDelivered(const PacketId& id);
+  // For so many packets of one request or response, from `first` on.
+  void OnDelivered(const PacketId& first, uint32_t packets);
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
   void OnNak(const PacketId& id, wire::AckStatus status);
 
   // These take any tag that the wire names.
   Verdict Deliver(const wire::DataPacket& packet);
+  // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train behind it,
+  // and then how many packets the caller has put there.
+  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader);
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets);
   wire::Msn cdmsn(uint8_t tag) const {
     return Has(tag) ? tags_[tag]->responder.cdmsn() : wire::Msn();
   }

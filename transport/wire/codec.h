@@ -18,14 +18,14 @@ struct Framing {
   size_t min_bytes = 0;
 };
 
-// CRC-32 as in Ethernet. A PDU stores it little-endian.
-uint32_t Mcrc(std::span<const std::byte> bytes);
-
 // Each writes a whole PDU to `out`, which must have room, and returns its size.
 size_t Encode(const DataPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const AckPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const RnrCancelPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const ControlPacket& packet, const Framing& framing, std::byte* out);
+
+// Makes a PDU with a METH ask for an ack after all.
+void RequestAck(std::span<std::byte> pdu, const Framing& framing);
 
 size_t EncodedSize(const DataPacket& packet, const Framing& framing);
 

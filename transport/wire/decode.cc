@@ -62,11 +62,8 @@ Pdu::Pdu(std::span<const std::byte> bytes, const Framing& framing)
 Validity Pdu::Validate(const Framing& framing) {
   const size_t trailer = framing.has_mcrc ? kMcrcBytes : 0;
   if (bytes_.size() < kBaseHeaderBytes + trailer) return Validity::kTooShort;
+  if (framing.has_mcrc && !HasRightMcrc(bytes_)) return Validity::kBadMcrc;
   bytes_ = bytes_.first(bytes_.size() - trailer);
-  if (framing.has_mcrc) {
-    const auto stored = BigEndianReader(bytes_.data() + bytes_.size()).Get<uint32_t>();
-    if (__builtin_bswap32(stored) != Mcrc(bytes_)) return Validity::kBadMcrc;
-  }
 
   BigEndianReader reader(bytes_.data());
   const auto word = reader.Get<uint32_t>();

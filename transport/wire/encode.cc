@@ -24,7 +24,7 @@ size_t Finish(std::byte* pdu, std::byte* end, std::span<const std::byte> payload
     size += padding;
   }
   if (!framing.has_mcrc) return size;
-  BigEndianWriter(pdu + size).Put<uint32_t>(__builtin_bswap32(Mcrc({pdu, size})));
+  AppendMcrc({pdu, size});
   return size + kMcrcBytes;
 }
 
@@ -89,6 +89,11 @@ size_t Encode(const DataPacket& packet, const Framing& framing, std::byte* out) 
   if (layout.Has(kAtomicAckEth)) writer.Put<uint64_t>(packet.original_data);
   if (layout.Has(kControl)) PutControl(packet.control, writer);
   return Finish(out, writer.position(), packet.payload, framing, packet.long_padding);
+}
+
+void RequestAck(std::span<std::byte> pdu, const Framing& framing) {
+  pdu[kMethFlagsOffset] |= std::byte{kAckRequestBit};
+  if (framing.has_mcrc) AppendMcrc(pdu.first(pdu.size() - kMcrcBytes));
 }
 
 size_t EncodedSize(const DataPacket& packet, const Framing& framing) {

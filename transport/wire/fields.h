@@ -14,7 +14,9 @@ namespace metaroce::wire {
 
 inline constexpr uint16_t kFlowMask = 0x0fff;
 
-// The byte of the METH that follows the tag (Figure 8.2).
+// Within a PDU that has a METH (Figure 8.2). The flags are the byte after the tag.
+inline constexpr size_t kFsnOffset = 12;
+inline constexpr size_t kPosnOffset = 18;
 inline constexpr size_t kMethFlagsOffset = 17;
 inline constexpr uint8_t kAckRequestBit = 0x80;
 inline constexpr uint8_t kRetransmissionBit = 0x40;

@@ -1,6 +1,6 @@
-#include <isa-l/crc.h>
+#include "transport/wire/mcrc.h"
 
-#include "transport/wire/codec.h"
+#include <isa-l/crc.h>
 
 namespace metaroce::wire {
 

@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "transport/wire/mcrc.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::wire {
 
 inline constexpr size_t kBaseHeaderBytes = 12;
-inline constexpr size_t kMcrcBytes = 4;
 inline constexpr size_t kLongPadding = 4;
 
 // In wire order.
