@@ -28,10 +28,19 @@ class Ring {
     return (*this)[size_++];
   }
   void Push(T value) { Extend() = std::move(value); }
+  // Adds make(0) to make(count - 1).
+  template <typename Make>
+  void PushEach(uint32_t count, Make make) {
+    while (size_ + count > capacity_) Grow();
+    const uint32_t end = head_ + size_;
+    const uint32_t mask = mask_;
+    for (uint32_t i = 0; i < count; ++i) slots_[(end + i) & mask] = make(i);
+    size_ += count;
+  }
 
-  void Pop() {
-    head_ = (head_ + 1) & mask_;
-    --size_;
+  void Pop(uint32_t count = 1) {
+    head_ = (head_ + count) & mask_;
+    size_ -= count;
   }
 
  private:

@@ -51,9 +51,11 @@ class Burst {
   void AddTrain(const std::byte* payload, uint32_t packets, uint32_t first_asking) {
     wire::Train train(outbox_.datagrams().back().bytes, link_.device.framing);
     const uint32_t mtu = link_.config.mtu;
+    Outbox& outbox = outbox_;
     for (uint32_t i = 0; i < packets; ++i, payload += mtu) {
-      train.Write(payload, i >= first_asking, outbox_.next());
-      outbox_.Commit(train.pdu_bytes(), route_);
+      std::byte* const pdu = outbox.next();
+      outbox.Commit(train.pdu_bytes(), route_);
+      train.Write(payload, i >= first_asking, pdu);
     }
     Count(packets, train.pdu_bytes(), mtu);
   }

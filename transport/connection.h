@@ -62,7 +62,7 @@ class Connection {
 
   absl::Status AddTag(uint8_t tag, const TagOptions& options);
   // The tag then gives no more completions, and touches no more memory.
-  void CloseTag(uint8_t tag);
+  void CloseTag(Time now, uint8_t tag);
 
   void AbortTag(uint8_t tag, const Failure& failure);
   absl::Status SetFirstSent(uint8_t tag, FirstMessage first) {

@@ -62,7 +62,8 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
       flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
       refused_on_ = id;
       OweAck(id);
-    } else if (verdict != Verdict::kDropped) {
+    } else if (verdict != Verdict::kDropped &&
+               (verdict != Verdict::kOperationalError || now >= silent_until_)) {
       // Nothing of a packet that draws a NAK is recorded, so a stray cannot disturb the flow.
       Nak(packet, NakStatusOf(verdict), from);
     }
@@ -87,26 +88,30 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
   const std::span<std::byte> room = tags_.RoomForTrain(leader);
   ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
   wire::Train train(datagram.bytes, link_.device.framing);
+  // If the leader's FSN is the highest so far, with no hole below it, all that follow are new.
+  const bool in_order = tracker.IsNext(meth.fsn + 1, meth.una);
   uint32_t packets = 0;
   bool ack_request = false;
+  std::byte* place = room.data();
   for (const Datagram& next : rest.first(std::min(rest.size(), room.size() / mtu))) {
-    const wire::Fsn fsn = meth.fsn + (packets + 1);
-    if (next.route != datagram.route ||
-        tracker.Classify(fsn, meth.una) != ReceiveTracker::Arrival::kNew)
-      break;
-    const std::byte* payload = train.Read(next.bytes);
+    const std::byte* payload = next.route == datagram.route ? train.Read(next.bytes) : nullptr;
     if (payload == nullptr) break;
-    std::memcpy(&room[size_t{packets++} * mtu], payload, mtu);
-    tracker.Deliver(fsn, meth.una);
+    if (!in_order) {
+      const wire::Fsn fsn = meth.fsn + (packets + 1);
+      if (tracker.Classify(fsn, meth.una) != ReceiveTracker::Arrival::kNew) break;
+      tracker.Deliver(fsn, meth.una);
+    }
     ack_request = ack_request || wire::Train::AsksForAck(next.bytes);
+    std::memcpy(std::exchange(place, place + mtu), payload, mtu);
+    ++packets;
   }
   if (packets == 0) return 0;
+  if (in_order) tracker.DeliverNext(packets);
 
   tags_.OnTrain(leader, packets);
   CountPlaced(datagram.route, packets, uint64_t{packets} * mtu);
   link_.device.advisor.OnData(seat_, peer_has_more_, packets * mtu, /*marked=*/false);
-  // If the flow is out of order, the leader has called for an ack already.
-  if (ack_request) {
+  if (ack_request || !in_order) {
     ReleaseAck();
     OweAck(leader.base.flow);
   }

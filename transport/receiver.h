@@ -34,6 +34,8 @@ class Receiver {
   void Start() { hold_ = AckHold(link_.config.ack_delay); }
   // From now on only repeats are acknowledged, and the rest is refused (§5.2.6).
   void Stop();
+  // Until then, what a stopped queue would refuse gets no answer at all.
+  void StaySilent(Time until) { silent_until_ = until; }
   bool heard() const { return !flows_.empty(); }
 
   // Tells the peer that `tag` is ready again (§4.10.1).
@@ -87,6 +89,7 @@ class Receiver {
   bool peer_has_more_ = false;                  // As that packet said (§8.2.1).
   std::optional<uint16_t> held_;                // The flow whose ack waits.
   uint16_t refused_on_ = 0;  // The flow of the latest BRNR, whose way back is known to work.
+  Time silent_until_ = {};
   bool stopped_ = false;
   // The peer has timed out its way to a drained port, so our acks by the others may not get
   // through.

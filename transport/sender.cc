@@ -136,7 +136,7 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
                                           (most_payload - burst.payload_bytes() + mtu - 1) / mtu});
     const uint32_t train = tags_.TakeTrain(id, most);
     if (train == 0) continue;
-    for (uint32_t i = 1; i <= train; ++i) flow.tracker.Add(id.After(i), now);
+    flow.tracker.AddTrain(train);
     last = train == most || !HasPacket();
     burst.AddTrain(packet.payload.data() + mtu, train, small_window ? 0 : train - (last ? 1 : 0));
     packet.meth.posn += train;
@@ -264,18 +264,12 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
 
   uint32_t delivered = 0;
   uint32_t refused = 0;
-  PacketId leader;
-  uint32_t train = 0;  // Delivered from `leader` on, which the tags have yet to hear.
-  const std::optional<Duration> overtaken_by =
-      flow.tracker.Apply(ack, echoed, [&](const PacketId& packet, bool was_delivered) {
-        ++(was_delivered ? delivered : refused);
-        if (train > 0 && (!was_delivered || packet != leader.After(train))) {
-          tags_.OnDelivered(leader, std::exchange(train, 0));
-        }
-        if (!was_delivered) return tags_.OnRefused(packet, now, ack.backoff);
-        if (train++ == 0) leader = packet;
+  const std::optional<Duration> overtaken_by = flow.tracker.Apply(
+      ack, echoed, [&](const PacketId& first, uint32_t packets, bool was_delivered) {
+        (was_delivered ? delivered : refused) += packets;
+        was_delivered ? tags_.OnDelivered(first, packets)
+                      : tags_.OnRefused(first, now, ack.backoff);
       });
-  if (train > 0) tags_.OnDelivered(leader, train);
   link_.counters.brnr_bits_received += refused;
   if (overtaken_by) NoteReordering(now, id, echoed, *overtaken_by);
   flow.tracker.DetectLosses(ack, {echoed, reordering_.At(now)}, delivered + refused,

@@ -58,12 +58,15 @@ void Ack(benchmark::State& state, uint32_t window, bool hole) {
     const size_t size = wire::Encode(sent, {}, bytes.data());
     const wire::AckPacket ack = wire::Pdu(std::span(bytes).first(size), {}).AsAck();
     if (tracker.Check(ack) != transport::SendTracker::AckCheck::kAccept) return;
-    tracker.Apply(ack, {}, [&](const PacketId& /*packet*/, bool /*delivered*/) { ++settled; });
+    tracker.Apply(ack, {}, [&](const PacketId& /*first*/, uint32_t packets, bool /*delivered*/) {
+      settled += packets;
+    });
     tracker.DetectLosses(ack, {}, window, window, config);
   };
   while (state.KeepRunning()) {
     settled = 0;
-    for (uint32_t i = 0; i < window; ++i) tracker.Add({.index = i}, {});
+    tracker.Add({}, {});
+    tracker.AddTrain(window - 1);
     const wire::Fsn last = tracker.next() - 1;
     if (hole) {
       take({.cumulative_fsn = tracker.una() - 1,

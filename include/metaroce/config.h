@@ -90,6 +90,7 @@ struct TransportConfig {
   uint32_t retry_count = 7;
   Duration request_timeout = Duration::zero();  // 0 sets no limit.
   Duration keepalive = Duration::zero();        // 0 sends none.
+  Duration close_grace = Duration::zero();
   Duration hrnr_timeout = std::chrono::seconds(8);
   Duration brnr_timeout = Duration::zero();  // 0 waits for a receive without limit.
   Duration hrnr_backoff = std::chrono::microseconds(1280);

@@ -102,7 +102,7 @@ TagState::~TagState() {
   const std::lock_guard hold(device->lock());
   qp->tags.erase(number);
   Change([&](transport::Connection& connection) {
-    connection.CloseTag(number);
+    connection.CloseTag(device->driver().Now(), number);
     return absl::OkStatus();
   }).IgnoreError();
   device->FinishCall(true);

@@ -96,6 +96,10 @@ int MakePair(Qp& qp, std::optional<uint32_t> number) {
   options.number = number;
   options.transport = ContextOf(qp.qp_base.context).core->config().transport;
   options.transport->rc_ordering = true;
+  // A NIC drops what comes for a destroyed QP, and the sender's error comes late. Programs count on
+  // that when they send more than their peer stays for, as ibv_srq_pingpong does.
+  options.transport->close_grace =
+      std::max<Duration>(options.transport->close_grace, std::chrono::milliseconds(100));
   options.transport->mtu = BytesOf(kMtu8192);  // Until path_mtu lowers it.
   auto pair = static_cast<Pd*>(qp.qp_base.pd)
                   ->core.CreateQueuePair(*Cq::Of(qp.qp_base.send_cq).core, options);

@@ -10,4 +10,9 @@ metaroce_test(scenario_test
 target_compile_definitions(scenario_test PRIVATE
   METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
 
+if(TARGET metaroce_allocations)
+  metaroce_test(allocations_test SOURCES allocations_test.cc
+                USES metaroce_allocations metaroce_null_pair)
+endif()
+
 add_subdirectory(validate)

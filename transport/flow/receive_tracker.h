@@ -14,8 +14,11 @@ class ReceiveTracker {
  public:
   enum class Arrival : uint8_t { kNew, kRepeat, kOutOfWindow };
 
+  bool IsNext(wire::Fsn fsn, wire::Fsn una) const {
+    return fsn == next_ && in_order() && una <= fsn;
+  }
   Arrival Classify(wire::Fsn fsn, wire::Fsn una) const {
-    return fsn == next_ && in_order() && una <= fsn ? Arrival::kNew : ClassifyOutOfOrder(fsn, una);
+    return IsNext(fsn, una) ? Arrival::kNew : ClassifyOutOfOrder(fsn, una);
   }
 
   // Each takes a packet that Classify() called new.
@@ -26,6 +29,8 @@ class ReceiveTracker {
       Record(fsn, una, delivered_);
     }
   }
+  // For the next FSNs of a flow that is in order.
+  void DeliverNext(uint32_t packets) { end_ = next_ = next_ + packets; }
   void Refuse(wire::Fsn fsn, wire::Fsn una) { Record(fsn, una, refused_); }
 
   bool in_order() const { return next_ == end_; }

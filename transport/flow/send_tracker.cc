@@ -20,9 +20,22 @@ SendTracker::AckCheck SendTracker::Check(const wire::AckPacket& ack) const {
   return AckCheck::kAccept;
 }
 
+// Returns how many it closed.
+uint32_t SendTracker::CloseTrain(uint32_t from, uint32_t end) {
+  uint32_t offset = from;
+  for (; offset < end; ++offset) {
+    Entry& entry = entries_[offset];
+    if (!entry.follows || entry.settled || entry.marked) break;
+    entry.settled = true;
+  }
+  in_flight_ -= offset - from;
+  return offset - from;
+}
+
 void SendTracker::DropSettled() {
-  uint32_t count = 0;
-  for (; !entries_.empty() && entries_.front().settled; ++count) entries_.Pop();
+  uint32_t count = in_flight_ == 0 ? entries_.size() : 0;
+  while (count < entries_.size() && entries_[count].settled) ++count;
+  entries_.Pop(count);
   una_ = una_ + count;
   for (uint32_t* offset : {&cursor_, &seen_end_, &lost_end_, &restart_end_}) {
     *offset -= std::min(*offset, count);

@@ -63,14 +63,25 @@ class SendTracker {
     return fsn;
   }
 
+  // Binds the next FSNs to the packets of its message that follow the one just added.
+  void AddTrain(uint32_t packets) {
+    Entry entry = entries_[entries_.size() - 1];
+    entry.follows = true;
+    entries_.PushEach(packets, [&](uint32_t /*i*/) {
+      ++entry.packet.index;
+      return entry;
+    });
+    in_flight_ += packets;
+  }
+
   // The packet in flight under `fsn`, if there is one.
   const PacketId* Find(wire::Fsn fsn) const;
 
   AckCheck Check(const wire::AckPacket& ack) const;
 
-  // Takes an accepted ack. Calls settle(packet, delivered) once for each packet that it newly
-  // reports as delivered or refused. If one of them came after later ones, and not by being resent,
-  // returns by how much it was overtaken.
+  // Takes an accepted ack. Calls settle(first, packets, delivered) for what it newly reports as
+  // delivered or refused: one packet, or several of a train that were all delivered. If one came
+  // after later ones, and not by being resent, returns by how much it was overtaken.
   template <typename Settle>
   std::optional<Duration> Apply(const wire::AckPacket& ack, Time echoed, Settle settle);
 
@@ -114,6 +125,7 @@ class SendTracker {
     PacketId packet = {};
     bool settled = false;
     bool resent = false;
+    bool follows = false;  // Its packet is the next of the same message as the entry before.
     std::optional<ResendCause> marked = {};  // To be resent apart from the cursor.
   };
 
@@ -127,6 +139,7 @@ class SendTracker {
     entry.settled = true;
     --in_flight_;
   }
+  uint32_t CloseTrain(uint32_t from, uint32_t end);
   void DropSettled();
   Resend Take(uint32_t offset, ResendCause cause, Time now);
 
@@ -148,30 +161,33 @@ class SendTracker {
 template <typename Settle>
 std::optional<Duration> SendTracker::Apply(const wire::AckPacket& ack, Time echoed, Settle settle) {
   std::optional<Duration> overtaken_by;
-  const auto report = [&](uint32_t offset, bool delivered) {
+  // It takes along the train behind the packet, up to `end`.
+  const auto report = [&](uint32_t offset, bool delivered, uint32_t end) -> uint32_t {
     Entry& entry = entries_[offset];
-    if (entry.settled) return;
+    if (entry.settled) return 1;
     if (offset < seen_end_ && (!entry.resent || echoed < entry.sent)) {
       // The first sending of a resent packet is forgotten, but this ack is likely to echo it.
       overtaken_by = std::max(overtaken_by.value_or(Duration::zero()),
                               latest_echo_ - (entry.resent ? echoed : entry.sent));
     }
     Close(entry);
-    settle(entry.packet, delivered);
+    const uint32_t packets = offset < seen_end_ ? 1 : 1 + CloseTrain(offset + 1, end);
+    settle(entry.packet, packets, delivered);
+    return packets;
   };
   // After a refusal the receiver's cumulative FSN lags behind snd.una (§4.10).
   const wire::Fsn first = ack.cumulative_fsn + 1;
   const uint32_t cumulative = first > una_ ? first.Since(una_) : 0;
-  for (uint32_t i = 0; i < cumulative; ++i) report(i, true);
+  for (uint32_t i = 0; i < cumulative;) i += report(i, true, cumulative);
 
   const uint32_t end = (ack.max_fsn + 1).Since(una_);
   for (uint32_t i = cumulative; i < end; ++i) {
     const uint32_t bit = (una_ + i).Since(first);
     if (bit >= Bitset256::kSize) break;
     if (ack.refused.Test(bit)) {
-      report(i, false);
+      report(i, false, i + 1);
     } else if (ack.delivered.Test(bit)) {
-      report(i, true);
+      report(i, true, i + 1);
     }
   }
   seen_end_ = std::max(seen_end_, end);

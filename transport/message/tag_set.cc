@@ -71,10 +71,13 @@ void TagSet::StartResponder(Tag& tag) {
 void TagSet::Update(uint8_t number) {
   Tag& tag = *tags_[number];
   const SendQueue::Next next = tag.requests.next();
-  sending_.Assign(number, next == SendQueue::Next::kPacket);
-  reading_.Assign(number, next == SendQueue::Next::kRead);
-  unfinished_.Assign(number, !tag.requests.empty());
-  awaiting_.Assign(number, tag.requests.awaits_response());
+  const Standing standing = {next, !tag.requests.empty(), tag.requests.awaits_response()};
+  if (std::exchange(tag.standing, standing) != standing) {
+    sending_.Assign(number, next == SendQueue::Next::kPacket);
+    reading_.Assign(number, next == SendQueue::Next::kRead);
+    unfinished_.Assign(number, standing.unfinished);
+    awaiting_.Assign(number, standing.awaiting);
+  }
   const uint32_t reads = tag.requests.active_reads();
   reads_ += reads - std::exchange(tag.counted_reads, reads);
   if (tag.fails_whole && tag.requests.finished()) half_stopped_.Set(number);

@@ -135,6 +135,15 @@ class TagSet {
   }
 
  private:
+  // What the sets below say of a tag's send queue.
+  struct Standing {
+    SendQueue::Next next = SendQueue::Next::kNothing;
+    bool unfinished = false;
+    bool awaiting = false;
+
+    friend bool operator==(const Standing&, const Standing&) = default;
+  };
+
   struct Tag {
     Tag(QueueContext& context, uint8_t number, const TagOptions& options, FirstMessage first_sent);
 
@@ -142,6 +151,7 @@ class TagSet {
     SendQueue requests;
     Responder responder;
     std::optional<FirstMessage> first_received;
+    Standing standing;
     uint32_t counted_reads = 0;
     wire::Csn watched_csn;
     bool fails_whole;  // And has yet to.

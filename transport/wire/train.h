@@ -43,8 +43,8 @@ class Train {
   const std::byte* Read(std::span<const std::byte> pdu) {
     if (pdu.size() != pdu_bytes_) return nullptr;
     Advance(header_.data(), pdu[kMethFlagsOffset] & std::byte{kAckRequestBit});
-    const bool follows = std::memcmp(pdu.data(), header_.data(), header_bytes_) == 0 &&
-                         (checked_bytes_ == pdu_bytes_ || HasRightMcrc(pdu));
+    const bool follows =
+        HasOurHeaders(pdu.data()) && (checked_bytes_ == pdu_bytes_ || HasRightMcrc(pdu));
     return follows ? pdu.data() + header_bytes_ : nullptr;
   }
 
@@ -53,6 +53,15 @@ class Train {
   }
 
  private:
+  // Comparisons of a fixed size need no call.
+  bool HasOurHeaders(const std::byte* pdu) const {
+    constexpr size_t kLeast = LayoutOf(Opcode::kSend).bytes;
+    constexpr size_t kRest = LayoutOf(Opcode::kWrite).bytes - kLeast;
+    const size_t rest = header_bytes_ - kRest;
+    return rest <= kLeast && std::memcmp(pdu, header_.data(), kLeast) == 0 &&
+           std::memcmp(pdu + rest, &header_[rest], kRest) == 0;
+  }
+
   void Advance(std::byte* header, std::byte ack_request) {
     BigEndianWriter(header + kFsnOffset).Put<uint16_t>(++fsn_);
     BigEndianWriter(header + kPosnOffset).Put<uint16_t>(++posn_);

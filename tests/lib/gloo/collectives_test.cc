@@ -115,6 +115,13 @@ TEST_P(GlooCollectives, AreExactWhenAPlaneIsCutInTheMiddle) {
   }
 }
 
+TEST_P(GlooCollectives, BarriersGoOnWhenAPlaneIsCut) {
+  RunJob(JobWithCut(GetParam(), 256), [](Rank& rank) {
+    for (int barriers = 0; barriers < 200; ++barriers) Barrier(rank.context);
+    EXPECT_EQ(rank.counters().faults_lost > 0, rank.number == 0);
+  });
+}
+
 TEST_P(GlooCollectives, TheOtherAlgorithmsAreExactUnderLoss) {
   RunJob(JobWithLoss(GetParam()), [](Rank& rank) {
     for (const size_t bytes : {256, 400'000}) {

@@ -27,10 +27,12 @@ class SendTrackerTest : public testing::Test {
   void Apply(const wire::AckPacket& ack, int echoed = 0) {
     ASSERT_EQ(tracker.Check(ack), SendTracker::AckCheck::kAccept);
     uint32_t settled = 0;
-    overtaken_by = tracker.Apply(ack, At(echoed), [&](const PacketId& packet, bool was_delivered) {
-      (was_delivered ? delivered : refused).push_back(packet.index);
-      ++settled;
-    });
+    overtaken_by = tracker.Apply(ack, At(echoed),
+                                 [&](const PacketId& packet, uint32_t packets, bool was_delivered) {
+                                   EXPECT_EQ(packets, 1U);
+                                   (was_delivered ? delivered : refused).push_back(packet.index);
+                                   ++settled;
+                                 });
     tracker.DetectLosses(ack, {At(echoed), reorder_window}, settled, 12, config);
   }
 
@@ -187,7 +189,7 @@ TEST_F(SendTrackerTest, NoAcceptedCumulativeFsnReachesPastWhatWasSent) {
     SendTracker copy = tracker;
     const wire::AckPacket ack = Sack(cumulative, 0, 5);
     if (copy.Check(ack) != SendTracker::AckCheck::kAccept) continue;
-    copy.Apply(ack, At(0), [](const PacketId&, bool) {});
+    copy.Apply(ack, At(0), [](const PacketId&, uint32_t, bool) {});
     ASSERT_GE(copy.in_flight(), 4U) << cumulative;
   }
 }

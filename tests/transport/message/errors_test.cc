@@ -170,6 +170,18 @@ TEST(Errors, ASilentPeerIsNamedAfterTheTimeoutAndEverythingIsFlushed) {
   }
 }
 
+TEST(Errors, ADestroyedQpRefusesNothingUntilItsGraceIsOver) {
+  SimPair pair({.config = {.transport = {.close_grace = 50ms}}});
+  ASSERT_OK(pair.b.qp.Receive({}));
+  ASSERT_OK(pair.a.qp.Send({}, {.id = 1}));
+  ASSERT_TRUE(pair.Finish(1, 1));
+  pair.b.qp = pair.b.domain.CreateQueuePair(pair.b.cq).value();
+  ASSERT_OK(pair.a.qp.Send({}, {.id = 2}));
+  EXPECT_FALSE(pair.Finish(2, 1, 49ms));
+  ASSERT_TRUE(pair.Finish(2, 1, 100ms));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(1), Ended(2, kRemoteOperationError)));
+}
+
 TEST(Errors, ADestroyedQpStillAcksWhatItDeliveredAndRefusesTheRest) {
   SimPair pair;
   bool drop_acks = true;
