@@ -27,6 +27,16 @@ void Crc(benchmark::State& state) {
 // An ack, a write of 8 bytes, and full writes.
 BENCHMARK(Crc)->Arg(32)->Arg(56)->Arg(48 + 1024)->Arg(48 + 4096)->Arg(48 + 8192);
 
+// The argument counts this processor's ways. Way 0 is a copy, and then ISA-L.
+void CopyWithCrc(benchmark::State& state) {
+  const std::vector<std::byte> from(4096, std::byte{0x5a});
+  std::vector<std::byte> to(48 + from.size());
+  const wire::CopyWithCrc way = wire::WaysToCopyWithCrc()[state.range(0)];
+  while (state.KeepRunning()) benchmark::DoNotOptimize(way(0, from.data(), &to[48], from.size()));
+  state.SetBytesProcessed(state.iterations() * std::ssize(from));
+}
+BENCHMARK(CopyWithCrc)->DenseRange(0, std::ssize(wire::WaysToCopyWithCrc()) - 1);
+
 void EncodeWrite(benchmark::State& state) {
   const std::vector<std::byte> payload(state.range(0), std::byte{0x5a});
   std::vector<std::byte> out(payload.size() + wire::kMaxOverheadBytes);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,7 +23,10 @@ struct Endpoint {
   std::array<uint8_t, 16> host = {};
   uint32_t port = 0;
 
-  friend bool operator==(const Endpoint&, const Endpoint&) = default;
+  // It runs for each packet, and the default would be a call.
+  friend bool operator==(const Endpoint& a, const Endpoint& b) {
+    return a.port == b.port && std::memcmp(a.host.data(), b.host.data(), sizeof(a.host)) == 0;
+  }
 };
 
 // All that a peer needs to connect to one queue pair. Get it from QueuePair::address(), and carry

@@ -20,9 +20,8 @@ constexpr Duration kWaitSpin = std::chrono::microseconds(50);
 absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out) {
   if (cq.ring.empty() && cq.ring.overflowed()) return cq.ring.error();
   const size_t taken = cq.ring.Pop(out);
-  // The caller has nothing left to poll for, and may turn to watching its memory.
   if (taken > 0 && cq.ring.empty() && !cq.device->engine().HasPacketsInFlight()) {
-    cq.device->HandOver();
+    cq.device->OnLastCompletion();
   }
   return taken;
 }

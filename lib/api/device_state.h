@@ -54,15 +54,19 @@ class DeviceState {
     if (may_sleep) {
       HandOver();
       FinishCall(false);
-    } else if (thread_ != nullptr) {
-      thread_->OnPoll();
     }
+    const Time now = driver_.Now();
+    if (!may_sleep && thread_ != nullptr) thread_->OnPoll(now);
     int steps = 0;
-    while (driver_.Step() > 0 && ++steps < kMaxStepsPerPoll && !done()) {
+    while (driver_.Step(steps == 0 ? now : driver_.Now()) > 0 && ++steps < kMaxStepsPerPoll &&
+           !done()) {
     }
     return steps > 0;
   }
 
+  void OnLastCompletion() {
+    if (thread_ != nullptr) thread_->OnLastCompletion();
+  }
   // The caller will not be back soon. Returns false if there is no thread to take over.
   bool HandOver() {
     if (thread_ != nullptr) thread_->Arm();

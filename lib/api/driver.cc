@@ -24,10 +24,9 @@ Driver::Driver(std::unique_ptr<Provider> provider, const Config& config,
       clock_(std::move(clock)),
       engine_(*provider_, config, std::move(controllers), std::move(random)) {}
 
-size_t Driver::Step() {
+size_t Driver::Step(Time now) {
   size_t received = 0;
-  for (int bursts = 1;; ++bursts) {
-    const Time now = Now();
+  for (int bursts = 1;; ++bursts, now = Now()) {
     const std::span<const Datagram> burst = provider_->Receive(now);
     engine_.HandleDatagrams(now, burst);
     received += burst.size();

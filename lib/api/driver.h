@@ -33,7 +33,8 @@ class Driver {
   Time Now() const { return clock_ ? clock_() : std::chrono::steady_clock::now(); }
 
   // Receives, runs timers and sends. Returns how many datagrams came.
-  size_t Step();
+  size_t Step() { return Step(Now()); }
+  size_t Step(Time now);
   void Transmit();
 
   // When Step() is next needed, unless something arrives first.

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <array>
@@ -17,8 +18,7 @@
 namespace metaroce::internal {
 namespace {
 
-constexpr Duration kTick = std::chrono::milliseconds(1);
-constexpr Duration kParkAfter = 10 * kTick;
+constexpr Duration kParkAfter = std::chrono::milliseconds(10);
 
 // In a bulk transfer the next burst comes sooner than a sleeping thread could wake. After a lone
 // packet the thread sleeps at once, since the program may need the core to act on it.
@@ -26,7 +26,7 @@ constexpr size_t kBulkDatagrams = 4;
 constexpr Duration kSpin = std::chrono::microseconds(100);
 // Without a descriptor nothing can wake the thread, so it keeps looking for this long after a
 // packet.
-constexpr Duration kBlindSpin = 10 * kTick;
+constexpr Duration kBlindSpin = std::chrono::milliseconds(10);
 
 bool Watch(int epoll, int operation, int fd, uint32_t events) {
   epoll_event event = {.events = events, .data = {}};
@@ -44,14 +44,14 @@ ProgressThread::ProgressThread(Driver& driver, DeviceLock& lock)
     : driver_(driver),
       lock_(lock),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      takeover_timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {}
 
 absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& driver,
                                                                       DeviceLock& lock) {
   std::unique_ptr<ProgressThread> self(new ProgressThread(driver, lock));
   const int fd = driver.provider().fd();
-  if (!self->epoll_.valid() || !self->wake_.valid() ||
-
+  if (!self->epoll_.valid() || !self->wake_.valid() || !self->takeover_timer_.valid() ||
       (fd >= 0 && !Watch(self->epoll_.get(), EPOLL_CTL_ADD, fd, EPOLLIN))) {
     return CannotStart({errno, std::generic_category()});
   }
@@ -82,7 +82,7 @@ ProgressThread::~ProgressThread() {
 
 void ProgressThread::Run() {
   while (!stop_) {
-    const Duration timeout = CallerIsPolling() ? kTick : Serve();
+    const Duration timeout = CallerIsPolling() ? Duration::max() : Serve();
     if (timeout > Duration::zero()) {
       Sleep(timeout);
     } else if (looked_in_vain_) {
@@ -91,19 +91,29 @@ void ProgressThread::Run() {
   }
 }
 
-// Since this was last asked.
-bool ProgressThread::CallerIsPolling() {
+// If so, the takeover timer is sure to fire.
+bool ProgressThread::CallerIsPolling() const {
   return !armed_.load(std::memory_order_relaxed) &&
-         polled_.exchange(false, std::memory_order_relaxed);
+         driver_.Now() < takeover_at_.load(std::memory_order_relaxed);
+}
+
+// The timer starts after `now`, and so never fires too soon.
+void ProgressThread::PutOffTakeover(Time now) {
+  takeover_at_.store(now + kTick, std::memory_order_relaxed);
+  const itimerspec once = {.it_interval = {}, .it_value = {0, kTick.count()}};
+  timerfd_settime(takeover_timer_.get(), 0, &once, nullptr);
 }
 
 // Returns how long to sleep.
 Duration ProgressThread::Serve() {
   const std::lock_guard hold(lock_);
   parked_ = false;
-  if (CallerIsPolling()) return kTick;
+  if (CallerIsPolling()) return Duration::max();
   Arm();
+  const Time last_data = driver_.engine().last_data();
   const size_t received = driver_.Step();
+  if (driver_.engine().last_data() != last_data && std::exchange(caller_was_done_, false))
+    comes_back_.OnBroken();
 
   const Time now = driver_.Now();
   const bool blind = driver_.provider().fd() < 0;
@@ -121,10 +131,13 @@ Duration ProgressThread::Serve() {
 
 // epoll_wait() alone would round timers up to a millisecond.
 void ProgressThread::Sleep(Duration timeout) {
-  std::array<pollfd, 2> entries = {{{epoll_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}}};
+  std::array<pollfd, 3> entries = {
+      {{epoll_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}, {takeover_timer_.get(), POLLIN, 0}}};
   WaitReadable(entries, timeout);
-  eventfd_t count = 0;
-  if (entries[1].revents != 0) eventfd_read(wake_.get(), &count);
+  eventfd_t count = 0;  // A timer is read like an eventfd.
+  for (const pollfd& entry : std::span(entries).subspan(1)) {
+    if (entry.revents != 0) eventfd_read(entry.fd, &count);
+  }
 }
 
 void ProgressThread::SetArmed(bool armed) {

@@ -2,10 +2,13 @@
 #define METAROCE_LIB_API_PROGRESS_THREAD_H_
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <thread>
+#include <utility>
 
 #include "absl/status/statusor.h"
+#include "base/habit.h"
 #include "base/unique_fd.h"
 #include "lib/api/device_lock.h"
 #include "lib/api/driver.h"
@@ -15,12 +18,14 @@ namespace metaroce::internal {
 // Drives a device whenever no caller does, such as the target of a write.
 //
 // The thread is "armed" when arriving packets wake it. A caller that polls disarms it, because a
-// wake-up for each packet would cost more than the packet. The caller arms it again on taking its
-// last completion, or on going to sleep; if it just stops polling, the thread notices within a
-// tick.
+// wake-up for each packet would cost more than the packet. The caller arms it again on going to
+// sleep, or on taking its last completion, unless it has been seen to come straight back for more.
+// If it just stops polling, the thread takes over within a tick: that is a timer which each poll
+// puts off, so the thread never takes the core from a caller who keeps polling.
 //
-// While callers are about, the thread wakes every tick, so that no post has to wake it for a timer.
-// Once they have been quiet for a while it parks, and costs nothing until the next call or packet.
+// While callers post without polling, the thread wakes every tick, so that no post has to wake it
+// for a timer. Once they have been quiet for a while it parks, and costs nothing until the next
+// call or packet.
 class ProgressThread {
  public:
   static absl::StatusOr<std::unique_ptr<ProgressThread>> Start(Driver& driver, DeviceLock& lock);
@@ -29,27 +34,36 @@ class ProgressThread {
   // Without the lock.
   ~ProgressThread();
 
-  // These three need the lock.
+  // These need the lock.
 
   // A call may have made work, or set a timer.
   void OnCall() {
     called_ = true;
     if (parked_) Unpark();
   }
-  void OnPoll() {
-    polled_.store(true, std::memory_order_relaxed);
+  void OnPoll(Time now) {
+    if (takeover_at_.load(std::memory_order_relaxed) - now < kTick / 2) PutOffTakeover(now);
     if (armed_.load(std::memory_order_relaxed)) SetArmed(false);
+    if (std::exchange(caller_was_done_, false)) comes_back_.OnKept();
     OnCall();
+  }
+  // The caller has nothing left to poll for, and may turn to watching its memory.
+  void OnLastCompletion() {
+    caller_was_done_ = true;
+    if (!comes_back_.trusted()) Arm();
   }
   void Arm() {
     if (!armed_.load(std::memory_order_relaxed)) SetArmed(true);
   }
 
  private:
+  static constexpr Duration kTick = std::chrono::milliseconds(1);
+
   ProgressThread(Driver& driver, DeviceLock& lock);
 
   void Run();
-  bool CallerIsPolling();
+  bool CallerIsPolling() const;
+  void PutOffTakeover(Time now);
   Duration Serve();
   void Sleep(Duration timeout);
   void SetArmed(bool armed);
@@ -59,10 +73,15 @@ class ProgressThread {
   DeviceLock& lock_;
   UniqueFd epoll_;
   UniqueFd wake_;
+  UniqueFd takeover_timer_;
   std::atomic<bool> stop_ = false;
   // Written under the lock, but the thread looks without it, so as not to disturb a polling caller.
   std::atomic<bool> armed_ = true;
-  std::atomic<bool> polled_ = false;
+  std::atomic<Time> takeover_at_ = Time();
+  // Whether a caller polls again before the thread is needed. One mistake costs as much as a few
+  // hundred armings.
+  Habit comes_back_{/*least_proof=*/16, /*most_proof=*/1024, /*forgiven_after=*/1024};
+  bool caller_was_done_ = false;
   bool called_ = false;
   bool parked_ = false;
   bool looked_in_vain_ = false;

@@ -4,6 +4,7 @@
 #include "base/big_endian.h"
 #include "transport/wire/codec.h"
 #include "transport/wire/fields.h"
+#include "transport/wire/fold.h"
 
 namespace metaroce::wire {
 namespace {
@@ -17,9 +18,14 @@ size_t PaddingFor(size_t size, const Framing& framing, bool long_padding = false
 // Appends the payload, the padding and the mCRC to the headers in [pdu, end).
 size_t Finish(std::byte* pdu, std::byte* end, std::span<const std::byte> payload,
               const Framing& framing, bool long_padding = false) {
-  if (!payload.empty()) std::memcpy(end, payload.data(), payload.size());
   size_t size = end - pdu + payload.size();
-  if (const size_t padding = PaddingFor(size, framing, long_padding); padding > 0) {
+  const size_t padding = PaddingFor(size, framing, long_padding);
+  if (payload.size() >= kFoldBytes && padding == 0 && framing.has_mcrc) {
+    AppendPayloadAndMcrc({pdu, end}, payload);
+    return size + kMcrcBytes;
+  }
+  if (!payload.empty()) std::memcpy(end, payload.data(), payload.size());
+  if (padding > 0) {
     std::memset(pdu + size, 0, padding);
     size += padding;
   }

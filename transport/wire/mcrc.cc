@@ -2,11 +2,44 @@
 
 #include <isa-l/crc.h>
 
-namespace metaroce::wire {
+#include <cstring>
 
-// ISA-L picks the widest carry-less multiply that the processor has.
+#include "transport/wire/fold.h"
+
+namespace metaroce::wire {
+namespace {
+
+// ISA-L picks the best instructions that it knows of the processor's.
+uint32_t ContinueCrc(uint32_t crc, const std::byte* bytes, size_t size) {
+  return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes), size);
+}
+
+uint32_t CopyThenCrc(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
+  return ContinueCrc(crc, static_cast<std::byte*>(std::memcpy(to, from, size)), size);
+}
+
+}  // namespace
+
 uint32_t Mcrc(std::span<const std::byte> bytes) {
-  return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  return ContinueCrc(0, bytes.data(), bytes.size());
+}
+
+std::vector<CopyWithCrc> WaysToCopyWithCrc() {
+  std::vector<CopyWithCrc> ways = {CopyThenCrc};
+#ifdef METAROCE_FOLD
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("vpclmulqdq") == 0) return ways;
+  if (__builtin_cpu_supports("avx2") != 0) ways.push_back(CopyAndFoldAvx2);
+  if (__builtin_cpu_supports("avx512f") != 0) ways.push_back(CopyAndFoldAvx512);
+#endif
+  return ways;
+}
+
+void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byte> payload) {
+  static const CopyWithCrc kFastest = WaysToCopyWithCrc().back();
+  std::byte* const end = headers.data() + headers.size();
+  const CopyWithCrc copy = payload.size() % kFoldBytes == 0 ? kFastest : CopyThenCrc;
+  PutMcrc(copy(Mcrc(headers), payload.data(), end, payload.size()), end + payload.size());
 }
 
 }  // namespace metaroce::wire

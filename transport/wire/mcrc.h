@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "base/big_endian.h"
 
@@ -15,10 +16,18 @@ inline constexpr size_t kMcrcBytes = 4;
 
 uint32_t Mcrc(std::span<const std::byte> bytes);
 
-// Writes it right behind `bytes`.
-inline void AppendMcrc(std::span<std::byte> bytes) {
-  BigEndianWriter(bytes.data() + bytes.size()).Put<uint32_t>(__builtin_bswap32(Mcrc(bytes)));
+inline void PutMcrc(uint32_t mcrc, std::byte* out) {
+  BigEndianWriter(out).Put<uint32_t>(__builtin_bswap32(mcrc));
 }
+// Each writes right behind its first argument. A payload must not be empty.
+inline void AppendMcrc(std::span<std::byte> bytes) {
+  PutMcrc(Mcrc(bytes), bytes.data() + bytes.size());
+}
+void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byte> payload);
+
+// Those that this processor has, fastest last. See fold.h.
+using CopyWithCrc = uint32_t (*)(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
+std::vector<CopyWithCrc> WaysToCopyWithCrc();
 
 inline bool HasRightMcrc(std::span<const std::byte> pdu) {
   const size_t size = pdu.size() - kMcrcBytes;

@@ -34,8 +34,10 @@ class Train {
   void Write(const std::byte* payload, bool ack_request, std::byte* out) {
     std::memcpy(out, header_.data(), header_.size());
     Advance(out, ack_request ? std::byte{kAckRequestBit} : std::byte{0});
-    std::memcpy(out + header_bytes_, payload, checked_bytes_ - header_bytes_);
-    if (checked_bytes_ < pdu_bytes_) AppendMcrc({out, checked_bytes_});
+    const size_t size = checked_bytes_ - header_bytes_;
+    if (checked_bytes_ < pdu_bytes_)
+      return AppendPayloadAndMcrc({out, header_bytes_}, {payload, size});
+    std::memcpy(out + header_bytes_, payload, size);
   }
 
   // Returns the payload if `pdu` is the next packet, and undamaged. Otherwise it returns null, and

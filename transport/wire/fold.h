@@ -1,0 +1,60 @@
+// Copies bytes and works out their CRC-32 in one pass, by carry-less multiplication. The multiplier
+// is the bottleneck, so the copy costs nothing. No library that we know of offers the two together.
+//
+// To fold is to replace a block by a value that leaves the same remainder when it stands further on
+// in the message, and to add that to the block which stands there.
+
+#ifndef METAROCE_TRANSPORT_WIRE_FOLD_H_
+#define METAROCE_TRANSPORT_WIRE_FOLD_H_
+
+#include <isa-l/crc.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace metaroce::wire {
+
+// Each continues `crc` over `size` bytes, a multiple of kFoldBytes, and copies them to `to`. Each
+// has a file that is compiled for the instructions in its name, with VPCLMULQDQ.
+inline constexpr size_t kFoldBytes = 256;
+uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
+uint32_t CopyAndFoldAvx512(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
+
+// x to that power, modulo the polynomial, in the bit order that a reflected product needs.
+consteval int64_t FoldFactor(size_t power) {
+  uint32_t remainder = 0x8000'0000;
+  for (size_t i = 0; i < power; ++i) {
+    remainder = remainder >> 1 ^ ((remainder & 1) != 0 ? 0xedb8'8320 : 0);
+  }
+  return int64_t{remainder} << 1;
+}
+
+// `Lanes` has the operations on one width of vector.
+template <typename Lanes>
+uint32_t CopyAndFold(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
+  constexpr size_t kWidth = Lanes::kBytes;
+  const auto copy = [=](size_t offset) {
+    const auto block = Lanes::Load(from + offset);
+    Lanes::Store(to + offset, block);
+    return block;
+  };
+  // Four chains at once hide the multiplier's latency.
+  auto a = copy(0) ^ Lanes::First(~crc);
+  auto b = copy(kWidth);
+  auto c = copy(2 * kWidth);
+  auto d = copy(3 * kWidth);
+  const auto far = Lanes::Each(FoldFactor(32 * kWidth + 32), FoldFactor(32 * kWidth - 32));
+  for (size_t offset = 4 * kWidth; offset < size; offset += 4 * kWidth) {
+    a = Lanes::Fold(a, far) ^ copy(offset);
+    b = Lanes::Fold(b, far) ^ copy(offset + kWidth);
+    c = Lanes::Fold(c, far) ^ copy(offset + 2 * kWidth);
+    d = Lanes::Fold(d, far) ^ copy(offset + 3 * kWidth);
+  }
+  const auto near = Lanes::Each(FoldFactor(8 * kWidth + 32), FoldFactor(8 * kWidth - 32));
+  const auto last = Lanes::Fold(Lanes::Fold(Lanes::Fold(a, near) ^ b, near) ^ c, near) ^ d;
+  return crc32_gzip_refl(UINT32_MAX, reinterpret_cast<const unsigned char*>(&last), kWidth);
+}
+
+}  // namespace metaroce::wire
+
+#endif  // METAROCE_TRANSPORT_WIRE_FOLD_H_
