@@ -12,6 +12,7 @@ CongestionControl::CongestionControl(const TransportConfig& config, Setup setup,
       planes_(setup.planes),
       windows_(setup.burst),
       baseline_(config, parameters_, planes_, counters),
+      device_rate_(setup.device_rate),
       link_gbps_(setup.link_gbps),
       rtt_{config.initial_rtt, config.initial_rtt / 2} {
   if (setup.controller != nullptr) {
@@ -59,6 +60,7 @@ std::optional<Turn> CongestionControl::NextTurn(Time now, bool idle, const Bitse
 }
 
 void CongestionControl::OnSent(uint32_t flow, uint32_t packets) {
+  if (device_rate_ != nullptr) device_rate_->OnSent(last_turn_, uint64_t{packets} * config_.mtu);
   if (!fast_start_) return windows_.OnSent(packets);
   if (windows_.fwnd(flow) == 0) baseline_.SetUnproven(flow, packets > 0);
   fast_start_->OnSent(flow, packets, windows_);
@@ -121,6 +123,7 @@ QueuePairSignals CongestionControl::Signals(Time now, uint64_t unsent) const {
           .rtt_deviation = rtt_.deviation,
           .target_gbps = target_gbps_,
           .link_gbps = link_gbps_,
+          .device_gbps = device_rate_ != nullptr ? device_rate_->gbps() : 0,
           .planes = planes_,
           .mtu = config_.mtu,
           .burst = windows_.burst()};

@@ -7,6 +7,7 @@
 
 #include "cc/baseline.h"
 #include "cc/fast_start.h"
+#include "cc/send_rate.h"
 #include "cc/supervisor.h"
 #include "cc/windows.h"
 #include "metaroce/config.h"
@@ -25,6 +26,7 @@ struct Setup {
   // Without one the baseline runs alone, and needs no counters.
   std::unique_ptr<CongestionController> controller = {};
   ControllerCounters* controller_counters = nullptr;
+  SendRate* device_rate = nullptr;  // Which all its QPs feed.
 };
 
 // The round trip that an ack measured, and the estimates that include it.
@@ -90,6 +92,7 @@ class CongestionControl {
   std::optional<FastStart> fast_start_;
   Time fast_start_began_ = {};
   Time last_turn_ = {};
+  SendRate* device_rate_;
   double link_gbps_;
   uint32_t target_gbps_ = 0;
   Smoothed rtt_;

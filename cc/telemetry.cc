@@ -48,6 +48,12 @@ double PacketsPerNs(double gbps, const QueuePairSignals& signals) {
 // many bursts before it looks at the next.
 bool WorksInBatches(const QueuePairSignals& signals) { return signals.burst > 4; }
 
+// Whether the whole device sends less than a burst in one pause. One QP's own rate would not tell a
+// slow path from a busy host.
+bool IsSlow(const QueuePairSignals& signals) {
+  return PacketsPerNs(signals.device_gbps, signals) * Ns(kPause) < signals.burst;
+}
+
 // What the peer offers this QP, as a part of what we could send. 1 if either is unknown.
 double ShareOfLink(const QueuePairSignals& signals) {
   if (signals.link_gbps == 0 || signals.target_gbps == 0) return 1;
@@ -61,6 +67,7 @@ double ShareOfLink(const QueuePairSignals& signals) {
 double LeastAllowance(const QueuePairSignals& signals, double rate, double random_loss) {
   if (!WorksInBatches(signals)) return (4 + 2 * signals.planes) * signals.burst;
   const double most = (16 + 2 * signals.planes) * signals.burst;
+  if (!IsSlow(signals)) return most;
   const double brief =
       std::clamp<double>(std::sqrt(most * rate * Ns(kPause)), signals.planes * signals.burst, most);
   return std::lerp(brief, most, std::min(1.0, random_loss * signals.burst));
@@ -125,9 +132,9 @@ class Telemetry final : public CongestionController {
       calm_rounds_ = std::min(calm_rounds_ + 1, kManyRounds);
     }
 
-    // On a slow path a send costs little, and a flow with one burst under way would idle for its
-    // ack.
-    qp.parameters().whole_bursts = WorksInBatches(signals) && rate * Ns(kPause) >= signals.burst;
+    // On a slow path a flow with one burst under way would idle for its ack, and sends are no
+    // burden.
+    qp.parameters().whole_bursts = WorksInBatches(signals) && !IsSlow(signals);
     HeedHint(qp, pressed);
     if (calm_rounds_ > 0 && signals.window_limited) JumpToHint(qp, allowance);
     const double step = Hasten(kGain * (allowance - backlog), signals.qwnd);
@@ -180,6 +187,13 @@ class Telemetry final : public CongestionController {
         signals.link_gbps > 0 ? ShareOfLink(signals) < 0.75 && calm_rounds_ == 0 : pressed;
     qp.parameters().gamma = strict ? qp.config().gamma : kLooseGamma;
     qp.parameters().omega = strict && signals.link_gbps > 0 ? Duration::zero() : qp.config().omega;
+    if (WorksInBatches(signals) && signals.target_gbps > 0) {
+      // A QP that waits its turn among many keeps to its hint with a whole burst each time.
+      const Duration a_burst(
+          static_cast<int64_t>(signals.burst / PacketsPerNs(signals.target_gbps, signals)));
+      qp.parameters().omega +=
+          std::clamp(signals.elapsed - signals.smoothed_rtt, Duration::zero(), a_burst);
+    }
     // Acks leave every flow its fwnd_floor, which can hold a small window above the cap for good.
     if (signals.qwnd > signals.qwnd_max) qp.SetQwnd(signals.qwnd - 1);
   }

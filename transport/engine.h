@@ -110,6 +110,8 @@ class Engine {
   bool HasPacketsInFlight() const { return in_flight_ > 0; }
   // When a data packet last arrived.
   Time last_data() const { return last_data_; }
+  // Counts the peers' messages that gave no completion here.
+  uint64_t one_sided_messages() const { return device_.one_sided_messages; }
   // It visits every QP.
   Counters counters() const;
   const ControllerCounters& controller_counters() const { return device_.controller_counters; }

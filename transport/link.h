@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_format.h"
 #include "cc/rate_advisor.h"
+#include "cc/send_rate.h"
 #include "metaroce/config.h"
 #include "metaroce/congestion.h"
 #include "metaroce/counters.h"
@@ -48,6 +49,7 @@ struct DeviceContext : MessageResources {
   uint32_t next_base = 0;
   Replies replies;
   cc::RateAdvisor advisor;
+  cc::SendRate send_rate;
   Controllers controllers;
   ControllerCounters controller_counters = {};
   // When the provider last had nothing for us. What it brings may have waited there since.

@@ -26,7 +26,8 @@ Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
            .link_gbps = router_.link_gbps(),
            .now = now,
            .controller = link.device.controllers[link.config.congestion_control](),
-           .controller_counters = &link.device.controller_counters},
+           .controller_counters = &link.device.controller_counters,
+           .device_rate = &link.device.send_rate},
           link.counters),
       rtt_(link.config.initial_rtt),
       connected_at_(now) {}

@@ -13,7 +13,14 @@ namespace {
 
 constexpr size_t kMessageBytes = 64 << 10;
 
-// callgrind counts what runs inside the function of this name.
+void ReportPackets(benchmark::State& state, uint64_t count) {
+  const auto packets = static_cast<double>(count);
+  state.counters["packets"] = packets;
+  state.counters["per_packet"] = {packets,
+                                  benchmark::Counter::kIsRate | benchmark::Counter::kInvert};
+}
+
+// callgrind counts what runs inside functions whose names begin like this one's.
 [[gnu::noinline]] void MeasuredStream(NullPair& pair, uint64_t messages) {
   benchmark::DoNotOptimize(pair.Stream(messages));
 }
@@ -28,13 +35,10 @@ void Engine(benchmark::State& state, const Shape& shape) {
   const uint64_t allocations_before = Allocations();
   while (state.KeepRunning()) MeasuredStream(pair, messages);
   const auto allocations = static_cast<double>(Allocations() - allocations_before);
-  const auto packets = static_cast<double>(pair.packets() - packets_before);
 
   if (!pair.delivered()) state.SkipWithError("the target's memory is wrong");
   state.counters["allocations"] = allocations;
-  state.counters["packets"] = packets;
-  state.counters["per_packet"] = {packets,
-                                  benchmark::Counter::kIsRate | benchmark::Counter::kInvert};
+  ReportPackets(state, pair.packets() - packets_before);
 }
 BENCHMARK_CAPTURE(Engine, write_1MiB, {});
 BENCHMARK_CAPTURE(Engine, read_1MiB, {.operation = Operation::kRead});
@@ -47,6 +51,22 @@ BENCHMARK_CAPTURE(Engine, tags_25, {.message_bytes = kMessageBytes, .tags = 25})
 BENCHMARK_CAPTURE(Engine, tags_250, {.message_bytes = kMessageBytes, .tags = 250});
 BENCHMARK_CAPTURE(Engine, regions_1000, {.message_bytes = kMessageBytes, .regions = 1000});
 BENCHMARK_CAPTURE(Engine, regions_10000, {.message_bytes = kMessageBytes, .regions = 10000});
+
+[[gnu::noinline]] void MeasuredStreamOfBounces(NullPair& pair) {
+  pair.Bounce(1000);
+  benchmark::ClobberMemory();
+}
+
+// Each packet has an ack and a call of its own, so this is the library's part of a latency.
+void PingPong(benchmark::State& state) {
+  NullPair pair({.message_bytes = 8, .operation = Operation::kSend});
+  pair.Drain();
+  pair.Bounce(100);
+  const uint64_t before = pair.packets();
+  while (state.KeepRunning()) MeasuredStreamOfBounces(pair);
+  ReportPackets(state, pair.packets() - before);
+}
+BENCHMARK(PingPong)->Name("Engine/ping_pong");
 
 double HeapInUseAfterTraffic(size_t qps) {
   NullPair pair({.message_bytes = kMessageBytes, .qps = qps});

@@ -12,6 +12,7 @@ namespace {
 
 // About what a step of this much work takes on `udp`.
 constexpr Duration kStep = std::chrono::microseconds(50);
+constexpr Duration kLeg = std::chrono::microseconds(5);
 constexpr size_t kLeastUnderWay = 256;
 
 void Check(const absl::Status& status) {
@@ -102,6 +103,18 @@ uint64_t NullPair::Stream(uint64_t messages) {
   uint64_t completed = 0;
   while (completed < messages) completed += Step(/*refill=*/true);
   return completed;
+}
+
+void NullPair::Bounce(uint64_t round_trips) {
+  for (uint64_t leg = 0; leg < 2 * round_trips; ++leg) {
+    End& from = ends_[leg % 2];
+    End& to = ends_[1 - leg % 2];
+    Check(to.tags[0].Receive(to.regions[0]));
+    Check(from.tags[0].Send(from.regions[0]));
+    now_ += kLeg;
+    const size_t count = to.cq.Poll(batch_).value();
+    for (size_t i = 0; i < count; ++i) Check(batch_[i].cause);
+  }
 }
 
 void NullPair::Drain() {

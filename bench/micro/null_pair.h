@@ -26,6 +26,8 @@ class NullPair {
 
   // Goes on until at least so many more messages have completed, and returns how many did.
   uint64_t Stream(uint64_t messages);
+  // For a pair that is drained, and whose operation is a send: passes one back and forth.
+  void Bounce(uint64_t round_trips);
   // Lets all that are under way complete. None follows.
   void Drain();
 

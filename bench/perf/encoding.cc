@@ -18,6 +18,7 @@ void Fields(Parameters& parameters, auto visit) {
   visit("duration", parameters.duration);
   visit("qps", parameters.qps);
   visit("depth", parameters.depth);
+  visit("working_set", parameters.working_set);
   visit("bidirectional", parameters.bidirectional);
   visit("mtu", parameters.mtu);
   visit("max_reads", parameters.max_reads);

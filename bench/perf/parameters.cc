@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kLargestOfAllSizes = 8 * kMiB;
-// What the slots of one direction may take, unless one message is larger.
+// What may be in flight when a run's time is up, and what rings may take for verifying.
 constexpr uint64_t kMemoryBudget = 256 * kMiB;
 // Enough to keep a connection busy, and small enough to stay in a cache.
 constexpr uint64_t kRingBudget = 8 * kMiB;
@@ -59,6 +59,7 @@ absl::Status Validate(const Parameters& parameters) {
   METAROCE_RETURN_IF_ERROR(CheckRange("--size", parameters.size.value_or(1), kMaxSize));
   METAROCE_RETURN_IF_ERROR(
       CheckRange("--iters", parameters.iterations.value_or(1), kMaxIterations));
+  METAROCE_RETURN_IF_ERROR(CheckRange("--working-set", parameters.working_set, kMaxSize));
   METAROCE_RETURN_IF_ERROR(CheckRange("--qp", parameters.qps, kMaxQps));
   METAROCE_RETURN_IF_ERROR(CheckRange("--tx-depth", parameters.depth, kMaxDepth));
   const Duration duration = parameters.duration.value_or(kMaxDuration);
@@ -96,8 +97,8 @@ Plan MakePlan(const Parameters& parameters, uint64_t size) {
           std::clamp<uint64_t>(kMemoryBudget / size / parameters.qps, 1, plan.depth));
     }
     plan.receive_depth = std::clamp(4 * plan.depth, kLeastReceives / parameters.qps, kMaxDepth);
-    plan.slots =
-        static_cast<uint32_t>(std::clamp<uint64_t>(kMemoryBudget / size, 1, parameters.qps));
+    plan.slots = static_cast<uint32_t>(
+        std::clamp<uint64_t>(parameters.working_set / size, 1, parameters.qps));
     return plan;
   }
   if (!parameters.latency()) {

@@ -36,6 +36,9 @@ struct Parameters {
   std::optional<Duration> duration = {};
   uint32_t qps = 1;
   uint32_t depth = 128;
+  // The most that the buffers of one direction take, unless one is larger. QPs share them beyond
+  // it.
+  uint64_t working_set = uint64_t{256} << 20;
   bool bidirectional = false;
   // Each overrides the setting at both ends.
   std::optional<uint32_t> mtu = {};

@@ -71,6 +71,8 @@ struct QueuePairSignals {
   // The peer's latest rate hint, and the sum of our own usable ports. Each is 0 if it is unknown.
   uint32_t target_gbps = 0;
   double link_gbps = 0;
+  // What all the device's QPs together have lately sent, with each packet counted as a full one.
+  double device_gbps = 0;
   uint32_t planes = 0;
   uint32_t mtu = 0;
   uint32_t burst = 0;  // The packets that the provider likes to send in one go.

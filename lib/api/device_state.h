@@ -57,11 +57,12 @@ class DeviceState {
     }
     const Time now = driver_.Now();
     if (!may_sleep && thread_ != nullptr) thread_->OnPoll(now);
-    int steps = 0;
-    while (driver_.Step(steps == 0 ? now : driver_.Now()) > 0 && ++steps < kMaxStepsPerPoll &&
-           !done()) {
+    const bool haste = !may_sleep && thread_ != nullptr && thread_->CallerComesBack();
+    if ((haste ? driver_.StepInHaste(now, done) : driver_.Step(now)) == 0) return false;
+    if (driver_.has_unread()) thread_->OnLastCompletion();
+    for (int steps = 1; steps < kMaxStepsPerPoll && !done() && driver_.Step() > 0; ++steps) {
     }
-    return steps > 0;
+    return true;
   }
 
   void OnLastCompletion() {
@@ -69,6 +70,7 @@ class DeviceState {
   }
   // The caller will not be back soon. Returns false if there is no thread to take over.
   bool HandOver() {
+    if (driver_.has_unread()) driver_.Step();
     if (thread_ != nullptr) thread_->Arm();
     return thread_ != nullptr;
   }

@@ -24,10 +24,21 @@ Driver::Driver(std::unique_ptr<Provider> provider, const Config& config,
       clock_(std::move(clock)),
       engine_(*provider_, config, std::move(controllers), std::move(random)) {}
 
-size_t Driver::Step(Time now) {
+size_t Driver::Step(Time now) { return Work(now, Receive(now)); }
+
+size_t Driver::StepInHaste(Time now, absl::FunctionRef<bool()> done) {
+  const std::span<const Datagram> burst = Receive(now);
+  if (burst.size() != 2) return Work(now, burst);
+  engine_.HandleDatagrams(now, burst.first(1));
+  if (!done()) return 1 + Work(now, burst.last(1));
+  unread_ = burst.last(1);
+  Transmit(now);
+  return 1;
+}
+
+size_t Driver::Work(Time now, std::span<const Datagram> burst) {
   size_t received = 0;
-  for (int bursts = 1;; ++bursts, now = Now()) {
-    const std::span<const Datagram> burst = provider_->Receive(now);
+  for (int bursts = 1;; ++bursts, now = Now(), burst = Receive(now)) {
     engine_.HandleDatagrams(now, burst);
     received += burst.size();
     // The ack that a timer is waiting for may be next in the socket, so look before judging.
@@ -54,7 +65,8 @@ void Driver::Transmit(Time now) {
 }
 
 Time Driver::deadline() const {
-  return engine_.HasOutput() ? Now() : std::min(engine_.deadline(), provider_->deadline());
+  return engine_.HasOutput() || has_unread() ? Now()
+                                             : std::min(engine_.deadline(), provider_->deadline());
 }
 
 // The sleep is short because another thread may post, or take our packets, without waking us.

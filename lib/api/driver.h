@@ -9,7 +9,9 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "lib/api/device_lock.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
@@ -35,6 +37,10 @@ class Driver {
   // Receives, runs timers and sends. Returns how many datagrams came.
   size_t Step() { return Step(Now()); }
   size_t Step(Time now);
+  // A reply comes with the ack of its request behind it. If the reply makes `done` true, this
+  // leaves that ack to the next step, which the caller must then see to, and so is done sooner.
+  size_t StepInHaste(Time now, absl::FunctionRef<bool()> done);
+  bool has_unread() const { return !unread_.empty(); }
   void Transmit();
 
   // When Step() is next needed, unless something arrives first.
@@ -45,12 +51,17 @@ class Driver {
   void WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold = nullptr) const;
 
  private:
+  size_t Work(Time now, std::span<const Datagram> burst);
+  std::span<const Datagram> Receive(Time now) {
+    return unread_.empty() ? provider_->Receive(now) : std::exchange(unread_, {});
+  }
   void Transmit(Time now);
 
   std::unique_ptr<Provider> provider_;
   Outbox& outbox_;
   std::function<Time()> clock_;
   transport::Engine engine_;
+  std::span<const Datagram> unread_;  // Of the provider's last burst.
 };
 
 // ppoll() with a duration.

@@ -20,6 +20,10 @@ namespace {
 
 constexpr Duration kParkAfter = std::chrono::milliseconds(10);
 
+// Setting a timer that is due before the kernel's next tick can cost a virtual machine 20 µs. A
+// caller who has long been polling is spared that.
+constexpr Duration kLongestTakeover = std::chrono::milliseconds(8);
+
 // In a bulk transfer the next burst comes sooner than a sleeping thread could wake. After a lone
 // packet the thread sleeps at once, since the program may need the core to act on it.
 constexpr size_t kBulkDatagrams = 4;
@@ -99,8 +103,11 @@ bool ProgressThread::CallerIsPolling() const {
 
 // The timer starts after `now`, and so never fires too soon.
 void ProgressThread::PutOffTakeover(Time now) {
-  takeover_at_.store(now + kTick, std::memory_order_relaxed);
-  const itimerspec once = {.it_interval = {}, .it_value = {0, kTick.count()}};
+  if (now >= takeover_at_.load(std::memory_order_relaxed)) polling_since_ = now;
+  const Duration wait = std::clamp((now - polling_since_) / 8, kTick, kLongestTakeover);
+  takeover_at_.store(now + wait, std::memory_order_relaxed);
+  put_off_at_ = now + wait / 2;
+  const itimerspec once = {.it_interval = {}, .it_value = {0, wait.count()}};
   timerfd_settime(takeover_timer_.get(), 0, &once, nullptr);
 }
 
@@ -111,8 +118,10 @@ Duration ProgressThread::Serve() {
   if (CallerIsPolling()) return Duration::max();
   Arm();
   const Time last_data = driver_.engine().last_data();
+  const bool left_work = driver_.has_unread();
   const size_t received = driver_.Step();
-  if (driver_.engine().last_data() != last_data && std::exchange(caller_was_done_, false))
+  if ((left_work || driver_.engine().last_data() != last_data) &&
+      std::exchange(caller_was_done_, false))
     comes_back_.OnBroken();
 
   const Time now = driver_.Now();

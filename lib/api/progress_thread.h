@@ -20,8 +20,9 @@ namespace metaroce::internal {
 // The thread is "armed" when arriving packets wake it. A caller that polls disarms it, because a
 // wake-up for each packet would cost more than the packet. The caller arms it again on going to
 // sleep, or on taking its last completion, unless it has been seen to come straight back for more.
-// If it just stops polling, the thread takes over within a tick: that is a timer which each poll
-// puts off, so the thread never takes the core from a caller who keeps polling.
+// If it just stops polling, the thread takes over within a tick, or a few after long polling. That
+// is a timer which polls put off, so the thread never takes the core from a caller who keeps
+// polling.
 //
 // While callers post without polling, the thread wakes every tick, so that no post has to wake it
 // for a timer. Once they have been quiet for a while it parks, and costs nothing until the next
@@ -42,7 +43,7 @@ class ProgressThread {
     if (parked_) Unpark();
   }
   void OnPoll(Time now) {
-    if (takeover_at_.load(std::memory_order_relaxed) - now < kTick / 2) PutOffTakeover(now);
+    if (now >= put_off_at_) PutOffTakeover(now);
     if (armed_.load(std::memory_order_relaxed)) SetArmed(false);
     if (std::exchange(caller_was_done_, false)) comes_back_.OnKept();
     OnCall();
@@ -50,7 +51,15 @@ class ProgressThread {
   // The caller has nothing left to poll for, and may turn to watching its memory.
   void OnLastCompletion() {
     caller_was_done_ = true;
-    if (!comes_back_.trusted()) Arm();
+    if (CallerComesBack()) return;
+    if (driver_.has_unread()) driver_.Step();
+    Arm();
+  }
+  // Never while peers write or read its memory, for it may be watching that.
+  bool CallerComesBack() {
+    const uint64_t count = driver_.engine().one_sided_messages();
+    if (std::exchange(one_sided_messages_, count) != count) comes_back_.OnBroken();
+    return comes_back_.trusted();
   }
   void Arm() {
     if (!armed_.load(std::memory_order_relaxed)) SetArmed(true);
@@ -78,10 +87,13 @@ class ProgressThread {
   // Written under the lock, but the thread looks without it, so as not to disturb a polling caller.
   std::atomic<bool> armed_ = true;
   std::atomic<Time> takeover_at_ = Time();
+  Time put_off_at_ = {};
+  Time polling_since_ = {};
   // Whether a caller polls again before the thread is needed. One mistake costs as much as a few
   // hundred armings.
   Habit comes_back_{/*least_proof=*/16, /*most_proof=*/1024, /*forgiven_after=*/1024};
   bool caller_was_done_ = false;
+  uint64_t one_sided_messages_ = 0;
   bool called_ = false;
   bool parked_ = false;
   bool looked_in_vain_ = false;

@@ -29,6 +29,7 @@ struct PerfFlags {
   Flag duration = {};
   Flag qps = {};
   Flag depth = {};
+  Flag working_set = {};
   Flag mtu = {};
   Flag max_reads = {};
   Flag atomic_type = {};

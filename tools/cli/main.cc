@@ -102,6 +102,7 @@ CLI::App* AddPerf(CLI::App& app, PerfFlags& flags) {
   test.Value("-D,--duration", "SECONDS", flags.duration, "Run for a time instead");
   test.Value("-q,--qp", "N", flags.qps, "Queue pairs (1)");
   test.Value("-t,--tx-depth", "N", flags.depth, "Requests pending on each QP (128)");
+  test.Value("--working-set", "SIZE", flags.working_set, "QPs share buffers beyond this (256M)");
   test.Switch("-b,--bidirectional", flags.bidirectional, "Both ends send");
   test.Value("-m,--mtu", "BYTES", flags.mtu, "Packet payload, 256 to 8192 (4096)");
   test.Value("-o,--outs", "N", flags.max_reads, "Reads or atomics outstanding on each QP (64)");

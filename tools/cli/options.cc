@@ -154,6 +154,7 @@ absl::StatusOr<bench::Parameters> ReadParameters(const PerfFlags& flags) {
       ReadNumber("--tx-depth", flags.depth, 1, bench::kMaxDepth, parameters.depth));
   METAROCE_RETURN_IF_ERROR(
       ReadNumber("--outs", flags.max_reads, 1, bench::kMaxReads, parameters.max_reads));
+  METAROCE_RETURN_IF_ERROR(ReadSize("--working-set", flags.working_set, 1, parameters.working_set));
   METAROCE_RETURN_IF_ERROR(ReadAtomicType(flags.atomic_type, parameters));
   METAROCE_RETURN_IF_ERROR(bench::Validate(parameters));
   return parameters;

@@ -40,6 +40,7 @@ constexpr uint32_t LongestTrain(uint32_t index, uint32_t end) {
 struct MessageResources {
   RegionTable regions;
   EventQueue events;
+  uint64_t one_sided_messages = 0;
   // For a payload that spans two buffers of a list, on its way into a packet.
   std::array<std::byte, kMaxMtu> scratch = {};
 };

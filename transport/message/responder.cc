@@ -111,6 +111,7 @@ void Responder::Advance() {
 // Returns false if the message failed.
 bool Responder::TakeTurn(InboundMessage& message) {
   const Kind kind = message.kind();
+  if (!InboundMessage::TakesReceive(kind)) ++context_.device.one_sided_messages;
   std::optional<Refusal> refusal = message.StoreHeldPacket(context_, held_);
   if (kind == Kind::kAtomic) {
     uint64_t original = 0;

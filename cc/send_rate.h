@@ -1,0 +1,39 @@
+#ifndef METAROCE_CC_SEND_RATE_H_
+#define METAROCE_CC_SEND_RATE_H_
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+#include "metaroce/time.h"
+
+namespace metaroce::cc {
+
+// How fast a device has lately sent. A pause of its own makes one sample far too low, so the rate
+// rises at once and falls by steps.
+class SendRate {
+ public:
+  double gbps() const { return gbps_; }
+
+  void OnSent(Time now, uint64_t bytes) {
+    if (const Duration age = now - since_; age >= kPeriod) {
+      const double sample = 8 * static_cast<double>(bytes_) / static_cast<double>(age.count());
+      gbps_ = std::max(sample, kDecay * gbps_);
+      since_ = now;
+      bytes_ = 0;
+    }
+    bytes_ += bytes;
+  }
+
+ private:
+  static constexpr Duration kPeriod = std::chrono::milliseconds(4);
+  static constexpr double kDecay = 0.75;
+
+  Time since_ = {};
+  uint64_t bytes_ = 0;
+  double gbps_ = 0;
+};
+
+}  // namespace metaroce::cc
+
+#endif  // METAROCE_CC_SEND_RATE_H_
