@@ -15,12 +15,15 @@ constexpr double kGrowGain = 0.5;
 constexpr double kTolerance = 0.25;
 constexpr uint8_t kSlowRoundsToReroute = 3;
 
-// Selective acks need a few packets, and large bursts a second one to follow the first.
-uint32_t LeastFlowWindow(const CongestionContext& qp) {
+// Selective acks need a few packets, and large bursts a second one to follow the first. Where
+// bursts are to be whole, a window must also hold one after a cut.
+uint32_t LeastFlowWindow(CongestionContext& qp) {
+  if (qp.parameters().whole_bursts)
+    return std::min(2 * qp.config().average_window, 4 * qp.signals().burst);
   return std::min(qp.config().average_window, std::max(2 * qp.signals().burst, 8U) - 4);
 }
 
-uint32_t WantedFlows(const CongestionContext& qp, uint32_t qwnd) {
+uint32_t WantedFlows(CongestionContext& qp, uint32_t qwnd) {
   const uint32_t planes = qp.signals().planes;
   return planes * std::max(1U, qwnd / (planes * LeastFlowWindow(qp)));
 }

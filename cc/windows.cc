@@ -33,6 +33,7 @@ int Windows::Worthwhile(const Flow& flow) const {
 void Windows::UpdateReady(uint32_t flow) {
   const Flow& state = flows_[flow];
   ready_.Assign(flow, state.available() >= Worthwhile(state) && !draining_.Test(flow));
+  if (whole_bursts_) short_.Assign(flow, state.available() < static_cast<int>(burst_));
 }
 
 void Windows::Drain(uint32_t flow) {
@@ -52,8 +53,9 @@ Bitset256 Windows::TakeDrained() {
 }
 
 std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
-  const Bitset256 candidates = ready_ & eligible;
+  Bitset256 candidates = ready_ & eligible;
   if (!candidates.any()) return std::nullopt;
+  if (whole_bursts_ && (candidates & ~short_).any()) candidates = candidates & ~short_;
   if (!(candidates & ~served_).any()) served_ = served_ & ~eligible;
   const uint32_t flow = (candidates & ~served_).FirstFromWrapping(current_);
   if (flow != current_) turn_left_ = burst_;

@@ -76,6 +76,7 @@ class Windows {
   Bitset256 active_;
   Bitset256 ready_;
   Bitset256 draining_;
+  Bitset256 short_;  // With whole bursts: those without room for one, which come last.
   // Ports come free in a rhythm of their own, which would make a bare cursor skip some flows for
   // good.
   Bitset256 served_;
