@@ -41,6 +41,7 @@ class Windows {
   void SetFwnd(uint32_t flow, uint32_t packets);
   // See CongestionParameters. It holds for each flow from its next change.
   void SetWholeBursts(bool whole) { whole_bursts_ = whole; }
+  bool whole_bursts() const { return whole_bursts_; }
   // `room` is how many more packets the flow can keep track of, whatever its window.
   void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room);
 

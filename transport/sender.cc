@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_format.h"
 
-#include "transport/burst.h"
 #include "transport/nak.h"
 
 namespace metaroce::transport {
@@ -98,17 +97,25 @@ void Sender::DropUnwanted() {
 // ---- Sending
 
 void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) {
-  if (HasResend()) return SendAgain(now, may_resend_.FirstFrom(0), outbox);
+  Bitset256 eligible = FlowsOn(ports);
+  std::optional<Burst> burst;
+  if (HasResend()) {
+    const uint32_t id = may_resend_.FirstFrom(0);
+    SendAgain(now, id, burst.emplace(link_, router_.paths().RouteOf(id), outbox));
+    if (!cc_.windows().whole_bursts() || burst->full() || may_resend_.Test(id)) return;
+    eligible = eligible & Bitset256::Below(id + 1) & ~Bitset256::Below(id);
+  }
   if (!HasNewData() || budget == 0) return;
   router_.BeginSending();
-  if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, FlowsOn(ports))) {
+  if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, eligible)) {
     turn->packets = std::min(turn->packets, budget);
-    SendNew(now, *turn, outbox);
+    if (!burst) burst.emplace(link_, router_.paths().RouteOf(turn->flow), outbox);
+    SendNew(now, *turn, *burst);
   }
   if (HasPacket() && !cc_.ready().any()) window_limited_at_ = now;
 }
 
-void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
+void Sender::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
   Flow& flow = FlowAt(turn.flow);
   const bool was_idle = flow.tracker.in_flight() == 0;
   const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
@@ -116,7 +123,8 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
   const uint32_t mtu = link_.config.mtu;
   const uint64_t most_payload = uint64_t{turn.full_packets} * mtu;
   wire::DataPacket packet = NewPacket(now, turn.flow);
-  Burst burst(link_, router_.paths().RouteOf(turn.flow), outbox);
+  const uint32_t resent = burst.packets();
+  const uint32_t end = resent + turn.packets;
   for (bool last = false; !last;) {
     const PacketId id = tags_.TakePacket(!held());
     if (!tags_.Describe(id, packet)) {
@@ -125,7 +133,7 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
       break;
     }
     packet.meth.fsn = flow.tracker.Add(id, now);
-    last = burst.packets() + 1 == turn.packets || !HasPacket() || burst.FullAfter(packet) ||
+    last = burst.packets() + 1 == end || !HasPacket() || burst.FullAfter(packet) ||
            burst.payload_bytes() + packet.payload.size() >= most_payload;
     const bool full = packet.payload.size() == mtu;
     const bool first_of_all = cc_.in_fast_start() && fwnd + burst.packets() == 0;
@@ -133,7 +141,7 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
     burst.Add(packet);
     if (last || !full || packet.long_padding) continue;
 
-    const auto most = std::min<uint64_t>({turn.packets - burst.packets(), burst.room(),
+    const auto most = std::min<uint64_t>({end - burst.packets(), burst.room(),
                                           (most_payload - burst.payload_bytes() + mtu - 1) / mtu});
     const uint32_t train = tags_.TakeTrain(id, most);
     if (train == 0) continue;
@@ -143,16 +151,15 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Outbox& outbox) {
     packet.meth.posn += train;
   }
   tags_.EndTurn();
-  cc_.OnSent(turn.flow, burst.packets());
+  cc_.OnSent(turn.flow, burst.packets() - resent);
   flow.timer.SetAckMayWait(packet.meth.posn == 0);
-  AfterSending(now, turn.flow, burst.packets(), was_idle);
+  AfterSending(now, turn.flow, burst.packets() - resent, was_idle);
 }
 
-void Sender::SendAgain(Time now, uint32_t id, Outbox& outbox) {
+void Sender::SendAgain(Time now, uint32_t id, Burst& burst) {
   Flow& flow = *flows_[id];
   wire::DataPacket packet = NewPacket(now, id);
   packet.meth.ack_request = packet.meth.retransmission = true;
-  Burst burst(link_, router_.paths().RouteOf(id), outbox);
   while (!burst.full()) {
     const std::optional<Resend> resend = flow.tracker.TakeResend(now);
     if (!resend) break;

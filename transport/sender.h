@@ -12,6 +12,7 @@
 #include "cc/congestion_control.h"
 #include "metaroce/provider.h"
 #include "metaroce/queue_pair.h"
+#include "transport/burst.h"
 #include "transport/flow/flow_timer.h"
 #include "transport/flow/loss_suspicion.h"
 #include "transport/flow/reorder_window.h"
@@ -39,7 +40,8 @@ class Sender {
   // The ports on which new data has window.
   PortSet ReadyPorts() const { return router_.paths().PortsOf(cc_.ready()); }
   // Writes one burst of one flow: retransmissions if there are any, or else up to `budget` new
-  // packets for one of `ports`. The outbox must have room for a burst.
+  // packets for one of `ports`. Where bursts are to be whole, those also fill up the former. The
+  // outbox must have room for a burst.
   void TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox);
 
   void HandleAck(Time now, const wire::AckPacket& ack);
@@ -103,8 +105,8 @@ class Sender {
     return ports == kAllPorts ? ~Bitset256() : router_.paths().FlowsOn(ports);
   }
 
-  void SendNew(Time now, const cc::Turn& turn, Outbox& outbox);
-  void SendAgain(Time now, uint32_t id, Outbox& outbox);
+  void SendNew(Time now, const cc::Turn& turn, Burst& burst);
+  void SendAgain(Time now, uint32_t id, Burst& burst);
   void AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle);
   void CountResend(Time now, uint32_t id, ResendCause cause);
   wire::DataPacket NewPacket(Time now, uint32_t id) const;

@@ -29,7 +29,7 @@ void Engine(benchmark::State& state, const Shape& shape) {
   NullPair pair(shape);
   const uint64_t messages = 4096 / (shape.message_bytes / 4096 + 1) + 1;
   // Until every queue has grown to its size.
-  pair.Stream(8 * messages + (shape.qps * shape.tags > 1 ? 8 * pair.messages_under_way() : 0));
+  pair.Stream(8 * messages + (shape.qps * shape.tags > 1 ? 3 * pair.messages_under_way() : 0));
 
   const uint64_t packets_before = pair.packets();
   const uint64_t allocations_before = Allocations();
@@ -45,6 +45,7 @@ BENCHMARK_CAPTURE(Engine, read_1MiB, {.operation = Operation::kRead});
 BENCHMARK_CAPTURE(Engine, send_1MiB, {.operation = Operation::kSend});
 BENCHMARK_CAPTURE(Engine, write_8B, {.message_bytes = 8});
 BENCHMARK_CAPTURE(Engine, send_8B, {.message_bytes = 8, .operation = Operation::kSend});
+BENCHMARK_CAPTURE(Engine, qps_40, {.message_bytes = kMessageBytes, .qps = 40});
 BENCHMARK_CAPTURE(Engine, qps_400, {.message_bytes = kMessageBytes, .qps = 400});
 BENCHMARK_CAPTURE(Engine, qps_4000, {.message_bytes = kMessageBytes, .qps = 4000});
 BENCHMARK_CAPTURE(Engine, tags_25, {.message_bytes = kMessageBytes, .tags = 25});

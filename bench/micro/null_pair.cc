@@ -14,6 +14,8 @@ namespace {
 constexpr Duration kStep = std::chrono::microseconds(50);
 constexpr Duration kLeg = std::chrono::microseconds(5);
 constexpr size_t kLeastUnderWay = 256;
+// On each tag, so that with any number of them a burst can run on into the next message.
+constexpr size_t kLeastDepth = 3;
 
 void Check(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
@@ -30,7 +32,7 @@ NullPair::NullPair(const Shape& shape) : shape_(shape), batch_(kLeastUnderWay) {
   for (size_t i = 0; i < shape.qps; ++i) AddQueuePair();
 
   const size_t tags = ends_[0].tags.size();
-  for (size_t i = 0; i < std::max(tags, kLeastUnderWay); ++i) {
+  for (size_t i = 0; i < std::max(kLeastDepth * tags, kLeastUnderWay); ++i) {
     PostReceive(i % tags);
     Post(i % tags);
   }

@@ -24,6 +24,9 @@ constexpr uint32_t kMaxPending = 1U << 17;
 // many times its depth ahead of the receives that we post again.
 constexpr uint32_t kLeastReceives = 8192;
 
+// For each QP. Only one message is ever under way.
+constexpr uint32_t kPingPongReceives = 16;
+
 absl::Status CheckRange(const char* flag, uint64_t value, uint64_t most) {
   if (value >= 1 && value <= most) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(flag, " takes 1 to ", most, ", not ", value));
@@ -96,7 +99,10 @@ Plan MakePlan(const Parameters& parameters, uint64_t size) {
       plan.depth = static_cast<uint32_t>(
           std::clamp<uint64_t>(kMemoryBudget / size / parameters.qps, 1, plan.depth));
     }
-    plan.receive_depth = std::clamp(4 * plan.depth, kLeastReceives / parameters.qps, kMaxDepth);
+    plan.receive_depth =
+        parameters.latency()
+            ? kPingPongReceives
+            : std::clamp(4 * plan.depth, kLeastReceives / parameters.qps, kMaxDepth);
     plan.slots = static_cast<uint32_t>(
         std::clamp<uint64_t>(parameters.working_set / size, 1, parameters.qps));
     return plan;

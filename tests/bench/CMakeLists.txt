@@ -15,4 +15,12 @@ if(TARGET metaroce_allocations)
                 USES metaroce_allocations metaroce_null_pair)
 endif()
 
+if(NOT METAROCE_SANITIZE)
+  add_test(NAME Bench.MeasuresEveryContender
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.sh
+                   ${PROJECT_SOURCE_DIR}/bench/compare/main.py ${PROJECT_BINARY_DIR})
+  set_tests_properties(Bench.MeasuresEveryContender PROPERTIES
+    LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 PROCESSORS 2 ENVIRONMENT PYTHONDONTWRITEBYTECODE=1)
+endif()
+
 add_subdirectory(validate)

@@ -325,19 +325,5 @@ TEST_F(FabricCut, AConnectionOutlivesThePlaneThatItWasMadeOn) {
   EXPECT_GE(WriteWhileCutting("p0", "-R"), kBytes);
 }
 
-class Comparison : public Isolated {
- protected:
-  void SetUp() override { Prepare(Network::kLoopback, "ib_write_bw"); }
-};
-
-TEST_F(Comparison, PutsPerftestBesideOurOwn) {
-  const Output output =
-      Command(Words("-r 1 -D 0.05 -m", {METAROCE_COMMAND}), {.program = METAROCE_COMPARE_SCRIPT})
-          .Finish();
-  EXPECT_EQ(output.status, 0) << output.err;
-  EXPECT_THAT(output.out, ContainsRegex("ib_write_bw[^\n]*[0-9] x write_bw"));
-  EXPECT_THAT(output.out, ContainsRegex("ib_write_lat[^\n]*[0-9] x write_lat"));
-}
-
 }  // namespace
 }  // namespace metaroce::cli

@@ -6,8 +6,7 @@ target_link_libraries(metaroce_test_command PUBLIC metaroce_base absl::strings G
                       nlohmann_json::nlohmann_json)
 target_compile_options(metaroce_test_command PRIVATE -O1)
 target_compile_definitions(metaroce_test_command PUBLIC
-  METAROCE_COMMAND="$<TARGET_FILE:metaroce_cli>"
-  METAROCE_COMPARE_SCRIPT="${PROJECT_SOURCE_DIR}/bench/compare.sh")
+  METAROCE_COMMAND="$<TARGET_FILE:metaroce_cli>")
 add_dependencies(metaroce_test_command metaroce_cli)
 
 metaroce_test(cli_test

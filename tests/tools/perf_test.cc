@@ -255,15 +255,6 @@ TEST(LimitTest, MeasuresBandwidthAndLatency) {
   EXPECT_GT(Json::parse(latency.out).at("latency_us_p50"), 0);
 }
 
-TEST(LimitTest, TheComparisonPrintsEachRatio) {
-  const Output output =
-      RunCommand("-n -r 2 -D 0.05 -m " METAROCE_COMMAND, {.program = METAROCE_COMPARE_SCRIPT});
-  EXPECT_EQ(output.status, 0) << output.err;
-  for (const char* test : {"write_bw", "write_lat", "send_lat"}) {
-    EXPECT_THAT(output.out, ContainsRegex(absl::StrCat(test, "[^\n]*[0-9] x limit")));
-  }
-}
-
 TEST(DemoTest, ShowsBothTransfersOnEveryPlane) {
   const Output output = RunCommand("demo");
   EXPECT_EQ(output.status, 0) << output.err;

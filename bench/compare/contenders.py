@@ -1,0 +1,158 @@
+"""Runs one benchmark of one contender between two processes, and reads its figures."""
+
+import itertools
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# Any of "gbps", "per_s", "p50_us" and "p99_us". A latency is half a round trip.
+Figures = dict[str, float]
+
+PATIENCE_S = 120
+UCX_OVER_TCP = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+# The best found for each kind of work. With its default segments of 8 KiB, a put is far slower.
+UCX_FOR_BULK = {
+    "UCX_TCP_TX_SEG_SIZE": "256k",
+    "UCX_TCP_RX_SEG_SIZE": "256k",
+    "UCX_TCP_SNDBUF": "4m",
+    "UCX_TCP_RCVBUF": "4m",
+}
+UCX_FOR_RATE = {"UCX_TCP_NODELAY": "n"}
+
+
+class Failure(Exception):
+    """A benchmark gave no figure."""
+
+
+def listens(port: int) -> bool:
+    tables = (Path("/proc/net", name) for name in ("tcp", "tcp6"))
+    rows = [row.split() for table in tables if table.exists() for row in table.open()]
+    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
+
+
+def run(command: Sequence[str], variables: dict[str, str] | None = None) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | (variables or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise Failure(f"{' '.join(command)} took more than {PATIENCE_S} s") from error
+    if done.returncode != 0:
+        raise Failure(f"{' '.join(command)} failed: {done.stdout[-400:]}{done.stderr[-400:]}")
+    return done.stdout
+
+
+def last_row(output: str, separator: str | None, columns: Sequence[int]) -> list[float]:
+    rows = [line.split(separator) for line in output.splitlines() if line.strip()[:1].isdigit()]
+    try:
+        numbers = [float(rows[-1][column]) for column in columns]
+    except (IndexError, ValueError) as error:
+        raise Failure(f"there is no result in: {output[-400:]}") from error
+    # perftest prints such figures when it is preempted while it times the CPU's clock.
+    if not all(0 < number < float("inf") for number in numbers):
+        raise Failure(f"the result makes no sense: {output[-400:]}")
+    return numbers
+
+
+@dataclass
+class Contenders:
+    metaroce: Path
+    cpus: tuple[int, int]  # The client's and the server's.
+    seconds: float
+    ports: "itertools.count[int]" = field(default_factory=lambda: itertools.count(20000))
+    rates: dict[str, float] = field(default_factory=dict)
+
+    def ours(self, arguments: str) -> Figures:
+        cpus = f"{self.cpus[0]},{self.cpus[1]}"
+        common = ["-D", str(self.seconds), "--cpus", cpus, "--json"]
+        result = json.loads(run([str(self.metaroce), *arguments.split(), *common]))
+        keys = {
+            "gbps": "goodput_gbps",
+            "per_s": "messages_per_s",
+            "p50_us": "latency_us_p50",
+            "p99_us": "latency_us_p99",
+        }
+        return {name: result[key] for name, key in keys.items() if result.get(key) is not None}
+
+    def ucx(self, test: str, size: int, tuning: dict[str, str], percentile: int = 50) -> Figures:
+        def measure(count: int) -> Figures:
+            port = next(self.ports)
+            command = ["ucx_perftest", "-p", str(port)]
+            flags = f"-t {test} -s {size} -n {count} -w {count // 10 + 1} -R {percentile} -f -v"
+            client = [*command, "127.0.0.1", *flags.split()]
+            output = self.pair(command, client, port, UCX_OVER_TCP | tuning)
+            if test.endswith("_lat"):
+                typical_us, mean_us = last_row(output, ",", [1, 3])
+                return {f"p{percentile}_us": typical_us, "per_s": 1e6 / mean_us / 2}
+            (mean_us,) = last_row(output, ",", [3])
+            return {"gbps": 8e-3 * size / mean_us, "per_s": 1e6 / mean_us}
+
+        return self.for_a_while(f"{test} {size} {tuning}", size, measure)
+
+    def libfabric(self, provider: str, size: int) -> Figures:
+        """Its one benchmark is a ping-pong, which gives only the mean time."""
+
+        def measure(count: int) -> Figures:
+            port = next(self.ports)
+            command = ["fi_pingpong", "-p", provider, *f"-e rdm -S {size} -I {count}".split()]
+            client = [*command, "-P", str(port), "127.0.0.1"]
+            (mean_us,) = last_row(self.pair([*command, "-B", str(port)], client, port), None, [6])
+            return {"gbps": 8e-3 * size / mean_us, "per_s": 1e6 / mean_us / 2, "p50_us": mean_us}
+
+        return self.for_a_while(f"{provider} {size}", size, measure)
+
+    def perftest(self, program: str, size: int) -> Figures:
+        def measure(count: int) -> Figures:
+            port = next(self.ports)
+            flags = f"-F -m 4096 -s {size} -n {count} -p {port}"
+            if program.endswith("_bw"):
+                flags += " --report_gbits --noPeak"
+            command = [str(self.metaroce), "run", "--", program, *flags.split()]
+            output = self.pair(command, [*command, "127.0.0.1"], port)
+            if program.endswith("_bw"):
+                (gbps,) = last_row(output, None, [3])
+                return {"gbps": gbps, "per_s": gbps * 1e9 / 8 / size}
+            p50_us, mean_us, p99_us = last_row(output, None, [4, 5, 7])
+            return {"p50_us": p50_us, "p99_us": p99_us, "per_s": 1e6 / mean_us / 2}
+
+        return self.for_a_while(f"{program} {size}", size, measure)
+
+    def for_a_while(self, key: str, size: int, measure: Callable[[int], Figures]) -> Figures:
+        """These programs take a count, so the last run's rate says how many fill the time."""
+        if key not in self.rates:
+            self.rates[key] = measure(max(5, min(1000, (8 << 20) // size)))["per_s"]
+        figures = measure(max(5, round(self.rates[key] * self.seconds)))
+        self.rates[key] = figures["per_s"]
+        return figures
+
+    def pair(
+        self,
+        server: list[str],
+        client: list[str],
+        port: int,
+        variables: dict[str, str] | None = None,
+    ) -> str:
+        with subprocess.Popen(
+            ["taskset", "-c", str(self.cpus[1]), *server],
+            env=os.environ | (variables or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ) as process:
+            try:
+                deadline = time.monotonic() + PATIENCE_S
+                while process.poll() is None and not listens(port) and time.monotonic() < deadline:
+                    time.sleep(0.005)
+                return run(["taskset", "-c", str(self.cpus[0]), *client], variables)
+            finally:
+                process.terminate()

@@ -1,0 +1,104 @@
+"""What is measured, and what is compared with what."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from contenders import UCX_FOR_BULK, UCX_FOR_RATE, Contenders, Figures
+
+MIB = 1 << 20
+RXD = "udp;ofi_rxd"
+TCP = "tcp;ofi_rxm"
+WRITES = "perf write_bw --local -s"
+SENDS = "perf send_lat --local -s"
+DPDK = "--provider dpdk"
+
+Job = Callable[[Contenders], Figures]
+SizedJob = Callable[[Contenders, int], Figures]
+
+# In the order of a round, which keeps those that are compared close in time.
+JOBS: dict[str, Job] = {
+    "rxd": lambda c: c.libfabric(RXD, MIB),
+    "libfabric tcp": lambda c: c.libfabric(TCP, MIB),
+    "UCX put, default": lambda c: c.ucx("ucp_put_bw", MIB, {}),
+    "UCX put": lambda c: c.ucx("ucp_put_bw", MIB, UCX_FOR_BULK),
+    "UDP limit": lambda c: c.ours("limit bw"),
+    "udp": lambda c: c.ours(f"{WRITES} 1M"),
+    "udp, 8 planes": lambda c: c.ours(f"{WRITES} 1M --planes 8"),
+    "udp, 1% loss": lambda c: c.ours(f"{WRITES} 1M --faults loss=0.01"),
+    "udp, 4,000 QPs": lambda c: c.ours(f"{WRITES} 1M -q 4000 --working-set 1M"),
+    "ib_write_bw": lambda c: c.perftest("ib_write_bw", MIB),
+    "UCX tagged": lambda c: c.ucx("tag_bw", MIB, UCX_FOR_BULK),
+    "dpdk": lambda c: c.ours(f"{WRITES} 1M {DPDK}"),
+    "DPDK limit": lambda c: c.ours(f"limit bw {DPDK}"),
+    "UDP limit, 8 B": lambda c: c.ours("limit lat"),
+    "udp send, 8 B": lambda c: c.ours(f"{SENDS} 8"),
+    "UCX tagged, 8 B": lambda c: c.ucx("tag_lat", 8, {}) | c.ucx("tag_lat", 8, {}, 99),
+    "dpdk send, 8 B": lambda c: c.ours(f"{SENDS} 8 {DPDK}"),
+    "ib_write_lat, 8 B": lambda c: c.perftest("ib_write_lat", 8),
+    "UCX put, 8 B": lambda c: c.ucx("ucp_put_lat", 8, {}),
+    "rxd, 8 B": lambda c: c.libfabric(RXD, 8),
+    "libfabric tcp, 8 B": lambda c: c.libfabric(TCP, 8),
+    # UCX puts no limit on what is outstanding.
+    "udp rate": lambda c: c.ours(f"{WRITES} 8 -t 1024"),
+    "UCX rate, default": lambda c: c.ucx("ucp_put_bw", 8, {}),
+    "UCX rate": lambda c: c.ucx("tag_bw", 8, UCX_FOR_RATE),
+}
+
+SWEEPS: dict[str, dict[str, SizedJob]] = {
+    "gbps": {
+        "metaroce dpdk": lambda c, size: c.ours(f"{WRITES} {size} -t 1024 {DPDK}"),
+        "metaroce udp": lambda c, size: c.ours(f"{WRITES} {size} -t 1024"),
+        "UCX tagged": lambda c, size: c.ucx("tag_bw", size, UCX_FOR_BULK | UCX_FOR_RATE),
+        "UCX put": lambda c, size: c.ucx("ucp_put_bw", size, UCX_FOR_BULK | UCX_FOR_RATE),
+        "UCX put, default": lambda c, size: c.ucx("ucp_put_bw", size, {}),
+        "libfabric tcp": lambda c, size: c.libfabric(TCP, size),
+        "libfabric rxd": lambda c, size: c.libfabric(RXD, size),
+    },
+    "p50_us": {
+        "metaroce dpdk": lambda c, size: c.ours(f"{SENDS} {size} {DPDK}"),
+        "metaroce udp": lambda c, size: c.ours(f"{SENDS} {size}"),
+        "UCX tagged": lambda c, size: c.ucx("tag_lat", size, UCX_FOR_BULK),
+        "libfabric tcp": lambda c, size: c.libfabric(TCP, size),
+        "libfabric rxd": lambda c, size: c.libfabric(RXD, size),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a figure, or on its ratio to another job's in the same round."""
+
+    figure: str
+    job: str
+    other: str | None
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+TARGETS = [
+    Target("gbps", "udp", "UDP limit", at_least=0.85),
+    Target("gbps", "udp", "UCX put, default", at_least=4),
+    Target("gbps", "udp", "UCX put", at_least=4),
+    Target("gbps", "udp", "rxd", at_least=8),
+    Target("gbps", "udp", "UCX tagged", at_least=1),
+    Target("gbps", "udp, 8 planes", "udp", at_least=0.9),
+    Target("gbps", "udp, 1% loss", "udp", at_least=0.9),
+    Target("gbps", "udp, 4,000 QPs", "udp", at_least=0.8),
+    Target("gbps", "ib_write_bw", "udp", at_least=0.9),
+    Target("gbps", "dpdk", "UCX tagged", at_least=1),
+    Target("gbps", "dpdk", "DPDK limit", at_least=0.85),
+    Target("p50_us", "udp send, 8 B", "UDP limit, 8 B", at_most=1.5),
+    Target("p50_us", "udp send, 8 B", "UCX tagged, 8 B", at_most=1),
+    Target("p99_us", "udp send, 8 B", "UCX tagged, 8 B", at_most=1),
+    Target("p50_us", "ib_write_lat, 8 B", "UCX put, 8 B", at_most=1),
+    Target("p50_us", "dpdk send, 8 B", "UCX tagged, 8 B", at_most=0.25),
+    Target("per_s", "udp rate", "UCX rate, default", at_least=8),
+    Target("per_s", "udp rate", "UCX rate", at_least=8),
+    Target("ns", "qps_400", "qps_40", at_most=1.3),
+    Target("ns", "qps_4000", "qps_400", at_most=1.3),
+    Target("ns", "tags_250", "tags_25", at_most=1.3),
+    Target("ns", "regions_10000", "regions_1000", at_most=1.3),
+    Target("allocations", "write_1MiB", None, at_most=0),
+    Target("instructions", "write_1MiB, counted", None, at_most=600),
+    Target("bytes", "idle QP", None, at_most=8192),
+]
