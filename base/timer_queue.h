@@ -41,7 +41,7 @@ class TimerQueue {
 
   void FireBy(Timer& timer, Time deadline) {
     if (deadline >= timer.deadline_) return;
-    if (timer.map_ != nullptr) Unset(timer);
+    Cancel(timer);
     if (timer.spare_.empty()) {
       timer.position_ = map_.emplace(deadline, &timer);
     } else {
@@ -50,6 +50,10 @@ class TimerQueue {
     }
     timer.map_ = &map_;
     timer.deadline_ = deadline;
+  }
+
+  void Cancel(Timer& timer) {
+    if (timer.map_ != nullptr) Unset(timer);
   }
 
   // Unsets the earliest timer and returns its owner, or null if none is due.

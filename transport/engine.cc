@@ -395,7 +395,10 @@ void Engine::ReleaseAcks() {
 // Follows every change to a connection.
 void Engine::Reschedule(QueuePairSlot& qp) {
   if (qp.connection_.HasAck() && !qp.acking_.queued()) acking_.Push(qp.acking_);
-  timers_.FireBy(qp.timer_, qp.connection_.deadline());
+  const Time deadline = qp.connection_.deadline();
+  // Behind many others, it would have left the cache by the time its timer fired for nothing.
+  if (deadline == kNever && qp.turn_.queued()) timers_.Cancel(qp.timer_);
+  timers_.FireBy(qp.timer_, deadline);
   if (qp.peer_ == nullptr) return;
 
   const Sender* sender = qp.connection_.sender();

@@ -1,6 +1,8 @@
 // The queue that `telemetry` keeps when the ends work in large bursts, as on `udp`.
 
+#include <algorithm>
 #include <chrono>
+#include <vector>
 
 #include "tests/support/writes.h"
 
@@ -18,6 +20,34 @@ TEST(Telemetry, FillsSlowPlanesWithAShortQueueThoughItsBurstsAreLarge) {
   EXPECT_GT(stream.RunForGbps(pair.network, 200ms), 1.9);
   // One burst takes a millisecond on such a link.
   EXPECT_LT(stream.sender.send_state().smoothed_rtt, 2ms);
+}
+
+TEST(Telemetry, KeepsMoreInHandOnASlowPathThatLoses) {
+  SimPair pair(
+      {.network =
+           {.planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15},
+       .config = {.faults = {.loss = 0.05}}});
+  Stream stream(pair.a, pair.b);
+  stream.Run(pair.network, 100ms);
+  EXPECT_GT(stream.RunForGbps(pair.network, 200ms), 1.7);
+}
+
+TEST(Telemetry, SendsWholeBurstsOnAFastPathThoughPacketsAreLost) {
+  SimPair pair({.network = {.link_gbps = 40, .hide_link_rates = true, .burst = 15},
+                .config = {.faults = {.loss = 0.01}}});
+  Stream stream(pair.a, pair.b);
+  stream.Run(pair.network, 10ms);
+  const Counters before = pair.a.device.counters();
+  EXPECT_GT(stream.RunForGbps(pair.network, 10ms), 37);
+  pair.Watch();
+  stream.Run(pair.network, 5ms);
+  const std::vector<Seen> data = pair.SeenData();
+  // Of new packets, just the last of a burst asks for an ack.
+  const auto bursts = std::ranges::count_if(data, [](const Seen& seen) {
+    return seen.data.meth.ack_request && !seen.data.meth.retransmission;
+  });
+  EXPECT_GT(std::ssize(data), 13 * bursts);
+  EXPECT_GT(pair.a.device.counters().retransmissions, before.retransmissions);
 }
 
 }  // namespace

@@ -1,0 +1,41 @@
+#include "transport/wire/mcrc.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/random.h"
+
+namespace metaroce::wire {
+namespace {
+
+uint32_t CrcBitByBit(uint32_t crc, std::span<const std::byte> bytes) {
+  crc = ~crc;
+  for (const std::byte byte : bytes) {
+    crc ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ ((crc & 1) != 0 ? 0xedb88320 : 0);
+  }
+  return ~crc;
+}
+
+TEST(CopyWithCrc, EachWayCopiesJustItsBytesAndAgreesWithTheDefinition) {
+  Random random(1);
+  std::vector<std::byte> from(8192 + 64);
+  for (std::byte& byte : from) byte = static_cast<std::byte>(random.Next());
+  for (const CopyWithCrc way : WaysToCopyWithCrc()) {
+    for (size_t size = 256; size <= 8192; size += 256) {
+      const auto crc = static_cast<uint32_t>(random.Next());
+      const std::span<const std::byte> source(&from[random.Below(64)], size);
+      const size_t offset = random.Below(64);
+      std::vector<std::byte> to(size + 128);
+      std::vector<std::byte> expected = to;
+      std::copy(source.begin(), source.end(), &expected[offset]);
+      EXPECT_EQ(way(crc, source.data(), &to[offset], size), CrcBitByBit(crc, source)) << size;
+      EXPECT_TRUE(to == expected) << size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace metaroce::wire
