@@ -53,6 +53,32 @@ TEST(Progress, AnInitiatorThatStopsCallingStillSendsAndRetransmits) {
   EXPECT_TRUE(target.bytes == source.bytes);
 }
 
+TEST(Progress, TheThreadTakesOverFromACallerWhoHadAlwaysComeBack) {
+  for (const bool hands_over : {false, true}) {
+    Host a = Open();
+    Host b = Open();
+    Connect(a.qp, b.qp);
+    const auto pass = [](Host& from, Host& to) {
+      ASSERT_OK(to.qp.Receive({}));
+      ASSERT_OK(from.qp.Send({}));
+      while (to.cq.Wait(kPatience).value().operation != Operation::kReceive) {
+      }
+    };
+    for (int i = 0; i < 200; ++i) {
+      pass(a, b);
+      pass(b, a);
+    }
+    if (hands_over) a.device.HandOver();
+    Memory source(b.domain, Pattern(100, 1));
+    Memory target(a.domain, 100);
+    ASSERT_OK(b.qp.Write(source.region, target.region.remote()));
+    while (b.cq.Wait(kPatience).value().operation != Operation::kWrite) {
+    }
+    EXPECT_EQ(a.device.counters().data_packets_received, 201U);
+    EXPECT_EQ(target.bytes, source.bytes);
+  }
+}
+
 TEST(Progress, AManualDeviceMovesOnlyWhenCalled) {
   Host a = Open({.progress = Progress::kManual});
   Host b = Open({.progress = Progress::kManual});
