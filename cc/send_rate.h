@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 
 #include "metaroce/time.h"
@@ -18,7 +19,7 @@ class SendRate {
   void OnSent(Time now, uint64_t bytes) {
     if (const Duration age = now - since_; age >= kPeriod) {
       const double sample = 8 * static_cast<double>(bytes_) / static_cast<double>(age.count());
-      gbps_ = std::max(sample, kDecay * gbps_);
+      gbps_ = std::max(sample, gbps_ * std::pow(kDecay, age / kPeriod));
       since_ = now;
       bytes_ = 0;
     }
@@ -27,7 +28,7 @@ class SendRate {
 
  private:
   static constexpr Duration kPeriod = std::chrono::milliseconds(4);
-  static constexpr double kDecay = 0.75;
+  static constexpr double kDecay = 0.75;  // In each period.
 
   Time since_ = {};
   uint64_t bytes_ = 0;

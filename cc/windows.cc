@@ -33,7 +33,7 @@ int Windows::Worthwhile(const Flow& flow) const {
 void Windows::UpdateReady(uint32_t flow) {
   const Flow& state = flows_[flow];
   ready_.Assign(flow, state.available() >= Worthwhile(state) && !draining_.Test(flow));
-  if (whole_bursts_) short_.Assign(flow, state.available() < static_cast<int>(burst_));
+  short_.Assign(flow, state.available() < static_cast<int>(burst_));
 }
 
 void Windows::Drain(uint32_t flow) {
@@ -55,7 +55,11 @@ Bitset256 Windows::TakeDrained() {
 std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   Bitset256 candidates = ready_ & eligible;
   if (!candidates.any()) return std::nullopt;
-  if (whole_bursts_ && (candidates & ~short_).any()) candidates = candidates & ~short_;
+  // Now and then the short ones count too, or a plane that had only such flows would fall idle.
+  constexpr uint32_t kTurnsForEachShortOne = 32;
+  if (whole_bursts_ && ++turns_ % kTurnsForEachShortOne != 0 && (candidates & ~short_).any()) {
+    candidates = candidates & ~short_;
+  }
   if (!(candidates & ~served_).any()) served_ = served_ & ~eligible;
   const uint32_t flow = (candidates & ~served_).FirstFromWrapping(current_);
   if (flow != current_) turn_left_ = burst_;

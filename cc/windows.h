@@ -77,7 +77,8 @@ class Windows {
   Bitset256 active_;
   Bitset256 ready_;
   Bitset256 draining_;
-  Bitset256 short_;  // With whole bursts: those without room for one, which come last.
+  Bitset256
+      short_;  // Those without room for a burst. Where bursts are to be whole, they come last.
   // Ports come free in a rhythm of their own, which would make a bare cursor skip some flows for
   // good.
   Bitset256 served_;
@@ -88,6 +89,7 @@ class Windows {
   uint32_t current_ = 0;
   uint32_t turn_left_;
   uint32_t offered_ = 0;
+  uint32_t turns_ = 0;
   bool whole_bursts_ = false;
 };
 

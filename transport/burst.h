@@ -76,7 +76,6 @@ class Burst {
     counters.planes[route_.plane].bytes_sent += packets * payload_each;
   }
 
-  // BLANK
   bool Ends(size_t packets, size_t bytes) const {
     const ProviderInfo& info = link_.device.info;
     return packets == info.burst_datagrams ||

@@ -235,8 +235,7 @@ absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
   return absl::OkStatus();
 }
 
-void Connection::CloseTag(Time now, uint8_t tag) {
-  receiver_.StaySilent(now + link_.config.close_grace);
+void Connection::CloseTag(uint8_t tag) {
   tags_.Close(tag);
   Settle();
 }

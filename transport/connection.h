@@ -62,7 +62,9 @@ class Connection {
 
   absl::Status AddTag(uint8_t tag, const TagOptions& options);
   // The tag then gives no more completions, and touches no more memory.
-  void CloseTag(Time now, uint8_t tag);
+  void CloseTag(uint8_t tag);
+  // Call as its last tag closes. See TransportConfig::close_grace.
+  void BeginGrace(Time now) { receiver_.StaySilent(now + link_.config.close_grace); }
 
   void AbortTag(uint8_t tag, const Failure& failure);
   absl::Status SetFirstSent(uint8_t tag, FirstMessage first) {

@@ -28,6 +28,10 @@ class Failure(Exception):
     """A benchmark gave no figure."""
 
 
+class PeerFailure(Failure):
+    """Through no fault of ours, so that it is worth another try."""
+
+
 def listens(port: int) -> bool:
     tables = (Path("/proc/net", name) for name in ("tcp", "tcp6"))
     rows = [row.split() for table in tables if table.exists() for row in table.open()]
@@ -60,7 +64,7 @@ def last_row(output: str, separator: str | None, columns: Sequence[int]) -> list
         raise Failure(f"there is no result in: {output[-400:]}") from error
     # perftest prints such figures when it is preempted while it times the CPU's clock.
     if not all(0 < number < float("inf") for number in numbers):
-        raise Failure(f"the result makes no sense: {output[-400:]}")
+        raise PeerFailure(f"the result makes no sense: {output[-400:]}")
     return numbers
 
 
@@ -74,7 +78,7 @@ class Contenders:
 
     def ours(self, arguments: str) -> Figures:
         cpus = f"{self.cpus[0]},{self.cpus[1]}"
-        common = ["-D", str(self.seconds), "--cpus", cpus, "--json"]
+        common = ["-D", f"{self.seconds:f}", "--cpus", cpus, "--json"]
         result = json.loads(run([str(self.metaroce), *arguments.split(), *common]))
         keys = {
             "gbps": "goodput_gbps",
@@ -89,6 +93,8 @@ class Contenders:
             port = next(self.ports)
             command = ["ucx_perftest", "-p", str(port)]
             flags = f"-t {test} -s {size} -n {count} -w {count // 10 + 1} -R {percentile} -f -v"
+            if test.endswith("_bw"):
+                flags += " -O 1024"
             client = [*command, "127.0.0.1", *flags.split()]
             output = self.pair(command, client, port, UCX_OVER_TCP | tuning)
             if test.endswith("_lat"):
@@ -154,5 +160,9 @@ class Contenders:
                 while process.poll() is None and not listens(port) and time.monotonic() < deadline:
                     time.sleep(0.005)
                 return run(["taskset", "-c", str(self.cpus[0]), *client], variables)
+            except Failure as error:
+                if client[0] == str(self.metaroce):
+                    raise
+                raise PeerFailure(error) from error
             finally:
                 process.terminate()

@@ -21,7 +21,7 @@ def cases(program: Path, pattern: str, seconds: float, under: list[str]) -> dict
         figures = {key: case[key] for key in ("allocations", "packets", "bytes") if key in case}
         if "per_packet" in case:
             figures["ns"] = case["per_packet"] * 1e9
-        found[case["name"].removeprefix("Engine/").split("/")[0]] = figures
+        found[case["name"].split("/")[1]] = figures
     return found
 
 
@@ -29,8 +29,8 @@ def timed(program: Path, seconds: float) -> dict[str, Figures]:
     return cases(program, "^Engine/(write_|ping|qps|tags|regions)", seconds, [])
 
 
-def idle_queue_pair(program: Path) -> Figures:
-    return cases(program, "^IdleQueuePair", 1, [])["IdleQueuePair"]
+def idle_queue_pair(program: Path) -> dict[str, Figures]:
+    return cases(program, "^IdleQueuePair", 1, [])
 
 
 def instructions(program: Path, case: str) -> Figures:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import engine
 import report
-from contenders import Contenders, Failure, Figures, run
+from contenders import Contenders, Failure, Figures, PeerFailure, run
 from plan import JOBS, SWEEPS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,12 +65,11 @@ def enter_namespace() -> None:
     os.execvp("unshare", [*unshare, sys.executable, "-B", *sys.argv, "--inside"])
 
 
-def attempt(name: str, job: Callable[[], Figures], is_ours: bool) -> Figures:
-    """A peer's program gets further tries, but a failure of ours is never passed over."""
-    for _ in range(0 if is_ours else TRIES - 1):
+def attempt(name: str, job: Callable[[], Figures]) -> Figures:
+    for _ in range(TRIES - 1):
         try:
             return job()
-        except Failure as error:
+        except PeerFailure as error:
             print(f"bench: trying {name} again: {error}", file=sys.stderr)
     return job()
 
@@ -81,7 +80,7 @@ def measure_table(flags: argparse.Namespace, contenders: Contenders) -> report.R
     for number in range(1, flags.rounds + 1):
         print(f"bench: round {number} of {flags.rounds}", file=sys.stderr)
         found = {
-            name: attempt(name, partial(job, contenders), name.startswith(("udp", "dpdk")))
+            name: attempt(name, partial(job, contenders))
             for name, job in JOBS.items()
             if flags.only.search(name)
         }
@@ -90,7 +89,7 @@ def measure_table(flags: argparse.Namespace, contenders: Contenders) -> report.R
         for name, figures in found.items():
             runs.setdefault(name, []).append(figures)
     if flags.only.search("engine"):
-        runs["idle QP"] = [engine.idle_queue_pair(micro)]
+        runs |= {name: [each] for name, each in engine.idle_queue_pair(micro).items()}
         for case in ("write_1MiB", "write_8B"):
             runs[f"{case}, counted"] = [engine.instructions(micro, case)]
     return runs
@@ -102,7 +101,7 @@ def measure_sweep(flags: argparse.Namespace, contenders: Contenders, figure: str
     for size in sorted(set(flags.sizes)) * -(-flags.rounds // 3):
         for name, job in SWEEPS[figure].items():
             if flags.only.search(name):
-                found = attempt(name, partial(job, contenders, size), name.startswith("metaroce"))
+                found = attempt(name, partial(job, contenders, size))
                 values.setdefault(name, {}).setdefault(size, []).append(found[figure])
     return {
         name: {size: report.spread(each) for size, each in points.items()}

@@ -24,6 +24,7 @@ JOBS: dict[str, Job] = {
     "UDP limit": lambda c: c.ours("limit bw"),
     "udp": lambda c: c.ours(f"{WRITES} 1M"),
     "udp, 8 planes": lambda c: c.ours(f"{WRITES} 1M --planes 8"),
+    "udp, MTU 8192": lambda c: c.ours(f"{WRITES} 1M -m 8192"),
     "udp, 1% loss": lambda c: c.ours(f"{WRITES} 1M --faults loss=0.01"),
     "udp, 4,000 QPs": lambda c: c.ours(f"{WRITES} 1M -q 4000 --working-set 1M"),
     "ib_write_bw": lambda c: c.perftest("ib_write_bw", MIB),
@@ -38,18 +39,23 @@ JOBS: dict[str, Job] = {
     "UCX put, 8 B": lambda c: c.ucx("ucp_put_lat", 8, {}),
     "rxd, 8 B": lambda c: c.libfabric(RXD, 8),
     "libfabric tcp, 8 B": lambda c: c.libfabric(TCP, 8),
-    # UCX puts no limit on what is outstanding.
     "udp rate": lambda c: c.ours(f"{WRITES} 8 -t 1024"),
-    "UCX rate, default": lambda c: c.ucx("ucp_put_bw", 8, {}),
-    "UCX rate": lambda c: c.ucx("tag_bw", 8, UCX_FOR_RATE),
+    "UCX put rate, default": lambda c: c.ucx("ucp_put_bw", 8, {}),
+    "UCX put rate": lambda c: c.ucx("ucp_put_bw", 8, UCX_FOR_RATE),
+    "UCX tagged rate": lambda c: c.ucx("tag_bw", 8, UCX_FOR_RATE),
 }
+
+
+def for_size(size: int, if_small: dict[str, str]) -> dict[str, str]:
+    return if_small if size <= 4096 else UCX_FOR_BULK
+
 
 SWEEPS: dict[str, dict[str, SizedJob]] = {
     "gbps": {
         "metaroce dpdk": lambda c, size: c.ours(f"{WRITES} {size} -t 1024 {DPDK}"),
         "metaroce udp": lambda c, size: c.ours(f"{WRITES} {size} -t 1024"),
-        "UCX tagged": lambda c, size: c.ucx("tag_bw", size, UCX_FOR_BULK | UCX_FOR_RATE),
-        "UCX put": lambda c, size: c.ucx("ucp_put_bw", size, UCX_FOR_BULK | UCX_FOR_RATE),
+        "UCX tagged": lambda c, size: c.ucx("tag_bw", size, for_size(size, UCX_FOR_RATE)),
+        "UCX put": lambda c, size: c.ucx("ucp_put_bw", size, for_size(size, UCX_FOR_RATE)),
         "UCX put, default": lambda c, size: c.ucx("ucp_put_bw", size, {}),
         "libfabric tcp": lambda c, size: c.libfabric(TCP, size),
         "libfabric rxd": lambda c, size: c.libfabric(RXD, size),
@@ -57,7 +63,7 @@ SWEEPS: dict[str, dict[str, SizedJob]] = {
     "p50_us": {
         "metaroce dpdk": lambda c, size: c.ours(f"{SENDS} {size} {DPDK}"),
         "metaroce udp": lambda c, size: c.ours(f"{SENDS} {size}"),
-        "UCX tagged": lambda c, size: c.ucx("tag_lat", size, UCX_FOR_BULK),
+        "UCX tagged": lambda c, size: c.ucx("tag_lat", size, for_size(size, {})),
         "libfabric tcp": lambda c, size: c.libfabric(TCP, size),
         "libfabric rxd": lambda c, size: c.libfabric(RXD, size),
     },
@@ -92,13 +98,15 @@ TARGETS = [
     Target("p99_us", "udp send, 8 B", "UCX tagged, 8 B", at_most=1),
     Target("p50_us", "ib_write_lat, 8 B", "UCX put, 8 B", at_most=1),
     Target("p50_us", "dpdk send, 8 B", "UCX tagged, 8 B", at_most=0.25),
-    Target("per_s", "udp rate", "UCX rate, default", at_least=8),
-    Target("per_s", "udp rate", "UCX rate", at_least=8),
+    Target("per_s", "udp rate", "UCX put rate, default", at_least=8),
+    Target("per_s", "udp rate", "UCX put rate", at_least=8),
+    Target("per_s", "udp rate", "UCX tagged rate", at_least=8),
     Target("ns", "qps_400", "qps_40", at_most=1.3),
     Target("ns", "qps_4000", "qps_400", at_most=1.3),
     Target("ns", "tags_250", "tags_25", at_most=1.3),
     Target("ns", "regions_10000", "regions_1000", at_most=1.3),
     Target("allocations", "write_1MiB", None, at_most=0),
     Target("instructions", "write_1MiB, counted", None, at_most=600),
-    Target("bytes", "idle QP", None, at_most=8192),
+    Target("instructions", "write_8B, counted", None, at_most=600),
+    Target("bytes", "idle", None, at_most=8192),
 ]

@@ -58,12 +58,14 @@ def table(figures: dict[str, dict[str, Spread]], verdicts: list[dict[str, Any]])
     lines = []
     for job, found in figures.items():
         cells = [f"{name} {in_words(found[name])}" for name in SHOWN if name in found]
-        lines.append(f"{job:20} {'; '.join(cells)}")
+        lines.append(f"{job:22} {'; '.join(cells)}")
     lines.append("")
     for each in verdicts:
         what = f"{each['figure']} of {each['job']}" + (f" / {each['other']}" * bool(each["other"]))
         bound = f"<= {each['at_most']}" if each["at_least"] is None else f">= {each['at_least']}"
-        lines.append(f"{what:48} {in_words(each):26} {bound:8} {'met' if each['met'] else 'MISSED'}")
+        lines.append(
+            f"{what:48} {in_words(each):26} {bound:8} {'met' if each['met'] else 'MISSED'}"
+        )
     return "\n".join(lines)
 
 
@@ -82,7 +84,9 @@ def plot(figure: str, sweep: Sweep, directory: Path) -> None:
     canvas = Figure(figsize=(8, 4), layout="constrained")
     axes = canvas.subplots()
     for contender, points in sweep.items():
-        medians, least, most = ([p[key] for p in points.values()] for key in ("median", "min", "max"))
+        medians, least, most = (
+            [p[key] for p in points.values()] for key in ("median", "min", "max")
+        )
         ours = contender.startswith("metaroce")
         (line,) = axes.plot(list(points), medians, "o-" if ours else ".--", label=contender)
         axes.fill_between(list(points), least, most, color=line.get_color(), alpha=0.12, lw=0)

@@ -3,6 +3,8 @@
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "bench/micro/allocations.h"
@@ -69,24 +71,37 @@ void PingPong(benchmark::State& state) {
 }
 BENCHMARK(PingPong)->Name("Engine/ping_pong");
 
-double HeapInUseAfterTraffic(size_t qps) {
-  NullPair pair({.message_bytes = kMessageBytes, .qps = qps});
-  pair.Stream(2 * qps);
-  pair.Drain();
+double HeapInUse() {
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
-// What one more connected QP holds once it has carried messages and gone idle, queues included. It
-// is the mean of the sending end and the receiving one.
-void IdleQueuePair(benchmark::State& state) {
-  constexpr size_t kQps = 2000;
+// Of the receiving device, and of the sending one. The providers' memory goes with the second.
+std::array<double, 2> HeapAfterTraffic(size_t qps, size_t message_bytes) {
+  NullPair pair({.message_bytes = message_bytes, .qps = qps});
+  pair.Stream(2 * qps);
+  pair.Drain();
+  std::array<double, 2> freed = {};
+  for (double& bytes : freed) {
+    bytes = HeapInUse();
+    pair.DestroyAnEnd();
+    bytes -= HeapInUse();
+  }
+  return freed;
+}
+
+// What one more connected QP holds once it has carried messages and gone idle, at the end where
+// that is more. It includes the queues, which after small messages have their least size.
+void IdleQueuePair(benchmark::State& state, size_t message_bytes) {
+  constexpr size_t kQps = 1000;
   while (state.KeepRunning()) {
-    state.counters["bytes"] =
-        (HeapInUseAfterTraffic(2 * kQps) - HeapInUseAfterTraffic(kQps)) / (2 * kQps);
+    const std::array<double, 2> more = HeapAfterTraffic(2 * kQps, message_bytes);
+    const std::array<double, 2> fewer = HeapAfterTraffic(kQps, message_bytes);
+    state.counters["bytes"] = std::max(more[0] - fewer[0], more[1] - fewer[1]) / kQps;
   }
 }
-BENCHMARK(IdleQueuePair)->Iterations(1);
+BENCHMARK_CAPTURE(IdleQueuePair, idle, 8)->Iterations(1);
+BENCHMARK_CAPTURE(IdleQueuePair, idle_after_bulk, kMessageBytes)->Iterations(1);
 
 }  // namespace
 }  // namespace metaroce::bench

@@ -31,6 +31,9 @@ class NullPair {
   // Lets all that are under way complete. None follows.
   void Drain();
 
+  // Destroys the device that receives, and then the one that sends. Nothing else may follow.
+  void DestroyAnEnd() { ends_.pop_back(); }
+
   uint64_t packets() const;
   uint64_t messages_under_way() const { return under_way_; }
   // Whether the target's memory is like the source's.

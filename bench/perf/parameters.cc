@@ -103,8 +103,10 @@ Plan MakePlan(const Parameters& parameters, uint64_t size) {
         parameters.latency()
             ? kPingPongReceives
             : std::clamp(4 * plan.depth, kLeastReceives / parameters.qps, kMaxDepth);
-    plan.slots = static_cast<uint32_t>(
-        std::clamp<uint64_t>(parameters.working_set / size, 1, parameters.qps));
+    // A counter, or a last byte that is watched, cannot be shared.
+    const bool shares = !parameters.latency() && parameters.test->verb != Verb::kAtomic;
+    const uint64_t memory = shares ? parameters.working_set : kMemoryBudget;
+    plan.slots = static_cast<uint32_t>(std::clamp<uint64_t>(memory / size, 1, parameters.qps));
     return plan;
   }
   if (!parameters.latency()) {

@@ -32,6 +32,7 @@ struct CongestionParameters {
   uint32_t fast_start_burst = 1;
   uint32_t initial_qwnd_max = 1;
   // No setting. A flow then leaves the end of its window unused, rather than send smaller bursts.
+  // Flows with room for a whole one go first, and new data fills up a burst of retransmissions.
   bool whole_bursts = false;
 };
 

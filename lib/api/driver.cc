@@ -28,7 +28,9 @@ size_t Driver::Step(Time now) { return Work(now, Receive(now)); }
 
 size_t Driver::StepInHaste(Time now, absl::FunctionRef<bool()> done) {
   const std::span<const Datagram> burst = Receive(now);
-  if (burst.size() != 2) return Work(now, burst);
+  const auto ack = static_cast<std::byte>(wire::Opcode::kAck);
+  if (burst.size() != 2 || burst[1].bytes.empty() || burst[1].bytes[0] != ack)
+    return Work(now, burst);
   engine_.HandleDatagrams(now, burst.first(1));
   if (!done()) return 1 + Work(now, burst.last(1));
   unread_ = burst.last(1);

@@ -103,12 +103,17 @@ bool ProgressThread::CallerIsPolling() const {
 
 // The timer starts after `now`, and so never fires too soon.
 void ProgressThread::PutOffTakeover(Time now) {
-  if (now >= takeover_at_.load(std::memory_order_relaxed)) polling_since_ = now;
   const Duration wait = std::clamp((now - polling_since_) / 8, kTick, kLongestTakeover);
   takeover_at_.store(now + wait, std::memory_order_relaxed);
   put_off_at_ = now + wait / 2;
   const itimerspec once = {.it_interval = {}, .it_value = {0, wait.count()}};
   timerfd_settime(takeover_timer_.get(), 0, &once, nullptr);
+}
+
+// Only a caller who never pauses may keep the thread asleep for more than a tick.
+void ProgressThread::EndStreak() {
+  polling_since_ = last_poll_;
+  if (takeover_at_.load(std::memory_order_relaxed) - last_poll_ > kTick) PutOffTakeover(last_poll_);
 }
 
 // Returns how long to sleep.

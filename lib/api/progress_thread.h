@@ -43,6 +43,7 @@ class ProgressThread {
     if (parked_) Unpark();
   }
   void OnPoll(Time now) {
+    if (now - std::exchange(last_poll_, now) > kTick / 2) EndStreak();
     if (now >= put_off_at_) PutOffTakeover(now);
     if (armed_.load(std::memory_order_relaxed)) SetArmed(false);
     if (std::exchange(caller_was_done_, false)) comes_back_.OnKept();
@@ -62,7 +63,9 @@ class ProgressThread {
     return comes_back_.trusted();
   }
   void Arm() {
-    if (!armed_.load(std::memory_order_relaxed)) SetArmed(true);
+    if (armed_.load(std::memory_order_relaxed)) return;
+    SetArmed(true);
+    EndStreak();
   }
 
  private:
@@ -73,6 +76,7 @@ class ProgressThread {
   void Run();
   bool CallerIsPolling() const;
   void PutOffTakeover(Time now);
+  void EndStreak();
   Duration Serve();
   void Sleep(Duration timeout);
   void SetArmed(bool armed);
@@ -88,7 +92,8 @@ class ProgressThread {
   std::atomic<bool> armed_ = true;
   std::atomic<Time> takeover_at_ = Time();
   Time put_off_at_ = {};
-  Time polling_since_ = {};
+  Time last_poll_ = {};
+  Time polling_since_ = {};  // With no pause, and no arming.
   // Whether a caller polls again before the thread is needed. One mistake costs as much as a few
   // hundred armings.
   Habit comes_back_{/*least_proof=*/16, /*most_proof=*/1024, /*forgiven_after=*/1024};

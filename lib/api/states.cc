@@ -102,7 +102,8 @@ TagState::~TagState() {
   const std::lock_guard hold(device->lock());
   qp->tags.erase(number);
   Change([&](transport::Connection& connection) {
-    connection.CloseTag(device->driver().Now(), number);
+    if (qp->tags.empty()) connection.BeginGrace(device->driver().Now());
+    connection.CloseTag(number);
     return absl::OkStatus();
   }).IgnoreError();
   device->FinishCall(true);

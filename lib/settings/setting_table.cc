@@ -142,9 +142,9 @@ std::span<const Setting* const> AllSettings() {
           "(§5.4)."),
       Row(METAROCE_QP(keepalive), Interval{0s, 24h},
           "The silence after which the peer is pinged, so that `timeout` applies; 0 never pings."),
-      Row(METAROCE_QP(close_grace), Interval{0s, 24h},
-          "How long a destroyed tag ignores new requests before it refuses them. Verbs programs "
-          "get at least 100 ms."),
+      Row(METAROCE_QP(close_grace), Interval{0s, 1s},
+          "How long a destroyed QP ignores new requests before it refuses them. Verbs programs get "
+          "at least 100 ms."),
       Row(METAROCE_QP(hrnr_timeout), Interval{1ms, 24h},
           "How long it waits for a peer that answers HRNR, as one does until it connects (§5.4)."),
       Row(METAROCE_QP(brnr_timeout), Interval{0s, 24h},

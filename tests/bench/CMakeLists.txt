@@ -15,7 +15,7 @@ if(TARGET metaroce_allocations)
                 USES metaroce_allocations metaroce_null_pair)
 endif()
 
-if(NOT METAROCE_SANITIZE)
+if(TARGET microbenchmarks AND TARGET metaroce_dpdk_limit)
   add_test(NAME Bench.MeasuresEveryContender
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.sh
                    ${PROJECT_SOURCE_DIR}/bench/compare/main.py ${PROJECT_BINARY_DIR})

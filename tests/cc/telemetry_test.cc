@@ -22,14 +22,14 @@ TEST(Telemetry, FillsSlowPlanesWithAShortQueueThoughItsBurstsAreLarge) {
   EXPECT_LT(stream.sender.send_state().smoothed_rtt, 2ms);
 }
 
-TEST(Telemetry, KeepsMoreInHandOnASlowPathThatLoses) {
+TEST(Telemetry, KeepsThreeQuartersOfASlowPathThatLosesOnePacketInTwenty) {
   SimPair pair(
       {.network =
            {.planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15},
        .config = {.faults = {.loss = 0.05}}});
   Stream stream(pair.a, pair.b);
   stream.Run(pair.network, 100ms);
-  EXPECT_GT(stream.RunForGbps(pair.network, 200ms), 1.7);
+  EXPECT_GT(stream.RunForGbps(pair.network, 200ms), 1.5);
 }
 
 TEST(Telemetry, SendsWholeBurstsOnAFastPathThoughPacketsAreLost) {

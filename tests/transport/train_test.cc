@@ -67,6 +67,9 @@ bool Disturb(Random& random, wire::DataPacket& packet, Route& route) {
       [&] { ++packet.meth.fsn; },
       [&] { packet.meth.fsn = packet.meth.fsn - 2; },
       [&] { ++packet.meth.msn; },
+      [&] { ++packet.meth.csn; },
+      [&] { packet.meth.una = packet.meth.fsn; },
+      [&] { packet.meth.ack_request = true; },
       [&] { ++packet.meth.tag; },
       [&] { ++packet.base.flow; },
       [&] { ++packet.base.source_qp; },
@@ -86,9 +89,11 @@ TrainOutcome ReceiveTrain(uint64_t seed, bool together) {
   Random random(seed);
   auto owned = std::make_unique<QueuedProvider>(together);
   QueuedProvider& provider = *owned;
-  const Config config = {
-      .progress = Progress::kManual,
-      .transport = {.mtu = kTrainMtu, .rc_ordering = random.Chance(0.5), .ack_delay = {}}};
+  const Config config = {.progress = Progress::kManual,
+                         .transport = {.mtu = kTrainMtu,
+                                       .accept_send_without_last = random.Chance(0.3),
+                                       .rc_ordering = random.Chance(0.5),
+                                       .ack_delay = {}}};
   Host host(Device::Open(config, {.provider = std::move(owned),
                                   .clock = [] { return Time(std::chrono::seconds(1)); },
                                   .seed = 1})
@@ -105,7 +110,10 @@ TrainOutcome ReceiveTrain(uint64_t seed, bool together) {
       std::array{wire::Opcode::kSend, wire::Opcode::kWrite, wire::Opcode::kReadResponse}[seed % 3];
   const bool read = opcode == wire::Opcode::kReadResponse;
   const LocalBuffer middle = memory.region.Slice(size, size);
-  EXPECT_OK(read ? host.qp.Read(middle, {.size = size}) : host.qp.Receive(middle));
+  const std::array<LocalBuffer, 2> parts = {memory.region.Slice(2 * size, 1000),
+                                            memory.region.Slice(0, size - 1000)};
+  const Buffers into = random.Chance(0.2) ? Buffers(parts) : Buffers(middle);
+  EXPECT_OK(read ? host.qp.Read(into, {.size = size}) : host.qp.Receive(into));
 
   std::vector<Bytes> pdus(kTrainPackets + random.Below(2) * 3, Bytes(1024));
   const RemoteBuffer target = memory.region.remote();

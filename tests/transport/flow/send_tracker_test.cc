@@ -27,12 +27,12 @@ class SendTrackerTest : public testing::Test {
   void Apply(const wire::AckPacket& ack, int echoed = 0) {
     ASSERT_EQ(tracker.Check(ack), SendTracker::AckCheck::kAccept);
     uint32_t settled = 0;
-    overtaken_by = tracker.Apply(ack, At(echoed),
-                                 [&](const PacketId& packet, uint32_t packets, bool was_delivered) {
-                                   EXPECT_EQ(packets, 1U);
-                                   (was_delivered ? delivered : refused).push_back(packet.index);
-                                   ++settled;
-                                 });
+    overtaken_by = tracker.Apply(
+        ack, At(echoed), [&](const PacketId& packet, uint32_t packets, bool was_delivered) {
+          for (uint32_t i = 0; i < packets; ++i)
+            (was_delivered ? delivered : refused).push_back(packet.index + i);
+          settled += packets;
+        });
     tracker.DetectLosses(ack, {At(echoed), reorder_window}, settled, 12, config);
   }
 
@@ -62,6 +62,20 @@ class SendTrackerTest : public testing::Test {
   std::vector<int> refused;
   ResendCause cause = ResendCause::kHrnr;
 };
+
+TEST_F(SendTrackerTest, ReportsEachPacketOfATrainOnceHoweverTheAcksCutIt) {
+  Send(1);
+  tracker.AddTrain(9);
+  Apply(Sack(2, 0, 2));
+  EXPECT_THAT(delivered, ElementsAre(0, 1, 2));
+  Apply(Sack(2, 0b100, 5));
+  tracker.ProbeTail();
+  EXPECT_EQ(tracker.in_flight(), 6U);
+  Apply(Sack(9, 0, 9));
+  EXPECT_THAT(delivered, ElementsAre(0, 1, 2, 5, 3, 4, 6, 7, 8, 9));
+  EXPECT_EQ(tracker.in_flight(), 0U);
+  EXPECT_THAT(Resend(), IsEmpty());
+}
 
 TEST_F(SendTrackerTest, FollowsFigure4Point8) {
   struct Row {
