@@ -36,6 +36,13 @@ def count(text: str) -> int:
     return int(positive(str(int(text))))
 
 
+def pattern(text: str) -> "re.Pattern[str]":
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text} is no regular expression: {error}") from error
+
+
 def read_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     add = parser.add_argument
@@ -43,7 +50,7 @@ def read_flags() -> argparse.Namespace:
     add("-D", "--seconds", type=positive, default=0.5, help="for each run (0.5); plots get a third")
     sizes = [8, 64, 512, 4096, 32768, 262144, 1048576]
     add("--sizes", type=count, nargs="*", default=sizes, help="in bytes, for the plots; or none")
-    add("--only", type=re.compile, default="", help="a pattern for jobs; 'engine' is one of them")
+    add("--only", type=pattern, default="", help="a pattern for jobs; 'engine' is one of them")
     add("--cpus", type=int, nargs=2, help="the client's and the server's (the first two)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs were built")
     add("--out", type=Path, help="the directory for results.json and the plots (BUILD/results)")
