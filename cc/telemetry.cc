@@ -68,9 +68,10 @@ double LeastAllowance(const QueuePairSignals& signals, double rate, double rando
   if (!WorksInBatches(signals)) return (4 + 2 * signals.planes) * signals.burst;
   const double most = (16 + 2 * signals.planes) * signals.burst;
   if (!IsSlow(signals)) return most;
-  const double brief =
-      std::clamp<double>(std::sqrt(most * rate * Ns(kPause)), signals.planes * signals.burst, most);
-  return std::lerp(brief, most, std::min(1.0, random_loss * signals.burst));
+  const double brief = std::clamp<double>(std::sqrt(most * rate * Ns(kPause)), signals.burst, most);
+  // That matters once several flows are likely to be idle together.
+  const double mishaps = 2 * random_loss * signals.burst;
+  return std::lerp(brief, most, std::min(1.0, mishaps * mishaps));
 }
 
 // target_delay's worth of packets, and at least the above. QPs that share a receiver share this

@@ -69,6 +69,8 @@ std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   const int pieces = Pieces(available);
   const bool even = !whole_bursts_ && pieces <= 4 && available / pieces >= Worthwhile(flows_[flow]);
   offered_ = even ? (available + pieces - 1) / pieces : burst_;
+  // A flow whose whole window left as one large burst would idle until its ack came.
+  if (!whole_bursts_) offered_ = std::min(offered_, std::max(4U, (flows_[flow].fwnd + 1U) / 2));
   return Turn{flow, static_cast<uint32_t>(available), offered_};
 }
 

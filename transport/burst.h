@@ -17,12 +17,19 @@ namespace metaroce::transport {
 class Burst {
  public:
   Burst(Link& link, const Route& route, Outbox& outbox)
-      : link_(link), route_(route), outbox_(outbox) {}
+      : link_(link), route_(route), outbox_(outbox), most_bytes_(link.device.info.burst_bytes) {}
 
   static uint32_t FullPackets(const Link& link) {
     const ProviderInfo& info = link.device.info;
     const size_t packets = info.burst_bytes / (link.config.mtu + wire::kMaxOverheadBytes);
     return std::clamp<size_t>(packets, 1, info.burst_datagrams);
+  }
+
+  // Lets it take the bytes of two, if the outbox has room for them.
+  bool Double() {
+    if (!outbox_.HasRoom(0, 2 * most_bytes_ - bytes_)) return false;
+    most_bytes_ *= 2;
+    return true;
   }
 
   uint32_t packets() const { return packets_; }
@@ -38,7 +45,7 @@ class Burst {
   uint32_t room() const {
     const ProviderInfo& info = link_.device.info;
     return std::min(info.burst_datagrams - packets_,
-                    (info.burst_bytes - bytes_) / (link_.config.mtu + wire::kMaxOverheadBytes));
+                    (most_bytes_ - bytes_) / (link_.config.mtu + wire::kMaxOverheadBytes));
   }
 
   void Add(const wire::DataPacket& packet) {
@@ -79,12 +86,13 @@ class Burst {
   bool Ends(size_t packets, size_t bytes) const {
     const ProviderInfo& info = link_.device.info;
     return packets == info.burst_datagrams ||
-           bytes + link_.config.mtu + wire::kMaxOverheadBytes > info.burst_bytes;
+           bytes + link_.config.mtu + wire::kMaxOverheadBytes > most_bytes_;
   }
 
   Link& link_;
   Route route_;
   Outbox& outbox_;
+  size_t most_bytes_;
   uint32_t packets_ = 0;
   size_t bytes_ = 0;
   uint64_t payload_bytes_ = 0;

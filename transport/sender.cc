@@ -110,6 +110,9 @@ void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) 
   if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, eligible)) {
     turn->packets = std::min(turn->packets, budget);
     if (!burst) burst.emplace(link_, router_.paths().RouteOf(turn->flow), outbox);
+    // Two in a row share a system call, an ack, and the fetching of this QP's state.
+    const bool has_two = cc_.windows().whole_bursts() && turn->packets / 2 >= turn->full_packets;
+    if (has_two && burst->Double()) turn->full_packets *= 2;
     SendNew(now, *turn, *burst);
   }
   if (HasPacket() && !cc_.ready().any()) window_limited_at_ = now;

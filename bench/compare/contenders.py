@@ -93,7 +93,7 @@ class Contenders:
             port = next(self.ports)
             command = ["ucx_perftest", "-p", str(port)]
             flags = f"-t {test} -s {size} -n {count} -w {count // 10 + 1} -R {percentile} -f -v"
-            if test.endswith("_bw"):
+            if test.endswith("_bw") and size <= 4096:
                 flags += " -O 1024"
             client = [*command, "127.0.0.1", *flags.split()]
             output = self.pair(command, client, port, UCX_OVER_TCP | tuning)
@@ -134,12 +134,19 @@ class Contenders:
         return self.for_a_while(f"{program} {size}", size, measure)
 
     def for_a_while(self, key: str, size: int, measure: Callable[[int], Figures]) -> Figures:
-        """These programs take a count, so the last run's rate says how many fill the time."""
-        if key not in self.rates:
-            self.rates[key] = measure(max(5, min(1000, (8 << 20) // size)))["per_s"]
-        figures = measure(max(5, round(self.rates[key] * self.seconds)))
-        self.rates[key] = figures["per_s"]
-        return figures
+        """These programs take a count, so the best rate so far says how many fill the time.
+
+        Connecting counts in a short run, and so the first estimates are too low.
+        """
+        count = max(5, min(1000, (8 << 20) // size))
+        while True:
+            known = key in self.rates
+            if known:
+                count = max(5, round(self.rates[key] * self.seconds))
+            figures = measure(count)
+            self.rates[key] = max(self.rates.get(key, 0), figures["per_s"])
+            if known and count >= self.rates[key] * self.seconds / 1.5:
+                return figures
 
     def pair(
         self,

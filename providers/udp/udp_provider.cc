@@ -87,7 +87,8 @@ class UdpProvider final : public Provider {
   Sender sender_;
   LinkWatcher links_;
   ProviderInfo info_;
-  alignas(64) std::array<std::byte, 2 * kMaxSendBytes> memory_;
+  // Two bursts, and some acks.
+  alignas(64) std::array<std::byte, 2 * kMaxSendBytes + 4096> memory_;
   Outbox outbox_{memory_};
 };
 
