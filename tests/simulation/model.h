@@ -54,7 +54,6 @@ class Model {
   bool doomed() const { return doomed_.has_value(); }
   bool disturbed() const { return disturbed_; }
   bool request_failed() const { return request_failed_; }
-  bool receive_failed() const { return receive_failed_; }
 
   void OnPosted(Request request);
   void OnPinged() { ++pings_; }
