@@ -1,2 +1,6 @@
 add_subdirectory(validity)
 add_subdirectory(cli)
+add_subdirectory(devices)
+add_subdirectory(ping)
+add_subdirectory(stat)
+add_subdirectory(check)

@@ -186,6 +186,11 @@ struct Config {
   Progress progress = Progress::kAutomatic;
   // How long a closing device keeps answering after the last data that it received.
   Duration linger = std::chrono::milliseconds(30);
+  // A pcap file to write every packet to, and the size at which it ends. See docs/capture.md.
+  std::string capture = {};
+  uint64_t capture_limit_bytes = uint64_t{1} << 30;
+  // Whether `metaroce stat` can look at the device, and drain its planes.
+  bool stat = true;
   Faults faults = {};
   // The default for each queue pair.
   TransportConfig transport = {};

@@ -14,6 +14,7 @@
 #include "lib/api/open_provider.h"
 #include "lib/settings/profiles.h"
 #include "metaroce/settings.h"
+#include "providers/capture/capture_provider.h"
 #include "providers/faults/faults_provider.h"
 
 namespace metaroce::internal {
@@ -82,6 +83,9 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the faults name a plane that this device lacks; it has planes 0 to %d", planes - 1));
+  }
+  if (!config.capture.empty()) {
+    METAROCE_ASSIGN_OR_RETURN(provider, WithCapture(std::move(provider), config));
   }
   if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
 

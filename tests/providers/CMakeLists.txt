@@ -18,3 +18,4 @@ metaroce_test(sim_fabric_test
   SOURCES sim/clos_test.cc sim/fabric_test.cc
   USES metaroce_provider_contract metaroce_sim_fabric)
 add_subdirectory(dpdk)
+add_subdirectory(capture)

@@ -174,8 +174,8 @@ TEST(FailureTest, ALostPeerIsNamedOnce) {
 
 TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
   const std::pair<const char*, const char*> mistakes[] = {
-      {"", "perf, sim, demo or limit"},
-      {"pref", "perf, sim, demo or limit"},
+      {"", "demo, run, validate, perf, sim, limit"},
+      {"pref", "demo, run, validate, perf, sim, limit"},
       {"demo --fast", "unknown flag \"--fast\""},
       {"limit", "bw or lat"},
       {"limit bw --working-set 1", "from 4096"},

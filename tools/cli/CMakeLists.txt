@@ -12,4 +12,5 @@ set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)
 target_compile_definitions(metaroce_cli PRIVATE METAROCE_VERSION="${PROJECT_VERSION}")
 # It only reads flags, and optimising CLI11 would take longer than all the rest.
 target_compile_options(metaroce_cli PRIVATE -O0)
-target_link_libraries(metaroce_cli PRIVATE metaroce_commands CLI11::CLI11)
+target_link_libraries(metaroce_cli PRIVATE metaroce_check_command metaroce_devices_command
+                      metaroce_ping_command metaroce_stat_command CLI11::CLI11)

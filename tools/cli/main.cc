@@ -3,22 +3,28 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <exception>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "bench/perf/tests.h"
+#include "tools/check/command.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/subcommand.h"
+#include "tools/devices/command.h"
+#include "tools/ping/command.h"
+#include "tools/stat/command.h"
 
 namespace metaroce::cli {
 namespace {
-
-constexpr const char* kCommands = "run, validate, perf, sim, demo or limit";
 
 constexpr const char* kPerfExamples = R"(Examples:
   metaroce perf write_bw --local -s 1M      both ends on this host
@@ -193,12 +199,41 @@ CLI::App* AddSim(CLI::App& app, SimFlags& flags) {
   return &sim;
 }
 
+void AddArgument(CLI::App& command, const Argument& argument) {
+  Group options(command, argument.names[0] == '-' ? "Options" : "Positionals");
+  if (Flag* const* flag = std::get_if<Flag*>(&argument.target)) {
+    options.Value(argument.names, argument.type, **flag, argument.help);
+  } else if (bool* const* on = std::get_if<bool*>(&argument.target)) {
+    options.Switch(argument.names, **on, argument.help);
+  } else {
+    command
+        .add_option(argument.names, *std::get<std::vector<std::string>*>(argument.target),
+                    argument.help)
+        ->type_name(argument.type)
+        ->allow_extra_args(argument.names[0] != '-');
+  }
+}
+
+const CLI::App* Add(CLI::App& app, const Subcommand& subcommand) {
+  CLI::App& command = *app.add_subcommand(subcommand.name, subcommand.summary);
+  command.footer(subcommand.footer);
+  for (const Argument& argument : subcommand.arguments) AddArgument(command, argument);
+  if (subcommand.device != nullptr) AddDevice(command, *subcommand.device);
+  return &command;
+}
+
+std::string CommandNames(const CLI::App& app) {
+  return absl::StrJoin(
+      app.get_subcommands({}), ", ",
+      [](std::string* out, const CLI::App* command) { *out += command->get_name(); });
+}
+
 // Says what `command` would have taken in place of `word`.
 absl::Status Unexpected(const CLI::App& command, const std::string& word) {
   if (command.get_parent() == nullptr) {
     return absl::InvalidArgumentError(
         absl::StrCat("unknown ", word.starts_with('-') ? "flag" : "command", " \"", word,
-                     "\"; start with ", kCommands, ", --help or --version"));
+                     "\"; start with ", CommandNames(command), ", --help or --version"));
   }
   if (command.get_name() == "run" && !word.starts_with('-')) {
     return absl::InvalidArgumentError(
@@ -236,13 +271,17 @@ int Main(int argc, char** argv) {
   ValidateFlags validate_flags;
   SimFlags sim_flags;
   LimitFlags limit_flags;
-  const CLI::App* demo =
-      app.add_subcommand("demo", "A verified transfer over 8 planes, clean and then with loss");
-  const CLI::App* run = AddRun(app, run_flags);
-  const CLI::App* validate = AddValidate(app, validate_flags);
-  const CLI::App* perf = AddPerf(app, perf_flags);
-  const CLI::App* sim = AddSim(app, sim_flags);
-  const CLI::App* limit = AddLimit(app, limit_flags);
+  std::vector<std::pair<const CLI::App*, std::function<int()>>> commands = {
+      {app.add_subcommand("demo", "A verified transfer over 8 planes, clean and then with loss"),
+       Demo},
+      {AddRun(app, run_flags), [&] { return Run(run_flags); }},
+      {AddValidate(app, validate_flags), [&] { return ValidateCluster(validate_flags); }},
+      {AddPerf(app, perf_flags), [&] { return Perf(perf_flags); }},
+      {AddSim(app, sim_flags), [&] { return Sim(sim_flags); }},
+      {AddLimit(app, limit_flags), [&] { return Limit(limit_flags); }}};
+  for (const auto describe : {DevicesCommands, PingCommands, StatCommands, CheckCommands}) {
+    for (const Subcommand& each : describe()) commands.emplace_back(Add(app, each), each.run);
+  }
   app.footer("Start with `metaroce demo`. `metaroce COMMAND --help` describes a command.");
 
   try {
@@ -252,20 +291,14 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return Refuse(absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help")));
   }
-  for (const CLI::App* command :
-       {static_cast<const CLI::App*>(&app), demo, run, validate, perf, sim, limit}) {
+  if (!app.remaining().empty()) return Refuse(Unexpected(app, app.remaining().front()));
+  for (const auto& [command, run] : commands) {
+    if (!command->parsed()) continue;
     const std::vector<std::string> extra = command->remaining();
-    if (!extra.empty()) return Refuse(Unexpected(*command, extra.front()));
+    return extra.empty() ? run() : Refuse(Unexpected(*command, extra.front()));
   }
-
-  if (demo->parsed()) return Demo();
-  if (run->parsed()) return Run(run_flags);
-  if (validate->parsed()) return ValidateCluster(validate_flags);
-  if (perf->parsed()) return Perf(perf_flags);
-  if (sim->parsed()) return Sim(sim_flags);
-  if (limit->parsed()) return Limit(limit_flags);
   return Refuse(absl::InvalidArgumentError(
-      absl::StrCat("name a command: ", kCommands, "; --help describes them")));
+      absl::StrCat("name a command: ", CommandNames(app), "; --help describes them")));
 }
 
 }  // namespace

@@ -284,6 +284,11 @@ absl::StatusOr<bench::LimitOptions> ReadOptions(const LimitFlags& flags) {
   return options;
 }
 
+absl::StatusOr<Config> ReadConfig(const DeviceFlags& flags) {
+  METAROCE_ASSIGN_OR_RETURN(const NamedValues settings, ListSettings(flags));
+  return ReadConfig(flags.config_file, settings);
+}
+
 absl::StatusOr<Seeds> ReadSeeds(const SimFlags& flags) {
   Seeds seeds;
   METAROCE_RETURN_IF_ERROR(ReadNumber("--seed", flags.seed, 0, UINT32_MAX, seeds.first));

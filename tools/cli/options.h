@@ -18,6 +18,8 @@ namespace metaroce::cli {
 // Flags win over the METAROCE_* variables, which win over the settings file.
 absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags);
 
+absl::StatusOr<Config> ReadConfig(const DeviceFlags& flags);
+
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
 
 struct RunOptions {

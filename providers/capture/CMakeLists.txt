@@ -1,0 +1,1 @@
+metaroce_layer(capture SOURCES capture_provider.cc USES metaroce_headers PRIVATE metaroce_base)

@@ -1,0 +1,1 @@
+metaroce_layer(ping_command SOURCES command.cc USES metaroce_commands)
