@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <iterator>
 #include <utility>
 
@@ -71,8 +72,17 @@ absl::Status ApplyFault(const std::string& key, absl::string_view text, Faults& 
 
 absl::StatusOr<uint64_t> Count::Parse(absl::string_view text) {
   Value value = 0;
-  if (!absl::SimpleAtoi(text, &value)) return Refused();
-  return value;
+  const std::string word = CanonicalName(text);
+  if (absl::SimpleAtoi(word, &value)) return value;
+  // A count has no unit to say whether its multiples are decimal or binary.
+  const size_t power = word.empty() ? std::string::npos : std::string("kmg").find(word.back());
+  uint32_t digits = 0;
+  if (power == std::string::npos || !absl::SimpleAtoi(word.substr(0, word.size() - 1), &digits)) {
+    return Refused();
+  }
+  constexpr Value kDecimal[] = {1'000, 1'000'000, 1'000'000'000};
+  return absl::InvalidArgumentError(absl::StrCat("write it out, as ", digits * kDecimal[power],
+                                                 " or ", Value{digits} << 10 * (power + 1)));
 }
 
 std::string Count::Format(Value value) { return absl::StrCat(value); }
@@ -89,6 +99,13 @@ absl::StatusOr<uint64_t> Size::Parse(absl::string_view text) {
 
 bool Size::Allows(Value value) const {
   return value >= min && value <= max && (!power_of_two || std::has_single_bit(value));
+}
+
+uint64_t Closest(const Size& kind, uint64_t value) {
+  value = std::clamp(value, kind.min, kind.max);
+  if (!kind.power_of_two) return value;
+  const uint64_t below = std::bit_floor(value);
+  return value - below <= below / 2 ? below : 2 * below;
 }
 
 std::string Size::Format(Value value) const {
@@ -113,7 +130,8 @@ std::string Interval::Accepts() const {
 }
 
 absl::StatusOr<double> Real::Parse(absl::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
+  const std::string tidy = Tidy(text);
+  text = tidy;
   double divisor = 1;
   if (absl::ConsumeSuffix(&text, "%")) {
     divisor = 100;
@@ -127,6 +145,10 @@ absl::StatusOr<double> Real::Parse(absl::string_view text) {
 }
 
 std::string Real::Format(Value value) {
+  // The shortest form of 100000 has an exponent.
+  if (value >= 1 && value <= 1e9 && value == std::floor(value)) {
+    return absl::StrCat(static_cast<int>(value));
+  }
   char text[32];
   return {text, std::to_chars(std::begin(text), std::end(text), value).ptr};
 }
@@ -134,6 +156,30 @@ std::string Real::Format(Value value) {
 std::string Real::Accepts() const {
   return absl::StrCat("a number ", above_min ? "above " : "from ", Format(min),
                       above_min ? ", up to " : " to ", Format(max));
+}
+
+absl::StatusOr<double> Rate::Parse(absl::string_view text) {
+  static constexpr absl::string_view kBytes[] = {"B", "B/s", "B/S", "Bps"};
+  static constexpr absl::string_view kBits[] = {"",    "b",   "be",    "bps",
+                                                "b/s", "bit", "bit/s", "bits/s"};
+  static constexpr double kPerSecond[] = {1e3, 1e6, 1e9, 1e12};
+  const std::string tidy = Tidy(text);
+  const size_t multiple = tidy.find_first_of("kmgtKMGT");
+  double value = 0;
+  if (!absl::SimpleAtod(tidy.substr(0, multiple), &value)) return Refused();
+  if (multiple == std::string::npos) return value;
+  const std::string unit = tidy.substr(multiple + 1);
+  value = value * kPerSecond[std::string("kmgt").find(absl::ascii_tolower(tidy[multiple]))] / 1e9;
+  if (std::ranges::count(kBytes, unit) > 0) {
+    return absl::InvalidArgumentError(absl::StrCat("B may mean bytes, so write ", Format(value),
+                                                   "Gbps or ", Format(8 * value), "Gbps"));
+  }
+  if (std::ranges::count(kBits, absl::AsciiStrToLower(unit)) == 0) return Refused();
+  return value;
+}
+
+std::string Rate::Accepts() const {
+  return absl::StrCat("a rate from ", Format(min), " to ", Format(max), " Gbit/s");
 }
 
 absl::StatusOr<bool> Switch::Parse(absl::string_view text) {
@@ -160,15 +206,15 @@ std::string Choice::Accepts() const {
   return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " or ", names.back());
 }
 
-absl::StatusOr<std::string> Name::Parse(absl::string_view text) {
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+absl::StatusOr<std::string> Name::Parse(absl::string_view text) const {
+  std::string word = absl::AsciiStrToLower(Trim(text));
+  if (!known.empty() && std::ranges::count(known, word) == 0) return Misspelt(word, known);
+  return word;
 }
 
 bool Name::Allows(const Value& value) { return IsWord(value); }
 
-absl::StatusOr<std::string> Line::Parse(absl::string_view text) {
-  return std::string(absl::StripAsciiWhitespace(text));
-}
+absl::StatusOr<std::string> Line::Parse(absl::string_view text) { return std::string(Trim(text)); }
 
 bool Line::Allows(const Value& value) { return std::ranges::none_of(value, absl::ascii_iscntrl); }
 

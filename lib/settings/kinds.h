@@ -4,16 +4,20 @@
 //   Allows(value)  Whether it is in range. It builds no strings.
 //   Format(value)  Text that Parse() reads back.
 //   Accepts()      The unit and range in words, to follow "it takes".
+//
+// One that is ordered has `min` and `max` too.
 
 #ifndef METAROCE_LIB_SETTINGS_KINDS_H_
 #define METAROCE_LIB_SETTINGS_KINDS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "metaroce/config.h"
 #include "metaroce/time.h"
@@ -70,6 +74,18 @@ struct Real {
   std::string Accepts() const;
 };
 
+// In Gbit/s. Written as "100", "100G", "100Gbps" or "500 Mbit/s"; multiples are decimal.
+struct Rate {
+  using Value = double;
+  Value min;
+  Value max;
+
+  static absl::StatusOr<Value> Parse(absl::string_view text);
+  bool Allows(Value value) const { return value >= min && value <= max; }
+  static std::string Format(Value value) { return Real::Format(value); }
+  std::string Accepts() const;
+};
+
 struct Switch {
   using Value = bool;
 
@@ -90,12 +106,13 @@ struct Choice {
   std::string Accepts() const;
 };
 
-// Of a provider or a controller. Only the device knows which ones there are.
+// Of a provider or a controller. A program may bring its own, so any word is in range.
 struct Name {
   using Value = std::string;
   absl::string_view accepts;
+  std::vector<absl::string_view> known = {};  // If there are any, text must name one of these.
 
-  static absl::StatusOr<Value> Parse(absl::string_view text);
+  absl::StatusOr<Value> Parse(absl::string_view text) const;
   static bool Allows(const Value& value);
   static std::string Format(const Value& value) { return value; }
   std::string Accepts() const { return std::string(accepts); }
@@ -139,6 +156,25 @@ struct FaultList {
   static std::string Format(const Value& value);
   static std::string Accepts();
 };
+
+template <typename Kind>
+typename Kind::Value Closest(const Kind& kind, typename Kind::Value value) {
+  return std::clamp(value, kind.min, kind.max);
+}
+uint64_t Closest(const Size& kind, uint64_t value);
+
+// The value, if `kind` allows it. A failure's message is an optional hint.
+template <typename Kind>
+auto Read(const Kind& kind, absl::string_view text) -> decltype(kind.Parse(text)) {
+  auto value = kind.Parse(text);
+  if (!value.ok() || kind.Allows(*value)) return value;
+  std::string hint;
+  if constexpr (requires { kind.min; }) {
+    const auto closest = Closest(kind, *value);
+    if (kind.Allows(closest)) hint = absl::StrCat("the nearest is ", kind.Format(closest));
+  }
+  return absl::InvalidArgumentError(hint);
+}
 
 }  // namespace metaroce::kinds
 

@@ -2,16 +2,13 @@
 
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "lib/settings/text.h"
 
 namespace metaroce {
 
 absl::Status Setting::Refuse(absl::string_view text, absl::string_view hint) const {
-  return absl::InvalidArgumentError(
-      absl::StrCat(name_, " cannot be ", Quote(absl::StripAsciiWhitespace(text)),
-                   hint.empty() ? "" : absl::StrCat(" (", hint, ")"), "; it takes ", Accepts()));
+  return CannotBe(name_, text, Accepts(), hint);
 }
 
 absl::StatusOr<const Setting*> FindSetting(absl::string_view name,

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "lib/settings/kinds.h"
 #include "metaroce/config.h"
 
 namespace metaroce {
@@ -58,8 +59,8 @@ class MemberSetting final : public Setting {
   }
 
   absl::Status Apply(absl::string_view text, Config& config) const override {
-    absl::StatusOr<Value> value = kind_.Parse(text);
-    if (!value.ok() || !kind_.Allows(*value)) return Refuse(text, value.status().message());
+    absl::StatusOr<Value> value = kinds::Read(kind_, text);
+    if (!value.ok()) return Refuse(text, value.status().message());
     OwnerIn(config).*member_ = static_cast<Member>(*std::move(value));
     return absl::OkStatus();
   }

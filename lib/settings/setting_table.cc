@@ -32,7 +32,8 @@ std::span<const Setting* const> AllSettings() {
   constexpr Interval kRnrBackoff = {0s, 163'840us};  // §8.5.6.
 
   static const Setting* const kTable[] = {
-      Row(METAROCE_DEVICE(provider), kinds::Name{"udp, dpdk or ibverbs"},
+      Row(METAROCE_DEVICE(provider),
+          kinds::Name{"udp, dpdk or ibverbs", {"udp", "dpdk", "ibverbs"}},
           "What moves the datagrams."),
       Row(METAROCE_DEVICE(planes), kinds::PlaneList{},
           "Where the device listens, one entry for each plane. With none, on loopback only."),
@@ -47,9 +48,8 @@ std::span<const Setting* const> AllSettings() {
           "Use segmentation and receive offload (GSO, GRO) where the kernel has them."),
       Row(METAROCE_DEVICE(socket_buffer_bytes), Size{4 << 10, 1 << 30},
           "The buffer to ask for on each socket. The kernel may grant less."),
-      Row(METAROCE_DEVICE(link_gbps), Real{0, 65535},
-          "The rate of each plane's link in Gbit/s, for pacing and rate hints; 0 asks the "
-          "provider."),
+      Row(METAROCE_DEVICE(link_gbps), kinds::Rate{0, 65535},
+          "The rate of each plane's link, for pacing and rate hints; 0 asks the provider."),
       Row(METAROCE_DEVICE(module_path), kinds::Line{"directories between colons"},
           "Where to look first for the module of the provider `dpdk` or `ibverbs`."),
       Row(METAROCE_DEVICE(dpdk_args), kinds::Line{"arguments between spaces"},

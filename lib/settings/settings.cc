@@ -27,7 +27,7 @@ std::string VariableOf(const Setting& setting) {
 // A blank variable counts as unset, as it does to the shell's ${NAME:-default}.
 absl::string_view ReadVariable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
-  return value == nullptr ? "" : absl::StripAsciiWhitespace(value);
+  return value == nullptr ? "" : Trim(value);
 }
 
 // Each setting is known to be within its own range.

@@ -1,7 +1,5 @@
 // Each value is turned into text and read as a variable's would be.
 
-#include "lib/settings/settings_file.h"
-
 #include <algorithm>
 #include <cstddef>
 #include <optional>
@@ -87,7 +85,8 @@ absl::Status ApplyProfiles(const std::string& path, const TomlEntry& profiles, C
 
 }  // namespace
 
-absl::Status ApplySettingsTable(const std::string& path, const toml::table& table, Config& config) {
+absl::Status ApplySettingsFile(const std::string& path, Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(const toml::table table, ReadTomlFile(path));
   Config changed = config;
   std::set<std::string> seen;
   for (const TomlEntry& entry : InFileOrder(table)) {
@@ -97,11 +96,6 @@ absl::Status ApplySettingsTable(const std::string& path, const toml::table& tabl
   }
   config = std::move(changed);
   return absl::OkStatus();
-}
-
-absl::Status ApplySettingsFile(const std::string& path, Config& config) {
-  METAROCE_ASSIGN_OR_RETURN(const toml::table table, ReadTomlFile(path));
-  return ApplySettingsTable(path, table, config);
 }
 
 }  // namespace metaroce

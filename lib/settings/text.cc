@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 
 namespace metaroce {
@@ -18,6 +19,8 @@ namespace {
 
 constexpr size_t kMaxShownBytes = 80;
 constexpr absl::string_view kNone = "none";
+constexpr absl::string_view kPastedSpaces[] = {"\u00A0", "\u2002", "\u2003", "\u2007", "\u2009",
+                                               "\u200B", "\u202F", "\u3000", "\uFEFF"};
 
 // Levenshtein's, one row at a time.
 size_t EditDistance(absl::string_view from, absl::string_view to) {
@@ -55,9 +58,39 @@ absl::Status From(absl::string_view source, const absl::Status& status) {
   return {status.code(), message};
 }
 
+absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,
+                      absl::string_view hint) {
+  return absl::InvalidArgumentError(absl::StrCat(name, " cannot be ", Quote(Trim(text)),
+                                                 "; it takes ", accepts, hint.empty() ? "" : "; ",
+                                                 hint));
+}
+
+size_t LeadingSpaceBytes(absl::string_view text) {
+  for (const absl::string_view space : kPastedSpaces) {
+    if (absl::StartsWith(text, space)) return space.size();
+  }
+  return !text.empty() && absl::ascii_isspace(text[0]) ? 1 : 0;
+}
+
+absl::string_view Trim(absl::string_view text) {
+  while (const size_t length = LeadingSpaceBytes(text)) text.remove_prefix(length);
+  size_t end = 0;
+  for (size_t at = 0; at < text.size();) {
+    const size_t length = LeadingSpaceBytes(text.substr(at));
+    at += std::max<size_t>(length, 1);
+    if (length == 0) end = at;
+  }
+  return text.substr(0, end);
+}
+
+std::string Tidy(absl::string_view text) {
+  std::string tidy(Trim(text));
+  for (const absl::string_view space : kPastedSpaces) absl::StrReplaceAll({{space, " "}}, &tidy);
+  return tidy;
+}
+
 std::string CanonicalName(absl::string_view text) {
-  std::string name(text);
-  absl::StripAsciiWhitespace(&name);
+  std::string name = Tidy(text);
   absl::AsciiStrToLower(&name);
   std::replace(name.begin(), name.end(), '-', '_');
   return name;
@@ -65,7 +98,7 @@ std::string CanonicalName(absl::string_view text) {
 
 std::vector<std::string> SplitList(absl::string_view text) {
   if (CanonicalName(text) == kNone) return {};
-  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  std::vector<std::string> items = absl::StrSplit(Tidy(text), ',', absl::SkipWhitespace());
   for (std::string& item : items) absl::StripAsciiWhitespace(&item);
   return items;
 }

@@ -15,7 +15,8 @@
 
 namespace metaroce {
 
-// Refuses a file above 64 KiB, or nested more than 8 deep. Errors name the file and the line.
+// Takes what loose_toml.h does. Refuses a file above 64 KiB, or nested more than 8 deep. Errors
+// name the file and the line.
 absl::StatusOr<toml::table> ReadTomlFile(const std::string& path);
 // The same for text of any length, which errors call `path`.
 absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text);

@@ -7,7 +7,6 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -45,7 +44,8 @@ constexpr Unit kTimeUnits[] = {
     {"s", 1'000'000'000},
     {"ms", 1'000'000},
     {"us", 1'000},
-    {"µs", 1'000},
+    {"\u00B5s", 1'000},  // The micro sign,
+    {"\u03BCs", 1'000},  // and the Greek letter that looks the same.
     {"ns", 1},
 };
 
@@ -57,9 +57,9 @@ struct Quantity {
 };
 
 std::optional<Quantity> SplitQuantity(absl::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
+  text = Trim(text);
   const size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
-  Quantity quantity = {.unit = absl::StripLeadingAsciiWhitespace(text.substr(end))};
+  Quantity quantity = {.unit = Trim(text.substr(end))};
   std::string digits(text.substr(0, end));
   if (const size_t point = digits.find('.'); point != std::string::npos) {
     digits.erase(point, 1);

@@ -63,14 +63,14 @@ TEST(ApplySetting, ReadsBackEveryDefault) {
 }
 
 TEST(ApplySetting, RefusesNonsenseForEverySettingThatIsNoFreeText) {
-  const std::set<std::string> free_text = {"congestion_control", "dpdk_args", "module_path",
-                                           "planes", "provider"};
+  const std::set<std::string> free_text = {"capture", "congestion_control", "dpdk_args",
+                                           "module_path", "planes"};
   for (const SettingInfo& setting : DescribeSettings()) {
     if (free_text.contains(setting.name)) {
       EXPECT_FALSE(Refusal(setting.name, "a\1b").ok()) << setting.name;
       continue;
     }
-    for (const char* text : {"nan", "inf", "-1", "1/0", "4294967297", "what"}) {
+    for (const char* text : {"nan", "inf", "-1", "1/0", "18014398509481985", "what"}) {
       EXPECT_THAT(Refusal(setting.name, text), FailsSaying(setting.name, text, setting.accepts));
     }
   }
@@ -97,6 +97,42 @@ TEST(ApplySetting, TakesTheEndsOfARangeAndNothingBeyond) {
     EXPECT_THAT(Refusal(range.name, range.above), FailsSaying(range.above));
   }
   EXPECT_THAT(Refusal("mtu", "1500"), FailsSaying("a power of two from 256 to 8192"));
+}
+
+TEST(ApplySetting, OffersTheNearestValueInRange) {
+  EXPECT_THAT(Refusal("flows", "300"), FailsSaying("1 to 256 flows; the nearest is 256"));
+  EXPECT_THAT(Refusal("mtu", "1500"), FailsSaying("the nearest is 1024"));
+  EXPECT_THAT(Refusal("mtu", "4000"), FailsSaying("the nearest is 4096"));
+  EXPECT_THAT(Refusal("mtu", "9000"), FailsSaying("the nearest is 8192"));
+  EXPECT_THAT(Refusal("socket_buffer_bytes", "2G"), FailsSaying("the nearest is 1GiB"));
+  EXPECT_THAT(Refusal("max_rto", "1us"), FailsSaying("the nearest is 1ms"));
+  EXPECT_THAT(Refusal("beta", "1%"), FailsSaying("the nearest is 0.125"));
+  EXPECT_THAT(Refusal("qp_rtt_gain", "0"), testing::Not(FailsSaying("nearest")));
+}
+
+TEST(ApplySetting, ReadsARateInBitsWithAnyUnit) {
+  for (const char* text : {"100", "1e2", "100G", "100g", "100Gbps", "100GBPS", "100 Gb/s",
+                           "100 Gbit/s", "100GbE", "0.1T", "100000Mbps"}) {
+    EXPECT_EQ(With("link_gbps", text).link_gbps, 100) << text;
+  }
+  EXPECT_EQ(With("link_gbps", "500M").link_gbps, 0.5);
+  for (const char* text : {"G", "100GiB", "100bps", "100%", "1G0"}) {
+    EXPECT_THAT(Refusal("link_gbps", text), FailsSaying("a rate from 0 to 65535 Gbit/s"));
+  }
+}
+
+TEST(ApplySetting, OffersBothReadingsOfAnAmbiguousValue) {
+  EXPECT_THAT(Refusal("link_gbps", "25GB/s"), FailsSaying("25Gbps or 200Gbps"));
+  EXPECT_THAT(Refusal("receive_flows", "4K"), FailsSaying("4000 or 4096"));
+}
+
+TEST(ApplySetting, TakesPastedSpacesForPlainOnes) {
+  EXPECT_EQ(With("\uFEFFmin_rto\u00A0", "500\u202F\u03BCs").transport.min_rto, 500us);
+  EXPECT_EQ(With("flows", "\u00A08\u200B").transport.flows, 8U);
+  EXPECT_EQ(With("beta", "25\u00A0%").transport.beta, 0.25);
+  EXPECT_EQ(With("provider", "udp\u00A0").provider, "udp");
+  EXPECT_THAT(With("planes", "eth0,\u00A0eth1").planes, ElementsAre("eth0", "eth1"));
+  EXPECT_EQ(With("capture", "\u00A0x\u00A0y.pcap\u00A0").capture, "x\u00A0y.pcap");
 }
 
 TEST(ApplySetting, AsksForTheUnitOfABareNumber) {

@@ -8,11 +8,10 @@
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lib/settings/profiles.h"
-#include "lib/settings/settings_file.h"
-#include "lib/settings/toml_file.h"
 #include "matchers.h"
 #include "metaroce/settings.h"
 
@@ -73,6 +72,31 @@ TEST_F(SettingsFile, ReadsAnUntidyFileLikeACleanOne) {
   EXPECT_TRUE(config_ == (Config{.transport = {.mtu = 1024, .min_rto = 1ms}}));
 }
 
+TEST_F(SettingsFile, NeedsNoQuotes) {
+  ASSERT_EQ(Apply("planes = ['10.0.0.1', 'fd00::1']\nsocket_buffer_bytes = 1048576\n"
+                  "link_gbps = 100\noffload = false\nfaults = 'loss=0.01,seed=7'\nflows = 16\n"
+                  "[profiles.far]\nprefixes = ['10.8.0.0/16', '::/0']\nmax_rto = '1s'"),
+            absl::OkStatus());
+  const Config expected = std::exchange(config_, {});
+  for (const char* text :
+       {"planes = 10.0.0.1, fd00::1\nsocket_buffer_bytes = 1 MiB  # Or more.\nlink_gbps=100Gbps\n"
+        "offload = False\nfaults = loss=1%,seed=7\nflows = 0x10\n"
+        "[profiles.far]\nprefixes = 10.8.0.0/16,::/0\nmax_rto = 1s",
+        "planes = [\n  10.0.0.1,  # First.\n  fd00::1\n]\nsocket_buffer_bytes = 1M\n"
+        "link_gbps = 100G\noffload = off\nfaults = [loss=1%, seed=7]\nflows = 16#All.\n"
+        "profiles.far = {prefixes = [10.8.0.0/16, ::/0], max_rto = 1s}"}) {
+    config_ = {};
+    ASSERT_EQ(Apply(text), absl::OkStatus()) << text;
+    EXPECT_TRUE(config_ == expected) << text;
+  }
+}
+
+TEST_F(SettingsFile, TakesPastedSpacesAnyLineEndingAndAnyComment) {
+  ASSERT_EQ(Apply("\u00A0mtu\u00A0=\u00A01024\u00A0\r# In \xB5s.\r\uFEFFmin_rto = 1\u00A0ms\r"),
+            absl::OkStatus());
+  EXPECT_TRUE(config_ == (Config{.transport = {.mtu = 1024, .min_rto = 1ms}}));
+}
+
 TEST_F(SettingsFile, MayBeEmpty) {
   for (const char* text : {"", "\xEF\xBB\xBF", "# Nothing."})
     EXPECT_EQ(Apply(text), absl::OkStatus());
@@ -86,7 +110,11 @@ TEST_F(SettingsFile, ReportsTheFirstMistakeAndChangesNothing) {
 
 TEST_F(SettingsFile, SaysWhatWouldBeRight) {
   EXPECT_THAT(Apply("\nflwos = 4"), FailsSaying(Line(2), "did you mean flows?"));
-  EXPECT_THAT(Apply("\nmin_rto = 500us"), FailsSaying(Line(2), "quotes"));
+  EXPECT_THAT(Apply("\nprovider = dpkd"), FailsSaying(Line(2), "did you mean dpdk?"));
+  EXPECT_THAT(Apply("\ncapture = run#1.pcap"), FailsSaying(Line(2), "quotes"));
+  EXPECT_THAT(Apply("\ncapture = \u201Cx\u201D"), FailsSaying(Line(2), "straight quotes"));
+  EXPECT_THAT(Apply("\xFF\xFEm"), FailsSaying(Line(1), "utf-8"));
+  EXPECT_THAT(Apply("\r\rbeta = 0,25"), FailsSaying(Line(3), "\"0,25\""));
   EXPECT_THAT(Apply("min_rto = 500"), FailsSaying(Line(1), "a unit"));
   EXPECT_THAT(Apply("beta = nan"), FailsSaying(Line(1), "nan"));
   EXPECT_THAT(Apply("linger = 00:00:01"), FailsSaying(Line(1), "a duration"));
@@ -96,8 +124,8 @@ TEST_F(SettingsFile, SaysWhatWouldBeRight) {
 }
 
 TEST_F(SettingsFile, RefusesWhatIsNotToml) {
-  for (const char* text :
-       {"\xFF\xFE", "[", "[[[", "[\n", "=", "a = {,}", "a = [}", "a = \"\\", "a.=1"}) {
+  for (const char* text : {"\xFF", "a = b'", "a =\nb", "[", "[[[", "[\n", "=", "a = {,}", "a = [}",
+                           "a = \"\\", "a.=1"}) {
     EXPECT_THAT(Apply(text), FailsSaying(path_, "not valid TOML")) << text;
   }
 }
@@ -176,18 +204,6 @@ TEST_F(SettingsFile, ShowsHowAProfileStarts) {
   }
 }
 
-TEST_F(SettingsFile, MayBeATableInAnotherFile) {
-  Write(
-      "hosts = 2\n[good]\nwiring = ['0:1', '1:0']\n[good.profiles.far]\nflows = 2\n"
-      "[bad.profiles.far]\nmtu = 1024");
-  const toml::table file = ReadTomlFile(path_).value();
-  ASSERT_EQ(ApplySettingsTable(path_, *file["good"].as_table(), config_), absl::OkStatus());
-  EXPECT_TRUE(config_ == (Config{.transport = {.wiring = {2, 1}},
-                                 .profiles = {{"far", {.settings = {{"flows", "2"}}}}}}));
-  EXPECT_THAT(ApplySettingsTable(path_, *file["bad"].as_table(), config_),
-              FailsSaying(Line(7), "mtu cannot be in a profile"));
-}
-
 class Variables : public SettingsFile {
  protected:
   void SetUp() override {
@@ -217,7 +233,7 @@ TEST_F(Variables, YieldToAFileThatTheCallerNames) {
 }
 
 TEST_F(Variables, AreIgnoredIfBlankOrNotSettings) {
-  Set("METAROCE_MTU", " ");
+  Set("METAROCE_MTU", " \u00A0\r");
   Set("METAROCE_SOMETHING_ELSE", "1");
   EXPECT_TRUE(ConfigFromEnvironment().value() == Config());
 }
