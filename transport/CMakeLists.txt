@@ -4,5 +4,5 @@ add_subdirectory(message)
 add_subdirectory(path)
 
 metaroce_layer(transport
-  SOURCES connection.cc discovery.cc engine.cc prober.cc receiver.cc router.cc sender.cc
+  SOURCES connection.cc discovery.cc engine.cc prober.cc receiver.cc report.cc router.cc sender.cc
   USES metaroce_cc metaroce_flow metaroce_message metaroce_path)

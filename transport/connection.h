@@ -48,6 +48,7 @@ class Connection {
   uint32_t peer_number() const { return link_.peer_qp; }
   absl::Status error(uint8_t tag) const { return tags_.error(tag); }
   uint32_t send_room(uint8_t tag) const { return tags_.send_room(tag); }
+  QueuePairReport Report(Time now) const;
 
   // `config` replaces the QP's own, but for what its address has told the peer.
   absl::Status Connect(Time now, const Address& peer, const TransportConfig& config);

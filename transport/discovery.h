@@ -38,6 +38,8 @@ class Discovery {
   Discovery(const Link& link, Contact contact, const Wiring& wiring, Time now);
 
   bool learned() const { return learned_; }
+  // Data has waited for at least this long.
+  Duration waited() const { return waited_ - std::min(waited_, interval_); }
   // Returns the peer as it describes itself, the first time that it does.
   std::optional<Reach> OnHello(const wire::Hello& hello);
   // For our next hello. The contact's paths take turns.

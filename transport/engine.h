@@ -115,6 +115,11 @@ class Engine {
   // It visits every QP.
   Counters counters() const;
   const ControllerCounters& controller_counters() const { return device_.controller_counters; }
+  // In no order, with those that have closed and still linger.
+  std::vector<uint32_t> Numbers() const;
+  const Connection* Find(uint32_t number) const;
+  // When a look for packets last found none.
+  Time last_drained() const { return device_.last_drained; }
 
  private:
   using PeerKey = std::pair<decltype(Endpoint::host), uint32_t>;

@@ -26,6 +26,8 @@
 
 namespace metaroce::transport {
 
+struct QueuePairReport;
+
 // The outbound half of a connection. It takes packets from the tags, puts them on the flow that
 // congestion control chooses, and carries what acks and timers say back to all three.
 class Sender {
@@ -72,6 +74,8 @@ class Sender {
   uint32_t burst() const { return cc_.windows().burst(); }
   bool in_fast_start() const { return cc_.in_fast_start(); }
   SendState state() const;
+  // Adds to a report that has its tags.
+  void Report(Time now, QueuePairReport& report) const;
   Failure NotReady() const;
 
  private:

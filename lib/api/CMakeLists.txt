@@ -1,6 +1,9 @@
+add_subdirectory(stat)
+
 metaroce_layer(api
   SOURCES completion_queue.cc device.cc device_state.cc driver.cc exit_flush.cc progress_thread.cc
-          protection_domain.cc queue_pair.cc names.cc open_provider.cc states.cc tag.cc
+          protection_domain.cc queue_pair.cc names.cc open_provider.cc stat_answer.cc
+          stat_server.cc states.cc tag.cc
   USES metaroce_headers
-  PRIVATE metaroce_capture metaroce_faults metaroce_module metaroce_settings metaroce_transport metaroce_udp
-          Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE metaroce_capture metaroce_faults metaroce_module metaroce_settings metaroce_transport
+          metaroce_udp Threads::Threads ${CMAKE_DL_LIBS})

@@ -2,10 +2,24 @@
 #define METAROCE_LIB_API_DEVICE_LOCK_H_
 
 #include <atomic>
+#include <chrono>
 #include <mutex>
 #include <thread>
 
+#include "metaroce/time.h"
+
 namespace metaroce::internal {
+
+// It does not sleep at first, since a busy lock is free only for moments.
+inline bool TryLockUntil(std::mutex& mutex, Time deadline) {
+  constexpr int kEagerTries = 1000;
+  for (int tries = 0; !mutex.try_lock(); ++tries) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    tries < kEagerTries ? std::this_thread::yield()
+                        : std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  return true;
+}
 
 // The one lock of a device. A thread that polls takes it back the instant it lets go, and with a
 // plain mutex a sleeper could never wake in time. Here a newcomer first gives way to those waiting.
@@ -13,9 +27,7 @@ class DeviceLock {
  public:
   // NOLINTBEGIN(readability-identifier-naming): the standard library's names for a lock.
   void lock() {
-    for (int i = 0; i < kMaxYields && waiting_.load(std::memory_order_relaxed) > 0; ++i) {
-      std::this_thread::yield();
-    }
+    GiveWay();
     if (mutex_.try_lock()) return;
     waiting_.fetch_add(1, std::memory_order_relaxed);
     mutex_.lock();
@@ -25,8 +37,23 @@ class DeviceLock {
   void unlock() { mutex_.unlock(); }
   // NOLINTEND(readability-identifier-naming)
 
+  // For one who must not hang with the holder. Returns whether it has the lock.
+  bool LockBy(Time deadline) {
+    GiveWay();
+    waiting_.fetch_add(1, std::memory_order_relaxed);
+    const bool locked = TryLockUntil(mutex_, deadline);
+    waiting_.fetch_sub(1, std::memory_order_relaxed);
+    return locked;
+  }
+
  private:
   static constexpr int kMaxYields = 64;
+
+  void GiveWay() const {
+    for (int i = 0; i < kMaxYields && waiting_.load(std::memory_order_relaxed) > 0; ++i) {
+      std::this_thread::yield();
+    }
+  }
 
   std::mutex mutex_;
   std::atomic<int> waiting_ = 0;

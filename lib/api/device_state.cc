@@ -101,11 +101,13 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   }
   if (self->driver_.has_real_clock()) {
     self->exit_flush_.emplace([state = self.get()] { state->FlushAcks(); });
+    if (config.stat) self->stat_server_ = StatServer::Start(*self);
   }
   return self;
 }
 
 DeviceState::~DeviceState() {
+  stat_server_.reset();
   exit_flush_.reset();
   thread_.reset();
   if (driver_.has_real_clock()) Linger();

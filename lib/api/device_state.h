@@ -11,6 +11,7 @@
 #include "lib/api/exit_flush.h"
 #include "lib/api/progress_thread.h"
 #include "lib/api/ready_fd.h"
+#include "lib/api/stat_server.h"
 #include "metaroce/config.h"
 #include "metaroce/device.h"
 
@@ -27,6 +28,7 @@ class DeviceState {
 
   const Config& config() const { return config_; }
   DeviceLock& lock() { return lock_; }
+  Time opened() const { return opened_; }
 
   // The rest need the lock.
 
@@ -87,9 +89,11 @@ class DeviceState {
   DeviceLock lock_;
   ReadyFd event_fd_;
   Driver driver_;
+  Time opened_ = driver_.Now();
   uint32_t domains_ = 0;
   std::unique_ptr<ProgressThread> thread_;
   std::optional<ExitFlush> exit_flush_;
+  std::unique_ptr<StatServer> stat_server_;
 };
 
 }  // namespace metaroce::internal

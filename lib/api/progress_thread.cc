@@ -9,11 +9,11 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
-#include <csignal>
 #include <mutex>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "lib/api/blocked_signals.h"
 
 namespace metaroce::internal {
 namespace {
@@ -60,20 +60,13 @@ absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& dr
     return CannotStart({errno, std::generic_category()});
   }
 
-  // The thread inherits a full signal mask, so the program's signals stay with its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  absl::Status status;
   try {
+    const BlockedSignals blocked;
     self->thread_ = std::thread(&ProgressThread::Run, self.get());
     pthread_setname_np(self->thread_.native_handle(), "metaroce");
   } catch (const std::system_error& error) {
-    status = CannotStart(error.code());
+    return CannotStart(error.code());
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (!status.ok()) return status;
   return self;
 }
 

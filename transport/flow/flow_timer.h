@@ -32,6 +32,8 @@ class FlowTimer {
   }
   // How long snd.una has stood still, as of the last timeout.
   Duration stalled_for() const { return stalled_for_; }
+  // It has stood still since then, if not longer.
+  Time stalled_since() const { return stall_counted_until_ - stalled_for_; }
 
   // Whether the peer may keep the ack of the flow's last packet waiting for a reply (ack_delay).
   void SetAckMayWait(bool may_wait) { ack_may_wait_ = may_wait; }

@@ -19,6 +19,11 @@ class CompletionSink {
       : context_(context), requests_(&requests), receives_(&receives), tag_(tag) {}
 
   uint8_t tag() const { return tag_; }
+  bool muted() const { return requests_ == nullptr; }
+  // In its completion queues, from whichever tag. It must not be muted.
+  size_t unpolled() const {
+    return requests_->size() + (receives_ != requests_ ? receives_->size() : 0);
+  }
 
   // A `failure`, if given, supplies the status and the cause.
   void PushRequest(Completion completion, const Failure* failure = nullptr) {

@@ -48,6 +48,11 @@ class ReceiveQueue {
   bool empty() const { return receives_.empty(); }
   bool is_shared() const { return options_.shared != nullptr; }
 
+  // Those not yet completed, with what a shared queue still holds.
+  size_t posted() const { return pending_ + (is_shared() ? options_.shared->size() : 0); }
+  // Whether a message has been refused for want of one.
+  bool peer_waits() const { return awaited_ && !stopped(); }
+
   // Of the oldest receive that has not completed.
   wire::Csn oldest() const { return oldest_; }
 

@@ -15,6 +15,7 @@
 #include "transport/message/queue_context.h"
 #include "transport/message/request.h"
 #include "transport/message/rnr_hold.h"
+#include "transport/message/tag_report.h"
 #include "transport/message/verdict.h"
 #include "transport/wire/packets.h"
 
@@ -54,6 +55,8 @@ class SendQueue {
   absl::Status error() const { return failure_ ? failure_->cause : absl::OkStatus(); }
 
   const std::optional<Failure>& failure() const { return failure_; }
+
+  void Report(Time now, TagReport& report) const;
 
   Next next() const;
   bool awaits_response() const { return awaited_.count() > 0; }

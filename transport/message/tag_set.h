@@ -104,6 +104,9 @@ class TagSet {
   Time deadline() const { return deadline_; }
   void HandleTimers(Time now);
 
+  // The tags that the program has, and those that the peer waits for it to make.
+  std::vector<TagReport> Report(Time now) const;
+
   bool HasRequests() const { return unfinished_.any(); }
   // Whether something here depends on the peer though no packet need be in flight: a response is
   // to come, or a message that holds receives of a shared queue.

@@ -23,12 +23,15 @@ namespace metaroce::transport {
 // same.
 class PortPairs {
  public:
+  enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown, kUnproven };
+
   // `homes` is from HomePairs(), and not empty. `base` may be any number.
   PortPairs(const TransportConfig& config, const LocalPorts& ports, std::span<const PortPair> homes,
             uint32_t base, Counters& counters);
 
   uint32_t size() const { return pairs_.size(); }
   PortPair operator[](uint32_t id) const { return pairs_[id]; }
+  Reason Unfitness(uint32_t id) const;
   bool usable(uint32_t id) const { return Unfitness(id) <= tolerated_; }
   // Our ports that have a usable pair.
   PortSet usable_ports() const;
@@ -57,9 +60,6 @@ class PortPairs {
   const SilenceWatch& watch() const { return watch_; }
 
  private:
-  enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown, kUnproven };
-
-  Reason Unfitness(uint32_t id) const;
   Reason PortsUnfitness(PortPair pair) const;
   uint32_t Find(PortPair pair);
   void AddSparePairs();

@@ -41,6 +41,8 @@ class SilenceWatch {
   bool dead(uint32_t pair) const { return pairs_[pair].state == State::kDead; }
   bool HeardSince(uint32_t pair, Time time) const { return pairs_[pair].answered >= time; }
   uint32_t last_heard() const { return last_heard_; }
+  uint32_t lately_sent(uint32_t pair) const { return pairs_[pair].sent; }
+  uint32_t lately_lost(uint32_t pair) const { return pairs_[pair].lost; }
 
   void OnSent(uint32_t pair, Time now, uint32_t packets);
   void OnLoss(uint32_t pair, Time now);

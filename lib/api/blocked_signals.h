@@ -1,0 +1,29 @@
+#ifndef METAROCE_LIB_API_BLOCKED_SIGNALS_H_
+#define METAROCE_LIB_API_BLOCKED_SIGNALS_H_
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace metaroce::internal {
+
+// A thread that starts while this lives inherits a full signal mask, so the program's signals stay
+// with its own threads.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_ = {};
+};
+
+}  // namespace metaroce::internal
+
+#endif  // METAROCE_LIB_API_BLOCKED_SIGNALS_H_

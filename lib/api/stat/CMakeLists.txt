@@ -1,0 +1,1 @@
+metaroce_layer(stat_protocol USES metaroce_headers)

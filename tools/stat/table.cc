@@ -1,0 +1,223 @@
+#include "tools/stat/table.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace metaroce::stat_tool {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr size_t kScreenful = 20;
+// A request that has waited this long is in trouble, and so is a device left alone for as long.
+constexpr double kLongWaitNs = 1e9;
+// A shorter time is not worth saying.
+constexpr double kShortWaitNs = 1e8;
+
+// The first `words` columns go to the left, and the figures behind them to the right.
+std::string Columns(const std::vector<Row>& rows, size_t words) {
+  std::vector<size_t> widths(rows[0].size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text = "\n";
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string fill(widths[i] - row[i].size(), ' ');
+      absl::StrAppend(&text, "  ", Printable(i < words ? row[i] + fill : fill + row[i]));
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string Figure(const Json& object, const char* key, int decimals = 0, double scale = 1) {
+  return object.contains(key) ? absl::StrFormat("%.*f", decimals, Real(object, key) * scale) : "-";
+}
+
+std::string Seconds(const Json& object, const char* key) {
+  return Figure(object, key, 1, 1e-9) + " s";
+}
+
+std::string Hex(const Json& object, const char* key) {
+  return absl::StrFormat("%#x", Count(object, key));
+}
+
+Row Joined(Row row, const Row& more) {
+  row.insert(row.end(), more.begin(), more.end());
+  return row;
+}
+
+Row TrafficHeadings() { return {"OUT Gb/s", "IN Gb/s", "RTT us", "WINDOW", "FLIGHT"}; }
+
+Row TrafficCells(const Json& object) {
+  return {Figure(object, "send_gbps", 2), Figure(object, "receive_gbps", 2),
+          Figure(object, "rtt_ns", 0, 1e-3), Figure(object, "window"), Figure(object, "in_flight")};
+}
+
+std::string RecentLoss(const Json& plane) {
+  const double sent = Real(plane, "recent_packets");
+  if (sent == 0) return "-";
+  return absl::StrFormat("%.1f", 100 * std::min(1.0, Real(plane, "recent_losses") / sent));
+}
+
+std::string PlaneTable(const Json& device) {
+  std::vector<Row> rows = {Joined(Joined({"PLANE", "ADDRESS", "STATE"}, TrafficHeadings()),
+                                  {"LOSS %", "QPS", "AVOIDING"})};
+  for (const Json& plane : Part(device, "planes")) {
+    const Row names = {absl::StrCat(Count(plane, "plane"), " ", Text(plane, "name")),
+                       Text(plane, "address"), Text(plane, "state")};
+    rows.push_back(
+        Joined(Joined(names, TrafficCells(plane)),
+               {RecentLoss(plane), Figure(plane, "qps_using"), Figure(plane, "qps_avoiding")}));
+  }
+  return Columns(rows, 3);
+}
+
+std::string PlaneTableOf(const Json& qp) {
+  std::vector<Row> rows = {
+      Joined(Joined({"PLANE", "PEER", "STATE"}, TrafficHeadings()), {"LOSS %"})};
+  for (const Json& plane : Part(qp, "planes")) {
+    const Row names = {Figure(plane, "plane"), Text(plane, "peer"), Text(plane, "state")};
+    rows.push_back(Joined(Joined(names, TrafficCells(plane)), {RecentLoss(plane)}));
+  }
+  return rows.size() > 1 ? Columns(rows, 3) : "";
+}
+
+std::string SumOverTags(const Json& qp, const char* key) {
+  uint64_t sum = 0;
+  for (const Json& tag : Part(qp, "tags")) sum += Count(tag, key);
+  return absl::StrCat(sum);
+}
+
+// Tags may share their completion queues.
+std::string Unpolled(const Json& qp) {
+  uint64_t most = 0;
+  for (const Json& tag : Part(qp, "tags")) most = std::max(most, Count(tag, "unpolled"));
+  return absl::StrCat(most);
+}
+
+std::string QueuePairTable(const std::vector<const Json*>& qps) {
+  std::vector<Row> rows = {Joined(Joined({"QP", "STATE", "PEER"}, TrafficHeadings()),
+                                  {"RESENT/s", "MARKS/s", "REQS", "RECVS", "CQES"})};
+  for (const Json* qp : qps) {
+    const Row names = {Hex(*qp, "qp"), Text(*qp, "state"),
+                       qp->contains("peer") ? Text(*qp, "peer") + "/" + Hex(*qp, "peer_qp") : "-"};
+    rows.push_back(
+        Joined(Joined(names, TrafficCells(*qp)),
+               {Figure(*qp, "retransmissions_per_s"), Figure(*qp, "marks_per_s"),
+                SumOverTags(*qp, "requests"), SumOverTags(*qp, "receives"), Unpolled(*qp)}));
+  }
+  return Columns(rows, 3);
+}
+
+std::string Awaited(const Json& qp, const Json& oldest) {
+  const std::string what = Text(oldest, "waits_for");
+  if (Text(qp, "state") != "connected") return "the peer to connect";
+  if (what == "receive") return "the peer to post a receive";
+  if (what == "turn") return "its turn to be sent";
+  if (what == "response") return "the peer's response";
+  if (!qp.contains("since_ack_ns")) return "acks; none has ever come";
+  if (Real(qp, "since_ack_ns") < kShortWaitNs) return "acks";
+  return "acks; the last came " + Seconds(qp, "since_ack_ns") + " ago";
+}
+
+std::string Waits(const Json& oldest) {
+  return Real(oldest, "age_ns") < kShortWaitNs ? "waits"
+                                               : "has waited " + Seconds(oldest, "age_ns");
+}
+
+struct Notes {
+  std::string text;
+  bool trouble = false;
+};
+
+Notes NotesOn(const Json& qp) {
+  Notes notes;
+  const auto add = [&](const std::string& where, const std::string& what, bool trouble = true) {
+    absl::StrAppend(&notes.text, "  QP ", Hex(qp, "qp"), where, ": ", Printable(what), "\n");
+    notes.trouble = notes.trouble || trouble;
+  };
+  if (qp.contains("peer_waits_for")) add("", "a peer is sending to it, but it is not connected");
+  for (const Json& tag : Part(qp, "tags")) {
+    const std::string where = Count(tag, "tag") == 0 ? "" : " tag " + Figure(tag, "tag");
+    if (tag.contains("error")) add(where, Text(tag, "error"));
+    if (tag.contains("peer_waits_for")) {
+      add(where, Text(tag, "peer_waits_for") == "tag"
+                     ? "the peer waits for this tag to be created"
+                     : "the peer waits for a receive to be posted");
+    }
+    const Json& oldest = Part(tag, "oldest");
+    if (oldest.is_null()) continue;
+    add(where,
+        absl::StrFormat("oldest request: %s of %d bytes, id %d, %s for %s",
+                        Text(oldest, "operation"), Count(oldest, "bytes"), Count(oldest, "id"),
+                        Waits(oldest), Awaited(qp, oldest)),
+        Real(oldest, "age_ns") >= kLongWaitNs || Text(oldest, "waits_for") == "receive");
+  }
+  return notes;
+}
+
+std::vector<const Json*> Choose(const Json& qps, bool all) {
+  std::multimap<std::pair<bool, double>, const Json*> ranked;
+  for (const Json& qp : qps) {
+    const double gbps = Real(qp, "send_gbps") + Real(qp, "receive_gbps");
+    const bool closed = Text(qp, "state") == "closed";
+    ranked.emplace(std::pair(!NotesOn(qp).trouble, closed ? 1 : -gbps), &qp);
+  }
+  std::vector<const Json*> chosen;
+  for (const auto& [rank, qp] : ranked) {
+    if (all || chosen.size() < kScreenful) chosen.push_back(qp);
+  }
+  std::ranges::sort(chosen, {}, [](const Json* qp) { return Count(*qp, "qp"); });
+  return chosen;
+}
+
+std::string DeviceTables(const Json& device, const TableOptions& options) {
+  std::string text = Printable(
+      absl::StrFormat("Process %d (%s), %s device %s: %s Gb/s out, %s in", Count(device, "pid"),
+                      Text(device, "command"), Text(device, "provider"), Text(device, "device"),
+                      Figure(device, "send_gbps", 2), Figure(device, "receive_gbps", 2)));
+  text += '\n';
+  if (Real(device, "since_progress_ns") >= kLongWaitNs) {
+    absl::StrAppend(&text, "  Its progress is manual, and the program has not driven it for ",
+                    Seconds(device, "since_progress_ns"), ".\n");
+  }
+  if (!options.planes_of_qps) text += PlaneTable(device);
+  const Json& qps = Part(device, "qps");
+  if (qps.empty()) return text;
+  const std::vector<const Json*> chosen = Choose(qps, options.all_qps);
+  text += QueuePairTable(chosen);
+  if (chosen.size() < qps.size()) {
+    absl::StrAppend(&text, "  and ", qps.size() - chosen.size(), " more, which --all shows\n");
+  }
+  std::string notes;
+  for (const Json* qp : chosen) {
+    if (options.planes_of_qps) text += PlaneTableOf(*qp);
+    notes += NotesOn(*qp).text;
+  }
+  return notes.empty() ? text : absl::StrCat(text, "\n", notes);
+}
+
+}  // namespace
+
+std::string Printable(std::string text) {
+  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');
+  return text;
+}
+
+std::string Tables(const Json& devices, const TableOptions& options) {
+  std::string text;
+  for (const Json& device : devices) {
+    absl::StrAppend(&text, text.empty() ? "" : "\n", DeviceTables(device, options));
+  }
+  return text;
+}
+
+}  // namespace metaroce::stat_tool

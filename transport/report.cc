@@ -1,0 +1,116 @@
+#include "transport/report.h"
+
+#include <algorithm>
+#include <array>
+
+#include "transport/engine.h"
+
+namespace metaroce::transport {
+namespace {
+
+std::string_view FitnessName(PortPairs::Reason reason) {
+  switch (reason) {
+    case PortPairs::kFit:
+      return "up";
+    case PortPairs::kPeerNotReady:
+      return "peer_not_ready";
+    case PortPairs::kDrained:
+      return "drained";
+    case PortPairs::kSilent:
+      return "failed";
+    case PortPairs::kDown:
+      return "down";
+    case PortPairs::kUnproven:
+      break;
+  }
+  return "unproven";
+}
+
+std::optional<PlaneReport> ReportPairs(const PortPairs& pairs, uint8_t plane, const Link& link) {
+  PlaneReport report = {.plane = plane};
+  std::optional<uint32_t> fittest;
+  for (uint32_t id = 0; id < pairs.size(); ++id) {
+    if (pairs[id].local != plane) continue;
+    if (!fittest || pairs.Unfitness(id) < pairs.Unfitness(*fittest)) fittest = id;
+    report.lately_sent += pairs.watch().lately_sent(id);
+    report.lately_lost += pairs.watch().lately_lost(id);
+  }
+  if (!fittest) return std::nullopt;
+  report.state = FitnessName(pairs.Unfitness(*fittest));
+  report.peer = link.peer_planes[pairs[*fittest].remote];
+  return report;
+}
+
+// No request of the tag is older than its oldest.
+void RaiseAge(uint8_t number, Duration age, std::vector<TagReport>& tags) {
+  for (TagReport& tag : tags) {
+    if (tag.number == number && tag.oldest) tag.oldest->age = std::max(tag.oldest->age, age);
+  }
+}
+
+}  // namespace
+
+void Sender::Report(Time now, QueuePairReport& report) const {
+  report.send = state();
+  report.rtt_measured = rtt_.measured();
+  if (not_ready_since_) report.state = "peer_not_ready";
+  if (last_heard_) report.since_ack = now - *last_heard_;
+  busy_.ForEach([&](size_t id) {
+    const Flow& flow = *flows_[id];
+    const PacketId* first = flow.tracker.Find(flow.tracker.una());
+    if (first == nullptr || first->response) return;
+    const Time sent_by = std::min(flow.timer.stalled_since(), not_ready_since_.value_or(kNever));
+    RaiseAge(first->tag, now - sent_by, report.tags);
+  });
+  for (uint32_t port = 0; port < link_.device.ports.count(); ++port) {
+    std::optional<PlaneReport> plane = ReportPairs(router_.pairs(), port, link_);
+    if (!plane) continue;
+    Duration sum = {};
+    int measured = 0;
+    FlowsOn(PortBit(port)).ForEach([&](size_t id) {
+      plane->window += cc_.windows().fwnd(id);
+      if (id >= flows_.size()) return;
+      const Flow& flow = *flows_[id];
+      plane->in_flight += flow.counted_in_flight;
+      // A flow that has lost its window keeps a stale estimate.
+      if (!flow.rtt.measured() || (cc_.windows().fwnd(id) == 0 && !in_fast_start())) return;
+      sum += flow.rtt.smoothed();
+      ++measured;
+    });
+    if (measured > 0) plane->rtt = sum / measured;
+    report.planes.push_back(*plane);
+  }
+}
+
+QueuePairReport Connection::Report(Time now) const {
+  constexpr std::array<std::string_view, 4> kStates = {"new", "connected", "failed", "closed"};
+  QueuePairReport report = {.number = number(),
+                            .state = kStates[static_cast<size_t>(state_)],
+                            .peer_number = peer_number(),
+                            .mtu = mtu(),
+                            .peer_waits = state_ == State::kNew && peer_was_early_,
+                            .counters = counters(),
+                            .tags = tags_.Report(now)};
+  if (has_peer()) report.peer = link_.peer_planes[link_.home_pairs[0].remote];
+  if (sender_) sender_->Report(now, report);
+  if (discovery_ != nullptr) {
+    report.state = "discovering";
+    // It is not known which of several tags began the wait.
+    if (report.tags.size() == 1) RaiseAge(report.tags[0].number, discovery_->waited(), report.tags);
+  }
+  return report;
+}
+
+std::vector<uint32_t> Engine::Numbers() const {
+  std::vector<uint32_t> numbers;
+  numbers.reserve(qps_.size());
+  for (const auto& [number, qp] : qps_) numbers.push_back(number);
+  return numbers;
+}
+
+const Connection* Engine::Find(uint32_t number) const {
+  const auto found = qps_.find(number);
+  return found == qps_.end() ? nullptr : &found->second->connection_;
+}
+
+}  // namespace metaroce::transport
