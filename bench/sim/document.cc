@@ -1,6 +1,7 @@
 #include "bench/sim/document.h"
 
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include "absl/strings/numbers.h"
@@ -8,6 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "lib/settings/profiles.h"
+#include "lib/settings/setting.h"
 #include "lib/settings/text.h"
 #include "lib/settings/toml_file.h"
 
@@ -23,8 +26,13 @@ absl::Status Invalid(absl::string_view source, absl::string_view message) {
 }
 
 auto* Find(auto& table, absl::string_view key) {
-  const auto found = std::find_if(table.children.begin(), table.children.end(),
-                                  [&](const Node& child) { return child.key == key; });
+  // Only the names of profiles can differ in nothing but their spelling.
+  auto found = std::find_if(table.children.begin(), table.children.end(),
+                            [&](const Node& child) { return child.key == key; });
+  if (found != table.children.end()) return &*found;
+  found = std::find_if(table.children.begin(), table.children.end(), [&](const Node& child) {
+    return CanonicalName(child.key) == CanonicalName(key);
+  });
   return found == table.children.end() ? nullptr : &*found;
 }
 
@@ -46,7 +54,13 @@ absl::StatusOr<Node> Convert(const std::string& name, const std::string& key, si
     return Invalid(node.source,
                    absl::StrCat(Quote(key), " cannot be a date, a time or a nested list"));
   }
+  const bool names_differ = node.shape == Shape::kTable && CanonicalName(key) != kProfilesKey;
+  std::set<std::string> seen;
   for (const TomlEntry& entry : entries) {
+    if (const std::string word = CanonicalName(entry.key);
+        !seen.insert(word).second && names_differ) {
+      return AtLine(name, entry.line, SetTwice(word));
+    }
     METAROCE_ASSIGN_OR_RETURN(node.children.emplace_back(),
                               Convert(name, entry.key, entry.line, *entry.node));
   }
@@ -100,7 +114,9 @@ absl::StatusOr<Node> ParseDocument(const std::string& name, const std::string& t
 absl::Status SetValue(absl::string_view path, const std::string& text, const std::string& source,
                       Node& root) {
   const std::vector<std::string> keys = absl::StrSplit(path, '.');
-  if (keys.size() > kMaxPathLength) return Invalid(source, "no key is nested that deep");
+  if (keys.size() > kMaxPathLength) {
+    return Invalid(source, absl::StrCat("nested more than ", kMaxPathLength, " deep"));
+  }
   return Set(keys, {.source = source, .text = text}, root);
 }
 
@@ -122,9 +138,8 @@ const Node* TableReader::Take(absl::string_view key, Shape shape) {
   return nullptr;
 }
 
-void TableReader::Refuse(const Node& node, absl::string_view accepts) {
-  wrong_value_.Update(Invalid(node.source, absl::StrCat(node.key, " cannot be ", Quote(node.text),
-                                                        "; it takes ", accepts)));
+void TableReader::Refuse(const Node& node, absl::string_view accepts, absl::string_view hint) {
+  wrong_value_.Update(From(node.source, CannotBe(node.key, node.text, accepts, hint)));
 }
 
 void TableReader::Require(bool holds, absl::string_view key, absl::string_view message) {
@@ -137,9 +152,11 @@ void TableReader::Require(bool holds, absl::string_view key, absl::string_view m
 absl::Status TableReader::Finish() const {
   METAROCE_RETURN_IF_ERROR(wrong_value_);
   for (const Node& child : table_.children) {
-    if (std::find(known_.begin(), known_.end(), child.key) != known_.end()) continue;
+    const std::string key = CanonicalName(child.key);
+    if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
     return Invalid(child.source, absl::StrCat(title_, " has no key ", Quote(child.key),
-                                              "; it takes ", absl::StrJoin(known_, ", ")));
+                                              "; it takes ", absl::StrJoin(known_, ", "),
+                                              "; did you mean ", Nearest(key, known_), "?"));
   }
   return broken_rule_;
 }

@@ -12,13 +12,14 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "lib/settings/kinds.h"
 
 namespace metaroce::bench::sim {
 
 struct Node {
   enum class Shape { kValue, kTable, kTables };
 
-  std::string key = {};
+  std::string key = {};     // As it was typed. Letter case, and - for _, make no difference.
   std::string source = {};  // "incast.toml:7", or "--set fabric.planes=4".
   Shape shape = Shape::kTable;
   std::string text = {};  // Of a value. An array is a list between commas.
@@ -45,11 +46,11 @@ class TableReader {
   bool Read(absl::string_view key, const Kind& kind, T& out) {
     const Node* node = Take(key, Node::Shape::kValue);
     if (node == nullptr) return false;
-    const auto value = kind.Parse(node->text);
-    if (value.ok() && kind.Allows(*value)) {
+    const auto value = kinds::Read(kind, node->text);
+    if (value.ok()) {
       out = static_cast<T>(*value);
     } else {
-      Refuse(*node, kind.Accepts());
+      Refuse(*node, kind.Accepts(), value.status().message());
     }
     return true;
   }
@@ -65,7 +66,7 @@ class TableReader {
 
  private:
   const Node* Take(absl::string_view key, Node::Shape shape);
-  void Refuse(const Node& node, absl::string_view accepts);
+  void Refuse(const Node& node, absl::string_view accepts, absl::string_view hint);
 
   const Node& table_;
   std::string title_;

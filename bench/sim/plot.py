@@ -34,7 +34,8 @@ def draw(source: Path, picture: Path) -> None:
     colors = colormaps["tab10" if len(goodput) <= 10 else "tab20"]
 
     figure = Figure(figsize=(10, 8), layout="constrained")
-    figure.suptitle(series["title"])
+    # Between two dollar signs, matplotlib would look for a formula.
+    figure.suptitle(series["title"].replace("$", r"\$"))
     whole, planes, queues = (figure.add_subplot(3, 1, row) for row in (1, 2, 3))
     whole.plot(times, thin(total(goodput), step, fmean), color="black", lw=1, label="all planes")
     ideal = thin(total(series["ideal_gbps"]), step, fmean)

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 namespace metaroce::bench::sim {
 namespace {
@@ -70,7 +71,9 @@ std::string Markdown(const Row& row) {
 }  // namespace
 
 std::string ShortName(const Scenario& scenario) {
-  return std::filesystem::path(scenario.name).stem().string();
+  std::string name = std::filesystem::path(scenario.name).stem().string();
+  std::replace_if(name.begin(), name.end(), absl::ascii_iscntrl, '_');
+  return name;
 }
 
 std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials) {
@@ -110,7 +113,7 @@ std::string TableHeader() {
 std::string TableRows(const Scenario& scenario, const std::vector<Trial>& trials) {
   std::string text;
   for (const Trial& trial : trials) {
-    Row row = {ShortName(scenario), trial.controller};
+    Row row = {absl::StrReplaceAll(ShortName(scenario), {{"|", "\\|"}}), trial.controller};
     for (const char* key : kColumns) row.push_back(Cell(trial, FigureOf(key)));
     Row notes;
     for (const char* key : kNotes) {

@@ -35,7 +35,7 @@ constexpr size_t kFrameOverhead = 20 + 18 + 40 + 8;
 
 constexpr kinds::Interval kInstant = {Duration::zero(), hours(1)};
 constexpr kinds::Interval kSpan = {Duration(1), hours(1)};
-constexpr Real kRate = {0.001, 100'000};
+constexpr kinds::Rate kRate = {0.001, 100'000};
 constexpr Real kProbability = {0, 1};
 
 // Numbers and ranges between commas, such as "0, 4-7".
@@ -44,7 +44,8 @@ struct IndexList {
 
   absl::StatusOr<std::vector<size_t>> Parse(absl::string_view text) const {
     std::vector<size_t> indices;
-    for (const absl::string_view item : absl::StrSplit(text, ',')) {
+    const std::string tidy = Tidy(text);
+    for (const absl::string_view item : absl::StrSplit(tidy, ',')) {
       const size_t dash = item.find('-');
       size_t first = 0;
       size_t last = 0;
@@ -269,12 +270,12 @@ absl::Status ApplyOverride(const std::string& assignment, Node& root) {
   if (equals == std::string::npos) {
     return From(source, absl::InvalidArgumentError("write KEY=VALUE, such as fabric.planes=4"));
   }
-  std::string path = assignment.substr(0, equals);
-  if (path.find('.') == std::string::npos && path != "limit" && path != "sample" &&
-      path != "memory") {
+  std::string path = Tidy(assignment.substr(0, equals));
+  const std::string key = CanonicalName(path);
+  if (key.find('.') == std::string::npos && key != "limit" && key != "sample" && key != "memory") {
     path = "settings." + path;
   }
-  return SetValue(path, assignment.substr(equals + 1), source, root);
+  return SetValue(path, std::string(Trim(assignment.substr(equals + 1))), source, root);
 }
 
 absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& overrides) {
@@ -287,7 +288,7 @@ absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& ov
   reader.Read("version", Count{1, 1000}, version);
   // Before anything else, since another version may have other keys.
   if (version != kVersion) {
-    return From(root.source,
+    return From((root.children.empty() ? root : root.children.front()).source,
                 absl::InvalidArgumentError(absl::StrCat(
                     "this program reads scenarios that start with version = ", kVersion)));
   }

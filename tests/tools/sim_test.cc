@@ -63,13 +63,18 @@ TEST_F(SimCommand, ATableHasARowForEachScenarioAndController) {
   EXPECT_THAT(output.out, HasSubstr("\n| one_qp_1_plane | baseline | "));
 }
 
-TEST_F(SimCommand, DrawsEachRun) {
-  const Output output = Sim("--controller baseline --plot " + scratch_);
+TEST_F(SimCommand, DrawsEachRunWhateverItsName) {
+  const std::string stem = scratch_ + "/$\\no_formula$";
+  std::filesystem::create_directory(scratch_);
+  std::filesystem::copy_file("one_qp_2_planes.toml", stem + ".toml");
+  const Output output =
+      RunCommand("sim " + stem +
+                 ".toml --set traffic.duration=200us --controller baseline --plot " + scratch_);
   if (output.err.find("needs python3 with matplotlib") != std::string::npos)
     GTEST_SKIP() << output.err;
   ASSERT_EQ(output.status, 0) << output.err;
   std::string magic;
-  std::ifstream(scratch_ + "/one_qp_2_planes-baseline-1.png") >> magic;
+  std::ifstream(stem + "-baseline-1.png") >> magic;
   EXPECT_EQ(magic, "\x89PNG");
 }
 

@@ -10,41 +10,50 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "bench/validate/launcher.h"
+#include "lib/settings/kinds.h"
 #include "lib/settings/setting.h"
+#include "lib/settings/text.h"
 #include "lib/settings/units.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::cli {
 namespace {
 
-absl::Status Takes(const char* flag, const absl::AlphaNum& right, const std::string& text) {
-  return absl::InvalidArgumentError(absl::StrCat(flag, " takes ", right, ", not \"", text, "\""));
+absl::Status Takes(const char* flag, const absl::AlphaNum& right, const std::string& text,
+                   absl::string_view hint = {}) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " takes ", right, ", not ", Quote(text), hint.empty() ? "" : "; ", hint));
 }
 
 // Each Read leaves `out` alone if the flag is absent.
+template <typename Kind, typename T>
+absl::Status ReadKind(const char* name, const Flag& flag, const Kind& kind, T& out) {
+  if (!flag) return absl::OkStatus();
+  const auto value = kinds::Read(kind, *flag);
+  if (!value.ok()) return Takes(name, kind.Accepts(), *flag, value.status().message());
+  out = static_cast<T>(*value);
+  return absl::OkStatus();
+}
+
 template <typename T>
 absl::Status ReadNumber(const char* name, const Flag& flag, uint64_t least, uint64_t most, T& out) {
-  if (!flag) return absl::OkStatus();
-  uint64_t value = 0;
-  if (!absl::SimpleAtoi(*flag, &value) || value < least || value > most) {
-    return Takes(name, absl::StrCat("a whole number from ", least, " to ", most), *flag);
-  }
-  out = static_cast<T>(value);
-  return absl::OkStatus();
+  return ReadKind(name, flag, kinds::Count{least, most}, out);
 }
 
 template <typename T>
 absl::Status ReadSize(const char* name, const Flag& flag, uint64_t least, T& out) {
   if (!flag) return absl::OkStatus();
-  const absl::StatusOr<uint64_t> size = ParseSize(*flag);
-  if (!size.ok() || *size < least || *size > bench::kMaxSize) {
+  const absl::StatusOr<uint64_t> size = kinds::Read(kinds::Size{least, bench::kMaxSize}, *flag);
+  if (!size.ok()) {
     return Takes(name, absl::StrCat("a size from ", least, " to 1G, such as 4096, 64K or 1M"),
-                 *flag);
+                 *flag, size.status().message());
   }
   out = *size;
   return absl::OkStatus();
@@ -53,9 +62,10 @@ absl::Status ReadSize(const char* name, const Flag& flag, uint64_t least, T& out
 template <typename T>
 absl::Status ReadDuration(const Flag& flag, T& out, const char* name = "--duration") {
   if (!flag) return absl::OkStatus();
-  absl::StatusOr<Duration> duration = ParseDuration(*flag + "s");
-  // "5m" is a slip, and must not pass for "5ms".
-  if (flag->find_first_not_of("0123456789.") != std::string::npos) duration = ParseDuration(*flag);
+  std::string text = Tidy(*flag);
+  // Only to a bare number: "5m" is a slip, and must not pass for "5ms".
+  if (text.find_first_not_of("0123456789.") == std::string::npos) text += "s";
+  const absl::StatusOr<Duration> duration = ParseDuration(text);
   if (!duration.ok() || *duration <= Duration::zero() || *duration > bench::kMaxDuration) {
     return Takes(name, "a time above 0 and within 30 days, such as 10 (seconds) or 200ms", *flag);
   }
@@ -65,8 +75,9 @@ absl::Status ReadDuration(const Flag& flag, T& out, const char* name = "--durati
 
 absl::Status ReadCpus(const Flag& flag, bool client_here, bool server_here, bench::Cpus& out) {
   if (!flag && client_here && server_here) out = bench::SplitCpus();
-  if (!flag || *flag == "none") return absl::OkStatus();
-  const std::pair<std::string, std::string> parts = absl::StrSplit(*flag, absl::MaxSplits(',', 1));
+  if (!flag || CanonicalName(*flag) == "none") return absl::OkStatus();
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(Tidy(*flag), absl::MaxSplits(',', 1));
   int client = 0;
   int server = 0;
   if (!absl::SimpleAtoi(parts.first, &client) || !absl::SimpleAtoi(parts.second, &server)) {
@@ -108,7 +119,7 @@ absl::StatusOr<Config> ReadConfig(const Flag& file, const NamedValues& settings)
 std::string ReadPath(const Flag& flag, const char* variable) {
   const char* value = std::getenv(variable);
   std::string path = flag.value_or("");
-  if (path.empty() && value != nullptr) path = std::string(absl::StripAsciiWhitespace(value));
+  if (path.empty() && value != nullptr) path = std::string(Trim(value));
   std::error_code error;
   const std::filesystem::path absolute = std::filesystem::absolute(path, error);
   return error ? path : absolute.string();
@@ -122,9 +133,8 @@ absl::Status AddVariable(const std::string& name, const std::string& value, cons
         "--set cannot pass ", name, " to a program; put profiles in a file, for --config"));
   }
   // A blank variable would count as unset, and so let the file's value through.
-  variables.emplace_back(
-      absl::StrCat("METAROCE_", absl::AsciiStrToUpper((*setting)->name())),
-      absl::StripAsciiWhitespace(value).empty() ? (*setting)->Format(config) : value);
+  variables.emplace_back(absl::StrCat("METAROCE_", absl::AsciiStrToUpper((*setting)->name())),
+                         Trim(value).empty() ? (*setting)->Format(config) : value);
   return absl::OkStatus();
 }
 
@@ -133,8 +143,9 @@ absl::Status ReadAtomicType(const Flag& flag, bench::Parameters& parameters) {
   if (parameters.test->verb != bench::Verb::kAtomic) {
     return absl::InvalidArgumentError("--atomic_type is for atomic_bw and atomic_lat");
   }
-  parameters.compare_swap = *flag == "CMP_AND_SWAP";
-  if (*flag == parameters.atomic_type()) return absl::OkStatus();
+  const std::string type = absl::AsciiStrToUpper(CanonicalName(*flag));
+  parameters.compare_swap = type == "CMP_AND_SWAP";
+  if (type == parameters.atomic_type()) return absl::OkStatus();
   return Takes("--atomic_type", "FETCH_AND_ADD or CMP_AND_SWAP", *flag);
 }
 
@@ -144,7 +155,7 @@ absl::StatusOr<bench::Parameters> ReadParameters(const PerfFlags& flags) {
   }
   bench::Parameters parameters = {
       .all_sizes = flags.all_sizes, .bidirectional = flags.bidirectional, .verify = flags.verify};
-  METAROCE_ASSIGN_OR_RETURN(parameters.test, bench::FindTest(flags.test));
+  METAROCE_ASSIGN_OR_RETURN(parameters.test, bench::FindTest(CanonicalName(flags.test)));
   METAROCE_RETURN_IF_ERROR(ReadSize("--size", flags.size, 1, parameters.size));
   METAROCE_RETURN_IF_ERROR(
       ReadNumber("--iters", flags.iterations, 1, bench::kMaxIterations, parameters.iterations));
@@ -174,17 +185,23 @@ absl::Status ReadEnds(const PerfFlags& flags, bench::PerfOptions& options) {
   return ReadCpus(flags.cpus, client || flags.local, !client, options.cpus);
 }
 
-absl::Status ReadThreshold(const char* name, const Flag& flag, int most, double& out) {
-  if (!flag || (absl::SimpleAtod(*flag, &out) && out >= 0 && out <= most)) return absl::OkStatus();
-  return Takes(name, absl::StrCat("a number from 0 to ", most), *flag);
+// Bus bandwidth is in GB/s, as nccl-tests has it. A unit of bits stays, and so is refused.
+Flag WithoutGigabytes(const Flag& flag) {
+  if (!flag) return flag;
+  const std::string text = Tidy(*flag);
+  for (const absl::string_view unit : {"GB/s", "GB/S", "gb/s", "GBps", "GB", "gb", "G", "g"}) {
+    if (absl::EndsWith(text, unit)) return text.substr(0, text.size() - unit.size());
+  }
+  return text;
 }
 
 absl::Status ReadThresholds(const ValidateFlags& flags, validate::Thresholds& out) {
-  constexpr int kAnyRate = 1'000'000;
-  METAROCE_RETURN_IF_ERROR(ReadThreshold("--min-share", flags.min_share, 1, out.share));
-  METAROCE_RETURN_IF_ERROR(ReadThreshold("--min-plane", flags.min_plane, kAnyRate, out.plane_gbps));
-  METAROCE_RETURN_IF_ERROR(ReadThreshold("--min-link", flags.min_link, kAnyRate, out.link_gbps));
-  return ReadThreshold("--min-busbw", flags.min_busbw, kAnyRate, out.bus_gbytes_per_s);
+  constexpr kinds::Rate kAnyRate = {0, 1'000'000};
+  METAROCE_RETURN_IF_ERROR(ReadKind("--min-share", flags.min_share, kinds::Real{0, 1}, out.share));
+  METAROCE_RETURN_IF_ERROR(ReadKind("--min-plane", flags.min_plane, kAnyRate, out.plane_gbps));
+  METAROCE_RETURN_IF_ERROR(ReadKind("--min-link", flags.min_link, kAnyRate, out.link_gbps));
+  return ReadKind("--min-busbw", WithoutGigabytes(flags.min_busbw), kinds::Real{0, 1'000'000},
+                  out.bus_gbytes_per_s);
 }
 
 absl::Status ReadMeeting(const ValidateFlags& flags, validate::Meeting& out) {
@@ -207,7 +224,10 @@ absl::Status ReadMeeting(const ValidateFlags& flags, validate::Meeting& out) {
 }
 
 absl::Status ReadSweeps(const ValidateFlags& flags, validate::Sweeps& out) {
-  if (flags.tests) METAROCE_RETURN_IF_ERROR(validate::ChooseTests(*flags.tests, out));
+  if (flags.tests) {
+    const std::string tests = absl::StrJoin(SplitList(CanonicalName(*flags.tests)), ",");
+    METAROCE_RETURN_IF_ERROR(validate::ChooseTests(tests, out));
+  }
   METAROCE_RETURN_IF_ERROR(ReadSize("--minbytes", flags.min_bytes, 1, out.min_bytes));
   out.max_bytes = std::max(out.max_bytes, out.min_bytes);
   METAROCE_RETURN_IF_ERROR(

@@ -8,6 +8,8 @@
 #include <set>
 
 #include "bench/sim/plan.h"
+#include "bench/sim/report.h"
+#include "bench/sim/run.h"
 
 namespace metaroce::bench::sim {
 namespace {
@@ -107,9 +109,43 @@ TEST(Scenario, OverridesSetAddAndRemoveKeys) {
   EXPECT_EQ(scenario.traffic[1].duration, 2ms);
 }
 
+TEST(Scenario, ReadsAFileAsPeopleTypeIt) {
+  const absl::StatusOr<Scenario> scenario = ParseScenario(
+      "\uFEFFVersion = 1\r\n[FABRIC]\r\nHosts\u00A0= 20 \r\nlink-gbps = 400G\r\necn = False\r\n"
+      "[[Traffic]]\r\nfrom = 0-1,\u00A04\r\nto = 9\r\nsize = 1MiB\r\n"
+      "[[fault]]\r\nkind = Rate\r\ngbps = '500 Mbps'\r\n"
+      "[Profiles.far-1]\r\nprefixes = fd00:1::/32\r\n[Profiles.far_1]\r\nprefixes = none\r\n",
+      {" LIMIT = 1S", "fabric.HOSTS=30"});
+  ASSERT_EQ(scenario.status(), absl::OkStatus());
+  EXPECT_EQ(scenario->hosts, 30);
+  EXPECT_EQ(scenario->limit, 1s);
+  EXPECT_EQ(scenario->fabric.link_gbps, 400);
+  EXPECT_FALSE(scenario->fabric.ecn);
+  EXPECT_THAT(scenario->traffic[0].from, ElementsAre(0, 1, 4));
+  EXPECT_EQ(scenario->traffic[0].size, 1 << 20);
+  EXPECT_EQ(scenario->faults.at(0).value, 0.5);
+  EXPECT_EQ(scenario->config.profiles.size(), 2);
+}
+
+TEST(Scenario, AMistakeGetsTheNearestChoice) {
+  EXPECT_THAT(ErrorOf(kSmall, {"fabric.plains=2"}), HasSubstr("did you mean planes?"));
+  EXPECT_THAT(ErrorOf(kSmall, {"fabric.planes=17"}), HasSubstr("the nearest is 16"));
+  EXPECT_THAT(ErrorOf(kSmall, {"traffic.pattern=incst"}), HasSubstr("did you mean incast?"));
+  EXPECT_THAT(ErrorOf(kSmall, {"a.a.a.a.a.a.a.a.a=1"}), HasSubstr("more than 8 deep"));
+}
+
+TEST(Scenario, AnOddNameBreaksNoReport) {
+  Scenario scenario = Parse("");
+  scenario.name = "some/where/a|\"\xFF\n$\\oops$.toml";
+  const std::vector<Trial> trials = {{"baseline", {RunScenario(scenario, {}).value()}}};
+  EXPECT_THAT(JsonReport(scenario, trials), HasSubstr("\"a|\\\"\uFFFD_$\\\\oops$\""));
+  EXPECT_THAT(TableRows(scenario, trials), HasSubstr("| a\\|\"\xFF_$"));
+}
+
 TEST(Scenario, AMistakeNamesItsLineAndCause) {
   const std::pair<const char*, const char*> cases[] = {
       {"sise = 1", ":8: this [[traffic]] has no key \"sise\"; it takes pattern, from, to"},
+      {"SIZE = 1", ":8: size is set twice"},
       {"qps = 0", ":8: qps cannot be \"0\"; it takes a whole number from 1 to 30000"},
       {"start = 5", ":8: start cannot be \"5\"; it takes a duration"},
       {"start = 12:00:00", ":8: \"start\" cannot be a date"},
@@ -138,7 +174,7 @@ TEST(Scenario, AMistakeNamesItsLineAndCause) {
     EXPECT_THAT(ErrorOf(kSmall + std::string(more)), HasSubstr(std::string("scenario") + error));
   }
   EXPECT_THAT(ErrorOf(""), HasSubstr("version = 1"));
-  EXPECT_THAT(ErrorOf("version = 2\nnew_key = 1"), HasSubstr("version = 1"));
+  EXPECT_THAT(ErrorOf("version = 2\nnew_key = 1"), HasSubstr("scenario:1: this program"));
   EXPECT_THAT(ErrorOf("version = 1"), HasSubstr("at least one [[traffic]]"));
 }
 
