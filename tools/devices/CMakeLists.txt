@@ -1,1 +1,7 @@
-metaroce_layer(devices_command SOURCES command.cc USES metaroce_commands)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+metaroce_layer(devices_command
+  SOURCES advice.cc command.cc host.cc json_report.cc links.cc providers.cc table.cc text.cc
+  USES metaroce_commands metaroce_udp metaroce_wire
+  PRIVATE metaroce_module metaroce_settings absl::str_format nlohmann_json::nlohmann_json
+          ${CMAKE_DL_LIBS})

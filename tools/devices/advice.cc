@@ -1,0 +1,166 @@
+#include "tools/devices/advice.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "lib/settings/units.h"
+#include "tools/devices/packet_size.h"
+#include "tools/devices/text.h"
+
+namespace metaroce::devices {
+namespace {
+
+using AdviceList = std::vector<Advice>;
+
+bool IsOnLoopback(const PlaneEntry& plane) { return plane.link && plane.link->interface.loopback; }
+
+// Every interface has a link-local address, also one that nobody means to use.
+bool CouldBePlane(const Link& link) {
+  const std::vector<udp::IpAddress>& addresses = link.interface.addresses;
+  return !link.interface.loopback &&
+         !std::all_of(addresses.begin(), addresses.end(), udp::IsIpv6LinkLocal);
+}
+
+void AdviseOnLoopback(const std::vector<Link>& candidates, AdviceList& advice) {
+  std::vector<std::string> names;
+  for (const Link& link : candidates) {
+    if (link.working() && names.size() < kMaxPlanes) names.push_back(link.interface.name);
+  }
+  const std::string text = "A device listens on loopback only, where no other host reaches it. ";
+  if (names.empty()) {
+    advice.push_back({"loopback", text + "No other interface is up and has an address."});
+    return;
+  }
+  advice.push_back({"loopback", text + "Name the planes, in the same order on each host.",
+                    "export METAROCE_PLANES=" + ShellWord(absl::StrJoin(names, ","))});
+}
+
+void AdviseOnState(const Link& link, uint32_t best_mbps, AdviceList& advice) {
+  const std::string& name = link.interface.name;
+  if (!link.interface.up) {
+    advice.push_back({"link", name + " is down.", "sudo ip link set " + ShellWord(name) + " up"});
+  } else if (!link.carrier) {
+    advice.push_back({"link", name + " has no carrier. Check its cable and the switch's port.",
+                      "ethtool " + ShellWord(name)});
+  } else if (link.mbps != 0 && link.mbps < best_mbps) {
+    advice.push_back({"rate",
+                      absl::StrFormat("%s runs at %g Gbit/s, and another link at %g.", name,
+                                      link.mbps / 1e3, best_mbps / 1e3),
+                      absl::StrCat("sudo ethtool -s ", ShellWord(name), " speed ", best_mbps)});
+  }
+}
+
+void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList& advice) {
+  if (allowed >= wanted) return;
+  const udp::Interface& interface = link.interface;
+  advice.push_back(
+      {"mtu",
+       absl::StrFormat(
+           "The link MTU of %s, %d, %s. Raise it here, on the switches and at the peers.",
+           interface.name, interface.mtu,
+           allowed == 0
+               ? "is too small for any packet"
+               : absl::StrCat("lowers mtu from ", wanted, " to ", allowed, " on all planes")),
+       absl::StrCat("sudo ip link set ", ShellWord(interface.name), " mtu ", LinkMtuFor(wanted))});
+}
+
+void AdviseOnOffloads(const Link& link, AdviceList& advice) {
+  const std::string& name = link.interface.name;
+  std::vector<std::string> off;
+  for (const Offload& offload : link.offloads) {
+    if (offload.on) continue;
+    if (!offload.fixed) {
+      off.push_back(offload.name);
+    } else if (offload.name == "tx") {
+      advice.push_back({"offload", name + " cannot checksum what it sends, so each packet may take "
+                                          "a send of its own."});
+    }
+  }
+  if (off.empty()) return;
+  advice.push_back(
+      {"offload",
+       absl::StrCat(name, " has offloads switched off (", absl::StrJoin(off, ", "),
+                    "), so each packet costs more CPU."),
+       absl::StrCat("sudo ethtool -K ", ShellWord(name), " ", absl::StrJoin(off, " on "), " on")});
+}
+
+void AdviseOnSockets(const Config& config, const Limits& limits, AdviceList& advice) {
+  // The kernel holds twice the size in an int.
+  const uint64_t wanted = std::min<uint64_t>(config.socket_buffer_bytes, INT32_MAX / 2);
+  std::string caps;
+  if (limits.receive_buffer_bytes < wanted) absl::StrAppend(&caps, " net.core.rmem_max=", wanted);
+  if (limits.send_buffer_bytes < wanted) absl::StrAppend(&caps, " net.core.wmem_max=", wanted);
+  if (!caps.empty()) {
+    advice.push_back(
+        {"socket_buffer",
+         absl::StrFormat("A socket asks for %s, and gets %s to receive and %s to send. That limits "
+                         "the data in flight.",
+                         FormatSize(config.socket_buffer_bytes),
+                         FormatSize(limits.receive_buffer_bytes),
+                         FormatSize(limits.send_buffer_bytes)),
+         "sudo sysctl -w" + caps});
+  }
+  if (!config.offload) {
+    advice.push_back({"offload", "The setting offload is off, so GSO and GRO are not used.",
+                      "export METAROCE_OFFLOAD=true"});
+  } else if (!limits.udp_gso || !limits.udp_gro) {
+    advice.push_back({"offload", "This kernel lacks GSO or GRO for UDP. Linux has both from 5.0."});
+  }
+}
+
+void AdviseOnFiles(const Config& config, const Limits& limits, AdviceList& advice) {
+  // For the device's other descriptors, and the program's own.
+  constexpr uint64_t kOtherFiles = 64;
+  const uint64_t needed = config.source_ports + kOtherFiles;
+  if (limits.open_files >= needed) return;
+  const uint64_t ample = std::bit_ceil(2 * needed);
+  advice.push_back(
+      {"open_files",
+       absl::StrFormat("A process may open %d files, and a device takes up to %d sockets. With "
+                       "fewer, it sprays over fewer paths.",
+                       limits.open_files, config.source_ports),
+       limits.hard_open_files >= needed
+           ? absl::StrCat("ulimit -n ", std::min(ample, limits.hard_open_files))
+           : absl::StrCat("sudo prlimit --pid $$ --nofile=", ample)});
+}
+
+}  // namespace
+
+std::vector<Advice> Advise(const Host& host) {
+  AdviceList advice;
+  if (host.config.provider != "udp") return advice;
+
+  const bool loopback = std::all_of(host.planes.begin(), host.planes.end(), IsOnLoopback);
+  const auto is_on = [](const Link& link, const PlaneEntry& plane) {
+    return plane.link && plane.link->interface.name == link.interface.name;
+  };
+  std::vector<Link> links;
+  uint32_t best_mbps = 0;
+  for (const Link& link : host.links) {
+    const bool named = std::any_of(host.planes.begin(), host.planes.end(),
+                                   [&](const PlaneEntry& plane) { return is_on(link, plane); });
+    if (loopback ? CouldBePlane(link) : named) links.push_back(link);
+    // Interfaces that are not named may belong to different networks.
+    if (named) best_mbps = std::max(best_mbps, link.mbps);
+  }
+
+  if (loopback) AdviseOnLoopback(links, advice);
+  for (const Link& link : links) {
+    uint32_t allowed = AllowedMtu(link.interface);
+    for (const PlaneEntry& plane : host.planes) {
+      if (is_on(link, plane) && plane.error.empty()) allowed = std::min(allowed, plane.mtu);
+    }
+    AdviseOnState(link, best_mbps, advice);
+    AdviseOnMtu(link, allowed, host.config.transport.mtu, advice);
+    AdviseOnOffloads(link, advice);
+  }
+  AdviseOnSockets(host.config, host.limits, advice);
+  AdviseOnFiles(host.config, host.limits, advice);
+  return advice;
+}
+
+}  // namespace metaroce::devices

@@ -1,0 +1,106 @@
+#include "tools/devices/host.h"
+
+#include <netinet/udp.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "providers/udp/planes.h"
+#include "providers/udp/socket.h"
+#include "tools/devices/packet_size.h"
+
+namespace metaroce::devices {
+namespace {
+
+// Trying works in a network namespace too, where /proc may not show the caps.
+uint64_t GrantedBuffer(const UniqueFd& socket, int name, uint64_t bytes) {
+  udp::SetBufferSize(socket, name, bytes);
+  int doubled = 0;
+  socklen_t length = sizeof(doubled);
+  getsockopt(socket.get(), SOL_SOCKET, name, &doubled, &length);
+  return static_cast<uint64_t>(doubled) / 2;
+}
+
+Limits QueryLimits(const UniqueFd& socket, const Config& config) {
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return {.receive_buffer_bytes = GrantedBuffer(socket, SO_RCVBUF, config.socket_buffer_bytes),
+          .send_buffer_bytes = GrantedBuffer(socket, SO_SNDBUF, config.socket_buffer_bytes),
+          .udp_gso = udp::SetOption(socket, SOL_UDP, UDP_SEGMENT, 0),
+          .udp_gro = udp::SetOption(socket, SOL_UDP, UDP_GRO, 1),
+          .open_files = files.rlim_cur,
+          .hard_open_files = files.rlim_max};
+}
+
+std::optional<Link> LinkNamed(const Host& host, const std::string& name) {
+  for (const Link& link : host.links) {
+    if (link.interface.name == name) return link;
+  }
+  return std::nullopt;
+}
+
+PlaneEntry EntryFor(const Host& host, const std::string& name, const udp::Plane& plane) {
+  return {.name = name,
+          .link = LinkNamed(host, plane.interface_name),
+          .address = udp::ToString(plane.address),
+          .mtu = MtuFor(plane.max_pdu)};
+}
+
+void AddUdpPlanes(std::span<const udp::Interface> interfaces, Host& host) {
+  const std::vector<std::string>& names = host.config.planes;
+  const auto all = udp::ResolvePlanes(names, interfaces);
+  host.status = all.status();
+  if (all.ok()) {
+    for (size_t i = 0; i < all->size(); ++i) {
+      const udp::Plane& plane = (*all)[i];
+      const bool named = names.size() == all->size();
+      host.planes.push_back(EntryFor(host, named ? names[i] : udp::ToString(plane.address), plane));
+    }
+    return;
+  }
+  // One at a time, so that a bad plane does not hide the others.
+  for (const std::string& name : names) {
+    const auto one = udp::ResolvePlanes({&name, 1}, interfaces);
+    host.planes.push_back(one.ok() ? EntryFor(host, name, one->front())
+                                   : PlaneEntry{.name = name,
+                                                .error = std::string(one.status().message()),
+                                                .link = LinkNamed(host, name)});
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Host> Survey(const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, udp::ListInterfaces());
+  METAROCE_ASSIGN_OR_RETURN(const UniqueFd socket, udp::OpenSocket(/*ipv4=*/true));
+  Host host = {.config = config,
+               .providers = ListProviders(config),
+               .rdma_ports = ListRdmaPorts(),
+               .limits = QueryLimits(socket, config)};
+  for (const udp::Interface& each : interfaces) host.links.push_back(QueryLink(socket, each));
+  if (config.provider == "udp") {
+    AddUdpPlanes(interfaces, host);
+    return host;
+  }
+  for (const std::string& name : config.planes) host.planes.push_back({.name = name});
+  for (const ProviderEntry& provider : host.providers) {
+    if (provider.name != config.provider || provider.available) continue;
+    host.status = absl::FailedPreconditionError(
+        absl::StrCat("the provider '", provider.name, "' is not available: ", provider.detail));
+  }
+  return host;
+}
+
+uint32_t AllowedMtu(const udp::Interface& interface) {
+  const std::vector<udp::IpAddress>& addresses = interface.addresses;
+  const bool ipv4 =
+      addresses.empty() || std::any_of(addresses.begin(), addresses.end(), udp::IsIpv4);
+  const size_t outer = OuterBytes(ipv4 ? udp::kAnyIpv4 : udp::kAnyIpv6);
+  return MtuFor(std::max(interface.mtu, outer) - outer);
+}
+
+}  // namespace metaroce::devices

@@ -1,0 +1,56 @@
+// All that `metaroce devices` finds out. Finding it sends no packet and changes nothing.
+
+#ifndef METAROCE_TOOLS_DEVICES_HOST_H_
+#define METAROCE_TOOLS_DEVICES_HOST_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "metaroce/config.h"
+#include "tools/devices/links.h"
+#include "tools/devices/providers.h"
+
+namespace metaroce::devices {
+
+struct PlaneEntry {
+  std::string name = {};  // As configured.
+  // The rest is known only for the provider `udp`, and the last two only without an error.
+  std::string error = {};
+  std::optional<Link> link = {};
+  std::string address = {};
+  uint32_t mtu = 0;
+};
+
+struct Limits {
+  // What the kernel grants a socket that asks for `socket_buffer_bytes`.
+  uint64_t receive_buffer_bytes = 0;
+  uint64_t send_buffer_bytes = 0;
+  // Whether it has UDP_SEGMENT and UDP_GRO.
+  bool udp_gso = true;
+  bool udp_gro = true;
+  uint64_t open_files = 0;
+  uint64_t hard_open_files = 0;
+};
+
+struct Host {
+  Config config = {};
+  std::vector<ProviderEntry> providers = {};
+  std::vector<RdmaPort> rdma_ports = {};
+  std::vector<PlaneEntry> planes = {};
+  std::vector<Link> links = {};
+  Limits limits = {};
+  // Why a device would not open with `config`, as far as that shows without trying.
+  absl::Status status = {};
+};
+
+absl::StatusOr<Host> Survey(const Config& config);
+
+// The largest `mtu` of a plane that names this interface, or 0 if it is too small for any.
+uint32_t AllowedMtu(const udp::Interface& interface);
+
+}  // namespace metaroce::devices
+
+#endif  // METAROCE_TOOLS_DEVICES_HOST_H_

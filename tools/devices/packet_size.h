@@ -1,0 +1,34 @@
+// How a link's MTU, a PDU's size and the setting `mtu` bear on each other.
+
+#ifndef METAROCE_TOOLS_DEVICES_PACKET_SIZE_H_
+#define METAROCE_TOOLS_DEVICES_PACKET_SIZE_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "providers/udp/ip_address.h"
+#include "transport/wire/opcodes.h"
+
+namespace metaroce::devices {
+
+// The UDP and IP headers around a PDU.
+inline size_t OuterBytes(const udp::IpAddress& address) { return udp::IsIpv4(address) ? 28 : 48; }
+
+inline size_t FullPdu(uint32_t mtu) { return mtu + wire::kMaxOverheadBytes; }
+
+// The largest `mtu` whose full packets fit, or 0 if none does (§2.3.1).
+inline uint32_t MtuFor(size_t pdu) {
+  if (pdu < FullPdu(256)) return 0;
+  return std::min<size_t>(std::bit_floor(pdu - wire::kMaxOverheadBytes), 8192);
+}
+
+// A round number that is enough for IPv4 and for IPv6.
+inline size_t LinkMtuFor(uint32_t mtu) {
+  return (FullPdu(mtu) + OuterBytes(udp::kAnyIpv6) + 99) / 100 * 100;
+}
+
+}  // namespace metaroce::devices
+
+#endif  // METAROCE_TOOLS_DEVICES_PACKET_SIZE_H_

@@ -1,0 +1,55 @@
+#include "tools/devices/text.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace metaroce::devices {
+
+std::string Printable(const std::string& text) {
+  std::string out;
+  for (const unsigned char symbol : text) {
+    out +=
+        absl::ascii_isprint(symbol) ? std::string(1, symbol) : absl::StrFormat("\\x%02x", symbol);
+  }
+  return out;
+}
+
+absl::Status Printable(const absl::Status& status) {
+  return {status.code(), Printable(std::string(status.message()))};
+}
+
+std::string ShellWord(const std::string& text) {
+  const bool plain = std::all_of(text.begin(), text.end(), [](char symbol) {
+    return absl::ascii_isalnum(symbol) || absl::StrContains("-_.,:/%@", symbol);
+  });
+  return plain ? text : absl::StrCat("$'", absl::CHexEscape(text), "'");
+}
+
+std::string Columns(Rows rows) {
+  std::vector<size_t> widths;
+  for (std::vector<std::string>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = Printable(row[i]);
+      // The last cell of a short row runs on over the columns that it lacks.
+      if (i + 1 < row.size()) widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string out;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      absl::StrAppendFormat(&line, "%-*s  ", static_cast<int>(widths[i]), row[i]);
+    }
+    absl::StrAppend(&out, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return out;
+}
+
+}  // namespace metaroce::devices
