@@ -1,0 +1,195 @@
+#include "tools/ping/diagnosis.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "tools/devices/packet_size.h"
+#include "tools/ping/prober.h"
+
+namespace metaroce::ping {
+namespace {
+
+// Waking a process varies by less than this.
+constexpr double kDelayMarginUs = 200;
+// Fewer round trips say too little of delay.
+constexpr uint32_t kLeastRoundTrips = 20;
+
+// What the good planes are like.
+struct Norm {
+  uint32_t mtu = 0;
+  double min_us = std::numeric_limits<double>::infinity();
+  double p99_us = std::numeric_limits<double>::infinity();
+  uint32_t mbps = 0;
+  double gbps = 0;
+};
+
+// That of the slower end, or 0 if neither is known.
+uint32_t LinkMbps(const Survey& survey, const Measurement& plane) {
+  const uint32_t ours = survey.client_port(plane).mbps;
+  const uint32_t theirs = survey.server_port(plane).mbps;
+  return ours == 0 || theirs == 0 ? std::max(ours, theirs) : std::min(ours, theirs);
+}
+
+Norm NormOf(const Survey& survey) {
+  Norm norm = {.mtu = 256, .gbps = UsualGbps(survey.planes)};
+  for (const Measurement& plane : survey.planes) {
+    const size_t ceiling = Ceiling(survey.client_port(plane), survey.server_port(plane));
+    norm.mtu = std::max(norm.mtu, devices::MtuFor(ceiling));
+    norm.mbps = std::max(norm.mbps, LinkMbps(survey, plane));
+    if (plane.received < kLeastRoundTrips) continue;
+    norm.min_us = std::min(norm.min_us, plane.rtt->min_us);
+    norm.p99_us = std::min(norm.p99_us, plane.rtt->p99_us);
+  }
+  norm.mtu = std::min({norm.mtu, survey.client.mtu, survey.server.mtu});
+  return norm;
+}
+
+// Each of these returns "" if the plane does not have that fault.
+
+std::string WhyDead(const Survey& survey, const Measurement& plane) {
+  if (!plane.obstacle.empty()) return plane.obstacle;
+  if (plane.received > 0) return "";
+  if (!survey.client_port(plane).carrier) return "the client's port has no carrier";
+  if (!survey.server_port(plane).carrier) return "the server's port has no carrier";
+  const std::optional<uint32_t> arrived = survey.Arrived(plane);
+  if (arrived > 0U) {
+    return absl::StrFormat(
+        "%d of %d probes reached the server, but no answer came back in time. Check the way back, "
+        "and the client's firewall",
+        *arrived, plane.sent);
+  }
+  return absl::StrFormat(
+      "none of %d probes %s. Check the switches, routes and firewalls, and that both ends list "
+      "their planes in the same order",
+      plane.sent, arrived ? "reached the server" : "was answered");
+}
+
+std::string WhyLossy(const Survey& survey, const Measurement& plane, const Plan& plan) {
+  if (plane.sound() && !plane.largest_pdu) return "it stopped answering during the test";
+  if (plane.loss() <= plan.max_loss) return "";
+  std::string text = absl::StrFormat("%d of %d probes (%.3g%%) were lost",
+                                     plane.sent - plane.received, plane.sent, 100 * plane.loss());
+  if (const std::optional<uint32_t> arrived = survey.Arrived(plane)) {
+    absl::StrAppend(&text, ", ", plane.sent - *arrived, " on the way to the server and ",
+                    *arrived - plane.received, " on the way back");
+  }
+  if (plane.dead_paths > 0) {
+    absl::StrAppend(&text, ". ", plane.dead_paths, " of its ", plane.paths,
+                    " paths lose everything, which points to a link between switches");
+  }
+  return text;
+}
+
+std::string WhySmall(const Survey& survey, const Measurement& plane, const Norm& norm) {
+  if (!plane.largest_pdu || devices::MtuFor(*plane.largest_pdu) >= norm.mtu) return "";
+  const size_t largest = *plane.largest_pdu;
+  const Port& ours = survey.client_port(plane);
+  const Port& theirs = survey.server_port(plane);
+  std::string text = absl::StrCat("it carries PDUs of up to ", largest, " bytes");
+  size_t needed = devices::FullPdu(norm.mtu);
+  if (survey.client.provider == "udp") {
+    const size_t outer = devices::OuterBytes(ours.endpoint.host);
+    absl::StrAppend(&text, ", a link MTU of ", largest + outer);
+    needed += outer;
+  }
+  absl::StrAppend(&text, ", and mtu ", norm.mtu, " needs ", needed, ". ");
+  if (largest == Ceiling(ours, theirs)) {
+    return absl::StrCat(text, "The limit is the ",
+                        ours.max_pdu <= theirs.max_pdu ? "client" : "server",
+                        "'s interface, and it lowers mtu on every plane");
+  }
+  absl::StrAppend(&text, "Larger ones are dropped on the way: raise the MTU of the switches");
+  const uint32_t allowed = devices::MtuFor(largest);
+  return allowed == 0 ? text : absl::StrCat(text, ", or set mtu=", allowed);
+}
+
+std::string WhySlow(const Survey& survey, const Measurement& plane, const Plan& plan,
+                    const Norm& norm) {
+  const uint32_t mbps = LinkMbps(survey, plane);
+  if (mbps != 0 && mbps < plan.min_share * norm.mbps) {
+    return absl::StrFormat("its link runs at %g Gbit/s, and another plane's at %g", mbps / 1e3,
+                           norm.mbps / 1e3);
+  }
+  const auto exceeds = [&](double us, double usual_us) {
+    return plane.received >= kLeastRoundTrips && us * plan.min_share > usual_us &&
+           us > usual_us + kDelayMarginUs;
+  };
+  if (exceeds(plane.rtt->min_us, norm.min_us)) {
+    return absl::StrCat("its shortest round trip is ", Microseconds(plane.rtt->min_us),
+                        ", and another plane's ", Microseconds(norm.min_us));
+  }
+  if (exceeds(plane.rtt->p50_us, norm.p99_us)) {
+    return absl::StrCat("half of its round trips take ", Microseconds(plane.rtt->p50_us),
+                        " or more, and nearly all of another plane's under ",
+                        Microseconds(norm.p99_us), ". Look for a queue");
+  }
+  // Heavy loss slows a stream by itself, and has its own finding.
+  if (plane.gbps && plane.loss() < 0.1 && *plane.gbps < plan.min_share * norm.gbps) {
+    return absl::StrFormat("it echoes %.3g Gbit/s, and a good plane %.3g", *plane.gbps, norm.gbps);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<uint32_t> Survey::Arrived(const Measurement& plane) const {
+  if (!tallied) return std::nullopt;
+  return std::clamp(server_port(plane).heard[plane.client_port], plane.received, plane.sent);
+}
+
+std::string Survey::NameOf(const Measurement& plane) const {
+  if (wiring == kPlanarWiring) return absl::StrCat(plane.client_port);
+  return absl::StrCat(plane.client_port, ":", plane.server_port);
+}
+
+std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
+  std::vector<Finding> findings;
+  const size_t ours = survey.client.ports.size();
+  const size_t theirs = survey.server.ports.size();
+  if (survey.planes.empty()) {
+    findings.push_back({"wiring", {}, "no ports are joined", "check the setting wiring"});
+  } else if (survey.wiring == kPlanarWiring && ours != theirs) {
+    findings.push_back({"wiring",
+                        {},
+                        "the ends have unequal numbers of planes",
+                        absl::StrFormat("the client has %d and the server %d. Give both --planes, "
+                                        "or set wiring",
+                                        ours, theirs)});
+  }
+  const Norm norm = NormOf(survey);
+  for (size_t i = 0; i < survey.planes.size(); ++i) {
+    const Measurement& plane = survey.planes[i];
+    const auto add = [&](const char* kind, const char* predicate, std::string detail) {
+      if (detail.empty()) return;
+      findings.push_back({kind, i, absl::StrCat("plane ", survey.NameOf(plane), " ", predicate),
+                          std::move(detail)});
+    };
+    add("dead", "is dead", WhyDead(survey, plane));
+    if (plane.received == 0) continue;
+    add("lossy", "is lossy", WhyLossy(survey, plane, plan));
+    add("small_mtu", "has a small MTU", WhySmall(survey, plane, norm));
+    add("slow", "is slow", WhySlow(survey, plane, plan, norm));
+  }
+  return findings;
+}
+
+absl::Status Verdict(const std::vector<Finding>& findings) {
+  constexpr size_t kMostNamed = 16;
+  if (findings.empty()) return absl::OkStatus();
+  const size_t named = std::min(findings.size(), kMostNamed);
+  std::string text =
+      absl::StrJoin(findings.begin(), findings.begin() + named, "; ",
+                    [](std::string* out, const Finding& finding) { *out += finding.headline; });
+  if (named < findings.size()) absl::StrAppend(&text, "; and ", findings.size() - named, " more");
+  return absl::UnavailableError(text);
+}
+
+std::string Microseconds(double us) {
+  return us < 1000 ? absl::StrFormat("%.1f us", us) : absl::StrFormat("%.2f ms", us / 1000);
+}
+
+}  // namespace metaroce::ping

@@ -1,0 +1,54 @@
+// From measurements to what is wrong.
+
+#ifndef METAROCE_TOOLS_PING_DIAGNOSIS_H_
+#define METAROCE_TOOLS_PING_DIAGNOSIS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "metaroce/config.h"
+#include "tools/ping/measurement.h"
+#include "tools/ping/side.h"
+
+namespace metaroce::ping {
+
+struct Survey {
+  Side client = {};
+  Side server = {};
+  // Whether the server told at the end what it had heard.
+  bool tallied = false;
+  Wiring wiring = kPlanarWiring;
+  std::vector<Measurement> planes = {};
+
+  const Port& client_port(const Measurement& plane) const {
+    return client.ports[plane.client_port];
+  }
+  const Port& server_port(const Measurement& plane) const {
+    return server.ports[plane.server_port];
+  }
+  // How many of the plane's counted probes reached the server.
+  std::optional<uint32_t> Arrived(const Measurement& plane) const;
+  // "2", or "2:3" where a port is not wired to the peer's of the same number alone.
+  std::string NameOf(const Measurement& plane) const;
+};
+
+struct Finding {
+  std::string kind = {};             // For programs; docs/ping.md lists them.
+  std::optional<size_t> plane = {};  // An index into Survey::planes.
+  std::string headline = {};         // "plane 2 is dead".
+  std::string detail = {};
+};
+
+std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan);
+
+// OK if there is none, and otherwise their headlines.
+absl::Status Verdict(const std::vector<Finding>& findings);
+
+// "35.2 us" or "12.4 ms".
+std::string Microseconds(double us);
+
+}  // namespace metaroce::ping
+
+#endif  // METAROCE_TOOLS_PING_DIAGNOSIS_H_

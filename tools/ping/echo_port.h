@@ -1,0 +1,68 @@
+// Probes are echo packets (§8.7.1), moved straight through a provider. A queue pair would hide what
+// is sought: it leaves bad planes, chooses its own paths, and lowers its MTU to the least.
+
+#ifndef METAROCE_TOOLS_PING_ECHO_PORT_H_
+#define METAROCE_TOOLS_PING_ECHO_PORT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "metaroce/provider.h"
+#include "tools/ping/side.h"
+#include "transport/wire/codec.h"
+
+namespace metaroce::ping {
+
+inline constexpr uint32_t kMaxCount = 100'000;
+inline constexpr size_t kLeastProbeBytes = 64;
+// Above any jumbo frame.
+inline constexpr size_t kMostProbeBytes = 16 << 10;
+// A PDU is a whole number of these (§4.1).
+inline constexpr size_t kSizeStep = 4;
+
+enum class Purpose : uint8_t { kGreeting, kCounted, kSize, kFence, kStream };
+
+struct Probe {
+  // These five are the start of the payload, and the rest is zeros.
+  Purpose purpose = Purpose::kGreeting;
+  uint8_t client_port = 0;
+  uint8_t server_port = 0;
+  uint8_t path = 0;  // The entropy value, both ways.
+  uint32_t sequence = 0;
+
+  size_t bytes = kLeastProbeBytes;  // Of the PDU.
+  wire::Timestamp sent = {};
+};
+
+enum class Role : uint8_t { kClient, kServer };
+
+// A client's sends requests and receives responses, and a server's the reverse.
+class EchoPort {
+ public:
+  // The provider and the sides must outlive it.
+  EchoPort(Provider& provider, Role role, const Side& ours, const Side& theirs, uint8_t dscp);
+
+  // Probes that are flushed together may share a segmented send, and its fate. One that our port
+  // cannot carry is dropped.
+  void Queue(Time now, const Probe& probe);
+  void Flush(Time now);
+
+  // Hands over the peer's probes in one burst, all between ports that exist. Returns whether there
+  // was a burst.
+  bool Receive(Time now, absl::FunctionRef<void(const Probe&)> take);
+
+ private:
+  Provider& provider_;
+  bool client_;
+  const Side& ours_;
+  const Side& theirs_;
+  uint8_t traffic_class_;
+  wire::Framing framing_;
+  std::vector<std::byte> payload_;
+};
+
+}  // namespace metaroce::ping
+
+#endif  // METAROCE_TOOLS_PING_ECHO_PORT_H_

@@ -1,0 +1,79 @@
+#include "tools/ping/ports.h"
+
+#include <algorithm>
+#include <functional>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "lib/api/open_provider.h"
+#include "providers/capture/capture_provider.h"
+#include "providers/faults/faults_provider.h"
+#include "tools/ping/joined_provider.h"
+
+namespace metaroce::ping {
+namespace {
+
+OpenedPorts WithSide(std::unique_ptr<Provider> provider, const Config& config) {
+  const uint32_t qp_number = std::random_device()() & 0xffffff;
+  Side side = SideOf(*provider, qp_number, config.transport.mtu);
+  return {std::move(provider), std::move(side)};
+}
+
+absl::StatusOr<OpenedPorts> OpenOneByOne(const Config& config) {
+  std::vector<std::unique_ptr<Provider>> parts;
+  std::vector<absl::Status> statuses;
+  std::vector<size_t> max_pdus;
+  Config single = config;
+  single.source_ports = std::max<size_t>(config.source_ports / config.planes.size(), 1);
+  for (const std::string& name : config.planes) {
+    single.planes = {name};
+    auto part = internal::OpenProvider(single);
+    if (!part.ok() && !absl::IsFailedPrecondition(part.status())) return part.status();
+    statuses.push_back(part.status());
+    max_pdus.push_back(part.ok() ? (*part)->info().max_pdu : 0);
+    parts.push_back(part.ok() ? *std::move(part) : nullptr);
+  }
+  if (std::none_of(statuses.begin(), statuses.end(), std::mem_fn(&absl::Status::ok))) {
+    return statuses.front();
+  }
+  METAROCE_ASSIGN_OR_RETURN(auto joined, Join(std::move(parts)));
+  OpenedPorts opened = WithSide(std::move(joined), config);
+  for (size_t i = 0; i < statuses.size(); ++i) {
+    opened.side.ports[i].max_pdu = max_pdus[i];
+    opened.side.ports[i].error = std::string(statuses[i].message());
+  }
+  return opened;
+}
+
+absl::StatusOr<OpenedPorts> OpenBare(const Config& config) {
+  // DPDK probes its ports once, and gives them all one MTU.
+  const bool together = config.planes.size() < 2 || config.provider == "dpdk";
+  // Even if not, this finds what is wrong with the list as a whole.
+  if (auto whole = internal::OpenProvider(config); whole.ok()) {
+    if (together) return WithSide(*std::move(whole), config);
+  } else if (together || !absl::IsFailedPrecondition(whole.status())) {
+    return whole.status();
+  }
+  return OpenOneByOne(config);
+}
+
+}  // namespace
+
+absl::StatusOr<OpenedPorts> OpenPorts(const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(OpenedPorts opened, OpenBare(config));
+  const size_t planes = opened.side.ports.size();
+  if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the faults name a plane that this end lacks; it has 0 to ", planes - 1));
+  }
+  if (!config.capture.empty()) {
+    METAROCE_ASSIGN_OR_RETURN(opened.provider, WithCapture(std::move(opened.provider), config));
+  }
+  if (config.faults.any()) opened.provider = WithFaults(std::move(opened.provider), config.faults);
+  return opened;
+}
+
+}  // namespace metaroce::ping

@@ -1,0 +1,24 @@
+#ifndef METAROCE_TOOLS_PING_PORTS_H_
+#define METAROCE_TOOLS_PING_PORTS_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "metaroce/config.h"
+#include "metaroce/provider.h"
+#include "tools/ping/side.h"
+
+namespace metaroce::ping {
+
+struct OpenedPorts {
+  std::unique_ptr<Provider> provider = {};
+  Side side = {};
+};
+
+// Opens the planes as a device would, with its faults and capture. But each keeps its own largest
+// PDU, and one whose interface is down becomes a port with an error, as long as another opens.
+absl::StatusOr<OpenedPorts> OpenPorts(const Config& config);
+
+}  // namespace metaroce::ping
+
+#endif  // METAROCE_TOOLS_PING_PORTS_H_

@@ -1,0 +1,261 @@
+#include "tools/ping/run.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "bench/perf/memif.h"
+#include "bench/support/clock.h"
+#include "bench/support/process.h"
+#include "metaroce/channel.h"
+#include "tools/devices/text.h"
+#include "tools/ping/ports.h"
+#include "tools/ping/prober.h"
+#include "tools/ping/responder.h"
+
+namespace metaroce::ping {
+namespace {
+
+using bench::Now;
+
+// Each message is one of these words and a body.
+constexpr std::string_view kSideWord = "ping1 side ";
+constexpr std::string_view kFailureWord = "ping1 failure ";
+constexpr std::string_view kTallyWord = "ping1 tally ";
+constexpr std::string_view kVerdictWord = "ping1 verdict ";
+
+constexpr size_t kMostTextBytes = 1000;
+constexpr std::chrono::seconds kConnectLimit(10);
+constexpr std::chrono::seconds kConnectLimitForEach(2);
+constexpr Duration kChannelInterval = std::chrono::milliseconds(10);
+// Well above the timeouts of a client on whose planes nothing gets through.
+constexpr std::chrono::seconds kIdleLimit(120);
+
+void SleepOn(const Provider& provider, Time until) {
+  if (provider.fd() < 0) return std::this_thread::yield();
+  const Duration pause = std::clamp<Duration>(std::min(until, provider.deadline()) - Now(),
+                                              Duration::zero(), kChannelInterval);
+  const timespec limit = {0, pause.count()};
+  pollfd entry = {provider.fd(), POLLIN, 0};
+  ppoll(&entry, 1, &limit, nullptr);
+}
+
+std::vector<std::string> AddressesOf(const Provider& provider, const Side& side) {
+  std::vector<std::string> addresses;
+  for (const Port& port : side.ports) {
+    addresses.push_back(port.error.empty() ? provider.Describe(port.endpoint) : "");
+  }
+  return addresses;
+}
+
+// One end of a run.
+class End {
+ public:
+  End(Config config, const Plan& plan, Outcome& outcome)
+      : config_(std::move(config)), plan_(plan), outcome_(outcome) {}
+
+  // Finds a wrong plane before anyone is kept waiting for a connection.
+  absl::Status OpenEarly() {
+    const bool by_default = config_.planes.empty() && config_.provider != "dpdk";
+    return by_default ? absl::OkStatus() : Open();
+  }
+
+  absl::Status Probe(Channel channel) {
+    METAROCE_ASSIGN_OR_RETURN(const Side server, Meet(channel));
+    Provider& provider = *ports_.provider;
+    const TransportConfig settings = SettingsFor(config_, server);
+    const Clock clock = {Now, [&](Time until) { SleepOn(provider, until); }};
+    Survey& survey = outcome_.survey.emplace(Survey{.server = server, .wiring = settings.wiring});
+    survey.planes = Measure(provider, ports_.side, server, settings, plan_, clock);
+    UpdateLinks(provider, ports_.side);
+    survey.client = ports_.side;
+
+    channel.Send(kTallyWord).IgnoreError();
+    const absl::StatusOr<Side> tally = ReceiveSide(channel);
+    survey.tallied = tally.ok() && tally->ports.size() == server.ports.size();
+    if (survey.tallied) survey.server = *tally;
+
+    outcome_.client_addresses = AddressesOf(provider, survey.client);
+    outcome_.server_addresses = AddressesOf(provider, survey.server);
+    outcome_.findings = Diagnose(survey, plan_);
+    outcome_.distance = JudgeDistance(survey, config_);
+    if (!tally.ok()) {
+      return absl::UnavailableError(absl::StrCat(
+          "lost the server, so the planes may not be to blame: ", tally.status().message()));
+    }
+    absl::Status verdict = Verdict(outcome_.findings);
+    Tell(channel, kVerdictWord, std::string(verdict.message()));
+    return verdict;
+  }
+
+  absl::Status Serve(Channel channel) {
+    METAROCE_ASSIGN_OR_RETURN(const Side client, Meet(channel));
+    Provider& provider = *ports_.provider;
+    Responder responder(provider, ports_.side, client, SettingsFor(config_, client).data_dscp);
+    for (Time heard = Now(); Now() < heard + kIdleLimit;) {
+      const Time until = Now() + kChannelInterval;
+      for (Time now = Now(); now < until; now = Now()) {
+        if (responder.Step(now) > 0) {
+          heard = now;
+        } else {
+          SleepOn(provider, until);
+        }
+      }
+      const absl::StatusOr<std::string> message = channel.Receive(Duration::zero());
+      if (absl::IsDeadlineExceeded(message.status())) continue;
+      METAROCE_RETURN_IF_ERROR(message.status());
+      if (*message != kTallyWord) return TakeVerdict(*message);
+      UpdateLinks(provider, ports_.side);
+      Tell(channel, kSideWord, Encode(ports_.side));
+    }
+    return absl::DeadlineExceededError(absl::StrCat(
+        "the client at ", outcome_.peer, " has been silent for ", kIdleLimit.count(), " s"));
+  }
+
+ private:
+  absl::Status Open() {
+    METAROCE_ASSIGN_OR_RETURN(ports_, OpenPorts(config_));
+    return absl::OkStatus();
+  }
+
+  // A failure to send shows when the answer is awaited.
+  static void Tell(Channel& channel, std::string_view word, const std::string& body) {
+    channel.Send(std::string(word) + body).IgnoreError();
+  }
+
+  absl::StatusOr<Side> Meet(Channel& channel) {
+    outcome_.peer = channel.peer();
+    if (config_.planes.empty()) config_.planes = {channel.local_host()};
+    if (absl::Status opened = ports_.provider ? absl::OkStatus() : Open(); !opened.ok()) {
+      Tell(channel, kFailureWord, std::string(opened.message()));
+      return opened;
+    }
+    Tell(channel, kSideWord, Encode(ports_.side));
+    METAROCE_ASSIGN_OR_RETURN(Side peer, ReceiveSide(channel));
+    if (peer.provider == ports_.side.provider) return peer;
+    return absl::FailedPreconditionError(absl::StrCat(outcome_.peer, " uses the provider '",
+                                                      peer.provider, "', and this end '",
+                                                      ports_.side.provider, "'"));
+  }
+
+  absl::StatusOr<Side> ReceiveSide(Channel& channel) const {
+    METAROCE_ASSIGN_OR_RETURN(const std::string message, channel.Receive());
+    if (message.starts_with(kFailureWord)) {
+      return absl::AbortedError(
+          absl::StrCat(outcome_.peer, " failed: ", BodyOf(message, kFailureWord)));
+    }
+    if (!message.starts_with(kSideWord)) return Confused();
+    absl::StatusOr<Side> side = DecodeSide(message.substr(kSideWord.size()));
+    if (side.ok()) return side;
+    return absl::InvalidArgumentError(
+        absl::StrCat("from ", outcome_.peer, ": ", side.status().message()));
+  }
+
+  absl::Status TakeVerdict(const std::string& message) const {
+    if (!message.starts_with(kVerdictWord)) return Confused();
+    const std::string text = BodyOf(message, kVerdictWord);
+    return text.empty() ? absl::OkStatus() : absl::UnavailableError(text);
+  }
+
+  static std::string BodyOf(const std::string& message, std::string_view word) {
+    return devices::Printable(message.substr(word.size(), kMostTextBytes));
+  }
+
+  absl::Status Confused() const {
+    return absl::FailedPreconditionError(absl::StrCat(
+        outcome_.peer,
+        " sent something unexpected; run the same version of metaroce ping at both ends"));
+  }
+
+  Config config_;
+  const Plan& plan_;
+  Outcome& outcome_;
+  OpenedPorts ports_;
+};
+
+// The plane that an address lies on may be the dead one.
+absl::StatusOr<Channel> ConnectToAny(const std::vector<std::string>& hosts, uint16_t port) {
+  const Duration limit = hosts.size() == 1 ? kConnectLimit : kConnectLimitForEach;
+  const Time deadline = Now() + kConnectLimit;
+  while (true) {
+    std::vector<std::string> causes;
+    bool may_change = false;
+    for (const std::string& host : hosts) {
+      absl::StatusOr<Channel> channel = Channel::Connect(host, port, limit);
+      if (channel.ok() || absl::IsInvalidArgument(channel.status())) return channel;
+      may_change = may_change || absl::IsDeadlineExceeded(channel.status());
+      causes.emplace_back(channel.status().message());
+    }
+    if (may_change && Now() < deadline) continue;
+    if (hosts.size() == 1) {
+      causes.emplace_back("if that address is on a dead plane, give others too, between commas");
+    }
+    return absl::UnavailableError(absl::StrJoin(causes, "; "));
+  }
+}
+
+absl::Status RunClient(const Options& options, Outcome& outcome) {
+  End end(options.config, options.plan, outcome);
+  METAROCE_RETURN_IF_ERROR(end.OpenEarly());
+  METAROCE_ASSIGN_OR_RETURN(Channel channel, ConnectToAny(options.hosts, options.port));
+  return end.Probe(std::move(channel));
+}
+
+absl::StatusOr<Channel> AcceptOne(const Options& options,
+                                  const std::function<void(uint16_t)>& listening) {
+  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.bind, options.port));
+  listening(listener.port());
+  return listener.Accept();
+}
+
+absl::Status RunServer(const Options& options, const std::function<void(uint16_t)>& listening,
+                       Outcome& outcome) {
+  End end(options.config, options.plan, outcome);
+  METAROCE_RETURN_IF_ERROR(end.OpenEarly());
+  METAROCE_ASSIGN_OR_RETURN(Channel channel, AcceptOne(options, listening));
+  return end.Serve(std::move(channel));
+}
+
+absl::Status RunLocal(const Options& options, Outcome& outcome) {
+  Config client = options.config;
+  Config server = options.config;
+  // With one seed, both ends would damage their nth packets alike.
+  server.faults.seed = ~server.faults.seed;
+  server.capture.clear();
+  if (client.provider == "dpdk") METAROCE_RETURN_IF_ERROR(bench::JoinByMemif(client, server));
+
+  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open("127.0.0.1", 0));
+  // It prints nothing: its errors reach the client over the channel.
+  const auto serve = [&] {
+    absl::StatusOr<Channel> channel = Channel::Connect("127.0.0.1", listener.port());
+    if (!channel.ok()) return EXIT_FAILURE;
+    Outcome unseen;
+    End(server, options.plan, unseen).Serve(*std::move(channel)).IgnoreError();
+    return EXIT_SUCCESS;
+  };
+  METAROCE_ASSIGN_OR_RETURN(bench::ChildProcess child, bench::ChildProcess::Start(serve));
+  METAROCE_ASSIGN_OR_RETURN(Channel channel, listener.Accept(Channel::kDefaultTimeout));
+  absl::Status status = End(client, options.plan, outcome).Probe(std::move(channel));
+  status.Update(child.Join(Channel::kDefaultTimeout));
+  return status;
+}
+
+}  // namespace
+
+Outcome Run(const Options& options, const std::function<void(uint16_t)>& listening) {
+  Outcome outcome;
+  if (options.server()) {
+    outcome.status = RunServer(options, listening, outcome);
+  } else {
+    outcome.status = options.local ? RunLocal(options, outcome) : RunClient(options, outcome);
+  }
+  return outcome;
+}
+
+}  // namespace metaroce::ping

@@ -1,0 +1,89 @@
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "tools/devices/packet_size.h"
+#include "tools/devices/text.h"
+#include "tools/ping/report.h"
+
+namespace metaroce::ping {
+namespace {
+
+std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+
+std::vector<std::string> RowOf(const Outcome& outcome, size_t index) {
+  const Measurement& plane = outcome.survey->planes[index];
+  std::vector<std::string> kinds;
+  for (const Finding& finding : outcome.findings) {
+    if (finding.plane == index) kinds.push_back(finding.kind);
+  }
+  const auto& largest = plane.largest_pdu;
+  return {outcome.survey->NameOf(plane),
+          OrDash(outcome.client_addresses[plane.client_port]),
+          OrDash(outcome.server_addresses[plane.server_port]),
+          plane.sent > 0 ? absl::StrFormat("%.3g%%", 100 * plane.loss()) : "-",
+          plane.rtt ? Microseconds(plane.rtt->min_us) : "-",
+          plane.rtt ? Microseconds(plane.rtt->p50_us) : "-",
+          plane.rtt ? Microseconds(plane.rtt->p99_us) : "-",
+          largest ? absl::StrCat(*largest) : "-",
+          largest ? absl::StrCat(devices::MtuFor(*largest)) : "-",
+          plane.gbps ? absl::StrFormat("%.3f", *plane.gbps) : "-",
+          kinds.empty() ? "ok" : absl::StrJoin(kinds, ", ")};
+}
+
+std::string ProfileText(const Distance& distance) {
+  const std::string& configured = distance.configured_profile;
+  if (distance.configured_suits && !configured.empty()) {
+    return absl::StrCat("Your profile ", configured, " suits that.\n");
+  }
+  if (!distance.profile) return "The default settings suit that, with no profile.\n";
+  if (distance.configured_suits) return "Your settings suit that.\n";
+  std::string text = absl::StrCat(
+      "This profile suits that. The server needs the same, with this host's addresses.\n\n",
+      "  [profiles.", configured.empty() ? kFarProfile : configured, "]\n");
+  if (configured.empty()) {
+    absl::StrAppend(&text, "  prefixes = [\"", absl::StrJoin(distance.profile->prefixes, "\", \""),
+                    "\"]\n");
+  }
+  for (const auto& [name, value] : distance.profile->settings) {
+    absl::StrAppend(&text, "  ", name, " = \"", value, "\"\n");
+  }
+  return text;
+}
+
+std::string DistanceText(const Distance& distance) {
+  std::string text =
+      absl::StrFormat("A round trip of %s is at most %.1f km of fibre.\n%s",
+                      Microseconds(distance.rtt_us), distance.km, ProfileText(distance));
+  if (distance.profile && distance.buffer_gbps) {
+    absl::StrAppendFormat(&text,
+                          "\nOver it, the server's receive buffer allows %.3g Gbit/s. For more, "
+                          "raise socket_buffer_bytes there.\n",
+                          *distance.buffer_gbps);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string TableReport(const Outcome& outcome) {
+  std::vector<std::string> parts;
+  if (outcome.survey) {
+    devices::Rows rows = {{"Plane", "Client", "Server", "Loss", "RTT min", "p50", "p99",
+                           "Largest PDU", "Allows mtu", "Echo Gbit/s", "State"}};
+    for (size_t i = 0; i < outcome.survey->planes.size(); ++i) rows.push_back(RowOf(outcome, i));
+    parts.push_back(devices::Columns(rows));
+  }
+  if (outcome.distance) parts.push_back(DistanceText(*outcome.distance));
+  std::string verdict = outcome.status.ok() ? "Every plane is well.\n" : "";
+  for (const Finding& finding : outcome.findings) {
+    absl::StrAppend(&verdict, "- ", finding.headline, ": ", devices::Printable(finding.detail),
+                    ".\n");
+  }
+  if (!verdict.empty()) parts.push_back(verdict);
+  return absl::StrJoin(parts, "\n");
+}
+
+}  // namespace metaroce::ping
