@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "lib/settings/kinds.h"
+#include "lib/settings/text.h"
 #include "tools/cli/console.h"
 #include "tools/cli/options.h"
 #include "tools/ping/echo_port.h"
@@ -42,10 +43,11 @@ struct PingFlags {
 template <typename Kind, typename T>
 absl::Status ReadAs(const char* name, const Flag& flag, const Kind& kind, T& out) {
   if (!flag) return absl::OkStatus();
-  const auto value = kind.Parse(*flag);
-  if (!value.ok() || !kind.Allows(*value)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(name, " takes ", kind.Accepts(), ", not \"", *flag, "\""));
+  const auto value = kinds::Read(kind, *flag);
+  if (!value.ok()) {
+    const auto hint = value.status().message();
+    return absl::InvalidArgumentError(absl::StrCat(name, " takes ", kind.Accepts(), ", not ",
+                                                   Quote(*flag), hint.empty() ? "" : "; ", hint));
   }
   out = static_cast<T>(*value);
   return absl::OkStatus();

@@ -129,7 +129,8 @@ std::string WhySlow(const Survey& survey, const Measurement& plane, const Plan& 
   }
   // Heavy loss slows a stream by itself, and has its own finding.
   if (plane.gbps && plane.loss() < 0.1 && *plane.gbps < plan.min_share * norm.gbps) {
-    return absl::StrFormat("it echoes %.3g Gbit/s, and a good plane %.3g", *plane.gbps, norm.gbps);
+    return absl::StrFormat("it echoes %.3g Gbit/s at best, and a good plane %.3g", *plane.gbps,
+                           norm.gbps);
   }
   return "";
 }

@@ -38,7 +38,8 @@ struct Measurement {
 
   // These are measured only where it is sound().
   std::optional<size_t> largest_pdu = {};  // That every live path carries, both ways.
-  std::optional<double> gbps = {};
+  std::optional<double> gbps = {};         // Of the best stream.
+  double median_gbps = 0;
 
   double loss() const { return sent == 0 ? 0 : static_cast<double>(sent - received) / sent; }
   bool sound() const { return received > 0 && loss() <= 0.5; }
@@ -48,7 +49,7 @@ struct Measurement {
 inline double UsualGbps(std::span<const Measurement> planes) {
   std::vector<double> rates;
   for (const Measurement& plane : planes) {
-    if (plane.gbps) rates.push_back(*plane.gbps);
+    if (plane.gbps) rates.push_back(plane.median_gbps);
   }
   std::sort(rates.begin(), rates.end());
   return rates.empty() ? 0 : rates[3 * rates.size() / 4];

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 #include <deque>
+#include <functional>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "bench/support/clock.h"
@@ -25,8 +27,8 @@ constexpr size_t kCountedWindow = 128;
 constexpr int kMostSilences = 3;
 constexpr size_t kStreamWindow = 64;
 constexpr Duration kLeastHalfStream = milliseconds(30);
-// A stream that seems slow may only have lost the processor.
-constexpr int kStreamRetries = 5;
+constexpr int kMostStreamRounds = 7;
+constexpr Duration kMostStreamTime = std::chrono::seconds(10);
 
 struct Path {
   uint32_t sent = 0;
@@ -47,6 +49,7 @@ struct Lane {
   uint32_t streamed = 0;
   uint32_t stream_echoed = 0;  // One past the newest.
   uint64_t stream_bytes = 0;
+  std::vector<double> rates = {};  // In order.
 
   Duration rtt() const { return microseconds(std::llround(result.rtt->p50_us)); }
 };
@@ -186,17 +189,26 @@ class Prober {
     return Await(plan_.timeout, settled);
   }
 
+  // One stream may have had more of the processor than another. So while any plane seems slow, all
+  // are measured again, and its best must compare with their medians.
   void MeasureRates() {
     // One size for all, so that the rates compare.
     size_t size = devices::FullPdu(std::min(ours_.mtu, theirs_.mtu));
     for (const Lane& lane : lanes_) size = std::min(size, lane.result.largest_pdu.value_or(size));
-    for (int round = 0; round <= kStreamRetries; ++round) {
-      const double enough = plan_.min_share * UsualGbps(results_);
+    const Time deadline = clock_.now() + kMostStreamTime;
+    for (int round = 0; round < kMostStreamRounds && clock_.now() < deadline; ++round) {
       for (Lane& lane : lanes_) {
-        std::optional<double>& gbps = lane.result.gbps;
-        if (!lane.result.largest_pdu || (gbps && *gbps > enough)) continue;
-        gbps = std::max(gbps.value_or(0), Stream(lane, size));
+        if (!lane.result.largest_pdu) continue;
+        lane.rates.push_back(Stream(lane, size));
+        std::sort(lane.rates.begin(), lane.rates.end());
+        lane.result.gbps = lane.rates.back();
+        lane.result.median_gbps = lane.rates[lane.rates.size() / 2];
       }
+      const double enough = plan_.min_share * UsualGbps(results_);
+      const auto slow = [&](const Lane& lane) {
+        return lane.result.gbps.value_or(enough) < enough;
+      };
+      if (std::none_of(lanes_.begin(), lanes_.end(), slow)) return;
     }
   }
 
