@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -16,6 +15,8 @@ namespace {
 
 // toml++ recurses once for each part of a dotted key, without limit, so it must not see a deep one.
 constexpr size_t kMaxDepth = 8;
+// With the curly ones, which must not end up in a file's name.
+constexpr absl::string_view kQuotes[] = {"\"", "'", "\u2018", "\u2019", "\u201C", "\u201D"};
 
 // The length of the TOML string that starts `text`, with its quotes.
 size_t StringLength(absl::string_view text) {
@@ -63,8 +64,7 @@ class Rewriter {
     } else if (symbol == '"' || symbol == '\'') {
       absl::StrAppend(&output_, Take(StringLength(rest_)));
       wants_value_ = false;
-    } else if (wants_value_ && absl::ascii_isgraph(symbol) &&
-               !absl::StrContains("[]{},=", symbol)) {
+    } else if (wants_value_ && !absl::StrContains("[]{},=\n", symbol)) {
       CopyBareValue();
       wants_value_ = false;
     } else {
@@ -77,8 +77,9 @@ class Rewriter {
   void CopyBareValue() {
     const absl::string_view typed = Take(rest_.find_first_of(open_.empty() ? "#\n" : "#\n,]}"));
     const absl::string_view value = Trim(typed);
+    const auto has = [&](absl::string_view quote) { return absl::StrContains(value, quote); };
     // In `a#b`, the # may be meant as part of the value.
-    const bool doubtful = value.find_first_of("\"'") != absl::string_view::npos ||
+    const bool doubtful = std::ranges::any_of(kQuotes, has) ||
                           (value.size() == typed.size() && absl::StartsWith(rest_, "#"));
     const char* quote = doubtful || IsTomlScalar(value) ? "" : "'";
     absl::StrAppend(&output_, quote, value, quote);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "lib/settings/text.h"
 
 namespace metaroce {
@@ -19,8 +20,9 @@ absl::StatusOr<const Setting*> FindSetting(absl::string_view name,
     if (setting->name() == wanted) return setting;
     names.push_back(setting->name());
   }
-  return absl::InvalidArgumentError(absl::StrCat("there is no setting ", Quote(name),
-                                                 "; did you mean ", Nearest(wanted, names), "?"));
+  const absl::string_view nearest = Nearest(absl::StripPrefix(wanted, "metaroce_"), names);
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no setting ", Quote(name), "; did you mean ", nearest, "?"));
 }
 
 absl::Status SetTwice(absl::string_view name) {

@@ -89,6 +89,8 @@ TEST_F(SettingsFile, NeedsNoQuotes) {
     ASSERT_EQ(Apply(text), absl::OkStatus()) << text;
     EXPECT_TRUE(config_ == expected) << text;
   }
+  ASSERT_EQ(Apply("capture = \u00E9t\u00E9 1.pcap"), absl::OkStatus());
+  EXPECT_EQ(config_.capture, "\u00E9t\u00E9 1.pcap");
 }
 
 TEST_F(SettingsFile, TakesPastedSpacesAnyLineEndingAndAnyComment) {
@@ -110,6 +112,7 @@ TEST_F(SettingsFile, ReportsTheFirstMistakeAndChangesNothing) {
 
 TEST_F(SettingsFile, SaysWhatWouldBeRight) {
   EXPECT_THAT(Apply("\nflwos = 4"), FailsSaying(Line(2), "did you mean flows?"));
+  EXPECT_THAT(Apply("METAROCE_MTU=1024"), FailsSaying(Line(1), "did you mean mtu?"));
   EXPECT_THAT(Apply("\nprovider = dpkd"), FailsSaying(Line(2), "did you mean dpdk?"));
   EXPECT_THAT(Apply("\ncapture = run#1.pcap"), FailsSaying(Line(2), "quotes"));
   EXPECT_THAT(Apply("\ncapture = \u201Cx\u201D"), FailsSaying(Line(2), "straight quotes"));
