@@ -1,1 +1,3 @@
-metaroce_layer(capture SOURCES capture_provider.cc USES metaroce_headers PRIVATE metaroce_base)
+metaroce_layer(capture
+  SOURCES capture_provider.cc outer_headers.cc pcap_file.cc
+  USES metaroce_headers metaroce_base)

@@ -1,10 +1,78 @@
+// Each burst is written as it passes, with no buffer in between, so that the file is up to date
+// when a program hangs or is killed.
+
 #include "providers/capture/capture_provider.h"
 
+#include <chrono>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "base/status.h"
+#include "providers/capture/outer_headers.h"
+#include "providers/capture/pcap_file.h"
+
 namespace metaroce {
+namespace {
+
+class CaptureProvider final : public Provider {
+ public:
+  CaptureProvider(std::unique_ptr<Provider> inner, capture::PcapFile file)
+      : inner_(std::move(inner)), file_(std::move(file)), headers_(inner_->info()) {}
+
+  // First, because a provider may change the bytes.
+  void Send(Time now, std::span<const Datagram> datagrams) override {
+    Record(now, datagrams, capture::Direction::kSent);
+    inner_->Send(now, datagrams);
+  }
+
+  std::span<const Datagram> Receive(Time now) override {
+    const std::span<const Datagram> datagrams = inner_->Receive(now);
+    Record(now, datagrams, capture::Direction::kReceived);
+    return datagrams;
+  }
+
+  const ProviderInfo& info() const override { return inner_->info(); }
+  const PortStatus& ports() const override { return inner_->ports(); }
+  Outbox& outbox() override { return inner_->outbox(); }
+  int fd() const override { return inner_->fd(); }
+  Time deadline() const override { return inner_->deadline(); }
+  absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
+    return inner_->CheckPeer(plane, peer);
+  }
+  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
+    return inner_->ListenerOf(source, instance);
+  }
+  std::string Describe(const Endpoint& endpoint) const override {
+    return inner_->Describe(endpoint);
+  }
+  void AddCounters(Counters& counters) const override { inner_->AddCounters(counters); }
+
+ private:
+  void Record(Time now, std::span<const Datagram> datagrams, capture::Direction direction) {
+    if (file_.ended()) return;
+    for (const Datagram& datagram : datagrams) {
+      file_.Add(clock_start_ + now.time_since_epoch(), headers_.For(datagram, direction),
+                datagram.bytes);
+    }
+    file_.Flush();
+  }
+
+  std::unique_ptr<Provider> inner_;
+  capture::PcapFile file_;
+  capture::OuterHeaders headers_;
+  // The date at which the steady clock read zero. A simulation's clock is taken to start then too.
+  Duration clock_start_ = std::chrono::system_clock::now().time_since_epoch() -
+                          std::chrono::steady_clock::now().time_since_epoch();
+};
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Provider>> WithCapture(std::unique_ptr<Provider> inner,
-                                                      const Config& /*config*/) {
-  return inner;
+                                                      const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(capture::PcapFile file,
+                            capture::PcapFile::Create(config.capture, config.capture_limit_bytes));
+  return std::make_unique<CaptureProvider>(std::move(inner), std::move(file));
 }
 
 }  // namespace metaroce

@@ -1,1 +1,10 @@
-metaroce_layer(check_command SOURCES command.cc USES metaroce_commands)
+find_package(nlohmann_json 3.10 REQUIRED)
+# For its header alone; see capture_reader.cc.
+pkg_check_modules(pcap REQUIRED libpcap)
+
+metaroce_layer(check_command
+  SOURCES batch.cc capture_reader.cc command.cc frame.cc hosts.cc inspection.cc report.cc
+  USES metaroce_commands
+  PRIVATE metaroce_base metaroce_capture metaroce_settings metaroce_validity absl::flat_hash_set
+          absl::str_format nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(metaroce_check_command SYSTEM PRIVATE ${pcap_INCLUDE_DIRS})

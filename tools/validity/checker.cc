@@ -27,9 +27,16 @@ EndHistory& Checker::EndAt(const Qp& from, const Qp& to) {
   return position->second;
 }
 
+void Checker::ForgetIfOutdated(const Qp& from, const Qp& to, const wire::DataPacket& packet) {
+  if (!EndAt(from, to).IsOutdatedBy(packet)) return;
+  ends_.erase({from, to});
+  ends_.erase({to, from});
+}
+
 Finding Checker::Check(Time time, HostId source, HostId destination,
                        std::span<const std::byte> bytes) {
   ++context_.totals.packets;
+  context_.now = time;
   const wire::Pdu pdu(bytes, context_.options.framing);
   if (Finding found = CheckForm(bytes, pdu, context_.options)) return found;
   if (context_.records >= context_.options.max_records) {
@@ -40,9 +47,12 @@ Finding Checker::Check(Time time, HostId source, HostId destination,
 
   const Qp from = {source, pdu.base().source_qp};
   const Qp to = {destination, pdu.base().destination_qp};
-  EndHistory& receiver = EndAt(to, from);
   const wire::Layout layout = pdu.layout();
-  if (layout.Has(wire::kMeth)) return EndAt(from, to).OnData(time, pdu.AsData(), receiver);
+  if (!context_.options.ordered && layout.Has(wire::kMeth)) {
+    ForgetIfOutdated(from, to, pdu.AsData());
+  }
+  EndHistory& receiver = EndAt(to, from);
+  if (layout.Has(wire::kMeth)) return EndAt(from, to).OnData(pdu.AsData(), receiver);
   if (layout.Has(wire::kSaeth)) return receiver.OnAck(pdu.AsAck());
   if (layout.Has(wire::kRnrCancel)) return receiver.OnRnrCancel(pdu.AsRnrCancel());
 

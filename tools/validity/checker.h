@@ -39,6 +39,13 @@ class Checker {
   // Call it before that QP sends. Otherwise its MTU is taken from its first long message.
   void SetMtu(HostId host, uint32_t qp_number, uint32_t mtu) { mtus_[{host, qp_number}] = mtu; }
 
+  // For the packets that follow. A capture may mix encapsulations.
+  void SetFraming(const wire::Framing& framing) { context_.options.framing = framing; }
+
+  // Says that a packet went by unseen, so that Options::complete no longer holds.
+  void OnMissed() { context_.options.complete = false; }
+
+  const Options& options() const { return context_.options; }
   const Totals& totals() const { return context_.totals; }
   size_t records() const { return context_.records; }
 
@@ -46,6 +53,7 @@ class Checker {
   using Qp = std::pair<HostId, uint32_t>;
 
   EndHistory& EndAt(const Qp& from, const Qp& to);
+  void ForgetIfOutdated(const Qp& from, const Qp& to, const wire::DataPacket& packet);
 
   Context context_;
   std::map<Qp, uint32_t> mtus_;

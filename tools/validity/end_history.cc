@@ -20,16 +20,21 @@ typename Map::mapped_type& FindOrAdd(Map& map, typename Map::key_type key, Conte
 FlowHistory& EndHistory::FlowAt(uint16_t id) { return FindOrAdd(flows_, id, context_); }
 TagHistory& EndHistory::TagAt(uint8_t tag) { return FindOrAdd(tags_, tag, context_); }
 
-Finding EndHistory::OnData(Time time, const wire::DataPacket& packet, EndHistory& peer) {
+bool EndHistory::IsOutdatedBy(const wire::DataPacket& packet) const {
+  const auto flow = flows_.find(packet.base.flow);
+  return flow != flows_.end() && flow->second.IsOutdatedBy(packet);
+}
+
+Finding EndHistory::OnData(const wire::DataPacket& packet, EndHistory& peer) {
   const wire::Meth& meth = packet.meth;
   FlowHistory& flow = FlowAt(packet.base.flow);
   const bool repeated = flow.WasSent(meth.fsn);
-  if (Finding found = flow.OnData(time, packet, after_hrnr_)) return found;
+  if (Finding found = flow.OnData(packet, after_hrnr_)) return found;
 
   const bool response = IsResponse(packet.base.opcode);
   TagHistory& tag = (response ? peer : *this).TagAt(meth.tag);
-  if (Finding found =
-          response ? tag.OnResponse(packet, repeated, mtu_) : tag.OnRequest(packet, mtu_)) {
+  if (Finding found = response ? tag.OnResponse(packet, repeated, mtu_)
+                               : tag.OnRequest(packet, repeated, mtu_)) {
     return found;
   }
   if (repeated || after_flow_nak_ || !context_.options.complete) return std::nullopt;
@@ -42,13 +47,15 @@ Finding EndHistory::OnAck(const wire::AckPacket& ack) {
   }
   after_hrnr_ = after_hrnr_ || ack.status == wire::AckStatus::kHrnr;
   after_flow_nak_ = after_flow_nak_ || ack.status == wire::AckStatus::kFlowUnsupported;
-  Finding found = FlowAt(ack.base.flow).OnAck(ack, [&](const Binding& sent) {
+  FlowHistory& flow = FlowAt(ack.base.flow);
+  Finding found = flow.OnAck(ack, [&](const Binding& sent) {
     if (IsResponse(sent.opcode)) return;
     TagHistory& tag = TagAt(sent.tag);
     sent.refused ? tag.OnRefused(sent.opcode, sent.msn) : tag.OnDelivered();
   });
   if (found || !ack.describes_flow()) return found;
-  return TagAt(ack.tag).OnCdmsn(ack.cdmsn);
+  return TagAt(ack.tag).OnCdmsn(ack.cdmsn,
+                                [&](uint64_t position) { return flow.Follows(ack, position); });
 }
 
 Finding EndHistory::OnRnrCancel(const wire::RnrCancelPacket& cancel) {
@@ -75,8 +82,11 @@ Finding EndHistory::OnEchoResponse(const wire::ControlPacket& response) const {
   bool answers_one = false;
   for (size_t i = echoes_.size(); i-- > 0;) {
     if (echoes_[i] == echo) return std::nullopt;
-    answers_one =
-        answers_one || (echoes_[i].id == echo.id && echoes_[i].timestamp == echo.timestamp);
+    const Echo& sent = echoes_[i];
+    // An incomplete capture may lack a request that left together with this one.
+    answers_one = answers_one ||
+                  (sent.id == echo.id && sent.timestamp == echo.timestamp &&
+                   (context_.options.complete || (sent.flow == echo.flow && sent.tag == echo.tag)));
   }
   // Requests that were sent together may have been forgotten only in part.
   const bool forgotten =

@@ -22,8 +22,11 @@ class EndHistory {
 
   void set_mtu(uint32_t mtu) { mtu_ = mtu; }
 
+  // As FlowHistory::IsOutdatedBy().
+  bool IsOutdatedBy(const wire::DataPacket& packet) const;
+
   // Sent by this end. A response answers one of the requests of `peer`.
-  Finding OnData(Time time, const wire::DataPacket& packet, EndHistory& peer);
+  Finding OnData(const wire::DataPacket& packet, EndHistory& peer);
   void OnEchoRequest(const wire::ControlPacket& request);
 
   // Sent to this end.

@@ -29,7 +29,8 @@ Binding BindingOf(Time time, const wire::DataPacket& packet) {
           .other_headers = digest,
           .sent_at = time,
           .timestamp = packet.meth.timestamp,
-          .seen = true};
+          .seen = true,
+          .original_seen = !packet.meth.retransmission};
 }
 
 bool SamePacket(const Binding& first, const Binding& again) {
@@ -48,11 +49,41 @@ Violation Against(Rule rule, const Binding& sent) {
 
 }  // namespace
 
-Binding* FlowHistory::Find(wire::Fsn fsn) {
+bool FlowHistory::IsOutdatedBy(const wire::DataPacket& packet) const {
+  if (bindings_.empty()) return false;
+  const wire::Meth& meth = packet.meth;
+  // A sender's UNA never goes back, but a packet may come late.
+  if (meth.una < una_) {
+    const wire::Timestamp latest = timestamps_[timestamps_.size() - 1].timestamp;
+    const bool younger = static_cast<int32_t>(meth.timestamp.value() - latest.value()) > 0;
+    return younger || context_.IsStale(last_data_) || una_.Since(meth.una) > kDepth;
+  }
+  // The connection before may have ended with UNA still at zero.
+  if (meth.una != wire::Fsn(0) || meth.retransmission || !context_.IsStale(last_data_))
+    return false;
+  const uint32_t back = next_.Since(meth.fsn);
+  if (back == 0 || back > bindings_.size()) return false;
+  return (cumulative_ && *cumulative_ >= meth.fsn) ||
+         !SamePacket(bindings_[bindings_.size() - back], BindingOf(context_.now, packet));
+}
+
+// Whatever the network reorders, an ack is younger than the packet whose timestamp it echoes.
+bool FlowHistory::Follows(const wire::AckPacket& ack, uint64_t position) const {
+  if (context_.options.ordered) return true;
+  for (size_t i = 0; i < timestamps_.size(); ++i) {
+    if (timestamps_[i].timestamp == ack.echo) return timestamps_[i].position > position;
+  }
+  return false;
+}
+
+Binding* FlowHistory::Slot(wire::Fsn fsn) {
   const uint32_t back = next_.Since(fsn);
-  if (back == 0 || back > bindings_.size()) return nullptr;
-  Binding& binding = bindings_[bindings_.size() - back];
-  return binding.seen ? &binding : nullptr;
+  return back == 0 || back > bindings_.size() ? nullptr : &bindings_[bindings_.size() - back];
+}
+
+Binding* FlowHistory::Find(wire::Fsn fsn) {
+  Binding* const binding = Slot(fsn);
+  return binding != nullptr && binding->seen ? binding : nullptr;
 }
 
 void FlowHistory::Append(const Binding& binding) {
@@ -68,7 +99,7 @@ void FlowHistory::Append(const Binding& binding) {
 
 void FlowHistory::AddTimestamp(wire::Timestamp timestamp) {
   if (!timestamps_.empty()) {
-    const wire::Timestamp latest = timestamps_[timestamps_.size() - 1];
+    const wire::Timestamp latest = timestamps_[timestamps_.size() - 1].timestamp;
     if (timestamp == latest) return;
     if (timestamp.value() < latest.value()) ++context_.totals.timestamp_wraps;
   }
@@ -77,23 +108,24 @@ void FlowHistory::AddTimestamp(wire::Timestamp timestamp) {
   } else {
     ++context_.records;
   }
-  timestamps_.Push(timestamp);
+  timestamps_.Push({timestamp, context_.totals.packets});
 }
 
 bool FlowHistory::MayHaveSent(wire::Timestamp timestamp) const {
   if (!context_.options.complete) return true;
   for (size_t i = timestamps_.size(); i-- > 0;) {
-    if (timestamps_[i] == timestamp) return true;
+    if (timestamps_[i].timestamp == timestamp) return true;
   }
   return timestamps_.size() == kDepth &&
-         static_cast<int32_t>(timestamp.value() - timestamps_.front().value()) < 0;
+         static_cast<int32_t>(timestamp.value() - timestamps_.front().timestamp.value()) < 0;
 }
 
-Finding FlowHistory::OnData(Time time, const wire::DataPacket& packet, bool after_hrnr) {
+Finding FlowHistory::OnData(const wire::DataPacket& packet, bool after_hrnr) {
   const wire::Meth& meth = packet.meth;
+  last_data_ = context_.now;
   AddTimestamp(meth.timestamp);
   una_ = bindings_.empty() ? meth.una : std::max(una_, meth.una);
-  const Binding binding = BindingOf(time, packet);
+  const Binding binding = BindingOf(context_.now, packet);
   Finding found =
       WasSent(meth.fsn) ? OnRepeat(binding, meth, after_hrnr) : OnFirst(binding, meth, after_hrnr);
   if (meth.timeout && !meth.retransmission && !after_hrnr) {
@@ -117,11 +149,28 @@ Finding FlowHistory::OnFirst(const Binding& binding, const wire::Meth& meth, boo
   return std::nullopt;
 }
 
+// The original of an FSN comes behind later ones, or behind its own retransmission.
+Finding FlowHistory::OnOvertaken(const Binding& binding, wire::Fsn fsn) {
+  ++context_.totals.overtaken;
+  Binding* const slot = Slot(fsn);
+  if (slot == nullptr) return std::nullopt;
+  if (!slot->seen) *slot = binding;
+  slot->original_seen = true;
+  return SamePacket(binding, *slot) ? Finding() : Against(Rule::kFsnBinding, *slot);
+}
+
 Finding FlowHistory::OnRepeat(const Binding& binding, const wire::Meth& meth, bool after_hrnr) {
-  ++context_.totals.retransmissions;
   Binding* const sent = Find(meth.fsn);
+  if (!context_.options.ordered && !meth.retransmission &&
+      (sent == nullptr || !sent->original_seen)) {
+    return OnOvertaken(binding, meth.fsn);
+  }
+  ++context_.totals.retransmissions;
   if (sent != nullptr && !SamePacket(*sent, binding)) return Against(Rule::kFsnBinding, *sent);
-  if (!meth.retransmission && !after_hrnr) return Violation{Rule::kRetransmissionBit};
+  // A capture without the flow's acks would not show an HRNR either.
+  if (!meth.retransmission && !after_hrnr && (context_.options.ordered || cumulative_)) {
+    return Violation{Rule::kRetransmissionBit};
+  }
   if (sent == nullptr) return std::nullopt;
   if (binding.timestamp == sent->timestamp && binding.sent_at - sent->sent_at > kClockTick) {
     return Violation{Rule::kRetransmissionTime};
@@ -138,6 +187,8 @@ Finding FlowHistory::OnAck(const wire::AckPacket& ack, OnVerdict on_verdict) {
 }
 
 Finding FlowHistory::OnNak(const wire::AckPacket& nak) {
+  // It may answer a packet that the capture lacks, whose FSN an earlier one had too.
+  if (!Follows(nak, 0)) return std::nullopt;
   if (const Binding* sent = Find(nak.cumulative_fsn)) {
     return sent->tag == nak.tag && sent->msn == nak.cdmsn ? Finding()
                                                           : Against(Rule::kNakFields, *sent);
@@ -154,8 +205,13 @@ Finding FlowHistory::OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict
   }
   const wire::Fsn before = cumulative_.value_or(std::min(una_, first) - 1);
   if (ack.cumulative_fsn < before) {
+    if (!Follows(ack, cumulative_position_)) {
+      ++context_.totals.overtaken;
+      return std::nullopt;
+    }
     return Violation{Rule::kCumulativeFsn, absl::StrFormat("it was %d", before.value())};
   }
+  if (cumulative_ != ack.cumulative_fsn) cumulative_position_ = context_.totals.packets;
   cumulative_ = ack.cumulative_fsn;
 
   // What lies before UNA the sender has given up, and the receiver may pass over (§4.9).

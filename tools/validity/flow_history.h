@@ -26,6 +26,7 @@ struct Binding {
   wire::Timestamp timestamp = {};
   bool seen = false;  // False in a gap of an incomplete capture.
   bool refused = false;
+  bool original_seen = false;  // Without R.
 };
 
 // The latest packets of one flow, against which its retransmissions and acks are judged. What
@@ -39,28 +40,43 @@ class FlowHistory {
 
   bool WasSent(wire::Fsn fsn) const { return !bindings_.empty() && fsn < next_; }
 
+  // Whether `packet` shows that the FSNs have come round unseen, by a wrap or by a new connection
+  // between the same QP numbers.
+  bool IsOutdatedBy(const wire::DataPacket& packet) const;
+  // Whether `ack` was surely sent after the packet at `position`, counted as Totals::packets is.
+  bool Follows(const wire::AckPacket& ack, uint64_t position) const;
+
   // After an HRNR, R and T mean nothing (§8.2).
-  Finding OnData(Time time, const wire::DataPacket& packet, bool after_hrnr);
+  Finding OnData(const wire::DataPacket& packet, bool after_hrnr);
   Finding OnAck(const wire::AckPacket& ack, OnVerdict on_verdict);
 
  private:
   static constexpr size_t kDepth = 4096;
 
+  struct Stamp {
+    wire::Timestamp timestamp = {};
+    uint64_t position = 0;
+  };
+
+  Binding* Slot(wire::Fsn fsn);
   Binding* Find(wire::Fsn fsn);
   void Append(const Binding& binding);
   void AddTimestamp(wire::Timestamp timestamp);
   bool MayHaveSent(wire::Timestamp timestamp) const;
   Finding OnFirst(const Binding& binding, const wire::Meth& meth, bool after_hrnr);
+  Finding OnOvertaken(const Binding& binding, wire::Fsn fsn);
   Finding OnRepeat(const Binding& binding, const wire::Meth& meth, bool after_hrnr);
   Finding OnNak(const wire::AckPacket& nak);
   Finding OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict);
 
   Context& context_;
   Ring<Binding> bindings_;  // Up to the FSN before `next_`.
-  Ring<wire::Timestamp> timestamps_;
+  Ring<Stamp> timestamps_;
+  Time last_data_ = {};
   wire::Fsn next_;
   wire::Fsn una_;
   std::optional<wire::Fsn> cumulative_;
+  uint64_t cumulative_position_ = 0;  // Of the first ack to report it.
 };
 
 }  // namespace metaroce::validity

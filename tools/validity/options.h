@@ -1,9 +1,11 @@
 #ifndef METAROCE_TOOLS_VALIDITY_OPTIONS_H_
 #define METAROCE_TOOLS_VALIDITY_OPTIONS_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
+#include "metaroce/time.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::validity {
@@ -11,8 +13,12 @@ namespace metaroce::validity {
 struct Options {
   wire::Framing framing = {};
   // Whether the checker sees every packet since each connection began. If not, it cannot say that
-  // something was never sent. Either way each host's packets must come in the order it sent them.
+  // something was never sent.
   bool complete = true;
+  // Whether each host's packets come in the order it sent them. If not, `complete` must be false,
+  // and what a late packet, a long gap or a new connection with old QP numbers explains is let
+  // pass.
+  bool ordered = true;
   // Whether padding must be declared, zero and no longer than ours. §8.2 only recommends the first.
   bool strict_padding = false;
   // The most that a desired rate may be; 0 if that is not known.
@@ -26,6 +32,8 @@ struct Options {
 struct Totals {
   uint64_t packets = 0;
   uint64_t retransmissions = 0;
+  // Without Options::ordered: packets that say less than one seen before them.
+  uint64_t overtaken = 0;
   uint64_t fsn_wraps = 0;
   uint64_t msn_wraps = 0;
   uint64_t csn_wraps = 0;
@@ -37,6 +45,13 @@ struct Context {
   Options options = {};
   Totals totals = {};
   size_t records = 0;
+  Time now = {};
+
+  // Whether enough time has passed since `then` for the numbers of that time to have come round
+  // again unseen, by a wrap or by a new connection.
+  bool IsStale(Time then) const {
+    return !options.ordered && now - then >= std::chrono::milliseconds(10);
+  }
 };
 
 }  // namespace metaroce::validity

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,8 @@ enum class Rule : uint8_t {
   kVersion,
   kReservedZero,
   kAlignment,
+  kUdpChecksum,
+  kHopLimit,
   // Data.
   kUna,
   kTimeoutImpliesRetransmission,
@@ -59,7 +62,14 @@ enum class Rule : uint8_t {
   kEchoRepeats,
 };
 
-// The rule in words, with its section.
+struct RuleInfo {
+  Rule rule;
+  std::string_view name;  // For flags and JSON.
+  std::string_view text;  // The rule in words, with its section.
+};
+
+std::span<const RuleInfo> AllRules();
+std::string_view NameOf(Rule rule);
 std::string_view Describe(Rule rule);
 
 struct Violation {

@@ -12,6 +12,8 @@ using wire::Opcode;
 
 constexpr uint32_t kMinMtu = 256;
 constexpr uint32_t kMaxMtu = 8192;
+// A gap in a capture is unlikely to end this close to a whole round of MSNs.
+constexpr uint32_t kSmallStep = 16;
 
 // Takes `bytes` to be the payload of a full packet.
 Finding LearnMtu(uint32_t bytes, uint32_t& mtu) {
@@ -69,6 +71,7 @@ TagHistory::Packets* TagHistory::FindPackets(Opcode opcode, wire::Msn msn) {
 
 void TagHistory::ExtendTo(wire::Msn msn) {
   if (!messages_.empty() && msn < next_) return;
+  skipped_ = skipped_ || (!messages_.empty() && msn != next_);
   next_ = msn - (messages_.empty() ? 0 : std::min<uint32_t>(msn.Since(next_), kDepth));
   for (; next_ <= msn; ++next_) {
     if (!messages_.empty() && next_ == wire::Msn(0)) ++context_.totals.msn_wraps;
@@ -82,22 +85,31 @@ void TagHistory::ExtendTo(wire::Msn msn) {
   }
 }
 
-Finding TagHistory::OnRequest(const wire::DataPacket& packet, uint32_t& mtu) {
+// A capture of one plane in many may miss a whole round of MSNs.
+bool TagHistory::MayBeReused(const Message& message, const Packets& packets, uint32_t posn) const {
+  return context_.IsStale(message.last_seen) && (skipped_ || posn != packets.reach);
+}
+
+Finding TagHistory::OnRequest(const wire::DataPacket& packet, bool repeated, uint32_t& mtu) {
   const wire::Meth& meth = packet.meth;
   ExtendTo(meth.msn);
   Message* const message = Find(meth.msn);
   if (message == nullptr) {
-    forgot_ = true;
+    forgot_ = skipped_ = true;
     return std::nullopt;
   }
   const Kind kind = KindOf(packet.base.opcode);
-  if (message->kind == Kind::kUnseen) {
+  const bool reused = !repeated && message->kind != Kind::kUnseen &&
+                      MayBeReused(*message, message->request, meth.posn);
+  skipped_ = skipped_ || reused || meth.posn > message->request.reach;
+  if (message->kind == Kind::kUnseen || reused) {
     *message = {.kind = kind, .csn = meth.csn, .reth = packet.reth};
     if (TakesReceive(kind)) {
       if (meth.csn == wire::Csn(0) && latest_csn_ + 1 == meth.csn) ++context_.totals.csn_wraps;
       latest_csn_ = meth.csn;
     }
   }
+  message->last_seen = context_.now;
   if (kind != message->kind || (TakesReceive(kind) && meth.csn != message->csn)) {
     return Violation{Rule::kSameMessage};
   }
@@ -166,6 +178,8 @@ Finding TagHistory::OnResponse(const wire::DataPacket& packet, bool repeated, ui
     return repeated || forgotten || !context_.options.complete ? Finding()
                                                                : Violation{Rule::kResponseMsn};
   }
+  if (MayBeReused(*message, message->response, meth.posn)) return std::nullopt;
+  message->last_seen = context_.now;
   const bool read = message->kind == Kind::kRead || message->kind == Kind::kReadImmediate;
   if (packet.base.opcode == Opcode::kReadResponse ? !read : message->kind != Kind::kAtomic) {
     return Violation{Rule::kResponseMsn};
@@ -180,7 +194,9 @@ Finding TagHistory::OnResponse(const wire::DataPacket& packet, bool repeated, ui
     message->emptied = true;
     return std::nullopt;
   }
-  if (message->emptied) return Violation{Rule::kPacketSize, "an earlier packet was empty"};
+  if (message->emptied && context_.options.ordered) {
+    return Violation{Rule::kPacketSize, "an earlier packet was empty"};
+  }
   return CheckExtent(packet, length, mtu);
 }
 
@@ -194,9 +210,14 @@ void TagHistory::OnRefused(Opcode opcode, wire::Msn msn) {
   if (packets != nullptr && packets->bound > 0) --packets->bound;
 }
 
-Finding TagHistory::OnCdmsn(wire::Msn cdmsn) {
+Finding TagHistory::OnCdmsn(wire::Msn cdmsn, absl::FunctionRef<bool(uint64_t)> follows) {
   if (!exists_at_peer_) return std::nullopt;
-  const wire::Msn before = cdmsn_.value_or(cdmsn);
+  const bool may_have_wrapped =
+      cdmsn_ && cdmsn_->Since(cdmsn) > kSmallStep && context_.IsStale(cdmsn_time_);
+  const wire::Msn before = may_have_wrapped ? cdmsn : cdmsn_.value_or(cdmsn);
+  if (cdmsn < before && !follows(cdmsn_position_)) return std::nullopt;
+  cdmsn_time_ = context_.now;
+  if (cdmsn_ != cdmsn) cdmsn_position_ = context_.totals.packets;
   cdmsn_ = cdmsn;
   if (cdmsn < before || (cdmsn >= next_ && context_.options.complete)) {
     return Violation{Rule::kCdmsn, absl::StrFormat("it was %d, and MSN %d is next", before.value(),

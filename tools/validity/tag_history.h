@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "base/ring.h"
 #include "tools/validity/options.h"
 #include "tools/validity/rules.h"
@@ -24,7 +25,7 @@ class TagHistory {
   bool has_requests() const { return !messages_.empty(); }
 
   // `mtu` is the QP's. While it is 0, a packet that must be full sets it.
-  Finding OnRequest(const wire::DataPacket& packet, uint32_t& mtu);
+  Finding OnRequest(const wire::DataPacket& packet, bool repeated, uint32_t& mtu);
   Finding OnResponse(const wire::DataPacket& packet, bool repeated, uint32_t& mtu);
 
   // Follows either of those for a packet with a new FSN. Returns false if its message now holds
@@ -32,7 +33,8 @@ class TagHistory {
   bool Bind(wire::Opcode opcode, wire::Msn msn);
   void OnRefused(wire::Opcode opcode, wire::Msn msn);
   void OnDelivered() { exists_at_peer_ = true; }
-  Finding OnCdmsn(wire::Msn cdmsn);
+  // `follows` is FlowHistory::Follows() for the ack that has this CDMSN.
+  Finding OnCdmsn(wire::Msn cdmsn, absl::FunctionRef<bool(uint64_t)> follows);
 
  private:
   static constexpr size_t kDepth = 8192;
@@ -61,6 +63,7 @@ class TagHistory {
     wire::Csn csn = {};
     wire::Reth reth = {};
     uint32_t first_bytes = 0;
+    Time last_seen = {};
     Packets request = {};
     Packets response = {};
   };
@@ -71,6 +74,7 @@ class TagHistory {
   Message* Find(wire::Msn msn);
   Packets* FindPackets(wire::Opcode opcode, wire::Msn msn);
   void ExtendTo(wire::Msn msn);
+  bool MayBeReused(const Message& message, const Packets& packets, uint32_t posn) const;
   Finding CheckSend(const wire::DataPacket& packet, Message& message, uint32_t& mtu) const;
   Finding CheckExtent(const wire::DataPacket& packet, uint32_t length, uint32_t& mtu) const;
 
@@ -80,9 +84,13 @@ class TagHistory {
   wire::Csn latest_csn_;
   // Whether a request has been sent that `messages_` does not hold.
   bool forgot_ = false;
+  // Whether an MSN or a POSN was passed over, as happens where a capture has gaps.
+  bool skipped_ = false;
   // Until then its CDMSN means nothing: the peer may have yet to create the tag (§5.2.2).
   bool exists_at_peer_ = false;
   std::optional<wire::Msn> cdmsn_;
+  uint64_t cdmsn_position_ = 0;  // Of the first ack to report it.
+  Time cdmsn_time_ = {};         // Of the last.
 };
 
 }  // namespace metaroce::validity

@@ -1,0 +1,6 @@
+metaroce_layer(test_frames SOURCES frames.cc USES metaroce_headers metaroce_base absl::strings)
+target_compile_options(metaroce_test_frames PRIVATE -O0)
+
+metaroce_test(capture_test
+  SOURCES capture_provider_test.cc
+  USES metaroce_provider_contract metaroce_capture metaroce_udp metaroce_test_frames)

@@ -1,0 +1,48 @@
+// A provider shows no outer headers, so a capture gets ones that are made up from each route.
+
+#ifndef METAROCE_PROVIDERS_CAPTURE_OUTER_HEADERS_H_
+#define METAROCE_PROVIDERS_CAPTURE_OUTER_HEADERS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "metaroce/config.h"
+#include "metaroce/provider.h"
+
+namespace metaroce::capture {
+
+inline constexpr uint16_t kEtherTypeIpv4 = 0x0800;
+inline constexpr uint16_t kEtherTypeIpv6 = 0x86dd;
+inline constexpr uint16_t kEtherTypeDirect = 0x88b6;
+inline constexpr uint16_t kEtherTypeEsun = 0xfc0e;
+inline constexpr uint8_t kEsunRevision = 2;
+inline constexpr size_t kIpv4HeaderBytes = 20;
+inline constexpr size_t kUdpHeaderBytes = 8;
+// The devices of one host listen on this many ports, from kDefaultPort.
+inline constexpr uint32_t kListeningPorts = 256;
+
+// The ones' complement sum of `bytes` and `start` (RFC 1071). A checksum is its complement.
+uint16_t InternetSum(std::span<const std::byte> bytes, uint32_t start = 0);
+
+enum class Direction : uint8_t { kSent, kReceived };
+
+class OuterHeaders {
+ public:
+  // `info` must outlive this.
+  explicit OuterHeaders(const ProviderInfo& info);
+
+  // All that goes before the PDU in an Ethernet frame. It stays valid until the next call.
+  std::span<const std::byte> For(const Datagram& datagram, Direction direction);
+
+ private:
+  const ProviderInfo& info_;
+  Encapsulation encapsulation_ = Encapsulation::kUdp;
+  bool has_udp_ports_;
+  std::array<std::byte, 64> bytes_ = {};
+};
+
+}  // namespace metaroce::capture
+
+#endif  // METAROCE_PROVIDERS_CAPTURE_OUTER_HEADERS_H_

@@ -1,0 +1,128 @@
+// Captures of real traffic, which must pass however little of it they show.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/random.h"
+#include "samples.h"
+
+namespace metaroce::cli {
+namespace {
+
+using CheckTraffic = CheckCommand;
+
+test::PairOptions FourPlanes(const std::string& capture, const Faults& faults) {
+  return {.network = {.planes = 4, .max_pdu = 1200},
+          .config = {.capture = capture, .faults = faults},
+          .connect = false};
+}
+
+TEST_F(CheckTraffic, PassesOurCapturesUnderFaultsAndAnyPartOfThem) {
+  test::SimPair pair(
+      FourPlanes(PathOf("a.pcap"), {.loss = 0.05, .reorder = 0.2, .duplicate = 0.05}));
+  DoEverything(pair);
+  Random random(1);
+  for (const char* name : {"a.pcap", "a.1.pcap"}) {
+    SCOPED_TRACE(name);
+    const nlohmann::json report = Report(frames::ReadFile(PathOf(name)));
+    EXPECT_EQ(report["status"], 0) << report;
+    for (const char* key : {"retransmissions", "overtaken", "duplicates"})
+      EXPECT_GT(report[key], 0) << key;
+
+    const Records all = frames::ReadPcap(PathOf(name));
+    for (const uint32_t percent_lost : {0, 5, 30, 60}) {
+      Records part;
+      for (size_t i = random.Below(all.size() / 2); i < all.size(); ++i) {
+        if (random.Below(100) >= percent_lost) part.push_back(all[i]);
+      }
+      const Output output = Check(frames::Pcap(part));
+      EXPECT_EQ(output.status, 0) << percent_lost << "% lost:\n" << output.out;
+    }
+  }
+}
+
+TEST_F(CheckTraffic, BlamesCorruptionOnTheMcrcAlone) {
+  test::SimPair pair(FourPlanes(PathOf("a.pcap"), {.corrupt = 0.05}));
+  DoEverything(pair);
+  const nlohmann::json report = Report(frames::ReadFile(PathOf("a.pcap")));
+  ASSERT_EQ(report["rules"].size(), 1) << report;
+  EXPECT_EQ(report["rules"][0]["rule"], "mcrc");
+  EXPECT_EQ(report["violations"],
+            pair.a.device.counters().faults_corrupted + pair.b.device.counters().faults_corrupted);
+}
+
+TEST_F(CheckTraffic, StrictlyFollowsAConnectionOverItsPlanes) {
+  test::SimPair pair(FourPlanes("", {}));
+  Records records;
+  pair.network.SetTap([&](SimPacket& packet) {
+    const auto host = [&](size_t number) {
+      return static_cast<char>(10 * packet.datagram.route.plane + number + 1);
+    };
+    const std::string pdu(reinterpret_cast<const char*>(packet.datagram.bytes.data()),
+                          packet.datagram.bytes.size());
+    records.push_back({frames::Ipv4(frames::Udp(pdu), host(packet.from_host), host(packet.to_host)),
+                       pair.network.now().time_since_epoch()});
+    packet.drop = records.size() % 23 == 0;
+  });
+  DoEverything(pair);
+  pair.network.SetTap(nullptr);
+  constexpr uint32_t kRawIp = 101;
+  const Output whole = Check(frames::Pcap(records, kRawIp), "--strict");
+  EXPECT_EQ(whole.status, 0) << whole.out;
+  records.erase(records.begin());
+  EXPECT_EQ(Check(frames::Pcap(records, kRawIp), "--strict").status, 1);
+}
+
+class CheckTcpdump : public CheckCommand {
+ protected:
+  void SetUp() override {
+    if (RunProgram({"tcpdump", "--version"}).status != 0) GTEST_SKIP() << "tcpdump is missing";
+    if (RunProgram(Words(unshare_, {"true"})).status != 0) {
+      GTEST_SKIP() << "cannot make a network namespace";
+    }
+  }
+
+  // Of `metaroce perf` on four planes in a new namespace.
+  std::string Capture(const std::string& interface, const std::string& flags) const {
+    const std::string path = PathOf("tcpdump.pcap");
+    const std::string script =
+        "PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && "
+        "exec tcpdump -Z root -U --immediate-mode -s 65600 -B 32768 -i $0 -w \"$1\" udp";
+    Command tcpdump(Words(unshare_, {"sh", "-c", script, interface, path}),
+                    {.program = "/usr/bin/env"});
+    tcpdump.AwaitLine("listening on");
+    std::vector<std::string> words =
+        Words(nsenter_, {std::to_string(tcpdump.pid()), METAROCE_COMMAND});
+    for (const std::string& word :
+         Words("perf write_bw --local --planes 4 -s 64K -n 16 " + flags)) {
+      words.push_back(word);
+    }
+    const Output perf = RunProgram(words);
+    EXPECT_EQ(perf.status, 0) << perf.err;
+    EXPECT_TRUE(perf.status == 0 &&
+                Eventually([&] { return std::filesystem::file_size(path) > 512 << 10; }));
+    kill(tcpdump.pid(), SIGTERM);
+    EXPECT_EQ(tcpdump.Finish().status, 0);
+    return frames::ReadFile(path);
+  }
+
+ private:
+  const bool root_ = geteuid() == 0;
+  const std::string unshare_ = root_ ? "unshare -n" : "unshare -n --map-current-user --keep-caps";
+  const std::string nsenter_ = root_ ? "nsenter -n -t" : "nsenter -n -U --preserve-credentials -t";
+};
+
+TEST_F(CheckTcpdump, PassesItsCapturesWithBatchesAndFaults) {
+  for (const char* interface : {"lo", "any"}) {
+    const nlohmann::json report =
+        Report(Capture(interface, "--faults loss=0.03,reorder=0.05,seed=7"));
+    EXPECT_EQ(report["status"], 0) << report;
+    EXPECT_GT(report["batches"], 0);
+    EXPECT_GT(report["packets"], 100);
+  }
+}
+
+}  // namespace
+}  // namespace metaroce::cli

@@ -1,0 +1,83 @@
+#ifndef METAROCE_TOOLS_CHECK_INSPECTION_H_
+#define METAROCE_TOOLS_CHECK_INSPECTION_H_
+
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "tools/check/frame.h"
+#include "tools/check/hosts.h"
+#include "tools/validity/checker.h"
+
+namespace metaroce::check {
+
+struct InspectionOptions {
+  // Whether the capture has every packet since each connection began, in the order of sending.
+  bool strict = false;
+  uint32_t link_gbps = 0;
+  std::set<validity::Rule> ignored = {};
+  // A UDP port besides the default on which everything is MetaRoCE.
+  std::optional<uint16_t> port = {};
+};
+
+struct Offence {
+  uint64_t frame = 0;  // From 1, as in Wireshark.
+  size_t segment = 0;  // From 1 within a batch, and otherwise 0.
+  validity::Violation violation = {};
+  std::string packet = {};
+};
+
+struct Results {
+  uint64_t frames = 0;
+  uint64_t other_frames = 0;
+  uint64_t truncated_frames = 0;
+  uint64_t fragmented_frames = 0;
+  uint64_t batches = 0;
+  uint64_t packets = 0;  // Checked, and so without the duplicates.
+  uint64_t duplicates = 0;
+  uint64_t retransmissions = 0;
+  uint64_t overtaken = 0;
+  uint64_t ignored = 0;  // Violations of the rules that were waived.
+  // Whether the file could not be read to its end.
+  bool cut_short = false;
+  std::map<validity::Rule, uint64_t> broken = {};
+  // The first few of each rule.
+  std::vector<Offence> offences = {};
+};
+
+// Picks the MetaRoCE packets out of a capture, and has each judged once.
+class Inspection {
+ public:
+  explicit Inspection(const InspectionOptions& options);
+
+  void Add(const Frame& frame);
+  const Results& results() const { return results_; }
+
+ private:
+  // By its port and first bytes, for want of a right mCRC.
+  bool SeemsMetaRoce(const Payload& payload) const;
+  bool IsDuplicate(const Payload& payload, Bytes pdu);
+  bool MisusesHopLimit(const Payload& payload, const wire::Pdu& pdu);
+  void Judge(Time time, const Payload& payload, Bytes bytes, size_t segment);
+
+  std::set<validity::Rule> ignored_;
+  validity::Checker checker_;
+  Hosts hosts_;
+  std::bitset<1 << 16> ports_;
+  // Sources whose usual hop limit leaves the high bit free.
+  std::set<HostAddress> low_hop_limits_;
+  // Digests of the latest packets, and of those before them.
+  absl::flat_hash_set<uint64_t> latest_;
+  absl::flat_hash_set<uint64_t> earlier_;
+  Results results_;
+};
+
+}  // namespace metaroce::check
+
+#endif  // METAROCE_TOOLS_CHECK_INSPECTION_H_
