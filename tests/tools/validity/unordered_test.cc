@@ -50,6 +50,8 @@ TEST_F(Unordered, AnAckThatEchoesALaterPacketMayNotGoBack) {
   wire::AckPacket ack = AckOf(Nth(3));
   ack.cdmsn = wire::Msn(1);
   EXPECT_EQ(Show(ack), Rule::kCdmsn);
+  ASSERT_EQ(Show(Nth(4)), kValid);
+  ack = AckOf(Nth(4));
   ack.cumulative_fsn = ack.max_fsn = wire::Fsn(1);
   EXPECT_EQ(Show(ack), Rule::kCumulativeFsn);
 }
