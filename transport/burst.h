@@ -67,6 +67,8 @@ class Burst {
     Count(packets, train.pdu_bytes(), mtu);
   }
 
+  uint8_t plane() const { return route_.plane; }
+
   // Makes the last packet ask for an ack. There need not be one.
   void RequestAck() {
     if (packets_ > 0) wire::RequestAck(outbox_.datagrams().back().bytes, link_.device.framing);

@@ -173,6 +173,7 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
 // count has to leave with the state of this moment (§4.2.2).
 void Receiver::CountMark(uint16_t id, Flow& flow) {
   ++link_.counters.ce_marks_received;
+  ++link_.counters.planes[flow.from.plane].ce_marks_received;
   if (++flow.ce_count == wire::kMaxCeCount) AckNow(id);
 }
 

@@ -173,6 +173,7 @@ void Sender::SendAgain(Time now, uint32_t id, Burst& burst) {
     packet.meth.fsn = resend->fsn;
     packet.meth.timeout = resend->cause == ResendCause::kTimeout;
     CountResend(now, id, resend->cause);
+    ++link_.counters.planes[burst.plane()].retransmissions;
     burst.Add(packet);
     flow.timer.SetAckMayWait(false);
   }

@@ -47,6 +47,8 @@ void Fields(PlaneCounters& plane, auto visit) {
   visit("bytes_sent", plane.bytes_sent);
   visit("packets_received", plane.packets_received);
   visit("bytes_received", plane.bytes_received);
+  visit("retransmissions", plane.retransmissions);
+  visit("ce_marks_received", plane.ce_marks_received);
 }
 
 void Fields(Counters& counters, auto visit) {

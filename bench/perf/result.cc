@@ -63,6 +63,8 @@ Counters CountedSince(const Counters& before, Counters after) {
     after.planes[plane].bytes_sent -= before.planes[plane].bytes_sent;
     after.planes[plane].packets_received -= before.planes[plane].packets_received;
     after.planes[plane].bytes_received -= before.planes[plane].bytes_received;
+    after.planes[plane].retransmissions -= before.planes[plane].retransmissions;
+    after.planes[plane].ce_marks_received -= before.planes[plane].ce_marks_received;
   }
   for (size_t bucket = 0; bucket < after.rtt_histogram.size(); ++bucket) {
     after.rtt_histogram[bucket] -= before.rtt_histogram[bucket];

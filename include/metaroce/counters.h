@@ -18,6 +18,8 @@ struct PlaneCounters {
   uint64_t bytes_sent = 0;
   uint64_t packets_received = 0;  // Only those placed in memory.
   uint64_t bytes_received = 0;
+  uint64_t retransmissions = 0;  // On the plane that carried the repeat.
+  uint64_t ce_marks_received = 0;
 };
 
 // Totals since the device opened. DescribeCounters() and docs/counters.md explain each.

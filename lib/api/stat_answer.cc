@@ -75,7 +75,9 @@ class Record {
     return Number("packets_sent", counters.packets_sent)
         .Number("bytes_sent", counters.bytes_sent)
         .Number("packets_received", counters.packets_received)
-        .Number("bytes_received", counters.bytes_received);
+        .Number("bytes_received", counters.bytes_received)
+        .Number("retransmissions", counters.retransmissions)
+        .Number("marks", counters.ce_marks_received);
   }
   Record& Totals(const Counters& counters) {
     PlaneCounters sum;
@@ -84,11 +86,10 @@ class Record {
       sum.bytes_sent += plane.bytes_sent;
       sum.packets_received += plane.packets_received;
       sum.bytes_received += plane.bytes_received;
+      sum.retransmissions += plane.retransmissions;
+      sum.ce_marks_received += plane.ce_marks_received;
     }
-    return Traffic(sum)
-        .Number("retransmissions", counters.retransmissions)
-        .Number("timeouts", counters.timeout_retransmissions)
-        .Number("marks", counters.ce_marks_received);
+    return Traffic(sum).Number("timeouts", counters.timeout_retransmissions);
   }
 
  private:

@@ -96,6 +96,10 @@ class Fabric : public testing::TestWithParam<const char*> {
     EXPECT_EQ(received().ce_marks_received, 0);
     ASSERT_TRUE(Meanwhile("mark all 100 to2"));
     EXPECT_TRUE(transfer_->RunUntil([&] { return received().ce_marks_received >= 100; }));
+    const Counters counters = received();
+    uint64_t marks = 0;
+    for (const PlaneCounters& plane : counters.planes) marks += plane.ce_marks_received;
+    EXPECT_EQ(marks, counters.ce_marks_received);
   }
 
   void ExpectFailoverAndReturn(const std::string& fault, int plane) {

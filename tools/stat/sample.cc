@@ -70,7 +70,6 @@ void AddOwnRates(const Json& before, double seconds, Json& now) {
   const double fresh = packets > 0 ? std::max(0.0, 1 - rate("retransmissions") / packets) : 0;
   now["send_gbps"] = rate("bytes_sent") * fresh * 8e-9;
   now["receive_gbps"] = rate("bytes_received") * 8e-9;
-  if (!now.contains("retransmissions")) return;
   now["retransmissions_per_s"] = rate("retransmissions");
   now["marks_per_s"] = rate("marks");
 }

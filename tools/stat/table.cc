@@ -54,11 +54,15 @@ Row Joined(Row row, const Row& more) {
   return row;
 }
 
-Row TrafficHeadings() { return {"OUT Gb/s", "IN Gb/s", "RTT us", "WINDOW", "FLIGHT"}; }
+Row TrafficHeadings() {
+  return {"OUT Gb/s", "IN Gb/s", "RTT us", "WINDOW", "FLIGHT", "RESENT/s", "MARKS/s"};
+}
 
 Row TrafficCells(const Json& object) {
-  return {Figure(object, "send_gbps", 2), Figure(object, "receive_gbps", 2),
-          Figure(object, "rtt_ns", 0, 1e-3), Figure(object, "window"), Figure(object, "in_flight")};
+  return {Figure(object, "send_gbps", 2),    Figure(object, "receive_gbps", 2),
+          Figure(object, "rtt_ns", 0, 1e-3), Figure(object, "window"),
+          Figure(object, "in_flight"),       Figure(object, "retransmissions_per_s"),
+          Figure(object, "marks_per_s")};
 }
 
 std::string RecentLoss(const Json& plane) {
@@ -104,15 +108,14 @@ std::string Unpolled(const Json& qp) {
 }
 
 std::string QueuePairTable(const std::vector<const Json*>& qps) {
-  std::vector<Row> rows = {Joined(Joined({"QP", "STATE", "PEER"}, TrafficHeadings()),
-                                  {"RESENT/s", "MARKS/s", "REQS", "RECVS", "CQES"})};
+  std::vector<Row> rows = {
+      Joined(Joined({"QP", "STATE", "PEER"}, TrafficHeadings()), {"REQS", "RECVS", "CQES"})};
   for (const Json* qp : qps) {
     const Row names = {Hex(*qp, "qp"), Text(*qp, "state"),
                        qp->contains("peer") ? Text(*qp, "peer") + "/" + Hex(*qp, "peer_qp") : "-"};
     rows.push_back(
         Joined(Joined(names, TrafficCells(*qp)),
-               {Figure(*qp, "retransmissions_per_s"), Figure(*qp, "marks_per_s"),
-                SumOverTags(*qp, "requests"), SumOverTags(*qp, "receives"), Unpolled(*qp)}));
+               {SumOverTags(*qp, "requests"), SumOverTags(*qp, "receives"), Unpolled(*qp)}));
   }
   return Columns(rows, 3);
 }

@@ -108,6 +108,27 @@ TEST_F(Stat, MeasuresGoodputInEachInterval) {
   EXPECT_EQ(std::ranges::count(lines, '\n'), 3);
 }
 
+TEST_F(Stat, ShowsWhichPlaneNeedsRetransmissions) {
+  Host lossy(Device::Open({.planes = {"2"},
+                           .faults = {.loss = 0.1, .planes = 0b10},
+                           .transport = {.timeout = kPatience}})
+                 .value());
+  QueuePair peer = b_.domain.CreateQueuePair(b_.cq).value();
+  test::Connect(lossy.qp, peer);
+  const Memory source(lossy.domain, 1 << 20);
+  ASSERT_TRUE(Eventually([&] {
+    EXPECT_OK(lossy.qp.Write(source.region, target_.region.remote()));
+    EXPECT_THAT(lossy.cq.Wait(kPatience).value(), test::Succeeded(0));
+    return lossy.qp.counters().planes[1].retransmissions > 0;
+  }));
+  const Counters counters = lossy.qp.counters();
+  json device = json::parse(
+      OnSelf("stat", "--json -i 1ms -n 1 --device " + lossy.device.planes()[0]).out)["devices"][0];
+  EXPECT_EQ(device["qps"][0]["retransmissions"], counters.retransmissions);
+  EXPECT_EQ(device["qps"][0]["planes"][1]["retransmissions"], counters.planes[1].retransmissions);
+  EXPECT_EQ(device["planes"][1]["retransmissions"], counters.planes[1].retransmissions);
+}
+
 TEST_F(Stat, TracesASendWithNoReceiveAtBothEnds) {
   ASSERT_OK(a_.qp.Send(source_.region, {.id = 77}));
   ASSERT_TRUE(Eventually([&] { return a_.qp.counters().brnr_bits_received > 0; }));
