@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(metaroce VERSION 0.1.0 LANGUAGES CXX)
+project(metaroce VERSION 0.1.0 DESCRIPTION "Userspace MetaRoCE 1.0 RDMA transport" LANGUAGES CXX)
 
 option(METAROCE_BUILD_TOOLS "Build the metaroce command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(METAROCE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(METAROCE_INSTALL "Build the shared libraries, and install" ${PROJECT_IS_TOP_LEVEL})
 option(METAROCE_WERROR "Treat compiler warnings as errors" OFF)
 set(METAROCE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -13,12 +14,28 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# An installed file keeps finding a dependency that is outside the system's directories.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Each layer is one unit, with or without a preset. It compiles sooner, and inlines across its files.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
 
+# A project that only links us builds only what it links, and no drop-in or plugin.
+if(NOT (PROJECT_IS_TOP_LEVEL OR METAROCE_INSTALL OR METAROCE_BUILD_TOOLS OR METAROCE_BUILD_TESTS))
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/exports.cmake)
 include(cmake/flags.cmake)
 include(cmake/layers.cmake)
 
 find_package(Threads REQUIRED)
-find_package(absl REQUIRED)
+if(NOT TARGET absl::status)
+  find_package(absl REQUIRED)
+endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 
@@ -37,6 +54,10 @@ if(METAROCE_BUILD_TOOLS)
   add_subdirectory(bench)
   add_subdirectory(tools)
   add_subdirectory(examples)
+endif()
+
+if(METAROCE_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(METAROCE_BUILD_TESTS)

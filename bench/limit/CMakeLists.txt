@@ -1,11 +1,12 @@
 metaroce_layer(limit
   SOURCES bandwidth.cc dpdk_loader.cc latency.cc socket.cc
   USES metaroce_bench_support
-  PRIVATE PkgConfig::isal ${CMAKE_DL_LIBS})
+  PRIVATE metaroce_module PkgConfig::isal)
 
 if(TARGET PkgConfig::dpdk)
   add_library(metaroce_dpdk_limit MODULE dpdk_limit.cc)
   target_link_libraries(metaroce_dpdk_limit PRIVATE metaroce_limit PkgConfig::dpdk PkgConfig::isal)
+  metaroce_export_only(metaroce_dpdk_limit metaroce_dpdk_limit)
   set_target_properties(metaroce_dpdk_limit PROPERTIES
     OUTPUT_NAME metaroce-dpdk-limit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
 endif()

@@ -2,13 +2,13 @@ metaroce_layer(validate
   SOURCES collectives.cc json_report.cc launcher.cc links.cc options.cc ranks.cc run.cc table.cc
           verdict.cc
   USES metaroce
-  PRIVATE metaroce_base absl::str_format nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE metaroce_base metaroce_module absl::str_format nlohmann_json::nlohmann_json)
 
 # A module, so that the command starts on a host without Gloo.
 if(TARGET metaroce_gloo)
   add_library(metaroce_collectives MODULE gloo_collectives.cc)
   target_link_libraries(metaroce_collectives PRIVATE metaroce_validate metaroce_gloo)
-  target_link_options(metaroce_collectives PRIVATE LINKER:--exclude-libs=ALL)
+  metaroce_export_only(metaroce_collectives metaroce_open_collectives)
   set_target_properties(metaroce_collectives PROPERTIES
     OUTPUT_NAME metaroce-collectives LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
 endif()

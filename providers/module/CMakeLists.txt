@@ -1,5 +1,7 @@
-metaroce_layer(module USES metaroce_headers)
-target_compile_definitions(metaroce_module INTERFACE METAROCE_RELEASE="${PROJECT_VERSION}")
+metaroce_layer(module SOURCES loader.cc USES metaroce_headers PRIVATE metaroce_base ${CMAKE_DL_LIBS})
+target_compile_definitions(metaroce_module PUBLIC METAROCE_RELEASE="${PROJECT_VERSION}")
+file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/metaroce)
+target_compile_definitions(metaroce_module PRIVATE METAROCE_PRIVATE_FROM_BIN="${from_bin}")
 
 # metaroce_provider_module(NAME SOURCES file... USES target...)
 #
@@ -7,11 +9,9 @@ target_compile_definitions(metaroce_module INTERFACE METAROCE_RELEASE="${PROJECT
 function(metaroce_provider_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   set(target metaroce_${name}_module)
-  set(version_script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   add_library(${target} MODULE ${arg_SOURCES})
   target_link_libraries(${target} PRIVATE metaroce_module ${arg_USES})
-  target_link_options(${target} PRIVATE LINKER:--version-script=${version_script})
+  metaroce_export_only(${target} metaroce_provider_module)
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME metaroce-${name} LINK_DEPENDS ${version_script}
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
+    OUTPUT_NAME metaroce-${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
 endfunction()

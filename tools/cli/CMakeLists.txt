@@ -5,7 +5,8 @@ metaroce_layer(commands
   SOURCES console.cc demo.cc drop_ins.cc limit.cc options.cc perf.cc run.cc sim.cc supervisor.cc
           validate.cc
   USES metaroce_perf metaroce_limit metaroce_validate
-  PRIVATE metaroce_scenarios metaroce_settings absl::str_format nlohmann_json::nlohmann_json)
+  PRIVATE metaroce_module metaroce_scenarios metaroce_settings absl::str_format
+          nlohmann_json::nlohmann_json)
 
 add_executable(metaroce_cli main.cc)
 set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)

@@ -15,8 +15,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 #include "metaroce/device.h"
 #include "metaroce/settings.h"
+#include "providers/module/loader.h"
 
 namespace metaroce::cli {
 namespace {
@@ -91,12 +93,9 @@ std::string InterfaceOfFirstPlane() {
 }  // namespace
 
 absl::StatusOr<std::filesystem::path> FindDropIns() {
-  std::error_code error;
-  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot read /proc/self/exe");
-  std::filesystem::path directory = self.parent_path().parent_path() / "lib" / "metaroce";
+  METAROCE_ASSIGN_OR_RETURN(std::filesystem::path directory, internal::PrivateDirectory());
   for (const char* library : kLibraries) {
-    if (std::filesystem::exists(directory / library, error)) continue;
+    if (std::error_code error; std::filesystem::exists(directory / library, error)) continue;
     return absl::NotFoundError(
         absl::StrCat("there is no ", (directory / library).string(),
                      "; install libibverbs-dev and librdmacm-dev, and then do ./run build"));

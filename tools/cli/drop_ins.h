@@ -12,7 +12,7 @@
 
 namespace metaroce::cli {
 
-// Their directory: lib/metaroce, beside the directory of this executable.
+// Their directory: LIBDIR/metaroce, in the tree that holds this executable.
 absl::StatusOr<std::filesystem::path> FindDropIns();
 
 // Whether the loader's variables can hold `path`. They have separators and no way to quote them.

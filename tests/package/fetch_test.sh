@@ -1,0 +1,23 @@
+#!/bin/bash
+# fetch_test.sh: a project takes the working tree through FetchContent, with our defaults.
+set -euo pipefail
+# shellcheck source=tests/package/common.sh
+source "$(dirname -- "$0")/common.sh"
+
+# A repository of its own, since the checkout may have changes that are not committed, or no .git.
+snapshot=(git --git-dir=metaroce.git --work-tree="$checkout" -c user.name=test -c user.email=
+  -c commit.gpgsign=false)
+git init --quiet --bare --initial-branch=main metaroce.git
+"${snapshot[@]}" add --all
+"${snapshot[@]}" commit --quiet --no-verify --message=snapshot
+
+# A project needs none of what only our tools and tests use.
+build_with_cmake -DURL="file://$work/metaroce.git" \
+  -DCMAKE_DISABLE_FIND_PACKAGE_{CLI11,GTest,nlohmann_json}=ON
+expect '^OK on udp$' by-cmake/transfer
+
+[[ -z $(find by-cmake -name '*.so*') ]] || fail "it built libraries that it does not link"
+grep -qx 'CMAKE_BUILD_TYPE:STRING=' by-cmake/CMakeCache.txt || fail "we chose its build type"
+quietly cmake --install by-cmake --prefix installed
+[[ ! -e installed ]] || fail "it installs files of ours"
+echo "passed: FetchContent"
