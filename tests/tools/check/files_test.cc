@@ -110,7 +110,7 @@ TEST_F(CheckFiles, CatchesPlantedViolations) {
 }
 
 TEST_F(CheckFiles, JudgesTheUdpChecksumUnlessItWasLeftToTheNic) {
-  // The first is the sum of the pseudo-header.
+  // The first has the sum of the pseudo-header.
   const Records records = {{Ethernet(0x0800, Ipv4(Udp(Part(0), 2766, 0x1550)))},
                            {Ethernet(0x0800, Ipv4(Udp(Part(1), 2766, 0x1234)))}};
   ExpectOnly(Report(Pcap(records)), "udp_checksum", 2);
@@ -144,6 +144,19 @@ TEST_F(CheckFiles, HoldsAGapAgainstTheSenderOnlyIfStrict) {
   EXPECT_EQ(report["verdict"], "passed");
   EXPECT_EQ(report["duplicates"], 1);
   ExpectOnly(Report(file, "--strict"), "fsn_sequence", 3);
+}
+
+TEST_F(CheckFiles, TellsApartHostsThatUseTheSameQpNumbers) {
+  Records records;
+  for (uint16_t posn = 0; posn < 4; ++posn) {
+    wire::DataPacket other = PartOfWrite(posn);
+    other.reth.key = 1;
+    other.meth.timestamp = wire::Timestamp(2'000'000'000);
+    records.push_back({OverUdp(Part(posn))});
+    records.push_back({Ethernet(0x0800, Ipv4(Udp(Encoded(other)), 3, 4))});
+  }
+  for (const char* flags : {"", "--strict"})
+    EXPECT_EQ(Check(Pcap(records), flags).status, 0) << flags;
 }
 
 TEST_F(CheckFiles, CountsWhatItIsToldToIgnore) {

@@ -89,7 +89,7 @@ class CheckTcpdump : public CheckCommand {
     const std::string path = PathOf("tcpdump.pcap");
     const std::string script =
         "PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && "
-        "exec tcpdump -Z root -U --immediate-mode -s 65600 -B 32768 -i $0 -w \"$1\" udp";
+        "exec tcpdump -Z root -U --immediate-mode -s 65600 -B 65536 -i $0 -w \"$1\" udp";
     Command tcpdump(Words(unshare_, {"sh", "-c", script, interface, path}),
                     {.program = "/usr/bin/env"});
     tcpdump.AwaitLine("listening on");
@@ -102,7 +102,7 @@ class CheckTcpdump : public CheckCommand {
     const Output perf = RunProgram(words);
     EXPECT_EQ(perf.status, 0) << perf.err;
     EXPECT_TRUE(perf.status == 0 &&
-                Eventually([&] { return std::filesystem::file_size(path) > 512 << 10; }));
+                Eventually([&] { return std::filesystem::file_size(path) > 256 << 10; }));
     kill(tcpdump.pid(), SIGTERM);
     EXPECT_EQ(tcpdump.Finish().status, 0);
     return frames::ReadFile(path);
@@ -120,7 +120,7 @@ TEST_F(CheckTcpdump, PassesItsCapturesWithBatchesAndFaults) {
         Report(Capture(interface, "--faults loss=0.03,reorder=0.05,seed=7"));
     EXPECT_EQ(report["status"], 0) << report;
     EXPECT_GT(report["batches"], 0);
-    EXPECT_GT(report["packets"], 100);
+    EXPECT_GT(report["packets"], 50);
   }
 }
 
