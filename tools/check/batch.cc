@@ -17,7 +17,7 @@ bool IsSealed(Bytes pdu) { return pdu.size() >= kLeastPdu && wire::HasRightMcrc(
 
 bool StartsLikePdu(Bytes bytes) {
   return bytes.size() >= 3 && wire::IsMetaRoce(static_cast<wire::Opcode>(bytes[0])) &&
-         bytes[2] >> 4 == std::byte{0};
+         (bytes[2] >> 4) == std::byte{0};
 }
 
 std::optional<size_t> FindSegmentSize(Bytes datagram) {

@@ -39,8 +39,8 @@ local opcode_names = {}
 for code, opcode in pairs(opcodes) do opcode_names[code] = opcode[1] end
 
 local statuses = {
-  [0x00] = "In order", [OUT_OF_ORDER] = "SACK", [0x60] = "NAK: flow unsupported",
-  [0x61] = "NAK: invalid request", [0x62] = "NAK: address invalid", [0x63] = "NAK: operational error",
+  [0x00] = "In order", [OUT_OF_ORDER] = "SACK", [0x60] = "Flow NAK",
+  [0x61] = "Invalid Request NAK", [0x62] = "Address Invalid NAK", [0x63] = "Operational NAK",
 }
 for backoff = 0, 31 do statuses[HRNR + backoff], statuses[BRNR + backoff] = "HRNR", "BRNR" end
 
@@ -54,7 +54,7 @@ local echo_errors = {
 
 local fields, headers = {}, {}
 
-local function declare(kind, name, ...) fields[name] = ProtoField[kind]("metaroce." .. name, ...) end
+local function declare(kind, key, ...) fields[key] = ProtoField[kind]("metaroce." .. key, ...) end
 
 -- Each row is a field: its name, label, offset and size in bytes, and how to show it.
 local function header(key, title, bytes, rows)
@@ -105,7 +105,7 @@ header("atomic", "Atomic header (AtomicETH)", 28, {
   { "swap_or_add", "Swap or add data", 12, 8 },
   { "compare", "Compare data", 20, 8 },
 })
-header("atomic_ack", "Atomic ack header (AtomicAckETH)", 8, { { "original", "Original data", 0, 8 } })
+header("atomic_ack", "Atomic ack header (AtomicAckETH)", 8, { { "original", "Original", 0, 8 } })
 header("ack", "Ack header (SAETH)", 20, {
   { "ce_count", "CE marks (CNP)", 0, 1, mask = 0x0f },
   { "tag", "Tag", 1, 1 },
@@ -164,7 +164,7 @@ local function problem(name, text, group)
   return ProtoExpert.new("metaroce." .. name, text, group, expert.severity.ERROR)
 end
 local bad_mcrc = problem("bad_mcrc", "Wrong mCRC", expert.group.CHECKSUM)
-local too_short = problem("too_short", "Shorter than its headers and padding", expert.group.MALFORMED)
+local too_short = problem("too_short", "Too short for its headers", expert.group.MALFORMED)
 local unknown = problem("unknown", "Unknown opcode or version", expert.group.PROTOCOL)
 metaroce.experts = { bad_mcrc, too_short, unknown }
 
@@ -192,8 +192,8 @@ local function starts_like_pdu(bytes, offset)
   return version ~= nil and rshift(opcode, 5) == 6 and rshift(version, 4) == 0
 end
 
--- With GSO or GRO one datagram holds several PDUs, all but the last of one size. Where no mCRC shows
--- that size, the second is found by the QP numbers of the first.
+-- With GSO or GRO one datagram holds several PDUs, all but the last of one size. Where no mCRC
+-- shows that size, the second is found by the QP numbers of the first.
 local function segment_size(bytes)
   local at = BASE_BYTES + MCRC_BYTES
   while true do
