@@ -1,46 +1,17 @@
 #include "tools/devices/providers.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <cstring>
 #include <fstream>
 #include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "providers/module/module.h"
+#include "providers/module/loader.h"
 
 namespace metaroce::devices {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Where a device looks for a module.
-std::vector<std::string> ModuleDirectories(const Config& config) {
-  std::vector<std::string> path = absl::StrSplit(config.module_path, ':', absl::SkipEmpty());
-  std::error_code error;
-  if (const fs::path own = fs::canonical("/proc/self/exe", error).parent_path(); !own.empty()) {
-    path.insert(path.end(), {own, own / "metaroce", own.parent_path() / "lib" / "metaroce"});
-  }
-  return path;
-}
-
-// Loading shows whether what the module links is installed. It starts nothing.
-ProviderEntry FindModule(const char* name, const char* package, const Config& config) {
-  for (const std::string& directory : ModuleDirectories(config)) {
-    const std::string file = absl::StrCat(directory, "/libmetaroce-", name, ".so");
-    if (std::error_code error; !fs::exists(file, error)) continue;
-    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-    const void* symbol = library == nullptr ? nullptr : dlsym(library, "metaroce_provider_module");
-    if (symbol == nullptr) return {name, false, absl::StrCat("cannot load it: ", dlerror())};
-    const char* release = static_cast<const ProviderModule*>(symbol)->release;
-    if (std::strcmp(release, METAROCE_RELEASE) == 0) return {name, true, file};
-    return {name, false, absl::StrCat(file, " is of release ", release, ", not " METAROCE_RELEASE)};
-  }
-  return {name, false, absl::StrCat("no module; install ", package, " and build again")};
-}
 
 std::vector<fs::path> SortedEntries(const fs::path& directory) {
   std::vector<fs::path> entries;
@@ -62,9 +33,14 @@ std::string FirstLine(const fs::path& file) {
 }  // namespace
 
 std::vector<ProviderEntry> ListProviders(const Config& config) {
-  return {{"udp", true, "built in"},
-          FindModule("dpdk", "libdpdk-dev", config),
-          FindModule("ibverbs", "libibverbs-dev", config)};
+  std::vector<ProviderEntry> providers = {{"udp", true, "built in"}};
+  for (const internal::KnownModule& known : internal::kKnownModules) {
+    const absl::StatusOr<internal::LoadedModule> loaded = internal::LoadModule(known, config);
+    std::string detail = loaded.ok() ? loaded->file : std::string(loaded.status().message());
+    if (absl::IsNotFound(loaded.status())) detail = absl::StrCat("no module; ", known.remedy);
+    providers.push_back({known.name, loaded.ok(), detail});
+  }
+  return providers;
 }
 
 std::vector<RdmaPort> ListRdmaPorts(const fs::path& sysfs) {
