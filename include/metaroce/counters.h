@@ -98,6 +98,7 @@ struct Counters {
   uint64_t faults_reordered = 0;
   uint64_t faults_duplicated = 0;
   uint64_t faults_corrupted = 0;
+  uint64_t capture_drops = 0;
 
   std::array<PlaneCounters, kMaxPlanes> planes = {};
   // Entry i counts the round trips of under 2^i µs that no earlier entry does; the last, all

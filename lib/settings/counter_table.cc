@@ -114,6 +114,8 @@ constexpr CounterInfo kTable[] = {
     {METAROCE_COUNTER(faults_reordered), "Datagrams held back by the `faults` setting."},
     {METAROCE_COUNTER(faults_duplicated), "Datagrams sent twice by the `faults` setting."},
     {METAROCE_COUNTER(faults_corrupted), "Datagrams damaged by the `faults` setting."},
+    {METAROCE_COUNTER(capture_drops),
+     "Datagrams missing from the `capture` file, which reached its limit or could not be written."},
 };
 
 }  // namespace

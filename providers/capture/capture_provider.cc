@@ -46,10 +46,14 @@ class CaptureProvider final : public Provider {
   std::string Describe(const Endpoint& endpoint) const override {
     return inner_->Describe(endpoint);
   }
-  void AddCounters(Counters& counters) const override { inner_->AddCounters(counters); }
+  void AddCounters(Counters& counters) const override {
+    inner_->AddCounters(counters);
+    counters.capture_drops += datagrams_ - file_.frames();
+  }
 
  private:
   void Record(Time now, std::span<const Datagram> datagrams, capture::Direction direction) {
+    datagrams_ += datagrams.size();
     if (file_.ended()) return;
     for (const Datagram& datagram : datagrams) {
       file_.Add(clock_start_ + now.time_since_epoch(), headers_.For(datagram, direction),
@@ -61,6 +65,7 @@ class CaptureProvider final : public Provider {
   std::unique_ptr<Provider> inner_;
   capture::PcapFile file_;
   capture::OuterHeaders headers_;
+  uint64_t datagrams_ = 0;
   // The date at which the steady clock read zero. A simulation's clock is taken to start then too.
   Duration clock_start_ = std::chrono::system_clock::now().time_since_epoch() -
                           std::chrono::steady_clock::now().time_since_epoch();

@@ -116,12 +116,12 @@ void PcapFile::Add(Duration since_epoch, std::span<const std::byte> headers,
   Append(pending_, std::as_bytes(std::span(&record, 1)));
   Append(pending_, headers);
   Append(pending_, pdu);
+  ++pending_frames_;
 }
 
 void PcapFile::Flush() {
-  if (WritePending() == 0) return;
+  if (ended() || WritePending() == 0) return;
   ended_ = true;
-  pending_.clear();
   // If this fails too, a reader finds the last frame cut short.
   [[maybe_unused]] const int result = ftruncate(fd_.get(), static_cast<off_t>(written_bytes_));
 }
@@ -134,6 +134,7 @@ int PcapFile::WritePending() {
     rest = rest.subspan(count);
   }
   written_bytes_ += pending_.size();
+  written_frames_ += std::exchange(pending_frames_, 0);
   pending_.clear();
   return 0;
 }

@@ -22,6 +22,8 @@ class PcapFile {
   static absl::StatusOr<PcapFile> Create(const std::string& pattern, uint64_t limit_bytes);
 
   bool ended() const { return ended_; }
+  // How many the file holds.
+  uint64_t frames() const { return written_frames_; }
 
   void Add(Duration since_epoch, std::span<const std::byte> headers,
            std::span<const std::byte> pdu);
@@ -37,7 +39,9 @@ class PcapFile {
   UniqueFd fd_;
   uint64_t limit_bytes_;
   uint64_t written_bytes_ = 0;
+  uint64_t written_frames_ = 0;
   std::vector<std::byte> pending_;
+  uint64_t pending_frames_ = 0;
   bool ended_ = false;
 };
 

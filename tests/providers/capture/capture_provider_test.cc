@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -81,6 +82,7 @@ TEST_F(CaptureFile, HoldsBothDirectionsWhileTheDeviceIsStillOpen) {
   EXPECT_EQ(records[2].bytes.substr(42), TextOf(Pattern(7, 200)));
   EXPECT_LT(abs(records[0].time - before), std::chrono::hours(1));
   EXPECT_EQ(std::filesystem::status(path_).permissions(), std::filesystem::perms{0600});
+  EXPECT_EQ(CountersOf(*a).capture_drops, 0);
 }
 
 TEST_F(CaptureFile, EndsAtAWholeFrameWithinItsLimitAndTrafficGoesOn) {
@@ -90,6 +92,23 @@ TEST_F(CaptureFile, EndsAtAWholeFrameWithinItsLimitAndTrafficGoesOn) {
   Send(*a, MakePackets(1, 16, RouteTo(*b)));
   EXPECT_THAT(Await(*b, 6), SizeIs(6));
   EXPECT_THAT(ReadPcap(path_), SizeIs(2));
+  EXPECT_EQ(CountersOf(*a).capture_drops, 4);
+}
+
+TEST_F(CaptureFile, CountsWhatAFailedWriteLost) {
+  const auto a = OpenCapturing(path_).value();
+  Send(*a, MakePackets(1, 300, RouteTo(*a)));
+  rlimit usual = {};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit low = {1024, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &low), 0);
+  Send(*a, MakePackets(3, 300, RouteTo(*a)));
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
+  std::signal(SIGXFSZ, handler);
+  Send(*a, MakePackets(1, 16, RouteTo(*a)));
+  EXPECT_THAT(ReadPcap(path_), SizeIs(1));
+  EXPECT_EQ(CountersOf(*a).capture_drops, 4);
 }
 
 TEST_F(CaptureFile, KeepsWithinTheProcessLimitThatWouldKillIt) {
