@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/big_endian.h"
+#include "base/outer_frame.h"
 
 namespace metaroce::capture {
 namespace {
@@ -12,7 +13,6 @@ namespace {
 using Host = std::array<uint8_t, 16>;
 
 constexpr uint16_t kFirstSourcePort = 0xc000;
-constexpr uint8_t kHopLimit = 64;
 
 struct Journey {
   Host from;
@@ -51,14 +51,14 @@ void PutIpv4(BigEndianWriter& out, const Journey& journey, size_t udp_bytes) {
   out.Put<uint8_t>(0x45);
   out.Put<uint8_t>(journey.traffic_class);
   out.Put<uint16_t>(kIpv4HeaderBytes + udp_bytes);
-  out.Put<uint32_t>(0x4000);  // Don't fragment.
+  out.Put<uint32_t>(kDontFragment);
   out.Put<uint8_t>(kHopLimit);
   out.Put<uint8_t>(IPPROTO_UDP);
   BigEndianWriter checksum = out;
   out.Put<uint16_t>(0);
   PutOctets(out, std::span(journey.from).last<4>());
   PutOctets(out, std::span(journey.to).last<4>());
-  checksum.Put<uint16_t>(~InternetSum({start, kIpv4HeaderBytes}));
+  checksum.Put<uint16_t>(~OnesSum({start, kIpv4HeaderBytes}));
 }
 
 void PutIpv6(BigEndianWriter& out, const Journey& journey, size_t udp_bytes) {
@@ -82,29 +82,11 @@ void PutIpAndUdp(BigEndianWriter& out, const Journey& journey, std::span<const s
   if (ipv4) return out.Put<uint16_t>(0);
   // Only IPv4 may go without a checksum.
   const std::span<const std::byte> covered(ports - 2 * sizeof(Host), out.position());
-  const uint16_t sum = InternetSum(pdu, InternetSum(covered, IPPROTO_UDP + length));
+  const uint16_t sum = OnesSum(pdu, OnesSum(covered, IPPROTO_UDP + length));
   out.Put<uint16_t>(sum == 0xffff ? sum : ~sum);
 }
 
-// Revision, a valid flow label, three bits of class, ECN; the label; a TTL of 15.
-void PutEsun(BigEndianWriter& out, const Route& route) {
-  out.Put<uint16_t>(kEtherTypeEsun);
-  out.Put<uint8_t>(kEsunRevision << 6 | 0x20 | route.traffic_class >> 5 << 2 |
-                   (route.traffic_class & kEcnMask));
-  out.Put<uint16_t>(route.entropy);
-  out.Put<uint8_t>(0xf0);
-}
-
 }  // namespace
-
-uint16_t InternetSum(std::span<const std::byte> bytes, uint32_t start) {
-  uint64_t sum = start;
-  BigEndianReader in(bytes.data());
-  for (size_t i = 0; i < bytes.size() / 2; ++i) sum += in.Get<uint16_t>();
-  if (bytes.size() % 2 != 0) sum += in.Get<uint8_t>() << 8;
-  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-  return static_cast<uint16_t>(sum);
-}
 
 // The dpdk provider goes by the name of its encapsulation.
 OuterHeaders::OuterHeaders(const ProviderInfo& info)
@@ -131,6 +113,7 @@ std::span<const std::byte> OuterHeaders::For(const Datagram& datagram, Direction
   if (encapsulation_ == Encapsulation::kEthernet) {
     out.Put<uint16_t>(kEtherTypeDirect);
   } else if (encapsulation_ == Encapsulation::kEsun) {
+    out.Put<uint16_t>(kEtherTypeEsun);
     PutEsun(out, route);
   } else {
     // Any other provider's port, such as a QP number, is folded into the usual ones.

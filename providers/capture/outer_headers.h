@@ -13,18 +13,8 @@
 
 namespace metaroce::capture {
 
-inline constexpr uint16_t kEtherTypeIpv4 = 0x0800;
-inline constexpr uint16_t kEtherTypeIpv6 = 0x86dd;
-inline constexpr uint16_t kEtherTypeDirect = 0x88b6;
-inline constexpr uint16_t kEtherTypeEsun = 0xfc0e;
-inline constexpr uint8_t kEsunRevision = 2;
-inline constexpr size_t kIpv4HeaderBytes = 20;
-inline constexpr size_t kUdpHeaderBytes = 8;
 // The devices of one host listen on this many ports, from kDefaultPort.
 inline constexpr uint32_t kListeningPorts = 256;
-
-// The ones' complement sum of `bytes` and `start` (RFC 1071). A checksum is its complement.
-uint16_t InternetSum(std::span<const std::byte> bytes, uint32_t start = 0);
 
 enum class Direction : uint8_t { kSent, kReceived };
 

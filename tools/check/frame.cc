@@ -5,18 +5,13 @@
 #include <algorithm>
 
 #include "base/big_endian.h"
-#include "providers/capture/outer_headers.h"
+#include "base/outer_frame.h"
 
 namespace metaroce::check {
 namespace {
 
-using capture::InternetSum;
-using capture::kUdpHeaderBytes;
-
 constexpr size_t kMacBytes = 6;
 constexpr size_t kVlanTagBytes = 4;
-constexpr size_t kEsunBytes = 4;
-constexpr size_t kIpv6HeaderBytes = 40;
 // What follows the type in the shortest Ethernet frame.
 constexpr size_t kLeastEthernetPayload = 46;
 
@@ -46,18 +41,18 @@ std::optional<Payload> PeelUdp(Payload payload) {
   // A kernel that leaves the checksum to the NIC has put the sum of the pseudo-header there.
   const uint16_t checksum = WordAt(udp, 6);
   const uint16_t pseudo =
-      InternetSum(payload.source, InternetSum(payload.destination, IPPROTO_UDP + length));
+      OnesSum(payload.source, OnesSum(payload.destination, IPPROTO_UDP + length));
   payload.bad_checksum = checksum != 0 && checksum != pseudo && !payload.truncated &&
-                         InternetSum(udp.first(length), pseudo) != 0xffff;
+                         OnesSum(udp.first(length), pseudo) != 0xffff;
   return payload;
 }
 
 std::optional<Payload> PeelIpv4(Payload payload) {
   const Bytes ip = payload.bytes;
-  if (ip.size() < capture::kIpv4HeaderBytes) return std::nullopt;
+  if (ip.size() < kIpv4HeaderBytes) return std::nullopt;
   const size_t header = size_t{ByteAt(ip, 0) & 0xfU} * 4;
   const bool later_fragment = (WordAt(ip, 6) & 0x1fff) != 0;
-  if (header < capture::kIpv4HeaderBytes || header > ip.size() || ByteAt(ip, 9) != IPPROTO_UDP ||
+  if (header < kIpv4HeaderBytes || header > ip.size() || ByteAt(ip, 9) != IPPROTO_UDP ||
       later_fragment) {
     return std::nullopt;
   }
@@ -110,15 +105,15 @@ std::optional<Payload> PeelType(Payload payload, uint16_t type) {
     type = WordAt(payload.bytes, 2);
     payload.bytes = payload.bytes.subspan(kVlanTagBytes);
   }
-  if (type == capture::kEtherTypeIpv4 || type == capture::kEtherTypeIpv6) return PeelIp(payload);
+  if (type == kEtherTypeIpv4 || type == kEtherTypeIpv6) return PeelIp(payload);
   // A sender may count its tags towards the least length, and they may be gone by now.
   const size_t size = payload.bytes.size();
   const bool shortest = size <= kLeastEthernetPayload && size % 4 == kLeastEthernetPayload % 4;
-  if (type == capture::kEtherTypeDirect) {
+  if (type == kEtherTypeDirect) {
     payload.framing.has_mcrc = false;
-  } else if (type == capture::kEtherTypeEsun && size >= kEsunBytes &&
-             ByteAt(payload.bytes, 0) >> 6 == capture::kEsunRevision) {
-    payload.bytes = payload.bytes.subspan(kEsunBytes);
+  } else if (type == kEtherTypeEsun && size >= kEsunHeaderBytes &&
+             ByteAt(payload.bytes, 0) >> 6 == kEsunRevision) {
+    payload.bytes = payload.bytes.subspan(kEsunHeaderBytes);
   } else {
     return std::nullopt;
   }
