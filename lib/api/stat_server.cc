@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "lib/api/blocked_signals.h"
+#include "base/blocked_signals.h"
 #include "lib/api/stat/protocol.h"
 #include "lib/api/stat_answer.h"
 

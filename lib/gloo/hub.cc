@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <csignal>
 #include <cstdlib>
 #include <map>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/blocked_signals.h"
 #include "base/status.h"
 #include "lib/gloo/link.h"
 
@@ -97,20 +97,14 @@ absl::Status Hub::Start() {
   METAROCE_RETURN_IF_ERROR(cq_.Arm().status());
   if (!stop_fd_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
 
-  // The thread inherits a full signal mask, so the program's signals stay with its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  absl::Status status;
   try {
+    const BlockedSignals blocked;
     thread_ = std::thread(&Hub::Run, this);
     pthread_setname_np(thread_.native_handle(), "metaroce-gloo");
   } catch (const std::system_error& error) {
-    status = absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+    return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return status;
+  return absl::OkStatus();
 }
 
 Hub::~Hub() {

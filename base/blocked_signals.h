@@ -1,11 +1,11 @@
-#ifndef METAROCE_LIB_API_BLOCKED_SIGNALS_H_
-#define METAROCE_LIB_API_BLOCKED_SIGNALS_H_
+#ifndef METAROCE_BASE_BLOCKED_SIGNALS_H_
+#define METAROCE_BASE_BLOCKED_SIGNALS_H_
 
 #include <pthread.h>
 
 #include <csignal>
 
-namespace metaroce::internal {
+namespace metaroce {
 
 // A thread that starts while this lives inherits a full signal mask, so the program's signals stay
 // with its own threads.
@@ -24,6 +24,6 @@ class BlockedSignals {
   sigset_t before_ = {};
 };
 
-}  // namespace metaroce::internal
+}  // namespace metaroce
 
-#endif  // METAROCE_LIB_API_BLOCKED_SIGNALS_H_
+#endif  // METAROCE_BASE_BLOCKED_SIGNALS_H_
