@@ -42,7 +42,7 @@ struct Host {
   std::vector<PlaneEntry> planes = {};
   std::vector<Link> links = {};
   Limits limits = {};
-  // Why a device would not open with `config`, as far as that shows without trying.
+  // Why the provider or a plane would not open, as far as that shows without trying.
   absl::Status status = {};
 };
 

@@ -72,7 +72,9 @@ std::string AdviceText(const Host& host) {
     absl::StrAppend(&text, "- ", Printable(advice.text), "\n");
     if (!advice.command.empty()) absl::StrAppend(&text, "    ", advice.command, "\n");
   }
-  return text.empty() ? "Nothing was found that would limit speed.\n" : "Advice\n" + text;
+  if (!text.empty()) return "Advice\n" + text;
+  return host.status.ok() ? "Nothing was found that would limit speed.\n"
+                          : "A device would not open on these planes.\n";
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
-// Text for a terminal. The name of an interface may hold almost any byte.
+// Text for a terminal. The name of an interface or a process may hold almost any byte.
 
 #ifndef METAROCE_TOOLS_DEVICES_TEXT_H_
 #define METAROCE_TOOLS_DEVICES_TEXT_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -17,9 +19,13 @@ absl::Status Printable(const absl::Status& status);
 // As one word of a command that is safe to paste.
 std::string ShellWord(const std::string& text);
 
-// A line for each row, with the cells aligned and made printable.
+// A line for each row, with the cells made printable. The first `words` columns are aligned to the
+// left, and the figures behind them to the right.
 using Rows = std::vector<std::vector<std::string>>;
-std::string Columns(Rows rows);
+std::string Columns(Rows rows, size_t words = SIZE_MAX, const std::string& indent = "");
+
+// Adds the unit to a bare number of seconds.
+std::string WithSeconds(const std::string& text);
 
 }  // namespace metaroce::devices
 

@@ -11,6 +11,7 @@
 #include "lib/settings/text.h"
 #include "tools/cli/console.h"
 #include "tools/cli/options.h"
+#include "tools/devices/text.h"
 #include "tools/ping/echo_port.h"
 #include "tools/ping/report.h"
 #include "tools/ping/run.h"
@@ -54,8 +55,7 @@ absl::Status ReadAs(const char* name, const Flag& flag, const Kind& kind, T& out
 }
 
 absl::Status ReadPlan(const PingFlags& flags, ping::Plan& plan) {
-  Flag timeout = flags.timeout;
-  if (timeout && timeout->find_first_not_of("0123456789.") == std::string::npos) *timeout += "s";
+  const Flag timeout = flags.timeout ? Flag(devices::WithSeconds(*flags.timeout)) : Flag();
   const kinds::Interval timeouts = {std::chrono::milliseconds(1), std::chrono::seconds(20)};
   METAROCE_RETURN_IF_ERROR(ReadAs("--timeout", timeout, timeouts, plan.timeout));
   METAROCE_RETURN_IF_ERROR(

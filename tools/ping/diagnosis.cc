@@ -39,7 +39,8 @@ Norm NormOf(const Survey& survey) {
   for (const Measurement& plane : survey.planes) {
     const size_t ceiling = Ceiling(survey.client_port(plane), survey.server_port(plane));
     norm.mtu = std::max(norm.mtu, devices::MtuFor(ceiling));
-    norm.mbps = std::max(norm.mbps, LinkMbps(survey, plane));
+    // A port that is down has no rate, which would leave only the faster end's.
+    if (plane.received > 0) norm.mbps = std::max(norm.mbps, LinkMbps(survey, plane));
     if (plane.received < kLeastRoundTrips) continue;
     norm.min_us = std::min(norm.min_us, plane.rtt->min_us);
     norm.p99_us = std::min(norm.p99_us, plane.rtt->p99_us);

@@ -12,15 +12,22 @@ wire::ControlType EchoType(bool request) {
   return request ? wire::ControlType::kEchoRequest : wire::ControlType::kEchoResponse;
 }
 
+// A lone port says nothing (§8.5.7).
+uint16_t ActivePortSet(const Provider& provider) {
+  const size_t ports = provider.info().planes.size();
+  return ports > 1 ? provider.ports().up & ((1U << ports) - 1) : 0;
+}
+
 }  // namespace
 
 EchoPort::EchoPort(Provider& provider, Role role, const Side& ours, const Side& theirs,
-                   uint8_t dscp)
+                   const TransportConfig& config)
     : provider_(provider),
       client_(role == Role::kClient),
       ours_(ours),
       theirs_(theirs),
-      traffic_class_(dscp << 2 | kEcnCapable),
+      traffic_class_(config.data_dscp << 2 | kEcnCapable),
+      flow_count_(client_ ? config.flows : config.receive_flows),
       framing_{provider.info().has_mcrc, provider.info().min_pdu},
       payload_(kMostProbeBytes) {}
 
@@ -39,7 +46,9 @@ void EchoPort::Queue(Time now, const Probe& probe) {
   const wire::ControlPacket packet = {
       .base = {wire::Opcode::kUnreliableControl, 0, theirs_.qp_number, ours_.qp_number},
       .control = {EchoType(client_), static_cast<uint16_t>(probe.sequence), probe.sent},
-      .echo = {.error = client_ ? wire::EchoError::kNone : wire::EchoError::kUnknownQp},
+      .echo = {.error = client_ ? wire::EchoError::kNone : wire::EchoError::kUnknownQp,
+               .flow_count = flow_count_,
+               .active_ports = ActivePortSet(provider_)},
       .payload = std::span(payload_).first(probe.bytes - overhead)};
 
   Outbox& outbox = provider_.outbox();

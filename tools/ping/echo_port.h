@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "metaroce/config.h"
 #include "metaroce/provider.h"
 #include "tools/ping/side.h"
 #include "transport/wire/codec.h"
@@ -42,7 +43,8 @@ enum class Role : uint8_t { kClient, kServer };
 class EchoPort {
  public:
   // The provider and the sides must outlive it.
-  EchoPort(Provider& provider, Role role, const Side& ours, const Side& theirs, uint8_t dscp);
+  EchoPort(Provider& provider, Role role, const Side& ours, const Side& theirs,
+           const TransportConfig& config);
 
   // Probes that are flushed together may share a segmented send, and its fate. One that our port
   // cannot carry is dropped.
@@ -59,6 +61,7 @@ class EchoPort {
   const Side& ours_;
   const Side& theirs_;
   uint8_t traffic_class_;
+  uint16_t flow_count_;
   wire::Framing framing_;
   std::vector<std::byte> payload_;
 };

@@ -56,9 +56,9 @@ struct Lane {
 
 class Prober {
  public:
-  Prober(Provider& provider, const Side& ours, const Side& theirs, uint8_t dscp, const Plan& plan,
-         const Clock& clock, std::vector<Measurement>& results)
-      : port_(provider, Role::kClient, ours, theirs, dscp),
+  Prober(Provider& provider, const Side& ours, const Side& theirs, const TransportConfig& config,
+         const Plan& plan, const Clock& clock, std::vector<Measurement>& results)
+      : port_(provider, Role::kClient, ours, theirs, config),
         ours_(ours),
         theirs_(theirs),
         plan_(plan),
@@ -337,7 +337,7 @@ std::vector<Measurement> Measure(Provider& provider, const Side& ours, const Sid
                          .obstacle = ObstacleBetween(provider, i, ours.ports[i], theirs.ports[j])});
     }
   }
-  Prober(provider, ours, theirs, config.data_dscp, plan, clock, results).Run();
+  Prober(provider, ours, theirs, config, plan, clock, results).Run();
   return results;
 }
 

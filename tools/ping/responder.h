@@ -15,8 +15,8 @@ namespace metaroce::ping {
 class Responder {
  public:
   // The provider and the sides must outlive it.
-  Responder(Provider& provider, Side& ours, const Side& theirs, uint8_t dscp)
-      : port_(provider, Role::kServer, ours, theirs, dscp), ours_(ours) {}
+  Responder(Provider& provider, Side& ours, const Side& theirs, const TransportConfig& config)
+      : port_(provider, Role::kServer, ours, theirs, config), ours_(ours) {}
 
   // Answers one burst. Returns how many probes it had.
   size_t Step(Time now);

@@ -97,7 +97,7 @@ class End {
   absl::Status Serve(Channel channel) {
     METAROCE_ASSIGN_OR_RETURN(const Side client, Meet(channel));
     Provider& provider = *ports_.provider;
-    Responder responder(provider, ports_.side, client, SettingsFor(config_, client).data_dscp);
+    Responder responder(provider, ports_.side, client, SettingsFor(config_, client));
     for (Time heard = Now(); Now() < heard + kIdleLimit;) {
       const Time until = Now() + kChannelInterval;
       for (Time now = Now(); now < until; now = Now()) {

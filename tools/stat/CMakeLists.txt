@@ -3,6 +3,6 @@ find_package(nlohmann_json 3.10 REQUIRED)
 metaroce_layer(stat_command
   SOURCES client.cc command.cc processes.cc prometheus.cc sample.cc table.cc
   USES metaroce_commands
-  PRIVATE metaroce_base metaroce_settings metaroce_stat_protocol absl::str_format
-          nlohmann_json::nlohmann_json)
+  PRIVATE metaroce_base metaroce_devices_command metaroce_settings metaroce_stat_protocol
+          absl::str_format nlohmann_json::nlohmann_json)
 target_compile_options(metaroce_stat_command PRIVATE -O1)

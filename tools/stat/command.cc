@@ -16,6 +16,7 @@
 #include "base/status.h"
 #include "lib/settings/units.h"
 #include "tools/cli/console.h"
+#include "tools/devices/text.h"
 #include "tools/stat/client.h"
 #include "tools/stat/prometheus.h"
 #include "tools/stat/table.h"
@@ -67,8 +68,7 @@ absl::StatusOr<pid_t> ReadPid(const std::string& text) {
 }
 
 absl::StatusOr<Duration> ReadInterval(const std::string& text) {
-  const bool bare = text.find_first_not_of("0123456789. ") == std::string::npos;
-  const absl::StatusOr<Duration> interval = ParseDuration(bare ? text + "s" : text);
+  const absl::StatusOr<Duration> interval = ParseDuration(devices::WithSeconds(text));
   if (interval.ok() && *interval >= std::chrono::milliseconds(1) &&
       *interval <= std::chrono::hours(24)) {
     return *interval;
@@ -129,6 +129,9 @@ void NarrowToDevice(Survey& survey, const Flag& name) {
 
 Survey Look(const StatFlags& flags, const StatOptions& options) {
   Survey survey = AskAll(options.pid, "stat");
+  if ((flags.device || flags.qp) && survey.targets.empty() && survey.problems.empty()) {
+    survey.problems.push_back(absl::NotFoundError("no process of yours has a device"));
+  }
   NarrowToDevice(survey, flags.device);
   if (!options.qp) return survey;
   const auto keep = [&](Json& device) {
@@ -142,7 +145,7 @@ Survey Look(const StatFlags& flags, const StatOptions& options) {
 
 // Prints each, and returns the exit status.
 int Complain(const std::vector<absl::Status>& problems) {
-  for (const absl::Status& problem : problems) cli::Finish(problem);
+  for (const absl::Status& problem : problems) cli::Finish(devices::Printable(problem));
   return problems.empty() ? cli::Finish(absl::OkStatus()) : 1;
 }
 
@@ -168,9 +171,7 @@ int Stat(const StatFlags& flags) {
       const Survey earlier = std::exchange(survey, Look(flags, *options));
       AddRates(earlier.devices, survey.devices);
     }
-    if (particular && survey.targets.empty() && !survey.problems.empty()) {
-      return Complain(survey.problems);
-    }
+    if (particular && survey.targets.empty()) return Complain(survey.problems);
     cli::Print((done > 0 && !flags.json ? "\n" : "") + Render(flags, survey));
     status = Complain(survey.problems);
   }
@@ -230,7 +231,7 @@ int ChangePlane(const std::string& verb, const char* done, const PlaneFlags& fla
       const absl::Status status =
           Ask(survey.targets[i], absl::StrCat(verb, " ", Count(plane, "plane"))).status();
       if (status.ok()) {
-        cli::Print(Printable(absl::StrCat(done, " ", what)) + ".\n");
+        cli::Print(devices::Printable(absl::StrCat(done, " ", what)) + ".\n");
       } else {
         survey.problems.push_back(absl::IsNotFound(status)
                                       ? absl::NotFoundError(absl::StrCat("cannot ", verb, " ", what,

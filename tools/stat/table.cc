@@ -5,13 +5,14 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tools/devices/text.h"
 
 namespace metaroce::stat_tool {
 namespace {
 
+using devices::Printable;
 using Row = std::vector<std::string>;
 
 constexpr size_t kScreenful = 20;
@@ -20,22 +21,8 @@ constexpr double kLongWaitNs = 1e9;
 // A shorter time is not worth saying.
 constexpr double kShortWaitNs = 1e8;
 
-// The first `words` columns go to the left, and the figures behind them to the right.
-std::string Columns(const std::vector<Row>& rows, size_t words) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text = "\n";
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string fill(widths[i] - row[i].size(), ' ');
-      absl::StrAppend(&text, "  ", Printable(i < words ? row[i] + fill : fill + row[i]));
-    }
-    text += '\n';
-  }
-  return text;
-}
+// Each table begins with three columns of words.
+std::string Table(const devices::Rows& rows) { return "\n" + devices::Columns(rows, 3, "  "); }
 
 std::string Figure(const Json& object, const char* key, int decimals = 0, double scale = 1) {
   return object.contains(key) ? absl::StrFormat("%.*f", decimals, Real(object, key) * scale) : "-";
@@ -81,7 +68,7 @@ std::string PlaneTable(const Json& device) {
         Joined(Joined(names, TrafficCells(plane)),
                {RecentLoss(plane), Figure(plane, "qps_using"), Figure(plane, "qps_avoiding")}));
   }
-  return Columns(rows, 3);
+  return Table(rows);
 }
 
 std::string PlaneTableOf(const Json& qp) {
@@ -91,7 +78,7 @@ std::string PlaneTableOf(const Json& qp) {
     const Row names = {Figure(plane, "plane"), Text(plane, "peer"), Text(plane, "state")};
     rows.push_back(Joined(Joined(names, TrafficCells(plane)), {RecentLoss(plane)}));
   }
-  return rows.size() > 1 ? Columns(rows, 3) : "";
+  return rows.size() > 1 ? Table(rows) : "";
 }
 
 std::string SumOverTags(const Json& qp, const char* key) {
@@ -117,7 +104,7 @@ std::string QueuePairTable(const std::vector<const Json*>& qps) {
         Joined(Joined(names, TrafficCells(*qp)),
                {SumOverTags(*qp, "requests"), SumOverTags(*qp, "receives"), Unpolled(*qp)}));
   }
-  return Columns(rows, 3);
+  return Table(rows);
 }
 
 std::string Awaited(const Json& qp, const Json& oldest) {
@@ -209,11 +196,6 @@ std::string DeviceTables(const Json& device, const TableOptions& options) {
 }
 
 }  // namespace
-
-std::string Printable(std::string text) {
-  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');
-  return text;
-}
 
 std::string Tables(const Json& devices, const TableOptions& options) {
   std::string text;

@@ -15,9 +15,6 @@ struct TableOptions {
 // For people: each device's planes and QPs, and what is waiting for what.
 std::string Tables(const Json& devices, const TableOptions& options);
 
-// With a space for each control character, since another process chose the text.
-std::string Printable(std::string text);
-
 }  // namespace metaroce::stat_tool
 
 #endif  // METAROCE_TOOLS_STAT_TABLE_H_

@@ -10,6 +10,7 @@
 #include "command.h"
 #include "tools/devices/advice.h"
 #include "tools/devices/report.h"
+#include "tools/devices/text.h"
 
 namespace metaroce::devices {
 namespace {
@@ -83,6 +84,15 @@ TEST(DeviceReports, EscapeTheNameOfAnInterface) {
   EXPECT_EQ(json::parse(JsonReport(host))["planes"][0]["state"], "no carrier");
 }
 
+TEST(CommandText, PutsWordsToTheLeftAndFiguresToTheRight) {
+  EXPECT_EQ(Columns({{"a", "1"}, {"bcd", "200"}}, 1, " "), " a      1\n bcd  200\n");
+}
+
+TEST(CommandText, TakesABareNumberForSeconds) {
+  EXPECT_EQ(WithSeconds(" 1.5 "), "1.5s");
+  EXPECT_EQ(WithSeconds("20ms"), "20ms");
+}
+
 TEST(RdmaPorts, AreReadFromSysfs) {
   const cli::TemporaryDirectory sysfs;
   const std::string port = sysfs.path() + "/mlx5_0/ports/1";
@@ -108,6 +118,7 @@ TEST(DevicesCommand, ShowsTheOtherPlanesBesideABadOne) {
   const cli::Output output = cli::RunCommand("devices --planes nosuch0,127.0.0.9");
   cli::ExpectOneLineError(output, "nosuch0");
   EXPECT_THAT(output.out, HasSubstr("127.0.0.9\n"));
+  EXPECT_THAT(output.out, testing::Not(HasSubstr("Nothing was found")));
 }
 
 TEST(DevicesCommand, SaysWhyAModuleDoesNotLoad) {

@@ -5,7 +5,9 @@
 
 #include <chrono>
 #include <functional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "metaroce/settings.h"
@@ -41,7 +43,7 @@ class Planes : public testing::Test {
     Survey survey = {SideOf(*client, 1, 4096), SideOf(*server, 2, 4096), true,
                      config_.transport.wiring};
     prepare_(survey);
-    Responder responder(*server, survey.server, survey.client, 0);
+    Responder responder(*server, survey.server, survey.client, config_.transport);
     const auto wait = [&](Time until) {
       network_.RunFor(std::min(step_, until - network_.now()));
       const Duration elapsed = network_.now() - SimOptions().start;
@@ -152,6 +154,27 @@ TEST_F(Planes, AreSlowByTheRateOfAPort) {
   };
   EXPECT_THAT(Ping(), ElementsAre("plane 1 is slow"));
   EXPECT_EQ(detail(), "its link runs at 25 Gbit/s, and another plane's at 100");
+}
+
+TEST_F(Planes, AreNotSlowBesideADeadOneWhoseSlowerEndHasNoRate) {
+  prepare_ = [](Survey& survey) {
+    for (Port& port : survey.client.ports) port.mbps = 100'000;
+    survey.server.ports[0].mbps = survey.server.ports[1].mbps = 25'000;
+    survey.server.ports[2].error = "it is down";
+  };
+  EXPECT_THAT(Ping(), ElementsAre("plane 2 is dead"));
+}
+
+TEST_F(Planes, CarryEchoesWithEachEndsFlowsAndPorts) {
+  config_.transport.flows = 8;
+  config_.transport.receive_flows = 32;
+  std::set<std::tuple<bool, int, int>> seen;
+  Tap([&](SimPacket& packet, size_t) {
+    const wire::EchoHeader echo = wire::Pdu(packet.datagram.bytes, {}).AsControl().echo;
+    seen.emplace(packet.from_host == kServerHost, echo.flow_count, echo.active_ports);
+  });
+  Ping();
+  EXPECT_THAT(seen, ElementsAre(std::tuple(false, 8, 0b111), std::tuple(true, 32, 0b111)));
 }
 
 TEST_F(Planes, AreNotBlamedForAServerThatPauses) {

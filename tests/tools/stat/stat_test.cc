@@ -17,6 +17,7 @@
 #include "absl/strings/str_format.h"
 #include "command.h"
 #include "tests/support/host.h"
+#include "tools/stat/sample.h"
 
 namespace metaroce::cli {
 namespace {
@@ -209,9 +210,9 @@ TEST_F(Stat, DrainsAndRestoresAPlaneByNumberOrName) {
 
 TEST_F(Stat, EscapesANameInEveryFormat) {
   Write();
-  ASSERT_EQ(prctl(PR_SET_NAME, "a\"b\\c\n) T\x1b\xff"), 0);
-  EXPECT_EQ(DevicesOf(getpid())[0]["command"], "a\"b\\c\n) T\x1b\xef\xbf\xbd");
-  EXPECT_THAT(TableOfSelf(), HasSubstr("(a\"b\\c ) T "));
+  ASSERT_EQ(prctl(PR_SET_NAME, "a\"b\\c\n) T\x1b\xc2\x9b\xff"), 0);
+  EXPECT_EQ(DevicesOf(getpid())[0]["command"], "a\"b\\c\n) T\x1b\xc2\x9b\xef\xbf\xbd");
+  EXPECT_THAT(TableOfSelf(), HasSubstr(R"((a"b\c\x0a) T\x1b\xc2\x9b\xef\xbf\xbd))"));
 
   if (Shell("/usr/bin/python3 -c 'import prometheus_client'").status != 0) {
     GTEST_SKIP() << "it needs python3-prometheus-client";
@@ -228,7 +229,7 @@ assert len({(s.name, str(s.labels)) for s in samples}) == len(samples)
 print(sum(s.value for s in samples if s.name == "metaroce_qp_plane_received_bytes_total"))
 print(ascii({s.labels["command"] for s in samples if "command" in s.labels}))')sh"));
   EXPECT_THAT(parsed.out, testing::StartsWith("1048576")) << parsed.err;
-  EXPECT_THAT(parsed.out, HasSubstr(R"({'a"b\\c\n) T\x1b\ufffd'})"));
+  EXPECT_THAT(parsed.out, HasSubstr(R"({'a"b\\c\n) T\x1b\x9b\ufffd'})"));
 }
 
 TEST_F(Stat, DoesNotTakeAForkedChildForTheOwnerOfItsParentsDevices) {
@@ -274,6 +275,7 @@ TEST(StatProcess, FindsEveryProcessWithoutAPidInWhicheverNetworkNamespace) {
   }
   const Output output = Shell(apart + R"(sh -c '
 "$0" stat
+"$0" stat --qp 5 && exit 1
 unshare -n sh -c "ip link set lo up && exec $0 perf write_lat --local -D 60 --planes 2 >/dev/null" &
 until "$0" stat --json -i 1ms -n 1 | grep -q "connected.*connected"; do sleep 0.1; done
 "$0" drain $! 1 && "$0" stat -i 1ms -n 1' "$0")");
@@ -290,6 +292,25 @@ TEST(StatProcess, LeadsFromRunToItsVerbsProgram) {
   EXPECT_EQ(DevicesOf(run.pid())[0]["command"], "ibv_asyncwatch");
 }
 #endif
+
+TEST(StatRates, AreOverTheDevicesClockAndLeaveOutWhatWasSentAgain) {
+  const auto look = [](int64_t n) {
+    return json::array(
+        {stat_tool::ParseAnswer(
+             absl::StrCat("device\tclock_ns=", n * 2'000'000'000,
+                          "\nqp\tqp=7\tpackets_sent=", n * 1000, "\tretransmissions=", n * 100,
+                          "\tbytes_sent=", n * 1'000'000'000, "\tbytes_received=", n * 500'000'000,
+                          "\tmarks=", n * 6))
+             .value()});
+  };
+  json devices = look(2);
+  stat_tool::AddRates(look(1), devices);
+  const json& qp = devices[0]["qps"][0];
+  EXPECT_DOUBLE_EQ(stat_tool::Real(qp, "send_gbps"), 3.6);
+  EXPECT_DOUBLE_EQ(stat_tool::Real(qp, "receive_gbps"), 2);
+  EXPECT_DOUBLE_EQ(stat_tool::Real(qp, "retransmissions_per_s"), 50);
+  EXPECT_DOUBLE_EQ(stat_tool::Real(qp, "marks_per_s"), 3);
+}
 
 TEST(StatFlags, RefusesWhatMakesNoSense) {
   ExpectOneLineError(RunCommand("stat me"), "PID takes");
