@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -208,7 +209,12 @@ std::string Choice::Accepts() const {
 
 absl::StatusOr<std::string> Name::Parse(absl::string_view text) const {
   std::string word = absl::AsciiStrToLower(Trim(text));
-  if (!known.empty() && std::ranges::count(known, word) == 0) return Misspelt(word, known);
+  if (std::ranges::count(known, word) > 0) return word;
+  // A variant, such as "baseline2", is no slip.
+  const auto misspells = [&](absl::string_view name) {
+    return IsSlipFor(word, name) && !absl::StrContains(word, name);
+  };
+  if (!open || std::ranges::any_of(known, misspells)) return Misspelt(word, known);
   return word;
 }
 

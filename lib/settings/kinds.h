@@ -110,7 +110,9 @@ struct Choice {
 struct Name {
   using Value = std::string;
   absl::string_view accepts;
-  std::vector<absl::string_view> known = {};  // If there are any, text must name one of these.
+  std::vector<absl::string_view> known;
+  // Whether text may name another, as long as that does not look like one of `known` misspelt.
+  bool open = false;
 
   absl::StatusOr<Value> Parse(absl::string_view text) const;
   static bool Allows(const Value& value);

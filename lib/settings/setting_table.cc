@@ -160,7 +160,9 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(brnr_backoff), kRnrBackoff, "The pause that our BRNR NAKs ask for (§8.5.6)."),
 
       Row(METAROCE_QP(congestion_control),
-          kinds::Name{"telemetry, baseline, or a controller that the program adds"},
+          kinds::Name{.accepts = "telemetry, baseline, or a controller that the program adds",
+                      .known = {"telemetry", "baseline"},
+                      .open = true},
           "What steers the windows (§6.2)."),
       Row(METAROCE_QP(target_delay), Interval{1us, 100ms},
           "The queueing delay that `telemetry` aims to add, where a few bursts take less."),

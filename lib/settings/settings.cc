@@ -1,13 +1,18 @@
 #include "metaroce/settings.h"
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <cstdlib>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "lib/settings/profiles.h"
 #include "lib/settings/setting.h"
@@ -20,14 +25,42 @@ namespace {
 // Within the age that an ack may reach, a flow must not pass half of the FSN space (§4.2.3).
 constexpr uint32_t kHalfFsnSpace = 32768;
 
-std::string VariableOf(const Setting& setting) {
-  return absl::StrCat("METAROCE_", absl::AsciiStrToUpper(setting.name()));
+constexpr absl::string_view kVariablePrefix = "METAROCE_";
+
+std::string VariableOf(absl::string_view name) {
+  return absl::StrCat(kVariablePrefix, absl::AsciiStrToUpper(name));
 }
 
 // A blank variable counts as unset, as it does to the shell's ${NAME:-default}.
 absl::string_view ReadVariable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
   return value == nullptr ? "" : Trim(value);
+}
+
+// The drop-ins, scripts and installers use the prefix too, so only a near miss is refused.
+absl::Status CheckVariableName(absl::string_view variable) {
+  const std::string word = CanonicalName(absl::StripPrefix(variable, kVariablePrefix));
+  std::vector<absl::string_view> names = {"config"};
+  for (const Setting* setting : AllSettings()) names.push_back(setting->name());
+  std::erase_if(names, [&](absl::string_view name) {
+    const bool cut_short = absl::StrContains(word, '_') && absl::StartsWith(name, word + "_");
+    return !cut_short && !IsSlipFor(word, name);
+  });
+  if (names.empty()) return absl::OkStatus();
+  const std::string meant = VariableOf(Nearest(word, names));
+  if (meant == variable) return absl::OkStatus();
+  return From(variable, absl::InvalidArgumentError(
+                            absl::StrCat("there is no such setting; did you mean ", meant, "?")));
+}
+
+absl::Status CheckVariableNames() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::pair<absl::string_view, absl::string_view> parts =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    if (!absl::StartsWith(parts.first, kVariablePrefix) || Trim(parts.second).empty()) continue;
+    METAROCE_RETURN_IF_ERROR(CheckVariableName(parts.first));
+  }
+  return absl::OkStatus();
 }
 
 // Each setting is known to be within its own range.
@@ -63,7 +96,7 @@ std::vector<SettingInfo> DescribeSettings() {
   std::vector<SettingInfo> settings;
   for (const Setting* setting : AllSettings()) {
     settings.push_back({.name = std::string(setting->name()),
-                        .variable = VariableOf(*setting),
+                        .variable = VariableOf(setting->name()),
                         .accepts = setting->Accepts(),
                         .default_value = setting->Format(defaults),
                         .help = std::string(setting->help()),
@@ -83,6 +116,7 @@ absl::Status ApplySetting(std::string_view name, std::string_view value, Config&
 }
 
 absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path) {
+  METAROCE_RETURN_IF_ERROR(CheckVariableNames());
   Config config;
   std::vector<std::string> sources;
   const std::string file = path.empty() ? std::string(ReadVariable("METAROCE_CONFIG")) : path;
@@ -92,7 +126,7 @@ absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path) {
     sources.push_back(file);
   }
   for (const Setting* setting : AllSettings()) {
-    const std::string variable = VariableOf(*setting);
+    const std::string variable = VariableOf(setting->name());
     const absl::string_view text = ReadVariable(variable);
     if (text.empty()) continue;
     METAROCE_RETURN_IF_ERROR(From(variable, setting->Apply(text, config)));

@@ -22,15 +22,19 @@ constexpr absl::string_view kNone = "none";
 constexpr absl::string_view kPastedSpaces[] = {"\u00A0", "\u2002", "\u2003", "\u2007", "\u2009",
                                                "\u200B", "\u202F", "\u3000", "\uFEFF"};
 
-// Levenshtein's, one row at a time.
+// Levenshtein's, one row at a time, with two swapped neighbours as one edit.
 size_t EditDistance(absl::string_view from, absl::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+  std::vector<size_t> above;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    ++row[0];
+    for (size_t j = 0; j < to.size(); ++j) {
+      row[j + 1] = std::min({above[j] + (from[i] == to[j] ? 0 : 1), above[j + 1] + 1, row[j] + 1});
+      if (i > 0 && j > 0 && from[i] == to[j - 1] && from[i - 1] == to[j]) {
+        row[j + 1] = std::min(row[j + 1], two_above[j - 1] + 1);
+      }
     }
   }
   return row.back();
@@ -105,6 +109,10 @@ std::vector<std::string> SplitList(absl::string_view text) {
 
 std::string JoinList(const std::vector<std::string>& items) {
   return items.empty() ? std::string(kNone) : absl::StrJoin(items, ",");
+}
+
+bool IsSlipFor(absl::string_view word, absl::string_view choice) {
+  return word.size() <= kMaxShownBytes && EditDistance(word, choice) <= 1 + word.size() / 5;
 }
 
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices) {

@@ -42,6 +42,9 @@ std::string JoinList(const std::vector<std::string>& items);
 absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,
                       absl::string_view hint);
 
+// Whether `word` is so close to `choice` that it can hardly mean anything else.
+bool IsSlipFor(absl::string_view word, absl::string_view choice);
+
 // The choice that is the fewest edits from `word`. There must be at least one.
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices);
 

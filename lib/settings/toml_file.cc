@@ -55,6 +55,9 @@ absl::StatusOr<toml::table> ReadTomlFile(const std::string& path) {
 }
 
 absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    return AtLine(path, 1, absl::InvalidArgumentError("the file is in UTF-16; save it as UTF-8"));
+  }
   METAROCE_ASSIGN_OR_RETURN(const std::string strict, ToStrictToml(path, text));
   try {
     return toml::parse(strict);

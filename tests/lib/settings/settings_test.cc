@@ -56,6 +56,12 @@ TEST(ApplySetting, ForgivesCaseAndSpaces) {
   EXPECT_EQ(With("flows", " 8 ").transport.flows, 8U);
 }
 
+TEST(ApplySetting, LeavesRoomForTheControllersOfAProgram) {
+  for (const char* name : {"hybla", "baseline2", "my_telemetry"}) {
+    EXPECT_EQ(With("congestion_control", name).transport.congestion_control, name);
+  }
+}
+
 TEST(ApplySetting, ReadsBackEveryDefault) {
   for (const SettingInfo& setting : DescribeSettings()) {
     EXPECT_TRUE(With(setting.name, setting.default_value) == Config()) << setting.name;

@@ -116,7 +116,9 @@ TEST_F(SettingsFile, SaysWhatWouldBeRight) {
   EXPECT_THAT(Apply("\nprovider = dpkd"), FailsSaying(Line(2), "did you mean dpdk?"));
   EXPECT_THAT(Apply("\ncapture = run#1.pcap"), FailsSaying(Line(2), "quotes"));
   EXPECT_THAT(Apply("\ncapture = \u201Cx\u201D"), FailsSaying(Line(2), "straight quotes"));
-  EXPECT_THAT(Apply("\xFF\xFEm"), FailsSaying(Line(1), "utf-8"));
+  EXPECT_THAT(Apply("\xFF\xFEm"), FailsSaying(Line(1), "save it as UTF-8"));
+  EXPECT_THAT(Apply("\ncongestion_control = Telemtry"),
+              FailsSaying(Line(2), "did you mean telemetry?"));
   EXPECT_THAT(Apply("\r\rbeta = 0,25"), FailsSaying(Line(3), "\"0,25\""));
   EXPECT_THAT(Apply("min_rto = 500"), FailsSaying(Line(1), "a unit"));
   EXPECT_THAT(Apply("beta = nan"), FailsSaying(Line(1), "nan"));
@@ -214,7 +216,16 @@ class Variables : public SettingsFile {
     for (const SettingInfo& setting : DescribeSettings()) unsetenv(setting.variable.c_str());
   }
 
-  static void Set(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+  void TearDown() override {
+    for (const std::string& name : set_) unsetenv(name.c_str());
+  }
+
+  void Set(const std::string& name, const std::string& value) {
+    setenv(set_.emplace_back(name).c_str(), value.c_str(), 1);
+  }
+
+ private:
+  std::vector<std::string> set_;
 };
 
 TEST_F(Variables, OverrideTheFileWhichOverridesTheDefaults) {
@@ -237,7 +248,36 @@ TEST_F(Variables, YieldToAFileThatTheCallerNames) {
 
 TEST_F(Variables, AreIgnoredIfBlankOrNotSettings) {
   Set("METAROCE_MTU", " \u00A0\r");
-  Set("METAROCE_SOMETHING_ELSE", "1");
+  Set("METAROCE_PLANE", " ");
+  for (const std::string name :
+       {"SOMETHING_ELSE", "LOG", "REPORT", "CM_PORT_OFFSET", "CM_TIMEOUT_MS", "PRESET", "WERROR",
+        "SANITIZE", "TEST_CONTROLLER", "UPDATE_DOCS", "ROOT", "DIR", "HOME", "VERSION", "SOURCE",
+        "PORT", ""}) {
+    Set("METAROCE_" + name, "1");
+  }
+  EXPECT_TRUE(ConfigFromEnvironment().value() == Config());
+}
+
+TEST_F(Variables, AreRefusedIfMisspelt) {
+  const std::pair<std::string, std::string> slips[] = {{"PLANE", "PLANES"},
+                                                       {"MUT", "MTU"},
+                                                       {"mtu", "MTU"},
+                                                       {"MINRTO", "MIN_RTO"},
+                                                       {"TIMEOUT_MS", "TIMEOUT"},
+                                                       {"CONFG", "CONFIG"},
+                                                       {"SOCKET_BUFFER", "SOCKET_BUFFER_BYTES"}};
+  for (const auto& [typed, meant] : slips) {
+    const std::string variable = "METAROCE_" + typed;
+    Set(variable, "1");
+    EXPECT_THAT(ConfigFromEnvironment().status(),
+                FailsSaying(variable + ": ", "did you mean METAROCE_" + meant + "?"));
+    Set(variable, "");
+  }
+}
+
+TEST_F(Variables, AreEachTakenByTheirOwnName) {
+  for (const SettingInfo& setting : DescribeSettings())
+    Set(setting.variable, setting.default_value);
   EXPECT_TRUE(ConfigFromEnvironment().value() == Config());
 }
 
