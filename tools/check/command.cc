@@ -1,15 +1,16 @@
 #include "tools/check/command.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "lib/settings/kinds.h"
 #include "lib/settings/text.h"
 #include "tools/check/capture_reader.h"
 #include "tools/check/inspection.h"
@@ -28,11 +29,11 @@ struct CheckFlags {
   bool json = false;
 };
 
-absl::StatusOr<uint16_t> ReadNumber(const char* flag, const std::string& text) {
-  uint32_t number = 0;
-  if (absl::SimpleAtoi(text, &number) && number > 0 && number <= UINT16_MAX) return number;
-  return absl::InvalidArgumentError(
-      absl::StrCat(flag, " takes a whole number from 1 to 65535, not ", Quote(text)));
+template <typename Kind>
+absl::StatusOr<typename Kind::Value> ReadCheckValue(const char* flag, const Kind& kind,
+                                                    const std::string& text) {
+  const absl::StatusOr<typename Kind::Value> value = kinds::Read(kind, text);
+  return value.ok() ? value : CannotBe(flag, text, kind.Accepts(), value.status().message());
 }
 
 absl::StatusOr<validity::Rule> ReadRule(const std::string& text) {
@@ -50,10 +51,14 @@ absl::StatusOr<check::InspectionOptions> ReadCheckFlags(const CheckFlags& flags)
   if (!flags.file) return absl::InvalidArgumentError("name a capture: metaroce check a.pcap");
   check::InspectionOptions options = {.strict = flags.strict};
   if (flags.port) {
-    METAROCE_ASSIGN_OR_RETURN(options.port, ReadNumber("--port", *flags.port));
+    METAROCE_ASSIGN_OR_RETURN(options.port,
+                              ReadCheckValue("--port", kinds::Count{1, UINT16_MAX}, *flags.port));
   }
   if (flags.link_gbps) {
-    METAROCE_ASSIGN_OR_RETURN(options.link_gbps, ReadNumber("--link-gbps", *flags.link_gbps));
+    METAROCE_ASSIGN_OR_RETURN(
+        const double gbps,
+        ReadCheckValue("--link-gbps", kinds::Rate{0.001, UINT16_MAX}, *flags.link_gbps));
+    options.link_gbps = static_cast<uint32_t>(std::ceil(gbps));
   }
   for (const std::string& name : SplitList(flags.ignore.value_or("none"))) {
     METAROCE_ASSIGN_OR_RETURN(const validity::Rule rule, ReadRule(name));
@@ -91,14 +96,16 @@ std::vector<Subcommand> CheckCommands() {
       .footer =
           "The status is 0 if every packet is valid, 1 if a rule is broken, 2 if nothing could be\n"
           "checked, and 3 if only a part could, which broke no rule.",
-      .arguments =
-          {{"file", "FILE", &flags->file, "A pcap or pcapng file, or - for standard input"},
-           {"--strict", nullptr, &flags->strict,
-            "The capture has every packet from the start, in the order of sending"},
-           {"--ignore", "RULE,...", &flags->ignore, "Let these rules be broken"},
-           {"--link-gbps", "N", &flags->link_gbps, "The most that a sender's desired rate may be"},
-           {"--port", "N", &flags->port, "Take all that goes to this UDP port for MetaRoCE"},
-           {"--json", nullptr, &flags->json, "Print one JSON object"}},
+      .arguments = {{"file", "FILE", &flags->file,
+                     "A pcap or pcapng file, or - for standard input"},
+                    {"--strict", nullptr, &flags->strict,
+                     "The capture has every packet from the start, in the order of sending"},
+                    {"--ignore", "RULE,...", &flags->ignore, "Let these rules be broken"},
+                    {"--link-gbps", "RATE", &flags->link_gbps,
+                     "The most that a sender's desired rate may be"},
+                    {"--port", "N", &flags->port,
+                     "Take all that goes to this UDP port for MetaRoCE"},
+                    {"--json", nullptr, &flags->json, "Print one JSON object"}},
       .run = [flags] { return Check(*flags); },
   }};
 }

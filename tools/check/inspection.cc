@@ -107,6 +107,7 @@ void Inspection::Judge(Time time, const Payload& payload, Bytes bytes, size_t se
                                 : Hosts::Pair();
   checker_.SetFraming(payload.framing);
   validity::Finding found = checker_.Check(time, hosts.source, hosts.destination, bytes);
+  if (checker_.options().ordered && !checker_.options().complete) ++results_.not_strict;
   results_.retransmissions = checker_.totals().retransmissions;
   results_.overtaken = checker_.totals().overtaken;
   // The checker remembers no packet of a wrong form, and must not hold its absence against others.

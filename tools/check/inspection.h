@@ -44,6 +44,8 @@ struct Results {
   uint64_t retransmissions = 0;
   uint64_t overtaken = 0;
   uint64_t ignored = 0;  // Violations of the rules that were waived.
+  // Checked after a gap in what the checker knows had ended InspectionOptions::strict.
+  uint64_t not_strict = 0;
   // Whether the file could not be read to its end.
   bool cut_short = false;
   std::map<validity::Rule, uint64_t> broken = {};

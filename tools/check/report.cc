@@ -14,13 +14,16 @@ struct Count {
   const char* text;
 };
 
-constexpr std::array<Count, 10> kCounts = {{
+constexpr std::array<Count, 11> kCounts = {{
     {&Results::frames, "frames", "frames read"},
     {&Results::packets, "packets", "MetaRoCE packets checked"},
     {&Results::retransmissions, "retransmissions", "of them retransmissions"},
     {&Results::overtaken, "overtaken",
      "of them out of order, which is taken for the network's doing"},
-    {&Results::ignored, "ignored", "of them against a rule that --ignore names"},
+    {&Results::ignored, "ignored",
+     "of them against a rule that --ignore names, and checked no further"},
+    {&Results::not_strict, "not_strict",
+     "of them without --strict, which ends at a flawed or cut packet, or when memory is full"},
     {&Results::batches, "batches", "GSO or GRO batches split"},
     {&Results::duplicates, "duplicates", "exact copies skipped"},
     {&Results::truncated_frames, "truncated_frames",
@@ -42,8 +45,8 @@ uint64_t CountViolations(const Results& results) {
 Verdict VerdictOf(const Results& results) {
   if (!results.broken.empty()) return Verdict::kFailed;
   if (results.packets == 0) return Verdict::kNothingChecked;
-  const bool whole =
-      !results.cut_short && results.truncated_frames + results.fragmented_frames == 0;
+  const bool whole = !results.cut_short &&
+                     results.truncated_frames + results.fragmented_frames + results.not_strict == 0;
   return whole ? Verdict::kPassed : Verdict::kIncomplete;
 }
 
@@ -63,7 +66,7 @@ std::string TextReport(const Results& results) {
     case Verdict::kPassed:
       return text + "Passed: no packet breaks a rule of §9.2.\n";
     case Verdict::kIncomplete:
-      return text + "Incomplete: those packets break no rule, but others could not be checked.\n";
+      return text + "Incomplete: no broken rule was found, but not all could be checked.\n";
     case Verdict::kNothingChecked:
       return text;
     case Verdict::kFailed:

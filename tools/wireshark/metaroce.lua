@@ -3,7 +3,6 @@
 
 local metaroce = Proto("metaroce", "MetaRoCE")
 local esun = Proto("metaroce_esun", "ESUN header before MetaRoCE")
-
 metaroce.prefs.check_mcrc = Pref.bool("Check the mCRC", true, "Long captures load faster without")
 
 local FIRST_PORT, LAST_PORT = 2766, 3021
@@ -43,6 +42,7 @@ local statuses = {
   [0x61] = "Invalid Request NAK", [0x62] = "Address Invalid NAK", [0x63] = "Operational NAK",
 }
 for backoff = 0, 31 do statuses[HRNR + backoff], statuses[BRNR + backoff] = "HRNR", "BRNR" end
+for status = 0, 255 do statuses[status] = statuses[status] or "Reserved NAK" end -- §8.5.6
 
 local control_types = {
   [ECHO_REQUEST] = "Echo request", [ECHO_RESPONSE] = "Echo response", [HELLO] = "Hello",

@@ -180,6 +180,8 @@ class DissectorByHand : public Dissector {
     AddPacket(ack, "ack.backoff_us=640;._ws.col.Info=HRNR QP 0>0 flow 0 cumulative 65533 max 253");
     ack.status = wire::AckStatus::kAddressInvalid;
     AddPacket(ack, "ack.status=0x62;ack.backoff_us=");
+    Add(frames::OverUdp(Flipped(Encoded(ack), 18, 0x04)),
+        "._ws.col.Info=Reserved NAK QP 0>0 flow 0 cumulative 65533 max 253");
     AddPacket(
         wire::RnrCancelPacket{
             .flows_available = 32, .tag = 4, .posted_csn = wire::Csn(300), .rate_hint_gbps = 25},

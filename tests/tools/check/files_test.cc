@@ -105,7 +105,7 @@ TEST_F(CheckFiles, CatchesPlantedViolations) {
   };
   for (const auto& [rule, pdu] : planted) {
     SCOPED_TRACE(rule);
-    ExpectOnly(Report(Pcap(Framed({Part(0), pdu})), "--link-gbps 100"), rule, 2);
+    ExpectOnly(Report(Pcap(Framed({Part(0), pdu})), "--link-gbps 100G"), rule, 2);
   }
 }
 
@@ -195,6 +195,14 @@ TEST_F(CheckFiles, DoesNotPassWhatItCouldCheckOnlyInPart) {
   EXPECT_EQ(report["fragmented_frames"], 1);
 }
 
+TEST_F(CheckFiles, SaysWhenItCouldNotStayStrict) {
+  const std::string file = Pcap(Framed({Part(0), Part(1).replace(100, 1, "!"), Part(3)}));
+  const nlohmann::json report = Report(file, "--strict --ignore mcrc");
+  EXPECT_EQ(report["verdict"], "incomplete");
+  EXPECT_EQ(report["not_strict"], 1);
+  EXPECT_EQ(Report(file, "--ignore mcrc")["verdict"], "passed");
+}
+
 TEST_F(CheckFiles, SaysWhyItCheckedNothing) {
   const std::string good = Pcap(Framed({Part(0)}));
   const std::vector<std::pair<Output, std::string>> refusals = {
@@ -205,7 +213,8 @@ TEST_F(CheckFiles, SaysWhyItCheckedNothing) {
       {Check(Pcap({{Ethernet(0x0806, "arp")}})), "holds no whole MetaRoCE packet"},
       {Command(Words("check", {PathOf("absent")})).Finish(), "No such file"},
       {RunCommand("check"), "name a capture"},
-      {Check(good, "--port 65536"), "--port takes a whole number from 1 to 65535"},
+      {Check(good, "--port 65536"), "it takes a whole number from 1 to 65535"},
+      {Check(good, "--link-gbps 100GB"), "B may mean bytes"},
       {Check(good, "--ignore crc"), "the nearest is mcrc"},
   };
   for (const auto& [output, text] : refusals) {
