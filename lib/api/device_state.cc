@@ -14,8 +14,6 @@
 #include "lib/api/open_provider.h"
 #include "lib/settings/profiles.h"
 #include "metaroce/settings.h"
-#include "providers/capture/capture_provider.h"
-#include "providers/faults/faults_provider.h"
 
 namespace metaroce::internal {
 namespace {
@@ -79,15 +77,7 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
     METAROCE_ASSIGN_OR_RETURN(provider, OpenProvider(config));
   }
   METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
-  const size_t planes = provider->info().planes.size();
-  if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the faults name a plane that this device lacks; it has planes 0 to %d", planes - 1));
-  }
-  if (!config.capture.empty()) {
-    METAROCE_ASSIGN_OR_RETURN(provider, WithCapture(std::move(provider), config));
-  }
-  if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
+  METAROCE_ASSIGN_OR_RETURN(provider, WithCaptureAndFaults(std::move(provider), config));
 
   std::shared_ptr<DeviceState> self(new DeviceState(config, std::move(provider), environment));
   METAROCE_RETURN_IF_ERROR(self->engine().CheckController(config.transport.congestion_control));

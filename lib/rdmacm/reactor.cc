@@ -6,7 +6,8 @@
 #include <sys/timerfd.h>
 
 #include <array>
-#include <csignal>
+
+#include "base/blocked_signals.h"
 
 namespace metaroce::cm {
 
@@ -16,15 +17,10 @@ int Reactor::Start() {
   UniqueFd alarm(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
   if (!epoll.valid() || !alarm.valid()) return errno;
 
-  // The program's signals are for its own threads.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const BlockedSignals blocked;
   pthread_t thread = {};
   const int error = pthread_create(
       &thread, nullptr, [](void* self) -> void* { static_cast<Reactor*>(self)->Run(); }, this);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (error != 0) return error;
   pthread_detach(thread);
   epoll_ = std::move(epoll);

@@ -27,9 +27,7 @@ struct Resolution {
   friend bool operator==(const Resolution&, const Resolution&) = default;
 };
 
-inline constexpr size_t kMaxResolutionBytes = 86;
-
-// Each writes a whole frame, and returns its size.
+// Each writes a whole frame, of at most 86 bytes, and returns its size.
 size_t WriteQuestion(const Station& self, const IpAddress& wanted, std::byte* frame);
 size_t WriteAnswer(const Station& self, const Station& asker, std::byte* frame);
 

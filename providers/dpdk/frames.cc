@@ -7,20 +7,9 @@
 namespace metaroce::dpdk {
 namespace {
 
-constexpr size_t kIpv4HeaderBytes = 20;
 constexpr uint8_t kIpv4FirstByte = 0x40 | kIpv4HeaderBytes / 4;
 constexpr size_t kIpv4ChecksumOffset = 10;
-constexpr size_t kUdpHeaderBytes = 8;
-constexpr uint8_t kHopLimit = 64;
-constexpr uint16_t kDontFragment = 0x4000;
 constexpr uint16_t kFragmentBits = 0x3fff;
-
-// ESUN's first byte has the revision in 2 bits, whether the flow label is valid, a class in 3 bits
-// and ECN in 2. The label follows in 16 bits, and then a TTL in the top 4 bits of the last byte.
-constexpr size_t kEsunHeaderBytes = 4;
-constexpr uint8_t kEsunRevision = 2;
-constexpr uint8_t kEsunLabelValid = 0x20;
-constexpr uint8_t kEsunTtl = 15;
 
 uint16_t EtherTypeOf(Encapsulation encapsulation, const IpAddress& host) {
   if (encapsulation == Encapsulation::kEthernet) return kEtherTypeDirect;
@@ -36,14 +25,6 @@ size_t BytesAfterEthernet(uint16_t ether_type) {
 
 uint16_t SumOfIpv4(const IpAddress& address, uint32_t start) {
   return OnesSum(std::as_bytes(std::span(address).last<4>()), start);
-}
-
-// The class is the top three bits of the DSCP.
-void WrapEsun(HeaderWriter out, const Route& route) {
-  out.Put<uint8_t>(kEsunRevision << 6 | kEsunLabelValid | route.traffic_class >> 5 << 2 |
-                   (route.traffic_class & kEcnMask));
-  out.Put<uint16_t>(route.entropy);
-  out.Put<uint8_t>(kEsunTtl << 4);
 }
 
 std::optional<Datagram> UnwrapEsun(std::span<std::byte> packet, const Endpoint& source) {
@@ -96,7 +77,7 @@ void Framer::Wrap(std::span<std::byte> pdu, const Route& route, const MacAddress
   HeaderWriter out(pdu.data() - header_bytes_);
   out.PutEthernet(next_hop, mac_, ether_type_);
   if (encapsulation_ == Encapsulation::kUdp) WrapIp(out, pdu.size(), route, checksums);
-  if (encapsulation_ == Encapsulation::kEsun) WrapEsun(out, route);
+  if (encapsulation_ == Encapsulation::kEsun) PutEsun(out, route);
 }
 
 void Framer::WrapIp(HeaderWriter out, size_t pdu_bytes, const Route& route,

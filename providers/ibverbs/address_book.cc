@@ -1,11 +1,10 @@
 #include "providers/ibverbs/address_book.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <csignal>
 #include <system_error>
 #include <utility>
+
+#include "base/blocked_signals.h"
 
 namespace metaroce::ibverbs {
 
@@ -90,19 +89,13 @@ void AddressBook::Staff() {
 }
 
 bool AddressBook::AddThread() {
-  // The thread inherits a full mask, so the program's signals stay with its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = true;
+  const BlockedSignals blocked;
   try {
     threads_.emplace_back(&AddressBook::Work, this);
   } catch (const std::system_error&) {
-    started = false;
+    return false;
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
+  return true;
 }
 
 std::deque<AddressBook::Key>::iterator AddressBook::NextRequest() {

@@ -6,11 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "lib/api/open_provider.h"
-#include "providers/capture/capture_provider.h"
-#include "providers/faults/faults_provider.h"
 #include "tools/ping/joined_provider.h"
 
 namespace metaroce::ping {
@@ -64,15 +61,8 @@ absl::StatusOr<OpenedPorts> OpenBare(const Config& config) {
 
 absl::StatusOr<OpenedPorts> OpenPorts(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(OpenedPorts opened, OpenBare(config));
-  const size_t planes = opened.side.ports.size();
-  if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the faults name a plane that this end lacks; it has 0 to ", planes - 1));
-  }
-  if (!config.capture.empty()) {
-    METAROCE_ASSIGN_OR_RETURN(opened.provider, WithCapture(std::move(opened.provider), config));
-  }
-  if (config.faults.any()) opened.provider = WithFaults(std::move(opened.provider), config.faults);
+  METAROCE_ASSIGN_OR_RETURN(opened.provider,
+                            internal::WithCaptureAndFaults(std::move(opened.provider), config));
   return opened;
 }
 

@@ -206,7 +206,7 @@ TEST(DpdkFrames, StaysInsideAnyCutOrDamagedFrame) {
 
 void ExpectDialogue(const Station& a, const Station& b, const Bytes& question,
                     const Bytes& answer) {
-  Bytes frame(kMaxResolutionBytes);
+  Bytes frame(86);
   frame.resize(WriteQuestion(a, b.ip, frame.data()));
   EXPECT_EQ(frame, question);
   frame.resize(WriteAnswer(b, a, frame.data()));
