@@ -9,6 +9,11 @@ set(METAROCE_INSTALL_PYTHONDIR lib/python3/dist-packages
 set(private_dir ${CMAKE_INSTALL_LIBDIR}/metaroce)
 set(cmake_dir ${CMAKE_INSTALL_LIBDIR}/cmake/metaroce)
 set(data_dir ${CMAKE_INSTALL_DATADIR}/metaroce)
+# CMAKE_INSTALL_DOCDIR bears the name of a project that includes us.
+set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/metaroce)
+if(PROJECT_IS_TOP_LEVEL)
+  set(doc_dir ${CMAKE_INSTALL_DOCDIR})
+endif()
 set(generated ${PROJECT_BINARY_DIR}/install)
 # Before 1.0, each minor release may break the ABI.
 set(abi_version ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -91,8 +96,8 @@ metaroce_install(core ${private_dir} metaroce_verbs metaroce_rdmacm metaroce_ibv
 # NCCL opens it by name. A path that led to the private directory would bring the drop-ins too.
 metaroce_install(core ${CMAKE_INSTALL_LIBDIR} metaroce_nccl)
 
-install(FILES README.md CONTRIBUTING.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
-install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core
+install(FILES README.md CONTRIBUTING.md DESTINATION ${doc_dir} COMPONENT core)
+install(DIRECTORY docs examples DESTINATION ${doc_dir} COMPONENT core
         PATTERN CMakeLists.txt EXCLUDE)
 install(DIRECTORY bench/sim/scenarios DESTINATION ${data_dir} COMPONENT core)
 install(FILES tools/wireshark/metaroce.lua DESTINATION ${data_dir}/wireshark COMPONENT core)

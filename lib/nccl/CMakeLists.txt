@@ -8,4 +8,4 @@ set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(metaroce_nccl PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete)
 set_target_properties(metaroce_nccl PROPERTIES
   OUTPUT_NAME nccl-net-metaroce LINK_DEPENDS ${version_script}
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

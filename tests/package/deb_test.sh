@@ -8,6 +8,8 @@ source "$(dirname -- "$0")/common.sh"
 # depends PACKAGE: the names, one on each line.
 depends() { dpkg-deb --field "$packages/$1"_*.deb Depends | tr , '\n' | awk '{ print $1 }'; }
 
+expect_dependency() { grep -qxF "$2" <(depends "$1") || fail "$1 does not depend on $2"; }
+
 # Each library that a package's files link is in it, or in a package that it depends on.
 for package in metaroce metaroce-{dpdk,gloo,torch}; do
   dpkg-deb --extract "$packages/$package"_*.deb "$package"
@@ -24,6 +26,11 @@ for package in metaroce metaroce-{dpdk,gloo,torch}; do
     expect '\bmetaroce \(= ' dpkg-deb --field "$packages/$package"_*.deb Depends
   fi
 done
+# The loop cannot see these: a drop-in has the name of the first, and no file links the others.
+for name in libibverbs1 libabsl-dev libpcap0.8; do expect_dependency metaroce $name; done
+expect_dependency metaroce-dpdk librte-meta-mempool
+expect_dependency metaroce-gloo libgloo-dev
+expect_dependency metaroce-torch python3-torch
 if depends metaroce | grep -E 'rte|dpdk|gloo|torch|python'; then fail "metaroce needs those"; fi
 expect '^Inst metaroce-torch ' apt-get install --simulate --reinstall "$packages"/*.deb
 

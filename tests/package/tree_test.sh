@@ -26,9 +26,14 @@ for module in "$libdir"/metaroce/libmetaroce-*.so; do
 done
 [[ ! -e $libdir/libibverbs.so.1 ]] || fail "the drop-in would hide the system's library"
 
-use_installed "$prefix" -DGLOO_PROGRAM="$prefix/share/doc/metaroce/examples/regroup.cc"
+expect '^ncclNetPlugin_v12' nm --dynamic --format=just-symbols "$libdir/libnccl-net-metaroce.so"
+
+cp "$prefix/share/doc/metaroce/examples/regroup.cc" outside
+use_installed "$prefix" -DGLOO_PROGRAM=regroup.cc
 transfer_on_dpdk by-cmake/transfer
 METAROCE_TIMEOUT=4s expect '^3 of 4 workers finished$' by-cmake/gloo_program
+read -ra flags <<<"$(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --cflags --libs metaroce-gloo)"
+quietly c++ -std=c++20 outside/regroup.cc "${flags[@]}" -o gloo-by-pkg-config
 
 # The command finds its files through a link, as from a directory on PATH.
 ln -s "$prefix/bin/metaroce" metaroce
@@ -42,4 +47,6 @@ expect '"verified": *true' ./metaroce perf write_bw --local --provider dpdk -n 5
 [[ -f $prefix/share/metaroce/wireshark/metaroce.lua ]] || fail "there is no dissector"
 [[ -f $(find "$prefix" -path '*/metaroce_torch/metaroce')/libmetaroce-dpdk.so ]] ||
   fail "metaroce_torch cannot find the modules"
+PYTHONPATH=$(dirname -- "$(find "$prefix" -type d -name metaroce_torch)") \
+  expect "^$prefix/" /usr/bin/python3 -c 'import metaroce_torch; print(metaroce_torch.__file__)'
 echo "passed: a moved tree"

@@ -19,9 +19,7 @@ COUNTS = [1, 1000, 65_537, 1 << 20, 16 << 20]  # Of int32.
 ROUNDS = 4
 ABIS = [8, 10, 11, 12]
 PLANES = 4
-DEFAULT_PLUGIN = (
-    Path(__file__).resolve().parent / "../../../build/lib/metaroce/libnccl-net-metaroce.so"
-)
+DEFAULT_PLUGIN = Path(__file__).resolve().parent / "../../../build/lib/libnccl-net-metaroce.so"
 
 
 def run_rank(rank, store):
