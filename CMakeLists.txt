@@ -51,6 +51,7 @@ add_subdirectory(providers)
 add_subdirectory(lib)
 
 if(METAROCE_BUILD_TOOLS)
+  find_package(nlohmann_json 3.10 REQUIRED)
   add_subdirectory(bench)
   add_subdirectory(tools)
   add_subdirectory(examples)

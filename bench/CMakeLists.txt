@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 add_subdirectory(support)
 add_subdirectory(limit)
 add_subdirectory(micro)

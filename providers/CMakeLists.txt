@@ -1,3 +1,4 @@
+add_subdirectory(wrapper)
 add_subdirectory(capture)
 add_subdirectory(faults)
 add_subdirectory(module)

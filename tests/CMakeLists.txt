@@ -30,6 +30,7 @@ endfunction()
 add_custom_target(threaded_tests)
 
 add_subdirectory(support)
+link_libraries(metaroce_test_helpers)
 add_subdirectory(base)
 add_subdirectory(cc)
 add_subdirectory(transport)

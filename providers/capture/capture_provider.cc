@@ -5,49 +5,35 @@
 
 #include <chrono>
 #include <span>
-#include <string>
 #include <utility>
 
 #include "base/status.h"
 #include "providers/capture/outer_headers.h"
 #include "providers/capture/pcap_file.h"
+#include "providers/wrapper/wrapper.h"
 
 namespace metaroce {
 namespace {
 
-class CaptureProvider final : public Provider {
+class CaptureProvider final : public ProviderWrapper {
  public:
   CaptureProvider(std::unique_ptr<Provider> inner, capture::PcapFile file)
-      : inner_(std::move(inner)), file_(std::move(file)), headers_(inner_->info()) {}
+      : ProviderWrapper(std::move(inner)), file_(std::move(file)), headers_(info()) {}
 
   // First, because a provider may change the bytes.
   void Send(Time now, std::span<const Datagram> datagrams) override {
     Record(now, datagrams, capture::Direction::kSent);
-    inner_->Send(now, datagrams);
+    inner().Send(now, datagrams);
   }
 
   std::span<const Datagram> Receive(Time now) override {
-    const std::span<const Datagram> datagrams = inner_->Receive(now);
+    const std::span<const Datagram> datagrams = inner().Receive(now);
     Record(now, datagrams, capture::Direction::kReceived);
     return datagrams;
   }
 
-  const ProviderInfo& info() const override { return inner_->info(); }
-  const PortStatus& ports() const override { return inner_->ports(); }
-  Outbox& outbox() override { return inner_->outbox(); }
-  int fd() const override { return inner_->fd(); }
-  Time deadline() const override { return inner_->deadline(); }
-  absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
-    return inner_->CheckPeer(plane, peer);
-  }
-  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
-    return inner_->ListenerOf(source, instance);
-  }
-  std::string Describe(const Endpoint& endpoint) const override {
-    return inner_->Describe(endpoint);
-  }
   void AddCounters(Counters& counters) const override {
-    inner_->AddCounters(counters);
+    inner().AddCounters(counters);
     counters.capture_drops += datagrams_ - file_.frames();
   }
 
@@ -62,7 +48,6 @@ class CaptureProvider final : public Provider {
     file_.Flush();
   }
 
-  std::unique_ptr<Provider> inner_;
   capture::PcapFile file_;
   capture::OuterHeaders headers_;
   uint64_t datagrams_ = 0;

@@ -9,11 +9,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "base/random.h"
+#include "providers/wrapper/wrapper.h"
 
 namespace metaroce {
 namespace {
@@ -25,10 +25,10 @@ constexpr Duration kMaxHold = std::chrono::microseconds(100);
 constexpr size_t kMaxCopies = 64;
 static_assert(kMaxCopies >= kMaxOvertakers + 2, "a flush must free enough for one more datagram");
 
-class FaultsProvider final : public Provider {
+class FaultsProvider final : public ProviderWrapper {
  public:
   FaultsProvider(std::unique_ptr<Provider> inner, const Faults& faults)
-      : inner_(std::move(inner)), faults_(faults), random_(faults.seed) {
+      : ProviderWrapper(std::move(inner)), faults_(faults), random_(faults.seed) {
     for (Copy& copy : copies_) spare_.push_back(&copy);
     held_.reserve(kMaxCopies);
     released_.reserve(kMaxCopies);
@@ -67,36 +67,21 @@ class FaultsProvider final : public Provider {
       Release(now);
       Flush();
     }
-    return inner_->Receive(now);
+    return inner().Receive(now);
   }
 
-  const PortStatus& ports() const override { return inner_->ports(); }
-
   Time deadline() const override {
-    Time deadline = inner_->deadline();
+    Time deadline = inner().deadline();
     for (const Copy* copy : held_) deadline = std::min(deadline, copy->due_time);
     return deadline;
   }
 
   void AddCounters(Counters& counters) const override {
-    inner_->AddCounters(counters);
+    inner().AddCounters(counters);
     counters.faults_lost += lost_;
     counters.faults_reordered += reordered_;
     counters.faults_duplicated += duplicated_;
     counters.faults_corrupted += corrupted_;
-  }
-
-  const ProviderInfo& info() const override { return inner_->info(); }
-  Outbox& outbox() override { return inner_->outbox(); }
-  int fd() const override { return inner_->fd(); }
-  absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
-    return inner_->CheckPeer(plane, peer);
-  }
-  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
-    return inner_->ListenerOf(source, instance);
-  }
-  std::string Describe(const Endpoint& endpoint) const override {
-    return inner_->Describe(endpoint);
   }
 
  private:
@@ -160,13 +145,12 @@ class FaultsProvider final : public Provider {
 
   void Flush() {
     if (out_.empty()) return;
-    inner_->Send(now_, out_);
+    inner().Send(now_, out_);
     out_.clear();
     spare_.insert(spare_.end(), released_.begin(), released_.end());
     released_.clear();
   }
 
-  std::unique_ptr<Provider> inner_;
   Faults faults_;
   Random random_;
   Time now_;

@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
 
 add_executable(programs_test network.cc programs_test.cc)

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <poll.h>
 
 #include <algorithm>
 #include <chrono>
@@ -15,6 +14,7 @@
 #include "providers/ibverbs/ibverbs_provider.h"
 #include "tests/providers/contract.h"
 #include "tests/providers/traffic.h"
+#include "tests/support/waiting.h"
 
 namespace metaroce::testing {
 namespace {
@@ -53,15 +53,10 @@ class Change {
   std::string undo_;
 };
 
-bool IsReadable(const Provider& provider, int timeout_ms = 0) {
-  pollfd entry = {provider.fd(), POLLIN, 0};
-  return poll(&entry, 1, timeout_ms) == 1;
-}
-
 // It calls Receive() only when the descriptor asks for that.
 bool AwaitPorts(Provider& provider, uint16_t up) {
   while ((provider.ports().up & 0b11) != up) {
-    if (!IsReadable(provider, 30'000)) return false;
+    if (!test::IsReadable(provider.fd(), test::kForever)) return false;
     Drain(provider);
   }
   return true;
@@ -82,7 +77,9 @@ class IbverbsOnRxe : public ::testing::Test {
     for (int i = 0; i < 300; ++i) {
       Drain(*a_);
       Send(*a_, MakePackets(1, 64, ToB(plane), id), now_ += std::chrono::seconds(1));
-      if (IsReadable(*b_, 100) && std::ranges::count(IdsOf(Drain(*b_)), id) > 0) return true;
+      if (test::IsReadable(b_->fd(), std::chrono::milliseconds(100)) &&
+          std::ranges::count(IdsOf(Drain(*b_)), id) > 0)
+        return true;
     }
     return false;
   }
@@ -188,12 +185,12 @@ TEST_F(IbverbsOnRxe, FollowsItsGidAwayAndToAnotherIndex) {
 TEST_F(IbverbsOnRxe, StaysReadableThroughALullAndThenFallsSilent) {
   using std::chrono::microseconds;
   Send(*a_, MakePackets(1, 64, ToB()));
-  ASSERT_TRUE(IsReadable(*b_, 30'000));
+  ASSERT_TRUE(test::IsReadable(b_->fd(), test::kForever));
   ASSERT_EQ(b_->Receive(now_).size(), 1);
   EXPECT_TRUE(b_->Receive(now_ + microseconds(10)).empty());
-  EXPECT_TRUE(IsReadable(*b_));
+  EXPECT_TRUE(test::IsReadable(b_->fd()));
   EXPECT_TRUE(b_->Receive(now_ + microseconds(500)).empty());
-  EXPECT_FALSE(IsReadable(*b_));
+  EXPECT_FALSE(test::IsReadable(b_->fd()));
   EXPECT_TRUE(Carries(0));
 }
 

@@ -1,3 +1,6 @@
+# hex.h and waiting.h, which bring no library of ours with them.
+metaroce_layer(test_helpers USES absl::strings)
+
 metaroce_layer(test_support
   SOURCES host.cc scripted_peer.cc sim_pair.cc writes.cc
   USES metaroce metaroce_wire GTest::gmock)

@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 add_library(metaroce_test_command STATIC command.cc)
 target_include_directories(metaroce_test_command PUBLIC .)
 target_link_libraries(metaroce_test_command PUBLIC metaroce_base absl::strings GTest::gmock

@@ -10,20 +10,15 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <string_view>
-#include <thread>
 
 #include "absl/strings/str_split.h"
 
 namespace metaroce::cli {
 namespace {
-
-// Only a hang takes this long, even with sanitizers on a busy machine.
-constexpr std::chrono::seconds kPatience(240);
 
 std::vector<char*> Pointers(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -64,15 +59,6 @@ std::vector<std::string> Words(const std::string& text, const std::vector<std::s
   std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipEmpty());
   words.insert(words.end(), more.begin(), more.end());
   return words;
-}
-
-bool Eventually(const std::function<bool()>& holds) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!holds()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return true;
 }
 
 TemporaryDirectory::TemporaryDirectory() : path_(testing::TempDir() + "metaroce-test-XXXXXX") {

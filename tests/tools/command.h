@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/unique_fd.h"
+#include "tests/support/waiting.h"
 
 namespace metaroce::cli {
 
@@ -34,8 +35,7 @@ struct Launch {
 // Splits `text` at spaces, and adds `more` as they are.
 std::vector<std::string> Words(const std::string& text, const std::vector<std::string>& more = {});
 
-// Waits for a condition, and gives up only when it can be nothing but a hang.
-bool Eventually(const std::function<bool()>& holds);
+using test::Eventually;
 
 // A new directory, removed with what is in it.
 class TemporaryDirectory {

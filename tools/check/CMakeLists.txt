@@ -1,4 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
 # For its header alone; see capture_reader.cc.
 pkg_check_modules(pcap REQUIRED libpcap)
 

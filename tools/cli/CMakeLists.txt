@@ -1,5 +1,4 @@
 find_package(CLI11 2.1 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
 
 metaroce_layer(commands
   SOURCES console.cc demo.cc drop_ins.cc limit.cc options.cc perf.cc run.cc sim.cc supervisor.cc

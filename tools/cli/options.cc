@@ -24,13 +24,13 @@
 #include "metaroce/settings.h"
 
 namespace metaroce::cli {
-namespace {
-
 absl::Status Takes(const char* flag, const absl::AlphaNum& right, const std::string& text,
-                   absl::string_view hint = {}) {
+                   absl::string_view hint) {
   return absl::InvalidArgumentError(
       absl::StrCat(flag, " takes ", right, ", not ", Quote(text), hint.empty() ? "" : "; ", hint));
 }
+
+namespace {
 
 // Each Read leaves `out` alone if the flag is absent.
 template <typename Kind, typename T>

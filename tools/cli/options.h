@@ -8,12 +8,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "bench/limit/limit.h"
 #include "bench/perf/run.h"
 #include "bench/validate/options.h"
 #include "tools/cli/flags.h"
 
 namespace metaroce::cli {
+
+// The error for a flag that was given `text`.
+absl::Status Takes(const char* flag, const absl::AlphaNum& right, const std::string& text,
+                   absl::string_view hint = {});
 
 // Flags win over the METAROCE_* variables, which win over the settings file.
 absl::StatusOr<bench::PerfOptions> ReadOptions(const PerfFlags& flags);

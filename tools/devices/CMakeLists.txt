@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 metaroce_layer(devices_command
   SOURCES advice.cc command.cc host.cc json_report.cc links.cc providers.cc table.cc text.cc
   USES metaroce_commands metaroce_udp metaroce_wire

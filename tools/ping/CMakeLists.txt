@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 metaroce_layer(ping_command
   SOURCES command.cc diagnosis.cc echo_port.cc joined_provider.cc json_report.cc ports.cc
           prober.cc profile.cc responder.cc run.cc side.cc table.cc

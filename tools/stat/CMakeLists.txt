@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 metaroce_layer(stat_command
   SOURCES client.cc command.cc processes.cc prometheus.cc sample.cc table.cc
   USES metaroce_commands

@@ -16,6 +16,7 @@
 #include "base/status.h"
 #include "lib/settings/units.h"
 #include "tools/cli/console.h"
+#include "tools/cli/options.h"
 #include "tools/devices/text.h"
 #include "tools/stat/client.h"
 #include "tools/stat/prometheus.h"
@@ -25,6 +26,7 @@ namespace metaroce::stat_tool {
 namespace {
 
 using cli::Flag;
+using cli::Takes;
 
 constexpr const char* kStatExamples = R"(Examples:
   metaroce stat                      every process of yours that has a device
@@ -57,10 +59,6 @@ struct StatOptions {
   Duration interval = std::chrono::seconds(1);
   uint64_t count = 1;
 };
-
-absl::Status Takes(const char* name, const char* right, const std::string& text) {
-  return absl::InvalidArgumentError(absl::StrCat(name, " takes ", right, ", not \"", text, "\""));
-}
 
 absl::StatusOr<pid_t> ReadPid(const std::string& text) {
   if (pid_t pid = 0; absl::SimpleAtoi(text, &pid) && pid > 0) return pid;

@@ -30,6 +30,7 @@ Violation WrongSize(uint32_t mtu) {
 
 }  // namespace
 
+// Not the engine's table, so that a mistake in either shows against the other.
 TagHistory::Kind TagHistory::KindOf(Opcode opcode) {
   switch (opcode) {
     case Opcode::kSend:

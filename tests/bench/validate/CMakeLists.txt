@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 metaroce_test(validate_test
   SOURCES command_test.cc launcher_test.cc verdict_test.cc
   USES metaroce_validate metaroce_test_command)

@@ -1,7 +1,6 @@
 // Who drives a device, on real sockets and threads. Time limits here only turn a hang into a
 // failure.
 
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <chrono>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "tests/support/host.h"
+#include "tests/support/waiting.h"
 
 namespace metaroce::test {
 namespace {
@@ -156,11 +156,6 @@ TEST(Progress, DrainingBeforeATimerDoesNotKeepSending) {
   EXPECT_THAT(calls, testing::StartsWith("RSRRRRRRRR"));
 }
 
-bool Readable(int fd, std::chrono::milliseconds within) {
-  pollfd entry = {fd, POLLIN, 0};
-  return poll(&entry, 1, static_cast<int>(within.count())) == 1;
-}
-
 TEST(Progress, AProgramCanSleepOnACompletionQueuesDescriptor) {
   Host a = Open();
   Host b = Open();
@@ -168,10 +163,10 @@ TEST(Progress, AProgramCanSleepOnACompletionQueuesDescriptor) {
   for (size_t round = 1; round <= 3; ++round) {
     ASSERT_OK(b.qp.Receive({}));
     const int fd = b.cq.Arm().value();
-    EXPECT_FALSE(Readable(fd, 0s));
+    EXPECT_FALSE(IsReadable(fd));
     ASSERT_OK(a.qp.Send({}));
-    ASSERT_TRUE(Readable(fd, 60s));
-    EXPECT_TRUE(Readable(b.cq.Arm().value(), 0s)) << "the completion is still there";
+    ASSERT_TRUE(IsReadable(fd, 60s));
+    EXPECT_TRUE(IsReadable(b.cq.Arm().value())) << "the completion is still there";
     EXPECT_EQ(b.Collect(), round);
   }
 }
@@ -181,13 +176,13 @@ TEST(Progress, AProgramCanSleepOnTheDescriptorOfEvents) {
   Host b = Open();
   Connect(a.qp, b.qp);
   const int fd = b.device.EventFd().value();
-  EXPECT_FALSE(Readable(fd, 0s));
+  EXPECT_FALSE(IsReadable(fd));
   Memory source(a.domain, 8);
   ASSERT_OK(a.qp.Write(source.region, {0, 8, 1}));
-  ASSERT_TRUE(Readable(fd, 60s));
+  ASSERT_TRUE(IsReadable(fd, 60s));
   EXPECT_THAT(b.device.PollEvent().value().cause,
               IsError(absl::StatusCode::kPermissionDenied, "key 0x1"));
-  EXPECT_FALSE(Readable(fd, 0s));
+  EXPECT_FALSE(IsReadable(fd));
 }
 
 TEST(Progress, AnIdleDeviceDoesNotWake) {

@@ -2,23 +2,19 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
-#include <poll.h>
 #include <sched.h>
 
 #include <chrono>
 #include <cstring>
 #include <stdexcept>
 
+#include "tests/support/waiting.h"
+
 namespace metaroce::cm_test {
 namespace {
 
 // Only a test that is failing waits this long.
 constexpr std::chrono::milliseconds kPatience(30'000);
-
-bool Readable(int fd, std::chrono::milliseconds wait) {
-  pollfd source = {fd, POLLIN, 0};
-  return poll(&source, 1, wait.count()) == 1;
-}
 
 }  // namespace
 
@@ -140,7 +136,7 @@ void Side::Destroy(rdma_cm_id* id) {
 
 Heard Side::Await(rdma_cm_event_type type) {
   rdma_cm_event* event = nullptr;
-  Must(Readable(channel_->fd, kPatience), rdma_event_str(type));
+  Must(test::IsReadable(channel_->fd, kPatience), rdma_event_str(type));
   Must(rdma_get_cm_event(channel_, &event) == 0, "rdma_get_cm_event");
   const rdma_cm_event_type got = event->event;
   const rdma_conn_param& param = event->param.conn;
@@ -154,7 +150,7 @@ Heard Side::Await(rdma_cm_event_type type) {
                            std::to_string(heard.status) + " in place of " + rdma_event_str(type));
 }
 
-bool Side::HasEvent() const { return Readable(channel_->fd, {}); }
+bool Side::HasEvent() const { return test::IsReadable(channel_->fd); }
 
 void Side::PostSend(rdma_cm_id* id) {
   Must(rdma_post_send(id, nullptr, memory_.data(), memory_.size(), region_, 0) == 0, "send");
@@ -206,7 +202,7 @@ uint16_t Tcp::port() const {
 void Tcp::Listen() const { Must(listen(fd_.get(), 8) == 0, "listen"); }
 
 Tcp Tcp::Accept() const {
-  Must(Readable(fd_.get(), kPatience), "no connection");
+  Must(test::IsReadable(fd_.get(), kPatience), "no connection");
   return Tcp(accept(fd_.get(), nullptr, nullptr));
 }
 
@@ -218,7 +214,7 @@ std::string Tcp::Read(size_t length) const {
   std::string bytes;
   char byte = 0;
   while (bytes.size() < length) {
-    Must(Readable(fd_.get(), kPatience), "nothing to read");
+    Must(test::IsReadable(fd_.get(), kPatience), "nothing to read");
     if (recv(fd_.get(), &byte, 1, 0) != 1) break;
     bytes += byte;
   }

@@ -84,7 +84,7 @@ TEST(VerbsWire, APsnIsACsnAndAnMsnAndImmediatesAreBigEndian) {
   Request send(IBV_WR_SEND_WITH_IMM, host.Sge(0, 0));
   send.wr.imm_data = htobe32(1);
   ASSERT_EQ(Perform(host, send), IBV_WC_SUCCESS);
-  EXPECT_EQ(cq.Wait(std::chrono::milliseconds(kPatienceMs)).value().immediate, 1);
+  EXPECT_EQ(cq.Wait(kPatience).value().immediate, 1);
   ASSERT_EQ(host.Receive(1), 0);
   ASSERT_TRUE(native.Send({}, {.immediate = 2}).ok());
   EXPECT_EQ(Next(host.cq).imm_data, htobe32(2));

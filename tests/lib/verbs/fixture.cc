@@ -1,6 +1,5 @@
 #include "tests/lib/verbs/fixture.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -238,7 +237,7 @@ int PostReceive(ibv_qp* qp, uint64_t id, ibv_sge sge) {
 }
 
 ibv_wc Next(ibv_cq* cq) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(kPatienceMs);
+  const auto end = std::chrono::steady_clock::now() + kPatience;
   ibv_wc wc = {};
   int count = 0;
   while ((count = ibv_poll_cq(cq, 1, &wc)) == 0 && std::chrono::steady_clock::now() < end) {
@@ -251,7 +250,7 @@ ibv_wc Next(ibv_cq* cq) {
 
 ibv_async_event NextEvent(ibv_context* context) {
   ibv_async_event event = {};
-  if (!IsReadable(context->async_fd, kPatienceMs) || ibv_get_async_event(context, &event) != 0) {
+  if (!IsReadable(context->async_fd, kPatience) || ibv_get_async_event(context, &event) != 0) {
     throw std::runtime_error("no event came");
   }
   return event;
@@ -266,11 +265,6 @@ ibv_event_type TakeEvent(ibv_context* context) {
 bool IsEmpty(ibv_cq* cq) {
   ibv_wc wc;
   return ibv_poll_cq(cq, 1, &wc) == 0;
-}
-
-bool IsReadable(int fd, int timeout_ms) {
-  pollfd entry = {fd, POLLIN, 0};
-  return poll(&entry, 1, timeout_ms) == 1;
 }
 
 ibv_wc_status Perform(const Host& host, Request request) {

@@ -16,6 +16,8 @@
 #include <string>
 #include <vector>
 
+#include "tests/support/waiting.h"
+
 namespace metaroce::test {
 
 inline constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
@@ -109,8 +111,8 @@ ibv_async_event NextEvent(ibv_context* context);  // Not yet acknowledged.
 // Acknowledges the next event.
 ibv_event_type TakeEvent(ibv_context* context);
 bool IsEmpty(ibv_cq* cq);
-bool IsReadable(int fd, int timeout_ms = 0);
-inline constexpr int kPatienceMs = 60'000;
+using test::IsReadable;
+inline constexpr std::chrono::seconds kPatience(60);
 
 // Posts one request and waits for it.
 ibv_wc_status Perform(const Host& host, Request request);

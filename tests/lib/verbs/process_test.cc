@@ -149,7 +149,7 @@ TEST(VerbsOrdering, NeitherAFlagNorALastByteOvertakesItsData) {
     ASSERT_EQ(data.Post(a.qp), 0);
 
     const std::atomic_ref<char> watched(b.memory[kLength - round % 2]);
-    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(kPatienceMs);
+    const auto end = std::chrono::steady_clock::now() + kPatience;
     while (watched.load() != round) {
       ASSERT_LT(std::chrono::steady_clock::now(), end);
       std::this_thread::yield();

@@ -6,8 +6,7 @@
 #include <initializer_list>
 #include <sstream>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_replace.h"
+#include "tests/support/hex.h"
 
 namespace metaroce::frames {
 namespace {
@@ -34,9 +33,7 @@ std::string Block(uint32_t type, std::string body) {
 
 }  // namespace
 
-std::string Hex(const std::string& digits) {
-  return absl::HexStringToBytes(absl::StrReplaceAll(digits, {{" ", ""}}));
-}
+std::string Hex(const std::string& digits) { return test::HexString(digits); }
 
 std::string Big16(size_t value) {
   return {static_cast<char>(value >> 8), static_cast<char>(value)};

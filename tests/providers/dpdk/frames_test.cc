@@ -7,15 +7,16 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_replace.h"
 #include "base/random.h"
 #include "providers/dpdk/neighbours.h"
 #include "providers/dpdk/plane_name.h"
 #include "tests/providers/traffic.h"
+#include "tests/support/hex.h"
 
 namespace metaroce::dpdk {
 namespace {
 
+using test::Hex;
 using testing::Bytes;
 
 constexpr MacAddress kMacA = {2, 0, 0, 0, 0, 0xa};
@@ -46,12 +47,6 @@ constexpr const char* kIpv6Answer =
     "02000000000a 02000000000b 86dd  60000000 0020 3a ff"
     "fd000000000000000000000000000002 fd000000000000000000000000000001"
     "88 00 1c91 60000000 fd000000000000000000000000000002  02 01 02000000000b";
-
-Bytes Hex(const std::string& text) {
-  const std::string bytes = absl::HexStringToBytes(absl::StrReplaceAll(text, {{" ", ""}}));
-  const auto view = std::as_bytes(std::span(bytes));
-  return {view.begin(), view.end()};
-}
 
 Bytes Patched(Bytes frame, size_t offset, const std::string& text) {
   const Bytes patch = Hex(text);

@@ -11,7 +11,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <thread>
 
@@ -22,11 +21,13 @@
 #include "providers/dpdk/pool.h"
 #include "providers/dpdk/slots.h"
 #include "tests/providers/contract.h"
+#include "tests/support/waiting.h"
 
 namespace metaroce::testing {
 namespace {
 
 using std::chrono::steady_clock;
+using test::Eventually;
 using ::testing::HasSubstr;
 
 constexpr size_t kLinks = 2;
@@ -50,14 +51,6 @@ Config MemifEnd(int end, Encapsulation encapsulation = Encapsulation::kUdp, bool
 
 std::unique_ptr<Provider> OpenDpdk(const Config& config) {
   return OpenDpdkProvider(config).value();
-}
-
-bool Eventually(const std::function<bool()>& holds) {
-  for (const Time end = steady_clock::now() + std::chrono::seconds(30); !holds();) {
-    if (steady_clock::now() > end) return false;
-    std::this_thread::yield();
-  }
-  return true;
 }
 
 // `other` answers questions meanwhile.

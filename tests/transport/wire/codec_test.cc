@@ -7,22 +7,17 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_replace.h"
 #include "base/random.h"
 #include "gmock/gmock.h"
+#include "tests/support/hex.h"
 
 namespace metaroce::wire {
 namespace {
 
 using std::chrono::microseconds;
+using test::Hex;
 using testing::ElementsAreArray;
 using Bytes = std::vector<std::byte>;
-
-Bytes Hex(const std::string& words) {
-  const std::string text = absl::HexStringToBytes(absl::StrReplaceAll(words, {{" ", ""}}));
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
-  return {bytes.begin(), bytes.end()};
-}
 
 template <typename Packet>
 Bytes Encoded(const Packet& packet, const Framing& framing = {}) {

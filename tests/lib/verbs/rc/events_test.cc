@@ -65,13 +65,13 @@ TEST_F(RcEvents, OnlySolicitedMessagesAndFailuresWakeASolicitedRequest) {
   Deliver();
   EXPECT_FALSE(IsReadable(b_.channel->fd));
   Deliver(IBV_SEND_SOLICITED);
-  ASSERT_TRUE(IsReadable(b_.channel->fd, kPatienceMs));
+  ASSERT_TRUE(IsReadable(b_.channel->fd, kPatience));
   EXPECT_EQ(GetCqEvent(), 0);
 
   ASSERT_EQ(ibv_req_notify_cq(b_.cq, 1), 0);
   ASSERT_EQ(b_.Receive(1), 0);
   ASSERT_EQ(Move(b_.qp, IBV_QPS_ERR), 0);
-  EXPECT_TRUE(IsReadable(b_.channel->fd, kPatienceMs));
+  EXPECT_TRUE(IsReadable(b_.channel->fd, kPatience));
   ibv_ack_cq_events(b_.cq, 1);
 }
 
@@ -136,7 +136,7 @@ TEST_F(RcEvents, TheTargetOfABadWriteGetsAnEventThatDestroyingWaitsFor) {
 
 TEST_F(RcEvents, DestroyingAQpDropsItsUndeliveredEvent) {
   BreakAccess();
-  ASSERT_TRUE(RxeDeparts(kNoQpEvents) || IsReadable(b_.context->async_fd, kPatienceMs));
+  ASSERT_TRUE(RxeDeparts(kNoQpEvents) || IsReadable(b_.context->async_fd, kPatience));
   EXPECT_EQ(ibv_destroy_qp(b_.qp), 0);
   EXPECT_FALSE(IsReadable(b_.context->async_fd));
 }

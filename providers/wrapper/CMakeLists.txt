@@ -1,0 +1,1 @@
+metaroce_layer(wrapper USES metaroce_headers)

@@ -1,0 +1,27 @@
+#ifndef METAROCE_TESTS_SUPPORT_HEX_H_
+#define METAROCE_TESTS_SUPPORT_HEX_H_
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
+
+namespace metaroce::test {
+
+// Spaces among the digits mean nothing.
+inline std::string HexString(const std::string& digits) {
+  return absl::HexStringToBytes(absl::StrReplaceAll(digits, {{" ", ""}}));
+}
+
+inline std::vector<std::byte> Hex(const std::string& digits) {
+  const std::string text = HexString(digits);
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace metaroce::test
+
+#endif  // METAROCE_TESTS_SUPPORT_HEX_H_
