@@ -121,13 +121,13 @@ TrainOutcome ReceiveTrain(uint64_t seed, bool together) {
   // Sometimes the message starts in its middle, or again from its beginning.
   const size_t first = random.Chance(0.2) ? random.Below(kTrainPackets) : 0;
   const size_t lap = random.Chance(0.3) ? kTrainPackets - random.Below(3) : pdus.size();
-  for (uint16_t i = 0; i < pdus.size(); ++i) {
+  for (size_t i = 0; i < pdus.size(); ++i) {
     const auto posn = static_cast<uint16_t>((first + i) % lap);
     const bool ends = opcode == wire::Opcode::kSend && posn + 1 == kTrainPackets && seed % 5 != 0;
     wire::DataPacket packet = {
         .base = {ends ? wire::Opcode::kSendLast : opcode, 0, host.qp.number(), peer.qp_number},
-        .meth = {.fsn = wire::Fsn(i),
-                 .ack_request = i + size_t{1} == pdus.size(),
+        .meth = {.fsn = wire::Fsn(static_cast<uint16_t>(i)),
+                 .ack_request = i + 1 == pdus.size(),
                  .posn = posn,
                  .msn = wire::Msn(read ? host.qp.address().first_msn : 0)},
         .reth = {target.address + size, target.key, size},

@@ -21,12 +21,20 @@ uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, siz
 uint32_t CopyAndFoldAvx512(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
 
 // x to that power, modulo the polynomial, in the bit order that a reflected product needs.
-consteval int64_t FoldFactor(size_t power) {
+constexpr int64_t FoldFactor(size_t power) {
   uint32_t remainder = 0x8000'0000;
   for (size_t i = 0; i < power; ++i) {
     remainder = remainder >> 1 ^ ((remainder & 1) != 0 ? 0xedb8'8320 : 0);
   }
   return int64_t{remainder} << 1;
+}
+
+// What moves each 16 bytes of a vector `kDistance` bytes on.
+template <typename Lanes, size_t kDistance>
+auto FoldFactors() {
+  constexpr int64_t kLow = FoldFactor(8 * kDistance + 32);
+  constexpr int64_t kHigh = FoldFactor(8 * kDistance - 32);
+  return Lanes::Each(kLow, kHigh);
 }
 
 // `Lanes` has the operations on one width of vector.
@@ -43,14 +51,14 @@ uint32_t CopyAndFold(uint32_t crc, const std::byte* from, std::byte* to, size_t 
   auto b = copy(kWidth);
   auto c = copy(2 * kWidth);
   auto d = copy(3 * kWidth);
-  const auto far = Lanes::Each(FoldFactor(32 * kWidth + 32), FoldFactor(32 * kWidth - 32));
+  const auto far = FoldFactors<Lanes, 4 * kWidth>();
   for (size_t offset = 4 * kWidth; offset < size; offset += 4 * kWidth) {
     a = Lanes::Fold(a, far) ^ copy(offset);
     b = Lanes::Fold(b, far) ^ copy(offset + kWidth);
     c = Lanes::Fold(c, far) ^ copy(offset + 2 * kWidth);
     d = Lanes::Fold(d, far) ^ copy(offset + 3 * kWidth);
   }
-  const auto near = Lanes::Each(FoldFactor(8 * kWidth + 32), FoldFactor(8 * kWidth - 32));
+  const auto near = FoldFactors<Lanes, kWidth>();
   const auto last = Lanes::Fold(Lanes::Fold(Lanes::Fold(a, near) ^ b, near) ^ c, near) ^ d;
   return crc32_gzip_refl(UINT32_MAX, reinterpret_cast<const unsigned char*>(&last), kWidth);
 }

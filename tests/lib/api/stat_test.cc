@@ -104,8 +104,10 @@ TEST(StatServer, ReportsThousandsOfQueuePairsPastStalledClientsWhileDataFlows) {
   std::vector<QueuePair> idle;
   for (size_t i = 0; i < kIdle; ++i) idle.push_back(a.domain.CreateQueuePair(a.cq).value());
   const std::string path = StatSockets().at(0);
-  std::vector<UniqueFd> stalled;
-  for (int i = 0; i < 40; ++i) stalled.push_back(Tell(path, i % 20 == 19 ? "stat\n" : "st"));
+  std::vector<UniqueFd> stalled(40);
+  for (size_t i = 0; i < stalled.size(); ++i) {
+    stalled[i] = Tell(path, i % 20 == 19 ? "stat\n" : "st");
+  }
 
   auto answer = std::async(std::launch::async, [&] {
     for (const char* request : {"drain 1\n", "restore 1\n"}) {

@@ -146,7 +146,7 @@ TEST_F(Stat, TracesASendWithNoReceiveAtBothEnds) {
 
 TEST_F(Stat, PutsAQueuePairInErrorAheadOfManyIdleOnes) {
   std::vector<QueuePair> qps;
-  for (int i = 0; i < 100; ++i) qps.push_back(a_.domain.CreateQueuePair(a_.cq).value());
+  while (qps.size() < 100) qps.push_back(a_.domain.CreateQueuePair(a_.cq).value());
   qps[70].Abort();
   const std::string table = TableOfSelf();
   EXPECT_THAT(table, ContainsRegex(absl::StrFormat("QP %#x: .*aborted", qps[70].number())));
