@@ -29,6 +29,9 @@ endfunction()
 
 add_custom_target(threaded_tests)
 
+if(METAROCE_SANITIZE)
+  add_compile_definitions(METAROCE_SANITIZED)
+endif()
 add_subdirectory(support)
 link_libraries(metaroce_test_helpers)
 add_subdirectory(base)

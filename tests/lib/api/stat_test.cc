@@ -19,6 +19,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/unique_fd.h"
+#include "tests/support/fork.h"
 #include "tests/support/host.h"
 
 namespace metaroce::test {
@@ -58,7 +59,7 @@ std::string AnswerTo(const std::string& path, const std::string& bytes) {
 }
 
 bool HoldsInAChild(const std::function<bool()>& body) {
-  const pid_t child = fork();
+  const pid_t child = ForkToRun();
   if (child == 0) {
     alarm(60);
     _exit(body() ? 0 : 1);
@@ -142,7 +143,7 @@ TEST(StatServer, SaysSoWhenTheProgramIsStuckWithTheLock) {
 }
 
 TEST(StatServer, DoesNotObeyAClientThatGaveUpWhileItWasStopped) {
-  const pid_t child = fork();
+  const pid_t child = ForkToRun();
   ASSERT_GE(child, 0);
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -164,7 +165,6 @@ TEST(StatServer, DoesNotObeyAClientThatGaveUpWhileItWasStopped) {
 TEST(StatServer, OutlivesAChildThatClosesTheDevice) {
   std::optional<Device> device = Device::Open({.progress = Progress::kManual}).value();
   const std::string path = StatSockets().at(0);
-  // A sanitizer's allocator may be locked at a fork, unless the other thread is idle.
   ASSERT_THAT(AnswerTo(path, "stat\n"), EndsWith("\nend\n"));
   EXPECT_TRUE(HoldsInAChild([&] {
     device.reset();

@@ -14,13 +14,13 @@
 #include <string>
 
 #include "fixture.h"
+#include "tests/support/fork.h"
 
 namespace metaroce::cm_test {
 namespace {
 
 pid_t Fork(const std::function<void()>& body) {
-  std::fflush(nullptr);
-  const pid_t child = fork();
+  const pid_t child = test::ForkToRun();
   Must(child >= 0, "fork");
   if (child != 0) return child;
   alarm(120);

@@ -15,6 +15,7 @@
 
 #include "tests/lib/verbs/fixture.h"
 #include "tests/lib/verbs/report_file.h"
+#include "tests/support/fork.h"
 
 namespace metaroce::test {
 namespace {
@@ -25,8 +26,7 @@ using ::testing::HasSubstr;
 // Returns whether the child met all the expectations in `body`.
 template <typename Body>
 bool InChild(Body body) {
-  std::fflush(nullptr);
-  const pid_t child = fork();
+  const pid_t child = ForkToRun();
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     [&]() noexcept { body(); }();
@@ -39,7 +39,6 @@ bool InChild(Body body) {
 
 class VerbsProcess : public TwoHosts {
  protected:
-  // Once this returns, both devices have threads that are past their start.
   VerbsProcess() {
     Connect(a_, b_);
     EXPECT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
@@ -77,8 +76,6 @@ TEST_F(VerbsProcess, AChildOpensADeviceOfItsOwnAndTalksToItsParent) {
     ASSERT_EQ(read(ends[0], &back.dest_qp_num, sizeof(uint32_t)), sizeof(uint32_t));
     BringUp(waiting, back);
   });
-  // A sanitizer's allocator may be locked at a fork, unless the other threads are idle.
-  std::this_thread::sleep_for(std::chrono::milliseconds(20));
   EXPECT_TRUE(InChild([&] {
     Host own;
     ASSERT_EQ(write(ends[1], &own.qp->qp_num, sizeof(uint32_t)), sizeof(uint32_t));
