@@ -10,7 +10,7 @@ absl::StatusOr<BandwidthLimit> MeasureDpdkLimit(const LimitOptions& options) {
   if (!symbol.ok()) {
     return absl::NotFoundError(absl::StrCat(
         symbol.status().message(),
-        "; install the package metaroce-dpdk, or install libdpdk-dev and build again"));
+        "; install the package metaroce-dpdk, or install libdpdk-dev and do ./run build"));
   }
   absl::StatusOr<BandwidthLimit> result;
   reinterpret_cast<decltype(&metaroce_dpdk_limit)> (*symbol)(options, result);

@@ -18,8 +18,8 @@ struct KnownModule {
 };
 
 inline constexpr KnownModule kKnownModules[] = {
-    {"dpdk", "install the package metaroce-dpdk, or install libdpdk-dev and build again"},
-    {"ibverbs", "install libibverbs-dev and build again"}};
+    {"dpdk", "install the package metaroce-dpdk, or install libdpdk-dev and do ./run build"},
+    {"ibverbs", "install libibverbs-dev and do ./run build"}};
 
 struct LoadedModule {
   std::string file;

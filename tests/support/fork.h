@@ -8,6 +8,7 @@
 #include <fstream>
 #include <string>
 
+#include "gtest/gtest.h"
 #include "tests/support/waiting.h"
 
 namespace metaroce::test {
@@ -26,7 +27,7 @@ inline bool OtherThreadsSleep() {
 // be inherited in the locked state, most often from a thread that is just starting.
 inline pid_t ForkToRun() {
 #ifdef METAROCE_SANITIZED
-  Eventually(OtherThreadsSleep);
+  EXPECT_TRUE(Eventually(OtherThreadsSleep));
 #endif
   std::fflush(nullptr);
   return fork();

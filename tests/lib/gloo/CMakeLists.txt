@@ -9,7 +9,7 @@ target_compile_options(metaroce_gloo_test_support PRIVATE
 
 metaroce_test(gloo_test
   SOURCES address_test.cc collectives_test.cc failures_test.cc transfers_test.cc
-  USES metaroce_gloo_test_support metaroce_udp)
+  USES metaroce_gloo_test_support metaroce_udp metaroce_wrapper)
 metaroce_test(gloo_threads_test SOURCES threads_test.cc USES metaroce_gloo_test_support THREADED)
 
 if(METAROCE_BUILD_TOOLS)

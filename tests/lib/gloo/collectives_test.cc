@@ -7,6 +7,7 @@
 #include "gloo/rendezvous/context.h"
 #include "gtest/gtest.h"
 #include "providers/udp/udp_provider.h"
+#include "providers/wrapper/wrapper.h"
 
 namespace metaroce::gloo_test {
 namespace {
@@ -15,24 +16,15 @@ constexpr size_t kMiB = 1 << 20;
 constexpr uint8_t kCutPlane = 1;
 
 // Once it has carried so many bytes, one plane silently drops all, both ways.
-class CutProvider final : public Provider {
+class CutProvider final : public ProviderWrapper {
  public:
   CutProvider(const Config& config, int64_t bytes)
-      : udp_(OpenUdpProvider(config).value()), left_(bytes) {}
+      : ProviderWrapper(OpenUdpProvider(config).value()), left_(bytes) {}
 
-  const ProviderInfo& info() const override { return udp_->info(); }
-  Outbox& outbox() override { return udp_->outbox(); }
-  void Send(Time now, std::span<const Datagram> all) override { udp_->Send(now, Pass(all, out_)); }
-  std::span<const Datagram> Receive(Time now) override { return Pass(udp_->Receive(now), in_); }
-  int fd() const override { return udp_->fd(); }
-  Time deadline() const override { return udp_->deadline(); }
-  absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
-    return udp_->CheckPeer(plane, peer);
+  void Send(Time now, std::span<const Datagram> all) override {
+    inner().Send(now, Pass(all, out_));
   }
-  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
-    return udp_->ListenerOf(source, instance);
-  }
-  std::string Describe(const Endpoint& endpoint) const override { return udp_->Describe(endpoint); }
+  std::span<const Datagram> Receive(Time now) override { return Pass(inner().Receive(now), in_); }
   void AddCounters(Counters& counters) const override { counters.faults_lost += dropped_; }
 
  private:
@@ -48,7 +40,6 @@ class CutProvider final : public Provider {
     return passed;
   }
 
-  const std::unique_ptr<Provider> udp_;
   int64_t left_;
   uint64_t dropped_ = 0;
   std::vector<Datagram> in_;

@@ -111,7 +111,6 @@ ibv_async_event NextEvent(ibv_context* context);  // Not yet acknowledged.
 // Acknowledges the next event.
 ibv_event_type TakeEvent(ibv_context* context);
 bool IsEmpty(ibv_cq* cq);
-using test::IsReadable;
 inline constexpr std::chrono::seconds kPatience(60);
 
 // Posts one request and waits for it.
