@@ -8,9 +8,8 @@ absl::StatusOr<BandwidthLimit> MeasureDpdkLimit(const LimitOptions& options) {
   const absl::StatusOr<void*> symbol =
       internal::LoadPrivateSymbol("libmetaroce-dpdk-limit.so", "metaroce_dpdk_limit");
   if (!symbol.ok()) {
-    return absl::NotFoundError(absl::StrCat(
-        symbol.status().message(),
-        "; install the package metaroce-dpdk, or install libdpdk-dev and do ./run build"));
+    return absl::NotFoundError(
+        absl::StrCat(symbol.status().message(), "; ", internal::kDpdkModule.remedy));
   }
   absl::StatusOr<BandwidthLimit> result;
   reinterpret_cast<decltype(&metaroce_dpdk_limit)> (*symbol)(options, result);

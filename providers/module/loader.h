@@ -17,9 +17,10 @@ struct KnownModule {
   const char* remedy;  // For its absence.
 };
 
+inline constexpr KnownModule kDpdkModule = {
+    "dpdk", "install the package metaroce-dpdk, or install libdpdk-dev and do ./run build"};
 inline constexpr KnownModule kKnownModules[] = {
-    {"dpdk", "install the package metaroce-dpdk, or install libdpdk-dev and do ./run build"},
-    {"ibverbs", "install libibverbs-dev and do ./run build"}};
+    kDpdkModule, {"ibverbs", "install libibverbs-dev and do ./run build"}};
 
 struct LoadedModule {
   std::string file;

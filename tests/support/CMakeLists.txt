@@ -1,4 +1,4 @@
-# fork.h, hex.h and waiting.h, which bring no library of ours with them.
+# hex.h, process.h and waiting.h, which bring no library of ours with them.
 metaroce_layer(test_helpers USES absl::strings)
 
 metaroce_layer(test_support

@@ -14,6 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "command.h"
+#include "tests/support/process.h"
 
 namespace metaroce::cli {
 namespace {
@@ -34,13 +35,6 @@ Command Shell(const std::string& flags, const std::string& script, const Launch&
 
 std::string DropIns() {
   return fs::canonical(METAROCE_COMMAND).parent_path().parent_path() / "lib/metaroce";
-}
-
-char StateOf(pid_t process) {
-  std::string word;
-  char state = 0;
-  std::ifstream(absl::StrCat("/proc/", process, "/stat")) >> word >> word >> state;
-  return state;
 }
 
 TEST(RunTest, PassesArgumentsUntouched) {
@@ -222,9 +216,11 @@ TEST(RunTest, StopsAndContinuesWithTheProgram) {
   Command run = Shell("", kSleeper, {.variables = {"TMPDIR=" + directory.path()}, .job = true});
   const pid_t program = std::stoi(run.AwaitLine("pid "));
   kill(run.pid(), SIGTSTP);
-  EXPECT_TRUE(Eventually([&] { return StateOf(run.pid()) == 'T' && StateOf(program) == 'T'; }));
+  EXPECT_TRUE(
+      Eventually([&] { return test::StateOf(run.pid()) == 'T' && test::StateOf(program) == 'T'; }));
   kill(run.pid(), SIGCONT);
-  EXPECT_TRUE(Eventually([&] { return StateOf(run.pid()) == 'S' && StateOf(program) == 'S'; }));
+  EXPECT_TRUE(
+      Eventually([&] { return test::StateOf(run.pid()) == 'S' && test::StateOf(program) == 'S'; }));
 }
 
 }  // namespace

@@ -19,8 +19,8 @@
 
 #include "absl/strings/str_split.h"
 #include "base/unique_fd.h"
-#include "tests/support/fork.h"
 #include "tests/support/host.h"
+#include "tests/support/process.h"
 
 namespace metaroce::test {
 namespace {

@@ -14,7 +14,7 @@
 #include <string>
 
 #include "fixture.h"
-#include "tests/support/fork.h"
+#include "tests/support/process.h"
 
 namespace metaroce::cm_test {
 namespace {

@@ -15,7 +15,7 @@
 
 #include "tests/lib/verbs/fixture.h"
 #include "tests/lib/verbs/report_file.h"
-#include "tests/support/fork.h"
+#include "tests/support/process.h"
 
 namespace metaroce::test {
 namespace {

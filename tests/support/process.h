@@ -1,5 +1,5 @@
-#ifndef METAROCE_TESTS_SUPPORT_FORK_H_
-#define METAROCE_TESTS_SUPPORT_FORK_H_
+#ifndef METAROCE_TESTS_SUPPORT_PROCESS_H_
+#define METAROCE_TESTS_SUPPORT_PROCESS_H_
 
 #include <unistd.h>
 
@@ -13,12 +13,18 @@
 
 namespace metaroce::test {
 
+// The kernel's letter for a process or a thread, or 0 if it is gone.
+inline char StateOf(pid_t id) {
+  std::string stat;
+  std::getline(std::ifstream("/proc/" + std::to_string(id) + "/stat"), stat);
+  return stat.empty() ? '\0' : stat.at(stat.rfind(')') + 2);
+}
+
 inline bool OtherThreadsSleep() {
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    if (task.path().filename() == std::to_string(gettid())) continue;
-    std::string stat;
-    std::getline(std::ifstream(task.path() / "stat"), stat);
-    if (!stat.empty() && stat.compare(stat.rfind(')'), 3, ") S") != 0) return false;
+    const pid_t id = std::stoi(task.path().filename());
+    const char state = StateOf(id);
+    if (id != gettid() && state != 'S' && state != 0) return false;
   }
   return true;
 }
@@ -35,4 +41,4 @@ inline pid_t ForkToRun() {
 
 }  // namespace metaroce::test
 
-#endif  // METAROCE_TESTS_SUPPORT_FORK_H_
+#endif  // METAROCE_TESTS_SUPPORT_PROCESS_H_
