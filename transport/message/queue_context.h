@@ -55,6 +55,8 @@ struct QueueContext {
   std::string peer = {};  // For people.
   bool padding_may_hide = false;
   bool peer_holds_writes = false;
+  // Whether the peer is this release of ours, or a later one. It is final before any data flows.
+  bool peer_has_extensions = false;
   bool marks_solicited = false;  // Whether we do.
   bool peer_marks_solicited = false;
   Access remote_access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
