@@ -1,1 +1,2 @@
-metaroce_layer(base USES metaroce_headers)
+metaroce_layer(base SOURCES process/exit.cc process/fork.cc USES metaroce_headers
+               PRIVATE Threads::Threads)

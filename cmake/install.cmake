@@ -113,7 +113,7 @@ if(TARGET metaroce_gloo)
     LAYERS metaroce_gloo HEADERS ${gloo_header}
     REQUIRES "metaroce = ${PROJECT_VERSION}" ${gloo_flags} LIBS ${METAROCE_GLOO_LIBRARY})
   target_link_libraries(metaroce_gloo_shared PUBLIC metaroce_shared ${METAROCE_GLOO_LIBRARY}
-                        PRIVATE Threads::Threads)
+                        PRIVATE metaroce_base Threads::Threads)
   target_include_directories(metaroce_gloo_shared SYSTEM INTERFACE ${METAROCE_GLOO_INCLUDE_DIR})
   set_property(TARGET metaroce_gloo_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   metaroce_install(gloo ${private_dir} metaroce_collectives)

@@ -2,24 +2,13 @@
 #define METAROCE_LIB_API_DEVICE_LOCK_H_
 
 #include <atomic>
-#include <chrono>
 #include <mutex>
 #include <thread>
 
+#include "base/process/exit.h"
 #include "metaroce/time.h"
 
 namespace metaroce::internal {
-
-// It does not sleep at first, since a busy lock is free only for moments.
-inline bool TryLockUntil(std::mutex& mutex, Time deadline) {
-  constexpr int kEagerTries = 1000;
-  for (int tries = 0; !mutex.try_lock(); ++tries) {
-    if (std::chrono::steady_clock::now() >= deadline) return false;
-    tries < kEagerTries ? std::this_thread::yield()
-                        : std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
-  return true;
-}
 
 // The one lock of a device. A thread that polls takes it back the instant it lets go, and with a
 // plain mutex a sleeper could never wake in time. Here a newcomer first gives way to those waiting.
