@@ -112,6 +112,8 @@ struct ProviderInfo {
   // Where a port's rate is known, the engine hands it no new data while this much time's worth is
   // still waiting there. It must cover the usual pause between two calls.
   Duration transmit_ahead = std::chrono::microseconds(500);
+  // Whether Provider::TakeClosedPorts() can tell that a peer's process has ended.
+  bool reports_closed_ports = false;
 };
 
 // The links behind the planes (§7.5.5).
@@ -155,6 +157,11 @@ class Provider {
 
   // When Receive() must be called even though the descriptor is silent.
   virtual Time deadline() const { return kNever; }
+
+  // The peers' listeners that their hosts have called closed (ICMP port unreachable) since the last
+  // call, however long ago that was. They stay valid until the next Send() or call of this. It may
+  // cost system calls: a device asks only while it waits for a silent peer to answer.
+  virtual std::span<const Endpoint> TakeClosedPorts() { return {}; }
 
   // Says why `peer` cannot be reached from `plane`, if that is known without sending. It is asked
   // about each pair of ports that TransportConfig::wiring joins.

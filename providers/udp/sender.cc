@@ -17,6 +17,9 @@ namespace {
 constexpr size_t kMinPortsPerPlane = 4;
 constexpr size_t kMaxPortsPerPlane = 16384;  // All that §7.1 has.
 
+// Each retry needs a new ICMP error within a microsecond, so only a flood of them gets this far.
+constexpr int kMaxRetries = 64;
+
 // A kernel without UDP_SEGMENT ignores the control message and sends a run as one datagram, so no
 // error would tell us.
 bool KernelSegments(int fd) {
@@ -77,10 +80,19 @@ void Sender::Send(std::span<const Datagram> datagrams) {
       continue;
     }
     Exit& exit = exits_[route.plane];
+    if (socket->IsConnectedElsewhere(route.peer)) [[unlikely]] {
+      closed_.ReadErrors(socket->fd());
+      exit.ports.Disconnect(*socket);
+    }
     socket->Learn(route);
     Gather(exit, *socket, datagrams);
     datagrams = datagrams.subspan(Transmit(exit, *socket));
   }
+}
+
+std::span<const Endpoint> Sender::TakeClosedPorts() {
+  for (Exit& exit : exits_) exit.ports.ReadErrors(closed_);
+  return closed_.Take();
 }
 
 SendSocket* Sender::Find(const Route& route) {
@@ -97,7 +109,8 @@ void Sender::Gather(const Exit& exit, const SendSocket& socket,
     AddMessage(exit, socket, datagrams.first(length));
     datagrams = datagrams.subspan(length);
   } while (!datagrams.empty() && message_count_ < kMaxMessages &&
-           piece_count_ + kMaxSegments <= kMaxPieces && Find(datagrams[0].route) == &socket);
+           piece_count_ + kMaxSegments <= kMaxPieces && Find(datagrams[0].route) == &socket &&
+           !socket.IsConnectedElsewhere(datagrams[0].route.peer));
 }
 
 void Sender::AddMessage(const Exit& exit, const SendSocket& socket, std::span<const Datagram> run) {
@@ -134,26 +147,31 @@ void Sender::AddMessage(const Exit& exit, const SendSocket& socket, std::span<co
 
 size_t Sender::Transmit(Exit& exit, const SendSocket& socket) {
   size_t done = 0;
-  bool retried = false;
+  int retries = 0;
   for (size_t next = 0; next < message_count_;) {
     const int sent = SendMessages(socket.fd(), next);
     if (sent > 0) {
       for (int i = 0; i < sent; ++i) done += envelopes_[next++].datagrams;
-      retried = false;
+      retries = 0;
       continue;
     }
+    const int error = errno;
     // EIO alone says that this way out cannot segment: it lacks checksum offload, or uses IPsec.
     // EINVAL and EMSGSIZE speak of the message.
-    if (errno == EIO && envelopes_[next].datagrams > 1) {
+    if (error == EIO && envelopes_[next].datagrams > 1) {
       exit.segmentation = false;
       break;
     }
-    // A socket that has connected fails one send for each ICMP error, which is about an earlier
-    // datagram and perhaps another peer.
-    if (errno != EAGAIN && !std::exchange(retried, true)) continue;
-    drops_ += envelopes_[next].datagrams;
+    // An ICMP error fails the next send, though it is about an earlier datagram and perhaps another
+    // peer. The first retry needs no entry in the queue, for which memory may have been short.
+    if (error != EAGAIN && error != ENOBUFS && (closed_.ReadErrors(socket.fd()) || retries == 0) &&
+        ++retries <= kMaxRetries) {
+      continue;
+    }
+    // ENOBUFS is a loss at the interface's queue, which counts it as any other hop would.
+    if (error != ENOBUFS) drops_ += envelopes_[next].datagrams;
     done += envelopes_[next++].datagrams;
-    retried = false;
+    retries = 0;
   }
   return done;
 }

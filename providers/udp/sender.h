@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
+#include "providers/udp/closed_ports.h"
 #include "providers/udp/ip_address.h"
 #include "providers/udp/planes.h"
 #include "providers/udp/source_ports.h"
@@ -26,6 +27,8 @@ class Sender {
   static absl::StatusOr<Sender> Open(std::span<const Plane> planes, const Config& config);
 
   void Send(std::span<const Datagram> datagrams);
+  // As Provider::TakeClosedPorts().
+  std::span<const Endpoint> TakeClosedPorts();
 
   uint32_t entropy_values() const { return entropy_values_; }
   uint64_t drops() const { return drops_; }
@@ -54,7 +57,7 @@ class Sender {
 
   // The socket for a route, or null if no plane of ours can carry it.
   SendSocket* Find(const Route& route);
-  // Makes messages of the leading datagrams that use `socket`, as many as fit.
+  // Makes messages of the leading datagrams that use `socket` as it is, as many as fit.
   void Gather(const Exit& exit, const SendSocket& socket, std::span<const Datagram> datagrams);
   void AddMessage(const Exit& exit, const SendSocket& socket, std::span<const Datagram> run);
   // Returns how many datagrams it is done with, whether sent or dropped.
@@ -63,6 +66,7 @@ class Sender {
   int SendMessages(int fd, size_t first);
 
   std::vector<Exit> exits_;  // By plane.
+  ClosedPorts closed_;
   uint32_t entropy_values_ = 0;
   uint64_t drops_ = 0;
   size_t message_count_ = 0;

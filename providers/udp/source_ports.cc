@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 
@@ -18,8 +19,10 @@ namespace {
 constexpr uint32_t kFirstSourcePort = 49152;
 constexpr uint32_t kSourcePortCount = kLastPort + 1 - kFirstSourcePort;
 
-// Learning takes up to two system calls, which so many sends in a row are likely to repay.
-constexpr uint32_t kSendsToLearn = 16;
+// Replacing a socket costs as much as tens of sends, so one that serves several peers soon gives up
+// connecting for all but the longest runs.
+constexpr uint32_t kConnectBackoff = 64;
+constexpr uint32_t kMaxSendsToConnect = 65536;
 
 // Failing to open a socket costs as much as several sends.
 constexpr uint32_t kUsesBetweenRetries = 64;
@@ -55,19 +58,28 @@ void SendSocket::LearnUnusual(const Route& route) {
     candidate_ = route;
     streak_ = 0;
   }
-  if (++streak_ < kSendsToLearn) return;
-  streak_ = 0;
+  if (++streak_ % kSendsToLearn != 0) return;
   if (!IsUsualClass(route.traffic_class) &&
       SetOption(socket_, ipv4_ ? IPPROTO_IP : IPPROTO_IPV6, ipv4_ ? IP_TOS : IPV6_TCLASS,
                 route.traffic_class)) {
     traffic_class_ = route.traffic_class;
   }
-  if (!IsUsualPeer(route.peer)) {
+  if (!IsUsualPeer(route.peer) && streak_ >= sends_to_connect_) {
+    streak_ = 0;
     SocketAddress address;
     const socklen_t length = ToSocketAddress(route.peer, interface_, address);
     connected_ = connect(fd(), &address.any, length) == 0;
+    stays_connected_ = false;
     peer_ = route.peer;
   }
+}
+
+void SendSocket::Replace(UniqueFd socket) {
+  socket_ = std::move(socket);
+  connected_ = false;
+  traffic_class_ = 0;
+  streak_ = 0;
+  sends_to_connect_ = std::min(sends_to_connect_ * kConnectBackoff, kMaxSendsToConnect);
 }
 
 absl::StatusOr<SourcePorts> SourcePorts::Open(const Plane& plane, size_t count,
@@ -84,6 +96,36 @@ SourcePorts::SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes)
       port_counter_(CounterStart()),
       by_entropy_(count) {
   sockets_.reserve(count);
+  polled_.reserve(count);
+}
+
+// Dissolving the association with AF_UNSPEC will not do: the kernel would untie the socket from its
+// interface, and an IPv6 one would still match only its old peer's address.
+void SourcePorts::Disconnect(SendSocket& socket) {
+  absl::StatusOr<UniqueFd> fresh = OpenUnbound();
+  // The port is open to sharing only for the moment that both sockets have it.
+  const auto share = [&](int on) {
+    return SetOption(socket.socket(), SOL_SOCKET, SO_REUSEADDR, on) &&
+           SetOption(*fresh, SOL_SOCKET, SO_REUSEADDR, on);
+  };
+  const bool bound = fresh.ok() && share(1) &&
+                     Bind(*fresh, {plane_.address, socket.port()}, plane_.interface_index);
+  if (fresh.ok()) share(0);
+  if (bound) {
+    socket.Replace(*std::move(fresh));
+  } else {
+    socket.StayConnected();
+  }
+}
+
+// An epoll set would be cheaper to ask, but the kernel would visit it after every send.
+void SourcePorts::ReadErrors(ClosedPorts& closed) {
+  polled_.clear();
+  for (const auto& socket : sockets_) polled_.push_back({socket->fd(), 0, 0});
+  if (poll(polled_.data(), polled_.size(), 0) <= 0) return;
+  for (const pollfd& polled : polled_) {
+    if ((polled.revents & POLLERR) != 0) closed.ReadErrors(polled.fd);
+  }
 }
 
 SendSocket& SourcePorts::OpenOrShare(size_t value) {
@@ -102,28 +144,34 @@ SendSocket& SourcePorts::OpenOrShare(size_t value) {
 }
 
 absl::Status SourcePorts::OpenAnother() {
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUnbound());
+  METAROCE_ASSIGN_OR_RETURN(const uint32_t port, BindNextPort(socket));
+  sockets_.push_back(std::make_unique<SendSocket>(std::move(socket), plane_, port));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<UniqueFd> SourcePorts::OpenUnbound() const {
   const bool ipv4 = IsIpv4(plane_.address);
   METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenSocket(ipv4));
   // Nobody reads this socket, so whatever it accepted would stay in memory.
   METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, {}));
   // A datagram is charged to the send buffer until it has left the interface's queue.
-  if (!FixMtu(socket, ipv4) || !SetBufferSize(socket, SO_SNDBUF, buffer_bytes_)) {
+  if (!FixMtu(socket, ipv4) || !KeepErrors(socket, ipv4) ||
+      !SetBufferSize(socket, SO_SNDBUF, buffer_bytes_)) {
     return SystemError("set up a send socket");
   }
   if (plane_.pinned && !Pin(socket, plane_)) {
     return SystemError("tie a send socket to its interface");
   }
-  METAROCE_RETURN_IF_ERROR(BindNextPort(socket));
-  sockets_.push_back(std::make_unique<SendSocket>(std::move(socket), plane_));
-  return absl::OkStatus();
+  return socket;
 }
 
 // Ports come from a counter (§7.1). Being consecutive, they also select distinct sockets for the
 // peer's acks, which take the port modulo the size of its own pool (§7.1.1).
-absl::Status SourcePorts::BindNextPort(const UniqueFd& socket) {
+absl::StatusOr<uint32_t> SourcePorts::BindNextPort(const UniqueFd& socket) {
   for (uint32_t tried = 0; tried < kSourcePortCount; ++tried) {
     const Endpoint source = {plane_.address, kFirstSourcePort + port_counter_++ % kSourcePortCount};
-    if (Bind(socket, source, plane_.interface_index)) return absl::OkStatus();
+    if (Bind(socket, source, plane_.interface_index)) return source.port;
     if (errno != EADDRINUSE) return BindError(source);
   }
   return absl::ResourceExhaustedError(absl::StrCat(

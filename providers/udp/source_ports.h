@@ -4,6 +4,8 @@
 #ifndef METAROCE_PROVIDERS_UDP_SOURCE_PORTS_H_
 #define METAROCE_PROVIDERS_UDP_SOURCE_PORTS_H_
 
+#include <poll.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,6 +17,7 @@
 #include "base/unique_fd.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
+#include "providers/udp/closed_ports.h"
 #include "providers/udp/planes.h"
 
 namespace metaroce::udp {
@@ -23,12 +26,15 @@ namespace metaroce::udp {
 // neither, which saves the kernel a route lookup and a control message each time.
 class SendSocket {
  public:
-  SendSocket(UniqueFd socket, const Plane& plane)
+  SendSocket(UniqueFd socket, const Plane& plane, uint32_t port)
       : socket_(std::move(socket)),
+        port_(port),
         interface_(plane.interface_index),
         ipv4_(IsIpv4(plane.address)) {}
 
   int fd() const { return socket_.get(); }
+  const UniqueFd& socket() const { return socket_; }
+  uint32_t port() const { return port_; }
 
   // To be called before each system call. Learning between its messages would redirect the earlier.
   void Learn(const Route& route) {
@@ -42,18 +48,34 @@ class SendSocket {
   bool IsUsualPeer(const Endpoint& peer) const { return connected_ && peer == peer_; }
   bool IsUsualClass(uint8_t traffic_class) const { return traffic_class == traffic_class_; }
 
+  // A connected socket gets the ICMP errors of its own peer alone. One for another peer would be
+  // lost, and a host sends as few as one a second.
+  bool IsConnectedElsewhere(const Endpoint& peer) const {
+    return connected_ && !stays_connected_ && peer != peer_;
+  }
+  // Goes on with an unconnected socket on the same port, and is slower to connect from now on.
+  void Replace(UniqueFd socket);
+  // Until it next connects.
+  void StayConnected() { stays_connected_ = true; }
+
  private:
+  // Learning takes up to two system calls, which so many sends in a row are likely to repay.
+  static constexpr uint32_t kSendsToLearn = 16;
+
   void LearnUnusual(const Route& route);
 
   UniqueFd socket_;
+  uint32_t port_;
   uint32_t interface_;
   bool ipv4_;
   bool connected_ = false;
+  bool stays_connected_ = false;
   uint8_t traffic_class_ = 0;
   Endpoint peer_;
   // The unusual route of the latest sends, and how many there were in a row.
   Route candidate_;
   uint32_t streak_ = 0;
+  uint32_t sends_to_connect_ = kSendsToLearn;
 };
 
 class SourcePorts {
@@ -68,12 +90,18 @@ class SourcePorts {
     return by_entropy_[value] != nullptr ? *by_entropy_[value] : OpenOrShare(value);
   }
 
+  // Lets one of these sockets get the errors of every peer again, if another can be opened.
+  void Disconnect(SendSocket& socket);
+  // Of every socket that has some.
+  void ReadErrors(ClosedPorts& closed);
+
  private:
   SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes);
 
   SendSocket& OpenOrShare(size_t value);
   absl::Status OpenAnother();
-  absl::Status BindNextPort(const UniqueFd& socket);
+  absl::StatusOr<UniqueFd> OpenUnbound() const;
+  absl::StatusOr<uint32_t> BindNextPort(const UniqueFd& socket);
 
   Plane plane_;
   uint64_t buffer_bytes_;
@@ -81,6 +109,7 @@ class SourcePorts {
   uint32_t uses_until_retry_ = 0;
   std::vector<std::unique_ptr<SendSocket>> sockets_;
   std::vector<SendSocket*> by_entropy_;
+  std::vector<pollfd> polled_;
 };
 
 }  // namespace metaroce::udp

@@ -39,7 +39,8 @@ class UdpProvider final : public Provider {
               .entropy_values = sender_.entropy_values(),
               .burst_datagrams = kMaxSegments,
               .burst_bytes = kMaxSendBytes,
-              .receive_capacity_bytes = listener_.CapacityBytes()} {
+              .receive_capacity_bytes = listener_.CapacityBytes(),
+              .reports_closed_ports = true} {
     for (const Plane& plane : planes_) {
       info_.planes.push_back({plane.address, listener_.port()});
       info_.max_pdu = std::min(info_.max_pdu, plane.max_pdu);
@@ -53,6 +54,7 @@ class UdpProvider final : public Provider {
   void Send(Time /*now*/, std::span<const Datagram> datagrams) override { sender_.Send(datagrams); }
   int fd() const override { return listener_.fd(); }
   Time deadline() const override { return links_.deadline(); }
+  std::span<const Endpoint> TakeClosedPorts() override { return sender_.TakeClosedPorts(); }
 
   std::span<const Datagram> Receive(Time now) override {
     links_.Poll(now);

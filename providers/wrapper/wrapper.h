@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -19,6 +20,7 @@ class ProviderWrapper : public Provider {
   Outbox& outbox() final { return inner_->outbox(); }
   int fd() const final { return inner_->fd(); }
   Time deadline() const override { return inner_->deadline(); }
+  std::span<const Endpoint> TakeClosedPorts() override { return inner_->TakeClosedPorts(); }
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const final {
     return inner_->CheckPeer(plane, peer);
   }

@@ -73,6 +73,15 @@ class JoinedProvider final : public Provider {
     return earliest;
   }
 
+  std::span<const Endpoint> TakeClosedPorts() override {
+    closed_.clear();
+    for (const auto& part : parts_) {
+      if (!part) continue;
+      for (const Endpoint& port : part->TakeClosedPorts()) closed_.push_back(port);
+    }
+    return closed_;
+  }
+
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
     if (plane < parts_.size() && parts_[plane]) return parts_[plane]->CheckPeer(0, peer);
     return absl::FailedPreconditionError("the plane is not open");
@@ -106,6 +115,7 @@ class JoinedProvider final : public Provider {
   Outbox outbox_;
   std::vector<Datagram> outbound_;
   std::vector<Datagram> inbound_;
+  std::vector<Endpoint> closed_;
 };
 
 }  // namespace

@@ -165,6 +165,62 @@ TEST(UdpProvider, APeerThatIsGoneCostsAnotherNothing) {
   EXPECT_THAT(IdsOf(Await(*b, 1)), ElementsAre(7));
 }
 
+// A busy kernel delivers after the send has returned.
+std::vector<Endpoint> AwaitClosedPorts(Provider& provider) {
+  std::span<const Endpoint> closed = provider.TakeClosedPorts();
+  for (int i = 0; i < 1000 && closed.empty(); ++i) {
+    poll(nullptr, 0, 10);
+    closed = provider.TakeClosedPorts();
+  }
+  return {closed.begin(), closed.end()};
+}
+
+TEST(UdpProvider, ReportsAClosedPortWhateverItsSocketIsUsedTo) {
+  for (const char* plane : {"127.0.0.1", "::1"}) {
+    if (plane[0] == ':' && !HasIpv6()) continue;
+    const auto a = OpenUdp(UdpConfig({plane}));
+    const auto b = OpenUdp(UdpConfig({plane}));
+    auto c = OpenUdp(UdpConfig({plane}));
+    EXPECT_TRUE(a->info().reports_closed_ports);
+    // Entropy 1 is used to the peer that stays, 2 to the one that goes, and 3 to nobody.
+    for (uint32_t i = 0; i < 40; ++i) {
+      Send(*a, MakePackets(1, 64, RouteTo(*b, 0, 1)));
+      Send(*a, MakePackets(1, 64, RouteTo(*c, 0, 2)));
+    }
+    const Endpoint source = Await(*b, 40).at(0).route.peer;
+    ASSERT_EQ(Await(*c, 40).size(), 40);
+    EXPECT_THAT(a->TakeClosedPorts(), ::testing::IsEmpty());
+
+    Route gone = RouteTo(*c);
+    c.reset();
+    for (gone.entropy = 1; gone.entropy <= 3; ++gone.entropy) {
+      Send(*a, std::vector<Packet>{{Pattern(1, 64), RouteTo(*b, 0, 1)}, {Pattern(2, 64), gone}});
+      EXPECT_THAT(AwaitClosedPorts(*a), ElementsAre(gone.peer)) << plane << " " << gone.entropy;
+      EXPECT_THAT(a->TakeClosedPorts(), ::testing::IsEmpty());
+      EXPECT_EQ(Await(*b, 1).at(0).route.peer, source);
+    }
+  }
+}
+
+TEST(UdpProvider, ErrorsThatNobodyTakesLoseNoSendAndWakeNobody) {
+  const auto a = OpenUdp();
+  const auto b = OpenUdp();
+  Route gone = RouteTo(*b);
+  gone.peer.host = *udp::ParseIpAddress("127.0.1.0");
+  for (uint32_t i = 0; i < 400; ++i) {
+    gone.peer.host[14] = 1 + i / 200;
+    gone.peer.host[15] = 1 + i % 200;
+    Send(*a, MakePackets(1, 64, gone));
+    Send(*a, std::vector<Packet>{{Pattern(0, 64), gone}, {Pattern(i, 64), RouteTo(*b)}});
+    ASSERT_THAT(IdsOf(Await(*b, 1)), ElementsAre(i));
+  }
+  EXPECT_EQ(CountersOf(*a).send_drops, 0);
+  Send(*a, MakePackets(1, 64, gone));
+  pollfd readable = {a->fd(), POLLIN, 0};
+  EXPECT_EQ(poll(&readable, 1, 0), 0);
+  EXPECT_EQ(a->TakeClosedPorts().size(), 256);
+}
+
 TEST(UdpProvider, DropsTrafficToAnAddressThatIsNotAPlane) {
   for (const char* planes : {"1", "2"}) {
     const auto a = OpenUdp();
@@ -219,6 +275,7 @@ TEST(UdpProvider, CountsADatagramTooLargeForUdpAsADrop) {
   Send(*a, std::vector<Packet>{{Pattern(0, 70000), RouteTo(*b)}, {Pattern(1, 64), RouteTo(*b)}});
   EXPECT_THAT(IdsOf(Await(*b, 1)), ElementsAre(1));
   EXPECT_EQ(CountersOf(*a).send_drops, 1);
+  EXPECT_THAT(a->TakeClosedPorts(), ::testing::IsEmpty());
 }
 
 TEST(UdpProvider, RefusesAPortOutOfRange) {
