@@ -52,7 +52,8 @@ absl::StatusOr<LinkWatcher> LinkWatcher::Open(std::span<const Plane> planes) {
   }
   if (links.empty()) return watcher;
 
-  UniqueFd fd(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+  UniqueFd fd = UniqueFd::CloseOnFork(
+      [] { return socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE); });
   if (!fd.valid()) return SystemError("open a socket to watch the links");
   const sockaddr_nl group = {
       .nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = RTMGRP_LINK};

@@ -24,7 +24,9 @@ absl::Status SystemError(std::string_view what) {
 }
 
 absl::StatusOr<UniqueFd> OpenSocket(bool ipv4) {
-  UniqueFd fd(socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  UniqueFd fd = UniqueFd::CloseOnFork([&] {
+    return socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  });
   if (!fd.valid()) return SystemError(ipv4 ? "open an IPv4 socket" : "open an IPv6 socket");
   return fd;
 }

@@ -24,7 +24,7 @@ inline constexpr size_t kMaxSendBytes = 65536 - 64;
 // "cannot WHAT: " and the text of errno.
 absl::Status SystemError(std::string_view what);
 
-// It never blocks, and is not inherited across exec.
+// It never blocks, and no child process has it, so its port closes when ours ends.
 absl::StatusOr<UniqueFd> OpenSocket(bool ipv4);
 
 // These return false and leave errno if they fail.

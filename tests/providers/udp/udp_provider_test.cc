@@ -5,7 +5,9 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
+#include <csignal>
 #include <set>
 
 #include "base/unique_fd.h"
@@ -200,6 +202,21 @@ TEST(UdpProvider, ReportsAClosedPortWhateverItsSocketIsUsedTo) {
       EXPECT_EQ(Await(*b, 1).at(0).route.peer, source);
     }
   }
+}
+
+TEST(UdpProvider, AForkedChildDoesNotKeepItsPortOpen) {
+  const auto a = OpenUdp();
+  auto b = OpenUdp();
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) _exit(raise(SIGSTOP));
+  ASSERT_EQ(waitpid(child, nullptr, WUNTRACED), child);
+  const Route gone = RouteTo(*b);
+  b.reset();
+  Send(*a, MakePackets(1, 64, gone));
+  EXPECT_THAT(AwaitClosedPorts(*a), ElementsAre(gone.peer));
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
 }
 
 TEST(UdpProvider, ErrorsThatNobodyTakesLoseNoSendAndWakeNobody) {
