@@ -114,6 +114,8 @@ struct DataPacket {
   uint64_t original_data = 0;  // §8.8.2.
   ControlHeader control = {};
   std::span<const std::byte> payload = {};
+  // Not on the wire: the region that an outbound payload lies in, or 0 if it is our own copy.
+  uint32_t payload_key = 0;
   // Whether it has 4 bytes of padding or more. The encoder then adds those that it does not need.
   bool long_padding = false;
 };

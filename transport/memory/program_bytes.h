@@ -1,0 +1,74 @@
+#ifndef METAROCE_TRANSPORT_MEMORY_PROGRAM_BYTES_H_
+#define METAROCE_TRANSPORT_MEMORY_PROGRAM_BYTES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "metaroce/buffer.h"
+#include "metaroce/provider.h"
+#include "transport/wire/codec.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+class RegionTable;
+
+// A range of the program's memory. It gives out no pointer, so its members are the only code that
+// reads or writes there. Each fails, perhaps part way, if the memory has been unmapped, protected
+// or truncated since it was registered.
+//
+// Use it at once: it does not notice that its region has been destroyed.
+class ProgramBytes {
+ public:
+  // Stands for memory that may not be used.
+  ProgramBytes() = default;
+  // The buffer has passed its check. With key 0, it is in no region.
+  ProgramBytes(const RegionTable& regions, const LocalBuffer& buffer)
+      : regions_(&regions), buffer_(buffer) {}
+
+  explicit operator bool() const { return regions_ != nullptr; }
+  size_t size() const { return buffer_.size; }
+  ProgramBytes Slice(size_t offset, size_t length) const {
+    return {*regions_, buffer_.Slice(offset, length)};
+  }
+
+  // Each takes a range within size().
+  [[nodiscard]] bool Load(size_t offset, std::span<std::byte> into) const;
+  [[nodiscard]] bool Store(size_t offset, std::span<const std::byte> bytes) const;
+  // Whoever sees the last 8 bytes, or the last byte of fewer, sees everything stored before them.
+  [[nodiscard]] bool StoreInOrder(size_t offset, std::span<const std::byte> bytes) const;
+
+  // Stores pieces of `piece_bytes` one behind another, until it is full or next() returns null.
+  // Returns how many it stored in whole. next() must not allocate, free or lock.
+  uint32_t StoreEach(size_t piece_bytes, absl::FunctionRef<const std::byte*()> next) const;
+
+  // For 8 aligned bytes, which other devices and the program's own threads may be changing too.
+  [[nodiscard]] bool FetchAdd(uint64_t addend, uint64_t& original) const;
+  [[nodiscard]] bool CompareSwap(uint64_t expected, uint64_t desired, uint64_t& original) const;
+
+  // Makes these bytes the payload, which only the two functions below may then read.
+  void LendTo(wire::DataPacket& packet) const {
+    packet.payload = {buffer_.data, buffer_.size};
+    packet.payload_key = buffer_.key;
+  }
+
+ private:
+  const RegionTable* regions_ = nullptr;
+  LocalBuffer buffer_;
+};
+
+// As wire::Encode(), but returns 0 if the payload cannot be read.
+size_t EncodeData(const RegionTable& regions, const wire::DataPacket& packet,
+                  const wire::Framing& framing, std::byte* out);
+
+// Adds a wire::Train behind `leader`, which is the outbox's last packet, with the payloads that lie
+// behind its own. Those from `first_asking` on ask for an ack. Returns how many it could read.
+uint32_t EncodeTrain(const RegionTable& regions, const wire::DataPacket& leader,
+                     const wire::Framing& framing, uint32_t packets, uint32_t first_asking,
+                     Outbox& outbox);
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MEMORY_PROGRAM_BYTES_H_
