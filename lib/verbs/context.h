@@ -16,6 +16,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/process/fork.h"
 #include "lib/verbs/async_events.h"
 #include "lib/verbs/call.h"
 #include "lib/verbs/limits.h"
@@ -59,6 +60,7 @@ struct Context : verbs_context {
   // In a forked child. The core's thread is gone and its locks may be held, while its sockets and
   // our descriptors are still the parent's, so none of them may be touched.
   bool inherited = false;
+  HomeProcess home;
   std::string report_path;
   bool reported_close = false;
 
