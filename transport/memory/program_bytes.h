@@ -15,6 +15,9 @@ namespace metaroce::transport {
 
 class RegionTable;
 
+// For people, after "the memory".
+inline constexpr char kMemoryIsGone[] = "was unmapped, protected or truncated while still in use";
+
 // A range of the program's memory. It gives out no pointer, so its members are the only code that
 // reads or writes there. Each fails, perhaps part way, if the memory has been unmapped, protected
 // or truncated since it was registered.
