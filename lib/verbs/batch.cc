@@ -82,7 +82,7 @@ void InstallSetters(ibv_qp_ex& table) {
 
 }  // namespace
 
-Batch::Batch(Qp& qp) : qp_(qp), inherited_(ContextOf(qp.qp_base.context).inherited) {
+Batch::Batch(Qp& qp) : qp_(qp) {
   qp.wr_start = [](ibv_qp_ex* self) { BatchOf(self).Start(); };
   qp.wr_complete = [](ibv_qp_ex* self) { return BatchOf(self).Complete(); };
   qp.wr_abort = [](ibv_qp_ex* self) { BatchOf(self).Abort(); };
@@ -91,7 +91,7 @@ Batch::Batch(Qp& qp) : qp_(qp), inherited_(ContextOf(qp.qp_base.context).inherit
 }
 
 void Batch::Start() {
-  if (inherited_) return;
+  if (home_.inherited()) return;
   open_.lock();
   error_ = 0;
   requests_.clear();
@@ -100,7 +100,7 @@ void Batch::Start() {
 }
 
 void Batch::Abort() {
-  if (!inherited_) open_.unlock();
+  if (!home_.inherited()) open_.unlock();
 }
 
 int Batch::Complete() {
@@ -115,7 +115,7 @@ int Batch::Complete() {
 // `step` returns 0 or an errno value.
 template <typename Step>
 void Batch::Build(Step step) {
-  if (inherited_ || error_ != 0) return;
+  if (home_.inherited() || error_ != 0) return;
   try {
     error_ = step();
   } catch (const std::bad_alloc&) {

@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "base/process/fork.h"
+
 namespace metaroce::verbs {
 
 struct Qp;
@@ -39,7 +41,7 @@ class Batch {
   int Post();
 
   Qp& qp_;
-  const bool& inherited_;
+  const HomeProcess home_;
   std::mutex open_;
   int error_ = 0;
   // Until Post(), these do not point into one another, since they may still move.
