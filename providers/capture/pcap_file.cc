@@ -68,7 +68,10 @@ absl::StatusOr<UniqueFd> Claim(const std::string& path) {
   }
   // A capture holds keys and payloads.
   constexpr mode_t kPrivate = S_IRUSR | S_IWUSR;
-  UniqueFd fd(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_APPEND | O_CLOEXEC, kPrivate));
+  // A child that kept the lock would make the next run take another name.
+  UniqueFd fd = UniqueFd::CloseOnFork([&] {
+    return open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_APPEND | O_CLOEXEC, kPrivate);
+  });
   if (!fd.valid()) return absl::ErrnoToStatus(errno, Failure(path));
   if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return UniqueFd();
 
@@ -93,7 +96,8 @@ absl::StatusOr<PcapFile> PcapFile::Create(const std::string& pattern, uint64_t l
 
     PcapFile file(std::move(fd), std::min(limit_bytes, LargestFile()));
     const FileHeader header;
-    Append(file.pending_, std::as_bytes(std::span(&header, 1)));
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(&header, 1));
+    file.pending_.assign(bytes.begin(), bytes.end());
     const int error = file.limit_bytes_ < sizeof(header) ? EFBIG : file.WritePending();
     if (error != 0) return absl::ErrnoToStatus(error, Failure(path));
     return file;
