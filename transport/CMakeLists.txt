@@ -1,5 +1,6 @@
 add_subdirectory(wire)
 add_subdirectory(flow)
+add_subdirectory(memory)
 add_subdirectory(message)
 add_subdirectory(path)
 
