@@ -95,6 +95,8 @@ class Engine {
   void PollTransmit(Time now, Outbox& outbox);
   // Makes every ack that waits for a reply due at once.
   void ReleaseAcks();
+  // Meanwhile only what was delivered before is acknowledged, and the rest counts as lost.
+  void SetDropsNewData(bool drops) { device_.drops_new_data = drops; }
 
   bool HasOutput() const {
     return HasReplies() || !acking_.empty() || !ready_.empty() ||

@@ -54,6 +54,7 @@ struct DeviceContext : MessageResources {
   ControllerCounters controller_counters = {};
   // When the provider last had nothing for us. What it brings may have waited there since.
   Time last_drained = {};
+  bool drops_new_data = false;  // See Engine::SetDropsNewData().
 };
 
 struct Link {

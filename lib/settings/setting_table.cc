@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "base/process/process_lock.h"
 #include "lib/settings/kinds.h"
 #include "lib/settings/setting.h"
 #include "metaroce/config.h"
@@ -31,6 +32,7 @@ std::span<const Setting* const> AllSettings() {
   constexpr Real kGain = {.min = 0, .max = 1, .above_min = true};
   constexpr Interval kRnrBackoff = {0s, 163'840us};  // §8.5.6.
 
+  const ProcessLock hold;  // A child forked while the table is being made would wait for ever.
   static const Setting* const kTable[] = {
       Row(METAROCE_DEVICE(provider),
           kinds::Name{"udp, dpdk or ibverbs", {"udp", "dpdk", "ibverbs"}},
