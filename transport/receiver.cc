@@ -1,7 +1,6 @@
 #include "transport/receiver.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "transport/nak.h"
@@ -85,28 +84,30 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
   const uint32_t mtu = link_.config.mtu;
   if (leader.payload.size() != mtu || meth.padding != 0 || meth.retransmission || meth.timeout)
     return 0;
-  const std::span<std::byte> room = tags_.RoomForTrain(leader);
+  const ProgramBytes room = tags_.RoomForTrain(leader);
+  if (!room) return 0;
   ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
   wire::Train train(datagram.bytes, link_.device.framing);
   // If the leader's FSN is the highest so far, with no hole below it, all that follow are new.
   const bool in_order = tracker.IsNext(meth.fsn + 1, meth.una);
-  uint32_t packets = 0;
+  uint32_t read = 0;
   bool ack_request = false;
-  std::byte* place = room.data();
-  for (const Datagram& next : rest.first(std::min(rest.size(), room.size() / mtu))) {
+  const auto next_payload = [&]() -> const std::byte* {
+    const Datagram& next = rest[read++];
     const std::byte* payload = next.route == datagram.route ? train.Read(next.bytes) : nullptr;
-    if (payload == nullptr) break;
-    if (!in_order) {
-      const wire::Fsn fsn = meth.fsn + (packets + 1);
-      if (tracker.Classify(fsn, meth.una) != ReceiveTracker::Arrival::kNew) break;
-      tracker.Deliver(fsn, meth.una);
+    if (payload == nullptr || (!in_order && tracker.Classify(meth.fsn + read, meth.una) !=
+                                                ReceiveTracker::Arrival::kNew)) {
+      return nullptr;
     }
     ack_request = ack_request || wire::Train::AsksForAck(next.bytes);
-    std::memcpy(std::exchange(place, place + mtu), payload, mtu);
-    ++packets;
-  }
+    return payload;
+  };
+  // A packet whose memory has gone takes the full way next, and is refused there.
+  const uint32_t packets =
+      room.Slice(0, std::min(room.size(), rest.size() * mtu)).StoreEach(mtu, next_payload);
   if (packets == 0) return 0;
   if (in_order) tracker.DeliverNext(packets);
+  for (uint32_t i = 1; !in_order && i <= packets; ++i) tracker.Deliver(meth.fsn + i, meth.una);
 
   tags_.OnTrain(leader, packets);
   CountPlaced(datagram.route, packets, uint64_t{packets} * mtu);

@@ -1,8 +1,6 @@
 #include "transport/message/inbound_message.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
 
 #include "absl/strings/str_format.h"
 #include "transport/wire/opcodes.h"
@@ -19,7 +17,15 @@ Refusal NoAccess(const QueueContext& context, const char* verb, const wire::Reth
                            context.peer, verb, target.length, target.address, target.key)}};
 }
 
-std::byte* Resolve(const QueueContext& context, const wire::Reth& target, Access access) {
+Refusal MemoryGone(const QueueContext& context, const char* verb, const wire::Reth& target) {
+  return {Verdict::kAccessError,
+          {CompletionStatus::kRemoteAccessError,
+           absl::StrFormat("%s tried to %s %d bytes at %#x with key %#x, but that memory %s",
+                           context.peer, verb, target.length, target.address, target.key,
+                           kMemoryIsGone)}};
+}
+
+ProgramBytes Resolve(const QueueContext& context, const wire::Reth& target, Access access) {
   return context.Resolve(target.key, target.address, target.length, access);
 }
 
@@ -38,20 +44,6 @@ Refusal NotEnabled(const QueueContext& context, InboundMessage::Kind kind) {
           {CompletionStatus::kRemoteInvalidRequest,
            absl::StrFormat("%s sent %s, which this queue pair's remote access does not allow",
                            context.peer, what)}};
-}
-
-// Whoever sees the last 8 bytes, or the last byte of fewer, sees everything stored before them.
-void StoreInOrder(std::byte* to, std::span<const std::byte> bytes) {
-  const size_t body = bytes.size() - (bytes.size() >= sizeof(uint64_t) ? sizeof(uint64_t) : 1);
-  std::memcpy(to, bytes.data(), body);
-#if !defined(__SANITIZE_THREAD__)  // GCC's ThreadSanitizer has no fences.
-  std::atomic_thread_fence(std::memory_order_release);
-#endif
-  if (bytes.size() >= sizeof(uint64_t)) {
-    std::memcpy(to + body, bytes.data() + body, sizeof(uint64_t));
-  } else {
-    to[body] = bytes.back();
-  }
 }
 
 }  // namespace
@@ -111,12 +103,12 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
   return std::nullopt;
 }
 
-std::span<std::byte> InboundMessage::RoomForTrain(const wire::DataPacket& leader,
-                                                  const QueueContext& context,
-                                                  const PostedBuffers* receive) const {
-  std::byte* const memory =
+ProgramBytes InboundMessage::RoomForTrain(const wire::DataPacket& leader,
+                                          const QueueContext& context,
+                                          const PostedBuffers* receive) const {
+  const ProgramBytes memory =
       receive != nullptr ? receive->contiguous() : Resolve(context, target_, Access::kRemoteWrite);
-  if (memory == nullptr) return {};
+  if (!memory) return {};
   if (receive == nullptr || packets_ > 0) {
     return context.RoomForTrain(leader, memory, packets_,
                                 packets_ - std::min(placed_, packets_ - 1));
@@ -133,8 +125,8 @@ std::optional<Refusal> InboundMessage::PlaceWrite(const wire::DataPacket& packet
                                                   const Site& site) {
   const QueueContext& context = site.context;
   const wire::Reth& reth = packet.reth;
-  std::byte* const start = Resolve(context, reth, Access::kRemoteWrite);
-  if (start == nullptr && reth.length > 0) return NoAccess(context, "write", reth);
+  const ProgramBytes memory = Resolve(context, reth, Access::kRemoteWrite);
+  if (!memory && reth.length > 0) return NoAccess(context, "write", reth);
 
   if (placed_ == 0) {
     target_ = reth;
@@ -151,11 +143,14 @@ std::optional<Refusal> InboundMessage::PlaceWrite(const wire::DataPacket& packet
     return Malformed(context, "a write whose packets do not add up to its length");
   }
 
-  if (start == nullptr || size == 0) return std::nullopt;  // An empty write needs no region.
+  if (size == 0) return std::nullopt;  // An empty write needs no region.
   if (!last || !context.config.rc_ordering) {
-    std::memcpy(start + offset, packet.payload.data(), size);
+    if (!memory.Store(offset, packet.payload.first(size)))
+      return MemoryGone(context, "write", reth);
   } else if (site.oldest && placed_ + 1 == packets_) {
-    StoreInOrder(start + offset, packet.payload.first(size));
+    if (!memory.StoreInOrder(offset, packet.payload.first(size))) {
+      return MemoryGone(context, "write", reth);
+    }
   } else if (!(held_ticket_ = site.held.Hold(packet.payload.first(size)))) {
     return Refusal{Verdict::kNoReceive, {CompletionStatus::kFlushed, {}}};
   }
@@ -197,18 +192,21 @@ std::optional<Refusal> InboundMessage::PlaceSend(const wire::DataPacket& packet,
     }
     invalidate_key_ = packet.invalidate_key;
   }
+  if (!receive.Scatter(offset, packet.payload.first(size))) {
+    return failed(Verdict::kOperationalError, CompletionStatus::kLocalProtectionError,
+                  absl::StrFormat("the memory of a receive %s", kMemoryIsGone));
+  }
   if (last) {
     packets_ = posn + 1;
     target_.length = offset + size;
   }
-  receive.Scatter(offset, packet.payload.first(size));
   return std::nullopt;
 }
 
 std::optional<Refusal> InboundMessage::AcceptRead(const wire::DataPacket& packet,
                                                   const QueueContext& context) {
   target_ = packet.reth;
-  if (target_.length > 0 && Resolve(context, target_, Access::kRemoteRead) == nullptr) {
+  if (target_.length > 0 && !Resolve(context, target_, Access::kRemoteRead)) {
     return NoAccess(context, "read", target_);
   }
   if (target_.length > context.max_message_bytes()) {
@@ -221,7 +219,7 @@ std::optional<Refusal> InboundMessage::AcceptRead(const wire::DataPacket& packet
 std::optional<Refusal> InboundMessage::AcceptAtomic(const wire::DataPacket& packet,
                                                     const QueueContext& context) {
   target_ = {packet.atomic.address, packet.atomic.key, sizeof(uint64_t)};
-  if (Resolve(context, target_, Access::kRemoteAtomic) == nullptr) {
+  if (!Resolve(context, target_, Access::kRemoteAtomic)) {
     return NoAccess(context, "change", target_);
   }
   swap_or_add_ = packet.atomic.swap_or_add;
@@ -249,28 +247,23 @@ Response InboundMessage::ReadResponse(wire::Msn msn) const {
 std::optional<Refusal> InboundMessage::StoreHeldPacket(QueueContext& context, HeldPackets& held) {
   if (!held_ticket_) return std::nullopt;
   const std::span<const std::byte> bytes = held.Release(*std::exchange(held_ticket_, std::nullopt));
-  std::byte* const start = Resolve(context, target_, Access::kRemoteWrite);
-  if (start == nullptr) return NoAccess(context, "write", target_);
-  StoreInOrder(start + target_.length - bytes.size(), bytes);
-  return std::nullopt;
+  const ProgramBytes memory = Resolve(context, target_, Access::kRemoteWrite);
+  if (!memory) return NoAccess(context, "write", target_);
+  if (memory.StoreInOrder(target_.length - bytes.size(), bytes)) return std::nullopt;
+  return MemoryGone(context, "write", target_);
 }
 
 void InboundMessage::DropHeldPacket(HeldPackets& held) {
   if (held_ticket_) held.Release(*std::exchange(held_ticket_, std::nullopt));
 }
 
-// Other devices and the program's own threads may be at the same word.
 std::optional<Refusal> InboundMessage::RunAtomic(QueueContext& context, uint64_t& original) const {
-  std::byte* const memory = Resolve(context, target_, Access::kRemoteAtomic);
-  if (memory == nullptr) return NoAccess(context, "change", target_);
-  const std::atomic_ref<uint64_t> word(*reinterpret_cast<uint64_t*>(memory));
-  if (compare_) {
-    original = *compare_;
-    word.compare_exchange_strong(original, swap_or_add_);
-  } else {
-    original = word.fetch_add(swap_or_add_);
-  }
-  return std::nullopt;
+  const ProgramBytes word = Resolve(context, target_, Access::kRemoteAtomic);
+  if (!word) return NoAccess(context, "change", target_);
+  const bool done = compare_ ? word.CompareSwap(*compare_, swap_or_add_, original)
+                             : word.FetchAdd(swap_or_add_, original);
+  if (done) return std::nullopt;
+  return MemoryGone(context, "change", target_);
 }
 
 }  // namespace metaroce::transport

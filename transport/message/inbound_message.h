@@ -59,8 +59,8 @@ class InboundMessage {
   std::optional<Refusal> Place(const wire::DataPacket& packet, Kind kind, const Site& site);
 
   // See TagSet. `receive` is there for a send.
-  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader, const QueueContext& context,
-                                    const PostedBuffers* receive) const;
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader, const QueueContext& context,
+                            const PostedBuffers* receive) const;
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
     reach_ = std::max(reach_, leader.meth.posn + packets + 1);
     placed_ += packets;

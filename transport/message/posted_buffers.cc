@@ -10,16 +10,18 @@ namespace metaroce::transport {
 namespace {
 
 // Calls visit(memory, done) for each piece of a range, where `done` counts the bytes before it.
+// Stops at the first call that fails.
 template <typename Visit>
-void ForEachPiece(std::span<const LocalBuffer> parts, uint64_t offset, size_t length, Visit visit) {
+bool ForEachPiece(std::span<const LocalBuffer> parts, uint64_t offset, size_t length, Visit visit) {
   size_t done = 0;
   for (const LocalBuffer& part : parts) {
     const uint64_t skipped = std::min<uint64_t>(offset, part.size);
     const size_t size = std::min(part.size - skipped, length - done);
-    if (size > 0) visit(std::span(part.data + skipped, size), done);
+    if (size > 0 && !visit(part.Slice(skipped, size), done)) return false;
     offset -= skipped;
     done += size;
   }
+  return true;
 }
 
 }  // namespace
@@ -56,6 +58,8 @@ absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list) {
 }
 
 void PostedBuffers::Refer(std::span<const LocalBuffer> list, const RegionTable& regions) {
+  regions_ = &regions;
+  unreadable_ = false;
   checked_at_ = regions.removals();
   copy_.clear();
   parts_.clear();
@@ -66,10 +70,16 @@ void PostedBuffers::Refer(std::span<const LocalBuffer> list, const RegionTable& 
   for (const LocalBuffer& part : list) size_ += part.size;
 }
 
-void PostedBuffers::Copy(std::span<const LocalBuffer> list) {
+void PostedBuffers::Copy(std::span<const LocalBuffer> list, const RegionTable& regions) {
+  regions_ = &regions;
+  unreadable_ = false;
   copy_.clear();
   parts_.clear();
-  for (const LocalBuffer& part : list) copy_.insert(copy_.end(), part.data, part.data + part.size);
+  for (const LocalBuffer& part : list) {
+    copy_.resize(copy_.size() + part.size);
+    const ProgramBytes from(regions, {part.data, part.size});
+    if (!from.Load(0, std::span(copy_).last(part.size))) unreadable_ = true;
+  }
   only_ = {copy_.data(), copy_.size()};
   size_ = copy_.size();
 }
@@ -82,22 +92,21 @@ bool PostedBuffers::Recheck(const QueueContext& context, Access access) {
   return true;
 }
 
-std::span<const std::byte> PostedBuffers::GatherParts(uint64_t offset,
-                                                      std::span<std::byte> scratch) const {
-  std::span<const std::byte> gathered = scratch;
-  ForEachPiece(parts_, offset, scratch.size(), [&](std::span<std::byte> piece, size_t done) {
-    if (piece.size() == scratch.size()) {
-      gathered = piece;
-    } else {
-      std::memcpy(scratch.data() + done, piece.data(), piece.size());
-    }
+bool PostedBuffers::GatherParts(uint64_t offset, std::span<std::byte> scratch,
+                                wire::DataPacket& packet) const {
+  packet.payload = scratch;
+  packet.payload_key = 0;
+  return ForEachPiece(parts_, offset, scratch.size(), [&](const LocalBuffer& piece, size_t done) {
+    const ProgramBytes from(*regions_, piece);
+    if (piece.size < scratch.size()) return from.Load(0, scratch.subspan(done, piece.size));
+    from.LendTo(packet);
+    return true;
   });
-  return gathered;
 }
 
-void PostedBuffers::ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const {
-  ForEachPiece(parts_, offset, bytes.size(), [&](std::span<std::byte> piece, size_t done) {
-    std::memcpy(piece.data(), bytes.data() + done, piece.size());
+bool PostedBuffers::ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const {
+  return ForEachPiece(parts_, offset, bytes.size(), [&](const LocalBuffer& piece, size_t done) {
+    return ProgramBytes(*regions_, piece).Store(0, bytes.subspan(done, piece.size));
   });
 }
 

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <vector>
 
@@ -24,41 +23,46 @@ class PostedBuffers {
  public:
   // Each takes a list that has just passed its check.
   void Refer(std::span<const LocalBuffer> list, const RegionTable& regions);
-  void Copy(std::span<const LocalBuffer> list);
+  // If the list cannot be read, neither can the copy.
+  void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);
 
   // For a list that failed it after all. StillRegistered() then checks again.
   void Doubt() { checked_at_ = UINT64_MAX; }
 
   uint64_t size() const { return size_; }
-  // Null if they are in several parts.
-  std::byte* contiguous() const { return parts_.empty() ? only_.data : nullptr; }
+  // None if they are in several parts.
+  ProgramBytes contiguous() const {
+    return parts_.empty() ? ProgramBytes(*regions_, only_) : ProgramBytes();
+  }
 
   // A region may be destroyed at any time, so ask before each use.
   bool StillRegistered(const QueueContext& context, Access access) {
     return checked_at_ == context.device.regions.removals() || Recheck(context, access);
   }
 
-  // Both take a range within size().
-  std::span<const std::byte> Gather(uint64_t offset, size_t length,
-                                    std::span<std::byte> scratch) const {
-    if (parts_.empty()) return {only_.data + offset, length};
-    return GatherParts(offset, scratch.first(length));
+  // Both take a range within size(), and fail if the memory has gone. The first sets the payload.
+  [[nodiscard]] bool Gather(uint64_t offset, size_t length, std::span<std::byte> scratch,
+                            wire::DataPacket& packet) const {
+    if (!parts_.empty()) return GatherParts(offset, scratch.first(length), packet);
+    contiguous().Slice(offset, length).LendTo(packet);
+    return !unreadable_;
   }
-  void Scatter(uint64_t offset, std::span<const std::byte> bytes) const {
-    if (!parts_.empty()) return ScatterParts(offset, bytes);
-    if (!bytes.empty()) std::memcpy(only_.data + offset, bytes.data(), bytes.size());
+  [[nodiscard]] bool Scatter(uint64_t offset, std::span<const std::byte> bytes) const {
+    return parts_.empty() ? contiguous().Store(offset, bytes) : ScatterParts(offset, bytes);
   }
 
  private:
   bool Recheck(const QueueContext& context, Access access);
-  std::span<const std::byte> GatherParts(uint64_t offset, std::span<std::byte> scratch) const;
-  void ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const;
+  bool GatherParts(uint64_t offset, std::span<std::byte> scratch, wire::DataPacket& packet) const;
+  bool ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const;
 
+  const RegionTable* regions_ = nullptr;
   LocalBuffer only_;                // Unless there are parts.
   std::vector<LocalBuffer> parts_;  // None, or at least two.
   std::vector<std::byte> copy_;     // If not empty, it is what only_ points to.
   uint64_t size_ = 0;
   uint64_t checked_at_ = 0;
+  bool unreadable_ = false;
 };
 
 }  // namespace metaroce::transport

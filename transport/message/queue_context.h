@@ -12,9 +12,9 @@
 #include "base/bitset256.h"
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
+#include "transport/memory/region_table.h"
 #include "transport/message/event_queue.h"
 #include "transport/message/failure.h"
-#include "transport/message/region_table.h"
 #include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
@@ -79,7 +79,7 @@ struct QueueContext {
                         .in_completion = in_completion});
   }
 
-  std::byte* Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
+  ProgramBytes Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
     return device.regions.Resolve(domain, key, address, length, access);
   }
 
@@ -92,11 +92,11 @@ struct QueueContext {
   }
 
   // Within the memory of a message of so many packets. The packet that makes it whole is left out.
-  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader, std::byte* memory,
-                                    uint32_t packets, uint32_t missing) const {
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader, const ProgramBytes& memory,
+                            uint32_t packets, uint32_t missing) const {
     const size_t length = std::min(LongestTrain(leader.meth.posn, packets), missing - 1);
     if (length == 0) return {};
-    return {memory + (leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu};
+    return memory.Slice((leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu);
   }
 
   // The wire has no Solicited Event bit, so long padding on a message's first packet stands for it.

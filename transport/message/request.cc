@@ -100,7 +100,8 @@ void Request::Assign(const WorkRequest& work, const QueueContext& context, wire:
                      wire::Csn its_csn) {
   operation = work.operation;
   options = work.options;
-  options.inline_data ? local.Copy(work.local) : local.Refer(work.local, context.device.regions);
+  const RegionTable& regions = context.device.regions;
+  options.inline_data ? local.Copy(work.local, regions) : local.Refer(work.local, regions);
   remote = work.remote;
   swap_or_add = work.swap_or_add;
   compare = work.compare;
@@ -123,7 +124,7 @@ void Request::Cut(const QueueContext& context, wire::Msn first_msn) {
   awaited = HasResponse() ? 2 * packets : packets;
 }
 
-void Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& packet) const {
+bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& packet) const {
   const uint32_t message = MessageOf(index);
   packet.meth.msn = msn + message;
   packet.meth.csn = csn;
@@ -147,8 +148,8 @@ void Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
     const uint64_t offset = uint64_t{index} * mtu;
     const bool last = index + 1 == packets;
     packet.meth.posn = index % wire::kMaxMessagePackets;
-    packet.payload = local.Gather(offset, std::min<uint64_t>(mtu, local.size() - offset),
-                                  context.device.scratch);
+    const size_t size = std::min<uint64_t>(mtu, local.size() - offset);
+    if (!local.Gather(offset, size, context.device.scratch, packet)) return false;
     packet.invalidate_key = options.invalidate_key.value_or(0);
     packet.base.opcode = operation == Operation::kSend
                              ? SendOpcode(last, options, context.config)
@@ -156,6 +157,7 @@ void Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
   }
   packet.long_padding = options.solicited && packet.meth.posn == 0 && PacketTakesReceive(index) &&
                         context.marks_solicited && context.CanSaySolicited(packet);
+  return true;
 }
 
 std::string Request::Summary() const {

@@ -59,8 +59,10 @@ struct Request {
                     local.size() - message * context.max_message_bytes());
   }
 
-  // Fills in the opcode, the payload and every header field that concerns the message.
-  void Describe(uint32_t index, QueueContext& context, wire::DataPacket& packet) const;
+  // Fills in the opcode, the payload and every header field that concerns the message. It
+  // fails if the memory has gone.
+  [[nodiscard]] bool Describe(uint32_t index, QueueContext& context,
+                              wire::DataPacket& packet) const;
   // For people.
   std::string Summary() const;
 

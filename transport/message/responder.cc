@@ -58,7 +58,7 @@ Verdict Responder::Deliver(const wire::DataPacket& packet) {
   return Verdict::kPlacedLast;
 }
 
-std::span<std::byte> Responder::RoomForTrain(const wire::DataPacket& leader) {
+ProgramBytes Responder::RoomForTrain(const wire::DataPacket& leader) {
   const InboundMessage& message = messages_[leader.meth.msn.Since(oldest_)];
   return message.RoomForTrain(
       leader, context_, message.kind() == Kind::kSend ? receives_.Claim(leader.meth.csn) : nullptr);

@@ -39,7 +39,7 @@ class Responder {
 
   Verdict Deliver(const wire::DataPacket& packet);
   // See TagSet.
-  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader);
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
     messages_[leader.meth.msn.Since(oldest_)].OnTrain(leader, packets);
   }

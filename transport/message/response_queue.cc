@@ -51,12 +51,11 @@ void ResponseQueue::Describe(const PacketId& id, wire::DataPacket& packet) const
 
   const wire::Reth& read = response.read;
   if (read.length == 0) return;
-  const std::byte* start =
+  const ProgramBytes memory =
       context_.Resolve(read.key, read.address, read.length, Access::kRemoteRead);
   const uint32_t offset = id.index * context_.config.mtu;
-  if (start != nullptr) {
-    packet.payload = {start + offset, std::min(context_.config.mtu, read.length - offset)};
-  }
+  if (memory)
+    memory.Slice(offset, std::min(context_.config.mtu, read.length - offset)).LendTo(packet);
 }
 
 std::optional<Response> ResponseQueue::OnDelivered(const PacketId& first, uint32_t packets) {

@@ -40,6 +40,8 @@ class ResponseQueue {
 
   // These take a packet that is wanted.
   void Describe(const PacketId& id, wire::DataPacket& packet) const;
+  // From now on the response is as if its region had been destroyed, since no region has key 0.
+  void OnUnreadable(const PacketId& id) { At(id).response.read.key = 0; }
   void Requeue(const PacketId& id) { returned_.push_back(id); }
   // Returns the response if those were the last of its packets.
   std::optional<Response> OnDelivered(const PacketId& first, uint32_t packets);

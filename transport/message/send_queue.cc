@@ -158,7 +158,7 @@ PacketId SendQueue::TakePacket() {
 uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
   const Request& request = At(leader.request);
   if (next_ != leader.After(1) || !returned_.empty() || hold_.holding() ||
-      request.local.contiguous() == nullptr) {
+      !request.local.contiguous()) {
     return 0;
   }
   const uint32_t message_end = (request.MessageOf(leader.index) + 1) * wire::kMaxMessagePackets;
@@ -175,8 +175,9 @@ bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
     FailForLostRegion(id.request);
     return false;
   }
-  request.Describe(id.index, context_, packet);
-  return true;
+  if (request.Describe(id.index, context_, packet)) return true;
+  FailForLostMemory(id.request);
+  return false;
 }
 
 // ---- What comes back
@@ -233,15 +234,15 @@ Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   return Verdict::kPlacedLast;
 }
 
-std::span<std::byte> SendQueue::RoomForTrain(const wire::DataPacket& leader) {
+ProgramBytes SendQueue::RoomForTrain(const wire::DataPacket& leader) {
   const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
   const Request& request = At(entry.request.request);
-  std::byte* const memory = request.local.contiguous();
-  if (memory == nullptr) return {};
+  const ProgramBytes memory = request.local.contiguous();
+  if (!memory) return {};
   const uint32_t message = entry.request.index;
-  return context_.RoomForTrain(leader, memory + message * context_.max_message_bytes(),
-                               context_.PacketsFor(request.BytesOf(message, context_)),
-                               entry.missing);
+  const uint64_t bytes = request.BytesOf(message, context_);
+  return context_.RoomForTrain(leader, memory.Slice(message * context_.max_message_bytes(), bytes),
+                               context_.PacketsFor(bytes), entry.missing);
 }
 
 Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet, const PacketId& asked) {
@@ -250,23 +251,26 @@ Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet, const PacketId&
     FailForLostRegion(asked.request);
     return Verdict::kOperationalError;
   }
+  const auto place = [&](uint64_t offset, std::span<const std::byte> bytes) {
+    if (request.local.Scatter(offset, bytes)) return Verdict::kPlaced;
+    FailForLostMemory(asked.request);
+    return Verdict::kOperationalError;
+  };
   if (request.operation != Operation::kRead) {
-    request.local.Scatter(0, std::as_bytes(std::span(&packet.original_data, 1)));
-    return Verdict::kPlaced;
+    return place(0, std::as_bytes(std::span(&packet.original_data, 1)));
   }
   const uint64_t length = request.BytesOf(asked.index, context_);
   const uint64_t offset = uint64_t{packet.meth.posn} * context_.config.mtu;
   const size_t size = std::min<uint64_t>(context_.config.mtu, length - offset);
   if (packet.meth.posn < context_.PacketsFor(length) && context_.DataBytes(packet, size) == size) {
-    request.local.Scatter(asked.index * context_.max_message_bytes() + offset,
-                          packet.payload.first(size));
-    return Verdict::kPlaced;
+    return place(asked.index * context_.max_message_bytes() + offset, packet.payload.first(size));
   }
   // See ResponseQueue::Describe().
   if (packet.payload.empty()) {
-    Fail(asked.request, {CompletionStatus::kRemoteAccessError,
-                         absl::StrFormat("%s destroyed or invalidated the region during %s",
-                                         context_.peer, request.Summary())});
+    Fail(asked.request,
+         {CompletionStatus::kRemoteAccessError,
+          absl::StrFormat("%s destroyed, invalidated or unmapped the region during %s",
+                          context_.peer, request.Summary())});
     return Verdict::kAccessError;
   }
   Fail(asked.request, {CompletionStatus::kRemoteInvalidRequest,
@@ -328,6 +332,12 @@ void SendQueue::FailForLostRegion(uint32_t request) {
   Fail(request,
        {CompletionStatus::kLocalProtectionError,
         absl::StrFormat("the local region of %s was destroyed too early", At(request).Summary())});
+}
+
+void SendQueue::FailForLostMemory(uint32_t request) {
+  Fail(request,
+       {CompletionStatus::kLocalProtectionError,
+        absl::StrFormat("the local memory of %s %s", At(request).Summary(), kMemoryIsGone)});
 }
 
 void SendQueue::Fail(uint32_t request, const Failure& failure) {

@@ -76,13 +76,14 @@ class SendQueue {
   // Fills in the packet's message fields. If its buffer is gone, fails its request instead.
   bool Describe(const PacketId& id, wire::DataPacket& packet);
   void OnDelivered(const PacketId& first, uint32_t packets);
+  void OnUnreadable(const PacketId& id) { FailForLostMemory(id.request); }
   void OnNak(const PacketId& id, wire::AckStatus status);
   // Each of these two hands it out again.
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
 
   Verdict DeliverResponse(const wire::DataPacket& packet);
-  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader);
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
     awaited_.Find(leader.meth.msn)->missing -= packets;
   }
@@ -116,6 +117,7 @@ class SendQueue {
   void CountDown(uint32_t number, uint32_t steps);
   void Fail(uint32_t request, const Failure& failure);
   void FailForLostRegion(uint32_t request);
+  void FailForLostMemory(uint32_t request);
   void CompleteInOrder();
   void Complete(Request& request, const Failure* failure);
 

@@ -146,6 +146,12 @@ bool TagSet::Describe(const PacketId& id, wire::DataPacket& packet) {
   return true;
 }
 
+void TagSet::OnUnreadable(const PacketId& id) {
+  Tag& tag = *tags_[id.tag];
+  id.response ? tag.responder.responses().OnUnreadable(id) : tag.requests.OnUnreadable(id);
+  Update(id.tag);
+}
+
 void TagSet::OnDelivered(const PacketId& first, uint32_t packets) {
   if (!Wants(first)) return;
   if (first.response) {
@@ -204,7 +210,7 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   return verdict;
 }
 
-std::span<std::byte> TagSet::RoomForTrain(const wire::DataPacket& leader) {
+ProgramBytes TagSet::RoomForTrain(const wire::DataPacket& leader) {
   Tag& tag = *tags_[leader.meth.tag];
   return IsResponse(leader) ? tag.requests.RoomForTrain(leader)
                             : tag.responder.RoomForTrain(leader);

@@ -75,6 +75,8 @@ class TagSet {
     return id.response ? tag.responder.responses().Wants(id) : tag.requests.Wants(id);
   }
   bool Describe(const PacketId& id, wire::DataPacket& packet);
+  // The payload just described could not be read. A request fails, and a response goes out empty.
+  void OnUnreadable(const PacketId& id);
   // For so many packets of one request or response, from `first` on.
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnRefused(const PacketId& id, Time now, Duration backoff);
@@ -85,7 +87,7 @@ class TagSet {
   Verdict Deliver(const wire::DataPacket& packet);
   // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train behind it,
   // and then how many packets the caller has put there.
-  std::span<std::byte> RoomForTrain(const wire::DataPacket& leader);
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets);
   wire::Msn cdmsn(uint8_t tag) const {
     return Has(tag) ? tags_[tag]->responder.cdmsn() : wire::Msn();
