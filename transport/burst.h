@@ -7,8 +7,8 @@
 
 #include "metaroce/provider.h"
 #include "transport/link.h"
+#include "transport/memory/program_bytes.h"
 #include "transport/wire/codec.h"
-#include "transport/wire/train.h"
 
 namespace metaroce::transport {
 
@@ -48,23 +48,24 @@ class Burst {
                     (most_bytes_ - bytes_) / (link_.config.mtu + wire::kMaxOverheadBytes));
   }
 
-  void Add(const wire::DataPacket& packet) {
-    const size_t size = wire::Encode(packet, link_.device.framing, outbox_.next());
+  // Fails if the payload's memory has gone.
+  [[nodiscard]] bool Add(const wire::DataPacket& packet) {
+    const size_t size =
+        EncodeData(link_.device.regions, packet, link_.device.framing, outbox_.next());
+    if (size == 0) return false;
     outbox_.Commit(size, route_);
     Count(1, size, packet.payload.size());
+    return true;
   }
 
-  // Adds a train behind the last packet. Those from `first_asking` on ask for an ack.
-  void AddTrain(const std::byte* payload, uint32_t packets, uint32_t first_asking) {
-    wire::Train train(outbox_.datagrams().back().bytes, link_.device.framing);
-    const uint32_t mtu = link_.config.mtu;
-    Outbox& outbox = outbox_;
-    for (uint32_t i = 0; i < packets; ++i, payload += mtu) {
-      std::byte* const pdu = outbox.next();
-      outbox.Commit(train.pdu_bytes(), route_);
-      train.Write(payload, i >= first_asking, pdu);
-    }
-    Count(packets, train.pdu_bytes(), mtu);
+  // Adds a train behind `leader`, the last packet. Those from `first_asking` on ask for an ack.
+  // Returns how many it added, which is fewer if their memory has gone.
+  [[nodiscard]] uint32_t AddTrain(const wire::DataPacket& leader, uint32_t packets,
+                                  uint32_t first_asking) {
+    const uint32_t added = EncodeTrain(link_.device.regions, leader, link_.device.framing, packets,
+                                       first_asking, outbox_);
+    Count(added, outbox_.datagrams().back().bytes.size(), leader.payload.size());
+    return added;
   }
 
   uint8_t plane() const { return route_.plane; }

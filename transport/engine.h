@@ -63,6 +63,7 @@ class Engine {
   const LocalPorts& ports() const { return device_.ports; }
   absl::Status SetDrained(Time now, size_t port, bool drained);
 
+  void SetMemoryGuard(MemoryGuard& guard) { device_.regions.SetGuard(guard); }
   uint32_t Register(const Region& region) { return device_.regions.Add(region, random_); }
   void Deregister(uint32_t key) { device_.regions.Remove(key); }
 

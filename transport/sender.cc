@@ -141,17 +141,20 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     const bool full = packet.payload.size() == mtu;
     const bool first_of_all = cc_.in_fast_start() && fwnd + burst.packets() == 0;
     packet.meth.ack_request = last || small_window || first_of_all || !full;
-    burst.Add(packet);
-    if (last || !full || packet.long_padding) continue;
+    if (!burst.Add(packet) && !AddWithoutPayload(id, packet, burst)) break;
+    if (last || packet.payload.size() != mtu || packet.long_padding) continue;
 
     const auto most = std::min<uint64_t>({end - burst.packets(), burst.room(),
                                           (most_payload - burst.payload_bytes() + mtu - 1) / mtu});
     const uint32_t train = tags_.TakeTrain(id, most);
     if (train == 0) continue;
-    flow.tracker.AddTrain(train);
     last = train == most || !HasPacket();
-    burst.AddTrain(packet.payload.data() + mtu, train, small_window ? 0 : train - (last ? 1 : 0));
-    packet.meth.posn += train;
+    const uint32_t added = burst.AddTrain(packet, train, small_window ? 0 : train - (last ? 1 : 0));
+    flow.tracker.AddTrain(added);
+    packet.meth.posn += added;
+    // The rest take the full way, on which their memory is found to have gone.
+    for (uint32_t i = train; i > added; --i) tags_.Requeue(id.After(i));
+    last = last && added == train;
   }
   tags_.EndTurn();
   cc_.OnSent(turn.flow, burst.packets() - resent);
@@ -174,10 +177,20 @@ void Sender::SendAgain(Time now, uint32_t id, Burst& burst) {
     packet.meth.timeout = resend->cause == ResendCause::kTimeout;
     CountResend(now, id, resend->cause);
     ++link_.counters.planes[burst.plane()].retransmissions;
-    burst.Add(packet);
+    if (!burst.Add(packet) && !AddWithoutPayload(resend->packet, packet, burst)) break;
     flow.timer.SetAckMayWait(false);
   }
   AfterSending(now, id, burst.packets(), /*was_idle=*/false);
+}
+
+// For a packet whose memory has gone. Returns false if that has failed its request instead.
+bool Sender::AddWithoutPayload(const PacketId& id, wire::DataPacket& packet, Burst& burst) {
+  tags_.OnUnreadable(id);
+  packet.meth.ack_request = true;
+  if (tags_.Describe(id, packet)) return burst.Add(packet);
+  burst.RequestAck();
+  DropUnwanted();
+  return false;
 }
 
 void Sender::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle) {

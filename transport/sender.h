@@ -111,6 +111,7 @@ class Sender {
 
   void SendNew(Time now, const cc::Turn& turn, Burst& burst);
   void SendAgain(Time now, uint32_t id, Burst& burst);
+  bool AddWithoutPayload(const PacketId& id, wire::DataPacket& packet, Burst& burst);
   void AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle);
   void CountResend(Time now, uint32_t id, ResendCause cause);
   wire::DataPacket NewPacket(Time now, uint32_t id) const;
