@@ -3,26 +3,29 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 #include <string>
 #include <utility>
+
+#include "base/process/process_lock.h"
 
 namespace metaroce::cm {
 namespace {
 
-std::atomic<Manager*> running = nullptr;
-Manager* last_inherited = nullptr;
-thread_local Manager* held_for_fork = nullptr;
+constinit PerProcess<Manager> managers;
+// As a signal handler may find, and the static destructors that its exit() runs.
+thread_local bool holds_lock = false;
 
 }  // namespace
 
 void Manager::Lock::Acquire() {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+  holds_lock = true;
   hold_.lock();
 }
 
 void Manager::Lock::Release() {
   hold_.unlock();
+  holds_lock = false;
   pthread_setcancelstate(cancel_state_, nullptr);
 }
 
@@ -31,44 +34,23 @@ void Manager::Lock::Release() {
 Manager::Manager(const Settings& settings, std::unique_ptr<Device> device)
     : services_(settings, std::move(device), mutex_) {}
 
-Manager* Manager::Running() { return running.load(); }
+Manager* Manager::Running() { return holds_lock ? nullptr : managers.Find(); }
 
 // Threads that race each open a context and all but one close it again. A lock in place of that
 // could be inherited in the locked state.
 Manager* Manager::Start() {
   Manager* winner = Running();
   if (winner != nullptr) return winner;
+  errno = holds_lock ? EDEADLK : EINVAL;
+  if (holds_lock) return nullptr;
   int cancel_state = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   Settings settings;
-  errno = EINVAL;
   if (auto device = settings.ReadEnvironment() ? Device::Open() : nullptr) {
-    // After the verbs library has added its handlers, so that ours takes its lock first, as all our
-    // calls do.
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, [] { pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild); });
-    std::unique_ptr<Manager> manager(new Manager(settings, std::move(device)));
-    if (running.compare_exchange_strong(winner, manager.get())) winner = manager.release();
+    winner = &managers.Get(settings, std::move(device));
   }
   pthread_setcancelstate(cancel_state, nullptr);
   return winner;
-}
-
-void Manager::BeforeFork() {
-  held_for_fork = Running();
-  if (held_for_fork != nullptr) held_for_fork->mutex_.lock();
-}
-
-void Manager::AfterForkInParent() {
-  if (held_for_fork != nullptr) held_for_fork->mutex_.unlock();
-}
-
-void Manager::AfterForkInChild() {
-  running = nullptr;
-  if (held_for_fork == nullptr) return;
-  held_for_fork->services_.reactor.CloseInherited();
-  held_for_fork->inherited_ = std::exchange(last_inherited, held_for_fork);
-  held_for_fork->mutex_.unlock();
 }
 
 // ---- Channels and ids

@@ -38,9 +38,11 @@ class Manager {
     int cancel_state_ = 0;
   };
 
+  Manager(const Settings& settings, std::unique_ptr<Device> device);
+
   // Opens the device on first use. Null, with errno set, if that fails.
   static Manager* Start();
-  // Null if this process has not started one.
+  // Null if this process has not started one, or this thread is inside it already.
   static Manager* Running();
 
   const Device& device() const { return *services_.device; }
@@ -66,12 +68,6 @@ class Manager {
   int GetRequest(Lock& lock, Id& listener, rdma_cm_id*& id);
 
  private:
-  Manager(const Settings& settings, std::unique_ptr<Device> device);
-
-  static void BeforeFork();
-  static void AfterForkInParent();
-  static void AfterForkInChild();
-
   std::shared_ptr<Channel> FindOrCreateChannel(const rdma_event_channel* channel);
   Id* AddId(std::shared_ptr<Channel> channel, bool synchronous, void* context);
   int GiveId(Event& request);
@@ -84,8 +80,6 @@ class Manager {
   std::map<const rdma_event_channel*, std::shared_ptr<Channel>> channels_;
   std::map<const rdma_cm_id*, std::unique_ptr<Id>> ids_;
   std::map<const rdma_cm_event*, std::unique_ptr<Event>> unacked_;
-  // The parent's, in a forked child. It keeps inherited handles readable and their addresses taken.
-  Manager* inherited_ = nullptr;
 };
 
 // The library's convention: 0, or -1 with errno set.

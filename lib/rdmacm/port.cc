@@ -65,8 +65,9 @@ void Port::OnClaimed() {
 }
 
 void Port::Accept(int listener) {
-  const int fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-  if (fd < 0) {
+  UniqueFd fd = UniqueFd::CloseOnFork(
+      [&] { return accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+  if (!fd.valid()) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
     // Out of descriptors, most likely, and the listener stays readable.
     SetAccepting(false);
@@ -74,8 +75,9 @@ void Port::Accept(int listener) {
     return;
   }
   const auto arrival = arrivals_.emplace(arrivals_.end());
-  arrival->stream = std::make_unique<Stream>(std::make_unique<Socket>(services_.reactor, fd),
-                                             services_.settings.silence_timeout());
+  arrival->stream =
+      std::make_unique<Stream>(std::make_unique<Socket>(services_.reactor, std::move(fd)),
+                               services_.settings.silence_timeout());
   arrival->stream->socket().Watch(EPOLLIN, [this, arrival] { Read(arrival); });
   arrival->timeout = std::make_unique<Timer>(services_.reactor, [this, arrival] { Drop(arrival); });
   arrival->timeout->Set(services_.settings.request_timeout());

@@ -13,8 +13,9 @@ namespace metaroce::cm {
 
 int Reactor::Start() {
   if (epoll_.valid()) return 0;
-  UniqueFd epoll(epoll_create1(EPOLL_CLOEXEC));
-  UniqueFd alarm(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  UniqueFd epoll = UniqueFd::CloseOnFork([] { return epoll_create1(EPOLL_CLOEXEC); });
+  UniqueFd alarm = UniqueFd::CloseOnFork(
+      [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); });
   if (!epoll.valid() || !alarm.valid()) return errno;
 
   const BlockedSignals blocked;
@@ -26,12 +27,6 @@ int Reactor::Start() {
   epoll_ = std::move(epoll);
   alarm_ = std::move(alarm);
   return 0;
-}
-
-void Reactor::CloseInherited() {
-  for (const int fd : sockets_) close(fd);
-  epoll_ = {};
-  alarm_ = {};
 }
 
 void Reactor::Run() {
@@ -52,7 +47,7 @@ void Reactor::Run() {
 // The count keeps a flood from holding the lock for good.
 void Reactor::ServeSockets() {
   epoll_event event = {};
-  for (size_t turns = sockets_.size(); turns > 0; --turns) {
+  for (size_t turns = sockets_; turns > 0; --turns) {
     if (epoll_wait(epoll_.get(), &event, 1, 0) != 1) return;
     const Handler handler = static_cast<Socket*>(event.data.ptr)->handler_;
     handler();
@@ -80,46 +75,47 @@ void Reactor::SetAlarm() {
 }
 
 std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const Address& local) {
-  const int fd = socket(local.family(), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (fd < 0) return nullptr;
-  auto result = std::make_unique<Socket>(reactor, fd);
+  UniqueFd fd = UniqueFd::CloseOnFork(
+      [&] { return socket(local.family(), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+  if (!fd.valid()) return nullptr;
+  auto result = std::make_unique<Socket>(reactor, std::move(fd));
   // On RoCE a port is free once its listener has gone, whatever connections came from it.
   if (type == SOCK_STREAM) result->SetOption(SOL_SOCKET, SO_REUSEADDR, 1);
-  if (local.Apply(bind, fd) != 0) return nullptr;
+  if (local.Apply(bind, result->fd()) != 0) return nullptr;
   return result;
 }
 
-Socket::Socket(Reactor& reactor, int fd) : reactor_(reactor), fd_(fd) {
-  reactor_.sockets_.insert(fd_);
+Socket::Socket(Reactor& reactor, UniqueFd fd) : reactor_(reactor), fd_(std::move(fd)) {
+  ++reactor_.sockets_;
 }
 
 Socket::~Socket() {
   const int saved = errno;
   Unwatch();
-  reactor_.sockets_.erase(fd_);
+  --reactor_.sockets_;
   // A child that has only just been made may still hold a copy, and close() would wait for that.
-  if (!resets_) shutdown(fd_, SHUT_RDWR);
-  close(fd_);
+  if (!resets_) shutdown(fd(), SHUT_RDWR);
+  fd_ = {};
   errno = saved;
 }
 
 void Socket::SetOption(int level, int name, int value) const {
-  setsockopt(fd_, level, name, &value, sizeof(value));
+  setsockopt(fd(), level, name, &value, sizeof(value));
 }
 
 void Socket::Watch(uint32_t events, Handler handler) {
   epoll_event event = {events, {this}};
-  epoll_ctl(reactor_.epoll_.get(), handler_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd_, &event);
+  epoll_ctl(reactor_.epoll_.get(), handler_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd(), &event);
   handler_ = std::move(handler);
 }
 
 void Socket::Unwatch() {
-  if (std::exchange(handler_, {})) epoll_ctl(reactor_.epoll_.get(), EPOLL_CTL_DEL, fd_, nullptr);
+  if (std::exchange(handler_, {})) epoll_ctl(reactor_.epoll_.get(), EPOLL_CTL_DEL, fd(), nullptr);
 }
 
 void Socket::ResetOnClose() {
   const linger none = {1, 0};
-  setsockopt(fd_, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
+  setsockopt(fd(), SOL_SOCKET, SO_LINGER, &none, sizeof(none));
   resets_ = true;
 }
 

@@ -5,6 +5,7 @@
 #define METAROCE_LIB_RDMACM_REACTOR_H_
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -30,9 +31,6 @@ class Reactor {
   // Starts the thread unless it is running. Returns 0 or an error.
   int Start();
 
-  // In a forked child, whose copies would keep the parent's ports and connections open.
-  void CloseInherited();
-
  private:
   friend class Socket;
   friend class Timer;
@@ -45,7 +43,7 @@ class Reactor {
   std::mutex& mutex_;
   UniqueFd epoll_;
   UniqueFd alarm_;
-  std::set<int> sockets_;
+  size_t sockets_ = 0;
   std::set<std::pair<Clock::time_point, Timer*>> timers_;
 };
 
@@ -55,12 +53,12 @@ class Socket {
   // Null, with errno set, if it cannot be bound.
   static std::unique_ptr<Socket> Open(Reactor& reactor, int type, const Address& local);
 
-  Socket(Reactor& reactor, int fd);
+  Socket(Reactor& reactor, UniqueFd fd);
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
   ~Socket();
 
-  int fd() const { return fd_; }
+  int fd() const { return fd_.get(); }
   void SetOption(int level, int name, int value) const;
 
   // Runs `handler` for as long as one of the epoll events holds.
@@ -74,7 +72,7 @@ class Socket {
   friend class Reactor;
 
   Reactor& reactor_;
-  int fd_;
+  UniqueFd fd_;
   Handler handler_;
   bool resets_ = false;
 };

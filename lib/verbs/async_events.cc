@@ -40,7 +40,7 @@ ibv_async_event ToVerbs(const EventQueue::Event& event) {
 template <typename Object>
 void Acknowledge(Object* object) {
   Context& context = ContextOf(object->context);
-  if (!context.inherited) context.events.queue().Acknowledge(object, 1);
+  if (!context.home.inherited()) context.events.queue().Acknowledge(object, 1);
 }
 
 }  // namespace

@@ -120,7 +120,7 @@ int NextPoll(ibv_cq_ex* cq) {
 void EndPoll(ibv_cq_ex* cq) { static_cast<Cq*>(cq)->polling.unlock(); }
 
 int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
-  if (ContextOf(cq->context).inherited) return ENODEV;
+  if (ContextOf(cq->context).home.inherited()) return ENODEV;
   if (attr != nullptr && attr->comp_mask != 0) return EINVAL;
   static_cast<Cq*>(cq)->polling.lock();
   const int error = NextPoll(cq);
@@ -285,7 +285,7 @@ int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) 
 
 void ibv_ack_cq_events(ibv_cq* cq, unsigned int nevents) {
   const Cq& self = Cq::Of(cq);
-  if (self.channel == nullptr || ContextOf(self.context).inherited) return;
+  if (self.channel == nullptr || ContextOf(self.context).home.inherited()) return;
   static_cast<Channel*>(self.channel)->events.Acknowledge(cq, nevents);
 }
 

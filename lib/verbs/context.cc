@@ -1,11 +1,6 @@
-// The one device, and the life of its contexts: open, close, fork() and exit().
+// The one device, and the life of its contexts: open, close and exit().
 
 #include "lib/verbs/context.h"
-
-#include <pthread.h>
-
-#include <cstdlib>
-#include <vector>
 
 #include "lib/verbs/objects.h"
 #include "lib/verbs/queue_pair.h"
@@ -23,44 +18,12 @@ ibv_device the_device = {._ops = {},
                          .dev_path = "/sys/class/infiniband_verbs/metaroce0",
                          .ibdev_path = "/sys/class/infiniband/metaroce0"};
 
-// Held while a device opens or closes, and across fork(), so that the child finds the core's state
-// for the whole process unlocked.
-std::mutex contexts_mutex;
-// Never destroyed: a program may close a context from a destructor of its own.
-std::vector<Context*>& contexts = *new std::vector<Context*>;
-
-thread_local bool forking = false;
-
-void BeforeFork() {
-  forking = true;
-  contexts_mutex.lock();
-}
-
-void AfterFork() {
-  contexts_mutex.unlock();
-  forking = false;
-}
-
-void AfterForkInChild() {
-  for (Context* context : contexts) context->inherited = true;
-  AfterFork();
-}
-
-void AtExit() {
-  // exit() has come from a signal handler, and this thread may hold any lock.
-  if (Call::InProgress() || forking) return;
-  Shielded("exit", [] {
-    const std::lock_guard hold(contexts_mutex);
-    for (Context* context : contexts) {
-      if (!context->inherited) ReportClose(*context);
-    }
+void ReportAtExit(Context& context) {
+  if (Call::InProgress()) return;
+  Shielded("exit", [&] {
+    ReportClose(context);
     return 0;
   });
-}
-
-[[gnu::constructor]] void WatchProcess() {
-  pthread_atfork(BeforeFork, AfterFork, AfterForkInChild);
-  std::atexit(AtExit);
 }
 
 absl::Status OpenCore(Context& context) {
@@ -81,14 +44,13 @@ absl::Status OpenCore(Context& context) {
 int Open(const ibv_device* device, ibv_context*& result) {
   ReadLogLevel();
   if (device != &the_device) return Refuse(ENODEV, "that is not a device of this library");
-  const std::lock_guard hold(contexts_mutex);
   auto context = std::make_unique<Context>();
   if (const absl::Status status = OpenCore(*context); !status.ok()) {
     Log(Level::kError, "cannot open %s: %s", device->name, std::string(status.message()).c_str());
     return ErrnoOf(status);
   }
   ReportOpen(*context);
-  contexts.push_back(context.get());
+  context->exit_hook.emplace([self = context.get()] { ReportAtExit(*self); });
   result = &context.release()->context;
   return 0;
 }
@@ -149,9 +111,8 @@ ibv_context* ibv_open_device(ibv_device* device) {
 int ibv_close_device(ibv_context* context) {
   Context& self = ContextOf(context);
   return MinusOneIf(DestroyCall(__func__, self, [&] {
-    const std::lock_guard hold(contexts_mutex);
+    self.exit_hook.reset();
     ReportClose(self);
-    std::erase(contexts, &self);
     delete &self;
     return 0;
   }));

@@ -16,6 +16,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/process/exit.h"
 #include "base/process/fork.h"
 #include "lib/verbs/async_events.h"
 #include "lib/verbs/call.h"
@@ -57,12 +58,10 @@ struct Context : verbs_context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  // In a forked child. The core's thread is gone and its locks may be held, while its sockets and
-  // our descriptors are still the parent's, so none of them may be touched.
-  bool inherited = false;
   HomeProcess home;
   std::string report_path;
   bool reported_close = false;
+  std::optional<ExitHook> exit_hook;
 
   AsyncEvents events;
   std::optional<Device> core;
@@ -96,9 +95,13 @@ uint32_t MaxIncomingReads(const Context& context);
 
 template <typename Body>
 int DataCall(const char* name, const Context& context, Body body) {
+  const bool interrupts = Call::InProgress();
   return Shielded(name, [&] {
-    if (!context.inherited) return body();
-    return Refuse(ENODEV, "the context is the parent's; after fork(), open the device again");
+    if (context.home.inherited()) {
+      return Refuse(ENODEV, "the context is the parent's; after fork(), open the device again");
+    }
+    if (interrupts) return Refuse(EDEADLK, "a signal handler made it during another call");
+    return body();
   });
 }
 
@@ -121,10 +124,11 @@ Object* CreateCall(const char* name, Context& context, Body body) {
   return error == 0 ? object : nullptr;
 }
 
-// A forked child may tidy up what it inherited, to no effect.
+// A forked child may tidy up what it inherited, to no effect. So may static destructors, when a
+// signal handler has called exit() during another call.
 template <typename Body>
 int DestroyCall(const char* name, const Context& context, Body body) {
-  return context.inherited ? 0 : ControlCall(name, context, body);
+  return context.home.inherited() || Call::InProgress() ? 0 : ControlCall(name, context, body);
 }
 
 // The two blocking calls. It is a cancellation point.
