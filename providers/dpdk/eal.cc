@@ -30,6 +30,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/process/fork.h"
 #include "base/status.h"
 
 namespace metaroce::dpdk {
@@ -49,6 +50,7 @@ struct Process {
   Words arguments;
   // It cannot be started a second time.
   absl::Status failure;
+  HomeProcess home;
 };
 
 // Never destroyed, because the EAL's threads outlive main().
@@ -218,6 +220,11 @@ absl::Status AddVirtualDevice(const std::string& device) {
 }  // namespace
 
 absl::Status JoinEal(const std::string& arguments, const std::vector<std::string>& ports) {
+  if (ThisProcess().home.inherited()) {
+    return absl::FailedPreconditionError(
+        "the parent of this process has started DPDK, whose memory and ports a forked child cannot "
+        "use; fork before the first device opens");
+  }
   METAROCE_RETURN_IF_ERROR(ThisProcess().failure);
   Words words = absl::StrSplit(arguments, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   const Words devices = TakeVirtualDevices(words);
