@@ -1,6 +1,9 @@
 // The objects of the API are move-only handles. Each keeps alive what it depends on, so they may be
 // destroyed in any order, and any thread may call any of them. A handle that was moved from may
 // only be destroyed or assigned to.
+//
+// They belong to the process that made them. In a forked child their calls give FailedPrecondition,
+// or an empty value, and destroying them does nothing; the child may open devices of its own.
 
 #ifndef METAROCE_DEVICE_H_
 #define METAROCE_DEVICE_H_

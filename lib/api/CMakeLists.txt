@@ -1,7 +1,7 @@
 add_subdirectory(stat)
 
 metaroce_layer(api
-  SOURCES completion_queue.cc device.cc device_state.cc driver.cc exit_flush.cc progress_thread.cc
+  SOURCES completion_queue.cc device.cc device_state.cc driver.cc progress_thread.cc
           protection_domain.cc queue_pair.cc names.cc open_provider.cc stat_answer.cc
           stat_server.cc states.cc tag.cc
   USES metaroce_headers

@@ -42,12 +42,14 @@ void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
 }  // namespace
 
 absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> out) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   Refill(*state_.shared());
   return Take(*state_.shared(), out);
 }
 
 absl::StatusOr<int> CompletionQueue::Arm() {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   METAROCE_ASSIGN_OR_RETURN(const int fd, state_->fd.Open());
   state_->fd.SetReadable(!state_->ring.empty() || state_->ring.overflowed());
@@ -56,12 +58,14 @@ absl::StatusOr<int> CompletionQueue::Arm() {
 }
 
 void CompletionQueue::RequestNotification(Notify which) {
+  if (!state_->device->usable()) return;
   const std::lock_guard hold(state_->device->lock());
   state_->ring.RequestNotification(which);
   state_->device->HandOver();
 }
 
 absl::Status CompletionQueue::Resize(uint32_t capacity) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   METAROCE_RETURN_IF_ERROR(CompletionQueueState::CheckCapacity(capacity, state_->ring.size()));
   state_->ring.SetCapacity(capacity);
@@ -69,7 +73,10 @@ absl::Status CompletionQueue::Resize(uint32_t capacity) {
 }
 
 absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
-  CompletionQueueState& cq = *state_.shared();
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  // exit() on another thread may destroy a static handle while we sleep.
+  const std::shared_ptr<CompletionQueueState> share = state_.shared();
+  CompletionQueueState& cq = *share;
   const Time start = std::chrono::steady_clock::now();
   Time last_traffic = start;
   while (true) {

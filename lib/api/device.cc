@@ -11,12 +11,14 @@ namespace metaroce {
 namespace {
 
 Time StepOnce(internal::DeviceState& device) {
+  if (!device.usable()) return kNever;
   const std::lock_guard hold(device.lock());
   device.Poll([] { return false; });
   return device.driver().deadline();
 }
 
 absl::Status SetDrained(internal::DeviceState& device, size_t plane, bool drained) {
+  METAROCE_RETURN_IF_ERROR(device.CheckUsable());
   const std::lock_guard hold(device.lock());
   absl::Status status = device.engine().SetDrained(device.driver().Now(), plane, drained);
   device.FinishCall(true);
@@ -32,27 +34,29 @@ absl::StatusOr<Device> Device::Open(const Config& config, Environment environmen
 }
 
 ProtectionDomain Device::CreateProtectionDomain() {
-  auto domain = std::make_shared<internal::DomainState>(state_.shared());
-  const std::lock_guard hold(state_->lock());
+  auto domain = internal::MakeState<internal::DomainState>(state_.shared());
   domain->id = state_->NewDomain();
   return ProtectionDomain(internal::Handle(std::move(domain)));
 }
 
 absl::StatusOr<CompletionQueue> Device::CreateCompletionQueue(
     const CompletionQueueOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->CheckUsable());
   METAROCE_RETURN_IF_ERROR(internal::CompletionQueueState::CheckCapacity(options.capacity, 0));
-  return CompletionQueue(
-      internal::Handle(std::make_shared<internal::CompletionQueueState>(state_.shared(), options)));
+  return CompletionQueue(internal::Handle(
+      internal::MakeState<internal::CompletionQueueState>(state_.shared(), options)));
 }
 
 Time Device::Progress() { return StepOnce(*state_.shared()); }
 
 void Device::HandOver() {
+  if (!state_->usable()) return;
   const std::lock_guard hold(state_->lock());
   state_->HandOver();
 }
 
 std::optional<AsyncEvent> Device::PollEvent() {
+  if (!state_->usable()) return std::nullopt;
   const std::lock_guard hold(state_->lock());
   transport::EventQueue& events = state_->engine().events();
   std::optional<AsyncEvent> event = events.Pop();
@@ -61,6 +65,7 @@ std::optional<AsyncEvent> Device::PollEvent() {
 }
 
 absl::StatusOr<int> Device::EventFd() {
+  METAROCE_RETURN_IF_ERROR(state_->CheckUsable());
   const std::lock_guard hold(state_->lock());
   absl::StatusOr<int> fd = state_->event_fd().Open();
   state_->event_fd().SetReadable(!state_->engine().events().empty());
@@ -72,6 +77,7 @@ absl::Status Device::Drain(size_t plane) { return SetDrained(*state_.shared(), p
 absl::Status Device::Restore(size_t plane) { return SetDrained(*state_.shared(), plane, false); }
 
 std::vector<PlaneState> Device::plane_states() const {
+  if (!state_->usable()) return {};
   const std::lock_guard hold(state_->lock());
   const transport::LocalPorts& ports = state_->engine().ports();
   std::vector<PlaneState> states;
@@ -83,6 +89,7 @@ std::vector<PlaneState> Device::plane_states() const {
 }
 
 ControllerCounters Device::controller_counters() const {
+  if (!state_->usable()) return {};
   const std::lock_guard hold(state_->lock());
   return state_->engine().controller_counters();
 }
@@ -90,6 +97,7 @@ ControllerCounters Device::controller_counters() const {
 const Config& Device::config() const { return state_->config(); }
 
 std::vector<std::string> Device::planes() const {
+  if (!state_->usable()) return {};
   const std::lock_guard hold(state_->lock());
   const Provider& provider = state_->driver().provider();
   std::vector<std::string> names;
@@ -99,6 +107,7 @@ std::vector<std::string> Device::planes() const {
 }
 
 std::vector<Endpoint> Device::endpoints() const {
+  if (!state_->usable()) return {};
   const std::lock_guard hold(state_->lock());
   return state_->driver().provider().info().planes;
 }
@@ -106,6 +115,7 @@ std::vector<Endpoint> Device::endpoints() const {
 uint32_t Device::max_mtu() const { return state_->engine().max_mtu(); }
 
 Counters Device::counters() const {
+  if (!state_->usable()) return {};
   const std::lock_guard hold(state_->lock());
   Counters counters = state_->engine().counters();
   state_->driver().provider().AddCounters(counters);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/process/exit.h"
 #include "metaroce/time.h"
@@ -16,24 +17,35 @@ class DeviceLock {
  public:
   // NOLINTBEGIN(readability-identifier-naming): the standard library's names for a lock.
   void lock() {
+    const DeviceLock* const outer = std::exchange(innermost_, this);
     GiveWay();
-    if (mutex_.try_lock()) return;
-    waiting_.fetch_add(1, std::memory_order_relaxed);
-    mutex_.lock();
-    waiting_.fetch_sub(1, std::memory_order_relaxed);
+    if (!mutex_.try_lock()) {
+      waiting_.fetch_add(1, std::memory_order_relaxed);
+      mutex_.lock();
+      waiting_.fetch_sub(1, std::memory_order_relaxed);
+    }
+    outer_ = outer;
   }
-  bool try_lock() { return mutex_.try_lock(); }
-  void unlock() { mutex_.unlock(); }
+  void unlock() {
+    const DeviceLock* const outer = outer_;
+    mutex_.unlock();
+    innermost_ = outer;
+  }
   // NOLINTEND(readability-identifier-naming)
 
   // For one who must not hang with the holder. Returns whether it has the lock.
   bool LockBy(Time deadline) {
+    const DeviceLock* const outer = std::exchange(innermost_, this);
     GiveWay();
     waiting_.fetch_add(1, std::memory_order_relaxed);
     const bool locked = TryLockUntil(mutex_, deadline);
     waiting_.fetch_sub(1, std::memory_order_relaxed);
+    (locked ? outer_ : innermost_) = outer;
     return locked;
   }
+
+  // As a callback or a signal handler may find. It is true a little before and after, too.
+  bool HeldByThisThread() const { return innermost_ == this; }
 
  private:
   static constexpr int kMaxYields = 64;
@@ -44,7 +56,10 @@ class DeviceLock {
     }
   }
 
+  static constinit inline thread_local const DeviceLock* innermost_ = nullptr;
+
   std::mutex mutex_;
+  const DeviceLock* outer_ = nullptr;  // What the holder held before.
   std::atomic<int> waiting_ = 0;
 };
 

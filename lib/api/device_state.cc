@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <thread>
@@ -20,6 +20,7 @@ namespace {
 
 // However much keeps coming, a closing device stays for at most this many times Config::linger.
 constexpr int kMaxLingers = 10;
+constexpr Duration kLingerStep = std::chrono::milliseconds(1);
 
 std::optional<uint64_t> SystemRandom() {
   uint64_t value = 0;
@@ -79,7 +80,9 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
   METAROCE_ASSIGN_OR_RETURN(provider, WithCaptureAndFaults(std::move(provider), config));
 
-  std::shared_ptr<DeviceState> self(new DeviceState(config, std::move(provider), environment));
+  std::shared_ptr<DeviceState> self(
+      new DeviceState(config, std::move(provider), environment),
+      [](DeviceState* state) { state->usable() ? delete state : Abandon(state); });
   METAROCE_RETURN_IF_ERROR(self->engine().CheckController(config.transport.congestion_control));
   for (const auto& [name, profile] : config.profiles) {
     METAROCE_ASSIGN_OR_RETURN(const TransportConfig settings,
@@ -90,7 +93,7 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
     METAROCE_ASSIGN_OR_RETURN(self->thread_, ProgressThread::Start(self->driver_, self->lock_));
   }
   if (self->driver_.has_real_clock()) {
-    self->exit_flush_.emplace([state = self.get()] { state->FlushAcks(); });
+    self->exit_hook_.emplace([state = self.get()] { state->Linger(); });
     if (config.stat) self->stat_server_ = StatServer::Start(*self);
   }
   return self;
@@ -98,31 +101,32 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
 
 DeviceState::~DeviceState() {
   stat_server_.reset();
-  exit_flush_.reset();
+  exit_hook_.reset();
   thread_.reset();
   if (driver_.has_real_clock()) Linger();
 }
 
-// exit() may come from a signal handler that interrupted the holder of the lock, so never block.
-void DeviceState::FlushAcks() {
-  for (int tries = 0; !lock_.try_lock(); ++tries) {
-    if (tries == 100) return;
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
-  }
-  const std::lock_guard hold(lock_, std::adopt_lock);
-  engine().ReleaseAcks();
-  driver_.Transmit();
+absl::Status DeviceState::Unusable() const {
+  METAROCE_RETURN_IF_ERROR(home_.Check());
+  return absl::FailedPreconditionError(
+      "this thread is inside the device already; a callback or a signal handler must not call it");
 }
 
-// If our last ack was lost, the peer is about to ask again.
+// If our last ack was lost, the peer is about to ask again. During exit() there may still be queue
+// pairs, whose memory static destructors have freed, so nothing new is taken meanwhile.
 void DeviceState::Linger() {
   const Time at_latest = driver_.Now() + kMaxLingers * config_.linger;
-  while (true) {
+  while (usable() && lock_.LockBy(driver_.Now() + kExitPatience)) {
+    std::unique_lock hold(lock_, std::adopt_lock);
+    engine().ReleaseAcks();
     driver_.Step();
-    const Time until = std::min(at_latest, engine().last_data() + config_.linger);
-    const Time now = driver_.Now();
-    if (now >= until) return;
-    driver_.WaitForWork(until - now);
+    const Duration left =
+        std::min(at_latest, engine().last_data() + config_.linger) - driver_.Now();
+    if (left <= Duration::zero()) {
+      return FinishCall(/*transmit=*/false);
+    }
+    hold.unlock();
+    std::this_thread::sleep_for(std::min(left, kLingerStep));
   }
 }
 

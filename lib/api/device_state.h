@@ -1,14 +1,16 @@
 #ifndef METAROCE_LIB_API_DEVICE_STATE_H_
 #define METAROCE_LIB_API_DEVICE_STATE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "base/process/exit.h"
+#include "base/process/fork.h"
 #include "lib/api/device_lock.h"
 #include "lib/api/driver.h"
-#include "lib/api/exit_flush.h"
 #include "lib/api/progress_thread.h"
 #include "lib/api/ready_fd.h"
 #include "lib/api/stat_server.h"
@@ -29,13 +31,19 @@ class DeviceState {
   const Config& config() const { return config_; }
   DeviceLock& lock() { return lock_; }
   Time opened() const { return opened_; }
+  uint32_t NewDomain() { return ++domains_; }
+
+  // Every call asks before it takes the lock, which it might never get: not in a forked child, and
+  // not on a thread that is inside the device already, as one that calls exit() from a callback or
+  // a signal handler is.
+  bool usable() const { return !home_.inherited() && !lock_.HeldByThisThread(); }
+  absl::Status CheckUsable() const { return usable() ? absl::OkStatus() : Unusable(); }
 
   // The rest need the lock.
 
   Driver& driver() { return driver_; }
   transport::Engine& engine() { return driver_.engine(); }
   ReadyFd& event_fd() { return event_fd_; }
-  uint32_t NewDomain() { return ++domains_; }
 
   // Ends a call that may have given the engine work. What is not sent now goes with the next step.
   void FinishCall(bool transmit) {
@@ -82,17 +90,18 @@ class DeviceState {
 
   DeviceState(Config config, std::unique_ptr<Provider> provider, Environment& environment);
 
-  void FlushAcks();
+  [[gnu::cold]] absl::Status Unusable() const;
   void Linger();
 
+  HomeProcess home_;
   Config config_;
   DeviceLock lock_;
   ReadyFd event_fd_;
   Driver driver_;
   Time opened_ = driver_.Now();
-  uint32_t domains_ = 0;
+  std::atomic<uint32_t> domains_ = 0;
   std::unique_ptr<ProgressThread> thread_;
-  std::optional<ExitFlush> exit_flush_;
+  std::optional<ExitHook> exit_hook_;
   std::unique_ptr<StatServer> stat_server_;
 };
 

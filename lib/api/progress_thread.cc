@@ -47,9 +47,10 @@ absl::Status CannotStart(std::error_code error) {
 ProgressThread::ProgressThread(Driver& driver, DeviceLock& lock)
     : driver_(driver),
       lock_(lock),
-      epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      takeover_timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {}
+      epoll_(UniqueFd::CloseOnFork([] { return epoll_create1(EPOLL_CLOEXEC); })),
+      wake_(UniqueFd::CloseOnFork([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
+      takeover_timer_(UniqueFd::CloseOnFork(
+          [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); })) {}
 
 absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& driver,
                                                                       DeviceLock& lock) {

@@ -25,6 +25,7 @@ void Flush(internal::TagState& tag, const char* why) {
 template <typename Call, typename Peer>
 absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
                   std::optional<uint8_t> dscp, Call call, const Peer& peer) {
+  METAROCE_RETURN_IF_ERROR(qp.device->CheckUsable());
   internal::DeviceState& device = *qp.device;
   std::string matched = qp.named_profile ? "" : ChooseProfile(device.config(), hosts);
 
@@ -40,38 +41,45 @@ absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
 }  // namespace
 
 Address QueuePair::address() const {
+  if (!state().device->usable()) return {};
   const std::lock_guard hold(state().device->lock());
   return state().connection().address();
 }
 
 uint32_t QueuePair::number() const {
+  if (!state().device->usable()) return 0;
   const std::lock_guard hold(state().device->lock());
   return state().connection().number();
 }
 
 uint32_t QueuePair::mtu() const {
+  if (!state().device->usable()) return 0;
   const std::lock_guard hold(state().device->lock());
   return state().connection().mtu();
 }
 
 std::string QueuePair::profile() const {
+  if (!state().device->usable()) return {};
   const std::lock_guard hold(state().device->lock());
   return state().qp->named_profile.value_or(state().qp->choices.matched_profile);
 }
 
 // Worked out on demand, so that no QP holds a further copy. Each change has seen it succeed.
 TransportConfig QueuePair::config() const {
+  if (!state().device->usable()) return {};
   const internal::QueuePairState& qp = *state().qp;
   const std::lock_guard hold(qp.device->lock());
   return *qp.Settings(qp.choices);
 }
 
 Counters QueuePair::counters() const {
+  if (!state().device->usable()) return {};
   const std::lock_guard hold(state().device->lock());
   return state().connection().counters();
 }
 
 SendState QueuePair::send_state() const {
+  if (!state().device->usable()) return {};
   const std::lock_guard hold(state().device->lock());
   const transport::Sender* sender = state().connection().sender();
   return sender != nullptr ? sender->state() : SendState();
@@ -89,6 +97,7 @@ absl::Status QueuePair::Discover(const Contact& peer) {
 }
 
 absl::Status QueuePair::Adjust(const Adjustment& adjustment) {
+  METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
   internal::QueuePairState& qp = *state().qp;
   const std::lock_guard hold(qp.device->lock());
   internal::QueuePairState::Choices choices = qp.choices;
@@ -119,6 +128,7 @@ absl::StatusOr<Tag> QueuePair::CreateTag(uint8_t number, CompletionQueue& cq,
 }
 
 void QueuePair::Abort() {
+  if (!state().device->usable()) return;
   const std::lock_guard hold(state().device->lock());
   Flush(state(), "the queue pair was aborted");
   state().device->FinishCall(true);
@@ -126,6 +136,7 @@ void QueuePair::Abort() {
 
 // The old connection lingers under its old number, like that of any QP that is destroyed.
 absl::Status QueuePair::Reset() {
+  METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
   internal::DeviceState& device = *state().device;
   internal::QueuePairState& qp = *state().qp;
   const std::lock_guard hold(device.lock());

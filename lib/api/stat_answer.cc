@@ -1,7 +1,5 @@
 #include "lib/api/stat_answer.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -28,23 +26,9 @@ namespace {
 constexpr Duration kLockPatience = std::chrono::seconds(1);
 constexpr size_t kQueuePairsPerVisit = 32;
 
-// Held across fork(), so that no child inherits a device's lock from a thread that the program
-// does not know of.
-std::mutex fork_gate;
-
-[[gnu::constructor]] void GuardForks() {
-  const auto open = [] { fork_gate.unlock(); };
-  pthread_atfork([] { fork_gate.lock(); }, open, open);
-}
-
 // Runs `visit` under the device's lock.
 absl::Status Visit(DeviceState& device, absl::FunctionRef<void()> visit) {
-  const auto deadline = [] { return std::chrono::steady_clock::now() + kLockPatience; };
-  if (!TryLockUntil(fork_gate, deadline())) {
-    return absl::UnavailableError("it is busy with a fork() or another look; try again");
-  }
-  const std::lock_guard gate(fork_gate, std::adopt_lock);
-  if (!device.lock().LockBy(deadline())) {
+  if (!device.lock().LockBy(std::chrono::steady_clock::now() + kLockPatience)) {
     return absl::UnavailableError(
         "a thread has held the device's lock for a second; it may be stuck in a callback or a "
         "signal handler");

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -16,6 +17,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -92,7 +94,8 @@ bool ServeClients(int listener, int stop, std::vector<StatClient>& clients, Devi
     }
   }
   if (entries[0].revents == 0) return true;
-  UniqueFd socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  UniqueFd socket = UniqueFd::CloseOnFork(
+      [&] { return accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); });
   if (!socket.valid()) {
     // The program may have closed our descriptor, and have that number for something else.
     if (errno == ENOTSOCK || errno == EINVAL || errno == EBADF) return false;
@@ -108,33 +111,29 @@ bool ServeClients(int listener, int stop, std::vector<StatClient>& clients, Devi
 
 std::unique_ptr<StatServer> StatServer::Start(DeviceState& device) {
   std::unique_ptr<StatServer> self(new StatServer(device));
-  const BlockedSignals blocked;
-  const auto run = [](void* server) -> void* {
-    static_cast<StatServer*>(server)->Run();
-    return nullptr;
-  };
-  self->stop_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
-  if (!self->stop_.valid() || !self->Listen() ||
-      pthread_create(&self->thread_, nullptr, run, self.get()) != 0) {
+  self->stop_ = UniqueFd::CloseOnFork([] { return eventfd(0, EFD_CLOEXEC); });
+  if (!self->stop_.valid() || !self->Listen()) return nullptr;
+  try {
+    const BlockedSignals blocked;
+    self->thread_ = std::thread(&StatServer::Run, self.get());
+  } catch (const std::system_error&) {
     return nullptr;
   }
-  self->thread_is_in_ = getpid();
-  pthread_setname_np(self->thread_, "metaroce-stat");
+  pthread_setname_np(self->thread_.native_handle(), "metaroce-stat");
   return self;
 }
 
 StatServer::~StatServer() {
-  if (thread_is_in_ != getpid()) return;
+  if (!thread_.joinable()) return;
   eventfd_write(stop_.get(), 1);
-  pthread_join(thread_, nullptr);
-  // A forked child may keep the socket open, and clients would wait on it in vain.
-  shutdown(listener_.get(), SHUT_RDWR);
+  thread_.join();
 }
 
 // It listens only once the name is gone, so /proc, which is shut to other users, is the one way in.
 bool StatServer::Listen() {
   uint64_t unique = 0;
-  listener_ = UniqueFd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  listener_ = UniqueFd::CloseOnFork(
+      [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
   if (!listener_.valid() || getentropy(&unique, sizeof(unique)) != 0) return false;
   fchmod(listener_.get(), S_IRUSR | S_IWUSR);  // The file takes its mode from the socket.
   const std::array<const char*, 3> directories = {"/dev/shm", "/tmp", secure_getenv("TMPDIR")};
@@ -148,7 +147,8 @@ bool StatServer::Listen() {
     if (bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
       continue;
     }
-    file_ = UniqueFd(open(path.c_str(), O_PATH | O_CLOEXEC | O_NOFOLLOW));
+    file_ =
+        UniqueFd::CloseOnFork([&] { return open(path.c_str(), O_PATH | O_CLOEXEC | O_NOFOLLOW); });
     unlink(path.c_str());
     return file_.valid() && listen(listener_.get(), SOMAXCONN) == 0;
   }

@@ -1,10 +1,8 @@
 #ifndef METAROCE_LIB_API_STAT_SERVER_H_
 #define METAROCE_LIB_API_STAT_SERVER_H_
 
-#include <pthread.h>
-#include <sys/types.h>
-
 #include <memory>
+#include <thread>
 
 #include "base/unique_fd.h"
 #include "metaroce/handle.h"
@@ -32,9 +30,7 @@ class StatServer {
   UniqueFd listener_;
   UniqueFd file_;
   UniqueFd stop_;
-  // A forked child has no such thread, and could not destroy a std::thread that says otherwise.
-  pthread_t thread_ = {};
-  pid_t thread_is_in_ = 0;
+  std::thread thread_;
 };
 
 }  // namespace metaroce::internal

@@ -68,9 +68,10 @@ absl::StatusOr<TransportConfig> QueuePairState::Settings(const Choices& with) co
 absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePairState>& qp,
                                                   uint8_t number, CompletionQueue& cq,
                                                   const QueuePairOptions& options) {
+  METAROCE_RETURN_IF_ERROR(qp->device->CheckUsable());
   METAROCE_RETURN_IF_ERROR(CheckDepth("send_depth", options.send_depth));
   METAROCE_RETURN_IF_ERROR(CheckDepth("receive_depth", options.receive_depth));
-  auto tag = std::make_shared<TagState>(qp->device);
+  auto tag = MakeState<TagState>(qp->device);
   tag->number = number;
   tag->send_cq = cq.state_.shared();
   tag->receive_cq = (options.receive_cq != nullptr ? *options.receive_cq : cq).state_.shared();

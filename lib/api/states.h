@@ -31,6 +31,14 @@ struct DeviceObject {
   const std::shared_ptr<DeviceState> device;
 };
 
+// Makes a DeviceObject, which is left as it is if its last handle goes where the device is not
+// usable.
+template <typename State, typename... Arguments>
+std::shared_ptr<State> MakeState(Arguments&&... arguments) {
+  return {new State(std::forward<Arguments>(arguments)...),
+          [](State* state) { state->device->usable() ? delete state : Abandon(state); }};
+}
+
 struct DomainState : DeviceObject {
   using DeviceObject::DeviceObject;
 

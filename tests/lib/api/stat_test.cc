@@ -1,5 +1,6 @@
 // The device's end of `metaroce stat`, with clients and programs that misbehave.
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -179,8 +180,9 @@ TEST(StatServer, RefusesAnotherUserEvenIfTheFileIsOpenToAll) {
     GTEST_SKIP() << "only root can become another user";
   }
   const Device device = Device::Open({.planes = {"2"}, .progress = Progress::kManual}).value();
-  // A child inherits the descriptor, and so needs no way into our part of /proc.
-  const std::string path = StatSockets().at(0);
+  // A child inherits this descriptor, and so needs no way into our part of /proc.
+  const UniqueFd file(open(StatSockets().at(0).c_str(), O_PATH));
+  const std::string path = "/proc/self/fd/" + std::to_string(file.get());
   ASSERT_THAT(AnswerTo(path, "stat\n"), EndsWith("\nend\n"));
   EXPECT_TRUE(HoldsInAChild([&] { return setuid(kNobody) == 0 && !Tell(path, "").valid(); }));
   ASSERT_EQ(chmod(path.c_str(), 0666), 0);
