@@ -33,6 +33,12 @@ struct QueuePairOptions {
   // As in verbs: once either of the tag's queues has stopped, the other is flushed too. One
   // kTagError event then gives the cause, unless the program called Abort().
   bool fails_whole = false;
+  // As in verbs: a request or receive keeps its slot until its completion is polled, and an
+  // unsignalled request until a later one's is. A completion queue with as many entries as its work
+  // queues have slots then never overflows. By default a slot is free once its work completes.
+  bool slots_until_polled = false;
+  // A longer send is refused, as one over `max_msg_sz` is in verbs.
+  uint64_t max_send_bytes = UINT64_MAX;
   // By default all tags start from the random numbers in their queue pair's address. Tag 0's
   // `first_sent` replaces those; any other tag's must be told to the peer's `first_received`.
   std::optional<FirstMessage> first_sent = {};

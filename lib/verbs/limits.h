@@ -3,9 +3,11 @@
 #ifndef METAROCE_LIB_VERBS_LIMITS_H_
 #define METAROCE_LIB_VERBS_LIMITS_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "metaroce/buffer.h"
+#include "metaroce/device.h"
 
 namespace metaroce::verbs {
 
@@ -23,6 +25,12 @@ inline constexpr uint32_t kMaxQpRequests = 1U << 15;
 inline constexpr uint32_t kMaxSrqRequests = 1U << 20;
 inline constexpr uint32_t kMaxSges = kMaxBuffers;
 inline constexpr uint32_t kMaxReads = 128;
+
+inline uint32_t ActiveMtu(const Device& device) {
+  return std::min(device.config().transport.mtu, device.max_mtu());
+}
+// What one message on the wire holds at that MTU (§2.3). At a lower path MTU it takes several.
+inline uint32_t MaxMessageBytes(const Device& device) { return ActiveMtu(device) << 16; }
 
 }  // namespace metaroce::verbs
 

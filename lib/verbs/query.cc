@@ -23,7 +23,6 @@ namespace metaroce::verbs {
 namespace {
 
 constexpr uint16_t kDefaultPkey = 0xffff;
-constexpr uint32_t kMaxSendPackets = 1U << 16;  // §2.3.
 
 // The same for all processes of a host, and marked as locally administered.
 __be64 Guid() {
@@ -113,7 +112,7 @@ ibv_port_attr PortAttributes(const Device& device) {
   constexpr uint8_t kLinkUp = 5;
   const std::vector<PlaneState> planes = device.plane_states();
   const bool up = std::ranges::any_of(planes, &PlaneState::up);
-  const uint32_t mtu = std::min(device.config().transport.mtu, device.max_mtu());
+  const uint32_t mtu = ActiveMtu(device);
   double gbps = 0;
   for (const PlaneState& plane : planes) gbps += plane.up ? plane.gbps : 0;
 
@@ -123,7 +122,7 @@ ibv_port_attr PortAttributes(const Device& device) {
   attr.active_mtu = static_cast<ibv_mtu>(std::countr_zero(mtu / BytesOf(IBV_MTU_256)) + 1);
   // Programs index tables by it, so 8192 shows only where the setting asks for it.
   attr.max_mtu = std::max(attr.active_mtu, IBV_MTU_4096);
-  attr.max_msg_sz = kMaxSendPackets * mtu;
+  attr.max_msg_sz = MaxMessageBytes(device);
   attr.gid_tbl_len = static_cast<int>(planes.size());
   attr.pkey_tbl_len = 1;
   attr.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;

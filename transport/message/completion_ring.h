@@ -12,6 +12,7 @@
 #include "base/ring.h"
 #include "metaroce/completion_queue.h"
 #include "metaroce/request.h"
+#include "transport/message/unpolled_slots.h"
 
 namespace metaroce::transport {
 
@@ -39,12 +40,16 @@ class CompletionRing {
         options_.capacity));
   }
 
-  void Push(Completion&& completion) {
-    overflowed_ = overflowed_ || ring_.size() == options_.capacity;
+  void Push(Completion&& completion, SlotsToFree&& slots) {
+    overflowed_ = overflowed_ || ring_.size() - uncounted_ >= options_.capacity;
     const bool notify = notify_ && (*notify_ == Notify::kAny || completion.solicited ||
                                     !completion.ok() || overflowed_);
-    if (!overflowed_) {
-      ring_.Push(std::move(completion));
+    if (overflowed_) {
+      slots.Free();
+    } else {
+      Entry& entry = ring_.Extend();
+      entry.completion = std::move(completion);
+      entry.slots = std::move(slots);
       if (ring_.size() == 1 && on_ready_) on_ready_();
     }
     if (!notify) return;
@@ -54,12 +59,29 @@ class CompletionRing {
 
   size_t Pop(std::span<Completion> out) {
     const size_t count = std::min(out.size(), ring_.size());
-    for (size_t i = 0; i < count; ++i, ring_.Pop()) out[i] = std::move(ring_.front());
+    for (size_t i = 0; i < count; ++i, ring_.Pop()) {
+      out[i] = std::move(ring_.front().completion);
+      ring_.front().slots.Free();
+    }
+    uncounted_ -= std::min(uncounted_, count);
     return count;
   }
 
+  // For when a work queue goes. Its completions stay, but must not take the room of its
+  // successor's, nor the slots of a shared queue. So as not to search for them, this covers all
+  // that now wait.
+  void StopCountingWaiting() {
+    for (; uncounted_ < ring_.size(); ++uncounted_) ring_[uncounted_].slots.Free();
+  }
+
  private:
-  Ring<Completion> ring_;
+  struct Entry {
+    Completion completion;
+    SlotsToFree slots;
+  };
+
+  Ring<Entry> ring_;
+  size_t uncounted_ = 0;  // The oldest entries, which count against no capacity.
   CompletionQueueOptions options_;
   std::optional<Notify> notify_;
   std::function<void()> on_ready_;

@@ -15,10 +15,16 @@ namespace metaroce::transport {
 class CompletionSink {
  public:
   CompletionSink(QueueContext& context, uint8_t tag, CompletionRing& requests,
-                 CompletionRing& receives)
-      : context_(context), requests_(&requests), receives_(&receives), tag_(tag) {}
+                 CompletionRing& receives, bool slots_until_polled)
+      : context_(context),
+        requests_(&requests),
+        receives_(&receives),
+        tag_(tag),
+        slots_until_polled_(slots_until_polled) {}
 
   uint8_t tag() const { return tag_; }
+  // See QueuePairOptions.
+  bool slots_until_polled() const { return slots_until_polled_; }
   bool muted() const { return requests_ == nullptr; }
   // In its completion queues, from whichever tag. It must not be muted.
   size_t unpolled() const {
@@ -26,20 +32,26 @@ class CompletionSink {
   }
 
   // A `failure`, if given, supplies the status and the cause.
-  void PushRequest(Completion completion, const Failure* failure = nullptr) {
-    Push(requests_, std::move(completion), failure);
+  void PushRequest(Completion completion, const Failure* failure, SlotsToFree slots = {}) {
+    Push(requests_, std::move(completion), failure, std::move(slots));
   }
-  void PushReceive(Completion completion, const Failure* failure = nullptr) {
-    Push(receives_, std::move(completion), failure);
+  void PushReceive(Completion completion, const Failure* failure, SlotsToFree slots = {}) {
+    Push(receives_, std::move(completion), failure, std::move(slots));
   }
 
   // For a tag that is going, and with it perhaps its completion queues.
-  void MuteRequests() { requests_ = nullptr; }
-  void MuteReceives() { receives_ = nullptr; }
+  void MuteRequests() { Mute(requests_); }
+  void MuteReceives() { Mute(receives_); }
 
  private:
-  void Push(CompletionRing* ring, Completion&& completion, const Failure* failure) {
-    if (ring == nullptr) return;
+  void Mute(CompletionRing*& ring) const {
+    if (ring != nullptr && slots_until_polled_) ring->StopCountingWaiting();
+    ring = nullptr;
+  }
+
+  void Push(CompletionRing* ring, Completion&& completion, const Failure* failure,
+            SlotsToFree&& slots) {
+    if (ring == nullptr) return slots.Free();
     completion.qp_number = context_.qp_number;
     completion.tag = tag_;
     if (failure != nullptr) {
@@ -47,7 +59,7 @@ class CompletionSink {
       completion.cause = failure->cause;
     }
     const bool had_overflowed = ring->overflowed();
-    ring->Push(std::move(completion));
+    ring->Push(std::move(completion), std::move(slots));
     if (ring->overflowed()) ReportLoss(*ring, !had_overflowed);
   }
 
@@ -65,6 +77,7 @@ class CompletionSink {
   CompletionRing* requests_;
   CompletionRing* receives_;
   uint8_t tag_;
+  bool slots_until_polled_;
   bool lost_one_ = false;
 };
 

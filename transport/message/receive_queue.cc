@@ -8,6 +8,12 @@
 
 namespace metaroce::transport {
 
+ReceiveQueue::ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options)
+    : context_(context), sink_(sink), options_(options) {
+  if (!sink.slots_until_polled()) return;
+  unpolled_ = is_shared() ? options.shared->unpolled() : UnpolledSlots(true);
+}
+
 absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const ReceiveOptions& options) {
   if (is_shared()) {
     return absl::FailedPreconditionError("this tag draws on a shared receive queue; post to that");
@@ -15,7 +21,7 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
   const RegionTable& regions = context_.device.regions;
   absl::Status checked = CheckBuffers(list, regions, context_.domain, Access::kLocalWrite).status();
   if (!checked.ok() && !options.defer_errors) return checked;
-  if (pending_ == options_.depth) {
+  if (pending_ + unpolled_.count() == options_.depth) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the receive queue holds %d receives; wait for a completion, or raise receive_depth",
         options_.depth));
@@ -55,7 +61,10 @@ bool ReceiveQueue::Draw(wire::Csn csn) {
       last >= 4 * kMessageWindow) {
     return false;
   }
-  for (size_t i = first; i <= last; ++i) Add();
+  for (size_t i = first; i <= last; ++i) {
+    Add();
+    unpolled_.Add();
+  }
   options_.shared->DrawInto(receives_[last].posted);
   for (size_t i = first; i < last; ++i) options_.shared->DrawInto(receives_[i].posted);
   return true;
@@ -125,6 +134,7 @@ void ReceiveQueue::Stop(const Failure& failure, std::optional<wire::Csn> failed)
 void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
   if (std::exchange(receive.completed, true)) return;
   --pending_;
+  if (!is_shared()) unpolled_.Add();
   const Result result = failure == nullptr ? *receive.result : Result();
   if (result.invalidate_key) context_.device.regions.Invalidate(*result.invalidate_key);
   sink_.PushReceive({.id = receive.posted.options.id,
@@ -133,7 +143,7 @@ void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
                      .invalidated_key = result.invalidate_key,
                      .operation = result.operation,
                      .solicited = result.solicited},
-                    failure);
+                    failure, {unpolled_, 1});
 }
 
 }  // namespace metaroce::transport

@@ -36,8 +36,7 @@ class ReceiveQueue {
     bool solicited = false;
   };
 
-  ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options)
-      : context_(context), sink_(sink), options_(options) {}
+  ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options);
 
   // Says which CSN the oldest receive has, whether or not it is posted yet.
   void Start(wire::Csn first) { oldest_ = first; }
@@ -94,7 +93,8 @@ class ReceiveQueue {
   CompletionSink& sink_;
   Options options_;
   Ring<Receive> receives_;
-  uint32_t pending_ = 0;  // Not yet completed.
+  uint32_t pending_ = 0;    // Not yet completed.
+  UnpolledSlots unpolled_;  // The shared queue's, if there is one.
   wire::Csn oldest_;
   std::optional<wire::Csn> awaited_;  // The lowest CSN refused since the last RNR-Cancel.
   std::optional<Failure> spoiled_by_;

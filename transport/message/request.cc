@@ -65,7 +65,8 @@ absl::Status CheckForm(const WorkRequest& work) {
   return absl::OkStatus();
 }
 
-std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context) {
+std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context,
+                                uint64_t max_send_bytes) {
   const bool send = work.operation == Operation::kSend;
   const Access access =
       send || work.operation == Operation::kWrite ? Access::kLocalRead : Access::kLocalWrite;
@@ -92,6 +93,11 @@ std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& con
     return Failure(CompletionStatus::kLocalLengthError,
                    absl::StrFormat("%s of %d bytes does not fit its remote buffer of %d",
                                    NameOf(work.operation), size, work.remote.size));
+  }
+  if (send && size > max_send_bytes) {
+    return Failure(CompletionStatus::kLocalLengthError,
+                   absl::StrFormat("a send of %d bytes is over this queue's limit of %d; split it",
+                                   size, max_send_bytes));
   }
   return CheckLimit(work.operation, size, context);
 }

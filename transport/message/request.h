@@ -28,7 +28,8 @@ struct WorkRequest {
 
 // What no queue takes, and then what RequestOptions::defer_errors lets in to fail there.
 absl::Status CheckForm(const WorkRequest& work);
-std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context);
+std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context,
+                                uint64_t max_send_bytes);
 
 // A request in a send queue, and how it is cut into packets.
 //

@@ -41,16 +41,18 @@ SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options&
     : context_(context),
       sink_(sink),
       depth_(options.depth),
+      max_send_bytes_(options.max_send_bytes),
       unordered_(options.unordered),
+      unpolled_(sink.slots_until_polled()),
       next_{.tag = sink.tag()},
       next_msn_(options.first_msn),
       next_csn_(options.first_csn) {}
 
 absl::Status SendQueue::Post(const WorkRequest& work) {
   METAROCE_RETURN_IF_ERROR(CheckForm(work));
-  const std::optional<Failure> flaw = FindFlaw(work, context_);
+  const std::optional<Failure> flaw = FindFlaw(work, context_, max_send_bytes_);
   if (flaw && !work.options.defer_errors) return absl::InvalidArgumentError(flaw->cause.message());
-  if (pending_ == depth_) {
+  if (room() == 0) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
   }
@@ -393,11 +395,13 @@ void SendQueue::CompleteInOrder() {
 void SendQueue::Complete(Request& request, const Failure* failure) {
   if (std::exchange(request.completed, true)) return;
   --pending_;
+  unpolled_.Add();
+  ++unreported_;
   if (failure == nullptr && !request.options.signalled) return;
   sink_.PushRequest({.id = request.options.id,
                      .bytes = failure == nullptr ? request.local.size() : 0,
                      .operation = request.operation},
-                    failure);
+                    failure, {unpolled_, std::exchange(unreported_, 0)});
 }
 
 }  // namespace metaroce::transport

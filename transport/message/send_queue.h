@@ -34,6 +34,7 @@ class SendQueue {
     bool unordered = false;
     wire::Msn first_msn = {};
     wire::Csn first_csn = {};
+    uint64_t max_send_bytes = UINT64_MAX;
   };
 
   // What there is to send. A new read or atomic also needs a place under the QP's max_reads.
@@ -48,7 +49,7 @@ class SendQueue {
   void Recut();
 
   bool empty() const { return requests_.empty(); }
-  uint32_t room() const { return depth_ - pending_; }
+  uint32_t room() const { return depth_ - pending_ - unpolled_.count(); }
   // Whether it will never send anything more.
   bool finished() const { return failure_ && empty(); }
   // OK until a request has failed.
@@ -125,10 +126,13 @@ class SendQueue {
   CompletionSink& sink_;
   Ring<Request> requests_;
   uint32_t depth_;
+  uint64_t max_send_bytes_;
   bool unordered_;
-  uint32_t pending_ = 0;  // Not yet completed.
-  uint32_t head_ = 0;     // The number of the oldest request.
-  PacketId next_;         // The first packet never taken.
+  UnpolledSlots unpolled_;
+  uint32_t unreported_ = 0;  // Requests completed since the last that gave a completion.
+  uint32_t pending_ = 0;     // Not yet completed.
+  uint32_t head_ = 0;        // The number of the oldest request.
+  PacketId next_;            // The first packet never taken.
   wire::Msn next_msn_;
   wire::Csn next_csn_;
   std::vector<PacketId> returned_;  // A heap, earliest on top.

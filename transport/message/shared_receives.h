@@ -13,6 +13,7 @@
 #include "metaroce/request.h"
 #include "transport/message/event_queue.h"
 #include "transport/message/posted_buffers.h"
+#include "transport/message/unpolled_slots.h"
 
 namespace metaroce::transport {
 
@@ -43,13 +44,15 @@ class SharedReceives {
       : regions_(regions), events_(events), id_(id), domain_(domain), depth_(depth) {}
 
   size_t size() const { return receives_.size(); }
+  // The tags that keep slots until polled count there what they draw.
+  const UnpolledSlots& unpolled() const { return unpolled_; }
   void SetDepth(uint32_t depth) { depth_ = depth; }
   void SetLimit(uint32_t limit) { limit_ = limit; }
 
   absl::Status Post(std::span<const LocalBuffer> list, const ReceiveOptions& options) {
     absl::Status checked = CheckBuffers(list, regions_, domain_, Access::kLocalWrite).status();
     if (!checked.ok() && !options.defer_errors) return checked;
-    if (size() == depth_) {
+    if (size() + unpolled_.count() >= depth_) {
       return absl::ResourceExhaustedError(absl::StrFormat(
           "the shared receive queue holds %d receives; wait, or raise its depth", depth_));
     }
@@ -82,6 +85,7 @@ class SharedReceives {
   uint32_t domain_;
   uint32_t depth_;
   uint32_t limit_ = 0;
+  UnpolledSlots unpolled_{true};
   Ring<PostedReceive> receives_;
   Ring<Waiter> waiters_;
 };

@@ -16,10 +16,11 @@ bool IsResponse(const wire::DataPacket& packet) {
 
 TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& options,
                  FirstMessage first_sent)
-    : sink(context, number, *options.send_completions, *options.receive_completions),
+    : sink(context, number, *options.send_completions, *options.receive_completions,
+           options.slots_until_polled),
       requests(context, sink,
                {options.send_depth, options.unordered_requests, wire::Msn(first_sent.msn),
-                wire::Csn(first_sent.csn)}),
+                wire::Csn(first_sent.csn), options.max_send_bytes}),
       responder(context, sink, options.receives),
       first_received(options.first_received),
       fails_whole(options.fails_whole) {}

@@ -28,6 +28,8 @@ struct TagOptions {
   std::optional<FirstMessage> first_sent = {};
   std::optional<FirstMessage> first_received = {};
   bool fails_whole = false;
+  bool slots_until_polled = false;
+  uint64_t max_send_bytes = UINT64_MAX;
 };
 
 // The message layer of one QP, as its flows see it: packets to send, drawn from the tags in turn,
