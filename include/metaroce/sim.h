@@ -124,6 +124,10 @@ class SimNetwork {
   absl::StatusOr<Device> AddDevice(Config config = {},
                                    std::map<std::string, ControllerFactory> controllers = {});
 
+  // Opens a device at the addresses of one that has gone, as a process does that is started again.
+  absl::StatusOr<Device> ReopenDevice(size_t host, Config config = {},
+                                      std::map<std::string, ControllerFactory> controllers = {});
+
   // Calls `program` each time that the host's device is about to be driven. A program that polls
   // there sees each completion when it happens, and costs nothing while its host is idle.
   void SetProgram(size_t host, std::function<void()> program);

@@ -1,6 +1,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/api/device_access.h"
@@ -22,6 +23,9 @@ struct SimNetwork::State {
   // Devices that outlive the network still send, and what the tap refers to may be gone by then.
   ~State() { fabric->SetTap(nullptr); }
 
+  absl::StatusOr<Device> OpenDevice(size_t host, Config config,
+                                    std::map<std::string, ControllerFactory> controllers);
+
   absl::Status options_status;
   std::shared_ptr<sim::Fabric> fabric;  // Shared with the hosts.
   sim::Scheduler scheduler;
@@ -33,24 +37,37 @@ SimNetwork::SimNetwork(SimNetwork&&) noexcept = default;
 SimNetwork& SimNetwork::operator=(SimNetwork&&) noexcept = default;
 SimNetwork::~SimNetwork() = default;
 
-absl::StatusOr<Device> SimNetwork::AddDevice(Config config,
-                                             std::map<std::string, ControllerFactory> controllers) {
-  METAROCE_RETURN_IF_ERROR(state_->options_status);
+absl::StatusOr<Device> SimNetwork::State::OpenDevice(
+    size_t host, Config config, std::map<std::string, ControllerFactory> controllers) {
   config.provider = "sim";
   config.progress = Progress::kManual;
-  const size_t host = state_->fabric->AddHost();
   Environment environment;
-  environment.provider = sim::OpenProvider(state_->fabric, host);
+  environment.provider = sim::OpenProvider(fabric, host);
   // A call that sets a timer reads the clock, even if it sends nothing.
-  environment.clock = [fabric = state_->fabric, host] {
+  environment.clock = [fabric = fabric, host] {
     fabric->Wake(host);
     return fabric->now();
   };
   environment.controllers = std::move(controllers);
-  environment.seed = state_->random.Next();
+  environment.seed = random.Next();
   METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config, std::move(environment)));
-  state_->scheduler.SetDriver(host, internal::WeakProgress(device));
+  scheduler.SetDriver(host, internal::WeakProgress(device));
   return device;
+}
+
+absl::StatusOr<Device> SimNetwork::AddDevice(Config config,
+                                             std::map<std::string, ControllerFactory> controllers) {
+  METAROCE_RETURN_IF_ERROR(state_->options_status);
+  return state_->OpenDevice(state_->fabric->AddHost(), std::move(config), std::move(controllers));
+}
+
+absl::StatusOr<Device> SimNetwork::ReopenDevice(
+    size_t host, Config config, std::map<std::string, ControllerFactory> controllers) {
+  if (!state_->fabric->Reopen(host)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("there is no host ", host, ", or a handle still keeps its device open"));
+  }
+  return state_->OpenDevice(host, std::move(config), std::move(controllers));
 }
 
 void SimNetwork::SetProgram(size_t host, std::function<void()> program) {

@@ -82,6 +82,7 @@ void Fabric::Close(size_t host) {
   TakeBack(closing);
   for (Packet* packet : closing.inbox) Recycle(packet);
   closing.inbox.clear();
+  closing.inbox_bytes = 0;
 }
 
 void Fabric::SetPaused(size_t host, bool paused) {

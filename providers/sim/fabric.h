@@ -15,6 +15,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -47,6 +48,10 @@ class Fabric {
   size_t AddHost();
   // From now on the host drops what it gets. What it has sent still arrives.
   void Close(size_t host);
+  // Returns false unless there is such a host, and it was closed.
+  bool Reopen(size_t host) {
+    return host < hosts_.size() && std::exchange(hosts_[host].closed, false);
+  }
   void SetPaused(size_t host, bool paused);
   bool paused(size_t host) const { return hosts_[host].paused; }
   void SetTap(std::function<void(SimPacket&)> tap);

@@ -64,6 +64,24 @@ TEST(SimNetwork, DrivesDevicesWhoseHandlesAreGone) {
   EXPECT_TRUE(pair.b.memory == pair.a.memory);
 }
 
+TEST(SimNetwork, ReopensAHostAtItsAddressesOnceItsDeviceHasGone) {
+  SimNetwork network({.planes = 2});
+  Pair pair(network);
+  EXPECT_TRUE(absl::IsFailedPrecondition(network.ReopenDevice(1).status()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(network.ReopenDevice(2).status()));
+
+  const std::vector<Endpoint> planes = pair.b.qp.address().planes;
+  { const End gone = std::move(pair.b); }
+  pair.b = End(network.ReopenDevice(1).value(), 3);
+  EXPECT_EQ(pair.b.qp.address().planes, planes);
+  ASSERT_EQ(pair.a.qp.Reset(), absl::OkStatus());
+  ASSERT_EQ(pair.a.qp.Connect(pair.b.qp.address()), absl::OkStatus());
+  ASSERT_EQ(pair.b.qp.Connect(pair.a.qp.address()), absl::OkStatus());
+  pair.Post();
+  ASSERT_TRUE(pair.Finish(network));
+  EXPECT_TRUE(pair.b.memory == pair.a.memory);
+}
+
 TEST(SimNetwork, RunsWhatIsPostedInsideDone) {
   SimNetwork network;
   Pair pair(network);
