@@ -1,5 +1,8 @@
 #include "tests/simulation/host.h"
 
+#include <algorithm>
+#include <bit>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -13,15 +16,49 @@ Host::Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal
            uint64_t seed)
     : network_(network),
       number_(number),
+      scenario_(scenario),
       plan_(scenario.work),
       journal_(journal),
-      device_(network
-                  .AddDevice({.link_gbps = scenario.link_gbps[number]},
-                             {{kErratic, ErraticControllers(journal, seed)}})
-                  .value()),
-      domain_(device_.CreateProtectionDomain()),
-      cq_(device_.CreateCompletionQueue().value()),
-      shared_queue_(domain_.CreateSharedReceiveQueue({.depth = plan_.shared_receives}).value()) {}
+      seed_(seed) {
+  Start(false);
+}
+
+void Host::Start(bool again) {
+  const Config config = {.link_gbps = scenario_.link_gbps[number_]};
+  const std::map<std::string, ControllerFactory> controllers = {
+      {kErratic, ErraticControllers(journal_, seed_)}};
+  Device device = (again ? network_.ReopenDevice(number_, config, controllers)
+                         : network_.AddDevice(config, controllers))
+                      .value();
+  const std::vector<PlaneState> planes = device.plane_states();
+  for (size_t plane = 0; plane < planes.size(); ++plane) port_down_[plane] = !planes[plane].up;
+  reported_ = {};
+
+  CompletionQueueOptions options;
+  if (plan_.tight_cq) options.capacity = scenario_.QueueEntriesAt(number_);
+  CompletionQueue cq = device.CreateCompletionQueue(options).value();
+  ProtectionDomain domain = device.CreateProtectionDomain();
+  SharedReceiveQueue shared =
+      domain.CreateSharedReceiveQueue({.depth = plan_.shared_receives}).value();
+  process_ = {std::move(device), std::move(domain), std::move(cq), std::move(shared)};
+}
+
+void Host::Restart(Dice& dice, Graveyard& graveyard) {
+  journal_.Trace(absl::StrFormat("host %d restarts", number_));
+  CloseSharedQueue(dice, graveyard);
+  shared_receives_.pending.clear();
+  for (const std::weak_ptr<Block>& block : process_->blocks) {
+    if (const BlockPtr alive = block.lock()) alive->DestroyRegion();
+  }
+  process_.reset();
+  Start(true);
+}
+
+BlockPtr Host::NewBlock(size_t size, size_t pieces, Dice& dice) {
+  BlockPtr block = std::make_shared<Block>(domain(), size, pieces, dice);
+  if (plan_.restart > 0) process_->blocks.emplace_back(block);
+  return block;
+}
 
 void Host::PauseUntil(Time time) {
   journal_.Trace(absl::StrFormat("host %d pauses", number_));
@@ -51,7 +88,7 @@ const Host::Streams* Host::Find(uint32_t qp_number, uint8_t tag) {
 size_t Host::Collect() {
   size_t total = 0;
   for (size_t count = batch_.size(); count == batch_.size(); total += count) {
-    const absl::StatusOr<size_t> polled = cq_.Poll(batch_);
+    const absl::StatusOr<size_t> polled = cq().Poll(batch_);
     journal_.ExpectOk(polled.status());
     count = polled.value_or(0);
     for (const Completion& completion : std::span(batch_.data(), count)) {
@@ -77,7 +114,7 @@ void Host::OnPortEvent(const AsyncEvent& event) {
 }
 
 void Host::CollectEvents() {
-  while (const std::optional<AsyncEvent> event = device_.PollEvent()) {
+  while (const std::optional<AsyncEvent> event = device().PollEvent()) {
     if (event->kind == EventKind::kPortDown || event->kind == EventKind::kPortUp) {
       OnPortEvent(*event);
       continue;
@@ -95,21 +132,29 @@ void Host::CollectEvents() {
   }
 }
 
+void Host::Report() {
+  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
+  const auto before = std::bit_cast<Words>(std::exchange(reported_, device().counters()));
+  if (!std::ranges::equal(before, std::bit_cast<Words>(reported_), std::less_equal())) {
+    journal_.Fail(absl::StrFormat("host %d: a counter fell", number_));
+  }
+  static_cast<void>(device().controller_counters());
+}
+
 void Host::PostSharedReceives(Dice& dice) {
   while (shared_receives_.pending.size() < plan_.shared_receives) {
-    const Receive receive = {
-        std::make_shared<Block>(domain_, plan_.shared_receive_bytes, dice.Spread(1, 3), dice),
-        dice.Chance(plan_.completion_fence)};
+    const Receive receive = {NewBlock(plan_.shared_receive_bytes, dice.Spread(1, 3), dice),
+                             dice.Chance(plan_.completion_fence)};
     const uint64_t id = shared_receives_.posted++;
     journal_.ExpectOk(
-        shared_queue_.Receive(receive.buffer->pieces(), {id, receive.completion_fence}));
+        shared_queue().Receive(receive.buffer->pieces(), {id, receive.completion_fence}));
     shared_receives_.pending[id] = receive;
   }
 }
 
 void Host::CloseSharedQueue(Dice& dice, Graveyard& graveyard) {
   PostSharedReceives(dice);
-  if (shared_queue_.Receive({}).ok()) {
+  if (shared_queue().Receive({}).ok()) {
     journal_.Fail(absl::StrFormat("host %d: a shared receive was drawn and lost", number_));
   }
   for (const auto& entry : shared_receives_.pending) graveyard.Retire(entry.second.buffer, 0);

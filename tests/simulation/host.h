@@ -5,7 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "metaroce/metaroce.h"
 #include "metaroce/sim.h"
@@ -23,11 +26,17 @@ class Host {
   Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal& journal,
        uint64_t seed);
 
-  Device& device() { return device_; }
-  ProtectionDomain& domain() { return domain_; }
-  CompletionQueue& cq() { return cq_; }
-  SharedReceiveQueue& shared_queue() { return shared_queue_; }
+  size_t number() const { return number_; }
+  Device& device() { return process_->device; }
+  ProtectionDomain& domain() { return process_->domain; }
+  CompletionQueue& cq() { return process_->cq; }
+  SharedReceiveQueue& shared_queue() { return process_->shared_queue; }
   Receives& shared_receives() { return shared_receives_; }
+
+  BlockPtr NewBlock(size_t size, size_t pieces, Dice& dice);
+
+  // Ends the process and starts another at the same addresses. Its QPs must have been destroyed.
+  void Restart(Dice& dice, Graveyard& graveyard);
 
   // A paused program makes no calls.
   bool paused() const { return paused_until_ != kNever; }
@@ -40,6 +49,8 @@ class Host {
   // Returns how many completions there were.
   size_t Collect();
   void CollectEvents();
+  // Takes the device's reports. No counter may have fallen.
+  void Report();
 
   // Refills the shared queue, whose bounded pool must never deadlock (§3.4.1).
   void PostSharedReceives(Dice& dice);
@@ -52,20 +63,29 @@ class Host {
     Model* inbound = nullptr;
   };
 
+  struct Process {
+    Device device;
+    ProtectionDomain domain;
+    CompletionQueue cq;
+    SharedReceiveQueue shared_queue;
+    std::vector<std::weak_ptr<Block>> blocks = {};  // Kept only if it may be restarted.
+  };
+
+  void Start(bool again);
   const Streams* Find(uint32_t qp_number, uint8_t tag);
   void OnPortEvent(const AsyncEvent& event);
 
   SimNetwork& network_;
   size_t number_;
+  const Scenario& scenario_;
   const WorkPlan& plan_;
   Journal& journal_;
-  Device device_;
-  ProtectionDomain domain_;
-  CompletionQueue cq_;
-  SharedReceiveQueue shared_queue_;
+  uint64_t seed_;
+  std::optional<Process> process_;
   Receives shared_receives_;
   std::map<std::pair<uint32_t, uint8_t>, Streams> tags_;
   std::array<Completion, 16> batch_;
+  Counters reported_;
   Time paused_until_ = kNever;
   std::array<bool, kMaxPlanes> port_down_ = {};  // As the events have it.
 };

@@ -51,7 +51,7 @@ struct Board {
   using Count = std::atomic<uint64_t>;
 
   Count started, finished, failed;
-  Count requests, doomed, resets, packets, retransmissions;
+  Count requests, doomed, resets, restarts, packets, retransmissions;
   Count fsn_wraps, msn_wraps, csn_wraps, timestamp_wraps;
   std::array<Count, kMaxJobs> seed_of_worker;
 };
@@ -98,6 +98,7 @@ void Work(const Flags& flags, size_t worker, Board& board) {
     board.requests += outcome.tally.requests;
     board.doomed += outcome.tally.doomed;
     board.resets += outcome.tally.resets;
+    board.restarts += outcome.tally.restarts;
     board.packets += outcome.packets.packets;
     board.retransmissions += outcome.packets.retransmissions;
     board.fsn_wraps += outcome.packets.fsn_wraps;
@@ -144,9 +145,10 @@ int Main(const Flags& flags) {
 
   absl::PrintF("%d seeds in %.1f s, %d failed\n", board.finished.load(), elapsed.count(),
                board.failed.load());
-  absl::PrintF("%d requests (%d made to fail), %d resets, %d packets (%d retransmitted)\n",
-               board.requests.load(), board.doomed.load(), board.resets.load(),
-               board.packets.load(), board.retransmissions.load());
+  absl::PrintF(
+      "%d requests (%d made to fail), %d resets, %d restarts, %d packets (%d retransmitted)\n",
+      board.requests.load(), board.doomed.load(), board.resets.load(), board.restarts.load(),
+      board.packets.load(), board.retransmissions.load());
   absl::PrintF("wraps: FSN %d, MSN %d, CSN %d, timestamp %d\n", board.fsn_wraps.load(),
                board.msn_wraps.load(), board.csn_wraps.load(), board.timestamp_wraps.load());
   if (board.failed > 0 || board.finished != flags.count) return EXIT_FAILURE;

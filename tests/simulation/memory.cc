@@ -10,7 +10,8 @@ namespace metaroce::simulation {
 namespace {
 
 constexpr size_t kGuardBytes = 16;
-constexpr size_t kLongestContents = 64 << 10;
+// A prime, so that a packet at the wrong offset of a long message shows.
+constexpr size_t kNoisePeriod = 1'000'003;
 
 // Contents lie below the first, and scribbles above it.
 constexpr std::byte kBlank{0xc0};
@@ -20,10 +21,14 @@ constexpr Access kEveryAccess = Access::kLocalWrite | Access::kRemoteWrite | Acc
                                 Access::kRemoteAtomic | Access::kRemoteInvalidate;
 
 std::vector<std::byte> MakeNoise() {
-  std::vector<std::byte> noise(16 * kLongestContents);
+  std::vector<std::byte> noise(kNoisePeriod + kLongestMessage);
   Random random(1);
-  for (std::byte& byte : noise)
+  for (std::byte& byte : std::span(noise).first(kNoisePeriod)) {
     byte = static_cast<std::byte>(random.Below(static_cast<int>(kBlank)));
+  }
+  for (size_t at = kNoisePeriod; at < noise.size(); at += kNoisePeriod) {
+    std::memcpy(&noise[at], noise.data(), std::min(kNoisePeriod, noise.size() - at));
+  }
   return noise;
 }
 
@@ -31,13 +36,14 @@ std::vector<std::byte> MakeNoise() {
 
 Bytes DrawContents(Dice& dice, size_t size) {
   static const auto* const kNoise = new std::vector<std::byte>(MakeNoise());
-  return Bytes(*kNoise).subspan(dice.Below(kNoise->size() - kLongestContents), size);
+  return Bytes(*kNoise).subspan(dice.Below(kNoisePeriod), size);
 }
 
 Block::Block(ProtectionDomain& domain, size_t size, size_t pieces, Dice& dice)
     : size_(size),
       storage_(size + (pieces + 1) * kGuardBytes, kBlank),
       region_(domain.Register(storage_, kEveryAccess).value()),
+      remote_(region_->remote().Slice(kGuardBytes, size)),
       scribble_(static_cast<std::byte>(0xff - dice.Below(kScribbles))) {
   for (size_t end = storage_.size(); pieces > 0; --pieces) {
     const size_t length = pieces == 1 ? size : dice.Spread(0, size);
@@ -46,8 +52,6 @@ Block::Block(ProtectionDomain& domain, size_t size, size_t pieces, Dice& dice)
     size -= length;
   }
 }
-
-RemoteBuffer Block::remote() const { return region_->remote().Slice(kGuardBytes, size_); }
 
 uint64_t Block::word() const {
   uint64_t value = 0;

@@ -22,7 +22,10 @@ namespace metaroce::simulation {
 
 using Bytes = std::span<const std::byte>;
 
-// Contents for a message, of up to 64 KiB. No byte is like those of a blank or scribbled block.
+inline constexpr size_t kLongestMessage = 18 << 20;
+
+// Contents for a message, of up to kLongestMessage bytes. No byte is like those of a blank or
+// scribbled block.
 Bytes DrawContents(Dice& dice, size_t size);
 
 // Offsets and sizes count the bytes of its pieces, in order.
@@ -34,8 +37,10 @@ class Block {
   size_t size() const { return size_; }
   std::span<const LocalBuffer> pieces() const { return {pieces_.data(), pieces_.size()}; }
   // Of a lone piece.
-  RemoteBuffer remote() const;
+  RemoteBuffer remote() const { return remote_; }
   uint64_t word() const;
+
+  bool retired() const { return retired_; }
 
   void DestroyRegion() { region_.reset(); }
   void Fill(Bytes bytes);
@@ -55,6 +60,7 @@ class Block {
   std::vector<std::byte> storage_;
   std::optional<MemoryRegion> region_;
   absl::InlinedVector<LocalBuffer, 1> pieces_;
+  RemoteBuffer remote_;
   std::byte scribble_;
   bool retired_ = false;
 };

@@ -27,24 +27,6 @@ bool Announces(const Completion& completion, const Block& buffer, const Request&
 
 }  // namespace
 
-std::string Describe(const Request& request) {
-  const RequestOptions& options = request.options;
-  return absl::StrFormat(
-      "request %d (%s of %d bytes%s%s%s%s%s%s%s)", request.id(),
-      std::string(Name(request.operation)), request.contents.size(),
-      options.immediate ? ", immediate" : "", options.invalidate_key ? ", invalidate" : "",
-      options.signalled ? "" : ", unsignalled", options.inline_data ? ", inline" : "",
-      options.fence ? ", fence" : "", options.completion_fence ? ", completion fence" : "",
-      request.doom == Doom::kNone ? "" : ", doomed");
-}
-
-std::string Describe(const Completion& completion) {
-  return absl::StrFormat("completion of %s %d (%s, %d bytes) %s",
-                         std::string(Name(completion.operation)), completion.id,
-                         std::string(Name(completion.status)), completion.bytes,
-                         completion.cause.message());
-}
-
 Model::Model(Options options, Graveyard& graveyard, Journal& journal)
     : options_(std::move(options)),
       graveyard_(graveyard),
@@ -84,6 +66,7 @@ void Model::OnPosted(Request request) {
   if (request.doom == Doom::kTooLong) receive_error_ = Status::kLocalLengthError;
   if (request.doom == Doom::kBadInvalidation) receive_error_ = Status::kInvalidationError;
   if (request.options.inline_data) graveyard_.Retire(request.local, request.local->size());
+  if (responder_left_) RetireRemote(request);
   ++incomplete_;
   requests_.push_back(std::move(request));
 }
@@ -112,6 +95,10 @@ void Model::RequireLanded(Request& request) {
   if (std::exchange(request.landed, true)) return;
   if (request.doom != Doom::kNone) return Fail(request, "was taken to have succeeded");
   if (!IsInMemory(request)) return Fail(request, "should have landed by now, and has not");
+  if (!request.contents.empty()) {
+    if (!responder_came_) return Fail(request, "was served by an earlier connection");
+    responder_heard_ = true;
+  }
   graveyard_.Retire(request.remote, request.contents.size());
   // A program may do this once its peer has the bytes, though an ack of them may be missing.
   if (request.operation == Operation::kRead && request.id() % 2 == 0)
@@ -133,7 +120,20 @@ void Model::RequireLandedBefore(uint64_t id, bool reads_too) {
   }
 }
 
+// What has not landed by now never may.
+void Model::RetireRemote(Request& request) {
+  if (request.remote == nullptr || request.remote->retired()) return;
+  const bool write = request.operation == Operation::kWrite;
+  if (write && !request.remote->HoldsNothingBut(request.contents)) {
+    Fail(request, "left bytes at its target that were never its own");
+  }
+  const bool refused = write && request.doom != Doom::kNone;
+  if (write && !refused && IsInMemory(request)) request.landed = true;
+  graveyard_.Retire(request.remote, refused ? 0 : request.contents.size());
+}
+
 void Model::WatchWord() {
+  if (responder_left_) return;
   const uint64_t word = options_.word->word();
   if (word == std::exchange(seen_word_, word)) return;
   for (Request& request : requests_) {
@@ -202,6 +202,7 @@ void Model::RequireCompletedBefore(uint64_t id) {
 }
 
 void Model::Succeed(Request& request) {
+  if (!request.contents.empty()) requester_heard_ = true;
   RequireLanded(request);
   if (request.is_atomic() && request.local->word() != request.before) {
     Fail(request, "returned the wrong original value");
@@ -217,8 +218,10 @@ void Model::OnRequestFailure(Request& request, const Completion& completion) {
                       : disturbed_ || (request.id() == doomed_ && completion.status == refusal);
   if (!expected) Fail(completion, "an unexpected error");
   request_failed_ = true;
-  if (completion.status == Status::kCompleteFlushed) return Succeed(request);
+  completion.status == Status::kCompleteFlushed ? Succeed(request) : Abandon(request);
+}
 
+void Model::Abandon(Request& request) {
   // The responder may yet say that the read was served, when its buffer is no longer there to see.
   if (request.operation == Operation::kRead && request.doom == Doom::kNone && IsInMemory(request)) {
     request.landed = true;
@@ -298,53 +301,80 @@ void Model::OnReceiveFailure(const Completion& completion, const Receive& receiv
     request->received = true;
     if (request->id() < doomed_ && !disturbed_) Fail(*request, "lost its receive to a later error");
   }
+  Abandon(completion.id, receive);
+}
+
+void Model::Abandon(uint64_t id, const Receive& receive) {
   // The requester may yet say that a send landed here.
   for (Request& request : requests_) {
     if (request.operation == Operation::kSend && request.doom == Doom::kNone &&
-        (shared() || request.receive == completion.id) &&
-        receive.buffer->StartsWith(request.contents)) {
+        (shared() || request.receive == id) && receive.buffer->StartsWith(request.contents)) {
       request.landed = true;
     }
   }
   graveyard_.Retire(receive.buffer, receive.buffer->size());
 }
 
-// ---- The end
+// ---- Coming and going
 
-void Model::OnRequesterReset() {
-  WatchWord();
-  RequireCompletedBefore(next_id());
-  if (pings_ > 0) journal_.Fail(options_.name + ": a reset left a ping pending");
+void Model::DestroyARegion(Dice& dice) {
+  if (dice.Chance(0.2) && !private_receives_.pending.empty()) {
+    return private_receives_.pending.begin()->second.buffer->DestroyRegion();
+  }
+  if (requests_.empty()) return;
+  Request& request = requests_[dice.Below(requests_.size())];
+  if (request.remote == nullptr || dice.Chance(0.2)) return request.local->DestroyRegion();
+  request.remote->DestroyRegion();
+  RetireRemote(request);
 }
 
-void Model::OnResponderReset() {
-  if (!private_receives_.pending.empty()) {
+void Model::OnResponderCame() {
+  RequireNothingLanded();
+  responder_came_ = true;
+}
+
+void Model::RequireNothingLanded() {
+  for (const Request& request : requests_) {
+    if (request.operation == Operation::kWrite && request.remote->IsWrittenAt(0)) {
+      Fail(request, "was served by an earlier connection");
+    }
+  }
+}
+
+void Model::OnRequesterLeft(bool flushed) {
+  WatchWord();
+  if (flushed) {
+    RequireCompletedBefore(next_id());
+    if (pings_ > 0) journal_.Fail(options_.name + ": a reset left a ping pending");
+  }
+  pings_ = 0;
+  for (Request& request : requests_) {
+    if (!request.completed) Abandon(request);
+  }
+}
+
+void Model::OnResponderLeft(bool flushed) {
+  if (flushed && !private_receives_.pending.empty()) {
     journal_.Fail(options_.name + ": a reset left a receive pending");
   }
-}
-
-void Model::Close() {
-  WatchWord();
-  graveyard_.Retire(options_.word, sizeof(uint64_t));
-  for (const Request& request : requests_) {
-    if (request.remote == nullptr) continue;
-    const bool write = request.operation == Operation::kWrite;
-    if (write && !request.landed && !request.remote->HoldsNothingBut(request.contents)) {
-      Fail(request, "left bytes at its target that were never its own");
-    }
-    const bool refused = write && request.doom != Doom::kNone;
-    graveyard_.Retire(request.remote, refused ? 0 : request.contents.size());
+  for (const auto& [id, receive] : std::exchange(private_receives_.pending, {})) {
+    Abandon(id, receive);
   }
+  WatchWord();
+  responder_left_ = true;
+  graveyard_.Retire(options_.word, sizeof(uint64_t));
+  for (Request& request : requests_) RetireRemote(request);
 }
 
 std::string Model::Awaited() const {
   for (const Request& request : requests_) {
     if (!request.completed) return "the completion of " + Describe(request);
+    if (disturbed_) continue;
     if (request.takes_receive() && !request.received && (!doomed_ || request.id() < doomed_)) {
       return "the receive of " + Describe(request);
     }
   }
-  if (receive_error_ || (doomed_ && !private_receives_.pending.empty())) {
+  if (!disturbed_ && (receive_error_ || (doomed_ && !private_receives_.pending.empty()))) {
     return "the failure of its receives";
   }
   return pings_ > 0 ? "the completion of a ping" : "";

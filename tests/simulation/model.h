@@ -54,6 +54,9 @@ class Model {
   bool doomed() const { return doomed_.has_value(); }
   bool disturbed() const { return disturbed_; }
   bool request_failed() const { return request_failed_; }
+  // Whether that end is sure to have had a packet of the other's.
+  bool requester_heard() const { return requester_heard_; }
+  bool responder_heard() const { return responder_heard_; }
 
   void OnPosted(Request request);
   void OnPinged() { ++pings_; }
@@ -62,13 +65,18 @@ class Model {
   // Looks at memory, as a program might that has no completion to go by.
   void Watch();
 
-  // One end has aborted or reset. From now on anything may fail, but what succeeds must be right.
+  // The program has done something after which anything may fail. What succeeds must be right.
   void Disturb() { disturbed_ = true; }
-  // Each follows the completions that the reset gave.
-  void OnRequesterReset();
-  void OnResponderReset();
-  // Follows both.
-  void Close();
+  // Of some request or receive that is pending. The stream must be disturbed.
+  void DestroyARegion(Dice& dice);
+
+  // Until then the responder's QP belongs to an earlier connection, and nothing may land.
+  void OnResponderCame();
+  void RequireNothingLanded();
+  // Each follows the completions that the reset or the destruction gave. Only a reset gives them
+  // for all that was pending. From then on the library has no business in that end's memory.
+  void OnRequesterLeft(bool flushed);
+  void OnResponderLeft(bool flushed);
 
   // What has yet to happen; empty if nothing.
   std::string Awaited() const;
@@ -84,17 +92,20 @@ class Model {
   void RequireLanded(Request& request);
   void RequireLandedBefore(uint64_t id, bool reads_too);
   void WatchWord();
+  void RetireRemote(Request& request);
 
   // The requester.
   void RequireCompletedBefore(uint64_t id);
   void Succeed(Request& request);
   void OnRequestFailure(Request& request, const Completion& completion);
+  void Abandon(Request& request);
   void Complete(Request& request);
 
   // The responder.
   Request* MessageOf(const Completion& completion, const Block& buffer);
   void OnReceiveSuccess(const Completion& completion, const Receive& receive);
   void OnReceiveFailure(const Completion& completion, const Receive& receive);
+  void Abandon(uint64_t id, const Receive& receive);
 
   Options options_;
   Graveyard& graveyard_;
@@ -114,12 +125,13 @@ class Model {
   // What the receive of a doomed send has yet to say.
   std::optional<CompletionStatus> receive_error_;
   bool disturbed_ = false;
+  bool responder_came_ = false;
+  bool responder_left_ = false;
+  bool requester_heard_ = false;
+  bool responder_heard_ = false;
   bool request_failed_ = false;
   bool receive_failed_ = false;
 };
-
-std::string Describe(const Request& request);
-std::string Describe(const Completion& completion);
 
 }  // namespace metaroce::simulation
 

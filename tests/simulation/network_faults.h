@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "metaroce/sim.h"
@@ -31,7 +33,28 @@ class NetworkFaults {
   // The endpoints of a host that is to get packets.
   void SetPlanes(size_t host, const std::vector<Endpoint>& planes) { planes_[host] = planes; }
 
+  // Half of the packets that are sent from now until `time` arrive only after it.
+  void DelayUntil(Time time) { delayed_until_ = time; }
+  // Sends earlier packets of every kind between two hosts again, at random times from now.
+  void Replay(size_t host, size_t other_host);
+  // Loses all that the host sends or is sent until then.
+  void CutOff(size_t host, Time until) { cut_off_until_[host] = until; }
+  // From now on only the dead planes lose anything.
+  void Calm() { faults_ = {.dead_planes = faults_.dead_planes}; }
+
  private:
+  struct Copy {
+    std::vector<std::byte> bytes = {};
+    Route route = {};
+    Time sent = {};
+  };
+  // Drawn evenly from the packets of one kind since the last replay.
+  struct Sample {
+    std::vector<Copy> copies = {};
+    uint64_t seen = 0;
+  };
+
+  void Remember(const SimPacket& packet);
   void OnPacket(SimPacket& packet);
   void SendFromTwin(const SimPacket& packet, size_t to_host);
   bool Loses(size_t from_host, uint8_t plane);
@@ -41,11 +64,17 @@ class NetworkFaults {
   const Scenario& scenario_;
   validity::Checker& checker_;
   Journal& journal_;
+  FaultPlan faults_;
   Dice dice_;
   std::vector<std::unique_ptr<Provider>> twins_;
   std::vector<std::vector<Endpoint>> planes_;
   std::vector<uint32_t> burst_left_;
   std::array<Time, kMaxPlanes> down_until_ = {};
+  std::vector<Time> cut_off_until_;
+  Time delayed_until_ = {};
+  // By source, destination and opcode.
+  std::map<std::tuple<size_t, size_t, std::byte>, Sample> samples_;
+  bool replaying_ = false;
 };
 
 }  // namespace metaroce::simulation

@@ -1,5 +1,6 @@
 #include "tests/simulation/pair.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -8,196 +9,293 @@
 namespace metaroce::simulation {
 namespace {
 
-constexpr Duration kLongestLag = std::chrono::milliseconds(3);
-
-QueuePairOptions OptionsOf(const TagPlan& plan, Host& host) {
-  QueuePairOptions options = plan.options;
-  if (plan.shared_receives) options.shared_receives = &host.shared_queue();
-  return options;
-}
-
-Contact ContactOf(const Address& peer) {
-  return {{{0, peer.planes[0].host}}, peer.qp_number, 8192, peer.first_msn, peer.first_csn};
-}
+constexpr Duration kUsualLag = std::chrono::milliseconds(3);
+constexpr Duration kLongLag = std::chrono::milliseconds(300);
 
 }  // namespace
 
-Pair::End Pair::OpenEnd(Host& host, const EndPlan& plan) {
-  QueuePairOptions options = OptionsOf(plan.tags[0], host);
-  options.transport = plan.transport;
-  End end = {host, plan, host.domain().CreateQueuePair(host.cq(), options).value()};
-  end.further_tags.resize(plan.tags.size());
-  end.starved_until.resize(plan.tags.size());
-  return end;
-}
-
-Pair::Pair(World& world, size_t number, std::deque<Host>& hosts)
+Pair::Pair(World& world, size_t number, std::deque<Host>& hosts, NetworkFaults& faults)
     : world_(world),
       number_(number),
       plan_(world.scenario.pairs[number]),
-      ends_{OpenEnd(hosts[plan_.ends[0].host], plan_.ends[0]),
-            OpenEnd(hosts[plan_.ends[1].host], plan_.ends[1])} {
-  BeginConnection();
-}
-
-Tag* Pair::TagAt(size_t side, size_t tag) {
-  End& end = ends_[side];
-  if (end.was_reset || end.host.paused()) return nullptr;
-  if (tag == 0) return &end.qp;
-  return end.further_tags[tag] ? &*end.further_tags[tag] : nullptr;
-}
-
-Tag* Pair::ConnectedTagAt(size_t side, size_t tag) {
-  return ends_[side].connect_at == kNever ? TagAt(side, tag) : nullptr;
-}
-
-// ---- Connections
-
-void Pair::BeginConnection() {
-  resetting_ = false;
+      faults_(faults),
+      ends_{End(world, plan_, 0, hosts[plan_.ends[0].host]),
+            End(world, plan_, 1, hosts[plan_.ends[1].host])} {
   for (size_t side = 0; side < 2; ++side) {
-    End& end = ends_[side];
-    const End& peer = ends_[1 - side];
-    end.address = end.qp.address();
-    end.was_reset = false;
-    end.connect_at = world_.network.now();
-    if (world_.dice.Chance(0.2))
-      end.connect_at += world_.dice.Spread(Duration::zero(), kLongestLag);
-    for (size_t tag = 0; tag < tags(); ++tag) {
-      end.outbound.emplace_back(world_,
-                                absl::StrFormat("pair %d, QP %d, tag %d", number_, end.qp.number(),
-                                                plan_.tag_numbers[tag]),
-                                Stream::End{end.host, end.plan.tags[tag], end.plan.transport},
-                                Stream::End{peer.host, peer.plan.tags[tag], peer.plan.transport});
-    }
-  }
-  for (size_t side = 0; side < 2; ++side) {
-    End& end = ends_[side];
-    for (size_t tag = 0; tag < tags(); ++tag) {
-      end.host.Attach(end.address.qp_number, plan_.tag_numbers[tag], end.outbound[tag].model(),
-                      ends_[1 - side].outbound[tag].model());
-    }
+    states_[side].starved_until.resize(tags());
+    Come(side);
   }
 }
 
-void Pair::EndConnection() {
-  for (End& end : ends_) {
-    for (Stream& stream : end.outbound) stream.model().Close();
-    end.outbound.clear();
-  }
+// ---- Connecting
+
+Duration Pair::DrawLag() {
+  Dice& dice = world_.dice;
+  if (dice.Chance(0.4)) return Duration::zero();
+  return dice.Spread(Duration::zero(), dice.Chance(0.1) ? kLongLag : kUsualLag);
 }
 
 bool Pair::Advance() {
-  const bool first = Advance(0);
-  const bool second = Advance(1);
-  if (ends_[0].was_reset && ends_[1].was_reset) {
-    EndConnection();
-    BeginConnection();
+  bool acted = false;
+  // What one end does may make something due at the other.
+  for (bool again = true; again; acted = acted || again) {
+    again = Advance(0);
+    if (Advance(1)) again = true;
   }
-  return first || second;
+  return acted;
 }
 
 bool Pair::Advance(size_t side) {
   End& end = ends_[side];
-  if (end.was_reset || end.host.paused()) return false;
-  const Time now = world_.network.now();
-  bool acted = false;
+  State& state = states_[side];
+  if (end.host().paused()) return false;
+  if (state.connection == nullptr) {
+    Come(side);
+    return true;
+  }
+  bool acted = end.CreateTags();
   const auto due = [&](Time& time) {
-    if (now < time) return false;
+    if (world_.network.now() < time) return false;
     time = kNever;
     return acted = true;
   };
-  for (size_t tag = 1; tag < tags(); ++tag) {
-    const TagPlan& plan = end.plan.tags[tag];
-    if (end.further_tags[tag] || now < world_.scenario.network.start + plan.created_after) continue;
-    end.further_tags[tag] =
-        end.qp.CreateTag(plan_.tag_numbers[tag], end.host.cq(), OptionsOf(plan, end.host)).value();
-    acted = true;
+  if (!end.connected() && MayConnect(side) && due(state.connect_at)) Connect(side);
+  if (due(state.start_again_at)) {
+    Announce(side, "starts again");
+    end.Destroy();
+    --state.false_starts;
+    Open(side);
   }
-  if (due(end.connect_at)) {
-    const Address& peer = ends_[1 - side].address;
-    world_.journal.ExpectOk(plan_.discovers ? end.qp.Discover(ContactOf(peer))
-                                            : end.qp.Connect(peer));
-    world_.checker.SetMtu(end.plan.host, end.qp.number(), std::min(end.qp.mtu(), peer.mtu));
+  for (; state.first_requests > 0 && PostingTagAt(side, 0) != nullptr; --state.first_requests) {
+    if (PostRequest(side, world_.dice.Below(tags()), false)) acted = true;
   }
-  if (end.connect_at == kNever && due(end.abort_at)) {
-    Disturb(side, "aborts");
-    end.qp.Abort();
+  if (end.connected() && due(state.abort_at)) {
+    Announce(side, "aborts");
+    state.connection->Disturb();
+    end.qp().Abort();
   }
-  if (due(end.reset_at)) Reset(side);
+  if (!(state.awaits_failure && state.connection->ExpectsCompletion(side)) && due(state.reset_at)) {
+    Leave(side, plan_.renewal == Renewal::kReset);
+  }
   return acted;
 }
 
-void Pair::BeginReset() {
-  if (std::exchange(resetting_, true)) return;
-  ++world_.tally.resets;
+void Pair::Come(size_t side) {
   Dice& dice = world_.dice;
-  const Time now = world_.network.now();
-  for (End& end : ends_) {
-    end.reset_at = now + dice.Spread(Duration::zero(), kLongestLag);
-    if (dice.Chance(0.2)) end.abort_at = now + dice.Spread(Duration::zero(), end.reset_at - now);
+  State& state = states_[side];
+  if (connections_.empty() || connections_.back().has_left(side)) {
+    connections_.emplace_back(
+        world_, absl::StrFormat("pair %d, connection %d", number_, connections_begun_++), plan_,
+        ends_, connections_.empty() ? nullptr : &connections_.back());
+    Follow(1 - side);
   }
-  if (dice.Chance(0.5)) ends_[dice.Below(2)].reset_at = now;
+  state.connection = &connections_.back();
+  PassOver(side, state.connection);
+
+  if (plan_.renewal == Renewal::kVerbs && dice.Chance(0.25)) {
+    state.false_starts = dice.Spread(1, 3);
+    // With the right numbers, data that waits would rightly go to a false start.
+    state.false_numbers = state.connection->HasRequests() || dice.Chance(0.3);
+  }
+  Open(side);
+  state.connection->OnCame(side, ends_[side]);
+  Announce(side, "is new");
+  if (connections_begun_ == 1) return;
+  state.first_requests = dice.Spread(0, 6);
+  if (dice.Chance(0.1)) state.reset_at = world_.network.now() + DrawLag();
 }
 
-void Pair::Disturb(size_t side, const char* verb) {
-  world_.journal.Trace(absl::StrFormat("QP %d %s", ends_[side].address.qp_number, verb));
-  // What is already waiting there has no such excuse.
-  ends_[side].host.Collect();
-  ends_[side].host.CollectEvents();
-  for (End& end : ends_) {
-    for (Stream& stream : end.outbound) stream.model().Disturb();
+void Pair::Open(size_t side) {
+  Dice& dice = world_.dice;
+  State& state = states_[side];
+  if (state.false_starts > 0 && state.false_numbers) {
+    const FirstMessages sent = DrawFirstMessages(dice, tags());
+    ends_[side].Open(sent, DrawFirstMessages(dice, tags()));
+  } else {
+    ends_[side].Open(state.connection->first_sent(side), state.connection->first_sent(1 - side));
   }
+  state.connect_at = world_.network.now() + (dice.Chance(0.3) ? DrawLag() : Duration::zero());
 }
 
-void Pair::Reset(size_t side) {
+// A verbs program knows its peer's number for good, so it need not wait for the peer's reset. But
+// an unused QP that expects the very same numbers would rightly serve the new connection.
+bool Pair::MayConnect(size_t side) {
+  const Connection& ours = *states_[side].connection;
+  if (plan_.renewal != Renewal::kVerbs) return ours.address(1 - side).has_value();
+  Connection* const theirs = states_[1 - side].connection;
+  return theirs == nullptr || theirs == &ours || theirs->HasHeard(1 - side) ||
+         theirs->DiffersFrom(ours);
+}
+
+void Pair::Connect(size_t side) {
   End& end = ends_[side];
-  Disturb(side, "resets");
-  world_.journal.ExpectOk(end.qp.Reset());
-  end.was_reset = true;
-  end.abort_at = kNever;
-  end.host.Collect();
-  end.host.CollectEvents();
-  for (size_t tag = 0; tag < tags(); ++tag) {
-    end.outbound[tag].model().OnRequesterReset();
-    ends_[1 - side].outbound[tag].model().OnResponderReset();
-    end.host.Detach(end.address.qp_number, plan_.tag_numbers[tag]);
+  End& peer = ends_[1 - side];
+  State& state = states_[side];
+  Announce(side, "connects");
+  const std::optional<Address>& address = state.connection->address(1 - side);
+  if (plan_.discovers) {
+    Contact contact = {{{0, peer.host().device().endpoints()[0].host}}, peer.number(), 8192};
+    if (plan_.renewal != Renewal::kVerbs) {
+      contact.qp_number = address->qp_number;
+      contact.first_msn = address->first_msn;
+      contact.first_csn = address->first_csn;
+    }
+    if (state.false_starts > 0) {
+      if (world_.dice.Chance(0.3)) contact.mtu = 256;
+      state.start_again_at = world_.network.now() + DrawLag();
+    }
+    end.Discover(std::move(contact));
+  } else {
+    end.Connect(*address);
+  }
+  world_.checker.SetMtu(end.plan().host, end.number(), plan_.mtu());
+  faults_.Replay(end.plan().host, peer.plan().host);
+}
+
+// ---- Resetting
+
+void Pair::BeginReset() {
+  if (states_[0].reset_at != kNever || states_[1].reset_at != kNever) return;
+  Dice& dice = world_.dice;
+  State& state = states_[dice.Below(2)];
+  if (state.connection == nullptr) return;
+  const Time now = world_.network.now();
+  const Duration lag = dice.Chance(0.5) ? Duration::zero() : dice.Spread(Duration(), kUsualLag);
+  state.reset_at = now + lag;
+  if (dice.Chance(0.2)) state.abort_at = now + dice.Spread(Duration::zero(), lag);
+  if (dice.Chance(0.3)) faults_.DelayUntil(state.reset_at + world_.scenario.work.pace);
+}
+
+// The end's peer has gone on to a new connection.
+void Pair::Follow(size_t side) {
+  Dice& dice = world_.dice;
+  State& state = states_[side];
+  if (state.connection == nullptr || state.reset_at != kNever) return;
+  const Time now = world_.network.now();
+  const Duration lag = DrawLag();
+  state.reset_at = now + lag;
+  if (dice.Chance(0.15)) state.abort_at = now + dice.Spread(Duration::zero(), lag);
+  state.awaits_failure = state.connection->HasHeard(side) && dice.Chance(0.3);
+}
+
+void Pair::Collect(size_t side) {
+  ends_[side].host().Collect();
+  ends_[side].host().CollectEvents();
+}
+
+// What already waits there has no excuse in what the end is about to do.
+void Pair::Announce(size_t side, const char* verb) {
+  if (world_.journal.tracing()) {
+    world_.journal.Trace(absl::StrFormat("pair %d: QP %d of host %d %s", number_,
+                                         ends_[side].number(), plan_.ends[side].host, verb));
+  }
+  if (!ends_[side].host().paused()) Collect(side);
+}
+
+void Pair::Leave(size_t side, bool by_reset) {
+  End& end = ends_[side];
+  State& state = states_[side];
+  Announce(side, by_reset ? "resets" : "is destroyed");
+  if (!state.connection->has_left(1 - side)) ++world_.tally.resets;
+  state.connection->Disturb();
+  by_reset ? end.Reset() : end.Destroy();
+  Collect(side);
+  state.connection->OnLeft(side, end.host(), by_reset);
+  state = {.starved_until = std::move(state.starved_until)};
+}
+
+// The end will never come to the connections that its peer has begun meanwhile.
+void Pair::PassOver(size_t side, const Connection* except) {
+  for (Connection& connection : connections_) {
+    if (&connection == except || connection.has_left(side)) continue;
+    connection.Disturb();
+    connection.OnLeft(side, ends_[side].host(), false);
+  }
+  // The newest is kept for its numbers.
+  while (connections_.size() > 1 && connections_.front().over()) connections_.pop_front();
+}
+
+void Pair::OnProcessEnding(const Host& host) {
+  for (size_t side = 0; side < 2; ++side) {
+    if (&ends_[side].host() != &host) continue;
+    states_[side].connection != nullptr ? Leave(side, false) : ends_[side].Destroy();
+    PassOver(side, nullptr);
   }
 }
 
 void Pair::Close() {
-  Reset(0);
-  Reset(1);
-  EndConnection();
+  Leave(0, true);
+  Leave(1, true);
 }
 
 // ---- Work
 
-bool Pair::PostRequest(size_t side, size_t tag, bool may_fail) {
-  Tag* const from = ConnectedTagAt(side, tag);
-  if (from == nullptr) return false;
-  Stream& stream = ends_[side].outbound[tag];
-  if (stream.model().request_failed()) {
-    // Most requests should go where they can still do something.
-    if (world_.dice.Chance(0.03)) BeginReset();
-    if (world_.dice.Chance(0.9)) return false;
-  }
-  return stream.PostRequest(*from, may_fail);
+Tag* Pair::PostingTagAt(size_t side, size_t tag) {
+  const State& state = states_[side];
+  const State& peer = states_[1 - side];
+  const bool misled =
+      peer.connection == state.connection && peer.false_starts > 0 && !peer.false_numbers;
+  return ends_[side].connected() && state.false_starts == 0 && !misled ? ends_[side].TagAt(tag)
+                                                                       : nullptr;
 }
 
+bool Pair::PostRequest(size_t side, size_t tag, bool may_fail) {
+  Tag* const from = PostingTagAt(side, tag);
+  if (from == nullptr) return false;
+  Connection& connection = *states_[side].connection;
+  Stream& stream = connection.outbound(side, tag);
+  if (stream.model().request_failed()) {
+    // Most requests should go where they can still do something.
+    if (may_fail && world_.dice.Chance(0.03)) BeginReset();
+    if (world_.dice.Chance(0.9)) return false;
+  }
+  const bool posted = stream.PostRequest(*from, may_fail);
+  if (stream.model().doomed() && plan_.renewal == Renewal::kVerbs) connection.Disturb(tag);
+  return posted;
+}
+
+// Until discovery has ended, a ping can name only the plane that was given.
 void Pair::Ping(size_t side, size_t tag) {
-  Tag* const from = ConnectedTagAt(side, tag);
-  if (from != nullptr && !resetting_) ends_[side].outbound[tag].Ping(*from);
+  Tag* const from = PostingTagAt(side, tag);
+  if (from == nullptr) return;
+  Stream& stream = states_[side].connection->outbound(side, tag);
+  if (stream.model().disturbed()) return;
+  stream.Ping(*from, plan_.discovers ? 1 : world_.scenario.network.planes);
+}
+
+void Pair::CauseMishap(size_t side, size_t tag) {
+  Dice& dice = world_.dice;
+  Connection* const connection = states_[side].connection;
+  const size_t at = dice.Below(2);
+  if (PostingTagAt(0, tag) == nullptr || PostingTagAt(1, tag) == nullptr ||
+      states_[1 - side].connection != connection) {
+    return;
+  }
+  Collect(1 - at);
+  if (dice.Chance(0.6)) {
+    Announce(at, "is about to lose a region");
+    Model& model = connection->outbound(side, tag).model();
+    plan_.renewal == Renewal::kVerbs ? connection->Disturb(tag) : model.Disturb();
+    return model.DestroyARegion(dice);
+  }
+  const bool destroys = tag != 0 && dice.Chance(0.7);
+  Announce(at, destroys ? "destroys a tag" : "aborts a tag");
+  connection->Disturb(tag);
+  if (!destroys) return ends_[at].TagAt(tag)->AbortTag();
+  ends_[at].DestroyTag(tag);
+  Collect(at);
+  connection->OnTagLeft(at, tag, false);
 }
 
 bool Pair::PostReceives() {
   const Time now = world_.network.now();
   bool posted = false;
   for (size_t side = 0; side < 2; ++side) {
+    const State& state = states_[side];
     for (size_t tag = 0; tag < tags(); ++tag) {
-      Tag* const at = TagAt(side, tag);
-      if (at == nullptr || now < ends_[side].starved_until[tag]) continue;
-      if (ends_[1 - side].outbound[tag].PostReceives(*at)) posted = true;
+      Tag* const at = ends_[side].TagAt(tag);
+      if (at == nullptr || state.false_starts > 0 || now < state.starved_until[tag]) continue;
+      if (state.connection->outbound(1 - side, tag).PostReceives(*at)) posted = true;
     }
   }
   return posted;
@@ -206,28 +304,62 @@ bool Pair::PostReceives() {
 void Pair::PostLastRequests() {
   for (size_t side = 0; side < 2; ++side) {
     for (size_t tag = 0; tag < tags(); ++tag) {
-      if (Tag* from = ConnectedTagAt(side, tag)) ends_[side].outbound[tag].PostLastRequest(*from);
+      Tag* const from = PostingTagAt(side, tag);
+      if (from != nullptr) states_[side].connection->outbound(side, tag).PostLastRequest(*from);
     }
+  }
+}
+
+std::string Pair::PostWherePathsLack() {
+  const Scenario& scenario = world_.scenario;
+  const uint32_t working = ((1U << scenario.network.planes) - 1) & ~scenario.faults.dead_planes;
+  std::string lack;
+  for (size_t side = 0; side < 2; ++side) {
+    Stream& stream = states_[side].connection->outbound(side, 0);
+    QueuePair& qp = ends_[side].qp();
+    const uint32_t planes = qp.send_state().planes;
+    if (stream.model().disturbed() || stream.model().doomed() ||
+        ((working & ~planes) == 0 && qp.mtu() == plan_.mtu())) {
+      continue;
+    }
+    stream.PostRequest(qp, false);
+    absl::StrAppendFormat(&lack, "%s uses planes %#x of %#x, and MTU %d of %d. ",
+                          stream.model().options().name, planes, working, qp.mtu(), plan_.mtu());
+  }
+  return lack;
+}
+
+void Pair::Report(size_t side) {
+  End& end = ends_[side];
+  if (end.TagAt(0) == nullptr) return;
+  end.host().Report();
+  const QueuePair& qp = end.qp();
+  if (qp.number() != end.number() || qp.address().qp_number != end.number() ||
+      qp.mtu() > qp.config().mtu || qp.send_state().planes >> world_.scenario.network.planes != 0 ||
+      qp.send_room() > end.plan().tags[0].options.send_depth ||
+      qp.counters().acks_sent > end.host().device().counters().acks_sent) {
+    world_.journal.Fail(absl::StrFormat("QP %d gives a report that cannot be true", end.number()));
   }
 }
 
 void Pair::Watch() {
-  for (End& end : ends_) {
-    for (Stream& stream : end.outbound) stream.model().Watch();
-  }
+  for (Connection& connection : connections_) connection.Watch();
 }
 
 std::string Pair::Awaited() {
-  if (resetting_ || ends_[0].connect_at != kNever || ends_[1].connect_at != kNever) {
-    return absl::StrFormat("pair %d has yet to connect", number_);
-  }
-  for (End& end : ends_) {
-    for (Stream& stream : end.outbound) {
-      const std::string awaited = stream.model().Awaited();
-      if (!awaited.empty()) return stream.model().options().name + " awaits " + awaited;
+  for (size_t side = 0; side < 2; ++side) {
+    const State& state = states_[side];
+    if (state.awaits_failure && state.connection->ExpectsCompletion(side)) {
+      return "after its peer's reset, " + state.connection->Awaited();
     }
   }
-  return "";
+  for (size_t side = 0; side < 2; ++side) {
+    const State& state = states_[side];
+    if (!ends_[side].connected() || state.false_starts > 0 || state.reset_at != kNever) {
+      return absl::StrFormat("pair %d has yet to connect", number_);
+    }
+  }
+  return connections_.back().Awaited();
 }
 
 }  // namespace metaroce::simulation

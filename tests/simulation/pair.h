@@ -5,24 +5,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <optional>
+#include <list>
 #include <string>
 #include <vector>
 
 #include "metaroce/metaroce.h"
+#include "tests/simulation/connection.h"
+#include "tests/simulation/end.h"
 #include "tests/simulation/host.h"
-#include "tests/simulation/stream.h"
+#include "tests/simulation/network_faults.h"
 #include "tests/simulation/world.h"
 
 namespace metaroce::simulation {
 
-// Two queue pairs through one connection after another. Each end connects, creates its tags, aborts
-// and resets in its own time, and once both have reset the next connection begins.
+// Two queue pairs through one connection after another. Each end connects, aborts and resets in its
+// own time. After a reset it goes to the newest connection, or begins one if it has been there, so
+// it may be several ahead of its peer. On the newest, only what the program brings about may fail.
 class Pair {
  public:
-  Pair(World& world, size_t number, std::deque<Host>& hosts);
+  Pair(World& world, size_t number, std::deque<Host>& hosts, NetworkFaults& faults);
 
-  const Address& address(size_t side) const { return ends_[side].address; }
   size_t tags() const { return plan_.tag_numbers.size(); }
 
   // Does what is due at the ends that are not paused, and returns whether there was anything.
@@ -32,13 +34,20 @@ class Pair {
   bool PostRequest(size_t side, size_t tag, bool may_fail);
   void Ping(size_t side, size_t tag);
   // Posts no receives for it until then.
-  void Starve(size_t side, size_t tag, Time until) { ends_[1 - side].starved_until[tag] = until; }
+  void Starve(size_t side, size_t tag, Time until) { states_[1 - side].starved_until[tag] = until; }
+  // Aborts or destroys the tag, or destroys a region that it needs. The other tags must go on.
+  void CauseMishap(size_t side, size_t tag);
 
   bool PostReceives();
   void PostLastRequests();
+  // Posts at each end that lacks a working plane or has the wrong MTU, and says what they lack.
+  std::string PostWherePathsLack();
+  void Report(size_t side);
   void Watch();
 
   void BeginReset();
+  // Destroys the end on that host, if there is one.
+  void OnProcessEnding(const Host& host);
   // Resets both ends for good.
   void Close();
 
@@ -46,35 +55,43 @@ class Pair {
   std::string Awaited();
 
  private:
-  struct End {
-    Host& host;
-    const EndPlan& plan;
-    QueuePair qp;
-    std::vector<std::optional<Tag>> further_tags = {};  // By index, so the first stays empty.
-    std::vector<Time> starved_until = {};
-    Address address = {};
-    std::deque<Stream> outbound = {};
-    Time connect_at = kNever;  // It has connected if there is none.
+  // Where an end is, and what it does next.
+  struct State {
+    Connection* connection = nullptr;
+    Time connect_at = kNever;
     Time abort_at = kNever;
     Time reset_at = kNever;
-    bool was_reset = false;
+    // It resets only once its requests have ended, as they soon must, since its peer has gone.
+    bool awaits_failure = false;
+    // How often it connects and resets again, without a post, while its peer stays as it is.
+    uint32_t false_starts = 0;
+    bool false_numbers = false;  // Those connections have numbers of their own.
+    Time start_again_at = kNever;
+    uint32_t first_requests = 0;  // To post as soon as it has connected.
+    std::vector<Time> starved_until = {};
   };
 
-  static End OpenEnd(Host& host, const EndPlan& plan);
-  // Null while the program cannot use it.
-  Tag* TagAt(size_t side, size_t tag);
-  Tag* ConnectedTagAt(size_t side, size_t tag);
-  void BeginConnection();
-  void EndConnection();
+  Tag* PostingTagAt(size_t side, size_t tag);
+  Duration DrawLag();
   bool Advance(size_t side);
-  void Disturb(size_t side, const char* verb);
-  void Reset(size_t side);
+  void Come(size_t side);
+  void Open(size_t side);
+  bool MayConnect(size_t side);
+  void Connect(size_t side);
+  void Follow(size_t side);
+  void Collect(size_t side);
+  void Announce(size_t side, const char* verb);
+  void Leave(size_t side, bool by_reset);
+  void PassOver(size_t side, const Connection* except);
 
   World& world_;
   size_t number_;
   const PairPlan& plan_;
+  NetworkFaults& faults_;
   std::array<End, 2> ends_;
-  bool resetting_ = false;
+  std::array<State, 2> states_;
+  std::list<Connection> connections_;  // Oldest first.
+  uint64_t connections_begun_ = 0;
 };
 
 }  // namespace metaroce::simulation

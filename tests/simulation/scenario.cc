@@ -12,6 +12,7 @@ namespace {
 
 using std::chrono_literals::operator""us;
 using std::chrono_literals::operator""ms;
+using std::chrono_literals::operator""s;
 
 // FSNs start at zero, so only a run that sends 65,536 packets on one flow sees them wrap. These go
 // by number and not by chance, so that any range of seeds has its share.
@@ -52,7 +53,8 @@ FaultPlan DrawFaults(Dice& dice, size_t planes) {
                       .mark = Rate(dice, {0.01, 0.2, 0.9}),
                       .burst = Rate(dice, {0.001, 0.005}),
                       .outage = Rate(dice, {0.0005, 0.002}),
-                      .longest_delay = dice.Spread(200us, 20ms)};
+                      .longest_delay = dice.Spread(200us, 20ms),
+                      .replays = dice.Chance(0.7)};
   if (planes > 1 && dice.Chance(0.1)) faults.dead_planes = 1U << dice.Below(planes);
   return faults;
 }
@@ -166,6 +168,7 @@ WorkPlan DrawWork(Dice& dice, uint32_t mtu) {
                    .completion_fence = Rate(dice, {0.05, 0.3}),
                    .doomed = Rate(dice, {0.005, 0.03}),
                    .reset = Rate(dice, {0.005, 0.02}),
+                   .report = Rate(dice, {0.05}),
                    .pause = Rate(dice, {0.005, 0.03}),
                    .late_receives = Rate(dice, {0.02, 0.2}),
                    .ping = Rate(dice, {0.02}),
@@ -203,6 +206,7 @@ void MakeLong(Dice& dice, bool small_messages, Scenario& scenario) {
   }
   // No receiver could tell a packet from one that was sent a whole lap of FSNs later.
   faults.longest_delay = 200us;
+  faults.replays = false;
 
   WorkPlan& work = scenario.work;
   work.until_fsn_wraps = true;
@@ -211,6 +215,18 @@ void MakeLong(Dice& dice, bool small_messages, Scenario& scenario) {
   work.polls_eagerly = false;
   work.shared_receives = 32;
   work.operations.insert(work.operations.end(), 2 * work.operations.size(), Operation::kWrite);
+}
+
+void DrawConnecting(Dice& dice, const Scenario& scenario, PairPlan& pair) {
+  if (scenario.network.joined_planes) {
+    pair.ends[0].transport.wiring = pair.ends[1].transport.wiring = DrawWiring(dice);
+  }
+  // Discovery needs the one plane that is known.
+  pair.discovers =
+      (scenario.faults.dead_planes & 1) == 0 && scenario.work.port_fault == 0 && dice.Chance(0.5);
+  if (!pair.discovers) return;
+  for (EndPlan& end : pair.ends) end.transport.discovery_timeout = 2s;
+  if (dice.Chance(0.3)) pair.ends[dice.Below(2)].transport.mtu = 8192;
 }
 
 }  // namespace
@@ -228,19 +244,7 @@ Scenario DrawScenario(uint64_t seed) {
   while (scenario.link_gbps.size() < scenario.hosts) {
     scenario.link_gbps.push_back(dice.Chance(0.2) ? dice.OneOf({0.5, 1.0, 10.0, 400.0}) : 0);
   }
-  for (PairPlan& pair : scenario.pairs) {
-    if (!scenario.network.joined_planes) break;
-    pair.ends[0].transport.wiring = pair.ends[1].transport.wiring = DrawWiring(dice);
-  }
-  // Discovery needs the one plane that is known, and until it ends a ping can name no other.
-  if ((scenario.faults.dead_planes & 1) != 0 || scenario.work.port_fault > 0 ||
-      scenario.work.ping > 0) {
-    return scenario;
-  }
-  for (PairPlan& pair : scenario.pairs) {
-    pair.discovers = dice.Chance(0.6);
-    for (EndPlan& end : pair.ends) end.transport.discovery_timeout = std::chrono::seconds(2);
-  }
+  for (PairPlan& pair : scenario.pairs) DrawConnecting(dice, scenario, pair);
   return scenario;
 }
 
@@ -257,12 +261,27 @@ uint32_t Scenario::most_gbps() const {
   return static_cast<uint32_t>(port) * network.planes;
 }
 
+uint32_t Scenario::QueueEntriesAt(size_t host) const {
+  uint32_t entries = work.shared_receives;
+  for (const PairPlan& pair : pairs) {
+    for (const EndPlan& end : pair.ends) {
+      if (end.host != host) continue;
+      for (const TagPlan& tag : end.tags) {
+        entries += tag.options.send_depth + (tag.shared_receives ? 0 : tag.options.receive_depth);
+      }
+    }
+  }
+  return entries;
+}
+
 std::string Scenario::ToString() const {
   std::string text = absl::StrFormat(
       "%d hosts, %d planes (dead %#x), loss %g, duplicate %g, reorder %g, long delay %g", hosts,
       network.planes, faults.dead_planes, faults.loss, faults.duplicate, faults.reorder,
       faults.long_delay);
   for (size_t pair = 0; pair < pairs.size(); ++pair) {
+    absl::StrAppendFormat(&text, "\npair %d: discovers %d, renewal %d", pair, pairs[pair].discovers,
+                          static_cast<int>(pairs[pair].renewal));
     for (const EndPlan& end : pairs[pair].ends) {
       const TransportConfig& config = end.transport;
       absl::StrAppendFormat(

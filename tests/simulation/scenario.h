@@ -3,6 +3,7 @@
 #ifndef METAROCE_TESTS_SIMULATION_SCENARIO_H_
 #define METAROCE_TESTS_SIMULATION_SCENARIO_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -27,6 +28,8 @@ struct FaultPlan {
   double outage = 0;  // Takes its plane down for a while.
   Duration longest_delay = {};
   uint32_t dead_planes = 0;  // Bit i is plane i.
+  // Packets are held back across a reset, and sent again as a QP connects.
+  bool replays = false;
 };
 
 // One end of a tag.
@@ -44,10 +47,31 @@ struct EndPlan {
   std::vector<TagPlan> tags = {};
 };
 
+// How an end gets from one connection to the next.
+enum class Renewal : uint8_t {
+  kReset,    // Reset(), which gives it a new number.
+  kReclaim,  // It is destroyed, and made again with its number.
+  kVerbs,    // The same, and the program chooses each connection's first MSNs and CSNs (§10.3).
+};
+
 struct PairPlan {
   std::vector<uint8_t> tag_numbers = {};  // Tag 0 comes first.
   std::array<EndPlan, 2> ends = {};
   bool discovers = false;  // Each end knows only the other's plane 0.
+  Renewal renewal = Renewal::kReset;
+
+  uint32_t mtu() const { return std::min(ends[0].transport.mtu, ends[1].transport.mtu); }
+};
+
+// Something that lasts for seconds. It comes at most once in a run.
+struct AbsencePlan {
+  enum class Kind : uint8_t { kNone, kPaused, kCutOff, kIdle };
+
+  Kind kind = Kind::kNone;
+  Duration length = {};
+  // With 0, it begins at `after` from the start, when the QPs may still be connecting.
+  uint32_t after_requests = 0;
+  Duration after = {};
 };
 
 // Rates are probabilities for each request.
@@ -56,10 +80,15 @@ struct WorkPlan {
   // Requests, failures and resets are counted only once an FSN has wrapped.
   bool until_fsn_wraps = false;
   uint32_t most_packets = 0;  // In one message.
+  bool long_message = false;  // The first has more than 65,536 packets.
+  // How many requests a further pair of QPs aims at the same few bytes.
+  uint32_t overlapping_requests = 0;
   uint32_t most_at_once = 0;
   Duration pace = {};  // The longest time between rounds of posts.
   // Whether completions are taken at each event, or only before each round.
   bool polls_eagerly = false;
+  // A completion queue holds no more than its work queues, which the program overfills.
+  bool tight_cq = false;
   // Each host's shared receive queue.
   uint32_t shared_receives = 0;
   size_t shared_receive_bytes = 0;
@@ -70,6 +99,9 @@ struct WorkPlan {
   double completion_fence = 0;
   double doomed = 0;
   double reset = 0;
+  double restart = 0;
+  double mishap = 0;  // One tag is aborted or destroyed, or a region that is in use.
+  double report = 0;
   double pause = 0;
   double late_receives = 0;
   double ping = 0;
@@ -85,10 +117,13 @@ struct Scenario {
   std::vector<PairPlan> pairs = {};
   FaultPlan faults = {};
   WorkPlan work = {};
+  AbsencePlan absence = {};
 
   bool has_keepalive() const;
   // The most that any host takes its ports to carry; 0 if one may not know.
   uint32_t most_gbps() const;
+  // Of all the work queues of a host together.
+  uint32_t QueueEntriesAt(size_t host) const;
   std::string ToString() const;
 };
 

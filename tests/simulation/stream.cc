@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -28,10 +27,14 @@ Stream::Stream(World& world, std::string name, const End& requester, const End& 
 
 BlockPtr Stream::NewBlock(Host& host, size_t size, bool in_pieces) {
   const size_t pieces = in_pieces && dice_.Chance(0.2) ? dice_.Spread(2, kMaxBuffers) : 1;
-  return std::make_shared<Block>(host.domain(), size, pieces, dice_);
+  return host.NewBlock(size, pieces, dice_);
 }
 
 size_t Stream::DrawSize() {
+  if (std::exchange(long_message_due_, false)) {
+    const size_t one_message = size_t{mtu_} << 16;
+    return one_message + dice_.Spread(1, kLongestMessage - one_message);
+  }
   switch (dice_.Below(10)) {
     case 0:
       return 0;
@@ -69,7 +72,9 @@ Request Stream::DrawRequest(bool may_fail) {
     request.local = NewBlock(requester_.host, sizeof(uint64_t), false);
     return request;
   }
-  if (dice_.Chance(0.3)) request.options.immediate = static_cast<uint32_t>(dice_.Next());
+  long_message_due_ = plan_.long_message && !std::exchange(world_.had_long_message, true);
+  if (dice_.Chance(long_message_due_ ? 0.7 : 0.3))
+    request.options.immediate = static_cast<uint32_t>(dice_.Next());
   request.operation == Operation::kSend ? DrawSend(request) : DrawTransfer(request);
 
   const size_t size = request.contents.size();
@@ -175,7 +180,7 @@ bool Stream::Post(Tag& tag, Request request) {
 
 bool Stream::PostRequest(Tag& tag, bool may_fail) {
   const size_t depth = requester_.plan.options.send_depth;
-  if (model_.incomplete() >= depth && !dice_.Chance(0.02)) return false;
+  if (model_.incomplete() >= depth && !dice_.Chance(plan_.tight_cq ? 0.5 : 0.02)) return false;
   Request request = DrawRequest(may_fail);
   // Otherwise the queue could look full for good.
   if (model_.incomplete() + 1 >= depth) {
@@ -191,11 +196,10 @@ void Stream::PostLastRequest(Tag& tag) {
   Post(tag, std::move(request));
 }
 
-void Stream::Ping(Tag& tag) {
-  const PingOptions options = {
-      .plane = static_cast<uint32_t>(dice_.Below(world_.scenario.network.planes)),
-      .bytes = static_cast<uint32_t>(dice_.Spread(0, mtu_)),
-      .timeout = std::chrono::milliseconds(2)};
+void Stream::Ping(Tag& tag, size_t planes) {
+  const PingOptions options = {.plane = static_cast<uint32_t>(dice_.Below(planes)),
+                               .bytes = static_cast<uint32_t>(dice_.Spread(0, mtu_)),
+                               .timeout = std::chrono::milliseconds(2)};
   world_.journal.ExpectOk(tag.Ping(options));
   model_.OnPinged();
 }

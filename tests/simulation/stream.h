@@ -31,7 +31,8 @@ class Stream {
   void PostLastRequest(Tag& tag);
   // Returns whether it posted any.
   bool PostReceives(Tag& tag);
-  void Ping(Tag& tag);
+  // On one of the first `planes`.
+  void Ping(Tag& tag, size_t planes);
 
  private:
   BlockPtr NewBlock(Host& host, size_t size, bool in_pieces);
@@ -54,6 +55,7 @@ class Stream {
   Model model_;
   // The target of the latest write. A send may invalidate it, which must not harm that write.
   BlockPtr last_written_;
+  bool long_message_due_ = false;
 };
 
 }  // namespace metaroce::simulation

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 
 #include "metaroce/request.h"
 #include "tests/simulation/memory.h"
@@ -50,6 +51,9 @@ struct Receives {
   std::map<uint64_t, Receive> pending = {};  // By ID, which counts them.
   uint64_t posted = 0;
 };
+
+std::string Describe(const Request& request);
+std::string Describe(const Completion& completion);
 
 }  // namespace metaroce::simulation
 

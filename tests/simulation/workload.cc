@@ -5,8 +5,10 @@
 #include <deque>
 #include <optional>
 
+#include "absl/strings/str_format.h"
 #include "tests/simulation/host.h"
 #include "tests/simulation/network_faults.h"
+#include "tests/simulation/overlaps.h"
 #include "tests/simulation/pair.h"
 #include "tests/simulation/port_faults.h"
 
@@ -17,7 +19,7 @@ using std::chrono_literals::operator""us;
 using std::chrono_literals::operator""ms;
 using std::chrono_literals::operator""s;
 
-// Longer than any timeout, so that a transport which gives up is not taken for one that hangs.
+// Far shorter than a QP's timeout, which nothing here should have to wait for.
 constexpr Duration kStall = 10s;
 
 class Workload {
@@ -30,12 +32,16 @@ class Workload {
   bool winding_up() const {
     return plan_.until_fsn_wraps && world_.checker.totals().fsn_wraps == 0;
   }
+  void Work();
   bool Act();
   bool PostRequest();
   void MakeTrouble(Pair& pair, size_t side, size_t tag);
+  void Restart(Host& host);
+  void BeginAbsence();
   bool Observe();
   bool Wait(Duration duration);
   std::string Awaited();
+  void RequireAllPlanes();
   void Finish();
 
   World world_;
@@ -45,7 +51,9 @@ class Workload {
   std::optional<NetworkFaults> faults_;
   PortFaults port_faults_{world_, hosts_};
   std::deque<Pair> pairs_;
+  std::optional<Overlaps> overlaps_;
   uint32_t requests_left_;
+  Time absent_until_ = {};
   Time shared_queues_starved_until_ = {};
 };
 
@@ -60,30 +68,45 @@ Workload::Workload(uint64_t seed, bool tracing)
     hosts_.emplace_back(world_.network, hosts_.size(), scenario, world_.journal, dice_.Next());
   }
   faults_.emplace(world_.network, scenario, world_.checker, world_.journal, dice_.Next());
-  for (const PairPlan& plan : scenario.pairs) {
-    const Pair& pair = pairs_.emplace_back(world_, pairs_.size(), hosts_);
-    for (size_t side = 0; side < 2; ++side) {
-      faults_->SetPlanes(plan.ends[side].host, pair.address(side).planes);
-    }
+  for (Host& host : hosts_) faults_->SetPlanes(host.number(), host.device().endpoints());
+  while (pairs_.size() < scenario.pairs.size()) {
+    pairs_.emplace_back(world_, pairs_.size(), hosts_, *faults_);
   }
+  if (plan_.overlapping_requests > 0) overlaps_.emplace(world_, scenario.pairs[0], hosts_);
 }
 
 Outcome Workload::Run() {
-  Time last_progress = world_.network.now();
-  while (!world_.journal.failed() && (requests_left_ > 0 || !Awaited().empty())) {
+  const AbsencePlan& absence = world_.scenario.absence;
+  if (absence.kind != AbsencePlan::Kind::kNone && absence.after_requests == 0) {
+    Act();
+    world_.network.RunFor(absence.after);
+    BeginAbsence();
+  }
+  Work();
+  RequireAllPlanes();
+  if (!world_.journal.failed()) Finish();
+  return {world_.journal.failure(), world_.tally, world_.checker.totals()};
+}
+
+void Workload::Work() {
+  SimNetwork& network = world_.network;
+  Time last_progress = network.now();
+  while (!world_.journal.failed()) {
     // Programs that await nothing, and whose dice post nothing, are not stalled.
     const bool at_leisure = Awaited().empty();
-    if (Act() || at_leisure) last_progress = world_.network.now();
+    if (at_leisure && requests_left_ == 0) return;
+    if (Act() || at_leisure) last_progress = network.now();
     // The longer nothing happens, the less often the programs look for something to do.
-    const Duration idle = world_.network.now() - last_progress;
-    if (Wait(idle / 2 + dice_.Spread(plan_.pace / 8, plan_.pace))) {
-      last_progress = world_.network.now();
-    } else if (idle > kStall) {
+    const Time now = network.now();
+    if (now >= absent_until_) last_progress = std::max(last_progress, absent_until_);
+    const Duration idle = now - last_progress;
+    const Duration rest = idle / 2 + dice_.Spread(plan_.pace / 8, plan_.pace);
+    if (Wait(now < absent_until_ ? std::min(rest, absent_until_ - now) : rest)) {
+      last_progress = network.now();
+    } else if (idle > kStall && now >= absent_until_) {
       world_.journal.Fail("stalled: " + Awaited());
     }
   }
-  if (!world_.journal.failed()) Finish();
-  return {world_.journal.failure(), world_.tally, world_.checker.totals()};
 }
 
 // Returns whether the programs did anything.
@@ -103,6 +126,11 @@ bool Workload::Act() {
     if (pair.PostReceives()) acted = true;
     if (requests_left_ == 0) pair.PostLastRequests();
   }
+  if (overlaps_ && overlaps_->Act()) acted = true;
+  if (world_.scenario.absence.kind == AbsencePlan::Kind::kIdle &&
+      world_.network.now() < absent_until_) {
+    return acted;
+  }
   for (uint64_t tries = dice_.Between(1, plan_.most_at_once); tries > 0; --tries) {
     if (requests_left_ > 0 && PostRequest()) acted = true;
   }
@@ -112,7 +140,7 @@ bool Workload::Act() {
 bool Workload::PostRequest() {
   Pair& pair = pairs_[dice_.Below(pairs_.size())];
   // A wrap comes soonest if one direction has most of the packets.
-  const size_t side = dice_.Chance(winding_up() ? 0.02 : 0.5) ? 1 : 0;
+  const size_t side = dice_.Chance(winding_up() ? 0.004 : 0.5) ? 1 : 0;
   const size_t tag = dice_.Below(pair.tags());
   if (!pair.PostRequest(side, tag, !winding_up())) return false;
   if (winding_up()) return true;
@@ -126,6 +154,9 @@ void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
   if (dice_.Chance(plan_.ping)) pair.Ping(side, tag);
   if (dice_.Chance(plan_.port_fault)) port_faults_.Begin();
   if (dice_.Chance(plan_.reset)) pair.BeginReset();
+  if (dice_.Chance(plan_.mishap)) pair.CauseMishap(side, tag);
+  if (dice_.Chance(plan_.report)) pair.Report(side);
+  if (dice_.Chance(plan_.restart)) Restart(hosts_[dice_.Below(hosts_.size())]);
   if (dice_.Chance(plan_.late_receives)) {
     const Time until = now + dice_.Spread(10us, 3ms);
     pair.Starve(side, tag, until);
@@ -134,8 +165,31 @@ void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
   if (dice_.Chance(plan_.pause)) {
     Host& host = hosts_[dice_.Below(hosts_.size())];
     const Duration longest = dice_.Chance(0.1) ? 300ms : 3ms;
-    host.PauseUntil(now + dice_.Spread(10us, longest));
+    if (!host.paused()) host.PauseUntil(now + dice_.Spread(10us, longest));
   }
+  if (plan_.requests - requests_left_ == world_.scenario.absence.after_requests) BeginAbsence();
+}
+
+void Workload::Restart(Host& host) {
+  if (host.paused() || world_.network.now() < absent_until_) return;
+  ++world_.tally.restarts;
+  const Time back = world_.network.now() + dice_.Spread(1us, 5ms);
+  // A process that is killed has no last words.
+  if (dice_.Chance(0.7)) faults_->CutOff(host.number(), back);
+  for (Pair& pair : pairs_) pair.OnProcessEnding(host);
+  host.Restart(dice_, world_.graveyard);
+  host.PauseUntil(back);
+}
+
+void Workload::BeginAbsence() {
+  const AbsencePlan& plan = world_.scenario.absence;
+  if (plan.kind == AbsencePlan::Kind::kNone) return;
+  absent_until_ = world_.network.now() + plan.length;
+  const size_t host = world_.scenario.pairs[0].ends[dice_.Below(2)].host;
+  world_.journal.Trace(
+      absl::StrFormat("host %d is absent, in manner %d", host, static_cast<int>(plan.kind)));
+  if (plan.kind == AbsencePlan::Kind::kPaused) hosts_[host].PauseUntil(absent_until_);
+  if (plan.kind == AbsencePlan::Kind::kCutOff) faults_->CutOff(host, absent_until_);
 }
 
 // Returns whether anything completed.
@@ -145,6 +199,7 @@ bool Workload::Observe() {
   for (Host& host : hosts_) {
     if (!host.paused()) completions += host.Collect();
   }
+  if (overlaps_) completions += overlaps_->Collect();
   return completions > 0;
 }
 
@@ -160,9 +215,25 @@ std::string Workload::Awaited() {
   for (Pair& pair : pairs_) {
     if (std::string awaited = pair.Awaited(); !awaited.empty()) return awaited;
   }
+  if (overlaps_ && !overlaps_->done()) return "overlapping requests are pending";
+  if (world_.network.now() < absent_until_) return "a host is absent";
   if (port_faults_.any()) return "a port is out of service";
   const auto paused = [](const Host& host) { return host.paused(); };
   return std::any_of(hosts_.begin(), hosts_.end(), paused) ? "a host is paused" : "";
+}
+
+// Whatever has happened, a little traffic on a sound network must bring every plane back.
+void Workload::RequireAllPlanes() {
+  faults_->Calm();
+  const Time limit = world_.network.now() + kStall;
+  for (Duration rest = 1ms; !world_.journal.failed(); rest = std::min<Duration>(2 * rest, 200ms)) {
+    std::string lack;
+    for (Pair& pair : pairs_) lack += pair.PostWherePathsLack();
+    if (lack.empty()) return;
+    if (world_.network.now() > limit) return world_.journal.Fail(lack);
+    Work();
+    world_.network.RunFor(rest);
+  }
 }
 
 // Stragglers get their chance to do harm, and whatever is still retrying gets the time to give up.

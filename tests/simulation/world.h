@@ -17,6 +17,7 @@ struct Tally {
   uint64_t requests = 0;
   uint64_t doomed = 0;
   uint64_t resets = 0;
+  uint64_t restarts = 0;
 };
 
 // What all the parts of one run share.
@@ -37,6 +38,7 @@ struct World {
                              .link_gbps = scenario.most_gbps()}};
   Graveyard graveyard{journal};
   Tally tally;
+  bool had_long_message = false;
 };
 
 }  // namespace metaroce::simulation
