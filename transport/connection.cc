@@ -1,10 +1,12 @@
 #include "transport/connection.h"
 
 #include <algorithm>
-#include <bit>
+#include <chrono>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "transport/nak.h"
 
 namespace metaroce::transport {
 namespace {
@@ -13,85 +15,49 @@ namespace {
 // whose predecessor's ack is still under way, should not wait a round trip for company.
 constexpr uint32_t kGatherBehindPackets = 4;
 
-uint32_t CapacityInPackets(const ProviderInfo& info, uint32_t mtu) {
-  if (info.receive_capacity_bytes == 0) return 0;
-  // A kernel spends about a page on a datagram, however small it is.
-  return std::clamp<size_t>(info.receive_capacity_bytes / std::max(mtu, 4096U), 1, UINT32_MAX);
+// An HRNR that lasts may be from a device that no longer has the connection.
+constexpr Duration kAskWhetherGoneAfter = std::chrono::milliseconds(100);
+constexpr Duration kLongestLinger = std::chrono::minutes(2);
+
+TransportConfig WithinMtu(TransportConfig config, const DeviceContext& device) {
+  config.mtu = std::min(config.mtu, device.max_mtu);
+  return config;
 }
 
 }  // namespace
 
-Connection::Connection(DeviceContext& device, uint32_t qp_number, const ConnectionOptions& options,
+Connection::Connection(DeviceContext& device, QpNumbers numbers, const ConnectionOptions& options,
                        uint64_t random)
-    : link_{device, options.config, qp_number},
-      queue_context_{device, link_.config, link_.counters, options.domain, qp_number},
-      first_sent_(options.first_sent.value_or(
-          FirstMessage{static_cast<uint16_t>(random), static_cast<uint16_t>(random >> 16)})),
-      tags_(queue_context_, first_sent_),
-      receiver_(link_, tags_) {
-  link_.config.mtu = std::min(link_.config.mtu, device.max_mtu);
-}
+    : link_{device, WithinMtu(options.config, device), numbers},
+      queue_context_{device, link_.config, link_.counters, options.domain, numbers.number},
+      greeter_(link_, options.first_sent.value_or(FirstMessage{
+                          static_cast<uint16_t>(random), static_cast<uint16_t>(random >> 16)})),
+      tags_(queue_context_, greeter_.first_sent()),
+      receiver_(link_, tags_),
+      first_challenge_(random >> 32),
+      reuses_number_(options.reuses_number) {}
 
-Address Connection::address() const {
-  const ProviderInfo& info = link_.device.info;
-  return {.provider = info.name,
-          .planes = info.planes,
-          .qp_number = number(),
-          .mtu = mtu(),
-          .first_msn = first_sent_.msn,
-          .first_csn = first_sent_.csn,
-          .receive_capacity = CapacityInPackets(info, mtu()),
-          .max_responses = static_cast<uint16_t>(link_.config.max_responses),
-          .declares_padding = true,
-          .holds_writes = link_.config.rc_ordering,
-          .marks_solicited = true};
-}
+// ---- Connecting
 
-absl::Status Connection::CheckPeer(const Address& peer, const Wiring& wiring) const {
-  const ProviderInfo& info = link_.device.info;
+absl::Status Connection::Connect(Time now, const Address& peer, const TransportConfig& config) {
   if (state_ != State::kNew) {
     return absl::FailedPreconditionError(
         "this queue pair is already connected, or has failed; Reset() it first");
   }
-  if (peer.planes.empty() || peer.planes.size() > kMaxPlanes) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("the peer's address has %d planes, not 1 to %d; take it from address()",
-                        peer.planes.size(), kMaxPlanes));
-  }
-  if (peer.provider != info.name) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the peer uses the provider '%s', and this device '%s'", peer.provider, info.name));
-  }
-  if (!IsMtu(peer.mtu)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the peer's MTU is %d, not a power of two from %d to %d", peer.mtu, kMinMtu, kMaxMtu));
-  }
-  bool joined = false;
-  for (size_t local = 0; local < info.planes.size(); ++local) {
-    for (size_t remote = 0; remote < peer.planes.size(); ++remote) {
-      if (!IsWired(wiring, {static_cast<uint8_t>(local), static_cast<uint8_t>(remote)})) continue;
-      METAROCE_RETURN_IF_ERROR(link_.device.provider.CheckPeer(local, peer.planes[remote]));
-      joined = true;
-    }
-  }
-  if (joined) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrFormat("the setting wiring joins none of our %d ports to any of the peer's %d",
-                      info.planes.size(), peer.planes.size()));
-}
-
-absl::Status Connection::Connect(Time now, const Address& peer, const TransportConfig& config) {
-  METAROCE_RETURN_IF_ERROR(CheckPeer(peer, config.wiring));
+  const Reach reach = {peer, config.wiring};
+  METAROCE_RETURN_IF_ERROR(CheckReach(reach, link_.device));
   const TransportConfig promised = std::exchange(link_.config, config);
   link_.config.mtu = promised.mtu;
   link_.config.max_responses = promised.max_responses;
   link_.config.rc_ordering = promised.rc_ordering;
 
+  greeter_.Start(peer);
   tags_.Start({peer.first_msn, peer.first_csn});
   receiver_.Start();
   prober_.emplace(link_, tags_, now);
-  Join(now, {peer, config.wiring});
+  Join(now, reach);
   state_ = State::kConnected;
+  tied_ = true;
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
 }
@@ -100,16 +66,22 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
 void Connection::Join(Time now, const Reach& reach) {
   const Address& peer = reach.address;
   sender_.reset();
-  link_.config.mtu = std::min(link_.config.mtu, peer.mtu);
+  link_.config.mtu = std::min(greeter_.mtu(), peer.mtu);
   link_.config.wiring = reach.wiring;
-  link_.peer_qp = peer.qp_number;
+  link_.SetPeer({peer.qp_number, peer.wire_number});
+  link_.peer_device = peer.device;
+  link_.peer_capacity = peer.receive_capacity;
   link_.peer_planes = peer.planes;
   link_.home_pairs = HomePairs(reach.wiring, link_.device.ports.count(), peer.planes.size());
   link_.unproven = reach.unproven;
   peer_max_responses_ = peer.max_responses;
   Adjust(link_.config, std::nullopt);
+  strays_ = reuses_number_ && !link_.has_wire_numbers()
+                ? std::make_unique<StrayFilter>(now + 2 * link_.config.max_rto)
+                : nullptr;
 
   queue_context_.peer = link_.PeerName();
+  queue_context_.peer_has_extensions = link_.has_wire_numbers();
   queue_context_.peer_holds_writes = peer.holds_writes;
   queue_context_.marks_solicited = queue_context_.peer_marks_solicited = peer.marks_solicited;
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
@@ -130,70 +102,88 @@ void Connection::Adjust(const TransportConfig& config, std::optional<Access> rem
   if (remote_access) queue_context_.remote_access = *remote_access;
 }
 
-// ---- Discovery
-
 absl::Status Connection::Discover(Time now, const Contact& peer, const TransportConfig& config) {
   METAROCE_ASSIGN_OR_RETURN(const Reach reach, ReachOf(peer, link_.device));
   TransportConfig wired = config;
   wired.wiring = reach.wiring;
   METAROCE_RETURN_IF_ERROR(Connect(now, reach.address, wired));
-  discovery_ = std::make_unique<Discovery>(link_, peer, config.wiring, now);
+  tied_ = false;
   sender_->SetPaused(true);
-  Greet(discovery_->NextRoute(), /*has_yours=*/false);
+  discovery_ = std::make_unique<Discovery>(link_, greeter_, peer, config.wiring, first_challenge_);
   return absl::OkStatus();
 }
 
-void Connection::Greet(const Route& route, bool has_yours) {
-  wire::Hello hello = HelloOf(address());
-  hello.has_yours = has_yours;
-  if (has_yours) hello.marks_solicited = queue_context_.marks_solicited;
-  hello.wants_answer = discovery_ != nullptr;
-  SendHello(link_.device, link_.Header(wire::Opcode::kUnreliableControl, 0), hello, route);
-}
-
-std::optional<Address> Connection::HandleHello(Time now, const wire::Hello& hello,
-                                               const Route& from) {
-  std::optional<Address> learned;
+Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeader& base,
+                                                 const wire::Hello& hello, const Route& from) {
+  if (base.destination_qp == link_.ours.wire_number) {  // See AskWhetherGone().
+    if (!hello.gone || !link_.Owns(base) || !sender_) return HelloOutcome::kNothing;
+    if (hello.device != link_.peer_device) return HelloOutcome::kPeerReplaced;
+    Fail({CompletionStatus::kPeerNotReady, link_.PeerName() + " has been reset or destroyed"});
+    return HelloOutcome::kNothing;
+  }
+  if (!has_peer() || base.source_qp != link_.theirs.number) return HelloOutcome::kNotForUs;
+  HelloOutcome outcome = HelloOutcome::kNothing;
   if (discovery_ != nullptr) {
-    if (const std::optional<Reach> reach = discovery_->OnHello(hello)) {
-      Join(now, *reach);
-      // It may yet give up waiting for our hello, and then marks nothing.
-      queue_context_.peer_marks_solicited = false;
+    const auto join = [&](const Reach& reach) {
+      Join(now, reach);
       sender_->SetPaused(true);
-      Settle();
       ++link_.counters.peers_discovered;
-      learned = reach->address;
-    }
-    if (!discovery_->learned()) return std::nullopt;
-    if (hello.has_yours) EndDiscovery();
+      outcome = HelloOutcome::kJoined;
+    };
+    if (discovery_->OnHello(hello, from, DataAwaitsDiscovery(), join)) EndDiscovery();
+    Settle();
+    return outcome;
   }
-  if (hello.has_yours) queue_context_.peer_marks_solicited = hello.marks_solicited;
-  if (hello.wants_answer) Greet(link_.ReturnRoute(from), /*has_yours=*/true);
-  return learned;
-}
-
-void Connection::HandleDiscoveryTimer(Time now) {
-  switch (discovery_->HandleTimer(now)) {
-    case Discovery::Step::kAskAgain:
-      return Greet(discovery_->NextRoute(), discovery_->learned());
-    case Discovery::Step::kGoOn:
-      ++link_.counters.discovery_timeouts;
-      return EndDiscovery();
-    case Discovery::Step::kPeerNotReady:
-      return Fail(sender_->NotReady());
-  }
+  // Without wire numbers, the peer must take us for another implementation too.
+  if (tied_ && !link_.has_wire_numbers()) return outcome;
+  if (!tied_ || hello.wire_number != link_.theirs.wire_number) return HelloOutcome::kNotForUs;
+  if (hello.wants_answer) greeter_.Greet({.response = hello.challenge}, link_.ReturnRoute(from));
+  return outcome;
 }
 
 void Connection::EndDiscovery() {
   discovery_.reset();
+  tied_ = true;
   sender_->SetPaused(false);
+}
+
+// For a packet that comes during discovery, or may be an earlier connection's.
+bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from) {
+  const wire::Layout layout = pdu.layout();
+  if (layout.Has(wire::kControl)) return true;
+  if (!layout.Has(wire::kMeth)) {
+    const bool ack = layout.Has(wire::kSaeth);
+    if (discovery_ == nullptr) return ack || strays_->quiet_for(now) == Duration::zero();
+    if (ack && discovery_->OnAck(pdu.AsAck())) {
+      ++link_.counters.discovery_timeouts;
+      EndDiscovery();
+    }
+    return false;
+  }
+  const wire::DataPacket packet = pdu.AsData();
+  if (wire::IsProbe(packet)) return discovery_ == nullptr || !discovery_->understood();
+  if (strays_ != nullptr) {
+    const StrayFilter::Action action =
+        strays_->Judge(now, packet, tags_.cdmsn(packet.meth.tag) + 1);
+    if (action == StrayFilter::Action::kRefuse) {
+      wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
+      nak.active_ports = link_.device.ports.active_set();
+      nak.backoff = std::max(link_.config.hrnr_backoff, strays_->quiet_for(now) / 2);
+      ++link_.counters.hrnr_sent;
+      link_.device.replies.Add(nak, link_.ReturnRoute(from));
+    }
+    if (action != StrayFilter::Action::kTake) return false;
+  }
+  // The peer has what it wants of us, and the MTU can no longer change.
+  if (discovery_ != nullptr) EndDiscovery();
+  return true;
 }
 
 // ---- Ending
 
 void Connection::Close(Time now) {
-  // For as long as the peer may be retrying, if it is configured as we are.
-  linger_until_ = receiver_.heard() ? now + link_.timeout() : now;
+  // While the peer may be retrying, if it is configured as we are.
+  linger_until_ = receiver_.heard() ? now + std::min(link_.config.timeout, kLongestLinger) : now;
   Stop(State::kClosed);
 }
 
@@ -203,6 +193,20 @@ void Connection::Fail(const Failure& failure, bool report) {
   tags_.AbortAll(failure, report);
   if (prober_) prober_->FlushPings(failure);
   Stop(State::kFailed);
+}
+
+void Connection::OnPeerEnded() {
+  Fail({CompletionStatus::kPeerUnreachable,
+        link_.PeerName() + " is gone: its process has ended, or has closed its device"});
+}
+
+// An HRNR cannot tell a connection that is still to come from one that has been.
+void Connection::AskWhetherGone(Time now, const Route& from) {
+  const std::optional<Time> since = sender_->not_ready_since();
+  if (!since || now < std::max(*since, asked_whether_gone_) + kAskWhetherGoneAfter) return;
+  asked_whether_gone_ = now;
+  SendHello(link_.device, link_.peer_qp, link_.local_qp, {.wants_answer = true},
+            link_.ReturnRoute(from));
 }
 
 void Connection::FailOnForbidden(wire::Opcode opcode) {
@@ -231,6 +235,8 @@ absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
     return absl::InvalidArgumentError("rc_ordering rules out unordered_receives");
   }
   tags_.Add(tag, options);
+  if (tag == 0 && options.first_sent) greeter_.SetFirstSent(*options.first_sent);
+  if (tag == 0 && options.first_received) greeter_.SetFirstReceived(*options.first_received);
   if (sender_ && tags_.WasMissed(tag)) receiver_.SendRnrCancel(tag, tags_.posted_csn(tag));
   return absl::OkStatus();
 }
@@ -245,11 +251,25 @@ void Connection::AbortTag(uint8_t tag, const Failure& failure) {
   Settle();
 }
 
+absl::Status Connection::SetFirstSent(uint8_t tag, FirstMessage first) {
+  METAROCE_RETURN_IF_ERROR(tags_.SetFirstSent(tag, first));
+  if (tag == 0) greeter_.SetFirstSent(first);
+  return absl::OkStatus();
+}
+
+absl::Status Connection::SetFirstReceived(uint8_t tag, FirstMessage first) {
+  METAROCE_RETURN_IF_ERROR(tags_.SetFirstReceived(tag, first));
+  if (tag == 0) greeter_.SetFirstReceived(first);
+  return absl::OkStatus();
+}
+
 absl::Status Connection::Post(uint8_t tag, const WorkRequest& request) {
   if (state_ == State::kNew && tags_.error(tag).ok()) {
     return absl::FailedPreconditionError("call Connect() before posting a request");
   }
+  const bool data_waited = DataAwaitsDiscovery();
   METAROCE_RETURN_IF_ERROR(tags_.Post(tag, request));
+  if (DataAwaitsDiscovery()) discovery_->OnPost(/*first=*/!data_waited, tag);
   ++gathered_posts_;
   for (const LocalBuffer& buffer : request.local) gathered_bytes_ += buffer.size;
   Settle();
@@ -286,15 +306,26 @@ bool Connection::ShouldGather() const {
 
 // ---- Packets and time
 
+// One end may have joined the other's connection before the other has joined its own.
+bool Connection::TakesEcho(const wire::BaseHeader& base) const {
+  if (!has_peer()) return false;
+  if (base.destination_qp == link_.ours.number) return base.source_qp == link_.theirs.number;
+  return link_.Owns(base) || discovery_ != nullptr;
+}
+
 void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
                            std::span<const Datagram>& rest) {
   const Route& from = datagram.route;
   const wire::Layout layout = pdu.layout();
-  if (pdu.base().source_qp != link_.peer_qp) {
+  if (!link_.Owns(pdu.base()) && !layout.Has(wire::kControl)) {
     ++link_.counters.wrong_source_qp;
-  } else if (layout.Has(wire::kMeth)) {
-    // The peer has what it wants of us, and the MTU can no longer change.
-    if (discovery_ != nullptr) EndDiscovery();
+    // Only a peer that was given our address knows our wire number and has not greeted us.
+    const bool knows_us = pdu.base().destination_qp == link_.ours.wire_number;
+    if (discovery_ != nullptr && knows_us && !link_.has_wire_numbers()) discovery_->Ask();
+    return;
+  }
+  if ((discovery_ != nullptr || strays_ != nullptr) && !AdmitsAtStart(now, pdu, from)) return;
+  if (layout.Has(wire::kMeth)) {
     if (!receiver_.HandleData(now, pdu.AsData(), datagram, rest))
       FailOnForbidden(pdu.base().opcode);
     if (prober_) {
@@ -307,6 +338,7 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
     // A device sends HRNRs on behalf of QPs that do not exist.
     if (ack.describes_flow()) prober_->OnHeard(now);
     sender_->HandleAck(now, ack);
+    if (ack.status == wire::AckStatus::kHrnr && link_.has_wire_numbers()) AskWhetherGone(now, from);
   } else if (layout.Has(wire::kRnrCancel)) {
     if (sender_) sender_->HandleRnrCancel(now, pdu.AsRnrCancel());
   } else if (layout.Has(wire::kControl)) {
@@ -333,6 +365,7 @@ void Connection::Settle() {
 // Control messages of other types are ignored.
 void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
   if (packet.control.type == wire::ControlType::kEchoResponse && prober_) {
+    if (!link_.Owns(packet.base)) return;
     sender_->HandleEchoResponse(now, packet);
     if (ProbedPair(packet)) return;
     const bool idle = sender_->in_flight() == 0;
@@ -368,7 +401,9 @@ Time Connection::deadline() const {
 }
 
 void Connection::HandleTimers(Time now) {
-  if (DataAwaitsDiscovery() && now >= discovery_->deadline()) HandleDiscoveryTimer(now);
+  if (DataAwaitsDiscovery() && now >= discovery_->deadline()) {
+    if (const std::optional<Failure> failure = discovery_->HandleTimer(now)) Fail(*failure);
+  }
   if (!sender_) return;
   receiver_.HandleTimer(now);
   tags_.HandleTimers(now);

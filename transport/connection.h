@@ -10,11 +10,13 @@
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
 #include "transport/discovery.h"
+#include "transport/greeter.h"
 #include "transport/link.h"
 #include "transport/message/tag_set.h"
 #include "transport/prober.h"
 #include "transport/receiver.h"
 #include "transport/sender.h"
+#include "transport/stray_filter.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -23,6 +25,7 @@ struct ConnectionOptions {
   TransportConfig config = {};
   uint32_t domain = 0;
   std::optional<FirstMessage> first_sent = {};  // Random, unless given.
+  bool reuses_number = false;
 };
 
 // One queue pair: its tags, a sender, a receiver and a prober, and the state that they are all in.
@@ -33,19 +36,22 @@ struct ConnectionOptions {
 // missed that ack.
 class Connection {
  public:
-  // `random` chooses the first MSN and CSN.
-  Connection(DeviceContext& device, uint32_t qp_number, const ConnectionOptions& options,
+  // What is left for the engine to do about a hello.
+  enum class HelloOutcome : uint8_t { kNothing, kNotForUs, kJoined, kPeerReplaced };
+
+  // `random` chooses the first MSN, CSN and challenge.
+  Connection(DeviceContext& device, QpNumbers numbers, const ConnectionOptions& options,
              uint64_t random);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() = default;
 
-  uint32_t number() const { return link_.local_qp; }
+  const Link& link() const { return link_; }
+  uint32_t number() const { return link_.ours.number; }
   uint32_t mtu() const { return link_.config.mtu; }
   const Counters& counters() const { return link_.counters; }
-  Address address() const;
+  Address address() const { return greeter_.address(); }
   bool has_peer() const { return !link_.peer_planes.empty(); }
-  uint32_t peer_number() const { return link_.peer_qp; }
   absl::Status error(uint8_t tag) const { return tags_.error(tag); }
   uint32_t send_room(uint8_t tag) const { return tags_.send_room(tag); }
   QueuePairReport Report(Time now) const;
@@ -56,6 +62,10 @@ class Connection {
   // Takes from `config` what an Adjustment can change.
   void Adjust(const TransportConfig& config, std::optional<Access> remote_access);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
+  // Whether it should fail if the peer's process ends.
+  bool WatchesPeer() const { return sender_ && (link_.config.watch_peer || tags_.HasRequests()); }
+  bool HeardSince(Time time) const { return prober_ && prober_->HeardSince(time); }
+  void OnPeerEnded();
   // Its tags must be closed or aborted. It can go once expired() says so.
   void Close(Time now);
   bool closed() const { return state_ == State::kClosed; }
@@ -68,12 +78,8 @@ class Connection {
   void BeginGrace(Time now) { receiver_.StaySilent(now + link_.config.close_grace); }
 
   void AbortTag(uint8_t tag, const Failure& failure);
-  absl::Status SetFirstSent(uint8_t tag, FirstMessage first) {
-    return tags_.SetFirstSent(tag, first);
-  }
-  absl::Status SetFirstReceived(uint8_t tag, FirstMessage first) {
-    return tags_.SetFirstReceived(tag, first);
-  }
+  absl::Status SetFirstSent(uint8_t tag, FirstMessage first);
+  absl::Status SetFirstReceived(uint8_t tag, FirstMessage first);
   absl::Status Post(uint8_t tag, const WorkRequest& request);
   absl::Status PostReceive(uint8_t tag, std::span<const LocalBuffer> list,
                            const ReceiveOptions& options);
@@ -85,12 +91,14 @@ class Connection {
 
   // Without a peer it takes no packets, but notes that one was told to wait.
   void NoteEarlyPacket() { peer_was_early_ = true; }
+  // Whether an echo is between this QP and its peer, by whichever numbers.
+  bool TakesEcho(const wire::BaseHeader& base) const;
   // See Receiver::HandleData().
   void HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
                  std::span<const Datagram>& rest);
 
-  // Returns the peer's address, if this has taught it.
-  std::optional<Address> HandleHello(Time now, const wire::Hello& hello, const Route& from);
+  HelloOutcome HandleHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello,
+                           const Route& from);
   Time deadline() const;
   void HandleTimers(Time now);
 
@@ -109,12 +117,11 @@ class Connection {
  private:
   enum class State : uint8_t { kNew, kConnected, kFailed, kClosed };
 
-  absl::Status CheckPeer(const Address& peer, const Wiring& wiring) const;
   void Join(Time now, const Reach& reach);
-  void Greet(const Route& route, bool has_yours);
   bool DataAwaitsDiscovery() const { return discovery_ != nullptr && tags_.HasPacket(true); }
-  void HandleDiscoveryTimer(Time now);
   void EndDiscovery();
+  bool AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from);
+  void AskWhetherGone(Time now, const Route& from);
   void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
   wire::EchoError EchoErrorFor(const wire::ControlPacket& request, const Route& from) const;
   void Settle();
@@ -124,17 +131,22 @@ class Connection {
 
   Link link_;
   QueueContext queue_context_;
-  FirstMessage first_sent_;
+  Greeter greeter_;
   TagSet tags_;
   Receiver receiver_;
   std::optional<Prober> prober_;  // These two are there while connected.
   std::optional<Sender> sender_;
   std::unique_ptr<Discovery> discovery_;  // From Discover() until data may flow.
+  std::unique_ptr<StrayFilter> strays_;
+  uint32_t first_challenge_;
   uint16_t peer_max_responses_ = 0;
   uint64_t gathered_bytes_ = 0;
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;
   bool peer_was_early_ = false;
+  bool reuses_number_;
+  bool tied_ = false;  // To one connection of the peer's, for good.
+  Time asked_whether_gone_ = {};
   Time linger_until_ = {};
 };
 

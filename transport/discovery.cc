@@ -1,147 +1,164 @@
 #include "transport/discovery.h"
 
 #include <algorithm>
-#include <bit>
+#include <chrono>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_format.h"
 
 namespace metaroce::transport {
 namespace {
 
-// So many hellos at least fit in `discovery_timeout`, that loss does not pass for ignorance.
+// So many hellos at least fit in `discovery_timeout`. A probe goes with each of the second half,
+// and as many must be answered, that loss does not pass for ignorance.
 constexpr int kLeastTries = 32;
+constexpr uint32_t kLeastProbes = kLeastTries / 2;
 
-Endpoint ListenerOf(const DeviceContext& device, const decltype(Endpoint::host)& host,
-                    uint32_t qp_number) {
-  return device.provider.ListenerOf({host}, static_cast<uint8_t>(qp_number >> 16));
-}
-
-Duration LongestInterval(const TransportConfig& config) {
-  return std::max<Duration>(config.discovery_timeout / kLeastTries, std::chrono::microseconds(1));
+bool IsUsable(const wire::Hello& hello) {
+  return hello.connected && hello.wire_number != 0 && hello.hosts.size() <= kMaxPlanes &&
+         IsMtu(hello.mtu);
 }
 
 }  // namespace
 
-absl::StatusOr<Reach> ReachOf(const Contact& contact, const DeviceContext& device) {
-  if (contact.paths.empty()) return absl::InvalidArgumentError("the contact has no path");
-  Reach reach = {{.provider = device.info.name,
-                  .qp_number = contact.qp_number,
-                  .mtu = contact.mtu,
-                  .first_msn = contact.first_msn,
-                  .first_csn = contact.first_csn}};
-  std::vector<Endpoint>& planes = reach.address.planes;
-  for (const Contact::Path& path : contact.paths) {
-    if (path.plane >= device.ports.count()) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "there is no plane %d; this device has 0 to %d", path.plane, device.ports.count() - 1));
-    }
-    const Endpoint peer = ListenerOf(device, path.host, contact.qp_number);
-    const size_t remote = std::find(planes.begin(), planes.end(), peer) - planes.begin();
-    if (remote == kMaxPlanes) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("the contact names more than %d hosts", kMaxPlanes));
-    }
-    if (remote == planes.size()) planes.push_back(peer);
-    reach.wiring[path.plane] |= PortBit(remote);
-  }
-  return reach;
-}
-
-wire::Hello HelloOf(const Address& ours) {
-  wire::Hello hello = {.connected = true,
-                       .declares_padding = ours.declares_padding,
-                       .holds_writes = ours.holds_writes,
-                       .marks_solicited = ours.marks_solicited,
-                       .mtu = static_cast<uint16_t>(ours.mtu),
-                       .max_responses = ours.max_responses,
-                       .receive_capacity = ours.receive_capacity};
-  for (const Endpoint& plane : ours.planes) hello.hosts.push_back(plane.host);
-  return hello;
-}
-
-void SendHello(DeviceContext& device, const wire::BaseHeader& base, const wire::Hello& hello,
-               const Route& route) {
-  const std::vector<std::byte> data = wire::EncodeHello(hello);
-  device.replies.Add(
-      wire::ControlPacket{.base = base, .control = {wire::ControlType::kHello}, .payload = data},
-      route);
-}
-
-Discovery::Discovery(const Link& link, Contact contact, const Wiring& wiring, Time now)
+Discovery::Discovery(Link& link, const Greeter& greeter, Contact contact, const Wiring& wiring,
+                     uint32_t random)
     : link_(link),
+      greeter_(greeter),
       contact_(std::move(contact)),
       wiring_(wiring),
-      interval_(std::min(link.config.initial_rtt, LongestInterval(link.config))),
-      ask_at_(now + interval_) {}
-
-Endpoint Discovery::ListenerAt(const decltype(Endpoint::host)& host) const {
-  return ListenerOf(link_.device, host, contact_.qp_number);
+      challenge_(uint64_t{link.ours.wire_number} << 32 | random) {
+  Ask();
 }
 
+void Discovery::OnPost(bool first, uint8_t tag) {
+  uses_tag_0_ = uses_tag_0_ || tag == 0;
+  if (!first) return;
+  ++challenge_;
+  ask_at_ = {};
+  interval_ = waited_ = silent_for_ = without_hello_for_ = not_ready_for_ = Duration::zero();
+  Ask();
+}
+
+void Discovery::Ask() {
+  greeter_.Greet({.wants_answer = true, .challenge = challenge_}, NextRoute());
+}
+
+// The paths take turns: those of the contact, until the peer has told us more.
 Route Discovery::NextRoute() {
-  const Contact::Path& path = contact_.paths[asked_ % contact_.paths.size()];
-  return {ListenerAt(path.host), static_cast<uint16_t>(asked_++), path.plane,
+  const PortSet ports = link_.PortsToSendOn();
+  PortPair pair;
+  do {
+    pair = link_.home_pairs[asked_++ % link_.home_pairs.size()];
+  } while ((ports & PortBit(pair.local)) == 0);
+  return {link_.peer_planes[pair.remote], static_cast<uint16_t>(asked_), pair.local,
           static_cast<uint8_t>(link_.config.data_dscp << 2)};
 }
 
-std::optional<Reach> Discovery::OnHello(const wire::Hello& hello) {
+bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
+                        absl::FunctionRef<void(const Reach&)> join) {
   understood_ = true;
-  if (learned_ || !hello.connected || hello.hosts.size() > kMaxPlanes || !IsMtu(hello.mtu)) {
-    return std::nullopt;
+  probes_answered_ = 0;
+  without_hello_for_ = Duration::zero();
+  const bool fresh = hello.response == challenge_;
+  if (!IsUsable(hello)) {
+    if (fresh) OnNotReady();
+    return false;
   }
-  learned_ = true;
-  Reach reach = *ReachOf(contact_, link_.device);
-  Address& peer = reach.address;
-  peer.mtu = hello.mtu;
-  peer.receive_capacity = hello.receive_capacity;
-  peer.max_responses = hello.max_responses;
-  peer.declares_padding = hello.declares_padding;
-  peer.holds_writes = hello.holds_writes;
-  peer.marks_solicited = hello.marks_solicited;
-  LearnPlanes(hello, reach);
-  return reach;
-}
-
-// The peer's own numbering of its ports is the one that its acks use (§8.5.7).
-void Discovery::LearnPlanes(const wire::Hello& hello, Reach& reach) const {
-  Wiring wiring = {};
-  PortSet given = 0;
-  for (const Contact::Path& path : contact_.paths) {
-    const size_t remote =
-        std::find(hello.hosts.begin(), hello.hosts.end(), path.host) - hello.hosts.begin();
-    // Something translates addresses, so the peer's are of no use here.
-    if (remote == hello.hosts.size()) return;
-    wiring[path.plane] |= PortBit(remote);
-    given |= PortBit(remote);
+  const bool joins = fresh && hello.wire_number != link_.theirs.wire_number;
+  if (joins) {
+    join(ReachOf(contact_, hello, wiring_, link_.device));
+    ++challenge_;
   }
-
-  std::vector<Endpoint> planes;
-  for (const auto& host : hello.hosts) planes.push_back(ListenerAt(host));
-  for (uint8_t local = 0; local < link_.device.ports.count() && contact_.paths.size() == 1;
-       ++local) {
-    for (uint8_t remote = 0; remote < static_cast<uint8_t>(planes.size()); ++remote) {
-      if (IsWired(wiring_, {local, remote}) &&
-          link_.device.provider.CheckPeer(local, planes[remote]).ok()) {
-        wiring[local] |= PortBit(remote);
-        reach.unproven |= PortBit(remote) & ~given;
-      }
+  bool ready = false;
+  if (fresh && data_waits && hello.peer_wire_number == link_.ours.wire_number) {
+    const FirstMessage first = greeter_.first_sent();
+    ready = !uses_tag_0_ || (hello.expected_msn == first.msn && hello.expected_csn == first.csn);
+    if (!ready) {
+      expected_instead_ = {hello.expected_msn, hello.expected_csn};
+      OnNotReady();
     }
   }
-  reach.address.planes = std::move(planes);
-  reach.wiring = wiring;
+  if (!hello.wants_answer && !joins) return ready;
+  // An answer to this comes only after the peer has seen our response, and has joined us.
+  const bool asks = hello.wire_number != link_.theirs.wire_number ||
+                    (data_waits && !ready && hello.peer_wire_number != link_.ours.wire_number);
+  greeter_.Greet({.wants_answer = asks, .challenge = challenge_, .response = hello.challenge},
+                 link_.ReturnRoute(from));
+  return ready;
 }
 
-Discovery::Step Discovery::HandleTimer(Time now) {
-  const TransportConfig& config = link_.config;
-  waited_ += interval_;
-  if (waited_ >= (understood_ ? config.hrnr_timeout : config.discovery_timeout)) {
-    return understood_ && !learned_ ? Step::kPeerNotReady : Step::kGoOn;
+bool Discovery::OnAck(const wire::AckPacket& ack) {
+  if (link_.has_wire_numbers() || waited_ == Duration::zero()) return false;
+  // Any other answer is from a connection that has had data, and so from an earlier one.
+  if (ack.status != wire::AckStatus::kInOrder || ack.cumulative_fsn != wire::kProbeFsn) {
+    OnNotReady();
+    return false;
   }
-  interval_ = std::min(2 * interval_, LongestInterval(config));
+  answered_ = true;
+  silent_for_ = Duration::zero();
+  return ++probes_answered_ >= kLeastProbes && waited_ >= link_.config.discovery_timeout;
+}
+
+// A longer silence is not the same as saying so all the while.
+void Discovery::OnNotReady() {
+  answered_ = true;
+  not_ready_for_ += std::min(std::exchange(silent_for_, Duration::zero()), 4 * interval_);
+}
+
+std::optional<Failure> Discovery::HandleTimer(Time now) {
+  const TransportConfig& config = link_.config;
+  const bool due = interval_ > Duration::zero();  // The post has just asked.
+  for (Duration* sum : {&waited_, &silent_for_, &without_hello_for_}) *sum += interval_;
+  if (not_ready_for_ >= link_.hrnr_timeout()) return NotReady();
+  if (silent_for_ >= link_.timeout()) {
+    return Failure(
+        CompletionStatus::kPeerUnreachable,
+        absl::StrFormat("%s %s: no reply in %s to a request to connect, on %s", link_.PeerName(),
+                        answered_ || understood_ ? "went silent" : "never answered",
+                        InWords(link_.timeout()), link_.PlaneNames()));
+  }
+  if (due) Ask();
+  if (due && !link_.has_wire_numbers() && 2 * without_hello_for_ >= config.discovery_timeout) {
+    Probe(now);
+  }
+
+  // A peer of ours that comes late greets us itself, so there is no hurry after a while.
+  const bool hurry = waited_ < config.discovery_timeout || probes_answered_ > 0;
+  const Duration longest =
+      std::clamp<Duration>(hurry ? config.discovery_timeout / kLeastTries : config.max_rto,
+                           std::chrono::microseconds(1), config.max_rto);
+  interval_ = std::min(due ? 2 * interval_ : config.initial_rtt, longest);
+  // What ends the hurry for good is a silence.
+  if (2 * silent_for_ > std::max(config.discovery_timeout, config.max_rto)) probes_answered_ = 0;
   ask_at_ = now + interval_;
-  return Step::kAskAgain;
+  return std::nullopt;
+}
+
+// On the path of the hello before it, so that no dead path favours either.
+void Discovery::Probe(Time now) {
+  --asked_;
+  const FirstMessage first = greeter_.first_sent();
+  Route route = NextRoute();
+  route.traffic_class |= kEcnCapable;
+  link_.device.replies.Add(wire::DataPacket{.base = link_.Header(wire::Opcode::kSend, 0),
+                                            .meth = {.fsn = wire::kProbeFsn,
+                                                     .una = wire::kProbeFsn,
+                                                     .ack_request = true,
+                                                     .csn = wire::Csn(first.csn) - 1,
+                                                     .msn = wire::Msn(first.msn) - 1,
+                                                     .timestamp = wire::Timestamp(now)}},
+                           route);
+}
+
+Failure Discovery::NotReady() const {
+  if (!expected_instead_) return link_.NotReady();
+  const FirstMessage first = greeter_.first_sent();
+  return {CompletionStatus::kPeerNotReady,
+          absl::StrFormat("%s expects our first message to have MSN %#x and CSN %#x, not %#x and "
+                          "%#x; in verbs, its rq_psn must be our sq_psn",
+                          link_.PeerName(), expected_instead_->msn, expected_instead_->csn,
+                          first.msn, first.csn)};
 }
 
 }  // namespace metaroce::transport

@@ -4,65 +4,75 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/status/statusor.h"
+#include "absl/functional/function_ref.h"
 #include "metaroce/address.h"
+#include "transport/greeter.h"
 #include "transport/link.h"
+#include "transport/message/failure.h"
+#include "transport/reach.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {
 
-// A peer, and the ways to it.
-struct Reach {
-  Address address;
-  Wiring wiring = {};
-  PortSet unproven = 0;  // Its ports that we know only from its own word.
-};
-
-// What a contact says by itself, which is all there is if the peer ignores our hello.
-absl::StatusOr<Reach> ReachOf(const Contact& contact, const DeviceContext& device);
-
-wire::Hello HelloOf(const Address& ours);
-void SendHello(DeviceContext& device, const wire::BaseHeader& base, const wire::Hello& hello,
-               const Route& route);
-
-// The time between QueuePair::Discover() and the first data.
+// The time between QueuePair::Discover() and the first data, in either direction.
 //
-// Each end sends a hello as it connects, takes the lower MTU from the first that it gets, and
-// answers. It may send data once the other has said that it has done the same. Hellos are repeated
-// only while data waits, so a QP whose peer never comes costs nothing.
+// Each end sends a hello as it connects. It joins the connection that answers its challenge, and
+// then takes a new one, so no hello of an earlier connection can move it. Until data flows it
+// follows the peer's QP to each newer connection, since the ends of a reset seldom go in step.
+//
+// First data waits for an answer to a challenge made after its post, which says that the peer has
+// joined us and expects our first message. Hellos are repeated only while data waits, so a QP whose
+// peer never comes costs nothing.
+//
+// Silence says nothing of a peer, which may be stopped. So unanswered hellos are joined by a
+// wire::IsProbe(), and a peer that acknowledges many of those instead is another implementation.
 class Discovery {
  public:
-  enum class Step : uint8_t { kAskAgain, kGoOn, kPeerNotReady };
+  // `wiring` is the setting, which applies to the planes that are learned. Sends the first hello.
+  Discovery(Link& link, const Greeter& greeter, Contact contact, const Wiring& wiring,
+            uint32_t random);
 
-  // `wiring` is the setting, which applies to the planes that are learned.
-  Discovery(const Link& link, Contact contact, const Wiring& wiring, Time now);
+  // Data has begun to wait, or more of it.
+  void OnPost(bool first, uint8_t tag);
+  // It has waited for at least this long.
+  Duration waited() const { return waited_; }
+  // Whether a hello has come from the peer's device, which is then no other implementation.
+  bool understood() const { return understood_; }
 
-  bool learned() const { return learned_; }
-  // Data has waited for at least this long.
-  Duration waited() const { return waited_ - std::min(waited_, interval_); }
-  // Returns the peer as it describes itself, the first time that it does.
-  std::optional<Reach> OnHello(const wire::Hello& hello);
-  // For our next hello. The contact's paths take turns.
-  Route NextRoute();
+  // These two return whether data may flow. The first calls join() for a connection to join.
+  bool OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
+               absl::FunctionRef<void(const Reach&)> join);
+  bool OnAck(const wire::AckPacket& ack);
+  void Ask();
 
-  // These two are for while data waits.
+  // These two are for while data waits. The second returns a failure if it is time to give up.
   Time deadline() const { return ask_at_; }
-  Step HandleTimer(Time now);
+  std::optional<Failure> HandleTimer(Time now);
 
  private:
-  Endpoint ListenerAt(const decltype(Endpoint::host)& host) const;
-  void LearnPlanes(const wire::Hello& hello, Reach& reach) const;
+  void OnNotReady();
+  Route NextRoute();
+  void Probe(Time now);
+  Failure NotReady() const;
 
-  const Link& link_;
+  Link& link_;
+  const Greeter& greeter_;
   Contact contact_;
   Wiring wiring_;
+  uint64_t challenge_;
   uint32_t asked_ = 0;
-  Duration interval_;
-  Time ask_at_;
-  // The sum of the intervals, so that a pause of our own is not taken for the peer's silence.
+  uint32_t probes_answered_ = 0;  // Since the last hello.
+  Duration interval_ = Duration::zero();
+  Time ask_at_ = {};
+  // Sums of the intervals, so that a pause of our own is not held against the peer.
   Duration waited_ = Duration::zero();
-  bool understood_ = false;  // The peer's device knows the message.
-  bool learned_ = false;
+  Duration silent_for_ = Duration::zero();
+  Duration without_hello_for_ = Duration::zero();
+  Duration not_ready_for_ = Duration::zero();
+  std::optional<FirstMessage> expected_instead_;  // By the peer, of tag 0.
+  bool uses_tag_0_ = false;
+  bool understood_ = false;
+  bool answered_ = false;
 };
 
 }  // namespace metaroce::transport

@@ -3,24 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <chrono>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "cc/telemetry.h"
-#include "transport/nak.h"
 
 namespace metaroce::transport {
 namespace {
-
-// Verbs give QP numbers 0 and 1 meanings of their own.
-constexpr uint32_t kFirstQpIndex = 2;
-constexpr size_t kMaxQps = (1 << 16) - kFirstQpIndex;
-
-// Replies to packets for which we hold no connection: a steady rate, and a burst on top of it.
-constexpr Duration kStrangerInterval = std::chrono::microseconds(50);
-constexpr int kStrangerBurst = 256;
 
 void Accumulate(const Counters& part, Counters& total) {
   using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
@@ -35,10 +25,12 @@ void Accumulate(const Counters& part, Counters& total) {
 Engine::Engine(const Provider& provider, const Config& config, Controllers controllers,
                std::function<uint64_t()> random)
     : device_(provider, config.link_gbps),
-      defaults_(config.transport),
       random_(std::move(random)),
-      next_qp_(static_cast<uint16_t>(random_())) {
-  device_.next_base = static_cast<uint16_t>(random_());
+      unknown_peers_(device_, config.transport, counters_),
+      peers_(device_),
+      qps_(device_.info.instance, random_()) {
+  device_.id = std::max<uint64_t>(random_(), 1);
+  device_.next_base = static_cast<uint16_t>(device_.id);
   device_.controllers = std::move(controllers);
   device_.controllers.emplace("baseline", [] { return nullptr; });
   device_.controllers.emplace("telemetry", cc::MakeTelemetry);
@@ -94,10 +86,7 @@ void Engine::FollowPorts(Time now) {
 
 void Engine::OnPortsChanged(Time now) {
   device_.advisor.SetLinkGbps(device_.ports.Gbps(device_.ports.ready()));
-  // In the order of their numbers, so that a simulation repeats.
-  std::map<uint32_t, QueuePairSlot*> ordered;
-  for (const auto& [number, qp] : qps_) ordered.emplace(number, qp.get());
-  for (const auto& [number, qp] : ordered) {
+  for (QueuePairSlot* const qp : qps_.All()) {
     qp->connection_.OnPortsChanged(now);
     Reschedule(*qp);
   }
@@ -105,45 +94,20 @@ void Engine::OnPortsChanged(Time now) {
 
 // ---- Queue pairs
 
-absl::StatusOr<QueuePairSlot*> Engine::Open(const ConnectionOptions& options,
+absl::StatusOr<QueuePairSlot*> Engine::Open(ConnectionOptions options,
                                             std::optional<uint32_t> number) {
   METAROCE_RETURN_IF_ERROR(CheckController(options.config.congestion_control));
-  METAROCE_ASSIGN_OR_RETURN(const uint32_t taken, number ? Reclaim(*number) : NextNumber());
-  return (qps_[taken] = std::make_unique<QueuePairSlot>(device_, taken, options, random_())).get();
-}
-
-// Numbers are handed out in rotation, so each rests for as long as it can before it is reused.
-absl::StatusOr<uint32_t> Engine::NextNumber() {
-  if (qps_.size() == kMaxQps) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "a device holds at most %d queue pairs, counting those just closed; open another device",
-        kMaxQps));
-  }
-  const uint32_t prefix = uint32_t{device_.info.instance} << 16;
-  while (next_qp_ < kFirstQpIndex || qps_.contains(prefix | next_qp_)) ++next_qp_;
-  return prefix | next_qp_++;
-}
-
-absl::StatusOr<uint32_t> Engine::Reclaim(uint32_t number) {
-  if (number >> 16 != device_.info.instance || (number & 0xffff) < kFirstQpIndex) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%#x is not a QP number of this device", number));
-  }
-  if (const auto found = qps_.find(number); found != qps_.end()) {
-    if (!found->second->connection_.closed()) {
-      return absl::AlreadyExistsError(
-          absl::StrFormat("QP %#x still exists; destroy all its tags first", number));
-    }
-    Destroy(*found->second);
-  }
-  return number;
+  if (!number) DestroySurplus();
+  METAROCE_ASSIGN_OR_RETURN(const QpNumbers numbers, qps_.Draw(number));
+  options.reuses_number = number.has_value();
+  return &qps_.Add(std::make_unique<QueuePairSlot>(device_, numbers, options, random_()));
 }
 
 absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
                              const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer, config));
-  qp.peer_ = BudgetFor(peer);
+  Attach(qp);
   Reschedule(qp);
   return absl::OkStatus();
 }
@@ -152,40 +116,55 @@ absl::Status Engine::Discover(Time now, QueuePairSlot& qp, const Contact& peer,
                               const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Discover(now, peer, config));
-  qp.peer_ = BudgetFor(ReachOf(peer, device_)->address);
+  Attach(qp);
   Reschedule(qp);
   return absl::OkStatus();
 }
 
-std::shared_ptr<PeerBudget> Engine::BudgetFor(const Address& peer) {
-  const PeerKey key = {peer.planes[0].host, peer.planes[0].port};
-  std::shared_ptr<PeerBudget> budget = peers_[key].lock();
-  if (budget == nullptr) {
-    budget = {new PeerBudget, [this, key](const PeerBudget* unused) {
-                peers_.erase(key);
-                delete unused;
-              }};
-    peers_[key] = budget;
+// The QP has yet to send, so it is neither charged to an earlier peer's budget nor waiting there.
+void Engine::Attach(QueuePairSlot& qp) {
+  SetWatching(qp, false);
+  qp.peer_ = peers_.Of(qp.connection_.link());
+  qp.peer_->budget.Limit(qp.connection_.link().peer_capacity);
+}
+
+void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
+  if (qp.watching_ == watching) return;
+  qp.watching_ = watching;
+  watching ? peers_.AddWatcher(*qp.peer_) : PeerDevices::RemoveWatcher(*qp.peer_);
+}
+
+// Congestion may have cost the watch its answers, though data got through.
+void Engine::OnPeerEnded(const PeerDevice& peer, Time since) {
+  std::vector<QueuePairSlot*> qps = qps_.All();
+  std::erase_if(qps, [&](const QueuePairSlot* qp) { return qp->peer_.get() != &peer; });
+  if (std::ranges::any_of(qps, [&](auto* qp) { return qp->connection_.HeardSince(since); })) return;
+  for (QueuePairSlot* const qp : qps) {
+    if (qp->watching_) qp->connection_.OnPeerEnded();
+    Reschedule(*qp);
   }
-  budget->Limit(peer.receive_capacity);
-  return budget;
 }
 
 void Engine::Close(Time now, QueuePairSlot& qp) {
   qp.connection_.Close(now);
   Reschedule(qp);
   qp.peer_.reset();
-  if (qp.connection_.expired(now)) Destroy(qp);
+  qps_.Linger(qp);
+  qp.connection_.expired(now) ? Destroy(qp) : DestroySurplus();
+}
+
+void Engine::DestroySurplus() {
+  while (QueuePairSlot* const qp = qps_.Surplus()) Destroy(*qp);
 }
 
 void Engine::Destroy(QueuePairSlot& qp) {
   Accumulate(qp.connection_.counters(), counters_);
-  qps_.erase(qp.connection_.number());
+  qps_.Remove(qp);
 }
 
 Counters Engine::counters() const {
   Counters total = counters_;
-  for (const auto& [number, qp] : qps_) Accumulate(qp->connection_.counters(), total);
+  for (const QueuePairSlot* const qp : qps_.All()) Accumulate(qp->connection_.counters(), total);
   total.events_dropped = device_.events.dropped();
   return total;
 }
@@ -195,8 +174,8 @@ absl::Status Engine::PostShared(SharedReceives& shared, std::span<const LocalBuf
                                 const ReceiveOptions& options) {
   METAROCE_RETURN_IF_ERROR(shared.Post(list, options));
   while (const std::optional<SharedReceives::Waiter> waiter = shared.TakeWaiter()) {
-    const auto found = qps_.find(waiter->qp_number);
-    if (found != qps_.end() && found->second->connection_.AnnounceReceive(waiter->tag)) break;
+    QueuePairSlot* const qp = qps_.Find(waiter->qp_number);
+    if (qp != nullptr && qp->connection_.AnnounceReceive(waiter->tag)) break;
   }
   return absl::OkStatus();
 }
@@ -209,39 +188,57 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
   FollowPorts(now);
   device_.advisor.OnBurst(now, datagrams.empty());
   QueuePairSlot* qp = nullptr;
+  uint32_t number = 0;  // Of that QP, as the last packet had it.
   while (!datagrams.empty()) {
     const Datagram& datagram = datagrams.front();
     datagrams = datagrams.subspan(1);
     const wire::Pdu pdu(datagram.bytes, device_.framing);
     if (!Admit(pdu)) continue;
-    const uint32_t number = pdu.base().destination_qp;
-    if (qp == nullptr || qp->connection_.number() != number) {
+    if (pdu.base().destination_qp != number) {
       if (qp != nullptr) Reschedule(*qp);
-      const auto found = qps_.find(number);
-      qp = found == qps_.end() ? nullptr : found->second.get();
+      number = pdu.base().destination_qp;
+      qp = qps_.Find(number);
     }
-    // Anyone may ping, and what a stranger learns is that it has no QP here (§8.7).
-    const bool control = pdu.base().opcode == wire::Opcode::kUnreliableControl;
-    if (qp == nullptr || !qp->connection_.has_peer() ||
-        (control && qp->connection_.peer_number() != pdu.base().source_qp)) {
-      if (qp != nullptr && !control) qp->connection_.NoteEarlyPacket();
-      AnswerStranger(now, pdu, datagram.route);
-      continue;
+    if (pdu.base().opcode == wire::Opcode::kUnreliableControl) {
+      HandleControl(now, qp, pdu, datagram);
+    } else if (qp == nullptr || !qp->connection_.has_peer()) {
+      if (qp != nullptr) qp->connection_.NoteEarlyPacket();
+      unknown_peers_.Answer(now, pdu, datagram.route);
+    } else {
+      if (pdu.layout().Has(wire::kMeth)) last_data_ = now;
+      qp->connection_.HandlePdu(now, pdu, datagram, datagrams);
     }
-    if (control && HandleHello(now, *qp, pdu, datagram.route)) continue;
-    if (pdu.layout().Has(wire::kMeth)) last_data_ = now;
-    qp->connection_.HandlePdu(now, pdu, datagram, datagrams);
   }
   if (qp != nullptr) Reschedule(*qp);
 }
 
-// Returns whether it was one.
-bool Engine::HandleHello(Time now, QueuePairSlot& qp, const wire::Pdu& pdu, const Route& from) {
+void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
+                           const Datagram& datagram) {
+  const wire::BaseHeader& base = pdu.base();
+  const Route& from = datagram.route;
   const std::optional<wire::Hello> hello = wire::DecodeHello(pdu.AsControl());
-  if (!hello) return false;
-  // The QP has yet to send, so it is neither charged to its old budget nor waiting there.
-  if (const auto peer = qp.connection_.HandleHello(now, *hello, from)) qp.peer_ = BudgetFor(*peer);
-  return true;
+  if (!hello) {
+    if (qp == nullptr || !qp->connection_.TakesEcho(base)) {
+      return unknown_peers_.Answer(now, pdu, from);
+    }
+    std::span<const Datagram> none;
+    return qp->connection_.HandlePdu(now, pdu, datagram, none);
+  }
+  if (PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskingIndex)) {
+    return peers_.HandleAnswer(*hello);
+  }
+  using enum Connection::HelloOutcome;
+  switch (qp != nullptr ? qp->connection_.HandleHello(now, base, *hello, from) : kNotForUs) {
+    case kNothing:
+      return;
+    case kNotForUs:
+      return unknown_peers_.AnswerHello(now, base, *hello,
+                                        QueuePairTable::IsWireNumber(base.destination_qp), from);
+    case kJoined:
+      return Attach(*qp);
+    case kPeerReplaced:
+      return peers_.HandleReplaced(*qp->peer_, from);
+  }
 }
 
 // §8.1.5.
@@ -266,43 +263,6 @@ bool Engine::Admit(const wire::Pdu& pdu) {
   return false;
 }
 
-// Data for a QP that is unknown or not yet connected draws an HRNR (§5.2.3, §5.2.6).
-void Engine::AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from) {
-  ++counters_.unknown_qp;
-  const auto instance = static_cast<uint8_t>(pdu.base().source_qp >> 16);
-  const Route back = {device_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
-                      static_cast<uint8_t>(defaults_.ack_dscp << 2)};
-  if (pdu.layout().Has(wire::kMeth)) {
-    const wire::DataPacket packet = pdu.AsData();
-    if (!packet.meth.ack_request || !MayAnswerStranger(now)) return;
-    wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
-    nak.backoff = defaults_.hrnr_backoff;
-    nak.active_ports = device_.ports.active_set();
-    ++counters_.hrnr_sent;
-    device_.replies.Add(nak, back);
-  } else if (pdu.layout().Has(wire::kControl)) {
-    const wire::ControlPacket packet = pdu.AsControl();
-    if (const auto hello = wire::DecodeHello(packet); hello && hello->wants_answer) {
-      const wire::BaseHeader base = {packet.base.opcode, 0, packet.base.source_qp,
-                                     packet.base.destination_qp};
-      if (MayAnswerStranger(now)) SendHello(device_, base, {}, back);
-      return;
-    }
-    if (!CanEcho(packet, device_.info) || !MayAnswerStranger(now)) return;
-    ++counters_.pings_answered;
-    device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, defaults_, device_.ports),
-                        back);
-  }
-}
-
-bool Engine::MayAnswerStranger(Time now) {
-  if (strangers_served_until_ > now) return false;
-  strangers_served_until_ =
-      std::max(strangers_served_until_, now - kStrangerBurst * kStrangerInterval) +
-      kStrangerInterval;
-  return true;
-}
-
 // ---- Time, and what leaves
 
 void Engine::HandleTimers(Time now) {
@@ -314,6 +274,8 @@ void Engine::HandleTimers(Time now) {
       Reschedule(*qp);
     }
   }
+  if (now < peers_.deadline()) return;
+  peers_.HandleTimers(now, [&](const PeerDevice& peer, Time since) { OnPeerEnded(peer, since); });
 }
 
 void Engine::PollTransmit(Time now, Outbox& outbox) {
@@ -368,7 +330,7 @@ bool Engine::GiveTurn(Time now, Outbox& outbox) {
 void Engine::TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox) {
   qp.turn_.Leave();
   if (const Sender* sender = qp.connection_.sender()) {
-    const uint32_t budget = qp.peer_->Available(sender->burst());
+    const uint32_t budget = qp.peer_->budget.Available(sender->burst());
     if (budget > 0 || sender->HasResend()) qp.connection_.TakeTurn(now, budget, ports, outbox);
   }
   Reschedule(qp);
@@ -386,7 +348,7 @@ void Engine::WaitForPorts(QueuePairSlot& qp, PortSet ports) {
 }
 
 void Engine::ReleaseAcks() {
-  for (const auto& [number, qp] : qps_) {
+  for (QueuePairSlot* const qp : qps_.All()) {
     qp->connection_.ReleaseAck();
     Reschedule(*qp);
   }
@@ -400,16 +362,18 @@ void Engine::Reschedule(QueuePairSlot& qp) {
   if (deadline == kNever && qp.turn_.queued()) timers_.Cancel(qp.timer_);
   timers_.FireBy(qp.timer_, deadline);
   if (qp.peer_ == nullptr) return;
+  SetWatching(qp, qp.connection_.WatchesPeer());
 
   const Sender* sender = qp.connection_.sender();
   const uint32_t charge = sender != nullptr ? sender->in_network() : 0;
-  qp.peer_->Update(qp.charged_, charge);
+  PeerBudget& budget = qp.peer_->budget;
+  budget.Update(qp.charged_, charge);
   in_flight_ = in_flight_ + charge - std::exchange(qp.charged_, charge);
   if (sender == nullptr) qp.turn_.Leave();
 
   // One waiter at a time: its turn ends here too, and wakes the next if there is still room.
-  IntrusiveQueue<QueuePairSlot>& waiting = qp.peer_->waiting();
-  if (!waiting.empty() && qp.peer_->Available(waiting.front().connection_.sender()->burst()) > 0) {
+  IntrusiveQueue<QueuePairSlot>& waiting = budget.waiting();
+  if (!waiting.empty() && budget.Available(waiting.front().connection_.sender()->burst()) > 0) {
     ready_.Push(waiting.front().turn_);
   }
   if (sender == nullptr) return;
@@ -419,7 +383,7 @@ void Engine::Reschedule(QueuePairSlot& qp) {
     const PortSet busy = device_.ports.busy();
     const PortSet wanted = busy != 0 ? sender->ReadyPorts() : kAllPorts;
     if ((wanted & ~busy) == 0) return WaitForPorts(qp, wanted);
-    (qp.peer_->Available(sender->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);
+    (budget.Available(sender->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);
   }
 }
 

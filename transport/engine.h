@@ -11,46 +11,23 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "base/intrusive_queue.h"
 #include "base/timer_queue.h"
 #include "metaroce/provider.h"
 #include "transport/connection.h"
 #include "transport/link.h"
-#include "transport/peer_budget.h"
+#include "transport/peer_devices.h"
+#include "transport/queue_pair_table.h"
+#include "transport/unknown_peers.h"
 
 namespace metaroce::transport {
-
-// A connection, and its places in the engine's schedules. Its holder may read it; every change goes
-// through the engine, which keeps those schedules true.
-class QueuePairSlot {
- public:
-  QueuePairSlot(DeviceContext& device, uint32_t number, const ConnectionOptions& options,
-                uint64_t random)
-      : connection_(device, number, options, random) {}
-
-  const Connection& connection() const { return connection_; }
-
- private:
-  friend class Engine;
-
-  Connection connection_;
-  std::shared_ptr<PeerBudget> peer_;
-  uint32_t charged_ = 0;                 // To peer_.
-  QueueLink<QueuePairSlot> turn_{this};  // In the engine's queue, or waiting in peer_'s.
-  QueueLink<QueuePairSlot> acking_{this};
-  // In the queues of busy ports. Each is made on first use.
-  std::vector<std::unique_ptr<QueueLink<QueuePairSlot>>> at_port_;
-  TimerQueue<QueuePairSlot>::Timer timer_{this};
-};
 
 class Engine {
  public:
@@ -71,7 +48,7 @@ class Engine {
   EventQueue& events() { return device_.events; }
 
   // The slot is the caller's to use until Close(). See QueuePairOptions::number.
-  absl::StatusOr<QueuePairSlot*> Open(const ConnectionOptions& options,
+  absl::StatusOr<QueuePairSlot*> Open(ConnectionOptions options,
                                       std::optional<uint32_t> number = {});
   // See Connection::Connect().
   absl::Status Connect(Time now, QueuePairSlot& qp, const Address& peer,
@@ -91,6 +68,9 @@ class Engine {
                           const ReceiveOptions& options);
 
   void HandleDatagrams(Time now, std::span<const Datagram> datagrams);
+  // If this is true, HandleTimers() wants Provider::TakeClosedPorts() to come first.
+  bool WantsClosedPorts(Time now) const { return now >= peers_.deadline(); }
+  void HandleClosedPorts(std::span<const Endpoint> closed) { peers_.HandleClosedPorts(closed); }
   void HandleTimers(Time now);
   // Adds acks, and then a burst from each ready QP in turn (§7.2), for as long as they fit.
   void PollTransmit(Time now, Outbox& outbox);
@@ -106,8 +86,8 @@ class Engine {
   bool HasReplies() const { return !device_.replies.empty(); }
   // May be early.
   Time deadline() const {
-    if (awaited_ports_ == 0) return timers_.deadline();
-    return std::min(timers_.deadline(), device_.ports.FreeAt(awaited_ports_));
+    const Time timers = std::min(timers_.deadline(), peers_.deadline());
+    return awaited_ports_ == 0 ? timers : std::min(timers, device_.ports.FreeAt(awaited_ports_));
   }
 
   bool HasPacketsInFlight() const { return in_flight_ > 0; }
@@ -119,22 +99,20 @@ class Engine {
   Counters counters() const;
   const ControllerCounters& controller_counters() const { return device_.controller_counters; }
   // In no order, with those that have closed and still linger.
-  std::vector<uint32_t> Numbers() const;
-  const Connection* Find(uint32_t number) const;
+  std::vector<uint32_t> Numbers() const { return qps_.Numbers(); }
+  const Connection* Find(uint32_t number) const {
+    const QueuePairSlot* const qp = qps_.Find(number);
+    return qp == nullptr ? nullptr : &qp->connection_;
+  }
   // When a look for packets last found none.
   Time last_drained() const { return device_.last_drained; }
 
  private:
-  using PeerKey = std::pair<decltype(Endpoint::host), uint32_t>;
-
-  absl::StatusOr<uint32_t> NextNumber();
-  absl::StatusOr<uint32_t> Reclaim(uint32_t number);
-
   bool Admit(const wire::Pdu& pdu);
-  bool HandleHello(Time now, QueuePairSlot& qp, const wire::Pdu& pdu, const Route& from);
-  void AnswerStranger(Time now, const wire::Pdu& pdu, const Route& from);
-  bool MayAnswerStranger(Time now);
-  std::shared_ptr<PeerBudget> BudgetFor(const Address& peer);
+  void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);
+  void Attach(QueuePairSlot& qp);
+  void SetWatching(QueuePairSlot& qp, bool watching);
+  void OnPeerEnded(const PeerDevice& peer, Time since);
   void FollowPorts(Time now);
   void OnPortsChanged(Time now);
   bool WriteAcks(Outbox& outbox);
@@ -143,9 +121,9 @@ class Engine {
   void WaitForPorts(QueuePairSlot& qp, PortSet ports);
   void Reschedule(QueuePairSlot& qp);
   void Destroy(QueuePairSlot& qp);
+  void DestroySurplus();
 
   DeviceContext device_;
-  TransportConfig defaults_;
   std::function<uint64_t()> random_;
   Counters counters_;  // What belongs to no QP, and what belonged to those that are gone.
   IntrusiveQueue<QueuePairSlot> ready_;
@@ -154,12 +132,11 @@ class Engine {
   std::array<IntrusiveQueue<QueuePairSlot>, kMaxPlanes> at_port_;
   PortSet awaited_ports_ = 0;  // Those whose queues may not be empty.
   TimerQueue<QueuePairSlot> timers_;
-  std::map<PeerKey, std::weak_ptr<PeerBudget>> peers_;
-  absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePairSlot>> qps_;
-  uint16_t next_qp_;
+  UnknownPeers unknown_peers_;
+  PeerDevices peers_;
+  QueuePairTable qps_;
   uint64_t in_flight_ = 0;
   Time last_data_ = {};
-  Time strangers_served_until_ = {};
 };
 
 }  // namespace metaroce::transport

@@ -43,6 +43,7 @@ struct DeviceContext : MessageResources {
   const ProviderInfo& info;
   wire::Framing framing;
   uint32_t max_mtu;
+  uint64_t id = 0;  // Address::device.
   LocalPorts ports;
   EntropyCounter entropy;
   // Where the next QP puts flow 0. Counting spreads them more evenly than a hash would (§7.5.3).
@@ -57,20 +58,43 @@ struct DeviceContext : MessageResources {
   bool drops_new_data = false;  // See Engine::SetDropsNewData().
 };
 
+// The two names of a queue pair. See Address.
+struct QpNumbers {
+  uint32_t number = 0;
+  uint32_t wire_number = 0;
+};
+
 struct Link {
   DeviceContext& device;
   TransportConfig config;
-  uint32_t local_qp = 0;
-  // These three are known once connected.
-  uint32_t peer_qp = 0;
+  QpNumbers ours;
+  // These are known once connected.
+  QpNumbers theirs = {};
+  uint64_t peer_device = 0;
+  uint32_t peer_capacity = 0;
   std::vector<Endpoint> peer_planes = {};
   std::vector<PortPair> home_pairs = {};
   // The peer's ports whose addresses it told us itself. They get only pings until they answer one.
   PortSet unproven = 0;
   Counters counters = {};
 
+  // What packets carry: wire numbers if the peer has one, or else numbers.
+  uint32_t local_qp = ours.number;
+  uint32_t peer_qp = 0;
+
+  void SetPeer(QpNumbers peer) {
+    theirs = peer;
+    local_qp = has_wire_numbers() ? ours.wire_number : ours.number;
+    peer_qp = has_wire_numbers() ? peer.wire_number : peer.number;
+  }
+  bool has_wire_numbers() const { return theirs.wire_number != 0; }
+
   wire::BaseHeader Header(wire::Opcode opcode, uint32_t flow) const {
     return {opcode, static_cast<uint16_t>(flow), peer_qp, local_qp};
+  }
+  // Whether a packet that has arrived is of this connection (§5.2.4).
+  bool Owns(const wire::BaseHeader& base) const {
+    return base.source_qp == peer_qp && base.destination_qp == local_qp;
   }
 
   // Back to a packet's source address (§8.1.3), on a path that changes when its does (§7.1.1). If
@@ -104,15 +128,25 @@ struct Link {
     return (wired & device.ports.up()) != 0 ? wired & device.ports.up() : wired;
   }
 
-  // How long the peer may stay silent (§10.4).
-  Duration timeout() const {
-    return std::max(config.timeout, config.ack_timeout * (config.retry_count + 1));
+  // How long the peer may stay silent (§10.4), and how long not ready.
+  Duration timeout() const { return std::max(config.timeout, VerbsTimeout()); }
+  Duration hrnr_timeout() const { return std::max(config.hrnr_timeout, VerbsTimeout()); }
+  Duration VerbsTimeout() const {
+    return config.ack_timeout == kEndlessAckTimeout ? Duration::max()
+                                                    : config.ack_timeout * (config.retry_count + 1);
   }
 
   // For people.
   std::string PeerName() const {
     return absl::StrFormat("peer %s (QP %#x)",
-                           device.provider.Describe(peer_planes[home_pairs[0].remote]), peer_qp);
+                           device.provider.Describe(peer_planes[home_pairs[0].remote]),
+                           theirs.number);
+  }
+  Failure NotReady() const {
+    return {
+        CompletionStatus::kPeerNotReady,
+        absl::StrFormat("%s was not ready for %s: that queue pair has not connected, or is gone",
+                        PeerName(), InWords(hrnr_timeout()))};
   }
   std::string PlaneNames() const {
     std::string names = home_pairs.size() > 1 ? "planes " : "plane ";

@@ -39,6 +39,7 @@ class Prober {
     last_heard_ = now;
     ever_heard_ = true;
   }
+  bool HeardSince(Time time) const { return ever_heard_ && last_heard_ >= time; }
   // Call after a request has gone out or come in.
   void StartTicking(Time now) {
     if (NeedsTicks()) next_tick_ = std::min(next_tick_, now + period_);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "transport/engine.h"
+#include "transport/connection.h"
 
 namespace metaroce::transport {
 namespace {
@@ -86,31 +86,19 @@ QueuePairReport Connection::Report(Time now) const {
   constexpr std::array<std::string_view, 4> kStates = {"new", "connected", "failed", "closed"};
   QueuePairReport report = {.number = number(),
                             .state = kStates[static_cast<size_t>(state_)],
-                            .peer_number = peer_number(),
+                            .peer_number = link_.theirs.number,
                             .mtu = mtu(),
                             .peer_waits = state_ == State::kNew && peer_was_early_,
                             .counters = counters(),
                             .tags = tags_.Report(now)};
   if (has_peer()) report.peer = link_.peer_planes[link_.home_pairs[0].remote];
   if (sender_) sender_->Report(now, report);
-  if (discovery_ != nullptr) {
+  if (discovery_ != nullptr && (!link_.has_wire_numbers() || DataAwaitsDiscovery())) {
     report.state = "discovering";
     // It is not known which of several tags began the wait.
     if (report.tags.size() == 1) RaiseAge(report.tags[0].number, discovery_->waited(), report.tags);
   }
   return report;
-}
-
-std::vector<uint32_t> Engine::Numbers() const {
-  std::vector<uint32_t> numbers;
-  numbers.reserve(qps_.size());
-  for (const auto& [number, qp] : qps_) numbers.push_back(number);
-  return numbers;
-}
-
-const Connection* Engine::Find(uint32_t number) const {
-  const auto found = qps_.find(number);
-  return found == qps_.end() ? nullptr : &found->second->connection_;
 }
 
 }  // namespace metaroce::transport

@@ -429,7 +429,9 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
       flow.tracker.ProbeTail();
       return std::nullopt;
     case FlowTimer::Event::kResume:
-      if (not_ready_since_ && now - *not_ready_since_ >= config.hrnr_timeout) return NotReady();
+      if (not_ready_since_ && now - *not_ready_since_ >= link_.hrnr_timeout()) {
+        return link_.NotReady();
+      }
       flow.tracker.Restart(now, ResendCause::kHrnr, 1);
       // The flow's timer has stood still, and the peer may be waiting for one of these.
       flow.tracker.ResendEach(IsResponse, ResendCause::kHrnr);
@@ -443,12 +445,6 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   flow.timed_out_at = now;
   flow.tracker.Restart(now, ResendCause::kTimeout, config.rto_packets);
   return std::nullopt;
-}
-
-Failure Sender::NotReady() const {
-  return {CompletionStatus::kPeerNotReady,
-          absl::StrFormat("%s was not ready for %s: that queue pair has not connected, or is gone",
-                          link_.PeerName(), InWords(link_.config.hrnr_timeout))};
 }
 
 Failure Sender::Unreachable(Time now, uint32_t id) {

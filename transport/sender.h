@@ -71,12 +71,13 @@ class Sender {
   uint32_t in_flight() const { return in_flight_; }
   // A peer that answers with HRNR has thrown away what is in flight.
   uint32_t in_network() const { return not_ready_since_ ? 0 : in_flight_; }
+  // When the present series of HRNRs began, if there is one.
+  std::optional<Time> not_ready_since() const { return not_ready_since_; }
   uint32_t burst() const { return cc_.windows().burst(); }
   bool in_fast_start() const { return cc_.in_fast_start(); }
   SendState state() const;
   // Adds to a report that has its tags.
   void Report(Time now, QueuePairReport& report) const;
-  Failure NotReady() const;
 
  private:
   struct Flow {

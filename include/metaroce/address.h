@@ -51,6 +51,11 @@ struct Address {
   bool holds_writes = false;
   // Whether its packets say which messages are solicited. If not, all count as that.
   bool marks_solicited = false;
+  // What stands for the queue pair in the packets of this one connection, in place of its number,
+  // which a later one may have too. With 0, as for another implementation, both ends use numbers.
+  uint32_t wire_number = 0;
+  // Tells the device from others that have had its address; 0 if it does not say.
+  uint64_t device = 0;
 
   // A portable binary form, and its inverse.
   std::string Serialize() const;

@@ -17,6 +17,7 @@
 namespace metaroce {
 
 inline constexpr uint16_t kDefaultPort = 2766;
+inline constexpr Duration kEndlessAckTimeout = std::chrono::hours(24);
 
 // When a hole in a selective ack counts as a loss (§4.6.1).
 enum class SackMode : uint8_t {
@@ -84,14 +85,16 @@ struct TransportConfig {
   Duration ack_delay = std::chrono::microseconds(50);  // For a reply to go first; 0 never waits.
 
   // Giving up, and receivers that are not ready (chapter 5, §4.10).
-  Duration timeout = std::chrono::seconds(4);
-  // The verbs attributes (§10.4). They can only lengthen `timeout`, which is their floor.
+  Duration timeout = std::chrono::minutes(2);
+  // The verbs attributes (§10.4). They can only lengthen `timeout` and `hrnr_timeout`, which are
+  // their floors. kEndlessAckTimeout takes away both limits.
   Duration ack_timeout = Duration::zero();
   uint32_t retry_count = 7;
   Duration request_timeout = Duration::zero();  // 0 sets no limit.
   Duration keepalive = Duration::zero();        // 0 sends none.
+  bool watch_peer = true;  // Fail when the peer's process ends, even with no request pending.
   Duration close_grace = Duration::zero();
-  Duration hrnr_timeout = std::chrono::seconds(8);
+  Duration hrnr_timeout = std::chrono::minutes(2);
   Duration brnr_timeout = Duration::zero();  // 0 waits for a receive without limit.
   Duration hrnr_backoff = std::chrono::microseconds(1280);
   Duration brnr_backoff = std::chrono::microseconds(1280);

@@ -34,6 +34,8 @@ absl::Status ApplySettingsFile(const std::string& path, Config& config);
 // The defaults, under a settings file, under the METAROCE_* variables. The file is `path`, or else
 // the one that METAROCE_CONFIG names, if any.
 absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path = {});
+// The same, with other defaults.
+absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path, Config defaults);
 
 // Checks each range, and the rules that join two settings, with and without each profile.
 absl::Status Validate(const Config& config);

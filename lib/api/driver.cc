@@ -46,11 +46,16 @@ size_t Driver::Work(Time now, std::span<const Datagram> burst) {
     // The ack that a timer is waiting for may be next in the socket, so look before judging.
     const bool drain =
         now >= engine_.deadline() && !burst.empty() && bursts < kMaxBurstsBeforeTimers;
-    if (!drain) engine_.HandleTimers(now);
+    if (!drain) HandleTimers(now);
     // Sending draws more acks, so a busy sender that sent after each burst would never drain.
     if (!drain || bursts == 1) Transmit(now);
     if (!drain) return received;
   }
+}
+
+void Driver::HandleTimers(Time now) {
+  if (engine_.WantsClosedPorts(now)) engine_.HandleClosedPorts(provider_->TakeClosedPorts());
+  engine_.HandleTimers(now);
 }
 
 void Driver::Transmit() {

@@ -55,6 +55,7 @@ class Driver {
   std::span<const Datagram> Receive(Time now) {
     return unread_.empty() ? provider_->Receive(now) : std::exchange(unread_, {});
   }
+  void HandleTimers(Time now);
   void Transmit(Time now);
 
   std::unique_ptr<Provider> provider_;

@@ -5,6 +5,7 @@
 //   max responses (2)  flags (1): bit 0 declares_padding, bit 1 holds_writes, bit 2 marks_solicited
 //   provider
 //   for each plane: host (16)  port (4)
+//   unless it ends here: wire number (4)  device (8)
 //
 // A later release may append fields, which this one ignores. Any other change takes a new version.
 
@@ -26,6 +27,7 @@ constexpr uint16_t kMagic = 0x4d41;
 constexpr uint8_t kVersion = 1;
 constexpr size_t kFixedBytes = 24;
 constexpr size_t kPlaneBytes = 20;
+constexpr size_t kIdentityBytes = 12;
 
 constexpr size_t kMaxProviderBytes = 64;
 constexpr uint32_t kMaxQpNumber = (1U << 24) - 1;
@@ -67,7 +69,7 @@ std::string Address::Serialize() const {
   const size_t provider_bytes = std::min<size_t>(provider.size(), UINT8_MAX);
   const size_t plane_count = std::min<size_t>(planes.size(), UINT8_MAX);
 
-  std::string bytes(SerializedSize(provider_bytes, plane_count), '\0');
+  std::string bytes(SerializedSize(provider_bytes, plane_count) + kIdentityBytes, '\0');
   BigEndianWriter out(reinterpret_cast<std::byte*>(bytes.data()));
   out.Put<uint16_t>(kMagic);
   out.Put<uint8_t>(kVersion);
@@ -85,6 +87,8 @@ std::string Address::Serialize() const {
     for (const uint8_t octet : planes[i].host) out.Put<uint8_t>(octet);
     out.Put<uint32_t>(planes[i].port);
   }
+  out.Put<uint32_t>(wire_number);
+  out.Put<uint64_t>(device);
   return bytes;
 }
 
@@ -101,8 +105,9 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   address.provider.resize(in.Get<uint8_t>());
   address.planes.resize(in.Get<uint8_t>());
   const size_t size = SerializedSize(address.provider.size(), address.planes.size());
-  if (bytes.size() < size)
-    return Invalid("it is cut short, at ", bytes.size(), " of ", size, " bytes");
+  if (bytes.size() != size && bytes.size() < size + kIdentityBytes) {
+    return Invalid("it is cut short, at ", bytes.size(), " of ", size + kIdentityBytes, " bytes");
+  }
 
   address.qp_number = in.Get<uint32_t>();
   address.mtu = in.Get<uint32_t>();
@@ -118,6 +123,10 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   for (Endpoint& plane : address.planes) {
     for (uint8_t& octet : plane.host) octet = in.Get<uint8_t>();
     plane.port = in.Get<uint32_t>();
+  }
+  if (bytes.size() > size) {
+    address.wire_number = in.Get<uint32_t>();
+    address.device = in.Get<uint64_t>();
   }
   METAROCE_RETURN_IF_ERROR(Check(address));
   return address;

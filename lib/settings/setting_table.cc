@@ -106,8 +106,8 @@ std::span<const Setting* const> AllSettings() {
           "How often a busy queue pair pings a plane that has gone silent."),
 
       Row(METAROCE_QP(discovery_timeout), Interval{0s, 60s},
-          "How long first data waits for a silent peer to tell its planes, when only one address "
-          "of it is known, as in verbs."),
+          "How long first data waits for a peer that is connected to tell its planes, when only "
+          "one address of it is known, as in verbs. Another implementation never does."),
       Row(METAROCE_QP(max_plane_loss), Real{0, 1},
           "The loss rate at which a plane is left, if the others lose far less; 1 never leaves."),
 
@@ -141,21 +141,24 @@ std::span<const Setting* const> AllSettings() {
           "How long the ack of a small message waits for a reply to go first; 0 never waits."),
 
       Row(METAROCE_QP(timeout), Interval{1ms, 24h},
-          "How long a queue pair goes without progress before it fails (§10.4)."),
-      Row(METAROCE_QP(ack_timeout), Interval{0s, 24h},
-          "The timeout of verbs. If longer, it times `retry_count` + 1 replaces `timeout` "
-          "(§10.4)."),
+          "How long a queue pair goes without progress before it fails (§10.4). In verbs, 4s."),
+      Row(METAROCE_QP(ack_timeout), Interval{0s, kEndlessAckTimeout},
+          "The timeout of verbs. If longer, it times `retry_count` + 1 replaces `timeout` and "
+          "`hrnr_timeout` (§10.4). 24h waits for ever."),
       Row(METAROCE_QP(retry_count), Count{0, 255, "retries"}, "See `ack_timeout`."),
       Row(METAROCE_QP(request_timeout), Interval{0s, 24h},
           "How long a request may stay the oldest of its tag before it fails; 0 sets no limit "
           "(§5.4)."),
       Row(METAROCE_QP(keepalive), Interval{0s, 24h},
           "The silence after which the peer is pinged, so that `timeout` applies; 0 never pings."),
+      Row(METAROCE_QP(watch_peer), Switch{},
+          "Fail when the peer's process ends, even with no request pending. In verbs, off."),
       Row(METAROCE_QP(close_grace), Interval{0s, 1s},
           "How long a destroyed QP ignores new requests before it refuses them. Verbs programs get "
           "at least 100 ms."),
       Row(METAROCE_QP(hrnr_timeout), Interval{1ms, 24h},
-          "How long it waits for a peer that answers HRNR, as one does until it connects (§5.4)."),
+          "How long it waits for a peer that answers HRNR, as one does until it connects (§5.4). "
+          "In verbs, 1s."),
       Row(METAROCE_QP(brnr_timeout), Interval{0s, 24h},
           "How long a request waits for the peer to post a receive; 0 waits without limit."),
       Row(METAROCE_QP(hrnr_backoff), kRnrBackoff, "The pause that our HRNR NAKs ask for (§8.5.6)."),

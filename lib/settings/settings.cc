@@ -116,8 +116,12 @@ absl::Status ApplySetting(std::string_view name, std::string_view value, Config&
 }
 
 absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path) {
+  return ConfigFromEnvironment(path, Config());
+}
+
+absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path, Config defaults) {
   METAROCE_RETURN_IF_ERROR(CheckVariableNames());
-  Config config;
+  Config config = std::move(defaults);
   std::vector<std::string> sources;
   const std::string file = path.empty() ? std::string(ReadVariable("METAROCE_CONFIG")) : path;
   if (!file.empty()) {

@@ -144,7 +144,6 @@ Duration RnrTimer(uint8_t code) {
 
 Adjustment AdjustmentFor(const ibv_qp_attr& attr, ibv_qp_state state) {
   constexpr Duration kLongestBackoff = microseconds(163'840);  // §8.5.6.
-  constexpr Duration kLongestAckTimeout = std::chrono::hours(24);
   // A receiver in software may be descheduled for longer than a NIC would wait.
   constexpr Duration kLeastRnrWait = std::chrono::milliseconds(100);
 
@@ -153,7 +152,7 @@ Adjustment AdjustmentFor(const ibv_qp_attr& attr, ibv_qp_state state) {
                            .remote_access = RemoteAccessOf(attr.qp_access_flags)};
   if (state != IBV_QPS_RTS) return adjustment;
   adjustment.ack_timeout =
-      attr.timeout == 0 ? kLongestAckTimeout : Duration(int64_t{4096} << attr.timeout);  // §10.4.
+      attr.timeout == 0 ? kEndlessAckTimeout : Duration(int64_t{4096} << attr.timeout);  // §10.4.
   adjustment.retry_count = attr.retry_cnt;
   adjustment.brnr_timeout = attr.rnr_retry == kMaxRetries
                                 ? Duration::zero()

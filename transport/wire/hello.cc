@@ -5,10 +5,10 @@
 namespace metaroce::wire {
 namespace {
 
-constexpr uint8_t kVersion = 1;
-constexpr size_t kFixedBytes = 12;
+constexpr uint8_t kVersion = 2;
+constexpr size_t kFixedBytes = 48;
 constexpr size_t kHostBytes = 16;
-constexpr std::array kFlags = {&Hello::connected,    &Hello::has_yours,
+constexpr std::array kFlags = {&Hello::connected,    &Hello::gone,
                                &Hello::wants_answer, &Hello::declares_padding,
                                &Hello::holds_writes, &Hello::marks_solicited};
 
@@ -24,6 +24,13 @@ std::vector<std::byte> EncodeHello(const Hello& hello) {
   writer.Put<uint8_t>(flags);
   writer.Put<uint8_t>(hello.hosts.size());
   writer.Put<uint8_t>(0);
+  writer.Put<uint64_t>(hello.device);
+  writer.Put<uint64_t>(hello.challenge);
+  writer.Put<uint64_t>(hello.response);
+  writer.Put<uint32_t>(hello.wire_number);
+  writer.Put<uint32_t>(hello.peer_wire_number);
+  writer.Put<uint16_t>(hello.expected_msn);
+  writer.Put<uint16_t>(hello.expected_csn);
   writer.Put<uint16_t>(hello.mtu);
   writer.Put<uint16_t>(hello.max_responses);
   writer.Put<uint32_t>(hello.receive_capacity);
@@ -46,6 +53,13 @@ std::optional<Hello> DecodeHello(const ControlPacket& packet) {
   const size_t planes = reader.Get<uint8_t>();
   if (packet.payload.size() < kFixedBytes + kHostBytes * planes) return std::nullopt;
   reader.Skip(1);
+  hello.device = reader.Get<uint64_t>();
+  hello.challenge = reader.Get<uint64_t>();
+  hello.response = reader.Get<uint64_t>();
+  hello.wire_number = reader.Get<uint32_t>();
+  hello.peer_wire_number = reader.Get<uint32_t>();
+  hello.expected_msn = reader.Get<uint16_t>();
+  hello.expected_csn = reader.Get<uint16_t>();
   hello.mtu = reader.Get<uint16_t>();
   hello.max_responses = reader.Get<uint16_t>();
   hello.receive_capacity = reader.Get<uint32_t>();

@@ -1,7 +1,10 @@
-// A control message of our own (§8.7), by which two queue pairs that know one address of each other
-// learn the rest. Other implementations ignore its type. Its data, in network order:
+// A control message of our own (§8.7). By it two queue pairs that know one address of each other
+// learn the rest, and a device says who it is. Other implementations ignore its type. Its data, in
+// network order:
 //
 //   version (1)  flags (1)  plane count (1)  zero (1)
+//   device (8)  challenge (8)  response (8)
+//   wire number (4)  peer's wire number (4)  expected MSN (2)  expected CSN (2)
 //   MTU (2)  max responses (2)  receive capacity (4)
 //   for each plane: host (16)
 //
@@ -21,15 +24,24 @@
 namespace metaroce::wire {
 
 struct Hello {
-  // Otherwise a device says that it has no such connection yet, and the rest is zero.
+  // Otherwise there is no connection for the asker, and all that follows `response` is zero.
   bool connected = false;
-  bool has_yours = false;  // Its sender will learn nothing more, so its MTU is final.
+  bool gone = false;  // Nor will there be: the wire number that was asked for is out of use.
   bool wants_answer = false;
-
   // As in an Address.
   bool declares_padding = false;
   bool holds_writes = false;
-  bool marks_solicited = false;  // With `has_yours`, whether it does so on this connection.
+  bool marks_solicited = false;
+
+  uint64_t device = 0;
+  // An answer repeats the challenge, and so shows that it is younger than the question.
+  uint64_t challenge = 0;
+  uint64_t response = 0;
+
+  uint32_t wire_number = 0;
+  uint32_t peer_wire_number = 0;  // That of the connection whose packets it takes, or 0.
+  uint16_t expected_msn = 0;      // Those of the first message on tag 0.
+  uint16_t expected_csn = 0;
   uint16_t mtu = 0;
   uint16_t max_responses = 0;
   uint32_t receive_capacity = 0;
@@ -41,6 +53,15 @@ struct Hello {
 std::vector<std::byte> EncodeHello(const Hello& hello);
 // Nothing for any other control message, and for a hello that is cut short or of another version.
 std::optional<Hello> DecodeHello(const ControlPacket& packet);
+
+// A hello's counterpart for a peer that has no control packets (§9.1). It looks like a repeat of an
+// empty send, under the FSN before flow 0's first. Any receiver must drop that and acknowledge it
+// (§5.5), as TCP does a keep-alive.
+inline constexpr Fsn kProbeFsn = Fsn() - 1;
+inline bool IsProbe(const DataPacket& packet) {
+  return packet.base.opcode == Opcode::kSend && packet.base.flow == 0 &&
+         packet.meth.fsn == kProbeFsn && packet.meth.una == kProbeFsn && packet.payload.empty();
+}
 
 }  // namespace metaroce::wire
 

@@ -1,0 +1,53 @@
+#include "transport/peer_devices.h"
+
+namespace metaroce::transport {
+
+std::shared_ptr<PeerDevice> PeerDevices::Of(const Link& link) {
+  const Identity identity = {link.peer_planes[0].host, link.peer_planes[0].port, link.peer_device};
+  std::weak_ptr<PeerDevice>& known = by_identity_[identity];
+  if (std::shared_ptr<PeerDevice> peer = known.lock()) return peer;
+
+  // So no answer to an earlier device at our address is taken for one to us.
+  const uint32_t key = static_cast<uint32_t>(device_.id) + made_++;
+  std::shared_ptr<PeerDevice> peer(new PeerDevice(link, key),
+                                   [this, identity, key](const PeerDevice* unused) {
+                                     by_identity_.erase(identity);
+                                     by_key_.erase(key);
+                                     delete unused;
+                                   });
+  known = peer;
+  by_key_[key] = peer.get();
+  // The watch learns at once which paths lead there, while the process is sure to be alive.
+  if (link.peer_device != 0 && device_.info.reports_closed_ports) Wake(*peer);
+  return peer;
+}
+
+void PeerDevices::HandleAnswer(const wire::Hello& answer) {
+  const auto found = by_key_.find(PeerWatch::KeyOf(answer));
+  if (found != by_key_.end()) found->second->watch.OnAnswer(answer);
+}
+
+void PeerDevices::HandleReplaced(PeerDevice& peer, const Route& from) {
+  peer.watch.OnReplaced(from);
+  Wake(peer);
+}
+
+void PeerDevices::HandleClosedPorts(std::span<const Endpoint> listeners) {
+  for (const Endpoint& listener : listeners) {
+    for (const auto& [key, peer] : by_key_) {
+      if (!peer->is_new) peer->watch.OnClosed(listener);
+    }
+  }
+}
+
+void PeerDevices::HandleTimers(Time now, absl::FunctionRef<void(const PeerDevice&, Time)> ended) {
+  while (PeerDevice* const peer = timers_.PopDue(now)) {
+    const bool may_learn = device_.info.reports_closed_ports || peer->watch.has_sign();
+    peer->ticking = std::exchange(peer->is_new, false) || (peer->watchers > 0 && may_learn);
+    if (!peer->ticking) continue;
+    timers_.FireBy(peer->timer, peer->watch.Tick(now));
+    if (const std::optional<Time> since = peer->watch.TakeVerdict()) ended(*peer, *since);
+  }
+}
+
+}  // namespace metaroce::transport

@@ -1,0 +1,87 @@
+#include "transport/peer_watch.h"
+
+#include <chrono>
+#include <utility>
+
+#include "transport/greeter.h"
+
+namespace metaroce::transport {
+namespace {
+
+// Two periods and the rounds make 1.2 s, which leaves time for a hello to be lost.
+constexpr Duration kPeriod = std::chrono::milliseconds(400);
+constexpr Duration kRoundPeriod = std::chrono::milliseconds(50);
+constexpr uint32_t kRounds = 8;
+
+}  // namespace
+
+PeerWatch::PeerWatch(const Link& link, uint32_t key)
+    : device_(link.device),
+      id_(link.peer_device),
+      key_(key),
+      asked_qp_((link.theirs.number & 0xff0000) | kAskedIndex) {
+  PortSet reached = 0;
+  for (const PortPair& pair : link.home_pairs) {
+    if ((reached & PortBit(pair.remote)) != 0) continue;
+    reached |= PortBit(pair.remote);
+    paths_.push_back({link.peer_planes[pair.remote], 0, pair.local,
+                      static_cast<uint8_t>(link.config.ack_dscp << 2)});
+  }
+}
+
+void PeerWatch::OnAnswer(const wire::Hello& answer) {
+  const auto path = static_cast<uint32_t>(answer.response);
+  if (path >= paths_.size()) return;
+  if (id_ != 0 && answer.device != id_) {
+    closed_ |= PortBit(path);
+    return;
+  }
+  // Those signs have misled us, so their paths must answer again before they count.
+  answering_ = (answering_ & ~std::exchange(closed_, 0)) | PortBit(path);
+  answered_ = true;
+  rounds_ = 0;
+}
+
+void PeerWatch::OnClosed(const Endpoint& listener) {
+  for (size_t path = 0; path < paths_.size(); ++path) {
+    if (paths_[path].peer == listener) closed_ |= PortBit(path);
+  }
+}
+
+void PeerWatch::OnReplaced(const Route& from) {
+  for (size_t path = 0; path < paths_.size(); ++path) {
+    if (paths_[path].peer.host == from.peer.host) closed_ |= PortBit(path);
+  }
+}
+
+Time PeerWatch::Tick(Time now) {
+  ++ticks_;
+  if (std::exchange(answered_, false) && closed_ == 0) {
+    Ask(ticks_ % paths_.size());
+    return now + kPeriod;
+  }
+  for (uint32_t path = 0; path < paths_.size(); ++path) Ask(path);
+  const bool on_all = closed_ == (1U << paths_.size()) - 1;
+  if (!on_all && (closed_ & answering_) == 0) return now + kPeriod;
+  if (rounds_++ == 0) suspected_at_ = now;
+  return now + kRoundPeriod;
+}
+
+std::optional<Time> PeerWatch::TakeVerdict() {
+  if (rounds_ <= kRounds) return std::nullopt;
+  rounds_ = 0;
+  closed_ = 0;
+  return suspected_at_;
+}
+
+void PeerWatch::Ask(uint32_t path) {
+  Route route = paths_[path];
+  if ((device_.ports.up() & PortBit(route.plane)) == 0) return;
+  // A drained port stays silent, unless its answer may save the device from a verdict.
+  if ((device_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
+  route.entropy = static_cast<uint16_t>(ticks_);
+  SendHello(device_, asked_qp_, uint32_t{device_.info.instance} << 16 | kAskingIndex,
+            {.wants_answer = true, .challenge = uint64_t{key_} << 32 | path}, route);
+}
+
+}  // namespace metaroce::transport

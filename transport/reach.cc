@@ -1,0 +1,122 @@
+#include "transport/reach.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+
+namespace metaroce::transport {
+namespace {
+
+Endpoint ListenerOf(const DeviceContext& device, const decltype(Endpoint::host)& host,
+                    uint32_t qp_number) {
+  return device.provider.ListenerOf({host}, static_cast<uint8_t>(qp_number >> 16));
+}
+
+// The peer's own numbering of its ports is the one that its acks use (§8.5.7).
+void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring& allowed,
+                 const DeviceContext& device, Reach& reach) {
+  Wiring wiring = {};
+  PortSet given = 0;
+  for (const Contact::Path& path : contact.paths) {
+    const size_t remote =
+        std::find(hello.hosts.begin(), hello.hosts.end(), path.host) - hello.hosts.begin();
+    // Something translates addresses, so the peer's are of no use here.
+    if (remote == hello.hosts.size()) return;
+    wiring[path.plane] |= PortBit(remote);
+    given |= PortBit(remote);
+  }
+
+  std::vector<Endpoint> planes;
+  for (const auto& host : hello.hosts)
+    planes.push_back(ListenerOf(device, host, contact.qp_number));
+  for (uint8_t local = 0; local < device.ports.count() && contact.paths.size() == 1; ++local) {
+    for (uint8_t remote = 0; remote < static_cast<uint8_t>(planes.size()); ++remote) {
+      if (IsWired(allowed, {local, remote}) &&
+          device.provider.CheckPeer(local, planes[remote]).ok()) {
+        wiring[local] |= PortBit(remote);
+        reach.unproven |= PortBit(remote) & ~given;
+      }
+    }
+  }
+  reach.address.planes = std::move(planes);
+  reach.wiring = wiring;
+}
+
+}  // namespace
+
+absl::Status CheckReach(const Reach& reach, const DeviceContext& device) {
+  const ProviderInfo& info = device.info;
+  const Address& peer = reach.address;
+  if (peer.planes.empty() || peer.planes.size() > kMaxPlanes) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the peer's address has %d planes, not 1 to %d; take it from address()",
+                        peer.planes.size(), kMaxPlanes));
+  }
+  if (peer.provider != info.name) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the peer uses the provider '%s', and this device '%s'", peer.provider, info.name));
+  }
+  if (!IsMtu(peer.mtu)) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the peer's MTU is %d, not a power of two from %d to %d", peer.mtu, kMinMtu, kMaxMtu));
+  }
+  bool joined = false;
+  for (size_t local = 0; local < info.planes.size(); ++local) {
+    for (size_t remote = 0; remote < peer.planes.size(); ++remote) {
+      if (!IsWired(reach.wiring, {static_cast<uint8_t>(local), static_cast<uint8_t>(remote)}))
+        continue;
+      METAROCE_RETURN_IF_ERROR(device.provider.CheckPeer(local, peer.planes[remote]));
+      joined = true;
+    }
+  }
+  if (joined) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("the setting wiring joins none of our %d ports to any of the peer's %d",
+                      info.planes.size(), peer.planes.size()));
+}
+
+absl::StatusOr<Reach> ReachOf(const Contact& contact, const DeviceContext& device) {
+  if (contact.paths.empty()) return absl::InvalidArgumentError("the contact has no path");
+  Reach reach = {{.provider = device.info.name,
+                  .qp_number = contact.qp_number,
+                  .mtu = contact.mtu,
+                  .first_msn = contact.first_msn,
+                  .first_csn = contact.first_csn}};
+  std::vector<Endpoint>& planes = reach.address.planes;
+  for (const Contact::Path& path : contact.paths) {
+    if (path.plane >= device.ports.count()) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "there is no plane %d; this device has 0 to %d", path.plane, device.ports.count() - 1));
+    }
+    const Endpoint peer = ListenerOf(device, path.host, contact.qp_number);
+    const size_t remote = std::find(planes.begin(), planes.end(), peer) - planes.begin();
+    if (remote == kMaxPlanes) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("the contact names more than %d hosts", kMaxPlanes));
+    }
+    if (remote == planes.size()) planes.push_back(peer);
+    reach.wiring[path.plane] |= PortBit(remote);
+  }
+  return reach;
+}
+
+Reach ReachOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
+              const DeviceContext& device) {
+  Reach reach = *ReachOf(contact, device);
+  Address& peer = reach.address;
+  peer.mtu = hello.mtu;
+  peer.receive_capacity = hello.receive_capacity;
+  peer.max_responses = hello.max_responses;
+  peer.declares_padding = hello.declares_padding;
+  peer.holds_writes = hello.holds_writes;
+  peer.marks_solicited = hello.marks_solicited;
+  peer.wire_number = hello.wire_number;
+  peer.device = hello.device;
+  LearnPlanes(contact, hello, wiring, device, reach);
+  return reach;
+}
+
+}  // namespace metaroce::transport

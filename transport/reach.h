@@ -1,0 +1,30 @@
+#ifndef METAROCE_TRANSPORT_REACH_H_
+#define METAROCE_TRANSPORT_REACH_H_
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "metaroce/address.h"
+#include "transport/link.h"
+#include "transport/wire/hello.h"
+
+namespace metaroce::transport {
+
+// A peer, and the ways to it.
+struct Reach {
+  Address address;
+  Wiring wiring = {};
+  PortSet unproven = 0;  // Its ports that we know only from its own word.
+};
+
+// Says why the device cannot connect to that peer.
+absl::Status CheckReach(const Reach& reach, const DeviceContext& device);
+
+// What a contact says by itself, which is all there is if the peer is another implementation.
+absl::StatusOr<Reach> ReachOf(const Contact& contact, const DeviceContext& device);
+// What the peer's hello adds to a contact that was good. `wiring` applies to the further planes.
+Reach ReachOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
+              const DeviceContext& device);
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_REACH_H_

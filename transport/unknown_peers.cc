@@ -1,0 +1,60 @@
+#include "transport/unknown_peers.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "transport/greeter.h"
+#include "transport/nak.h"
+#include "transport/peer_watch.h"
+#include "transport/prober.h"
+
+namespace metaroce::transport {
+namespace {
+
+// A steady rate of answers, and a burst on top of it.
+constexpr Duration kAnswerInterval = std::chrono::microseconds(50);
+constexpr int kAnswerBurst = 256;
+
+}  // namespace
+
+// Data draws an HRNR (§5.2.3, §5.2.6). Anyone may ping, and learns that it has no QP here (§8.7).
+void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
+  ++counters_.unknown_qp;
+  if (pdu.layout().Has(wire::kMeth)) {
+    const wire::DataPacket packet = pdu.AsData();
+    if (!packet.meth.ack_request || !MayAnswer(now)) return;
+    wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
+    nak.backoff = config_.hrnr_backoff;
+    nak.active_ports = device_.ports.active_set();
+    ++counters_.hrnr_sent;
+    device_.replies.Add(nak, RouteBack(packet.base, from));
+  } else if (pdu.layout().Has(wire::kControl)) {
+    const wire::ControlPacket packet = pdu.AsControl();
+    if (!CanEcho(packet, device_.info) || !MayAnswer(now)) return;
+    ++counters_.pings_answered;
+    device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, config_, device_.ports),
+                        RouteBack(packet.base, from));
+  }
+}
+
+void UnknownPeers::AnswerHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello,
+                               bool gone, const Route& from) {
+  if (!PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskedIndex)) ++counters_.unknown_qp;
+  if (!hello.wants_answer || !MayAnswer(now)) return;
+  SendHello(device_, base.source_qp, base.destination_qp,
+            {.gone = gone, .response = hello.challenge}, RouteBack(base, from));
+}
+
+Route UnknownPeers::RouteBack(const wire::BaseHeader& base, const Route& from) const {
+  const auto instance = static_cast<uint8_t>(base.source_qp >> 16);
+  return {device_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
+          static_cast<uint8_t>(config_.ack_dscp << 2)};
+}
+
+bool UnknownPeers::MayAnswer(Time now) {
+  if (served_until_ > now) return false;
+  served_until_ = std::max(served_until_, now - kAnswerBurst * kAnswerInterval) + kAnswerInterval;
+  return true;
+}
+
+}  // namespace metaroce::transport

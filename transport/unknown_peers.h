@@ -1,0 +1,37 @@
+#ifndef METAROCE_TRANSPORT_UNKNOWN_PEERS_H_
+#define METAROCE_TRANSPORT_UNKNOWN_PEERS_H_
+
+#include <utility>
+
+#include "metaroce/config.h"
+#include "metaroce/counters.h"
+#include "transport/link.h"
+#include "transport/wire/codec.h"
+#include "transport/wire/hello.h"
+
+namespace metaroce::transport {
+
+// Answers the packets for which a device has no connection, at a bounded rate.
+class UnknownPeers {
+ public:
+  UnknownPeers(DeviceContext& device, TransportConfig config, Counters& counters)
+      : device_(device), config_(std::move(config)), counters_(counters) {}
+
+  void Answer(Time now, const wire::Pdu& pdu, const Route& from);
+  // See wire::Hello::gone.
+  void AnswerHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello, bool gone,
+                   const Route& from);
+
+ private:
+  Route RouteBack(const wire::BaseHeader& base, const Route& from) const;
+  bool MayAnswer(Time now);
+
+  DeviceContext& device_;
+  TransportConfig config_;
+  Counters& counters_;
+  Time served_until_ = {};
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_UNKNOWN_PEERS_H_
