@@ -88,7 +88,9 @@ absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePai
                    tag->shared_receives != nullptr ? &tag->shared_receives->receives : nullptr},
       .first_sent = options.first_sent,
       .first_received = options.first_received,
-      .fails_whole = options.fails_whole};
+      .fails_whole = options.fails_whole,
+      .slots_until_polled = options.slots_until_polled,
+      .max_send_bytes = options.max_send_bytes};
   const std::lock_guard hold(qp->device->lock());
   METAROCE_RETURN_IF_ERROR(qp->device->engine().Change(
       *qp->slot,

@@ -88,7 +88,9 @@ QueuePairOptions OptionsFor(const Qp& qp) {
           .receive_depth = std::max(qp.cap.max_recv_wr, 1U),
           .receive_cq = &*Cq::Of(qp.qp_base.recv_cq).core,
           .shared_receives = srq != nullptr ? &*srq->core : nullptr,
-          .fails_whole = true};
+          .fails_whole = true,
+          .slots_until_polled = true,
+          .max_send_bytes = MaxMessageBytes(*ContextOf(qp.qp_base.context).core)};
 }
 
 int MakePair(Qp& qp, std::optional<uint32_t> number) {
