@@ -2,6 +2,7 @@
 
 #include "lib/verbs/context.h"
 
+#include <chrono>
 #include "lib/verbs/objects.h"
 #include "lib/verbs/queue_pair.h"
 #include "lib/verbs/report.h"
@@ -30,7 +31,12 @@ absl::Status OpenCore(Context& context) {
   if (context.events.queue().fd() < 0) {
     return absl::ResourceExhaustedError("there is no descriptor left for its events");
   }
-  absl::StatusOr<Config> config = ConfigFromEnvironment();
+  // A QP's attributes say how long it waits, and these are their floors (§10.4). A NIC tells a QP
+  // that only receives nothing of its peer.
+  absl::StatusOr<Config> config =
+      ConfigFromEnvironment({}, {.transport = {.timeout = std::chrono::seconds(4),
+                                               .watch_peer = false,
+                                               .hrnr_timeout = std::chrono::seconds(1)}});
   if (!config.ok()) return config.status();
   config->progress = Progress::kAutomatic;
   absl::StatusOr<Device> device = Device::Open(
