@@ -118,11 +118,13 @@ void DeviceState::Linger() {
   const Time at_latest = driver_.Now() + kMaxLingers * config_.linger;
   while (usable() && lock_.LockBy(driver_.Now() + kExitPatience)) {
     std::unique_lock hold(lock_, std::adopt_lock);
+    engine().SetDropsNewData(true);
     engine().ReleaseAcks();
     driver_.Step();
     const Duration left =
         std::min(at_latest, engine().last_data() + config_.linger) - driver_.Now();
     if (left <= Duration::zero()) {
+      engine().SetDropsNewData(false);
       return FinishCall(/*transmit=*/false);
     }
     hold.unlock();
