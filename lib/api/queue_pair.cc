@@ -143,6 +143,13 @@ absl::Status QueuePair::Reset() {
   METAROCE_ASSIGN_OR_RETURN(transport::QueuePairSlot* const fresh,
                             device.engine().Open(qp.options));
   Flush(state(), "the queue pair was reset");
+  // It may outlast the tags' queues.
+  state()
+      .Change([&](Connection& connection) {
+        for (const auto& [number, options] : qp.tags) connection.CloseTag(number);
+        return absl::OkStatus();
+      })
+      .IgnoreError();
   device.engine().Close(device.driver().Now(), *std::exchange(qp.slot, fresh));
   qp.choices = {};
   device.FinishCall(true);
