@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/status.h"
 #include "lib/api/states.h"
 
 namespace metaroce {
@@ -10,6 +11,7 @@ namespace {
 using transport::Connection;
 
 absl::Status Post(internal::TagState& tag, const transport::WorkRequest& request) {
+  METAROCE_RETURN_IF_ERROR(tag.device->CheckUsable());
   const std::lock_guard hold(tag.device->lock());
   absl::Status status =
       tag.Change([&](Connection& connection) { return connection.Post(tag.number, request); });
@@ -47,6 +49,7 @@ absl::Status Tag::CompareSwap(const LocalBuffer& original, const RemoteBuffer& t
 }
 
 absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   absl::Status status = state_->Change([&](Connection& connection) {
     return connection.PostReceive(state_->number, into.list(), options);
@@ -56,6 +59,7 @@ absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
 }
 
 absl::Status Tag::Ping(const PingOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   internal::DeviceState& device = *state_->device;
   const std::lock_guard hold(device.lock());
   absl::Status status = state_->Change([&](Connection& connection) {
@@ -66,18 +70,21 @@ absl::Status Tag::Ping(const PingOptions& options) {
 }
 
 absl::Status Tag::SetFirstSent(FirstMessage first) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   return state_->Change(
       [&](Connection& connection) { return connection.SetFirstSent(state_->number, first); });
 }
 
 absl::Status Tag::SetFirstReceived(FirstMessage first) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   return state_->Change(
       [&](Connection& connection) { return connection.SetFirstReceived(state_->number, first); });
 }
 
 void Tag::AbortTag() {
+  if (!state_->device->usable()) return;
   const std::lock_guard hold(state_->device->lock());
   state_
       ->Change([&](Connection& connection) {
@@ -91,11 +98,13 @@ void Tag::AbortTag() {
 uint8_t Tag::tag_number() const { return state_->number; }
 
 uint32_t Tag::send_room() const {
+  if (!state_->device->usable()) return 0;
   const std::lock_guard hold(state_->device->lock());
   return state_->connection().send_room(state_->number);
 }
 
 absl::Status Tag::error() const {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   return state_->connection().error(state_->number);
 }
