@@ -2,6 +2,8 @@
 
 #include <isa-l/crc.h>
 
+#include <array>
+#include <atomic>
 #include <cstring>
 
 #include "transport/wire/fold.h"
@@ -18,6 +20,28 @@ uint32_t CopyThenCrc(uint32_t crc, const std::byte* from, std::byte* to, size_t 
   return ContinueCrc(crc, static_cast<std::byte*>(std::memcpy(to, from, size)), size);
 }
 
+// A guarded copy may not allocate, nor wait for a static's initialisation.
+size_t AllWays(std::array<CopyWithCrc, 3>& ways) {
+  size_t count = 0;
+  ways[count++] = CopyThenCrc;
+#ifdef METAROCE_FOLD
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("vpclmulqdq") == 0) return count;
+  if (__builtin_cpu_supports("avx2") != 0) ways[count++] = CopyAndFoldAvx2;
+  if (__builtin_cpu_supports("avx512f") != 0) ways[count++] = CopyAndFoldAvx512;
+#endif
+  return count;
+}
+
+uint32_t ChooseThenCopy(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
+constinit std::atomic<CopyWithCrc> fastest = ChooseThenCopy;
+
+uint32_t ChooseThenCopy(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
+  std::array<CopyWithCrc, 3> ways = {};
+  fastest = ways[AllWays(ways) - 1];
+  return fastest.load()(crc, from, to, size);
+}
+
 }  // namespace
 
 uint32_t Mcrc(std::span<const std::byte> bytes) {
@@ -25,20 +49,14 @@ uint32_t Mcrc(std::span<const std::byte> bytes) {
 }
 
 std::vector<CopyWithCrc> WaysToCopyWithCrc() {
-  std::vector<CopyWithCrc> ways = {CopyThenCrc};
-#ifdef METAROCE_FOLD
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("vpclmulqdq") == 0) return ways;
-  if (__builtin_cpu_supports("avx2") != 0) ways.push_back(CopyAndFoldAvx2);
-  if (__builtin_cpu_supports("avx512f") != 0) ways.push_back(CopyAndFoldAvx512);
-#endif
-  return ways;
+  std::array<CopyWithCrc, 3> ways = {};
+  return {ways.begin(), ways.begin() + AllWays(ways)};
 }
 
 void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byte> payload) {
-  static const CopyWithCrc kFastest = WaysToCopyWithCrc().back();
   std::byte* const end = headers.data() + headers.size();
-  const CopyWithCrc copy = payload.size() % kFoldBytes == 0 ? kFastest : CopyThenCrc;
+  const CopyWithCrc copy =
+      payload.size() % kFoldBytes == 0 ? fastest.load(std::memory_order_relaxed) : CopyThenCrc;
   PutMcrc(copy(Mcrc(headers), payload.data(), end, payload.size()), end + payload.size());
 }
 
