@@ -28,6 +28,7 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::Register(void* data, size_t size,
 
 absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterAt(void* data, size_t size, Access access,
                                                           uint64_t remote_address) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const auto start = reinterpret_cast<uintptr_t>(data);
   const uint64_t shift = remote_address - start;
   if ((data == nullptr && size > 0) || start + size < start) {
@@ -41,7 +42,7 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterAt(void* data, size_t siz
         "must be aligned alike",
         size, start, remote_address));
   }
-  auto region = std::make_shared<internal::RegionState>(state_->device);
+  auto region = internal::MakeState<internal::RegionState>(state_->device);
   auto* const bytes = static_cast<std::byte*>(data);
   {
     const std::lock_guard hold(state_->device->lock());
@@ -57,12 +58,13 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::Register(const void* data, size_t
 
 absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
                                                             const QueuePairOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   if (options.transport) METAROCE_RETURN_IF_ERROR(Validate(*options.transport));
   internal::DeviceState& device = *state_->device;
   METAROCE_ASSIGN_OR_RETURN(TransportConfig config,
                             WithProfile(device.config(), options.profile.value_or(""),
                                         options.transport.value_or(device.config().transport)));
-  const auto qp = std::make_shared<internal::QueuePairState>(
+  const auto qp = internal::MakeState<internal::QueuePairState>(
       state_->device,
       transport::ConnectionOptions{std::move(config), state_->id, options.first_sent},
       options.profile);
@@ -76,12 +78,14 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
 
 absl::StatusOr<SharedReceiveQueue> ProtectionDomain::CreateSharedReceiveQueue(
     const SharedReceiveQueueOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   METAROCE_RETURN_IF_ERROR(CheckSharedDepth(options.depth, 0));
   return SharedReceiveQueue(internal::Handle(
-      std::make_shared<internal::SharedReceiveQueueState>(*state_.shared(), options)));
+      internal::MakeState<internal::SharedReceiveQueueState>(*state_.shared(), options)));
 }
 
 absl::Status SharedReceiveQueue::Receive(const Buffers& into, const ReceiveOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   internal::DeviceState& device = *state_->device;
   const std::lock_guard hold(device.lock());
   absl::Status status = device.engine().PostShared(state_->receives, into.list(), options);
@@ -90,11 +94,13 @@ absl::Status SharedReceiveQueue::Receive(const Buffers& into, const ReceiveOptio
 }
 
 void SharedReceiveQueue::SetLimit(uint32_t limit) {
+  if (!state_->device->usable()) return;
   const std::lock_guard hold(state_->device->lock());
   state_->receives.SetLimit(limit);
 }
 
 absl::Status SharedReceiveQueue::Resize(uint32_t depth) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->device->lock());
   METAROCE_RETURN_IF_ERROR(CheckSharedDepth(depth, state_->receives.size()));
   state_->receives.SetDepth(depth);

@@ -33,6 +33,8 @@ class ProgramBytes {
 
   explicit operator bool() const { return regions_ != nullptr; }
   size_t size() const { return buffer_.size; }
+  // For telling whether two ranges overlap, whichever keys and addresses a peer named them by.
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(buffer_.data); }
   ProgramBytes Slice(size_t offset, size_t length) const {
     return {*regions_, buffer_.Slice(offset, length)};
   }
