@@ -1,6 +1,7 @@
 #include "tools/validity/end_history.h"
 
 #include "transport/wire/codec.h"
+#include "transport/wire/hello.h"
 
 namespace metaroce::validity {
 namespace {
@@ -27,6 +28,11 @@ bool EndHistory::IsOutdatedBy(const wire::DataPacket& packet) const {
 
 Finding EndHistory::OnData(const wire::DataPacket& packet, EndHistory& peer) {
   const wire::Meth& meth = packet.meth;
+  if (wire::IsProbe(packet) && !flows_.contains(0)) {
+    if (probes_.size() == kEchoDepth) probes_.Pop();
+    probes_.Push(meth.timestamp);
+    return std::nullopt;
+  }
   FlowHistory& flow = FlowAt(packet.base.flow);
   const bool repeated = flow.WasSent(meth.fsn);
   if (Finding found = flow.OnData(packet, after_hrnr_)) return found;
@@ -42,6 +48,9 @@ Finding EndHistory::OnData(const wire::DataPacket& packet, EndHistory& peer) {
 }
 
 Finding EndHistory::OnAck(const wire::AckPacket& ack) {
+  for (size_t i = 0; i < probes_.size() && ack.base.flow == 0; ++i) {
+    if (probes_[i] == ack.echo) return std::nullopt;
+  }
   if (context_.options.complete && !flows_.contains(ack.base.flow)) {
     return Violation{flows_.empty() ? Rule::kSwappedQps : Rule::kAckOfSent};
   }

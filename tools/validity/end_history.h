@@ -58,6 +58,7 @@ class EndHistory {
   std::map<uint16_t, FlowHistory> flows_;
   std::map<uint8_t, TagHistory> tags_;
   Ring<Echo> echoes_;
+  Ring<wire::Timestamp> probes_;  // See wire::IsProbe().
   uint32_t mtu_ = 0;
   bool after_hrnr_ = false;
   // A Flow ID NAK frees the packets of any number of flows to take new FSNs (§5.2.1).

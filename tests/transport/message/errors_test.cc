@@ -160,7 +160,7 @@ TEST(Errors, ASilentPeerIsNamedAfterTheTimeoutAndEverythingIsFlushed) {
     pair.network.SetPaused(1, true);
     ASSERT_OK(pair.a.qp.Send({}, {.id = 1}));
     ASSERT_OK(pair.a.qp.Send({}, {.id = 2}));
-    EXPECT_FALSE(pair.Finish(1, 0, 3900ms));
+    EXPECT_FALSE(pair.Finish(1, 0, 119900ms));
     ASSERT_TRUE(pair.Finish(3, 0, 300ms));
     EXPECT_THAT(pair.a.done,
                 ElementsAre(Ended(1, kPeerUnreachable), Ended(2, kFlushed), Ended(9, kFlushed)));

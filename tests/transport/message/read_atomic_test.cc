@@ -206,7 +206,7 @@ TEST(Read, DoesNotHangWhenThePeerDiesOrClosesAfterAcknowledgingIt) {
     ASSERT_OK(pair.a.qp.Read(into.region, source.region.remote()));
     pair.network.RunFor(1ms);
     dies ? pair.network.SetPaused(1, true) : pair.b.qp.Abort();
-    ASSERT_TRUE(pair.Finish(1, 0, dies ? 4500ms : 300ms));
+    ASSERT_TRUE(pair.Finish(1, 0, dies ? 120500ms : 300ms));
     EXPECT_THAT(pair.a.done,
                 ElementsAre(Ended(0, dies ? kPeerUnreachable : kRemoteOperationError)));
     EXPECT_THAT(CauseOf(pair.a.done[0]), HasSubstr(pair.b.device.planes()[0]));

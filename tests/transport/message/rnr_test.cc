@@ -101,9 +101,10 @@ TEST(Rnr, RequestsWaitPastTheQpTimeoutForThePeerToConnect) {
 }
 
 TEST(Rnr, GivesUpOnAQpThatNeverAppears) {
-  SimPair pair({.connect = false});
+  SimPair pair({.config = {.transport = {.hrnr_timeout = 8s}}, .connect = false});
   Address nobody = pair.b.qp.address();
   nobody.qp_number ^= 0x40;
+  nobody.wire_number = 0;
   ASSERT_OK(pair.a.qp.Connect(nobody));
   ASSERT_OK(pair.a.qp.Send({}));
   ASSERT_TRUE(pair.Finish(1, 0, 8100ms));

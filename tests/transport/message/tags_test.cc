@@ -255,7 +255,7 @@ TEST_F(AbandonedSendTest, GivesSharedReceivesBackIfItFails) {
 
 TEST_F(AbandonedSendTest, GivesSharedReceivesBackIfThePeerDies) {
   pair.network.SetPaused(0, true);
-  ExpectAllBackWithin(4500ms);
+  ExpectAllBackWithin(120500ms);
 }
 
 TEST_F(SharedReceivesTest, SayWhatIsWrong) {
