@@ -54,7 +54,8 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
   if (arrival != ReceiveTracker::Arrival::kNew) {
     OnRepeat(packet, arrival);
   } else {
-    if (!stopped_) verdict = tags_.Deliver(packet);
+    if (!stopped_)
+      verdict = link_.device.drops_new_data ? Verdict::kDropped : tags_.Deliver(packet);
     if (verdict == Verdict::kPlaced || verdict == Verdict::kPlacedLast) {
       OnPlaced(now, packet, verdict == Verdict::kPlacedLast, flow);
     } else if (verdict == Verdict::kNoReceive) {
