@@ -43,6 +43,7 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
   const bool port_is_ready = (link_.device.ports.ready() & PortBit(from.plane)) != 0;
   cornered_ = !port_is_ready && (cornered_ || packet.meth.timeout);
   Flow& flow = FlowAt(id);
+  if (!tags_.stored_packets().empty()) AckStoredPackets();
   // An ack has the CDMSN of one tag, and every tag's must be told (§8.5.5).
   if (flow.tag != packet.meth.tag && (flow.ack_due || held_ == id)) AckNow(id);
   flow.from = from;
@@ -62,11 +63,14 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
       flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
       refused_on_ = id;
       OweAck(id);
+    } else if (verdict == Verdict::kWithheld) {
+      OweAck(id);  // It may have asked for the ack of those before it.
     } else if (verdict != Verdict::kDropped &&
                (verdict != Verdict::kOperationalError || now >= silent_until_)) {
       // Nothing of a packet that draws a NAK is recorded, so a stray cannot disturb the flow.
       Nak(packet, NakStatusOf(verdict), from);
     }
+    if (!tags_.stored_packets().empty()) AckStoredPackets();
   }
   const bool marked = (from.traffic_class & kEcnMask) == kEcnCongested;
   AdviseOf(packet.meth, marked);
@@ -85,7 +89,7 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
   const uint32_t mtu = link_.config.mtu;
   if (leader.payload.size() != mtu || meth.padding != 0 || meth.retransmission || meth.timeout)
     return 0;
-  const ProgramBytes room = tags_.RoomForTrain(leader);
+  const ProgramBytes room = tags_.RoomForTrain(leader, rest.size());
   if (!room) return 0;
   ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
   wire::Train train(datagram.bytes, link_.device.framing);
@@ -104,13 +108,12 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
     return payload;
   };
   // A packet whose memory has gone takes the full way next, and is refused there.
-  const uint32_t packets =
-      room.Slice(0, std::min(room.size(), rest.size() * mtu)).StoreEach(mtu, next_payload);
+  const uint32_t packets = room.StoreEach(mtu, next_payload);
   if (packets == 0) return 0;
   if (in_order) tracker.DeliverNext(packets);
   for (uint32_t i = 1; !in_order && i <= packets; ++i) tracker.Deliver(meth.fsn + i, meth.una);
 
-  tags_.OnTrain(leader, packets);
+  tags_.OnTrain(leader, packets, room.Slice(0, size_t{packets} * mtu));
   CountPlaced(datagram.route, packets, uint64_t{packets} * mtu);
   link_.device.advisor.OnData(seat_, peer_has_more_, packets * mtu, /*marked=*/false);
   if (ack_request || !in_order) {
@@ -118,6 +121,18 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
     OweAck(leader.base.flow);
   }
   return packets;
+}
+
+// The flow has no record of such a packet, so its sender may have given it up meanwhile (§4.9).
+void Receiver::AckStoredPackets() {
+  for (const UnacknowledgedPacket& packet : tags_.stored_packets()) {
+    Flow& flow = *flows_[packet.flow];
+    if (flow.tracker.Classify(packet.fsn, packet.una) != ReceiveTracker::Arrival::kNew) continue;
+    flow.tracker.Deliver(packet.fsn, packet.una);
+    CountPlaced(flow.from, 1, packet.bytes);
+    OweAck(packet.flow);
+  }
+  tags_.stored_packets().clear();
 }
 
 void Receiver::CountPlaced(const Route& from, uint32_t packets, uint64_t bytes) {
@@ -245,6 +260,7 @@ void Receiver::WriteAcks(Outbox& outbox) {
 
 void Receiver::Nak(const wire::DataPacket& packet, AckStatus status, const Route& from) {
   wire::AckPacket nak = NakOf(packet, status);
+  nak.cdmsn = tags_.FailedMsn(packet);
   nak.active_ports = link_.device.ports.active_set();
   if (status == AckStatus::kHrnr) nak.backoff = link_.config.hrnr_backoff;
   if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = link_.config.receive_flows;

@@ -70,6 +70,7 @@ class Receiver {
                        std::span<const Datagram> rest);
   void OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival);
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
+  void AckStoredPackets();
   void CountPlaced(const Route& from, uint32_t packets, uint64_t bytes);
   void AdviseOf(const wire::Meth& meth, bool marked);
   void CountMark(uint16_t id, Flow& flow);

@@ -91,8 +91,7 @@ std::string_view Name(CompletionStatus status);
 
 struct Completion {
   uint64_t id = 0;
-  // The length of the message, if it succeeded. A write or read of more than 65,536 packets travels
-  // as several messages, and the peer's receive counts only the last.
+  // The length of the message, if it succeeded.
   uint64_t bytes = 0;
   std::optional<uint32_t> immediate = {};
   std::optional<uint32_t> invalidated_key = {};

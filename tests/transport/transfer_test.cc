@@ -123,33 +123,6 @@ TEST(Transfer, MovesTheLongestMessageUnderFaults) {
   EXPECT_TRUE(target.bytes == source.bytes);
 }
 
-TEST(Transfer, SplitsAWriteOfMoreThan65536Packets) {
-  SimPair pair({.config = {.faults = {.loss = 0.001}, .transport = {.mtu = 256}}});
-  Memory source(pair.a.domain, Pattern((2 << 24) + 300, 1));
-  Memory target(pair.b.domain, source.bytes.size());
-  ASSERT_OK(pair.b.qp.Receive({}));
-  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote(), {.immediate = 7}));
-  ASSERT_TRUE(pair.Finish(0, 1));
-  EXPECT_TRUE(target.bytes == source.bytes);
-  ASSERT_TRUE(pair.Finish(1, 1));
-  EXPECT_EQ(pair.a.done[0].bytes, source.bytes.size());
-  EXPECT_THAT(pair.a.qp.Send(source.region),
-              IsError(absl::StatusCode::kInvalidArgument, "split it"));
-}
-
-TEST(Transfer, ASplitWritesImmediateNeverOvertakesItsEarlierPartsOnAnUnorderedQueue) {
-  SimPair pair({.config = {.transport = {.mtu = 256}}, .qp = {.unordered_receives = true}});
-  Memory source(pair.a.domain, Pattern((1 << 24) + 4, 1));
-  Memory target(pair.b.domain, source.bytes.size());
-  pair.Watch([](const Seen& seen, SimPacket& packet) {
-    packet.drop = seen.is_data() && seen.data.meth.posn == 65535 && !seen.data.meth.retransmission;
-  });
-  ASSERT_OK(pair.b.qp.Receive({}));
-  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote(), {.immediate = 7}));
-  ASSERT_TRUE(pair.Finish(0, 1));
-  EXPECT_TRUE(target.bytes == source.bytes);
-}
-
 TEST(Transfer, WrapsEverySequenceNumberAndTheTimestamp) {
   constexpr size_t kMessages = 140000;
   SimPair pair({.network = {.start = Time(Duration(uint64_t{1} << 32) - 1ms)},

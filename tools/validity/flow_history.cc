@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "tools/validity/tag_history.h"
 
 namespace metaroce::validity {
 namespace {
@@ -190,8 +191,12 @@ Finding FlowHistory::OnNak(const wire::AckPacket& nak) {
   // It may answer a packet that the capture lacks, whose FSN an earlier one had too.
   if (!Follows(nak, 0)) return std::nullopt;
   if (const Binding* sent = Find(nak.cumulative_fsn)) {
-    return sent->tag == nak.tag && sent->msn == nak.cdmsn ? Finding()
-                                                          : Against(Rule::kNakFields, *sent);
+    // With rc_ordering the message in error (§8.5.5) may be a later one, which waited for this.
+    const bool may_be_later = nak.status == wire::AckStatus::kAddressInvalid ||
+                              nak.status == wire::AckStatus::kOperationalError;
+    const bool named = nak.cdmsn == sent->msn ||
+                       (may_be_later && nak.cdmsn > sent->msn && !IsResponse(sent->opcode));
+    return sent->tag == nak.tag && named ? Finding() : Against(Rule::kNakFields, *sent);
   }
   const bool forgotten = bindings_.size() == kDepth && WasSent(nak.cumulative_fsn);
   return forgotten || !context_.options.complete ? Finding() : Violation{Rule::kNakFields};

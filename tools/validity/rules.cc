@@ -64,7 +64,7 @@ constexpr auto kRules = std::to_array<RuleInfo>({
     {Rule::kEchoTimestamp, "echo_timestamp",
      "an ack echoes a timestamp that was sent on its flow (§4.5.1)"},
     {Rule::kNakFields, "nak_fields",
-     "a NAK names the FSN, tag and MSN of a packet that was sent (Table 8.5)"},
+     "a NAK names the FSN and tag of a packet that was sent, and the MSN in error (§8.5.5)"},
     {Rule::kFlowCount, "flow_count",
      "a count of flows is at least 1, and leaves out a flow that it refuses (§8.5.6)"},
     {Rule::kCancelTag, "cancel_tag",

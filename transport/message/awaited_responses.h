@@ -17,6 +17,7 @@ class AwaitedResponses {
     uint32_t missing = 0;   // Packets of the response.
     wire::Msn msn = {};
     bool acknowledged = false;
+    uint64_t number = 0;  // Add() sets it, to the count of entries before.
   };
 
   uint32_t count() const { return count_; }
@@ -24,7 +25,8 @@ class AwaitedResponses {
   const Entry& oldest() const { return entries_.front(); }
 
   // In MSN order.
-  void Add(const Entry& entry) {
+  void Add(Entry entry) {
+    entry.number = added_++;
     entries_.Push(entry);
     ++count_;
   }
@@ -66,6 +68,7 @@ class AwaitedResponses {
   }
 
   Ring<Entry> entries_;
+  uint64_t added_ = 0;
   uint32_t count_ = 0;
 };
 

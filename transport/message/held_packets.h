@@ -11,42 +11,68 @@
 
 namespace metaroce::transport {
 
-// Copies of the last packets of writes, which rc_ordering keeps out of memory until all that came
-// before them has landed. All the tags of a QP share one allowance.
+// Copies of the packets that rc_ordering keeps out of memory until all that came before them has
+// landed. All the tags of a QP share one limit.
 class HeldPackets {
  public:
   static constexpr size_t kMaxBytes = size_t{4} << 20;
 
-  explicit HeldPackets(QueueContext& context) : context_(context) {}
+  // The packets of one message, the latest first.
+  using List = std::optional<uint32_t>;
 
-  // Returns a ticket, or nothing if there is no room.
-  std::optional<uint32_t> Hold(std::span<const std::byte> payload) {
-    if (context_.held_bytes + payload.size() > kMaxBytes) {
+  struct Packet {
+    std::vector<std::byte> payload;
+    UnacknowledgedPacket arrival;
+    uint16_t posn = 0;
+    List next;
+  };
+
+  HeldPackets(QueueContext& context, uint8_t tag) : context_(context), tag_(tag) {}
+
+  // False if there is no room.
+  bool Hold(List& list, const wire::DataPacket& packet, size_t bytes) {
+    if (context_.held_bytes + bytes > kMaxBytes) {
       ++context_.counters.hold_overflows;
-      return std::nullopt;
+      context_.tags_without_room.Set(tag_);
+      return false;
     }
     if (free_.empty()) {
-      free_.push_back(copies_.size());
-      copies_.emplace_back();
+      free_.push_back(packets_.size());
+      packets_.emplace_back();
     }
-    const uint32_t ticket = free_.back();
+    Packet& held = packets_[free_.back()];
+    held.payload.assign(packet.payload.data(), packet.payload.data() + bytes);
+    held.arrival = {packet.base.flow, packet.meth.fsn, packet.meth.una,
+                    static_cast<uint16_t>(packet.payload.size())};
+    held.posn = packet.meth.posn;
+    held.next = list;
+    list = free_.back();
     free_.pop_back();
-    copies_[ticket].assign(payload.begin(), payload.end());
-    context_.held_bytes += payload.size();
+    context_.held_bytes += bytes;
     ++context_.counters.packets_held;
-    return ticket;
+    return true;
   }
 
-  // The bytes are good until the next Hold().
-  std::span<const std::byte> Release(uint32_t ticket) {
-    context_.held_bytes -= copies_[ticket].size();
-    free_.push_back(ticket);
-    return copies_[ticket];
+  // These two take a list that has a packet. It is good until the next Hold().
+  const Packet& First(const List& list) const { return packets_[*list]; }
+  const Packet& Release(List& list) {
+    const Packet& held = First(list);
+    context_.held_bytes -= held.payload.size();
+    free_.push_back(*list);
+    list = held.next;
+    return held;
+  }
+
+  // None may be held.
+  void FreeMemory() {
+    packets_ = std::vector<Packet>();
+    free_ = std::vector<uint32_t>();
   }
 
  private:
   QueueContext& context_;
-  std::vector<std::vector<std::byte>> copies_;
+  uint8_t tag_;
+  std::vector<Packet> packets_;
   std::vector<uint32_t> free_;
 };
 

@@ -7,32 +7,31 @@
 #include <optional>
 #include <span>
 
-#include "transport/message/failure.h"
 #include "transport/message/held_packets.h"
+#include "transport/message/parts.h"
+#include "transport/message/pending_atomics.h"
+#include "transport/message/placement.h"
 #include "transport/message/posted_buffers.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/receive_queue.h"
+#include "transport/message/refusal.h"
 #include "transport/message/response_queue.h"
-#include "transport/message/verdict.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
 
-// Why a message cannot be carried out.
-struct Refusal {
-  Verdict verdict;
-  Failure failure;
-  bool fails_receive = false;  // As opposed to flushing it.
-};
-
 // One request of the peer's, from its first packet to its turn in the order. It checks each packet
 // against the message, and copies it straight to its final address. The flows see to it that none
 // comes twice, so counting packets is enough to know that the message is whole (§2.5).
+//
+// rc_ordering holds two kinds of packet until the message's turn: the last of a write, and any
+// whose memory an earlier atomic may have yet to read.
 class InboundMessage {
  public:
   enum class Kind : uint8_t {
     kUnseen,
     kSend,
+    kSendPart,  // See parts.h.
     kWrite,
     kWriteImmediate,
     kRead,
@@ -40,35 +39,55 @@ class InboundMessage {
     kAtomic
   };
 
-  // kUnseen if the opcode is no request that we support.
-  static Kind KindOf(wire::Opcode opcode);
+  // kUnseen if the packet is no request that we support.
+  static Kind KindOf(const wire::DataPacket& packet, const QueueContext& context);
   static bool TakesReceive(Kind kind) {
     return kind == Kind::kSend || kind == Kind::kWriteImmediate || kind == Kind::kReadImmediate;
   }
+  static bool FillsReceive(Kind kind) { return kind == Kind::kSend || kind == Kind::kSendPart; }
   static bool HasResponse(Kind kind) { return kind >= Kind::kRead; }
+  // How many more messages its request has.
+  static uint32_t PartsAfter(wire::Csn csn, Kind kind, const QueueContext& context) {
+    const bool says = context.peer_has_extensions && !TakesReceive(kind) && kind != Kind::kAtomic;
+    return says ? PartMark::From(csn).following : 0;
+  }
 
-  // Where a packet goes. `receive` is there if the message takes one.
+  // Where a message's packets go, and what is before it.
   struct Site {
     QueueContext& context;
     HeldPackets& held;
-    PostedBuffers* receive;
-    bool oldest;  // All earlier messages have landed.
+    PendingAtomics& atomics;
+    Placement placement;
+    PostedBuffers* receive;  // There if the message takes or fills one.
+    bool oldest;             // All earlier messages have landed.
+    bool behind_unseen;      // One of them may be an atomic that has yet to arrive.
+    bool may_hold;
   };
 
-  // A refusal fails the message, except kNoReceive, for a packet that there is no room to hold.
   std::optional<Refusal> Place(const wire::DataPacket& packet, Kind kind, const Site& site);
 
-  // See TagSet. `receive` is there for a send.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader, const QueueContext& context,
-                            const PostedBuffers* receive) const;
+  // See TagSet.
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most, const Site& site) const;
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
     reach_ = std::max(reach_, leader.meth.posn + packets + 1);
     placed_ += packets;
   }
 
+  // For the last part of a request: those before it have at least so many bytes.
+  void OnEarlierParts(uint64_t bytes) { earlier_bytes_ = std::max(earlier_bytes_, bytes); }
+
   Kind kind() const { return kind_; }
-  wire::Csn csn() const { return csn_; }
+  // Of the receive that it takes or fills.
+  wire::Csn csn() const {
+    return kind_ == Kind::kSendPart ? PlaceInReceive::From(target_.address).csn : csn_;
+  }
   bool whole() const { return packets_ > 0 && placed_ == packets_; }
+
+  bool holds_packets() const { return held_last_ || held_others_; }
+  // Whether this very packet is held as the last of a write, and to make it as if it had not come.
+  bool HoldsLast(const wire::DataPacket& packet, const HeldPackets& held) const;
+  void ForgetLast(HeldPackets& held);
+  void DropHeldPackets(HeldPackets& held);
 
   // The rest are for a whole message.
 
@@ -77,10 +96,8 @@ class InboundMessage {
   bool ReadWaits(const TransportConfig& config) const;
   Response ReadResponse(wire::Msn msn) const;
   // Each is for the message's turn, by when the region may have gone.
-  std::optional<Refusal> StoreHeldPacket(QueueContext& context, HeldPackets& held);
-  std::optional<Refusal> RunAtomic(QueueContext& context, uint64_t& original) const;
-
-  void DropHeldPacket(HeldPackets& held);
+  std::optional<Refusal> StoreHeldPackets(const Site& site);
+  std::optional<Refusal> RunAtomic(const Site& site, uint64_t& original) const;
 
   // Whether it has been given to the receive queue, and to the response queue.
   bool settled = false;
@@ -89,25 +106,37 @@ class InboundMessage {
  private:
   std::optional<Refusal> PlaceWrite(const wire::DataPacket& packet, const Site& site);
   std::optional<Refusal> PlaceSend(const wire::DataPacket& packet, const Site& site);
+  std::optional<Refusal> PlaceSendPart(const wire::DataPacket& packet, const Site& site);
   std::optional<Refusal> AcceptRead(const wire::DataPacket& packet, const QueueContext& context);
-  std::optional<Refusal> AcceptAtomic(const wire::DataPacket& packet, const QueueContext& context);
+  std::optional<Refusal> AcceptAtomic(const wire::DataPacket& packet, const Site& site);
+
+  // From this message's start to the end of its request.
+  uint64_t BytesToEnd(const wire::Reth& reth, const QueueContext& context) const {
+    return reth.length + PartsAfter(csn_, kind_, context) * context.max_message_bytes();
+  }
+  // For a packet with a RETH: how many bytes it has, if it fits the message.
+  std::optional<size_t> Measure(const wire::DataPacket& packet, const QueueContext& context);
+  // `memory` is the write's, or the receive's if that is in one piece.
+  std::optional<Refusal> StoreOrHold(const wire::DataPacket& packet, size_t size,
+                                     const ProgramBytes& memory, const Site& site);
+  std::optional<Refusal> Store(uint32_t posn, std::span<const std::byte> bytes,
+                               const ProgramBytes& memory, const Site& site) const;
 
   wire::Reth target_;  // For a send, only the length.
   uint64_t swap_or_add_ = 0;
   std::optional<uint64_t> compare_;
+  uint64_t earlier_bytes_ = 0;
   uint32_t placed_ = 0;
   uint32_t reach_ = 0;    // One past the highest POSN placed.
   uint32_t packets_ = 0;  // 0 until known.
   std::optional<uint32_t> immediate_;
   std::optional<uint32_t> invalidate_key_;
-  std::optional<uint32_t> held_ticket_;
+  HeldPackets::List held_last_;
+  HeldPackets::List held_others_;
   wire::Csn csn_;
   Kind kind_ = Kind::kUnseen;
   bool solicited_ = false;
 };
-
-// For a packet that no correct peer sends.
-Refusal Malformed(const QueueContext& context, const char* what);
 
 }  // namespace metaroce::transport
 

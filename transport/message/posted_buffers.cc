@@ -104,9 +104,10 @@ bool PostedBuffers::GatherParts(uint64_t offset, std::span<std::byte> scratch,
   });
 }
 
-bool PostedBuffers::ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const {
+bool PostedBuffers::ScatterParts(uint64_t offset, std::span<const std::byte> bytes,
+                                 const Placement& placement) const {
   return ForEachPiece(parts_, offset, bytes.size(), [&](const LocalBuffer& piece, size_t done) {
-    return ProgramBytes(*regions_, piece).Store(0, bytes.subspan(done, piece.size));
+    return placement.Store(ProgramBytes(*regions_, piece), 0, bytes.subspan(done, piece.size));
   });
 }
 

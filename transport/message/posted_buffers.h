@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "metaroce/buffer.h"
+#include "transport/message/placement.h"
 #include "transport/message/queue_context.h"
 
 namespace metaroce::transport {
@@ -47,14 +48,17 @@ class PostedBuffers {
     contiguous().Slice(offset, length).LendTo(packet);
     return !unreadable_;
   }
-  [[nodiscard]] bool Scatter(uint64_t offset, std::span<const std::byte> bytes) const {
-    return parts_.empty() ? contiguous().Store(offset, bytes) : ScatterParts(offset, bytes);
+  [[nodiscard]] bool Scatter(uint64_t offset, std::span<const std::byte> bytes,
+                             const Placement& placement) const {
+    return parts_.empty() ? placement.Store(contiguous(), offset, bytes)
+                          : ScatterParts(offset, bytes, placement);
   }
 
  private:
   bool Recheck(const QueueContext& context, Access access);
   bool GatherParts(uint64_t offset, std::span<std::byte> scratch, wire::DataPacket& packet) const;
-  bool ScatterParts(uint64_t offset, std::span<const std::byte> bytes) const;
+  bool ScatterParts(uint64_t offset, std::span<const std::byte> bytes,
+                    const Placement& placement) const;
 
   const RegionTable* regions_ = nullptr;
   LocalBuffer only_;                // Unless there are parts.

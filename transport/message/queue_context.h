@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/bitset256.h"
 #include "metaroce/config.h"
@@ -15,6 +16,7 @@
 #include "transport/memory/region_table.h"
 #include "transport/message/event_queue.h"
 #include "transport/message/failure.h"
+#include "transport/message/placement.h"
 #include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
@@ -35,6 +37,14 @@ inline constexpr uint32_t kMessageWindow = 4096;
 constexpr uint32_t LongestTrain(uint32_t index, uint32_t end) {
   return index + 2 < end ? end - index - 2 : 0;
 }
+
+// What it takes to acknowledge a packet later.
+struct UnacknowledgedPacket {
+  uint16_t flow = 0;
+  wire::Fsn fsn = {};
+  wire::Fsn una = {};
+  uint16_t bytes = 0;
+};
 
 // What the queues of one device have in common.
 struct MessageResources {
@@ -69,6 +79,7 @@ struct QueueContext {
   Bitset256 tags_to_fail = {};
   bool room_for_reads_again = false;  // After an HRNR for one too many.
   Bitset256 tags_without_room = {};   // Those that refused a packet for want of room to hold it.
+  std::vector<UnacknowledgedPacket> stored_packets = {};  // Whose verdict was kWithheld.
 
   void Report(EventKind kind, uint8_t tag, const Failure& failure, bool in_completion) const {
     device.events.Push({.kind = kind,
@@ -91,12 +102,15 @@ struct QueueContext {
     return hidden && padding_may_hide ? room : size;
   }
 
-  // Within the memory of a message of so many packets. The packet that makes it whole is left out.
+  // For up to `most` packets, within the memory of a message of so many `packets`.
   ProgramBytes RoomForTrain(const wire::DataPacket& leader, const ProgramBytes& memory,
-                            uint32_t packets, uint32_t missing) const {
-    const size_t length = std::min(LongestTrain(leader.meth.posn, packets), missing - 1);
+                            uint32_t packets, uint32_t most, const Placement& placement) const {
+    const size_t length = std::min(LongestTrain(leader.meth.posn, packets), most);
     if (length == 0) return {};
-    return memory.Slice((leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu);
+    const ProgramBytes room =
+        memory.Slice((leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu);
+    const size_t bytes = placement.Room(room);
+    return bytes < config.mtu ? ProgramBytes() : room.Slice(0, bytes);
   }
 
   // The wire has no Solicited Event bit, so long padding on a message's first packet stands for it.

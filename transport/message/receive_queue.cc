@@ -44,10 +44,7 @@ ReceiveQueue::Receive& ReceiveQueue::Add() {
 }
 
 PostedBuffers* ReceiveQueue::Claim(wire::Csn csn) {
-  if (Find(csn) != nullptr || (is_shared() && Draw(csn))) {
-    Receive& receive = *Find(csn);
-    return receive.result || receive.held ? nullptr : &receive.posted.buffers;
-  }
+  if (Find(csn) != nullptr || (is_shared() && Draw(csn))) return Claimed(csn);
   if (!awaited_ && is_shared()) options_.shared->AddWaiter({context_.qp_number, sink_.tag()});
   awaited_ = std::min(awaited_.value_or(csn), csn);
   return nullptr;
@@ -93,6 +90,8 @@ bool ReceiveQueue::MayOvertake(wire::Csn csn, const Result& result) {
 bool ReceiveQueue::Settle(wire::Csn csn, const Result& result) {
   Receive* receive = Find(csn);
   if (receive == nullptr || receive->result) return false;
+  if (result.operation == Operation::kReceive && result.bytes > receive->posted.buffers.size())
+    return false;
   receive->result = result;
   CompleteWhatMay(*receive);
   return true;

@@ -29,7 +29,7 @@ class ReceiveQueue {
   };
 
   struct Result {
-    uint32_t bytes = 0;
+    uint64_t bytes = 0;
     std::optional<uint32_t> immediate = {};
     std::optional<uint32_t> invalidate_key = {};
     Operation operation = Operation::kReceive;
@@ -57,13 +57,20 @@ class ReceiveQueue {
 
   // The buffers for a message. If there are none, the peer is owed an RNR-Cancel once there are.
   PostedBuffers* Claim(wire::Csn csn);
+  // The same for a message that has had them, so that the peer is owed nothing.
+  PostedBuffers* Claimed(wire::Csn csn) {
+    Receive* const receive = Find(csn);
+    return receive == nullptr || receive->result || receive->held ? nullptr
+                                                                  : &receive->posted.buffers;
+  }
   // The Posted CSN for that RNR-Cancel (§4.10.1), if it is time for it.
   std::optional<wire::Csn> TakeRnrCancel();
   wire::Csn posted_csn() const;
 
   // Whether this message may be settled before the earlier ones have landed.
   bool MayOvertake(wire::Csn csn, const Result& result);
-  // Completes the receive, once its turn has come and it is not held. False if it is not claimed.
+  // Completes the receive, once its turn has come and it is not held. False if it is not claimed,
+  // or cannot have got so many bytes.
   bool Settle(wire::Csn csn, const Result& result);
   // A read with immediate holds its receive until the response is acknowledged, or has failed.
   void Hold(wire::Csn csn);
@@ -71,6 +78,8 @@ class ReceiveQueue {
 
   // Fails the receive `failed`, if given, and flushes the others and any posted later (§5.3.3).
   void Stop(const Failure& failure, std::optional<wire::Csn> failed = {});
+  // May follow that.
+  void FreeMemory() { receives_ = {}; }
 
  private:
   struct Receive {

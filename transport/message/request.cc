@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "transport/message/parts.h"
 
 namespace metaroce::transport {
 namespace {
@@ -29,19 +30,18 @@ bool IsAtomic(Operation operation) {
 }
 
 std::optional<Failure> CheckLimit(Operation operation, uint64_t size, const QueueContext& context) {
-  const uint64_t messages = operation == Operation::kSend ? 1 : kMaxMessagesPerRequest;
-  const uint64_t limit = messages * context.max_message_bytes();
+  const uint64_t limit = kMaxMessagesPerRequest * context.max_message_bytes();
   if (size <= limit) return std::nullopt;
   return Failure(CompletionStatus::kLocalLengthError,
                  absl::StrFormat("%s of %d bytes is over the limit of %d at MTU %d; split it",
                                  NameOf(operation), size, limit, context.config.mtu));
 }
 
-Opcode SendOpcode(bool last, const RequestOptions& options, const TransportConfig& config) {
+Opcode SendOpcode(bool last, const RequestOptions& options, bool send_last) {
   if (!last) return Opcode::kSend;
   if (options.immediate) return Opcode::kSendImmediatePresent;
   if (options.invalidate_key) return Opcode::kSendInvalidate;
-  return config.send_last ? Opcode::kSendLast : Opcode::kSend;
+  return send_last ? Opcode::kSendLast : Opcode::kSend;
 }
 
 Opcode WriteOpcode(bool last, bool immediate) {
@@ -120,6 +120,23 @@ std::optional<Failure> Request::CheckLength(const QueueContext& context) const {
   return CheckLimit(operation, local.size(), context);
 }
 
+std::optional<Failure> Request::CheckPeer(const QueueContext& context) const {
+  if (messages <= 1 || !TakesReceive() || context.peer_has_extensions) return std::nullopt;
+  return Failure(
+      CompletionStatus::kLocalLengthError,
+      absl::StrFormat("%s of %d bytes takes a receive, and %s, which is not this release of "
+                      "metaroce, can receive at most %d at MTU %d; split it",
+                      NameOf(operation), local.size(), context.peer, context.max_message_bytes(),
+                      context.config.mtu));
+}
+
+uint64_t Request::OffsetOf(uint32_t message, const QueueContext& context) const {
+  const uint64_t full = context.max_message_bytes();
+  const uint64_t before = message == 0 ? 0 : BytesOf(0, context) + (message - 1) * full;
+  if (operation != Operation::kSend) return before;
+  return message + 1 == messages ? 0 : full + before;
+}
+
 void Request::Cut(const QueueContext& context, wire::Msn first_msn) {
   msn = first_msn;
 
@@ -127,16 +144,23 @@ void Request::Cut(const QueueContext& context, wire::Msn first_msn) {
   packets = nothing ? 0 : context.PacketsFor(local.size());
   messages = (packets + wire::kMaxMessagePackets - 1) / wire::kMaxMessagePackets;
   if (HasResponse()) packets = messages;
-  awaited = HasResponse() ? 2 * packets : packets;
+  first_packets = messages <= 1   ? packets
+                  : HasResponse() ? 1
+                                  : context.PacketsFor(BytesOf(0, context));
+  unanswered = HasResponse() ? packets : 0;
+  awaited = packets + unanswered;
 }
 
 bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& packet) const {
   const uint32_t message = MessageOf(index);
   packet.meth.msn = msn + message;
-  packet.meth.csn = csn;
   packet.immediate = options.immediate.value_or(0);
-  packet.reth = {remote.address + message * context.max_message_bytes(), remote.key,
+  const uint64_t start = messages == 1 ? 0 : OffsetOf(message, context);
+  packet.reth = {remote.address + start, remote.key,
                  static_cast<uint32_t>(BytesOf(message, context))};
+  const PartMark mark = {static_cast<uint16_t>(messages - 1 - message),
+                         operation == Operation::kSend};
+  packet.meth.csn = PacketTakesReceive(index) ? csn : mark.ToCsn();
 
   if (HasResponse()) {
     packet.meth.posn = 0;
@@ -151,15 +175,20 @@ bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
     }
   } else {
     const uint32_t mtu = context.config.mtu;
-    const uint64_t offset = uint64_t{index} * mtu;
     const bool last = index + 1 == packets;
-    packet.meth.posn = index % wire::kMaxMessagePackets;
-    const size_t size = std::min<uint64_t>(mtu, local.size() - offset);
-    if (!local.Gather(offset, size, context.device.scratch, packet)) return false;
+    packet.meth.posn = message == 0 ? index : index - EndOf(message - 1);
+    const uint64_t offset = uint64_t{packet.meth.posn} * mtu;
+    const size_t size = std::min<uint64_t>(mtu, packet.reth.length - offset);
+    if (!local.Gather(start + offset, size, context.device.scratch, packet)) return false;
     packet.invalidate_key = options.invalidate_key.value_or(0);
-    packet.base.opcode = operation == Operation::kSend
-                             ? SendOpcode(last, options, context.config)
-                             : WriteOpcode(last, PacketTakesReceive(index));
+    if (operation != Operation::kSend) {
+      packet.base.opcode = WriteOpcode(last, PacketTakesReceive(index));
+    } else if (mark.following == 0) {
+      packet.base.opcode = SendOpcode(last, options, context.config.send_last || messages > 1);
+    } else {
+      packet.base.opcode = Opcode::kWrite;
+      packet.reth.address = PlaceInReceive{csn, start}.ToAddress();
+    }
   }
   packet.long_padding = options.solicited && packet.meth.posn == 0 && PacketTakesReceive(index) &&
                         context.marks_solicited && context.CanSaySolicited(packet);

@@ -33,9 +33,8 @@ std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& con
 
 // A request in a send queue, and how it is cut into packets.
 //
-// It is one message on the wire, with two exceptions. A write or read of more than 65,536 packets
-// is several (§2.3), of which the last has any immediate. An empty write without one is none
-// (§8.2.3).
+// It is one message on the wire, with two exceptions. One of more than 65,536 packets is several,
+// as parts.h says. An empty write without an immediate is none (§8.2.3).
 struct Request {
   // Takes work that has passed both checks.
   void Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
@@ -49,16 +48,26 @@ struct Request {
     return operation != Operation::kSend && operation != Operation::kWrite;
   }
   bool TakesReceive() const { return operation == Operation::kSend || options.immediate; }
+  bool is_atomic() const { return HasResponse() && operation != Operation::kRead; }
   uint32_t MessageOf(uint32_t index) const {
-    return HasResponse() ? index : index / wire::kMaxMessagePackets;
+    if (index < first_packets) return 0;
+    return 1 + (index - first_packets) / (HasResponse() ? 1 : wire::kMaxMessagePackets);
+  }
+  // For a send or a write: one past the index of a message's last packet.
+  uint32_t EndOf(uint32_t message) const {
+    return first_packets + message * wire::kMaxMessagePackets;
   }
   bool PacketTakesReceive(uint32_t index) const {
     return TakesReceive() && MessageOf(index) + 1 == messages;
   }
   uint64_t BytesOf(uint32_t message, const QueueContext& context) const {
-    return std::min(context.max_message_bytes(),
-                    local.size() - message * context.max_message_bytes());
+    const uint64_t full = context.max_message_bytes();
+    return message > 0 ? full : local.size() - (messages - 1) * full;
   }
+  // Where in `local` a message starts.
+  uint64_t OffsetOf(uint32_t message, const QueueContext& context) const;
+  // A peer without our extensions would complete its receive with one message's length.
+  std::optional<Failure> CheckPeer(const QueueContext& context) const;
 
   // Fills in the opcode, the payload and every header field that concerns the message. It
   // fails if the memory has gone.
@@ -74,8 +83,10 @@ struct Request {
   uint64_t compare = 0;
   uint32_t messages = 0;
   uint32_t packets = 0;
-  uint32_t awaited = 0;  // Acks of packets, and whole responses.
-  wire::Msn msn;         // Of its first message.
+  uint32_t first_packets = 0;  // Of its first message.
+  uint32_t awaited = 0;        // Acks of packets, and whole responses.
+  uint32_t unanswered = 0;     // Those responses alone.
+  wire::Msn msn;               // Of its first message.
   wire::Csn csn;
   Operation operation = Operation::kSend;
   bool completed = false;  // Ahead of an earlier one.

@@ -15,7 +15,7 @@ Responder::Responder(QueueContext& context, CompletionSink& sink,
       tag_(sink.tag()),
       receives_(context, sink, options),
       responses_(context, tag_),
-      held_(context) {}
+      held_(context, tag_) {}
 
 void Responder::Start(wire::Msn first_msn, wire::Csn first_csn) {
   oldest_ = first_msn;
@@ -25,12 +25,13 @@ void Responder::Start(wire::Msn first_msn, wire::Csn first_csn) {
 
 Verdict Responder::Deliver(const wire::DataPacket& packet) {
   const wire::Msn msn = packet.meth.msn;
-  const Kind kind = InboundMessage::KindOf(packet.base.opcode);
+  const Kind kind = InboundMessage::KindOf(packet, context_);
   if (IsForbidden(packet, kind)) return Verdict::kForbidden;
-  if (fault_ && msn == fault_->msn) return fault_->refusal.verdict;
+  if (fault_ && FailedMsn(msn) == fault_->msn) return fault_->refusal.verdict;
   if (receives_.stopped()) return Verdict::kOperationalError;
-  const uint32_t offset = msn.Since(oldest_);
-  if (offset >= kMessageWindow) return Verdict::kNoRoom;
+  const uint32_t parts_after = InboundMessage::PartsAfter(packet.meth.csn, kind, context_);
+  const uint32_t last_part = msn.Since(oldest_) + parts_after;
+  if (last_part >= kMessageWindow) return Verdict::kNoRoom;
   if (fault_ && msn > fault_->msn) return Verdict::kOperationalError;
   // Requests that wait for their turn do not count, since one of them may be waiting for this one.
   if (InboundMessage::HasResponse(kind) && responses_.size() >= context_.config.max_responses) {
@@ -38,30 +39,73 @@ Verdict Responder::Deliver(const wire::DataPacket& packet) {
     return Verdict::kNoRoom;
   }
   PostedBuffers* receive = nullptr;
-  if (InboundMessage::TakesReceive(kind)) {
-    receive = receives_.Claim(packet.meth.csn);
+  if (InboundMessage::TakesReceive(kind) || kind == Kind::kSendPart) {
+    receive = receives_.Claim(
+        kind == Kind::kSendPart ? PlaceInReceive::From(packet.reth.address).csn : packet.meth.csn);
     if (receive == nullptr) return Verdict::kNoReceive;
   }
 
-  while (messages_.size() <= offset) messages_.Push({});
-  InboundMessage& message = messages_[offset];
-  if (std::optional<Refusal> refusal =
-          message.Place(packet, kind, {context_, held_, receive, offset == 0})) {
-    const Verdict verdict = refusal->verdict;
-    verdict == Verdict::kNoReceive ? context_.tags_without_room.Set(tag_)
-                                   : Reject(msn, *std::move(refusal));
-    return verdict;
+  while (messages_.size() <= last_part) messages_.Push({});
+  if (parts_after > 0) {
+    messages_[last_part].OnEarlierParts(packet.reth.length +
+                                        (parts_after - 1) * context_.max_message_bytes());
   }
-  if (!message.whole()) return Verdict::kPlaced;
-  OnWhole(message, msn);
-  if (offset == 0) Advance();
-  return Verdict::kPlacedLast;
+  return Place(packet, kind, receive);
 }
 
-ProgramBytes Responder::RoomForTrain(const wire::DataPacket& leader) {
-  const InboundMessage& message = messages_[leader.meth.msn.Since(oldest_)];
-  return message.RoomForTrain(
-      leader, context_, message.kind() == Kind::kSend ? receives_.Claim(leader.meth.csn) : nullptr);
+Verdict Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffers* receive) {
+  const wire::Msn msn = packet.meth.msn;
+  const uint32_t offset = msn.Since(oldest_);
+  InboundMessage& message = messages_[offset];
+  const InboundMessage::Site site = SiteAt(offset, receive);
+  const auto withheld = [&] {
+    return !context_.peer_has_extensions && message.HoldsLast(packet, held_);
+  };
+  if (withheld()) {
+    if (site.may_hold) return Verdict::kWithheld;
+    message.ForgetLast(held_);
+    return Verdict::kNoReceive;
+  }
+  if (std::optional<Refusal> refusal = message.Place(packet, kind, site)) {
+    const Verdict verdict = refusal->verdict;
+    if (refusal->fails_message()) Reject(msn, *std::move(refusal));
+    return verdict;
+  }
+  if (withheld()) return Verdict::kWithheld;
+  if (!message.whole()) return Verdict::kPlaced;
+  OnWhole(message, msn);
+  if (offset > 0) return Verdict::kPlacedLast;
+  Advance();
+  if (!fault_ || !fault_->acknowledged) return Verdict::kPlacedLast;
+  fault_->reported_by = msn;
+  return fault_->refusal.verdict;
+}
+
+// The wait for a receive has no bound, and a requester that got no ack for so long would time out.
+InboundMessage::Site Responder::SiteAt(uint32_t offset, PostedBuffers* receive) {
+  return {.context = context_,
+          .held = held_,
+          .atomics = atomics_,
+          .placement = PlacementAt(offset),
+          .receive = receive,
+          .oldest = offset == 0,
+          .behind_unseen = offset > seen_ && IsBehindUnseen(offset),
+          .may_hold = context_.peer_has_extensions || !receives_.peer_waits()};
+}
+
+// Our requester lets nothing overtake a tag's first atomic, so a tag that has none pays nothing.
+bool Responder::IsBehindUnseen(uint32_t offset) {
+  if (!atomics_.in_use() || !context_.peer_has_extensions) return false;
+  while (seen_ < offset && messages_[seen_].kind() != Kind::kUnseen) ++seen_;
+  return seen_ < offset;
+}
+
+ProgramBytes Responder::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
+  const uint32_t offset = leader.meth.msn.Since(oldest_);
+  const InboundMessage& message = messages_[offset];
+  const bool fills = InboundMessage::FillsReceive(message.kind());
+  return message.RoomForTrain(leader, most,
+                              SiteAt(offset, fills ? receives_.Claimed(message.csn()) : nullptr));
 }
 
 // The errors that §5.5 answers by failing the QP.
@@ -105,6 +149,8 @@ void Responder::Advance() {
     if (!TakeTurn(messages_.front())) continue;
     messages_.Pop();
     ++oldest_;
+    ++turns_;
+    if (seen_ > 0) --seen_;
   }
 }
 
@@ -112,12 +158,20 @@ void Responder::Advance() {
 bool Responder::TakeTurn(InboundMessage& message) {
   const Kind kind = message.kind();
   if (!InboundMessage::TakesReceive(kind)) ++context_.device.one_sided_messages;
-  std::optional<Refusal> refusal = message.StoreHeldPacket(context_, held_);
+  if (message.holds_packets()) {
+    const bool fills = InboundMessage::FillsReceive(kind);
+    if (std::optional<Refusal> refusal = message.StoreHeldPackets(
+            SiteAt(0, fills ? receives_.Claimed(message.csn()) : nullptr))) {
+      fault_ = {oldest_, *std::move(refusal), context_.peer_has_extensions};
+      return false;
+    }
+  }
+  std::optional<Refusal> refusal;
   if (kind == Kind::kAtomic) {
     uint64_t original = 0;
-    refusal = message.RunAtomic(context_, original);
+    refusal = message.RunAtomic(SiteAt(0, nullptr), original);
     if (!refusal) responses_.Add({.msn = oldest_, .original = original});
-  } else if (!refusal && InboundMessage::TakesReceive(kind)) {
+  } else if (InboundMessage::TakesReceive(kind)) {
     if (message.csn() == next_csn_ &&
         (message.settled || receives_.Settle(message.csn(), message.result()))) {
       ++next_csn_;
@@ -144,7 +198,10 @@ void Responder::OnResponseDelivered(const PacketId& first, uint32_t packets) {
   }
   if (!response->csn) return;
   receives_.Release(*response->csn, nullptr);
+  const bool was_lost = fault_ && fault_->acknowledged;
   Advance();
+  // No packet is here to draw the NAK. The atomic that has just run fails instead, unanswered.
+  if (!was_lost && fault_ && fault_->acknowledged) responses_.AbandonAll();
 }
 
 // The peer's send queue has stopped at that request, or before it.
@@ -175,9 +232,16 @@ void Responder::Abort(const Failure& failure) {
   Stop(failure, std::nullopt);
 }
 
+void Responder::FreeMemory() {
+  messages_ = {};
+  placed_ = {};
+  held_.FreeMemory();
+  receives_.FreeMemory();
+}
+
 void Responder::Stop(const Failure& failure, std::optional<wire::Csn> failed_receive) {
   receives_.Stop(failure, failed_receive);
-  for (; !messages_.empty(); messages_.Pop()) messages_.front().DropHeldPacket(held_);
+  for (; !messages_.empty(); messages_.Pop()) messages_.front().DropHeldPackets(held_);
 }
 
 }  // namespace metaroce::transport

@@ -24,6 +24,11 @@ namespace metaroce::transport {
 // so are all before it. Only then does it complete its receive (unless that is unordered), run if
 // it is an atomic, and do what rc_ordering put off.
 //
+// A packet that is put off may yet fail to be stored. So it is acknowledged only to a requester
+// that has our extensions, which completes it after all earlier messages. If it does fail, the
+// packet that gave it its turn draws a NAK in its place, and that NAK has the MSN of the one that
+// failed.
+//
 // A message that fails does so for good, and nothing behind it is placed from then on. Messages
 // before it still finish, and then the receives are flushed.
 class Responder {
@@ -39,9 +44,14 @@ class Responder {
 
   Verdict Deliver(const wire::DataPacket& packet);
   // See TagSet.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader);
-  void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
-    messages_[leader.meth.msn.Since(oldest_)].OnTrain(leader, packets);
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most);
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
+    const uint32_t offset = leader.meth.msn.Since(oldest_);
+    messages_[offset].OnTrain(leader, packets);
+    PlacementAt(offset).OnStored(stored);
+  }
+  wire::Msn FailedMsn(wire::Msn msn) const {
+    return fault_ && fault_->reported_by == msn ? fault_->msn : msn;
   }
   // Each takes packets that the response queue wants.
   void OnResponseDelivered(const PacketId& first, uint32_t packets);
@@ -59,14 +69,24 @@ class Responder {
   bool finished() const { return receives_.stopped() && responses_.size() == 0; }
 
   void Abort(const Failure& failure);
+  // May follow that.
+  void FreeMemory();
 
  private:
   struct Fault {
     wire::Msn msn;
     Refusal refusal;
+    bool acknowledged = false;                  // In whole, though some of it was only held.
+    std::optional<wire::Msn> reported_by = {};  // The message whose packet draws the NAK for that.
   };
 
   bool IsForbidden(const wire::DataPacket& packet, InboundMessage::Kind kind);
+  Placement PlacementAt(uint32_t offset) {
+    return context_.config.rc_ordering ? Placement(placed_, turns_ + offset, turns_) : Placement();
+  }
+  InboundMessage::Site SiteAt(uint32_t offset, PostedBuffers* receive);
+  Verdict Place(const wire::DataPacket& packet, InboundMessage::Kind kind, PostedBuffers* receive);
+  bool IsBehindUnseen(uint32_t offset);
   void OnWhole(InboundMessage& message, wire::Msn msn);
   void Reject(wire::Msn msn, Refusal refusal);
   void Advance();
@@ -79,6 +99,10 @@ class Responder {
   ReceiveQueue receives_;
   ResponseQueue responses_;
   HeldPackets held_;
+  PlacedRanges placed_;
+  PendingAtomics atomics_;
+  uint64_t turns_ = 0;             // How many messages have had theirs.
+  uint32_t seen_ = 0;              // At least so many from oldest_ on have had a packet.
   Ring<InboundMessage> messages_;  // From oldest_ on.
   wire::Msn oldest_;               // Whose turn is next.
   wire::Csn next_csn_;             // Of the next to have its turn that takes a receive.

@@ -63,6 +63,7 @@ class RnrHold {
     first_held_ = request;
     AllowProbe();
   }
+  void RestartWait(Time now) { since_ = now; }
   void AllowProbe() { state_ = State::kMayProbe; }
   void Open() { state_ = State::kOpen; }
 

@@ -112,14 +112,25 @@ SendQueue::Next SendQueue::next() const {
   if (!Wants(next_) || !hold_.Permits(next_.request)) return Next::kNothing;
   const Request& request = At(next_.request);
   if (!MayStart(request)) return Next::kNothing;
-  // The peer takes the immediate of a long request to mean that all its messages are done.
-  const bool tells_of_parts =
-      request.messages > 1 && request.options.immediate && next_.index + 1 == request.packets;
-  if (tells_of_parts && request.awaited > (request.HasResponse() ? 2 : 1)) return Next::kNothing;
+  if (request.messages > 1 && NextPartMustWait(request)) return Next::kNothing;
   // An earlier read may still need the key.
   if (request.options.invalidate_key && awaits_response()) return Next::kNothing;
-  if (!request.HasResponse()) return Next::kPacket;
+  if (!request.HasResponse()) {
+    // The peer keeps data from overtaking an atomic only once it has seen that the tag uses them.
+    return atomics_ == Atomics::kSent && context_.peer_holds_writes ? Next::kNothing
+                                                                    : Next::kPacket;
+  }
   return awaited_.count() < context_.config.max_reads ? Next::kRead : Next::kNothing;
+}
+
+bool SendQueue::NextPartMustWait(const Request& request) const {
+  // The peer takes the end of the last part to mean that all the others are done.
+  if (request.TakesReceive() && next_.index + 1 == request.packets) {
+    return request.awaited > (request.HasResponse() ? 2 : 1);
+  }
+  // Only the first part shows the peer the whole range, so no other may land before that passes.
+  return !request.HasResponse() && next_.index == request.first_packets &&
+         request.awaited == request.packets;
 }
 
 bool SendQueue::MayStart(const Request& request) const {
@@ -145,6 +156,7 @@ PacketId SendQueue::TakePacket() {
     if (request.HasResponse()) {
       const uint64_t packets = context_.PacketsFor(request.BytesOf(id.index, context_));
       awaited_.Add({id, static_cast<uint32_t>(packets), request.msn + id.index});
+      if (request.is_atomic()) atomics_ = std::max(atomics_, Atomics::kSent);
     }
     --context_.unsent_packets;
     if (++next_.index == request.packets) {
@@ -163,9 +175,8 @@ uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
       !request.local.contiguous()) {
     return 0;
   }
-  const uint32_t message_end = (request.MessageOf(leader.index) + 1) * wire::kMaxMessagePackets;
   const uint32_t packets =
-      std::min(most, LongestTrain(leader.index, std::min(request.packets, message_end)));
+      std::min(most, LongestTrain(leader.index, request.EndOf(request.MessageOf(leader.index))));
   next_.index += packets;
   context_.unsent_packets -= packets;
   return packets;
@@ -173,6 +184,13 @@ uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
 
 bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
   Request& request = At(id.request);
+  // Until data flows, discovery may yet find that the peer is ours.
+  if (request.messages > 1) {
+    if (const std::optional<Failure> flaw = request.CheckPeer(context_)) {
+      Fail(id.request, *flaw);
+      return false;
+    }
+  }
   if (!request.HasResponse() && !request.local.StillRegistered(context_, Access::kLocalRead)) {
     FailForLostRegion(id.request);
     return false;
@@ -193,23 +211,33 @@ void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
     if (AwaitedResponses::Entry* entry = awaited_.Find(request.msn + id.index)) {
       entry->acknowledged = true;
     }
+    if (request.is_atomic()) atomics_ = Atomics::kAcknowledged;
   }
   CountDown(first.request, packets);
 }
 
-void SendQueue::OnNak(const PacketId& id, wire::AckStatus status) {
-  Fail(id.request, NakFailure(status, At(id.request), context_));
+bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn) {
+  uint32_t failed = id.request;
+  if (msn && context_.peer_has_extensions) {
+    while (failed != end() && msn->Since(At(failed).msn) >= At(failed).messages) ++failed;
+    if (failed == end() || !MayBeHeld(At(failed))) failed = id.request;
+  }
+  Fail(failed, NakFailure(status, At(failed), context_));
+  if (failed == id.request) return false;
+  OnDelivered(id, 1);
+  return true;
 }
 
 void SendQueue::OnRefused(const PacketId& id, Time now, Duration backoff) {
   Requeue(id);
-  // If another packet of the message was accepted, its receive is there by now (§4.10.2). But the
-  // last packet of a write may have been refused for rc_ordering's want of room.
+  // If another packet of the message was accepted, its receive is there by now (§4.10.2). But
+  // rc_ordering may have refused this one for want of room to hold it.
   const Request& request = At(id.request);
   const bool found_receive =
       request.TakesReceive() && request.messages == 1 && request.awaited < request.packets;
-  if (found_receive && (request.operation == Operation::kSend || id.index + 1 < request.packets))
-    return;
+  const bool holdable =
+      MayBeHeld(request) && (atomics_ != Atomics::kNone || id.index + 1 == request.packets);
+  if (found_receive && !holdable) return;
   hold_.OnRefused(id.request, now, backoff);
 }
 
@@ -228,33 +256,38 @@ Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
     return failure_ ? Verdict::kOperationalError : Verdict::kDropped;
   }
   const PacketId asked = entry->request;
-  const Verdict verdict = PlaceResponse(packet, asked);
+  const Verdict verdict = PlaceResponse(packet, *entry);
   if (verdict != Verdict::kPlaced) return verdict;
   response_came_ = true;
   if (!awaited_.OnPacket(*entry)) return Verdict::kPlaced;
+  --At(asked.request).unanswered;
   CountDown(asked.request, 1);
   return Verdict::kPlacedLast;
 }
 
-ProgramBytes SendQueue::RoomForTrain(const wire::DataPacket& leader) {
+// The packet that makes the response whole is left out.
+ProgramBytes SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
   const Request& request = At(entry.request.request);
   const ProgramBytes memory = request.local.contiguous();
   if (!memory) return {};
   const uint32_t message = entry.request.index;
   const uint64_t bytes = request.BytesOf(message, context_);
-  return context_.RoomForTrain(leader, memory.Slice(message * context_.max_message_bytes(), bytes),
-                               context_.PacketsFor(bytes), entry.missing);
+  return context_.RoomForTrain(leader, memory.Slice(request.OffsetOf(message, context_), bytes),
+                               context_.PacketsFor(bytes), std::min(most, entry.missing - 1),
+                               PlacementOf(entry));
 }
 
-Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet, const PacketId& asked) {
+Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet,
+                                 const AwaitedResponses::Entry& entry) {
+  const PacketId asked = entry.request;
   Request& request = At(asked.request);
   if (!request.local.StillRegistered(context_, Access::kLocalWrite)) {
     FailForLostRegion(asked.request);
     return Verdict::kOperationalError;
   }
   const auto place = [&](uint64_t offset, std::span<const std::byte> bytes) {
-    if (request.local.Scatter(offset, bytes)) return Verdict::kPlaced;
+    if (request.local.Scatter(offset, bytes, PlacementOf(entry))) return Verdict::kPlaced;
     FailForLostMemory(asked.request);
     return Verdict::kOperationalError;
   };
@@ -265,7 +298,7 @@ Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet, const PacketId&
   const uint64_t offset = uint64_t{packet.meth.posn} * context_.config.mtu;
   const size_t size = std::min<uint64_t>(context_.config.mtu, length - offset);
   if (packet.meth.posn < context_.PacketsFor(length) && context_.DataBytes(packet, size) == size) {
-    return place(asked.index * context_.max_message_bytes() + offset, packet.payload.first(size));
+    return place(request.OffsetOf(asked.index, context_) + offset, packet.payload.first(size));
   }
   // See ResponseQueue::Describe().
   if (packet.payload.empty()) {
@@ -298,19 +331,27 @@ void SendQueue::HandleTimer(Time now) {
     return hold_.AllowProbe();
   }
   const PacketId held = returned_.front();
+  // It may lack only the room to be held, which the earlier packets will make or time out on.
+  const Request& request = At(held.request);
+  const bool has_receive = request.awaited < request.packets &&
+                           (request.messages == 1 || !request.PacketTakesReceive(held.index));
+  if (MayBeHeld(request) && (held.request != head_ || has_receive)) {
+    hold_.RestartWait(now);
+    return hold_.AllowProbe();
+  }
   Fail(held.request,
        {CompletionStatus::kPeerHasNoReceive,
         absl::StrFormat("%s posted no receive on tag %d for %s within %s", context_.peer,
-                        sink_.tag(), At(held.request).Summary(), InWords(limit))});
+                        sink_.tag(), request.Summary(), InWords(limit))});
 }
 
 std::optional<wire::Msn> SendQueue::Watch(Time now) {
   if (std::exchange(watched_head_, head_) != head_) head_since_ = now;
   const Duration limit = context_.config.request_timeout;
   if (limit > Duration::zero() && now - head_since_ >= limit) {
-    Abort({CompletionStatus::kTimedOut,
-           absl::StrFormat("%s with %s took longer than %s", requests_.front().Summary(),
-                           context_.peer, InWords(limit))});
+    Fail(head_, {CompletionStatus::kTimedOut,
+                 absl::StrFormat("%s with %s took longer than %s", requests_.front().Summary(),
+                                 context_.peer, InWords(limit))});
   }
   const bool quiet = !std::exchange(response_came_, false);
   if (!quiet || awaited_.count() == 0 || !awaited_.oldest().acknowledged) return std::nullopt;
@@ -328,6 +369,15 @@ void SendQueue::OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::strin
                                  context_.peer, At(request).Summary(),
                                  std::min<uint64_t>(context_.config.mtu, At(request).local.size()),
                                  planes)});
+}
+
+// A whole response shows that its request arrived, though the ack never did (§4.2.1).
+void SendQueue::Abort(const Failure& failure) {
+  while (Wants({.request = head_}) && At(head_).HasResponse() && At(head_).unanswered == 0) {
+    context_.packets_abandoned = true;
+    CountDown(head_, At(head_).awaited);
+  }
+  Fail(head_, failure);
 }
 
 void SendQueue::FailForLostRegion(uint32_t request) {

@@ -78,15 +78,18 @@ class SendQueue {
   bool Describe(const PacketId& id, wire::DataPacket& packet);
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnUnreadable(const PacketId& id) { FailForLostMemory(id.request); }
-  void OnNak(const PacketId& id, wire::AckStatus status);
+  // See TagSet.
+  bool OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn);
   // Each of these two hands it out again.
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
 
   Verdict DeliverResponse(const wire::DataPacket& packet);
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader);
-  void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
-    awaited_.Find(leader.meth.msn)->missing -= packets;
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most);
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
+    AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
+    entry.missing -= packets;
+    PlacementOf(entry).OnStored(stored);
   }
   void OnRnrCancel(wire::Csn posted, Time now);
 
@@ -99,21 +102,40 @@ class SendQueue {
   // The peer will never answer the request whose MSN has these bits.
   void OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::string& planes);
 
-  // Fails the oldest request, and so flushes the rest.
-  void Abort(const Failure& failure) { Fail(head_, failure); }
+  // Fails the oldest request that is not known to be done, and so flushes the rest.
+  void Abort(const Failure& failure);
+  // May follow that.
+  void FreeMemory() {
+    requests_ = {};
+    awaited_ = {};
+    placed_ = {};
+  }
 
  private:
+  enum class Atomics : uint8_t { kNone, kSent, kAcknowledged };
+
   Request& At(uint32_t request) { return requests_[request - head_]; }
   const Request& At(uint32_t request) const { return requests_[request - head_]; }
   uint32_t end() const { return head_ + requests_.size(); }
 
   bool MayStart(const Request& request) const;
   void SkipEmptyRequests();
-  Verdict PlaceResponse(const wire::DataPacket& packet, const PacketId& asked);
+  bool NextPartMustWait(const Request& request) const;
+  // In RC, of two responses into the same memory the later request's wins.
+  Placement PlacementOf(const AwaitedResponses::Entry& entry) {
+    if (!context_.config.rc_ordering) return {};
+    return {placed_, entry.number, awaited_.oldest().number};
+  }
+  Verdict PlaceResponse(const wire::DataPacket& packet, const AwaitedResponses::Entry& entry);
+  // Whether the peer may acknowledge a packet of it that is not yet in memory; see InboundMessage.
+  bool MayBeHeld(const Request& request) const {
+    return context_.peer_holds_writes &&
+           (request.operation == Operation::kWrite ||
+            (request.operation == Operation::kSend && atomics_ != Atomics::kNone));
+  }
   // Whether it is known to have been carried out, whatever becomes of the requests before it.
   bool DoneByItself(const Request& request) const {
-    return request.packets > 0 && request.awaited == 0 &&
-           !(context_.peer_holds_writes && request.operation == Operation::kWrite);
+    return request.packets > 0 && request.awaited == 0 && !MayBeHeld(request);
   }
   void CountDown(uint32_t number, uint32_t steps);
   void Fail(uint32_t request, const Failure& failure);
@@ -137,6 +159,8 @@ class SendQueue {
   wire::Csn next_csn_;
   std::vector<PacketId> returned_;  // A heap, earliest on top.
   AwaitedResponses awaited_;
+  PlacedRanges placed_;
+  Atomics atomics_ = Atomics::kNone;  // How far any has ever got.
   RnrHold hold_;
   std::optional<Failure> failure_;
   uint32_t failed_ = 0;  // The request that failure_ is about.

@@ -180,12 +180,14 @@ void TagSet::Requeue(const PacketId& id) {
   UpdateResponses(id.tag);
 }
 
-void TagSet::OnNak(const PacketId& id, wire::AckStatus status) {
-  if (!Wants(id)) return;
+bool TagSet::OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn) {
+  if (!Wants(id)) return false;
   Tag& tag = *tags_[id.tag];
-  id.response ? tag.responder.OnResponseNak(id) : tag.requests.OnNak(id, status);
+  if (id.response) tag.responder.OnResponseNak(id);
+  const bool delivered = !id.response && tag.requests.OnNak(id, status, msn);
   Update(id.tag);
   UpdateResponses(id.tag);
+  return delivered;
 }
 
 // ---- Inbound packets
@@ -211,16 +213,22 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   return verdict;
 }
 
-ProgramBytes TagSet::RoomForTrain(const wire::DataPacket& leader) {
+ProgramBytes TagSet::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   Tag& tag = *tags_[leader.meth.tag];
-  return IsResponse(leader) ? tag.requests.RoomForTrain(leader)
-                            : tag.responder.RoomForTrain(leader);
+  return IsResponse(leader) ? tag.requests.RoomForTrain(leader, most)
+                            : tag.responder.RoomForTrain(leader, most);
 }
 
-void TagSet::OnTrain(const wire::DataPacket& leader, uint32_t packets) {
+void TagSet::OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
   Tag& tag = *tags_[leader.meth.tag];
-  IsResponse(leader) ? tag.requests.OnTrain(leader, packets)
-                     : tag.responder.OnTrain(leader, packets);
+  IsResponse(leader) ? tag.requests.OnTrain(leader, packets, stored)
+                     : tag.responder.OnTrain(leader, packets, stored);
+}
+
+wire::Msn TagSet::FailedMsn(const wire::DataPacket& packet) const {
+  const wire::Meth& meth = packet.meth;
+  if (IsResponse(packet) || !Has(meth.tag)) return meth.msn;
+  return tags_[meth.tag]->responder.FailedMsn(meth.msn);
 }
 
 void TagSet::OnRnrCancel(uint8_t tag, wire::Csn posted, Time now) {
@@ -271,6 +279,9 @@ void TagSet::Close(uint8_t tag) {
   if (!receives(tag).is_shared()) sink.MuteReceives();
   Abort(tag, {CompletionStatus::kFlushed, "its tag was destroyed"});
   sink.MuteReceives();
+  // The connection may linger, and then needs only the numbers for its acks.
+  tags_[tag]->requests.FreeMemory();
+  tags_[tag]->responder.FreeMemory();
 }
 
 void TagSet::AbortAll(const Failure& failure, bool report) {

@@ -83,14 +83,20 @@ class TagSet {
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
-  void OnNak(const PacketId& id, wire::AckStatus status);
+  // `msn` is the NAK's. Returns true if it stands for a later message's (see Responder), and so
+  // says that this packet was delivered. The caller must then forget the packet.
+  bool OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn = {});
 
   // These take any tag that the wire names.
   Verdict Deliver(const wire::DataPacket& packet);
-  // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train behind it,
-  // and then how many packets the caller has put there.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader);
-  void OnTrain(const wire::DataPacket& leader, uint32_t packets);
+  // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train of up to
+  // `most` packets behind it, and then what the caller has put there.
+  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most);
+  void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored);
+  // The MSN for the NAK of a packet whose verdict was an error.
+  wire::Msn FailedMsn(const wire::DataPacket& packet) const;
+  // Packets whose verdict was kWithheld, and that are now in memory. The caller clears it.
+  std::vector<UnacknowledgedPacket>& stored_packets() { return context_.stored_packets; }
   wire::Msn cdmsn(uint8_t tag) const {
     return Has(tag) ? tags_[tag]->responder.cdmsn() : wire::Msn();
   }

@@ -9,6 +9,7 @@ namespace metaroce::transport {
 enum class Verdict : uint8_t {
   kPlaced,
   kPlacedLast,  // It was the last one missing from its message.
+  kWithheld,    // It is held, and may have no ack until it is in memory (§4.2.2).
   kDropped,     // As if the network had lost it.
   kNoReceive,   // BRNR.
   kNoRoom,      // HRNR: its MSN is out of range, or it is one read too many.

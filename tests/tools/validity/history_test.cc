@@ -164,6 +164,18 @@ TEST_F(Acks, NameTheOffendingPacket) {
   EXPECT_EQ(Show(Ack(2, AckStatus::kHrnr)), Rule::kNakFields);
 }
 
+TEST_F(Acks, MayBlameALaterMessageForItsMemoryButNeverAnEarlierOne) {
+  SendMessages(2);
+  const auto blame = [&](uint16_t fsn, AckStatus status, uint16_t msn) {
+    wire::AckPacket nak = Ack(fsn, status);
+    nak.cdmsn = wire::Msn(msn);
+    return Show(nak);
+  };
+  EXPECT_EQ(blame(0, AckStatus::kAddressInvalid, 1), kValid);
+  EXPECT_EQ(blame(0, AckStatus::kInvalidRequest, 1), Rule::kNakFields);
+  EXPECT_EQ(blame(1, AckStatus::kAddressInvalid, 0), Rule::kNakFields);
+}
+
 TEST_F(Control, CancelsOnlyATagInUse) {
   EXPECT_EQ(Show(Cancel()), kValid);
   EXPECT_EQ(ShowWithBits(Cancel(), 13, 1), Rule::kCancelTag);

@@ -280,5 +280,19 @@ TEST(Atomic, NeedsItsPermissionAndAnAlignedWord) {
   EXPECT_TRUE(word.IsZero());
 }
 
+TEST(Read, OneWhoseBytesHaveAllComeSucceedsThoughItsAckNeverDoes) {
+  SimPair pair;
+  Memory source(pair.b.domain, Pattern(10000, 1));
+  Memory into(pair.a.domain, 10000);
+  pair.Watch([](const Seen& seen, SimPacket& packet) {
+    packet.drop = seen.is_ack() && seen.from_host == 1;
+  });
+  ASSERT_OK(pair.a.qp.Read(into.region, source.region.remote(), {.id = 1}));
+  ASSERT_TRUE(pair.network.RunUntil([&] { return into.bytes == source.bytes; }, 1s));
+  pair.a.qp.Abort();
+  ASSERT_TRUE(pair.Finish(1));
+  EXPECT_THAT(pair.a.done[0], Succeeded(1));
+}
+
 }  // namespace
 }  // namespace metaroce::test

@@ -1,0 +1,39 @@
+#ifndef METAROCE_TRANSPORT_MESSAGE_REFUSAL_H_
+#define METAROCE_TRANSPORT_MESSAGE_REFUSAL_H_
+
+#include <cstdint>
+
+#include "transport/message/failure.h"
+#include "transport/message/queue_context.h"
+#include "transport/message/verdict.h"
+#include "transport/wire/packets.h"
+
+namespace metaroce::transport {
+
+// Why a packet of the peer's is not taken.
+struct Refusal {
+  // Otherwise the peer sends the packet again.
+  bool fails_message() const { return verdict >= Verdict::kInvalidRequest; }
+
+  Verdict verdict;
+  Failure failure;
+  bool fails_receive = false;  // As opposed to flushing it.
+};
+
+Refusal NotNow(Verdict verdict);
+// For a packet that no correct peer sends.
+Refusal Malformed(const QueueContext& context, const char* what);
+Refusal NotEnabled(const QueueContext& context, Access access);
+Refusal NoAccess(const QueueContext& context, const char* verb, const wire::Reth& target,
+                 uint64_t length);
+Refusal MemoryGone(const QueueContext& context, const char* verb, const wire::Reth& target);
+
+// These fail the receive.
+Refusal ReceiveTooShort(const QueueContext& context, uint64_t at_least, uint64_t receive);
+Refusal ReceiveRegionGone();
+Refusal ReceiveMemoryGone();
+Refusal MayNotInvalidate(const QueueContext& context, uint32_t key);
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_MESSAGE_REFUSAL_H_
