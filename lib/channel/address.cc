@@ -2,10 +2,12 @@
 //
 //   "MA" (2)  version (1)  provider length (1)  plane count (1)
 //   QP number (4)  MTU (4)  first MSN (2)  first CSN (2)  receive capacity (4)
-//   max responses (2)  flags (1): bit 0 declares_padding, bit 1 holds_writes, bit 2 marks_solicited
+//   max responses (2)  flags (1): bit 0 declares_padding, bit 1 holds_writes, bit 2
+//   marks_solicited,
+//                                 bit 3 the last two fields are there
 //   provider
 //   for each plane: host (16)  port (4)
-//   unless it ends here: wire number (4)  device (8)
+//   wire number (4)  device (8)
 //
 // A later release may append fields, which this one ignores. Any other change takes a new version.
 
@@ -28,14 +30,15 @@ constexpr uint8_t kVersion = 1;
 constexpr size_t kFixedBytes = 24;
 constexpr size_t kPlaneBytes = 20;
 constexpr size_t kIdentityBytes = 12;
+constexpr uint8_t kHasIdentity = 8;
 
 constexpr size_t kMaxProviderBytes = 64;
 constexpr uint32_t kMaxQpNumber = (1U << 24) - 1;
 constexpr uint32_t kMinMtu = 256;
 constexpr uint32_t kMaxMtu = 8192;
 
-constexpr size_t SerializedSize(size_t provider_bytes, size_t planes) {
-  return kFixedBytes + provider_bytes + planes * kPlaneBytes;
+constexpr size_t SerializedSize(size_t provider_bytes, size_t planes, bool identity) {
+  return kFixedBytes + provider_bytes + planes * kPlaneBytes + (identity ? kIdentityBytes : 0);
 }
 
 template <typename... Parts>
@@ -69,7 +72,8 @@ std::string Address::Serialize() const {
   const size_t provider_bytes = std::min<size_t>(provider.size(), UINT8_MAX);
   const size_t plane_count = std::min<size_t>(planes.size(), UINT8_MAX);
 
-  std::string bytes(SerializedSize(provider_bytes, plane_count) + kIdentityBytes, '\0');
+  const bool identity = wire_number != 0 || device != 0;
+  std::string bytes(SerializedSize(provider_bytes, plane_count, identity), '\0');
   BigEndianWriter out(reinterpret_cast<std::byte*>(bytes.data()));
   out.Put<uint16_t>(kMagic);
   out.Put<uint8_t>(kVersion);
@@ -81,14 +85,17 @@ std::string Address::Serialize() const {
   out.Put<uint16_t>(first_csn);
   out.Put<uint32_t>(receive_capacity);
   out.Put<uint16_t>(max_responses);
-  out.Put<uint8_t>((declares_padding ? 1 : 0) | (holds_writes ? 2 : 0) | (marks_solicited ? 4 : 0));
+  out.Put<uint8_t>((declares_padding ? 1 : 0) | (holds_writes ? 2 : 0) | (marks_solicited ? 4 : 0) |
+                   (identity ? kHasIdentity : 0));
   for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
   for (size_t i = 0; i < plane_count; ++i) {
     for (const uint8_t octet : planes[i].host) out.Put<uint8_t>(octet);
     out.Put<uint32_t>(planes[i].port);
   }
-  out.Put<uint32_t>(wire_number);
-  out.Put<uint64_t>(device);
+  if (identity) {
+    out.Put<uint32_t>(wire_number);
+    out.Put<uint64_t>(device);
+  }
   return bytes;
 }
 
@@ -104,11 +111,6 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   Address address;
   address.provider.resize(in.Get<uint8_t>());
   address.planes.resize(in.Get<uint8_t>());
-  const size_t size = SerializedSize(address.provider.size(), address.planes.size());
-  if (bytes.size() != size && bytes.size() < size + kIdentityBytes) {
-    return Invalid("it is cut short, at ", bytes.size(), " of ", size + kIdentityBytes, " bytes");
-  }
-
   address.qp_number = in.Get<uint32_t>();
   address.mtu = in.Get<uint32_t>();
   address.first_msn = in.Get<uint16_t>();
@@ -116,6 +118,11 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   address.receive_capacity = in.Get<uint32_t>();
   address.max_responses = in.Get<uint16_t>();
   const auto flags = in.Get<uint8_t>();
+  const bool identity = (flags & kHasIdentity) != 0;
+  const size_t size = SerializedSize(address.provider.size(), address.planes.size(), identity);
+  if (bytes.size() < size)
+    return Invalid("it is cut short, at ", bytes.size(), " of ", size, " bytes");
+
   address.declares_padding = (flags & 1) != 0;
   address.holds_writes = (flags & 2) != 0;
   address.marks_solicited = (flags & 4) != 0;
@@ -124,7 +131,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
     for (uint8_t& octet : plane.host) octet = in.Get<uint8_t>();
     plane.port = in.Get<uint32_t>();
   }
-  if (bytes.size() > size) {
+  if (identity) {
     address.wire_number = in.Get<uint32_t>();
     address.device = in.Get<uint64_t>();
   }

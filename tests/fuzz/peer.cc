@@ -64,6 +64,7 @@ Address Peer::Meet(const Address& engine) {
                   .receive_capacity = in_.Pick<uint32_t>({0, 0, 1, 8}),
                   .max_responses = in_.Pick<uint16_t>({0, 1, 4}),
                   .declares_padding = !in_.OneIn(2)};
+  wire_number_ = ours.wire_number = in_.OneIn(2) ? ours.qp_number | 1 << 24 : 0;
   if (in_.OneIn(4)) ours.planes.resize(1 + in_.Below(ours.planes.size()));
   for (const uint8_t tag : kTags) {
     tags_[tag] = {wire::Msn(ours.first_msn), wire::Csn(ours.first_csn),
@@ -88,6 +89,7 @@ void Peer::Listen() {
       if (pdu.layout().Has(wire::kMeth)) {
         Note(pdu.AsData(), datagram.route.plane);
       } else if (pdu.layout().Has(wire::kControl)) {
+        if (const auto hello = wire::DecodeHello(pdu.AsControl())) challenge_ = hello->challenge;
         if (pdu.AsControl().control.type != wire::ControlType::kEchoRequest) continue;
         last_echo_ = pdu.AsControl();
         FUZZ_CHECK(datagram.bytes.size() <= engine_.mtu + wire::kMaxOverheadBytes);
@@ -104,7 +106,7 @@ void Peer::Note(const wire::DataPacket& packet, uint8_t plane) {
   FUZZ_CHECK(meth.una <= meth.fsn && tags_.contains(meth.tag));
   Heard& heard = heard_.emplace_back(Heard{packet, plane});
   heard.packet.payload = {};
-  if (packet.base.source_qp != engine_.qp_number) return;
+  if (packet.base.source_qp != Header(packet.base.opcode).destination_qp) return;
 
   Heard& furthest = furthest_.try_emplace(packet.base.flow, heard).first->second;
   if (meth.fsn >= furthest.packet.meth.fsn) furthest = heard;
@@ -266,9 +268,15 @@ void Peer::SendEcho() {
 void Peer::SendHello() {
   wire::Hello hello = {
       .connected = !in_.OneIn(8),
-      .has_yours = in_.OneIn(2),
+      .gone = in_.OneIn(8),
       .wants_answer = in_.OneIn(2),
       .marks_solicited = in_.OneIn(2),
+      .device = in_.Below(2),
+      .response = in_.OneIn(8) ? 0 : challenge_,
+      .wire_number = in_.OneIn(8) ? wire_number_ + 1 : wire_number_,
+      .peer_wire_number = in_.OneIn(4) ? 0 : engine_.wire_number,
+      .expected_msn = engine_.first_msn,
+      .expected_csn = in_.OneIn(8) ? uint16_t{0} : engine_.first_csn,
       .mtu = static_cast<uint16_t>(in_.OneIn(4) ? in_.Below(9000) & ~255U : engine_.mtu),
       .max_responses = static_cast<uint16_t>(in_.Below(4)),
       .receive_capacity = static_cast<uint32_t>(in_.Below(40))};
@@ -276,7 +284,8 @@ void Peer::SendHello() {
   if (in_.OneIn(4)) hello.hosts.resize(in_.Below(20), hello.hosts.back());
   if (in_.OneIn(4)) std::reverse(hello.hosts.begin(), hello.hosts.end());
   const std::vector<std::byte> data = wire::EncodeHello(hello);
-  Send(wire::ControlPacket{.base = Header(Opcode::kUnreliableControl),
+  const wire::BaseHeader by_number = {Opcode::kUnreliableControl, 0, engine_.qp_number, qp_number_};
+  Send(wire::ControlPacket{.base = in_.OneIn(8) ? Header(by_number.opcode) : by_number,
                            .control = {wire::ControlType::kHello},
                            .payload = data},
        0);
@@ -296,6 +305,7 @@ void Peer::SendRaw() {
 }
 
 wire::BaseHeader Peer::Header(Opcode opcode, uint16_t flow) const {
+  if (wire_number_ != 0) return {opcode, flow, engine_.wire_number, wire_number_};
   return {opcode, flow, engine_.qp_number, qp_number_};
 }
 

@@ -75,6 +75,8 @@ class Peer {
   std::unique_ptr<Provider> provider_;
   Address engine_;
   uint32_t qp_number_ = 0x70;
+  uint32_t wire_number_ = 0;  // With 0, it plays another implementation.
+  uint64_t challenge_ = 0;    // Of the engine's last hello.
   // Every packet is marked and none asks for an ack, so that marks pile up.
   bool congested_ = false;
   uint16_t active_ports_ = 0;

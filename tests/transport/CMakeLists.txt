@@ -9,5 +9,6 @@ metaroce_test(message_test
   USES metaroce_test_support BOTH_CONTROLLERS)
 metaroce_test(transport_test
   SOURCES discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
-          prober_test.cc receiver_test.cc sender_test.cc train_test.cc transfer_test.cc
-  USES metaroce_test_support BOTH_CONTROLLERS)
+          peer_watch_test.cc prober_test.cc receiver_test.cc reconnect_test.cc sender_test.cc
+          train_test.cc transfer_test.cc
+  USES metaroce_test_support metaroce_wrapper BOTH_CONTROLLERS)

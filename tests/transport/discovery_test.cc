@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "contact.h"
+#include "tests/support/hex.h"
 #include "tests/support/scripted_peer.h"
 #include "tests/support/sim_pair.h"
 #include "tests/support/writes.h"
@@ -18,21 +20,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using enum CompletionStatus;
 
-Contact ContactOf(const Address& peer, std::initializer_list<uint8_t> planes = {0},
-                  uint32_t mtu = 4096) {
-  Contact contact = {.qp_number = peer.qp_number,
-                     .mtu = mtu,
-                     .first_msn = peer.first_msn,
-                     .first_csn = peer.first_csn};
-  for (const uint8_t plane : planes) contact.paths.push_back({plane, peer.planes[plane].host});
-  return contact;
-}
-
-void DiscoverEachOther(SimPair& pair, std::initializer_list<uint8_t> planes = {0}) {
-  ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address(), planes)));
-  ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), planes)));
-}
-
 bool IsHello(const Seen& seen) {
   return seen.is_control() && seen.control.control.type == wire::ControlType::kHello;
 }
@@ -48,23 +35,31 @@ TEST(Hello, HasFixedBytesAndIsReadOnlyWhole) {
   const wire::Hello hello = {.connected = true,
                              .wants_answer = true,
                              .marks_solicited = true,
+                             .device = 0x1112131415161718,
+                             .challenge = 0x2122232425262728,
+                             .response = 0x3132333435363738,
+                             .wire_number = 0x41424344,
+                             .peer_wire_number = 0x51525354,
+                             .expected_msn = 0x6162,
+                             .expected_csn = 0x7172,
                              .mtu = 0x1000,
                              .max_responses = 0x102,
                              .receive_capacity = 0x3040506,
                              .hosts = {{0xfd, 1}}};
   std::vector<std::byte> bytes = wire::EncodeHello(hello);
-  const std::array<uint8_t, 28> expected = {1, 0x25, 1, 0, 0x10, 0, 1, 2, 3, 4, 5, 6, 0xfd, 1};
-  EXPECT_THAT(bytes, testing::ElementsAreArray(std::as_bytes(std::span(expected)).data(), 28));
+  EXPECT_EQ(bytes, Hex("02250100 1112131415161718 2122232425262728 3132333435363738"
+                           "41424344 51525354 61627172 10000102 03040506"
+                           "fd010000000000000000000000000000"));
 
   const auto decode = [&](size_t size) {
     return wire::DecodeHello(
         {.control = {wire::ControlType::kHello}, .payload = std::span(bytes).first(size)});
   };
-  for (size_t size = 0; size < 28; ++size) EXPECT_EQ(decode(size), std::nullopt);
-  bytes.resize(40);
-  EXPECT_EQ(decode(40), hello);
-  bytes[0] = std::byte{2};
-  EXPECT_EQ(decode(40), std::nullopt);
+  for (size_t size = 0; size < 64; ++size) EXPECT_EQ(decode(size), std::nullopt);
+  bytes.resize(80);
+  EXPECT_EQ(decode(80), hello);
+  bytes[0] = std::byte{1};
+  EXPECT_EQ(decode(80), std::nullopt);
 }
 
 TEST(Discovery, FindsEveryPlaneFromAnyOne) {
@@ -177,7 +172,8 @@ TEST(Discovery, DataFromThePeerEndsTheWaitAndFixesTheMtu) {
   ASSERT_EQ(peer.host.Collect(), 1);
   EXPECT_TRUE(peer.host.done[0].solicited) << "such a peer has no way to say";
 
-  const std::vector<std::byte> late = wire::EncodeHello({.connected = true, .mtu = 256});
+  const std::vector<std::byte> late =
+      wire::EncodeHello({.connected = true, .wire_number = 1 << 24, .mtu = 256});
   peer.Send(wire::ControlPacket{
       .base = {wire::Opcode::kUnreliableControl, 0, peer.host.qp.number(), ScriptedPeer::kQpNumber},
       .control = {wire::ControlType::kHello},
@@ -186,20 +182,63 @@ TEST(Discovery, DataFromThePeerEndsTheWaitAndFixesTheMtu) {
   EXPECT_EQ(peer.host.qp.mtu(), 4096);
 }
 
-TEST(Discovery, ASolicitedMessageIsNotMissedIfOnlyItsReceiverHeardAHello) {
-  for (const bool sender_hears : {true, false}) {
-    SimPair pair({.connect = false});
-    pair.Watch([&](const Seen& seen, SimPacket& packet) {
-      packet.drop = !sender_hears && IsHello(seen) && seen.from_host == 1;
-    });
-    DiscoverEachOther(pair);
-    for (const bool solicited : {true, false}) {
-      ASSERT_OK(pair.b.qp.Receive({}));
-      ASSERT_OK(pair.a.qp.Send({}, {.solicited = solicited}));
-    }
-    ASSERT_TRUE(pair.Finish(2, 2));
-    EXPECT_TRUE(pair.b.done[0].solicited);
-    EXPECT_EQ(pair.b.done[1].solicited, !sender_hears);
+TEST(Discovery, TeachesBothEndsToTellSolicitedMessages) {
+  SimPair pair({.connect = false});
+  DiscoverEachOther(pair);
+  for (const bool solicited : {true, false}) {
+    ASSERT_OK(pair.b.qp.Receive({}));
+    ASSERT_OK(pair.a.qp.Send({}, {.solicited = solicited}));
+  }
+  ASSERT_TRUE(pair.Finish(2, 2));
+  EXPECT_TRUE(pair.b.done[0].solicited);
+  EXPECT_FALSE(pair.b.done[1].solicited);
+}
+
+TEST(Discovery, APauseOrAnOutageCostsNeitherPlanesNorTheMtu) {
+  for (uint64_t seed = 1; seed <= 8; ++seed) {
+    SimPair pair({.network = {.planes = 4},
+                  .config = {.faults = {.loss = seed > 2 ? 0.1 : 0, .seed = seed}},
+                  .connect = false});
+    const auto silence = [&](bool silent) {
+      EXPECT_OK(pair.network.ChangeLinks({}, {.silent = silent && seed % 2 == 0}));
+      pair.network.SetPaused(1, silent && seed % 2 == 1);
+    };
+    ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), {0}, 1024)));
+    pair.network.RunFor(1ms);
+    silence(true);
+    ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));
+    ASSERT_OK(pair.b.qp.Receive({}));
+    ASSERT_OK(pair.a.qp.Send({}));
+    EXPECT_FALSE(pair.Finish(1, 0, 60s));
+    silence(false);
+    ASSERT_TRUE(pair.Finish(1, 1, 2s));
+    pair.a.done.clear();
+    TimeAWrite(pair, 4 << 20);
+    EXPECT_EQ(pair.a.qp.mtu(), 1024);
+    EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(0)));
+    EXPECT_EQ(pair.a.qp.counters().discovery_timeouts, 0);
+  }
+}
+
+TEST(Discovery, NeedsTheGivenPlaneOnlyUntilTheEndsHaveMet) {
+  SimPair pair({.network = {.planes = 4}, .connect = false});
+  DiscoverEachOther(pair);
+  pair.network.RunFor(1ms);
+  ASSERT_OK(pair.network.ChangeLinks({.plane = 0}, {.silent = true}));
+  EXPECT_LT(TimeAWrite(pair, 1 << 20), 100ms);
+}
+
+TEST(Discovery, WaitsForAPeerThatIsNotReadyAsLongAsTheVerbsAttributesSay) {
+  for (const Duration each : {Duration(1ms), Duration(2s), kEndlessAckTimeout}) {
+    SimPair pair({.config = {.transport = {.timeout = 4s,
+                                           .ack_timeout = each,
+                                           .retry_count = each == 2s ? 9U : 0U,
+                                           .hrnr_timeout = 1s}},
+                  .connect = false});
+    ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));
+    ASSERT_OK(pair.a.qp.Send({}));
+    EXPECT_FALSE(pair.Finish(1, 0, each == 1ms ? 990ms : 19900ms));
+    EXPECT_EQ(pair.Finish(1, 0, 400ms), each != kEndlessAckTimeout);
   }
 }
 
@@ -212,8 +251,8 @@ TEST(Discovery, IsSilentWhileIdleAndGivesUpOnAPeerThatNeverConnects) {
   EXPECT_THAT(pair.seen, IsEmpty());
 
   ASSERT_OK(pair.a.qp.Send({}));
-  EXPECT_FALSE(pair.Finish(1, 0, 7900ms));
-  ASSERT_TRUE(pair.Finish(1, 0, 200ms));
+  EXPECT_FALSE(pair.Finish(1, 0, 119900ms));
+  ASSERT_TRUE(pair.Finish(1, 0, 400ms));
   EXPECT_THAT(pair.a.done, ElementsAre(Ended(0, kPeerNotReady)));
   EXPECT_THAT(CauseOf(pair.a.done[0]), HasSubstr("has not connected"));
 }

@@ -43,7 +43,7 @@ TEST(Ping, SaysWhetherTheQpOrTheTagIsMissing) {
 
 PairOptions WithKeepalive(const Faults& faults = {}) {
   return {.network = {.planes = 2},
-          .config = {.faults = faults, .transport = {.keepalive = 500ms}}};
+          .config = {.faults = faults, .transport = {.timeout = 4s, .keepalive = 500ms}}};
 }
 
 TEST(Keepalive, TellsASideWithOnlyReceivesOfADeadPeer) {

@@ -211,7 +211,7 @@ TEST(Sender, FollowsALastingRiseOfTheRoundTrip) {
 
 TEST(Sender, NamesMaxRtoWhenEveryAckIsOlderThanItAllows) {
   for (const Duration max_rto : {100ms, 500ms}) {
-    SimPair pair({.config = {.transport = {.max_rto = max_rto}}});
+    SimPair pair({.config = {.transport = {.max_rto = max_rto, .timeout = 4s}}});
     pair.Watch([](const Seen& seen, SimPacket& packet) {
       packet.extra_delay = seen.is_ack() ? 600ms : 0ms;
     });

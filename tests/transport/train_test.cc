@@ -100,6 +100,7 @@ TrainOutcome ReceiveTrain(uint64_t seed, bool together) {
                 .value());
   Address peer = host.qp.address();
   peer.qp_number = ScriptedPeer::kQpNumber;
+  peer.wire_number = 0;
   peer.first_msn = peer.first_csn = 0;
   EXPECT_OK(host.qp.Connect(peer));
 

@@ -9,6 +9,7 @@ local FIRST_PORT, LAST_PORT = 2766, 3021
 local ETHERTYPE_DIRECT, ETHERTYPE_ESUN = 0x88b6, 0xfc0e
 local BASE_BYTES, MCRC_BYTES, VECTOR_BYTES = 12, 4, 32
 local ECHO_REQUEST, ECHO_RESPONSE, HELLO = 0, 1, 0x4d48
+local HELLO_VERSION = 2
 local OUT_OF_ORDER, HRNR, BRNR = 0x01, 0x20, 0x40
 
 -- Table 8.1: each opcode's name, and the headers behind the base header.
@@ -135,18 +136,25 @@ header("echo", "Echo header", 8, {
   { "active_ports", "Active ports", 6, 2, hex = true },
 })
 -- As in transport/wire/hello.h.
-header("hello", "Hello, of the metaroce library", 12, {
+header("hello", "Hello, of the metaroce library", 48, {
   { "version", "Version", 0, 1 },
   { "connected", "Connected", 1, 1, flag = 0x01 },
-  { "has_yours", "Has yours", 1, 1, flag = 0x02 },
+  { "gone", "Gone", 1, 1, flag = 0x02 },
   { "wants_answer", "Wants an answer", 1, 1, flag = 0x04 },
   { "declares_padding", "Declares padding", 1, 1, flag = 0x08 },
   { "holds_writes", "Holds writes", 1, 1, flag = 0x10 },
   { "marks_solicited", "Marks solicited messages", 1, 1, flag = 0x20 },
   { "planes", "Planes", 2, 1 },
-  { "mtu", "MTU", 4, 2 },
-  { "max_responses", "Most responses", 6, 2 },
-  { "receive_capacity", "Receive capacity", 8, 4 },
+  { "device", "Device", 4, 8, hex = true },
+  { "challenge", "Challenge", 12, 8, hex = true },
+  { "response", "Response", 20, 8, hex = true },
+  { "wire_number", "Wire number", 28, 4 },
+  { "peer_wire_number", "Peer's wire number", 32, 4 },
+  { "expected_msn", "Expected MSN", 36, 2 },
+  { "expected_csn", "Expected CSN", 38, 2 },
+  { "mtu", "MTU", 40, 2 },
+  { "max_responses", "Most responses", 42, 2 },
+  { "receive_capacity", "Receive capacity", 44, 4 },
 })
 declare("ipv6", "hello.host", "Address of a plane")
 declare("uint32", "ack.backoff_us", "RNR backoff (microseconds)")
@@ -256,7 +264,8 @@ end
 function Reader:rest_of_control()
   local kind = self.values["control.type"]
   if kind == ECHO_REQUEST or kind == ECHO_RESPONSE then return self:header("echo") ~= nil end
-  local hello = kind == HELLO and self:header("hello")
+  local hello = kind == HELLO and self:left() > 0 and self.tvb(self.at, 1):uint() == HELLO_VERSION
+    and self:header("hello")
   for _ = 1, hello and self.values["hello.planes"] or 0 do
     if self:left() < 16 then return false end
     hello:add(fields["hello.host"], self:take(16))

@@ -23,7 +23,9 @@ Address Sample() {
       .receive_capacity = 0x55667788,
       .max_responses = 0x99aa,
       .declares_padding = true,
-      .holds_writes = true};
+      .holds_writes = true,
+      .wire_number = 0x12ab3456,
+      .device = 0x0102030405060708};
 }
 
 std::string ErrorOf(const std::string& bytes) {
@@ -33,11 +35,24 @@ std::string ErrorOf(const std::string& bytes) {
 TEST(Address, HasAFixedBinaryForm) {
   const std::string bytes = absl::HexStringToBytes(
       "4d41010301"
+      "00abcdef00001000112233445566778899aa0b"
+      "756470"
+      "00000000000000000000ffff7f00000100000ace"
+      "12ab34560102030405060708");
+  EXPECT_EQ(Sample().Serialize(), bytes);
+  EXPECT_EQ(Address::Parse(bytes).value(), Sample());
+}
+
+TEST(Address, NeedNotHaveAWireNumber) {
+  const std::string bytes = absl::HexStringToBytes(
+      "4d41010301"
       "00abcdef00001000112233445566778899aa03"
       "756470"
       "00000000000000000000ffff7f00000100000ace");
-  EXPECT_EQ(Sample().Serialize(), bytes);
-  EXPECT_EQ(Address::Parse(bytes).value(), Sample());
+  Address plain = Sample();
+  plain.device = plain.wire_number = 0;
+  EXPECT_EQ(plain.Serialize(), bytes);
+  EXPECT_EQ(Address::Parse(bytes).value(), plain);
 }
 
 TEST(Address, CarriesSixteenPlanesInOrder) {

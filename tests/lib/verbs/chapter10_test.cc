@@ -63,6 +63,40 @@ TEST_F(VerbsExtensions, EveryCodeOfTheTimersIsTaken) {
 }
 
 // Between two of our own, a swap of the halves or of the bytes would cancel out.
+TEST_F(VerbsExtensions, TheTimeoutSaysHowLongAPeerMayTakeToReachRtr) {
+  std::vector<std::pair<ibv_qp*, ibv_qp*>> pairs;
+  for (const uint8_t timeout : {0, 24, 14}) {
+    const auto [ours, theirs] = pairs.emplace_back(a_.MakeQp(a_.QpInit()), b_.MakeQp(b_.QpInit()));
+    ibv_qp_attr attr = Towards(b_, theirs);
+    attr.timeout = timeout;
+    BringUp(ours, attr);
+    ASSERT_EQ(To(IBV_WR_RDMA_WRITE, 0, 8, timeout).Post(ours), 0);
+  }
+  EXPECT_THAT(Next(a_.cq), Completes(14, IBV_WC_RETRY_EXC_ERR));
+  BringUp(pairs[0].second, Towards(a_, pairs[0].first));
+  EXPECT_THAT(Next(a_.cq), Succeeds(0));
+  BringUp(pairs[1].second, Towards(a_, pairs[1].first));
+  EXPECT_THAT(Next(a_.cq), Succeeds(24));
+}
+
+TEST_F(VerbsExtensions, APeerThatHasEndedFailsASenderWithoutATimeoutButNoReceiver) {
+  ibv_qp* const sender = a_.MakeQp(a_.QpInit());
+  ibv_qp* const target = b_.MakeQp(b_.QpInit());
+  ibv_qp_attr attr = Towards(b_, target);
+  attr.timeout = 0;
+  BringUp(sender, attr);
+  BringUp(target, Towards(a_, sender));
+  Connect(a_, b_);
+  ASSERT_EQ(a_.Receive(1), 0);
+  Request write = To(IBV_WR_RDMA_WRITE, 0, 8, 2);
+  ASSERT_EQ(write.Post(sender), 0);
+  ASSERT_THAT(Next(a_.cq), Succeeds(2));
+  b_.Close();
+  ASSERT_EQ(write.Post(sender), 0);
+  EXPECT_THAT(Next(a_.cq), Completes(2, IBV_WC_RETRY_EXC_ERR));
+  EXPECT_EQ(Query(a_.qp).qp_state, IBV_QPS_RTS);
+}
+
 TEST(VerbsWire, APsnIsACsnAndAnMsnAndImmediatesAreBigEndian) {
   Host host;
   Device device = Device::Open(ConfigFromEnvironment().value()).value();

@@ -189,20 +189,37 @@ class DissectorByHand : public Dissector {
   }
 
   void AddControl() {
-    const std::vector<std::byte> hello = wire::EncodeHello(
-        {true, false, true, false, true, false, 4096, 16, 212992, {{0xfd, 1}, {0xfd, 2}}});
+    const std::vector<std::byte> hello = wire::EncodeHello({true,
+                                                            false,
+                                                            true,
+                                                            false,
+                                                            true,
+                                                            false,
+                                                            1,
+                                                            2,
+                                                            3,
+                                                            4,
+                                                            5,
+                                                            6,
+                                                            7,
+                                                            4096,
+                                                            16,
+                                                            212992,
+                                                            {{0xfd, 1}, {0xfd, 2}}});
     wire::ControlPacket packet = {
         .control = {wire::ControlType::kEchoResponse, 41, wire::Timestamp(42)},
         .echo = {5, wire::EchoError::kUnknownTag, 64, 0xf},
         .payload = hello};
     AddPacket(packet,
               "control.type=1;control.id=41;control.timestamp=42;echo.tag=5;echo.error=3;"
-              "echo.flows=64;echo.active_ports=15;payload_length=44");
+              "echo.flows=64;echo.active_ports=15;payload_length=80");
     packet.control.type = wire::ControlType::kHello;
     AddPacket(
         packet,
-        "hello.version=1;hello.connected=1;hello.has_yours=0;hello.wants_answer=1;"
+        "hello.version=2;hello.connected=1;hello.gone=0;hello.wants_answer=1;"
         "hello.declares_padding=0;hello.holds_writes=1;hello.marks_solicited=0;hello.planes=2;"
+        "hello.device=1;hello.challenge=2;hello.response=3;hello.wire_number=4;"
+        "hello.peer_wire_number=5;hello.expected_msn=6;hello.expected_csn=7;"
         "hello.mtu=4096;hello.max_responses=16;hello.receive_capacity=212992;hello.host=fd01::,"
         "fd02::");
   }
