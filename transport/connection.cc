@@ -269,7 +269,7 @@ absl::Status Connection::Post(uint8_t tag, const WorkRequest& request) {
   }
   const bool data_waited = DataAwaitsDiscovery();
   METAROCE_RETURN_IF_ERROR(tags_.Post(tag, request));
-  if (DataAwaitsDiscovery()) discovery_->OnPost(/*first=*/!data_waited, tag);
+  if (!data_waited && DataAwaitsDiscovery()) discovery_->OnFirstPost();
   ++gathered_posts_;
   for (const LocalBuffer& buffer : request.local) gathered_bytes_ += buffer.size;
   Settle();

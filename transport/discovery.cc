@@ -31,9 +31,7 @@ Discovery::Discovery(Link& link, const Greeter& greeter, Contact contact, const 
   Ask();
 }
 
-void Discovery::OnPost(bool first, uint8_t tag) {
-  uses_tag_0_ = uses_tag_0_ || tag == 0;
-  if (!first) return;
+void Discovery::OnFirstPost() {
   ++challenge_;
   ask_at_ = {};
   interval_ = waited_ = silent_for_ = without_hello_for_ = not_ready_for_ = Duration::zero();
@@ -73,7 +71,7 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
   bool ready = false;
   if (fresh && data_waits && hello.peer_wire_number == link_.ours.wire_number) {
     const FirstMessage first = greeter_.first_sent();
-    ready = !uses_tag_0_ || (hello.expected_msn == first.msn && hello.expected_csn == first.csn);
+    ready = hello.expected_msn == first.msn && hello.expected_csn == first.csn;
     if (!ready) {
       expected_instead_ = {hello.expected_msn, hello.expected_csn};
       OnNotReady();

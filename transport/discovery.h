@@ -32,8 +32,8 @@ class Discovery {
   Discovery(Link& link, const Greeter& greeter, Contact contact, const Wiring& wiring,
             uint32_t random);
 
-  // Data has begun to wait, or more of it.
-  void OnPost(bool first, uint8_t tag);
+  // Data has begun to wait.
+  void OnFirstPost();
   // It has waited for at least this long.
   Duration waited() const { return waited_; }
   // Whether a hello has come from the peer's device, which is then no other implementation.
@@ -70,7 +70,6 @@ class Discovery {
   Duration without_hello_for_ = Duration::zero();
   Duration not_ready_for_ = Duration::zero();
   std::optional<FirstMessage> expected_instead_;  // By the peer, of tag 0.
-  bool uses_tag_0_ = false;
   bool understood_ = false;
   bool answered_ = false;
 };
