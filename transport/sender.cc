@@ -360,7 +360,9 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   if (nak.status == wire::AckStatus::kFlowUnsupported) {
     if (nak.base.flow > 0) LimitFlows(std::clamp<uint16_t>(nak.rate_hint_gbps, 1, nak.base.flow));
   } else {
-    tags_.OnNak(*packet, nak.status);
+    const PacketId id = *packet;
+    if (!tags_.OnNak(id, nak.status, nak.cdmsn)) return;
+    flow.tracker.Abandon([&](const PacketId& other) { return other == id; });
   }
 }
 

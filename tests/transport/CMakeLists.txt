@@ -4,9 +4,10 @@ metaroce_test(flow_test
   USES metaroce_flow)
 metaroce_test(path_test SOURCES path/paths_test.cc USES metaroce_path metaroce)
 metaroce_test(message_test
-  SOURCES message/errors_test.cc message/ordering_test.cc message/read_atomic_test.cc
+  SOURCES message/errors_test.cc message/held_packets_test.cc message/ordering_test.cc
+          message/overlap_test.cc message/parts_test.cc message/read_atomic_test.cc
           message/request_options_test.cc message/rnr_test.cc message/tags_test.cc
-  USES metaroce_test_support BOTH_CONTROLLERS)
+  USES metaroce_message metaroce_test_support BOTH_CONTROLLERS)
 metaroce_test(transport_test
   SOURCES discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
           peer_watch_test.cc prober_test.cc receiver_test.cc reconnect_test.cc sender_test.cc
