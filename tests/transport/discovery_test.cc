@@ -48,8 +48,8 @@ TEST(Hello, HasFixedBytesAndIsReadOnlyWhole) {
                              .hosts = {{0xfd, 1}}};
   std::vector<std::byte> bytes = wire::EncodeHello(hello);
   EXPECT_EQ(bytes, Hex("02250100 1112131415161718 2122232425262728 3132333435363738"
-                           "41424344 51525354 61627172 10000102 03040506"
-                           "fd010000000000000000000000000000"));
+                       "41424344 51525354 61627172 10000102 03040506"
+                       "fd010000000000000000000000000000"));
 
   const auto decode = [&](size_t size) {
     return wire::DecodeHello(
