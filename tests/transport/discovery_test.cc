@@ -212,8 +212,12 @@ TEST(Discovery, APauseOrAnOutageCostsNeitherPlanesNorTheMtu) {
     EXPECT_FALSE(pair.Finish(1, 0, 60s));
     silence(false);
     ASSERT_TRUE(pair.Finish(1, 1, 2s));
-    pair.a.done.clear();
-    TimeAWrite(pair, 4 << 20);
+    // A plane whose first ping is lost joins after a later one.
+    for (int i = 0; i < 4; ++i) {
+      pair.a.done.clear();
+      TimeAWrite(pair, 1 << 20);
+      pair.network.RunFor(10ms);
+    }
     EXPECT_EQ(pair.a.qp.mtu(), 1024);
     EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(0)));
     EXPECT_EQ(pair.a.qp.counters().discovery_timeouts, 0);
