@@ -43,7 +43,7 @@ Connection::Connection(Services& services, std::unique_ptr<Socket> socket, const
   request_ = std::move(request);
   local_ = Address::LocalOf(socket->fd());
   peer_ = peer;
-  stream_ = std::make_unique<Stream>(std::move(socket), services.settings.silence_timeout());
+  stream_ = std::make_unique<Stream>(std::move(socket), services.settings);
   give_up_ = Clock::now() + services.settings.redial_timeout();
   Dial();
 }
@@ -206,7 +206,9 @@ void Connection::OnStreamLost(int error) {
                   -error);
     case State::kConnected:
       Log(LogLevel::kInfo, "the connection is lost, so the peer is sought on the other planes");
-      give_up_ = Clock::now() + services_.settings.disconnect_timeout();
+      // A reset most often means that its process has ended.
+      give_up_ = Clock::now() + (PeerClosed(error) ? services_.settings.disconnect_timeout()
+                                                   : services_.settings.timeout);
       return Probe();
     case State::kDisconnecting:
       if (is_final || PeerClosed(error)) End(0);
@@ -222,8 +224,8 @@ void Connection::OnLifeline(MessageType type) {
   if (type == MessageType::kProbe) {
     services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kAlive);
   } else if (type == MessageType::kAlive && !stream_) {
-    give_up_ = Clock::now() + services_.settings.silence_timeout();
-    timer_.Set(services_.settings.silence_timeout() / 4);
+    give_up_ = Clock::now() + services_.settings.timeout;
+    timer_.Set(services_.settings.keepalive());
   }
 }
 
@@ -280,7 +282,7 @@ bool Connection::PrepareRedial() {
   if (Clock::now() >= give_up_) return false;
   std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local_);
   if (socket == nullptr) return false;
-  stream_ = std::make_unique<Stream>(std::move(socket), services_.settings.silence_timeout());
+  stream_ = std::make_unique<Stream>(std::move(socket), services_.settings);
   Enter(State::kRefused, kRedialPause);
   return true;
 }

@@ -75,12 +75,12 @@ void Port::Accept(int listener) {
     return;
   }
   const auto arrival = arrivals_.emplace(arrivals_.end());
-  arrival->stream =
-      std::make_unique<Stream>(std::make_unique<Socket>(services_.reactor, std::move(fd)),
-                               services_.settings.silence_timeout());
+  arrival->stream = std::make_unique<Stream>(
+      std::make_unique<Socket>(services_.reactor, std::move(fd)), services_.settings);
   arrival->stream->socket().Watch(EPOLLIN, [this, arrival] { Read(arrival); });
-  arrival->timeout = std::make_unique<Timer>(services_.reactor, [this, arrival] { Drop(arrival); });
-  arrival->timeout->Set(services_.settings.request_timeout());
+  arrival->timeout =
+      std::make_unique<Timer>(services_.reactor, [this, arrival] { OnSilence(arrival); });
+  arrival->timeout->Set(services_.settings.crowded_timeout());
   Regulate();
 }
 
@@ -97,6 +97,15 @@ void Port::Read(Arrivals::iterator arrival) {
     services_.settings.Log(LogLevel::kInfo, peer.HostText() + " sent something that is no request");
   }
   Drop(arrival);
+}
+
+// The requester may have been stopped just after it connected.
+void Port::OnSilence(Arrivals::iterator arrival) {
+  const Settings& settings = services_.settings;
+  arrival->silence += settings.crowded_timeout();
+  if (arrivals_.size() == kMaxArrivals || arrival->silence >= settings.timeout)
+    return Drop(arrival);
+  arrival->timeout->Set(settings.crowded_timeout());
 }
 
 void Port::Drop(Arrivals::iterator arrival) {

@@ -41,12 +41,14 @@ class Port {
   struct Arrival {
     std::unique_ptr<Stream> stream;
     std::unique_ptr<Timer> timeout;
+    Clock::duration silence = {};
   };
   using Arrivals = std::list<Arrival>;
 
   int BindAll(std::span<const Address> hosts, uint16_t tcp_port, bool shared);
   void Accept(int listener);
   void Read(Arrivals::iterator arrival);
+  void OnSilence(Arrivals::iterator arrival);
   void Drop(Arrivals::iterator arrival);
   void Regulate();
   void SetAccepting(bool accepting);

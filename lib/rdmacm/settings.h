@@ -16,17 +16,19 @@ struct Settings {
 
   LogLevel log_level = LogLevel::kError;
   uint16_t port_offset = 0;
-  // For a program to answer a request or a reply. RoCE's retries add up to about as much.
-  Milliseconds timeout = std::chrono::seconds(60);
+  // For a peer that is silent, as one that is stopped or cut off is. On RoCE the kernel answers for
+  // a stopped program, and an idle connection outlasts any outage.
+  Milliseconds timeout = std::chrono::minutes(5);
 
   // Returns false, having said why, if a variable is malformed.
   bool ReadEnvironment();
 
   void Log(LogLevel level, const std::string& line) const;
 
-  // The waits that need no more than the peer's library or kernel are shorter.
-  Milliseconds silence_timeout() const { return std::min(timeout, Milliseconds(20'000)); }
-  Milliseconds request_timeout() const { return std::min(timeout, Milliseconds(10'000)); }
+  // After this long, a connection without a request makes way for others.
+  Milliseconds crowded_timeout() const { return timeout / 30; }
+  // Between questions to a peer that has been answering.
+  Milliseconds keepalive() const { return std::min(timeout / 4, Milliseconds(10'000)); }
   Milliseconds disconnect_timeout() const { return std::min(timeout, Milliseconds(2'000)); }
   Milliseconds redial_timeout() const { return std::min(timeout, Milliseconds(1'000)); }
 

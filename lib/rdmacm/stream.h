@@ -15,6 +15,7 @@
 
 #include "lib/rdmacm/message.h"
 #include "lib/rdmacm/reactor.h"
+#include "lib/rdmacm/settings.h"
 
 namespace metaroce::cm {
 
@@ -24,14 +25,13 @@ class Stream {
   // What Receive() returns when the peer has closed its end.
   static constexpr int kClosed = ESHUTDOWN;
 
-  // The connection fails once the peer's host has not answered for `silence`.
-  Stream(std::unique_ptr<Socket> socket, std::chrono::milliseconds silence)
-      : socket_(std::move(socket)) {
-    const int seconds = silence.count() / 1000;
+  // The connection fails once the peer's host has not answered for `settings.timeout`.
+  Stream(std::unique_ptr<Socket> socket, const Settings& settings) : socket_(std::move(socket)) {
+    const int seconds = std::chrono::ceil<std::chrono::seconds>(settings.keepalive()).count();
     socket_->SetOption(IPPROTO_TCP, TCP_NODELAY, 1);
-    socket_->SetOption(IPPROTO_TCP, TCP_KEEPIDLE, std::max(1, seconds / 2));
-    socket_->SetOption(IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / 10));
-    socket_->SetOption(IPPROTO_TCP, TCP_USER_TIMEOUT, silence.count());
+    socket_->SetOption(IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    socket_->SetOption(IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / 5));
+    socket_->SetOption(IPPROTO_TCP, TCP_USER_TIMEOUT, settings.timeout.count());
     socket_->SetOption(SOL_SOCKET, SO_KEEPALIVE, 1);
   }
 

@@ -8,9 +8,12 @@
 namespace metaroce::cm {
 namespace {
 
-constexpr uint8_t kDefaultAckTimeout = 17;  // About half a second.
 constexpr uint8_t kHopLimit = 64;
 constexpr uint8_t kSelectorExactly = 2;
+
+// A stopped process sends no acks, where its NIC would. So all the tries together take 137 s or
+// more: 4.096 µs times 2 to the 25th.
+uint8_t DefaultAckTimeout(uint8_t retry_count) { return 26 - std::bit_width(retry_count + 1U); }
 
 // What a null rdma_conn_param means.
 constexpr rdma_conn_param kDefaultParam = {
@@ -149,7 +152,7 @@ uint8_t Terms::tos() const {
 
 uint8_t Terms::ack_timeout() const {
   const bool passive = theirs_.type == MessageType::kRequest;
-  return ack_timeout_.value_or(passive ? theirs_.ack_timeout : kDefaultAckTimeout);
+  return ack_timeout_.value_or(passive ? theirs_.ack_timeout : DefaultAckTimeout(retry_count_));
 }
 
 }  // namespace metaroce::cm

@@ -5,7 +5,7 @@ endif()
 metaroce_layer(rdmacm_fixture SOURCES fixture.cc USES metaroce_rdmacm metaroce_base)
 
 metaroce_test(rdmacm_test THREADED
-  SOURCES calls_test.cc connection_test.cc wire_test.cc
+  SOURCES calls_test.cc connection_test.cc lifetimes_test.cc wire_test.cc
   USES metaroce_rdmacm_fixture)
 
 # These start threads after fork(), which ThreadSanitizer forbids.

@@ -92,6 +92,26 @@ TEST(CmConnection, ParametersAndPrivateDataReachTheOtherEnd) {
   EXPECT_EQ(ours.sq_psn, theirs.rq_psn);
 }
 
+TEST(CmConnection, UnlessAskedOtherwiseItsQpsOutlastAPeerStoppedForTwoMinutes) {
+  Side server;
+  Side client;
+  const uint16_t port = PortOf(server.Listen());
+  for (const uint8_t retries : {0, 2, 7}) {
+    rdma_cm_id* active = client.Resolve(port);
+    client.AddQp(active);
+    rdma_conn_param asked = {nullptr, 0, 1, 1, 0, retries, 7, 0, 0};
+    ASSERT_EQ(rdma_connect(active, &asked), 0);
+    rdma_cm_id* passive = server.Accept();
+    client.Await(RDMA_CM_EVENT_ESTABLISHED);
+    server.Await(RDMA_CM_EVENT_ESTABLISHED);
+    for (const ibv_qp_attr& attr : {Query(active->qp), Query(passive->qp)}) {
+      const double seconds = 4.096e-6 * (1U << attr.timeout) * (attr.retry_cnt + 1);
+      EXPECT_GT(seconds, 120);
+      EXPECT_LT(seconds, 300);
+    }
+  }
+}
+
 TEST(CmConnection, PrivateDataHasTheLimitsOfRoce) {
   Side server;
   Side client;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/unique_fd.h"
+#include "tests/support/waiting.h"
 
 namespace metaroce::cm_test {
 
@@ -118,6 +119,8 @@ class Tcp {
   void Write(const std::string& bytes) const;
   // Fewer if the connection ends.
   std::string Read(size_t length) const;
+  // Or has ended.
+  bool HasInput() const { return test::IsReadable(fd_.get()); }
   void Reset();
 
  private:

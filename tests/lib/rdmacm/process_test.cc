@@ -2,16 +2,21 @@
 
 #include <gtest/gtest.h>
 #include <pthread.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <functional>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include "fixture.h"
 #include "tests/support/process.h"
@@ -105,6 +110,22 @@ TEST(CmProcess, AProgramMayExitInTheMiddleOfAFork) {
   EXPECT_EQ(Wait(child), 0);
 }
 
+// Most of the time the signal finds the thread inside a call, with the library's lock held.
+TEST(CmProcess, ASignalHandlerMayExitWhileStaticObjectsHoldIds) {
+  for (int round = 0; round < 16; ++round) {
+    const pid_t child = Fork([] {
+      static Pair pair;
+      std::signal(SIGPROF, [](int) { std::exit(0); });
+      const itimerval soon = {{}, {0, 1000}};
+      setitimer(ITIMER_PROF, &soon, nullptr);
+      while (ErrorOf(rdma_establish(pair.listener)) == EINVAL) {
+      }
+      ADD_FAILURE() << "it did not exit";
+    });
+    ASSERT_EQ(Wait(child), 0);
+  }
+}
+
 TEST(CmProcess, AThreadThatWaitsForAnEventCanBeCancelled) {
   Side side;
   const auto wait = [](void* channel) -> void* {
@@ -151,6 +172,25 @@ TEST(CmSettings, TheTimeoutEndsEveryWaitForThePeer) {
     client.Connect(PortOf(server.Bind()));
     EXPECT_EQ(client.Await(RDMA_CM_EVENT_UNREACHABLE).status, -ETIMEDOUT);
     EXPECT_EQ(Tcp::To(PortOf(server.Listen())).Read(1), "");
+  });
+}
+
+TEST(CmSettings, ASilentRequesterIsDroppedEarlyOnlyToMakeRoom) {
+  // So that one must make way after half a second.
+  ExpectWith("METAROCE_CM_TIMEOUT_MS", "15000", [] {
+    Side server;
+    const uint16_t port = PortOf(server.Listen());
+    std::vector<Tcp> crowd;
+    crowd.reserve(64);
+    for (int i = 0; i < 64; ++i) crowd.push_back(Tcp::To(port));
+    Side client;
+    client.Connect(port);
+    server.Accept();
+    client.Await(RDMA_CM_EVENT_ESTABLISHED);
+    std::this_thread::sleep_for(std::chrono::milliseconds(600));
+    const auto dropped = std::ranges::count_if(crowd, &Tcp::HasInput);
+    EXPECT_GE(dropped, 1);
+    EXPECT_LE(dropped, 2) << "the client fills the place again for a moment";
   });
 }
 
