@@ -1,8 +1,11 @@
 #ifndef METAROCE_TESTS_SUPPORT_PROCESS_H_
 #define METAROCE_TESTS_SUPPORT_PROCESS_H_
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -37,6 +40,21 @@ inline pid_t ForkToRun() {
 #endif
   std::fflush(nullptr);
   return fork();
+}
+
+// Returns whether a child met all the expectations in `body`, and did not hang.
+template <typename Body>
+bool InChild(Body body) {
+  const pid_t child = ForkToRun();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    alarm(120);
+    [&]() noexcept { body(); }();
+    std::fflush(nullptr);
+    _exit(::testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
 }
 
 }  // namespace metaroce::test

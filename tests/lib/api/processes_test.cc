@@ -139,11 +139,13 @@ TEST(Processes, AReceiverThatCallsExitOnItsCompletionHasSentTheAck) {
   EXPECT_TRUE(child.Passed());
 }
 
-TEST(Processes, AClosingDeviceStaysToRepeatALostAck) {
-  // With manual progress, nothing but closing can send a second ack.
-  const auto lose_the_ack = [](Host& host, Channel& channel) {
-    return host.qp.Receive({}).ok() && channel.Barrier().ok() && host.cq.Wait(kPatience).ok() &&
-           host.device.counters().faults_lost > 0;
+// With manual progress, nothing but closing or exit() can send a second ack.
+void ExpectALostAckToBeRepeated(bool exits) {
+  const auto lose_the_ack = [&](Host& host, Channel& channel) {
+    const bool lost = host.qp.Receive({}).ok() && channel.Barrier().ok() &&
+                      host.cq.Wait(kPatience).ok() && host.device.counters().faults_lost > 0;
+    if (exits) std::exit(lost ? 0 : 1);
+    return lost;
   };
   Child child(lose_the_ack,
               {.progress = Progress::kManual, .linger = 1s, .faults = {.loss = 0.5, .seed = 3}});
@@ -151,6 +153,34 @@ TEST(Processes, AClosingDeviceStaysToRepeatALostAck) {
   ASSERT_OK(child.ConnectTo(host.qp).Barrier());
   ASSERT_OK(host.qp.Send({}));
   EXPECT_THAT(host.cq.Wait(kPatience).value(), Succeeded(0));
+  EXPECT_TRUE(child.Passed());
+}
+
+TEST(Processes, AClosingDeviceStaysToRepeatALostAck) { ExpectALostAckToBeRepeated(false); }
+
+TEST(Processes, ExitStaysToRepeatALostAck) { ExpectALostAckToBeRepeated(true); }
+
+// Made before any device, so it is destroyed after they have settled.
+struct LastDestructor {
+  ~LastDestructor() {
+    if (check && !check()) _exit(1);
+  }
+
+  std::function<bool()> check;
+} last_destructor;
+
+TEST(Processes, ExitPlacesNothingNewWhileItStays) {
+  const auto exit_on_a_write = [](Host& host, Channel& channel) -> bool {
+    const Memory target(host.domain, 64);
+    last_destructor.check = [&] { return target.IsZero(); };
+    std::exit(channel.Exchange(target.region.remote()).ok() && channel.Barrier().ok() ? 0 : 1);
+  };
+  Child child(exit_on_a_write, {.progress = Progress::kManual});
+  Host host(Device::Open().value());
+  Channel channel = child.ConnectTo(host.qp);
+  const Memory source(host.domain, Pattern(64, 1));
+  ASSERT_OK(host.qp.Write(source.region, channel.Exchange(RemoteBuffer{}).value()));
+  ASSERT_OK(channel.Barrier());
   EXPECT_TRUE(child.Passed());
 }
 

@@ -2,16 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
 #include <csignal>
-#include <filesystem>
 #include <functional>
 #include <future>
 #include <optional>
@@ -22,42 +18,13 @@
 #include "base/unique_fd.h"
 #include "tests/support/host.h"
 #include "tests/support/process.h"
+#include "tests/support/stat.h"
 
 namespace metaroce::test {
 namespace {
 
 using testing::EndsWith;
 using testing::HasSubstr;
-
-std::vector<std::string> StatSockets(const std::string& process = "self") {
-  std::vector<std::string> paths;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/" + process + "/fd")) {
-    std::error_code error;
-    if (read_symlink(entry, error).filename().string().starts_with("metaroce-stat-")) {
-      paths.push_back(entry.path());
-    }
-  }
-  return paths;
-}
-
-UniqueFd Tell(const std::string& path, const std::string& bytes) {
-  UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
-  path.copy(address.sun_path, path.size());
-  if (connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) return {};
-  send(fd.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-  return fd;
-}
-
-std::string AnswerTo(const std::string& path, const std::string& bytes) {
-  const UniqueFd fd = Tell(path, bytes);
-  std::string answer;
-  std::array<char, 1 << 16> part = {};
-  for (ssize_t size = 0; (size = read(fd.get(), part.data(), part.size())) > 0;) {
-    answer.append(part.data(), size);
-  }
-  return answer;
-}
 
 bool HoldsInAChild(const std::function<bool()>& body) {
   const pid_t child = ForkToRun();

@@ -1,8 +1,7 @@
 // What programs do around the calls: fork, exit, cancel threads, and watch their memory.
 
 #include <pthread.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,20 +21,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-// Returns whether the child met all the expectations in `body`.
-template <typename Body>
-bool InChild(Body body) {
-  const pid_t child = ForkToRun();
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    [&]() noexcept { body(); }();
-    std::fflush(nullptr);
-    _exit(::testing::Test::HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  return waitpid(child, &status, 0) == child && status == 0;
-}
 
 class VerbsProcess : public TwoHosts {
  protected:
@@ -98,6 +83,22 @@ TEST(VerbsExit, ExitReportsTheContextsThatWereLeftOpen) {
     std::exit(0);
   }));
   EXPECT_THAT(report.Lines(), ElementsAre(HasSubstr(R"("open")"), HasSubstr(R"("counters")")));
+}
+
+// Most of the time the signal finds the thread inside a call, with its locks held.
+TEST(VerbsExit, ASignalHandlerMayExitWhileStaticObjectsHoldContexts) {
+  for (int round = 0; round < 8; ++round) {
+    ASSERT_TRUE(InChild([] {
+      static Host host;
+      std::signal(SIGPROF, [](int) { std::exit(0); });
+      const itimerval soon = {{}, {0, 1000}};
+      EXPECT_TRUE(IsEmpty(host.cq));
+      setitimer(ITIMER_PROF, &soon, nullptr);
+      while (IsEmpty(host.cq)) {
+      }
+      ADD_FAILURE() << "it did not exit";
+    }));
+  }
 }
 
 TEST_F(VerbsProcess, APendingCancellationActsOnNoCallThatHoldsALock) {
