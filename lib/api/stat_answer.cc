@@ -170,7 +170,10 @@ void WriteQueuePair(const transport::QueuePairReport& qp, const std::vector<std:
         .Number("recent_losses", plane.lately_lost)
         .Traffic(qp.counters.planes[plane.plane]);
   }
-  for (const transport::TagReport& tag : qp.tags) WriteTag(tag, out);
+  for (const transport::TagReport& tag : qp.tags) {
+    // No peer waits any longer for a tag that a closed QP never had.
+    if (tag.exists || qp.state != "closed") WriteTag(tag, out);
+  }
 }
 
 // A provider expects one caller at a time, so its words for the peers are had under the lock.
