@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <set>
 
 #include "tests/lib/verbs/fixture.h"
@@ -139,6 +140,32 @@ TEST(VerbsDevice, ASendMayBeAsLongAsThePortReports) {
   EXPECT_EQ(Perform(host, {IBV_WR_SEND, {start, most, key}}), IBV_WC_SUCCESS);
   EXPECT_THAT(Next(host.cq), Succeeds(0));
   EXPECT_EQ(Perform(host, {IBV_WR_SEND, {start, most + 1, key}}), IBV_WC_LOC_LEN_ERR);
+}
+
+TEST(VerbsDevice, AMessageOfMoreThan65536PacketsCompletesWithItsWholeLength) {
+  std::vector<char> memory;
+  Host host;
+  ibv_qp_attr attr = Towards(host, host.qp);
+  attr.path_mtu = IBV_MTU_256;
+  BringUp(host.qp, attr);
+  constexpr uint32_t kLength = (256 << 16) + 1000;
+  const std::string tile = Pattern(65521);
+  while (memory.size() < kLength) memory.insert(memory.end(), tile.begin(), tile.end());
+  memory.resize(2 * kLength);
+  const uint32_t key = ibv_reg_mr(host.pd, memory.data(), memory.size(), kAllAccess)->lkey;
+  const auto start = reinterpret_cast<uintptr_t>(memory.data());
+
+  for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM}) {
+    std::memset(&memory[kLength], 0, kLength);
+    ASSERT_EQ(PostReceive(host.qp, 0, {start + kLength, kLength, key}), 0);
+    ASSERT_EQ(Request(opcode, {start, kLength, key}, start + kLength, key).Post(host.qp), 0);
+    for (int i = 0; i < 2; ++i) {
+      const ibv_wc wc = Next(host.cq);
+      EXPECT_THAT(wc, Succeeds(0));
+      EXPECT_EQ(wc.byte_len, kLength);
+    }
+    EXPECT_EQ(std::memcmp(&memory[0], &memory[kLength], kLength), 0);
+  }
 }
 
 using VerbsUse = TwoHosts;

@@ -223,6 +223,18 @@ TEST_F(RcSrq, ItGrowsButDoesNotShrinkBelowWhatWaits) {
   EXPECT_EQ(b_.Receive(0), 0);
 }
 
+TEST_F(RcSrq, AReceiveKeepsItsSlotUntilPolledOrItsQpGoes) {
+  for (uint32_t i = 0; i < QuerySrq().max_wr; ++i) ASSERT_EQ(b_.Receive(i), 0);
+  for (int i = 0; i < 2; ++i) ASSERT_EQ(Perform(a_, To(IBV_WR_SEND)), IBV_WC_SUCCESS);
+  EXPECT_THAT(Next(b_.cq), Succeeds(0));
+  EXPECT_EQ(b_.Receive(0), 0);
+  if (RxeDeparts("a slot is free as soon as its work is done")) return;
+  EXPECT_EQ(b_.Receive(0), ENOMEM);
+  ASSERT_EQ(ibv_destroy_qp(b_.qp), 0);
+  EXPECT_EQ(b_.Receive(0), 0);
+  EXPECT_EQ(b_.Receive(0), ENOMEM);
+}
+
 TEST_F(RcSrq, AQpInErrorSaysThatItDrawsNoMoreAndLeavesTheRest) {
   ASSERT_EQ(b_.Receive(1), 0);
   ASSERT_EQ(Move(b_.qp, IBV_QPS_ERR), 0);

@@ -287,5 +287,89 @@ TEST_F(RcOptions, AnExtendedCqGivesEachField) {
   EXPECT_EQ(ibv_start_poll(cq, &poll), ENOENT);
 }
 
+// A NIC frees a slot when the program polls its completion, so a CQ with an entry for each slot
+// never overflows.
+class RcSlots : public TwoHosts {
+ protected:
+  // Gives `a_` a QP whose CQ has just as many entries as its send queue.
+  RcSlots() {
+    ibv_qp_init_attr_ex init = a_.QpInit();
+    init.send_cq = init.recv_cq = cq_;
+    a_.qp = a_.MakeQp(init);
+    Connect(a_, b_);
+  }
+
+  // Fills the send queue with sends, and returns once all have arrived.
+  void Fill(bool signal_all) {
+    for (uint32_t i = 0; i < Host::kDepth; ++i) {
+      ASSERT_EQ(b_.Receive(i), 0);
+      Request send = To(IBV_WR_SEND, 0, 8, i);
+      if (!signal_all && i != 2) send.wr.send_flags = 0;
+      ASSERT_EQ(send.Post(a_.qp), 0);
+    }
+    for (uint32_t i = 0; i < Host::kDepth; ++i) ASSERT_THAT(Next(b_.cq), Succeeds(i));
+  }
+
+  // How many more requests the send queue takes, if that is few.
+  uint32_t Room() {
+    uint32_t room = 0;
+    while (room < 8 && To(IBV_WR_RDMA_WRITE).Post(a_.qp) == 0) ++room;
+    return room;
+  }
+
+  static bool FreesEarly() { return RxeDeparts("a slot is free as soon as its work is done"); }
+
+  ibv_cq* cq_ = ibv_create_cq(a_.context, Host::kDepth, nullptr, nullptr, 0);
+};
+
+TEST_F(RcSlots, PollingARequestFreesItsSlot) {
+  Fill(true);
+  EXPECT_THAT(Next(cq_), Succeeds(0));
+  if (FreesEarly()) return;
+  EXPECT_EQ(Room(), 1);
+  for (uint32_t i = 1; i < Host::kDepth; ++i) EXPECT_THAT(Next(cq_), Succeeds(i));
+  EXPECT_THAT(Next(cq_), Succeeds(0));
+}
+
+TEST_F(RcSlots, PollingARequestFreesTheUnsignalledOnesBeforeIt) {
+  Fill(false);
+  EXPECT_THAT(Next(cq_), Succeeds(2));
+  if (FreesEarly()) return;
+  EXPECT_EQ(Room(), 3);
+}
+
+TEST_F(RcSlots, AFlushedRequestKeepsItsSlotToo) {
+  ASSERT_EQ(Move(a_.qp, IBV_QPS_ERR), 0);
+  if (FreesEarly()) return;
+  for (uint32_t i = 0; i < Host::kDepth; ++i) ASSERT_EQ(To(IBV_WR_SEND, 0, 8, i).Post(a_.qp), 0);
+  EXPECT_EQ(Room(), 0);
+  EXPECT_THAT(Next(cq_), Completes(0, IBV_WC_WR_FLUSH_ERR));
+  EXPECT_EQ(Room(), 1);
+}
+
+TEST_F(RcSlots, AReceiveKeepsItsSlotUntilPolled) {
+  for (uint32_t i = 0; i < Host::kDepth; ++i) ASSERT_EQ(b_.Receive(i), 0);
+  for (int i = 0; i < 2; ++i) ASSERT_EQ(To(IBV_WR_SEND, 0, 8, i).Post(a_.qp), 0);
+  for (int i = 0; i < 2; ++i) ASSERT_THAT(Next(cq_), Succeeds(i));
+  EXPECT_THAT(Next(b_.cq), Succeeds(0));
+  EXPECT_EQ(b_.Receive(0), 0);
+  if (FreesEarly()) return;
+  EXPECT_EQ(b_.Receive(0), ENOMEM);
+}
+
+TEST_F(RcSlots, CompletionsFromBeforeResetLeaveTheWholeQueueAndCq) {
+  if (RxeDeparts("completions from before RESET take up room in the CQ")) return;
+  ASSERT_EQ(Move(a_.qp, IBV_QPS_ERR), 0);
+  for (uint32_t i = 0; i < Host::kDepth; ++i) ASSERT_EQ(To(IBV_WR_SEND, 0, 8, i).Post(a_.qp), 0);
+  for (ibv_qp* qp : {a_.qp, b_.qp}) ASSERT_EQ(Move(qp, IBV_QPS_RESET), 0);
+  Connect(a_, b_);
+  Fill(true);
+  // A NIC removes the old ones.
+  ibv_wc wc = Next(cq_);
+  while (wc.status == IBV_WC_WR_FLUSH_ERR && !HasFailure()) wc = Next(cq_);
+  EXPECT_THAT(wc, Succeeds(0));
+  for (uint32_t i = 1; i < Host::kDepth; ++i) ASSERT_THAT(Next(cq_), Succeeds(i));
+}
+
 }  // namespace
 }  // namespace metaroce::test
