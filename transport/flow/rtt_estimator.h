@@ -29,7 +29,10 @@ class RttEstimator {
 
   // An ack that is too old may not teach its RTT, so after a lasting rise every ack would be too
   // old for good. Each such ack instead doubles our doubt, until one is let in.
-  void Doubt(Duration at_most) { deviation_ = std::min(2 * deviation_ + smoothed_, at_most); }
+  void Doubt(Duration at_most) {
+    // A sample is zero if the clock is coarse, or if a pause lasted a whole lap of the timestamp.
+    deviation_ = std::min(2 * deviation_ + std::max(smoothed_, Duration(1)), at_most);
+  }
 
   bool measured() const { return measured_; }
   Duration smoothed() const { return smoothed_; }

@@ -13,6 +13,14 @@ namespace {
 using namespace std::chrono_literals;
 using testing::ElementsAre;
 
+TEST(RttEstimator, LetsAcksInAgainAfterASampleOfZero) {
+  const TransportConfig config;
+  RttEstimator rtt(config.initial_rtt);
+  rtt.Update(Duration::zero(), config.flow_rtt_gain);
+  for (int acks = 0; acks < 16; ++acks) rtt.Doubt(config.max_rto);
+  EXPECT_GT(rtt.MaxAckAge(config), std::chrono::milliseconds(1));
+}
+
 TEST(RttEstimator, StartsFromItsFirstSampleAndThenSmooths) {
   RttEstimator rtt(1ms);
   rtt.Update(80us, 0.125);
