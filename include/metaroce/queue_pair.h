@@ -48,8 +48,7 @@ struct QueuePairOptions {
   std::optional<TransportConfig> transport = {};
   // One of Config::profiles, or "" for none, whoever the peer is. By default Connect() chooses.
   std::optional<std::string> profile = {};
-  // That of a queue pair of this device that has been destroyed, which then stops answering. Stray
-  // packets of the old connection are told from the new one's only by their MSNs.
+  // Any of this device's that no queue pair has, such as that of one that has been destroyed.
   std::optional<uint32_t> number = {};
 };
 
@@ -97,8 +96,8 @@ class QueuePair : public Tag {
   // connected too. Unless its options name a profile, the queue pair takes the one with the longest
   // prefix that matches any of the peer's addresses.
   absl::Status Connect(const Address& peer);
-  // Connects, and asks the peer for the rest of its address. Requests wait for the answer, or for
-  // `discovery_timeout`. The peer must call Discover() too, or be another implementation.
+  // Connects, and asks the peer for the rest of its address. Requests wait for the answer. The
+  // peer must call Discover() too, or be another implementation.
   absl::Status Discover(const Contact& peer);
 
   // It lasts until Reset().
@@ -113,7 +112,7 @@ class QueuePair : public Tag {
   void Abort();
 
   // Flushes all its tags, and makes them and the queue pair as new, ready for Connect(). Its number
-  // and address change, so that no stray packet of the old connection can reach the next.
+  // and address change.
   absl::Status Reset();
 
  private:
