@@ -216,10 +216,10 @@ void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
   CountDown(first.request, packets);
 }
 
-bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn) {
+bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn) {
   uint32_t failed = id.request;
-  if (msn && context_.peer_has_extensions) {
-    while (failed != end() && msn->Since(At(failed).msn) >= At(failed).messages) ++failed;
+  if (context_.peer_has_extensions) {
+    while (failed != end() && msn.Since(At(failed).msn) >= At(failed).messages) ++failed;
     if (failed == end() || !MayBeHeld(At(failed))) failed = id.request;
   }
   Fail(failed, NakFailure(status, At(failed), context_));

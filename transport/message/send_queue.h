@@ -79,7 +79,7 @@ class SendQueue {
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnUnreadable(const PacketId& id) { FailForLostMemory(id.request); }
   // See TagSet.
-  bool OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn);
+  bool OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn);
   // Each of these two hands it out again.
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);

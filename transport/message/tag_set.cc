@@ -180,7 +180,7 @@ void TagSet::Requeue(const PacketId& id) {
   UpdateResponses(id.tag);
 }
 
-bool TagSet::OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn) {
+bool TagSet::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn) {
   if (!Wants(id)) return false;
   Tag& tag = *tags_[id.tag];
   if (id.response) tag.responder.OnResponseNak(id);

@@ -85,7 +85,7 @@ class TagSet {
   void Requeue(const PacketId& id);
   // `msn` is the NAK's. Returns true if it stands for a later message's (see Responder), and so
   // says that this packet was delivered. The caller must then forget the packet.
-  bool OnNak(const PacketId& id, wire::AckStatus status, std::optional<wire::Msn> msn = {});
+  bool OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn);
 
   // These take any tag that the wire names.
   Verdict Deliver(const wire::DataPacket& packet);
