@@ -59,6 +59,8 @@ struct SimOptions {
   size_t receive_capacity_bytes = 0;
   // Hosts report the rates of their ports as unknown.
   bool hide_link_rates = false;
+  // A datagram that finds its host's device gone is reported to its sender, as ICMP would.
+  bool reports_closed_ports = false;
   // The packets that a host sends on one path in one go: 1 to 64. On `udp` it is 15 full ones.
   size_t burst = 4;
 

@@ -285,7 +285,14 @@ bool Fabric::Cross(Packet& packet, Link& link, Direction direction, Stop stop, D
 
 bool Fabric::Deliver(Packet& packet) {
   Host& receiver = hosts_[packet.to.host];
-  if (receiver.closed) return false;
+  if (receiver.closed) {
+    std::vector<Endpoint>& reported = hosts_[packet.from.host].closed_ports;
+    const Endpoint port = ToEndpoint(options_, packet.to);
+    if (options_.reports_closed_ports && std::ranges::count(reported, port) == 0) {
+      reported.push_back(port);
+    }
+    return false;
+  }
   const size_t capacity = options_.receive_capacity_bytes;
   if (capacity != 0 && receiver.inbox_bytes >= capacity) {
     ++receiver.receive_overflows;

@@ -70,6 +70,9 @@ class Fabric {
   void Send(size_t host, const Datagram& datagram);
   std::span<const Datagram> Receive(size_t host);
   bool CanReceive(size_t host) const { return !paused(host) && !hosts_[host].inbox.empty(); }
+  std::vector<Endpoint> TakeClosedPorts(size_t host) {
+    return std::exchange(hosts_[host].closed_ports, {});
+  }
   void AddCounters(size_t host, Counters& counters) const;
 
   // Moves the clock to the next instant at which a datagram reaches a host, but not past `limit`.
@@ -106,6 +109,7 @@ class Fabric {
     // What the last Receive() returned, and the packets behind it.
     std::vector<Datagram> burst;
     std::vector<Packet*> lent;
+    std::vector<Endpoint> closed_ports;  // Of other hosts.
     uint64_t send_drops = 0;
     uint64_t receive_overflows = 0;
     bool closed = false;

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "metaroce/config.h"
@@ -33,7 +34,8 @@ ProviderInfo MakeInfo(const SimOptions& options, size_t host) {
                        .burst_bytes = options.burst * options.max_pdu,
                        .receive_capacity_bytes = options.receive_capacity_bytes,
                        .frame_overhead = options.frame_overhead,
-                       .transmit_ahead = TimeOfTwoBursts(options)};
+                       .transmit_ahead = TimeOfTwoBursts(options),
+                       .reports_closed_ports = options.reports_closed_ports};
   for (size_t plane = 0; plane < options.planes; ++plane) {
     info.planes.push_back(ToEndpoint(options, {host, plane}));
   }
@@ -66,6 +68,10 @@ class SimProvider final : public Provider {
 
   Time deadline() const override {
     return fabric_->CanReceive(host_) || fabric_->PortsChanged(host_) ? fabric_->now() : kNever;
+  }
+
+  std::span<const Endpoint> TakeClosedPorts() override {
+    return closed_ports_ = fabric_->TakeClosedPorts(host_);
   }
 
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
@@ -102,6 +108,7 @@ class SimProvider final : public Provider {
   size_t host_;
   ProviderInfo info_;
   PortStatus ports_;
+  std::vector<Endpoint> closed_ports_;
   std::unique_ptr<std::byte[]> memory_;
   Outbox outbox_;
 };

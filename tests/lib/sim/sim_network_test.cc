@@ -82,6 +82,18 @@ TEST(SimNetwork, ReopensAHostAtItsAddressesOnceItsDeviceHasGone) {
   EXPECT_TRUE(pair.b.memory == pair.a.memory);
 }
 
+TEST(SimNetwork, ReportsAClosedPortOnlyIfAskedTo) {
+  for (const bool reports : {false, true}) {
+    SimNetwork network({.reports_closed_ports = reports});
+    Pair pair(network);
+    pair.Post();
+    ASSERT_TRUE(pair.Finish(network));
+    { const End gone = std::move(pair.b); }
+    network.RunFor(seconds(2));
+    EXPECT_EQ(pair.a.qp.error().ok(), !reports);
+  }
+}
+
 TEST(SimNetwork, RunsWhatIsPostedInsideDone) {
   SimNetwork network;
   Pair pair(network);
