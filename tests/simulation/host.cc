@@ -43,15 +43,14 @@ void Host::Start(bool again) {
   process_ = {std::move(device), std::move(domain), std::move(cq), std::move(shared)};
 }
 
-void Host::Restart(Dice& dice, Graveyard& graveyard) {
-  journal_.Trace(absl::StrFormat("host %d restarts", number_));
+void Host::Stop(Dice& dice, Graveyard& graveyard) {
+  journal_.Trace(absl::StrFormat("host %d stops", number_));
   CloseSharedQueue(dice, graveyard);
   shared_receives_.pending.clear();
   for (const std::weak_ptr<Block>& block : process_->blocks) {
     if (const BlockPtr alive = block.lock()) alive->DestroyRegion();
   }
   process_.reset();
-  Start(true);
 }
 
 BlockPtr Host::NewBlock(size_t size, size_t pieces, Dice& dice) {

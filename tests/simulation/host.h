@@ -35,8 +35,10 @@ class Host {
 
   BlockPtr NewBlock(size_t size, size_t pieces, Dice& dice);
 
-  // Ends the process and starts another at the same addresses. Its QPs must have been destroyed.
-  void Restart(Dice& dice, Graveyard& graveyard);
+  // Ends the process, whose QPs must have been destroyed. Only Restart() may follow.
+  void Stop(Dice& dice, Graveyard& graveyard);
+  // Starts another at the same addresses.
+  void Restart() { Start(true); }
 
   // A paused program makes no calls.
   bool paused() const { return paused_until_ != kNever; }

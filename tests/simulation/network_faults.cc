@@ -100,7 +100,7 @@ bool NetworkFaults::Loses(size_t from_host, uint8_t plane) {
 void NetworkFaults::Maltreat(SimPacket& packet, size_t from_host) {
   Route& route = packet.datagram.route;
   const Time now = network_.now();
-  packet.drop = now < cut_off_until_[from_host] ||
+  packet.drop = from_host == muted_ || now < cut_off_until_[from_host] ||
                 now < cut_off_until_[packet.to_host % scenario_.hosts] ||
                 Loses(from_host, route.plane);
   if (dice_.Chance(faults_.reorder)) {

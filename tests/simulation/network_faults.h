@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -39,6 +40,7 @@ class NetworkFaults {
   void Replay(size_t host, size_t other_host);
   // Loses all that the host sends or is sent until then.
   void CutOff(size_t host, Time until) { cut_off_until_[host] = until; }
+  void SetMuted(size_t host, bool muted) { muted_ = muted ? std::optional(host) : std::nullopt; }
   // From now on only the dead planes lose anything.
   void Calm() { faults_ = {.dead_planes = faults_.dead_planes}; }
 
@@ -71,6 +73,7 @@ class NetworkFaults {
   std::vector<uint32_t> burst_left_;
   std::array<Time, kMaxPlanes> down_until_ = {};
   std::vector<Time> cut_off_until_;
+  std::optional<size_t> muted_;
   Time delayed_until_ = {};
   // By source, destination and opcode.
   std::map<std::tuple<size_t, size_t, std::byte>, Sample> samples_;

@@ -148,7 +148,7 @@ void Pair::Connect(size_t side) {
   } else {
     end.Connect(*address);
   }
-  world_.checker.SetMtu(end.plan().host, end.number(), plan_.mtu());
+  world_.checker.SetMtu(end.plan().host, end.qp().address().wire_number, plan_.mtu());
   faults_.Replay(end.plan().host, peer.plan().host);
 }
 
@@ -175,7 +175,10 @@ void Pair::Follow(size_t side) {
   const Duration lag = DrawLag();
   state.reset_at = now + lag;
   if (dice.Chance(0.15)) state.abort_at = now + dice.Spread(Duration::zero(), lag);
-  state.awaits_failure = state.connection->HasHeard(side) && dice.Chance(0.3);
+  // Another device's answer shows that the peer has gone only if it comes on every plane.
+  const Scenario& scenario = world_.scenario;
+  const bool can_tell = scenario.work.restart == 0 || scenario.faults.dead_planes == 0;
+  state.awaits_failure = can_tell && state.connection->HasHeard(side) && dice.Chance(0.3);
 }
 
 void Pair::Collect(size_t side) {
@@ -215,12 +218,16 @@ void Pair::PassOver(size_t side, const Connection* except) {
   while (connections_.size() > 1 && connections_.front().over()) connections_.pop_front();
 }
 
-void Pair::OnProcessEnding(const Host& host) {
-  for (size_t side = 0; side < 2; ++side) {
-    if (&ends_[side].host() != &host) continue;
-    states_[side].connection != nullptr ? Leave(side, false) : ends_[side].Destroy();
-    PassOver(side, nullptr);
-  }
+const QueuePair* Pair::OnProcessEnding(const Host& host) {
+  const size_t side = &ends_[0].host() == &host ? 0 : 1;
+  if (&ends_[side].host() != &host) return nullptr;
+  states_[side].connection != nullptr ? Leave(side, false) : ends_[side].Destroy();
+  PassOver(side, nullptr);
+
+  End& peer = ends_[1 - side];
+  const bool watches = peer.plan().transport.watch_peer && peer.TagAt(0) != nullptr &&
+                       states_[1 - side].connection->HasHeard(1 - side);
+  return watches ? &peer.qp() : nullptr;
 }
 
 void Pair::Close() {
@@ -260,7 +267,7 @@ void Pair::Ping(size_t side, size_t tag) {
   if (from == nullptr) return;
   Stream& stream = states_[side].connection->outbound(side, tag);
   if (stream.model().disturbed()) return;
-  stream.Ping(*from, plan_.discovers ? 1 : world_.scenario.network.planes);
+  stream.Ping(*from, plan_.discovers ? 1 : world_.scenario.network.planes, ends_[side].qp().mtu());
 }
 
 void Pair::CauseMishap(size_t side, size_t tag) {

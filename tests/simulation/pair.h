@@ -46,8 +46,8 @@ class Pair {
   void Watch();
 
   void BeginReset();
-  // Destroys the end on that host, if there is one.
-  void OnProcessEnding(const Host& host);
+  // Destroys the end on that host, if there is one. Returns its peer, if that is bound to notice.
+  const QueuePair* OnProcessEnding(const Host& host);
   // Resets both ends for good.
   void Close();
 

@@ -19,6 +19,9 @@ using std::chrono_literals::operator""s;
 constexpr uint64_t kLongRunEvery = 128;
 // In this one the messages are of one packet, so that MSNs go all the way round as well.
 constexpr uint64_t kLongRunOfSmallMessagesEvery = 4096;
+// In the others of these, a single message has that many packets.
+constexpr uint64_t kLongMessageEvery = 256;
+constexpr uint64_t kAbsenceEvery = 16;
 
 // A run with only some kinds of trouble reaches states that all of them together would disturb.
 double Rate(Dice& dice, std::initializer_list<double> rates) {
@@ -35,6 +38,7 @@ SimOptions DrawNetwork(Dice& dice) {
   if (dice.Chance(0.2)) network.receive_capacity_bytes = dice.Spread(10'000, 200'000);
   if (dice.Chance(0.5)) network.start = Time(Duration(1LL << 32) - dice.Spread(1us, 5ms));
   network.hide_link_rates = dice.Chance(0.3);
+  network.reports_closed_ports = dice.Chance(0.4);
   network.joined_planes = dice.Chance(0.3);
   if (dice.Chance(0.2)) {
     network.hosts_per_leaf = 1;
@@ -168,12 +172,17 @@ WorkPlan DrawWork(Dice& dice, uint32_t mtu) {
                    .completion_fence = Rate(dice, {0.05, 0.3}),
                    .doomed = Rate(dice, {0.005, 0.03}),
                    .reset = Rate(dice, {0.005, 0.02}),
+                   .restart = dice.Chance(0.2) ? 0.01 : 0,
+                   .mishap = dice.Chance(0.25) ? 0.02 : 0,
                    .report = Rate(dice, {0.05}),
                    .pause = Rate(dice, {0.005, 0.03}),
                    .late_receives = Rate(dice, {0.02, 0.2}),
                    .ping = Rate(dice, {0.02}),
                    .port_fault = Rate(dice, {0.01, 0.05, 0.2})};
   work.carrier_loss = work.port_fault > 0 && dice.Chance(0.6);
+  // A ping takes no place in a queue.
+  work.tight_cq = work.ping == 0 && !work.polls_eagerly;
+  if (work.restart == 0 && dice.Chance(0.25)) work.overlapping_requests = dice.Between(10, 60);
   while (work.operations.empty()) {
     for (const Operation operation : {Operation::kWrite, Operation::kSend, Operation::kRead}) {
       work.operations.insert(work.operations.end(), dice.OneOf({0, 2, 3, 6}), operation);
@@ -217,16 +226,74 @@ void MakeLong(Dice& dice, bool small_messages, Scenario& scenario) {
   work.operations.insert(work.operations.end(), 2 * work.operations.size(), Operation::kWrite);
 }
 
+// Its receive is posted once its size is known.
+void AddLongMessage(Scenario& scenario) {
+  scenario.work.long_message = true;
+  scenario.work.most_packets = 12;
+  scenario.work.operations = {Operation::kWrite, Operation::kSend, Operation::kRead};
+  for (EndPlan& end : scenario.pairs[0].ends) {
+    for (TagPlan& tag : end.tags) {
+      tag.shared_receives = false;
+      tag.receives_ahead = 0;
+    }
+  }
+}
+
+// The timers are the defaults, or the run would spend its time on retries.
+void AddAbsence(Dice& dice, Scenario& scenario) {
+  using Kind = AbsencePlan::Kind;
+  constexpr Duration kLapOfTimestamps(1LL << 32);
+  scenario.absence = {
+      dice.OneOf({Kind::kPaused, Kind::kPaused, Kind::kCutOff, Kind::kCutOff, Kind::kIdle}),
+      dice.OneOf<Duration>(
+          {1s, kLapOfTimestamps / 2, kLapOfTimestamps, kLapOfTimestamps, 10s, 60s}),
+      static_cast<uint32_t>(dice.Chance(0.4) ? 0 : dice.Between(1, scenario.work.requests)),
+      dice.Spread(Duration::zero(), 4 * scenario.network.delay)};
+  const TransportConfig defaults;
+  for (PairPlan& pair : scenario.pairs) {
+    for (EndPlan& end : pair.ends) {
+      end.transport.flows = std::min(end.transport.flows, 8U);
+      end.transport.qwnd_min = std::min(end.transport.qwnd_min, end.transport.flows);
+      end.transport.max_rto = defaults.max_rto;
+      end.transport.probe_interval = defaults.probe_interval;
+      end.transport.hrnr_backoff = defaults.hrnr_backoff;
+      end.transport.brnr_backoff = defaults.brnr_backoff;
+      end.transport.keepalive *= 100;
+    }
+  }
+}
+
+// As lib/verbs makes its QPs.
+void MakeVerbs(PairPlan& pair) {
+  pair.renewal = Renewal::kVerbs;
+  for (EndPlan& end : pair.ends) {
+    end.transport.rc_ordering = true;
+    end.transport.watch_peer = false;
+    end.transport.close_grace = 100ms;
+    end.transport.keepalive = Duration::zero();
+    for (TagPlan& tag : end.tags) {
+      tag.options = {.send_depth = tag.options.send_depth,
+                     .receive_depth = tag.options.receive_depth,
+                     .fails_whole = true};
+      tag.created_after = Duration::zero();
+    }
+  }
+}
+
 void DrawConnecting(Dice& dice, const Scenario& scenario, PairPlan& pair) {
   if (scenario.network.joined_planes) {
     pair.ends[0].transport.wiring = pair.ends[1].transport.wiring = DrawWiring(dice);
   }
+  if (dice.Chance(0.3)) pair.renewal = Renewal::kReclaim;
   // Discovery needs the one plane that is known.
-  pair.discovers =
-      (scenario.faults.dead_planes & 1) == 0 && scenario.work.port_fault == 0 && dice.Chance(0.5);
-  if (!pair.discovers) return;
-  for (EndPlan& end : pair.ends) end.transport.discovery_timeout = 2s;
-  if (dice.Chance(0.3)) pair.ends[dice.Below(2)].transport.mtu = 8192;
+  pair.discovers = (scenario.faults.dead_planes & 1) == 0 && dice.Chance(0.5);
+  if (pair.discovers && dice.Chance(0.6)) MakeVerbs(pair);
+  if (pair.discovers && dice.Chance(0.3)) pair.ends[dice.Below(2)].transport.mtu = 8192;
+  for (EndPlan& end : pair.ends) {
+    for (TagPlan& tag : end.tags) {
+      tag.options.slots_until_polled = scenario.work.tight_cq || pair.renewal == Renewal::kVerbs;
+    }
+  }
 }
 
 }  // namespace
@@ -244,11 +311,16 @@ Scenario DrawScenario(uint64_t seed) {
   while (scenario.link_gbps.size() < scenario.hosts) {
     scenario.link_gbps.push_back(dice.Chance(0.2) ? dice.OneOf({0.5, 1.0, 10.0, 400.0}) : 0);
   }
+  if (seed % kLongMessageEvery == 0 && seed % kLongRunOfSmallMessagesEvery != 0) {
+    AddLongMessage(scenario);
+  }
+  if (seed % kAbsenceEvery == 1) AddAbsence(dice, scenario);
   for (PairPlan& pair : scenario.pairs) DrawConnecting(dice, scenario, pair);
   return scenario;
 }
 
 bool Scenario::has_keepalive() const {
+  if (network.reports_closed_ports) return true;
   return std::any_of(pairs.begin(), pairs.end(), [](const PairPlan& pair) {
     return pair.ends[0].transport.keepalive + pair.ends[1].transport.keepalive > Duration::zero();
   });

@@ -119,6 +119,7 @@ struct Scenario {
   WorkPlan work = {};
   AbsencePlan absence = {};
 
+  // Whether idle QPs go on asking after their peers.
   bool has_keepalive() const;
   // The most that any host takes its ports to carry; 0 if one may not know.
   uint32_t most_gbps() const;

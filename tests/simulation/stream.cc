@@ -196,9 +196,9 @@ void Stream::PostLastRequest(Tag& tag) {
   Post(tag, std::move(request));
 }
 
-void Stream::Ping(Tag& tag, size_t planes) {
+void Stream::Ping(Tag& tag, size_t planes, uint32_t mtu) {
   const PingOptions options = {.plane = static_cast<uint32_t>(dice_.Below(planes)),
-                               .bytes = static_cast<uint32_t>(dice_.Spread(0, mtu_)),
+                               .bytes = static_cast<uint32_t>(dice_.Spread(0, mtu)),
                                .timeout = std::chrono::milliseconds(2)};
   world_.journal.ExpectOk(tag.Ping(options));
   model_.OnPinged();

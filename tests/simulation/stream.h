@@ -32,7 +32,7 @@ class Stream {
   // Returns whether it posted any.
   bool PostReceives(Tag& tag);
   // On one of the first `planes`.
-  void Ping(Tag& tag, size_t planes);
+  void Ping(Tag& tag, size_t planes, uint32_t mtu);
 
  private:
   BlockPtr NewBlock(Host& host, size_t size, bool in_pieces);

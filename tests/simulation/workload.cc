@@ -4,6 +4,7 @@
 #include <chrono>
 #include <deque>
 #include <optional>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "tests/simulation/host.h"
@@ -21,6 +22,8 @@ using std::chrono_literals::operator""s;
 
 // Far shorter than a QP's timeout, which nothing here should have to wait for.
 constexpr Duration kStall = 10s;
+// Where closed ports are reported, and with room for heavy loss.
+constexpr Duration kTimeToNoticeDeath = 4s;
 
 class Workload {
  public:
@@ -173,12 +176,23 @@ void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
 void Workload::Restart(Host& host) {
   if (host.paused() || world_.network.now() < absent_until_) return;
   ++world_.tally.restarts;
-  const Time back = world_.network.now() + dice_.Spread(1us, 5ms);
+  const bool for_long = dice_.Chance(0.05);
+  const Duration down = for_long ? kTimeToNoticeDeath : dice_.Spread(1us, 5ms);
   // A process that is killed has no last words.
-  if (dice_.Chance(0.7)) faults_->CutOff(host.number(), back);
-  for (Pair& pair : pairs_) pair.OnProcessEnding(host);
-  host.Restart(dice_, world_.graveyard);
-  host.PauseUntil(back);
+  faults_->SetMuted(host.number(), dice_.Chance(0.7));
+  std::vector<const QueuePair*> bereft;
+  for (Pair& pair : pairs_) {
+    if (const QueuePair* peer = pair.OnProcessEnding(host)) bereft.push_back(peer);
+  }
+  host.Stop(dice_, world_.graveyard);
+  faults_->SetMuted(host.number(), false);
+  world_.network.RunFor(down);
+  if (for_long && world_.scenario.network.reports_closed_ports && !port_faults_.any() &&
+      std::ranges::any_of(bereft, [](const QueuePair* qp) { return qp->error().ok(); })) {
+    world_.journal.Fail("a QP has not noticed that its peer's process has ended");
+  }
+  host.Restart();
+  host.PauseUntil(world_.network.now() + dice_.Spread(Duration::zero(), 1ms));
 }
 
 void Workload::BeginAbsence() {
