@@ -8,12 +8,14 @@
 namespace metaroce {
 
 // A thread that starts while this lives inherits a full signal mask, so the program's signals stay
-// with its own threads.
+// with its own threads. Faults are left out, since one that is blocked reaches no handler.
 class BlockedSignals {
  public:
   BlockedSignals() {
     sigset_t all;
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before_);
   }
   BlockedSignals(const BlockedSignals&) = delete;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/process/exit.h"
+#include "lib/api/memory/device_memory.h"
 #include "metaroce/time.h"
 
 namespace metaroce::internal {
@@ -15,6 +16,8 @@ namespace metaroce::internal {
 // plain mutex a sleeper could never wake in time. Here a newcomer first gives way to those waiting.
 class DeviceLock {
  public:
+  explicit DeviceLock(DeviceMemory& memory) : memory_(memory) {}
+
   // NOLINTBEGIN(readability-identifier-naming): the standard library's names for a lock.
   void lock() {
     const DeviceLock* const outer = std::exchange(innermost_, this);
@@ -27,6 +30,7 @@ class DeviceLock {
     outer_ = outer;
   }
   void unlock() {
+    memory_.OnUnlock();
     const DeviceLock* const outer = outer_;
     mutex_.unlock();
     innermost_ = outer;
@@ -58,6 +62,7 @@ class DeviceLock {
 
   static constinit inline thread_local const DeviceLock* innermost_ = nullptr;
 
+  DeviceMemory& memory_;
   std::mutex mutex_;
   const DeviceLock* outer_ = nullptr;  // What the holder held before.
   std::atomic<int> waiting_ = 0;

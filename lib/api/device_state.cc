@@ -59,6 +59,7 @@ DeviceState::DeviceState(Config config, std::unique_ptr<Provider> provider,
     : config_(std::move(config)),
       driver_(std::move(provider), config_, std::move(environment.controllers),
               std::move(environment.clock), RandomSource(environment.seed)) {
+  engine().SetMemoryGuard(*memory_);
   engine().events().SetOnReady([this] { event_fd_.SetReadable(true); });
   engine().events().SetHandler(std::move(environment.on_event));
 }

@@ -30,6 +30,7 @@ class DeviceState {
 
   const Config& config() const { return config_; }
   DeviceLock& lock() { return lock_; }
+  DeviceMemory& memory() { return *memory_; }
   Time opened() const { return opened_; }
   uint32_t NewDomain() { return ++domains_; }
 
@@ -95,7 +96,8 @@ class DeviceState {
 
   HomeProcess home_;
   Config config_;
-  DeviceLock lock_;
+  std::unique_ptr<DeviceMemory> memory_ = DeviceMemory::Make();
+  DeviceLock lock_{*memory_};
   ReadyFd event_fd_;
   Driver driver_;
   Time opened_ = driver_.Now();

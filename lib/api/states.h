@@ -53,6 +53,7 @@ struct RegionState : DeviceObject {
   }
 
   uint32_t key = 0;
+  std::unique_ptr<RegionWatch> watch;  // May be null.
 };
 
 struct CompletionQueueState : DeviceObject {
