@@ -1,6 +1,7 @@
 // A small TCP helper, for programs that have no other way to exchange addresses and keys. It is
 // neither authenticated nor encrypted. Calls block, each for at most its timeout, and one thread
-// at a time may use an object.
+// at a time may use an object. Unlike a device, an object passes to a forked child as a socket
+// does: either process may use it, and it closes when both have let go.
 
 #ifndef METAROCE_CHANNEL_H_
 #define METAROCE_CHANNEL_H_

@@ -15,7 +15,7 @@ namespace metaroce {
 
 // With the settings of ConfigFromEnvironment().
 std::shared_ptr<::gloo::transport::Device> CreateGlooDevice();
-// A `keepalive` of 0 counts as 1 s, since a rank that only receives must notice a dead peer too.
+// While `timeout` and `hrnr_timeout` have their defaults, Gloo's own timeout takes their place.
 std::shared_ptr<::gloo::transport::Device> CreateGlooDevice(const Config& config);
 // For a device with an Environment of its own. It must have Progress::kAutomatic.
 std::shared_ptr<::gloo::transport::Device> CreateGlooDevice(Device device);

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/process/fork.h"
 #include "gloo/common/error.h"
 #include "lib/gloo/group.h"
 #include "lib/gloo/packed_address.h"
@@ -37,6 +38,10 @@ void ThrowIfError(const absl::Status& status) {
   throw ::gloo::IoException(text);
 }
 
+void ThrowIfInherited(const HomeProcess& home) {
+  if (home.inherited()) ThrowIfError(absl::InvalidArgumentError(home.Check().message()));
+}
+
 template <typename T>
 T ValueOrThrow(absl::StatusOr<T> result) {
   ThrowIfError(result.status());
@@ -59,18 +64,22 @@ std::span<std::byte> Part(void* data, size_t size, size_t offset, size_t length)
 class GlooContext final : public base::Context, public std::enable_shared_from_this<GlooContext> {
  public:
   GlooContext(std::shared_ptr<Hub> hub, int own_rank, int ranks)
-      : Context(own_rank, ranks), group_(std::move(hub), own_rank, ranks) {
+      : Context(own_rank, ranks), group_(new Group(std::move(hub), own_rank, ranks)) {
     setTimeout(::gloo::kNoTimeout);
   }
 
   std::unique_ptr<base::Pair>& createPair(int peer) override;
   std::unique_ptr<base::UnboundBuffer> createUnboundBuffer(void* data, size_t bytes) override;
 
-  Group& group() { return group_; }
+  bool inherited() const { return home_.inherited(); }
+  Group& group() {
+    ThrowIfInherited(home_);
+    return *group_;
+  }
 
   bool Wait(Queue& queue, const char* what, int* peer = nullptr,
             Milliseconds timeout = base::kUnsetTimeout) {
-    const std::optional<int> finished = ValueOrThrow(group_.Wait(queue, Limit(timeout), what));
+    const std::optional<int> finished = ValueOrThrow(group().Wait(queue, Limit(timeout), what));
     if (finished && peer != nullptr) *peer = *finished;
     return finished.has_value();
   }
@@ -83,71 +92,78 @@ class GlooContext final : public base::Context, public std::enable_shared_from_t
   }
 
  private:
-  Group group_;
+  HomeProcess home_;
+  const std::unique_ptr<Group, DeleteAtHome> group_;
+};
+
+// What a buffer has under way. The group's threads change it, so a forked child may find it broken.
+struct Transfers {
+  using Owner = std::unique_ptr<Transfers, DeleteAtHome>;
+
+  explicit Transfers(Group& of) : group(of) {}
+  ~Transfers() {
+    group.Forget(sends);
+    group.Forget(receives);
+  }
+
+  Group& group;
+  Queue sends;
+  Queue receives;
 };
 
 class GlooUnboundBuffer final : public base::UnboundBuffer {
  public:
   GlooUnboundBuffer(std::shared_ptr<GlooContext> context, void* data, size_t bytes)
       : UnboundBuffer(data, bytes), context_(std::move(context)) {}
-  ~GlooUnboundBuffer() override {
-    context_->group().Forget(sends_);
-    context_->group().Forget(receives_);
-  }
 
   void send(int peer, uint64_t slot, size_t offset, size_t length) override {
-    ThrowIfError(
-        context_->group().Send(sends_, peer, slot, Part(ptr, size, offset, length), std::nullopt));
+    ThrowIfError(context_->group().Send(transfers_->sends, peer, slot,
+                                        Part(ptr, size, offset, length), std::nullopt));
   }
   void recv(int peer, uint64_t slot, size_t offset, size_t length) override {
     recv(std::vector<int>{peer}, slot, offset, length);
   }
   void recv(std::vector<int> peers, uint64_t slot, size_t offset, size_t length) override {
-    ThrowIfError(context_->group().Receive(receives_, std::move(peers), slot,
+    ThrowIfError(context_->group().Receive(transfers_->receives, std::move(peers), slot,
                                            Part(ptr, size, offset, length)));
   }
 
   bool waitSend(int* peer, Milliseconds timeout) override {
-    return context_->Wait(sends_, "send", peer, timeout);
+    return context_->Wait(transfers_->sends, "send", peer, timeout);
   }
   bool waitRecv(int* peer, Milliseconds timeout) override {
-    return context_->Wait(receives_, "recv", peer, timeout);
+    return context_->Wait(transfers_->receives, "recv", peer, timeout);
   }
-  void abortWaitSend() override { context_->group().Abort(sends_); }
-  void abortWaitRecv() override { context_->group().Abort(receives_); }
+  void abortWaitSend() override { context_->group().Abort(transfers_->sends); }
+  void abortWaitRecv() override { context_->group().Abort(transfers_->receives); }
 
  private:
   const std::shared_ptr<GlooContext> context_;
-  Queue sends_;
-  Queue receives_;
+  const Transfers::Owner transfers_{new Transfers(context_->group())};
 };
 
 class GlooBoundBuffer final : public base::Buffer {
  public:
   GlooBoundBuffer(std::shared_ptr<GlooContext> context, int peer, int slot, void* data, size_t size)
       : Buffer(slot, data, size), context_(std::move(context)), peer_(peer) {}
-  ~GlooBoundBuffer() override {
-    context_->group().Forget(sends_);
-    context_->group().Forget(receives_);
-  }
 
   void Bind() {
-    ThrowIfError(context_->group().Bind(receives_, peer_, slot_, Part(ptr_, size_, 0, size_)));
+    ThrowIfError(
+        context_->group().Bind(transfers_->receives, peer_, slot_, Part(ptr_, size_, 0, size_)));
   }
 
   void send(size_t offset, size_t length, size_t remote_offset) override {
     const std::span<std::byte> part = Part(ptr_, size_, offset, length);
-    ThrowIfError(context_->group().Send(sends_, peer_, slot_, part, remote_offset));
+    ThrowIfError(context_->group().Send(transfers_->sends, peer_, slot_, part, remote_offset));
     ThrowIfError(context_->group().WaitForRoom(peer_, context_->Limit()));
   }
-  void waitSend() override { context_->Wait(sends_, "send"); }
-  void waitRecv() override { context_->Wait(receives_, "recv"); }
+  void waitSend() override { context_->Wait(transfers_->sends, "send"); }
+  void waitRecv() override { context_->Wait(transfers_->receives, "recv"); }
 
  private:
   const std::shared_ptr<GlooContext> context_;
   const int peer_;
-  Queue sends_;
-  Queue receives_;
+  const Transfers::Owner transfers_{new Transfers(context_->group())};
 };
 
 class GlooAddress final : public base::Address {
@@ -186,25 +202,25 @@ class PairOfThisGloo<Pair> : public Pair {
 
 class GlooPair final : public PairOfThisGloo<base::Pair> {
  public:
-  GlooPair(GlooContext& context, int peer, std::vector<char> address)
-      : context_(context), peer_(peer), address_(std::move(address)) {
+  GlooPair(std::weak_ptr<GlooContext> context, int peer, std::vector<char> address)
+      : context_(std::move(context)), peer_(peer), address_(std::move(address)) {
     setLocalRank(0);
   }
+  ~GlooPair() override { Close(); }
 
   const base::Address& address() const override { return address_; }
   void connect(const std::vector<char>& bytes) override {
-    ThrowIfError(context_.group().Connect(peer_, bytes));
+    ThrowIfError(context()->group().Connect(peer_, bytes));
   }
-  void close() override { context_.group().Close(peer_); }
+  void close() override { Close(); }
   // A thread that waits always drives the device itself, which is what this asks for.
   void setSync(bool /*enable*/, bool /*busy_poll*/) override {}
 
   std::unique_ptr<base::Buffer> createSendBuffer(int slot, void* data, size_t size) override {
-    return std::make_unique<GlooBoundBuffer>(context_.shared_from_this(), peer_, slot, data, size);
+    return std::make_unique<GlooBoundBuffer>(context(), peer_, slot, data, size);
   }
   std::unique_ptr<base::Buffer> createRecvBuffer(int slot, void* data, size_t size) override {
-    auto buffer =
-        std::make_unique<GlooBoundBuffer>(context_.shared_from_this(), peer_, slot, data, size);
+    auto buffer = std::make_unique<GlooBoundBuffer>(context(), peer_, slot, data, size);
     buffer->Bind();
     return buffer;
   }
@@ -217,20 +233,32 @@ class GlooPair final : public PairOfThisGloo<base::Pair> {
   }
 
  private:
-  bool IsConnected() override { return context_.group().IsConnected(peer_); }
+  bool IsConnected() override { return context()->group().IsConnected(peer_); }
 
-  GlooContext& context_;
+  std::shared_ptr<GlooContext> context() const {
+    std::shared_ptr<GlooContext> context = context_.lock();
+    if (context == nullptr)
+      ThrowIfError(absl::InvalidArgumentError("this pair's context has been destroyed"));
+    return context;
+  }
+
+  // Destructors call it, so it does not throw.
+  void Close() {
+    const std::shared_ptr<GlooContext> context = context_.lock();
+    if (context != nullptr && !context->inherited()) context->group().Close(peer_);
+  }
+
+  const std::weak_ptr<GlooContext> context_;
   const int peer_;
   const GlooAddress address_;
 };
 
-// A peer connects to us only once it has the addresses of all the ranks before ours.
 std::unique_ptr<base::Pair>& GlooContext::createPair(int peer) {
   const Milliseconds patience = getTimeout() == ::gloo::kNoTimeout
                                     ? kLongestTimeout
                                     : std::min(getTimeout(), kLongestTimeout);
-  std::vector<char> address = ValueOrThrow(group_.AddPeer(peer, patience));
-  return pairs_[peer] = std::make_unique<GlooPair>(*this, peer, std::move(address));
+  std::vector<char> address = ValueOrThrow(group().AddPeer(peer, patience));
+  return pairs_[peer] = std::make_unique<GlooPair>(weak_from_this(), peer, std::move(address));
 }
 
 std::unique_ptr<base::UnboundBuffer> GlooContext::createUnboundBuffer(void* data, size_t bytes) {
@@ -256,10 +284,12 @@ class GlooDevice final : public base::Device {
     return static_cast<int>(gbps * 1000);
   }
   std::shared_ptr<base::Context> createContext(int rank, int size) override {
+    ThrowIfInherited(home_);
     return std::make_shared<GlooContext>(hub_, rank, size);
   }
 
  private:
+  HomeProcess home_;
   const std::shared_ptr<Hub> hub_;
   const std::string no_bus_;
 };

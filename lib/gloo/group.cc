@@ -14,6 +14,7 @@ namespace metaroce::gloo_transport {
 namespace {
 
 constexpr char kGaveUp[] = " gave up: ";
+constexpr Duration kProbeInterval = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -91,6 +92,7 @@ absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::b
   // A bound send is seldom awaited, so a small one must not need its buffer later.
   if (small && (header.bound || link.HasCredit())) {
     link.Send(header, bytes);
+    send.message = link.sent();
     Finish(send);
     hub_->Wake();
     return absl::OkStatus();
@@ -205,10 +207,11 @@ void Group::Fill(Transfer& receive, int peer, const Header& header,
   receive.peer = peer;
   const bool eager = header.kind == Kind::kEager;
   const uint64_t size = eager ? payload.size() : header.source.size;
-  if (size > receive.bytes.size()) {
-    const std::string reason =
-        absl::StrFormat("rank %d sent %d bytes on slot %d, where rank %d had room for %d", peer,
-                        size, header.slot, rank_, receive.bytes.size());
+  if (size > receive.bytes.size() || size < receive.begun_bytes) {
+    const std::string reason = absl::StrFormat(
+        "rank %d sent %d bytes on slot %d, where rank %d had %s", peer, size, header.slot, rank_,
+        size > receive.bytes.size() ? absl::StrCat("room for ", receive.bytes.size())
+                                    : "begun to receive more from a rank that has gone");
     Fail(receive, absl::OutOfRangeError(reason));
     return link.GiveUp(reason);
   }
@@ -261,6 +264,7 @@ void Group::OnEnd(int peer) {
     if (transfer->has_receipt) {
       Finish(*transfer);
     } else if (broken_.ok() && transfer->sources.size() > 1 && !IsOvertaken(*transfer)) {
+      transfer->begun_bytes = transfer->region->local().size;
       transfer->region.reset();
       transfer->offer.reset();
       transfer->peer = -1;
@@ -315,6 +319,9 @@ absl::Status Group::Break(const absl::Status& cause) {
 bool Group::MayReturn(const Queue& queue) const {
   if (queue.aborted || !broken_.ok()) return true;
   if (queue.finished.empty()) return !queue.error.ok();
+  // After its wait the program may call _exit(), and nothing would send a small one again.
+  const Queue::Run& run = queue.finished.front();
+  if (!links_[run.peer]->IsDoneWith(run.message)) return false;
   return !queue.bound || std::none_of(moving_.begin(), moving_.end(), [](const auto& each) {
     return each.second->bound_sender == std::this_thread::get_id();
   });
@@ -322,11 +329,20 @@ bool Group::MayReturn(const Queue& queue) const {
 
 absl::Status Group::WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, const char* what,
                               const Queue* queue, const std::function<bool()>& done) {
-  const Time deadline = timeout ? std::chrono::steady_clock::now() + *timeout : kNever;
+  Time now = std::chrono::steady_clock::now();
+  const Time deadline = timeout ? now + *timeout : kNever;
+  Time next_probe = now + kProbeInterval;
   // The hub handles more completions before it returns, and those can undo what was waited for.
   do {
-    if (hub_->WaitUntil(lock, deadline, done)) return absl::OkStatus();
-  } while (std::chrono::steady_clock::now() < deadline);
+    if (now >= next_probe) {
+      next_probe = now + kProbeInterval;
+      for (const std::unique_ptr<Link>& link : links_) {
+        if (link != nullptr) link->Probe();
+      }
+    }
+    if (hub_->WaitUntil(lock, std::min(deadline, next_probe), done)) return absl::OkStatus();
+    now = std::chrono::steady_clock::now();
+  } while (now < deadline);
   return Break(absl::DeadlineExceededError(absl::StrCat(
       "Timed out waiting ", timeout.value_or(Duration()) / std::chrono::milliseconds(1), "ms for ",
       what, " operation to complete", queue != nullptr ? DescribePending(*queue) : "")));
@@ -350,14 +366,15 @@ void Group::Abort(Queue& queue) {
   hub_->Wake();
 }
 
+// A link that ends makes receives seek other sources, so the group first lets go of all of these.
 void Group::Forget(Queue& queue) {
   const Hub::Lock lock = hub_->Hold();
   std::erase_if(targets_, [&](const auto& each) { return each.second.queue == &queue; });
   if (queue.pending.empty()) return;
   std::erase_if(receives_, [&](const auto& each) { return each.second->queue == &queue; });
-  for (const Transfer& transfer : queue.pending) {
+  std::erase_if(moving_, [&](const auto& each) { return each.second->queue == &queue; });
+  for (const Transfer& transfer : std::exchange(queue.pending, {})) {
     if (!transfer.region) continue;
-    moving_.erase(transfer.id);
     Link& link = *links_[transfer.peer];
     if (transfer.offer) {
       link.GiveUp(absl::StrCat("rank ", rank_, " destroyed a buffer while receiving into it"));
@@ -365,7 +382,6 @@ void Group::Forget(Queue& queue) {
       link.Send({.kind = Kind::kWithdraw, .id = transfer.id});
     }
   }
-  queue.pending.clear();
 }
 
 }  // namespace metaroce::gloo_transport

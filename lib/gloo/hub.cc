@@ -3,13 +3,10 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdlib>
-#include <map>
 #include <system_error>
 #include <utility>
 
@@ -28,37 +25,6 @@ constexpr uint32_t kInboxBlocks = 256;
 constexpr Duration kLongestLead = std::chrono::milliseconds(20);
 // How often our thread looks whether the waiters have left.
 constexpr int kWatchMilliseconds = 2;
-// The peer may have gone without our hearing its last ack. It can do without a farewell.
-constexpr Duration kSettleData = std::chrono::seconds(2);
-constexpr Duration kSettleFarewell = std::chrono::milliseconds(250);
-
-bool NoLink(const std::vector<const Link*>& links, bool (Link::*test)() const) {
-  return std::none_of(links.begin(), links.end(), std::mem_fn(test));
-}
-
-struct OpenHubs {
-  std::mutex mutex;
-  std::map<Hub*, pid_t> owners;  // A forked child must not speak for its parent.
-};
-
-void FlushHubs();
-
-// Never destroyed, because a hub with static storage may outlive any destructor here.
-OpenHubs& TheHubs() {
-  static OpenHubs* const kHubs = [] {
-    std::atexit(FlushHubs);
-    return new OpenHubs;
-  }();
-  return *kHubs;
-}
-
-void FlushHubs() {
-  const std::unique_lock hold(TheHubs().mutex, std::try_to_lock);
-  if (!hold) return;
-  for (const auto& [hub, owner] : TheHubs().owners) {
-    if (owner == getpid()) hub->Flush();
-  }
-}
 
 }  // namespace
 
@@ -67,7 +33,7 @@ Hub::Hub(Device device, ProtectionDomain domain, CompletionQueue cq, SharedRecei
       domain_(std::move(domain)),
       cq_(std::move(cq)),
       receives_(std::move(receives)),
-      stop_fd_(eventfd(0, EFD_CLOEXEC)) {}
+      wake_fd_(eventfd(0, EFD_CLOEXEC)) {}
 
 absl::StatusOr<std::shared_ptr<Hub>> Hub::Open(Device device) {
   if (device.config().progress != Progress::kAutomatic) {
@@ -79,11 +45,10 @@ absl::StatusOr<std::shared_ptr<Hub>> Hub::Open(Device device) {
                             device.CreateCompletionQueue({.capacity = 1U << 30}));
   METAROCE_ASSIGN_OR_RETURN(SharedReceiveQueue receives,
                             domain.CreateSharedReceiveQueue({.depth = kInboxBlocks}));
-  auto hub = std::make_shared<Hub>(std::move(device), std::move(domain), std::move(cq),
-                                   std::move(receives));
+  std::shared_ptr<Hub> hub(
+      new Hub(std::move(device), std::move(domain), std::move(cq), std::move(receives)),
+      DeleteAtHome());
   METAROCE_RETURN_IF_ERROR(hub->Start());
-  const std::lock_guard hold(TheHubs().mutex);
-  TheHubs().owners[hub.get()] = getpid();
   return hub;
 }
 
@@ -95,7 +60,7 @@ absl::Status Hub::Start() {
   }
   // Only the first Arm() can fail.
   METAROCE_RETURN_IF_ERROR(cq_.Arm().status());
-  if (!stop_fd_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
+  if (!wake_fd_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
 
   try {
     const BlockedSignals blocked;
@@ -104,17 +69,18 @@ absl::Status Hub::Start() {
   } catch (const std::system_error& error) {
     return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
   }
+  exit_hook_.emplace([this] { AwaitLeaving(); });
   return absl::OkStatus();
 }
 
 Hub::~Hub() {
   if (!thread_.joinable()) return;
+  exit_hook_.reset();
   {
-    const std::scoped_lock hold(TheHubs().mutex, mutex_);
-    TheHubs().owners.erase(this);
+    const Lock lock = Hold();
     stopping_ = true;
   }
-  eventfd_write(stop_fd_.get(), 1);
+  eventfd_write(wake_fd_.get(), 1);
   thread_.join();
 }
 
@@ -130,8 +96,10 @@ absl::StatusOr<Block> Hub::TakeBlock() {
 }
 
 void Hub::Run() {
-  for (Lock lock = Hold(); !stopping_; lock.lock()) {
-    std::array<pollfd, 2> entries = {{{stop_fd_.get(), POLLIN, 0}, {-1, POLLIN, 0}}};
+  for (Lock lock = Hold();; lock.lock()) {
+    if (exit_ == Exit::kBegun) Leave(lock);
+    if (stopping_) return;
+    std::array<pollfd, 2> entries = {{{wake_fd_.get(), POLLIN, 0}, {-1, POLLIN, 0}}};
     const bool on_duty = !std::exchange(visited_, false) && !led_;
     if (on_duty) {
       Drain();
@@ -139,6 +107,8 @@ void Hub::Run() {
     }
     lock.unlock();
     poll(entries.data(), entries.size(), on_duty ? -1 : kWatchMilliseconds);
+    eventfd_t wakes = 0;
+    if (entries[0].revents != 0) eventfd_read(wake_fd_.get(), &wakes);
   }
 }
 
@@ -164,6 +134,7 @@ void Hub::Lead(Lock& lock, Duration timeout) {
   const absl::StatusOr<Completion> completion = cq_.Wait(timeout);
   lock.lock();
   led_ = false;
+  leads_.fetch_add(1, std::memory_order_relaxed);
   if (completion.ok()) Handle(*completion);
   Wake();
 }
@@ -192,27 +163,34 @@ void Hub::Handle(const Completion& completion) {
 }
 
 void Hub::Settle(Lock& lock, const std::function<std::vector<const Link*>()>& links) {
-  // Connecting has no handshake, so a rank may be done before a slow peer has begun.
-  WaitUntil(lock, kNever, [&] { return NoLink(links(), &Link::OwesLatecomer); });
-  WaitUntil(lock, Clock::now() + kSettleData, [&] { return NoLink(links(), &Link::OwesData); });
-  WaitUntil(lock, Clock::now() + kSettleFarewell,
-            [&] { return NoLink(links(), &Link::OwesAnything); });
+  WaitUntil(lock, kNever, [&] {
+    const std::vector<const Link*> all = links();
+    return std::none_of(all.begin(), all.end(), std::mem_fn(&Link::KeepsUs));
+  });
 }
 
-// exit() may come from a signal handler that interrupted the holder of the lock, so never block.
-void Hub::Flush() {
-  Lock lock(mutex_, std::defer_lock);
-  for (int tries = 0; !lock.try_lock(); ++tries) {
-    if (tries == 100) return;
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+// Our thread does the work, since the one in exit() may hold any lock, or be the leader. If so
+// nobody leads any more, and there is no point in staying.
+void Hub::AwaitLeaving() {
+  constexpr Duration kNap = std::chrono::microseconds(500);
+  exit_ = Exit::kBegun;
+  eventfd_write(wake_fd_.get(), 1);
+  uint32_t leads = leads_;
+  for (Duration stuck = {}; exit_ != Exit::kSettled && stuck < kExitPatience; stuck += kNap) {
+    std::this_thread::sleep_for(kNap);
+    if (const uint32_t now = leads_; std::exchange(leads, now) != now) stuck = {};
   }
-  for (const auto& [number, link] : links_) link->ReportServed();
+}
+
+void Hub::Leave(Lock& lock) {
+  for (const auto& [number, link] : links_) link->Leave();
   Settle(lock, [this] {
     std::vector<const Link*> all;
     all.reserve(links_.size());
     for (const auto& [number, link] : links_) all.push_back(link);
     return all;
   });
+  exit_ = Exit::kSettled;
 }
 
 }  // namespace metaroce::gloo_transport

@@ -6,8 +6,7 @@
 #ifndef METAROCE_LIB_GLOO_HUB_H_
 #define METAROCE_LIB_GLOO_HUB_H_
 
-#include <sys/types.h>
-
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +18,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/process/exit.h"
 #include "base/unique_fd.h"
 #include "metaroce/device.h"
 
@@ -50,8 +50,6 @@ class Hub {
   SharedReceiveQueue& receives() { return receives_; }
 
   Lock Hold() { return Lock(mutex_); }
-  // For exit(): gives the messages that are under way the time to arrive.
-  void Flush();
 
   // The rest need the lock.
 
@@ -69,8 +67,12 @@ class Hub {
   void ReturnBlock(Block block) { spare_.push_back(std::move(block)); }
 
  private:
+  enum class Exit : uint8_t { kNotYet, kBegun, kSettled };
+
   absl::Status Start();
   void Run();
+  void AwaitLeaving();
+  void Leave(Lock& lock);
   void Lead(Lock& lock, Duration timeout);
   void Drain();
   void Handle(const Completion& completion);
@@ -88,8 +90,12 @@ class Hub {
   bool led_ = false;
   bool visited_ = false;  // By a waiter, since our thread last looked.
   bool stopping_ = false;
-  UniqueFd stop_fd_;
+  // exit() looks at these two without the lock.
+  std::atomic<Exit> exit_ = Exit::kNotYet;
+  std::atomic<uint32_t> leads_ = 0;
+  UniqueFd wake_fd_;
   std::thread thread_;
+  std::optional<ExitHook> exit_hook_;
 };
 
 }  // namespace metaroce::gloo_transport

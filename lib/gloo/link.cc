@@ -18,7 +18,13 @@ constexpr uint32_t kDepth = 256;
 // Each read of the peer's uses one up. They also make a failure show while we have nothing posted.
 constexpr uint32_t kBulkReceives = 64;
 constexpr uint32_t kCredits = 128;
-constexpr Duration kDefaultKeepalive = std::chrono::seconds(1);
+// Beyond the ids of transfers.
+constexpr uint64_t kProbeId = UINT64_MAX;
+// The most that the settings allow.
+constexpr Duration kLongestSilence = std::chrono::hours(24);
+constexpr Duration kStayAfterFailure = std::chrono::seconds(2);
+// The peer may have gone without our hearing its last ack. It can do without a farewell.
+constexpr Duration kStayForFarewell = std::chrono::milliseconds(250);
 
 constexpr size_t kHeaderBytes = 46;
 static_assert(kHeaderBytes + kMaxEagerBytes <= kMaxMessageBytes);
@@ -59,29 +65,34 @@ LocalBuffer Unregistered(std::span<const std::byte> bytes) {
 
 }  // namespace
 
+TransportConfig LinkSettings(TransportConfig transport) {
+  // Each wait has a timeout of its own, which may be of any length.
+  const TransportConfig usual;
+  if (transport.timeout == usual.timeout) transport.timeout = kLongestSilence;
+  if (transport.hrnr_timeout == usual.hrnr_timeout) transport.hrnr_timeout = kLongestSilence;
+  return transport;
+}
+
 absl::StatusOr<std::unique_ptr<Link>> Link::Open(Hub& hub, Listener& listener, int peer,
                                                  Duration patience) {
-  TransportConfig transport = hub.device().config().transport;
-  if (transport.keepalive == Duration::zero()) transport.keepalive = kDefaultKeepalive;
-  transport.hrnr_timeout =
-      std::max(transport.hrnr_timeout, std::min<Duration>(patience, std::chrono::hours(1)));
-  // The peer is one of ours, so its silence never means that it has no more planes to tell of.
-  transport.discovery_timeout = std::chrono::minutes(1);
+  const TransportConfig transport = LinkSettings(hub.device().config().transport);
   METAROCE_ASSIGN_OR_RETURN(
       QueuePair qp, hub.domain().CreateQueuePair(hub.cq(), {.send_depth = kDepth,
                                                             .shared_receives = &hub.receives(),
                                                             .transport = transport}));
+  // The one request beyond the reads is for Probe().
   METAROCE_ASSIGN_OR_RETURN(
       Tag bulk,
-      qp.CreateTag(kBulkTag, hub.cq(), {.send_depth = kDepth, .receive_depth = kBulkReceives}));
+      qp.CreateTag(kBulkTag, hub.cq(), {.send_depth = kDepth + 1, .receive_depth = kBulkReceives}));
   for (uint32_t i = 0; i < kBulkReceives; ++i) METAROCE_RETURN_IF_ERROR(bulk.Receive({}));
-  return std::make_unique<Link>(hub, listener, peer, std::move(qp), std::move(bulk));
+  return std::make_unique<Link>(hub, listener, peer, patience, std::move(qp), std::move(bulk));
 }
 
-Link::Link(Hub& hub, Listener& listener, int peer, QueuePair qp, Tag bulk)
+Link::Link(Hub& hub, Listener& listener, int peer, Duration patience, QueuePair qp, Tag bulk)
     : hub_(hub),
       listener_(listener),
       peer_(peer),
+      patience_(patience),
       qp_(std::move(qp)),
       bulk_(std::move(bulk)),
       address_(Pack(qp_.address())) {
@@ -113,6 +124,8 @@ void Link::ReturnCredit() {
 
 void Link::Send(const Header& header, std::span<const std::byte> payload) {
   if (!error_.ok()) return;
+  ++sent_;
+  if (header.kind < Kind::kLeave) last_data_ = sent_;
   if (header.kind == Kind::kEager) ++eager_sent_;
   eager_reported_ = eager_taken_;
   const auto head = Encode(header, eager_taken_);
@@ -136,6 +149,12 @@ absl::Status Link::Post(std::span<const std::byte> head, std::span<const std::by
 void Link::Read(uint32_t id, const LocalBuffer& into, const Header& offer) {
   waiting_reads_.push_back({id, into, offer});
   PostWaiting();
+}
+
+void Link::Probe() {
+  if (!connected_ || !error_.ok() || probing_ || delivered_ < sent_ || !reads_.empty()) return;
+  probing_ = true;
+  Check(bulk_.Read(LocalBuffer{}, RemoteBuffer{}, {.id = kProbeId}));
 }
 
 void Link::PostWaiting() {
@@ -168,14 +187,21 @@ void Link::GiveUp(const std::string& reason) {
   End(reason);
 }
 
-void Link::ReportServed() {
-  if (reads_served_ != 0) SayFarewell(Kind::kServed, "");
+void Link::Leave() { SayFarewell(Kind::kLeave, ""); }
+
+// No kernel delivers for us once we have gone, to a peer that is stopped, cut off or yet to
+// connect.
+bool Link::KeepsUs() const {
+  if (!waiting_since_ || delivered_ == sent_ || peer_gone_ || peer_leaving_) return false;
+  const Duration for_data = gave_up_ ? std::min(patience_, kStayAfterFailure) : patience_;
+  return std::chrono::steady_clock::now() - *waiting_since_ <
+         (delivered_ < last_data_ ? for_data : kStayForFarewell);
 }
 
 void Link::SayFarewell(Kind kind, const std::string& reason) {
   if (!error_.ok() || !connected_ || peer_gone_) return;
+  waiting_since_ = std::chrono::steady_clock::now();
   Send({.kind = kind, .id = reads_served_}, std::as_bytes(std::span(reason)));
-  ++farewells_;
 }
 
 // A read that has all its bytes still waits for the ack of its request, which may have been lost.
@@ -193,14 +219,15 @@ void Link::End(const std::string& reason) {
 }
 
 void Link::HandleMessage(std::span<const std::byte> bytes) {
-  heard_ = true;
   if (bytes.size() < kHeaderBytes || static_cast<Kind>(bytes[0]) > Kind::kGiveUp) {
     return GiveUp(absl::StrCat("rank ", peer_, " sent a malformed message"));
   }
   const Header header = Decode(bytes.first<kHeaderBytes>(), eager_taken_by_peer_);
   const std::span<const std::byte> payload = bytes.subspan(kHeaderBytes);
-  if (header.kind >= Kind::kServed) FinishServedReads(header.id);
-  if (header.kind == Kind::kClose) {
+  if (header.kind >= Kind::kLeave) FinishServedReads(header.id);
+  if (header.kind == Kind::kLeave) {
+    peer_leaving_ = true;
+  } else if (header.kind == Kind::kClose) {
     peer_gone_ = true;
     closed_by_peer_ = error_.ok();
     End(absl::StrCat("rank ", peer_, " has closed its connection"));
@@ -213,15 +240,22 @@ void Link::HandleMessage(std::span<const std::byte> bytes) {
 }
 
 void Link::HandleCompletion(const Completion& completion) {
-  heard_ = true;
   if (!completion.ok()) {
     if (!qp_.error().ok()) peer_gone_ = true;
+    if (peer_gone_ && peer_leaving_ && error_.ok()) {
+      closed_by_peer_ = true;
+      return End(absl::StrCat("rank ", peer_, " has exited"));
+    }
     const absl::Status& cause = refused_post_.ok() ? completion.cause : refused_post_;
     return GiveUp(absl::StrCat("lost the connection to rank ", peer_, ": ", cause.message()));
   }
   if (completion.operation == Operation::kSend) {
     if (unacknowledged_.front()) hub_.ReturnBlock(*std::move(unacknowledged_.front()));
     unacknowledged_.pop_front();
+    ++delivered_;
+    if (waiting_since_) waiting_since_ = std::chrono::steady_clock::now();
+  } else if (completion.id == kProbeId) {
+    probing_ = false;
   } else if (completion.operation == Operation::kRead) {
     reads_.pop_front();
     ++reads_completed_;

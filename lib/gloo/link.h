@@ -24,7 +24,7 @@ enum class Kind : uint8_t {
   kWithdraw,  // The buffer behind an offer has gone.
   kReceipt,   // An offer has been read. It stands in for a last ack that is lost as a rank leaves.
   kCredit,    // Nothing but the count that every message has.
-  kServed,    // From exit(). In this and the next two, `id` counts the peer's reads that are done.
+  kLeave,     // From exit(). In this and the next two, `id` counts the peer's reads that are done.
   kClose,     // The last message.
   kGiveUp,    // The same, with the reason in the payload.
 };
@@ -38,6 +38,9 @@ struct Header {
   RemoteBuffer source = {};
 };
 
+// The settings of a link, from those of its device.
+TransportConfig LinkSettings(TransportConfig transport);
+
 class Link {
  public:
   class Listener {
@@ -50,10 +53,10 @@ class Link {
     virtual void OnEnd(int peer) = 0;
   };
 
-  // `patience` is how long the peer may take to connect.
+  // `patience` is how long a rank that is done stays for the peer to take what it has sent.
   static absl::StatusOr<std::unique_ptr<Link>> Open(Hub& hub, Listener& listener, int peer,
                                                     Duration patience);
-  Link(Hub& hub, Listener& listener, int peer, QueuePair qp, Tag bulk);
+  Link(Hub& hub, Listener& listener, int peer, Duration patience, QueuePair qp, Tag bulk);
   ~Link();
 
   const std::vector<char>& address() const { return address_; }
@@ -68,21 +71,26 @@ class Link {
   // These queue without limit. A failure ends the link later, never within the call.
   void Send(const Header& header, std::span<const std::byte> payload = {});
   void Read(uint32_t id, const LocalBuffer& into, const Header& offer);
+  // Gives the peer an empty read to answer, unless it owes an answer already. The device notices
+  // only a process that has ended, and not a queue pair that has gone, or a `timeout` with nothing
+  // pending.
+  void Probe();
+
+  // How many messages there have been, and whether the peer has the first so many, or never will.
+  uint64_t sent() const { return sent_; }
+  bool IsDoneWith(uint64_t messages) const { return delivered_ >= messages || !error_.ok(); }
 
   // Each tells the peer, and ends the link.
   void Close();
   void GiveUp(const std::string& reason);
-  // For exit(), after which no lost ack is sent again.
-  void ReportServed();
+  // For exit(), after which no lost ack is sent again. The link works until the process ends.
+  void Leave();
 
   // OK until it ends.
   const absl::Status& error() const { return error_; }
   bool closed_by_peer() const { return closed_by_peer_; }
-  // Whether a peer that may still be there has yet to acknowledge something.
-  bool OwesAnything() const { return Owed() > 0; }
-  bool OwesData() const { return Owed() > farewells_; }
-  // Whether data waits for a peer that has yet to connect. That ends with its patience.
-  bool OwesLatecomer() const { return OwesData() && !heard_ && !gave_up_; }
+  // After a farewell: whether the peer has yet to acknowledge something, and is worth waiting for.
+  bool KeepsUs() const;
   // Whether messages wait for room in the queue pair.
   bool backlogged() const { return error_.ok() && !waiting_messages_.empty(); }
 
@@ -96,7 +104,6 @@ class Link {
     Header offer;
   };
 
-  size_t Owed() const { return peer_gone_ ? 0 : unacknowledged_.size() + waiting_messages_.size(); }
   absl::Status Post(std::span<const std::byte> head, std::span<const std::byte> payload);
   void PostWaiting();
   void Check(const absl::Status& posted);
@@ -107,6 +114,7 @@ class Link {
   Hub& hub_;
   Listener& listener_;
   const int peer_;
+  const Duration patience_;
   std::deque<std::optional<Block>> unacknowledged_;  // An inline message has no block.
   QueuePair qp_;
   Tag bulk_;
@@ -118,7 +126,13 @@ class Link {
   // Running counts of our reads that have completed, and of the peer's.
   uint32_t reads_completed_ = 0;
   uint32_t reads_served_ = 0;
-  size_t farewells_ = 0;
+
+  // Counts of messages: all, those up to the last that was no farewell, and those acknowledged.
+  uint64_t sent_ = 0;
+  uint64_t last_data_ = 0;
+  uint64_t delivered_ = 0;
+  // When we said farewell, or the peer has since acknowledged something.
+  std::optional<Time> waiting_since_;
 
   // Running counts of eager messages, which wrap.
   uint32_t eager_sent_ = 0;
@@ -127,9 +141,10 @@ class Link {
   uint32_t eager_reported_ = 0;
 
   bool connected_ = false;
-  bool heard_ = false;  // Any completion at all.
+  bool probing_ = false;
   bool gave_up_ = false;
   bool closed_by_peer_ = false;
+  bool peer_leaving_ = false;
   bool peer_gone_ = false;
   absl::Status refused_post_;
   absl::Status error_;

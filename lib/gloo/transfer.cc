@@ -24,9 +24,11 @@ void Finish(Transfer& transfer) {
     }
     if (!each->done) return;
     if (queue.finished.empty() || queue.finished.back().peer != peer) {
-      queue.finished.push_back({peer, 0});
+      queue.finished.push_back({peer, 0, 0});
     }
-    ++queue.finished.back().count;
+    Queue::Run& run = queue.finished.back();
+    ++run.count;
+    run.message = std::max(run.message, each->message);
     each = queue.pending.erase(each);
   }
 }

@@ -31,6 +31,9 @@ struct Transfer {
   std::optional<MemoryRegion> region = {};
   std::optional<uint32_t> offer = {};  // Of a receive: the sender's id.
   std::thread::id bound_sender = {};   // Of a bound send: who posted it.
+  uint64_t message = 0;                // Of a small send: Link::sent() just after it.
+  // Of a receive from any: the length of a send that it was reading when that rank went.
+  size_t begun_bytes = 0;
   bool has_receipt = false;
   bool done = false;
 };
@@ -40,6 +43,7 @@ struct Queue {
   struct Run {
     int peer;
     size_t count;
+    uint64_t message;  // The latest among them.
   };
 
   std::list<Transfer> pending;

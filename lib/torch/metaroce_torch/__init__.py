@@ -4,6 +4,7 @@ The device takes its settings from the METAROCE_* variables.
 """
 
 import ctypes
+import functools
 import inspect
 import os
 from datetime import timedelta
@@ -18,8 +19,6 @@ __all__ = ["counters"]
 _INTERFACE = "metaroce device"
 _Report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
 _native = ctypes.CDLL(str(Path(__file__).with_name("libmetaroce_torch.so")))
-# All groups share a device. It is kept by process id, since a forked child lacks its thread.
-_devices: dict[int, Any] = {}
 
 
 def counters() -> dict[str, int]:
@@ -33,12 +32,12 @@ def counters() -> dict[str, int]:
     return values
 
 
+# All groups share it.
+@functools.cache
 def _device() -> Any:
     if "GLOO_DEVICE_TRANSPORT" in os.environ:
         raise RuntimeError('unset GLOO_DEVICE_TRANSPORT, which overrides the backend "metaroce"')
-    if os.getpid() not in _devices:
-        _devices[os.getpid()] = dist.ProcessGroupGloo.create_device(interface=_INTERFACE)
-    return _devices[os.getpid()]
+    return dist.ProcessGroupGloo.create_device(interface=_INTERFACE)
 
 
 def _create_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
@@ -50,6 +49,8 @@ def _create_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
 
 def _register() -> None:
     _native.metaroce_torch_register(_INTERFACE.encode())
+    # A device works only in the process that opened it.
+    os.register_at_fork(after_in_child=_device.cache_clear)
     register = dist.Backend.register_backend
     # Releases that ask this would otherwise send us GPU tensors too.
     cpu_only = {"devices": ["cpu"]} if "devices" in inspect.signature(register).parameters else {}

@@ -181,6 +181,11 @@ TEST(GlooFailures, ARankThatExitsWithoutClosingFailsNobody) {
   ExpectDeliveredDespite([](Rank& /*rank*/) { std::exit(testing::Test::HasFailure() ? 1 : 0); });
 }
 
+// As the processes of Python's multiprocessing end.
+TEST(GlooFailures, ARankThatEndsWithNoHandlersRunFailsNobody) {
+  ExpectDeliveredDespite([](Rank& /*rank*/) { _exit(testing::Test::HasFailure() ? 1 : 0); });
+}
+
 // The ack of the receiver's read request may be lost, so that the farewell overtakes its
 // completion.
 TEST(GlooFailures, ARankThatClosesRightAfterALargeSendFailsNobody) {

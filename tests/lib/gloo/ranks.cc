@@ -13,9 +13,25 @@
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/file_store.h"
 #include "gtest/gtest.h"
+#include "providers/udp/udp_provider.h"
+#include "providers/wrapper/wrapper.h"
 
 namespace metaroce::gloo_test {
 namespace {
+
+class CuttableProvider final : public ProviderWrapper {
+ public:
+  CuttableProvider(const std::atomic<bool>& cut, const Config& config)
+      : ProviderWrapper(OpenUdpProvider(config).value()), cut_(cut) {}
+
+  void Send(Time now, std::span<const Datagram> all) override {
+    if (!cut_) inner().Send(now, all);
+  }
+  std::span<const Datagram> Receive(Time now) override { return inner().Receive(now); }
+
+ private:
+  const std::atomic<bool>& cut_;
+};
 
 void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) {
   SCOPED_TRACE("rank " + std::to_string(rank.number));
@@ -67,6 +83,11 @@ void RunJob(const Job& job, const std::function<void(Rank&)>& body) {
     EXPECT_EQ(status, number == job.victim ? SIGKILL : 0) << "rank " << number;
   }
   std::filesystem::remove_all(directory);
+}
+
+DevicePtr CreateCuttableDevice(const std::atomic<bool>& cut, const Config& config) {
+  return CreateGlooDevice(
+      Device::Open(config, {.provider = std::make_unique<CuttableProvider>(cut, config)}).value());
 }
 
 std::string IoErrorOf(const std::function<void()>& action) {

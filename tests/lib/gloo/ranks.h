@@ -3,6 +3,7 @@
 #ifndef METAROCE_TESTS_LIB_GLOO_RANKS_H_
 #define METAROCE_TESTS_LIB_GLOO_RANKS_H_
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -45,6 +46,9 @@ struct Job {
 
 // A failed expectation or an exception in any rank fails the test.
 void RunJob(const Job& job, const std::function<void(Rank&)>& body);
+
+// A device whose packets are all lost while `cut`, which must outlive it, is set.
+DevicePtr CreateCuttableDevice(const std::atomic<bool>& cut, const Config& config = {});
 
 // What the ::gloo::IoException from `action` says, or nothing if there is none.
 std::string IoErrorOf(const std::function<void()>& action);

@@ -19,8 +19,7 @@ held.bind(("", 0))
 held.set_inheritable(True)
 os.execvp(sys.argv[1], [sys.argv[1], f"--master_port={held.getsockname()[1]}", *sys.argv[2:]])'
 
-# A busy machine must not pass for a dead peer.
-export METAROCE_TIMEOUT=1min METAROCE_PLANES=2 GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=1
+export METAROCE_PLANES=2 GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=1
 # PyTorch 1.13 cannot read its own defaults for --redirects and --tee under Python 3.11.
 python3 -c "$with_port" "$1" --nproc_per_node 3 --master_addr 127.0.0.1 --monitor_interval 1 \
   --redirects 1 --tee 1 --log_dir "$logs" "$(dirname -- "$0")/train.py"
