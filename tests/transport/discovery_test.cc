@@ -137,16 +137,21 @@ TEST(Discovery, RecutsWhatWasPostedForALowerMtuThoughTheExchangeIsLossy) {
   }
 }
 
-TEST(Discovery, ASendThatTheLowerMtuMakesTooLongFailsInItsTurn) {
+TEST(Discovery, ASendThatTheLowerMtuMakesTooLongForOneMessageStillArrives) {
   SimPair pair({.connect = false});
   Memory source(pair.a.domain, (16 << 20) + 1);
-  ASSERT_OK(pair.b.qp.Receive({}));
+  Memory target(pair.b.domain, source.bytes.size());
+  source.bytes.back() = std::byte{1};
+  ASSERT_OK(pair.b.qp.Receive(target.region, {.id = 1}));
+  ASSERT_OK(pair.b.qp.Receive({}, {.id = 2}));
   ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address())));
-  ASSERT_OK(pair.a.qp.Send({}, {.id = 1}));
-  ASSERT_OK(pair.a.qp.Send(source.region, {.id = 2}));
+  ASSERT_OK(pair.a.qp.Send(source.region));
+  ASSERT_OK(pair.a.qp.Send({}));
   ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), {0}, 256)));
-  ASSERT_TRUE(pair.Finish(2));
-  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(1), Ended(2, kLocalLengthError)));
+  ASSERT_TRUE(pair.Finish(2, 2));
+  EXPECT_THAT(pair.b.done, ElementsAre(Succeeded(1), Succeeded(2)));
+  EXPECT_EQ(pair.b.done[0].bytes, source.bytes.size());
+  EXPECT_EQ(target.bytes.back(), std::byte{1});
 }
 
 TEST(Discovery, APeerThatIgnoresItGetsDataOnTheGivenPathAfterTheTimeout) {
