@@ -20,13 +20,17 @@ namespace metaroce {
 // Joins regions to queue pairs: a key is good only on the queue pairs of its own domain.
 class ProtectionDomain {
  public:
-  // The memory must stay valid for as long as the region. Nothing is pinned or copied.
+  // Nothing is pinned or copied. A request fails if it needs memory that has since been unmapped.
   absl::StatusOr<MemoryRegion> Register(void* data, size_t size,
                                         Access access = Access::kLocalWrite);
   // The same, but peers know its first byte as `remote_address`. Local buffers still name it by
   // its pointers. For atomics, the two must be equal modulo 8.
   absl::StatusOr<MemoryRegion> RegisterAt(void* data, size_t size, Access access,
                                           uint64_t remote_address);
+  // The same as Register(), for memory that is sure to outlive the region. It saves some
+  // microseconds, and more for each page, but the key would reach whatever is mapped there later.
+  absl::StatusOr<MemoryRegion> RegisterUnwatched(void* data, size_t size,
+                                                 Access access = Access::kLocalWrite);
   // Constant memory can be the source of a request, and nothing more.
   absl::StatusOr<MemoryRegion> Register(const void* data, size_t size);
 
@@ -50,6 +54,9 @@ class ProtectionDomain {
 
   explicit ProtectionDomain(internal::Handle<internal::DomainState> state)
       : state_(std::move(state)) {}
+
+  absl::StatusOr<MemoryRegion> AddRegion(void* data, size_t size, Access access,
+                                         uint64_t remote_address, bool watched);
 
   internal::Handle<internal::DomainState> state_;
 };

@@ -28,6 +28,16 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::Register(void* data, size_t size,
 
 absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterAt(void* data, size_t size, Access access,
                                                           uint64_t remote_address) {
+  return AddRegion(data, size, access, remote_address, /*watched=*/true);
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterUnwatched(void* data, size_t size,
+                                                                 Access access) {
+  return AddRegion(data, size, access, reinterpret_cast<uintptr_t>(data), /*watched=*/false);
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::AddRegion(void* data, size_t size, Access access,
+                                                         uint64_t remote_address, bool watched) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const auto start = reinterpret_cast<uintptr_t>(data);
   const uint64_t shift = remote_address - start;
@@ -44,9 +54,14 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterAt(void* data, size_t siz
   }
   auto region = internal::MakeState<internal::RegionState>(state_->device);
   auto* const bytes = static_cast<std::byte*>(data);
+  internal::DeviceState& device = *state_->device;
+  // A simulation starts no thread.
+  if (watched && device.driver().has_real_clock())
+    region->watch = device.memory().Watch(bytes, size);
+  const transport::LostPages* const lost = region->watch ? &region->watch->lost() : nullptr;
   {
-    const std::lock_guard hold(state_->device->lock());
-    region->key = state_->device->engine().Register({bytes, size, access, state_->id, shift});
+    const std::lock_guard hold(device.lock());
+    region->key = device.engine().Register({bytes, size, access, state_->id, shift, lost});
   }
   const LocalBuffer whole = {bytes, size, region->key};
   return MemoryRegion(internal::Handle(std::move(region)), whole, remote_address);

@@ -38,7 +38,7 @@ bool MappingsAllow(uintptr_t start, uintptr_t end, bool write) {
   return start >= end;
 }
 
-// The core would learn of bad memory from a fault. This also faults the pages in, as pinning does.
+// A NIC refuses bad memory when it is registered. This also faults the pages in, as pinning does.
 bool MayAccess(uintptr_t start, size_t length, bool write) {
   if (length == 0) return true;
   const uintptr_t end = start + length;

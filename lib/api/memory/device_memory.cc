@@ -21,7 +21,7 @@ using transport::CopyState;
 // The program may replace our handler or block its signals at any time, and finding out takes three
 // system calls. A thread makes them before each turn's first copy, until it has so many turns that
 // they would cost it more than about 1%.
-constexpr Duration kCheckEvery = std::chrono::microseconds(50);
+constexpr Duration kCheckEvery = std::chrono::microseconds(100);
 constexpr Duration kCheckBurst = 256 * kCheckEvery;
 
 struct ThreadChecks {
