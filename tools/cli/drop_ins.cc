@@ -44,13 +44,11 @@ struct MpiChoice {
   bool decisive;
 };
 
-constexpr std::array<MpiChoice, 8> kMpiChoices = {{
+constexpr std::array<MpiChoice, 7> kMpiChoices = {{
     {"OMPI_MCA_pml", "cm", "", true},
     {"OMPI_MCA_mtl", "ofi", "", true},
     {"OMPI_MCA_mtl_ofi_provider_include", "verbs", "verbs;ofi_rxm", true},
     {"FI_PROVIDER", "verbs", "verbs;ofi_rxm", true},
-    // The cache keeps a region after its memory is unmapped, and we may yet resend from there.
-    {"FI_MR_CACHE_MAX_COUNT", "0", "", false},
     // One-sided calls and offloaded collectives have networks of their own.
     {"OMPI_MCA_btl", "self", "self,vader", false},
     {"OMPI_MCA_coll", "^hcoll,ucc", "", false},
