@@ -236,6 +236,10 @@ std::optional<Refusal> InboundMessage::AcceptAtomic(const wire::DataPacket& pack
   target_ = {packet.atomic.address, packet.atomic.key, sizeof(uint64_t)};
   const ProgramBytes word = Resolve(site.context, target_, Access::kRemoteAtomic);
   if (!word) return NoAccess(site.context, "change", target_, target_.length);
+  // Only now can a NAK say so. If the memory goes before its turn, it is just never answered.
+  if (uint64_t original = 0; !word.FetchAdd(0, original)) {
+    return MemoryGone(site.context, "change", target_);
+  }
   site.atomics.Add(word);
   swap_or_add_ = packet.atomic.swap_or_add;
   if (packet.base.opcode == Opcode::kCompareSwap) compare_ = packet.atomic.compare;
