@@ -57,7 +57,9 @@ Verdict Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffer
   const wire::Msn msn = packet.meth.msn;
   const uint32_t offset = msn.Since(oldest_);
   InboundMessage& message = messages_[offset];
-  const InboundMessage::Site site = SiteAt(offset, receive);
+  InboundMessage::Site site = SiteAt(offset, receive);
+  // What it waits for may have been refused, and need the place that it has in the peer's window.
+  if (packet.meth.timeout && !context_.peer_has_extensions) site.may_hold = false;
   const auto withheld = [&] {
     return !context_.peer_has_extensions && message.HoldsLast(packet, held_);
   };

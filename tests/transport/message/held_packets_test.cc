@@ -177,6 +177,14 @@ TEST_F(ForeignHeldWrite, IsRefusedWhileAnEarlierMessageWaitsForAReceive) {
   EXPECT_EQ(flag.bytes, bytes);
 }
 
+TEST_F(ForeignHeldWrite, GivesUpItsPlaceInTheWindowAfterATimeout) {
+  peer.Ask(second);
+  second.meth.retransmission = second.meth.timeout = true;
+  EXPECT_TRUE(peer.Ask(second).refused.Test(1));
+  peer.Ask(first);
+  EXPECT_TRUE(flag.IsZero());
+}
+
 TEST(ForeignHeldPackets, ASendThatOvertookAnAtomicStillWins) {
   ScriptedPeer peer(RcOrdering());
   Memory word(peer.host.domain, 8);
