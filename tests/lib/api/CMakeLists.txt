@@ -2,7 +2,8 @@ metaroce_test(api_test
   SOURCES objects_test.cc profiles_test.cc reset_test.cc verbs_options_test.cc
   USES metaroce_test_support)
 metaroce_test(progress_test
-  SOURCES lifetimes_test.cc progress_test.cc stat_test.cc
+  SOURCES lifetimes_test.cc memory_signals_test.cc memory_test.cc memory_watch_test.cc
+          progress_test.cc stat_test.cc
   USES metaroce_base metaroce_test_support THREADED)
 metaroce_test(processes_test
   SOURCES exit_test.cc fork_test.cc processes_test.cc
