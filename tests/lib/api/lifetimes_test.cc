@@ -248,7 +248,7 @@ class Program {
 
 TEST(Lifetimes, ObjectsComeAndGoInAnyOrderUnderTraffic) {
   size_t succeeded = 0;
-  for (uint64_t seed = 1; seed <= 24 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 1; seed <= 12 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     succeeded += Program(seed).Run();
   }

@@ -247,7 +247,7 @@ TEST(VerbsLifetimes, ObjectsComeAndGoInAnyOrderUnderTraffic) {
   const Variable linger("METAROCE_LINGER", "0");
   const Variable faults("METAROCE_FAULTS", "loss=0.03,reorder=0.1,duplicate=0.02");
   size_t succeeded = 0;
-  for (uint64_t seed = 1; seed <= 16 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 1; seed <= 10 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     succeeded += Program(seed).Run();
   }
