@@ -89,8 +89,8 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
   const uint32_t mtu = link_.config.mtu;
   if (leader.payload.size() != mtu || meth.padding != 0 || meth.retransmission || meth.timeout)
     return 0;
-  const ProgramBytes room = tags_.RoomForTrain(leader, rest.size());
-  if (!room) return 0;
+  const auto [room, left_out] = tags_.RoomForTrain(leader, rest.size());
+  if (room.size() < mtu) return 0;
   ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
   wire::Train train(datagram.bytes, link_.device.framing);
   // If the leader's FSN is the highest so far, with no hole below it, all that follow are new.
@@ -108,12 +108,14 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
     return payload;
   };
   // A packet whose memory has gone takes the full way next, and is refused there.
-  const uint32_t packets = room.StoreEach(mtu, next_payload);
+  uint32_t packets = left_out ? 0 : room.StoreEach(mtu, next_payload);
+  while (left_out && (packets + size_t{1}) * mtu <= room.size() && next_payload() != nullptr)
+    ++packets;
   if (packets == 0) return 0;
   if (in_order) tracker.DeliverNext(packets);
   for (uint32_t i = 1; !in_order && i <= packets; ++i) tracker.Deliver(meth.fsn + i, meth.una);
 
-  tags_.OnTrain(leader, packets, room.Slice(0, size_t{packets} * mtu));
+  tags_.OnTrain(leader, packets, room.Slice(0, left_out ? 0 : size_t{packets} * mtu));
   CountPlaced(datagram.route, packets, uint64_t{packets} * mtu);
   link_.device.advisor.OnData(seat_, peer_has_more_, packets * mtu, /*marked=*/false);
   if (ack_request || !in_order) {

@@ -84,8 +84,8 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
   return std::nullopt;
 }
 
-ProgramBytes InboundMessage::RoomForTrain(const wire::DataPacket& leader, uint32_t most,
-                                          const Site& site) const {
+Placement::Run InboundMessage::RoomForTrain(const wire::DataPacket& leader, uint32_t most,
+                                            const Site& site) const {
   const QueueContext& context = site.context;
   ProgramBytes memory = FillsReceive(kind_) ? site.receive->contiguous()
                                             : Resolve(context, target_, Access::kRemoteWrite);
@@ -313,7 +313,8 @@ std::optional<Refusal> InboundMessage::RunAtomic(const Site& site, uint64_t& ori
   const ProgramBytes word = Resolve(site.context, target_, Access::kRemoteAtomic);
   if (!word) return NoAccess(site.context, "change", target_, target_.length);
   bool done = false;
-  if (site.placement.Room(word) == word.size()) {
+  if (const Placement::Run run = site.placement.FirstRun(word);
+      !run.left_out && run.bytes.size() == word.size()) {
     done = compare_ ? word.CompareSwap(*compare_, swap_or_add_, original)
                     : word.FetchAdd(swap_or_add_, original);
   } else {

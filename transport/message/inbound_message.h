@@ -67,7 +67,8 @@ class InboundMessage {
   std::optional<Refusal> Place(const wire::DataPacket& packet, Kind kind, const Site& site);
 
   // See TagSet.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most, const Site& site) const;
+  Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most,
+                              const Site& site) const;
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
     reach_ = std::max(reach_, leader.meth.posn + packets + 1);
     placed_ += packets;

@@ -51,6 +51,11 @@ class PlacedRanges {
 // out only for one that is really there, whatever becomes of the rest of the later message.
 class Placement {
  public:
+  struct Run {
+    ProgramBytes bytes = {};
+    bool left_out = false;
+  };
+
   // Stores everything.
   Placement() = default;
   // `oldest` is the first message that may still store anything.
@@ -71,10 +76,13 @@ class Placement {
                               : StorePieces(to, offset, bytes, &ProgramBytes::StoreInOrder);
   }
 
-  // For a caller that stores by itself: how many bytes it may, from the first on, and which it did.
-  size_t Room(const ProgramBytes& in) const {
-    if (ranges_ == nullptr) return in.size();
-    return ranges_->FirstLater(RangeOf(in), message_).begin - in.address();
+  // For a caller that stores by itself. The first gives the longest start of `bytes` that is to be
+  // either stored in whole or left out in whole.
+  Run FirstRun(const ProgramBytes& bytes) const {
+    if (ranges_ == nullptr) return {bytes};
+    const PlacedRanges::Range later = ranges_->FirstLater(RangeOf(bytes), message_);
+    const bool left_out = later.begin == bytes.address();
+    return {bytes.Slice(0, (left_out ? later.end : later.begin) - bytes.address()), left_out};
   }
   void OnStored(const ProgramBytes& stored) const {
     if (ranges_ != nullptr) ranges_->Add(RangeOf(stored), message_, oldest_);

@@ -103,14 +103,12 @@ struct QueueContext {
   }
 
   // For up to `most` packets, within the memory of a message of so many `packets`.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader, const ProgramBytes& memory,
-                            uint32_t packets, uint32_t most, const Placement& placement) const {
+  Placement::Run RoomForTrain(const wire::DataPacket& leader, const ProgramBytes& memory,
+                              uint32_t packets, uint32_t most, const Placement& placement) const {
     const size_t length = std::min(LongestTrain(leader.meth.posn, packets), most);
     if (length == 0) return {};
-    const ProgramBytes room =
-        memory.Slice((leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu);
-    const size_t bytes = placement.Room(room);
-    return bytes < config.mtu ? ProgramBytes() : room.Slice(0, bytes);
+    return placement.FirstRun(
+        memory.Slice((leader.meth.posn + size_t{1}) * config.mtu, length * config.mtu));
   }
 
   // The wire has no Solicited Event bit, so long padding on a message's first packet stands for it.

@@ -102,7 +102,7 @@ bool Responder::IsBehindUnseen(uint32_t offset) {
   return seen_ < offset;
 }
 
-ProgramBytes Responder::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
+Placement::Run Responder::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   const uint32_t offset = leader.meth.msn.Since(oldest_);
   const InboundMessage& message = messages_[offset];
   const bool fills = InboundMessage::FillsReceive(message.kind());

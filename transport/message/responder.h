@@ -44,7 +44,7 @@ class Responder {
 
   Verdict Deliver(const wire::DataPacket& packet);
   // See TagSet.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most);
+  Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
     const uint32_t offset = leader.meth.msn.Since(oldest_);
     messages_[offset].OnTrain(leader, packets);

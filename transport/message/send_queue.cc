@@ -266,7 +266,7 @@ Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
 }
 
 // The packet that makes the response whole is left out.
-ProgramBytes SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
+Placement::Run SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
   const Request& request = At(entry.request.request);
   const ProgramBytes memory = request.local.contiguous();

@@ -85,7 +85,7 @@ class SendQueue {
   void Requeue(const PacketId& id);
 
   Verdict DeliverResponse(const wire::DataPacket& packet);
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most);
+  Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
     AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
     entry.missing -= packets;

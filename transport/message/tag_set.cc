@@ -213,7 +213,7 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   return verdict;
 }
 
-ProgramBytes TagSet::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
+Placement::Run TagSet::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   Tag& tag = *tags_[leader.meth.tag];
   return IsResponse(leader) ? tag.requests.RoomForTrain(leader, most)
                             : tag.responder.RoomForTrain(leader, most);

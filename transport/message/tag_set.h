@@ -90,8 +90,8 @@ class TagSet {
   // These take any tag that the wire names.
   Verdict Deliver(const wire::DataPacket& packet);
   // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train of up to
-  // `most` packets behind it, and then what the caller has put there.
-  ProgramBytes RoomForTrain(const wire::DataPacket& leader, uint32_t most);
+  // `most` packets behind it, and then how many it has taken and what it has stored.
+  Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored);
   // The MSN for the NAK of a packet whose verdict was an error.
   wire::Msn FailedMsn(const wire::DataPacket& packet) const;
