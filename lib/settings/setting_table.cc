@@ -86,7 +86,7 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(max_responses), Count{1, 4096, "messages"},
           "The peer's reads and atomics that one tag answers at once. More draw an HRNR."),
       Row(METAROCE_QP(rc_ordering), Switch{},
-          "Store an arriving write's last bytes last, and let a read wait for earlier writes."),
+          "Store what arrives as RC does: the later message wins, and a flag follows its data."),
       Row(METAROCE_QP(fail_on_overflow), Switch{},
           "Stop a tag whose completion did not fit its completion queue (§5.3.5)."),
 
