@@ -1,6 +1,7 @@
 metaroce_layer(simulation_parts
-  SOURCES connection.cc end.cc erratic.cc host.cc memory.cc model.cc network_faults.cc overlaps.cc
-          pair.cc port_faults.cc scenario.cc stream.cc work.cc workload.cc
+  SOURCES connection.cc draw_scenario.cc end.cc erratic.cc host.cc memory.cc model.cc
+          network_faults.cc overlaps.cc pair.cc port_faults.cc scenario.cc stream.cc work.cc
+          workload.cc
   USES metaroce metaroce_base metaroce_validity absl::inlined_vector absl::str_format)
 # Compiling it would otherwise take CI far longer than running it.
 target_compile_options(metaroce_simulation_parts PRIVATE -O1)

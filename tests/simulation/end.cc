@@ -1,6 +1,17 @@
 #include "tests/simulation/end.h"
 
+#include <chrono>
+
+#include "absl/strings/str_format.h"
+
 namespace metaroce::simulation {
+
+Address AsForeign(Address address) {
+  address.wire_number = 0;
+  address.device = 0;
+  address.holds_writes = address.marks_solicited = false;
+  return address;
+}
 
 End::End(World& world, const PairPlan& pair, size_t side, Host& host)
     : world_(world),
@@ -55,7 +66,7 @@ bool End::CreateTags() {
 
 void End::Connect(const Address& peer) {
   connected_ = true;
-  world_.journal.ExpectOk(qp_->Connect(peer));
+  world_.journal.ExpectOk(qp_->Connect(pair_.foreign ? AsForeign(peer) : peer));
 }
 
 // A verbs program gives the peer's numbers on the way to RTR, and its own only on that to RTS.
@@ -70,6 +81,27 @@ void End::Discover(Contact peer) {
   }
   journal.ExpectOk(qp_->Discover(peer));
   if (verbs) journal.ExpectOk(qp_->SetFirstSent(sent_[0]));
+}
+
+void End::Report() {
+  if (TagAt(0) == nullptr) return;
+  host_.Report();
+  if (qp_->number() != number() || qp_->address().qp_number != number() ||
+      qp_->mtu() > qp_->config().mtu ||
+      qp_->send_state().planes >> world_.scenario.network.planes != 0 ||
+      qp_->send_room() > plan_.tags[0].options.send_depth ||
+      qp_->counters().acks_sent > host_.device().counters().acks_sent) {
+    world_.journal.Fail(absl::StrFormat("QP %d gives a report that cannot be true", number()));
+  }
+}
+
+void End::Adjust() {
+  if (TagAt(0) == nullptr) return;
+  Dice& dice = world_.dice;
+  using std::chrono::microseconds;
+  world_.journal.ExpectOk(
+      qp_->Adjust({.brnr_backoff = dice.Spread(microseconds(500), microseconds(5000)),
+                   .max_reads = static_cast<uint32_t>(dice.Spread(1, 64))}));
 }
 
 void End::DestroyTag(size_t tag) { further_tags_[tag].reset(); }

@@ -15,6 +15,9 @@ namespace metaroce::simulation {
 // The first MSN and CSN of each tag, by its index.
 using FirstMessages = std::vector<FirstMessage>;
 
+// What an address says of a queue pair that has none of our extensions.
+Address AsForeign(Address address);
+
 // One queue pair and its tags, which are made, connected and done away with as the plan says.
 class End {
  public:
@@ -34,6 +37,10 @@ class End {
   bool CreateTags();
   void Connect(const Address& peer);
   void Discover(Contact peer);
+
+  // These two may come at any time, and must harm no transfer.
+  void Report();
+  void Adjust();
 
   void DestroyTag(size_t tag);
   // Each ends the connection.

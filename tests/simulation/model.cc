@@ -22,6 +22,7 @@ bool Announces(const Completion& completion, const Block& buffer, const Request&
   return completion.operation == operation && completion.bytes == request.contents.size() &&
          completion.immediate == request.options.immediate &&
          completion.invalidated_key == request.options.invalidate_key &&
+         (completion.solicited || !request.options.solicited) &&
          (!send || buffer.StartsWith(request.contents));
 }
 

@@ -1,14 +1,18 @@
 #include "tests/simulation/overlaps.h"
 
 #include <algorithm>
+#include <cstring>
+#include <string>
 
 #include "absl/strings/str_format.h"
+#include "tests/simulation/end.h"
 #include "tests/simulation/work.h"
 
 namespace metaroce::simulation {
 namespace {
 
 constexpr size_t kMostPending = 12;
+constexpr uint64_t kAddend = 0x0101010101010101;
 
 Bytes BytesOf(const Block& block) { return {block.pieces()[0].data, block.size()}; }
 
@@ -23,15 +27,19 @@ Overlaps::Side Overlaps::Open(Host& host, TransportConfig config) {
 
 Overlaps::Overlaps(World& world, const PairPlan& plan, std::deque<Host>& hosts)
     : world_(world),
-      mtu_(plan.mtu()),
+      foreign_(plan.foreign),
+      reads_into_target_(world.dice.Chance(0.15)),
       sides_{Open(hosts[plan.ends[0].host], plan.ends[0].transport),
              Open(hosts[plan.ends[1].host], plan.ends[1].transport)},
-      target_(sides_[1].host.NewBlock(world.dice.Between(1, 6) * mtu_, 1, world.dice)),
+      target_(sides_[reads_into_target_ ? 0 : 1].host.NewBlock(
+          world.dice.Between(1, 6) * plan.mtu(), 1, world.dice)),
       landed_(BytesOf(*target_).begin(), BytesOf(*target_).end()),
       posted_(landed_),
       left_(world.scenario.work.overlapping_requests) {
-  world.journal.ExpectOk(sides_[0].qp.Connect(sides_[1].qp.address()));
-  world.journal.ExpectOk(sides_[1].qp.Connect(sides_[0].qp.address()));
+  for (size_t side = 0; side < 2; ++side) {
+    const Address peer = sides_[1 - side].qp.address();
+    world.journal.ExpectOk(sides_[side].qp.Connect(foreign_ ? AsForeign(peer) : peer));
+  }
 }
 
 bool Overlaps::Act() {
@@ -50,37 +58,69 @@ bool Overlaps::Act() {
   return acted;
 }
 
-void Overlaps::Post() {
+Overlaps::Access Overlaps::Draw() {
   Dice& dice = world_.dice;
-  --left_;
-  const size_t offset = dice.Chance(0.4) ? 0 : dice.Below(target_->size());
-  const size_t room = target_->size() - offset;
-  const size_t size = dice.Chance(0.4) ? room : dice.Between(1, room);
-  const Operation operation = dice.OneOf({Operation::kWrite, Operation::kWrite, Operation::kWrite,
-                                          Operation::kSend, Operation::kRead});
-  const BlockPtr local = sides_[0].host.NewBlock(size, 1, dice);
-  const std::span<std::byte> image = std::span(posted_).subspan(offset, size);
-  if (operation != Operation::kRead) {
-    local->Fill(DrawContents(dice, size));
-    std::ranges::copy(BytesOf(*local), image.begin());
+  Access access = {next_id_++, Operation::kRead,
+                   dice.Chance(0.4) ? 0 : dice.Below(target_->size())};
+  const size_t room = target_->size() - access.offset;
+  size_t size = dice.Chance(0.4) ? room : dice.Between(1, room);
+  if (!reads_into_target_) {
+    access.operation = dice.OneOf({Operation::kWrite, Operation::kWrite, Operation::kWrite,
+                                   Operation::kSend, Operation::kRead});
+    // Another implementation must fence what follows an atomic (§3.4.3).
+    if (!foreign_ && dice.Chance(0.1)) access.operation = Operation::kFetchAdd;
+  }
+  if (access.operation == Operation::kFetchAdd) {
+    size = sizeof(uint64_t);
+    access.offset -= access.offset % size;
   }
 
-  RequestOptions options = {.id = next_id_++};
-  if (operation == Operation::kWrite && dice.Chance(0.2)) options.immediate = 1;
+  access.other = sides_[reads_into_target_ ? 1 : 0].host.NewBlock(size, 1, dice);
+  const std::span<std::byte> image = std::span(posted_).subspan(access.offset, size);
+  if (access.operation == Operation::kFetchAdd) {
+    std::memcpy(&access.original, image.data(), size);
+    const uint64_t sum = access.original + kAddend;
+    std::memcpy(image.data(), &sum, size);
+  } else if (access.operation != Operation::kRead || reads_into_target_) {
+    access.other->Fill(DrawContents(dice, size));
+    std::ranges::copy(BytesOf(*access.other), image.begin());
+  }
+  access.bytes.assign(image.begin(), image.end());
+  return access;
+}
+
+void Overlaps::Post() {
+  --left_;
+  ++world_.tally.requests;
+  const Access& access = pending_.emplace_back(Draw());
+  const Operation operation = access.operation;
+  const size_t size = access.bytes.size();
+  Journal& journal = world_.journal;
+  if (journal.tracing()) {
+    journal.Trace(absl::StrFormat("overlaps: posted request %d (%s of %d bytes at %d)", access.id,
+                                  std::string(Name(operation)), size, access.offset));
+  }
+  RequestOptions options = {.id = access.id};
+  const LocalBuffer in_target = target_->pieces()[0].Slice(access.offset, size);
+  if (operation == Operation::kWrite && world_.dice.Chance(0.2)) options.immediate = 1;
   if (operation == Operation::kSend || options.immediate) {
-    receives_to_post_.emplace_back(options.id, target_->pieces()[0].Slice(offset, room));
+    receives_to_post_.emplace_back(access.id, in_target);
     ++receives_;
   }
-  pending_.push_back({options.id, operation, offset, {image.begin(), image.end()}, local});
-  world_.journal.Trace(absl::StrFormat("overlaps: posted request %d (%s of %d bytes at %d)",
-                                       options.id, std::string(Name(operation)), size, offset));
-  ++world_.tally.requests;
+
   QueuePair& qp = sides_[0].qp;
-  const RemoteBuffer remote = target_->remote().Slice(offset, size);
-  world_.journal.ExpectOk(operation == Operation::kSend ? qp.Send(local->pieces(), options)
-                          : operation == Operation::kWrite
-                              ? qp.Write(local->pieces(), remote, options)
-                              : qp.Read(local->pieces(), remote, options));
+  const LocalBuffer local = access.other->pieces()[0];
+  const RemoteBuffer remote = target_->remote().Slice(access.offset, size);
+  if (reads_into_target_) {
+    journal.ExpectOk(qp.Read(in_target, access.other->remote(), options));
+  } else if (operation == Operation::kRead) {
+    journal.ExpectOk(qp.Read(local, remote, options));
+  } else if (operation == Operation::kFetchAdd) {
+    journal.ExpectOk(qp.FetchAdd(local, remote, kAddend, options));
+  } else {
+    journal.ExpectOk(operation == Operation::kSend ? qp.Send(local, options)
+                                                   : qp.Write(local, remote, options));
+  }
 }
 
 size_t Overlaps::Collect() {
@@ -107,8 +147,11 @@ void Overlaps::OnCompleted(const Completion& completion) {
     return;
   }
   const Access& access = pending_.front();
-  if (access.operation == Operation::kRead) {
-    Require(BytesOf(*access.local), access.bytes, access.offset, access.id);
+  if (access.operation == Operation::kRead && !reads_into_target_) {
+    Require(BytesOf(*access.other), access.bytes, access.offset, access.id);
+  }
+  if (access.operation == Operation::kFetchAdd && access.other->word() != access.original) {
+    journal.Fail("overlaps: the wrong original value came with the " + Describe(completion));
   }
   pending_.pop_front();
 }

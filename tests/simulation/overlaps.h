@@ -15,8 +15,9 @@
 
 namespace metaroce::simulation {
 
-// A pair of QPs under rc_ordering whose writes, sends and reads all aim at one small block. Once a
-// message has landed, each of its bytes is its own or that of a later one, and never of an earlier.
+// A pair of QPs under rc_ordering whose requests all aim at one small block: one of the
+// responder's, or else one of the requester's that they read into. Once a message has landed, each
+// of its bytes is its own or that of a later one, and never that of an earlier.
 class Overlaps {
  public:
   // It takes the hosts and the settings of `plan`.
@@ -34,9 +35,9 @@ class Overlaps {
     uint64_t id = 0;
     Operation operation = Operation::kWrite;
     size_t offset = 0;
-    // What it stores. For a read, what the earlier messages leave there.
-    std::vector<std::byte> bytes = {};
-    BlockPtr local = {};
+    std::vector<std::byte> bytes = {};  // What is there once it has had its turn.
+    BlockPtr other = {};                // Where its bytes come from or go to.
+    uint64_t original = 0;              // Of an atomic.
   };
   struct Side {
     Host& host;
@@ -45,13 +46,15 @@ class Overlaps {
   };
 
   static Side Open(Host& host, TransportConfig config);
+  Access Draw();
   void Post();
   void OnLanded(uint64_t id);
   void OnCompleted(const Completion& completion);
   void Require(Bytes found, Bytes expected, size_t offset, uint64_t id);
 
   World& world_;
-  size_t mtu_;
+  bool foreign_;
+  bool reads_into_target_;
   std::array<Side, 2> sides_;  // The requester, and the responder.
   BlockPtr target_;
   // What the target holds after the messages that have landed, and after all that were posted.

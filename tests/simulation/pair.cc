@@ -134,7 +134,11 @@ void Pair::Connect(size_t side) {
   Announce(side, "connects");
   const std::optional<Address>& address = state.connection->address(1 - side);
   if (plan_.discovers) {
-    Contact contact = {{{0, peer.host().device().endpoints()[0].host}}, peer.number(), 8192};
+    Contact contact = {.qp_number = peer.number(), .mtu = 8192};
+    for (const Endpoint& plane : peer.host().device().endpoints()) {
+      contact.paths.push_back({static_cast<uint8_t>(contact.paths.size()), plane.host});
+      if (!plan_.names_all_paths) break;
+    }
     if (plan_.renewal != Renewal::kVerbs) {
       contact.qp_number = address->qp_number;
       contact.first_msn = address->first_msn;
@@ -148,7 +152,8 @@ void Pair::Connect(size_t side) {
   } else {
     end.Connect(*address);
   }
-  world_.checker.SetMtu(end.plan().host, end.qp().address().wire_number, plan_.mtu());
+  world_.checker.SetMtu(end.plan().host,
+                        plan_.foreign ? end.number() : end.qp().address().wire_number, plan_.mtu());
   faults_.Replay(end.plan().host, peer.plan().host);
 }
 
@@ -334,19 +339,6 @@ std::string Pair::PostWherePathsLack() {
                           stream.model().options().name, planes, working, qp.mtu(), plan_.mtu());
   }
   return lack;
-}
-
-void Pair::Report(size_t side) {
-  End& end = ends_[side];
-  if (end.TagAt(0) == nullptr) return;
-  end.host().Report();
-  const QueuePair& qp = end.qp();
-  if (qp.number() != end.number() || qp.address().qp_number != end.number() ||
-      qp.mtu() > qp.config().mtu || qp.send_state().planes >> world_.scenario.network.planes != 0 ||
-      qp.send_room() > end.plan().tags[0].options.send_depth ||
-      qp.counters().acks_sent > end.host().device().counters().acks_sent) {
-    world_.journal.Fail(absl::StrFormat("QP %d gives a report that cannot be true", end.number()));
-  }
 }
 
 void Pair::Watch() {

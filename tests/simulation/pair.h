@@ -25,6 +25,7 @@ class Pair {
  public:
   Pair(World& world, size_t number, std::deque<Host>& hosts, NetworkFaults& faults);
 
+  End& end(size_t side) { return ends_[side]; }
   size_t tags() const { return plan_.tag_numbers.size(); }
 
   // Does what is due at the ends that are not paused, and returns whether there was anything.
@@ -42,7 +43,6 @@ class Pair {
   void PostLastRequests();
   // Posts at each end that lacks a working plane or has the wrong MTU, and says what they lack.
   std::string PostWherePathsLack();
-  void Report(size_t side);
   void Watch();
 
   void BeginReset();

@@ -57,7 +57,9 @@ enum class Renewal : uint8_t {
 struct PairPlan {
   std::vector<uint8_t> tag_numbers = {};  // Tag 0 comes first.
   std::array<EndPlan, 2> ends = {};
-  bool discovers = false;  // Each end knows only the other's plane 0.
+  bool foreign = false;    // Each end takes the other for another implementation.
+  bool discovers = false;  // Each end knows only the other's plane 0, unless it names all paths.
+  bool names_all_paths = false;
   Renewal renewal = Renewal::kReset;
 
   uint32_t mtu() const { return std::min(ends[0].transport.mtu, ends[1].transport.mtu); }
@@ -97,11 +99,13 @@ struct WorkPlan {
   double unsignalled = 0;
   double fence = 0;
   double completion_fence = 0;
+  double solicited = 0;
   double doomed = 0;
   double reset = 0;
   double restart = 0;
   double mishap = 0;  // One tag is aborted or destroyed, or a region that is in use.
   double report = 0;
+  double adjust = 0;
   double pause = 0;
   double late_receives = 0;
   double ping = 0;
@@ -127,8 +131,6 @@ struct Scenario {
   uint32_t QueueEntriesAt(size_t host) const;
   std::string ToString() const;
 };
-
-Scenario DrawScenario(uint64_t seed);
 
 }  // namespace metaroce::simulation
 

@@ -66,7 +66,8 @@ Request Stream::DrawRequest(bool may_fail) {
                                  .signalled = !dice_.Chance(plan_.unsignalled),
                                  .fence = dice_.Chance(plan_.fence),
                                  .completion_fence = dice_.Chance(plan_.completion_fence),
-                                 .more = dice_.Chance(0.1)}};
+                                 .more = dice_.Chance(0.1),
+                                 .solicited = dice_.Chance(plan_.solicited)}};
   if (may_fail) request.doom = DrawDoom(request.operation);
   if (request.is_atomic()) {
     request.local = NewBlock(requester_.host, sizeof(uint64_t), false);

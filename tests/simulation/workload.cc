@@ -158,7 +158,8 @@ void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
   if (dice_.Chance(plan_.port_fault)) port_faults_.Begin();
   if (dice_.Chance(plan_.reset)) pair.BeginReset();
   if (dice_.Chance(plan_.mishap)) pair.CauseMishap(side, tag);
-  if (dice_.Chance(plan_.report)) pair.Report(side);
+  if (dice_.Chance(plan_.report)) pair.end(side).Report();
+  if (dice_.Chance(plan_.adjust)) pair.end(side).Adjust();
   if (dice_.Chance(plan_.restart)) Restart(hosts_[dice_.Below(hosts_.size())]);
   if (dice_.Chance(plan_.late_receives)) {
     const Time until = now + dice_.Spread(10us, 3ms);
@@ -253,7 +254,8 @@ void Workload::RequireAllPlanes() {
 // Stragglers get their chance to do harm, and whatever is still retrying gets the time to give up.
 void Workload::Finish() {
   const bool ever_quiet = !world_.scenario.has_keepalive();
-  world_.network.RunUntil([&] { return world_.journal.failed(); }, ever_quiet ? kStall : 50ms);
+  world_.network.RunUntil([&] { return world_.journal.failed(); },
+                          ever_quiet ? Duration(60s) : 50ms);
   if (ever_quiet) {
     const uint64_t packets = world_.checker.totals().packets;
     world_.network.RunFor(1s);

@@ -5,6 +5,7 @@
 
 #include "metaroce/sim.h"
 #include "tests/simulation/dice.h"
+#include "tests/simulation/draw_scenario.h"
 #include "tests/simulation/journal.h"
 #include "tests/simulation/memory.h"
 #include "tests/simulation/scenario.h"
