@@ -32,7 +32,7 @@ QueuePairOptions End::OptionsOf(size_t tag) const {
   if (plan_.tags[tag].shared_receives) options.shared_receives = &host_.shared_queue();
   if (tag == 0) {
     options.transport = plan_.transport;
-    if (pair_.renewal != Renewal::kReset) options.number = number_;
+    options.number = number_;
   } else if (pair_.renewal == Renewal::kVerbs) {
     options.first_sent = sent_[tag];
     options.first_received = received_[tag];

@@ -180,9 +180,10 @@ void Pair::Follow(size_t side) {
   const Duration lag = DrawLag();
   state.reset_at = now + lag;
   if (dice.Chance(0.15)) state.abort_at = now + dice.Spread(Duration::zero(), lag);
-  // Another device's answer shows that the peer has gone only if it comes on every plane.
+  // Only our own hellos say that a peer has gone, and another device's must come on every plane.
   const Scenario& scenario = world_.scenario;
-  const bool can_tell = scenario.work.restart == 0 || scenario.faults.dead_planes == 0;
+  const bool can_tell =
+      !plan_.foreign && (scenario.work.restart == 0 || scenario.faults.dead_planes == 0);
   state.awaits_failure = can_tell && state.connection->HasHeard(side) && dice.Chance(0.3);
 }
 

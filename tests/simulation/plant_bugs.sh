@@ -91,20 +91,49 @@ plant "a fence is ignored" transport/message/send_queue.cc \
 plant "an atomic runs as soon as it arrives" transport/message/responder.cc \
   'if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());' \
   'if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());
-   if (uint64_t original = 0; kind == Kind::kAtomic && !message.RunAtomic(context_, original)) {
+   if (uint64_t original = 0;
+       kind == Kind::kAtomic && !message.RunAtomic(SiteAt(0, nullptr), original)) {
      responses_.Add({.msn = msn, .original = original});
      message.answered = true;
    }' \
   'if (kind == Kind::kAtomic) {' 'if (kind == Kind::kAtomic && !message.answered) {'
 
 plant "an atomic runs twice" transport/message/inbound_message.cc \
-  'word.fetch_add(swap_or_add_);' 'word.fetch_add(swap_or_add_); word += swap_or_add_;'
+  'word.FetchAdd(swap_or_add_, original);' 'word.FetchAdd(2 * swap_or_add_, original);'
 
 plant "a write stores its padding" transport/message/inbound_message.cc \
-  'packet.payload.data(), size);' 'packet.payload.data(), size + packet.meth.padding);'
+  'return Store(packet.meth.posn, packet.payload.first(size), memory, site);' \
+  'return Store(packet.meth.posn, {packet.payload.data(), size + packet.meth.padding}, memory, site);'
 
 plant "rc_ordering holds nothing back" transport/message/inbound_message.cc \
-  '!last || !context.config.rc_ordering' 'true'
+  '!context.config.rc_ordering || packet.meth.posn + 1U < packets_' 'true'
+
+plant "an earlier message overwrites a later one" transport/message/placement.cc \
+  'entry->second.message > message' 'false'
+
+plant "a held write succeeds on its ack" transport/connection.cc \
+  'peer_holds_writes = peer.holds_writes;' 'peer_holds_writes = false;'
+
+plant "a slot is free before its completion is polled" transport/message/send_queue.cc \
+  'unpolled_(sink.slots_until_polled())' 'unpolled_(false)'
+
+plant "a restarted device repeats its wire numbers" transport/queue_pair_table.cc \
+  'serial_(static_cast<uint32_t>(random))' 'serial_(0)'
+
+plant "an old hello is believed" transport/discovery.cc \
+  'fresh = hello.response == challenge_;' 'fresh = true;'
+
+plant "data goes to a QP that has yet to reset" transport/discovery.cc \
+  'ready = hello.expected_msn == first.msn && hello.expected_csn == first.csn;' 'ready = true;'
+
+plant "an unused QP keeps the MTU of its peer's earlier connection" transport/connection.cc \
+  'std::min(greeter_.mtu(), peer.mtu)' 'std::min(link_.config.mtu, peer.mtu)'
+
+plant "a pause while connecting is taken for death" transport/discovery.cc \
+  'silent_for_ >= link_.timeout()' 'silent_for_ >= std::chrono::milliseconds(900)'
+
+plant "a peer's end goes unnoticed" transport/connection.cc \
+  'if (!hello.gone || ' 'if (true || '
 
 echo "$problems of the planted bugs not caught"
 ((problems == 0))

@@ -164,9 +164,12 @@ bool Stream::Post(Tag& tag, Request request) {
   } else {
     status = tag.Read(local, DrawTarget(request), request.options);
   }
-  if (absl::IsResourceExhausted(status) &&
-      model_.incomplete() >= requester_.plan.options.send_depth) {
-    return false;
+  const QueuePairOptions& queue = requester_.plan.options;
+  if (model_.incomplete() >= queue.send_depth) {
+    if (absl::IsResourceExhausted(status)) return false;
+    if (queue.slots_until_polled && !queue.unordered_requests) {
+      world_.journal.Fail(model_.options().name + ": a slot was free before it was polled");
+    }
   }
   world_.journal.ExpectOk(status);
   if (world_.journal.tracing()) {
