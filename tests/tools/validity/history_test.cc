@@ -168,7 +168,7 @@ TEST_F(Acks, MayBlameALaterMessageForItsMemoryButNeverAnEarlierOne) {
   SendMessages(2);
   const auto blame = [&](uint16_t fsn, AckStatus status, uint16_t msn) {
     wire::AckPacket nak = Ack(fsn, status);
-    nak.cdmsn = wire::Msn(msn);
+    nak.cdmsn = nak.cdmsn + msn;
     return Show(nak);
   };
   EXPECT_EQ(blame(0, AckStatus::kAddressInvalid, 1), kValid);
