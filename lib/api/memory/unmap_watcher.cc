@@ -35,11 +35,11 @@ size_t MostRuns() {
 }
 
 // For what takes microseconds. It counts sleeps, so time for which the process was stopped does
-// not count. Returns false after some seconds.
+// not count. Returns false after a second or two.
 template <typename Done>
 bool WaitUntil(Done done) {
   constexpr int kYields = 100;
-  constexpr int kSleeps = 20'000;
+  constexpr int kSleeps = 10'000;
   for (int tries = 0; !done(); ++tries) {
     if (tries == kYields + kSleeps) return false;
     tries < kYields ? std::this_thread::yield()

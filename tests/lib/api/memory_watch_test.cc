@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
@@ -47,12 +48,12 @@ class UnmapWatch : public testing::Test, protected ManualPair {
   }
 
   // As a registration cache would. The range is its own for as long as the result lives.
-  static UniqueFd WatchElsewhere(std::byte* data, size_t size) {
+  static UniqueFd WatchElsewhere(std::byte* data, size_t size,
+                                 uint64_t mode = UFFDIO_REGISTER_MODE_WP) {
     UniqueFd fd(OpenUserfaultfd());
     uffdio_api api = {.api = UFFD_API, .features = 0, .ioctls = 0};
-    uffdio_register request = {.range = {reinterpret_cast<uintptr_t>(data), size},
-                               .mode = UFFDIO_REGISTER_MODE_WP,
-                               .ioctls = 0};
+    uffdio_register request = {
+        .range = {reinterpret_cast<uintptr_t>(data), size}, .mode = mode, .ioctls = 0};
     const bool taken =
         ioctl(fd.get(), UFFDIO_API, &api) == 0 && ioctl(fd.get(), UFFDIO_REGISTER, &request) == 0;
     return taken ? std::move(fd) : UniqueFd();
@@ -85,6 +86,30 @@ TEST_F(UnmapWatch, LetsNoPacketLandOnceTheMemoryHasBeenReplaced) {
     writer.join();
     to.AbortTag();
     ASSERT_TRUE(target.IsAll(std::byte{0}, 0, target.size()));
+  }
+}
+
+// The copy is held in a page fault. One that a signal handler interrupts may likewise never end.
+TEST_F(UnmapWatch, MakesUnmappingWaitForACopyThatIsUnderWayButNotForEver) {
+  for (const bool copy_ends_first : {true, false}) {
+    const Mapping slow(kPage);
+    UniqueFd faults = WatchElsewhere(slow.data(), kPage, UFFDIO_REGISTER_MODE_MISSING);
+    const MemoryRegion target = RegisterAll(b, slow);
+    Mapping other(kPage);
+    const MemoryRegion watched = RegisterAll(b, other);
+    const std::jthread writer([&] { EXPECT_EQ(Write(target.remote().Slice(0, 8)), kWorks); });
+    uffd_msg fault = {};
+    EXPECT_EQ(read(faults.get(), &fault, sizeof(fault)), static_cast<ssize_t>(sizeof(fault)));
+
+    const auto start = std::chrono::steady_clock::now();
+    constexpr std::chrono::milliseconds kHeld(30);
+    std::thread unmapper([&] {
+      other.Lose();
+      EXPECT_GE(std::chrono::steady_clock::now() - start, kHeld);
+    });
+    copy_ends_first ? std::this_thread::sleep_for(kHeld) : unmapper.join();
+    faults = UniqueFd();
+    if (unmapper.joinable()) unmapper.join();
   }
 }
 
