@@ -20,6 +20,13 @@ absl::Status CheckSharedDepth(uint32_t depth, size_t waiting) {
       "a shared receive queue's depth is %d; it must be from %d to %d", depth, least, kMaxDepth));
 }
 
+// Not for a simulation, nor for a program that has turned off both of the device's own.
+bool MayStartThread(internal::DeviceState& device) {
+  const Config& config = device.config();
+  return device.driver().has_real_clock() &&
+         (config.progress == Progress::kAutomatic || config.stat);
+}
+
 }  // namespace
 
 absl::StatusOr<MemoryRegion> ProtectionDomain::Register(void* data, size_t size, Access access) {
@@ -55,9 +62,7 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::AddRegion(void* data, size_t size
   auto region = internal::MakeState<internal::RegionState>(state_->device);
   auto* const bytes = static_cast<std::byte*>(data);
   internal::DeviceState& device = *state_->device;
-  // A simulation starts no thread.
-  if (watched && device.driver().has_real_clock())
-    region->watch = device.memory().Watch(bytes, size);
+  if (watched && MayStartThread(device)) region->watch = device.memory().Watch(bytes, size);
   const transport::LostPages* const lost = region->watch ? &region->watch->lost() : nullptr;
   {
     const std::lock_guard hold(device.lock());

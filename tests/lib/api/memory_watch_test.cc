@@ -190,6 +190,13 @@ TEST_F(UnmapWatch, PassesOverARegionThatAsksForNoneAndStillSurvivesItsLoss) {
   EXPECT_EQ(Write(region.remote()), kRefused);
 }
 
+TEST_F(UnmapWatch, IsLeftOutForAProgramThatWantsNoThread) {
+  Host host(Device::Open({.progress = Progress::kManual, .stat = false}).value());
+  const Mapping mapping(kPage);
+  const MemoryRegion region = RegisterAll(host, mapping);
+  EXPECT_FALSE(IsWatched(mapping.data(), kPage));
+}
+
 TEST_F(UnmapWatch, ChangesNeitherPageFaultsNorSystemCalls) {
   const Mapping mapping(2 * kPage);
   const MemoryRegion region = RegisterAll(b, mapping);
