@@ -24,7 +24,11 @@ bool Guarded(const RegionTable& regions, const std::byte* data, size_t size, uin
 template <typename Change>
 bool ChangeWord(const RegionTable& regions, const LocalBuffer& word, Change change) {
   return Guarded(regions, word.data, sizeof(uint64_t), word.key, [&] {
-    change(std::atomic_ref<uint64_t>(*reinterpret_cast<uint64_t*>(word.data)));
+    const std::atomic_ref<uint64_t> atomic(*reinterpret_cast<uint64_t*>(word.data));
+#if defined(__SANITIZE_THREAD__)  // A fault in any but a relaxed one would leave its lock held.
+    atomic.fetch_add(0, std::memory_order_relaxed);
+#endif
+    change(atomic);
   });
 }
 
