@@ -160,7 +160,7 @@ PairPlan DrawPair(Dice& dice, size_t hosts, uint32_t mtu, size_t tags) {
 }
 
 WorkPlan DrawWork(Dice& dice, uint32_t mtu) {
-  WorkPlan work = {.requests = static_cast<uint32_t>(dice.Between(20, 200)),
+  WorkPlan work = {.requests = static_cast<uint32_t>(dice.Between(20, 150)),
                    .most_packets = mtu > 1024 ? 3U : dice.OneOf({2U, 4U, 12U, 40U}),
                    .most_at_once = dice.OneOf({1U, 4U, 16U, 64U}),
                    .pace = dice.Spread(1us, 100us),

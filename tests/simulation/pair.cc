@@ -145,7 +145,7 @@ void Pair::Connect(size_t side) {
       contact.first_csn = address->first_csn;
     }
     if (state.false_starts > 0) {
-      if (world_.dice.Chance(0.3)) contact.mtu = 256;
+      if (world_.dice.Chance(0.6)) contact.mtu = 256;
       state.start_again_at = world_.network.now() + DrawLag();
     }
     end.Discover(std::move(contact));

@@ -117,8 +117,8 @@ plant "a held write succeeds on its ack" transport/connection.cc \
 plant "a slot is free before its completion is polled" transport/message/send_queue.cc \
   'unpolled_(sink.slots_until_polled())' 'unpolled_(false)'
 
-plant "a restarted device repeats its wire numbers" transport/queue_pair_table.cc \
-  'serial_(static_cast<uint32_t>(random))' 'serial_(0)'
+plant "a wire number comes back with its QP number" transport/queue_pair_table.cc \
+  'QpNumbers{*number, NextWireNumber()}' 'QpNumbers{*number, *number | 1U << 24}'
 
 plant "an old hello is believed" transport/discovery.cc \
   'fresh = hello.response == challenge_;' 'fresh = true;'

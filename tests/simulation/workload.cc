@@ -177,8 +177,6 @@ void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
 void Workload::Restart(Host& host) {
   if (host.paused() || world_.network.now() < absent_until_) return;
   ++world_.tally.restarts;
-  const bool for_long = dice_.Chance(0.05);
-  const Duration down = for_long ? kTimeToNoticeDeath : dice_.Spread(1us, 5ms);
   // A process that is killed has no last words.
   faults_->SetMuted(host.number(), dice_.Chance(0.7));
   std::vector<const QueuePair*> bereft;
@@ -187,13 +185,17 @@ void Workload::Restart(Host& host) {
   }
   host.Stop(dice_, world_.graveyard);
   faults_->SetMuted(host.number(), false);
-  world_.network.RunFor(down);
-  if (for_long && world_.scenario.network.reports_closed_ports && !port_faults_.any() &&
-      std::ranges::any_of(bereft, [](const QueuePair* qp) { return qp->error().ok(); })) {
+  SimNetwork& network = world_.network;
+  network.RunFor(dice_.Spread(1us, 5ms));
+  const auto noticed = [&] {
+    return std::ranges::none_of(bereft, [](const QueuePair* qp) { return qp->error().ok(); });
+  };
+  if (world_.scenario.network.reports_closed_ports && !port_faults_.any() && dice_.Chance(0.1) &&
+      !network.RunUntil(noticed, kTimeToNoticeDeath)) {
     world_.journal.Fail("a QP has not noticed that its peer's process has ended");
   }
   host.Restart();
-  host.PauseUntil(world_.network.now() + dice_.Spread(Duration::zero(), 1ms));
+  host.PauseUntil(network.now() + dice_.Spread(Duration::zero(), 1ms));
 }
 
 void Workload::BeginAbsence() {
