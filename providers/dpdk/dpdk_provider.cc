@@ -58,6 +58,7 @@ ProviderInfo Declare(const Planes& planes, const Config& config) {
     info.frame_overhead = std::max(info.frame_overhead, headers + kWireBytes);
     ring = std::min<size_t>(ring, plane->port().receive_ring());
   }
+  info.reports_closed_ports = config.encapsulation == Encapsulation::kUdp;
   info.burst_bytes = kBurstDatagrams * info.max_pdu;
   // All may come on one plane, and acks share its ring.
   info.receive_capacity_bytes = std::max<size_t>(ring * 3 / 4, 1) * kBytesPerRingEntry;
@@ -107,7 +108,7 @@ class DpdkProvider final : public Provider {
       Plane& plane = *planes_[turn_];
       frame_count_ = plane.Receive(frames_);
       for (const rte_mbuf* frame : std::span(frames_).first(frame_count_)) {
-        const std::optional<Datagram> datagram = plane.Accept(now, frame);
+        const std::optional<Datagram> datagram = plane.Accept(now, frame, closed_);
         if (!datagram) continue;
         received_[count] = *datagram;
         received_[count++].route.plane = turn_;
@@ -115,6 +116,8 @@ class DpdkProvider final : public Provider {
     }
     return std::span(received_).first(count);
   }
+
+  std::span<const Endpoint> TakeClosedPorts() override { return closed_.Take(); }
 
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
     if (plane < planes_.size()) return planes_[plane]->CheckReach(peer);
@@ -168,6 +171,7 @@ class DpdkProvider final : public Provider {
   std::array<rte_mbuf*, Port::kMaxBurst> frames_ = {};
   size_t frame_count_ = 0;
   std::array<Datagram, Port::kMaxBurst> received_;
+  udp::ClosedPorts closed_;
   uint64_t drops_ = 0;
 };
 

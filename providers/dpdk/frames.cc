@@ -1,6 +1,8 @@
 #include "providers/dpdk/frames.h"
 
+#include <netinet/icmp6.h>
 #include <netinet/in.h>
+#include <netinet/ip_icmp.h>
 
 #include "absl/strings/str_format.h"
 
@@ -37,6 +39,28 @@ std::optional<Datagram> UnwrapEsun(std::span<std::byte> packet, const Endpoint& 
       {.peer = source,
        .entropy = (first & kEsunLabelValid) != 0 ? label : uint16_t{0},
        .traffic_class = static_cast<uint8_t>((first & 0x1c) << 3 | (first & kEcnMask))}};
+}
+
+struct IpHeader {
+  uint8_t protocol = 0;
+  IpAddress source = {};
+  IpAddress destination = {};
+};
+
+// Takes it off the front of `bytes`, if at least 8 more follow: the header of ICMP or of UDP.
+std::optional<IpHeader> TakeIpHeader(std::span<const std::byte>& bytes, bool ipv4) {
+  const size_t size = ipv4 ? kIpv4HeaderBytes : kIpv6HeaderBytes;
+  if (bytes.size() < size + kUdpHeaderBytes) return std::nullopt;
+  HeaderReader in(bytes.data());
+  const auto first = in.Get<uint8_t>();
+  if (ipv4 ? first != kIpv4FirstByte : first >> 4 != 6) return std::nullopt;
+  in.Skip(ipv4 ? 8 : 5);
+  IpHeader header = {.protocol = in.Get<uint8_t>()};
+  in.Skip(ipv4 ? 2 : 1);
+  header.source = ipv4 ? in.GetIpv4() : in.GetIpv6();
+  header.destination = ipv4 ? in.GetIpv4() : in.GetIpv6();
+  bytes = bytes.subspan(size);
+  return header;
 }
 
 }  // namespace
@@ -140,6 +164,31 @@ std::optional<Datagram> Framer::Unwrap(std::span<std::byte> frame) const {
   const Endpoint source = ToEndpoint(from, encapsulation_);
   if (ether_type_ == kEtherTypeEsun) return UnwrapEsun(packet, source);
   return Datagram{packet, {.peer = source}};
+}
+
+// RFC 792 and RFC 4443 §3.1. The addresses that must agree stand in for the checksum.
+std::optional<Endpoint> Framer::ReadClosedPort(std::span<const std::byte> frame) const {
+  if (encapsulation_ != Encapsulation::kUdp || frame.size() < header_bytes_) return std::nullopt;
+  HeaderReader ethernet(frame.data());
+  if (ethernet.GetMac() != mac_) return std::nullopt;
+  ethernet.Skip(sizeof(MacAddress));
+  if (ethernet.Get<uint16_t>() != ether_type_) return std::nullopt;
+
+  const bool ipv4 = ether_type_ == kEtherTypeIpv4;
+  std::span<const std::byte> rest = frame.subspan(kEthernetHeaderBytes);
+  const std::optional<IpHeader> outer = TakeIpHeader(rest, ipv4);
+  if (!outer || outer->protocol != (ipv4 ? int{IPPROTO_ICMP} : int{IPPROTO_ICMPV6}))
+    return std::nullopt;
+  const uint16_t closed = ipv4 ? ICMP_DEST_UNREACH << 8 | ICMP_PORT_UNREACH
+                               : ICMP6_DST_UNREACH << 8 | ICMP6_DST_UNREACH_NOPORT;
+  if (HeaderReader(rest.data()).Get<uint16_t>() != closed) return std::nullopt;
+  rest = rest.subspan(sizeof(icmp6_hdr));
+  const std::optional<IpHeader> ours = TakeIpHeader(rest, ipv4);
+  if (!ours || ours->protocol != IPPROTO_UDP || ours->source != self_.host ||
+      outer->destination != self_.host || outer->source != ours->destination) {
+    return std::nullopt;
+  }
+  return Endpoint{ours->destination, HeaderReader(rest.data() + sizeof(uint16_t)).Get<uint16_t>()};
 }
 
 std::optional<Datagram> Framer::UnwrapIpv4(std::span<std::byte> packet) const {

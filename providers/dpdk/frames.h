@@ -45,6 +45,9 @@ class Framer {
 
   // Nothing unless the frame is well formed and for this port. The route's plane is left at 0.
   std::optional<Datagram> Unwrap(std::span<std::byte> frame) const;
+  // The port that the frame calls closed, if it is its own host's ICMP answer to a datagram of
+  // ours.
+  std::optional<Endpoint> ReadClosedPort(std::span<const std::byte> frame) const;
 
  private:
   void WrapIp(HeaderWriter out, size_t pdu_bytes, const Route& route, Checksums checksums) const;

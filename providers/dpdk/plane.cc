@@ -129,11 +129,12 @@ size_t Plane::Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames) {
   return count;
 }
 
-std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame) {
+std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame, udp::ClosedPorts& closed) {
   if (frame->nb_segs != 1) return std::nullopt;
   std::optional<Datagram> datagram = framer_.Unwrap(BytesOf(frame));
   if (datagram || !has_ip_) return datagram;
   if (const auto message = ReadResolution(BytesOf(frame))) Resolve(now, *message);
+  if (const auto port = framer_.ReadClosedPort(BytesOf(frame))) closed.Add(*port);
   return std::nullopt;
 }
 

@@ -21,6 +21,7 @@
 #include "providers/dpdk/neighbours.h"
 #include "providers/dpdk/plane_name.h"
 #include "providers/dpdk/port.h"
+#include "providers/udp/closed_ports.h"
 
 namespace metaroce::dpdk {
 
@@ -50,7 +51,7 @@ class Plane {
 
   // The caller frees the frames, and gives each to Accept().
   size_t Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames);
-  std::optional<Datagram> Accept(Time now, const rte_mbuf* frame);
+  std::optional<Datagram> Accept(Time now, const rte_mbuf* frame, udp::ClosedPorts& closed);
 
   // To be called every few milliseconds.
   LinkState Tick(Time now);

@@ -22,14 +22,14 @@ class ClosedPorts {
   // come from the network.
   bool ReadErrors(int fd);
 
-  // Each port once. They stay valid until the next call of either function.
+  void Add(const Endpoint& port);
+
+  // Each port once. They stay valid until the next call of any function.
   std::span<const Endpoint> Take() { return {ports_.data(), std::exchange(count_, 0)}; }
 
  private:
   // A port that finds no room is reported when the next datagram to it is refused.
   static constexpr size_t kMaxPorts = 256;
-
-  void Add(const Endpoint& port);
 
   std::array<Endpoint, kMaxPorts> ports_;
   size_t count_ = 0;

@@ -106,6 +106,37 @@ TEST(DpdkFrames, UdpOverIpv4) {
   EXPECT_EQ(ends.RouteOf(Sealed(with_options, 24, 14, 38)), from);
 }
 
+TEST(DpdkFrames, APortIsClosedOnlyIfItsOwnHostSaysSoOfOurDatagram) {
+  struct Case {
+    Ends ends;
+    const char* headers;
+    size_t source_end;
+  };
+  for (const auto& [ends, headers, source_end] :
+       {Case{OverIpv4(),
+             "02000000000a 02000000000b 0800  45 c0 003d 0000 0000 40 01 65fe 0a000002 0a000001"
+             "03 03 0000 00000000",
+             30},
+        Case{OverIpv6(),
+             "02000000000a 02000000000b 86dd  60000000 003d 3a 40"
+             "fd000000000000000000000000000002 fd000000000000000000000000000001"
+             "01 04 0000 00000000",
+             38}}) {
+    Bytes frame = Hex(headers);
+    const size_t code = frame.size() - 7;
+    const Bytes ours = ends.Wrap();
+    frame.insert(frame.end(), ours.begin() + kEthernetHeaderBytes, ours.end() - 5);
+    EXPECT_EQ(ends.a.ReadClosedPort(frame), ends.b.self());
+    EXPECT_FALSE(ends.b.ReadClosedPort(frame));
+    EXPECT_FALSE(ends.a.ReadClosedPort(Patched(frame, code, "01"))) << "another error";
+    EXPECT_FALSE(ends.a.ReadClosedPort(Patched(frame, source_end - 1, "09"))) << "a router's";
+    while (!frame.empty()) {
+      frame.pop_back();
+      EXPECT_FALSE(ends.a.ReadClosedPort(Bytes(frame)));
+    }
+  }
+}
+
 TEST(DpdkFrames, UdpOverIpv6) {
   const Ends ends = OverIpv6();
   EXPECT_EQ(ends.Wrap(), Hex(kIpv6Frame));
