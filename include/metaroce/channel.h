@@ -23,12 +23,16 @@ namespace metaroce {
 
 class Channel {
  public:
-  static constexpr Duration kDefaultTimeout = std::chrono::seconds(30);
+  static constexpr Duration kDefaultTimeout = std::chrono::minutes(2);
   static constexpr size_t kMaxMessageBytes = size_t{1} << 20;
 
   // Keeps trying while nothing listens, so the two ends may start in either order.
   static absl::StatusOr<Channel> Connect(const std::string& host, uint16_t port,
                                          Duration timeout = kDefaultTimeout);
+  // For a peer that should be listening already: keeps trying only while the host is silent.
+  // Returns NotFound once it says that nothing listens.
+  static absl::StatusOr<Channel> ConnectToListening(const std::string& host, uint16_t port,
+                                                    Duration timeout = kDefaultTimeout);
 
   Channel(Channel&&) noexcept;
   Channel& operator=(Channel&&) noexcept;
@@ -62,8 +66,13 @@ class Channel {
 
 class Listener {
  public:
+  // With kClose, a forked child has neither the listener nor the channels that it accepted, so they
+  // close when this process ends. The child must not use them.
+  enum class OnFork : uint8_t { kKeep, kClose };
+
   // `host` is a local address or name; "::" takes all of them, IPv4 too. Port 0 takes a free port.
-  static absl::StatusOr<Listener> Open(const std::string& host, uint16_t port);
+  static absl::StatusOr<Listener> Open(const std::string& host, uint16_t port,
+                                       OnFork on_fork = OnFork::kKeep);
 
   Listener(Listener&&) noexcept;
   Listener& operator=(Listener&&) noexcept;

@@ -40,7 +40,15 @@ Channel& Channel::operator=(Channel&&) noexcept = default;
 Channel::~Channel() = default;
 
 absl::StatusOr<Channel> Channel::Connect(const std::string& host, uint16_t port, Duration timeout) {
-  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection, TcpConnect(host, port, Deadline(timeout)));
+  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
+                            TcpConnect(host, port, Deadline(timeout), /*await_listener=*/true));
+  return Channel(std::make_unique<State>(std::move(connection)));
+}
+
+absl::StatusOr<Channel> Channel::ConnectToListening(const std::string& host, uint16_t port,
+                                                    Duration timeout) {
+  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
+                            TcpConnect(host, port, Deadline(timeout), /*await_listener=*/false));
   return Channel(std::make_unique<State>(std::move(connection)));
 }
 
@@ -87,6 +95,7 @@ std::string Channel::peer() const { return state_->stream.peer(); }
 
 struct Listener::State {
   UniqueFd socket;
+  bool close_on_fork;
 };
 
 Listener::Listener(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -94,16 +103,18 @@ Listener::Listener(Listener&&) noexcept = default;
 Listener& Listener::operator=(Listener&&) noexcept = default;
 Listener::~Listener() = default;
 
-absl::StatusOr<Listener> Listener::Open(const std::string& host, uint16_t port) {
-  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, TcpListen(host, port));
-  return Listener(std::make_unique<State>(State{std::move(socket)}));
+absl::StatusOr<Listener> Listener::Open(const std::string& host, uint16_t port, OnFork on_fork) {
+  const bool close_on_fork = on_fork == OnFork::kClose;
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, TcpListen(host, port, close_on_fork));
+  return Listener(std::make_unique<State>(State{std::move(socket), close_on_fork}));
 }
 
 uint16_t Listener::port() const { return SocketAddress::LocalOf(state_->socket.get()).port(); }
 
 absl::StatusOr<Channel> Listener::Accept(Duration timeout) {
-  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
-                            TcpAccept(state_->socket.get(), Deadline(timeout)));
+  METAROCE_ASSIGN_OR_RETURN(
+      TcpConnection connection,
+      TcpAccept(state_->socket.get(), Deadline(timeout), state_->close_on_fork));
   return Channel(std::make_unique<Channel::State>(std::move(connection)));
 }
 

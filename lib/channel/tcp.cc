@@ -26,13 +26,17 @@ void SetOption(const UniqueFd& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof(value));
 }
 
+UniqueFd Own(absl::FunctionRef<int()> open, bool close_on_fork) {
+  return close_on_fork ? UniqueFd::CloseOnFork(open) : UniqueFd(open());
+}
+
 TcpConnection Established(UniqueFd socket, const SocketAddress& peer) {
   SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  // A host that loses power closes nothing. These notice it after 30 s of silence.
+  // A host that loses power closes nothing. These notice it after 2 min of silence.
   SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 10);
   SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 2);
-  SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 10);
+  SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 55);
   return {std::move(socket), peer};
 }
 
@@ -55,8 +59,8 @@ int TryConnect(const SocketAddress& address, const Deadline& deadline, UniqueFd&
 }
 
 // Returns 0 or an errno.
-int TryListen(const SocketAddress& address, UniqueFd& out) {
-  out = UniqueFd(socket(address.family(), SOCK_STREAM | kSocketFlags, 0));
+int TryListen(const SocketAddress& address, bool close_on_fork, UniqueFd& out) {
+  out = Own([&] { return socket(address.family(), SOCK_STREAM | kSocketFlags, 0); }, close_on_fork);
   if (!out.valid()) return errno;
   SetOption(out, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address.family() == AF_INET6) SetOption(out, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -81,20 +85,25 @@ bool IsFatalToListener(int error) {
 }  // namespace
 
 absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
-                                         const Deadline& deadline) {
+                                         const Deadline& deadline, bool await_listener) {
   METAROCE_ASSIGN_OR_RETURN(const auto addresses, SocketAddress::Resolve(host, port));
   const std::string failure = absl::StrCat("cannot connect to ", JoinHostPort(host, port));
   if (port == 0) return absl::InvalidArgumentError(failure + "; give a port from 1 to 65535");
   while (true) {
     int error = 0;
     bool may_change = false;
+    bool refused = false;
     for (const SocketAddress& address : addresses) {
       UniqueFd socket;
       const int result =
           TryConnect(address, Deadline(std::min(deadline.remaining(), kMaxAttempt)), socket);
       if (result == 0) return Established(std::move(socket), address);
+      refused = refused || result == ECONNREFUSED;
       if (!may_change) error = result;
       may_change = error == ECONNREFUSED || error == ECONNRESET || error == ETIMEDOUT;
+    }
+    if (refused && !await_listener) {
+      return absl::NotFoundError(absl::StrCat(failure, " (", DescribeErrno(ECONNREFUSED), ")"));
     }
     if (!may_change) {
       return absl::UnavailableError(absl::StrCat(failure, " (", DescribeErrno(error),
@@ -109,26 +118,28 @@ absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
   }
 }
 
-absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port) {
+absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool close_on_fork) {
   METAROCE_ASSIGN_OR_RETURN(const auto addresses, SocketAddress::Resolve(host, port));
   int error = 0;
   for (const SocketAddress& address : addresses) {
     UniqueFd socket;
-    error = TryListen(address, socket);
+    error = TryListen(address, close_on_fork, socket);
     if (error == 0) return socket;
     // On another address of a busy port we would share the clients with whoever has this one.
     if (!IsMissingAddress(error)) break;
-    if (address.host() == "::") return TcpListen("0.0.0.0", port);
+    if (address.host() == "::") return TcpListen("0.0.0.0", port, close_on_fork);
   }
   return absl::UnavailableError(absl::StrCat("cannot listen on ", JoinHostPort(host, port), " (",
                                              DescribeErrno(error), ")", ListenAdvice(error)));
 }
 
-absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline) {
+absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline,
+                                        bool close_on_fork) {
   const std::string here = SocketAddress::LocalOf(listener).ToString();
   while (deadline.Wait(listener, POLLIN)) {
     SocketAddress peer;
-    UniqueFd socket(SocketAddress::Accept(listener, kSocketFlags, peer));
+    UniqueFd socket =
+        Own([&] { return SocketAddress::Accept(listener, kSocketFlags, peer); }, close_on_fork);
     if (socket.valid()) return Established(std::move(socket), peer);
     if (const int error = errno; IsFatalToListener(error)) {
       return absl::ErrnoToStatus(error, "cannot accept on " + here);

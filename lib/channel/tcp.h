@@ -18,13 +18,13 @@ struct TcpConnection {
   SocketAddress peer;
 };
 
-// Keeps trying while nothing listens.
+// Keeps trying while the host is silent, and with `await_listener` while nothing listens there.
 absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
-                                         const Deadline& deadline);
+                                         const Deadline& deadline, bool await_listener);
 
-absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port);
+absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool close_on_fork);
 
-absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline);
+absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline, bool close_on_fork);
 
 // strerror(), for any thread.
 std::string DescribeErrno(int error);

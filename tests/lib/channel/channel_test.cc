@@ -261,6 +261,14 @@ TEST(Connect, NamesThePortThatNobodyListensOn) {
                     absl::StrCat("127.0.0.1:", reserved.port(), " within 30ms")));
 }
 
+TEST(Connect, TellsAtOnceThatAPeerIsNotListeningIfItShouldBe) {
+  const RawSocket reserved;
+  EXPECT_THAT(Channel::ConnectToListening(kLoopback, reserved.port(), Duration::max()).status(),
+              Fails(StatusCode::kNotFound, absl::StrCat("127.0.0.1:", reserved.port())));
+  const Listener listener = Listener::Open(kLoopback, reserved.port()).value();
+  EXPECT_TRUE(Channel::ConnectToListening(kLoopback, reserved.port()).ok());
+}
+
 TEST(Connect, RefusesAMalformedHostOrPortWithoutLookingItUp) {
   for (const char* host : {"", "127.0.0.999", "127.1", "127.0.0.1:1", "[::1]:1", "127.0.0.1/8"}) {
     EXPECT_THAT(Channel::Connect(host, 0).status(),
