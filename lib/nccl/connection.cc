@@ -1,6 +1,7 @@
 #include "lib/nccl/connection.h"
 
 #include <algorithm>
+#include <chrono>
 #include <span>
 #include <utility>
 
@@ -8,11 +9,17 @@
 #include "base/status.h"
 
 namespace metaroce::nccl {
+namespace {
+
+constexpr Duration kLookInterval = std::chrono::milliseconds(500);
+
+}  // namespace
 
 absl::StatusOr<Connection::Parts> Connection::Parts::Make(std::shared_ptr<Node> node) {
   ProtectionDomain domain = node->device().CreateProtectionDomain();
   METAROCE_ASSIGN_OR_RETURN(CompletionQueue cq, node->device().CreateCompletionQueue());
-  METAROCE_ASSIGN_OR_RETURN(QueuePair qp, domain.CreateQueuePair(cq, {.send_depth = kMaxSends,
+  // The one request beyond the sends is for ProbeIfQuiet().
+  METAROCE_ASSIGN_OR_RETURN(QueuePair qp, domain.CreateQueuePair(cq, {.send_depth = kMaxSends + 1,
                                                                       .receive_depth = kMaxSends,
                                                                       .fails_whole = true}));
   return Parts{std::move(node), std::move(domain), std::move(cq), std::move(qp)};
@@ -34,8 +41,12 @@ Request* Connection::Claim(size_t count) {
 absl::Status Connection::Poll() {
   if (!failure_.ok()) return failure_;
   METAROCE_ASSIGN_OR_RETURN(const size_t count, parts_.cq.Poll(completions_));
+  if (count == 0) return ProbeIfQuiet();
+  quiet_ = false;
   for (const Completion& completion : std::span(completions_).first(count)) {
-    if (completion.ok()) {
+    if (completion.ok() && completion.operation == Operation::kRead) {
+      probing_ = false;
+    } else if (completion.ok()) {
       failure_.Update(Complete(completion));
     } else {
       // A flushed request does not know the cause.
@@ -44,6 +55,17 @@ absl::Status Connection::Poll() {
     }
   }
   return failure_;
+}
+
+// The device notices only a process that has ended. An empty read also finds a connection that the
+// peer has closed, and lets `timeout` apply. It costs nothing where NCCL is not waiting.
+absl::Status Connection::ProbeIfQuiet() {
+  const Time now = std::chrono::steady_clock::now();
+  if (now < next_look_) return absl::OkStatus();
+  next_look_ = now + kLookInterval;
+  if (!std::exchange(quiet_, true) || probing_ || qp().send_room() == 0) return absl::OkStatus();
+  probing_ = true;
+  return qp().Read(LocalBuffer{}, RemoteBuffer{});
 }
 
 absl::StatusOr<bool> Connection::Test(Request& request, int* sizes) {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/process/fork.h"
 #include "lib/nccl/node.h"
 #include "lib/nccl/offer.h"
 #include "metaroce/metaroce.h"
@@ -43,6 +44,8 @@ class Connection {
   // Drops the pending requests.
   virtual ~Connection() = default;
 
+  const HomeProcess& home() const { return home_; }
+
   virtual absl::StatusOr<MemoryRegion> Register(void* data, size_t size) = 0;
 
   // Once it returns true, it has filled `sizes`, unless that is null, and the request is gone.
@@ -69,11 +72,17 @@ class Connection {
   QueuePair& qp() { return parts_.qp; }
 
  private:
+  absl::Status ProbeIfQuiet();
+
+  HomeProcess home_;
   Parts parts_;
   std::vector<Request> requests_;
   std::vector<Request*> spare_;
   std::array<Completion, 16> completions_;
   absl::Status failure_;
+  Time next_look_ = {};
+  bool quiet_ = false;  // Since the last look.
+  bool probing_ = false;
 };
 
 }  // namespace metaroce::nccl

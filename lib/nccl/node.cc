@@ -1,32 +1,36 @@
 #include "lib/nccl/node.h"
 
-#include <chrono>
 #include <random>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/process/process_lock.h"
 #include "base/status.h"
 #include "lib/nccl/log.h"
 
 namespace metaroce::nccl {
+namespace {
+
+struct Current {
+  std::mutex mutex;
+  std::weak_ptr<Node> node;
+};
+
+constinit PerProcess<Current> current_node;
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<Node>> Node::Get() {
-  // Never destroyed, because NCCL's threads may outlive exit().
-  static auto& mutex = *new std::mutex;
-  static auto& current = *new std::weak_ptr<Node>;
-  const std::lock_guard hold(mutex);
-  if (std::shared_ptr<Node> node = current.lock()) return node;
+  Current& current = current_node.Get();
+  const std::lock_guard hold(current.mutex);
+  if (std::shared_ptr<Node> node = current.node.lock()) return node;
 
   METAROCE_ASSIGN_OR_RETURN(Config config, ConfigFromEnvironment());
   config.progress = Progress::kAutomatic;
-  // Either end of a connection may wait with only receives posted.
-  if (config.transport.keepalive == Duration::zero()) {
-    config.transport.keepalive = std::chrono::seconds(1);
-  }
   METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config, {.on_event = [](auto&) {}}));
   auto node = std::make_shared<Node>(std::move(device));
-  current = node;
+  current.node = node;
   return node;
 }
 
@@ -48,7 +52,8 @@ absl::Status Node::OpenDoors() {
   absl::Status failure;
   for (const Endpoint& plane : device_.endpoints()) {
     if (doors_.size() == Handle::kMaxDoors) break;
-    absl::StatusOr<Listener> listener = Listener::Open(HostName(plane), 0);
+    absl::StatusOr<Listener> listener =
+        Listener::Open(HostName(plane), 0, Listener::OnFork::kClose);
     failure.Update(listener.status());
     if (!listener.ok()) continue;
     doors_.push_back({plane.host, listener->port()});

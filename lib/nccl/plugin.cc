@@ -39,8 +39,10 @@ absl::Status CheckDevice(int device) {
 
 // NCCL holds each end as a pointer to its Connection.
 template <typename End>
-End& As(void* connection) {
-  return static_cast<End&>(*static_cast<Connection*>(connection));
+absl::StatusOr<End*> As(void* pointer) {
+  auto* const connection = static_cast<Connection*>(pointer);
+  METAROCE_RETURN_IF_ERROR(connection->home().Check());
+  return static_cast<End*>(connection);
 }
 
 Result Init(Logger logger) {
@@ -133,7 +135,8 @@ Result Accept(void* listener, void** receiver, void** /*offload*/) {
 Result RegisterMemory(void* connection, void* data, size_t size, int kind, void** region) {
   return Guarded("regMr", [&] {
     if (kind != kHostMemory) return absl::InvalidArgumentError("only host memory is supported");
-    METAROCE_ASSIGN_OR_RETURN(MemoryRegion made, As<Connection>(connection).Register(data, size));
+    METAROCE_ASSIGN_OR_RETURN(Connection* const end, As<Connection>(connection));
+    METAROCE_ASSIGN_OR_RETURN(MemoryRegion made, end->Register(data, size));
     *region = new MemoryRegion(std::move(made));
     return absl::OkStatus();
   });
@@ -147,8 +150,9 @@ Result DeregisterMemory(void* /*connection*/, void* region) {
 Result Send(void* sender, void* data, size_t size, int tag, void* region, void** request) {
   *request = nullptr;
   return Guarded("isend", [&] {
-    METAROCE_ASSIGN_OR_RETURN(
-        *request, As<Sender>(sender).Send(data, size, tag, static_cast<MemoryRegion*>(region)));
+    METAROCE_ASSIGN_OR_RETURN(Sender* const end, As<Sender>(sender));
+    METAROCE_ASSIGN_OR_RETURN(*request,
+                              end->Send(data, size, tag, static_cast<MemoryRegion*>(region)));
     return absl::OkStatus();
   });
 }
@@ -167,8 +171,8 @@ Result Receive(void* receiver, int count, void** data, Size* sizes, int* tags, v
       buffers[i] = {data[i], static_cast<size_t>(sizes[i]), tags[i],
                     static_cast<MemoryRegion*>(regions[i])};
     }
-    METAROCE_ASSIGN_OR_RETURN(*request,
-                              As<Receiver>(receiver).Receive(std::span(buffers).first(count)));
+    METAROCE_ASSIGN_OR_RETURN(Receiver* const end, As<Receiver>(receiver));
+    METAROCE_ASSIGN_OR_RETURN(*request, end->Receive(std::span(buffers).first(count)));
     return absl::OkStatus();
   });
 }
@@ -184,14 +188,16 @@ Result Test(void* request, int* done, int* sizes) {
   *done = 0;
   return Guarded("test", [&] {
     Request& pending = *static_cast<Request*>(request);
+    METAROCE_RETURN_IF_ERROR(pending.connection->home().Check());
     METAROCE_ASSIGN_OR_RETURN(*done, pending.connection->Test(pending, sizes));
     return absl::OkStatus();
   });
 }
 
 template <typename Object>
-Result Close(void* object) {
-  delete static_cast<Object*>(object);
+Result Close(void* pointer) {
+  auto* const object = static_cast<Object*>(pointer);
+  if (object != nullptr) DeleteAtHome{object->home()}(object);
   return Result::kSuccess;
 }
 

@@ -8,12 +8,15 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/process/process_lock.h"
 #include "base/status.h"
 
 namespace metaroce::nccl {
 namespace {
 
-constexpr Duration kDoorTimeout = std::chrono::seconds(4);
+// Enough for a lost SYN to be sent again.
+constexpr Duration kDoorTimeout = std::chrono::milliseconds(1500);
+constexpr Duration kKnockPause = std::chrono::milliseconds(200);
 constexpr Duration kRecallPeriod = std::chrono::seconds(1);
 
 absl::Status SetupFailure(const absl::Status& cause) {
@@ -21,17 +24,6 @@ absl::Status SetupFailure(const absl::Status& cause) {
       absl::StrCat(cause.message(),
                    ". The peer may have ended; if it is on another host, set METAROCE_PLANES on "
                    "both and let TCP through on those planes"));
-}
-
-absl::StatusOr<Channel> Knock(const Handle& handle, const std::string& greeting) {
-  absl::Status failure;
-  for (const Endpoint& door : handle.doors) {
-    absl::StatusOr<Channel> channel = Channel::Connect(HostName(door), door.port, kDoorTimeout);
-    const absl::Status status = channel.ok() ? channel->Send(greeting) : channel.status();
-    if (status.ok()) return channel;
-    failure.Update(status);
-  }
-  return failure;
 }
 
 // Lets a thread connect a queue pair whose owner may give up at any time.
@@ -59,10 +51,28 @@ class Loan {
   QueuePair* qp_;
 };
 
+// A host that says that nothing listens has lost the process. Any other failure may be an outage.
+absl::StatusOr<Channel> Knock(const Handle& handle, const std::string& greeting, Duration timeout,
+                              Loan& loan) {
+  const Time deadline = std::chrono::steady_clock::now() + timeout;
+  for (;; std::this_thread::sleep_for(kKnockPause)) {
+    const bool last = std::chrono::steady_clock::now() >= deadline;
+    absl::Status failure;
+    for (const Endpoint& door : handle.doors) {
+      absl::StatusOr<Channel> channel =
+          Channel::ConnectToListening(HostName(door), door.port, kDoorTimeout);
+      const absl::Status status = channel.ok() ? channel->Send(greeting) : channel.status();
+      if (status.ok()) return channel;
+      if (failure.ok() || absl::IsNotFound(status)) failure = status;
+    }
+    if (last || absl::IsNotFound(failure) || loan.recalled()) return failure;
+  }
+}
+
 // Once the peer has answered it waits only `hrnr_timeout` for us, so this cannot be left to NCCL's
 // next call.
-absl::Status Call(const Handle& handle, const std::string& greeting, Loan& loan) {
-  absl::StatusOr<Channel> channel = Knock(handle, greeting);
+absl::Status Call(const Handle& handle, const std::string& greeting, Duration timeout, Loan& loan) {
+  absl::StatusOr<Channel> channel = Knock(handle, greeting, timeout, loan);
   if (!channel.ok()) return SetupFailure(channel.status());
   while (!loan.recalled()) {
     const absl::StatusOr<std::string> answer = channel->Receive(kRecallPeriod);
@@ -80,9 +90,9 @@ class Attempt {
       : context_(context), parts_(std::move(parts)), loan_(std::make_shared<Loan>(parts_.qp)) {
     // The thread shares only the loan, so nobody need wait for it.
     std::packaged_task<absl::Status()> task(
-        [handle, greeting = Greeting{handle.token, parts_.qp.address()}.Serialize(), loan = loan_] {
-          return Call(handle, greeting, *loan);
-        });
+        [handle, greeting = Greeting{handle.token, parts_.qp.address()}.Serialize(),
+         timeout = parts_.qp.config().timeout,
+         loan = loan_] { return Call(handle, greeting, timeout, *loan); });
     called_ = task.get_future();
     std::thread(std::move(task)).detach();
   }
@@ -106,9 +116,12 @@ class Attempt {
   std::future<absl::Status> called_;
 };
 
-std::mutex attempts_mutex;
-// By token. Never destroyed, because NCCL's threads may outlive exit().
-std::map<uint64_t, Attempt>& attempts = *new std::map<uint64_t, Attempt>;
+struct Attempts {
+  std::mutex mutex;
+  std::map<uint64_t, Attempt> by_token;
+};
+
+constinit PerProcess<Attempts> all_attempts;
 
 }  // namespace
 
@@ -119,6 +132,7 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Open() {
 }
 
 absl::StatusOr<std::unique_ptr<Receiver>> Acceptor::Accept() {
+  METAROCE_RETURN_IF_ERROR(home_.Check());
   METAROCE_ASSIGN_OR_RETURN(std::optional<Caller> caller, node_->TakeCaller(handle_.token));
   if (!caller) return nullptr;
   METAROCE_ASSIGN_OR_RETURN(Connection::Parts parts, Connection::Parts::Make(node_));
@@ -130,7 +144,8 @@ absl::StatusOr<std::unique_ptr<Receiver>> Acceptor::Accept() {
 }
 
 absl::StatusOr<std::unique_ptr<Sender>> Dial(const void* context, const Handle& handle) {
-  const std::lock_guard hold(attempts_mutex);
+  auto& [mutex, attempts] = all_attempts.Get();
+  const std::lock_guard hold(mutex);
   auto found = attempts.find(handle.token);
   if (found == attempts.end()) {
     METAROCE_ASSIGN_OR_RETURN(std::shared_ptr<Node> node, Node::Get());
@@ -143,7 +158,8 @@ absl::StatusOr<std::unique_ptr<Sender>> Dial(const void* context, const Handle& 
 }
 
 void AbandonDials(const void* context) {
-  const std::lock_guard hold(attempts_mutex);
+  auto& [mutex, attempts] = all_attempts.Get();
+  const std::lock_guard hold(mutex);
   std::erase_if(attempts, [&](const auto& entry) { return entry.second.context() == context; });
 }
 

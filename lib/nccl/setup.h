@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "base/process/fork.h"
 #include "lib/nccl/handle.h"
 #include "lib/nccl/node.h"
 #include "lib/nccl/receiver.h"
@@ -21,11 +22,13 @@ class Acceptor {
   Acceptor& operator=(const Acceptor&) = delete;
   ~Acceptor() { node_->Forget(handle_.token); }
 
+  const HomeProcess& home() const { return home_; }
   const Handle& handle() const { return handle_; }
   // Null until a peer has used the handle.
   absl::StatusOr<std::unique_ptr<Receiver>> Accept();
 
  private:
+  HomeProcess home_;
   std::shared_ptr<Node> node_;
   Handle handle_;
 };

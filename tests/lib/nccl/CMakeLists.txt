@@ -1,6 +1,7 @@
 metaroce_layer(nccl_proxy USES metaroce_nccl_headers)
 
-metaroce_test(nccl_test SOURCES plugin_test.cc proxy.cc USES metaroce_nccl_proxy ${CMAKE_DL_LIBS})
+metaroce_test(nccl_test SOURCES plugin_test.cc proxy.cc
+              USES metaroce_nccl_proxy metaroce_test_helpers ${CMAKE_DL_LIBS})
 target_compile_definitions(nccl_test PRIVATE METAROCE_NCCL_PLUGIN="$<TARGET_FILE:metaroce_nccl>")
 add_dependencies(nccl_test metaroce_nccl)
 

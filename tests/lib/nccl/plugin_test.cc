@@ -1,6 +1,10 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -9,6 +13,7 @@
 
 #include "gmock/gmock.h"
 #include "tests/lib/nccl/proxy.h"
+#include "tests/support/process.h"
 
 namespace metaroce::nccl {
 namespace {
@@ -26,9 +31,6 @@ class Nccl : public testing::Test {
  protected:
   explicit Nccl(int version = 12) : net(version) {
     Set("METAROCE_PLANES", "4");
-    // A busy machine must not pass for a dead peer.
-    Set("METAROCE_TIMEOUT", "1min");
-    Set("METAROCE_HRNR_TIMEOUT", "1min");
     Set("NCCL_PROTO", "^LL128");
   }
   ~Nccl() override {
@@ -307,8 +309,6 @@ TEST_F(Nccl, CountsAWriteOfSeveralMessagesWhole) {
 }
 
 TEST_F(Nccl, AReceiveFailsWhenTheSenderIsKilled) {
-  Set("METAROCE_TIMEOUT", "1s");
-  Set("METAROCE_HRNR_TIMEOUT", "1s");
   Rank sender([&](Channel& bootstrap) {
     const End end(net, kSender, bootstrap, 1);
     Meet(bootstrap);
@@ -323,13 +323,88 @@ TEST_F(Nccl, AReceiveFailsWhenTheSenderIsKilled) {
 }
 
 TEST_F(Nccl, ASendThatAwaitsItsReceiveFailsWhenThePeerHasClosed) {
-  Set("METAROCE_TIMEOUT", "1s");
-  Set("METAROCE_HRNR_TIMEOUT", "1s");
-  Rank receiver([&](Channel& bootstrap) { const End end(net, kReceiver, bootstrap, 1); });
+  Rank receiver([&](Channel& bootstrap) {
+    // The listener keeps the device open.
+    HandleBytes handle = {};
+    void* listener = nullptr;
+    ASSERT_EQ(net.listen(handle.data(), &listener), kOk);
+    {
+      const End end(net, kReceiver, bootstrap, 1);
+      Meet(bootstrap);
+    }
+    Meet(bootstrap);
+  });
   End end(net, kSender, receiver.bootstrap(), 1);
   void* request = nullptr;
+  Meet(receiver.bootstrap());
   EXPECT_EQ(end.Send(0, 1, 0, request), Result::kRemoteError);
   EXPECT_THAT(Logged(), testing::ContainsRegex("isend: .*127\\.0\\.0"));
+  Meet(receiver.bootstrap());
+}
+
+TEST_F(Nccl, AStoppedSenderFailsAReceiveAfterATimeoutThatIsSet) {
+  Rank sender([&](Channel& bootstrap) {
+    const End end(net, kSender, bootstrap, 1);
+    Meet(bootstrap);
+    raise(SIGSTOP);
+  });
+  Set("METAROCE_TIMEOUT", "300ms");
+  End end(net, kReceiver, sender.bootstrap(), 1);
+  Meet(sender.bootstrap());
+  EXPECT_EQ(end.Wait(end.Receive(0, 1)), Result::kRemoteError);
+  EXPECT_THAT(Logged(), HasSubstr("300ms"));
+  sender.Kill();
+}
+
+TEST_F(Nccl, AForkedChildCanUseNothingThatItInheritsAndClosingItDoesNothing) {
+  Rank sender([&](Channel& bootstrap) {
+    End end(net, kSender, bootstrap, 1);
+    end.memory[0] = 42;
+    Meet(bootstrap);
+    void* request = nullptr;
+    ASSERT_EQ(end.Send(0, 1, 0, request), kOk);
+    EXPECT_EQ(end.Wait(request), kOk);
+  });
+  std::optional<End> end(std::in_place, net, kReceiver, sender.bootstrap(), 1);
+  void* request = end->Receive(0, 1);
+  const pid_t child = test::ForkToRun();
+  if (child == 0) {
+    alarm(100);
+    EXPECT_NE(end->Wait(request), kOk);
+    EXPECT_THAT(Logged(), HasSubstr("inherited through fork()"));
+    EXPECT_EQ(net.init(), kOk) << "with a device of its own";
+    end.reset();
+    std::quick_exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  EXPECT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  Meet(sender.bootstrap());
+  EXPECT_EQ(end->Wait(request), kOk);
+  EXPECT_EQ(end->memory[0], 42);
+}
+
+TEST_F(Nccl, AKilledRankIsNoticedThoughItsForkedChildLivesOn) {
+  Rank sender([&](Channel& bootstrap) {
+    const End end(net, kSender, bootstrap, 1);
+    HandleBytes handle = {};
+    void* listener = nullptr;
+    ASSERT_EQ(net.listen(handle.data(), &listener), kOk);
+    if (test::ForkToRun() != 0) pause();
+    EXPECT_TRUE(bootstrap.Send({handle.data(), handle.size()}).ok());
+    Meet(bootstrap);
+  });
+  End end(net, kReceiver, sender.bootstrap(), 1);
+  void* request = end.Receive(0, 1);
+  std::string handle = sender.bootstrap().Receive().value();
+  sender.Kill();
+  EXPECT_EQ(end.Wait(request), Result::kRemoteError);
+
+  Result result = kOk;
+  void* another = nullptr;
+  Spin([&] { return (result = net.connect(handle.data(), &another)) != kOk; });
+  EXPECT_EQ(result, Result::kRemoteError);
+  Meet(sender.bootstrap());
 }
 
 TEST_F(Nccl, RefusesBadRequestsAndCarriesOn) {
