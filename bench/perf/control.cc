@@ -13,18 +13,20 @@ namespace metaroce::bench {
 namespace {
 
 constexpr Duration kHeartbeatInterval = std::chrono::seconds(1);
-// A peer sends no heartbeat while it fills or checks one message, which may be a gigabyte.
-constexpr std::chrono::seconds kSilenceLimit(30);
+// Beyond `timeout`. A peer sends no heartbeat while it fills or checks one message, which may be a
+// gigabyte.
+constexpr Duration kSilenceMargin = std::chrono::seconds(30);
 // How long an end that has failed waits for the peer's figures.
 constexpr Duration kPartingLimit = std::chrono::seconds(2);
 constexpr Duration kControlSleep = std::chrono::milliseconds(100);
 
 }  // namespace
 
-Control::Control(Channel channel, Role peer_role)
+Control::Control(Channel channel, Role peer_role, Duration timeout)
     : channel_(std::move(channel)),
       peer_name_(absl::StrCat(peer_role == Role::kClient ? "the client at " : "the server at ",
                               channel_.peer())),
+      silence_limit_(timeout + kSilenceMargin),
       last_sent_(Now()),
       last_heard_(last_sent_) {}
 
@@ -90,9 +92,9 @@ absl::StatusOr<bool> Control::Listen(Duration timeout) {
     const std::string cause =
         absl::StrReplaceAll(message.status().message(), {{channel_.peer(), "it"}});
     lost_ = absl::UnavailableError(absl::StrCat("lost ", peer_name_, ": ", cause));
-  } else if (now - last_heard_ > kSilenceLimit) {
-    lost_ = absl::UnavailableError(
-        absl::StrCat(peer_name_, " has been silent for ", kSilenceLimit.count(), " s"));
+  } else if (now - last_heard_ > silence_limit_) {
+    lost_ = absl::UnavailableError(absl::StrCat(peer_name_, " has been silent for ",
+                                                silence_limit_ / std::chrono::seconds(1), " s"));
   }
   METAROCE_RETURN_IF_ERROR(lost_);
   if (now - last_sent_ > kHeartbeatInterval) Send(Message::kHeartbeat);

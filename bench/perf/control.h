@@ -17,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "bench/perf/result.h"
 #include "metaroce/channel.h"
+#include "metaroce/config.h"
 
 namespace metaroce::bench {
 
@@ -34,8 +35,8 @@ enum class Message : char {
 
 class Control {
  public:
-  // `peer_role` is for errors.
-  Control(Channel channel, Role peer_role);
+  // `peer_role` is for errors, and `timeout` is the setting of that name.
+  Control(Channel channel, Role peer_role, Duration timeout = TransportConfig().timeout);
 
   const Channel& channel() const { return channel_; }
 
@@ -68,6 +69,7 @@ class Control {
   Channel channel_;
   std::string peer_name_;
   std::function<void()> work_;
+  Duration silence_limit_;
   Time last_sent_;
   Time last_heard_;
   // The peer can be one step ahead of us, and no more.

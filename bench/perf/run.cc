@@ -1,5 +1,6 @@
 #include "bench/perf/run.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <thread>
@@ -18,7 +19,7 @@ namespace metaroce::bench {
 namespace {
 
 constexpr Duration kConnectTimeout = std::chrono::seconds(10);
-constexpr Duration kExitTimeout = std::chrono::seconds(30);
+constexpr Duration kExitTimeout = std::chrono::minutes(2);
 constexpr Duration kExitTimeoutAfterFailure = std::chrono::seconds(1);
 constexpr const char* kLoopback = "127.0.0.1";
 
@@ -41,7 +42,7 @@ class End {
   absl::Status Run(Channel channel) {
     outcome_.peer = channel.peer();
     if (config_.planes.empty()) config_.planes = {channel.local_host()};
-    Control control(std::move(channel), Opposite(outcome_.role));
+    Control control(std::move(channel), Opposite(outcome_.role), config_.transport.timeout);
     absl::Status status = Agree(control);
     if (status.ok() && !device_) status = OpenDevice();
     if (!status.ok() || !device_) {
@@ -97,9 +98,14 @@ class End {
 absl::Status RunClient(const PerfOptions& options, Observer& observer, Outcome& outcome) {
   End end(options, observer, outcome);
   METAROCE_RETURN_IF_ERROR(end.OpenEarly());
-  METAROCE_ASSIGN_OR_RETURN(Channel channel,
-                            Channel::Connect(options.host, options.port, kConnectTimeout));
-  return end.Run(std::move(channel));
+  // A silent host may be in an outage. One that refuses has yet to start the server.
+  absl::StatusOr<Channel> channel = Channel::ConnectToListening(
+      options.host, options.port, std::max(options.config.transport.timeout, kConnectTimeout));
+  if (absl::IsNotFound(channel.status())) {
+    channel = Channel::Connect(options.host, options.port, kConnectTimeout);
+  }
+  METAROCE_RETURN_IF_ERROR(channel.status());
+  return end.Run(*std::move(channel));
 }
 
 absl::StatusOr<Channel> AcceptOne(const PerfOptions& options, Observer& observer) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +15,9 @@ namespace {
 constexpr uint64_t kMaxWriteBytes = 1 << 20;
 constexpr uint64_t kMaxPendingBytes = 8 << 20;
 constexpr uint64_t kMaxPendingWrites = 32;
+// A stream that hears nothing for so long has met a fault or a pause.
+constexpr Duration kSilence = std::chrono::seconds(2);
+constexpr int kMaxTries = 3;
 
 uint64_t Depth(uint64_t bytes) { return std::min(kMaxPendingWrites, kMaxPendingBytes / bytes); }
 
@@ -22,6 +26,7 @@ uint8_t TestByte(int rank, size_t offset) { return TestWord(rank, offset) >> 24;
 struct Sent {
   uint64_t writes = 0;
   double gbps = 0;
+  bool paused = false;  // If so, writes may still be pending, and the rate means nothing.
 };
 
 // One rank's part in a ring: it writes to the rank `distance` ahead, and is written to from behind.
@@ -34,6 +39,9 @@ class RingMember {
 
   absl::Status Connect(Device& device) {
     QueuePairOptions options = {.transport = device.config().transport};
+    // One that the user has set takes its place.
+    if (options.transport->timeout != TransportConfig().timeout)
+      silence_ = options.transport->timeout;
     if (plane_) {
       options.transport->wiring = {};
       options.transport->wiring[*plane_] = kPlanarWiring[*plane_];
@@ -60,11 +68,7 @@ class RingMember {
 
   absl::Status Measure(uint64_t bytes, Duration duration, std::vector<LinkFigure>& figures) {
     const int behind = Behind();
-    for (size_t i = 0; i < Depth(bytes) * bytes; ++i) target_[i] = ~TestByte(behind, i);
-    METAROCE_RETURN_IF_ERROR(ranks_.Barrier());
-    const absl::StatusOr<Sent> result = failure_.ok() ? Stream(bytes, duration) : failure_;
-    failure_ = result.status();
-    const Sent sent = result.value_or(Sent{});
+    METAROCE_ASSIGN_OR_RETURN(const Sent sent, StreamUndisturbed(bytes, duration));
     METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> streams,
                               ranks_.Share({absl::StrCat(sent.writes), absl::StrCat(sent.gbps),
                                             std::string(failure_.message())}));
@@ -89,25 +93,73 @@ class RingMember {
   int Ahead(int rank) const { return (rank + distance_) % ranks_.size(); }
   int Behind() const { return (ranks_.rank() + ranks_.size() - distance_) % ranks_.size(); }
 
+  // A rank that is stopped looks like a plane that is cut. But once all ranks have spoken, none is
+  // stopped, so a stream that is still silent has failed. Otherwise all measure again.
+  absl::StatusOr<Sent> StreamUndisturbed(uint64_t bytes, Duration duration) {
+    for (int tries = 1;; ++tries) {
+      for (size_t i = 0; i < Depth(bytes) * bytes; ++i) target_[i] = ~TestByte(Behind(), i);
+      METAROCE_RETURN_IF_ERROR(ranks_.Barrier());
+      const absl::StatusOr<Sent> result = failure_.ok() ? Stream(bytes, duration) : failure_;
+      failure_ = result.status();
+      METAROCE_RETURN_IF_ERROR(ranks_.Barrier());
+      if (failure_.ok()) failure_ = FinishPending();
+      if (!failure_.ok()) outbound_->Abort();
+      const Sent sent = failure_.ok() ? *result : Sent{};
+      const Fields paused = {"paused"};
+      METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all,
+                                ranks_.Share(sent.paused ? paused : Fields{""}));
+      if (tries == kMaxTries || std::count(all.begin(), all.end(), paused) == 0) return sent;
+    }
+  }
+
   absl::StatusOr<Sent> Stream(uint64_t bytes, Duration duration) {
     const Time start = std::chrono::steady_clock::now();
     const uint64_t depth = Depth(bytes);
     Duration elapsed = Duration::zero();
-    uint64_t posted = 0;
-    uint64_t done = 0;
+    Sent sent;
     do {
-      for (; elapsed < duration && posted - done < depth; ++posted) {
-        const uint64_t offset = posted % depth * bytes;
+      for (; elapsed < duration && pending_ < depth; ++pending_, ++sent.writes) {
+        const uint64_t offset = sent.writes % depth * bytes;
         METAROCE_RETURN_IF_ERROR(
             outbound_->Write(source_region_->Slice(offset, bytes), remote_.Slice(offset, bytes)));
       }
-      // Half, so that the others still wait to hear of it.
-      METAROCE_ASSIGN_OR_RETURN(const Completion completion, cq_->Wait(ranks_.timeout() / 2));
-      METAROCE_RETURN_IF_ERROR(completion.cause);
-      ++done;
-      elapsed = std::chrono::steady_clock::now() - start;
-    } while (done < posted);
-    return Sent{.writes = done, .gbps = 8.0 * done * bytes / elapsed.count()};
+      METAROCE_ASSIGN_OR_RETURN(const bool completed, AwaitWrite());
+      const Duration before = std::exchange(elapsed, std::chrono::steady_clock::now() - start);
+      // This rank may have been stopped itself.
+      sent.paused = sent.paused || !completed || elapsed - before >= silence_;
+      if (!completed) break;
+    } while (pending_ > 0);
+    sent.gbps = 8.0 * (sent.writes - pending_) * bytes / elapsed.count();
+    return sent;
+  }
+
+  absl::Status FinishPending() {
+    while (pending_ > 0) {
+      METAROCE_ASSIGN_OR_RETURN(const bool completed, AwaitWrite());
+      if (completed) continue;
+      return absl::UnavailableError(absl::StrCat("rank ", Ahead(ranks_.rank()),
+                                                 " answers over TCP, but acknowledges no write"));
+    }
+    return absl::OkStatus();
+  }
+
+  // Returns false if the link falls silent first. On a slow one a write may take much longer.
+  absl::StatusOr<bool> AwaitWrite() {
+    // Half, so that the others still wait to hear of it.
+    const Time deadline = std::chrono::steady_clock::now() + ranks_.timeout() / 2;
+    const Duration slice = std::min(silence_, ranks_.timeout() / 2) / 2;
+    for (std::optional<uint64_t> before; std::chrono::steady_clock::now() < deadline;) {
+      const absl::StatusOr<Completion> completion = cq_->Wait(slice);
+      if (!absl::IsDeadlineExceeded(completion.status())) {
+        METAROCE_RETURN_IF_ERROR(completion.status());
+        METAROCE_RETURN_IF_ERROR(completion->cause);
+        --pending_;
+        return true;
+      }
+      const uint64_t acks = outbound_->counters().acks_received;
+      if (std::exchange(before, acks) == acks) break;
+    }
+    return false;
   }
 
   Ranks& ranks_;
@@ -121,6 +173,8 @@ class RingMember {
   std::optional<QueuePair> outbound_;
   std::optional<QueuePair> inbound_;
   RemoteBuffer remote_;
+  Duration silence_ = kSilence;
+  uint64_t pending_ = 0;
   absl::Status failure_;
 };
 

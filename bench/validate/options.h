@@ -36,7 +36,8 @@ struct Meeting {
   std::string root = {};
   std::string bind = "::";
   uint16_t port = 18516;
-  Duration timeout = std::chrono::seconds(60);
+  // After an outage of a minute, TCP may take another to try again.
+  Duration timeout = std::chrono::seconds(180);
 };
 
 struct Sweeps {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <list>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -16,8 +17,9 @@ namespace {
 // A message is a run of LENGTH:BYTES, or this mark and a cause.
 constexpr const char* kFailureMark = "!";
 constexpr const char* kGreeting = "metaroce validate 1";
-// Whatever connects to the port and says nothing holds up the ranks for this long.
-constexpr Duration kGreetingTimeout = std::chrono::seconds(10);
+// Connections that have yet to say anything: how many are kept, and how often they are looked at.
+constexpr size_t kMaxUnheard = 256;
+constexpr Duration kGreetingPoll = std::chrono::milliseconds(5);
 // Rank 0 knows best who is missing, so the others wait longer than it does.
 constexpr Duration kGrace = std::chrono::seconds(15);
 
@@ -71,15 +73,32 @@ absl::Status Ranks::Meet(const std::string& flags, const std::function<void(uint
 
 absl::Status Ranks::Welcome(Listener& listener, const std::string& flags) {
   const Time deadline = std::chrono::steady_clock::now() + timeout();
+  std::list<Channel> unheard;
   while (std::ssize(channels_) + 1 < size()) {
-    absl::StatusOr<Channel> channel = listener.Accept(Until(deadline));
-    if (absl::IsDeadlineExceeded(channel.status())) return Missing();
-    METAROCE_RETURN_IF_ERROR(channel.status());
-    const Fields hello = Unpack(channel->Receive(kGreetingTimeout).value_or(""));
-    if (hello.size() != 3 || hello[0] != kGreeting) continue;
-    METAROCE_RETURN_IF_ERROR(Admit(*std::move(channel), hello, flags));
+    const Duration left = Until(deadline);
+    absl::StatusOr<Channel> caller =
+        listener.Accept(unheard.empty() ? left : std::min(left, kGreetingPoll));
+    if (caller.ok()) {
+      if (unheard.size() == kMaxUnheard) unheard.pop_front();
+      unheard.push_back(*std::move(caller));
+    } else if (!absl::IsDeadlineExceeded(caller.status())) {
+      return caller.status();
+    }
+    for (auto channel = unheard.begin(); channel != unheard.end();) {
+      const absl::StatusOr<std::string> message = channel->Receive(Duration::zero());
+      if (absl::IsDeadlineExceeded(message.status())) {
+        ++channel;
+        continue;
+      }
+      const Fields hello = Unpack(message.value_or(""));
+      if (hello.size() == 3 && hello[0] == kGreeting) {
+        METAROCE_RETURN_IF_ERROR(Admit(std::move(*channel), hello, flags));
+      }
+      channel = unheard.erase(channel);
+    }
+    if (left == Duration::zero() && !caller.ok()) break;
   }
-  return absl::OkStatus();
+  return std::ssize(channels_) + 1 < size() ? Missing() : absl::OkStatus();
 }
 
 absl::Status Ranks::Admit(Channel channel, const Fields& hello, const std::string& flags) {

@@ -148,7 +148,7 @@ CLI::App* AddValidate(CLI::App& app, ValidateFlags& flags) {
   ranks.Value("--root", "HOST", flags.root, "Rank 0's address (MASTER_ADDR, or as Slurm says)");
   ranks.Value("-p,--port", "PORT", flags.port, "Rank 0's TCP port; 0 takes a free one (18516)");
   ranks.Value("--bind", "ADDRESS", flags.bind, "Where rank 0 listens (every address)");
-  ranks.Value("--timeout", "SECONDS", flags.timeout, "The longest wait for another rank (60)");
+  ranks.Value("--timeout", "SECONDS", flags.timeout, "The longest wait for another rank (180)");
 
   Group tests(validate, "The tests");
   tests.Value("-t,--tests", "LIST", flags.tests, "Such as p2p,all_reduce (all)");

@@ -1,10 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <csignal>
 #include <deque>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "command.h"
@@ -93,6 +95,19 @@ TEST(Validate, NamesARankThatDies) {
   const Output output = job.root().Finish();
   EXPECT_EQ(output.status, 1);
   EXPECT_THAT(output.err, HasSubstr("lost rank 1"));
+}
+
+TEST(Validate, MeasuresAgainAfterARankWasStopped) {
+  // The setting has its default again.
+  Job job(2, "-t p2p -b 300K -D 0.3 --set timeout=2min --min-link 0.001");
+  Command& other = job.Add(1);
+  job.root().AwaitLine("# Rank 1");
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  kill(other.pid(), SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::milliseconds(4500));
+  kill(other.pid(), SIGCONT);
+  EXPECT_THAT(job.root().Finish().out, EndsWith("# PASS\n"));
+  EXPECT_EQ(other.Finish().status, 0);
 }
 
 TEST(Validate, RefusesRanksThatDisagree) {

@@ -15,7 +15,7 @@ fi
 expect() {
   local report other status=0 other_status=0
   local validate=("$metaroce" validate --ranks 2 --root 10.200.0.1 --json -t p2p -b 4K -e 4K
-    --set timeout=10s --planes "10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16" "${@:3}")
+    --planes "10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16" "${@:3}")
   "$fabric" on h2 "${validate[@]}" --rank 1 &
   other=$!
   report=$("$fabric" on h1 "${validate[@]}" --rank 0) || status=$?
