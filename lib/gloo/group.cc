@@ -228,7 +228,7 @@ void Group::Fill(Transfer& receive, int peer, const Header& header,
 
 absl::Status Group::StartMoving(Transfer& transfer, std::span<std::byte> bytes, Access access) {
   METAROCE_ASSIGN_OR_RETURN(transfer.region,
-                            hub_->domain().Register(bytes.data(), bytes.size(), access));
+                            hub_->domain().RegisterUnwatched(bytes.data(), bytes.size(), access));
   while (!moving_.try_emplace(next_id_, &transfer).second) ++next_id_;
   transfer.id = next_id_++;
   return absl::OkStatus();

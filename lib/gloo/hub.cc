@@ -91,7 +91,8 @@ absl::StatusOr<Block> Hub::TakeBlock() {
     return block;
   }
   std::vector<std::byte> bytes(kMaxMessageBytes);
-  METAROCE_ASSIGN_OR_RETURN(MemoryRegion region, domain_.Register(bytes));
+  METAROCE_ASSIGN_OR_RETURN(MemoryRegion region,
+                            domain_.RegisterUnwatched(bytes.data(), bytes.size()));
   return Block{std::move(bytes), std::move(region)};
 }
 
