@@ -63,7 +63,9 @@ class Connection {
   void Adjust(const TransportConfig& config, std::optional<Access> remote_access);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
   // Whether it should fail if the peer's process ends.
-  bool WatchesPeer() const { return sender_ && (link_.config.watch_peer || tags_.HasRequests()); }
+  bool WatchesPeer() const {
+    return sender_ && (link_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
+  }
   bool HeardSince(Time time) const { return prober_ && prober_->HeardSince(time); }
   void OnPeerEnded();
   // Its tags must be closed or aborted. It can go once expired() says so.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -130,6 +131,13 @@ struct Link {
 
   // How long the peer may stay silent (§10.4), and how long not ready.
   Duration timeout() const { return std::max(config.timeout, VerbsTimeout()); }
+  // The same for a QP that only serves its peer. A NIC has no timer for that, and the attributes of
+  // a verbs QP are about its own requests, so without `watch_peer` those cannot make it short.
+  Duration ResponderTimeout() const {
+    constexpr Duration kLeast = std::chrono::minutes(2);
+    const bool patient = !config.watch_peer && config.keepalive == Duration::zero();
+    return patient ? std::max(timeout(), kLeast) : timeout();
+  }
   Duration hrnr_timeout() const { return std::max(config.hrnr_timeout, VerbsTimeout()); }
   Duration VerbsTimeout() const {
     return config.ack_timeout == kEndlessAckTimeout ? Duration::max()

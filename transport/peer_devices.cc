@@ -46,7 +46,7 @@ void PeerDevices::HandleTimers(Time now, absl::FunctionRef<void(const PeerDevice
     peer->ticking = std::exchange(peer->is_new, false) || (peer->watchers > 0 && may_learn);
     if (!peer->ticking) continue;
     timers_.FireBy(peer->timer, peer->watch.Tick(now));
-    if (const std::optional<Time> since = peer->watch.TakeVerdict()) ended(*peer, *since);
+    if (const std::optional<Time> since = peer->watch.TakeEnd()) ended(*peer, *since);
   }
 }
 

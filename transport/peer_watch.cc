@@ -67,7 +67,7 @@ Time PeerWatch::Tick(Time now) {
   return now + kRoundPeriod;
 }
 
-std::optional<Time> PeerWatch::TakeVerdict() {
+std::optional<Time> PeerWatch::TakeEnd() {
   if (rounds_ <= kRounds) return std::nullopt;
   rounds_ = 0;
   closed_ = 0;
@@ -77,7 +77,7 @@ std::optional<Time> PeerWatch::TakeVerdict() {
 void PeerWatch::Ask(uint32_t path) {
   Route route = paths_[path];
   if ((device_.ports.up() & PortBit(route.plane)) == 0) return;
-  // A drained port stays silent, unless its answer may save the device from a verdict.
+  // A drained port stays silent, unless its answer may show that the device lives.
   if ((device_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
   route.entropy = static_cast<uint16_t>(ticks_);
   SendHello(device_, asked_qp_, uint32_t{device_.info.instance} << 16 | kAskingIndex,

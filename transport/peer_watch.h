@@ -37,7 +37,7 @@ class PeerWatch {
   // Sends the next hellos, and returns when to call again.
   Time Tick(Time now);
   // After a tick: since when the device has seemed to be gone, if it now counts as that.
-  std::optional<Time> TakeVerdict();
+  std::optional<Time> TakeEnd();
 
  private:
   void Ask(uint32_t path);

@@ -220,7 +220,8 @@ std::optional<Failure> Prober::Tick(Time now) {
                         ? Duration::zero()
                         : unanswered_for_ + std::min(now - previous, 2 * period_);
   const bool absent = called_unknown_ && !ever_heard_;
-  const Duration limit = absent ? link_.hrnr_timeout() : link_.timeout();
+  const Duration timeout = tags_.HasRequests() ? link_.timeout() : link_.ResponderTimeout();
+  const Duration limit = absent ? link_.hrnr_timeout() : timeout;
   if (unanswered_for_ >= limit) {
     return Failure(absent ? CompletionStatus::kPeerNotReady : CompletionStatus::kPeerUnreachable,
                    absl::StrFormat("%s %s: no ping was answered by it in %s, on %s",

@@ -11,6 +11,9 @@
 namespace metaroce::transport {
 namespace {
 
+// Above the longest backoff (Table 8.4).
+constexpr Duration kLongestHrnrGap = std::chrono::milliseconds(250);
+
 bool IsResponse(const PacketId& packet) { return packet.response; }
 
 }  // namespace
@@ -350,6 +353,9 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   ++CountersOf(nak.status, link_.counters).received;
   // An HRNR may come from a peer with no state, whose sequence fields say little (§8.5.6).
   if (nak.status == wire::AckStatus::kHrnr) {
+    // A gap that no backoff explains is a pause, ours or the peer's, and does not count.
+    const Duration gap = std::min(now - std::exchange(last_hrnr_, now), kLongestHrnrGap);
+    not_ready_for_ = not_ready_since_ ? not_ready_for_ + gap : Duration::zero();
     backing_off_ = now + nak.backoff;
     not_ready_since_ = not_ready_since_.value_or(now);
     flow.timer.Pause(now, *backing_off_);
@@ -431,7 +437,7 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
       flow.tracker.ProbeTail();
       return std::nullopt;
     case FlowTimer::Event::kResume:
-      if (not_ready_since_ && now - *not_ready_since_ >= link_.hrnr_timeout()) {
+      if (not_ready_since_ && not_ready_for_ >= link_.hrnr_timeout()) {
         return link_.NotReady();
       }
       flow.tracker.Restart(now, ResendCause::kHrnr, 1);
@@ -441,7 +447,8 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kTimeout:
       break;
   }
-  if (flow.timer.stalled_for() >= link_.timeout()) return Unreachable(now, id);
+  const Duration timeout = tags_.HasRequests() ? link_.timeout() : link_.ResponderTimeout();
+  if (flow.timer.stalled_for() >= timeout) return Unreachable(now, id, timeout);
   router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
                        /*timeouts=*/true);
   flow.timed_out_at = now;
@@ -449,8 +456,8 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   return std::nullopt;
 }
 
-Failure Sender::Unreachable(Time now, uint32_t id) {
-  if (too_late_ && now - too_late_->first < link_.timeout() / 2) {
+Failure Sender::Unreachable(Time now, uint32_t id, Duration timeout) {
+  if (too_late_ && now - too_late_->first < timeout / 2) {
     return {CompletionStatus::kPeerUnreachable,
             absl::StrFormat("%s answers too late: an ack took %s, and none may take more than "
                             "twice max_rto, which is %s; raise max_rto, or shorten the queue of %s",
@@ -464,10 +471,10 @@ Failure Sender::Unreachable(Time now, uint32_t id) {
 
   const char* state = "went silent";
   if (!last_heard_) state = "never answered";
-  if (last_heard_ && now - *last_heard_ < link_.timeout() / 2) state = "answers only in part";
+  if (last_heard_ && now - *last_heard_ < timeout / 2) state = "answers only in part";
   return {CompletionStatus::kPeerUnreachable,
           absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on %s", link_.PeerName(),
-                          state, InWords(link_.timeout()), bytes, link_.PlaneNames())};
+                          state, InWords(timeout), bytes, link_.PlaneNames())};
 }
 
 }  // namespace metaroce::transport

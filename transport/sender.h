@@ -129,7 +129,7 @@ class Sender {
   void LookForSilentFlows(Time now);
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
 
-  Failure Unreachable(Time now, uint32_t id);
+  Failure Unreachable(Time now, uint32_t id, Duration timeout);
 
   Link& link_;
   TagSet& tags_;
@@ -153,6 +153,8 @@ class Sender {
   // HRNR (§8.5.6): the present backoff, and the first of an unbroken series.
   std::optional<Time> backing_off_;
   std::optional<Time> not_ready_since_;
+  Duration not_ready_for_ = Duration::zero();
+  Time last_hrnr_ = {};
 };
 
 }  // namespace metaroce::transport

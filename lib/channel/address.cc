@@ -2,13 +2,12 @@
 //
 //   "MA" (2)  version (1)  provider length (1)  plane count (1)
 //   QP number (4)  MTU (4)  first MSN (2)  first CSN (2)  receive capacity (4)
-//   max responses (2)  flags (1): bit 0 declares_padding, bit 1 holds_writes, bit 2
-//   marks_solicited,
-//                                 bit 3 the last two fields are there
+//   max responses (2)  flags (1)
 //   provider
 //   for each plane: host (16)  port (4)
-//   wire number (4)  device (8)
+//   if its flag is set: wire number (4)  device (8)
 //
+// The flags, from bit 0, are declares_padding, holds_writes, marks_solicited and that one.
 // A later release may append fields, which this one ignores. Any other change takes a new version.
 
 #include "metaroce/address.h"

@@ -157,6 +157,35 @@ TEST(PeerWatch, NoticesARestartWithoutIcmpOnceItSends) {
   EXPECT_THAT(ours.done, ElementsAre(Ended(0, kPeerUnreachable)));
 }
 
+TEST(Silence, OfARequesterFailsNoVerbsQpThatOnlyAnswersIt) {
+  SimPair pair({.config = {.transport = {.timeout = 4s, .watch_peer = false}}});
+  const Memory source(pair.b.domain, Pattern(1 << 16, 1));
+  const Memory into(pair.a.domain, 1 << 16);
+  ASSERT_OK(pair.a.qp.Read(into.region, source.region.remote()));
+  pair.network.RunFor(8us);
+  pair.network.SetPaused(0, true);
+  pair.network.RunFor(60s);
+  EXPECT_OK(pair.b.qp.error());
+  pair.network.SetPaused(0, false);
+  ASSERT_TRUE(pair.Finish(1));
+  EXPECT_TRUE(into.bytes == source.bytes);
+}
+
+TEST(Silence, OfOurOwnDoesNotCountAsThePeerNotBeingReady) {
+  SimPair pair({.config = {.transport = {.hrnr_timeout = 1s}}, .connect = false});
+  ASSERT_OK(pair.a.qp.Connect(pair.b.qp.address()));
+  ASSERT_OK(pair.a.qp.Send({}));
+  pair.network.RunFor(100us);
+  pair.network.SetPaused(0, true);
+  pair.network.RunFor(10s);
+  pair.network.SetPaused(0, false);
+  pair.network.RunFor(100ms);
+  ASSERT_OK(pair.b.qp.Receive({}));
+  ASSERT_OK(pair.b.qp.Connect(pair.a.qp.address()));
+  ASSERT_TRUE(pair.Finish(1));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
+}
+
 TEST(Silence, OfAMinuteFailsNothingByDefault) {
   for (const bool outage : {false, true}) {
     SimPair pair({.network = {.planes = 4}});
