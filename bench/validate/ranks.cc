@@ -80,7 +80,7 @@ absl::Status Ranks::Welcome(Listener& listener, const std::string& flags) {
         listener.Accept(unheard.empty() ? left : std::min(left, kGreetingPoll));
     if (caller.ok()) {
       if (unheard.size() == kMaxUnheard) unheard.pop_front();
-      unheard.push_back(*std::move(caller));
+      unheard.push_back(std::move(*caller));
     } else if (!absl::IsDeadlineExceeded(caller.status())) {
       return caller.status();
     }
