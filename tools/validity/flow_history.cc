@@ -191,9 +191,10 @@ Finding FlowHistory::OnNak(const wire::AckPacket& nak) {
   // It may answer a packet that the capture lacks, whose FSN an earlier one had too.
   if (!Follows(nak, 0)) return std::nullopt;
   if (const Binding* sent = Find(nak.cumulative_fsn)) {
-    // With rc_ordering the message in error (§8.5.5) may be a later one, which waited for this.
-    const bool may_be_later = nak.status == wire::AckStatus::kAddressInvalid ||
-                              nak.status == wire::AckStatus::kOperationalError;
+    // Between ends with wire numbers, the message in error may be a later one that waited for this.
+    const bool ours = nak.base.source_qp >> 24 != 0 && nak.base.destination_qp >> 24 != 0;
+    const bool may_be_later = ours && (nak.status == wire::AckStatus::kAddressInvalid ||
+                                       nak.status == wire::AckStatus::kOperationalError);
     const bool named = nak.cdmsn == sent->msn ||
                        (may_be_later && nak.cdmsn > sent->msn && !IsResponse(sent->opcode));
     return sent->tag == nak.tag && named ? Finding() : Against(Rule::kNakFields, *sent);

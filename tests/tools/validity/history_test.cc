@@ -164,16 +164,23 @@ TEST_F(Acks, NameTheOffendingPacket) {
   EXPECT_EQ(Show(Ack(2, AckStatus::kHrnr)), Rule::kNakFields);
 }
 
-TEST_F(Acks, MayBlameALaterMessageForItsMemoryButNeverAnEarlierOne) {
-  SendMessages(2);
-  const auto blame = [&](uint16_t fsn, AckStatus status, uint16_t msn) {
-    wire::AckPacket nak = Ack(fsn, status);
-    nak.cdmsn = nak.cdmsn + msn;
-    return Show(nak);
-  };
-  EXPECT_EQ(blame(0, AckStatus::kAddressInvalid, 1), kValid);
-  EXPECT_EQ(blame(0, AckStatus::kInvalidRequest, 1), Rule::kNakFields);
-  EXPECT_EQ(blame(1, AckStatus::kAddressInvalid, 0), Rule::kNakFields);
+TEST_F(Acks, MayBlameALaterMessageForItsMemoryOnlyBetweenWireNumbers) {
+  for (const uint32_t top : {0U, 1U << 24}) {
+    const auto show = [&](size_t host, auto packet) {
+      packet.base.source_qp |= top;
+      packet.base.destination_qp |= top;
+      return ShowBytes(host, BytesOf(packet));
+    };
+    ASSERT_EQ(show(0, Request(Opcode::kSendLast, 0)), kValid);
+    const auto blame = [&](AckStatus status, int later_by) {
+      wire::AckPacket nak = Ack(0, status);
+      nak.cdmsn = nak.cdmsn + later_by;
+      return show(1, nak);
+    };
+    EXPECT_EQ(blame(AckStatus::kAddressInvalid, 1), top != 0 ? kValid : Rule::kNakFields);
+    EXPECT_EQ(blame(AckStatus::kInvalidRequest, 1), Rule::kNakFields);
+    EXPECT_EQ(blame(AckStatus::kAddressInvalid, -1), Rule::kNakFields);
+  }
 }
 
 TEST_F(Control, CancelsOnlyATagInUse) {
