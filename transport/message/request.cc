@@ -195,6 +195,68 @@ bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
   return true;
 }
 
+std::optional<Refusal> Request::PlaceResponse(const wire::DataPacket& packet, uint32_t message,
+                                              const QueueContext& context,
+                                              const Placement& placement) {
+  if (!local.StillRegistered(context, Access::kLocalWrite)) {
+    return Refusal{Verdict::kOperationalError, RegionGone()};
+  }
+  const auto place = [&](uint64_t offset,
+                         std::span<const std::byte> bytes) -> std::optional<Refusal> {
+    if (local.Scatter(offset, bytes, placement)) return std::nullopt;
+    return Refusal{Verdict::kOperationalError, MemoryGone()};
+  };
+  if (is_atomic()) return place(0, std::as_bytes(std::span(&packet.original_data, 1)));
+  const uint64_t length = BytesOf(message, context);
+  const uint64_t offset = uint64_t{packet.meth.posn} * context.config.mtu;
+  const size_t size = std::min<uint64_t>(context.config.mtu, length - offset);
+  if (packet.meth.posn < context.PacketsFor(length) && context.DataBytes(packet, size) == size) {
+    return place(OffsetOf(message, context) + offset, packet.payload.first(size));
+  }
+  // See ResponseQueue::Describe().
+  if (packet.payload.empty()) {
+    return Refusal{Verdict::kAccessError,
+                   {CompletionStatus::kRemoteAccessError,
+                    absl::StrFormat("%s destroyed, invalidated or unmapped the region during %s",
+                                    context.peer, Summary())}};
+  }
+  return Refusal{Verdict::kInvalidRequest,
+                 {CompletionStatus::kRemoteInvalidRequest,
+                  absl::StrFormat("%s answered %s with packets that do not fit our MTU of %d",
+                                  context.peer, Summary(), context.config.mtu)}};
+}
+
+Failure Request::NakFailure(wire::AckStatus status, const QueueContext& context) const {
+  const auto refused = [&](const std::string& why) {
+    return absl::StrFormat("%s refused %s: %s", context.peer, Summary(), why);
+  };
+  switch (status) {
+    case wire::AckStatus::kAddressInvalid:
+      return {CompletionStatus::kRemoteAccessError,
+              refused("no region has that key, holds that range and allows that access")};
+    case wire::AckStatus::kInvalidRequest:
+      return {CompletionStatus::kRemoteInvalidRequest,
+              refused(absl::StrFormat("%s, or its MTU is not our %d",
+                                      operation == Operation::kSend
+                                          ? "it is longer than the receive"
+                                          : "it does not support or allow the request",
+                                      context.config.mtu))};
+    default:  // §8.5.6 has a code that we do not know fail the request too.
+      return {CompletionStatus::kRemoteOperationError,
+              refused("its queue has failed or been destroyed")};
+  }
+}
+
+Failure Request::RegionGone() const {
+  return {CompletionStatus::kLocalProtectionError,
+          absl::StrFormat("the local region of %s was destroyed too early", Summary())};
+}
+
+Failure Request::MemoryGone() const {
+  return {CompletionStatus::kLocalProtectionError,
+          absl::StrFormat("the local memory of %s %s", Summary(), kMemoryIsGone)};
+}
+
 std::string Request::Summary() const {
   std::string text = absl::StrFormat("%s of %d bytes", NameOf(operation), local.size());
   if (operation != Operation::kSend) {

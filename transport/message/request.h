@@ -12,6 +12,7 @@
 #include "transport/message/failure.h"
 #include "transport/message/posted_buffers.h"
 #include "transport/message/queue_context.h"
+#include "transport/message/refusal.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -73,6 +74,13 @@ struct Request {
   // fails if the memory has gone.
   [[nodiscard]] bool Describe(uint32_t index, QueueContext& context,
                               wire::DataPacket& packet) const;
+  // Stores a packet of the response to one of its messages.
+  std::optional<Refusal> PlaceResponse(const wire::DataPacket& packet, uint32_t message,
+                                       const QueueContext& context, const Placement& placement);
+
+  Failure NakFailure(wire::AckStatus status, const QueueContext& context) const;
+  Failure RegionGone() const;
+  Failure MemoryGone() const;
   // For people.
   std::string Summary() const;
 

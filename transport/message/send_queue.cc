@@ -14,27 +14,6 @@ bool Later(const PacketId& a, const PacketId& b) {
   return a.request == b.request ? a.index > b.index : PostedBefore(b.request, a.request);
 }
 
-Failure NakFailure(wire::AckStatus status, const Request& request, const QueueContext& context) {
-  const auto refused = [&](const std::string& why) {
-    return absl::StrFormat("%s refused %s: %s", context.peer, request.Summary(), why);
-  };
-  switch (status) {
-    case wire::AckStatus::kAddressInvalid:
-      return {CompletionStatus::kRemoteAccessError,
-              refused("no region has that key, holds that range and allows that access")};
-    case wire::AckStatus::kInvalidRequest:
-      return {CompletionStatus::kRemoteInvalidRequest,
-              refused(absl::StrFormat("%s, or its MTU is not our %d",
-                                      request.operation == Operation::kSend
-                                          ? "it is longer than the receive"
-                                          : "it does not support or allow the request",
-                                      context.config.mtu))};
-    default:  // §8.5.6 has a code that we do not know fail the request too.
-      return {CompletionStatus::kRemoteOperationError,
-              refused("its queue has failed or been destroyed")};
-  }
-}
-
 }  // namespace
 
 SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options& options)
@@ -192,11 +171,11 @@ bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
     }
   }
   if (!request.HasResponse() && !request.local.StillRegistered(context_, Access::kLocalRead)) {
-    FailForLostRegion(id.request);
+    Fail(id.request, request.RegionGone());
     return false;
   }
   if (request.Describe(id.index, context_, packet)) return true;
-  FailForLostMemory(id.request);
+  Fail(id.request, request.MemoryGone());
   return false;
 }
 
@@ -222,7 +201,7 @@ bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn)
     while (failed != end() && msn.Since(At(failed).msn) >= At(failed).messages) ++failed;
     if (failed == end() || !MayBeHeld(At(failed))) failed = id.request;
   }
-  Fail(failed, NakFailure(status, At(failed), context_));
+  Fail(failed, At(failed).NakFailure(status, context_));
   if (failed == id.request) return false;
   OnDelivered(id, 1);
   return true;
@@ -256,8 +235,11 @@ Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
     return failure_ ? Verdict::kOperationalError : Verdict::kDropped;
   }
   const PacketId asked = entry->request;
-  const Verdict verdict = PlaceResponse(packet, *entry);
-  if (verdict != Verdict::kPlaced) return verdict;
+  if (const std::optional<Refusal> refusal =
+          At(asked.request).PlaceResponse(packet, asked.index, context_, PlacementOf(*entry))) {
+    Fail(asked.request, refusal->failure);
+    return refusal->verdict;
+  }
   response_came_ = true;
   if (!awaited_.OnPacket(*entry)) return Verdict::kPlaced;
   --At(asked.request).unanswered;
@@ -276,42 +258,6 @@ Placement::Run SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t 
   return context_.RoomForTrain(leader, memory.Slice(request.OffsetOf(message, context_), bytes),
                                context_.PacketsFor(bytes), std::min(most, entry.missing - 1),
                                PlacementOf(entry));
-}
-
-Verdict SendQueue::PlaceResponse(const wire::DataPacket& packet,
-                                 const AwaitedResponses::Entry& entry) {
-  const PacketId asked = entry.request;
-  Request& request = At(asked.request);
-  if (!request.local.StillRegistered(context_, Access::kLocalWrite)) {
-    FailForLostRegion(asked.request);
-    return Verdict::kOperationalError;
-  }
-  const auto place = [&](uint64_t offset, std::span<const std::byte> bytes) {
-    if (request.local.Scatter(offset, bytes, PlacementOf(entry))) return Verdict::kPlaced;
-    FailForLostMemory(asked.request);
-    return Verdict::kOperationalError;
-  };
-  if (request.operation != Operation::kRead) {
-    return place(0, std::as_bytes(std::span(&packet.original_data, 1)));
-  }
-  const uint64_t length = request.BytesOf(asked.index, context_);
-  const uint64_t offset = uint64_t{packet.meth.posn} * context_.config.mtu;
-  const size_t size = std::min<uint64_t>(context_.config.mtu, length - offset);
-  if (packet.meth.posn < context_.PacketsFor(length) && context_.DataBytes(packet, size) == size) {
-    return place(request.OffsetOf(asked.index, context_) + offset, packet.payload.first(size));
-  }
-  // See ResponseQueue::Describe().
-  if (packet.payload.empty()) {
-    Fail(asked.request,
-         {CompletionStatus::kRemoteAccessError,
-          absl::StrFormat("%s destroyed, invalidated or unmapped the region during %s",
-                          context_.peer, request.Summary())});
-    return Verdict::kAccessError;
-  }
-  Fail(asked.request, {CompletionStatus::kRemoteInvalidRequest,
-                       absl::StrFormat("%s answered %s with packets that do not fit our MTU of %d",
-                                       context_.peer, request.Summary(), context_.config.mtu)});
-  return Verdict::kInvalidRequest;
 }
 
 void SendQueue::OnRnrCancel(wire::Csn posted, Time now) {
@@ -371,25 +317,16 @@ void SendQueue::OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::strin
                                  planes)});
 }
 
-// A whole response shows that its request arrived, though the ack never did (§4.2.1).
+// A whole response shows that its request arrived, though the ack never did (§4.2.1). It says
+// nothing of a held packet behind it, whose NAK may be what was lost.
 void SendQueue::Abort(const Failure& failure) {
-  while (Wants({.request = head_}) && At(head_).HasResponse() && At(head_).unanswered == 0) {
+  uint32_t first = head_;
+  while (Wants({.request = first}) && At(first).HasResponse() && At(first).unanswered == 0) ++first;
+  Fail(first, failure);
+  while (Wants({.request = head_})) {
     context_.packets_abandoned = true;
     CountDown(head_, At(head_).awaited);
   }
-  Fail(head_, failure);
-}
-
-void SendQueue::FailForLostRegion(uint32_t request) {
-  Fail(request,
-       {CompletionStatus::kLocalProtectionError,
-        absl::StrFormat("the local region of %s was destroyed too early", At(request).Summary())});
-}
-
-void SendQueue::FailForLostMemory(uint32_t request) {
-  Fail(request,
-       {CompletionStatus::kLocalProtectionError,
-        absl::StrFormat("the local memory of %s %s", At(request).Summary(), kMemoryIsGone)});
 }
 
 void SendQueue::Fail(uint32_t request, const Failure& failure) {

@@ -77,7 +77,7 @@ class SendQueue {
   // Fills in the packet's message fields. If its buffer is gone, fails its request instead.
   bool Describe(const PacketId& id, wire::DataPacket& packet);
   void OnDelivered(const PacketId& first, uint32_t packets);
-  void OnUnreadable(const PacketId& id) { FailForLostMemory(id.request); }
+  void OnUnreadable(const PacketId& id) { Fail(id.request, At(id.request).MemoryGone()); }
   // See TagSet.
   bool OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn);
   // Each of these two hands it out again.
@@ -126,7 +126,6 @@ class SendQueue {
     if (!context_.config.rc_ordering) return {};
     return {placed_, entry.number, awaited_.oldest().number};
   }
-  Verdict PlaceResponse(const wire::DataPacket& packet, const AwaitedResponses::Entry& entry);
   // Whether the peer may acknowledge a packet of it that is not yet in memory; see InboundMessage.
   bool MayBeHeld(const Request& request) const {
     return context_.peer_holds_writes &&
@@ -139,8 +138,6 @@ class SendQueue {
   }
   void CountDown(uint32_t number, uint32_t steps);
   void Fail(uint32_t request, const Failure& failure);
-  void FailForLostRegion(uint32_t request);
-  void FailForLostMemory(uint32_t request);
   void CompleteInOrder();
   void Complete(Request& request, const Failure* failure);
 

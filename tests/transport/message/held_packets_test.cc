@@ -72,6 +72,21 @@ TEST_F(HeldWrite, FailsThoughTheFirstNaksAreLost) {
   ExpectOnlyTheFirstToSucceed();
 }
 
+TEST_F(HeldWrite, DoesNotSucceedWithTheReadBeforeItIfNoNakGetsThrough) {
+  naks_to_lose = 1000;
+  Memory into(pair.a.domain, 8);
+  ASSERT_OK(pair.a.qp.Read(into.region, data.region.remote(), {.id = 1}));
+  HoldFlag();
+  DestroyFlagsRegion();
+  data.bytes[0] = std::byte{1};
+  first_is_late = false;
+  ASSERT_TRUE(pair.network.RunUntil([&] { return !into.IsZero(); }, 1s));
+  pair.a.qp.Abort();
+  ASSERT_TRUE(pair.Finish(3));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(1), Ended(2, CompletionStatus::kFlushed),
+                                       Ended(3, CompletionStatus::kFlushed)));
+}
+
 TEST_F(HeldWrite, FailsIfTheSendBeforeItInvalidatesItsKey) {
   ASSERT_OK(pair.b.qp.Receive({}));
   ASSERT_OK(pair.a.qp.Send({}, {.id = 1, .invalidate_key = flag.region.remote().key}));
