@@ -70,6 +70,8 @@ TransportConfig LinkSettings(TransportConfig transport) {
   const TransportConfig usual;
   if (transport.timeout == usual.timeout) transport.timeout = kLongestSilence;
   if (transport.hrnr_timeout == usual.hrnr_timeout) transport.hrnr_timeout = kLongestSilence;
+  // Two ranks that each wait for a send would each hold back its ack for a reply that cannot come.
+  if (transport.ack_delay == usual.ack_delay) transport.ack_delay = Duration::zero();
   return transport;
 }
 

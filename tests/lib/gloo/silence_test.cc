@@ -20,6 +20,7 @@ TEST(GlooSilence, OnlyGloosTimeoutAppliesUnlessAnotherIsSet) {
   EXPECT_EQ(usual.timeout, 24h);
   EXPECT_EQ(usual.hrnr_timeout, 24h);
   EXPECT_EQ(usual.keepalive, 0s);
+  EXPECT_EQ(usual.ack_delay, 0s);
   const TransportConfig set =
       gloo_transport::LinkSettings({.timeout = 3s, .keepalive = 1s, .hrnr_timeout = 5s});
   EXPECT_EQ(set.timeout, 3s);
