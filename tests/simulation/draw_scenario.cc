@@ -251,6 +251,8 @@ void AddAbsence(Dice& dice, Scenario& scenario) {
           {1s, kLapOfTimestamps / 2, kLapOfTimestamps, kLapOfTimestamps, 10s, 60s}),
       static_cast<uint32_t>(dice.Chance(0.4) ? 0 : dice.Between(1, scenario.work.requests)),
       dice.Spread(Duration::zero(), 4 * scenario.network.delay)};
+  // After exactly a lap, a retransmission would seem to repeat its timestamp.
+  scenario.absence.length += Duration(1);
   const TransportConfig defaults;
   for (PairPlan& pair : scenario.pairs) {
     for (EndPlan& end : pair.ends) {

@@ -184,7 +184,7 @@ void Pair::Follow(size_t side) {
   const Scenario& scenario = world_.scenario;
   const bool can_tell =
       !plan_.foreign && (scenario.work.restart == 0 || scenario.faults.dead_planes == 0);
-  state.awaits_failure = can_tell && state.connection->HasHeard(side) && dice.Chance(0.3);
+  state.awaits_failure = can_tell && state.connection->HasHeard(side) && dice.Chance(0.6);
 }
 
 void Pair::Collect(size_t side) {
