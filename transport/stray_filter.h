@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "metaroce/time.h"
+#include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -35,10 +36,7 @@ class StrayFilter {
       return older ? Action::kDrop : Action::kTake;
     }
     // A response has an MSN of ours, which must match a request.
-    const wire::Opcode opcode = packet.base.opcode;
-    if (opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck) {
-      return Action::kTake;
-    }
+    if (IsResponse(packet.base.opcode)) return Action::kTake;
     if (packet.meth.msn != next) return Action::kRefuse;
     first_ = sent;
     compare_until_ = now + kCompareFor;

@@ -160,7 +160,7 @@ class Provider {
 
   // The peers' listeners that their hosts have called closed (ICMP port unreachable) since the last
   // call, however long ago that was. They stay valid until the next Send() or call of this. It may
-  // cost system calls: a device asks only while it waits for a silent peer to answer.
+  // cost system calls: a device asks a few times a second for each peer that it watches.
   virtual std::span<const Endpoint> TakeClosedPorts() { return {}; }
 
   // Says why `peer` cannot be reached from `plane`, if that is known without sending. It is asked

@@ -9,13 +9,10 @@
 #include "base/ring.h"
 #include "tools/validity/options.h"
 #include "tools/validity/rules.h"
+#include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::validity {
-
-constexpr bool IsResponse(wire::Opcode opcode) {
-  return opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck;
-}
 
 // The latest requests that one end sent on one tag, and the responses to them.
 class TagHistory {

@@ -74,6 +74,10 @@ constexpr Layout LayoutOf(Opcode opcode) {
   return {};
 }
 
+constexpr bool IsResponse(Opcode opcode) {
+  return opcode == Opcode::kReadResponse || opcode == Opcode::kAtomicAck;
+}
+
 // The most that a PDU adds to a full payload.
 inline constexpr size_t kMaxOverheadBytes =
     LayoutOf(Opcode::kWriteImmediatePresent).bytes + kMcrcBytes;
