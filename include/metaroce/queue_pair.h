@@ -34,8 +34,8 @@ struct QueuePairOptions {
   // kTagError event then gives the cause, unless the program called Abort().
   bool fails_whole = false;
   // As in verbs: a request or receive keeps its slot until its completion is polled, and an
-  // unsignalled request until a later one's is. A completion queue with as many entries as its work
-  // queues have slots then never overflows. By default a slot is free once its work completes.
+  // unsignalled request until a later one's is. By default only a completion keeps a slot, not
+  // one of a shared queue, and only while its completion queue has no room to spare.
   bool slots_until_polled = false;
   // A longer send is refused, as one over `max_msg_sz` is in verbs.
   uint64_t max_send_bytes = UINT64_MAX;

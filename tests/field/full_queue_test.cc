@@ -1,5 +1,6 @@
 // A program stops polling one completion queue while its traffic goes on (§5.3.5).
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -121,6 +122,31 @@ TEST_P(FullQueue, AQueueThatIsExactlyFullLosesNothing) {
   EXPECT_EQ(stalled_cq.Poll(batch).value(), kCapacity);
   EXPECT_EQ(stalled_cq.Poll(batch).value(), 0U);
   EXPECT_FALSE(pair.a.device.PollEvent());
+}
+
+// Each round fills both work queues, and polls fewer completions than they give.
+TEST(CompletionQueueSize, OneAsLargeAsItsQueuesOrLargerNeverOverflows) {
+  for (const uint32_t spare : {0, 20}) {
+    SimPair pair({.connect = false});
+    CompletionQueue cq = pair.a.device.CreateCompletionQueue({.capacity = 24 + spare}).value();
+    QueuePair qp =
+        pair.a.domain.CreateQueuePair(cq, {.send_depth = 16, .receive_depth = 8}).value();
+    Connect(qp, pair.b.qp);
+    uint32_t outstanding = 0;
+    uint32_t most = 0;
+    for (int round = 0; round < 50; ++round) {
+      for (; qp.Send({}).ok(); ++outstanding) ASSERT_OK(pair.b.qp.Receive({}));
+      for (; qp.Receive({}).ok(); ++outstanding) ASSERT_OK(pair.b.qp.Send({}));
+      pair.network.RunFor(1ms);
+      most = std::max(most, outstanding);
+      std::array<Completion, 4> batch;
+      const absl::StatusOr<size_t> polled = cq.Poll(batch);
+      ASSERT_OK(polled.status());
+      outstanding -= *polled;
+    }
+    EXPECT_FALSE(pair.a.device.PollEvent());
+    EXPECT_EQ(most, 24 + spare) << "the spare room is used";
+  }
 }
 
 }  // namespace

@@ -28,6 +28,12 @@ class CompletionRing {
   uint64_t id() const { return options_.id; }
   void SetCapacity(uint32_t capacity) { options_.capacity = capacity; }
 
+  // The slots of the work queues that complete here.
+  void AddSlots(uint32_t slots) { slots_ += slots; }
+  void RemoveSlots(uint32_t slots) { slots_ -= slots; }
+  // Whether what waits would still fit if all those slots were taken, and their work completed.
+  bool has_spare_room() const { return ring_.size() - uncounted_ + slots_ <= options_.capacity; }
+
   bool will_notify() const { return notify_.has_value(); }
   void RequestNotification(Notify which) { notify_ = std::max(notify_.value_or(which), which); }
   // A completion did not fit. None is taken after it, so that no gap goes unnoticed (§5.3.5).
@@ -82,6 +88,7 @@ class CompletionRing {
 
   Ring<Entry> ring_;
   size_t uncounted_ = 0;  // The oldest entries, which count against no capacity.
+  size_t slots_ = 0;
   CompletionQueueOptions options_;
   std::optional<Notify> notify_;
   std::function<void()> on_ready_;

@@ -14,17 +14,32 @@ namespace metaroce::transport {
 // Where one tag's completions go, and what happens when they do not fit (§5.3.5).
 class CompletionSink {
  public:
-  CompletionSink(QueueContext& context, uint8_t tag, CompletionRing& requests,
-                 CompletionRing& receives, bool slots_until_polled)
+  // A work queue's completion queue, and how many slots of its own it has.
+  struct Source {
+    CompletionRing& ring;
+    uint32_t slots;
+  };
+
+  CompletionSink(QueueContext& context, uint8_t tag, Source requests, Source receives,
+                 bool slots_until_polled)
       : context_(context),
-        requests_(&requests),
-        receives_(&receives),
+        requests_(&requests.ring),
+        receives_(&receives.ring),
+        request_slots_(requests.slots),
+        receive_slots_(receives.slots),
         tag_(tag),
-        slots_until_polled_(slots_until_polled) {}
+        slots_until_polled_(slots_until_polled) {
+    requests_->AddSlots(request_slots_);
+    receives_->AddSlots(receive_slots_);
+  }
 
   uint8_t tag() const { return tag_; }
   // See QueuePairOptions.
   bool slots_until_polled() const { return slots_until_polled_; }
+  // Whether completions that wait keep their slots from new work. Unless the option says that they
+  // always do, they do while that work could overflow the completion queue.
+  bool RequestsKeepSlots() const { return KeepsSlots(requests_); }
+  bool ReceivesKeepSlots() const { return KeepsSlots(receives_); }
   bool muted() const { return requests_ == nullptr; }
   // In its completion queues, from whichever tag. It must not be muted.
   size_t unpolled() const {
@@ -40,12 +55,18 @@ class CompletionSink {
   }
 
   // For a tag that is going, and with it perhaps its completion queues.
-  void MuteRequests() { Mute(requests_); }
-  void MuteReceives() { Mute(receives_); }
+  void MuteRequests() { Mute(requests_, request_slots_); }
+  void MuteReceives() { Mute(receives_, receive_slots_); }
 
  private:
-  void Mute(CompletionRing*& ring) const {
-    if (ring != nullptr && slots_until_polled_) ring->StopCountingWaiting();
+  bool KeepsSlots(const CompletionRing* ring) const {
+    return slots_until_polled_ || (ring != nullptr && !ring->has_spare_room());
+  }
+
+  void Mute(CompletionRing*& ring, uint32_t slots) const {
+    if (ring == nullptr) return;
+    ring->RemoveSlots(slots);
+    if (slots_until_polled_) ring->StopCountingWaiting();
     ring = nullptr;
   }
 
@@ -76,6 +97,8 @@ class CompletionSink {
   QueueContext& context_;
   CompletionRing* requests_;
   CompletionRing* receives_;
+  uint32_t request_slots_;
+  uint32_t receive_slots_;
   uint8_t tag_;
   bool slots_until_polled_;
   bool lost_one_ = false;

@@ -10,7 +10,7 @@ namespace metaroce::transport {
 
 ReceiveQueue::ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options)
     : context_(context), sink_(sink), options_(options) {
-  if (!sink.slots_until_polled()) return;
+  if (is_shared() && !sink.slots_until_polled()) return;
   unpolled_ = is_shared() ? options.shared->unpolled() : UnpolledSlots(true);
 }
 
@@ -21,7 +21,7 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
   const RegionTable& regions = context_.device.regions;
   absl::Status checked = CheckBuffers(list, regions, context_.domain, Access::kLocalWrite).status();
   if (!checked.ok() && !options.defer_errors) return checked;
-  if (pending_ + unpolled_.count() == options_.depth) {
+  if (pending_ + (sink_.ReceivesKeepSlots() ? unpolled_.count() : 0) >= options_.depth) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the receive queue holds %d receives; wait for a completion, or raise receive_depth",
         options_.depth));

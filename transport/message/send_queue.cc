@@ -22,7 +22,6 @@ SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options&
       depth_(options.depth),
       max_send_bytes_(options.max_send_bytes),
       unordered_(options.unordered),
-      unpolled_(sink.slots_until_polled()),
       next_{.tag = sink.tag()},
       next_msn_(options.first_msn),
       next_csn_(options.first_csn) {}
@@ -382,9 +381,11 @@ void SendQueue::CompleteInOrder() {
 void SendQueue::Complete(Request& request, const Failure* failure) {
   if (std::exchange(request.completed, true)) return;
   --pending_;
+  const bool silent = failure == nullptr && !request.options.signalled;
+  if (silent && !sink_.slots_until_polled()) return;
   unpolled_.Add();
   ++unreported_;
-  if (failure == nullptr && !request.options.signalled) return;
+  if (silent) return;
   sink_.PushRequest({.id = request.options.id,
                      .bytes = failure == nullptr ? request.local.size() : 0,
                      .operation = request.operation},

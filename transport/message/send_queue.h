@@ -1,6 +1,7 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_SEND_QUEUE_H_
 #define METAROCE_TRANSPORT_MESSAGE_SEND_QUEUE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -49,7 +50,10 @@ class SendQueue {
   void Recut();
 
   bool empty() const { return requests_.empty(); }
-  uint32_t room() const { return depth_ - pending_ - unpolled_.count(); }
+  uint32_t room() const {
+    return depth_ -
+           std::min(depth_, pending_ + (sink_.RequestsKeepSlots() ? unpolled_.count() : 0));
+  }
   // Whether it will never send anything more.
   bool finished() const { return failure_ && empty(); }
   // OK until a request has failed.
@@ -147,7 +151,7 @@ class SendQueue {
   uint32_t depth_;
   uint64_t max_send_bytes_;
   bool unordered_;
-  UnpolledSlots unpolled_;
+  UnpolledSlots unpolled_{true};
   uint32_t unreported_ = 0;  // Requests completed since the last that gave a completion.
   uint32_t pending_ = 0;     // Not yet completed.
   uint32_t head_ = 0;        // The number of the oldest request.

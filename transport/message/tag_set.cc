@@ -5,18 +5,11 @@
 
 namespace metaroce::transport {
 
-namespace {
-
-bool IsResponse(const wire::DataPacket& packet) {
-  const wire::Opcode opcode = packet.base.opcode;
-  return opcode == wire::Opcode::kReadResponse || opcode == wire::Opcode::kAtomicAck;
-}
-
-}  // namespace
-
 TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& options,
                  FirstMessage first_sent)
-    : sink(context, number, *options.send_completions, *options.receive_completions,
+    : sink(context, number, {*options.send_completions, options.send_depth},
+           {*options.receive_completions,
+            options.receives.shared != nullptr ? 0 : options.receives.depth},
            options.slots_until_polled),
       requests(context, sink,
                {options.send_depth, options.unordered_requests, wire::Msn(first_sent.msn),
@@ -194,7 +187,7 @@ bool TagSet::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn) {
 
 Verdict TagSet::Deliver(const wire::DataPacket& packet) {
   const uint8_t number = packet.meth.tag;
-  const bool response = IsResponse(packet);
+  const bool response = IsResponse(packet.base.opcode);
   if (!Has(number)) {
     // §5.2.2: it may be a tag that the application has yet to create.
     if (!response) {
@@ -215,19 +208,19 @@ Verdict TagSet::Deliver(const wire::DataPacket& packet) {
 
 Placement::Run TagSet::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   Tag& tag = *tags_[leader.meth.tag];
-  return IsResponse(leader) ? tag.requests.RoomForTrain(leader, most)
-                            : tag.responder.RoomForTrain(leader, most);
+  return IsResponse(leader.base.opcode) ? tag.requests.RoomForTrain(leader, most)
+                                        : tag.responder.RoomForTrain(leader, most);
 }
 
 void TagSet::OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
   Tag& tag = *tags_[leader.meth.tag];
-  IsResponse(leader) ? tag.requests.OnTrain(leader, packets, stored)
-                     : tag.responder.OnTrain(leader, packets, stored);
+  IsResponse(leader.base.opcode) ? tag.requests.OnTrain(leader, packets, stored)
+                                 : tag.responder.OnTrain(leader, packets, stored);
 }
 
 wire::Msn TagSet::FailedMsn(const wire::DataPacket& packet) const {
   const wire::Meth& meth = packet.meth;
-  if (IsResponse(packet) || !Has(meth.tag)) return meth.msn;
+  if (IsResponse(packet.base.opcode) || !Has(meth.tag)) return meth.msn;
   return tags_[meth.tag]->responder.FailedMsn(meth.msn);
 }
 
