@@ -12,6 +12,8 @@ namespace {
 
 // NICs give about this much unasked, and some programs count on it.
 constexpr uint32_t kLeastInlineBytes = 64;
+// `ib_send_lat -e` asks for 1, but polls one completion behind once a reply has overtaken an ack.
+constexpr uint32_t kLeastSendSlots = 2;
 
 constexpr uint64_t kSendOperations =
     IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND |
@@ -66,7 +68,7 @@ int CheckQueues(const ibv_context* context, const ibv_pd* pd, const ibv_qp_init_
 
 ibv_qp_cap Granted(const ibv_qp_init_attr_ex& attr) {
   const bool receives = attr.srq == nullptr;
-  return {.max_send_wr = std::max(attr.cap.max_send_wr, 1U),
+  return {.max_send_wr = std::max(attr.cap.max_send_wr, kLeastSendSlots),
           .max_recv_wr = receives ? std::max(attr.cap.max_recv_wr, 1U) : 0,
           .max_send_sge = std::max(attr.cap.max_send_sge, 1U),
           .max_recv_sge = receives ? std::max(attr.cap.max_recv_sge, 1U) : 0,
