@@ -15,6 +15,12 @@ namespace {
 constexpr Duration kAnswerInterval = std::chrono::microseconds(50);
 constexpr int kAnswerBurst = 256;
 
+bool MayAnswer(Time now, Time& served_until) {
+  if (served_until > now) return false;
+  served_until = std::max(served_until, now - kAnswerBurst * kAnswerInterval) + kAnswerInterval;
+  return true;
+}
+
 }  // namespace
 
 // Data draws an HRNR (§5.2.3, §5.2.6). Anyone may ping, and learns that it has no QP here (§8.7).
@@ -22,7 +28,7 @@ void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
   ++counters_.unknown_qp;
   if (pdu.layout().Has(wire::kMeth)) {
     const wire::DataPacket packet = pdu.AsData();
-    if (!packet.meth.ack_request || !MayAnswer(now)) return;
+    if (!packet.meth.ack_request || !MayAnswer(now, served_until_)) return;
     wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
     nak.backoff = config_.hrnr_backoff;
     nak.active_ports = device_.ports.active_set();
@@ -30,7 +36,7 @@ void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
     device_.replies.Add(nak, RouteBack(packet.base, from));
   } else if (pdu.layout().Has(wire::kControl)) {
     const wire::ControlPacket packet = pdu.AsControl();
-    if (!CanEcho(packet, device_.info) || !MayAnswer(now)) return;
+    if (!CanEcho(packet, device_.info) || !MayAnswer(now, served_until_)) return;
     ++counters_.pings_answered;
     device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, config_, device_.ports),
                         RouteBack(packet.base, from));
@@ -40,7 +46,7 @@ void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
 void UnknownPeers::AnswerHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello,
                                bool gone, const Route& from) {
   if (!PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskedIndex)) ++counters_.unknown_qp;
-  if (!hello.wants_answer || !MayAnswer(now)) return;
+  if (!hello.wants_answer || !MayAnswer(now, hellos_served_until_)) return;
   SendHello(device_, base.source_qp, base.destination_qp,
             {.gone = gone, .response = hello.challenge}, RouteBack(base, from));
 }
@@ -49,12 +55,6 @@ Route UnknownPeers::RouteBack(const wire::BaseHeader& base, const Route& from) c
   const auto instance = static_cast<uint8_t>(base.source_qp >> 16);
   return {device_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
           static_cast<uint8_t>(config_.ack_dscp << 2)};
-}
-
-bool UnknownPeers::MayAnswer(Time now) {
-  if (served_until_ > now) return false;
-  served_until_ = std::max(served_until_, now - kAnswerBurst * kAnswerInterval) + kAnswerInterval;
-  return true;
 }
 
 }  // namespace metaroce::transport

@@ -24,12 +24,13 @@ class UnknownPeers {
 
  private:
   Route RouteBack(const wire::BaseHeader& base, const Route& from) const;
-  bool MayAnswer(Time now);
 
   DeviceContext& device_;
   TransportConfig config_;
   Counters& counters_;
   Time served_until_ = {};
+  // Apart, or the data of a QP that has gone would crowd out the answer that says so.
+  Time hellos_served_until_ = {};
 };
 
 }  // namespace metaroce::transport
