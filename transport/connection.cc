@@ -336,7 +336,10 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
     if (!sender_) return;
     const wire::AckPacket ack = pdu.AsAck();
     // A device sends HRNRs on behalf of QPs that do not exist.
-    if (ack.describes_flow()) prober_->OnHeard(now);
+    if (ack.describes_flow()) {
+      prober_->OnHeard(now);
+      acked_on_ |= PortBit(from.plane);
+    }
     sender_->HandleAck(now, ack);
     if (ack.status == wire::AckStatus::kHrnr && link_.has_wire_numbers()) AskWhetherGone(now, from);
   } else if (layout.Has(wire::kRnrCancel)) {

@@ -67,6 +67,7 @@ class Connection {
     return sender_ && (link_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
   }
   bool HeardSince(Time time) const { return prober_ && prober_->HeardSince(time); }
+  bool WasAckedOn(uint8_t plane) const { return (acked_on_ & PortBit(plane)) != 0; }
   void OnPeerEnded();
   // Its tags must be closed or aborted. It can go once expired() says so.
   void Close(Time now);
@@ -142,6 +143,7 @@ class Connection {
   std::unique_ptr<StrayFilter> strays_;
   uint32_t first_challenge_;
   uint16_t peer_max_responses_ = 0;
+  PortSet acked_on_ = 0;
   uint64_t gathered_bytes_ = 0;
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;

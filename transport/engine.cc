@@ -237,7 +237,7 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
     case kJoined:
       return Attach(*qp);
     case kPeerReplaced:
-      return peers_.HandleReplaced(*qp->peer_, from);
+      return peers_.HandleReplaced(*qp->peer_, from, qp->connection_.WasAckedOn(from.plane));
   }
 }
 

@@ -27,8 +27,8 @@ void PeerDevices::HandleAnswer(const wire::Hello& answer) {
   if (found != by_key_.end()) found->second->watch.OnAnswer(answer);
 }
 
-void PeerDevices::HandleReplaced(PeerDevice& peer, const Route& from) {
-  peer.watch.OnReplaced(from);
+void PeerDevices::HandleReplaced(PeerDevice& peer, const Route& from, bool had_answered) {
+  peer.watch.OnReplaced(from, had_answered);
   Wake(peer);
 }
 

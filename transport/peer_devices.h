@@ -43,7 +43,7 @@ class PeerDevices {
   static void RemoveWatcher(PeerDevice& peer) { --peer.watchers; }
 
   void HandleAnswer(const wire::Hello& answer);
-  void HandleReplaced(PeerDevice& peer, const Route& from);
+  void HandleReplaced(PeerDevice& peer, const Route& from, bool had_answered);
   void HandleClosedPorts(std::span<const Endpoint> listeners);
 
   Time deadline() const { return timers_.deadline(); }

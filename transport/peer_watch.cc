@@ -48,9 +48,11 @@ void PeerWatch::OnClosed(const Endpoint& listener) {
   }
 }
 
-void PeerWatch::OnReplaced(const Route& from) {
+void PeerWatch::OnReplaced(const Route& from, bool had_answered) {
   for (size_t path = 0; path < paths_.size(); ++path) {
-    if (paths_[path].peer.host == from.peer.host) closed_ |= PortBit(path);
+    if (paths_[path].peer.host != from.peer.host) continue;
+    closed_ |= PortBit(path);
+    if (had_answered) answering_ |= PortBit(path);
   }
 }
 

@@ -30,8 +30,9 @@ class PeerWatch {
 
   void OnAnswer(const wire::Hello& answer);
   void OnClosed(const Endpoint& listener);
-  // Another device has answered from there, for a QP of this one.
-  void OnReplaced(const Route& from);
+  // Another device has answered from there, for a QP of this one, which may have answered there
+  // too.
+  void OnReplaced(const Route& from, bool had_answered);
   bool has_sign() const { return closed_ != 0; }
 
   // Sends the next hellos, and returns when to call again.

@@ -91,7 +91,7 @@ class SimCycles : public testing::Test {
     for (const int end = cycles + count; cycles < end && !HasFailure(); ++cycles) {
       Cycle(pair.a.device, pair.b.device, cycles, [&](CompletionQueue& cq) { return Await(cq); });
       // So few linger at once that the tables which hold them reach their full size early.
-      pair.network.RunFor(200ms);
+      pair.network.RunFor(TransportConfig().timeout / 20);
     }
     pair.network.RunFor(2 * TransportConfig().timeout);
   }

@@ -145,16 +145,24 @@ TEST(PeerWatch, NoticesOverUdpThatTheDeviceHasClosedOrThatAnotherHasItsPort) {
   }
 }
 
-TEST(PeerWatch, NoticesARestartWithoutIcmpOnceItSends) {
-  SimNetwork network({.planes = 2});
-  Host ours(network.AddDevice().value());
-  std::optional<Host> peer(network.AddDevice().value());
-  Connect(ours.qp, peer->qp);
-  peer.reset();
-  peer.emplace(network.ReopenDevice(1).value());
-  ASSERT_OK(ours.qp.Send({}));
-  ASSERT_TRUE(network.RunUntil([&] { return ours.Collect() == 1; }, 2s));
-  EXPECT_THAT(ours.done, ElementsAre(Ended(0, kPeerUnreachable)));
+TEST(PeerWatch, NoticesARestartWithoutIcmpOnceItSendsThoughAPlaneIsDead) {
+  for (const bool dead_plane : {false, true}) {
+    SimNetwork network({.planes = 2});
+    Host ours(network.AddDevice().value());
+    std::optional<Host> peer(network.AddDevice().value());
+    Connect(ours.qp, peer->qp);
+    if (dead_plane) {
+      ASSERT_OK(network.ChangeLinks({.plane = 1}, {.silent = true}));
+      ASSERT_OK(peer->qp.Receive({}));
+      ASSERT_OK(ours.qp.Send({}, {.signalled = false}));
+      network.RunFor(1s);
+    }
+    peer.reset();
+    peer.emplace(network.ReopenDevice(1).value());
+    ASSERT_OK(ours.qp.Send({}, {.id = 1}));
+    ASSERT_TRUE(network.RunUntil([&] { return ours.Collect() == 1; }, 2s));
+    EXPECT_THAT(ours.done, ElementsAre(Ended(1, kPeerUnreachable)));
+  }
 }
 
 TEST(Silence, OfARequesterFailsNoVerbsQpThatOnlyAnswersIt) {
