@@ -63,7 +63,7 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
       flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
       refused_on_ = id;
       OweAck(id);
-    } else if (verdict == Verdict::kWithheld) {
+    } else if (verdict == Verdict::kHeldUnacked) {
       OweAck(id);  // It may have asked for the ack of those before it.
     } else if (verdict != Verdict::kDropped &&
                (verdict != Verdict::kOperationalError || now >= silent_until_)) {

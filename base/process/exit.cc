@@ -1,6 +1,7 @@
 #include "base/process/exit.h"
 
 #include <cstdlib>
+#include <thread>
 #include <utility>
 #include <vector>
 

@@ -10,7 +10,6 @@
 
 #include <chrono>
 #include <functional>
-#include <thread>
 
 #include "base/process/fork.h"
 #include "metaroce/time.h"
@@ -33,19 +32,6 @@ class ExitHook {
   std::function<void()> settle_;
   HomeProcess home_;
 };
-
-// For one who must not hang with the holder. It does not sleep at first, since a busy lock is free
-// only for moments.
-template <typename Lock>
-bool TryLockUntil(Lock& lock, Time deadline) {
-  constexpr int kEagerTries = 1000;
-  for (int tries = 0; !lock.try_lock(); ++tries) {
-    if (std::chrono::steady_clock::now() >= deadline) return false;
-    tries < kEagerTries ? std::this_thread::yield()
-                        : std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
-  return true;
-}
 
 // How long a hook waits for a lock. The holder may be a thread that has lost its core.
 inline constexpr Duration kExitPatience = std::chrono::seconds(1);

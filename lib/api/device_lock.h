@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/process/exit.h"
+#include "base/spin_until.h"
 #include "lib/api/memory/device_memory.h"
 #include "metaroce/time.h"
 
@@ -38,11 +38,11 @@ class DeviceLock {
   // NOLINTEND(readability-identifier-naming)
 
   // For one who must not hang with the holder. Returns whether it has the lock.
-  bool LockBy(Time deadline) {
+  bool LockWithin(Duration patience) {
     const DeviceLock* const outer = std::exchange(innermost_, this);
     GiveWay();
     waiting_.fetch_add(1, std::memory_order_relaxed);
-    const bool locked = TryLockUntil(mutex_, deadline);
+    const bool locked = SpinUntil([&] { return mutex_.try_lock(); }, patience);
     waiting_.fetch_sub(1, std::memory_order_relaxed);
     (locked ? outer_ : innermost_) = outer;
     return locked;

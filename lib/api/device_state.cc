@@ -117,7 +117,7 @@ absl::Status DeviceState::Unusable() const {
 // pairs, whose memory static destructors have freed, so nothing new is taken meanwhile.
 void DeviceState::Linger() {
   const Time at_latest = driver_.Now() + kMaxLingers * config_.linger;
-  while (usable() && lock_.LockBy(driver_.Now() + kExitPatience)) {
+  while (usable() && lock_.LockWithin(kExitPatience)) {
     std::unique_lock hold(lock_, std::adopt_lock);
     engine().SetDropsNewData(true);
     engine().ReleaseAcks();

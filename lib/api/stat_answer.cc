@@ -28,7 +28,7 @@ constexpr size_t kQueuePairsPerVisit = 32;
 
 // Runs `visit` under the device's lock.
 absl::Status Visit(DeviceState& device, absl::FunctionRef<void()> visit) {
-  if (!device.lock().LockBy(std::chrono::steady_clock::now() + kLockPatience)) {
+  if (!device.lock().LockWithin(kLockPatience)) {
     return absl::UnavailableError(
         "a thread has held the device's lock for a second; it may be stuck in a callback or a "
         "signal handler");

@@ -6,7 +6,7 @@
 
 namespace metaroce::transport {
 
-PlacedRanges::Range PlacedRanges::FirstLater(Range range, uint64_t message) const {
+AddressRange PlacedRanges::FirstLater(AddressRange range, uint64_t message) const {
   for (auto entry = HasLaterThan(message) ? entries_.upper_bound(range.begin) : entries_.end();
        entry != entries_.end() && entry->second.begin < range.end; ++entry) {
     if (entry->second.message > message) {
@@ -16,7 +16,7 @@ PlacedRanges::Range PlacedRanges::FirstLater(Range range, uint64_t message) cons
   return {range.end, range.end};
 }
 
-void PlacedRanges::Add(Range range, uint64_t message, uint64_t oldest) {
+void PlacedRanges::Add(AddressRange range, uint64_t message, uint64_t oldest) {
   if (range.begin == range.end) return;
   if (latest_ <= oldest || entries_.size() >= forget_at_) ForgetUpTo(oldest);
   latest_ = std::max(latest_, message);
@@ -39,7 +39,7 @@ void PlacedRanges::Add(Range range, uint64_t message, uint64_t oldest) {
   Insert(next, range, message);
 }
 
-void PlacedRanges::Insert(Entries::iterator before, Range range, uint64_t message) {
+void PlacedRanges::Insert(Entries::iterator before, AddressRange range, uint64_t message) {
   if (spare_.empty()) {
     entries_.emplace_hint(before, range.end, Entry{range.begin, message});
     return;
@@ -65,9 +65,9 @@ void PlacedRanges::ForgetUpTo(uint64_t oldest) {
 
 bool Placement::StorePieces(const ProgramBytes& to, size_t offset, std::span<const std::byte> bytes,
                             StoreCall store) const {
-  const PlacedRanges::Range all = RangeOf(to.Slice(offset, bytes.size()));
+  const AddressRange all = RangeOf(to.Slice(offset, bytes.size()));
   for (uintptr_t at = all.begin; at < all.end;) {
-    const PlacedRanges::Range later = ranges_->FirstLater({at, all.end}, message_);
+    const AddressRange later = ranges_->FirstLater({at, all.end}, message_);
     const size_t done = at - all.begin;
     if (!(to.*store)(offset + done, bytes.subspan(done, later.begin - at))) return false;
     ranges_->Add({at, later.begin}, message_, oldest_);

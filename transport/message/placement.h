@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/address_range.h"
 #include "transport/memory/program_bytes.h"
 
 namespace metaroce::transport {
@@ -15,17 +16,12 @@ namespace metaroce::transport {
 // addresses in this process, and by numbers that count a queue's messages and never wrap.
 class PlacedRanges {
  public:
-  struct Range {
-    uintptr_t begin = 0;
-    uintptr_t end = 0;
-  };
-
   // False if there is surely none, anywhere.
   bool HasLaterThan(uint64_t message) const { return latest_ > message; }
   // The first piece of `range` that a later message has stored; if none, an empty one at its end.
-  Range FirstLater(Range range, uint64_t message) const;
+  AddressRange FirstLater(AddressRange range, uint64_t message) const;
   // No later message may have stored any of `range`. Those up to `oldest` may be forgotten.
-  void Add(Range range, uint64_t message, uint64_t oldest);
+  void Add(AddressRange range, uint64_t message, uint64_t oldest);
 
   size_t size() const { return entries_.size(); }
 
@@ -36,7 +32,7 @@ class PlacedRanges {
   };
   using Entries = std::map<uintptr_t, Entry>;  // By their ends. None overlap.
 
-  void Insert(Entries::iterator before, Range range, uint64_t message);
+  void Insert(Entries::iterator before, AddressRange range, uint64_t message);
   Entries::iterator Erase(Entries::iterator entry);
   void ForgetUpTo(uint64_t oldest);
 
@@ -80,7 +76,7 @@ class Placement {
   // either stored in whole or left out in whole.
   Run FirstRun(const ProgramBytes& bytes) const {
     if (ranges_ == nullptr) return {bytes};
-    const PlacedRanges::Range later = ranges_->FirstLater(RangeOf(bytes), message_);
+    const AddressRange later = ranges_->FirstLater(RangeOf(bytes), message_);
     const bool left_out = later.begin == bytes.address();
     return {bytes.Slice(0, (left_out ? later.end : later.begin) - bytes.address()), left_out};
   }
@@ -91,7 +87,7 @@ class Placement {
  private:
   using StoreCall = bool (ProgramBytes::*)(size_t, std::span<const std::byte>) const;
 
-  static PlacedRanges::Range RangeOf(const ProgramBytes& bytes) {
+  static AddressRange RangeOf(const ProgramBytes& bytes) {
     return {bytes.address(), bytes.address() + bytes.size()};
   }
   bool StorePieces(const ProgramBytes& to, size_t offset, std::span<const std::byte> bytes,

@@ -79,7 +79,7 @@ struct QueueContext {
   Bitset256 tags_to_fail = {};
   bool room_for_reads_again = false;  // After an HRNR for one too many.
   Bitset256 tags_without_room = {};   // Those that refused a packet for want of room to hold it.
-  std::vector<UnacknowledgedPacket> stored_packets = {};  // Whose verdict was kWithheld.
+  std::vector<UnacknowledgedPacket> stored_packets = {};  // Whose verdict was kHeldUnacked.
 
   void Report(EventKind kind, uint8_t tag, const Failure& failure, bool in_completion) const {
     device.events.Push({.kind = kind,

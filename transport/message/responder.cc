@@ -60,11 +60,11 @@ Verdict Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffer
   InboundMessage::Site site = SiteAt(offset, receive);
   // What it waits for may have been refused, and need the place that it has in the peer's window.
   if (packet.meth.timeout && !context_.peer_has_extensions) site.may_hold = false;
-  const auto withheld = [&] {
+  const auto holds_unacked = [&] {
     return !context_.peer_has_extensions && message.HoldsLast(packet, held_);
   };
-  if (withheld()) {
-    if (site.may_hold) return Verdict::kWithheld;
+  if (holds_unacked()) {
+    if (site.may_hold) return Verdict::kHeldUnacked;
     message.ForgetLast(held_);
     return Verdict::kNoReceive;
   }
@@ -73,7 +73,7 @@ Verdict Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffer
     if (refusal->fails_message()) Reject(msn, *std::move(refusal));
     return verdict;
   }
-  if (withheld()) return Verdict::kWithheld;
+  if (holds_unacked()) return Verdict::kHeldUnacked;
   if (!message.whole()) return Verdict::kPlaced;
   OnWhole(message, msn);
   if (offset > 0) return Verdict::kPlacedLast;

@@ -95,7 +95,7 @@ class TagSet {
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored);
   // The MSN for the NAK of a packet whose verdict was an error.
   wire::Msn FailedMsn(const wire::DataPacket& packet) const;
-  // Packets whose verdict was kWithheld, and that are now in memory. The caller clears it.
+  // Packets whose verdict was kHeldUnacked, and that are now in memory. The caller clears it.
   std::vector<UnacknowledgedPacket>& stored_packets() { return context_.stored_packets; }
   wire::Msn cdmsn(uint8_t tag) const {
     return Has(tag) ? tags_[tag]->responder.cdmsn() : wire::Msn();

@@ -8,11 +8,11 @@ namespace metaroce::transport {
 // What the message layer did with a packet whose FSN was new (§5.5).
 enum class Verdict : uint8_t {
   kPlaced,
-  kPlacedLast,  // It was the last one missing from its message.
-  kWithheld,    // It is held, and may have no ack until it is in memory (§4.2.2).
-  kDropped,     // As if the network had lost it.
-  kNoReceive,   // BRNR.
-  kNoRoom,      // HRNR: its MSN is out of range, or it is one read too many.
+  kPlacedLast,   // It was the last one missing from its message.
+  kHeldUnacked,  // It is held, and may have no ack until it is in memory (§4.2.2).
+  kDropped,      // As if the network had lost it.
+  kNoReceive,    // BRNR.
+  kNoRoom,       // HRNR: its MSN is out of range, or it is one read too many.
   // These fail its message, and with it the tag.
   kInvalidRequest,
   kAccessError,

@@ -6,15 +6,9 @@
 #include <iterator>
 #include <map>
 
+#include "base/address_range.h"
+
 namespace metaroce::internal {
-
-// The addresses from `begin` up to `end`.
-struct AddressRange {
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
-
-  size_t size() const { return end - begin; }
-};
 
 // How many of a set of ranges cover each address. No range may be empty.
 class RangeCounts {

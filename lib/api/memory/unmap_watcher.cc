@@ -16,12 +16,15 @@
 #include <utility>
 
 #include "base/blocked_signals.h"
+#include "base/spin_until.h"
 
 namespace metaroce::internal {
 namespace {
 
 using transport::CopyState;
 using transport::LostPages;
+
+constexpr Duration kPatience = std::chrono::seconds(1);
 
 int Membarrier(int command) { return static_cast<int>(syscall(SYS_membarrier, command, 0, 0)); }
 
@@ -32,20 +35,6 @@ size_t MostRuns() {
   size_t limit = 0;
   std::ifstream("/proc/sys/vm/max_map_count") >> limit;
   return (limit > 0 ? limit : kUsualLimit) / 8;
-}
-
-// For what takes microseconds. It counts sleeps, so time for which the process was stopped does
-// not count. Returns false after a second or two.
-template <typename Done>
-bool WaitUntil(Done done) {
-  constexpr int kYields = 100;
-  constexpr int kSleeps = 10'000;
-  for (int tries = 0; !done(); ++tries) {
-    if (tries == kYields + kSleeps) return false;
-    tries < kYields ? std::this_thread::yield()
-                    : std::this_thread::sleep_for(std::chrono::microseconds(100));
-  }
-  return true;
 }
 
 // A signal handler that interrupted a holder might unmap memory, or call exit().
@@ -102,7 +91,7 @@ std::optional<UnmapWatcher::Ticket> UnmapWatcher::Add(Copier& copier, AddressRan
   const HoldWithoutSignals hold(mutex_);
   if (!thread_.joinable() && (forbidden_ || !Start())) return std::nullopt;
   // What was at these addresses before may have gone so lately that its event is still to come.
-  WaitUntil([&] { return !events_->AnyUnderWay(); });
+  SpinUntil([&] { return !events_->AnyUnderWay(); }, kPatience);
   UncountLostPages();
   if (counts_.runs() >= most_runs_ && counts_.NextCovered(range.begin) >= range.end) {
     return std::nullopt;
@@ -199,7 +188,7 @@ void UnmapWatcher::PauseCopies() {
   Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
   for (Copier* copier = first; copier != nullptr; copier = copier->next) {
     // A copy never ends if a signal handler has interrupted it, and is the one that waits for us.
-    if (!WaitUntil([&] { return copier->state.running == nullptr || copier->stuck; })) {
+    if (!SpinUntil([&] { return copier->state.running == nullptr || copier->stuck; }, kPatience)) {
       copier->stuck = true;
     }
   }

@@ -158,7 +158,7 @@ TEST(PlacedRanges, AgreesWithAByteByByteRecordAndStaysSmall) {
     uintptr_t first = begin;
     while (first < end && writer[first] <= message) ++first;
 
-    const transport::PlacedRanges::Range later = ranges.FirstLater({begin, end}, message);
+    const AddressRange later = ranges.FirstLater({begin, end}, message);
     ASSERT_EQ(later.begin, first);
     ASSERT_TRUE(later.end <= end && (later.end > first || first == end));
     for (uintptr_t at = first; at < later.end; ++at) ASSERT_GT(writer[at], message);
