@@ -135,10 +135,14 @@ class RingMember {
 
   absl::Status FinishPending() {
     while (pending_ > 0) {
+      const uint64_t late_before = outbound_->counters().acks_too_old;
       METAROCE_ASSIGN_OR_RETURN(const bool completed, AwaitWrite());
       if (completed) continue;
-      return absl::UnavailableError(absl::StrCat("rank ", Ahead(ranks_.rank()),
-                                                 " answers over TCP, but acknowledges no write"));
+      return absl::UnavailableError(absl::StrCat(
+          "rank ", Ahead(ranks_.rank()),
+          outbound_->counters().acks_too_old > late_before
+              ? " answers too late: its acks take over twice max_rto; shorten the queue on the way"
+              : " answers over TCP, but acknowledges no write"));
     }
     return absl::OkStatus();
   }
@@ -156,7 +160,8 @@ class RingMember {
         --pending_;
         return true;
       }
-      const uint64_t acks = outbound_->counters().acks_received;
+      const Counters counters = outbound_->counters();
+      const uint64_t acks = counters.acks_received - counters.acks_too_old;
       if (std::exchange(before, acks) == acks) break;
     }
     return false;
