@@ -12,7 +12,7 @@
 
 namespace metaroce {
 
-struct SimNetwork::State {
+struct [[gnu::visibility("hidden")]] SimNetwork::State {
   explicit State(const SimOptions& options)
       : options_status(sim::CheckOptions(options)),
         fabric(std::make_shared<sim::Fabric>(options)),

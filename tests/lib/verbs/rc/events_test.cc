@@ -231,6 +231,7 @@ TEST_F(RcSrq, AReceiveKeepsItsSlotUntilPolledOrItsQpGoes) {
   if (RxeDeparts("a slot is free as soon as its work is done")) return;
   EXPECT_EQ(b_.Receive(0), ENOMEM);
   ASSERT_EQ(ibv_destroy_qp(b_.qp), 0);
+  b_.qp = b_.MakeQp(init_);
   EXPECT_EQ(b_.Receive(0), 0);
   EXPECT_EQ(b_.Receive(0), ENOMEM);
 }
