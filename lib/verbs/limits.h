@@ -25,12 +25,11 @@ inline constexpr uint32_t kMaxQpRequests = 1U << 15;
 inline constexpr uint32_t kMaxSrqRequests = 1U << 20;
 inline constexpr uint32_t kMaxSges = kMaxBuffers;
 inline constexpr uint32_t kMaxReads = 128;
+inline constexpr uint32_t kMaxMessageBytes = 1U << 30;
 
 inline uint32_t ActiveMtu(const Device& device) {
   return std::min(device.config().transport.mtu, device.max_mtu());
 }
-// What one message on the wire holds at that MTU (§2.3). At a lower path MTU it takes several.
-inline uint32_t MaxMessageBytes(const Device& device) { return ActiveMtu(device) << 16; }
 
 }  // namespace metaroce::verbs
 

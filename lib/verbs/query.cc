@@ -122,7 +122,7 @@ ibv_port_attr PortAttributes(const Device& device) {
   attr.active_mtu = static_cast<ibv_mtu>(std::countr_zero(mtu / BytesOf(IBV_MTU_256)) + 1);
   // Programs index tables by it, so 8192 shows only where the setting asks for it.
   attr.max_mtu = std::max(attr.active_mtu, IBV_MTU_4096);
-  attr.max_msg_sz = MaxMessageBytes(device);
+  attr.max_msg_sz = kMaxMessageBytes;
   attr.gid_tbl_len = static_cast<int>(planes.size());
   attr.pkey_tbl_len = 1;
   attr.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;

@@ -92,7 +92,7 @@ QueuePairOptions OptionsFor(const Qp& qp) {
           .shared_receives = srq != nullptr ? &*srq->core : nullptr,
           .fails_whole = true,
           .slots_until_polled = true,
-          .max_send_bytes = MaxMessageBytes(*ContextOf(qp.qp_base.context).core)};
+          .max_send_bytes = kMaxMessageBytes};
 }
 
 int MakePair(Qp& qp, std::optional<uint32_t> number) {

@@ -123,23 +123,44 @@ TEST(VerbsDevice, ItMakesAsManyObjectsAsItReports) {
 }
 
 TEST(VerbsDevice, ASendMayBeAsLongAsThePortReports) {
-  const Variable mtu("METAROCE_MTU", "256");
+  constexpr uint32_t kPieces = 32;
   std::vector<char> memory;
   Host host;
   ibv_port_attr port;
   ASSERT_EQ(ibv_query_port(host.context, 1, &port), 0);
-  ibv_qp_attr attr = Towards(host, host.qp);
+  EXPECT_EQ(port.max_msg_sz, 1U << 30);
+  ibv_qp_init_attr_ex init = host.QpInit();
+  init.cap.max_send_sge = init.cap.max_recv_sge = kPieces;
+  ibv_qp* const qp = host.MakeQp(init);
+  ibv_qp_attr attr = Towards(host, qp);
   attr.path_mtu = port.active_mtu;
-  BringUp(host.qp, attr);
-  const uint32_t most = port.max_msg_sz;
-  memory.resize(2 * most);
+  BringUp(qp, attr);
+
+  // Each list names one piece over and over, to spare memory.
+  const uint32_t piece = port.max_msg_sz / kPieces;
+  memory.resize(2 * piece);
   const uint32_t key = ibv_reg_mr(host.pd, memory.data(), memory.size(), kAllAccess)->lkey;
   const auto start = reinterpret_cast<uintptr_t>(memory.data());
+  std::vector<ibv_sge> from(kPieces, {start, piece, key});
+  std::vector<ibv_sge> to(kPieces, {start + piece, piece, key});
+  ibv_recv_wr receive = {.wr_id = 0, .next = nullptr, .sg_list = to.data(), .num_sge = kPieces};
+  ibv_recv_wr* bad_receive = nullptr;
+  ASSERT_EQ(ibv_post_recv(qp, &receive, &bad_receive), 0);
+  Request send(IBV_WR_SEND, {});
+  ibv_send_wr* const wr = send.Link();
+  wr->sg_list = from.data();
+  wr->num_sge = kPieces;
+  ibv_send_wr* bad_send = nullptr;
 
-  ASSERT_EQ(PostReceive(host.qp, 0, {start + most, most, key}), 0);
-  EXPECT_EQ(Perform(host, {IBV_WR_SEND, {start, most, key}}), IBV_WC_SUCCESS);
-  EXPECT_THAT(Next(host.cq), Succeeds(0));
-  EXPECT_EQ(Perform(host, {IBV_WR_SEND, {start, most + 1, key}}), IBV_WC_LOC_LEN_ERR);
+  ASSERT_EQ(ibv_post_send(qp, wr, &bad_send), 0);
+  for (int i = 0; i < 2; ++i) {
+    const ibv_wc wc = Next(host.cq);
+    EXPECT_THAT(wc, Succeeds(0));
+    EXPECT_EQ(wc.byte_len, port.max_msg_sz);
+  }
+  ++from[0].length;
+  ASSERT_EQ(ibv_post_send(qp, wr, &bad_send), 0);
+  EXPECT_THAT(Next(host.cq), Completes(0, IBV_WC_LOC_LEN_ERR));
 }
 
 TEST(VerbsDevice, AMessageOfMoreThan65536PacketsCompletesWithItsWholeLength) {
