@@ -23,6 +23,8 @@ using transport::CopyState;
 // they would cost it more than about 1%.
 constexpr Duration kCheckEvery = std::chrono::microseconds(100);
 constexpr Duration kCheckBurst = 256 * kCheckEvery;
+// Asking whether an unmapping is under way takes one, which then costs about as much.
+constexpr Duration kAskEvery = std::chrono::microseconds(20);
 
 struct ThreadChecks {
   Time paid_until = {};
@@ -70,6 +72,10 @@ class OwnDeviceMemory final : public DeviceMemory {
     copier_.stuck.store(false, std::memory_order_relaxed);
     ThreadChecks& checks = thread_checks;
     const Time now = std::chrono::steady_clock::now();
+    if (now >= asked_ + kAskEvery) {
+      asked_ = now;
+      watcher_.AwaitUnmapping();
+    }
     const bool due = checks.paid_until - now < kCheckBurst;
     if (due) {
       checks.paid_until = std::max(checks.paid_until, now) + kCheckEvery;
@@ -89,6 +95,7 @@ class OwnDeviceMemory final : public DeviceMemory {
 
   Copier& copier_;
   UnmapWatcher& watcher_;
+  Time asked_ = {};
 };
 
 }  // namespace

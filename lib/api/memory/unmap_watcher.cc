@@ -90,8 +90,7 @@ bool UnmapWatcher::Start() {
 std::optional<UnmapWatcher::Ticket> UnmapWatcher::Add(Copier& copier, AddressRange range) {
   const HoldWithoutSignals hold(mutex_);
   if (!thread_.joinable() && (forbidden_ || !Start())) return std::nullopt;
-  // What was at these addresses before may have gone so lately that its event is still to come.
-  SpinUntil([&] { return !events_->AnyUnderWay(); }, kPatience);
+  AwaitUnmapping();
   UncountLostPages();
   if (counts_.runs() >= most_runs_ && counts_.NextCovered(range.begin) >= range.end) {
     return std::nullopt;
@@ -121,6 +120,10 @@ void UnmapWatcher::Remove(Ticket watch) {
     counts_.Remove(range, [&](AddressRange uncovered) { unwatched.push_back(uncovered); });
   }
   for (const AddressRange& range : unwatched) Unregister(range);
+}
+
+void UnmapWatcher::AwaitUnmapping() const {
+  if (running_) SpinUntil([&] { return !events_->AnyUnderWay(); }, kPatience);
 }
 
 // The kernel has forgotten those pages. What is there now may be watched by somebody else.

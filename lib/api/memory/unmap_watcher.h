@@ -50,6 +50,9 @@ class UnmapWatcher {
   // Nothing if the kernel will not tell us of this memory. The range must not be empty.
   std::optional<Ticket> Add(Copier& copier, AddressRange range);
   void Remove(Ticket watch);
+  // Another thread can map the addresses again before the call that unmapped them has told us.
+  // This waits for any such call, at the price of a system call. It takes no lock.
+  void AwaitUnmapping() const;
 
  private:
   bool Start();

@@ -113,21 +113,44 @@ TEST_F(UnmapWatch, MakesUnmappingWaitForACopyThatIsUnderWayButNotForEver) {
   }
 }
 
+// Returns as soon as other memory is there, when the thread's call may still be under way.
+std::jthread ReplaceOnAnotherThread(const Mapping& mapping) {
+  mapping.data()[0] = std::byte{1};
+  std::jthread replacer([&mapping] {
+    syscall(SYS_mmap, mapping.data(), mapping.size(), PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  });
+  while (*static_cast<volatile std::byte*>(mapping.data()) != std::byte{0}) {
+    std::this_thread::yield();
+  }
+  return replacer;
+}
+
 TEST_F(UnmapWatch, SparesMemoryThatIsRegisteredBeforeTheEventOfItsAddressIsRead) {
   const Mapping mapping(kPage);
   for (int round = 0; round < 50; ++round) {
     const MemoryRegion stale = RegisterAll(b, mapping);
-    mapping.data()[0] = std::byte{1};
-    std::thread replacer([&] {
-      syscall(SYS_mmap, mapping.data(), kPage, PROT_READ | PROT_WRITE,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    });
-    while (*static_cast<volatile std::byte*>(mapping.data()) != std::byte{0}) {
-      std::this_thread::yield();
-    }
+    std::jthread replacer = ReplaceOnAnotherThread(mapping);
     const MemoryRegion fresh = RegisterAll(b, mapping);
     replacer.join();
     ASSERT_EQ(Write(fresh.remote().Slice(0, 8)), kWorks);
+  }
+}
+
+TEST_F(UnmapWatch, RefusesAStaleKeyBeforeTheEventOfItsAddressIsRead) {
+  const Mapping mapping(kPage);
+  const Memory source(a.domain, 8);
+  for (int round = 0; round < 200; ++round) {
+    QueuePair from = a.domain.CreateQueuePair(a.cq).value();
+    QueuePair to = b.domain.CreateQueuePair(b.cq).value();
+    Connect(from, to);
+    const MemoryRegion stale = RegisterAll(b, mapping);
+    ASSERT_OK(from.Write(source.region, stale.remote()));
+    // A device that has just asked the kernel does not ask again at once.
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+    const std::jthread replacer = ReplaceOnAnotherThread(mapping);
+    b.device.Progress();
+    ASSERT_EQ(Next(a).status, kRefused);
   }
 }
 
