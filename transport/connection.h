@@ -91,6 +91,8 @@ class Connection {
   bool AnnounceReceive(uint8_t tag);
   // Whether what was just posted should wait for company. An ack is on its way that will send it.
   bool ShouldGather() const;
+  // Whether first data waits for an answer that should come at any moment.
+  bool AboutToSend() const { return DataAwaitsDiscovery() && discovery_->promising(); }
 
   // Without a peer it takes no packets, but notes that one was told to wait.
   void NoteEarlyPacket() { peer_was_early_ = true; }

@@ -34,6 +34,7 @@ Discovery::Discovery(Link& link, const Greeter& greeter, Contact contact, const 
 void Discovery::OnFirstPost() {
   ++challenge_;
   ask_at_ = {};
+  refused_ = false;
   interval_ = waited_ = silent_for_ = without_hello_for_ = not_ready_for_ = Duration::zero();
   Ask();
 }
@@ -100,7 +101,7 @@ bool Discovery::OnAck(const wire::AckPacket& ack) {
 
 // A longer silence is not the same as saying so all the while.
 void Discovery::OnNotReady() {
-  answered_ = true;
+  answered_ = refused_ = true;
   not_ready_for_ += std::min(std::exchange(silent_for_, Duration::zero()), 4 * interval_);
 }
 

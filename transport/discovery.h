@@ -1,6 +1,7 @@
 #ifndef METAROCE_TRANSPORT_DISCOVERY_H_
 #define METAROCE_TRANSPORT_DISCOVERY_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 
@@ -36,6 +37,8 @@ class Discovery {
   void OnFirstPost();
   // It has waited for at least this long.
   Duration waited() const { return waited_; }
+  // Whether an answer that lets it flow may be moments away.
+  bool promising() const { return !refused_ && waited_ < kPromptAnswer; }
   // Whether a hello has come from the peer's device, which is then no other implementation.
   bool understood() const { return understood_; }
 
@@ -50,6 +53,9 @@ class Discovery {
   std::optional<Failure> HandleTimer(Time now);
 
  private:
+  // A peer's thread may take 8 ms to step in for a program that has stopped polling.
+  static constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
+
   void OnNotReady();
   Route NextRoute();
   void Probe(Time now);
@@ -72,6 +78,7 @@ class Discovery {
   std::optional<FirstMessage> expected_instead_;  // By the peer, of tag 0.
   bool understood_ = false;
   bool answered_ = false;
+  bool refused_ = false;  // Since the post.
 };
 
 }  // namespace metaroce::transport

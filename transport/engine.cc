@@ -162,6 +162,11 @@ void Engine::Destroy(QueuePairSlot& qp) {
   qps_.Remove(qp);
 }
 
+bool Engine::AnyAboutToSend() const {
+  return std::ranges::any_of(qps_.All(),
+                             [](const QueuePairSlot* qp) { return qp->connection_.AboutToSend(); });
+}
+
 Counters Engine::counters() const {
   Counters total = counters_;
   for (const QueuePairSlot* const qp : qps_.All()) Accumulate(qp->connection_.counters(), total);

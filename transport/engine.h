@@ -91,6 +91,8 @@ class Engine {
   }
 
   bool HasPacketsInFlight() const { return in_flight_ > 0; }
+  // See Connection::AboutToSend(). It visits every QP.
+  bool AnyAboutToSend() const;
   // When a data packet last arrived.
   Time last_data() const { return last_data_; }
   // Counts the peers' messages that gave no completion here.

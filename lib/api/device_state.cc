@@ -122,8 +122,9 @@ void DeviceState::Linger() {
     engine().SetDropsNewData(true);
     engine().ReleaseAcks();
     driver_.Step();
-    const Duration left =
-        std::min(at_latest, engine().last_data() + config_.linger) - driver_.Now();
+    const Time until = engine().AnyAboutToSend() ? driver_.Now() + kLingerStep
+                                                 : engine().last_data() + config_.linger;
+    const Duration left = std::min(at_latest, until) - driver_.Now();
     if (left <= Duration::zero()) {
       engine().SetDropsNewData(false);
       return FinishCall(/*transmit=*/false);

@@ -129,6 +129,7 @@ absl::StatusOr<Tag> QueuePair::CreateTag(uint8_t number, CompletionQueue& cq,
 
 void QueuePair::Abort() {
   if (!state().device->usable()) return;
+  state().SendWhatWasPosted();
   const std::lock_guard hold(state().device->lock());
   Flush(state(), "the queue pair was aborted");
   state().device->FinishCall(true);
@@ -139,6 +140,7 @@ absl::Status QueuePair::Reset() {
   METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
   internal::DeviceState& device = *state().device;
   internal::QueuePairState& qp = *state().qp;
+  state().SendWhatWasPosted();
   const std::lock_guard hold(device.lock());
   METAROCE_ASSIGN_OR_RETURN(transport::QueuePairSlot* const fresh,
                             device.engine().Open(qp.options));

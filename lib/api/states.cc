@@ -1,5 +1,8 @@
 #include "lib/api/states.h"
 
+#include <chrono>
+#include <thread>
+
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "lib/settings/profiles.h"
@@ -100,8 +103,18 @@ absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePai
   return Handle(std::move(tag));
 }
 
+void TagState::SendWhatWasPosted() const {
+  for (;; std::this_thread::sleep_for(std::chrono::microseconds(20))) {
+    const std::lock_guard hold(device->lock());
+    if (!device->driver().has_real_clock()) return;
+    if (!connection().AboutToSend()) return device->FinishCall(true);
+    device->driver().Step();
+  }
+}
+
 TagState::~TagState() {
   if (qp == nullptr) return;
+  SendWhatWasPosted();
   const std::lock_guard hold(device->lock());
   qp->tags.erase(number);
   Change([&](transport::Connection& connection) {

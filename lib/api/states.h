@@ -114,6 +114,9 @@ struct TagState : DeviceObject {
   using DeviceObject::DeviceObject;
   ~TagState();
 
+  // Call without the lock, before requests are flushed. A NIC sends at the post, so some programs
+  // post a last message and leave, while ours may wait for company or for the peer's hello.
+  void SendWhatWasPosted() const;
   // Runs call(connection). It needs the lock.
   template <typename Call>
   absl::Status Change(Call call) {

@@ -85,6 +85,7 @@ absl::Status Tag::SetFirstReceived(FirstMessage first) {
 
 void Tag::AbortTag() {
   if (!state_->device->usable()) return;
+  state_->SendWhatWasPosted();
   const std::lock_guard hold(state_->device->lock());
   state_
       ->Change([&](Connection& connection) {

@@ -6,5 +6,5 @@ metaroce_test(progress_test
           progress_test.cc stat_test.cc
   USES metaroce_base metaroce_test_support THREADED)
 metaroce_test(processes_test
-  SOURCES exit_test.cc fork_test.cc processes_test.cc
+  SOURCES exit_test.cc fork_test.cc leaving_test.cc processes_test.cc
   USES metaroce_base metaroce_test_support)
