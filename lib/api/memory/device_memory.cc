@@ -18,13 +18,11 @@ namespace {
 
 using transport::CopyState;
 
-// The program may replace our handler or block its signals at any time, and finding out takes three
-// system calls. A thread makes them before each turn's first copy, until it has so many turns that
-// they would cost it more than about 1%.
+// The program may replace our handler, block its signals or begin to unmap at any time, and finding
+// out takes four system calls. A thread makes them before each turn's first copy, until it has so
+// many turns that they would cost it more than about 1%.
 constexpr Duration kCheckEvery = std::chrono::microseconds(100);
 constexpr Duration kCheckBurst = 256 * kCheckEvery;
-// Asking whether an unmapping is under way takes one, which then costs about as much.
-constexpr Duration kAskEvery = std::chrono::microseconds(20);
 
 struct ThreadChecks {
   Time paid_until = {};
@@ -72,14 +70,11 @@ class OwnDeviceMemory final : public DeviceMemory {
     copier_.stuck.store(false, std::memory_order_relaxed);
     ThreadChecks& checks = thread_checks;
     const Time now = std::chrono::steady_clock::now();
-    if (now >= asked_ + kAskEvery) {
-      asked_ = now;
-      watcher_.AwaitUnmapping();
-    }
     const bool due = checks.paid_until - now < kCheckBurst;
     if (due) {
       checks.paid_until = std::max(checks.paid_until, now) + kCheckEvery;
       ClaimFaultSignals();
+      watcher_.AwaitUnmapping();
     }
     if (!due && !checks.blocks_signals) return;
     blocked_signals_ = UnblockFaultSignals();
@@ -95,7 +90,6 @@ class OwnDeviceMemory final : public DeviceMemory {
 
   Copier& copier_;
   UnmapWatcher& watcher_;
-  Time asked_ = {};
 };
 
 }  // namespace

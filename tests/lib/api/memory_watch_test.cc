@@ -146,7 +146,7 @@ TEST_F(UnmapWatch, RefusesAStaleKeyBeforeTheEventOfItsAddressIsRead) {
     Connect(from, to);
     const MemoryRegion stale = RegisterAll(b, mapping);
     ASSERT_OK(from.Write(source.region, stale.remote()));
-    // A device that has just asked the kernel does not ask again at once.
+    // A thread that has just asked the kernel does not ask again at once.
     std::this_thread::sleep_for(std::chrono::microseconds(100));
     const std::jthread replacer = ReplaceOnAnotherThread(mapping);
     b.device.Progress();
