@@ -3,11 +3,9 @@
 #ifndef METAROCE_LIB_VERBS_LIMITS_H_
 #define METAROCE_LIB_VERBS_LIMITS_H_
 
-#include <algorithm>
 #include <cstdint>
 
 #include "metaroce/buffer.h"
-#include "metaroce/device.h"
 
 namespace metaroce::verbs {
 
@@ -26,10 +24,6 @@ inline constexpr uint32_t kMaxSrqRequests = 1U << 20;
 inline constexpr uint32_t kMaxSges = kMaxBuffers;
 inline constexpr uint32_t kMaxReads = 128;
 inline constexpr uint32_t kMaxMessageBytes = 1U << 30;
-
-inline uint32_t ActiveMtu(const Device& device) {
-  return std::min(device.config().transport.mtu, device.max_mtu());
-}
 
 }  // namespace metaroce::verbs
 

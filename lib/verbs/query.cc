@@ -112,7 +112,7 @@ ibv_port_attr PortAttributes(const Device& device) {
   constexpr uint8_t kLinkUp = 5;
   const std::vector<PlaneState> planes = device.plane_states();
   const bool up = std::ranges::any_of(planes, &PlaneState::up);
-  const uint32_t mtu = ActiveMtu(device);
+  const uint32_t mtu = std::min(device.config().transport.mtu, device.max_mtu());
   double gbps = 0;
   for (const PlaneState& plane : planes) gbps += plane.up ? plane.gbps : 0;
 

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "contact.h"
+#include "tests/support/contact.h"
 #include "tests/support/hex.h"
 #include "tests/support/scripted_peer.h"
 #include "tests/support/sim_pair.h"

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "contact.h"
+#include "tests/support/contact.h"
 #include "tests/support/scripted_peer.h"
 #include "tests/support/writes.h"
 

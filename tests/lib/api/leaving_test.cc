@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/process/exit.h"
+#include "tests/support/contact.h"
 #include "tests/support/host.h"
 #include "tests/support/process.h"
 
@@ -17,17 +18,9 @@ namespace {
 // Two queue pairs of one device that no thread drives, which meet as in verbs.
 struct Ends {
   Ends() {
-    EXPECT_OK(sender->Discover(ContactOf(host.qp)));
-    EXPECT_OK(host.qp.Discover(ContactOf(*sender)));
+    EXPECT_OK(sender->Discover(ContactOf(host.qp.address())));
+    EXPECT_OK(host.qp.Discover(ContactOf(sender->address())));
     EXPECT_OK(host.qp.Receive(target.region));
-  }
-
-  static Contact ContactOf(const QueuePair& qp) {
-    const Address address = qp.address();
-    return {.paths = {{0, address.planes[0].host}},
-            .qp_number = address.qp_number,
-            .first_msn = address.first_msn,
-            .first_csn = address.first_csn};
   }
 
   Host host{Device::Open({.progress = Progress::kManual}).value()};
@@ -67,7 +60,7 @@ TEST(Leaving, DoesNotWaitOutAPeerThatIsSilent) {
   Ends ends;
   Host absent(Device::Open({.progress = Progress::kManual}).value());
   ASSERT_OK(ends.sender->Reset());
-  ASSERT_OK(ends.sender->Discover(Ends::ContactOf(absent.qp)));
+  ASSERT_OK(ends.sender->Discover(ContactOf(absent.qp.address())));
   ASSERT_OK(ends.sender->Send(ends.source.region));
   ends.sender->Abort();
   EXPECT_EQ(ends.cq.Wait(kForever).value().status, CompletionStatus::kFlushed);

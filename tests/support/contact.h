@@ -1,5 +1,5 @@
-#ifndef METAROCE_TESTS_TRANSPORT_CONTACT_H_
-#define METAROCE_TESTS_TRANSPORT_CONTACT_H_
+#ifndef METAROCE_TESTS_SUPPORT_CONTACT_H_
+#define METAROCE_TESTS_SUPPORT_CONTACT_H_
 
 #include <cstdint>
 #include <initializer_list>
@@ -35,4 +35,4 @@ inline void Remake(Host& host, FirstMessage first = {}) {
 
 }  // namespace metaroce::test
 
-#endif  // METAROCE_TESTS_TRANSPORT_CONTACT_H_
+#endif  // METAROCE_TESTS_SUPPORT_CONTACT_H_
