@@ -28,6 +28,7 @@ if(NOT (PROJECT_IS_TOP_LEVEL OR METAROCE_INSTALL OR METAROCE_BUILD_TOOLS OR META
 endif()
 
 include(GNUInstallDirs)
+include(cmake/compile_as.cmake)
 include(cmake/exports.cmake)
 include(cmake/flags.cmake)
 include(cmake/layers.cmake)
@@ -43,6 +44,7 @@ add_library(metaroce_headers INTERFACE)
 target_include_directories(metaroce_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(metaroce_headers INTERFACE cxx_std_20)
 target_link_libraries(metaroce_headers INTERFACE absl::status absl::statusor absl::strings)
+metaroce_precompile(optimised HEADERS <absl/container/flat_hash_map.h>)
 
 add_subdirectory(base)
 add_subdirectory(cc)
@@ -52,6 +54,7 @@ add_subdirectory(lib)
 
 if(METAROCE_BUILD_TOOLS)
   find_package(nlohmann_json 3.10 REQUIRED)
+  metaroce_precompile(text HEADERS <nlohmann/json.hpp> USES nlohmann_json::nlohmann_json)
   add_subdirectory(bench)
   add_subdirectory(tools)
   add_subdirectory(examples)

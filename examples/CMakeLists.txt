@@ -1,3 +1,4 @@
+# Without precompiled headers, so that each shows all that it must include.
 foreach(name controller hello)
   add_executable(example_${name} ${name}.cc)
   target_link_libraries(example_${name} PRIVATE metaroce::metaroce)

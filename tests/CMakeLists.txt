@@ -1,17 +1,29 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+if(METAROCE_BUILD_TOOLS)
+  set(json HEADERS <nlohmann/json.hpp> USES nlohmann_json::nlohmann_json)
+endif()
+metaroce_precompile(test HEADERS <fstream> <gmock/gmock.h> USES GTest::gmock ${json})
+
+# metaroce_test_program(NAME SOURCES file... USES target...)
+#
+# A GoogleTest program that ctest does not know of.
+function(metaroce_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  metaroce_compile_as(${name} test)
+endfunction()
+
 # metaroce_test(NAME SOURCES file... USES target... [THREADED] [BOTH_CONTROLLERS])
 #
 # One GoogleTest program. THREADED tests carry the label that the ThreadSanitizer run selects. With
 # BOTH_CONTROLLERS each test runs again as Suite.Name/baseline; see support/under_test.h.
 function(metaroce_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "THREADED;BOTH_CONTROLLERS" "" "SOURCES;USES")
-  add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  # Assertions take long to optimise and gain nothing from it.
-  target_compile_options(${name} PRIVATE -O0)
+  metaroce_test_program(${name} SOURCES ${arg_SOURCES} USES ${arg_USES})
   set(label unit)
   if(arg_THREADED)
     set(label threaded)

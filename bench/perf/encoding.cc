@@ -8,7 +8,7 @@
 namespace metaroce::bench {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 // Each list of fields serves both directions: `visit` is a Writer or a Reader.
 void Fields(Parameters& parameters, auto visit) {

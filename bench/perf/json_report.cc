@@ -8,20 +8,20 @@
 namespace metaroce::bench {
 namespace {
 
-using OrderedJson = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
 
-OrderedJson CountersOf(const Counters& counters) {
-  OrderedJson object = OrderedJson::object();
+Json CountersOf(const Counters& counters) {
+  Json object = Json::object();
   for (const CounterInfo& counter : DescribeCounters()) {
     object[std::string(counter.name)] = counters.*counter.member;
   }
   return object;
 }
 
-OrderedJson PlanesOf(const Outcome& outcome, const Result& result) {
-  OrderedJson planes = OrderedJson::array();
+Json PlanesOf(const Outcome& outcome, const Result& result) {
+  Json planes = Json::array();
   for (size_t plane = 0; plane < outcome.planes.size(); ++plane) {
-    OrderedJson& entry = planes.emplace_back();
+    Json& entry = planes.emplace_back();
     entry["address"] = outcome.planes[plane];
     entry["bytes"] = result.PlaneBytes(plane);
     entry["share"] = result.PlaneShare(plane);
@@ -30,29 +30,29 @@ OrderedJson PlanesOf(const Outcome& outcome, const Result& result) {
   return planes;
 }
 
-void AddParameters(const Outcome& outcome, OrderedJson& object) {
+void AddParameters(const Outcome& outcome, Json& object) {
   const Parameters& parameters = outcome.parameters;
   object["test"] = parameters.test->name;
   object["role"] = outcome.role == Role::kClient ? "client" : "server";
   object["provider"] = outcome.provider;
-  object["peer"] = outcome.peer.empty() ? OrderedJson() : OrderedJson(outcome.peer);
-  object["mtu"] = outcome.mtu == 0 ? OrderedJson() : OrderedJson(outcome.mtu);
+  object["peer"] = outcome.peer.empty() ? Json() : Json(outcome.peer);
+  object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
   object["qps"] = parameters.qps;
   object["duration_s"] =
-      parameters.duration ? OrderedJson(Seconds(*parameters.duration)) : OrderedJson();
+      parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
   object["bidirectional"] = parameters.bidirectional;
   object["max_reads"] = parameters.fetches() && outcome.max_reads > 0
-                            ? OrderedJson(outcome.max_reads)
-                            : OrderedJson();
+                            ? Json(outcome.max_reads)
+                            : Json();
   object["atomic_type"] = parameters.test->verb == Verb::kAtomic
-                              ? OrderedJson(parameters.atomic_type())
-                              : OrderedJson();
+                              ? Json(parameters.atomic_type())
+                              : Json();
   object["verify"] = parameters.verify;
 }
 
-void AddLatency(const std::optional<Latency>& latency, OrderedJson& object) {
+void AddLatency(const std::optional<Latency>& latency, Json& object) {
   const auto add = [&](const char* key, double Latency::*member) {
-    object[key] = latency ? OrderedJson(*latency.*member) : OrderedJson();
+    object[key] = latency ? Json(*latency.*member) : Json();
   };
   add("latency_us_min", &Latency::min_us);
   add("latency_us_p50", &Latency::p50_us);
@@ -63,10 +63,10 @@ void AddLatency(const std::optional<Latency>& latency, OrderedJson& object) {
   add("latency_us_stdev", &Latency::stdev_us);
 }
 
-void AddResult(const Outcome& outcome, const Result& result, OrderedJson& object) {
+void AddResult(const Outcome& outcome, const Result& result, Json& object) {
   object["size"] = result.plan.size;
   object["iterations"] =
-      outcome.parameters.duration ? OrderedJson() : OrderedJson(result.plan.iterations);
+      outcome.parameters.duration ? Json() : Json(result.plan.iterations);
   object["tx_depth"] = result.plan.depth;
   object["messages"] = result.messages();
   object["elapsed_s"] = Seconds(result.elapsed());
@@ -79,7 +79,7 @@ void AddResult(const Outcome& outcome, const Result& result, OrderedJson& object
   object["verified"] = result.verified;
   object["planes"] = PlanesOf(outcome, result);
   object["counters"] = CountersOf(result.ours.counters);
-  object["peer_counters"] = result.peers ? CountersOf(result.peers->counters) : OrderedJson();
+  object["peer_counters"] = result.peers ? CountersOf(result.peers->counters) : Json();
 }
 
 }  // namespace
@@ -87,16 +87,16 @@ void AddResult(const Outcome& outcome, const Result& result, OrderedJson& object
 std::string JsonReport(const Outcome& outcome) {
   const Parameters& parameters = outcome.parameters;
   const Result not_begun = {.plan = MakePlan(parameters, Sizes(parameters).front())};
-  OrderedJson object;
+  Json object;
   AddParameters(outcome, object);
   AddResult(outcome, outcome.results.empty() ? not_begun : outcome.results.back(), object);
   if (parameters.all_sizes) {
-    OrderedJson results = OrderedJson::array();
+    Json results = Json::array();
     for (const Result& result : outcome.results) AddResult(outcome, result, results.emplace_back());
     object["results"] = std::move(results);
   }
   if (!outcome.status.ok()) object["error"] = std::string(outcome.status.message());
-  return object.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace metaroce::bench

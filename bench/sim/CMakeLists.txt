@@ -6,11 +6,9 @@ file(READ plot.py plot_script)
 file(CONFIGURE OUTPUT plot_script.inc CONTENT "R\"python(@plot_script@)python\"\n" @ONLY)
 
 metaroce_layer(scenarios
-  SOURCES document.cc faults.cc figures.cc ideal.cc json_report.cc messages.cc metrics.cc plan.cc
-          plot.cc report.cc run.cc scenario.cc workload.cc
+  SOURCES faults.cc figures.cc ideal.cc messages.cc metrics.cc plan.cc run.cc workload.cc
+  TEXT document.cc json_report.cc plot.cc report.cc scenario.cc
   USES metaroce
   PRIVATE metaroce_bench_support metaroce_settings absl::str_format nlohmann_json::nlohmann_json
           tomlplusplus::tomlplusplus)
-target_include_directories(metaroce_scenarios PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-# These only read and write text, and optimising their libraries would take longer than the rest.
-set_source_files_properties(document.cc json_report.cc scenario.cc PROPERTIES COMPILE_OPTIONS -O0)
+target_include_directories(metaroce_scenarios_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -14,14 +14,15 @@ metaroce_mirror_exports(${METAROCE_INSTALLED_VERBS} ${version_script} ${stubs})
 
 # The stubs declare each function without its arguments. So they must not see the real header, and a
 # sanitizer must not check the type that they are called by.
-set_source_files_properties(${stubs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-                                                COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(${stubs} PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-sanitize=all)
 
 metaroce_layer(verbs_headers USES metaroce metaroce_base)
 add_library(metaroce_verbs SHARED
   address_vectors.cc async_events.cc batch.cc call.cc completion_queue.cc context.cc
   event_queue.cc helpers.cc memory.cc modify.cc post.cc query.cc queue_pair.cc refused.cc report.cc
   shared_receive_queue.cc ${stubs})
+metaroce_compile_as(metaroce_verbs optimised)
 target_include_directories(metaroce_verbs SYSTEM PUBLIC ${METAROCE_VERBS_INCLUDE_DIR})
 target_link_libraries(metaroce_verbs PRIVATE metaroce_verbs_headers Threads::Threads)
 target_compile_definitions(metaroce_verbs PRIVATE METAROCE_VERSION="${PROJECT_VERSION}")

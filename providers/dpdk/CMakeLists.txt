@@ -8,6 +8,7 @@ metaroce_layer(dpdk
   SOURCES address_resolution.cc dpdk_provider.cc driver.cc eal.cc frames.cc interrupt_gate.cc
           neighbours.cc plane.cc plane_name.cc pool.cc port.cc
   USES metaroce_udp
-  PRIVATE PkgConfig::dpdk Threads::Threads absl::str_format)
+  PRIVATE PkgConfig::dpdk Threads::Threads absl::str_format
+  AS apart)
 
 metaroce_provider_module(dpdk SOURCES module.cc USES metaroce_dpdk)

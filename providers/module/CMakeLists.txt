@@ -10,6 +10,7 @@ function(metaroce_provider_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   set(target metaroce_${name}_module)
   add_library(${target} MODULE ${arg_SOURCES})
+  metaroce_compile_as(${target} optimised)
   target_link_libraries(${target} PRIVATE metaroce_module ${arg_USES})
   metaroce_export_only(${target} metaroce_provider_module)
   set_target_properties(${target} PROPERTIES

@@ -13,10 +13,10 @@ add_custom_command(OUTPUT fragments.cc
 add_executable(docs_fragments ${CMAKE_CURRENT_BINARY_DIR}/fragments.cc)
 target_include_directories(docs_fragments PRIVATE .)
 target_link_libraries(docs_fragments PRIVATE metaroce_scenarios Threads::Threads)
-target_compile_options(docs_fragments PRIVATE -O0 -Wno-shadow -Wno-unused)
+metaroce_compile_as(docs_fragments text)
+target_compile_options(docs_fragments PRIVATE -Wno-shadow -Wno-unused)
 # clang-tidy runs on a tree that is not built, and would miss the source.
-set_target_properties(docs_fragments PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(docs_fragments PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_test(NAME Docs.FragmentsRun COMMAND docs_fragments)
 add_test(NAME Docs.PagesAreTrue COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/check_pages.py)

@@ -1,9 +1,6 @@
 # Not a metaroce_test(), because a fabric takes longer to build than a test to run: each
 # controller's tests share one.
-add_executable(fabric_test fabric_test.cc)
-target_link_libraries(fabric_test PRIVATE metaroce_test_support GTest::gtest_main)
-set_target_properties(fabric_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_compile_options(fabric_test PRIVATE -O0)
+metaroce_test_program(fabric_test SOURCES fabric_test.cc USES metaroce_test_support)
 
 set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
 target_compile_definitions(fabric_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}")

@@ -1,7 +1,6 @@
 metaroce_layer(fuzz_support
   SOURCES arena.cc distort.cc ledger.cc peer.cc program.cc
   USES metaroce metaroce_wire)
-target_compile_options(metaroce_fuzz_support PRIVATE -O1)
 
 add_custom_target(fuzzers)
 
@@ -10,6 +9,7 @@ add_custom_target(fuzzers)
 function(metaroce_fuzzer name suite seeds bytes)
   if(METAROCE_FUZZ)
     add_executable(${name}_fuzz ${name}_fuzz.cc)
+    set_target_properties(${name}_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
     target_link_libraries(${name}_fuzz PRIVATE metaroce_fuzz_support)
     target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
     add_dependencies(fuzzers ${name}_fuzz)

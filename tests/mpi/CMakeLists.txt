@@ -4,7 +4,6 @@ if(ompi_FOUND)
   add_executable(mpi_collectives collectives.cc)
   target_link_libraries(mpi_collectives PRIVATE PkgConfig::ompi)
   target_compile_definitions(mpi_collectives PRIVATE OMPI_SKIP_MPICXX)
-  set_target_properties(mpi_collectives PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   set(program $<TARGET_FILE:mpi_collectives>)
 endif()
 

@@ -1,9 +1,6 @@
 set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
 
-add_executable(programs_test network.cc programs_test.cc)
-target_link_libraries(programs_test PRIVATE metaroce_test_command GTest::gtest_main)
-set_target_properties(programs_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_compile_options(programs_test PRIVATE -O0)
+metaroce_test_program(programs_test SOURCES network.cc programs_test.cc USES metaroce_test_command)
 target_compile_definitions(programs_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}")
 add_dependencies(programs_test metaroce_rdmacm)
 

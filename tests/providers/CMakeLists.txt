@@ -3,7 +3,7 @@ metaroce_layer(provider_traffic SOURCES traffic.cc USES metaroce_base)
 # An object library, because nothing refers to the tests that it registers.
 add_library(metaroce_provider_contract OBJECT contract.cc)
 target_link_libraries(metaroce_provider_contract PUBLIC metaroce_provider_traffic GTest::gmock)
-target_compile_options(metaroce_provider_contract PRIVATE -O0)
+metaroce_compile_as(metaroce_provider_contract test)
 
 metaroce_test(udp_test
   SOURCES udp/planes_test.cc udp/udp_provider_test.cc

@@ -3,13 +3,10 @@ metaroce_layer(simulation_parts
           network_faults.cc overlaps.cc pair.cc port_faults.cc scenario.cc stream.cc work.cc
           workload.cc
   USES metaroce metaroce_base metaroce_validity absl::inlined_vector absl::str_format)
-# Compiling it would otherwise take CI far longer than running it.
-target_compile_options(metaroce_simulation_parts PRIVATE -O1)
 
 add_executable(simulation main.cc)
 target_link_libraries(simulation PRIVATE metaroce_simulation_parts)
-target_compile_options(simulation PRIVATE -O1)
-set_target_properties(simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+metaroce_compile_as(simulation optimised)
 
 # Any 128 seeds in a row hold one run that is long enough for FSNs to wrap.
 foreach(first 1 129 257)

@@ -4,4 +4,3 @@ metaroce_layer(test_helpers USES absl::strings)
 metaroce_layer(test_support
   SOURCES host.cc scripted_peer.cc sim_pair.cc writes.cc
   USES metaroce metaroce_wire GTest::gmock)
-target_compile_options(metaroce_test_support PRIVATE -O1)

@@ -63,8 +63,8 @@ testing::Matcher<Completion> Succeeded(uint64_t id) {
 
 testing::Matcher<Completion> Ended(uint64_t id, CompletionStatus status) {
   const auto cause_is_ok = [](const Completion& completion) { return completion.cause.ok(); };
-  return testing::AllOf(testing::Field("id", &Completion::id, id),
-                        testing::Field("status", &Completion::status, status),
+  return testing::AllOf(testing::Field(&Completion::id, id),
+                        testing::Field(&Completion::status, status),
                         testing::ResultOf(cause_is_ok, status == CompletionStatus::kSuccess));
 }
 

@@ -2,7 +2,7 @@ add_library(metaroce_test_command STATIC command.cc)
 target_include_directories(metaroce_test_command PUBLIC .)
 target_link_libraries(metaroce_test_command PUBLIC metaroce_base absl::strings GTest::gmock
                       nlohmann_json::nlohmann_json)
-target_compile_options(metaroce_test_command PRIVATE -O1)
+metaroce_compile_as(metaroce_test_command test)
 target_compile_definitions(metaroce_test_command PUBLIC
   METAROCE_COMMAND="$<TARGET_FILE:metaroce_cli>")
 add_dependencies(metaroce_test_command metaroce_cli)

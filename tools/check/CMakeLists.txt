@@ -2,7 +2,8 @@
 pkg_check_modules(pcap REQUIRED libpcap)
 
 metaroce_layer(check_command
-  SOURCES batch.cc capture_reader.cc command.cc frame.cc hosts.cc inspection.cc report.cc
+  SOURCES batch.cc capture_reader.cc frame.cc hosts.cc inspection.cc
+  TEXT command.cc report.cc
   USES metaroce_commands
   PRIVATE metaroce_base metaroce_capture metaroce_settings metaroce_validity absl::flat_hash_set
           absl::str_format nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

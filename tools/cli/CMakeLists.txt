@@ -5,12 +5,12 @@ metaroce_layer(commands
           validate.cc
   USES metaroce_perf metaroce_limit metaroce_validate
   PRIVATE metaroce_module metaroce_scenarios metaroce_settings absl::str_format
-          nlohmann_json::nlohmann_json)
+          nlohmann_json::nlohmann_json
+  AS text)
 
 add_executable(metaroce_cli main.cc)
 set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)
 target_compile_definitions(metaroce_cli PRIVATE METAROCE_VERSION="${PROJECT_VERSION}")
-# It only reads flags, and optimising CLI11 would take longer than all the rest.
-target_compile_options(metaroce_cli PRIVATE -O0)
+metaroce_compile_as(metaroce_cli text)
 target_link_libraries(metaroce_cli PRIVATE metaroce_check_command metaroce_devices_command
                       metaroce_ping_command metaroce_stat_command CLI11::CLI11)

@@ -4,7 +4,8 @@ endif()
 
 metaroce_layer(gloo_test_support SOURCES collectives.cc ranks.cc
   USES metaroce_gloo GTest::gmock
-  PRIVATE metaroce_udp metaroce_wrapper)
+  PRIVATE metaroce_udp metaroce_wrapper
+  AS apart)
 # It fills and checks gigabytes. Gloo's templates take the address of an empty vector's element.
 target_compile_options(metaroce_gloo_test_support PRIVATE
                        -O2 -U_GLIBCXX_ASSERTIONS -fno-sanitize=undefined)

@@ -2,7 +2,7 @@ if(NOT TARGET metaroce_verbs)
   return()
 endif()
 
-metaroce_layer(verbs_fixture SOURCES fixture.cc USES metaroce_verbs GTest::gmock)
+metaroce_layer(verbs_fixture SOURCES fixture.cc USES metaroce_verbs GTest::gmock AS test)
 
 # What any RC device should pass. fixture.h says how to choose another.
 metaroce_test(verbs_rc_test THREADED

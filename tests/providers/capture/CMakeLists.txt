@@ -1,5 +1,4 @@
 metaroce_layer(test_frames SOURCES frames.cc USES metaroce_headers metaroce_base absl::strings)
-target_compile_options(metaroce_test_frames PRIVATE -O0)
 
 metaroce_test(capture_test
   SOURCES capture_provider_test.cc

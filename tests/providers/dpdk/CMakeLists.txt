@@ -5,6 +5,8 @@ endif()
 metaroce_test(dpdk_test
   SOURCES frames_test.cc provider_test.cc
   USES metaroce metaroce_dpdk metaroce_provider_contract PkgConfig::dpdk)
+# DPDK brings flags of its own.
+set_target_properties(dpdk_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 add_dependencies(dpdk_test metaroce_dpdk_module)
 target_compile_definitions(dpdk_test PRIVATE
   METAROCE_MODULE_PATH="$<TARGET_FILE_DIR:metaroce_dpdk_module>")
