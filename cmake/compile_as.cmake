@@ -1,3 +1,18 @@
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  set(precompile ON)
+  # On every target alike, so that they can share.
+  add_compile_options(-fPIC -pthread)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # It otherwise collects its garbage from 128 MB on, which a precompiled header alone exceeds.
+    add_compile_options(--param=ggc-min-heapsize=786432)
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # One that a compiler cache restores is otherwise refused as out of date.
+    add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  endif()
+else()
+  set(precompile OFF)
+endif()
+
 # metaroce_compile_as(TARGET KIND)
 #
 # Half of a unit's compile time would go into the headers of libraries. So the targets of one kind
@@ -20,7 +35,7 @@ endfunction()
 # Each kind has the public API and the standard and abseil headers that most units include.
 function(metaroce_precompile kind)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;USES")
-  if(NOT PROJECT_IS_TOP_LEVEL OR CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  if(NOT precompile)
     return()
   endif()
   set(empty ${PROJECT_BINARY_DIR}/empty.cc)

@@ -3,12 +3,6 @@
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Woverloaded-virtual)
 # The library is position independent; without this no call between its functions is inlined.
 add_compile_options(-fno-semantic-interposition)
-# On every target alike, so that they can share precompiled headers.
-add_compile_options(-fPIC -pthread)
-# GCC otherwise collects its garbage from 128 MB on, which a precompiled header alone exceeds.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_compile_options(--param=ggc-min-heapsize=786432)
-endif()
 
 if(METAROCE_WERROR)
   add_compile_options(-Werror)

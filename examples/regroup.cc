@@ -28,15 +28,24 @@ constexpr int kVictim = 2;
 constexpr int kFatalStep = 3;
 
 using Members = std::vector<int>;
+using Store = std::shared_ptr<gloo::rendezvous::Store>;
+
+// Gloo takes a store by shared_ptr since 2025, and by reference before.
+#ifdef GLOO_SHARED_STORE
+Store Pass(const Store& store) { return store; }
+#else
+gloo::rendezvous::Store& Pass(const Store& store) { return *store; }
+#endif
 
 // Each generation of the group meets under keys of its own.
-std::shared_ptr<gloo::Context> Join(gloo::rendezvous::Store& store, int generation,
+std::shared_ptr<gloo::Context> Join(const Store& store, int generation,
                                     std::shared_ptr<gloo::transport::Device> device,
                                     const Members& members, int worker) {
   const auto rank = std::find(members.begin(), members.end(), worker) - members.begin();
   auto context = std::make_shared<gloo::rendezvous::Context>(rank, members.size());
-  gloo::rendezvous::PrefixStore keys(std::to_string(generation), store);
-  context->connectFullMesh(keys, device);
+  const Store keys =
+      std::make_shared<gloo::rendezvous::PrefixStore>(std::to_string(generation), Pass(store));
+  context->connectFullMesh(Pass(keys), device);
   return context;
 }
 
@@ -51,13 +60,13 @@ int Sum(const std::shared_ptr<gloo::Context>& context, int value) {
 }
 
 // The launcher says who is left, since ranks that each judged for themselves might disagree.
-Members Survivors(gloo::rendezvous::Store& store, int generation) {
-  const std::vector<char> workers = store.get("members of " + std::to_string(generation));
+Members Survivors(const Store& store, int generation) {
+  const std::vector<char> workers = store->get("members of " + std::to_string(generation));
   return {workers.begin(), workers.end()};
 }
 
 int Work(const std::string& directory, int worker) {
-  gloo::rendezvous::FileStore store(directory);
+  const Store store = std::make_shared<gloo::rendezvous::FileStore>(directory);
   const auto device = metaroce::CreateGlooDevice();  // The one line that chooses MetaRoCE.
   int generation = 0;
   Members members = Survivors(store, generation);

@@ -64,7 +64,7 @@ double Fill(std::vector<double> room, std::vector<Fluid*> rising) {
   while (!rising.empty()) {
     double level = ceiling(rising[0]);
     for (const Fluid* fluid : rising) level = std::min(level, ceiling(fluid));
-    const auto held = std::stable_partition(rising.begin(), rising.end(), [&](const Fluid* fluid) {
+    const auto held = std::partition(rising.begin(), rising.end(), [&](const Fluid* fluid) {
       return ceiling(fluid) > level * kTolerance;
     });
     for (auto fluid = held; fluid != rising.end(); ++fluid) {

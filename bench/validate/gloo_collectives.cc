@@ -18,6 +18,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "bench/validate/collectives.h"
+#include "lib/gloo/store.h"
 #include "metaroce/gloo.h"
 
 namespace metaroce::validate {
@@ -147,8 +148,7 @@ class GlooCollectives : public Collectives {
     device_ = tcp_ ? gloo::transport::tcp::CreateDevice(tcp) : CreateGlooDevice(config);
     auto context = std::make_shared<gloo::rendezvous::Context>(ranks.rank(), ranks.size());
     context->setTimeout(std::chrono::ceil<std::chrono::milliseconds>(ranks.timeout()));
-    SharedStore store(ranks);
-    context->connectFullMesh(store, device_);
+    context->connectFullMesh(AsArgument(std::make_shared<SharedStore>(ranks)), device_);
     context_ = context;
   }
 

@@ -1,7 +1,7 @@
 find_path(METAROCE_GLOO_INCLUDE_DIR gloo/transport/device.h DOC "The directory that holds gloo/")
 find_library(METAROCE_GLOO_LIBRARY gloo DOC "The library that holds the Gloo of those headers")
-if(NOT METAROCE_GLOO_INCLUDE_DIR OR NOT METAROCE_GLOO_LIBRARY)
-  message(STATUS "Leaving out the Gloo transport: install libgloo-dev to build it")
+if(NOT EXISTS ${METAROCE_GLOO_INCLUDE_DIR}/gloo OR NOT EXISTS ${METAROCE_GLOO_LIBRARY})
+  metaroce_leave_out(Gloo "found no libgloo with its headers")
   return()
 endif()
 

@@ -1,6 +1,6 @@
 find_path(METAROCE_RDMACM_INCLUDE_DIR rdma/rdma_cma.h)
 if(NOT METAROCE_RDMACM_INCLUDE_DIR OR NOT TARGET metaroce_verbs)
-  message(STATUS "Leaving out the drop-in librdmacm.so.1: install librdmacm-dev to build it")
+  metaroce_leave_out(librdmacm "the drop-in needs rdma-core's headers (librdmacm-dev)")
   return()
 endif()
 

@@ -9,7 +9,7 @@ namespace {
 // A counter's name is its member's.
 #define METAROCE_COUNTER(member) #member, &Counters::member
 
-constexpr CounterInfo kTable[] = {
+constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(data_packets_sent), "Data packets sent, retransmissions included."},
     {METAROCE_COUNTER(data_packets_received), "Data packets accepted, each once."},
     {METAROCE_COUNTER(duplicates_received), "Data packets whose FSN had already arrived."},
@@ -121,6 +121,6 @@ constexpr CounterInfo kTable[] = {
 
 }  // namespace
 
-std::span<const CounterInfo> DescribeCounters() { return kTable; }
+std::span<const CounterInfo> DescribeCounters() { return kCounters; }
 
 }  // namespace metaroce

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <exception>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -77,8 +78,8 @@ std::vector<TomlEntry> InFileOrder(const toml::table& table) {
   for (const auto& [key, node] : table) {
     entries.push_back({key.source().begin.line, std::string(key.str()), &node});
   }
-  std::stable_sort(entries.begin(), entries.end(),
-                   [](const TomlEntry& a, const TomlEntry& b) { return a.line < b.line; });
+  std::ranges::sort(entries, {},
+                    [](const TomlEntry& entry) { return std::tie(entry.line, entry.key); });
   return entries;
 }
 

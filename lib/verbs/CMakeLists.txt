@@ -3,7 +3,7 @@
 find_path(METAROCE_VERBS_INCLUDE_DIR infiniband/verbs.h)
 find_library(METAROCE_INSTALLED_VERBS ibverbs)
 if(NOT METAROCE_VERBS_INCLUDE_DIR OR NOT METAROCE_INSTALLED_VERBS)
-  message(STATUS "Leaving out the drop-in libibverbs.so.1: install libibverbs-dev to build it")
+  metaroce_leave_out(libibverbs "the drop-in needs rdma-core's library and headers (libibverbs-dev)")
   return()
 endif()
 

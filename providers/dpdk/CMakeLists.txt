@@ -1,6 +1,6 @@
-pkg_check_modules(dpdk QUIET IMPORTED_TARGET GLOBAL libdpdk>=22.11)
+metaroce_find_module(dpdk libdpdk>=22.11)
 if(NOT dpdk_FOUND)
-  message(STATUS "Leaving out the provider dpdk, which needs DPDK 22.11 or later (libdpdk-dev)")
+  metaroce_leave_out(DPDK "found no libdpdk of 22.11 or later")
   return()
 endif()
 

@@ -1,7 +1,7 @@
 # rdma-core 32 brought ibv_query_gid_table(), and with it this version of the library.
-pkg_check_modules(ibverbs QUIET IMPORTED_TARGET GLOBAL libibverbs>=1.11)
+metaroce_find_module(ibverbs libibverbs>=1.11)
 if(NOT ibverbs_FOUND)
-  message(STATUS "Leaving out the provider ibverbs: install libibverbs-dev to build it")
+  metaroce_leave_out(ibverbs "the provider needs the libibverbs of rdma-core 32 or later")
   return()
 endif()
 

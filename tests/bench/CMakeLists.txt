@@ -13,12 +13,18 @@ if(TARGET metaroce_allocations)
                 USES metaroce_allocations metaroce_null_pair)
 endif()
 
+if(TARGET microbenchmarks)
+  metaroce_look_for(benchmarks PROGRAMS fi_pingpong ucx_perftest valgrind)
+elseif(NOT METAROCE_SANITIZE)
+  metaroce_leave_out(benchmarks "found no Google Benchmark")
+endif()
 if(TARGET microbenchmarks AND TARGET metaroce_dpdk_limit)
   add_test(NAME Bench.MeasuresEveryContender
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.sh
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.sh ${python3}
                    ${PROJECT_SOURCE_DIR}/bench/compare/main.py ${PROJECT_BINARY_DIR})
   set_tests_properties(Bench.MeasuresEveryContender PROPERTIES
-    LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 PROCESSORS 2 ENVIRONMENT PYTHONDONTWRITEBYTECODE=1)
+    LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 PROCESSORS 2 COST 40
+    ENVIRONMENT PYTHONDONTWRITEBYTECODE=1)
 endif()
 
 add_subdirectory(validate)

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Usage: compare_test.sh MAIN_PY BUILD
+# Usage: compare_test.sh PYTHON MAIN_PY BUILD
 # Every contender must give a figure. How good it is, is not for a test to judge.
 set -euo pipefail
 
-if ! command -v jq >/dev/null || ! /usr/bin/python3 -c 'import matplotlib' 2>/dev/null; then
+if ! command -v jq >/dev/null || ! "$1" -c 'import matplotlib' 2>/dev/null; then
   echo "skipped: install jq and python3-matplotlib"
   exit 77
 fi
@@ -11,7 +11,7 @@ fi
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 
-"$1" --build "$2" --out "$out" --rounds 1 --seconds 0.02 --sizes 4096
+"$1" "$2" --build "$3" --out "$out" --rounds 1 --seconds 0.02 --sizes 4096
 
 expect() { jq -e "$1" "$out/results.json" >/dev/null || { echo "FAILED: $1" && exit 1; }; }
 expect '.targets | length == 27 and all(.other == null or .median > 0)'

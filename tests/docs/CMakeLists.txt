@@ -1,9 +1,7 @@
-find_program(METAROCE_DOCS_PYTHON python3 HINTS /usr/bin)
-if(NOT METAROCE_DOCS_PYTHON)
-  message(STATUS "Leaving out the tests of the manual: install python3 to run them")
+if(NOT python3)
   return()
 endif()
-set(python ${METAROCE_DOCS_PYTHON} -B)
+set(python ${python3} -B)
 
 # The script rewrites its output only when an example has changed or moved.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md ${PROJECT_SOURCE_DIR}/docs/*.md)

@@ -8,7 +8,7 @@ target_compile_definitions(fabric_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}
 function(fabric_test name)
   add_test(NAME Fabric.${name} COMMAND ${ARGN})
   set_tests_properties(Fabric.${name} PROPERTIES
-    LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric)
+    LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric COST 10)
 endfunction()
 
 foreach(controller telemetry baseline)

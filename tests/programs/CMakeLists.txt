@@ -11,4 +11,4 @@ gtest_discover_tests(programs_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 
 add_test(NAME Programs.Fabric
          COMMAND ${fabric} start $<TARGET_FILE:programs_test> --gtest_filter=Fabric*)
 set_tests_properties(Programs.Fabric PROPERTIES
-  LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric)
+  LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric COST 40)

@@ -12,5 +12,5 @@ metaroce_compile_as(simulation optimised)
 foreach(first 1 129 257)
   add_test(NAME Simulation.SeedsFrom${first}
            COMMAND simulation --seed ${first} --count 128 --jobs 1 --require-wraps)
-  set_tests_properties(Simulation.SeedsFrom${first} PROPERTIES LABELS unit TIMEOUT 300)
+  set_tests_properties(Simulation.SeedsFrom${first} PROPERTIES LABELS transport TIMEOUT 300)
 endforeach()

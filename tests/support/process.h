@@ -2,11 +2,13 @@
 #define METAROCE_TESTS_SUPPORT_PROCESS_H_
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -30,6 +32,24 @@ inline bool OtherThreadsSleep() {
     if (id != gettid() && state != 'S' && state != 0) return false;
   }
   return true;
+}
+
+// Whether the other threads come to rest: a quarter of a second in which they neither spin nor tick.
+// A busy machine can only put that off.
+inline bool OtherThreadsComeToRest() {
+  const auto sleeps = [] {
+    rusage usage = {};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+  };
+  return Eventually([&] {
+    const auto sleeps_before = sleeps();
+    const std::clock_t cpu_before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+    // A thread that ticks would sleep 250 times. A sanitizer's own adds about three.
+    return sleeps() - sleeps_before < 25 && std::clock() - cpu_before < CLOCKS_PER_SEC / 200 &&
+           OtherThreadsSleep();
+  });
 }
 
 // fork(), for a child that goes on to allocate. Unlike the C library's, a sanitizer's allocator may

@@ -18,4 +18,4 @@ if(TARGET metaroce_collectives)
   list(APPEND fabric_tests Fabric.allreduce)
 endif()
 set_tests_properties(${fabric_tests} PROPERTIES
-  LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric)
+  LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK fabric COST 10)

@@ -1,10 +1,7 @@
 // Who drives a device, on real sockets and threads. Time limits here only turn a hang into a
 // failure.
 
-#include <sys/resource.h>
-
 #include <chrono>
-#include <ctime>
 #include <deque>
 #include <memory>
 #include <string>
@@ -13,6 +10,7 @@
 #include <vector>
 
 #include "tests/support/host.h"
+#include "tests/support/process.h"
 #include "tests/support/waiting.h"
 
 namespace metaroce::test {
@@ -192,17 +190,11 @@ TEST(Progress, AnIdleDeviceDoesNotWake) {
   ASSERT_OK(b.qp.Receive({}));
   ASSERT_OK(a.qp.Send({}));
   ASSERT_THAT(a.cq.Wait(kPatience).value(), Succeeded(0));
-  std::this_thread::sleep_for(200ms);
+  ASSERT_OK(a.qp.Receive({}, {.id = 1}));
 
-  rusage before = {};
-  rusage after = {};
-  getrusage(RUSAGE_SELF, &before);
-  const std::clock_t cpu_before = std::clock();
-  EXPECT_FALSE(a.cq.Wait(1s).ok());
-  getrusage(RUSAGE_SELF, &after);
-  EXPECT_LT(std::clock() - cpu_before, 2 * CLOCKS_PER_SEC / 100) << "1% of a core for each";
-  // Two ticking threads would sleep 2,000 times. A sanitizer's own thread adds about ten.
-  EXPECT_LT(after.ru_nvcsw - before.ru_nvcsw, 100);
+  const std::jthread waiter([&] { EXPECT_THAT(a.cq.Wait().value(), Succeeded(1)); });
+  EXPECT_TRUE(OtherThreadsComeToRest());
+  ASSERT_OK(b.qp.Send({}));
 }
 
 // Sends numbered messages, a few at a time, on a QP and a CQ of its own.

@@ -12,6 +12,7 @@
 
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/file_store.h"
+#include "lib/gloo/store.h"
 #include "gtest/gtest.h"
 #include "providers/udp/udp_provider.h"
 #include "providers/wrapper/wrapper.h"
@@ -39,8 +40,8 @@ void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) 
     rank.device = job.open ? job.open(rank.number) : CreateGlooDevice(job.config);
     auto context = std::make_shared<::gloo::rendezvous::Context>(rank.number, job.ranks);
     context->setTimeout(kPatience);
-    ::gloo::rendezvous::FileStore store(rank.directory);
-    context->connectFullMesh(store, rank.device);
+    const GlooStore store = std::make_shared<::gloo::rendezvous::FileStore>(rank.directory);
+    context->connectFullMesh(AsArgument(store), rank.device);
     rank.context = std::move(context);
     body(rank);
   } catch (const std::exception& error) {

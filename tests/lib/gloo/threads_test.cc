@@ -5,6 +5,7 @@
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
+#include "lib/gloo/store.h"
 #include "gtest/gtest.h"
 #include "tests/lib/gloo/collectives.h"
 
@@ -14,11 +15,12 @@ namespace {
 constexpr int kRanks = 2;
 constexpr int kThreads = 3;
 
-ContextPtr Meet(::gloo::rendezvous::Store& store, int name, int rank, DevicePtr device) {
+ContextPtr Meet(const GlooStore& store, int name, int rank, DevicePtr device) {
   auto context = std::make_shared<::gloo::rendezvous::Context>(rank, kRanks);
   context->setTimeout(kPatience);
-  ::gloo::rendezvous::PrefixStore keys(std::to_string(name), store);
-  context->connectFullMesh(keys, device);
+  const GlooStore keys =
+      std::make_shared<::gloo::rendezvous::PrefixStore>(std::to_string(name), AsArgument(store));
+  context->connectFullMesh(AsArgument(keys), device);
   return context;
 }
 
@@ -33,7 +35,7 @@ void InThreads(int count, Body body) {
 TEST(GlooThreads, ContextsOfOneDeviceComeAndGoSideBySide) {
   const std::array<DevicePtr, kRanks> devices = {CreateGlooDevice(Config()),
                                                  CreateGlooDevice(Config())};
-  ::gloo::rendezvous::HashStore store;
+  const GlooStore store = std::make_shared<::gloo::rendezvous::HashStore>();
   InThreads(kRanks * kThreads, [&](int i) {
     for (int round = 0; round < 3; ++round) {
       const ContextPtr context =
@@ -47,7 +49,7 @@ TEST(GlooThreads, ContextsOfOneDeviceComeAndGoSideBySide) {
 }
 
 TEST(GlooThreads, ThreadsShareOneContextOnSlotsOfTheirOwn) {
-  ::gloo::rendezvous::HashStore store;
+  const GlooStore store = std::make_shared<::gloo::rendezvous::HashStore>();
   InThreads(kRanks, [&](int rank) {
     const ContextPtr context = Meet(store, 0, rank, CreateGlooDevice(Config()));
     InThreads(kThreads, [&](int slot) {

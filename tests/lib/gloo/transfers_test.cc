@@ -1,10 +1,10 @@
 #include <cstring>
-#include <ctime>
 #include <set>
 #include <thread>
 
 #include "gmock/gmock.h"
 #include "tests/lib/gloo/collectives.h"
+#include "tests/support/process.h"
 
 namespace metaroce::gloo_test {
 namespace {
@@ -207,10 +207,13 @@ TEST(GlooTransfers, AReceiveIsFilledWhileItsRankMakesNoCall) {
 
 TEST(GlooTransfers, ALongWaitSleeps) {
   RunJob({}, [](Rank& rank) {
-    if (rank.number == 0) std::this_thread::sleep_for(std::chrono::seconds(1));
-    const std::clock_t before = std::clock();
-    Barrier(rank.context);
-    EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 4);
+    if (rank.number == 0) {
+      rank.Await("watched");
+      return Barrier(rank.context);
+    }
+    const std::jthread waiter([&] { Barrier(rank.context); });
+    EXPECT_TRUE(test::OtherThreadsComeToRest());
+    rank.Announce("watched");
   });
 }
 

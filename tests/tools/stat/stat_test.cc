@@ -214,11 +214,11 @@ TEST_F(Stat, EscapesANameInEveryFormat) {
   EXPECT_EQ(DevicesOf(getpid())[0]["command"], "a\"b\\c\n) T\x1b\xc2\x9b\xef\xbf\xbd");
   EXPECT_THAT(TableOfSelf(), HasSubstr(R"((a"b\c\x0a) T\x1b\xc2\x9b\xef\xbf\xbd))"));
 
-  if (Shell("/usr/bin/python3 -c 'import prometheus_client'").status != 0) {
+  if (Shell(METAROCE_PYTHON " -c 'import prometheus_client'").status != 0) {
     GTEST_SKIP() << "it needs python3-prometheus-client";
   }
-  const Output parsed = Shell(absl::StrCat("\"$0\" stat --prometheus ", getpid(), R"sh( |
-/usr/bin/python3 -c '
+  const Output parsed = Shell(absl::StrCat("\"$0\" stat --prometheus ", getpid(),
+                                          " | " METAROCE_PYTHON R"sh( -c '
 import sys
 from prometheus_client.parser import text_string_to_metric_families as parse
 families = list(parse(sys.stdin.buffer.read().decode()))

@@ -1,0 +1,28 @@
+# The compiler and the libraries from conda-forge, for any Linux and without root:
+#
+#   conda env create --file environment.yml && conda activate metaroce
+#
+# mamba and micromamba take it too. conda-forge has no Gloo, DPDK, perftest, qperf or tshark.
+name: metaroce
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx
+  - cmake
+  - ninja
+  - pkg-config
+  - ccache
+  - libabseil
+  - isa-l
+  - cli11
+  - nlohmann_json
+  - tomlplusplus
+  - rdma-core
+  - libpcap
+  # For the tests
+  - gtest
+  - gmock
+  - jq
+  - python
+  - prometheus_client

@@ -1,0 +1,168 @@
+# shellcheck shell=bash
+# Where ./run gets its compiler and libraries: from an active conda environment, or from apt.
+
+build_packages=(g++ cmake ninja-build pkg-config libabsl-dev libisal-dev libcli11-dev
+  nlohmann-json3-dev libtomlplusplus-dev libibverbs-dev librdmacm-dev libpcap-dev)
+test_packages=(libgtest-dev libgmock-dev)
+
+# The optional parts, by the names that CMake gives them when it leaves one out.
+declare -A part_packages=(
+  [benchmarks]="libbenchmark-dev libfabric-bin ucx-utils valgrind"
+  [ccache]=ccache
+  [DPDK]=libdpdk-dev
+  [Gloo]=libgloo-dev
+  [iproute2]="iproute2 nftables ethtool"
+  [jq]=jq
+  [matplotlib]=python3-matplotlib
+  [MPI]="openmpi-bin libopenmpi-dev libfabric-bin"
+  [perftest]=perftest
+  [Prometheus]=python3-prometheus-client
+  [Python]=python3
+  [PyTorch]="python3-torch libtorch-dev libgloo-dev"
+  [qperf]=qperf
+  [rdma-core-utils]="ibverbs-utils rdmacm-utils"
+  [tcpdump]=tcpdump
+  [tshark]=tshark
+)
+small_parts=(ccache Gloo iproute2 jq perftest Prometheus Python qperf rdma-core-utils tcpdump)
+# Together these bring some 600 packages.
+large_parts=(benchmarks DPDK matplotlib MPI PyTorch tshark)
+
+conda_route="conda-forge serves any Linux, without root. Make its environment, and run this again:
+  conda env create --file environment.yml && conda activate metaroce"
+
+# The conda environment that we build in, if any.
+environment=
+
+say() { echo "run: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+uses_apt() { [[ -z $environment ]] && have apt-get && have dpkg-query; }
+
+# An environment without a compiler, such as conda's base, is not meant for us. Its libraries must
+# not mix with the system's.
+choose_environment() {
+  [[ -n ${CONDA_PREFIX:-} ]] || return 0
+  if compgen -G "$CONDA_PREFIX/bin/*[cg]++" >/dev/null; then
+    environment=$CONDA_PREFIX
+    return
+  fi
+  say "using the system's packages, since the environment $CONDA_PREFIX has no C++ compiler"
+  PATH=:$PATH:
+  PATH=${PATH//":$CONDA_PREFIX/bin:"/:}
+  PATH=${PATH:1:-1}
+  unset CONDA_PREFIX
+}
+
+# cannot_build CAUSE
+cannot_build() {
+  if [[ -n $environment ]]; then
+    fail "$1. Nothing is installed into an environment. To add what this one lacks:
+  conda env update --prefix $environment --file environment.yml"
+  fi
+  uses_apt || set -- "$1. By Debian's names, a build needs: ${build_packages[*]}"
+  fail "$1"$'.\n'"$conda_route"
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | sort -u) == installed ]]
+}
+
+# Prints those of some packages that are not installed.
+not_installed() {
+  local package
+  for package; do is_installed "$package" || echo "$package"; done
+}
+
+# Prints those of some packages that apt has no version of.
+not_offered() {
+  local package
+  for package; do
+    [[ $(LC_ALL=C apt-cache policy "^$package\$" "$package" 2>/dev/null) == *"Candidate: "[0-9]* ]] ||
+      echo "$package"
+  done
+}
+
+apt_as_root() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@")
+  if ((EUID != 0)); then
+    have sudo || return 1
+    command=(sudo "${command[@]}")
+  fi
+  "${command[@]}" >&2
+}
+
+apt_install() {
+  say "installing with apt-get: $*"
+  apt_as_root install --yes --no-install-recommends "$@"
+}
+
+# One unreachable source fails the update, though the others may have all that we need.
+update_lists() {
+  [[ -n ${lists_are_fresh:-} ]] || apt_as_root update || say "could not update apt's lists"
+  lists_are_fresh=yes
+}
+
+# install_missing PACKAGE...: those that we cannot do without.
+install_missing() {
+  uses_apt || return 0
+  local missing absent
+  mapfile -t missing < <(not_installed "$@")
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || have sudo ||
+    cannot_build "there is no sudo; as root, run: apt-get install ${missing[*]}"
+  say "packages are missing, so updating apt's lists"
+  update_lists
+  mapfile -t absent < <(not_offered "${missing[@]}")
+  ((${#absent[@]} == 0)) || cannot_build "this system has no package ${absent[*]}"
+  apt_install "${missing[@]}" ||
+    cannot_build "could not install; as root, run: apt-get install ${missing[*]}"
+}
+
+# Prints the packages that optional parts lack, for those parts that this system has whole.
+installable() {
+  local part packages
+  for part; do
+    read -ra packages <<<"${part_packages[$part]}"
+    mapfile -t packages < <(not_installed "${packages[@]}")
+    if ((${#packages[@]} > 0)) && [[ -z $(not_offered "${packages[@]}") ]]; then
+      printf '%s\n' "${packages[@]}"
+    fi
+  done | sort -u
+}
+
+# install_parts PART...: as far as this system and user can. CMake leaves out the rest.
+install_parts() {
+  uses_apt && { ((EUID == 0)) || have sudo; } || return 0
+  local packages
+  # A container's image comes without lists.
+  [[ -n $(apt-cache madison bash) ]] || update_lists
+  [[ -n $(installable "$@") ]] || return 0
+  update_lists
+  mapfile -t packages < <(installable "$@")
+  apt_install "${packages[@]}" || say "could not install those, so going on without them"
+}
+
+# Prints how to get an optional part, or why there is no way.
+remedy() {
+  local packages absent
+  read -ra packages <<<"${part_packages[$1]:-}"
+  ((${#packages[@]} > 0)) || return 0
+  if ! uses_apt; then
+    echo "; Debian calls it ${packages[*]}"
+    return
+  fi
+  mapfile -t packages < <(not_installed "${packages[@]}")
+  mapfile -t absent < <(not_offered "${packages[@]}")
+  if ((${#absent[@]} > 0)); then
+    echo "; this system has no package ${absent[*]}"
+  elif ((${#packages[@]} > 0)); then
+    echo "; ./run test --all installs ${packages[*]}"
+  fi
+}
