@@ -9,6 +9,7 @@ channels:
   - nodefaults
 dependencies:
   - gxx
+  - binutils
   - cmake
   - ninja
   - pkg-config

@@ -75,11 +75,12 @@ use_conda() {
   have micromamba || fail "micromamba is missing"
   use_system "$1" bookworm
   chown -R nobody "$system/src"
-  if [[ ! -d $system/opt/conda ]]; then
-    rm -rf "$system/opt/conda.part"
-    { cat environment.yml && printf '  - %s\n' "${@:2}"; } >"$system/environment.yml"
+  { cat environment.yml && printf '  - %s\n' "${@:2}"; } >"$system/environment.yml"
+  if ! cmp -s "$system/environment.yml" "$system/opt/conda/environment.yml"; then
+    rm -rf "$system"/{opt/conda,opt/conda.part,src/build}
     CONDA_OVERRIDE_GLIBC=2.28 micromamba create --quiet --yes --always-copy \
       --file "$system/environment.yml" --prefix "$system/opt/conda.part" --relocate-prefix /opt/conda
+    cp "$system/environment.yml" "$system/opt/conda.part"
     mv "$system/opt/conda.part" "$system/opt/conda"
   fi
 }

@@ -1,11 +1,11 @@
 #include <netinet/in.h>
-#include <netinet/udp.h>
 
 #include <algorithm>
 #include <span>
 #include <vector>
 
 #include "base/status.h"
+#include "base/udp_options.h"
 #include "bench/limit/limit.h"
 #include "bench/limit/packet.h"
 #include "bench/limit/socket.h"

@@ -1,12 +1,12 @@
 // Both ends of a connection, from the post to the completion, with no network between them.
 
 #include <benchmark/benchmark.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
+#include "base/heap_bytes.h"
 #include "bench/micro/allocations.h"
 #include "bench/micro/null_pair.h"
 
@@ -71,11 +71,6 @@ void PingPong(benchmark::State& state) {
 }
 BENCHMARK(PingPong)->Name("Engine/ping_pong");
 
-double HeapInUse() {
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<double>(heap.uordblks + heap.hblkhd);
-}
-
 // Of the receiving device, and of the sending one. The providers' memory goes with the second.
 std::array<double, 2> HeapAfterTraffic(size_t qps, size_t message_bytes) {
   NullPair pair({.message_bytes = message_bytes, .qps = qps});
@@ -83,9 +78,9 @@ std::array<double, 2> HeapAfterTraffic(size_t qps, size_t message_bytes) {
   pair.Drain();
   std::array<double, 2> freed = {};
   for (double& bytes : freed) {
-    bytes = HeapInUse();
+    bytes = static_cast<double>(HeapBytes());
     pair.DestroyAnEnd();
-    bytes -= HeapInUse();
+    bytes -= static_cast<double>(HeapBytes());
   }
   return freed;
 }

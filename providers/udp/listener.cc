@@ -2,7 +2,6 @@
 
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
-#include <netinet/udp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "base/udp_options.h"
 #include "providers/udp/filter.h"
 #include "providers/udp/socket.h"
 

@@ -1,10 +1,9 @@
 #include "providers/udp/receiver.h"
 
-#include <netinet/udp.h>
-
 #include <algorithm>
 #include <cstring>
 
+#include "base/udp_options.h"
 #include "providers/udp/socket.h"
 
 namespace metaroce::udp {

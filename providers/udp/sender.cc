@@ -1,7 +1,6 @@
 #include "providers/udp/sender.h"
 
 #include <netinet/in.h>
-#include <netinet/udp.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/udp_options.h"
 #include "providers/udp/socket.h"
 
 namespace metaroce::udp {

@@ -1,7 +1,5 @@
 // Short connections, one after another, whose receiver closes the moment it has its message.
 
-#include <malloc.h>
-
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/heap_bytes.h"
 #include "tests/support/sim_pair.h"
 
 // A sanitizer replaces the allocator, and then this is defined.
@@ -29,8 +28,7 @@ constexpr Duration kPatience = 60s;
 int64_t LiveHeapBytes() {
   if (__sanitizer_get_current_allocated_bytes != nullptr)
     return __sanitizer_get_current_allocated_bytes();
-  const struct mallinfo2 info = mallinfo2();
-  return info.uordblks + info.hblkhd;
+  return HeapBytes();
 }
 
 ptrdiff_t OpenDescriptors() {

@@ -6,14 +6,19 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 
 namespace metaroce::test {
 
 // Spaces among the digits mean nothing.
 inline std::string HexString(const std::string& digits) {
-  return absl::HexStringToBytes(absl::StrReplaceAll(digits, {{" ", ""}}));
+  // No HexStringToBytes() of abseil is both in its old releases and not deprecated in the new.
+  const std::string pairs = absl::StrReplaceAll(digits, {{" ", ""}});
+  std::string bytes;
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    bytes += static_cast<char>(std::stoi(pairs.substr(i, 2), nullptr, 16));
+  }
+  return bytes;
 }
 
 inline std::vector<std::byte> Hex(const std::string& digits) {

@@ -3,6 +3,7 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ inline bool OtherThreadsSleep() {
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
     const pid_t id = std::stoi(task.path().filename());
     const char state = StateOf(id);
-    if (id != gettid() && state != 'S' && state != 0) return false;
+    if (id != syscall(SYS_gettid) && state != 'S' && state != 0) return false;
   }
   return true;
 }

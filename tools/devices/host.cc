@@ -1,6 +1,5 @@
 #include "tools/devices/host.h"
 
-#include <netinet/udp.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -9,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "base/udp_options.h"
 #include "providers/udp/planes.h"
 #include "providers/udp/socket.h"
 #include "tools/devices/packet_size.h"

@@ -90,7 +90,8 @@ not_offered() {
 }
 
 apt_as_root() {
-  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@")
+  # A machine that has just started often holds the lock for its automatic upgrades.
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 "$@")
   if ((EUID != 0)); then
     have sudo || return 1
     command=(sudo "${command[@]}")

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "absl/strings/escaping.h"
+#include "tests/support/hex.h"
 
 namespace metaroce {
 namespace {
@@ -33,7 +33,7 @@ std::string ErrorOf(const std::string& bytes) {
 }
 
 TEST(Address, HasAFixedBinaryForm) {
-  const std::string bytes = absl::HexStringToBytes(
+  const std::string bytes = test::HexString(
       "4d41010301"
       "00abcdef00001000112233445566778899aa0b"
       "756470"
@@ -44,7 +44,7 @@ TEST(Address, HasAFixedBinaryForm) {
 }
 
 TEST(Address, NeedNotHaveAWireNumber) {
-  const std::string bytes = absl::HexStringToBytes(
+  const std::string bytes = test::HexString(
       "4d41010301"
       "00abcdef00001000112233445566778899aa03"
       "756470"
