@@ -94,7 +94,7 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   ibv_device** list = nullptr;
   Shielded(__func__, [&] {
     ReadLogLevel();
-    list = new ibv_device* [2] { &the_device, nullptr };
+    list = new ibv_device*[2]{&the_device, nullptr};
     return 0;
   });
   if (num_devices != nullptr) *num_devices = list == nullptr ? 0 : 1;

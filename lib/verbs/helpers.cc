@@ -34,7 +34,7 @@ constexpr std::array<Rate, 23> kRates = {{
     {22, 637500, 240}, {23, 850000, 320}, {24, 1275000, 480},
 }};
 
-Rate FindRate(int Rate::*field, int value) {
+Rate FindRate(int Rate::* field, int value) {
   for (const Rate& rate : kRates) {
     if (value > 0 && rate.*field == value) return rate;
   }

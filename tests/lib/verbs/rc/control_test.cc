@@ -86,7 +86,7 @@ TEST_F(RcControl, RegisteringChecksTheMemoryAtOnce) {
 TEST_F(RcControl, SizesBeyondTheReportedLimitsAreInvalid) {
   ibv_device_attr device;
   ASSERT_EQ(ibv_query_device(a_.context, &device), 0);
-  const auto qp_with = [&](uint32_t ibv_qp_cap::*field, int value) {
+  const auto qp_with = [&](uint32_t ibv_qp_cap::* field, int value) {
     ibv_qp_init_attr_ex init = a_.QpInit();
     init.cap.*field = value;
     return ErrnoOf(a_.MakeQp(init));
