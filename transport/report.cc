@@ -27,17 +27,19 @@ std::string_view FitnessName(PortPairs::Reason reason) {
 }
 
 std::optional<PlaneReport> ReportPairs(const PortPairs& pairs, uint8_t plane, const Link& link) {
-  PlaneReport report = {.plane = plane};
-  std::optional<uint32_t> fittest;
+  std::optional<PlaneReport> report;
+  uint32_t fittest = 0;
   for (uint32_t id = 0; id < pairs.size(); ++id) {
     if (pairs[id].local != plane) continue;
-    if (!fittest || pairs.Unfitness(id) < pairs.Unfitness(*fittest)) fittest = id;
-    report.lately_sent += pairs.watch().lately_sent(id);
-    report.lately_lost += pairs.watch().lately_lost(id);
+    if (!report || pairs.Unfitness(id) < pairs.Unfitness(fittest)) fittest = id;
+    if (!report) report.emplace().plane = plane;
+    report->lately_sent += pairs.watch().lately_sent(id);
+    report->lately_lost += pairs.watch().lately_lost(id);
   }
-  if (!fittest) return std::nullopt;
-  report.state = FitnessName(pairs.Unfitness(*fittest));
-  report.peer = link.peer_planes[pairs[*fittest].remote];
+  if (report) {
+    report->state = FitnessName(pairs.Unfitness(fittest));
+    report->peer = link.peer_planes[pairs[fittest].remote];
+  }
   return report;
 }
 

@@ -12,7 +12,7 @@ absl::StatusOr<BandwidthLimit> MeasureDpdkLimit(const LimitOptions& options) {
         absl::StrCat(symbol.status().message(), "; ", internal::kDpdkModule.remedy));
   }
   absl::StatusOr<BandwidthLimit> result;
-  reinterpret_cast<decltype(&metaroce_dpdk_limit)> (*symbol)(options, result);
+  reinterpret_cast<decltype(&metaroce_dpdk_limit)>(*symbol)(options, result);
   return result;
 }
 

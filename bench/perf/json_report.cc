@@ -38,20 +38,17 @@ void AddParameters(const Outcome& outcome, Json& object) {
   object["peer"] = outcome.peer.empty() ? Json() : Json(outcome.peer);
   object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
   object["qps"] = parameters.qps;
-  object["duration_s"] =
-      parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
+  object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
   object["bidirectional"] = parameters.bidirectional;
-  object["max_reads"] = parameters.fetches() && outcome.max_reads > 0
-                            ? Json(outcome.max_reads)
-                            : Json();
-  object["atomic_type"] = parameters.test->verb == Verb::kAtomic
-                              ? Json(parameters.atomic_type())
-                              : Json();
+  object["max_reads"] =
+      parameters.fetches() && outcome.max_reads > 0 ? Json(outcome.max_reads) : Json();
+  object["atomic_type"] =
+      parameters.test->verb == Verb::kAtomic ? Json(parameters.atomic_type()) : Json();
   object["verify"] = parameters.verify;
 }
 
 void AddLatency(const std::optional<Latency>& latency, Json& object) {
-  const auto add = [&](const char* key, double Latency::*member) {
+  const auto add = [&](const char* key, double Latency::* member) {
     object[key] = latency ? Json(*latency.*member) : Json();
   };
   add("latency_us_min", &Latency::min_us);
@@ -65,8 +62,7 @@ void AddLatency(const std::optional<Latency>& latency, Json& object) {
 
 void AddResult(const Outcome& outcome, const Result& result, Json& object) {
   object["size"] = result.plan.size;
-  object["iterations"] =
-      outcome.parameters.duration ? Json() : Json(result.plan.iterations);
+  object["iterations"] = outcome.parameters.duration ? Json() : Json(result.plan.iterations);
   object["tx_depth"] = result.plan.depth;
   object["messages"] = result.messages();
   object["elapsed_s"] = Seconds(result.elapsed());

@@ -8,11 +8,11 @@ namespace metaroce::bench {
 namespace {
 
 template <typename T>
-T Sum(const Result& result, T Tally::*member) {
+T Sum(const Result& result, T Tally::* member) {
   return result.ours.*member + (result.peers ? *result.peers.*member : T{});
 }
 
-Duration Longer(const Result& result, Duration Tally::*member) {
+Duration Longer(const Result& result, Duration Tally::* member) {
   return std::max(result.ours.*member, result.peers ? *result.peers.*member : Duration::zero());
 }
 
@@ -22,7 +22,7 @@ uint64_t Result::messages() const { return Sum(*this, &Tally::completed); }
 
 uint64_t Result::failed() const { return Sum(*this, &Tally::failed); }
 
-uint64_t Result::Total(uint64_t Counters::*counter) const {
+uint64_t Result::Total(uint64_t Counters::* counter) const {
   return ours.counters.*counter + (peers ? peers->counters.*counter : 0);
 }
 

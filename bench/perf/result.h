@@ -43,7 +43,7 @@ struct Result {
   // Each covers both directions.
   uint64_t messages() const;
   uint64_t failed() const;
-  uint64_t Total(uint64_t Counters::*counter) const;
+  uint64_t Total(uint64_t Counters::* counter) const;
   Duration elapsed() const;
   Duration longest_stall() const;
   double messages_per_s() const;

@@ -20,7 +20,7 @@ std::optional<double> OfWindow(const Result& result) {
   return *result.window.*member;
 }
 
-template <Recoveries Result::*recoveries, auto member>
+template <Recoveries Result::* recoveries, auto member>
 std::optional<double> OfRecoveries(const Result& result) {
   if ((result.*recoveries).count == 0) return std::nullopt;
   return Number(result.*recoveries.*member);

@@ -20,7 +20,7 @@ Samples Within(const Series& series, Duration from, Duration to) {
           std::min<int64_t>(to / series.interval, taken)};
 }
 
-double Total(const Series& series, std::vector<double> PlaneSeries::*member, int64_t sample) {
+double Total(const Series& series, std::vector<double> PlaneSeries::* member, int64_t sample) {
   double total = 0;
   for (const PlaneSeries& plane : series.planes) total += (plane.*member)[sample];
   return total;
@@ -32,7 +32,7 @@ bool IsFull(const Series& series, int64_t sample) {
 }
 
 bool CarriesItsPart(const Series& series, size_t plane, int64_t sample) {
-  const auto part = [&](std::vector<double> PlaneSeries::*member) {
+  const auto part = [&](std::vector<double> PlaneSeries::* member) {
     return Fraction((series.planes[plane].*member)[sample], Total(series, member, sample));
   };
   return part(&PlaneSeries::goodput_gbps) >= kRecovered * part(&PlaneSeries::ideal_gbps);

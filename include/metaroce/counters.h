@@ -111,7 +111,7 @@ using ControllerCounters = std::array<uint64_t, kControllerCounters>;
 
 struct CounterInfo {
   std::string_view name;
-  uint64_t Counters::*member;
+  uint64_t Counters::* member;
   std::string_view help;
 };
 

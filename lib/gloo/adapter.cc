@@ -181,9 +181,7 @@ class GlooAddress final : public base::Address {
 
 // Debian's Gloo has no isConnected(), and later ones require it.
 template <typename Pair>
-concept AsksIfConnected = requires(Pair& pair) {
-  pair.isConnected();
-};
+concept AsksIfConnected = requires(Pair& pair) { pair.isConnected(); };
 
 template <typename Pair>
 class PairOfThisGloo : public Pair {

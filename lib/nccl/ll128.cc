@@ -16,8 +16,8 @@ bool MayUseLl128() {
   // A list for each collective may say anything.
   if (protocols.find(':') != std::string::npos) return true;
   if (!protocols.empty()) return protocols.starts_with('^') != named;
-    // By itself NCCL takes LL128 only for a NIC under the GPU's PCI switch, which ours never is, or
-    // behind the coherent link of an Arm host.
+  // By itself NCCL takes LL128 only for a NIC under the GPU's PCI switch, which ours never is, or
+  // behind the coherent link of an Arm host.
 #if defined(__x86_64__)
   return false;
 #else

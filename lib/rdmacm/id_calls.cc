@@ -41,7 +41,7 @@ ibv_context** rdma_get_devices(int* num_devices) {
   const Manager* manager = Manager::Start();
   if (manager == nullptr) return nullptr;
   if (num_devices != nullptr) *num_devices = 1;
-  return new ibv_context* [2] { manager->device().context(), nullptr };
+  return new ibv_context*[2]{manager->device().context(), nullptr};
 }
 
 void rdma_free_devices(ibv_context** list) { delete[] list; }

@@ -27,7 +27,7 @@ constexpr Real kProbability = {0, 1};
 
 struct FaultRate {
   absl::string_view name;
-  double Faults::*member;
+  double Faults::* member;
 };
 
 constexpr FaultRate kFaultRates[] = {{"loss", &Faults::loss},

@@ -49,7 +49,7 @@ class Setting {
 template <typename Owner, typename Member, typename Kind>
 class MemberSetting final : public Setting {
  public:
-  MemberSetting(absl::string_view name, Member Owner::*member, Kind kind, absl::string_view help)
+  MemberSetting(absl::string_view name, Member Owner::* member, Kind kind, absl::string_view help)
       : Setting(name, help), member_(member), kind_(std::move(kind)) {}
 
   bool per_qp() const override { return kPerQp; }
@@ -88,7 +88,7 @@ class MemberSetting final : public Setting {
     return kind_.Allows(value) ? absl::OkStatus() : Refuse(kind_.Format(value));
   }
 
-  Member Owner::*member_;
+  Member Owner::* member_;
   Kind kind_;
 };
 

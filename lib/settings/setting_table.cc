@@ -15,7 +15,7 @@ namespace {
 
 // Rows are never freed, because a device's thread may outlive static destructors.
 template <typename Owner, typename Member, typename Kind>
-const Setting* Row(absl::string_view name, Member Owner::*member, Kind kind,
+const Setting* Row(absl::string_view name, Member Owner::* member, Kind kind,
                    absl::string_view help) {
   return new MemberSetting<Owner, Member, Kind>(name, member, std::move(kind), help);
 }

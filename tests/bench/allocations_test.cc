@@ -14,10 +14,10 @@ TEST(SteadyPath, AllocatesNothing) {
     for (const Shape& shape : {Shape{.message_bytes = 8, .operation = operation},
                                Shape{.message_bytes = 100'000, .operation = operation},
                                Shape{.message_bytes = 10'000,
-                               .qps = 5,
-                               .tags = 3,
-                               .regions = 7,
-                               .operation = operation}}) {
+                                     .qps = 5,
+                                     .tags = 3,
+                                     .regions = 7,
+                                     .operation = operation}}) {
       const uint64_t at_start = Allocations();
       NullPair pair(shape);
       pair.Stream(20'000);

@@ -283,8 +283,7 @@ TEST(Controller, EachQpHasItsOwnWhoseWindowSetsItsRate) {
 }
 
 TEST(Controller, AReroutedFlowKeepsItsPlaneAndItsFsnsAndResendsNothing) {
-  SimPair pair(Controlled(
-      nullptr, [](CongestionContext& qp) { qp.Reroute(1); }, 2));
+  SimPair pair(Controlled(nullptr, [](CongestionContext& qp) { qp.Reroute(1); }, 2));
   // Paths differ in length, so a careless change would reorder the flow.
   pair.Watch([](const Seen& seen, SimPacket& packet) {
     packet.extra_delay = seen.is_data() ? seen.route.entropy % 3 * 10us : 0us;

@@ -150,11 +150,11 @@ class Threads : public testing::Test {
   SharedReceiveQueue shared = b.domain.CreateSharedReceiveQueue().value();
   std::vector<Tag> a_tags;
   std::vector<Tag> b_tags;
-  Memory inbox{b.domain, kReceives* kSize};
+  Memory inbox{b.domain, kReceives * kSize};
   Memory total{b.domain, 8};
   std::atomic<uint64_t> next_slot = 0;
   std::array<std::atomic<uint32_t>, kWorkers> completed = {};
-  std::array<std::atomic<bool>, kWorkers* kRounds> returned = {};
+  std::array<std::atomic<bool>, kWorkers * kRounds> returned = {};
 };
 
 TEST_F(Threads, PostEveryOperationWhileOthersPollWaitSleepAndRegister) {

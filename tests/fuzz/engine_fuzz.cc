@@ -88,10 +88,7 @@ constexpr std::array kActions = {
     Action{1, [](World& w) { w.program.Replace(); }},
     Action{2, [](World& w) { w.program.Connect(w.peer); }},
     Action{9, [](World& w) { w.Mend(); }},
-    Action{8,
-           [](World& w) {
-             w.Pass(w.in.Pick<Duration>({100us, 1ms, 3ms, 3ms, 12ms, 60ms}));
-           }},
+    Action{8, [](World& w) { w.Pass(w.in.Pick<Duration>({100us, 1ms, 3ms, 3ms, 12ms, 60ms})); }},
 };
 
 constexpr uint32_t TotalWeight() {

@@ -27,7 +27,9 @@ inline void DiscoverEachOther(SimPair& pair, std::initializer_list<uint8_t> plan
 // As the RESET of verbs does: a new connection under the same number.
 inline void Remake(Host& host, FirstMessage first = {}) {
   const uint32_t number = host.qp.number();
-  { const QueuePair old = std::move(host.qp); }
+  {
+    const QueuePair old = std::move(host.qp);
+  }
   host.qp = host.domain.CreateQueuePair(host.cq, {.first_sent = first, .number = number}).value();
   host.Collect();
   host.done.clear();

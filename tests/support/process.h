@@ -35,8 +35,8 @@ inline bool OtherThreadsSleep() {
   return true;
 }
 
-// Whether the other threads come to rest: a quarter of a second in which they neither spin nor tick.
-// A busy machine can only put that off.
+// Whether the other threads come to rest: a quarter of a second in which they neither spin nor
+// tick. A busy machine can only put that off.
 inline bool OtherThreadsComeToRest() {
   const auto sleeps = [] {
     rusage usage = {};

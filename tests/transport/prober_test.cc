@@ -62,7 +62,9 @@ TEST(Keepalive, LearnsAtOnceOfAQpThatWasDestroyed) {
   SimPair pair(WithKeepalive());
   ASSERT_OK(pair.a.qp.Receive({}));
   pair.network.RunFor(1s);
-  { const QueuePair gone = std::move(pair.b.qp); }
+  {
+    const QueuePair gone = std::move(pair.b.qp);
+  }
   ASSERT_TRUE(pair.Finish(1, 0, 700ms));
   EXPECT_THAT(CauseOf(pair.a.done[0]), HasSubstr("destroyed"));
 }

@@ -303,7 +303,7 @@ class ScriptedAckTest : public testing::Test {
     sent = peer.Run();
   }
 
-  void ExpectDiscarded(const wire::AckPacket& ack, uint64_t Counters::*counter) {
+  void ExpectDiscarded(const wire::AckPacket& ack, uint64_t Counters::* counter) {
     const uint64_t before = peer.host.device.counters().*counter;
     peer.Send(ack);
     EXPECT_THAT(peer.Run(), IsEmpty());

@@ -9,7 +9,7 @@ namespace metaroce::check {
 namespace {
 
 struct Count {
-  uint64_t Results::*value;
+  uint64_t Results::* value;
   const char* key;
   const char* text;
 };

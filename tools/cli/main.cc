@@ -70,9 +70,7 @@ class Group {
   }
 
   void Switch(const char* names, bool& on, const char* help) {
-    app_.add_flag_callback(
-            names, [&on] { on = true; }, help)
-        ->group(heading_);
+    app_.add_flag_callback(names, [&on] { on = true; }, help)->group(heading_);
   }
 
  private:

@@ -14,8 +14,7 @@ bool Guarded(const RegionTable& regions, const std::byte* data, size_t size, uin
              Copy copy) {
   MemoryGuard* const guard = regions.guard();
   if (guard != nullptr) {
-    return guard->Run(
-        data, size, [=, &regions] { return regions.IsLost(key, data, size); }, copy);
+    return guard->Run(data, size, [=, &regions] { return regions.IsLost(key, data, size); }, copy);
   }
   copy();
   return true;

@@ -101,8 +101,7 @@ void Enter(int signal, siginfo_t* info, void* context) {
 
 constexpr auto kEntries = []<size_t... kEach>(std::index_sequence<kEach...>) {
   return std::array<Handler, kMaxEntries>{Enter<kEach>...};
-}
-(std::make_index_sequence<kMaxEntries>());
+}(std::make_index_sequence<kMaxEntries>());
 
 Action ActionOf(int signal) {
   Action action = {};

@@ -52,7 +52,7 @@ Factory FactoryIn(uintptr_t notes, size_t size) {
 
 int LookInFile(dl_phdr_info* file, size_t /*size*/, void* found) {
   for (size_t i = 0; i < file->dlpi_phnum; ++i) {
-    const ElfW(Phdr)& segment = file->dlpi_phdr[i];
+    const ElfW(Phdr) & segment = file->dlpi_phdr[i];
     if (segment.p_type != PT_NOTE || segment.p_align != 4) continue;
     if (const Factory factory = FactoryIn(file->dlpi_addr + segment.p_vaddr, segment.p_memsz)) {
       *static_cast<LibraryCopy*>(found) = {factory, file->dlpi_name};

@@ -20,8 +20,8 @@ using testing::ElementsAre;
 using enum absl::StatusCode;
 
 template <typename... T>
-constexpr bool kMoveOnly = ((std::is_nothrow_move_constructible_v<T> &&
-                             !std::is_copy_constructible_v<T>)&&...);
+constexpr bool kMoveOnly =
+    ((std::is_nothrow_move_constructible_v<T> && !std::is_copy_constructible_v<T>) && ...);
 static_assert(kMoveOnly<Device, ProtectionDomain, MemoryRegion, CompletionQueue, QueuePair>);
 
 TEST(Objects, OpenSaysWhatIsWrongWithItsArguments) {

@@ -12,8 +12,8 @@
 
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/file_store.h"
-#include "lib/gloo/store.h"
 #include "gtest/gtest.h"
+#include "lib/gloo/store.h"
 #include "providers/udp/udp_provider.h"
 #include "providers/wrapper/wrapper.h"
 

@@ -5,8 +5,8 @@
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
-#include "lib/gloo/store.h"
 #include "gtest/gtest.h"
+#include "lib/gloo/store.h"
 #include "tests/lib/gloo/collectives.h"
 
 namespace metaroce::gloo_test {

@@ -71,7 +71,9 @@ TEST(SimNetwork, ReopensAHostAtItsAddressesOnceItsDeviceHasGone) {
   EXPECT_TRUE(absl::IsFailedPrecondition(network.ReopenDevice(2).status()));
 
   const std::vector<Endpoint> planes = pair.b.qp.address().planes;
-  { const End gone = std::move(pair.b); }
+  {
+    const End gone = std::move(pair.b);
+  }
   pair.b = End(network.ReopenDevice(1).value(), 3);
   EXPECT_EQ(pair.b.qp.address().planes, planes);
   ASSERT_EQ(pair.a.qp.Reset(), absl::OkStatus());
@@ -88,7 +90,9 @@ TEST(SimNetwork, ReportsAClosedPortOnlyIfAskedTo) {
     Pair pair(network);
     pair.Post();
     ASSERT_TRUE(pair.Finish(network));
-    { const End gone = std::move(pair.b); }
+    {
+      const End gone = std::move(pair.b);
+    }
     network.RunFor(seconds(2));
     EXPECT_EQ(pair.a.qp.error().ok(), !reports);
   }

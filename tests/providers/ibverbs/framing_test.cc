@@ -80,9 +80,7 @@ TEST(IbverbsFraming, DropsWhatIsNotOurs) {
       [](Arrival& a) { a.buffer[20] = 0x46; },
       [](Arrival& a) { a.buffer[32] = 224; },
       [](Arrival& a) { a.buffer[39] = 9; },
-      [](Arrival& a) {
-        a.ours = {Network::kRoceV2Ipv6, HostOf("fd00::1")};
-      },
+      [](Arrival& a) { a.ours = {Network::kRoceV2Ipv6, HostOf("fd00::1")}; },
       [](Arrival& a) { a = WithGrh(Network::kRoceV2Ipv6, "ff02::1", "fd00::1"); },
       [](Arrival& a) { a = WithGrh(Network::kRoceV2Ipv6, "::", "fd00::1"); }};
   for (size_t i = 0; i < flaws.size(); ++i) {

@@ -67,7 +67,7 @@ class TwoHosts : public ::testing::Test {
       if (!Shell(absl::StrCat("ip link add a", link, " index 1", link, " mtu ", mtu,
                               " type veth peer name b", link, " index 2", link, " mtu ", mtu,
                               " netns /proc/self/fd/", b_.get()))) {
-        GTEST_SKIP() << "cannot make a veth pair";
+        GTEST_SKIP() << "cannot make a veth pair; it takes iproute2";
       }
     }
     if (!Configure(b_, "b", 2) || !Configure(a_, "a", 1)) GTEST_SKIP() << "cannot add addresses";

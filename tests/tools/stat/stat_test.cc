@@ -217,8 +217,8 @@ TEST_F(Stat, EscapesANameInEveryFormat) {
   if (Shell(METAROCE_PYTHON " -c 'import prometheus_client'").status != 0) {
     GTEST_SKIP() << "it needs python3-prometheus-client";
   }
-  const Output parsed = Shell(absl::StrCat("\"$0\" stat --prometheus ", getpid(),
-                                          " | " METAROCE_PYTHON R"sh( -c '
+  const Output parsed =
+      Shell(absl::StrCat("\"$0\" stat --prometheus ", getpid(), " | " METAROCE_PYTHON R"sh( -c '
 import sys
 from prometheus_client.parser import text_string_to_metric_families as parse
 families = list(parse(sys.stdin.buffer.read().decode()))

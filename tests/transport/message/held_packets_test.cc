@@ -120,7 +120,9 @@ TEST(HeldPackets, AWriteBehindAWaitingAtomicDoesNotSucceedOnceItsRegionIsGone) {
   ASSERT_OK(pair.a.qp.FetchAdd(local.region.Slice(8, 8), word.region.remote(), 1));
   ASSERT_OK(pair.a.qp.Write(local.region.Slice(16, 8), flag.region.remote(), {.id = 3}));
   ASSERT_TRUE(pair.network.RunUntil([&] { return pair.b.qp.counters().packets_held == 1; }, 1s));
-  { const MemoryRegion gone = std::move(flag.region); }
+  {
+    const MemoryRegion gone = std::move(flag.region);
+  }
   lose_responses = false;
   ASSERT_TRUE(pair.Finish(3));
   EXPECT_THAT(pair.a.done[2], Ended(3, CompletionStatus::kFlushed));
@@ -165,7 +167,9 @@ TEST_F(ForeignHeldWrite, HasItsAckOnlyOnceItIsStored) {
 
 TEST_F(ForeignHeldWrite, DrawsANakIfItsRegionIsDestroyed) {
   peer.Ask(second);
-  { const MemoryRegion gone = std::move(flag.region); }
+  {
+    const MemoryRegion gone = std::move(flag.region);
+  }
   const wire::AckPacket ack = peer.Ask(first);
   EXPECT_EQ(ack.status, AckStatus::kInOrder);
   EXPECT_EQ(ack.max_fsn, first.meth.fsn);

@@ -97,7 +97,9 @@ TEST(Tags, AFailedOrDestroyedOneLeavesTheOthersRunning) {
   ASSERT_OK(failing.a.Read(spare.region, target.region.remote(), {.id = 2}));
   ASSERT_OK(dying->a.Read(spare.region, target.region.remote()));
   ASSERT_TRUE(pair.Finish(2));
-  { const Tag gone = std::move(dying->a); }
+  {
+    const Tag gone = std::move(dying->a);
+  }
   pair.network.RunFor(10s);
   pair.a.Collect();
   pair.a.done.clear();
@@ -165,7 +167,9 @@ TEST(Tags, KeepTheirConnectionAliveAndAreCreatedOnlyOnce) {
   EXPECT_THAT(pair.a.qp.CreateTag(1, pair.a.cq).status(), IsError(kAlreadyExists, "tag 1"));
   EXPECT_THAT(pair.a.qp.CreateTag(2, pair.a.cq, {.transport = TransportConfig()}).status(),
               IsError(kInvalidArgument, "shares"));
-  { const QueuePair gone = std::move(pair.a.qp); }
+  {
+    const QueuePair gone = std::move(pair.a.qp);
+  }
   ASSERT_OK(tag.b.Receive({}));
   ASSERT_OK(tag.a.Send({}));
   ASSERT_TRUE(pair.Finish(1, 1));
@@ -212,7 +216,9 @@ TEST_F(SharedReceivesTest, ThoseDrawnAreFlushedWithTheirTagAndTheRestStay) {
   for (const uint32_t n : {0, 1, 2}) ASSERT_OK(shared.Receive({}, {.id = n}));
   for (const uint32_t n : {0, 1}) ASSERT_OK(tag.a.Send({}, {.immediate = 100 + n}));
   pair.network.RunFor(100us);
-  { const Tag gone = std::move(tag.b); }
+  {
+    const Tag gone = std::move(tag.b);
+  }
   TagPair other(pair, 2, {.shared_receives = &shared});
   ASSERT_OK(other.a.Send({}));
   ASSERT_TRUE(pair.Finish(0, 3));
@@ -243,7 +249,9 @@ class AbandonedSendTest : public SharedReceivesTest {
 };
 
 TEST_F(AbandonedSendTest, GivesSharedReceivesBackIfItsTagIsDestroyed) {
-  { const Tag gone = std::move(tag.a); }
+  {
+    const Tag gone = std::move(tag.a);
+  }
   ExpectAllBackWithin(300ms);
   EXPECT_OK(pair.b.qp.error());
 }

@@ -268,9 +268,7 @@ TEST(Codec, NeverDecodesAPayloadBeyondTheBytesGiven) {
 }
 
 template <typename A, typename B>
-constexpr bool kComparable = requires(A a, B b) {
-  a < b;
-};
+constexpr bool kComparable = requires(A a, B b) { a < b; };
 
 TEST(Sequence, ComparesAcrossTheWrapAndOnlyWithinOneSpace) {
   EXPECT_LT(Fsn(65535), Fsn(0));
