@@ -97,9 +97,14 @@ stage_conda() {
   expect_left_out benchmarks DPDK Gloo iproute2 matplotlib MPI perftest PyTorch qperf tcpdump tshark
 }
 
+# Without precompiled headers, which would hide a missing include.
 stage_clang() {
   use_conda clang clangxx
-  in_conda CXX=clang++ ./run test -L transport
+  in_conda CXX=clang++ bash -ec 'source ./run
+    choose_environment
+    configure release -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+    compile release
+    check release'
 }
 
 stage_aarch64() {

@@ -30,6 +30,7 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring&
   }
 
   std::vector<Endpoint> planes;
+  planes.reserve(hello.hosts.size());
   for (const auto& host : hello.hosts)
     planes.push_back(ListenerOf(device, host, contact.qp_number));
   for (uint8_t local = 0; local < device.ports.count() && contact.paths.size() == 1; ++local) {

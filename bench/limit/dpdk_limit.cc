@@ -141,7 +141,7 @@ absl::StatusOr<BandwidthLimit> MeasureOverMemif(const LimitOptions& options) {
   Tally& tally = *new (shared) Tally;
   const std::string socket = absl::StrCat("metaroce-limit-", getpid());
   BandwidthLimit limit;
-  const absl::Status status = RunBothEnds(
+  absl::Status status = RunBothEnds(
       options.cpus, [&] { return SendFrames(options, socket, tally, limit); },
       [&] { return ReceiveFrames(options, socket, tally); });
   munmap(shared, sizeof(Tally));

@@ -108,6 +108,7 @@ double Rate(double bits, double ns) { return ns > 0 ? bits / ns : 0; }
 Ideal::Ideal(const FluidNetwork& network, const std::vector<StreamPlan>& streams,
              const std::vector<double>& efficiencies, Duration limit) {
   std::vector<Fluid> fluids;
+  fluids.reserve(streams.size());
   for (size_t i = 0; i < streams.size(); ++i) {
     fluids.push_back({&streams[i], efficiencies[i], LinksOf(network, streams[i])});
   }

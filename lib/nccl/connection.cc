@@ -70,7 +70,7 @@ absl::Status Connection::ProbeIfQuiet() {
 
 absl::StatusOr<bool> Connection::Test(Request& request, int* sizes) {
   if (request.waiting != 0) {
-    const absl::Status status = Poll();
+    absl::Status status = Poll();
     // What has completed is good, whatever became of the peer afterwards.
     if (request.waiting != 0) {
       if (!status.ok()) return status;

@@ -9,7 +9,7 @@
 #include "lib/verbs/call.h"
 #include "lib/verbs/context.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming): older headers do not declare these.
 struct ibv_buf {
   ibv_pd* pd;
   void* data;
@@ -53,3 +53,4 @@ ibv_mr* ibv_reg_buf_mr(ibv_pd* pd, ibv_buf* buf, void* addr, size_t length, int 
 }  // extern "C"
 
 }  // namespace metaroce::verbs
+// NOLINTEND(readability-identifier-naming)

@@ -127,6 +127,7 @@ absl::Status IbverbsProvider::OpenPlane(const Config& config, size_t index, size
   receiver = std::make_unique<Receiver>(*port, index, ReceiveDepth(config, *port));
   METAROCE_RETURN_IF_ERROR(receiver->Open());
   std::vector<std::byte*> buffers;
+  buffers.reserve(share);
   for (size_t i = 0; i < share; ++i) {
     buffers.push_back((*send_buffers_)[Outbox::kMaxDatagrams + index * share + i].data());
   }

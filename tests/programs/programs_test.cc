@@ -34,8 +34,7 @@ class Isolated : public testing::Test {
  protected:
   void Prepare(Network network, const std::string& program) {
     if (Command({"-c", "command -v " + program}, {.program = "/bin/sh"}).Finish().status != 0) {
-      GTEST_SKIP() << program
-                   << " is missing; install ibverbs-utils, rdmacm-utils, perftest, qperf";
+      GTEST_SKIP() << program << " is missing";
     }
     if (network == Network::kFabric) {
       Fabric("reset");

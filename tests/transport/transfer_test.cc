@@ -200,6 +200,7 @@ TEST(Transfer, ReplaysExactlyFromItsSeed) {
     pair.Watch();
     ExpectExactTransfers(pair, {100000});
     std::vector<std::tuple<Time, uint8_t, uint16_t>> packets;
+    packets.reserve(pair.seen.size());
     for (const Seen& seen : pair.seen) {
       packets.emplace_back(seen.time, seen.route.plane, seen.data.meth.msn.value());
     }

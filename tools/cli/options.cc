@@ -188,7 +188,7 @@ absl::Status ReadEnds(const PerfFlags& flags, bench::PerfOptions& options) {
 // Bus bandwidth is in GB/s, as nccl-tests has it. A unit of bits stays, and so is refused.
 Flag WithoutGigabytes(const Flag& flag) {
   if (!flag) return flag;
-  const std::string text = Tidy(*flag);
+  std::string text = Tidy(*flag);
   for (const absl::string_view unit : {"GB/s", "GB/S", "gb/s", "GBps", "GB", "gb", "G", "g"}) {
     if (absl::EndsWith(text, unit)) return text.substr(0, text.size() - unit.size());
   }

@@ -48,6 +48,7 @@ void SleepOn(const Provider& provider, Time until) {
 
 std::vector<std::string> AddressesOf(const Provider& provider, const Side& side) {
   std::vector<std::string> addresses;
+  addresses.reserve(side.ports.size());
   for (const Port& port : side.ports) {
     addresses.push_back(port.error.empty() ? provider.Describe(port.endpoint) : "");
   }

@@ -71,6 +71,7 @@ TEST(StatServer, ReportsThousandsOfQueuePairsPastStalledClientsWhileDataFlows) {
   Host b(Device::Open({.planes = {"2"}, .stat = false}).value());
   Connect(a.qp, b.qp);
   std::vector<QueuePair> idle;
+  idle.reserve(kIdle);
   for (size_t i = 0; i < kIdle; ++i) idle.push_back(a.domain.CreateQueuePair(a.cq).value());
   const std::string path = StatSockets().at(0);
   std::vector<UniqueFd> stalled(40);

@@ -158,6 +158,7 @@ TEST(Faults, ReleasesWhatItHoldsWhenDestroyed) {
 
 TEST(Faults, SparesTheOtherPlanes) {
   std::vector<Packet> sent;
+  sent.reserve(4);
   for (uint8_t plane = 0; plane < 4; ++plane)
     sent.push_back({Pattern(plane, 16), {.plane = plane}});
   EXPECT_THAT(IdsOf(Suffer({.loss = 1, .planes = 0b0110}, sent).packets), ElementsAre(0, 3));
@@ -174,6 +175,7 @@ TEST(Faults, ReplayFromTheSeed) {
 
 TEST(Faults, SplitNoRunOfOneRoute) {
   std::vector<Packet> sent;
+  sent.reserve(60);
   for (uint16_t id = 0; id < 60; ++id) {
     sent.push_back({Pattern(id, 16), {.entropy = static_cast<uint16_t>(id / 15)}});
   }

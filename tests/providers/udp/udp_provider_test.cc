@@ -126,6 +126,7 @@ TEST(UdpProvider, SharesSocketsOnceDescriptorsRunOut) {
   const auto a = OpenUdp();
   const auto b = OpenUdp();
   std::vector<Packet> sent;
+  sent.reserve(20);
   for (uint16_t i = 0; i < 20; ++i) sent.push_back({Pattern(i, 64), RouteTo(*b, 0, i)});
 
   rlimit usual = {};

@@ -57,6 +57,7 @@ class Planes : public testing::Test {
                 .findings = Diagnose(survey, plan_),
                 .distance = JudgeDistance(survey, config_)};
     std::vector<std::string> headlines;
+    headlines.reserve(outcome_.findings.size());
     for (const Finding& finding : outcome_.findings) headlines.push_back(finding.headline);
     return headlines;
   }
