@@ -3,8 +3,6 @@
 # in build-systems/ and kept for the next run, with a copy of the working tree in /src. They need
 # root on this machine.
 
-system_stages=(debian13 testing conda clang aarch64)
-
 # The root of the stage that is running.
 system=
 

@@ -82,6 +82,7 @@ case $1 in
     said '^Inst perftest '
     never_said '^Inst .*(torch|dpdk|mpi|tshark|matplotlib)'
     said 'test --all installs tshark$'
+    # shellcheck disable=SC2016
     succeeds 'compile() { :; }; configure() { :; }; check() { echo "ctest ${*:2}"; }
               run_test -R Gloo --all'
     said '^Inst python3-torch '

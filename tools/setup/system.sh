@@ -150,6 +150,16 @@ install_parts() {
   apt_install "${packages[@]}" || say "could not install those, so going on without them"
 }
 
+# install_for_tests PACKAGE...: with the optional parts, of which the large ones if `all` is set.
+install_for_tests() {
+  install_missing "${build_packages[@]}" "${test_packages[@]}" "$@"
+  if [[ -n ${all:-} || ${CI:-} == true ]]; then
+    install_parts "${small_parts[@]}" "${large_parts[@]}"
+  else
+    install_parts "${small_parts[@]}"
+  fi
+}
+
 # Prints how to get an optional part, or why there is no way.
 remedy() {
   local packages absent
