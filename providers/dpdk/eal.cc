@@ -30,6 +30,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/process/exit.h"
 #include "base/process/fork.h"
 #include "base/status.h"
 
@@ -146,6 +147,11 @@ int InitOnAnotherThread(Words& arguments) {
   argv.reserve(arguments.size() + 1);
   for (std::string& word : arguments) argv.push_back(word.data());
   argv.push_back(nullptr);
+  // From DPDK 25.11 on, arguments that it cannot parse end the process, with the cause in our log.
+  const ExitHook explain([] {
+    std::fprintf(stderr, "metaroce: DPDK has ended the process%s; check dpdk_args\n",
+                 TakeLog().c_str());
+  });
   int error = 0;
   const auto init = [&] {
     sigset_t blocked;

@@ -12,6 +12,7 @@
 #include <ctime>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <string>
 
 #include "gtest/gtest.h"
@@ -35,21 +36,26 @@ inline bool OtherThreadsSleep() {
   return true;
 }
 
-// Whether the other threads come to rest: a quarter of a second in which they neither spin nor
-// tick. A busy machine can only put that off.
-inline bool OtherThreadsComeToRest() {
-  const auto sleeps = [] {
+struct Rest {
+  double cores = 0;
+  double wakes_per_second = std::numeric_limits<double>::infinity();
+};
+
+// Whether the other threads come to rest: a quarter of a second in which the process stays under
+// `limit`, and after which they all sleep. A busy machine can only put that off.
+inline bool OtherThreadsComeToRest(Rest limit) {
+  constexpr double kSeconds = 0.25;
+  const auto wakes = [] {
     rusage usage = {};
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_nvcsw;
   };
   return Eventually([&] {
-    const auto sleeps_before = sleeps();
+    const auto wakes_before = wakes();
     const std::clock_t cpu_before = std::clock();
-    std::this_thread::sleep_for(std::chrono::milliseconds(250));
-    // A thread that ticks would sleep 250 times. A sanitizer's own adds about three.
-    return sleeps() - sleeps_before < 25 && std::clock() - cpu_before < CLOCKS_PER_SEC / 200 &&
-           OtherThreadsSleep();
+    std::this_thread::sleep_for(std::chrono::duration<double>(kSeconds));
+    return std::clock() - cpu_before < limit.cores * kSeconds * CLOCKS_PER_SEC &&
+           wakes() - wakes_before < limit.wakes_per_second * kSeconds && OtherThreadsSleep();
   });
 }
 

@@ -193,7 +193,8 @@ TEST(Progress, AnIdleDeviceDoesNotWake) {
   ASSERT_OK(a.qp.Receive({}, {.id = 1}));
 
   const std::jthread waiter([&] { EXPECT_THAT(a.cq.Wait().value(), Succeeded(1)); });
-  EXPECT_TRUE(OtherThreadsComeToRest());
+  // Two ticking threads would wake 2,000 times a second. A sanitizer's own thread adds about ten.
+  EXPECT_TRUE(OtherThreadsComeToRest({.cores = 0.02, .wakes_per_second = 100}));
   ASSERT_OK(b.qp.Send({}));
 }
 

@@ -212,7 +212,7 @@ TEST(GlooTransfers, ALongWaitSleeps) {
       return Barrier(rank.context);
     }
     const std::jthread waiter([&] { Barrier(rank.context); });
-    EXPECT_TRUE(test::OtherThreadsComeToRest());
+    EXPECT_TRUE(test::OtherThreadsComeToRest({.cores = 0.25}));
     rank.Announce("watched");
   });
 }

@@ -51,7 +51,12 @@ test_errors() {
   refuses "choose from net_memif0" --planes other=10.0.0.1/24 --set "dpdk_args=$memif"
   refuses "its driver is installed" "${plane[@]}" --set "dpdk_args=$small --vdev net_absent0"
   refuses "bsize=4352" "${plane[@]}" --set "dpdk_args=$memif,bsize=256"
-  refuses "raise -m" "${plane[@]}" --set "dpdk_args=$memif,bsize=9216 -m 6"
+  refuses "raise -m" "${plane[@]}" --set "dpdk_args=${memif/-m 96/-m 6},bsize=9216"
+  # Older releases print their usage first, so this takes more than a line.
+  local output
+  ! output=$("$metaroce" perf write_bw --provider dpdk "${plane[@]}" \
+    --set "dpdk_args=$memif --no-such-flag" 2>&1) && [[ $output == *no-such-flag*"check dpdk_args"* ]] ||
+    fail "a flag that DPDK does not know was not named:" "$output"
   if ! grep -qsvx 0 /sys/kernel/mm/hugepages/*/{free,nr_overcommit}_hugepages; then
     refuses "dpdk-hugepages.py" "${plane[@]}" --set "dpdk_args=--no-pci"
   fi
