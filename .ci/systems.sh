@@ -90,9 +90,11 @@ in_conda() {
 
 stage_conda() {
   use_conda conda gxx
+  # As a cluster has them, and built for another rdma-core than the environment's.
+  inside bash -ec 'source ./run; install_parts iproute2 perftest qperf'
   in_conda ./run demo
   in_conda ./run test
-  expect_left_out benchmarks DPDK Gloo iproute2 matplotlib MPI perftest PyTorch qperf tcpdump tshark
+  expect_left_out benchmarks DPDK Gloo matplotlib MPI perftest PyTorch tcpdump tshark
 }
 
 # Without precompiled headers, which would hide a missing include.
@@ -103,6 +105,7 @@ stage_clang() {
     configure release -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
     compile release
     check release'
+  expect_left_out benchmarks DPDK Gloo iproute2 matplotlib MPI perftest PyTorch qperf tcpdump tshark
 }
 
 stage_aarch64() {

@@ -36,6 +36,12 @@ class Isolated : public testing::Test {
     if (Command({"-c", "command -v " + program}, {.program = "/bin/sh"}).Finish().status != 0) {
       GTEST_SKIP() << program << " is missing";
     }
+    const std::string libraries = "ldd \"$(command -v " + program + ")\" 2>&1";
+    const Output loaded = Command({"run", "--", "sh", "-c", libraries}).Finish();
+    if (absl::StrContains(loaded.out, "version `IBVERBS_PRIVATE_")) {
+      GTEST_SKIP() << program << " is built for another rdma-core than the drop-in:\n"
+                   << loaded.out;
+    }
     if (network == Network::kFabric) {
       Fabric("reset");
     } else if (!EnterPrivateNetwork()) {

@@ -77,7 +77,7 @@ fails() {
 case $1 in
   InstallsFewPackagesUnlessAskedForAll)
     offer_all_but
-    succeeds 'install_for_tests; remedy tshark'
+    succeeds 'install_for_tests; look_up_parts; remedy tshark'
     said '^Inst libabsl-dev '
     said '^Inst perftest '
     never_said '^Inst .*(torch|dpdk|mpi|tshark|matplotlib)'
@@ -92,7 +92,7 @@ case $1 in
     ;;
   LeavesOutWhatTheSystemLacks)
     offer_all_but python3-torch libtorch-dev openmpi-bin qperf
-    CI=true succeeds 'install_for_tests; remedy PyTorch'
+    CI=true succeeds 'install_for_tests; look_up_parts; remedy PyTorch'
     said '^Inst libdpdk-dev '
     said '^Inst libgloo-dev '
     never_said '^Inst libopenmpi-dev '

@@ -33,6 +33,7 @@ conda_route="conda-forge serves any Linux, without root. Make its environment, a
 
 # The conda environment that we build in, if any.
 environment=
+lists_are_fresh=
 
 say() { echo "run: $*" >&2; }
 
@@ -45,18 +46,20 @@ have() { command -v "$1" >/dev/null; }
 
 uses_apt() { [[ -z $environment ]] && have apt-get && have dpkg-query; }
 
-# An environment without a compiler, such as conda's base, is not meant for us. Its libraries must
-# not mix with the system's.
+# An environment without a compiler, such as conda's base, is not meant for us. Either way, what is
+# in it must not mix with the system's.
 choose_environment() {
   [[ -n ${CONDA_PREFIX:-} ]] || return 0
   if compgen -G "$CONDA_PREFIX/bin/*[cg]++" >/dev/null; then
     environment=$CONDA_PREFIX
+    if [[ -n ${CXX:-} && $(command -v "${CXX%% -*}") != "$environment"/* ]]; then
+      say "using the environment's compiler, and not CXX=$CXX"
+      unset CXX
+    fi
     return
   fi
   say "using the system's packages, since the environment $CONDA_PREFIX has no C++ compiler"
-  PATH=:$PATH:
-  PATH=${PATH//":$CONDA_PREFIX/bin:"/:}
-  PATH=${PATH:1:-1}
+  PATH=$(tr : '\n' <<<"$PATH" | grep -vxF "$CONDA_PREFIX/bin" | paste -sd :)
   unset CONDA_PREFIX
 }
 
@@ -64,7 +67,8 @@ choose_environment() {
 cannot_build() {
   if [[ -n $environment ]]; then
     fail "$1. Nothing is installed into an environment. To add what this one lacks:
-  conda env update --prefix $environment --file environment.yml"
+  conda env update --prefix $environment --file environment.yml
+If it is meant for other work, deactivate it and run this again."
   fi
   uses_apt || set -- "$1. By Debian's names, a build needs: ${build_packages[*]}"
   fail "$1"$'.\n'"$conda_route"
@@ -80,22 +84,36 @@ not_installed() {
   for package; do is_installed "$package" || echo "$package"; done
 }
 
-# Prints those of some packages that apt has no version of.
+# A container's image comes without them.
+has_lists() { [[ -n $(apt-cache madison bash) ]]; }
+
+# Sets `offered` to those of some packages that apt has a version of, between spaces.
+look_up() {
+  offered=" $(LC_ALL=C apt-cache policy "$@" 2>/dev/null |
+    awk -F '[ :]+' '/^[^ ]/ { name = $1 } /^  Candidate: [0-9]/ { printf "%s ", name }')"
+}
+
+# shellcheck disable=SC2068  # Each part's packages are words.
+look_up_parts() { look_up ${part_packages[@]}; }
+
+# Prints those of some packages that the last look_up did not find.
 not_offered() {
   local package
-  for package; do
-    [[ $(LC_ALL=C apt-cache policy "^$package\$" "$package" 2>/dev/null) == *"Candidate: "[0-9]* ]] ||
-      echo "$package"
-  done
+  for package; do [[ $offered == *" ${package%:*} "* ]] || echo "$package"; done
+}
+
+# may_install WHAT: asks for the password, if that is needed.
+may_install() {
+  ((EUID != 0)) || return 0
+  have sudo || return 1
+  say "using sudo to install $1"
+  sudo true
 }
 
 apt_as_root() {
   # A machine that has just started often holds the lock for its automatic upgrades.
   local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 "$@")
-  if ((EUID != 0)); then
-    have sudo || return 1
-    command=(sudo "${command[@]}")
-  fi
+  if ((EUID != 0)); then command=(sudo "${command[@]}"); fi
   "${command[@]}" >&2
 }
 
@@ -106,7 +124,7 @@ apt_install() {
 
 # One unreachable source fails the update, though the others may have all that we need.
 update_lists() {
-  [[ -n ${lists_are_fresh:-} ]] || apt_as_root update || say "could not update apt's lists"
+  [[ -n $lists_are_fresh ]] || apt_as_root update || say "could not update apt's lists"
   lists_are_fresh=yes
 }
 
@@ -116,10 +134,10 @@ install_missing() {
   local missing absent
   mapfile -t missing < <(not_installed "$@")
   ((${#missing[@]} > 0)) || return 0
-  ((EUID == 0)) || have sudo ||
-    cannot_build "there is no sudo; as root, run: apt-get install ${missing[*]}"
-  say "packages are missing, so updating apt's lists"
+  may_install "${missing[*]}" ||
+    cannot_build "packages are missing; as root, run: apt-get install ${missing[*]}"
   update_lists
+  look_up "${missing[@]}"
   mapfile -t absent < <(not_offered "${missing[@]}")
   ((${#absent[@]} == 0)) || cannot_build "this system has no package ${absent[*]}"
   apt_install "${missing[@]}" ||
@@ -129,6 +147,7 @@ install_missing() {
 # Prints the packages that optional parts lack, for those parts that this system has whole.
 installable() {
   local part packages
+  look_up_parts
   for part; do
     read -ra packages <<<"${part_packages[$part]}"
     mapfile -t packages < <(not_installed "${packages[@]}")
@@ -140,27 +159,34 @@ installable() {
 
 # install_parts PART...: as far as this system and user can. CMake leaves out the rest.
 install_parts() {
-  uses_apt && { ((EUID == 0)) || have sudo; } || return 0
-  local packages
-  # A container's image comes without lists.
-  [[ -n $(apt-cache madison bash) ]] || update_lists
-  [[ -n $(installable "$@") ]] || return 0
+  uses_apt || return 0
+  local part packages
+  # shellcheck disable=SC2086
+  [[ -n $(for part; do not_installed ${part_packages[$part]}; done) ]] || return 0
+  if has_lists && [[ -z $(installable "$@") ]]; then return; fi
+  may_install "optional packages, which we can do without" || return 0
   update_lists
   mapfile -t packages < <(installable "$@")
+  ((${#packages[@]} > 0)) || return 0
   apt_install "${packages[@]}" || say "could not install those, so going on without them"
 }
 
-# install_for_tests PACKAGE...: with the optional parts, of which the large ones if `all` is set.
-install_for_tests() {
-  install_missing "${build_packages[@]}" "${test_packages[@]}" "$@"
-  if [[ -n ${all:-} || ${CI:-} == true ]]; then
-    install_parts "${small_parts[@]}" "${large_parts[@]}"
-  else
-    install_parts "${small_parts[@]}"
-  fi
+# install_for_build PACKAGE...: ccache comes at once, since adding it later would rebuild everything.
+install_for_build() {
+  install_missing "${build_packages[@]}" "$@"
+  install_parts ccache
 }
 
-# Prints how to get an optional part, or why there is no way.
+# install_for_tests [--all] PACKAGE...: with the small optional parts, and if asked the large ones.
+install_for_tests() {
+  local parts=("${small_parts[@]}")
+  if [[ ${1:-} == --all || ${CI:-} == true ]]; then parts+=("${large_parts[@]}"); fi
+  if [[ ${1:-} == --all ]]; then shift; fi
+  install_missing "${build_packages[@]}" "${test_packages[@]}" "$@"
+  install_parts "${parts[@]}"
+}
+
+# Prints how to get an optional part, or why there is no way. Needs look_up_parts.
 remedy() {
   local packages absent
   read -ra packages <<<"${part_packages[$1]:-}"
@@ -171,7 +197,8 @@ remedy() {
   fi
   mapfile -t packages < <(not_installed "${packages[@]}")
   mapfile -t absent < <(not_offered "${packages[@]}")
-  if ((${#absent[@]} > 0)); then
+  # Without lists, apt offers nothing that is not installed.
+  if ((${#absent[@]} > 0)) && has_lists; then
     echo "; this system has no package ${absent[*]}"
   elif ((${#packages[@]} > 0)); then
     echo "; ./run test --all installs ${packages[*]}"

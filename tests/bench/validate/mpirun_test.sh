@@ -6,7 +6,7 @@ set -euo pipefail
 metaroce=$1
 fabric=$(dirname -- "$(readlink -f -- "$0")")/../../../tools/fabric/fabric.sh
 
-if ! command -v mpirun >/dev/null || ! command -v jq >/dev/null; then
+if [[ $(mpirun --version 2>&1) != *"Open MPI"* ]] || ! command -v jq >/dev/null; then
   echo "skipped: install openmpi-bin and jq"
   exit 77
 fi

@@ -54,9 +54,10 @@ test_errors() {
   refuses "raise -m" "${plane[@]}" --set "dpdk_args=${memif/-m 96/-m 6},bsize=9216"
   # Older releases print their usage first, so this takes more than a line.
   local output
-  ! output=$("$metaroce" perf write_bw --provider dpdk "${plane[@]}" \
-    --set "dpdk_args=$memif --no-such-flag" 2>&1) && [[ $output == *no-such-flag*"check dpdk_args"* ]] ||
+  if output=$("$metaroce" perf write_bw --provider dpdk "${plane[@]}" \
+    --set "dpdk_args=$memif --no-such-flag" 2>&1) || [[ $output != *no-such-flag*"check dpdk_args"* ]]; then
     fail "a flag that DPDK does not know was not named:" "$output"
+  fi
   if ! grep -qsvx 0 /sys/kernel/mm/hugepages/*/{free,nr_overcommit}_hugepages; then
     refuses "dpdk-hugepages.py" "${plane[@]}" --set "dpdk_args=--no-pci"
   fi
