@@ -1,5 +1,6 @@
 """Runs one benchmark of one contender between two processes, and reads its figures."""
 
+import functools
 import itertools
 import json
 import os
@@ -38,12 +39,18 @@ def listens(port: int) -> bool:
     return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
 
 
+@functools.cache
+def terminal() -> int:
+    """For standard input. A ucx_perftest that was built with MPI takes any other for mpirun's."""
+    return os.openpty()[1]
+
+
 def run(command: Sequence[str], variables: dict[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
             command,
             env=os.environ | (variables or {}),
-            stdin=subprocess.DEVNULL,
+            stdin=terminal(),
             capture_output=True,
             text=True,
             timeout=PATIENCE_S,
@@ -158,7 +165,7 @@ class Contenders:
         with subprocess.Popen(
             ["taskset", "-c", str(self.cpus[1]), *server],
             env=os.environ | (variables or {}),
-            stdin=subprocess.DEVNULL,
+            stdin=terminal(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         ) as process:

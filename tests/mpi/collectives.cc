@@ -50,7 +50,12 @@ void PutToNeighbour(int rank, int ranks) {
   const uint32_t ours = Element(rank, 0, 0);
   uint32_t theirs = 0;
   MPI_Win window = MPI_WIN_NULL;
-  MPI_Win_create(&theirs, sizeof(theirs), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  const bool made = MPI_Win_create(&theirs, sizeof(theirs), 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                                   &window) == MPI_SUCCESS;
+  // Open MPI 5 has no one-sided calls over libfabric's verbs, so a window would have taken TCP.
+  Check(made == (OMPI_MAJOR_VERSION < 5), "the outcome of making a window", 1);
+  if (!made) return;
   MPI_Win_fence(0, window);
   MPI_Put(&ours, 1, MPI_UINT32_T, (rank + 1) % ranks, 0, 1, MPI_UINT32_T, window);
   MPI_Win_fence(0, window);

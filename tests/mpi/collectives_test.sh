@@ -18,7 +18,8 @@ fail() {
 }
 
 # launch HOSTS PLANES: mpirun's own traffic keeps to the control link, so the routers see only ours.
-# A busy machine must not pass for a dead peer, or for one that cannot tell its planes.
+# A busy machine must not pass for a dead peer, or for one that cannot tell its planes. Open MPI 5
+# must have the host that it runs on by its name.
 launch() {
   local job=(mpirun --allow-run-as-root --bind-to none --host "$1"
     --mca mpi_yield_when_idle 1 --mca plm_rsh_agent "$TMPDIR/rsh" --mca oob_tcp_if_include control
@@ -61,19 +62,20 @@ trap 'rm -rf "$TMPDIR"' EXIT
 
 case $3 in
   ThreeRanksAreExact)
-    launch 10.200.0.1:2,10.200.0.2 e0,e1,e2,e3 || fail "mpirun failed"
+    launch h1:2,10.200.0.2 e0,e1,e2,e3 || fail "mpirun failed"
     expect_exact 3
     ;;
   TwoRanksAreExactUnderLoss)
     "$fabric" loss all 1
-    launch 10.200.0.1,10.200.0.2 e0,e1,e2,e3 || fail "mpirun failed"
+    launch h1,10.200.0.2 e0,e1,e2,e3 || fail "mpirun failed"
     expect_exact 2
     report "map(.counters.retransmissions) | add > 0"
     ;;
   DoesNotFallBackToTcp)
     # libfabric will not use loopback planes, while TCP would work.
-    if launch 10.200.0.1,10.200.0.2 4; then fail "the job ran without us"; fi
-    grep -q 'PML cm cannot be selected' "$TMPDIR/output" || fail "the job failed for another reason"
+    if launch h1,10.200.0.2 4; then fail "the job ran without us"; fi
+    grep -qE 'PML cm cannot be selected|to be opened in the pml framework' "$TMPDIR/output" ||
+      fail "the job failed for another reason"
     ;;
   *) fail "there is no case $3" ;;
 esac

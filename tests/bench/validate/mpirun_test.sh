@@ -17,7 +17,7 @@ trap 'rm -rf "$TMPDIR"' EXIT
 # expect STATUS CONDITION FLAG...: of mpirun, and of the one report.
 expect() {
   local report status=0
-  report=$("$fabric" on h1 mpirun --allow-run-as-root --oversubscribe --bind-to none --quiet -n 3 \
+  report=$("$fabric" on h1 mpirun --allow-run-as-root --oversubscribe --bind-to none -n 3 \
     "$metaroce" validate --root 127.0.0.1 --json -t p2p -b 4K -e 4K -D 10ms --min-share 0 \
     --set timeout=1min "${@:3}" </dev/null) || status=$?
   [[ $status == "$1" ]] && jq -es "length == 1 and (.[0] | $2)" <<<"$report" >/dev/null && return

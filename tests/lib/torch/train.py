@@ -1,5 +1,7 @@
 """One of three ranks that train a model over MetaRoCE and over TCP, and compare."""
 
+import os
+import sys
 from datetime import timedelta
 
 import metaroce_torch
@@ -59,7 +61,8 @@ def check_subgroup():
 
 def main():
     assert received() == 0
-    dist.init_process_group("metaroce", timeout=TIMEOUT)
+    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    dist.init_process_group("metaroce", init_method=sys.argv[1], timeout=TIMEOUT, **place)
     tcp = dist.new_group(backend="gloo", timeout=TIMEOUT)
     check_training(tcp)
     dist.barrier(tcp)

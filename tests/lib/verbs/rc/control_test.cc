@@ -129,6 +129,7 @@ TEST_F(RcControl, EachTransitionNeedsAllOfItsAttributesAndNoOthers) {
     EXPECT_EQ(a_.qp->state, from = to);
   }
   EXPECT_EQ(Move(a_.qp, IBV_QPS_RTS, attr, IBV_QP_MIN_RNR_TIMER | IBV_QP_ACCESS_FLAGS), 0);
+  if (RxeDeparts("a change without IBV_QP_STATE may have any attribute")) return;
   EXPECT_EQ(Move(a_.qp, IBV_QPS_RTS, attr, IBV_QP_TIMEOUT), EINVAL);
 }
 

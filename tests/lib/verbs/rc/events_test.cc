@@ -71,7 +71,8 @@ TEST_F(RcEvents, OnlySolicitedMessagesAndFailuresWakeASolicitedRequest) {
   ASSERT_EQ(ibv_req_notify_cq(b_.cq, 1), 0);
   ASSERT_EQ(b_.Receive(1), 0);
   ASSERT_EQ(Move(b_.qp, IBV_QPS_ERR), 0);
-  EXPECT_TRUE(IsReadable(b_.channel->fd, kPatience));
+  EXPECT_TRUE(RxeDeparts("a flush does not count as solicited") ||
+              IsReadable(b_.channel->fd, kPatience));
   ibv_ack_cq_events(b_.cq, 1);
 }
 
