@@ -16,6 +16,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # An installed file keeps finding a dependency that is outside the system's directories.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# The linker's own list of its inputs splits a path at a space, and so we would link anew each time.
+set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 # Each layer is one unit, with or without a preset. It compiles sooner, and inlines across its files.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)

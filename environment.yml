@@ -6,7 +6,6 @@
 name: metaroce
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - gxx
   - binutils

@@ -20,7 +20,7 @@ struct KnownModule {
 inline constexpr KnownModule kDpdkModule = {
     "dpdk", "install the package metaroce-dpdk, or install libdpdk-dev and do ./run build"};
 inline constexpr KnownModule kKnownModules[] = {
-    kDpdkModule, {"ibverbs", "install libibverbs-dev and do ./run build"}};
+    kDpdkModule, {"ibverbs", "do ./run build, which makes it if you have libibverbs-dev"}};
 
 struct LoadedModule {
   std::string file;

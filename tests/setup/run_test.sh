@@ -49,7 +49,7 @@ TEXT
 
 # make_environment [PROGRAM...] activates one that holds those.
 make_environment() {
-  mkdir -p environment/bin
+  mkdir -p environment/{bin,conda-meta}
   local program
   for program; do ln -s /bin/false "environment/bin/$program"; done
   export CONDA_PREFIX=$work/environment PATH=$work/environment/bin:$PATH
@@ -102,7 +102,7 @@ case $1 in
     offer_all_but libtomlplusplus-dev
     for command in demo test; do
       fails "main $command"
-      said 'this system has no package libtomlplusplus-dev\.$'
+      said 'this system has no package libtomlplusplus-dev$'
       said 'conda env create --file environment.yml'
       never_said '^Inst '
     done
@@ -120,6 +120,27 @@ case $1 in
     succeeds install_for_tests
     said 'has no C\+\+ compiler'
     said '^Inst libabsl-dev '
+    unset CONDA_PREFIX
+    succeeds 'command -v apt-cache'
+    never_said environment/bin
+    ;;
+  KeepsTheBuildOfAnEnvironmentThatIsNotActive)
+    offer_all_but
+    mkdir -p environment tree/build/bin
+    echo "$work/environment:" >tree/build/toolchain
+    fails 'main demo'
+    said "made in the conda environment $work/environment, which is not active"
+    never_said '^Inst '
+    [[ -d tree/build/bin ]] || fail "the build is gone"
+    ;;
+  AnswersMistakesBeforeItInstallsOrBuilds)
+    offer_all_but
+    succeeds 'main demo --help && sh tree/run help'
+    said '^Usage: '
+    never_said '^Inst '
+    fails 'main test Channel'
+    said 'test -R Channel$'
+    never_said '^Inst '
     ;;
   SaysWhatIsLeftOutAndFailsForItInCi)
     succeeds 'configure release -DMETAROCE_GLOO_LIBRARY=/absent -DMETAROCE_TORCH_ROOT=/absent

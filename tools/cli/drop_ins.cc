@@ -94,9 +94,9 @@ absl::StatusOr<std::filesystem::path> FindDropIns() {
   METAROCE_ASSIGN_OR_RETURN(std::filesystem::path directory, internal::PrivateDirectory());
   for (const char* library : kLibraries) {
     if (std::error_code error; std::filesystem::exists(directory / library, error)) continue;
-    return absl::NotFoundError(
-        absl::StrCat("there is no ", (directory / library).string(),
-                     "; install libibverbs-dev and librdmacm-dev, and then do ./run build"));
+    return absl::NotFoundError(absl::StrCat(
+        "there is no ", (directory / library).string(),
+        "; do ./run build, which makes it if you have libibverbs-dev and librdmacm-dev"));
   }
   return directory;
 }

@@ -143,7 +143,8 @@ int Supervise(const RunFlags& flags, const RunOptions& options) {
     PrintNote(
         "metaroce: warning: the program never opened metaroce0, so nothing went over MetaRoCE. It "
         "may have needed no device, stopped early, chosen another transport, been linked "
-        "statically, or lost its environment through sudo, ssh or setuid.");
+        "statically or for another rdma-core than ours, or lost its environment through sudo, ssh "
+        "or setuid.");
   }
   return wait_status;
 }

@@ -47,31 +47,38 @@ have() { command -v "$1" >/dev/null; }
 uses_apt() { [[ -z $environment ]] && have apt-get && have dpkg-query; }
 
 # An environment without a compiler, such as conda's base, is not meant for us. Either way, what is
-# in it must not mix with the system's.
+# in one must not mix with the system's, and CMake looks for libraries beside each entry of PATH.
 choose_environment() {
-  [[ -n ${CONDA_PREFIX:-} ]] || return 0
-  if compgen -G "$CONDA_PREFIX/bin/*[cg]++" >/dev/null; then
+  if [[ -n ${CONDA_PREFIX:-} ]] && compgen -G "$CONDA_PREFIX/bin/*[cg]++" >/dev/null; then
     environment=$CONDA_PREFIX
+    [[ $environment != *' '* ]] ||
+      fail "conda's compiler fails in a path with a space, so make the environment somewhere else"
     if [[ -n ${CXX:-} && $(command -v "${CXX%% -*}") != "$environment"/* ]]; then
       say "using the environment's compiler, and not CXX=$CXX"
       unset CXX
     fi
     return
   fi
-  say "using the system's packages, since the environment $CONDA_PREFIX has no C++ compiler"
-  PATH=$(tr : '\n' <<<"$PATH" | grep -vxF "$CONDA_PREFIX/bin" | paste -sd :)
+  [[ -z ${CONDA_PREFIX:-} ]] ||
+    say "using the system's packages, since the environment $CONDA_PREFIX has no C++ compiler"
   unset CONDA_PREFIX
+  local entry entries kept=
+  IFS=: read -ra entries <<<"$PATH"
+  for entry in "${entries[@]}"; do
+    [[ $entry == */bin && -d $entry/../conda-meta ]] || kept+=:$entry
+  done
+  PATH=${kept#:}
 }
 
 # cannot_build CAUSE
 cannot_build() {
   if [[ -n $environment ]]; then
-    fail "$1. Nothing is installed into an environment. To add what this one lacks:
+    fail "$1. Nothing is installed into an environment. To add what this one lacks, in the checkout:
   conda env update --prefix $environment --file environment.yml
 If it is meant for other work, deactivate it and run this again."
   fi
   uses_apt || set -- "$1. By Debian's names, a build needs: ${build_packages[*]}"
-  fail "$1"$'.\n'"$conda_route"
+  fail "$1"$'\n'"$conda_route"
 }
 
 is_installed() {
@@ -191,7 +198,10 @@ remedy() {
   local packages absent
   read -ra packages <<<"${part_packages[$1]:-}"
   ((${#packages[@]} > 0)) || return 0
-  if ! uses_apt; then
+  if [[ -n $environment ]]; then
+    echo "; see docs/install.md for what conda-forge has"
+    return
+  elif ! uses_apt; then
     echo "; Debian calls it ${packages[*]}"
     return
   fi
