@@ -65,7 +65,8 @@ TEST(RunTest, LoadsTheDropInsFromADirectoryThatTheLoaderCannotSpell) {
   const Launch launch = {.program = root / "bin/metaroce"};
   fs::create_directories(root / "bin");
   fs::copy_file(METAROCE_COMMAND, launch.program);
-  ExpectOneLineError(RunCommand("run -- true", launch), "lib/metaroce/libibverbs.so.1; install");
+  ExpectOneLineError(RunCommand("run -- true", launch),
+                     "lib/metaroce/libibverbs.so.1; do ./run build");
 
   fs::create_directory_symlink(fs::path(DropIns()).parent_path(), root / "lib");
   const Output output = RunCommand("run -- cat /proc/self/maps", launch);
