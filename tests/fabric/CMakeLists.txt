@@ -13,8 +13,11 @@ endfunction()
 
 foreach(controller telemetry baseline)
   fabric_test(${controller} ${fabric} start -w -e $<TARGET_FILE:fabric_test>
-              --gtest_filter=*/${controller})
+              --gtest_filter=*/${controller}:-*.Marks*)
 endforeach()
+# Apart, since these alone must skip where the routers may not mark.
+fabric_test(marks ${fabric} start sh -c [["$0" mark all 1 && exec "$1" "--gtest_filter=*.Marks*"]]
+            ${fabric} $<TARGET_FILE:fabric_test>)
 if(METAROCE_BUILD_TOOLS)
   fabric_test(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts_test.sh $<TARGET_FILE:metaroce_cli>)
 endif()

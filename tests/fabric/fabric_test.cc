@@ -237,6 +237,8 @@ TEST_P(Fabric, AnIdleDeviceReportsLostCarriersAndItsNextAckTellsThePeer) {
 }
 
 TEST_P(Fabric, EitherEndDrainsAndRestoresAPlane) {
+  // Flows that time out on a descheduled peer would otherwise soon try the drained plane.
+  config_.transport.port_migration_limit = 255;
   ASSERT_TRUE(Start());
   ExpectDrainAndRestore("h1", sender());
   ExpectDrainAndRestore("h2", receiver());

@@ -78,7 +78,7 @@ choose_way() {
 set_rules() {
   local router rule commands="flush chain inet fabric $1"
   for rule in "${@:2}"; do commands+=$'\n'"add rule inet fabric $1 $rule"; done
-  for router in "${routers[@]}"; do on "$router" nft -f - <<<"$commands"; done
+  for router in "${routers[@]}"; do on "$router" nft -f - <<<"$commands" || return; done
 }
 
 do_rate() {
@@ -113,12 +113,13 @@ do_mark() {
   choose_routers "$1"
   choose_way "${3:-}"
   whole "a rate of packets" "$2" 0 100000000
-  local over="limit rate over $2/second burst 32 packets"
+  local error over="limit rate over $2/second burst 32 packets"
   if (($2 == 0)); then
     set_rules marks
-  else
-    set_rules marks "$way ip ecn != not-ect $over ip ecn set ce" \
-      "$way ip6 ecn != not-ect $over @nh,0,16 set @nh,0,16 | 0x30"
+  elif ! error=$(set_rules marks "$way ip ecn != not-ect $over ip ecn set ce" \
+    "$way ip6 ecn != not-ect $over @nh,0,16 set @nh,0,16 | 0x30" 2>&1); then
+    [[ $error == *"Operation not permitted"* ]] || refuse "$error" 1
+    refuse "cannot mark, since this kernel lets only root change packets" $unavailable_status
   fi
 }
 

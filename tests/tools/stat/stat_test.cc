@@ -60,8 +60,11 @@ class Stat : public testing::Test {
     EXPECT_THAT(a_.cq.Wait(kPatience).value(), test::Succeeded(0));
   }
 
+  // Flows that time out on a descheduled peer would otherwise soon try a drained plane.
   Host a_{Device::Open({.planes = {"127.0.0.1", "127.0.0.2"},
-                        .transport = {.timeout = kPatience, .hrnr_timeout = kPatience}})
+                        .transport = {.port_migration_limit = 255,
+                                      .timeout = kPatience,
+                                      .hrnr_timeout = kPatience}})
               .value()};
   Host b_{Device::Open({.planes = {"2"}}).value()};
   Memory source_{a_.domain, 1 << 20};
