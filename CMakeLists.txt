@@ -40,13 +40,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 find_package(Threads REQUIRED)
-if(NOT TARGET absl::status)
-  find_package(absl REQUIRED)
-  # One that was built from its main branch has no version.
-  if(absl_VERSION AND absl_VERSION VERSION_LESS 20220623)
-    message(FATAL_ERROR "metaroce needs abseil 20220623 or later, and found ${absl_VERSION}")
-  endif()
-endif()
+include(cmake/abseil.cmake)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 
