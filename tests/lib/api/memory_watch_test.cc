@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
@@ -233,14 +234,20 @@ TEST_F(UnmapWatch, ChangesNeitherPageFaultsNorSystemCalls) {
 }
 
 TEST_F(UnmapWatch, LeavesInOnePieceAMappingThatGrewWhileRegistered) {
-  const Mapping mapping(3 * kPage);
+  // What other threads map meanwhile fills the room from its top, far from where this grows.
+  constexpr size_t kRoom = size_t{1} << 30;
+  void* const start = mmap(nullptr, kPage + kRoom, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(start, MAP_FAILED);
+  auto* const data = static_cast<std::byte*>(start);
   {
-    const MemoryRegion region = Register(mapping.data(), kPage);
-    ASSERT_EQ(munmap(mapping.data() + kPage, 2 * kPage), 0);
-    ASSERT_EQ(mremap(mapping.data(), kPage, 2 * kPage, 0), mapping.data());
+    const MemoryRegion region = Register(data, kPage);
+    ASSERT_EQ(munmap(data + kPage, kRoom), 0);
+    ASSERT_EQ(mremap(data, kPage, 2 * kPage, 0), data);
   }
   if (!KernelIsAtLeast(6, 11)) GTEST_SKIP() << "before Linux 6.11, growth goes unseen";
-  EXPECT_EQ(mremap(mapping.data(), 2 * kPage, 3 * kPage, 0), mapping.data());
+  ASSERT_EQ(mremap(data, 2 * kPage, 3 * kPage, 0), data) << "errno " << errno;
+  munmap(data, 3 * kPage);
 }
 
 TEST_F(UnmapWatch, LeavesTheProgramMostOfItsMappings) {
