@@ -8,12 +8,17 @@ if(NOT TARGET absl::status)
   endif()
 endif()
 
-# Since 2023, abseil's headers lay out and poison hash tables differently under AddressSanitizer,
-# and a distribution's shared library does not follow. So they must not see the sanitizer, which may
-# come from the flags of a project that fetched us.
+# Since 2023, abseil's headers lay out and poison hash tables differently under AddressSanitizer.
+# So they must not see the sanitizer unless the library did. It may come from the flags of a project
+# that fetched us.
 get_target_property(absl_imported absl::status IMPORTED)
 get_target_property(absl_type absl::status TYPE)
-if(absl_imported AND absl_type STREQUAL SHARED_LIBRARY AND NOT absl_VERSION VERSION_EQUAL 20220623)
+if(NOT absl_imported OR absl_type STREQUAL INTERFACE_LIBRARY OR absl_VERSION VERSION_EQUAL 20220623)
+  return()
+endif()
+get_target_property(absl_library absl::status LOCATION)
+file(STRINGS ${absl_library} absl_sanitized REGEX __asan_init LIMIT_COUNT 1)
+if(NOT absl_sanitized)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/abseil/absl/base/config.h CONTENT [[
 #pragma GCC system_header
 #include_next "absl/base/config.h"

@@ -61,8 +61,9 @@ def check_subgroup():
 
 def main():
     assert received() == 0
-    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
-    dist.init_process_group("metaroce", init_method=sys.argv[1], timeout=TIMEOUT, **place)
+    # The launcher gives the host's name, which need not resolve, and a port that it does not hold.
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=sys.argv[1])
+    dist.init_process_group("metaroce", timeout=TIMEOUT)
     tcp = dist.new_group(backend="gloo", timeout=TIMEOUT)
     check_training(tcp)
     dist.barrier(tcp)
