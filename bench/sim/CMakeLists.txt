@@ -9,6 +9,6 @@ metaroce_layer(scenarios
   SOURCES faults.cc figures.cc ideal.cc messages.cc metrics.cc plan.cc run.cc workload.cc
   TEXT document.cc json_report.cc plot.cc report.cc scenario.cc
   USES metaroce
-  PRIVATE metaroce_bench_support metaroce_settings absl::str_format nlohmann_json::nlohmann_json
+  PRIVATE metaroce_bench_support metaroce_config absl::str_format nlohmann_json::nlohmann_json
           tomlplusplus::tomlplusplus)
 target_include_directories(metaroce_scenarios_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

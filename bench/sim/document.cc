@@ -9,10 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "lib/settings/profiles.h"
-#include "lib/settings/setting.h"
-#include "lib/settings/text.h"
-#include "lib/settings/toml_file.h"
+#include "lib/config/profiles.h"
+#include "lib/config/setting.h"
+#include "lib/config/text.h"
+#include "lib/config/toml_file.h"
 
 namespace metaroce::bench::sim {
 namespace {

@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "lib/settings/kinds.h"
+#include "lib/config/kinds.h"
 
 namespace metaroce::bench::sim {
 
@@ -41,7 +41,7 @@ class TableReader {
   // `title` is what errors call the table.
   TableReader(const Node& table, std::string title) : table_(table), title_(std::move(title)) {}
 
-  // `kind` is as in lib/settings/kinds.h. Returns whether the key is there.
+  // `kind` is as in lib/config/kinds.h. Returns whether the key is there.
   template <typename Kind, typename T>
   bool Read(absl::string_view key, const Kind& kind, T& out) {
     const Node* node = Take(key, Node::Shape::kValue);

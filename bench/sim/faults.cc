@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "lib/settings/text.h"
+#include "lib/config/text.h"
 
 namespace metaroce::bench::sim {
 

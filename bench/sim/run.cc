@@ -15,8 +15,8 @@
 #include "bench/sim/plan.h"
 #include "bench/sim/workload.h"
 #include "bench/support/clock.h"
-#include "lib/settings/text.h"
-#include "lib/settings/units.h"
+#include "lib/config/text.h"
+#include "lib/config/units.h"
 
 namespace metaroce::bench::sim {
 namespace {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "bench/sim/document.h"
-#include "lib/settings/kinds.h"
-#include "lib/settings/text.h"
+#include "lib/config/kinds.h"
+#include "lib/config/text.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::bench::sim {

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "lib/settings/text.h"
-#include "lib/settings/units.h"
+#include "lib/config/text.h"
+#include "lib/config/units.h"
 
 namespace metaroce::bench::sim {
 namespace {

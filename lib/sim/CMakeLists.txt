@@ -1,4 +1,4 @@
 metaroce_layer(sim
   SOURCES scheduler.cc sim_network.cc
   USES metaroce_headers
-  PRIVATE metaroce_api metaroce_base metaroce_sim_fabric)
+  PRIVATE metaroce_core metaroce_base metaroce_sim_fabric)

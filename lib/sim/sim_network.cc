@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/random.h"
 #include "base/status.h"
-#include "lib/api/device_access.h"
+#include "lib/core/device_access.h"
 #include "lib/sim/scheduler.h"
 #include "metaroce/sim.h"
 #include "providers/sim/fabric.h"

@@ -5,6 +5,6 @@ metaroce_layer(check_command
   SOURCES batch.cc capture_reader.cc frame.cc hosts.cc inspection.cc
   TEXT command.cc report.cc
   USES metaroce_commands
-  PRIVATE metaroce_base metaroce_capture metaroce_settings metaroce_validity absl::flat_hash_set
+  PRIVATE metaroce_base metaroce_capture metaroce_config metaroce_validity absl::flat_hash_set
           absl::str_format nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(metaroce_check_command SYSTEM PRIVATE ${pcap_INCLUDE_DIRS})

@@ -4,7 +4,7 @@ metaroce_layer(commands
   SOURCES console.cc demo.cc drop_ins.cc limit.cc options.cc perf.cc run.cc sim.cc supervisor.cc
           validate.cc
   USES metaroce_perf metaroce_limit metaroce_validate
-  PRIVATE metaroce_module metaroce_scenarios metaroce_settings absl::str_format
+  PRIVATE metaroce_module metaroce_scenarios metaroce_config absl::str_format
           nlohmann_json::nlohmann_json
   AS text)
 

@@ -17,10 +17,10 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "bench/validate/launcher.h"
-#include "lib/settings/kinds.h"
-#include "lib/settings/setting.h"
-#include "lib/settings/text.h"
-#include "lib/settings/units.h"
+#include "lib/config/kinds.h"
+#include "lib/config/setting.h"
+#include "lib/config/text.h"
+#include "lib/config/units.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::cli {

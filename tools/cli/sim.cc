@@ -11,7 +11,7 @@
 #include "bench/sim/report.h"
 #include "bench/sim/run.h"
 #include "bench/support/clock.h"
-#include "lib/settings/text.h"
+#include "lib/config/text.h"
 #include "metaroce/settings.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"

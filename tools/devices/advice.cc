@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "lib/settings/units.h"
+#include "lib/config/units.h"
 #include "tools/devices/packet_size.h"
 #include "tools/devices/text.h"
 

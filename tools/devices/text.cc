@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "lib/settings/text.h"
+#include "lib/config/text.h"
 
 namespace metaroce::devices {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "lib/api/open_provider.h"
+#include "lib/core/open_provider.h"
 #include "tools/ping/joined_provider.h"
 
 namespace metaroce::ping {

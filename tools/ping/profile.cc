@@ -5,8 +5,8 @@
 #include <cmath>
 #include <vector>
 
-#include "lib/settings/profiles.h"
-#include "lib/settings/units.h"
+#include "lib/config/profiles.h"
+#include "lib/config/units.h"
 #include "providers/udp/ip_address.h"
 
 namespace metaroce::ping {

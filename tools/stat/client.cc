@@ -16,7 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
-#include "lib/api/stat/protocol.h"
+#include "lib/core/stat/protocol.h"
 
 namespace metaroce::stat_tool {
 namespace {

@@ -1,4 +1,4 @@
-// Finds devices, and asks them; see lib/api/stat/protocol.h.
+// Finds devices, and asks them; see lib/core/stat/protocol.h.
 
 #ifndef METAROCE_TOOLS_STAT_CLIENT_H_
 #define METAROCE_TOOLS_STAT_CLIENT_H_

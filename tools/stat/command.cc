@@ -14,7 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "lib/settings/units.h"
+#include "lib/config/units.h"
 #include "tools/cli/console.h"
 #include "tools/cli/options.h"
 #include "tools/devices/text.h"

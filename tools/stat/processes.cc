@@ -9,7 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "lib/api/stat/protocol.h"
+#include "lib/core/stat/protocol.h"
 
 namespace metaroce::stat_tool {
 namespace {

@@ -1,0 +1,125 @@
+#include "lib/config/text.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+
+namespace metaroce {
+namespace {
+
+constexpr size_t kMaxShownBytes = 80;
+constexpr absl::string_view kNone = "none";
+constexpr absl::string_view kPastedSpaces[] = {"\u00A0", "\u2002", "\u2003", "\u2007", "\u2009",
+                                               "\u200B", "\u202F", "\u3000", "\uFEFF"};
+
+// Levenshtein's, one row at a time, with two swapped neighbours as one edit.
+size_t EditDistance(absl::string_view from, absl::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  std::vector<size_t> above;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    ++row[0];
+    for (size_t j = 0; j < to.size(); ++j) {
+      row[j + 1] = std::min({above[j] + (from[i] == to[j] ? 0 : 1), above[j + 1] + 1, row[j] + 1});
+      if (i > 0 && j > 0 && from[i] == to[j - 1] && from[i - 1] == to[j]) {
+        row[j + 1] = std::min(row[j + 1], two_above[j - 1] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+// As EditDistance(), but a part of a long name, such as "port", counts as a near miss.
+size_t Remoteness(absl::string_view word, absl::string_view choice) {
+  const size_t edits = EditDistance(word, choice);
+  const bool is_part = word.size() >= 3 && absl::StrContains(choice, word);
+  return is_part ? std::min<size_t>(edits, 2) : edits;
+}
+
+}  // namespace
+
+std::string Quote(absl::string_view text) {
+  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxShownBytes)),
+                      text.size() > kMaxShownBytes ? "...\"" : "\"");
+}
+
+absl::Status From(absl::string_view source, const absl::Status& status) {
+  if (status.ok()) return status;
+  std::string message = absl::StrCat(source, ": ", status.message());
+  // A path, or a parser's account of a file, may hold anything.
+  std::replace_if(message.begin(), message.end(), absl::ascii_iscntrl, '?');
+  return {status.code(), message};
+}
+
+absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,
+                      absl::string_view hint) {
+  return absl::InvalidArgumentError(absl::StrCat(name, " cannot be ", Quote(Trim(text)),
+                                                 "; it takes ", accepts, hint.empty() ? "" : "; ",
+                                                 hint));
+}
+
+size_t LeadingSpaceBytes(absl::string_view text) {
+  for (const absl::string_view space : kPastedSpaces) {
+    if (absl::StartsWith(text, space)) return space.size();
+  }
+  return !text.empty() && absl::ascii_isspace(text[0]) ? 1 : 0;
+}
+
+absl::string_view Trim(absl::string_view text) {
+  while (const size_t length = LeadingSpaceBytes(text)) text.remove_prefix(length);
+  size_t end = 0;
+  for (size_t at = 0; at < text.size();) {
+    const size_t length = LeadingSpaceBytes(text.substr(at));
+    at += std::max<size_t>(length, 1);
+    if (length == 0) end = at;
+  }
+  return text.substr(0, end);
+}
+
+std::string Tidy(absl::string_view text) {
+  std::string tidy(Trim(text));
+  for (const absl::string_view space : kPastedSpaces) absl::StrReplaceAll({{space, " "}}, &tidy);
+  return tidy;
+}
+
+std::string CanonicalName(absl::string_view text) {
+  std::string name = Tidy(text);
+  absl::AsciiStrToLower(&name);
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+std::vector<std::string> SplitList(absl::string_view text) {
+  if (CanonicalName(text) == kNone) return {};
+  std::vector<std::string> items = absl::StrSplit(Tidy(text), ',', absl::SkipWhitespace());
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  return items;
+}
+
+std::string JoinList(const std::vector<std::string>& items) {
+  return items.empty() ? std::string(kNone) : absl::StrJoin(items, ",");
+}
+
+bool IsSlipFor(absl::string_view word, absl::string_view choice) {
+  return word.size() <= kMaxShownBytes && EditDistance(word, choice) <= 1 + word.size() / 5;
+}
+
+absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices) {
+  word = word.substr(0, kMaxShownBytes);
+  return *std::min_element(choices.begin(), choices.end(), [&](auto a, auto b) {
+    return Remoteness(word, a) < Remoteness(word, b);
+  });
+}
+
+}  // namespace metaroce

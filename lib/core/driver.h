@@ -1,0 +1,73 @@
+#ifndef METAROCE_LIB_CORE_DRIVER_H_
+#define METAROCE_LIB_CORE_DRIVER_H_
+
+#include <poll.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "lib/core/device_lock.h"
+#include "metaroce/config.h"
+#include "metaroce/provider.h"
+#include "metaroce/time.h"
+#include "transport/engine.h"
+
+namespace metaroce::internal {
+
+// Joins an engine to a provider and a clock: the whole event loop, less the waiting. One thread at
+// a time may use it.
+class Driver {
+ public:
+  // An empty `clock` means the steady one.
+  Driver(std::unique_ptr<Provider> provider, const Config& config,
+         transport::Controllers controllers, std::function<Time()> clock,
+         std::function<uint64_t()> random);
+
+  transport::Engine& engine() { return engine_; }
+  const Provider& provider() const { return *provider_; }
+  bool has_real_clock() const { return !clock_; }
+  Time Now() const { return clock_ ? clock_() : std::chrono::steady_clock::now(); }
+
+  // Receives, runs timers and sends. Returns how many datagrams came.
+  size_t Step() { return Step(Now()); }
+  size_t Step(Time now);
+  // A reply comes with the ack of its request behind it. If the reply makes `done` true, this
+  // leaves that ack to the next step, which the caller must then see to, and so is done sooner.
+  size_t StepInHaste(Time now, absl::FunctionRef<bool()> done);
+  bool has_unread() const { return !unread_.empty(); }
+  void Transmit();
+
+  // When Step() is next needed, unless something arrives first.
+  Time deadline() const;
+
+  // For a device without a thread: sleeps until Step() may be needed, for at most `timeout`. The
+  // lock, if given, is free meanwhile.
+  void WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold = nullptr) const;
+
+ private:
+  size_t Work(Time now, std::span<const Datagram> burst);
+  std::span<const Datagram> Receive(Time now) {
+    return unread_.empty() ? provider_->Receive(now) : std::exchange(unread_, {});
+  }
+  void HandleTimers(Time now);
+  void Transmit(Time now);
+
+  std::unique_ptr<Provider> provider_;
+  Outbox& outbox_;
+  std::function<Time()> clock_;
+  transport::Engine engine_;
+  std::span<const Datagram> unread_;  // Of the provider's last burst.
+};
+
+// ppoll() with a duration.
+void WaitReadable(std::span<pollfd> entries, Duration timeout);
+
+}  // namespace metaroce::internal
+
+#endif  // METAROCE_LIB_CORE_DRIVER_H_

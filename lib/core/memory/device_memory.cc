@@ -1,0 +1,102 @@
+#include "lib/core/memory/device_memory.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "base/process/process_lock.h"
+#include "lib/core/memory/fault_handler.h"
+#include "lib/core/memory/unmap_watcher.h"
+#include "metaroce/time.h"
+
+namespace metaroce::internal {
+namespace {
+
+using transport::CopyState;
+
+// The program may replace our handler, block its signals or begin to unmap at any time, and finding
+// out takes four system calls. A thread makes them before each turn's first copy, until it has so
+// many turns that they would cost it more than about 1%.
+constexpr Duration kCheckEvery = std::chrono::microseconds(100);
+constexpr Duration kCheckBurst = 256 * kCheckEvery;
+
+struct ThreadChecks {
+  Time paid_until = {};
+  bool blocks_signals = false;
+};
+constinit thread_local ThreadChecks thread_checks;
+
+constinit PerProcess<UnmapWatcher> unmap_watcher;
+
+class OwnRegionWatch final : public RegionWatch {
+ public:
+  OwnRegionWatch(UnmapWatcher& watcher, UnmapWatcher::Ticket watch)
+      : watcher_(watcher), watch_(watch) {}
+  ~OwnRegionWatch() override { watcher_.Remove(watch_); }
+
+  const transport::LostPages& lost() const override { return watch_->lost; }
+
+ private:
+  UnmapWatcher& watcher_;
+  UnmapWatcher::Ticket watch_;
+};
+
+class OwnDeviceMemory final : public DeviceMemory {
+ public:
+  OwnDeviceMemory(Copier& copier, UnmapWatcher& watcher)
+      : DeviceMemory(copier.state), copier_(copier), watcher_(watcher) {
+    watcher_.Join();
+  }
+  ~OwnDeviceMemory() override {
+    watcher_.Leave();
+    Copiers::GiveBack(copier_);
+  }
+
+  std::unique_ptr<RegionWatch> Watch(const std::byte* data, size_t size) override {
+    if (size == 0) return nullptr;
+    const auto begin = reinterpret_cast<uintptr_t>(data);
+    const std::optional<UnmapWatcher::Ticket> watch = watcher_.Add(copier_, {begin, begin + size});
+    return watch ? std::make_unique<OwnRegionWatch>(watcher_, *watch) : nullptr;
+  }
+
+ private:
+  void Prepare() override {
+    prepared_ = true;
+    copier_.thread.store(pthread_self(), std::memory_order_relaxed);
+    copier_.stuck.store(false, std::memory_order_relaxed);
+    ThreadChecks& checks = thread_checks;
+    const Time now = std::chrono::steady_clock::now();
+    const bool due = checks.paid_until - now < kCheckBurst;
+    if (due) {
+      checks.paid_until = std::max(checks.paid_until, now) + kCheckEvery;
+      ClaimFaultSignals();
+      watcher_.AwaitUnmapping();
+    }
+    if (!due && !checks.blocks_signals) return;
+    blocked_signals_ = UnblockFaultSignals();
+    checks.blocks_signals = blocked_signals_ != 0;
+  }
+
+  void Reblock() override { ReblockFaultSignals(std::exchange(blocked_signals_, 0)); }
+
+  void WaitWhilePaused() override {
+    const uint32_t alerts = state_.alerts;
+    if ((alerts & CopyState::kPaused) != 0) state_.alerts.wait(alerts);
+  }
+
+  Copier& copier_;
+  UnmapWatcher& watcher_;
+};
+
+}  // namespace
+
+[[gnu::used]] DeviceMemory* MetaroceNewDeviceMemory() {
+  Copiers& copiers = ProcessCopiers();
+  return new OwnDeviceMemory(copiers.Take(), unmap_watcher.Get(copiers));
+}
+
+}  // namespace metaroce::internal

@@ -1,0 +1,53 @@
+#ifndef METAROCE_LIB_CORE_MEMORY_DEVICE_MEMORY_H_
+#define METAROCE_LIB_CORE_MEMORY_DEVICE_MEMORY_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "transport/memory/guard.h"
+#include "transport/memory/lost_pages.h"
+
+namespace metaroce::internal {
+
+// Keeps a region's LostPages up to date for as long as it lives.
+class RegionWatch {
+ public:
+  virtual ~RegionWatch() = default;
+  virtual const transport::LostPages& lost() const = 0;
+};
+
+// What keeps one device safe from memory that goes away: its part in the process's fault handler
+// and unmap watcher.
+//
+// A process may hold several copies of this library, but a signal has one handler and a page one
+// userfaultfd. So the copy that was loaded first makes these for all, and the others know only what
+// this file and its includes declare. Any change to that must raise kDeviceMemoryVersion.
+class DeviceMemory : public transport::MemoryGuard {
+ public:
+  static std::unique_ptr<DeviceMemory> Make();
+
+  // Null if the kernel will not tell us of that memory. It needs no lock, and must go before this.
+  virtual std::unique_ptr<RegionWatch> Watch(const std::byte* data, size_t size) = 0;
+
+  // The thread that holds the device's lock is about to let go.
+  void OnUnlock() {
+    prepared_ = false;
+    if (blocked_signals_ != 0) Reblock();
+  }
+
+ protected:
+  using MemoryGuard::MemoryGuard;
+
+  virtual void Reblock() = 0;
+
+  unsigned blocked_signals_ = 0;  // Those that Prepare() had to unblock.
+};
+
+inline constexpr int kDeviceMemoryVersion = 1;
+
+// This copy's own. The caller owns the result.
+extern "C" [[gnu::visibility("hidden")]] DeviceMemory* MetaroceNewDeviceMemory();
+
+}  // namespace metaroce::internal
+
+#endif  // METAROCE_LIB_CORE_MEMORY_DEVICE_MEMORY_H_

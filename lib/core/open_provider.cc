@@ -1,0 +1,46 @@
+#include "lib/core/open_provider.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "providers/capture/capture_provider.h"
+#include "providers/faults/faults_provider.h"
+#include "providers/module/loader.h"
+#include "providers/udp/udp_provider.h"
+
+namespace metaroce::internal {
+
+absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config) {
+  if (config.encapsulation != Encapsulation::kUdp && config.provider != "dpdk") {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the provider '%s' has no encapsulation but udp; choose the provider 'dpdk'",
+        config.provider));
+  }
+  if (config.provider == "udp") return OpenUdpProvider(config);
+  for (const KnownModule& known : kKnownModules) {
+    if (config.provider != known.name) continue;
+    METAROCE_ASSIGN_OR_RETURN(const LoadedModule loaded, LoadModule(known, config));
+    return loaded.module->open(config);
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("there is no provider '%s' to open by name; use 'udp', 'dpdk' or 'ibverbs'%s",
+                      config.provider,
+                      config.provider == "sim" ? ", or SimNetwork::AddDevice() in a program" : ""));
+}
+
+absl::StatusOr<std::unique_ptr<Provider>> WithCaptureAndFaults(std::unique_ptr<Provider> provider,
+                                                               const Config& config) {
+  const size_t planes = provider->info().planes.size();
+  if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the faults name a plane that this device lacks; it has planes 0 to %d", planes - 1));
+  }
+  if (!config.capture.empty()) {
+    METAROCE_ASSIGN_OR_RETURN(provider, WithCapture(std::move(provider), config));
+  }
+  if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
+  return provider;
+}
+
+}  // namespace metaroce::internal

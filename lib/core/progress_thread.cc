@@ -1,0 +1,162 @@
+#include "lib/core/progress_thread.h"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <mutex>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "base/blocked_signals.h"
+
+namespace metaroce::internal {
+namespace {
+
+constexpr Duration kParkAfter = std::chrono::milliseconds(10);
+
+// Setting a timer that is due before the kernel's next tick can cost a virtual machine 20 µs. A
+// caller who has long been polling is spared that.
+constexpr Duration kLongestTakeover = std::chrono::milliseconds(8);
+
+// In a bulk transfer the next burst comes sooner than a sleeping thread could wake. After a lone
+// packet the thread sleeps at once, since the program may need the core to act on it.
+constexpr size_t kBulkDatagrams = 4;
+constexpr Duration kSpin = std::chrono::microseconds(100);
+// Without a descriptor nothing can wake the thread, so it keeps looking for this long after a
+// packet.
+constexpr Duration kBlindSpin = std::chrono::milliseconds(10);
+
+bool Watch(int epoll, int operation, int fd, uint32_t events) {
+  epoll_event event = {.events = events, .data = {}};
+  return epoll_ctl(epoll, operation, fd, &event) == 0;
+}
+
+absl::Status CannotStart(std::error_code error) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("cannot start the device's thread: ", error.message()));
+}
+
+}  // namespace
+
+ProgressThread::ProgressThread(Driver& driver, DeviceLock& lock)
+    : driver_(driver),
+      lock_(lock),
+      epoll_(UniqueFd::CloseOnFork([] { return epoll_create1(EPOLL_CLOEXEC); })),
+      wake_(UniqueFd::CloseOnFork([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
+      takeover_timer_(UniqueFd::CloseOnFork(
+          [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); })) {}
+
+absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& driver,
+                                                                      DeviceLock& lock) {
+  std::unique_ptr<ProgressThread> self(new ProgressThread(driver, lock));
+  const int fd = driver.provider().fd();
+  if (!self->epoll_.valid() || !self->wake_.valid() || !self->takeover_timer_.valid() ||
+      (fd >= 0 && !Watch(self->epoll_.get(), EPOLL_CTL_ADD, fd, EPOLLIN))) {
+    return CannotStart({errno, std::generic_category()});
+  }
+
+  try {
+    const BlockedSignals blocked;
+    self->thread_ = std::thread(&ProgressThread::Run, self.get());
+    pthread_setname_np(self->thread_.native_handle(), "metaroce");
+  } catch (const std::system_error& error) {
+    return CannotStart(error.code());
+  }
+  return self;
+}
+
+ProgressThread::~ProgressThread() {
+  if (!thread_.joinable()) return;
+  stop_ = true;
+  eventfd_write(wake_.get(), 1);
+  thread_.join();
+}
+
+void ProgressThread::Run() {
+  while (!stop_) {
+    const Duration timeout = CallerIsPolling() ? Duration::max() : Serve();
+    if (timeout > Duration::zero()) {
+      Sleep(timeout);
+    } else if (looked_in_vain_) {
+      std::this_thread::yield();
+    }
+  }
+}
+
+// If so, the takeover timer is sure to fire.
+bool ProgressThread::CallerIsPolling() const {
+  return !armed_.load(std::memory_order_relaxed) &&
+         driver_.Now() < takeover_at_.load(std::memory_order_relaxed);
+}
+
+// The timer starts after `now`, and so never fires too soon.
+void ProgressThread::PutOffTakeover(Time now) {
+  const Duration wait = std::clamp((now - polling_since_) / 8, kTick, kLongestTakeover);
+  takeover_at_.store(now + wait, std::memory_order_relaxed);
+  put_off_at_ = now + wait / 2;
+  const itimerspec once = {.it_interval = {}, .it_value = {0, wait.count()}};
+  timerfd_settime(takeover_timer_.get(), 0, &once, nullptr);
+}
+
+// Only a caller who never pauses may keep the thread asleep for more than a tick.
+void ProgressThread::EndStreak() {
+  polling_since_ = last_poll_;
+  if (takeover_at_.load(std::memory_order_relaxed) - last_poll_ > kTick) PutOffTakeover(last_poll_);
+}
+
+// Returns how long to sleep.
+Duration ProgressThread::Serve() {
+  const std::lock_guard hold(lock_);
+  parked_ = false;
+  if (CallerIsPolling()) return Duration::max();
+  Arm();
+  const Time last_data = driver_.engine().last_data();
+  const bool left_work = driver_.has_unread();
+  const size_t received = driver_.Step();
+  if ((left_work || driver_.engine().last_data() != last_data) &&
+      std::exchange(caller_was_done_, false))
+    comes_back_.OnBroken();
+
+  const Time now = driver_.Now();
+  const bool blind = driver_.provider().fd() < 0;
+  looked_in_vain_ = blind && received == 0;
+  if (blind && (received > 0 || std::exchange(called_, false))) {
+    spin_until_ = now + kBlindSpin;
+  } else if (received >= kBulkDatagrams) {
+    spin_until_ = now + kSpin;
+  }
+  if (now < spin_until_) return Duration::zero();
+  if (std::exchange(called_, false)) tick_until_ = now + kParkAfter;
+  parked_ = now >= tick_until_ && !blind;
+  return std::min(driver_.deadline(), parked_ ? kNever : now + kTick) - now;
+}
+
+// epoll_wait() alone would round timers up to a millisecond.
+void ProgressThread::Sleep(Duration timeout) {
+  std::array<pollfd, 3> entries = {
+      {{epoll_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}, {takeover_timer_.get(), POLLIN, 0}}};
+  WaitReadable(entries, timeout);
+  eventfd_t count = 0;  // A timer is read like an eventfd.
+  for (const pollfd& entry : std::span(entries).subspan(1)) {
+    if (entry.revents != 0) eventfd_read(entry.fd, &count);
+  }
+}
+
+void ProgressThread::SetArmed(bool armed) {
+  armed_.store(armed, std::memory_order_relaxed);
+  const int fd = driver_.provider().fd();
+  if (fd >= 0) Watch(epoll_.get(), EPOLL_CTL_MOD, fd, armed ? uint32_t{EPOLLIN} : 0);
+}
+
+void ProgressThread::Unpark() {
+  parked_ = false;
+  eventfd_write(wake_.get(), 1);
+}
+
+}  // namespace metaroce::internal

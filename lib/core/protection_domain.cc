@@ -1,0 +1,130 @@
+#include "metaroce/protection_domain.h"
+
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "lib/config/profiles.h"
+#include "lib/core/states.h"
+#include "metaroce/settings.h"
+
+namespace metaroce {
+namespace {
+
+absl::Status CheckSharedDepth(uint32_t depth, size_t waiting) {
+  constexpr uint32_t kMaxDepth = 1U << 20;
+  const size_t least = std::max<size_t>(waiting, 1);
+  if (depth >= least && depth <= kMaxDepth) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "a shared receive queue's depth is %d; it must be from %d to %d", depth, least, kMaxDepth));
+}
+
+// Not for a simulation, nor for a program that has turned off both of the device's own.
+bool MayStartThread(internal::DeviceState& device) {
+  const Config& config = device.config();
+  return device.driver().has_real_clock() &&
+         (config.progress == Progress::kAutomatic || config.stat);
+}
+
+}  // namespace
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::Register(void* data, size_t size, Access access) {
+  return RegisterAt(data, size, access, reinterpret_cast<uintptr_t>(data));
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterAt(void* data, size_t size, Access access,
+                                                          uint64_t remote_address) {
+  return AddRegion(data, size, access, remote_address, /*watched=*/true);
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::RegisterUnwatched(void* data, size_t size,
+                                                                 Access access) {
+  return AddRegion(data, size, access, reinterpret_cast<uintptr_t>(data), /*watched=*/false);
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::AddRegion(void* data, size_t size, Access access,
+                                                         uint64_t remote_address, bool watched) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  const auto start = reinterpret_cast<uintptr_t>(data);
+  const uint64_t shift = remote_address - start;
+  if ((data == nullptr && size > 0) || start + size < start) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("cannot register %d bytes at %#x: that is not memory", size, start));
+  }
+  if (remote_address + size < remote_address ||
+      (Allows(access, Access::kRemoteAtomic) && shift % sizeof(uint64_t) != 0)) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%d bytes at %#x cannot have the remote address %#x: it must not wrap, and for atomics "
+        "must be aligned alike",
+        size, start, remote_address));
+  }
+  auto region = internal::MakeState<internal::RegionState>(state_->device);
+  auto* const bytes = static_cast<std::byte*>(data);
+  internal::DeviceState& device = *state_->device;
+  if (watched && MayStartThread(device)) region->watch = device.memory().Watch(bytes, size);
+  const transport::LostPages* const lost = region->watch ? &region->watch->lost() : nullptr;
+  {
+    const std::lock_guard hold(device.lock());
+    region->key = device.engine().Register({bytes, size, access, state_->id, shift, lost});
+  }
+  const LocalBuffer whole = {bytes, size, region->key};
+  return MemoryRegion(internal::Handle(std::move(region)), whole, remote_address);
+}
+
+absl::StatusOr<MemoryRegion> ProtectionDomain::Register(const void* data, size_t size) {
+  return Register(const_cast<void*>(data), size, Access::kLocalRead);
+}
+
+absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
+                                                            const QueuePairOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  if (options.transport) METAROCE_RETURN_IF_ERROR(Validate(*options.transport));
+  internal::DeviceState& device = *state_->device;
+  METAROCE_ASSIGN_OR_RETURN(TransportConfig config,
+                            WithProfile(device.config(), options.profile.value_or(""),
+                                        options.transport.value_or(device.config().transport)));
+  const auto qp = internal::MakeState<internal::QueuePairState>(
+      state_->device,
+      transport::ConnectionOptions{std::move(config), state_->id, options.first_sent},
+      options.profile);
+  {
+    const std::lock_guard hold(device.lock());
+    METAROCE_ASSIGN_OR_RETURN(qp->slot, device.engine().Open(qp->options, options.number));
+  }
+  METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(qp, 0, cq, options));
+  return QueuePair(std::move(tag));
+}
+
+absl::StatusOr<SharedReceiveQueue> ProtectionDomain::CreateSharedReceiveQueue(
+    const SharedReceiveQueueOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  METAROCE_RETURN_IF_ERROR(CheckSharedDepth(options.depth, 0));
+  return SharedReceiveQueue(internal::Handle(
+      internal::MakeState<internal::SharedReceiveQueueState>(*state_.shared(), options)));
+}
+
+absl::Status SharedReceiveQueue::Receive(const Buffers& into, const ReceiveOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  internal::DeviceState& device = *state_->device;
+  const std::lock_guard hold(device.lock());
+  absl::Status status = device.engine().PostShared(state_->receives, into.list(), options);
+  device.FinishReceive();
+  return status;
+}
+
+void SharedReceiveQueue::SetLimit(uint32_t limit) {
+  if (!state_->device->usable()) return;
+  const std::lock_guard hold(state_->device->lock());
+  state_->receives.SetLimit(limit);
+}
+
+absl::Status SharedReceiveQueue::Resize(uint32_t depth) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  const std::lock_guard hold(state_->device->lock());
+  METAROCE_RETURN_IF_ERROR(CheckSharedDepth(depth, state_->receives.size()));
+  state_->receives.SetDepth(depth);
+  return absl::OkStatus();
+}
+
+}  // namespace metaroce

@@ -1,0 +1,165 @@
+#include "metaroce/queue_pair.h"
+
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "base/status.h"
+#include "lib/config/profiles.h"
+#include "lib/core/states.h"
+
+namespace metaroce {
+namespace {
+
+using transport::Connection;
+
+void Flush(internal::TagState& tag, const char* why) {
+  tag.Change([&](Connection& connection) {
+       connection.Abort({CompletionStatus::kFlushed, why});
+       return absl::OkStatus();
+     })
+      .IgnoreError();
+}
+
+// `call` is the engine's for that kind of peer.
+template <typename Call, typename Peer>
+absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
+                  std::optional<uint8_t> dscp, Call call, const Peer& peer) {
+  METAROCE_RETURN_IF_ERROR(qp.device->CheckUsable());
+  internal::DeviceState& device = *qp.device;
+  std::string matched = qp.named_profile ? "" : ChooseProfile(device.config(), hosts);
+
+  const std::lock_guard hold(device.lock());
+  internal::QueuePairState::Choices choices = {std::move(matched), dscp, qp.choices.adjustment};
+  METAROCE_ASSIGN_OR_RETURN(const TransportConfig config, qp.Settings(choices));
+  absl::Status status = (device.engine().*call)(device.driver().Now(), *qp.slot, peer, config);
+  if (status.ok()) qp.choices = std::move(choices);
+  device.FinishCall(true);
+  return status;
+}
+
+}  // namespace
+
+Address QueuePair::address() const {
+  if (!state().device->usable()) return {};
+  const std::lock_guard hold(state().device->lock());
+  return state().connection().address();
+}
+
+uint32_t QueuePair::number() const {
+  if (!state().device->usable()) return 0;
+  const std::lock_guard hold(state().device->lock());
+  return state().connection().number();
+}
+
+uint32_t QueuePair::mtu() const {
+  if (!state().device->usable()) return 0;
+  const std::lock_guard hold(state().device->lock());
+  return state().connection().mtu();
+}
+
+std::string QueuePair::profile() const {
+  if (!state().device->usable()) return {};
+  const std::lock_guard hold(state().device->lock());
+  return state().qp->named_profile.value_or(state().qp->choices.matched_profile);
+}
+
+// Worked out on demand, so that no QP holds a further copy. Each change has seen it succeed.
+TransportConfig QueuePair::config() const {
+  if (!state().device->usable()) return {};
+  const internal::QueuePairState& qp = *state().qp;
+  const std::lock_guard hold(qp.device->lock());
+  return *qp.Settings(qp.choices);
+}
+
+Counters QueuePair::counters() const {
+  if (!state().device->usable()) return {};
+  const std::lock_guard hold(state().device->lock());
+  return state().connection().counters();
+}
+
+SendState QueuePair::send_state() const {
+  if (!state().device->usable()) return {};
+  const std::lock_guard hold(state().device->lock());
+  const transport::Sender* sender = state().connection().sender();
+  return sender != nullptr ? sender->state() : SendState();
+}
+
+absl::Status QueuePair::Connect(const Address& peer) {
+  return Join(*state().qp, peer.planes, std::nullopt, &transport::Engine::Connect, peer);
+}
+
+absl::Status QueuePair::Discover(const Contact& peer) {
+  std::vector<Endpoint> hosts;
+  hosts.reserve(peer.paths.size());
+  for (const Contact::Path& path : peer.paths) hosts.push_back({path.host});
+  return Join(*state().qp, hosts, peer.dscp, &transport::Engine::Discover, peer);
+}
+
+absl::Status QueuePair::Adjust(const Adjustment& adjustment) {
+  METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
+  internal::QueuePairState& qp = *state().qp;
+  const std::lock_guard hold(qp.device->lock());
+  internal::QueuePairState::Choices choices = qp.choices;
+  const auto take = [&](auto member) {
+    if (adjustment.*member) choices.adjustment.*member = adjustment.*member;
+  };
+  take(&Adjustment::ack_timeout);
+  take(&Adjustment::retry_count);
+  take(&Adjustment::brnr_timeout);
+  take(&Adjustment::brnr_backoff);
+  take(&Adjustment::max_reads);
+  METAROCE_ASSIGN_OR_RETURN(const TransportConfig config, qp.Settings(choices));
+  qp.choices = std::move(choices);
+  return state().Change([&](Connection& connection) {
+    connection.Adjust(config, adjustment.remote_access);
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Tag> QueuePair::CreateTag(uint8_t number, CompletionQueue& cq,
+                                         const QueuePairOptions& options) {
+  if (options.transport || options.profile || options.number) {
+    return absl::InvalidArgumentError(
+        "a tag shares its queue pair's transport settings and profile, and its number");
+  }
+  METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(state().qp, number, cq, options));
+  return Tag(std::move(tag));
+}
+
+void QueuePair::Abort() {
+  if (!state().device->usable()) return;
+  state().SendWhatWasPosted();
+  const std::lock_guard hold(state().device->lock());
+  Flush(state(), "the queue pair was aborted");
+  state().device->FinishCall(true);
+}
+
+// The old connection lingers under its old number, like that of any QP that is destroyed.
+absl::Status QueuePair::Reset() {
+  METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
+  internal::DeviceState& device = *state().device;
+  internal::QueuePairState& qp = *state().qp;
+  state().SendWhatWasPosted();
+  const std::lock_guard hold(device.lock());
+  METAROCE_ASSIGN_OR_RETURN(transport::QueuePairSlot* const fresh,
+                            device.engine().Open(qp.options));
+  Flush(state(), "the queue pair was reset");
+  // It may outlast the tags' queues.
+  state()
+      .Change([&](Connection& connection) {
+        for (const auto& [number, options] : qp.tags) connection.CloseTag(number);
+        return absl::OkStatus();
+      })
+      .IgnoreError();
+  device.engine().Close(device.driver().Now(), *std::exchange(qp.slot, fresh));
+  qp.choices = {};
+  device.FinishCall(true);
+  return state().Change([&](Connection& connection) {
+    absl::Status status;
+    for (const auto& [number, options] : qp.tags) status.Update(connection.AddTag(number, options));
+    return status;
+  });
+}
+
+}  // namespace metaroce

@@ -1,0 +1,38 @@
+#ifndef METAROCE_LIB_CORE_STAT_SERVER_H_
+#define METAROCE_LIB_CORE_STAT_SERVER_H_
+
+#include <memory>
+#include <thread>
+
+#include "base/unique_fd.h"
+#include "metaroce/handle.h"
+
+namespace metaroce::internal {
+
+// Serves `metaroce stat` for one device; see stat/protocol.h. Its thread sleeps until a client
+// comes, and is not the one that drives the device, so it answers when the program hangs.
+class StatServer {
+ public:
+  // Null if it cannot listen. The device must outlive it.
+  static std::unique_ptr<StatServer> Start(DeviceState& device);
+  StatServer(const StatServer&) = delete;
+  StatServer& operator=(const StatServer&) = delete;
+  // Without the device's lock.
+  ~StatServer();
+
+ private:
+  explicit StatServer(DeviceState& device) : device_(device) {}
+
+  bool Listen();
+  void Run();
+
+  DeviceState& device_;
+  UniqueFd listener_;
+  UniqueFd file_;
+  UniqueFd stop_;
+  std::thread thread_;
+};
+
+}  // namespace metaroce::internal
+
+#endif  // METAROCE_LIB_CORE_STAT_SERVER_H_

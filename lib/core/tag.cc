@@ -1,0 +1,113 @@
+#include "metaroce/tag.h"
+
+#include <mutex>
+
+#include "base/status.h"
+#include "lib/core/states.h"
+
+namespace metaroce {
+namespace {
+
+using transport::Connection;
+
+absl::Status Post(internal::TagState& tag, const transport::WorkRequest& request) {
+  METAROCE_RETURN_IF_ERROR(tag.device->CheckUsable());
+  const std::lock_guard hold(tag.device->lock());
+  absl::Status status =
+      tag.Change([&](Connection& connection) { return connection.Post(tag.number, request); });
+  // After an error the promised next post may never come.
+  const bool wait = status.ok() && (request.options.more || tag.connection().ShouldGather());
+  tag.device->FinishCall(!wait);
+  return status;
+}
+
+}  // namespace
+
+absl::Status Tag::Write(const Buffers& from, const RemoteBuffer& to,
+                        const RequestOptions& options) {
+  return Post(state(), {Operation::kWrite, from.list(), to, options});
+}
+
+absl::Status Tag::Read(const Buffers& into, const RemoteBuffer& from,
+                       const RequestOptions& options) {
+  return Post(state(), {Operation::kRead, into.list(), from, options});
+}
+
+absl::Status Tag::Send(const Buffers& from, const RequestOptions& options) {
+  return Post(state(), {Operation::kSend, from.list(), {}, options});
+}
+
+absl::Status Tag::FetchAdd(const LocalBuffer& original, const RemoteBuffer& target, uint64_t addend,
+                           const RequestOptions& options) {
+  return Post(state(), {Operation::kFetchAdd, {&original, 1}, target, options, addend});
+}
+
+absl::Status Tag::CompareSwap(const LocalBuffer& original, const RemoteBuffer& target,
+                              uint64_t expected, uint64_t desired, const RequestOptions& options) {
+  return Post(state(),
+              {Operation::kCompareSwap, {&original, 1}, target, options, desired, expected});
+}
+
+absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  const std::lock_guard hold(state_->device->lock());
+  absl::Status status = state_->Change([&](Connection& connection) {
+    return connection.PostReceive(state_->number, into.list(), options);
+  });
+  state_->device->FinishReceive();
+  return status;
+}
+
+absl::Status Tag::Ping(const PingOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  internal::DeviceState& device = *state_->device;
+  const std::lock_guard hold(device.lock());
+  absl::Status status = state_->Change([&](Connection& connection) {
+    return connection.Ping(device.driver().Now(), state_->number, options);
+  });
+  device.FinishCall(true);
+  return status;
+}
+
+absl::Status Tag::SetFirstSent(FirstMessage first) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  const std::lock_guard hold(state_->device->lock());
+  return state_->Change(
+      [&](Connection& connection) { return connection.SetFirstSent(state_->number, first); });
+}
+
+absl::Status Tag::SetFirstReceived(FirstMessage first) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  const std::lock_guard hold(state_->device->lock());
+  return state_->Change(
+      [&](Connection& connection) { return connection.SetFirstReceived(state_->number, first); });
+}
+
+void Tag::AbortTag() {
+  if (!state_->device->usable()) return;
+  state_->SendWhatWasPosted();
+  const std::lock_guard hold(state_->device->lock());
+  state_
+      ->Change([&](Connection& connection) {
+        connection.AbortTag(state_->number, {CompletionStatus::kFlushed, "the tag was aborted"});
+        return absl::OkStatus();
+      })
+      .IgnoreError();
+  state_->device->FinishCall(true);
+}
+
+uint8_t Tag::tag_number() const { return state_->number; }
+
+uint32_t Tag::send_room() const {
+  if (!state_->device->usable()) return 0;
+  const std::lock_guard hold(state_->device->lock());
+  return state_->connection().send_room(state_->number);
+}
+
+absl::Status Tag::error() const {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  const std::lock_guard hold(state_->device->lock());
+  return state_->connection().error(state_->number);
+}
+
+}  // namespace metaroce
