@@ -126,7 +126,7 @@ if(TARGET metaroce_torch)
   cmake_path(ABSOLUTE_PATH package BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE full)
   file(RELATIVE_PATH to_modules ${full} ${CMAKE_INSTALL_FULL_LIBDIR}/metaroce)
   file(CREATE_LINK ${to_modules} ${generated}/metaroce SYMBOLIC)
-  install(FILES lib/torch/metaroce_torch/__init__.py ${generated}/metaroce
+  install(FILES lib/adapters/torch/metaroce_torch/__init__.py ${generated}/metaroce
           DESTINATION ${package} COMPONENT torch)
 endif()
 

@@ -10,8 +10,4 @@ target_link_libraries(metaroce INTERFACE metaroce_headers)
 target_link_libraries(metaroce INTERFACE $<LINK_ONLY:metaroce_sim> $<LINK_ONLY:metaroce_core>
                       $<LINK_ONLY:metaroce_channel> $<LINK_ONLY:metaroce_config>)
 
-add_subdirectory(verbs)
-add_subdirectory(rdmacm)
-add_subdirectory(gloo)
-add_subdirectory(nccl)
-add_subdirectory(torch)
+add_subdirectory(adapters)

@@ -18,7 +18,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "bench/validate/collectives.h"
-#include "lib/gloo/store.h"
+#include "lib/adapters/gloo/store.h"
 #include "metaroce/gloo.h"
 
 namespace metaroce::validate {

@@ -267,7 +267,7 @@ void AddAbsence(Dice& dice, Scenario& scenario) {
   }
 }
 
-// As lib/verbs makes its QPs.
+// As lib/adapters/verbs makes its QPs.
 void MakeVerbs(PairPlan& pair) {
   pair.renewal = Renewal::kVerbs;
   for (EndPlan& end : pair.ends) {

@@ -1,0 +1,5 @@
+add_subdirectory(verbs)
+add_subdirectory(rdmacm)
+add_subdirectory(gloo)
+add_subdirectory(nccl)
+add_subdirectory(torch)

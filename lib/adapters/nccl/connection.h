@@ -1,0 +1,90 @@
+// One end of a one-way connection: a queue pair with a domain and a completion queue of its own.
+// NCCL makes the calls that move data from one thread at a time, so they take no lock.
+
+#ifndef METAROCE_LIB_ADAPTERS_NCCL_CONNECTION_H_
+#define METAROCE_LIB_ADAPTERS_NCCL_CONNECTION_H_
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "base/process/fork.h"
+#include "lib/adapters/nccl/node.h"
+#include "lib/adapters/nccl/offer.h"
+#include "metaroce/metaroce.h"
+
+namespace metaroce::nccl {
+
+class Connection;
+
+// A send, or a grouped receive.
+struct Request {
+  Connection* connection = nullptr;
+  size_t count = 0;
+  // Bit i: buffer i is still to complete.
+  uint32_t waiting = 0;
+  // The room in each buffer, until it completes.
+  std::array<int, kMaxGroup> sizes = {};
+};
+
+class Connection {
+ public:
+  struct Parts {
+    static absl::StatusOr<Parts> Make(std::shared_ptr<Node> node);
+
+    std::shared_ptr<Node> node;
+    ProtectionDomain domain;
+    CompletionQueue cq;
+    QueuePair qp;
+  };
+
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  // Drops the pending requests.
+  virtual ~Connection() = default;
+
+  const HomeProcess& home() const { return home_; }
+
+  virtual absl::StatusOr<MemoryRegion> Register(void* data, size_t size) = 0;
+
+  // Once it returns true, it has filled `sizes`, unless that is null, and the request is gone.
+  absl::StatusOr<bool> Test(Request& request, int* sizes);
+
+ protected:
+  Connection(Parts parts, size_t requests);
+
+  // Takes completions. The first failure is returned ever after.
+  absl::Status Poll();
+  // Gets the successful ones.
+  virtual absl::Status Complete(const Completion& completion) = 0;
+
+  // The request that Claim() will take, or null if all are in use.
+  Request* Spare() { return spare_.empty() ? nullptr : spare_.back(); }
+  Request* Claim(size_t count);
+  size_t NumberOf(const Request& request) const { return &request - requests_.data(); }
+  Request& request(size_t number) { return requests_[number]; }
+
+  // `region` may be null if `size` is 0.
+  static absl::StatusOr<LocalBuffer> Locate(void* data, size_t size, const MemoryRegion* region);
+
+  ProtectionDomain& domain() { return parts_.domain; }
+  QueuePair& qp() { return parts_.qp; }
+
+ private:
+  absl::Status ProbeIfQuiet();
+
+  HomeProcess home_;
+  Parts parts_;
+  std::vector<Request> requests_;
+  std::vector<Request*> spare_;
+  std::array<Completion, 16> completions_;
+  absl::Status failure_;
+  Time next_look_ = {};
+  bool quiet_ = false;  // Since the last look.
+  bool probing_ = false;
+};
+
+}  // namespace metaroce::nccl
+
+#endif  // METAROCE_LIB_ADAPTERS_NCCL_CONNECTION_H_

@@ -1,0 +1,75 @@
+// In network order, a handle is:  magic (4)  token (8)  count (1)  for each door: host (16) port
+// (2) A greeting is:                  token (8)  the serialized Address
+
+#include "lib/adapters/nccl/handle.h"
+
+#include <arpa/inet.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/big_endian.h"
+#include "base/status.h"
+#include "lib/adapters/nccl/abi.h"
+
+namespace metaroce::nccl {
+namespace {
+
+// "MRN", and the version of all that two plugins say to each other.
+constexpr uint32_t kHandleMagic = 0x4d524e01;
+static_assert(13 + Handle::kMaxDoors * 18 <= kHandleBytes);
+
+}  // namespace
+
+void Handle::Store(void* to) const {
+  std::memset(to, 0, kHandleBytes);
+  BigEndianWriter out(static_cast<std::byte*>(to));
+  out.Put<uint32_t>(kHandleMagic);
+  out.Put<uint64_t>(token);
+  out.Put<uint8_t>(doors.size());
+  for (const Endpoint& door : doors) {
+    for (const uint8_t octet : door.host) out.Put<uint8_t>(octet);
+    out.Put<uint16_t>(door.port);
+  }
+}
+
+absl::StatusOr<Handle> Handle::Load(const void* from) {
+  BigEndianReader in(static_cast<const std::byte*>(from));
+  const auto magic = in.Get<uint32_t>();
+  Handle handle = {.token = in.Get<uint64_t>()};
+  handle.doors.resize(in.Get<uint8_t>());
+  if (magic != kHandleMagic || handle.doors.empty() || handle.doors.size() > kMaxDoors) {
+    return absl::InvalidArgumentError(
+        "the peer's handle is not ours; load the same release of this plugin on every rank");
+  }
+  for (Endpoint& door : handle.doors) {
+    for (uint8_t& octet : door.host) octet = in.Get<uint8_t>();
+    door.port = in.Get<uint16_t>();
+  }
+  return handle;
+}
+
+std::string Greeting::Serialize() const {
+  std::string bytes(sizeof(token), '\0');
+  BigEndianWriter(reinterpret_cast<std::byte*>(bytes.data())).Put<uint64_t>(token);
+  return bytes + address.Serialize();
+}
+
+absl::StatusOr<Greeting> Greeting::Parse(std::string_view bytes) {
+  if (bytes.size() < sizeof(token)) return absl::InvalidArgumentError("a greeting is cut short");
+  Greeting greeting = {
+      .token = BigEndianReader(reinterpret_cast<const std::byte*>(bytes.data())).Get<uint64_t>()};
+  METAROCE_ASSIGN_OR_RETURN(greeting.address, Address::Parse(bytes.substr(sizeof(token))));
+  return greeting;
+}
+
+std::string HostName(const Endpoint& endpoint) {
+  in6_addr host = {};
+  std::memcpy(&host, endpoint.host.data(), sizeof(host));
+  std::array<char, INET6_ADDRSTRLEN> text = {};
+  return IN6_IS_ADDR_V4MAPPED(&host)
+             ? inet_ntop(AF_INET, &endpoint.host[12], text.data(), text.size())
+             : inet_ntop(AF_INET6, &host, text.data(), text.size());
+}
+
+}  // namespace metaroce::nccl

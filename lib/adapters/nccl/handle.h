@@ -1,0 +1,45 @@
+// The two messages that start a connection. An Address of 16 planes would not fit NCCL's handle, so
+// the handle only says where to ask for one.
+
+#ifndef METAROCE_LIB_ADAPTERS_NCCL_HANDLE_H_
+#define METAROCE_LIB_ADAPTERS_NCCL_HANDLE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "metaroce/address.h"
+
+namespace metaroce::nccl {
+
+// NCCL carries it from the listener to the peer.
+struct Handle {
+  static constexpr size_t kMaxDoors = 4;
+
+  // Tells the listeners of a process apart.
+  uint64_t token = 0;
+  // TCP ports, each on another plane, so that one dead plane stops no job from starting.
+  std::vector<Endpoint> doors = {};
+
+  // Each takes kHandleBytes.
+  void Store(void* to) const;
+  static absl::StatusOr<Handle> Load(const void* from);
+};
+
+// The peer sends it through a door, and gets an Address back.
+struct Greeting {
+  uint64_t token = 0;
+  Address address = {};
+
+  std::string Serialize() const;
+  static absl::StatusOr<Greeting> Parse(std::string_view bytes);
+};
+
+// The numeric form of its IP address.
+std::string HostName(const Endpoint& endpoint);
+
+}  // namespace metaroce::nccl
+
+#endif  // METAROCE_LIB_ADAPTERS_NCCL_HANDLE_H_

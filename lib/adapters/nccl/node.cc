@@ -1,0 +1,109 @@
+#include "lib/adapters/nccl/node.h"
+
+#include <random>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/process/process_lock.h"
+#include "base/status.h"
+#include "lib/adapters/nccl/log.h"
+
+namespace metaroce::nccl {
+namespace {
+
+struct Current {
+  std::mutex mutex;
+  std::weak_ptr<Node> node;
+};
+
+constinit PerProcess<Current> current_node;
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Node>> Node::Get() {
+  Current& current = current_node.Get();
+  const std::lock_guard hold(current.mutex);
+  if (std::shared_ptr<Node> node = current.node.lock()) return node;
+
+  METAROCE_ASSIGN_OR_RETURN(Config config, ConfigFromEnvironment());
+  config.progress = Progress::kAutomatic;
+  METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config, {.on_event = [](auto&) {}}));
+  auto node = std::make_shared<Node>(std::move(device));
+  current.node = node;
+  return node;
+}
+
+Node::~Node() {
+  const Counters counters = device_.counters();
+  if (counters.data_packets_sent == 0) return;
+  std::vector<uint64_t> sent;
+  uint64_t received = 0;
+  for (size_t plane = 0; plane < device_.endpoints().size(); ++plane) {
+    sent.push_back(counters.planes[plane].bytes_sent);
+    received += counters.planes[plane].bytes_received;
+  }
+  Log(LogLevel::kInfo,
+      absl::StrCat("closing: bytes_sent=", absl::StrJoin(sent, ","), " bytes_received=", received,
+                   " retransmissions=", counters.retransmissions));
+}
+
+absl::Status Node::OpenDoors() {
+  absl::Status failure;
+  for (const Endpoint& plane : device_.endpoints()) {
+    if (doors_.size() == Handle::kMaxDoors) break;
+    absl::StatusOr<Listener> listener =
+        Listener::Open(HostName(plane), 0, Listener::OnFork::kClose);
+    failure.Update(listener.status());
+    if (!listener.ok()) continue;
+    doors_.push_back({plane.host, listener->port()});
+    listeners_.push_back(*std::move(listener));
+  }
+  return doors_.empty() ? failure : absl::OkStatus();
+}
+
+absl::StatusOr<Handle> Node::Expect() {
+  const std::lock_guard hold(mutex_);
+  if (doors_.empty()) METAROCE_RETURN_IF_ERROR(OpenDoors());
+  std::random_device random;
+  const uint64_t token = uint64_t{random()} << 32 | random();
+  expected_[token].reset();
+  return Handle{token, doors_};
+}
+
+void Node::Forget(uint64_t token) {
+  const std::lock_guard hold(mutex_);
+  expected_.erase(token);
+}
+
+absl::Status Node::Admit() {
+  for (Listener& listener : listeners_) {
+    absl::StatusOr<Channel> channel = listener.Accept(Duration::zero());
+    if (absl::IsDeadlineExceeded(channel.status())) continue;
+    if (!channel.ok()) return channel.status();
+    unheard_.push_back(*std::move(channel));
+  }
+  return absl::OkStatus();
+}
+
+// What is not a greeting with a token of ours is hung up on, and disturbs no listener.
+bool Node::Hear(Channel& channel) {
+  const absl::StatusOr<std::string> message = channel.Receive(Duration::zero());
+  if (!message.ok()) return !absl::IsDeadlineExceeded(message.status());
+  const absl::StatusOr<Greeting> greeting = Greeting::Parse(*message);
+  if (!greeting.ok()) return true;
+  const auto found = expected_.find(greeting->token);
+  if (found != expected_.end() && !found->second) {
+    found->second = Caller{std::move(channel), greeting->address};
+  }
+  return true;
+}
+
+absl::StatusOr<std::optional<Caller>> Node::TakeCaller(uint64_t token) {
+  const std::lock_guard hold(mutex_);
+  METAROCE_RETURN_IF_ERROR(Admit());
+  unheard_.remove_if([this](Channel& channel) { return Hear(channel); });
+  return std::exchange(expected_[token], std::nullopt);
+}
+
+}  // namespace metaroce::nccl

@@ -1,0 +1,61 @@
+// The process's one device, and the TCP ports on which peers ask it for connections.
+
+#ifndef METAROCE_LIB_ADAPTERS_NCCL_NODE_H_
+#define METAROCE_LIB_ADAPTERS_NCCL_NODE_H_
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "lib/adapters/nccl/handle.h"
+#include "metaroce/metaroce.h"
+
+namespace metaroce::nccl {
+
+// A peer that has used a handle, and waits for our address.
+struct Caller {
+  Channel channel;
+  Address address;
+};
+
+class Node {
+ public:
+  // The device is open for as long as anything holds it, since before version 11 NCCL never says
+  // that it has finished with a plugin.
+  static absl::StatusOr<std::shared_ptr<Node>> Get();
+
+  explicit Node(Device device) : device_(std::move(device)) {}
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  // Logs the counters.
+  ~Node();
+
+  Device& device() { return device_; }
+
+  // Returns a handle with a new token, which is good until Forget().
+  absl::StatusOr<Handle> Expect();
+  void Forget(uint64_t token);
+  // Never blocks.
+  absl::StatusOr<std::optional<Caller>> TakeCaller(uint64_t token);
+
+ private:
+  absl::Status OpenDoors();
+  absl::Status Admit();
+  // Returns whether the channel is dealt with.
+  bool Hear(Channel& channel);
+
+  Device device_;
+  std::mutex mutex_;
+  std::vector<Listener> listeners_;
+  std::vector<Endpoint> doors_;
+  std::list<Channel> unheard_;
+  std::map<uint64_t, std::optional<Caller>> expected_;
+};
+
+}  // namespace metaroce::nccl
+
+#endif  // METAROCE_LIB_ADAPTERS_NCCL_NODE_H_

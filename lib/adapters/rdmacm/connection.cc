@@ -1,0 +1,335 @@
+#include "lib/adapters/rdmacm/connection.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <utility>
+
+namespace metaroce::cm {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kRedialPause(20);
+constexpr milliseconds kLifelineRepeat(200);
+constexpr milliseconds kTimeWait(1000);
+
+// Time for half a dozen of the transport's timeouts, on a busy host.
+Clock::duration DrainTime(const Stream* stream) {
+  constexpr milliseconds kLeast(50);
+  constexpr milliseconds kMost(1000);
+  if (stream == nullptr) return kLeast;
+  return std::min<Clock::duration>(kLeast + 8 * stream->RoundTrip(), kMost);
+}
+
+bool PeerClosed(int error) { return error == Stream::kClosed || error == ECONNRESET; }
+
+}  // namespace
+
+Connection::Connection(Services& services, State state)
+    : services_(services),
+      state_(state),
+      timer_(services.reactor, [this] { OnTimer(); }),
+      token_(services.lifelines.Enrol([this](MessageType type) { OnLifeline(type); })) {
+  timer_.Set(services.settings.timeout);
+}
+
+Connection::Connection(Services& services, std::unique_ptr<Socket> socket, const Address& peer,
+                       Message request, Reporter reporter)
+    : Connection(services, State::kDialling) {
+  reporter_ = std::move(reporter);
+  request_ = std::move(request);
+  local_ = Address::LocalOf(socket->fd());
+  peer_ = peer;
+  stream_ = std::make_unique<Stream>(std::move(socket), services.settings);
+  give_up_ = Clock::now() + services.settings.redial_timeout();
+  Dial();
+}
+
+Connection::Connection(Services& services, std::unique_ptr<Stream> stream, Message request)
+    : Connection(services, State::kRequested) {
+  stream_ = std::move(stream);
+  offer_ = std::move(request);
+  local_ = Address::LocalOf(stream_->socket().fd());
+  peer_ = Address::PeerOf(stream_->socket().fd());
+  stream_->socket().Watch(EPOLLIN, [this] { OnReadable(); });
+}
+
+Connection::~Connection() {
+  if (state_ == State::kRequested) Reject({});
+  if (state_ == State::kConnected || state_ == State::kDraining) SayGoodbye();
+  services_.lifelines.Leave(token_);
+}
+
+// ---- The program's calls
+
+void Connection::Adopt(Reporter reporter) {
+  reporter_ = std::move(reporter);
+  if (state_ == State::kFailed) FailRejected(kRejectTimeout);
+}
+
+int Connection::Accept(Message reply) {
+  if (state_ != State::kRequested) return EINVAL;
+  Offer(reply);
+  Enter(State::kAccepted, services_.settings.timeout);
+  return 0;
+}
+
+int Connection::Reject(std::vector<uint8_t> private_data) {
+  if (state_ != State::kRequested && state_ != State::kReplied) return EINVAL;
+  if (stream_) {
+    stream_->Send({.type = MessageType::kReject,
+                   .reason = kRejectByConsumer,
+                   .private_data = std::move(private_data)});
+  }
+  stream_.reset();
+  timer_.Cancel();
+  state_ = State::kFailed;
+  return 0;
+}
+
+int Connection::Establish() {
+  if (state_ != State::kReplied) return EINVAL;
+  if (stream_) stream_->Send({.type = MessageType::kReady});
+  state_ = State::kConnected;
+  if (peer_left_early_) Drain();
+  return 0;
+}
+
+int Connection::Disconnect() {
+  switch (state_) {
+    case State::kAccepted:
+    case State::kConnected:
+      SayGoodbye();
+      give_up_ = Clock::now() + services_.settings.disconnect_timeout();
+      Enter(State::kDisconnecting, kLifelineRepeat);
+      return 0;
+    case State::kDraining:
+      // The QP is in error now, so no ack can help it.
+      SayGoodbye();
+      End(0);
+      return 0;
+    case State::kDisconnecting:
+    case State::kEnded:
+    case State::kFailed:
+      return 0;
+    default:
+      return EINVAL;
+  }
+}
+
+// ---- The peer
+
+void Connection::OnDialled(int error) {
+  if (error == ECONNREFUSED && PrepareRedial()) return;
+  if (error != 0) return OnStreamLost(error);
+  Offer(request_);
+  state_ = State::kRequestSent;
+  stream_->socket().Watch(EPOLLIN, [this] { OnReadable(); });
+}
+
+void Connection::OnReadable() {
+  Message message;
+  int error = stream_->Receive(message);
+  if (error == 0 && !OnMessage(message)) error = EPROTO;
+  if (error != 0 && error != EAGAIN) OnStreamLost(error);
+}
+
+bool Connection::OnMessage(const Message& message) {
+  switch (message.type) {
+    case MessageType::kReply:
+      if (state_ != State::kRequestSent) return false;
+      offer_ = message;
+      state_ = State::kReplied;
+      timer_.Cancel();
+      reporter_(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, &offer_);
+      return true;
+    case MessageType::kReady:
+      // It may have crossed our goodbye.
+      if (state_ != State::kAccepted) return state_ == State::kDisconnecting;
+      state_ = State::kConnected;
+      timer_.Cancel();
+      reporter_(RDMA_CM_EVENT_ESTABLISHED, 0, nullptr);
+      return true;
+    case MessageType::kReject:
+      if (state_ != State::kRequestSent && state_ != State::kAccepted) return false;
+      stream_->socket().ResetOnClose();
+      Fail(RDMA_CM_EVENT_REJECTED, message.reason, &message);
+      return true;
+    case MessageType::kDisconnect:
+      if (state_ != State::kReplied && state_ < State::kConnected) return false;
+      OnPeerLeaving();
+      return true;
+    default:
+      return false;
+  }
+}
+
+void Connection::OnPeerLeaving() {
+  if (state_ == State::kReplied) {
+    peer_left_early_ = true;
+  } else if (state_ == State::kConnected) {
+    Drain();
+  } else if (state_ == State::kDisconnecting) {
+    if (stream_) stream_->socket().ResetOnClose();
+    End(0);
+  }
+}
+
+void Connection::OnStreamLost(int error) {
+  // A reset may only mean that the peer's TCP gave up first, on a plane that has since come back.
+  const bool is_final = error == Stream::kClosed || error == EPROTO;
+  if (state_ == State::kConnected && (is_final || !services_.lifelines.Reach(offer_.lifelines))) {
+    Drain();
+  }
+  stream_.reset();
+  switch (state_) {
+    case State::kDialling:
+    case State::kRequestSent:
+      if (error == ECONNREFUSED || PeerClosed(error)) {
+        Log(LogLevel::kInfo, "nothing listens there");
+        return FailRejected(kRejectNoListener);
+      }
+      if (error != EPROTO) return Fail(RDMA_CM_EVENT_UNREACHABLE, -error);
+      Log(LogLevel::kError,
+          "what listens there is not this version of this library; see METAROCE_CM_PORT_OFFSET");
+      return Fail(RDMA_CM_EVENT_CONNECT_ERROR, -error);
+    case State::kRequested:
+      return FailRejected(kRejectTimeout);
+    case State::kReplied:
+    case State::kAccepted:
+      if (peer_left_early_) return;
+      if (PeerClosed(error)) return FailRejected(kRejectByConsumer);
+      return Fail(error == EPROTO ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_UNREACHABLE,
+                  -error);
+    case State::kConnected:
+      Log(LogLevel::kInfo, "the connection is lost, so the peer is sought on the other planes");
+      // A reset most often means that its process has ended.
+      give_up_ = Clock::now() + (PeerClosed(error) ? services_.settings.disconnect_timeout()
+                                                   : services_.settings.timeout);
+      return Probe();
+    case State::kDisconnecting:
+      if (is_final || PeerClosed(error)) End(0);
+      return;
+    default:
+      return;
+  }
+}
+
+void Connection::OnLifeline(MessageType type) {
+  if (type == MessageType::kDisconnect) return OnPeerLeaving();
+  if (state_ != State::kConnected) return;
+  if (type == MessageType::kProbe) {
+    services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kAlive);
+  } else if (type == MessageType::kAlive && !stream_) {
+    give_up_ = Clock::now() + services_.settings.timeout;
+    timer_.Set(services_.settings.keepalive());
+  }
+}
+
+void Connection::OnTimer() {
+  switch (state_) {
+    case State::kRefused:
+      return Dial();
+    case State::kRequested:
+      return FailRejected(kRejectTimeout);
+    case State::kConnected:
+      return Clock::now() < give_up_ ? Probe() : Drain();
+    case State::kDisconnecting:
+      if (Clock::now() >= give_up_) return End(-ETIMEDOUT);
+      services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kDisconnect);
+      return timer_.Set(kLifelineRepeat);
+    case State::kDraining:
+      SayGoodbye();
+      return End(0);
+    case State::kEnded:
+      return reporter_(RDMA_CM_EVENT_TIMEWAIT_EXIT, 0, nullptr);
+    case State::kRequestSent:
+      Log(LogLevel::kError,
+          "no answer to the request: the program there has not listened or accepted, or the port "
+          "is another service's; see METAROCE_CM_PORT_OFFSET");
+      [[fallthrough]];
+    default:
+      return Fail(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+  }
+}
+
+// ---- Steps
+
+void Connection::Enter(State state, Clock::duration timeout) {
+  state_ = state;
+  timer_.Set(timeout);
+}
+
+void Connection::Dial() {
+  Enter(State::kDialling, services_.settings.timeout);
+  const int fd = stream_->socket().fd();
+  // TCP would let a socket connect to itself.
+  const int error = local_ == peer_ ? ECONNREFUSED : peer_.Apply(connect, fd);
+  if (error != EINPROGRESS) return OnDialled(error);
+  stream_->socket().Watch(EPOLLOUT, [this, fd] {
+    int result = 0;
+    socklen_t size = sizeof(result);
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &size);
+    OnDialled(result);
+  });
+}
+
+// perftest's server binds while its client resolves, and counts on resolving being the slower.
+bool Connection::PrepareRedial() {
+  if (Clock::now() >= give_up_) return false;
+  std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local_);
+  if (socket == nullptr) return false;
+  stream_ = std::make_unique<Stream>(std::move(socket), services_.settings);
+  Enter(State::kRefused, kRedialPause);
+  return true;
+}
+
+void Connection::Offer(Message& message) {
+  message.token = token_;
+  message.lifelines = services_.lifelines.Addresses();
+  stream_->Send(message);
+}
+
+void Connection::Probe() {
+  services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kProbe);
+  timer_.Set(kLifelineRepeat);
+}
+
+// The peer's goodbye can overtake its last ack, or the ack can be lost. Told at once, our program
+// would flush a send that the peer has received. So the event waits while our QP asks again, and so
+// does our answer, which keeps a peer that waits for its own event there to be asked.
+void Connection::Drain() { Enter(State::kDraining, DrainTime(stream_.get())); }
+
+void Connection::SayGoodbye() const {
+  if (stream_) stream_->Send({.type = MessageType::kDisconnect});
+  services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kDisconnect);
+}
+
+void Connection::End(int status) {
+  stream_.reset();
+  Enter(State::kEnded, kTimeWait);
+  reporter_(RDMA_CM_EVENT_DISCONNECTED, status, nullptr);
+}
+
+void Connection::Fail(rdma_cm_event_type type, int status, const Message* cause) {
+  stream_.reset();
+  timer_.Cancel();
+  state_ = State::kFailed;
+  if (reporter_) reporter_(type, status, cause);
+}
+
+// On RoCE every rejection has private data, if only zeros.
+void Connection::FailRejected(uint16_t reason) {
+  const Message rejection = {.type = MessageType::kReject};
+  Fail(RDMA_CM_EVENT_REJECTED, reason, &rejection);
+}
+
+void Connection::Log(LogLevel level, const char* what) const {
+  services_.settings.Log(
+      level, "TCP port " + std::to_string(peer_.port) + " of " + peer_.HostText() + ": " + what);
+}
+
+}  // namespace metaroce::cm

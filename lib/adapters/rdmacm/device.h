@@ -1,0 +1,66 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_DEVICE_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_DEVICE_H_
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "lib/adapters/rdmacm/address.h"
+
+namespace metaroce::cm {
+
+// The process's one verbs context, and which of its planes leads where.
+class Device {
+ public:
+  static constexpr uint8_t kPort = 1;
+
+  struct Plane {
+    Address address;
+    uint8_t gid_index = 0;
+  };
+
+  // Null, with errno set, if there is none.
+  static std::unique_ptr<Device> Open();
+
+  explicit Device(ibv_context* context) : context_(context) {}
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  ibv_context* context() const { return context_; }
+  ibv_pd* default_pd() const { return default_pd_; }
+  ibv_mtu mtu() const { return mtu_; }
+  uint8_t max_responder_resources() const { return max_responder_resources_; }
+  uint8_t max_initiator_depth() const { return max_initiator_depth_; }
+  const std::vector<Plane>& planes() const { return planes_; }
+  bool loopback_only() const;
+
+  // The plane that has this host, if any.
+  const Plane* Find(const Host& host) const;
+  // The plane for a connection from this local host. A loopback address stands for the first.
+  const Plane& PlaneOf(const Host& host) const;
+
+  // Where a wildcard listens: on the planes of those families, and on loopback.
+  std::vector<Address> WildcardHosts(bool ipv4, bool ipv6) const;
+
+  // Fills in the host of a wildcard `source`, and checks that there is a route from it. Returns 0,
+  // ENODEV if no plane could serve, or the error from routing.
+  int Route(const Address& destination, Address& source) const;
+
+ private:
+  int Describe();
+  const Plane* Nearest(const Address& destination) const;
+
+  ibv_context* context_;
+  ibv_pd* default_pd_ = nullptr;
+  ibv_mtu mtu_ = IBV_MTU_1024;
+  uint8_t max_responder_resources_ = 0;
+  uint8_t max_initiator_depth_ = 0;
+  std::vector<Plane> planes_;
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_DEVICE_H_

@@ -1,0 +1,348 @@
+#include "lib/adapters/rdmacm/id.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace metaroce::cm {
+namespace {
+
+// Converts a program's address to one with TCP's port.
+int Import(const Settings& settings, const sockaddr* given, Address& address) {
+  if (given == nullptr) return EINVAL;
+  const std::optional<Address> parsed = Address::From(given);
+  if (!parsed) return given->sa_family == AF_IB ? EOPNOTSUPP : EINVAL;
+  address = *parsed;
+  address.port = settings.TcpPort(parsed->port);
+  return address.port == 0 && parsed->port != 0 ? EADDRNOTAVAIL : 0;
+}
+
+template <typename T>
+bool ReadOption(const void* value, size_t length, T& option) {
+  if (value == nullptr || length != sizeof(T)) return false;
+  std::memcpy(&option, value, sizeof(T));
+  return true;
+}
+
+}  // namespace
+
+Id::Id(Services& services, std::shared_ptr<Channel> channel, bool synchronous, void* context)
+    : services_(services),
+      channel_(std::move(channel)),
+      synchronous_(synchronous),
+      terms_(*services.device) {
+  visible_.channel = channel_->visible();
+  visible_.context = context;
+  visible_.ps = RDMA_PS_TCP;
+  visible_.qp_type = IBV_QPT_RC;
+}
+
+int Id::SetOption(int name, const void* value, size_t length) {
+  uint8_t byte = 0;
+  int flag = 0;
+  switch (name) {
+    case RDMA_OPTION_ID_TOS:
+      if (!ReadOption(value, length, byte)) return EINVAL;
+      terms_.SetTos(byte);
+      return 0;
+    case RDMA_OPTION_ID_ACK_TIMEOUT:
+      if (!ReadOption(value, length, byte) || byte > kMaxAckTimeout) return EINVAL;
+      terms_.SetAckTimeout(byte);
+      return 0;
+    case RDMA_OPTION_ID_REUSEADDR:
+      if (!ReadOption(value, length, flag) || state_ != State::kIdle) return EINVAL;
+      shares_port_ = flag != 0;
+      return 0;
+    case RDMA_OPTION_ID_AFONLY:
+      if (!ReadOption(value, length, flag) || state_ > State::kBound) return EINVAL;
+      if (state_ == State::kBound && source_.host == Host{}) {
+        if (one_family_ && flag == 0) return EINVAL;
+        if (flag != 0) port_->CloseIpv4();
+      }
+      one_family_ = flag != 0;
+      return 0;
+    default:
+      return ENOSYS;
+  }
+}
+
+// ---- Addresses
+
+int Id::Bind(const sockaddr* address) {
+  if (state_ != State::kIdle) return EINVAL;
+  const Device& device = *services_.device;
+  Address local;
+  if (const int error = Import(services_.settings, address, local)) return error;
+  if (const int error = CheckLocal(local)) return error;
+  std::vector<Address> hosts = {local};
+  if (local.any()) hosts = device.WildcardHosts(local.ipv4() || !one_family_, !local.ipv4());
+
+  auto port = std::make_unique<Port>(services_);
+  if (const int error = port->Bind(hosts, local.port, shares_port_)) {
+    ExplainPortInUse(error, local.port);
+    return error;
+  }
+  port_ = std::move(port);
+  source_ = {local.host, port_->tcp_port(), local.scope};
+  state_ = State::kBound;
+  ShowAddress(source_, address->sa_family, visible_.route.addr.src_storage);
+  if (device.Find(local.host) != nullptr) ShowDevice();
+  return 0;
+}
+
+int Id::Listen(int backlog) {
+  if (state_ == State::kIdle) {
+    const sockaddr_storage any = Address{kAnyIpv4}.ToSockaddr(AF_INET);
+    if (const int error = Bind(reinterpret_cast<const sockaddr*>(&any))) return error;
+  }
+  if (state_ != State::kBound) return EINVAL;
+  const int error = port_->Listen(backlog, [this](std::unique_ptr<Connection> request) {
+    std::unique_ptr<Event> event = MakeEvent(RDMA_CM_EVENT_CONNECT_REQUEST, 0, request->offer());
+    event->request = std::move(request);
+    channel_->Push(std::move(event));
+  });
+  ExplainPortInUse(error, source_.port);
+  if (error == 0) state_ = State::kListening;
+  return error;
+}
+
+int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
+  if (state_ > State::kBound) return EINVAL;
+  Address to;
+  if (const int error = Import(services_.settings, destination, to)) return error;
+  Address from = source_;
+  if (state_ == State::kIdle && source != nullptr && source->sa_family != AF_UNSPEC) {
+    if (const int error = Import(services_.settings, source, from)) return error;
+    if (const int error = CheckLocal(from)) return error;
+  }
+  if (!from.any() && from.ipv4() != to.ipv4()) return EINVAL;
+  // As in the kernel, a wildcard destination means this host.
+  if (to.any()) to.host = !from.any() ? from.host : to.ipv4() ? kLoopbackIpv4 : kLoopbackIpv6;
+  if (to.link_local() && to.scope == 0) to.scope = from.scope;
+
+  if (const int error = services_.device->Route(to, from)) {
+    if (error == ENODEV) ExplainNoPlane(to);
+    Post(RDMA_CM_EVENT_ADDR_ERROR, -error);
+    return 0;
+  }
+  if (const int error = OpenSource(from)) return error;
+  destination_ = to;
+  state_ = State::kAddressResolved;
+  ShowAddress(source_, destination->sa_family, visible_.route.addr.src_storage);
+  ShowAddress(destination_, destination->sa_family, visible_.route.addr.dst_storage);
+  ShowDevice();
+  Post(RDMA_CM_EVENT_ADDR_RESOLVED);
+  return 0;
+}
+
+int Id::ResolveRoute() {
+  if (state_ != State::kAddressResolved) return EINVAL;
+  state_ = State::kRouteResolved;
+  ShowPath();
+  Post(RDMA_CM_EVENT_ROUTE_RESOLVED);
+  return 0;
+}
+
+int Id::CheckLocal(Address& address) const {
+  if (address.any() || address.loopback()) return 0;
+  const Device::Plane* plane = services_.device->Find(address.host);
+  if (plane == nullptr) {
+    ExplainNoPlane(address);
+    return ENODEV;
+  }
+  address.scope = plane->address.scope;
+  return 0;
+}
+
+// A socket that listens cannot connect, so a bound id gives up its port and takes it again.
+int Id::OpenSource(const Address& source) {
+  port_.reset();
+  source_socket_ = Socket::Open(services_.reactor, SOCK_STREAM, source);
+  if (source_socket_ == nullptr) {
+    const int error = errno;
+    ExplainPortInUse(error, source.port);
+    source_ = {};
+    state_ = State::kIdle;
+    return error;
+  }
+  source_ = Address::LocalOf(source_socket_->fd());
+  return 0;
+}
+
+void Id::ExplainPortInUse(int error, uint16_t tcp_port) const {
+  if (error != EADDRINUSE) return;
+  services_.settings.Log(LogLevel::kError,
+                         "TCP port " + std::to_string(tcp_port) +
+                             " is taken. RDMA ports share TCP's numbers here; to move them, give "
+                             "METAROCE_CM_PORT_OFFSET the same value on all hosts");
+}
+
+// libfabric tries every interface, so this is worth a line only if no plane has been named.
+void Id::ExplainNoPlane(const Address& address) const {
+  if (services_.device->loopback_only()) {
+    services_.settings.Log(LogLevel::kError, "cannot use " + address.HostText() +
+                                                 ": the device is on loopback only; name its "
+                                                 "planes, as in METAROCE_PLANES=eth0");
+  } else {
+    services_.settings.Log(LogLevel::kInfo,
+                           "none of METAROCE_PLANES has or reaches " + address.HostText());
+  }
+}
+
+void Id::ShowAddress(Address address, int family, sockaddr_storage& shown) const {
+  if (address.port != 0) address.port = services_.settings.ProgramPort(address.port);
+  shown = address.ToSockaddr(family);
+}
+
+void Id::ShowDevice() {
+  const Device& device = *services_.device;
+  terms_.SetPlane(device.PlaneOf(source_.host));
+  visible_.verbs = device.context();
+  visible_.port_num = Device::kPort;
+  if (visible_.pd == nullptr) visible_.pd = device.default_pd();
+  // A loopback destination is this host, which the QP reaches through its own plane.
+  path_ = terms_.Path(destination_.loopback() && device.Find(destination_.host) == nullptr
+                          ? device.PlaneOf(source_.host).address.host
+                          : destination_.host);
+  visible_.route.addr.addr.ibaddr = {path_.sgid, path_.dgid, path_.pkey};
+}
+
+void Id::ShowPath() {
+  ShowDevice();
+  visible_.route.path_rec = &path_;
+  visible_.route.num_paths = 1;
+}
+
+// ---- Connections
+
+int Id::Connect(const rdma_conn_param* param) {
+  if (state_ != State::kRouteResolved) return EINVAL;
+  Message request;
+  if (const int error = terms_.Make(MessageType::kRequest, visible_.qp, param, request)) {
+    return error;
+  }
+  state_ = State::kConnection;
+  connection_ = std::make_unique<Connection>(services_, std::move(source_socket_), destination_,
+                                             std::move(request), MakeReporter());
+  return 0;
+}
+
+void Id::Adopt(const Id& listener, std::unique_ptr<Connection> request) {
+  state_ = State::kConnection;
+  connection_ = std::move(request);
+  source_ = connection_->local();
+  destination_ = connection_->peer();
+  terms_.InheritOptions(listener.terms_);
+  terms_.Hear(*connection_->offer());
+  ShowAddress(source_, source_.family(), visible_.route.addr.src_storage);
+  ShowAddress(destination_, source_.family(), visible_.route.addr.dst_storage);
+  ShowPath();
+  connection_->Adopt(MakeReporter());
+}
+
+int Id::Accept(const rdma_conn_param* param) {
+  if (!Is(Connection::State::kRequested)) return EINVAL;
+  Message reply;
+  if (const int error = terms_.Make(MessageType::kReply, visible_.qp, param, reply)) return error;
+  if (visible_.qp != nullptr) {
+    if (const int error = terms_.Connect(visible_.qp)) return error;
+  }
+  return connection_->Accept(std::move(reply));
+}
+
+int Id::Reject(const void* private_data, size_t length) {
+  const auto* data = static_cast<const uint8_t*>(private_data);
+  if (data == nullptr) length = 0;
+  if (!connection_ || length > PrivateDataLimit(MessageType::kReject)) return EINVAL;
+  return connection_->Reject({data, data + length});
+}
+
+int Id::Establish() {
+  return connection_ && visible_.qp == nullptr ? connection_->Establish() : EINVAL;
+}
+
+int Id::Disconnect() {
+  FailQp();
+  return connection_ ? connection_->Disconnect() : EINVAL;
+}
+
+bool Id::disconnecting() const { return Is(Connection::State::kDisconnecting); }
+
+void Id::FailQp() const {
+  if (visible_.qp == nullptr) return;
+  ibv_qp_attr attr = {};
+  attr.qp_state = IBV_QPS_ERR;
+  ibv_modify_qp(visible_.qp, &attr, IBV_QP_STATE);
+}
+
+// ---- Events
+
+Connection::Reporter Id::MakeReporter() {
+  return [this](rdma_cm_event_type type, int status, const Message* cause) {
+    Post(type, status, cause);
+  };
+}
+
+std::unique_ptr<Event> Id::MakeEvent(rdma_cm_event_type type, int status, const Message* cause) {
+  auto event = std::make_unique<Event>();
+  event->owner = this;
+  event->visible.id = &visible_;
+  event->visible.event = type;
+  event->visible.status = status;
+  if (cause == nullptr) return event;
+  std::copy(cause->private_data.begin(), cause->private_data.end(), event->private_data.begin());
+  // The program sees the depths from its own side, so they change places.
+  event->visible.param.conn = {
+      .private_data = event->private_data.data(),
+      .private_data_len = static_cast<uint8_t>(PrivateDataLimit(cause->type)),
+      .responder_resources = cause->initiator_depth,
+      .initiator_depth = cause->responder_resources,
+      .flow_control = cause->flow_control,
+      .retry_count = cause->retry_count,
+      .rnr_retry_count = cause->rnr_retry_count,
+      .srq = cause->srq,
+      .qp_num = cause->qp_number};
+  return event;
+}
+
+void Id::Post(rdma_cm_event_type type, int status, const Message* cause) {
+  channel_->Push(MakeEvent(type, status, cause));
+}
+
+bool Id::Deliver(rdma_cm_event& event) {
+  if (event.event == RDMA_CM_EVENT_REJECTED) FailQp();
+  if (event.event != RDMA_CM_EVENT_CONNECT_RESPONSE) return true;
+  if (!Is(Connection::State::kReplied)) return false;
+  terms_.Hear(*connection_->offer());
+  if (visible_.qp == nullptr) return true;
+
+  event.status = -terms_.Connect(visible_.qp);
+  if (event.status == 0) {
+    event.event = RDMA_CM_EVENT_ESTABLISHED;
+    connection_->Establish();
+  } else {
+    event.event = RDMA_CM_EVENT_CONNECT_ERROR;
+    connection_->Reject({});
+    FailQp();
+  }
+  return true;
+}
+
+void Id::Migrate(std::shared_ptr<Channel> channel, bool synchronous) {
+  for (std::unique_ptr<Event>& event : channel_->Extract(this)) channel->Push(std::move(event));
+  channel_ = std::move(channel);
+  synchronous_ = synchronous;
+  visible_.channel = channel_->visible();
+}
+
+void Id::Close() {
+  state_ = State::kClosed;
+  port_.reset();
+  source_socket_.reset();
+  connection_.reset();
+  channel_->Extract(this);
+}
+
+}  // namespace metaroce::cm

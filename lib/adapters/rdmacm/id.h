@@ -1,0 +1,107 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_ID_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_ID_H_
+
+#include <rdma/rdma_cma.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "lib/adapters/rdmacm/address.h"
+#include "lib/adapters/rdmacm/channel.h"
+#include "lib/adapters/rdmacm/connection.h"
+#include "lib/adapters/rdmacm/port.h"
+#include "lib/adapters/rdmacm/services.h"
+#include "lib/adapters/rdmacm/terms.h"
+
+namespace metaroce::cm {
+
+// What stands behind an rdma_cm_id. Calls never block, and return 0 or an error.
+class Id {
+ public:
+  // A synchronous id has `channel` to itself.
+  Id(Services& services, std::shared_ptr<Channel> channel, bool synchronous, void* context);
+  Id(const Id&) = delete;
+  Id& operator=(const Id&) = delete;
+
+  rdma_cm_id& visible() { return visible_; }
+  const std::shared_ptr<Channel>& channel() const { return channel_; }
+  bool synchronous() const { return synchronous_; }
+  bool listening() const { return state_ == State::kListening; }
+  // Whether an event of a disconnection is still to come.
+  bool disconnecting() const;
+  const Terms& terms() const { return terms_; }
+  // For the QPs that rdma_get_request() makes.
+  std::optional<ibv_qp_init_attr>& request_qp() { return request_qp_; }
+
+  int SetOption(int name, const void* value, size_t length);
+  int Bind(const sockaddr* address);
+  int Listen(int backlog);
+  int ResolveAddress(const sockaddr* source, const sockaddr* destination);
+  int ResolveRoute();
+  int Connect(const rdma_conn_param* param);
+  int Accept(const rdma_conn_param* param);
+  int Reject(const void* private_data, size_t length);
+  int Establish();
+  int Disconnect();
+
+  // Makes room in the backlog.
+  void OnRequestTaken() { port_->OnClaimed(); }
+  // Becomes the id of a request that the program has taken from `listener`.
+  void Adopt(const Id& listener, std::unique_ptr<Connection> request);
+  // Does to the QP what an event calls for, as the program takes it. Returns false if the event is
+  // void, in which case another is queued.
+  bool Deliver(rdma_cm_event& event);
+
+  // Its queued events move too.
+  void Migrate(std::shared_ptr<Channel> channel, bool synchronous);
+  // Ends all its activity, and drops its queued events.
+  void Close();
+
+ private:
+  enum class State : uint8_t {
+    kIdle,
+    kBound,
+    kListening,
+    kAddressResolved,
+    kRouteResolved,
+    kConnection,
+    kClosed,
+  };
+
+  int CheckLocal(Address& address) const;
+  int OpenSource(const Address& source);
+  void ExplainPortInUse(int error, uint16_t tcp_port) const;
+  void ExplainNoPlane(const Address& address) const;
+  void ShowAddress(Address address, int family, sockaddr_storage& shown) const;
+  void ShowDevice();
+  void ShowPath();
+  bool Is(Connection::State state) const { return connection_ && connection_->state() == state; }
+  Connection::Reporter MakeReporter();
+  std::unique_ptr<Event> MakeEvent(rdma_cm_event_type type, int status, const Message* cause);
+  void Post(rdma_cm_event_type type, int status = 0, const Message* cause = nullptr);
+  void FailQp() const;
+
+  Services& services_;
+  rdma_cm_id visible_ = {};
+  ibv_sa_path_rec path_ = {};
+  std::shared_ptr<Channel> channel_;
+  bool synchronous_;
+  State state_ = State::kIdle;
+  bool shares_port_ = false;
+  bool one_family_ = false;
+  // These have TCP's port numbers.
+  Address source_;
+  Address destination_;
+  Terms terms_;
+  std::optional<ibv_qp_init_attr> request_qp_;
+  // At most one of these three at a time.
+  std::unique_ptr<Port> port_;
+  std::unique_ptr<Socket> source_socket_;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_ID_H_

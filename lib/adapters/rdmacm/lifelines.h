@@ -1,0 +1,56 @@
+// A connection's TCP stream runs on one plane, and its QP outlives that plane. Lifelines let the
+// two ends still say that they are there, or that they are leaving: a UDP socket on each plane,
+// paired with the peer's by position.
+
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_LIFELINES_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_LIFELINES_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lib/adapters/rdmacm/address.h"
+#include "lib/adapters/rdmacm/device.h"
+#include "lib/adapters/rdmacm/message.h"
+#include "lib/adapters/rdmacm/reactor.h"
+
+namespace metaroce::cm {
+
+// Unpredictable.
+uint64_t RandomNumber();
+
+class Lifelines {
+ public:
+  using Receiver = std::function<void(MessageType)>;
+
+  Lifelines(Reactor& reactor, const Device& device) : reactor_(reactor), device_(device) {}
+
+  // Opens the sockets on first use. A device with one plane has none, and a plane that cannot be
+  // bound has port 0.
+  const std::vector<Address>& Addresses();
+
+  // Returns the token that a datagram must carry to reach `receiver`.
+  uint64_t Enrol(Receiver receiver);
+  void Leave(uint64_t token) { receivers_.erase(token); }
+
+  // Whether any plane has a socket at both ends.
+  bool Reach(std::span<const Address> peer) const;
+  void Send(std::span<const Address> peer, uint64_t token, MessageType type) const;
+
+ private:
+  bool Paired(std::span<const Address> peer, size_t plane) const;
+  void Receive(int fd);
+
+  Reactor& reactor_;
+  const Device& device_;
+  std::vector<std::unique_ptr<Socket>> sockets_;
+  std::vector<Address> addresses_;
+  std::map<uint64_t, Receiver> receivers_;
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_LIFELINES_H_

@@ -1,0 +1,187 @@
+#include "lib/adapters/rdmacm/manager.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "base/process/process_lock.h"
+
+namespace metaroce::cm {
+namespace {
+
+constinit PerProcess<Manager> managers;
+// As a signal handler may find, and the static destructors that its exit() runs.
+thread_local bool holds_lock = false;
+
+}  // namespace
+
+void Manager::Lock::Acquire() {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+  holds_lock = true;
+  hold_.lock();
+}
+
+void Manager::Lock::Release() {
+  hold_.unlock();
+  holds_lock = false;
+  pthread_setcancelstate(cancel_state_, nullptr);
+}
+
+// ---- The process
+
+Manager::Manager(const Settings& settings, std::unique_ptr<Device> device)
+    : services_(settings, std::move(device), mutex_) {}
+
+Manager* Manager::Running() { return holds_lock ? nullptr : managers.Find(); }
+
+// Threads that race each open a context and all but one close it again. A lock in place of that
+// could be inherited in the locked state.
+Manager* Manager::Start() {
+  Manager* winner = Running();
+  if (winner != nullptr) return winner;
+  errno = holds_lock ? EDEADLK : EINVAL;
+  if (holds_lock) return nullptr;
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  Settings settings;
+  if (auto device = settings.ReadEnvironment() ? Device::Open() : nullptr) {
+    winner = &managers.Get(settings, std::move(device));
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  return winner;
+}
+
+// ---- Channels and ids
+
+std::shared_ptr<Channel> Manager::CreateChannel() {
+  std::shared_ptr<Channel> channel = Channel::Open();
+  if (channel != nullptr) channels_[channel->visible()] = channel;
+  return channel;
+}
+
+std::shared_ptr<Channel> Manager::FindOrCreateChannel(const rdma_event_channel* channel) {
+  if (channel == nullptr) return CreateChannel();
+  const auto found = channels_.find(channel);
+  if (found != channels_.end()) return found->second;
+  errno = EBADF;
+  return nullptr;
+}
+
+int Manager::CreateId(const rdma_event_channel* channel, void* context, Id*& id) {
+  if (const int error = services_.reactor.Start()) return error;
+  std::shared_ptr<Channel> found = FindOrCreateChannel(channel);
+  if (found == nullptr) return errno;
+  id = AddId(std::move(found), channel == nullptr, context);
+  return 0;
+}
+
+Id* Manager::AddId(std::shared_ptr<Channel> channel, bool synchronous, void* context) {
+  auto id = std::make_unique<Id>(services_, std::move(channel), synchronous, context);
+  const rdma_cm_id* handle = &id->visible();
+  return (ids_[handle] = std::move(id)).get();
+}
+
+Id* Manager::Find(const rdma_cm_id* id) const {
+  const auto found = ids_.find(id);
+  return found == ids_.end() ? nullptr : found->second.get();
+}
+
+void Manager::DestroyId(Lock& lock, Id& id) {
+  id.Close();
+  AwaitAcks(lock, id);
+  if (id.synchronous()) DestroyChannel(id.channel()->visible());
+  ids_.erase(&id.visible());
+}
+
+int Manager::Migrate(Lock& lock, Id& id, const rdma_event_channel* channel) {
+  if (id.synchronous() && (channel == nullptr || channel == id.channel()->visible())) return EINVAL;
+  std::shared_ptr<Channel> target = FindOrCreateChannel(channel);
+  if (target == nullptr) return errno;
+  AwaitAcks(lock, id);
+  if (id.synchronous()) DestroyChannel(id.channel()->visible());
+  id.Migrate(std::move(target), channel == nullptr);
+  return 0;
+}
+
+// ---- Events
+
+int Manager::GetEvent(Lock& lock, const rdma_event_channel* channel, rdma_cm_event*& event) {
+  if (channel == nullptr) return EINVAL;
+  // This reference keeps the wait going if the channel is destroyed meanwhile, as rping's is.
+  const std::shared_ptr<Channel> source = FindOrCreateChannel(channel);
+  if (source == nullptr) return EBADF;
+  while (true) {
+    while (source->empty()) {
+      lock.Release();
+      const int error = source->Wait();
+      lock.Acquire();
+      if (error != 0) return error;
+    }
+    std::unique_ptr<Event> next = source->Pop();
+    if (next->request != nullptr) {
+      if (const int error = GiveId(*next)) return error;
+    } else if (!next->owner->Deliver(next->visible)) {
+      continue;
+    }
+    event = &next->visible;
+    if (services_.settings.log_level == LogLevel::kDebug) {
+      services_.settings.Log(LogLevel::kDebug, std::string(rdma_event_str(event->event)) +
+                                                   ", status " + std::to_string(event->status));
+    }
+    unacked_[event] = std::move(next);
+    return 0;
+  }
+}
+
+int Manager::GiveId(Event& request) {
+  Id& listener = *request.owner;
+  listener.OnRequestTaken();
+  std::shared_ptr<Channel> channel = listener.synchronous() ? CreateChannel() : listener.channel();
+  if (channel == nullptr) return errno;
+  Id* id = AddId(std::move(channel), listener.synchronous(), listener.visible().context);
+  id->Adopt(listener, std::move(request.request));
+  request.visible.listen_id = &listener.visible();
+  request.visible.id = &id->visible();
+  return 0;
+}
+
+int Manager::Ack(const rdma_cm_event* event) {
+  const auto found = unacked_.find(event);
+  if (found == unacked_.end()) return EINVAL;
+  // Or a later event at the same address would be taken for it.
+  rdma_cm_id& owner = found->second->owner->visible();
+  if (owner.event == event) owner.event = nullptr;
+  unacked_.erase(found);
+  acked_.notify_all();
+  return 0;
+}
+
+void Manager::AwaitAcks(Lock& lock, Id& id) {
+  Ack(id.visible().event);
+  acked_.wait(lock.hold_, [&] {
+    return std::none_of(unacked_.begin(), unacked_.end(),
+                        [&](const auto& entry) { return entry.second->owner == &id; });
+  });
+}
+
+int Manager::Complete(Lock& lock, Id& id) {
+  if (!id.synchronous()) return 0;
+  rdma_cm_event*& event = id.visible().event;
+  Ack(event);
+  if (const int error = GetEvent(lock, id.channel()->visible(), event)) return error;
+  return event->event == RDMA_CM_EVENT_REJECTED ? ECONNREFUSED : -event->status;
+}
+
+int Manager::GetRequest(Lock& lock, Id& listener, rdma_cm_id*& id) {
+  if (!listener.synchronous() || !listener.listening()) return EINVAL;
+  rdma_cm_event* event = nullptr;
+  if (const int error = GetEvent(lock, listener.channel()->visible(), event)) return error;
+  id = event->id;
+  id->event = event;
+  unacked_[event]->owner = Find(id);
+  return 0;
+}
+
+}  // namespace metaroce::cm

@@ -1,0 +1,111 @@
+#include "lib/adapters/rdmacm/message.h"
+
+#include <infiniband/verbs.h>
+
+#include "base/big_endian.h"
+
+namespace metaroce::cm {
+namespace {
+
+constexpr uint32_t kMagic = 0x4d52434d;  // "MRCM"
+constexpr uint8_t kVersion = 1;
+constexpr uint8_t kMtu8192 = IBV_MTU_4096 + 1;  // §10.5.
+
+size_t Length(size_t lifelines, size_t private_bytes) {
+  return Message::kFixedBytes + lifelines * Message::kLifelineBytes + private_bytes;
+}
+
+void PutBytes(BigEndianWriter& out, std::span<const uint8_t> bytes) {
+  for (const uint8_t byte : bytes) out.Put<uint8_t>(byte);
+}
+
+void GetBytes(BigEndianReader& in, std::span<uint8_t> bytes) {
+  for (uint8_t& byte : bytes) byte = in.Get<uint8_t>();
+}
+
+bool DescribesAQueuePair(const Message& message) {
+  return message.qp_number <= kMax24Bits && message.psn <= kMax24Bits &&
+         message.mtu >= IBV_MTU_256 && message.mtu <= kMtu8192 &&
+         message.retry_count <= kMaxRetries && message.rnr_retry_count <= kMaxRetries &&
+         message.ack_timeout <= kMaxAckTimeout;
+}
+
+}  // namespace
+
+std::vector<std::byte> Encode(const Message& message) {
+  std::vector<std::byte> bytes(Length(message.lifelines.size(), message.private_data.size()));
+  BigEndianWriter out(bytes.data());
+  out.Put<uint32_t>(kMagic);
+  out.Put<uint8_t>(kVersion);
+  out.Put<uint8_t>(static_cast<uint8_t>(message.type));
+  out.Put<uint8_t>(message.lifelines.size());
+  out.Put<uint8_t>(message.private_data.size());
+  out.Put<uint32_t>(message.qp_number);
+  out.Put<uint32_t>(message.psn);
+  PutBytes(out, message.gid);
+  out.Put<uint64_t>(message.token);
+  out.Put<uint16_t>(message.reason);
+  out.Put<uint8_t>(message.mtu);
+  out.Put<uint8_t>(message.responder_resources);
+  out.Put<uint8_t>(message.initiator_depth);
+  out.Put<uint8_t>(message.retry_count);
+  out.Put<uint8_t>(message.rnr_retry_count);
+  out.Put<uint8_t>(message.ack_timeout);
+  out.Put<uint8_t>(message.tos);
+  out.Put<uint8_t>(message.flow_control);
+  out.Put<uint8_t>(message.srq);
+  out.Put<uint8_t>(0);
+  for (const Address& lifeline : message.lifelines) {
+    PutBytes(out, lifeline.host);
+    out.Put<uint16_t>(lifeline.port);
+  }
+  PutBytes(out, message.private_data);
+  return bytes;
+}
+
+size_t MessageLength(std::span<const std::byte, Message::kPrefixBytes> prefix) {
+  BigEndianReader in(prefix.data());
+  if (in.Get<uint32_t>() != kMagic || in.Get<uint8_t>() != kVersion) return 0;
+  const auto type = static_cast<MessageType>(in.Get<uint8_t>());
+  const size_t lifelines = in.Get<uint8_t>();
+  const size_t private_bytes = in.Get<uint8_t>();
+  if (type < MessageType::kRequest || type > MessageType::kAlive) return 0;
+  if (lifelines > kMaxLifelines || private_bytes > PrivateDataLimit(type)) return 0;
+  return Length(lifelines, private_bytes);
+}
+
+bool Decode(std::span<const std::byte> bytes, Message& message) {
+  if (bytes.size() < Message::kPrefixBytes) return false;
+  if (bytes.size() != MessageLength(bytes.first<Message::kPrefixBytes>())) return false;
+  BigEndianReader in(bytes.data());
+  in.Skip(sizeof(kMagic) + sizeof(kVersion));
+  message.type = static_cast<MessageType>(in.Get<uint8_t>());
+  message.lifelines.resize(in.Get<uint8_t>());
+  message.private_data.resize(in.Get<uint8_t>());
+  message.qp_number = in.Get<uint32_t>();
+  message.psn = in.Get<uint32_t>();
+  GetBytes(in, message.gid);
+  message.token = in.Get<uint64_t>();
+  message.reason = in.Get<uint16_t>();
+  message.mtu = in.Get<uint8_t>();
+  message.responder_resources = in.Get<uint8_t>();
+  message.initiator_depth = in.Get<uint8_t>();
+  message.retry_count = in.Get<uint8_t>();
+  message.rnr_retry_count = in.Get<uint8_t>();
+  message.ack_timeout = in.Get<uint8_t>();
+  message.tos = in.Get<uint8_t>();
+  message.flow_control = in.Get<uint8_t>() != 0;
+  message.srq = in.Get<uint8_t>() != 0;
+  in.Skip(1);
+  for (Address& lifeline : message.lifelines) {
+    GetBytes(in, lifeline.host);
+    lifeline.port = in.Get<uint16_t>();
+  }
+  GetBytes(in, message.private_data);
+
+  // A status of 0 would read as success.
+  if (message.type == MessageType::kReject) return message.reason != 0;
+  return message.type > MessageType::kReply || DescribesAQueuePair(message);
+}
+
+}  // namespace metaroce::cm

@@ -1,0 +1,80 @@
+// What two connection managers tell each other. docs/rdmacm.md gives the layout.
+
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "lib/adapters/rdmacm/address.h"
+
+namespace metaroce::cm {
+
+enum class MessageType : uint8_t {
+  kRequest = 1,
+  kReply,
+  kReady,
+  kReject,
+  kDisconnect,
+  kProbe,  // These two travel only on lifelines.
+  kAlive,
+};
+
+// InfiniBand's numbers, which programs compare an event's status with.
+inline constexpr uint16_t kRejectTimeout = 4;
+inline constexpr uint16_t kRejectNoListener = 8;
+inline constexpr uint16_t kRejectByConsumer = 28;
+
+inline constexpr size_t kMaxLifelines = 16;
+inline constexpr size_t kMaxPrivateData = 196;
+inline constexpr uint8_t kMaxRetries = 7;
+inline constexpr uint8_t kMaxAckTimeout = 31;
+inline constexpr uint32_t kMax24Bits = 0xffffff;
+
+// What RoCE's management datagrams leave for the program.
+constexpr size_t PrivateDataLimit(MessageType type) {
+  if (type == MessageType::kRequest) return 56;
+  if (type == MessageType::kReply) return kMaxPrivateData;
+  return type == MessageType::kReject ? 148 : 0;
+}
+
+struct Message {
+  // The first bytes tell the length of the rest.
+  static constexpr size_t kPrefixBytes = 8;
+  static constexpr size_t kFixedBytes = 52;
+  static constexpr size_t kLifelineBytes = 18;
+  static constexpr size_t kMaxBytes =
+      kFixedBytes + kMaxLifelines * kLifelineBytes + kMaxPrivateData;
+
+  MessageType type = MessageType::kDisconnect;
+  uint32_t qp_number = 0;
+  uint32_t psn = 0;  // The first that the sender will use.
+  Host gid = {};
+  uint64_t token = 0;  // The sender's in a request or reply, the receiver's on a lifeline.
+  uint16_t reason = 0;
+  uint8_t mtu = 0;  // An ibv_mtu.
+  uint8_t responder_resources = 0;
+  uint8_t initiator_depth = 0;
+  uint8_t retry_count = 0;
+  uint8_t rnr_retry_count = 0;
+  uint8_t ack_timeout = 0;
+  uint8_t tos = 0;
+  bool flow_control = false;
+  bool srq = false;
+  std::vector<Address> lifelines = {};
+  std::vector<uint8_t> private_data = {};
+};
+
+std::vector<std::byte> Encode(const Message& message);
+
+// The length of the message that starts so, or 0 if none can.
+size_t MessageLength(std::span<const std::byte, Message::kPrefixBytes> prefix);
+
+// Returns whether the bytes are exactly one message, with every field in its range.
+bool Decode(std::span<const std::byte> bytes, Message& message);
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_

@@ -1,0 +1,69 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_PORT_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_PORT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lib/adapters/rdmacm/address.h"
+#include "lib/adapters/rdmacm/connection.h"
+#include "lib/adapters/rdmacm/reactor.h"
+#include "lib/adapters/rdmacm/services.h"
+#include "lib/adapters/rdmacm/stream.h"
+
+namespace metaroce::cm {
+
+// One TCP port on one or more local hosts, and the connections to it that no id has yet. While
+// there are too many of those, further ones wait in the kernel.
+class Port {
+ public:
+  using RequestHandler = std::function<void(std::unique_ptr<Connection>)>;
+
+  explicit Port(Services& services);
+
+  // With port 0 it finds a number that is free on all the hosts. Unless `shared`, the port is ours
+  // alone, and requests to it are held until Listen(). These return 0 or an error.
+  int Bind(std::span<const Address> hosts, uint16_t tcp_port, bool shared);
+  int Listen(int backlog, RequestHandler on_request);
+
+  // Says that the program has taken one of the requests.
+  void OnClaimed();
+  void CloseIpv4();
+
+  uint16_t tcp_port() const { return tcp_port_; }
+
+ private:
+  // A connection whose request is not yet whole.
+  struct Arrival {
+    std::unique_ptr<Stream> stream;
+    std::unique_ptr<Timer> timeout;
+    Clock::duration silence = {};
+  };
+  using Arrivals = std::list<Arrival>;
+
+  int BindAll(std::span<const Address> hosts, uint16_t tcp_port, bool shared);
+  void Accept(int listener);
+  void Read(Arrivals::iterator arrival);
+  void OnSilence(Arrivals::iterator arrival);
+  void Drop(Arrivals::iterator arrival);
+  void Regulate();
+  void SetAccepting(bool accepting);
+
+  Services& services_;
+  uint16_t tcp_port_ = 0;
+  std::vector<std::unique_ptr<Socket>> sockets_;
+  RequestHandler on_request_;
+  Arrivals arrivals_;
+  size_t unclaimed_ = 0;
+  size_t backlog_ = 0;
+  bool accepting_ = false;
+  Timer retry_;
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_PORT_H_

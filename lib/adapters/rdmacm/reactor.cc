@@ -1,0 +1,129 @@
+#include "lib/adapters/rdmacm/reactor.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include <array>
+
+#include "base/blocked_signals.h"
+
+namespace metaroce::cm {
+
+int Reactor::Start() {
+  if (epoll_.valid()) return 0;
+  UniqueFd epoll = UniqueFd::CloseOnFork([] { return epoll_create1(EPOLL_CLOEXEC); });
+  UniqueFd alarm = UniqueFd::CloseOnFork(
+      [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); });
+  if (!epoll.valid() || !alarm.valid()) return errno;
+
+  const BlockedSignals blocked;
+  pthread_t thread = {};
+  const int error = pthread_create(
+      &thread, nullptr, [](void* self) -> void* { static_cast<Reactor*>(self)->Run(); }, this);
+  if (error != 0) return error;
+  pthread_detach(thread);
+  epoll_ = std::move(epoll);
+  alarm_ = std::move(alarm);
+  return 0;
+}
+
+void Reactor::Run() {
+  pthread_setname_np(pthread_self(), "metaroce-cm");
+  std::unique_lock lock(mutex_);
+  std::array<pollfd, 2> sources = {{{epoll_.get(), POLLIN, 0}, {alarm_.get(), POLLIN, 0}}};
+  while (true) {
+    lock.unlock();
+    poll(sources.data(), sources.size(), -1);
+    lock.lock();
+    // Sockets go first, so that after a pause an answer that is waiting beats its timeout.
+    ServeSockets();
+    ServeTimers();
+  }
+}
+
+// One at a time and under the lock, so that no event names a socket that has since been destroyed.
+// The count keeps a flood from holding the lock for good.
+void Reactor::ServeSockets() {
+  epoll_event event = {};
+  for (size_t turns = sockets_; turns > 0; --turns) {
+    if (epoll_wait(epoll_.get(), &event, 1, 0) != 1) return;
+    const Handler handler = static_cast<Socket*>(event.data.ptr)->handler_;
+    handler();
+  }
+}
+
+void Reactor::ServeTimers() {
+  const Clock::time_point now = Clock::now();
+  while (!timers_.empty() && timers_.begin()->first <= now) {
+    const Handler handler = timers_.begin()->second->handler_;
+    timers_.erase(timers_.begin());
+    handler();
+  }
+  SetAlarm();
+}
+
+// Setting a timerfd also clears an expiry that has not been read.
+void Reactor::SetAlarm() {
+  itimerspec setting = {};
+  if (!timers_.empty()) {
+    const std::chrono::nanoseconds due = timers_.begin()->first.time_since_epoch();
+    setting.it_value = {due.count() / std::nano::den, due.count() % std::nano::den};
+  }
+  timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const Address& local) {
+  UniqueFd fd = UniqueFd::CloseOnFork(
+      [&] { return socket(local.family(), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+  if (!fd.valid()) return nullptr;
+  auto result = std::make_unique<Socket>(reactor, std::move(fd));
+  // On RoCE a port is free once its listener has gone, whatever connections came from it.
+  if (type == SOCK_STREAM) result->SetOption(SOL_SOCKET, SO_REUSEADDR, 1);
+  if (local.Apply(bind, result->fd()) != 0) return nullptr;
+  return result;
+}
+
+Socket::Socket(Reactor& reactor, UniqueFd fd) : reactor_(reactor), fd_(std::move(fd)) {
+  ++reactor_.sockets_;
+}
+
+Socket::~Socket() {
+  const int saved = errno;
+  Unwatch();
+  --reactor_.sockets_;
+  // A child that has only just been made may still hold a copy, and close() would wait for that.
+  if (!resets_) shutdown(fd(), SHUT_RDWR);
+  fd_ = {};
+  errno = saved;
+}
+
+void Socket::SetOption(int level, int name, int value) const {
+  setsockopt(fd(), level, name, &value, sizeof(value));
+}
+
+void Socket::Watch(uint32_t events, Handler handler) {
+  epoll_event event = {events, {this}};
+  epoll_ctl(reactor_.epoll_.get(), handler_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd(), &event);
+  handler_ = std::move(handler);
+}
+
+void Socket::Unwatch() {
+  if (std::exchange(handler_, {})) epoll_ctl(reactor_.epoll_.get(), EPOLL_CTL_DEL, fd(), nullptr);
+}
+
+void Socket::ResetOnClose() {
+  const linger none = {1, 0};
+  setsockopt(fd(), SOL_SOCKET, SO_LINGER, &none, sizeof(none));
+  resets_ = true;
+}
+
+void Timer::Set(Clock::duration delay) {
+  Cancel();
+  due_ = Clock::now() + delay;
+  const auto position = reactor_.timers_.emplace(due_, this).first;
+  if (position == reactor_.timers_.begin()) reactor_.SetAlarm();
+}
+
+}  // namespace metaroce::cm

@@ -1,0 +1,28 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_SERVICES_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_SERVICES_H_
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "lib/adapters/rdmacm/device.h"
+#include "lib/adapters/rdmacm/lifelines.h"
+#include "lib/adapters/rdmacm/reactor.h"
+#include "lib/adapters/rdmacm/settings.h"
+
+namespace metaroce::cm {
+
+// What all the ids of a process share.
+struct Services {
+  Services(const Settings& read, std::unique_ptr<Device> opened, std::mutex& mutex)
+      : settings(read), device(std::move(opened)), reactor(mutex), lifelines(reactor, *device) {}
+
+  const Settings settings;
+  const std::unique_ptr<const Device> device;
+  Reactor reactor;
+  Lifelines lifelines;
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_SERVICES_H_

@@ -1,0 +1,42 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_SETTINGS_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_SETTINGS_H_
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace metaroce::cm {
+
+enum class LogLevel : uint8_t { kOff, kError, kInfo, kDebug };
+
+// What the environment says, and the log that it governs.
+struct Settings {
+  using Milliseconds = std::chrono::milliseconds;
+
+  LogLevel log_level = LogLevel::kError;
+  uint16_t port_offset = 0;
+  // For a peer that is silent, as one that is stopped or cut off is. On RoCE the kernel answers for
+  // a stopped program, and an idle connection outlasts any outage.
+  Milliseconds timeout = std::chrono::minutes(5);
+
+  // Returns false, having said why, if a variable is malformed.
+  bool ReadEnvironment();
+
+  void Log(LogLevel level, const std::string& line) const;
+
+  // After this long, a connection without a request makes way for others.
+  Milliseconds crowded_timeout() const { return timeout / 30; }
+  // Between questions to a peer that has been answering.
+  Milliseconds keepalive() const { return std::min(timeout / 4, Milliseconds(10'000)); }
+  Milliseconds disconnect_timeout() const { return std::min(timeout, Milliseconds(2'000)); }
+  Milliseconds redial_timeout() const { return std::min(timeout, Milliseconds(1'000)); }
+
+  // Between the ports that programs see and TCP's. They wrap, and 0 still means any.
+  uint16_t TcpPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }
+  uint16_t ProgramPort(uint16_t tcp_port) const { return tcp_port - port_offset; }
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_SETTINGS_H_

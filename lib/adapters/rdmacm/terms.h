@@ -1,0 +1,57 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_TERMS_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_TERMS_H_
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/adapters/rdmacm/device.h"
+#include "lib/adapters/rdmacm/message.h"
+
+namespace metaroce::cm {
+
+// What an id offers its peer, and the QP attributes that follow from the two offers.
+class Terms {
+ public:
+  explicit Terms(const Device& device);
+
+  void SetPlane(const Device::Plane& plane) { plane_ = &plane; }
+  void SetTos(uint8_t tos) { tos_ = tos; }
+  void SetAckTimeout(uint8_t ack_timeout) { ack_timeout_ = ack_timeout; }
+  void InheritOptions(const Terms& listener);
+
+  // Takes in the peer's request or reply.
+  void Hear(const Message& offer);
+  // Makes our request or reply. Either of `qp` and `param` may be null. Returns 0 or EINVAL.
+  int Make(MessageType type, const ibv_qp* qp, const rdma_conn_param* param, Message& offer);
+
+  // Fills in what moves a QP to attr.qp_state. Returns 0, or EINVAL if that is not yet known.
+  int Attributes(ibv_qp_attr& attr, int& mask) const;
+  // Takes a QP through INIT and RTR to RTS. Returns 0 or an error.
+  int Connect(ibv_qp* qp) const;
+
+  // Until the peer is heard, its GID is taken to be `destination`.
+  ibv_sa_path_rec Path(const Host& destination) const;
+
+ private:
+  ibv_mtu mtu() const;
+  uint8_t tos() const;
+  uint8_t ack_timeout() const;
+
+  const Device& device_;
+  const Device::Plane* plane_;
+  const uint32_t psn_;
+  std::optional<uint8_t> tos_;
+  std::optional<uint8_t> ack_timeout_;
+  uint8_t responder_resources_;
+  uint8_t initiator_depth_;
+  uint8_t retry_count_ = kMaxRetries;
+  bool heard_ = false;
+  Message theirs_;
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_TERMS_H_

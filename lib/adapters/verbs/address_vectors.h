@@ -1,0 +1,34 @@
+#ifndef METAROCE_LIB_ADAPTERS_VERBS_ADDRESS_VECTORS_H_
+#define METAROCE_LIB_ADAPTERS_VERBS_ADDRESS_VECTORS_H_
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "metaroce/address.h"
+
+namespace metaroce::verbs {
+
+// The GID pairs of a QP, which each IBV_QP_AV adds to (§10.8.1): a list, or two pools.
+class AddressVectors {
+ public:
+  // Returns 0, or an errno value having changed nothing.
+  int Add(const ibv_ah_attr& attr, size_t planes);
+
+  // The list, or the product of the pools.
+  std::vector<Contact::Path> Paths() const;
+
+ private:
+  using Host = std::array<uint8_t, 16>;
+
+  std::vector<Contact::Path> pairs_;
+  std::vector<uint8_t> sources_;
+  std::vector<Host> destinations_;  // Those of the pairs, or the pool.
+};
+
+}  // namespace metaroce::verbs
+
+#endif  // METAROCE_LIB_ADAPTERS_VERBS_ADDRESS_VECTORS_H_

@@ -1,0 +1,133 @@
+// The one device, and the life of its contexts: open, close and exit().
+
+#include "lib/adapters/verbs/context.h"
+
+#include <chrono>
+#include "lib/adapters/verbs/objects.h"
+#include "lib/adapters/verbs/queue_pair.h"
+#include "lib/adapters/verbs/report.h"
+#include "metaroce/settings.h"
+
+namespace metaroce::verbs {
+namespace {
+
+ibv_device the_device = {._ops = {},
+                         .node_type = IBV_NODE_CA,
+                         .transport_type = IBV_TRANSPORT_IB,
+                         .name = "metaroce0",
+                         .dev_name = "metaroce0",
+                         .dev_path = "/sys/class/infiniband_verbs/metaroce0",
+                         .ibdev_path = "/sys/class/infiniband/metaroce0"};
+
+void ReportAtExit(Context& context) {
+  if (Call::InProgress()) return;
+  Shielded("exit", [&] {
+    ReportClose(context);
+    return 0;
+  });
+}
+
+absl::Status OpenCore(Context& context) {
+  if (context.events.queue().fd() < 0) {
+    return absl::ResourceExhaustedError("there is no descriptor left for its events");
+  }
+  // A QP's attributes say how long it waits, and these are their floors (§10.4). A NIC tells a QP
+  // that only receives nothing of its peer.
+  absl::StatusOr<Config> config =
+      ConfigFromEnvironment({}, {.transport = {.timeout = std::chrono::seconds(4),
+                                               .watch_peer = false,
+                                               .hrnr_timeout = std::chrono::seconds(1)}});
+  if (!config.ok()) return config.status();
+  config->progress = Progress::kAutomatic;
+  absl::StatusOr<Device> device = Device::Open(
+      *config, {.on_event = [&context](const AsyncEvent& event) { context.events.Handle(event); }});
+  if (!device.ok()) return device.status();
+  context.core = *std::move(device);
+  context.events.SetPlanes(context.core->plane_states());
+  return absl::OkStatus();
+}
+
+int Open(const ibv_device* device, ibv_context*& result) {
+  ReadLogLevel();
+  if (device != &the_device) return Refuse(ENODEV, "that is not a device of this library");
+  auto context = std::make_unique<Context>();
+  if (const absl::Status status = OpenCore(*context); !status.ok()) {
+    Log(Level::kError, "cannot open %s: %s", device->name, std::string(status.message()).c_str());
+    return ErrnoOf(status);
+  }
+  ReportOpen(*context);
+  context->exit_hook.emplace([self = context.get()] { ReportAtExit(*self); });
+  result = &context.release()->context;
+  return 0;
+}
+
+}  // namespace
+
+Context::Context() : verbs_context{} {
+  sz = sizeof(verbs_context);
+  context.device = &the_device;
+  context.cmd_fd = -1;
+  context.async_fd = events.queue().fd();
+  context.num_comp_vectors = 1;
+  context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+  InstallQueries(*this);
+  InstallCompletionQueues(*this);
+  InstallQueuePairs(*this);
+  InstallPosting(*this);
+}
+
+Context::~Context() = default;
+
+int AwaitEvent(const char* name, Context& context, EventQueue& queue, EventQueue::Event& event) {
+  int error = DataCall(name, context, [&] {
+    context.core->HandOver();
+    return 0;
+  });
+  if (error == 0) error = queue.Get(event);
+  if (error != 0) errno = error;
+  return error;
+}
+
+extern "C" {
+
+ibv_device** ibv_get_device_list(int* num_devices) {
+  ibv_device** list = nullptr;
+  Shielded(__func__, [&] {
+    ReadLogLevel();
+    list = new ibv_device*[2]{&the_device, nullptr};
+    return 0;
+  });
+  if (num_devices != nullptr) *num_devices = list == nullptr ? 0 : 1;
+  return list;
+}
+
+void ibv_free_device_list(ibv_device** list) { delete[] list; }
+
+const char* ibv_get_device_name(ibv_device* device) { return device->name; }
+
+// The kernel has no index for it.
+int ibv_get_device_index(ibv_device* /*device*/) { return -1; }
+
+ibv_context* ibv_open_device(ibv_device* device) {
+  ibv_context* context = nullptr;
+  Shielded(__func__, [&] { return Open(device, context); });
+  return context;
+}
+
+int ibv_close_device(ibv_context* context) {
+  Context& self = ContextOf(context);
+  return MinusOneIf(DestroyCall(__func__, self, [&] {
+    self.exit_hook.reset();
+    ReportClose(self);
+    delete &self;
+    return 0;
+  }));
+}
+
+// Nothing is pinned, so memory needs no care across fork().
+int ibv_fork_init() { return 0; }
+ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
+
+}  // extern "C"
+
+}  // namespace metaroce::verbs

@@ -1,0 +1,139 @@
+// An open device, and the ways into it.
+//
+// Each object that the program holds is the base of one of ours. Locks are taken in this order: a
+// context's `control`, a QP's or CQ's own, the core's, and those of AsyncEvents and EventQueue.
+
+#ifndef METAROCE_LIB_ADAPTERS_VERBS_CONTEXT_H_
+#define METAROCE_LIB_ADAPTERS_VERBS_CONTEXT_H_
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+#include "base/process/exit.h"
+#include "base/process/fork.h"
+#include "lib/adapters/verbs/async_events.h"
+#include "lib/adapters/verbs/call.h"
+#include "lib/adapters/verbs/limits.h"
+#include "lib/adapters/verbs/memory.h"
+#include "metaroce/device.h"
+
+namespace metaroce::verbs {
+
+struct Channel;
+struct Cq;
+struct Mr;
+struct Pd;
+struct Qp;
+struct Srq;
+
+// A context's objects of one kind. Those that the program leaves go with the context.
+template <typename Object>
+class Owned {
+ public:
+  size_t size() const { return objects_.size(); }
+
+  Object* Add(std::unique_ptr<Object> object) {
+    Object* const pointer = object.get();
+    objects_.emplace(pointer, std::move(object));
+    return pointer;
+  }
+  std::unique_ptr<Object> Take(const Object& object) {
+    return std::move(objects_.extract(&object).mapped());
+  }
+
+ private:
+  std::unordered_map<const Object*, std::unique_ptr<Object>> objects_;
+};
+
+struct Context : verbs_context {
+  Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  HomeProcess home;
+  std::string report_path;
+  bool reported_close = false;
+  std::optional<ExitHook> exit_hook;
+
+  AsyncEvents events;
+  std::optional<Device> core;
+  IovaTable iovas;
+
+  // Guards what follows, each object's count of users, and the attributes of QPs and SRQs.
+  std::mutex control;
+  uint32_t next_handle = 0;
+  Owned<Channel> channels;
+  Owned<Pd> pds;
+  Owned<Mr> mrs;
+  Owned<Cq> cqs;
+  Owned<Srq> srqs;
+  Owned<Qp> qps;
+};
+
+inline Context& ContextOf(ibv_context* context) {
+  return *static_cast<Context*>(verbs_get_ctx(context));
+}
+
+// Each fills in the entries through which the inline functions of verbs.h reach its part.
+void InstallQueries(Context& context);
+void InstallCompletionQueues(Context& context);
+void InstallQueuePairs(Context& context);
+void InstallPosting(Context& context);
+
+// The most that a peer may have outstanding.
+uint32_t MaxIncomingReads(const Context& context);
+
+// In the next four, `body` returns 0 or an errno value, which also goes into errno.
+
+template <typename Body>
+int DataCall(const char* name, const Context& context, Body body) {
+  const bool interrupts = Call::InProgress();
+  return Shielded(name, [&] {
+    if (context.home.inherited()) {
+      return Refuse(ENODEV, "the context is the parent's; after fork(), open the device again");
+    }
+    if (interrupts) return Refuse(EDEADLK, "a signal handler made it during another call");
+    return body();
+  });
+}
+
+template <typename Body>
+int ControlCall(const char* name, const Context& context, Body body) {
+  return DataCall(name, context, [&] {
+    Log(Level::kDebug, "%s", name);
+    return body();
+  });
+}
+
+// `body` gets the lock, and a place for the result.
+template <typename Object, typename Body>
+Object* CreateCall(const char* name, Context& context, Body body) {
+  Object* object = nullptr;
+  const int error = ControlCall(name, context, [&] {
+    const std::lock_guard hold(context.control);
+    return body(object);
+  });
+  return error == 0 ? object : nullptr;
+}
+
+// A forked child may tidy up what it inherited, to no effect. So may static destructors, when a
+// signal handler has called exit() during another call.
+template <typename Body>
+int DestroyCall(const char* name, const Context& context, Body body) {
+  return context.home.inherited() || Call::InProgress() ? 0 : ControlCall(name, context, body);
+}
+
+// The two blocking calls. It is a cancellation point.
+int AwaitEvent(const char* name, Context& context, EventQueue& queue, EventQueue::Event& event);
+
+}  // namespace metaroce::verbs
+
+#endif  // METAROCE_LIB_ADAPTERS_VERBS_CONTEXT_H_

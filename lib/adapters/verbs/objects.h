@@ -1,0 +1,60 @@
+// What stands behind each of the program's objects but the QP. `users` counts the objects that
+// must be destroyed first.
+
+#ifndef METAROCE_LIB_ADAPTERS_VERBS_OBJECTS_H_
+#define METAROCE_LIB_ADAPTERS_VERBS_OBJECTS_H_
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "lib/adapters/verbs/event_queue.h"
+#include "metaroce/protection_domain.h"
+
+namespace metaroce::verbs {
+
+struct Pd : ibv_pd {
+  Pd(const ibv_pd& base, ProtectionDomain domain) : ibv_pd(base), core(std::move(domain)) {}
+
+  ProtectionDomain core;
+  uint32_t users = 0;
+};
+
+struct Mr : ibv_mr {
+  Mr(const ibv_mr& base, MemoryRegion region) : ibv_mr(base), core(std::move(region)) {}
+
+  MemoryRegion core;
+};
+
+// Its users are in `refcnt`.
+struct Channel : ibv_comp_channel {
+  EventQueue events;
+};
+
+// An ibv_cq is the start of an ibv_cq_ex.
+struct Cq : ibv_cq_ex {
+  static Cq& Of(ibv_cq* cq) { return *static_cast<Cq*>(reinterpret_cast<ibv_cq_ex*>(cq)); }
+  ibv_cq* verbs() { return ibv_cq_ex_to_cq(this); }
+
+  std::optional<CompletionQueue> core;
+  uint32_t users = 0;
+  // Held from ibv_start_poll() to ibv_end_poll().
+  std::mutex polling;
+  ibv_wc current = {};
+};
+
+struct Srq : ibv_srq {
+  std::optional<SharedReceiveQueue> core;
+  uint32_t users = 0;
+  uint32_t max_wr = 0;
+  uint32_t max_sge = 0;
+  std::atomic<uint32_t> limit = 0;  // Its event clears it.
+};
+
+}  // namespace metaroce::verbs
+
+#endif  // METAROCE_LIB_ADAPTERS_VERBS_OBJECTS_H_

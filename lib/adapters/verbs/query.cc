@@ -1,0 +1,279 @@
+// What the device says of itself, its port and its addresses. GID i is the address of plane i.
+
+#include <endian.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "lib/adapters/verbs/context.h"
+#include "lib/adapters/verbs/queue_pair.h"
+
+#undef ibv_query_port
+
+namespace metaroce::verbs {
+namespace {
+
+constexpr uint16_t kDefaultPkey = 0xffff;
+
+// The same for all processes of a host, and marked as locally administered.
+__be64 Guid() {
+  std::array<char, 256> name = {};
+  gethostname(name.data(), name.size() - 1);
+  return htobe64(uint64_t{0x02} << 56 | std::hash<std::string_view>()(name.data()) >> 8);
+}
+
+// The program may have been built with a shorter or longer version of the structure.
+template <typename Attributes>
+void CopyOut(const Attributes& attributes, void* out, size_t size) {
+  std::memset(out, 0, size);
+  std::memcpy(out, &attributes, std::min(size, sizeof(attributes)));
+}
+
+ibv_device_attr DeviceAttributes(const Context& context) {
+  ibv_device_attr attr = {};
+  std::ranges::copy(METAROCE_VERSION, attr.fw_ver);
+  attr.node_guid = attr.sys_image_guid = Guid();
+  attr.max_mr_size = UINT64_MAX;
+  attr.page_size_cap = -static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  attr.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
+                          IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+                          IBV_DEVICE_SRQ_RESIZE;
+  attr.max_qp = kMaxQps;
+  attr.max_qp_wr = kMaxQpRequests;
+  attr.max_sge = attr.max_sge_rd = attr.max_srq_sge = kMaxSges;
+  attr.max_cq = kMaxCqs;
+  attr.max_cqe = kMaxCqEntries;
+  attr.max_mr = kMaxMrs;
+  attr.max_pd = kMaxPds;
+  attr.max_qp_rd_atom = static_cast<int>(MaxIncomingReads(context));
+  attr.max_res_rd_atom = attr.max_qp_rd_atom * attr.max_qp;
+  attr.max_qp_init_rd_atom = kMaxReads;
+  attr.atomic_cap = IBV_ATOMIC_GLOB;
+  attr.max_srq = kMaxSrqs;
+  attr.max_srq_wr = kMaxSrqRequests;
+  attr.max_pkeys = 1;
+  attr.local_ca_ack_delay = 15;  // 134 ms, for a process that is descheduled.
+  attr.phys_port_cnt = 1;
+  return attr;
+}
+
+int QueryDeviceEx(ibv_context* context, const ibv_query_device_ex_input* /*input*/,
+                  ibv_device_attr_ex* out, size_t size) {
+  const Context& self = ContextOf(context);
+  return ControlCall("ibv_query_device_ex", self, [&] {
+    ibv_device_attr_ex attr = {};
+    attr.orig_attr = DeviceAttributes(self);
+    attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
+    attr.phys_port_cnt_ex = 1;
+    CopyOut(attr, out, size);
+    return 0;
+  });
+}
+
+// ---- The port
+
+// The fastest InfiniBand link that is no faster than the planes together.
+void SetRate(double gbps, ibv_port_attr& attr) {
+  struct Link {
+    double gbps;
+    uint8_t width;  // 1 is one lane, 2 four and 4 eight.
+    uint8_t speed;
+  };
+  constexpr std::array<Link, 10> kLinks = {{{2.5, 1, 1},
+                                            {5, 1, 2},
+                                            {10, 1, 4},
+                                            {25, 1, 32},
+                                            {40, 2, 4},
+                                            {50, 1, 64},
+                                            {100, 2, 32},
+                                            {200, 2, 64},
+                                            {400, 2, 128},
+                                            {800, 4, 128}}};
+  constexpr double kUnknownGbps = 10;
+  Link chosen = kLinks[0];
+  for (const Link& link : kLinks) {
+    if (link.gbps <= (gbps > 0 ? gbps : kUnknownGbps)) chosen = link;
+  }
+  attr.active_width = chosen.width;
+  attr.active_speed = chosen.speed;
+}
+
+ibv_port_attr PortAttributes(const Device& device) {
+  constexpr uint8_t kDisabled = 3;
+  constexpr uint8_t kLinkUp = 5;
+  const std::vector<PlaneState> planes = device.plane_states();
+  const bool up = std::ranges::any_of(planes, &PlaneState::up);
+  const uint32_t mtu = std::min(device.config().transport.mtu, device.max_mtu());
+  double gbps = 0;
+  for (const PlaneState& plane : planes) gbps += plane.up ? plane.gbps : 0;
+
+  ibv_port_attr attr = {};
+  attr.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+  attr.phys_state = up ? kLinkUp : kDisabled;
+  attr.active_mtu = static_cast<ibv_mtu>(std::countr_zero(mtu / BytesOf(IBV_MTU_256)) + 1);
+  // Programs index tables by it, so 8192 shows only where the setting asks for it.
+  attr.max_mtu = std::max(attr.active_mtu, IBV_MTU_4096);
+  attr.max_msg_sz = kMaxMessageBytes;
+  attr.gid_tbl_len = static_cast<int>(planes.size());
+  attr.pkey_tbl_len = 1;
+  attr.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
+  attr.max_vl_num = 1;
+  attr.link_layer = IBV_LINK_LAYER_ETHERNET;
+  attr.flags = IBV_QPF_GRH_REQUIRED;
+  SetRate(gbps, attr);
+  return attr;
+}
+
+int CheckPort(uint32_t port) { return port == kPort ? 0 : Refuse(EINVAL, "there is only port 1"); }
+
+int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t size) {
+  const Context& self = ContextOf(context);
+  return ControlCall("ibv_query_port", self, [&] {
+    if (const int error = CheckPort(port)) return error;
+    CopyOut(PortAttributes(*self.core), out, size);
+    return 0;
+  });
+}
+
+// ---- GIDs
+
+bool Holds(const ifaddrs& interface, const ibv_gid& gid) {
+  const auto address = std::bit_cast<in6_addr>(gid);
+  if (interface.ifa_addr == nullptr) return false;
+  if (interface.ifa_addr->sa_family == AF_INET6) {
+    return IN6_ARE_ADDR_EQUAL(&reinterpret_cast<sockaddr_in6*>(interface.ifa_addr)->sin6_addr,
+                              &address);
+  }
+  if (interface.ifa_addr->sa_family != AF_INET || !IN6_IS_ADDR_V4MAPPED(&address)) return false;
+  if (gid.raw[12] == IN_LOOPBACKNET) return (interface.ifa_flags & IFF_LOOPBACK) != 0;
+  return reinterpret_cast<sockaddr_in*>(interface.ifa_addr)->sin_addr.s_addr ==
+         address.s6_addr32[3];
+}
+
+// 0 if none has that address.
+uint32_t InterfaceOf(const ibv_gid& gid) {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return 0;
+  uint32_t index = 0;
+  for (const ifaddrs* each = list; each != nullptr && index == 0; each = each->ifa_next) {
+    if (Holds(*each, gid)) index = if_nametoindex(each->ifa_name);
+  }
+  freeifaddrs(list);
+  return index;
+}
+
+int FindGid(const Context& context, uint32_t port, uint32_t index, ibv_gid& gid) {
+  if (const int error = CheckPort(port)) return error;
+  const std::vector<Endpoint> planes = context.core->endpoints();
+  if (index >= planes.size()) {
+    return Refuse(EINVAL, "there is no GID %u; the planes are 0 to %zu", index, planes.size() - 1);
+  }
+  std::ranges::copy(planes[index].host, gid.raw);
+  return 0;
+}
+
+int FindGidEntry(const Context& context, uint32_t port, uint32_t index, void* out, size_t size) {
+  ibv_gid gid = {};
+  if (size < sizeof(ibv_gid_entry)) return Refuse(EINVAL, "the entry is too small");
+  if (const int error = FindGid(context, port, index, gid)) return error;
+  CopyOut(ibv_gid_entry{gid, index, port, IBV_GID_TYPE_ROCE_V2, InterfaceOf(gid)}, out, size);
+  return 0;
+}
+
+}  // namespace
+
+uint32_t MaxIncomingReads(const Context& context) {
+  return std::min(kMaxReads, context.core->config().transport.max_responses);
+}
+
+void InstallQueries(Context& context) {
+  context.query_device_ex = QueryDeviceEx;
+  context.query_port = QueryPort;
+}
+
+extern "C" {
+
+__be64 ibv_get_device_guid(ibv_device* /*device*/) { return Guid(); }
+
+int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  const Context& self = ContextOf(context);
+  return ControlCall(__func__, self, [&] {
+    *device_attr = DeviceAttributes(self);
+    return 0;
+  });
+}
+
+// This symbol's callers have the structure as it was before port_cap_flags2.
+int ibv_query_port(ibv_context* context, uint8_t port_num, _compat_ibv_port_attr* port_attr) {
+  return QueryPort(context, port_num, reinterpret_cast<ibv_port_attr*>(port_attr),
+                   offsetof(ibv_port_attr, port_cap_flags2));
+}
+
+int ibv_query_gid(ibv_context* context, uint8_t port_num, int index, ibv_gid* gid) {
+  const Context& self = ContextOf(context);
+  return MinusOneIf(
+      ControlCall(__func__, self, [&] { return FindGid(self, port_num, index, *gid); }));
+}
+
+// Private to rdma-core, whose ibv_devinfo calls it. It counts types as sysfs does.
+// NOLINTNEXTLINE(readability-identifier-naming)
+int ibv_query_gid_type(ibv_context* context, uint8_t port_num, unsigned int index, int* type) {
+  constexpr int kRoceV2 = 1;
+  ibv_gid gid = {};
+  if (ibv_query_gid(context, port_num, static_cast<int>(index), &gid) != 0) return -1;
+  *type = kRoceV2;
+  return 0;
+}
+
+int _ibv_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_index,
+                      ibv_gid_entry* entry, uint32_t flags, size_t entry_size) {
+  const Context& self = ContextOf(context);
+  return ControlCall("ibv_query_gid_ex", self, [&] {
+    if (flags != 0) return Refuse(EINVAL, "flags must be 0");
+    return FindGidEntry(self, port_num, gid_index, entry, entry_size);
+  });
+}
+
+ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t max_entries,
+                             uint32_t flags, size_t entry_size) {
+  const Context& self = ContextOf(context);
+  size_t count = 0;
+  const int error = ControlCall("ibv_query_gid_table", self, [&] {
+    count = self.core->endpoints().size();
+    if (flags != 0) return Refuse(EINVAL, "flags must be 0");
+    if (max_entries < count) return Refuse(EINVAL, "there are %zu entries", count);
+    for (size_t i = 0; i < count; ++i) {
+      void* const entry = reinterpret_cast<std::byte*>(entries) + i * entry_size;
+      if (const int refused = FindGidEntry(self, kPort, i, entry, entry_size)) return refused;
+    }
+    return 0;
+  });
+  return error == 0 ? static_cast<ssize_t>(count) : -error;
+}
+
+int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pkey) {
+  return MinusOneIf(ControlCall(__func__, ContextOf(context), [&] {
+    if (index != 0) return Refuse(EINVAL, "there is only P_Key index 0");
+    *pkey = kDefaultPkey;
+    return CheckPort(port_num);
+  }));
+}
+
+int ibv_get_pkey_index(ibv_context* context, uint8_t port_num, __be16 pkey) {
+  return MinusOneIf(ControlCall(__func__, ContextOf(context), [&] {
+    return pkey == kDefaultPkey ? CheckPort(port_num) : Refuse(ENOENT, "the P_Key is 0xffff");
+  }));
+}
+
+}  // extern "C"
+
+}  // namespace metaroce::verbs

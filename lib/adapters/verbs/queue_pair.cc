@@ -1,0 +1,304 @@
+// Making, querying and destroying queue pairs and their tags.
+
+#include "lib/adapters/verbs/queue_pair.h"
+
+#include <algorithm>
+
+#include "lib/adapters/verbs/context.h"
+#include "lib/adapters/verbs/objects.h"
+
+namespace metaroce::verbs {
+namespace {
+
+// NICs give about this much unasked, and some programs count on it.
+constexpr uint32_t kLeastInlineBytes = 64;
+// `ib_send_lat -e` asks for 1, but polls one completion behind once a reply has overtaken an ack.
+constexpr uint32_t kLeastSendSlots = 2;
+
+constexpr uint64_t kSendOperations =
+    IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND |
+    IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
+    IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+
+uint32_t CreateFlags(const ibv_qp_init_attr_ex& attr) {
+  return (attr.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 ? attr.create_flags : 0;
+}
+
+bool WantsBatches(const ibv_qp_init_attr_ex& attr) {
+  return (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0;
+}
+
+int CheckSupport(const ibv_qp_init_attr_ex& attr) {
+  constexpr uint32_t kTaken =
+      IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  if (attr.qp_type != IBV_QPT_RC && attr.qp_type != IBV_QPT_DRIVER) {
+    return Refuse(EOPNOTSUPP, "the QP types are IBV_QPT_RC and IBV_QPT_DRIVER");
+  }
+  if ((attr.comp_mask & ~kTaken) != 0 || (CreateFlags(attr) & ~IBV_QP_CREATE_SOURCE_QPN) != 0) {
+    return Refuse(EOPNOTSUPP, "of the options, only IBV_QP_CREATE_SOURCE_QPN is taken");
+  }
+  if (WantsBatches(attr) && (attr.send_ops_flags & ~kSendOperations) != 0) {
+    return Refuse(EOPNOTSUPP, "the operations are send, write, read and the two atomics");
+  }
+  return 0;
+}
+
+int CheckQueues(const ibv_context* context, const ibv_pd* pd, const ibv_qp_init_attr_ex& attr) {
+  if (pd == nullptr || attr.send_cq == nullptr || attr.recv_cq == nullptr ||
+      pd->context != context || Cq::Of(attr.send_cq).context != context ||
+      Cq::Of(attr.recv_cq).context != context) {
+    return Refuse(EINVAL, "a QP needs a PD and two CQs of its own context");
+  }
+  if (attr.srq != nullptr && attr.srq->pd != pd) {
+    return Refuse(attr.srq->context == context ? EOPNOTSUPP : EINVAL, "the SRQ is of another PD");
+  }
+  const ibv_qp_cap& cap = attr.cap;
+  const bool receives = attr.srq == nullptr;
+  if (cap.max_send_wr > kMaxQpRequests || (receives && cap.max_recv_wr > kMaxQpRequests)) {
+    return Refuse(EINVAL, "max_qp_wr is %u", kMaxQpRequests);
+  }
+  if (cap.max_send_sge > kMaxSges || (receives && cap.max_recv_sge > kMaxSges)) {
+    return Refuse(EINVAL, "max_sge is %u", kMaxSges);
+  }
+  if (cap.max_inline_data > kMaxInlineBytes) {
+    return Refuse(EINVAL, "max_inline_data is at most %zu", kMaxInlineBytes);
+  }
+  return 0;
+}
+
+ibv_qp_cap Granted(const ibv_qp_init_attr_ex& attr) {
+  const bool receives = attr.srq == nullptr;
+  return {.max_send_wr = std::max(attr.cap.max_send_wr, kLeastSendSlots),
+          .max_recv_wr = receives ? std::max(attr.cap.max_recv_wr, 1U) : 0,
+          .max_send_sge = std::max(attr.cap.max_send_sge, 1U),
+          .max_recv_sge = receives ? std::max(attr.cap.max_recv_sge, 1U) : 0,
+          .max_inline_data = std::max(attr.cap.max_inline_data, kLeastInlineBytes)};
+}
+
+void AddUsers(const ibv_qp& qp, int change) {
+  static_cast<Pd*>(qp.pd)->users += change;
+  Cq::Of(qp.send_cq).users += change;
+  Cq::Of(qp.recv_cq).users += change;
+  if (qp.srq != nullptr) static_cast<Srq*>(qp.srq)->users += change;
+}
+
+// ---- The core's objects
+
+QueuePairOptions OptionsFor(const Qp& qp) {
+  auto* const srq = static_cast<Srq*>(qp.qp_base.srq);
+  return {.send_depth = qp.cap.max_send_wr,
+          .receive_depth = std::max(qp.cap.max_recv_wr, 1U),
+          .receive_cq = &*Cq::Of(qp.qp_base.recv_cq).core,
+          .shared_receives = srq != nullptr ? &*srq->core : nullptr,
+          .fails_whole = true,
+          .slots_until_polled = true,
+          .max_send_bytes = kMaxMessageBytes};
+}
+
+int MakePair(Qp& qp, std::optional<uint32_t> number) {
+  QueuePairOptions options = OptionsFor(qp);
+  options.number = number;
+  options.transport = ContextOf(qp.qp_base.context).core->config().transport;
+  options.transport->rc_ordering = true;
+  // A NIC drops what comes for a destroyed QP, and the sender's error comes late. Programs count on
+  // that when they send more than their peer stays for, as ibv_srq_pingpong does.
+  options.transport->close_grace =
+      std::max<Duration>(options.transport->close_grace, std::chrono::milliseconds(100));
+  options.transport->mtu = BytesOf(kMtu8192);  // Until path_mtu lowers it.
+  auto pair = static_cast<Pd*>(qp.qp_base.pd)
+                  ->core.CreateQueuePair(*Cq::Of(qp.qp_base.send_cq).core, options);
+  if (!pair.ok()) return Refuse(pair.status());
+  qp.core = &qp.pair.emplace(*std::move(pair));
+  return 0;
+}
+
+int MakeTag(Qp& first, Qp& qp) {
+  QueuePairOptions options = OptionsFor(qp);
+  options.first_sent = FirstMessageOf(qp.sq_psn);
+  options.first_received = FirstMessageOf(qp.rq_psn);
+  auto tag = first.pair->CreateTag(qp.tag(), *Cq::Of(qp.qp_base.send_cq).core, options);
+  if (!tag.ok()) return Refuse(tag.status());
+  qp.core = &qp.further_tag.emplace(*std::move(tag));
+  qp.connection->tags_used[qp.tag()] = true;
+  return 0;
+}
+
+void DropCore(Qp& qp) {
+  const std::scoped_lock hold(qp.sending, qp.receiving);
+  qp.core = nullptr;
+  qp.pair.reset();
+  qp.further_tag.reset();
+}
+
+// ---- Making
+
+// §10.6.1 and §10.6.3.
+int CheckNewTag(const Qp* first, const ibv_qp_init_attr_ex& attr) {
+  const uint8_t tag = attr.source_qpn >> 24;
+  if (first == nullptr) {
+    return Refuse(EINVAL, "there is no QP 0x%06x", attr.source_qpn & kQpNumberMask);
+  }
+  if ((attr.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 && attr.pd != first->qp_base.pd) {
+    return Refuse(EINVAL, "a tag has the PD of its QP");
+  }
+  if (first->state() != IBV_QPS_RESET) return Refuse(EINVAL, "tags are made in the RESET state");
+  if (first->connection->tags.contains(tag)) return Refuse(EEXIST, "the QP has a tag %d", tag);
+  return 0;
+}
+
+int Join(Qp& first, Qp& qp, uint32_t qp_num) {
+  qp.qp_base.qp_num = qp_num;
+  if (first.core == nullptr || first.connection->tags_used[qp.tag()]) {
+    if (const int error = Remake(first)) return error;
+  }
+  qp.connection = first.connection;
+  return MakeTag(first, qp);
+}
+
+int Begin(Qp& qp) {
+  qp.connection = std::make_shared<Connection>();
+  if (const int error = MakePair(qp, std::nullopt)) return error;
+  qp.qp_base.qp_num = qp.pair->number();
+  return 0;
+}
+
+int Create(Context& context, ibv_qp_init_attr_ex& attr, ibv_qp*& result) {
+  if (const int error = CheckSupport(attr)) return error;
+  ibv_pd* pd = (attr.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 ? attr.pd : nullptr;
+  Qp* first = nullptr;
+  if ((CreateFlags(attr) & IBV_QP_CREATE_SOURCE_QPN) != 0) {
+    first = context.events.Find(attr.source_qpn & kQpNumberMask);
+    if (const int error = CheckNewTag(first, attr)) return error;
+    pd = first->qp_base.pd;
+  }
+  if (const int error = CheckQueues(&context.context, pd, attr)) return error;
+  if (context.qps.size() == kMaxQps) return Refuse(ENOMEM, "max_qp is %u", kMaxQps);
+
+  auto qp = std::make_unique<Qp>();
+  ibv_qp& base = qp->qp_base;
+  base.context = &context.context;
+  base.qp_context = attr.qp_context;
+  base.pd = pd;
+  base.send_cq = attr.send_cq;
+  base.recv_cq = attr.recv_cq;
+  base.srq = attr.srq;
+  base.handle = context.next_handle++;
+  base.state = IBV_QPS_RESET;
+  base.qp_type = attr.qp_type;
+  qp->cap = Granted(attr);
+  qp->signals_all = attr.sq_sig_all != 0;
+  if (WantsBatches(attr)) qp->batch = std::make_unique<Batch>(*qp);
+  if (const int error = first != nullptr ? Join(*first, *qp, attr.source_qpn) : Begin(*qp)) {
+    return error;
+  }
+
+  qp->connection->tags[qp->tag()] = qp.get();
+  context.events.Watch(*qp);
+  attr.cap = qp->cap;
+  result = context.qps.Add(std::move(qp))->verbs();
+  AddUsers(base, 1);
+  return 0;
+}
+
+ibv_qp* CreateQp(const char* name, ibv_context* context, ibv_qp_init_attr_ex& attr) {
+  Context& self = ContextOf(context);
+  return CreateCall<ibv_qp>(name, self,
+                            [&](ibv_qp*& result) { return Create(self, attr, result); });
+}
+
+}  // namespace
+
+Qp::~Qp() {
+  if (connection == nullptr) return;
+  ContextOf(qp_base.context).events.Unwatch(*this);
+  connection->tags.erase(tag());
+}
+
+int Remake(Qp& first) {
+  Connection& connection = *first.connection;
+  connection.phase = IBV_QPS_RESET;
+  for (const auto& [number, qp] : connection.tags) DropCore(*qp);
+  // Until the last tag has gone, the old connection can still fail them all.
+  for (const auto& [number, qp] : connection.tags) qp->failed = false;
+  connection.tags_used.reset();
+  connection.failure_logged = false;
+  for (const auto& [number, qp] : connection.tags) {
+    const int error = number == 0 ? MakePair(first, first.qp_base.qp_num) : MakeTag(first, *qp);
+    if (error != 0) return error;
+  }
+  return 0;
+}
+
+void InstallQueuePairs(Context& context) {
+  context.create_qp_ex = [](ibv_context* owner, ibv_qp_init_attr_ex* attr) {
+    return CreateQp("ibv_create_qp_ex", owner, *attr);
+  };
+}
+
+extern "C" {
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  ibv_qp_init_attr_ex attr = {};
+  attr.qp_context = qp_init_attr->qp_context;
+  attr.send_cq = qp_init_attr->send_cq;
+  attr.recv_cq = qp_init_attr->recv_cq;
+  attr.srq = qp_init_attr->srq;
+  attr.cap = qp_init_attr->cap;
+  attr.qp_type = qp_init_attr->qp_type;
+  attr.sq_sig_all = qp_init_attr->sq_sig_all;
+  attr.comp_mask = IBV_QP_INIT_ATTR_PD;
+  attr.pd = pd;
+  ibv_qp* const qp = CreateQp(__func__, pd->context, attr);
+  qp_init_attr->cap = attr.cap;
+  return qp;
+}
+
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  Qp& self = Qp::Of(qp);
+  if (self.batch != nullptr) return &self;
+  errno = EOPNOTSUPP;
+  return nullptr;
+}
+
+// The mask names the least that the program needs, so it gets everything.
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
+  Context& context = ContextOf(qp->context);
+  return ControlCall(__func__, context, [&] {
+    const Qp& self = Qp::Of(qp);
+    const std::lock_guard hold(context.control);
+    *attr = self.connection->attr;
+    attr->qp_state = attr->cur_qp_state = qp->state = self.state();
+    attr->sq_psn = self.sq_psn;
+    attr->rq_psn = self.rq_psn;
+    attr->cap = self.cap;
+    if (init_attr != nullptr) {
+      *init_attr = {qp->qp_context, qp->send_cq, qp->recv_cq,     qp->srq,
+                    self.cap,       qp->qp_type, self.signals_all};
+    }
+    return 0;
+  });
+}
+
+// A write's last bytes land last, but the others in any order.
+int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/, uint32_t /*flags*/) {
+  return 0;
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+  Context& context = ContextOf(qp->context);
+  return DestroyCall(__func__, context, [&] {
+    Qp& self = Qp::Of(qp);
+    std::unique_lock hold(context.control);
+    context.events.Unwatch(self);
+    hold.unlock();
+    context.events.queue().Forget(qp);
+    hold.lock();
+    AddUsers(*qp, -1);
+    context.qps.Take(self);
+    return 0;
+  });
+}
+
+}  // extern "C"
+
+}  // namespace metaroce::verbs

@@ -1,0 +1,344 @@
+// The library as a stand-in: its symbols, its limits, what it refuses, and what it tells people.
+
+#include <dlfcn.h>
+#include <net/if.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <set>
+
+#include "tests/lib/adapters/verbs/fixture.h"
+#include "tests/lib/adapters/verbs/report_file.h"
+
+namespace metaroce::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::MatchesRegex;
+
+template <typename Body>
+std::string StderrOf(Body body) {
+  ::testing::internal::CaptureStderr();
+  body();
+  return ::testing::internal::GetCapturedStderr();
+}
+
+// ---- The ABI
+
+// With their versions.
+std::set<std::string> Exports(const std::string& library) {
+  std::set<std::string> symbols;
+  FILE* const listing = popen((NM " --dynamic --defined-only '" + library + "'").c_str(), "r");
+  std::array<char, 1024> name = {};
+  while (std::fscanf(listing, "%*s %*s %1023s", name.data()) == 1) symbols.insert(name.data());
+  EXPECT_EQ(pclose(listing), 0);
+  return symbols;
+}
+
+TEST(VerbsAbi, ExportsWhatTheInstalledLibraryDoesAndNoMore) {
+  const std::set<std::string> ours = Exports(OUR_LIBRARY);
+  EXPECT_TRUE(ours.contains("ibv_reg_mr@@IBVERBS_1.1"));
+  EXPECT_THAT(ours, ::testing::ContainerEq(Exports(INSTALLED_LIBRARY)));
+}
+
+TEST(VerbsAbi, AProgramThatLoadsItByVersionGetsTheRightCall) {
+  void* const library = dlopen(OUR_LIBRARY, RTLD_NOW);
+  ASSERT_NE(library, nullptr);
+  const auto list_of = [&](const char* version) {
+    return reinterpret_cast<decltype(&ibv_get_device_list)>(
+        dlvsym(library, "ibv_get_device_list", version))(nullptr);
+  };
+  EXPECT_EQ(ErrnoOf(list_of("IBVERBS_1.0")), EOPNOTSUPP);
+  ibv_device** const list = list_of("IBVERBS_1.1");
+  EXPECT_STREQ(ibv_get_device_name(list[0]), "metaroce0");
+  EXPECT_EQ(list[1], nullptr);
+  ibv_free_device_list(list);
+}
+
+TEST(VerbsAbi, NamesAndRatesAreThoseOfTheInstalledLibrary) {
+  void* const ours = dlopen(OUR_LIBRARY, RTLD_NOW);
+  void* const installed = dlopen(INSTALLED_LIBRARY, RTLD_NOW);
+  ASSERT_TRUE(ours != nullptr && installed != nullptr && ours != installed);
+  const auto compare = [&]<typename Result>(const char* name, int first, int last) {
+    for (int value = first; value <= last; ++value) {
+      const auto call = [&](void* library) {
+        void* const symbol = dlsym(library, name);
+        if constexpr (std::is_same_v<Result, int>) {
+          return reinterpret_cast<int (*)(ibv_rate)>(symbol)(static_cast<ibv_rate>(value));
+        } else {
+          return std::string(reinterpret_cast<const char* (*)(Result)>(symbol)(Result(value)));
+        }
+      };
+      EXPECT_EQ(call(ours), call(installed)) << name << " of " << value;
+    }
+  };
+  compare.operator()<ibv_wc_status>("ibv_wc_status_str", 0, IBV_WC_TM_RNDV_INCOMPLETE);
+  compare.operator()<ibv_event_type>("ibv_event_type_str", 0, IBV_EVENT_WQ_FATAL);
+  compare.operator()<ibv_node_type>("ibv_node_type_str", -1, IBV_NODE_UNSPECIFIED);
+  compare.operator()<ibv_port_state>("ibv_port_state_str", 0, IBV_PORT_ACTIVE_DEFER);
+  compare.operator()<int>("ibv_rate_to_mbps", 0, IBV_RATE_600_GBPS);
+  compare.operator()<int>("ibv_rate_to_mult", 0, IBV_RATE_600_GBPS);
+  EXPECT_EQ(mult_to_ibv_rate(16), IBV_RATE_40_GBPS);
+  EXPECT_EQ(mbps_to_ibv_rate(10000), IBV_RATE_10_GBPS);
+}
+
+// ---- Addresses and limits
+
+TEST(VerbsDevice, EachPlaneIsAGid) {
+  const Variable planes("METAROCE_PLANES", "127.0.0.5,127.0.0.9");
+  const Host host;
+  std::array<ibv_gid_entry, 4> table;
+  ASSERT_EQ(ibv_query_gid_table(host.context, table.data(), table.size(), 0), 2);
+  EXPECT_THAT(table[0].gid.raw, ElementsAre(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 127, 0, 0, 5));
+  EXPECT_EQ(host.Gid(1).raw[15], 9);
+  ibv_gid_entry entry;
+  ASSERT_EQ(ibv_query_gid_ex(host.context, 1, 1, &entry, 0), 0);
+  EXPECT_EQ(entry.gid_type, IBV_GID_TYPE_ROCE_V2);
+  EXPECT_EQ(entry.ndev_ifindex, if_nametoindex("lo"));
+  EXPECT_EQ(ibv_query_gid_ex(host.context, 1, 2, &entry, 0), EINVAL);
+  EXPECT_EQ(ibv_query_gid_table(host.context, table.data(), 1, 0), -EINVAL);
+}
+
+TEST(VerbsDevice, ItMakesAsManyObjectsAsItReports) {
+  Host host;
+  ibv_device_attr device;
+  ASSERT_EQ(ibv_query_device(host.context, &device), 0);
+  const auto count = [](int made, auto make) {
+    while (make() != nullptr) ++made;
+    EXPECT_EQ(errno, ENOMEM);
+    return made;
+  };
+  ibv_srq_init_attr srq = {nullptr, {1, 1, 0}};
+  EXPECT_EQ(count(1, [&] { return ibv_alloc_pd(host.context); }), device.max_pd);
+  EXPECT_EQ(count(1, [&] { return ibv_reg_mr(host.pd, &srq, 0, 0); }), device.max_mr);
+  EXPECT_EQ(count(1, [&] { return ibv_create_cq(host.context, 1, nullptr, nullptr, 0); }),
+            device.max_cq);
+  EXPECT_EQ(count(0, [&] { return ibv_create_srq(host.pd, &srq); }), device.max_srq);
+  EXPECT_EQ(count(1, [&] { return host.MakeQp(host.QpInit()); }), device.max_qp);
+}
+
+TEST(VerbsDevice, ASendMayBeAsLongAsThePortReports) {
+  constexpr uint32_t kPieces = 32;
+  std::vector<char> memory;
+  Host host;
+  ibv_port_attr port;
+  ASSERT_EQ(ibv_query_port(host.context, 1, &port), 0);
+  EXPECT_EQ(port.max_msg_sz, 1U << 30);
+  ibv_qp_init_attr_ex init = host.QpInit();
+  init.cap.max_send_sge = init.cap.max_recv_sge = kPieces;
+  ibv_qp* const qp = host.MakeQp(init);
+  ibv_qp_attr attr = Towards(host, qp);
+  attr.path_mtu = port.active_mtu;
+  BringUp(qp, attr);
+
+  // Each list names one piece over and over, to spare memory.
+  const uint32_t piece = port.max_msg_sz / kPieces;
+  memory.resize(2 * piece);
+  const uint32_t key = ibv_reg_mr(host.pd, memory.data(), memory.size(), kAllAccess)->lkey;
+  const auto start = reinterpret_cast<uintptr_t>(memory.data());
+  std::vector<ibv_sge> from(kPieces, {start, piece, key});
+  std::vector<ibv_sge> to(kPieces, {start + piece, piece, key});
+  ibv_recv_wr receive = {.wr_id = 0, .next = nullptr, .sg_list = to.data(), .num_sge = kPieces};
+  ibv_recv_wr* bad_receive = nullptr;
+  ASSERT_EQ(ibv_post_recv(qp, &receive, &bad_receive), 0);
+  Request send(IBV_WR_SEND, {});
+  ibv_send_wr* const wr = send.Link();
+  wr->sg_list = from.data();
+  wr->num_sge = kPieces;
+  ibv_send_wr* bad_send = nullptr;
+
+  ASSERT_EQ(ibv_post_send(qp, wr, &bad_send), 0);
+  for (int i = 0; i < 2; ++i) {
+    const ibv_wc wc = Next(host.cq);
+    EXPECT_THAT(wc, Succeeds(0));
+    EXPECT_EQ(wc.byte_len, port.max_msg_sz);
+  }
+  ++from[0].length;
+  ASSERT_EQ(ibv_post_send(qp, wr, &bad_send), 0);
+  EXPECT_THAT(Next(host.cq), Completes(0, IBV_WC_LOC_LEN_ERR));
+}
+
+TEST(VerbsDevice, AMessageOfMoreThan65536PacketsCompletesWithItsWholeLength) {
+  std::vector<char> memory;
+  Host host;
+  ibv_qp_attr attr = Towards(host, host.qp);
+  attr.path_mtu = IBV_MTU_256;
+  BringUp(host.qp, attr);
+  constexpr uint32_t kLength = (256 << 16) + 1000;
+  const std::string tile = Pattern(65521);
+  while (memory.size() < kLength) memory.insert(memory.end(), tile.begin(), tile.end());
+  memory.resize(2 * kLength);
+  const uint32_t key = ibv_reg_mr(host.pd, memory.data(), memory.size(), kAllAccess)->lkey;
+  const auto start = reinterpret_cast<uintptr_t>(memory.data());
+
+  for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM}) {
+    std::memset(&memory[kLength], 0, kLength);
+    ASSERT_EQ(PostReceive(host.qp, 0, {start + kLength, kLength, key}), 0);
+    ASSERT_EQ(Request(opcode, {start, kLength, key}, start + kLength, key).Post(host.qp), 0);
+    for (int i = 0; i < 2; ++i) {
+      const ibv_wc wc = Next(host.cq);
+      EXPECT_THAT(wc, Succeeds(0));
+      EXPECT_EQ(wc.byte_len, kLength);
+    }
+    EXPECT_EQ(std::memcmp(&memory[0], &memory[kLength], kLength), 0);
+  }
+}
+
+using VerbsUse = TwoHosts;
+
+TEST_F(VerbsUse, ItTakesWhatLibfabricAsksFor) {
+  a_.cq = ibv_create_cq(a_.context, 262'144, nullptr, nullptr, 0);
+  ASSERT_NE(a_.cq, nullptr);
+  ibv_qp_init_attr_ex init = a_.QpInit();
+  for (; ibv_qp* qp = a_.MakeQp(init); init.cap.max_inline_data *= 2) a_.qp = qp;
+  EXPECT_EQ(errno, EINVAL);
+  ibv_qp_attr attr = Towards(b_, b_.qp);
+  attr.retry_cnt = 15;
+  BringUp(a_.qp, attr);
+  BringUp(b_.qp, Towards(a_, a_.qp));
+  Request write = To(IBV_WR_RDMA_WRITE, 0, 1024);
+  write.wr.send_flags |= IBV_SEND_INLINE;
+  EXPECT_EQ(Perform(a_, write), IBV_WC_SUCCESS);
+}
+
+TEST_F(VerbsUse, WhatItLacksIsNotSupported) {
+  for (const ibv_qp_type type : {IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND}) {
+    ibv_qp_init_attr_ex init = a_.QpInit();
+    init.qp_type = type;
+    EXPECT_EQ(ErrnoOf(a_.MakeQp(init)), EOPNOTSUPP);
+  }
+  ibv_qp_init_attr_ex init = a_.QpInit();
+  init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  init.send_ops_flags = IBV_QP_EX_WITH_BIND_MW;
+  EXPECT_EQ(ErrnoOf(a_.MakeQp(init)), EOPNOTSUPP);
+  ibv_cq_init_attr_ex cq = {};
+  cq.cqe = 1;
+  cq.wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+  EXPECT_EQ(ErrnoOf(ibv_create_cq_ex(a_.context, &cq)), EOPNOTSUPP);
+
+  ibv_qp_attr attr = Towards(b_, b_.qp);
+  ibv_td_init_attr thread_domain = {};
+  ibv_xrcd_init_attr xrc_domain = {};
+  ibv_ece ece = {};
+  EXPECT_EQ(ErrnoOf(ibv_create_ah(a_.pd, &attr.ah_attr)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_alloc_mw(a_.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_alloc_td(a_.context, &thread_domain)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_open_xrcd(a_.context, &xrc_domain)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_reg_mr(a_.pd, &ece, 1, unsigned{IBV_ACCESS_ON_DEMAND})), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_reg_dmabuf_mr(a_.pd, 0, 1, 0, -1, 0)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoOf(ibv_import_pd(a_.context, 0)), EOPNOTSUPP);
+  EXPECT_EQ(ibv_query_ece(a_.qp, &ece), EOPNOTSUPP);
+  EXPECT_EQ(ibv_rereg_mr(a_.mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, 0),
+            IBV_REREG_MR_ERR_INPUT);
+
+  Connect(a_, b_);
+  EXPECT_EQ(Move(a_.qp, IBV_QPS_SQD), EOPNOTSUPP);
+  EXPECT_EQ(ibv_modify_qp(a_.qp, &attr, IBV_QP_ALT_PATH), EOPNOTSUPP);
+  EXPECT_EQ(To(IBV_WR_SEND_WITH_INV).Post(a_.qp), EOPNOTSUPP);
+  EXPECT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
+}
+
+// Older headers lack the call.
+template <typename Qp>
+void AddAtomicWrite(Qp* qp) {
+  const uint64_t value = 0;
+  if constexpr (requires { qp->wr_atomic_write; }) {
+    ibv_wr_atomic_write(qp, 0, 0, &value);
+  } else {
+    ibv_wr_local_inv(qp, 0);
+  }
+}
+
+TEST_F(VerbsUse, ABatchWithAnOperationThatItLacksIsNotSupported) {
+  ibv_qp_init_attr_ex init = a_.QpInit();
+  init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  init.send_ops_flags = IBV_QP_EX_WITH_SEND;
+  a_.qp = a_.MakeQp(init);
+  Connect(a_, b_);
+  ibv_qp_ex* const qp = ibv_qp_to_qp_ex(a_.qp);
+  ibv_wr_start(qp);
+  AddAtomicWrite(qp);
+  EXPECT_EQ(ibv_wr_complete(qp), EOPNOTSUPP);
+}
+
+TEST_F(VerbsUse, APeerInErrorIsARemoteOperationError) {
+  Connect(a_, b_);
+  ASSERT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
+  ASSERT_EQ(Move(b_.qp, IBV_QPS_ERR), 0);
+  EXPECT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_REM_OP_ERR);
+}
+
+// ---- The log and the report
+
+// Fails a QP whose packets are all lost, with a second request behind the first.
+void LosePeer() {
+  const Variable faults("METAROCE_FAULTS", "loss=1");
+  const Variable timeout("METAROCE_TIMEOUT", "10ms");
+  const Variable discovery("METAROCE_DISCOVERY_TIMEOUT", "10ms");
+  const Host a;
+  const Host b;
+  ibv_qp_attr attr = Towards(b, b.qp);
+  attr.timeout = 1;
+  BringUp(a.qp, attr);
+  for (int i = 0; i < 2; ++i) ASSERT_EQ(Request(IBV_WR_SEND, a.Sge(0, 8)).Post(a.qp), 0);
+  EXPECT_EQ(Next(a.cq).status, IBV_WC_RETRY_EXC_ERR);
+  EXPECT_EQ(Next(a.cq).status, IBV_WC_WR_FLUSH_ERR);
+  EXPECT_EQ(Query(a.qp).qp_state, IBV_QPS_ERR);
+  EXPECT_FALSE(IsReadable(a.context->async_fd));
+}
+
+TEST(VerbsLog, AQpThatFailsSaysWhyInOneLine) {
+  const Variable level("METAROCE_LOG", "");
+  EXPECT_THAT(StderrOf(LosePeer),
+              MatchesRegex("metaroce: QP 0x[0-9a-f]{6} failed: [^\n]*127\\.0\\.0\\.1[^\n]*\n"));
+}
+
+TEST(VerbsLog, ItCanBeSilenced) {
+  const Variable level("METAROCE_LOG", "off");
+  EXPECT_EQ(StderrOf(LosePeer), "");
+}
+
+TEST(VerbsLog, OnlyHigherLevelsTellOfRoutineWorkAndRefusals) {
+  const auto at = [](const char* name) {
+    const Variable level("METAROCE_LOG", name);
+    return StderrOf([] {
+      const Host host;
+      BringUp(host.qp, Towards(host, host.qp));
+      EXPECT_EQ(Move(host.qp, IBV_QPS_RTR), EINVAL);
+      EXPECT_EQ(Move(host.qp, IBV_QPS_ERR), 0);
+    });
+  };
+  EXPECT_EQ(at("error"), "");
+  EXPECT_THAT(at("info"), AllOf(HasSubstr("opened metaroce0"), HasSubstr("connects to QP"),
+                                HasSubstr("ibv_modify_qp refused: a QP cannot go from RTS to RTR"),
+                                Not(HasSubstr("ibv_alloc_pd"))));
+  EXPECT_THAT(at("debug"), HasSubstr("ibv_alloc_pd"));
+}
+
+TEST(VerbsLog, ABadSettingIsNamedWhenTheDeviceFailsToOpen) {
+  const Variable level("METAROCE_LOG", "error");
+  const Variable mtu("METAROCE_MTU", "1000");
+  EXPECT_THAT(StderrOf([] { EXPECT_EQ(ErrnoOf(OpenDevice()), EINVAL); }),
+              HasSubstr("METAROCE_MTU"));
+}
+
+TEST(VerbsReport, OpeningAndClosingEachAppendALine) {
+  const ReportFile report;
+  Host().Close();
+  const std::string pid = std::to_string(getpid());
+  EXPECT_THAT(
+      report.Lines(),
+      ElementsAre(MatchesRegex(R"(\{"event":"open","pid":)" + pid +
+                               R"(,"planes":\["127\.0\.0\.1:[0-9]+"\]\})"),
+                  MatchesRegex(R"(\{"event":"close","pid":)" + pid +
+                               R"(,"counters":\{"data_packets_sent":0(,"[a-z_]+":0)+\})"
+                               R"(,"planes":\[\{"address":"[0-9.:]+"(,"[a-z_]+":0)+\}\]\})")));
+}
+
+}  // namespace
+}  // namespace metaroce::test
