@@ -1,6 +1,4 @@
-add_subdirectory(wrapper)
-add_subdirectory(capture)
-add_subdirectory(faults)
+add_subdirectory(wrappers)
 add_subdirectory(module)
 add_subdirectory(ibverbs)
 add_subdirectory(sim)

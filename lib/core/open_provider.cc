@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "providers/capture/capture_provider.h"
-#include "providers/faults/faults_provider.h"
 #include "providers/module/loader.h"
 #include "providers/udp/udp_provider.h"
+#include "providers/wrappers/capture/capture_provider.h"
+#include "providers/wrappers/faults/faults_provider.h"
 
 namespace metaroce::internal {
 

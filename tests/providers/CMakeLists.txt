@@ -12,10 +12,10 @@ metaroce_test(udp_namespace_test
   SOURCES udp/namespace_test.cc
   USES metaroce_provider_traffic metaroce_udp)
 metaroce_test(faults_test
-  SOURCES faults/faults_provider_test.cc
+  SOURCES wrappers/faults/faults_provider_test.cc
   USES metaroce_provider_contract metaroce_faults metaroce_udp)
 metaroce_test(sim_fabric_test
   SOURCES sim/clos_test.cc sim/fabric_test.cc
   USES metaroce_provider_contract metaroce_sim_fabric)
 add_subdirectory(dpdk)
-add_subdirectory(capture)
+add_subdirectory(wrappers/capture)

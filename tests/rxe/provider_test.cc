@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "providers/faults/faults_provider.h"
 #include "providers/ibverbs/ibverbs_provider.h"
+#include "providers/wrappers/faults/faults_provider.h"
 #include "tests/providers/contract.h"
 #include "tests/providers/traffic.h"
 #include "tests/support/waiting.h"

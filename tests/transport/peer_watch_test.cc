@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "providers/wrapper/wrapper.h"
+#include "providers/wrappers/wrapper.h"
 #include "tests/support/waiting.h"
 #include "tests/support/writes.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "metaroce/config.h"
-#include "providers/capture/outer_headers.h"
+#include "providers/wrappers/capture/outer_headers.h"
 #include "tools/check/batch.h"
 #include "tools/validity/form.h"
 

@@ -11,7 +11,7 @@
 
 #include "command.h"
 #include "gmock/gmock.h"
-#include "tests/providers/capture/frames.h"
+#include "tests/providers/wrappers/capture/frames.h"
 #include "tests/support/sim_pair.h"
 #include "transport/wire/codec.h"
 

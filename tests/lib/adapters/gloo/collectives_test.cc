@@ -7,7 +7,7 @@
 #include "gloo/rendezvous/context.h"
 #include "gtest/gtest.h"
 #include "providers/udp/udp_provider.h"
-#include "providers/wrapper/wrapper.h"
+#include "providers/wrappers/wrapper.h"
 
 namespace metaroce::gloo_test {
 namespace {

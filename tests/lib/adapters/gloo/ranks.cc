@@ -15,7 +15,7 @@
 #include "gtest/gtest.h"
 #include "lib/adapters/gloo/store.h"
 #include "providers/udp/udp_provider.h"
-#include "providers/wrapper/wrapper.h"
+#include "providers/wrappers/wrapper.h"
 
 namespace metaroce::gloo_test {
 namespace {

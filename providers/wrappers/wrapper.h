@@ -1,5 +1,5 @@
-#ifndef METAROCE_PROVIDERS_WRAPPER_WRAPPER_H_
-#define METAROCE_PROVIDERS_WRAPPER_WRAPPER_H_
+#ifndef METAROCE_PROVIDERS_WRAPPERS_WRAPPER_H_
+#define METAROCE_PROVIDERS_WRAPPERS_WRAPPER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -40,4 +40,4 @@ class ProviderWrapper : public Provider {
 
 }  // namespace metaroce
 
-#endif  // METAROCE_PROVIDERS_WRAPPER_WRAPPER_H_
+#endif  // METAROCE_PROVIDERS_WRAPPERS_WRAPPER_H_

@@ -1,4 +1,4 @@
-#include "providers/capture/outer_headers.h"
+#include "providers/wrappers/capture/outer_headers.h"
 
 #include <netinet/in.h>
 

@@ -1,16 +1,16 @@
 // Each burst is written as it passes, with no buffer in between, so that the file is up to date
 // when a program hangs or is killed.
 
-#include "providers/capture/capture_provider.h"
+#include "providers/wrappers/capture/capture_provider.h"
 
 #include <chrono>
 #include <span>
 #include <utility>
 
 #include "base/status.h"
-#include "providers/capture/outer_headers.h"
-#include "providers/capture/pcap_file.h"
-#include "providers/wrapper/wrapper.h"
+#include "providers/wrappers/capture/outer_headers.h"
+#include "providers/wrappers/capture/pcap_file.h"
+#include "providers/wrappers/wrapper.h"
 
 namespace metaroce {
 namespace {

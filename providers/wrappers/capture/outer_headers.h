@@ -1,7 +1,7 @@
 // A provider shows no outer headers, so a capture gets ones that are made up from each route.
 
-#ifndef METAROCE_PROVIDERS_CAPTURE_OUTER_HEADERS_H_
-#define METAROCE_PROVIDERS_CAPTURE_OUTER_HEADERS_H_
+#ifndef METAROCE_PROVIDERS_WRAPPERS_CAPTURE_OUTER_HEADERS_H_
+#define METAROCE_PROVIDERS_WRAPPERS_CAPTURE_OUTER_HEADERS_H_
 
 #include <array>
 #include <cstddef>
@@ -35,4 +35,4 @@ class OuterHeaders {
 
 }  // namespace metaroce::capture
 
-#endif  // METAROCE_PROVIDERS_CAPTURE_OUTER_HEADERS_H_
+#endif  // METAROCE_PROVIDERS_WRAPPERS_CAPTURE_OUTER_HEADERS_H_

@@ -1,7 +1,7 @@
 // Frames and capture files, made and read without the code under test.
 
-#ifndef METAROCE_TESTS_PROVIDERS_CAPTURE_FRAMES_H_
-#define METAROCE_TESTS_PROVIDERS_CAPTURE_FRAMES_H_
+#ifndef METAROCE_TESTS_PROVIDERS_WRAPPERS_CAPTURE_FRAMES_H_
+#define METAROCE_TESTS_PROVIDERS_WRAPPERS_CAPTURE_FRAMES_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -44,4 +44,4 @@ void WriteFile(const std::string& path, const std::string& bytes);
 
 }  // namespace metaroce::frames
 
-#endif  // METAROCE_TESTS_PROVIDERS_CAPTURE_FRAMES_H_
+#endif  // METAROCE_TESTS_PROVIDERS_WRAPPERS_CAPTURE_FRAMES_H_

@@ -1,4 +1,4 @@
-#include "providers/faults/faults_provider.h"
+#include "providers/wrappers/faults/faults_provider.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "providers/capture/capture_provider.h"
+#include "providers/wrappers/capture/capture_provider.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -12,10 +12,10 @@
 #include <filesystem>
 #include <string>
 
-#include "providers/capture/outer_headers.h"
-#include "tests/providers/capture/frames.h"
+#include "providers/wrappers/capture/outer_headers.h"
 #include "tests/providers/contract.h"
 #include "tests/providers/udp/open.h"
+#include "tests/providers/wrappers/capture/frames.h"
 
 namespace metaroce::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "providers/capture/pcap_file.h"
+#include "providers/wrappers/capture/pcap_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,7 +1,7 @@
 // Duplicates and reordered datagrams are both copies that wait for their turn. They rejoin the
 // stream only where its route changes or a Send() ends, so that they split no segmented send.
 
-#include "providers/faults/faults_provider.h"
+#include "providers/wrappers/faults/faults_provider.h"
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/random.h"
-#include "providers/wrapper/wrapper.h"
+#include "providers/wrappers/wrapper.h"
 
 namespace metaroce {
 namespace {

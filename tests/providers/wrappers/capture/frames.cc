@@ -1,4 +1,4 @@
-#include "tests/providers/capture/frames.h"
+#include "tests/providers/wrappers/capture/frames.h"
 
 #include <chrono>
 #include <cstring>

@@ -1,1 +1,0 @@
-metaroce_layer(wrapper USES metaroce_headers)

@@ -1,0 +1,3 @@
+metaroce_layer(wrapper USES metaroce_headers)
+add_subdirectory(capture)
+add_subdirectory(faults)
