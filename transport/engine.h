@@ -21,9 +21,9 @@
 #include "base/intrusive_queue.h"
 #include "base/timer_queue.h"
 #include "metaroce/provider.h"
-#include "transport/connection.h"
-#include "transport/link.h"
 #include "transport/peer_devices.h"
+#include "transport/qp/connection.h"
+#include "transport/qp/link.h"
 #include "transport/queue_pair_table.h"
 #include "transport/unknown_peers.h"
 

@@ -10,9 +10,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/timer_queue.h"
-#include "transport/link.h"
 #include "transport/peer_budget.h"
 #include "transport/peer_watch.h"
+#include "transport/qp/link.h"
 
 namespace metaroce::transport {
 

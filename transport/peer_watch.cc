@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-#include "transport/greeter.h"
+#include "transport/qp/greeter.h"
 
 namespace metaroce::transport {
 namespace {

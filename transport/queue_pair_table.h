@@ -11,8 +11,8 @@
 #include "absl/status/statusor.h"
 #include "base/intrusive_queue.h"
 #include "base/timer_queue.h"
-#include "transport/connection.h"
 #include "transport/peer_devices.h"
+#include "transport/qp/connection.h"
 
 namespace metaroce::transport {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <chrono>
 
-#include "transport/greeter.h"
-#include "transport/nak.h"
 #include "transport/peer_watch.h"
-#include "transport/prober.h"
+#include "transport/qp/greeter.h"
+#include "transport/qp/nak.h"
+#include "transport/qp/prober.h"
 
 namespace metaroce::transport {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
-#include "transport/link.h"
+#include "transport/qp/link.h"
 #include "transport/wire/codec.h"
 #include "transport/wire/hello.h"
 

@@ -66,14 +66,14 @@ fi
 plant "a repeated FSN is delivered again" transport/flow/receive_tracker.cc \
   'seen ? Arrival::kRepeat : Arrival::kNew' 'Arrival::kNew'
 
-plant "a refused packet is acked" transport/receiver.cc \
+plant "a refused packet is acked" transport/qp/receiver.cc \
   'flow.tracker.Refuse(' 'flow.tracker.Deliver('
 
-plant "a hole is never resent" transport/sender.cc \
+plant "a hole is never resent" transport/qp/sender.cc \
   'packet.meth.fsn = resend->fsn;' \
   'if (resend->packet.index == 1) continue; packet.meth.fsn = resend->fsn;'
 
-plant "a retransmission has the wrong offset" transport/sender.cc \
+plant "a retransmission has the wrong offset" transport/qp/sender.cc \
   'packet.meth.fsn = resend->fsn;' 'packet.meth.fsn = resend->fsn; packet.meth.posn = 0;'
 
 plant "a timeout sets a reserved bit" transport/wire/encode.cc \
@@ -111,7 +111,7 @@ plant "rc_ordering holds nothing back" transport/message/inbound_message.cc \
 plant "an earlier message overwrites a later one" transport/message/placement.cc \
   'entry->second.message > message' 'false'
 
-plant "a held write succeeds on its ack" transport/connection.cc \
+plant "a held write succeeds on its ack" transport/qp/connection.cc \
   'peer_holds_writes = peer.holds_writes;' 'peer_holds_writes = false;'
 
 plant "a slot is free before its completion is polled" transport/message/send_queue.cc \
@@ -120,19 +120,19 @@ plant "a slot is free before its completion is polled" transport/message/send_qu
 plant "a wire number comes back with its QP number" transport/queue_pair_table.cc \
   'QpNumbers{*number, NextWireNumber()}' 'QpNumbers{*number, *number | 1U << 24}'
 
-plant "an old hello is believed" transport/discovery.cc \
+plant "an old hello is believed" transport/qp/discovery.cc \
   'fresh = hello.response == challenge_;' 'fresh = true;'
 
-plant "data goes to a QP that has yet to reset" transport/discovery.cc \
+plant "data goes to a QP that has yet to reset" transport/qp/discovery.cc \
   'ready = hello.expected_msn == first.msn && hello.expected_csn == first.csn;' 'ready = true;'
 
-plant "an unused QP keeps the MTU of its peer's earlier connection" transport/connection.cc \
+plant "an unused QP keeps the MTU of its peer's earlier connection" transport/qp/connection.cc \
   'std::min(greeter_.mtu(), peer.mtu)' 'std::min(link_.config.mtu, peer.mtu)'
 
-plant "a pause while connecting is taken for death" transport/discovery.cc \
+plant "a pause while connecting is taken for death" transport/qp/discovery.cc \
   'silent_for_ >= link_.timeout()' 'silent_for_ >= std::chrono::milliseconds(900)'
 
-plant "a peer's end goes unnoticed" transport/connection.cc \
+plant "a peer's end goes unnoticed" transport/qp/connection.cc \
   'if (!hello.gone || ' 'if (true || '
 
 echo "$problems of the planted bugs not caught"

@@ -9,7 +9,7 @@ metaroce_test(message_test
           message/request_options_test.cc message/rnr_test.cc message/tags_test.cc
   USES metaroce_message metaroce_test_support BOTH_CONTROLLERS)
 metaroce_test(transport_test
-  SOURCES discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
-          peer_watch_test.cc prober_test.cc receiver_test.cc reconnect_test.cc sender_test.cc
-          train_test.cc transfer_test.cc
+  SOURCES qp/discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
+          peer_watch_test.cc qp/prober_test.cc qp/receiver_test.cc qp/reconnect_test.cc qp/sender_test.cc
+          qp/train_test.cc qp/transfer_test.cc
   USES metaroce_test_support metaroce_wrapper BOTH_CONTROLLERS)

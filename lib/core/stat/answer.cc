@@ -18,7 +18,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "lib/core/device_state.h"
-#include "transport/report.h"
+#include "transport/qp/report.h"
 
 namespace metaroce::internal {
 namespace {

@@ -1,4 +1,4 @@
-#include "transport/connection.h"
+#include "transport/qp/connection.h"
 
 #include <algorithm>
 #include <chrono>
@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "transport/nak.h"
+#include "transport/qp/nak.h"
 
 namespace metaroce::transport {
 namespace {

@@ -1,4 +1,4 @@
-#include "transport/router.h"
+#include "transport/qp/router.h"
 
 #include <vector>
 

@@ -1,4 +1,4 @@
-#include "transport/prober.h"
+#include "transport/qp/prober.h"
 
 #include <array>
 #include <chrono>

@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_DISCOVERY_H_
-#define METAROCE_TRANSPORT_DISCOVERY_H_
+#ifndef METAROCE_TRANSPORT_QP_DISCOVERY_H_
+#define METAROCE_TRANSPORT_QP_DISCOVERY_H_
 
 #include <chrono>
 #include <cstdint>
@@ -7,10 +7,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "metaroce/address.h"
-#include "transport/greeter.h"
-#include "transport/link.h"
 #include "transport/message/failure.h"
-#include "transport/reach.h"
+#include "transport/qp/greeter.h"
+#include "transport/qp/link.h"
+#include "transport/qp/reach.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {
@@ -83,4 +83,4 @@ class Discovery {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_DISCOVERY_H_
+#endif  // METAROCE_TRANSPORT_QP_DISCOVERY_H_

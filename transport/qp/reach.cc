@@ -1,4 +1,4 @@
-#include "transport/reach.h"
+#include "transport/qp/reach.h"
 
 #include <algorithm>
 #include <utility>

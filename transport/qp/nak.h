@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_NAK_H_
-#define METAROCE_TRANSPORT_NAK_H_
+#ifndef METAROCE_TRANSPORT_QP_NAK_H_
+#define METAROCE_TRANSPORT_QP_NAK_H_
 
 #include <cstdint>
 
@@ -43,4 +43,4 @@ inline NakCounters CountersOf(wire::AckStatus status, Counters& counters) {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_NAK_H_
+#endif  // METAROCE_TRANSPORT_QP_NAK_H_

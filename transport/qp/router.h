@@ -1,15 +1,15 @@
-#ifndef METAROCE_TRANSPORT_ROUTER_H_
-#define METAROCE_TRANSPORT_ROUTER_H_
+#ifndef METAROCE_TRANSPORT_QP_ROUTER_H_
+#define METAROCE_TRANSPORT_QP_ROUTER_H_
 
 #include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "base/bitset256.h"
-#include "transport/link.h"
 #include "transport/path/paths.h"
 #include "transport/path/port_pairs.h"
-#include "transport/prober.h"
+#include "transport/qp/link.h"
+#include "transport/qp/prober.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -67,4 +67,4 @@ class Router {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_ROUTER_H_
+#endif  // METAROCE_TRANSPORT_QP_ROUTER_H_

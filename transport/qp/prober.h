@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_PROBER_H_
-#define METAROCE_TRANSPORT_PROBER_H_
+#ifndef METAROCE_TRANSPORT_QP_PROBER_H_
+#define METAROCE_TRANSPORT_QP_PROBER_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "metaroce/request.h"
-#include "transport/link.h"
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
+#include "transport/qp/link.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -103,4 +103,4 @@ wire::ControlPacket EchoResponse(const wire::ControlPacket& request, wire::EchoE
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_PROBER_H_
+#endif  // METAROCE_TRANSPORT_QP_PROBER_H_

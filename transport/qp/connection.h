@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_CONNECTION_H_
-#define METAROCE_TRANSPORT_CONNECTION_H_
+#ifndef METAROCE_TRANSPORT_QP_CONNECTION_H_
+#define METAROCE_TRANSPORT_QP_CONNECTION_H_
 
 #include <cstdint>
 #include <memory>
@@ -9,14 +9,14 @@
 #include "absl/status/status.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
-#include "transport/discovery.h"
-#include "transport/greeter.h"
-#include "transport/link.h"
 #include "transport/message/tag_set.h"
-#include "transport/prober.h"
-#include "transport/receiver.h"
-#include "transport/sender.h"
-#include "transport/stray_filter.h"
+#include "transport/qp/discovery.h"
+#include "transport/qp/greeter.h"
+#include "transport/qp/link.h"
+#include "transport/qp/prober.h"
+#include "transport/qp/receiver.h"
+#include "transport/qp/sender.h"
+#include "transport/qp/stray_filter.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -158,4 +158,4 @@ class Connection {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_CONNECTION_H_
+#endif  // METAROCE_TRANSPORT_QP_CONNECTION_H_

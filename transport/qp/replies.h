@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_REPLIES_H_
-#define METAROCE_TRANSPORT_REPLIES_H_
+#ifndef METAROCE_TRANSPORT_QP_REPLIES_H_
+#define METAROCE_TRANSPORT_QP_REPLIES_H_
 
 #include <cstddef>
 #include <cstring>
@@ -53,4 +53,4 @@ class Replies {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_REPLIES_H_
+#endif  // METAROCE_TRANSPORT_QP_REPLIES_H_

@@ -1,4 +1,4 @@
-#include "transport/greeter.h"
+#include "transport/qp/greeter.h"
 
 #include <algorithm>
 #include <utility>

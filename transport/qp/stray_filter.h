@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_STRAY_FILTER_H_
-#define METAROCE_TRANSPORT_STRAY_FILTER_H_
+#ifndef METAROCE_TRANSPORT_QP_STRAY_FILTER_H_
+#define METAROCE_TRANSPORT_QP_STRAY_FILTER_H_
 
 #include <algorithm>
 #include <chrono>
@@ -56,4 +56,4 @@ class StrayFilter {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_STRAY_FILTER_H_
+#endif  // METAROCE_TRANSPORT_QP_STRAY_FILTER_H_

@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_RECEIVER_H_
-#define METAROCE_TRANSPORT_RECEIVER_H_
+#ifndef METAROCE_TRANSPORT_QP_RECEIVER_H_
+#define METAROCE_TRANSPORT_QP_RECEIVER_H_
 
 #include <cstdint>
 #include <memory>
@@ -11,8 +11,8 @@
 #include "metaroce/provider.h"
 #include "transport/flow/ack_hold.h"
 #include "transport/flow/receive_tracker.h"
-#include "transport/link.h"
 #include "transport/message/tag_set.h"
+#include "transport/qp/link.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -99,4 +99,4 @@ class Receiver {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_RECEIVER_H_
+#endif  // METAROCE_TRANSPORT_QP_RECEIVER_H_

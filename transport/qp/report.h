@@ -1,7 +1,7 @@
 // How a connection stands. It is worked out on demand from what the protocol keeps anyway.
 
-#ifndef METAROCE_TRANSPORT_REPORT_H_
-#define METAROCE_TRANSPORT_REPORT_H_
+#ifndef METAROCE_TRANSPORT_QP_REPORT_H_
+#define METAROCE_TRANSPORT_QP_REPORT_H_
 
 #include <cstdint>
 #include <optional>
@@ -45,4 +45,4 @@ struct QueuePairReport {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_REPORT_H_
+#endif  // METAROCE_TRANSPORT_QP_REPORT_H_

@@ -1,7 +1,7 @@
 // What the parts of a connection share with each other, and with the rest of the device.
 
-#ifndef METAROCE_TRANSPORT_LINK_H_
-#define METAROCE_TRANSPORT_LINK_H_
+#ifndef METAROCE_TRANSPORT_QP_LINK_H_
+#define METAROCE_TRANSPORT_QP_LINK_H_
 
 #include <algorithm>
 #include <bit>
@@ -22,7 +22,7 @@
 #include "transport/path/entropy.h"
 #include "transport/path/local_ports.h"
 #include "transport/path/wiring.h"
-#include "transport/replies.h"
+#include "transport/qp/replies.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -168,4 +168,4 @@ struct Link {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_LINK_H_
+#endif  // METAROCE_TRANSPORT_QP_LINK_H_

@@ -1,9 +1,9 @@
-#include "transport/receiver.h"
+#include "transport/qp/receiver.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "transport/nak.h"
+#include "transport/qp/nak.h"
 #include "transport/wire/train.h"
 
 namespace metaroce::transport {

@@ -1,13 +1,13 @@
-#ifndef METAROCE_TRANSPORT_BURST_H_
-#define METAROCE_TRANSPORT_BURST_H_
+#ifndef METAROCE_TRANSPORT_QP_BURST_H_
+#define METAROCE_TRANSPORT_QP_BURST_H_
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "metaroce/provider.h"
-#include "transport/link.h"
 #include "transport/memory/program_bytes.h"
+#include "transport/qp/link.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -103,4 +103,4 @@ class Burst {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_BURST_H_
+#endif  // METAROCE_TRANSPORT_QP_BURST_H_

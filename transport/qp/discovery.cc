@@ -1,4 +1,4 @@
-#include "transport/discovery.h"
+#include "transport/qp/discovery.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "transport/sender.h"
+#include "transport/qp/sender.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 
-#include "transport/nak.h"
+#include "transport/qp/nak.h"
 
 namespace metaroce::transport {
 namespace {

@@ -1,9 +1,9 @@
-#include "transport/report.h"
+#include "transport/qp/report.h"
 
 #include <algorithm>
 #include <array>
 
-#include "transport/connection.h"
+#include "transport/qp/connection.h"
 
 namespace metaroce::transport {
 namespace {

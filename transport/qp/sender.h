@@ -1,5 +1,5 @@
-#ifndef METAROCE_TRANSPORT_SENDER_H_
-#define METAROCE_TRANSPORT_SENDER_H_
+#ifndef METAROCE_TRANSPORT_QP_SENDER_H_
+#define METAROCE_TRANSPORT_QP_SENDER_H_
 
 #include <cstdint>
 #include <memory>
@@ -12,17 +12,17 @@
 #include "cc/congestion_control.h"
 #include "metaroce/provider.h"
 #include "metaroce/queue_pair.h"
-#include "transport/burst.h"
 #include "transport/flow/flow_timer.h"
 #include "transport/flow/loss_suspicion.h"
 #include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"
 #include "transport/flow/send_tracker.h"
-#include "transport/link.h"
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
-#include "transport/prober.h"
-#include "transport/router.h"
+#include "transport/qp/burst.h"
+#include "transport/qp/link.h"
+#include "transport/qp/prober.h"
+#include "transport/qp/router.h"
 
 namespace metaroce::transport {
 
@@ -159,4 +159,4 @@ class Sender {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_SENDER_H_
+#endif  // METAROCE_TRANSPORT_QP_SENDER_H_
