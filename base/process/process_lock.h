@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 #include "base/process/fork.h"
 
 namespace metaroce {

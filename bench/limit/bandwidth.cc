@@ -4,12 +4,12 @@
 #include <span>
 #include <vector>
 
+#include "base/clock.h"
+#include "base/net/udp_options.h"
 #include "base/status.h"
-#include "base/udp_options.h"
 #include "bench/limit/limit.h"
 #include "bench/limit/packet.h"
 #include "bench/limit/socket.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {

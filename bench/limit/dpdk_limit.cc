@@ -17,10 +17,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "bench/limit/packet.h"
 #include "bench/limit/socket.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -1,9 +1,9 @@
 #include <array>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "bench/limit/limit.h"
 #include "bench/limit/socket.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {

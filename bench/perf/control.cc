@@ -5,9 +5,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "bench/perf/encoding.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "bench/support/clock.h"
+#include "base/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "bench/support/clock.h"
+#include "base/clock.h"
 #include "metaroce/time.h"
 
 namespace metaroce::bench {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bench/support/clock.h"
+#include "base/clock.h"
 
 namespace metaroce::bench {
 namespace {

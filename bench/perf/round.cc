@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "bench/perf/loops.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "bench/support/clock.h"
+#include "base/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include "base/clock.h"
 #include "bench/sim/report.h"
-#include "bench/support/clock.h"
 
 namespace metaroce::bench::sim {
 namespace {

@@ -8,13 +8,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "bench/sim/faults.h"
 #include "bench/sim/ideal.h"
 #include "bench/sim/metrics.h"
 #include "bench/sim/plan.h"
 #include "bench/sim/workload.h"
-#include "bench/support/clock.h"
 #include "lib/config/text.h"
 #include "lib/config/units.h"
 

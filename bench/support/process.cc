@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "bench/support/clock.h"
+#include "base/clock.h"
 
 namespace metaroce::bench {
 namespace {

@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 
 namespace metaroce::internal {
 namespace {

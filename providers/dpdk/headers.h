@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/big_endian.h"
-#include "base/outer_frame.h"
+#include "base/net/outer_frame.h"
 #include "providers/udp/ip_address.h"
 
 namespace metaroce::dpdk {

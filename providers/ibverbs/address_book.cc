@@ -4,7 +4,7 @@
 #include <system_error>
 #include <utility>
 
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 
 namespace metaroce::ibverbs {
 

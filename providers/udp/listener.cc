@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/udp_options.h"
 #include "base/status.h"
-#include "base/udp_options.h"
 #include "providers/udp/filter.h"
 #include "providers/udp/socket.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/udp_options.h"
+#include "base/net/udp_options.h"
 #include "providers/udp/socket.h"
 
 namespace metaroce::udp {

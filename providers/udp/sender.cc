@@ -7,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/net/udp_options.h"
 #include "base/status.h"
-#include "base/udp_options.h"
 #include "providers/udp/socket.h"
 
 namespace metaroce::udp {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "base/clock.h"
 #include "base/status.h"
-#include "bench/support/clock.h"
 #include "lib/config/units.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"

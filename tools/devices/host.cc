@@ -7,8 +7,8 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/udp_options.h"
 #include "base/status.h"
-#include "base/udp_options.h"
 #include "providers/udp/planes.h"
 #include "providers/udp/socket.h"
 #include "tools/devices/packet_size.h"

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
-#include "bench/support/clock.h"
+#include "base/clock.h"
 #include "tools/devices/packet_size.h"
 #include "tools/ping/echo_port.h"
 

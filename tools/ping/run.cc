@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "bench/perf/memif.h"
-#include "bench/support/clock.h"
 #include "bench/support/process.h"
 #include "metaroce/channel.h"
 #include "tools/devices/text.h"

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 #include "base/status.h"
 #include "lib/adapters/gloo/link.h"
 

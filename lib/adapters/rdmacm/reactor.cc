@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 
 namespace metaroce::cm {
 

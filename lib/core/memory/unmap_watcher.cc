@@ -15,7 +15,7 @@
 #include <system_error>
 #include <utility>
 
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 #include "base/spin_until.h"
 
 namespace metaroce::internal {

@@ -23,7 +23,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/blocked_signals.h"
+#include "base/process/blocked_signals.h"
 #include "lib/core/stat/answer.h"
 #include "lib/core/stat/protocol.h"
 

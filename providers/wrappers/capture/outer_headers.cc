@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/big_endian.h"
-#include "base/outer_frame.h"
+#include "base/net/outer_frame.h"
 
 namespace metaroce::capture {
 namespace {

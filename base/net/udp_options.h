@@ -1,7 +1,7 @@
 // The socket options of UDP, with those that glibc lacks before 2.30 although the kernel has them.
 
-#ifndef METAROCE_BASE_UDP_OPTIONS_H_
-#define METAROCE_BASE_UDP_OPTIONS_H_
+#ifndef METAROCE_BASE_NET_UDP_OPTIONS_H_
+#define METAROCE_BASE_NET_UDP_OPTIONS_H_
 
 #include <netinet/udp.h>
 
@@ -12,4 +12,4 @@
 #define UDP_GRO 104
 #endif
 
-#endif  // METAROCE_BASE_UDP_OPTIONS_H_
+#endif  // METAROCE_BASE_NET_UDP_OPTIONS_H_

@@ -1,5 +1,5 @@
-#ifndef METAROCE_BASE_BLOCKED_SIGNALS_H_
-#define METAROCE_BASE_BLOCKED_SIGNALS_H_
+#ifndef METAROCE_BASE_PROCESS_BLOCKED_SIGNALS_H_
+#define METAROCE_BASE_PROCESS_BLOCKED_SIGNALS_H_
 
 #include <pthread.h>
 
@@ -28,4 +28,4 @@ class BlockedSignals {
 
 }  // namespace metaroce
 
-#endif  // METAROCE_BASE_BLOCKED_SIGNALS_H_
+#endif  // METAROCE_BASE_PROCESS_BLOCKED_SIGNALS_H_

@@ -1,5 +1,5 @@
-#ifndef METAROCE_BENCH_SUPPORT_CLOCK_H_
-#define METAROCE_BENCH_SUPPORT_CLOCK_H_
+#ifndef METAROCE_BASE_CLOCK_H_
+#define METAROCE_BASE_CLOCK_H_
 
 #include <chrono>
 #include <cstdint>
@@ -21,4 +21,4 @@ inline double Gbps(uint64_t bytes, Duration elapsed) { return PerSecond(bytes, e
 
 }  // namespace metaroce::bench
 
-#endif  // METAROCE_BENCH_SUPPORT_CLOCK_H_
+#endif  // METAROCE_BASE_CLOCK_H_

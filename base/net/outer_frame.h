@@ -1,6 +1,6 @@
 // What those who build or read the headers in front of a PDU have in common (§4.1).
-#ifndef METAROCE_BASE_OUTER_FRAME_H_
-#define METAROCE_BASE_OUTER_FRAME_H_
+#ifndef METAROCE_BASE_NET_OUTER_FRAME_H_
+#define METAROCE_BASE_NET_OUTER_FRAME_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -61,4 +61,4 @@ inline uint16_t OnesSum(std::span<const std::byte> bytes, uint32_t start = 0) {
 
 }  // namespace metaroce
 
-#endif  // METAROCE_BASE_OUTER_FRAME_H_
+#endif  // METAROCE_BASE_NET_OUTER_FRAME_H_
