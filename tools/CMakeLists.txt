@@ -1,4 +1,5 @@
 add_subdirectory(validity)
+add_subdirectory(validate)
 add_subdirectory(cli)
 add_subdirectory(devices)
 add_subdirectory(ping)

@@ -26,5 +26,3 @@ if(TARGET microbenchmarks AND TARGET metaroce_dpdk_limit)
     LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 PROCESSORS 2 COST 40
     ENVIRONMENT PYTHONDONTWRITEBYTECODE=1)
 endif()
-
-add_subdirectory(validate)

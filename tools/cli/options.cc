@@ -16,12 +16,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "bench/validate/launcher.h"
 #include "lib/config/kinds.h"
 #include "lib/config/setting.h"
 #include "lib/config/text.h"
 #include "lib/config/units.h"
 #include "metaroce/settings.h"
+#include "tools/validate/launcher.h"
 
 namespace metaroce::cli {
 absl::Status Takes(const char* flag, const absl::AlphaNum& right, const std::string& text,

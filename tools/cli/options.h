@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "bench/limit/limit.h"
 #include "bench/perf/run.h"
-#include "bench/validate/options.h"
 #include "tools/cli/flags.h"
+#include "tools/validate/options.h"
 
 namespace metaroce::cli {
 

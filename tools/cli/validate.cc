@@ -1,9 +1,9 @@
 #include "absl/strings/str_cat.h"
-#include "bench/validate/report.h"
-#include "bench/validate/run.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/options.h"
+#include "tools/validate/report.h"
+#include "tools/validate/run.h"
 
 namespace metaroce::cli {
 

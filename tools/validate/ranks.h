@@ -1,8 +1,8 @@
 // The ranks of one run, joined by TCP in a star around rank 0. They keep in step through it, apart
 // from the network under test.
 
-#ifndef METAROCE_BENCH_VALIDATE_RANKS_H_
-#define METAROCE_BENCH_VALIDATE_RANKS_H_
+#ifndef METAROCE_TOOLS_VALIDATE_RANKS_H_
+#define METAROCE_TOOLS_VALIDATE_RANKS_H_
 
 #include <cstdint>
 #include <functional>
@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "bench/validate/options.h"
 #include "metaroce/channel.h"
+#include "tools/validate/options.h"
 
 namespace metaroce::validate {
 
@@ -57,4 +57,4 @@ class Ranks {
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_RANKS_H_
+#endif  // METAROCE_TOOLS_VALIDATE_RANKS_H_

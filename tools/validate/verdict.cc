@@ -1,4 +1,4 @@
-#include "bench/validate/verdict.h"
+#include "tools/validate/verdict.h"
 
 #include <algorithm>
 #include <map>

@@ -1,16 +1,16 @@
 // The point-to-point sweep. All ranks write at once, each to the next and then to the next but one,
 // so the time does not grow with the cluster, and a slow host shows on more links than its peers.
 
-#ifndef METAROCE_BENCH_VALIDATE_LINKS_H_
-#define METAROCE_BENCH_VALIDATE_LINKS_H_
+#ifndef METAROCE_TOOLS_VALIDATE_LINKS_H_
+#define METAROCE_TOOLS_VALIDATE_LINKS_H_
 
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "bench/validate/figures.h"
-#include "bench/validate/options.h"
-#include "bench/validate/ranks.h"
 #include "metaroce/device.h"
+#include "tools/validate/figures.h"
+#include "tools/validate/options.h"
+#include "tools/validate/ranks.h"
 
 namespace metaroce::validate {
 
@@ -20,4 +20,4 @@ absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_LINKS_H_
+#endif  // METAROCE_TOOLS_VALIDATE_LINKS_H_

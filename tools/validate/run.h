@@ -1,7 +1,7 @@
 // One rank's part in validating a cluster.
 
-#ifndef METAROCE_BENCH_VALIDATE_RUN_H_
-#define METAROCE_BENCH_VALIDATE_RUN_H_
+#ifndef METAROCE_TOOLS_VALIDATE_RUN_H_
+#define METAROCE_TOOLS_VALIDATE_RUN_H_
 
 #include <cstdint>
 #include <functional>
@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "bench/validate/figures.h"
-#include "bench/validate/options.h"
-#include "bench/validate/verdict.h"
+#include "tools/validate/figures.h"
+#include "tools/validate/options.h"
+#include "tools/validate/verdict.h"
 
 namespace metaroce::validate {
 
@@ -37,4 +37,4 @@ void Run(const Options& options, const Observer& observer);
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_RUN_H_
+#endif  // METAROCE_TOOLS_VALIDATE_RUN_H_

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "bench/validate/report.h"
+#include "tools/validate/report.h"
 
 namespace metaroce::validate {
 namespace {

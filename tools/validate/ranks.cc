@@ -1,4 +1,4 @@
-#include "bench/validate/ranks.h"
+#include "tools/validate/ranks.h"
 
 #include <algorithm>
 #include <chrono>

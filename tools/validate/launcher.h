@@ -1,5 +1,5 @@
-#ifndef METAROCE_BENCH_VALIDATE_LAUNCHER_H_
-#define METAROCE_BENCH_VALIDATE_LAUNCHER_H_
+#ifndef METAROCE_TOOLS_VALIDATE_LAUNCHER_H_
+#define METAROCE_TOOLS_VALIDATE_LAUNCHER_H_
 
 #include <functional>
 #include <optional>
@@ -19,4 +19,4 @@ Launched AskLauncher(const std::function<const char*(const char*)>& variable);
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_LAUNCHER_H_
+#endif  // METAROCE_TOOLS_VALIDATE_LAUNCHER_H_

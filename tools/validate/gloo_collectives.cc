@@ -17,9 +17,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "bench/validate/collectives.h"
 #include "lib/adapters/gloo/store.h"
 #include "metaroce/gloo.h"
+#include "tools/validate/collectives.h"
 
 namespace metaroce::validate {
 namespace {

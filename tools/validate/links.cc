@@ -1,4 +1,4 @@
-#include "bench/validate/links.h"
+#include "tools/validate/links.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "bench/validate/launcher.h"
+#include "tools/validate/launcher.h"
 
 #include <array>
 #include <string_view>

@@ -1,4 +1,4 @@
-#include "bench/validate/options.h"
+#include "tools/validate/options.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "bench/validate/launcher.h"
+#include "tools/validate/launcher.h"
 
 #include <gtest/gtest.h>
 

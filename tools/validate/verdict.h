@@ -1,13 +1,13 @@
 // Judges figures against thresholds, and blames as few parts of the cluster as explain them.
 
-#ifndef METAROCE_BENCH_VALIDATE_VERDICT_H_
-#define METAROCE_BENCH_VALIDATE_VERDICT_H_
+#ifndef METAROCE_TOOLS_VALIDATE_VERDICT_H_
+#define METAROCE_TOOLS_VALIDATE_VERDICT_H_
 
 #include <string>
 #include <vector>
 
-#include "bench/validate/figures.h"
-#include "bench/validate/options.h"
+#include "tools/validate/figures.h"
+#include "tools/validate/options.h"
 
 namespace metaroce::validate {
 
@@ -25,4 +25,4 @@ std::vector<Finding> Judge(const Figures& figures, const Thresholds& thresholds)
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_VERDICT_H_
+#endif  // METAROCE_TOOLS_VALIDATE_VERDICT_H_

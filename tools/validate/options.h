@@ -1,5 +1,5 @@
-#ifndef METAROCE_BENCH_VALIDATE_OPTIONS_H_
-#define METAROCE_BENCH_VALIDATE_OPTIONS_H_
+#ifndef METAROCE_TOOLS_VALIDATE_OPTIONS_H_
+#define METAROCE_TOOLS_VALIDATE_OPTIONS_H_
 
 #include <array>
 #include <chrono>
@@ -76,4 +76,4 @@ std::string SharedFlags(const Options& options);
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_OPTIONS_H_
+#endif  // METAROCE_TOOLS_VALIDATE_OPTIONS_H_

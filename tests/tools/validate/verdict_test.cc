@@ -1,4 +1,4 @@
-#include "bench/validate/verdict.h"
+#include "tools/validate/verdict.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

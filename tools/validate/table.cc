@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "bench/validate/report.h"
+#include "tools/validate/report.h"
 
 namespace metaroce::validate {
 

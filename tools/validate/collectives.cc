@@ -1,4 +1,4 @@
-#include "bench/validate/collectives.h"
+#include "tools/validate/collectives.h"
 
 #include "absl/strings/str_cat.h"
 #include "providers/module/loader.h"

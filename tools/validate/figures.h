@@ -1,7 +1,7 @@
 // What a run measures. Every rank ends up with the same figures.
 
-#ifndef METAROCE_BENCH_VALIDATE_FIGURES_H_
-#define METAROCE_BENCH_VALIDATE_FIGURES_H_
+#ifndef METAROCE_TOOLS_VALIDATE_FIGURES_H_
+#define METAROCE_TOOLS_VALIDATE_FIGURES_H_
 
 #include <charconv>
 #include <cstddef>
@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/validate/options.h"
+#include "tools/validate/options.h"
 
 namespace metaroce::validate {
 
@@ -74,4 +74,4 @@ inline uint32_t TestWord(int rank, size_t index) {
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_FIGURES_H_
+#endif  // METAROCE_TOOLS_VALIDATE_FIGURES_H_

@@ -1,4 +1,4 @@
-#include "bench/validate/run.h"
+#include "tools/validate/run.h"
 
 #include <unistd.h>
 
@@ -11,10 +11,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "bench/validate/collectives.h"
-#include "bench/validate/links.h"
-#include "bench/validate/ranks.h"
-#include "bench/validate/report.h"
+#include "tools/validate/collectives.h"
+#include "tools/validate/links.h"
+#include "tools/validate/ranks.h"
+#include "tools/validate/report.h"
 
 namespace metaroce::validate {
 namespace {

@@ -1,13 +1,13 @@
 // The results as text. As in nccl-tests, each line that is not a row of figures starts with "#".
 
-#ifndef METAROCE_BENCH_VALIDATE_REPORT_H_
-#define METAROCE_BENCH_VALIDATE_REPORT_H_
+#ifndef METAROCE_TOOLS_VALIDATE_REPORT_H_
+#define METAROCE_TOOLS_VALIDATE_REPORT_H_
 
 #include <string>
 #include <vector>
 
-#include "bench/validate/figures.h"
-#include "bench/validate/run.h"
+#include "tools/validate/figures.h"
+#include "tools/validate/run.h"
 
 namespace metaroce::validate {
 
@@ -23,4 +23,4 @@ std::string JsonReport(const Options& options, const Outcome& outcome);
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_REPORT_H_
+#endif  // METAROCE_TOOLS_VALIDATE_REPORT_H_

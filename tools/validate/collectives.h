@@ -1,17 +1,17 @@
 // Gloo's collectives, from a module that is loaded only when they are wanted.
 
-#ifndef METAROCE_BENCH_VALIDATE_COLLECTIVES_H_
-#define METAROCE_BENCH_VALIDATE_COLLECTIVES_H_
+#ifndef METAROCE_TOOLS_VALIDATE_COLLECTIVES_H_
+#define METAROCE_TOOLS_VALIDATE_COLLECTIVES_H_
 
 #include <cstdint>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "bench/validate/figures.h"
-#include "bench/validate/ranks.h"
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
+#include "tools/validate/figures.h"
+#include "tools/validate/ranks.h"
 
 namespace metaroce::validate {
 
@@ -38,4 +38,4 @@ absl::StatusOr<decltype(&metaroce_open_collectives)> LoadCollectives();
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_BENCH_VALIDATE_COLLECTIVES_H_
+#endif  // METAROCE_TOOLS_VALIDATE_COLLECTIVES_H_
