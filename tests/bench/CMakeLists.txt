@@ -2,12 +2,6 @@ metaroce_test(bench_test
   SOURCES parameters_test.cc pattern_test.cc report_test.cc statistics_test.cc
   USES metaroce_perf nlohmann_json::nlohmann_json)
 
-metaroce_test(scenario_test
-  SOURCES sim/run_test.cc sim/scenario_test.cc sim/targets_test.cc
-  USES metaroce_scenarios)
-target_compile_definitions(scenario_test PRIVATE
-  METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
-
 if(TARGET metaroce_allocations)
   metaroce_test(allocations_test SOURCES allocations_test.cc
                 USES metaroce_allocations metaroce_null_pair)

@@ -16,7 +16,7 @@
 #include <thread>
 #include <utility>
 
-#include "bench/sim/scenario.h"
+#include "lib/sim/scenario/scenario.h"
 #include "metaroce/metaroce.h"
 #include "metaroce/settings.h"
 #include "metaroce/sim.h"

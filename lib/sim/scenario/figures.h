@@ -1,0 +1,40 @@
+// The one table of a run's figures, from which the summary and the JSON are both made.
+
+#ifndef METAROCE_LIB_SIM_SCENARIO_FIGURES_H_
+#define METAROCE_LIB_SIM_SCENARIO_FIGURES_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/sim/scenario/metrics.h"
+#include "lib/sim/scenario/result.h"
+
+namespace metaroce::bench::sim {
+
+struct Figure {
+  const char* key;
+  const char* label;
+  // People see the value times `scale`, with this many decimals and then the unit.
+  double scale;
+  int decimals;
+  const char* unit;
+  // Nothing if the scenario does not measure it.
+  std::optional<double> (*of)(const Result&);
+};
+
+std::span<const Figure> Figures();
+
+// The runs of one scenario under one controller.
+struct Trial {
+  std::string controller = {};
+  std::vector<Result> runs = {};
+};
+
+std::optional<Spread> SpreadOver(const Trial& trial, const Figure& figure);
+
+}  // namespace metaroce::bench::sim
+
+#endif  // METAROCE_LIB_SIM_SCENARIO_FIGURES_H_

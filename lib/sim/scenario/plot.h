@@ -1,0 +1,32 @@
+#ifndef METAROCE_LIB_SIM_SCENARIO_PLOT_H_
+#define METAROCE_LIB_SIM_SCENARIO_PLOT_H_
+
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "lib/sim/scenario/result.h"
+
+namespace metaroce::bench::sim {
+
+// Draws with plot.py, whose text is built into the program.
+class Plotter {
+ public:
+  // Finds a Python that has matplotlib, and makes the directory.
+  static absl::StatusOr<Plotter> Open(const std::string& directory);
+
+  // Writes NAME.json, and draws NAME.png from it.
+  absl::Status Plot(const std::string& name, const Series& series) const;
+
+ private:
+  Plotter(std::string python, std::string directory)
+      : python_(std::move(python)), directory_(std::move(directory)) {}
+
+  std::string python_;
+  std::string directory_;
+};
+
+}  // namespace metaroce::bench::sim
+
+#endif  // METAROCE_LIB_SIM_SCENARIO_PLOT_H_

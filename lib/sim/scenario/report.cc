@@ -1,0 +1,133 @@
+#include "lib/sim/scenario/report.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace metaroce::bench::sim {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr const char* kColumns[] = {"share_of_ideal", "mean_share", "slowest_share",
+                                    "jain_index",     "dropped",    "spurious"};
+// These share the last column, in the scenarios that have them. A count of none is left out.
+constexpr const char* kNotes[] = {"window_share_of_ideal", "window_least_fraction",
+                                  "failover_worst_ms",     "failovers_missed",
+                                  "failback_worst_ms",     "failbacks_missed"};
+
+const Figure& FigureOf(absl::string_view key) {
+  return *std::find_if(Figures().begin(), Figures().end(),
+                       [&](const Figure& figure) { return figure.key == key; });
+}
+
+std::string Cell(const Trial& trial, const Figure& figure) {
+  const std::optional<Spread> spread = SpreadOver(trial, figure);
+  if (!spread) return "";
+  const auto format = [&](double value) {
+    return absl::StrFormat("%.*f", figure.decimals, value * figure.scale);
+  };
+  std::string cell = format(spread->median) + figure.unit;
+  if (format(spread->min) != format(spread->max)) {
+    absl::StrAppend(&cell, " (", format(spread->min), " to ", format(spread->max), ")");
+  }
+  return cell;
+}
+
+bool IsVerified(const Trial& trial) {
+  return std::all_of(trial.runs.begin(), trial.runs.end(),
+                     [](const Result& run) { return run.verified(); });
+}
+
+bool IsMemoryLimited(const Trial& trial) {
+  return std::any_of(trial.runs.begin(), trial.runs.end(),
+                     [](const Result& run) { return run.memory_limited; });
+}
+
+std::string Align(const std::vector<Row>& rows) {
+  std::vector<int> widths(rows[0].size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max<int>(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      absl::StrAppendFormat(&text, "  %-*s", widths[i], row[i]);
+    absl::StripTrailingAsciiWhitespace(&text);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string Markdown(const Row& row) {
+  return absl::StrCat("| ", absl::StrJoin(row, " | "), " |\n");
+}
+
+}  // namespace
+
+std::string ShortName(const Scenario& scenario) {
+  std::string name = std::filesystem::path(scenario.name).stem().string();
+  std::replace_if(name.begin(), name.end(), absl::ascii_iscntrl, '_');
+  return name;
+}
+
+std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials) {
+  std::vector<Row> rows;
+  const auto add_row = [&](const char* label, const auto& cell_of) {
+    Row row = {label};
+    for (const Trial& trial : trials) row.push_back(cell_of(trial));
+    if (std::any_of(row.begin() + 1, row.end(),
+                    [](const std::string& cell) { return !cell.empty(); })) {
+      rows.push_back(row);
+    }
+  };
+  add_row("", [](const Trial& trial) { return trial.controller; });
+  for (const Figure& figure : Figures()) {
+    add_row(figure.label, [&](const Trial& trial) { return Cell(trial, figure); });
+  }
+  add_row("verified", [](const Trial& trial) { return IsVerified(trial) ? "yes" : "NO"; });
+  add_row("held back by `memory`",
+          [](const Trial& trial) { return IsMemoryLimited(trial) ? "yes" : ""; });
+
+  const std::vector<Result>& runs = trials[0].runs;
+  const std::string seeds = runs.size() == 1 ? absl::StrCat("seed ", runs[0].seed)
+                                             : absl::StrCat("median and range of seeds ",
+                                                            runs[0].seed, " to ", runs.back().seed);
+  return absl::StrFormat("%s: hosts %d, QPs %d, planes %d x %g Gbit/s, %s\n%s", ShortName(scenario),
+                         scenario.hosts, runs[0].qps.size(), scenario.fabric.planes,
+                         scenario.fabric.link_gbps, seeds, Align(rows));
+}
+
+std::string TableHeader() {
+  Row row = {"scenario", "controller"};
+  for (const char* key : kColumns) row.emplace_back(FigureOf(key).label);
+  row.emplace_back("notes");
+  return Markdown(row) + Markdown(Row(row.size(), "---"));
+}
+
+std::string TableRows(const Scenario& scenario, const std::vector<Trial>& trials) {
+  std::string text;
+  for (const Trial& trial : trials) {
+    Row row = {absl::StrReplaceAll(ShortName(scenario), {{"|", "\\|"}}), trial.controller};
+    for (const char* key : kColumns) row.push_back(Cell(trial, FigureOf(key)));
+    Row notes;
+    for (const char* key : kNotes) {
+      const Figure& figure = FigureOf(key);
+      const std::string cell = Cell(trial, figure);
+      if (trial.runs[0].qps.size() == 1 && &figure == &FigureOf("window_least_fraction")) continue;
+      if (!cell.empty() && cell != "0") notes.push_back(absl::StrCat(figure.label, " ", cell));
+    }
+    if (!IsVerified(trial)) notes.emplace_back("FAILED");
+    if (IsMemoryLimited(trial)) notes.emplace_back("held back by `memory`");
+    row.push_back(absl::StrJoin(notes, "; "));
+    text += Markdown(row);
+  }
+  return text;
+}
+
+}  // namespace metaroce::bench::sim
