@@ -7,7 +7,8 @@
 
 namespace metaroce::bench {
 
-// One JSON object on one line. A failure only adds `error` to the keys; docs/perf.md lists them.
+// One JSON object on one line. A failure only adds `error` to the keys; docs/performance.md lists
+// them.
 std::string JsonReport(const Outcome& outcome);
 
 }  // namespace metaroce::bench

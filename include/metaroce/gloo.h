@@ -1,5 +1,5 @@
-// A transport for Gloo; see docs/gloo.md. Link metaroce::gloo. Unlike the rest of the library it
-// reports errors as Gloo does, with ::gloo::Exception and its subclasses.
+// A transport for Gloo; see docs/collectives.md. Link metaroce::gloo. Unlike the rest of the
+// library it reports errors as Gloo does, with ::gloo::Exception and its subclasses.
 
 #ifndef METAROCE_GLOO_H_
 #define METAROCE_GLOO_H_

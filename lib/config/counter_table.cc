@@ -1,4 +1,4 @@
-// The one table of counters. The tools' output and docs/counters.md follow it, so a new counter is
+// The one table of counters. The tools' output and docs/reference.md follow it, so a new counter is
 // a member in counters.h and a row here.
 
 #include "metaroce/counters.h"

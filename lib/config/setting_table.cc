@@ -1,4 +1,4 @@
-// The one table of settings. The parsers, Validate() and docs/configuration.md all follow it, so a
+// The one table of settings. The parsers, Validate() and docs/reference.md all follow it, so a
 // new setting is a member in config.h and a row here.
 
 #include <chrono>
@@ -63,11 +63,11 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_DEVICE(linger), Interval{0s, 10s},
           "How long a closing device keeps answering after the last data that it received."),
       Row(METAROCE_DEVICE(capture), kinds::Line{"a file name"},
-          "A pcap file to [capture](capture.md) every packet in. `%p` stands for the process id."),
+          "A pcap file to capture every packet in. `%p` stands for the process id."),
       Row(METAROCE_DEVICE(capture_limit_bytes), Size{1 << 10, uint64_t{1} << 50},
           "The size at which a capture ends."),
       Row(METAROCE_DEVICE(stat), Switch{},
-          "Whether the process's owner can look at the device with [`metaroce stat`](stat.md), and "
+          "Whether the process's owner can look at the device with `metaroce stat`, and "
           "drain its planes."),
       Row(METAROCE_DEVICE(faults), kinds::FaultList{},
           "Damage done on purpose to the packets that the device sends."),

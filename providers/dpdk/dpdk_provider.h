@@ -1,4 +1,4 @@
-// Moves datagrams through DPDK's Ethernet ports, one for each plane. See docs/dpdk.md.
+// Moves datagrams through DPDK's Ethernet ports, one for each plane. See docs/providers.md.
 #ifndef METAROCE_PROVIDERS_DPDK_DPDK_PROVIDER_H_
 #define METAROCE_PROVIDERS_DPDK_DPDK_PROVIDER_H_
 

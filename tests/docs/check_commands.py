@@ -18,7 +18,7 @@ from pages import ROOT, blocks, find, finish, pages, prose, read
 METAROCE = Path(sys.argv[1]).resolve()
 SCENARIOS = ROOT / "bench/sim/scenarios"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "METAROCE" not in name}
-SETTINGS = set(re.findall(r"^\| `(\w+)` \| `", read(ROOT / "docs/configuration.md"), re.MULTILINE))
+SETTINGS = set(re.findall(r"^\| `(\w+)` \| `", read(ROOT / "docs/reference.md"), re.MULTILINE))
 COMMAND = re.compile(r"""(?:^|[\s"'(])(?:\S*bin/)?metaroce +([a-z-][^|&;<>"')]*)""")
 # With only these, a command stays on loopback and writes only where it is run.
 LOCAL_FLAGS = re.compile(

@@ -40,21 +40,21 @@ constexpr const char* kRunExamples = R"(The program and its arguments follow --.
   metaroce run --planes eth0,eth1 -- ib_write_bw             on the server, and then
   metaroce run --planes eth0,eth1 -- ib_write_bw 10.0.0.2    on the client
 
-The program finds the RoCE device metaroce0. docs/run.md has more.)";
+The program finds the RoCE device metaroce0. docs/verbs.md has more.)";
 
 constexpr const char* kValidateExamples = R"(Start it once on each host. Examples:
   metaroce validate --rank 0 --ranks 2 --planes eth0,eth1                    on 10.0.0.1, and
   metaroce validate --rank 1 --ranks 2 --planes eth0,eth1 --root 10.0.0.1    on the other
   mpirun -H a,b,c metaroce validate --root a --planes 10.1.0.0/16,10.2.0.0/16 --min-plane 8
 
-Rank 0 prints the results. docs/validate.md has more.)";
+Rank 0 prints the results. docs/fabric.md has more.)";
 
 constexpr const char* kSimExamples = R"(Examples, in bench/sim/scenarios:
   metaroce sim incast.toml --controller telemetry,baseline --seeds 5
   metaroce sim plane_death.toml --plot plots
   metaroce sim permutation.toml --set fabric.spines=8 --set traffic.size=8M --set flows=64
 
-docs/simulator.md describes the files and the figures.)";
+docs/congestion.md describes the files and the figures.)";
 
 // Adds options under one heading of the help.
 class Group {

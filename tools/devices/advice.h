@@ -9,7 +9,7 @@
 namespace metaroce::devices {
 
 struct Advice {
-  std::string kind = {};  // For programs; docs/devices.md lists them.
+  std::string kind = {};  // For programs; docs/fabric.md lists them.
   std::string text = {};
   std::string command = {};  // That mends it, if one can.
 };

@@ -15,7 +15,7 @@ constexpr const char* kDevicesExamples = R"(Examples:
   metaroce devices                       which interfaces could be planes
   metaroce devices --planes eth0,eth1    what would limit these
 
-It sends no packet and changes nothing. docs/devices.md has more.)";
+It sends no packet and changes nothing. docs/fabric.md has more.)";
 
 struct DevicesFlags {
   bool json = false;

@@ -25,7 +25,7 @@ constexpr const char* kPingExamples = R"(Examples:
   metaroce ping --local --planes 4 --faults loss=0.05,plane=2
 
 The client names each plane that is dead, lossy, slow or has a small MTU, and both
-ends then exit with 1. docs/ping.md has more.)";
+ends then exit with 1. docs/fabric.md has more.)";
 
 struct PingFlags {
   Flag host = {};

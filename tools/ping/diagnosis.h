@@ -35,7 +35,7 @@ struct Survey {
 };
 
 struct Finding {
-  std::string kind = {};             // For programs; docs/ping.md lists them.
+  std::string kind = {};             // For programs; docs/fabric.md lists them.
   std::optional<size_t> plane = {};  // An index into Survey::planes.
   std::string headline = {};         // "plane 2 is dead".
   std::string detail = {};

@@ -34,13 +34,13 @@ constexpr const char* kStatExamples = R"(Examples:
   metaroce stat 4242 --qp 0x1a2b     one queue pair, plane by plane
   metaroce stat --prometheus
 
-docs/stat.md describes the columns, the JSON and the metrics.)";
+docs/fabric.md describes the columns, the JSON and the metrics.)";
 
 constexpr const char* kPlaneExamples = R"(Examples:
   metaroce drain 4242 eth1       before work on that link, and afterwards
   metaroce restore 4242 eth1
 
-A process that has no device stands for its descendants. docs/stat.md has more.)";
+A process that has no device stands for its descendants. docs/fabric.md has more.)";
 
 struct StatFlags {
   Flag pid, device, qp, interval, count;

@@ -1,4 +1,4 @@
-// One look at a device, in the form that --json prints and docs/stat.md describes.
+// One look at a device, in the form that --json prints and docs/fabric.md describes.
 
 #ifndef METAROCE_TOOLS_STAT_SAMPLE_H_
 #define METAROCE_TOOLS_STAT_SAMPLE_H_

@@ -1,4 +1,4 @@
-// What two connection managers tell each other. docs/rdmacm.md gives the layout.
+// What two connection managers tell each other. docs/verbs.md gives the layout.
 
 #ifndef METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_
 #define METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_

@@ -1,4 +1,4 @@
-// What one run of a scenario gave. docs/simulator.md says how each figure is computed. Shares are
+// What one run of a scenario gave. docs/congestion.md says how each figure is computed. Shares are
 // fractions, and times count from the start of the run.
 
 #ifndef METAROCE_LIB_SIM_SCENARIO_RESULT_H_

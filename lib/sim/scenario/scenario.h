@@ -1,4 +1,4 @@
-// What a scenario file says. docs/simulator.md describes the format. Times count from the start of
+// What a scenario file says. docs/congestion.md describes the format. Times count from the start of
 // the run.
 
 #ifndef METAROCE_LIB_SIM_SCENARIO_SCENARIO_H_

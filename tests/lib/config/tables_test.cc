@@ -88,8 +88,8 @@ std::string SettingTable(bool per_qp) {
 }
 
 TEST(ReferencePage, ListsEverySetting) {
-  ExpectInPage("configuration.md", "device settings", SettingTable(false));
-  ExpectInPage("configuration.md", "queue pair settings", SettingTable(true));
+  ExpectInPage("reference.md", "device settings", SettingTable(false));
+  ExpectInPage("reference.md", "queue pair settings", SettingTable(true));
 }
 
 TEST(ReferencePage, ListsEveryCounter) {
@@ -98,7 +98,7 @@ TEST(ReferencePage, ListsEveryCounter) {
     absl::StrAppend(&table, "| `", std::string(counter.name), "` | ", std::string(counter.help),
                     " |\n");
   }
-  ExpectInPage("counters.md", "counters", table);
+  ExpectInPage("reference.md", "counters", table);
 }
 
 }  // namespace
