@@ -135,8 +135,8 @@ def main() -> None:
     metaroce = flags.build / "bin/metaroce"
 
     runs = measure_table(flags, Contenders(metaroce, (first, second), flags.seconds))
-    figures, targets = report.summarize(runs), report.judge(runs)
-    print(report.table(figures, targets), flush=True)
+    figures, ratios = report.summarize(runs), report.compare(runs)
+    print(report.table(figures, ratios), flush=True)
     brief = Contenders(metaroce, (first, second), flags.seconds / 3)
     sweeps = {figure: measure_sweep(flags, brief, figure) for figure in SWEEPS}
 
@@ -147,7 +147,8 @@ def main() -> None:
         "rounds": flags.rounds,
         "seconds": flags.seconds,
         "figures": figures,
-        "targets": targets,
+        "ratios": ratios,
+        "targets": report.judge(runs),
         "sweeps": sweeps,
         "runs": runs,
     }

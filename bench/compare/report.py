@@ -12,7 +12,8 @@ Runs = dict[str, list[Figures]]  # For each job, one entry a round.
 Spread = dict[str, float]
 Sweep = dict[str, dict[int, Spread]]  # By contender and message size.
 
-SHOWN = ["gbps", "per_s", "p50_us", "p99_us", "ns", "instructions", "bytes"]
+SHOWN = ["gbps", "per_s", "p50_us", "p99_us", "ns", "instructions", "allocations", "bytes"]
+RATES = {"gbps", "per_s"}  # Of every other figure, less is better.
 PLOTS = {
     "gbps": ("bandwidth.svg", "Goodput, Gbit/s"),
     "p50_us": ("latency.svg", "Half a round trip, µs"),
@@ -30,7 +31,23 @@ def summarize(runs: Runs) -> dict[str, dict[str, Spread]]:
     }
 
 
+def compare(runs: Runs) -> list[dict[str, Any]]:
+    """Each job against its peer, within each round. Above 1, the job is the better."""
+    ratios = []
+    for target in TARGETS:
+        if target.job not in runs or target.other not in runs:
+            continue
+        ours, theirs = (
+            [each[target.figure] for each in runs[job]] for job in (target.job, target.other)
+        )
+        over, under = (ours, theirs) if target.figure in RATES else (theirs, ours)
+        names = {"figure": target.figure, "job": target.job, "other": target.other}
+        ratios.append(names | spread([a / b for a, b in zip(over, under, strict=True)]))
+    return ratios
+
+
 def judge(runs: Runs) -> list[dict[str, Any]]:
+    """Holds the runs to the plan's bounds. Only results.json has this, for scripts."""
     verdicts = []
     for target in TARGETS:
         if target.job not in runs or (target.other and target.other not in runs):
@@ -54,18 +71,16 @@ def in_words(numbers: Spread) -> str:
     return median if least == most else f"{median} ({least} to {most})"
 
 
-def table(figures: dict[str, dict[str, Spread]], verdicts: list[dict[str, Any]]) -> str:
+def table(figures: dict[str, dict[str, Spread]], ratios: list[dict[str, Any]]) -> str:
     lines = []
     for job, found in figures.items():
         cells = [f"{name} {in_words(found[name])}" for name in SHOWN if name in found]
         lines.append(f"{job:22} {'; '.join(cells)}")
-    lines.append("")
-    for each in verdicts:
-        what = f"{each['figure']} of {each['job']}" + (f" / {each['other']}" * bool(each["other"]))
-        bound = f"<= {each['at_most']}" if each["at_least"] is None else f">= {each['at_least']}"
-        lines.append(
-            f"{what:48} {in_words(each):26} {bound:8} {'met' if each['met'] else 'MISSED'}"
-        )
+    if ratios:
+        lines += ["", "Ratios within rounds; above 1, the first is faster:"]
+    for each in ratios:
+        what = f"{each['figure']}: {each['job']} against {each['other']}"
+        lines.append(f"{what:56} {in_words(each)}")
     return "\n".join(lines)
 
 

@@ -11,10 +11,18 @@ fi
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 
-"$1" "$2" --build "$3" --out "$out" --rounds 1 --seconds 0.02 --sizes 4096
+"$1" "$2" --build "$3" --out "$out" --rounds 1 --seconds 0.02 --sizes 4096 | tee "$out/table"
 
 expect() { jq -e "$1" "$out/results.json" >/dev/null || { echo "FAILED: $1" && exit 1; }; }
 expect '.targets | length == 27 and all(.other == null or .median > 0)'
+# Higher is better: a rate is ours over theirs, and a time theirs over ours.
+expect '(.ratios | length) == ([.targets[] | select(.other)] | length)'
+# shellcheck disable=SC2016  # The variables are jq's.
+expect '.figures as $all | .ratios | all(
+  ($all[.job][.figure].median / $all[.other][.figure].median) as $quotient
+  | (if .figure | IN("gbps", "per_s") then .median / $quotient else .median * $quotient end)
+  | . > 0.999 and . < 1.001)'
+grep -q '^p50_us: udp send, 8 B against UCX tagged, 8 B  *[0-9.,]*$' "$out/table"
 expect '[.sweeps[][]["4096"].median] | length == 12 and min > 0'
 expect '.figures["idle"].bytes.median > 1000'
 expect '.figures["write_1MiB, counted"].instructions.median > 100'
