@@ -1,4 +1,4 @@
-"""Holds the manual's links, programs, Python and quoted messages to the tree."""
+"""Holds the manual's links, paths, programs, Python and quoted messages to the tree."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ from pages import ROOT, blocks, find, finish, is_program, pages, prose, read
 
 CHECKED = {"cpp", "python", "toml", "sh", "console"}
 ONLY_SHOWN = {"", "text", "json", "cmake"}
-PRODUCT = ["bench", "lib", "providers", "tools", "transport"]
+PRODUCT = ["base", "bench", "lib", "providers", "tools", "transport"]
 
 
 def languages():
@@ -36,6 +36,26 @@ def links():
                 yield f"{where}: there is no {match[1]}"
             elif match[2] and target.suffix == ".md" and match[2] not in anchors(target):
                 yield f"{where}: {target.name} has no heading #{match[2]}"
+
+
+def paths():
+    """A path of the source tree in a code span."""
+    folders = "|".join([*PRODUCT, "cc", "cmake", "examples", "include", "tests"])
+    installed = re.compile(r"lib/(lib|cmake/|pkgconfig/|metaroce/|python3/)|.*NAME")
+    for page in pages():
+        if page.name == "CHANGELOG.md":  # It may name what has gone.
+            continue
+        for where, match in find(rf"`((?:{folders})/[\w./-]*)`", page, prose(page)):
+            if not installed.match(match[1]) and not (ROOT / match[1]).exists():
+                yield f"{where}: there is no {match[1]}"
+
+
+def listed_pages():
+    """The README's table is how a reader finds a page."""
+    readme = read(ROOT / "README.md")
+    for page in ROOT.glob("docs/*.md"):
+        if not re.search(rf"^\| \[.*\]\(docs/{page.name}\) \|", readme, re.MULTILINE):
+            yield f"README.md: its table lacks docs/{page.name}"
 
 
 def programs():
@@ -80,4 +100,5 @@ def messages():
 
 
 if __name__ == "__main__":
-    finish([*languages(), *links(), *programs(), *python(), *messages()])
+    checks = [languages, links, paths, listed_pages, programs, python, messages]
+    finish([mistake for check in checks for mistake in check()])
