@@ -1,2 +1,4 @@
-metaroce_layer(base SOURCES process/exit.cc process/fork.cc USES metaroce_headers
-               PRIVATE Threads::Threads)
+metaroce_layer(base
+  SOURCES net/wait.cc process/exit.cc process/fork.cc process/log.cc
+  USES metaroce_headers Threads::Threads
+  PRIVATE absl::time)

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/big_endian.h"
+#include "base/net/wait.h"
 #include "base/status.h"
-#include "lib/channel/deadline.h"
 #include "lib/channel/frame_stream.h"
 #include "lib/channel/tcp.h"
 

@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "lib/channel/deadline.h"
+#include "base/net/wait.h"
 #include "lib/channel/tcp.h"
 
 namespace metaroce {

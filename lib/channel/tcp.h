@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/net/wait.h"
 #include "base/unique_fd.h"
-#include "lib/channel/deadline.h"
 #include "lib/channel/socket_address.h"
 
 namespace metaroce {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <utility>
+#include "base/net/wait.h"
 
 namespace metaroce::internal {
 namespace {
@@ -79,18 +80,11 @@ Time Driver::deadline() const {
 // The sleep is short because another thread may post, or take our packets, without waking us.
 void Driver::WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold) const {
   const Time now = Now();
-  pollfd entry = {provider_->fd(), POLLIN, 0};
-  timeout = std::min({timeout, deadline() - now, entry.fd >= 0 ? kLongestSleep : kBlindSleep});
+  const int fd = provider_->fd();
+  timeout = std::min({timeout, deadline() - now, fd >= 0 ? kLongestSleep : kBlindSleep});
   if (hold != nullptr) hold->unlock();
-  WaitReadable({&entry, 1}, timeout);
+  WaitReadable(fd, timeout);
   if (hold != nullptr) hold->lock();
-}
-
-void WaitReadable(std::span<pollfd> entries, Duration timeout) {
-  timeout = std::clamp<Duration>(timeout, Duration::zero(), std::chrono::hours(1));
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(timeout);
-  const timespec limit = {seconds.count(), (timeout - seconds).count()};
-  ppoll(entries.data(), entries.size(), &limit, nullptr);
 }
 
 }  // namespace metaroce::internal

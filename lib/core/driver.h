@@ -1,8 +1,6 @@
 #ifndef METAROCE_LIB_CORE_DRIVER_H_
 #define METAROCE_LIB_CORE_DRIVER_H_
 
-#include <poll.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -64,9 +62,6 @@ class Driver {
   transport::Engine engine_;
   std::span<const Datagram> unread_;  // Of the provider's last burst.
 };
-
-// ppoll() with a duration.
-void WaitReadable(std::span<pollfd> entries, Duration timeout);
 
 }  // namespace metaroce::internal
 

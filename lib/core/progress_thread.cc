@@ -1,7 +1,5 @@
 #include "lib/core/progress_thread.h"
 
-#include <pthread.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
@@ -13,7 +11,8 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
-#include "base/process/blocked_signals.h"
+#include "base/process/thread.h"
+#include "base/status.h"
 
 namespace metaroce::internal {
 namespace {
@@ -32,49 +31,31 @@ constexpr Duration kSpin = std::chrono::microseconds(100);
 // packet.
 constexpr Duration kBlindSpin = std::chrono::milliseconds(10);
 
-bool Watch(int epoll, int operation, int fd, uint32_t events) {
-  epoll_event event = {.events = events, .data = {}};
-  return epoll_ctl(epoll, operation, fd, &event) == 0;
-}
-
-absl::Status CannotStart(std::error_code error) {
-  return absl::ResourceExhaustedError(
-      absl::StrCat("cannot start the device's thread: ", error.message()));
-}
-
 }  // namespace
 
 ProgressThread::ProgressThread(Driver& driver, DeviceLock& lock)
-    : driver_(driver),
-      lock_(lock),
-      epoll_(UniqueFd::CloseOnFork([] { return epoll_create1(EPOLL_CLOEXEC); })),
-      wake_(UniqueFd::CloseOnFork([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
-      takeover_timer_(UniqueFd::CloseOnFork(
-          [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); })) {}
+    : driver_(driver), lock_(lock), takeover_timer_(UniqueFd::CloseOnFork([] {
+        return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+      })) {}
 
 absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& driver,
                                                                       DeviceLock& lock) {
   std::unique_ptr<ProgressThread> self(new ProgressThread(driver, lock));
   const int fd = driver.provider().fd();
   if (!self->epoll_.valid() || !self->wake_.valid() || !self->takeover_timer_.valid() ||
-      (fd >= 0 && !Watch(self->epoll_.get(), EPOLL_CTL_ADD, fd, EPOLLIN))) {
-    return CannotStart({errno, std::generic_category()});
+      (fd >= 0 && !self->epoll_.Add(fd))) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot start the device's thread: ", std::generic_category().message(errno)));
   }
-
-  try {
-    const BlockedSignals blocked;
-    self->thread_ = std::thread(&ProgressThread::Run, self.get());
-    pthread_setname_np(self->thread_.native_handle(), "metaroce");
-  } catch (const std::system_error& error) {
-    return CannotStart(error.code());
-  }
+  METAROCE_ASSIGN_OR_RETURN(self->thread_,
+                            StartThread("metaroce", [&self = *self] { self.Run(); }));
   return self;
 }
 
 ProgressThread::~ProgressThread() {
   if (!thread_.joinable()) return;
   stop_ = true;
-  eventfd_write(wake_.get(), 1);
+  wake_.Signal();
   thread_.join();
 }
 
@@ -140,8 +121,8 @@ Duration ProgressThread::Serve() {
 // epoll_wait() alone would round timers up to a millisecond.
 void ProgressThread::Sleep(Duration timeout) {
   std::array<pollfd, 3> entries = {
-      {{epoll_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}, {takeover_timer_.get(), POLLIN, 0}}};
-  WaitReadable(entries, timeout);
+      {{epoll_.fd(), POLLIN, 0}, {wake_.fd(), POLLIN, 0}, {takeover_timer_.get(), POLLIN, 0}}};
+  WaitForEvents(entries, timeout);
   eventfd_t count = 0;  // A timer is read like an eventfd.
   for (const pollfd& entry : std::span(entries).subspan(1)) {
     if (entry.revents != 0) eventfd_read(entry.fd, &count);
@@ -151,12 +132,12 @@ void ProgressThread::Sleep(Duration timeout) {
 void ProgressThread::SetArmed(bool armed) {
   armed_.store(armed, std::memory_order_relaxed);
   const int fd = driver_.provider().fd();
-  if (fd >= 0) Watch(epoll_.get(), EPOLL_CTL_MOD, fd, armed ? uint32_t{EPOLLIN} : 0);
+  if (fd >= 0) epoll_.Change(fd, {}, armed ? uint32_t{EPOLLIN} : 0);
 }
 
 void ProgressThread::Unpark() {
   parked_ = false;
-  eventfd_write(wake_.get(), 1);
+  wake_.Signal();
 }
 
 }  // namespace metaroce::internal

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/habit.h"
+#include "base/net/wait.h"
 #include "base/unique_fd.h"
 #include "lib/core/device_lock.h"
 #include "lib/core/driver.h"
@@ -84,8 +85,8 @@ class ProgressThread {
 
   Driver& driver_;
   DeviceLock& lock_;
-  UniqueFd epoll_;
-  UniqueFd wake_;
+  Epoll epoll_;
+  Wakeup wake_;
   UniqueFd takeover_timer_;
   std::atomic<bool> stop_ = false;
   // Written under the lock, but the thread looks without it, so as not to disturb a polling caller.

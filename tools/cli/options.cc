@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/process/log.h"
 #include "base/status.h"
 #include "lib/config/kinds.h"
 #include "lib/config/setting.h"
@@ -258,8 +259,8 @@ absl::StatusOr<RunOptions> ReadOptions(const RunFlags& flags) {
         "name a program after --, as in: metaroce run -- ibv_devinfo");
   }
   RunOptions options = {.report = ReadPath(flags.report, "METAROCE_REPORT")};
-  const char* log_level = std::getenv("METAROCE_LOG");
-  options.warn = log_level == nullptr || std::string_view(log_level) != "off";
+  ReadLogLevel();
+  options.warn = Logs(LogLevel::kError);
   const std::string file = ReadPath(flags.device.config_file, "METAROCE_CONFIG");
   if (std::error_code error; std::filesystem::is_fifo(file, error)) {
     return absl::InvalidArgumentError(

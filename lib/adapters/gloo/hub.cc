@@ -1,17 +1,11 @@
 #include "lib/adapters/gloo/hub.h"
 
-#include <poll.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <system_error>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "base/process/blocked_signals.h"
+#include "base/process/thread.h"
 #include "base/status.h"
 #include "lib/adapters/gloo/link.h"
 
@@ -24,7 +18,7 @@ constexpr uint32_t kInboxBlocks = 256;
 // Nothing interrupts CompletionQueue::Wait(), so a leader sees an abort this late at worst.
 constexpr Duration kLongestLead = std::chrono::milliseconds(20);
 // How often our thread looks whether the waiters have left.
-constexpr int kWatchMilliseconds = 2;
+constexpr Duration kWatchInterval = std::chrono::milliseconds(2);
 
 }  // namespace
 
@@ -32,8 +26,7 @@ Hub::Hub(Device device, ProtectionDomain domain, CompletionQueue cq, SharedRecei
     : device_(std::move(device)),
       domain_(std::move(domain)),
       cq_(std::move(cq)),
-      receives_(std::move(receives)),
-      wake_fd_(eventfd(0, EFD_CLOEXEC)) {}
+      receives_(std::move(receives)) {}
 
 absl::StatusOr<std::shared_ptr<Hub>> Hub::Open(Device device) {
   if (device.config().progress != Progress::kAutomatic) {
@@ -60,15 +53,8 @@ absl::Status Hub::Start() {
   }
   // Only the first Arm() can fail.
   METAROCE_RETURN_IF_ERROR(cq_.Arm().status());
-  if (!wake_fd_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
-
-  try {
-    const BlockedSignals blocked;
-    thread_ = std::thread(&Hub::Run, this);
-    pthread_setname_np(thread_.native_handle(), "metaroce-gloo");
-  } catch (const std::system_error& error) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
-  }
+  if (!wake_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
+  METAROCE_ASSIGN_OR_RETURN(thread_, StartThread("metaroce-gloo", [this] { Run(); }));
   exit_hook_.emplace([this] { AwaitLeaving(); });
   return absl::OkStatus();
 }
@@ -80,7 +66,7 @@ Hub::~Hub() {
     const Lock lock = Hold();
     stopping_ = true;
   }
-  eventfd_write(wake_fd_.get(), 1);
+  wake_.Signal();
   thread_.join();
 }
 
@@ -100,16 +86,15 @@ void Hub::Run() {
   for (Lock lock = Hold();; lock.lock()) {
     if (exit_ == Exit::kBegun) Leave(lock);
     if (stopping_) return;
-    std::array<pollfd, 2> entries = {{{wake_fd_.get(), POLLIN, 0}, {-1, POLLIN, 0}}};
+    std::array<pollfd, 2> entries = {{{wake_.fd(), POLLIN, 0}, {-1, POLLIN, 0}}};
     const bool on_duty = !std::exchange(visited_, false) && !led_;
     if (on_duty) {
       Drain();
       entries[1].fd = cq_.Arm().value_or(-1);
     }
     lock.unlock();
-    poll(entries.data(), entries.size(), on_duty ? -1 : kWatchMilliseconds);
-    eventfd_t wakes = 0;
-    if (entries[0].revents != 0) eventfd_read(wake_fd_.get(), &wakes);
+    WaitForEvents(entries, on_duty ? Duration::max() : kWatchInterval);
+    if (entries[0].revents != 0) wake_.Clear();
   }
 }
 
@@ -175,7 +160,7 @@ void Hub::Settle(Lock& lock, const std::function<std::vector<const Link*>()>& li
 void Hub::AwaitLeaving() {
   constexpr Duration kNap = std::chrono::microseconds(500);
   exit_ = Exit::kBegun;
-  eventfd_write(wake_fd_.get(), 1);
+  wake_.Signal();
   uint32_t leads = leads_;
   for (Duration stuck = {}; exit_ != Exit::kSettled && stuck < kExitPatience; stuck += kNap) {
     std::this_thread::sleep_for(kNap);

@@ -18,8 +18,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/net/wait.h"
 #include "base/process/exit.h"
-#include "base/unique_fd.h"
 #include "metaroce/device.h"
 
 namespace metaroce::gloo_transport {
@@ -93,7 +93,7 @@ class Hub {
   // exit() looks at these two without the lock.
   std::atomic<Exit> exit_ = Exit::kNotYet;
   std::atomic<uint32_t> leads_ = 0;
-  UniqueFd wake_fd_;
+  Wakeup wake_;
   std::thread thread_;
   std::optional<ExitHook> exit_hook_;
 };

@@ -23,7 +23,7 @@ void AddOnce(std::vector<Item>& items, const Item& item) {
 int AddressVectors::Add(const ibv_ah_attr& attr, size_t planes) {
   if (attr.is_global == 0) {
     // The commonest mistake with any RoCE device, and programs report only "failed to modify QP".
-    Log(Level::kError,
+    Log(LogLevel::kError,
         "the address vector has no GRH, which RoCE needs; give the program a GID index, "
         "such as -g 0 or -x 0");
     return EINVAL;

@@ -51,7 +51,7 @@ void AsyncEvents::Handle(const AsyncEvent& event) {
     case EventKind::kQueuePairError:
       return HandleFailure(event);
     case EventKind::kCompletionQueueOverflow:
-      Log(Level::kError, "a CQ of QP 0x%06x overflowed; make it larger or poll it sooner",
+      Log(LogLevel::kError, "a CQ of QP 0x%06x overflowed; make it larger or poll it sooner",
           event.qp_number);
       return queue_.Push({reinterpret_cast<void*>(event.cq_id), IBV_EVENT_CQ_ERR});
     case EventKind::kSharedReceivesLow: {
@@ -76,8 +76,8 @@ void AsyncEvents::HandleFailure(const AsyncEvent& event) {
     Qp& qp = *each->second;
     if (qp.failed.exchange(true)) continue;
     // The tags of a QP mostly fail together and for one cause.
-    if (!qp.connection->failure_logged.exchange(true) || (!whole && Logs(Level::kInfo))) {
-      Log(Level::kError, "QP 0x%06x failed: %s", qp.qp_base.qp_num,
+    if (!qp.connection->failure_logged.exchange(true) || (!whole && Logs(LogLevel::kInfo))) {
+      Log(LogLevel::kError, "QP 0x%06x failed: %s", qp.qp_base.qp_num,
           std::string(event.cause.message()).c_str());
     }
     if (!event.in_completion) queue_.Push({qp.verbs(), EventTypeOf(event.status)});
@@ -94,7 +94,7 @@ void AsyncEvents::OnAborted(Qp& qp) {
 }
 
 void AsyncEvents::HandlePlane(uint8_t plane, bool up) {
-  Log(Level::kInfo, "plane %d is %s", plane, up ? "up" : "down");
+  Log(LogLevel::kInfo, "plane %d is %s", plane, up ? "up" : "down");
   const std::lock_guard hold(mutex_);
   const bool was_up = planes_up_.any();
   planes_up_[plane] = up;

@@ -1,23 +1,19 @@
-// What surrounds each call from the program, and the lines that go to standard error.
+// What surrounds each call from the program.
 
 #ifndef METAROCE_LIB_ADAPTERS_VERBS_CALL_H_
 #define METAROCE_LIB_ADAPTERS_VERBS_CALL_H_
 
 #include <cerrno>
-#include <cstdint>
 #include <exception>
 #include <new>
 
 #include "absl/status/status.h"
+#include "base/process/log.h"
 
 namespace metaroce::verbs {
 
-enum class Level : uint8_t { kOff, kError, kInfo, kDebug };
-
-// Reads METAROCE_LOG.
-void ReadLogLevel();
-bool Logs(Level level);
-[[gnu::format(printf, 2, 3)]] void Log(Level level, const char* format, ...);
+// Reads METAROCE_LOG, and complains once if it names no level.
+void StartLog();
 
 // Each logs why the present call fails, and returns an errno value.
 [[gnu::format(printf, 2, 3), gnu::cold]] int Refuse(int error, const char* format, ...);

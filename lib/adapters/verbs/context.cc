@@ -48,11 +48,12 @@ absl::Status OpenCore(Context& context) {
 }
 
 int Open(const ibv_device* device, ibv_context*& result) {
-  ReadLogLevel();
+  StartLog();
   if (device != &the_device) return Refuse(ENODEV, "that is not a device of this library");
   auto context = std::make_unique<Context>();
   if (const absl::Status status = OpenCore(*context); !status.ok()) {
-    Log(Level::kError, "cannot open %s: %s", device->name, std::string(status.message()).c_str());
+    Log(LogLevel::kError, "cannot open %s: %s", device->name,
+        std::string(status.message()).c_str());
     return ErrnoOf(status);
   }
   ReportOpen(*context);
@@ -93,7 +94,7 @@ extern "C" {
 ibv_device** ibv_get_device_list(int* num_devices) {
   ibv_device** list = nullptr;
   Shielded(__func__, [&] {
-    ReadLogLevel();
+    StartLog();
     list = new ibv_device*[2]{&the_device, nullptr};
     return 0;
   });

@@ -108,7 +108,7 @@ int DataCall(const char* name, const Context& context, Body body) {
 template <typename Body>
 int ControlCall(const char* name, const Context& context, Body body) {
   return DataCall(name, context, [&] {
-    Log(Level::kDebug, "%s", name);
+    Log(LogLevel::kDebug, "%s", name);
     return body();
   });
 }

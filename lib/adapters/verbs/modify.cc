@@ -192,7 +192,7 @@ int Connect(Qp& qp, const ibv_qp_attr& attr, const AddressVectors& addresses, ui
 
   std::array<char, INET6_ADDRSTRLEN> host = {};
   inet_ntop(AF_INET6, contact.paths[0].host.data(), host.data(), host.size());
-  Log(Level::kInfo, "QP 0x%06x connects to QP 0x%06x at %s; path MTU %u, GID pairs %zu",
+  Log(LogLevel::kInfo, "QP 0x%06x connects to QP 0x%06x at %s; path MTU %u, GID pairs %zu",
       qp.qp_base.qp_num, contact.qp_number, host.data(), contact.mtu, contact.paths.size());
   return 0;
 }
@@ -270,7 +270,7 @@ int Modify(Qp& qp, const Change& change) {
   if (const int error = CheckValues(qp, change)) return error;
   const ibv_qp_state from = qp.state();
   const ibv_qp_state to = change.Has(IBV_QP_STATE) ? change.attr.qp_state : from;
-  Log(Level::kDebug, "QP 0x%06x from %s to %s with mask %#x", qp.qp_base.qp_num, NameOf(from),
+  Log(LogLevel::kDebug, "QP 0x%06x from %s to %s with mask %#x", qp.qp_base.qp_num, NameOf(from),
       NameOf(to), change.mask);
   if (qp.tag() != 0 && to != IBV_QPS_ERR) return ConfigureTag(qp, change);
   if (const int error = CheckTransition(from, to, change.mask)) return error;

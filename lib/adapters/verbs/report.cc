@@ -26,7 +26,7 @@ void Append(const Context& context, const char* event, const std::string& member
       absl::StrCat(R"({"event":")", event, R"(","pid":)", getpid(), ",", members, "}\n");
   const UniqueFd file(open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
   if (!file.valid() || write(file.get(), line.data(), line.size()) < 0) {
-    Log(Level::kError, "cannot write to METAROCE_REPORT, %s: %s", path,
+    Log(LogLevel::kError, "cannot write to METAROCE_REPORT, %s: %s", path,
         std::generic_category().message(errno).c_str());
   }
 }
@@ -39,15 +39,15 @@ void ReportOpen(Context& context) {
   for (const std::string& plane : context.core->planes()) {
     absl::StrAppend(&planes, Comma(planes), "\"", plane, "\"");
   }
-  Log(Level::kInfo, "opened %s on %s", context.context.device->name, planes.c_str());
+  Log(LogLevel::kInfo, "opened %s on %s", context.context.device->name, planes.c_str());
   Append(context, "open", absl::StrCat(R"("planes":[)", planes, "]"));
 }
 
 void ReportClose(Context& context) {
-  if (context.report_path.empty() && !Logs(Level::kInfo)) return;
+  if (context.report_path.empty() && !Logs(LogLevel::kInfo)) return;
   if (std::exchange(context.reported_close, true)) return;
   const Counters counters = context.core->counters();
-  Log(Level::kInfo, "closing %s: %" PRIu64 " data packets sent, %" PRIu64 " of them again",
+  Log(LogLevel::kInfo, "closing %s: %" PRIu64 " data packets sent, %" PRIu64 " of them again",
       context.context.device->name, counters.data_packets_sent, counters.retransmissions);
 
   std::string totals;
@@ -59,7 +59,7 @@ void ReportClose(Context& context) {
   const std::vector<std::string> names = context.core->planes();
   for (size_t i = 0; i < names.size(); ++i) {
     const PlaneCounters& plane = counters.planes[i];
-    Log(Level::kInfo, "plane %zu (%s) sent %" PRIu64 " bytes and received %" PRIu64, i,
+    Log(LogLevel::kInfo, "plane %zu (%s) sent %" PRIu64 " bytes and received %" PRIu64, i,
         names[i].c_str(), plane.bytes_sent, plane.bytes_received);
     absl::StrAppend(&planes, Comma(planes), R"({"address":")", names[i], R"(","packets_sent":)",
                     plane.packets_sent, R"(,"bytes_sent":)", plane.bytes_sent,

@@ -1,9 +1,6 @@
 #include "lib/core/memory/unmap_watcher.h"
 
 #include <linux/membarrier.h>
-#include <poll.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,10 +9,10 @@
 #include <cerrno>
 #include <chrono>
 #include <fstream>
-#include <system_error>
 #include <utility>
 
 #include "base/process/blocked_signals.h"
+#include "base/process/thread.h"
 #include "base/spin_until.h"
 
 namespace metaroce::internal {
@@ -55,9 +52,9 @@ void UnmapWatcher::Join() {
 void UnmapWatcher::Leave() {
   const HoldWithoutSignals hold(mutex_);
   if (--devices_ > 0 || !thread_.joinable()) return;
-  eventfd_write(stop_.get(), 1);
+  stop_->Signal();
   thread_.join();
-  stop_ = UniqueFd();
+  stop_.reset();
 }
 
 bool UnmapWatcher::Start() {
@@ -71,17 +68,14 @@ bool UnmapWatcher::Start() {
     return false;
   }
   most_runs_ = MostRuns();
-  stop_ = UniqueFd::CloseOnFork([] { return eventfd(0, EFD_CLOEXEC); });
-  try {
-    if (stop_.valid()) thread_ = std::thread(&UnmapWatcher::Run, this);
-  } catch (const std::system_error&) {
-    stop_ = UniqueFd();
+  if (stop_.emplace().valid()) {
+    thread_ = StartThread("metaroce-unmap", [this] { Run(); }).value_or(std::thread());
   }
   if (!thread_.joinable()) {
+    stop_.reset();
     events_.reset();
     return false;
   }
-  pthread_setname_np(thread_.native_handle(), "metaroce-unmap");
   // A thread that is starting may unmap memory of its own.
   while (!running_) std::this_thread::yield();
   return true;
@@ -160,9 +154,9 @@ void UnmapWatcher::Run() {
   running_ = true;
   // It takes milliseconds, for which no registration should wait.
   Membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-  std::array<pollfd, 2> entries = {{{events_->fd(), POLLIN, 0}, {stop_.get(), POLLIN, 0}}};
+  std::array<pollfd, 2> entries = {{{events_->fd(), POLLIN, 0}, {stop_->fd(), POLLIN, 0}}};
   while (entries[1].revents == 0) {
-    if (poll(entries.data(), entries.size(), -1) <= 0 || entries[0].revents == 0) continue;
+    if (WaitForEvents(entries) <= 0 || entries[0].revents == 0) continue;
     // The program has closed our descriptor.
     if (entries[0].revents != POLLIN) {
       entries[0].fd = -1;
@@ -176,8 +170,7 @@ void UnmapWatcher::Run() {
       copier->state.alerts.notify_all();
     }
   }
-  eventfd_t count = 0;
-  eventfd_read(stop_.get(), &count);
+  stop_->Clear();
   // Whatever is still registered must not wait for a thread that has ended.
   events_.reset();
   running_ = false;

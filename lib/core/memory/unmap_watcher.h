@@ -19,7 +19,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/unique_fd.h"
+#include "base/net/wait.h"
 #include "lib/core/memory/copiers.h"
 #include "lib/core/memory/range_counts.h"
 #include "lib/core/memory/unmap_events.h"
@@ -71,7 +71,7 @@ class UnmapWatcher {
   size_t most_runs_ = 0;
   RangeCounts counts_;  // Of the watches on each page that is registered with the kernel.
   std::optional<UnmapEvents> events_;
-  UniqueFd stop_;
+  std::optional<Wakeup> stop_;
   std::thread thread_;
   std::atomic<bool> running_ = false;
 

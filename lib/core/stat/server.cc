@@ -1,9 +1,6 @@
 #include "lib/core/stat/server.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -17,13 +14,12 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/process/blocked_signals.h"
+#include "base/process/thread.h"
 #include "lib/core/stat/answer.h"
 #include "lib/core/stat/protocol.h"
 
@@ -83,7 +79,7 @@ bool ServeClients(int listener, int stop, std::vector<StatClient>& clients, Devi
   std::array<pollfd, kMaxClients + 2> entries = {{{listener, POLLIN, 0}, {stop, POLLIN, 0}}};
   const std::span<pollfd> of_clients = std::span(entries).subspan(2);
   for (size_t i = 0; i < clients.size(); ++i) of_clients[i] = clients[i].interest();
-  if (poll(entries.data(), clients.size() + 2, -1) < 0) return errno == EINTR;
+  if (WaitForEvents(std::span(entries).first(clients.size() + 2)) < 0) return errno == EINTR;
   if ((entries[0].revents & ~POLLIN) != 0 || entries[1].revents != 0) return false;
 
   for (size_t i = clients.size(); i-- > 0;) {
@@ -111,21 +107,17 @@ bool ServeClients(int listener, int stop, std::vector<StatClient>& clients, Devi
 
 std::unique_ptr<StatServer> StatServer::Start(DeviceState& device) {
   std::unique_ptr<StatServer> self(new StatServer(device));
-  self->stop_ = UniqueFd::CloseOnFork([] { return eventfd(0, EFD_CLOEXEC); });
   if (!self->stop_.valid() || !self->Listen()) return nullptr;
-  try {
-    const BlockedSignals blocked;
-    self->thread_ = std::thread(&StatServer::Run, self.get());
-  } catch (const std::system_error&) {
-    return nullptr;
-  }
-  pthread_setname_np(self->thread_.native_handle(), "metaroce-stat");
+  absl::StatusOr<std::thread> thread =
+      StartThread("metaroce-stat", [&self = *self] { self.Run(); });
+  if (!thread.ok()) return nullptr;
+  self->thread_ = *std::move(thread);
   return self;
 }
 
 StatServer::~StatServer() {
   if (!thread_.joinable()) return;
-  eventfd_write(stop_.get(), 1);
+  stop_.Signal();
   thread_.join();
 }
 
@@ -159,7 +151,7 @@ void StatServer::Run() {
   std::vector<StatClient> clients;
   while (true) {
     try {
-      if (!ServeClients(listener_.get(), stop_.get(), clients, device_)) return;
+      if (!ServeClients(listener_.get(), stop_.fd(), clients, device_)) return;
     } catch (const std::exception&) {
       clients.clear();
       std::this_thread::sleep_for(kShortagePause);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <thread>
 
+#include "base/net/wait.h"
 #include "base/unique_fd.h"
 #include "metaroce/handle.h"
 
@@ -29,7 +30,7 @@ class StatServer {
   DeviceState& device_;
   UniqueFd listener_;
   UniqueFd file_;
-  UniqueFd stop_;
+  Wakeup stop_;
   std::thread thread_;
 };
 
