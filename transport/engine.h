@@ -23,7 +23,7 @@
 #include "metaroce/provider.h"
 #include "transport/peer_devices.h"
 #include "transport/qp/connection.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/queue_pair_table.h"
 #include "transport/unknown_peers.h"
 

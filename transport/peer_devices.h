@@ -12,7 +12,7 @@
 #include "base/timer_queue.h"
 #include "transport/peer_budget.h"
 #include "transport/peer_watch.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 
 namespace metaroce::transport {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-#include "transport/qp/greeter.h"
+#include "transport/qp/advertiser.h"
 
 namespace metaroce::transport {
 namespace {

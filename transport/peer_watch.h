@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "metaroce/provider.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {

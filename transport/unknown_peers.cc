@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "transport/peer_watch.h"
-#include "transport/qp/greeter.h"
+#include "transport/qp/advertiser.h"
 #include "transport/qp/nak.h"
 #include "transport/qp/prober.h"
 

@@ -5,7 +5,7 @@
 
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/codec.h"
 #include "transport/wire/hello.h"
 

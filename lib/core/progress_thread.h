@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "base/habit.h"
 #include "base/net/wait.h"
+#include "base/streak_predictor.h"
 #include "base/unique_fd.h"
 #include "lib/core/device_lock.h"
 #include "lib/core/driver.h"

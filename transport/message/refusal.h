@@ -5,7 +5,7 @@
 
 #include "transport/message/failure.h"
 #include "transport/message/queue_context.h"
-#include "transport/message/verdict.h"
+#include "transport/message/packet_outcome.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {

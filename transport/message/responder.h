@@ -13,7 +13,7 @@
 #include "transport/message/queue_context.h"
 #include "transport/message/receive_queue.h"
 #include "transport/message/response_queue.h"
-#include "transport/message/verdict.h"
+#include "transport/message/packet_outcome.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {

@@ -15,9 +15,9 @@
 #include "transport/message/failure.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/request.h"
-#include "transport/message/rnr_hold.h"
+#include "transport/message/rnr_backoff.h"
 #include "transport/message/tag_report.h"
-#include "transport/message/verdict.h"
+#include "transport/message/packet_outcome.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {

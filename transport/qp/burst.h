@@ -7,7 +7,7 @@
 
 #include "metaroce/provider.h"
 #include "transport/memory/program_bytes.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {

@@ -8,9 +8,9 @@
 #include "absl/functional/function_ref.h"
 #include "metaroce/address.h"
 #include "transport/message/failure.h"
-#include "transport/qp/greeter.h"
-#include "transport/qp/link.h"
-#include "transport/qp/reach.h"
+#include "transport/qp/advertiser.h"
+#include "transport/qp/connection_context.h"
+#include "transport/qp/peer_topology.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {

@@ -11,7 +11,7 @@
 #include "metaroce/request.h"
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {

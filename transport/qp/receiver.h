@@ -9,10 +9,10 @@
 
 #include "base/ring.h"
 #include "metaroce/provider.h"
-#include "transport/flow/ack_hold.h"
+#include "transport/flow/ack_delay.h"
 #include "transport/flow/receive_tracker.h"
 #include "transport/message/tag_set.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {

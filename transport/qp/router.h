@@ -8,7 +8,7 @@
 #include "base/bitset256.h"
 #include "transport/path/paths.h"
 #include "transport/path/port_pairs.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/qp/prober.h"
 #include "transport/wire/packets.h"
 

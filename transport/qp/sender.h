@@ -20,7 +20,7 @@
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
 #include "transport/qp/burst.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/qp/prober.h"
 #include "transport/qp/router.h"
 

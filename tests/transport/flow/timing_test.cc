@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "gmock/gmock.h"
-#include "transport/flow/ack_hold.h"
+#include "transport/flow/ack_delay.h"
 #include "transport/flow/flow_timer.h"
 #include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"

@@ -1,5 +1,5 @@
-#ifndef METAROCE_BASE_HABIT_H_
-#define METAROCE_BASE_HABIT_H_
+#ifndef METAROCE_BASE_STREAK_PREDICTOR_H_
+#define METAROCE_BASE_STREAK_PREDICTOR_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -43,4 +43,4 @@ class Habit {
 
 }  // namespace metaroce
 
-#endif  // METAROCE_BASE_HABIT_H_
+#endif  // METAROCE_BASE_STREAK_PREDICTOR_H_

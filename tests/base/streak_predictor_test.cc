@@ -1,4 +1,4 @@
-#include "base/habit.h"
+#include "base/streak_predictor.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,10 @@
-#ifndef METAROCE_TRANSPORT_QP_REACH_H_
-#define METAROCE_TRANSPORT_QP_REACH_H_
+#ifndef METAROCE_TRANSPORT_QP_PEER_TOPOLOGY_H_
+#define METAROCE_TRANSPORT_QP_PEER_TOPOLOGY_H_
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "metaroce/address.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {
@@ -27,4 +27,4 @@ Reach ReachOf(const Contact& contact, const wire::Hello& hello, const Wiring& wi
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_QP_REACH_H_
+#endif  // METAROCE_TRANSPORT_QP_PEER_TOPOLOGY_H_

@@ -1,7 +1,7 @@
-#ifndef METAROCE_TRANSPORT_FLOW_ACK_HOLD_H_
-#define METAROCE_TRANSPORT_FLOW_ACK_HOLD_H_
+#ifndef METAROCE_TRANSPORT_FLOW_ACK_DELAY_H_
+#define METAROCE_TRANSPORT_FLOW_ACK_DELAY_H_
 
-#include "base/habit.h"
+#include "base/streak_predictor.h"
 #include "metaroce/time.h"
 
 namespace metaroce::transport {
@@ -37,4 +37,4 @@ class AckHold {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_FLOW_ACK_HOLD_H_
+#endif  // METAROCE_TRANSPORT_FLOW_ACK_DELAY_H_

@@ -1,12 +1,12 @@
-#ifndef METAROCE_TRANSPORT_QP_GREETER_H_
-#define METAROCE_TRANSPORT_QP_GREETER_H_
+#ifndef METAROCE_TRANSPORT_QP_ADVERTISER_H_
+#define METAROCE_TRANSPORT_QP_ADVERTISER_H_
 
 #include <cstdint>
 #include <optional>
 
 #include "metaroce/address.h"
 #include "metaroce/tag.h"
-#include "transport/qp/link.h"
+#include "transport/qp/connection_context.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {
@@ -43,4 +43,4 @@ class Greeter {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_QP_GREETER_H_
+#endif  // METAROCE_TRANSPORT_QP_ADVERTISER_H_

@@ -1,4 +1,4 @@
-#include "transport/qp/reach.h"
+#include "transport/qp/peer_topology.h"
 
 #include <algorithm>
 #include <utility>

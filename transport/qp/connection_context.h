@@ -1,7 +1,7 @@
 // What the parts of a connection share with each other, and with the rest of the device.
 
-#ifndef METAROCE_TRANSPORT_QP_LINK_H_
-#define METAROCE_TRANSPORT_QP_LINK_H_
+#ifndef METAROCE_TRANSPORT_QP_CONNECTION_CONTEXT_H_
+#define METAROCE_TRANSPORT_QP_CONNECTION_CONTEXT_H_
 
 #include <algorithm>
 #include <bit>
@@ -168,4 +168,4 @@ struct Link {
 
 }  // namespace metaroce::transport
 
-#endif  // METAROCE_TRANSPORT_QP_LINK_H_
+#endif  // METAROCE_TRANSPORT_QP_CONNECTION_CONTEXT_H_

@@ -1,4 +1,4 @@
-#include "transport/qp/greeter.h"
+#include "transport/qp/advertiser.h"
 
 #include <algorithm>
 #include <utility>
