@@ -6,39 +6,39 @@
 
 namespace metaroce {
 
-// Learns whether the program can be counted on to do something, where that saves a little each time
-// it does and costs a lot when it does not. It takes a number of times in a row to gain trust, and
-// that number doubles each time trust proves wrong.
-class Habit {
+// Predicts whether the program will do something again, where a right guess saves a little and a
+// wrong one costs a lot. It becomes confident after a streak of hits. Each miss while it is
+// confident doubles the length of streak that it will ask for after the next miss.
+class StreakPredictor {
  public:
-  // Once trust has proved right `forgiven_after` times in a row, the least proof will do again.
-  Habit(uint32_t least_proof, uint32_t most_proof, uint32_t forgiven_after)
-      : least_proof_(least_proof), most_proof_(most_proof), forgiven_after_(forgiven_after) {}
+  // After `reset_after` hits in a row while confident, a streak of `min_streak` is enough again.
+  StreakPredictor(uint32_t min_streak, uint32_t max_streak, uint32_t reset_after)
+      : min_streak_(min_streak), max_streak_(max_streak), reset_after_(reset_after) {}
 
-  bool trusted() const { return doubt_ == 0; }
+  bool confident() const { return hits_needed_ == 0; }
 
-  void OnKept() {
-    if (doubt_ > 0) {
-      --doubt_;
-    } else if (++successes_ == forgiven_after_) {
-      proof_ = least_proof_;
+  void OnHit() {
+    if (hits_needed_ > 0) {
+      --hits_needed_;
+    } else if (++confident_hits_ == reset_after_) {
+      streak_ = min_streak_;
     }
   }
 
-  void OnBroken() {
-    const bool was_trusted = trusted();
-    doubt_ = proof_;
-    if (was_trusted) proof_ = std::min(2 * proof_, most_proof_);
-    successes_ = 0;
+  void OnMiss() {
+    const bool was_confident = confident();
+    hits_needed_ = streak_;
+    if (was_confident) streak_ = std::min(2 * streak_, max_streak_);
+    confident_hits_ = 0;
   }
 
  private:
-  uint32_t least_proof_;
-  uint32_t most_proof_;
-  uint32_t forgiven_after_;
-  uint32_t proof_ = least_proof_;
-  uint32_t doubt_ = least_proof_;
-  uint32_t successes_ = 0;
+  uint32_t min_streak_;
+  uint32_t max_streak_;
+  uint32_t reset_after_;
+  uint32_t streak_ = min_streak_;
+  uint32_t hits_needed_ = min_streak_;
+  uint32_t confident_hits_ = 0;
 };
 
 }  // namespace metaroce

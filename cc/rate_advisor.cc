@@ -11,12 +11,12 @@ namespace {
 // A sender that is silent for one to two of these no longer counts.
 constexpr Duration kEpoch = std::chrono::microseconds(200);
 constexpr double kBoostStep = 1.25;
-// Of the capacity. Between the two, the boost stays as it is.
+// Fractions of the capacity. While the arrival rate is between them, the boost does not change.
 constexpr double kUnderused = 0.85;
 constexpr double kFull = 0.95;
 
-// By how much the rate of processing might rise, given the chance.
-constexpr double kMostSpeedUp = 4;
+// The factor by which the processing rate might rise if senders sent faster.
+constexpr double kMaxSpeedUp = 4;
 constexpr uint64_t kDrainSampleBits = uint64_t{8} << 20;
 constexpr Duration kDrainPeriod = std::chrono::milliseconds(100);
 
@@ -43,16 +43,16 @@ void RateAdvisor::MeasureDrain(Duration busy) {
   drain_gbps_[0] = std::max(drain_gbps_[0], gbps);
 }
 
-void RateAdvisor::Recount(Seat& seat, bool has_more) {
-  if (seat.epoch_ + 1 >= epoch_) --senders_[seat.epoch_ % 2];
-  seat.epoch_ = has_more ? epoch_ : 0;
+void RateAdvisor::Recount(SenderEntry& entry, bool has_more) {
+  if (entry.epoch_ + 1 >= epoch_) --senders_[entry.epoch_ % 2];
+  entry.epoch_ = has_more ? epoch_ : 0;
   if (has_more) ++senders_[epoch_ % 2];
 }
 
 void RateAdvisor::EndEpoch(Time now) {
   const Duration length = now - std::exchange(epoch_began_, now);
   const double arrived = Gbps(std::exchange(epoch_bits_, 0), length);
-  // What did arrive can be processed, whatever the samples say.
+  // The capacity is at least the rate that did arrive, even if the samples are lower.
   if (drain_gbps_[0] + drain_gbps_[1] > 0 && arrived > std::max(drain_gbps_[0], drain_gbps_[1])) {
     drain_gbps_[0] = arrived;
   }
@@ -81,8 +81,8 @@ double RateAdvisor::capacity_gbps() const {
 }
 
 double RateAdvisor::ceiling_gbps() const {
-  const double hoped = kMostSpeedUp * capacity_gbps();
-  return link_gbps_ > 0 ? std::min(link_gbps_, hoped) : hoped;
+  const double possible = kMaxSpeedUp * capacity_gbps();
+  return link_gbps_ > 0 ? std::min(link_gbps_, possible) : possible;
 }
 
 uint16_t RateAdvisor::Hint() const {

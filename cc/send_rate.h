@@ -10,8 +10,8 @@
 
 namespace metaroce::cc {
 
-// How fast a device has lately sent. A pause of its own makes one sample far too low, so the rate
-// rises at once and falls by steps.
+// A device's recent sending rate. Being descheduled makes one sample far too low, so the estimate
+// rises at once but falls gradually.
 class SendRate {
  public:
   double gbps() const { return gbps_; }

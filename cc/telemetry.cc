@@ -64,7 +64,7 @@ double ShareOfLink(const QueuePairSignals& signals) {
 // milliseconds of queue, for every small message to wait behind, so there it tends towards what is
 // sent in one of the ends' pauses. But a burst that loses its tail or its ack idles its flow, and
 // then the others need more in hand.
-double LeastAllowance(const QueuePairSignals& signals, double rate, double random_loss) {
+double LeastTarget(const QueuePairSignals& signals, double rate, double random_loss) {
   if (!WorksInBatches(signals)) return (4 + 2 * signals.planes) * signals.burst;
   const double most = (16 + 2 * signals.planes) * signals.burst;
   if (!IsSlow(signals)) return most;
@@ -76,10 +76,10 @@ double LeastAllowance(const QueuePairSignals& signals, double rate, double rando
 
 // target_delay's worth of packets, and at least the above. QPs that share a receiver share this
 // too, so that its queue does not grow with their number.
-double FullAllowance(const CongestionContext& qp, double rate, double random_loss) {
+double FullTarget(const CongestionContext& qp, double rate, double random_loss) {
   const QueuePairSignals& signals = qp.signals();
   const double delay = Ns(qp.config().target_delay);
-  const double least = LeastAllowance(signals, rate, random_loss);
+  const double least = LeastTarget(signals, rate, random_loss);
   // The QP's own rate may stand in for the link's only in part, or any split of a link would be
   // stable.
   const double wanted = signals.link_gbps > 0 ? PacketsPerNs(signals.link_gbps, signals) * delay
@@ -125,9 +125,9 @@ class Telemetry final : public CongestionController {
 
     const bool pressed = Restrain(qp, delay);
     const double random_loss = loss_.rate() - loss_.Excess(qp.config().max_random_loss);
-    const double allowance = std::max(2.0, restraint_ * FullAllowance(qp, rate, random_loss));
-    const double backlog = Backlog(signals, rate, delay, allowance);
-    if (pressed || backlog > allowance / 2) {
+    const double target = std::max(2.0, restraint_ * FullTarget(qp, rate, random_loss));
+    const double backlog = Backlog(signals, rate, delay, target);
+    if (pressed || backlog > target / 2) {
       calm_rounds_ = 0;
     } else if (signals.window_limited || calm_rounds_ == 0) {
       calm_rounds_ = std::min(calm_rounds_ + 1, kManyRounds);
@@ -137,8 +137,8 @@ class Telemetry final : public CongestionController {
     // burden.
     qp.parameters().whole_bursts = WorksInBatches(signals) && !IsSlow(signals);
     HeedHint(qp, pressed);
-    if (calm_rounds_ > 0 && signals.window_limited) JumpToHint(qp, allowance);
-    const double step = Hasten(kGain * (allowance - backlog), signals.qwnd);
+    if (calm_rounds_ > 0 && signals.window_limited) JumpToHint(qp, target);
+    const double step = Hasten(kGain * (target - backlog), signals.qwnd);
     Move(qp, step + balancer_.Shift(qp, delay, rate));
     FlowBalancer::PlanFlows(qp, signals.qwnd);
     FlowBalancer::CloseSpareFlows(qp);
@@ -155,10 +155,10 @@ class Telemetry final : public CongestionController {
 
   // Fast growth leaves in bursts, and so queues for a moment even on a path that is far from full.
   // Only what every packet of the round saw is sure to be a standing queue.
-  double Backlog(const QueuePairSignals& signals, double rate, double delay, double allowance) {
+  double Backlog(const QueuePairSignals& signals, double rate, double delay, double target) {
     const double growth = signals.qwnd - std::min(signals.qwnd, qwnd_before_[1]);
     qwnd_before_ = {signals.qwnd, qwnd_before_[0]};
-    if (growth <= 2 * allowance) return rate * delay;
+    if (growth <= 2 * target) return rate * delay;
     return std::max(rate * delay - growth / 2, rate * Ns(signals.recent_min_rtt - base_.value()));
   }
 
@@ -200,10 +200,10 @@ class Telemetry final : public CongestionController {
   }
 
   // Saves the first few doublings. Even if all of it queues, it is within the allowance.
-  void JumpToHint(CongestionContext& qp, double allowance) const {
+  void JumpToHint(CongestionContext& qp, double target) const {
     const QueuePairSignals& signals = qp.signals();
     const double gbps = std::min<double>(signals.target_gbps, signals.link_gbps);
-    const double packets = std::min(allowance, PacketsPerNs(gbps, signals) * Ns(base_.value()));
+    const double packets = std::min(target, PacketsPerNs(gbps, signals) * Ns(base_.value()));
     if (packets <= signals.qwnd) return;
     FlowBalancer::PlanFlows(qp, static_cast<uint32_t>(packets));
     qp.SetQwnd(static_cast<uint32_t>(packets));

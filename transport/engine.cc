@@ -24,32 +24,32 @@ void Accumulate(const Counters& part, Counters& total) {
 
 Engine::Engine(const Provider& provider, const Config& config, Controllers controllers,
                std::function<uint64_t()> random)
-    : device_(provider, config.link_gbps),
+    : context_(provider, config.link_gbps),
       random_(std::move(random)),
-      unknown_peers_(device_, config.transport, counters_),
-      peers_(device_),
-      qps_(device_.info.instance, random_()) {
-  device_.id = std::max<uint64_t>(random_(), 1);
-  device_.next_base = static_cast<uint16_t>(device_.id);
-  device_.controllers = std::move(controllers);
-  device_.controllers.emplace("baseline", [] { return nullptr; });
-  device_.controllers.emplace("telemetry", cc::MakeTelemetry);
-  device_.advisor.SetLinkGbps(device_.ports.Gbps(device_.ports.ready()));
+      unknown_peers_(context_, config.transport, counters_),
+      peers_(context_),
+      qps_(context_.info.instance, random_()) {
+  context_.id = std::max<uint64_t>(random_(), 1);
+  context_.next_base = static_cast<uint16_t>(context_.id);
+  context_.controllers = std::move(controllers);
+  context_.controllers.emplace("baseline", [] { return nullptr; });
+  context_.controllers.emplace("telemetry", cc::MakeTelemetry);
+  context_.advisor.SetLinkGbps(context_.ports.Gbps(context_.ports.ready()));
 }
 
 absl::Status Engine::CheckController(const std::string& name) const {
-  const auto found = device_.controllers.find(name);
-  if (found != device_.controllers.end() && found->second) return absl::OkStatus();
+  const auto found = context_.controllers.find(name);
+  if (found != context_.controllers.end() && found->second) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
       "there is no congestion_control '%s'; this device has %s", name,
-      absl::StrJoin(device_.controllers, ", ",
+      absl::StrJoin(context_.controllers, ", ",
                     [](std::string* out, const auto& entry) { *out += entry.first; })));
 }
 
 // ---- Ports
 
 absl::Status Engine::SetDrained(Time now, size_t port, bool drained) {
-  LocalPorts& ports = device_.ports;
+  LocalPorts& ports = context_.ports;
   if (port >= ports.count()) {
     return absl::InvalidArgumentError(
         absl::StrFormat("there is no plane %d; this device has 0 to %d", port, ports.count() - 1));
@@ -64,7 +64,7 @@ absl::Status Engine::SetDrained(Time now, size_t port, bool drained) {
 }
 
 void Engine::FollowPorts(Time now) {
-  LocalPorts& ports = device_.ports;
+  LocalPorts& ports = context_.ports;
   if (ports.busy() != 0) ports.Advance(now);
   if (!ports.HasChanged()) return;
   const PortSet before = ports.up();
@@ -72,20 +72,20 @@ void Engine::FollowPorts(Time now) {
   for (PortSet changed = before ^ ports.up(); changed != 0; changed &= changed - 1) {
     const auto port = static_cast<uint8_t>(std::countr_zero(changed));
     if ((before & PortBit(port)) == 0) {
-      device_.events.Push({.kind = EventKind::kPortUp, .plane = port});
+      context_.events.Push({.kind = EventKind::kPortUp, .plane = port});
       continue;
     }
-    device_.events.Push({.kind = EventKind::kPortDown,
-                         .cause = absl::UnavailableError(
-                             absl::StrFormat("plane %d (%s) has lost its link", port,
-                                             device_.provider.Describe(device_.info.planes[port]))),
-                         .plane = port});
+    context_.events.Push({.kind = EventKind::kPortDown,
+                          .cause = absl::UnavailableError(absl::StrFormat(
+                              "plane %d (%s) has lost its link", port,
+                              context_.provider.Describe(context_.info.planes[port]))),
+                          .plane = port});
   }
   OnPortsChanged(now);
 }
 
 void Engine::OnPortsChanged(Time now) {
-  device_.advisor.SetLinkGbps(device_.ports.Gbps(device_.ports.ready()));
+  context_.advisor.SetLinkGbps(context_.ports.Gbps(context_.ports.ready()));
   for (QueuePairSlot* const qp : qps_.All()) {
     qp->connection_.OnPortsChanged(now);
     Reschedule(*qp);
@@ -97,10 +97,10 @@ void Engine::OnPortsChanged(Time now) {
 absl::StatusOr<QueuePairSlot*> Engine::Open(ConnectionOptions options,
                                             std::optional<uint32_t> number) {
   METAROCE_RETURN_IF_ERROR(CheckController(options.config.congestion_control));
-  if (!number) DestroySurplus();
+  if (!number) DestroyExcessLingering();
   METAROCE_ASSIGN_OR_RETURN(const QpNumbers numbers, qps_.Draw(number));
   options.reuses_number = number.has_value();
-  return &qps_.Add(std::make_unique<QueuePairSlot>(device_, numbers, options, random_()));
+  return &qps_.Add(std::make_unique<QueuePairSlot>(context_, numbers, options, random_()));
 }
 
 absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
@@ -124,8 +124,8 @@ absl::Status Engine::Discover(Time now, QueuePairSlot& qp, const Contact& peer,
 // The QP has yet to send, so it is neither charged to an earlier peer's budget nor waiting there.
 void Engine::Attach(QueuePairSlot& qp) {
   SetWatching(qp, false);
-  qp.peer_ = peers_.Of(qp.connection_.link());
-  qp.peer_->budget.Limit(qp.connection_.link().peer_capacity);
+  qp.peer_ = peers_.Of(qp.connection_.context());
+  qp.peer_->budget.Limit(qp.connection_.context().peer_capacity);
 }
 
 void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
@@ -134,7 +134,8 @@ void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
   watching ? peers_.AddWatcher(*qp.peer_) : PeerDevices::RemoveWatcher(*qp.peer_);
 }
 
-// Congestion may have cost the watch its answers, though data got through.
+// Congestion may have dropped the answers to PeerWatch's hellos while data got through, so a packet
+// on any QP to that peer overrules it.
 void Engine::OnPeerEnded(const PeerDevice& peer, Time since) {
   std::vector<QueuePairSlot*> qps = qps_.All();
   std::erase_if(qps, [&](const QueuePairSlot* qp) { return qp->peer_.get() != &peer; });
@@ -150,10 +151,10 @@ void Engine::Close(Time now, QueuePairSlot& qp) {
   Reschedule(qp);
   qp.peer_.reset();
   qps_.Linger(qp);
-  qp.connection_.expired(now) ? Destroy(qp) : DestroySurplus();
+  qp.connection_.expired(now) ? Destroy(qp) : DestroyExcessLingering();
 }
 
-void Engine::DestroySurplus() {
+void Engine::DestroyExcessLingering() {
   while (QueuePairSlot* const qp = qps_.Surplus()) Destroy(*qp);
 }
 
@@ -170,11 +171,12 @@ bool Engine::AnyAboutToSend() const {
 Counters Engine::counters() const {
   Counters total = counters_;
   for (const QueuePairSlot* const qp : qps_.All()) Accumulate(qp->connection_.counters(), total);
-  total.events_dropped = device_.events.dropped();
+  total.events_dropped = context_.events.dropped();
   return total;
 }
 
-// One RNR-Cancel for each receive, so that the senders that wait do not all rush for it (§4.10.1).
+// Each posted receive sends one RNR-Cancel, so that blocked senders do not all compete for the same
+// buffer (§4.10.1).
 absl::Status Engine::PostShared(SharedReceives& shared, std::span<const LocalBuffer> list,
                                 const ReceiveOptions& options) {
   METAROCE_RETURN_IF_ERROR(shared.Post(list, options));
@@ -189,15 +191,15 @@ absl::Status Engine::PostShared(SharedReceives& shared, std::span<const LocalBuf
 
 // A burst is mostly for one QP, which is then looked up and rescheduled once.
 void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
-  if (datagrams.empty()) device_.last_drained = now;
+  if (datagrams.empty()) context_.last_drained = now;
   FollowPorts(now);
-  device_.advisor.OnBurst(now, datagrams.empty());
+  context_.advisor.OnBurst(now, datagrams.empty());
   QueuePairSlot* qp = nullptr;
-  uint32_t number = 0;  // Of that QP, as the last packet had it.
+  uint32_t number = 0;  // The destination QP field that `qp` was found by.
   while (!datagrams.empty()) {
     const Datagram& datagram = datagrams.front();
     datagrams = datagrams.subspan(1);
-    const wire::Pdu pdu(datagram.bytes, device_.framing);
+    const wire::Pdu pdu(datagram.bytes, context_.framing);
     if (!Admit(pdu)) continue;
     if (pdu.base().destination_qp != number) {
       if (qp != nullptr) Reschedule(*qp);
@@ -246,7 +248,7 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
   }
 }
 
-// §8.1.5.
+// Returns whether the packet is valid, and counts it by its fault if not (§8.1.5).
 bool Engine::Admit(const wire::Pdu& pdu) {
   Counters& counters = counters_;
   switch (pdu.validity()) {
@@ -285,22 +287,22 @@ void Engine::HandleTimers(Time now) {
 
 void Engine::PollTransmit(Time now, Outbox& outbox) {
   FollowPorts(now);
-  size_t reckoned = outbox.datagrams().size();
-  const auto reckon = [&] {
-    if (!device_.ports.paced()) return;
-    for (; reckoned < outbox.datagrams().size(); ++reckoned) {
-      const Datagram& datagram = outbox.datagrams()[reckoned];
-      device_.ports.OnSent(now, datagram.route.plane, datagram.bytes.size());
+  size_t counted = outbox.datagrams().size();
+  const auto count_for_pacing = [&] {
+    if (!context_.ports.paced()) return;
+    for (; counted < outbox.datagrams().size(); ++counted) {
+      const Datagram& datagram = outbox.datagrams()[counted];
+      context_.ports.OnSent(now, datagram.route.plane, datagram.bytes.size());
     }
   };
-  device_.replies.MoveTo(outbox);
+  context_.replies.MoveTo(outbox);
   // An ack among the replies must not be overtaken by a later one of its flow.
-  while (device_.replies.empty() && WriteAcks(outbox) &&
-         outbox.HasRoom(device_.info.burst_datagrams, device_.info.burst_bytes)) {
-    reckon();
+  while (context_.replies.empty() && WriteAcks(outbox) &&
+         outbox.HasRoom(context_.info.burst_datagrams, context_.info.burst_bytes)) {
+    count_for_pacing();
     if (!GiveTurn(now, outbox)) break;
   }
-  reckon();
+  count_for_pacing();
 }
 
 // Returns whether all of them fitted.
@@ -313,9 +315,9 @@ bool Engine::WriteAcks(Outbox& outbox) {
   return true;
 }
 
-// Returns false if no QP was waiting for one.
+// Lets the next QP send a burst. Returns false if no QP was waiting to.
 bool Engine::GiveTurn(Time now, Outbox& outbox) {
-  const PortSet free = ~device_.ports.busy();
+  const PortSet free = ~context_.ports.busy();
   while ((awaited_ports_ & free) != 0) {
     const int port = std::countr_zero<PortSet>(awaited_ports_ & free);
     if (at_port_[port].empty()) {
@@ -342,7 +344,7 @@ void Engine::TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox
 }
 
 void Engine::WaitForPorts(QueuePairSlot& qp, PortSet ports) {
-  qp.at_port_.resize(device_.ports.count());
+  qp.at_port_.resize(context_.ports.count());
   awaited_ports_ |= ports;
   for (; ports != 0; ports &= ports - 1) {
     const int port = std::countr_zero(ports);
@@ -359,11 +361,13 @@ void Engine::ReleaseAcks() {
   }
 }
 
-// Follows every change to a connection.
+// Brings the QP's timer, its place in the queues and its share of the peer's budget up to date. It
+// must be called after every change to a connection.
 void Engine::Reschedule(QueuePairSlot& qp) {
   if (qp.connection_.HasAck() && !qp.acking_.queued()) acking_.Push(qp.acking_);
   const Time deadline = qp.connection_.deadline();
-  // Behind many others, it would have left the cache by the time its timer fired for nothing.
+  // A timer that is no longer needed is usually left to fire. But a QP that is queued behind many
+  // others will have left the CPU cache by then, so for it cancelling is cheaper.
   if (deadline == kNever && qp.turn_.queued()) timers_.Cancel(qp.timer_);
   timers_.FireBy(qp.timer_, deadline);
   if (qp.peer_ == nullptr) return;
@@ -376,7 +380,8 @@ void Engine::Reschedule(QueuePairSlot& qp) {
   in_flight_ = in_flight_ + charge - std::exchange(qp.charged_, charge);
   if (sender == nullptr) qp.turn_.Leave();
 
-  // One waiter at a time: its turn ends here too, and wakes the next if there is still room.
+  // Wake one QP that waits for the peer's budget. Its turn ends in this function too, which then
+  // wakes the next if there is still room.
   IntrusiveQueue<QueuePairSlot>& waiting = budget.waiting();
   if (!waiting.empty() && budget.Available(waiting.front().connection_.sender()->burst()) > 0) {
     ready_.Push(waiting.front().turn_);
@@ -385,7 +390,7 @@ void Engine::Reschedule(QueuePairSlot& qp) {
   if (sender->HasResend()) {
     ready_.Push(qp.turn_);
   } else if (sender->HasNewData() && !qp.turn_.queued()) {
-    const PortSet busy = device_.ports.busy();
+    const PortSet busy = context_.ports.busy();
     const PortSet wanted = busy != 0 ? sender->ReadyPorts() : kAllPorts;
     if ((wanted & ~busy) == 0) return WaitForPorts(qp, wanted);
     (budget.Available(sender->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);

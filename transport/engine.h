@@ -23,7 +23,7 @@
 #include "metaroce/provider.h"
 #include "transport/peer_devices.h"
 #include "transport/qp/connection.h"
-#include "transport/qp/connection_context.h"
+#include "transport/qp/engine_context.h"
 #include "transport/queue_pair_table.h"
 #include "transport/unknown_peers.h"
 
@@ -31,21 +31,22 @@ namespace metaroce::transport {
 
 class Engine {
  public:
-  // `config.transport` serves for packets that belong to no QP. `controllers` come on top of ours.
+  // `config.transport` applies to packets that belong to no QP. `controllers` are offered in
+  // addition to the built-in congestion controllers.
   Engine(const Provider& provider, const Config& config, Controllers controllers,
          std::function<uint64_t()> random);
 
   absl::Status CheckController(const std::string& name) const;
-  uint32_t max_mtu() const { return device_.max_mtu; }
-  const LocalPorts& ports() const { return device_.ports; }
+  uint32_t max_mtu() const { return context_.max_mtu; }
+  const LocalPorts& ports() const { return context_.ports; }
   absl::Status SetDrained(Time now, size_t port, bool drained);
 
-  void SetMemoryGuard(MemoryGuard& guard) { device_.regions.SetGuard(guard); }
-  uint32_t Register(const Region& region) { return device_.regions.Add(region, random_); }
-  void Deregister(uint32_t key) { device_.regions.Remove(key); }
+  void SetMemoryGuard(MemoryGuard& guard) { context_.regions.SetGuard(guard); }
+  uint32_t Register(const Region& region) { return context_.regions.Add(region, random_); }
+  void Deregister(uint32_t key) { context_.regions.Remove(key); }
 
-  const RegionTable& regions() const { return device_.regions; }
-  EventQueue& events() { return device_.events; }
+  const RegionTable& regions() const { return context_.regions; }
+  EventQueue& events() { return context_.events; }
 
   // The slot is the caller's to use until Close(). See QueuePairOptions::number.
   absl::StatusOr<QueuePairSlot*> Open(ConnectionOptions options,
@@ -57,7 +58,7 @@ class Engine {
                         const TransportConfig& config);
   void Close(Time now, QueuePairSlot& qp);
 
-  // Runs call(connection), and returns what that does.
+  // Runs call(connection), updates the QP's place in the schedules, and returns the call's result.
   template <typename Call>
   absl::Status Change(QueuePairSlot& qp, Call call) {
     absl::Status status = call(qp.connection_);
@@ -68,26 +69,26 @@ class Engine {
                           const ReceiveOptions& options);
 
   void HandleDatagrams(Time now, std::span<const Datagram> datagrams);
-  // If this is true, HandleTimers() wants Provider::TakeClosedPorts() to come first.
+  // If this is true, pass Provider::TakeClosedPorts() to HandleClosedPorts() before HandleTimers().
   bool WantsClosedPorts(Time now) const { return now >= peers_.deadline(); }
   void HandleClosedPorts(std::span<const Endpoint> closed) { peers_.HandleClosedPorts(closed); }
   void HandleTimers(Time now);
   // Adds acks, and then a burst from each ready QP in turn (§7.2), for as long as they fit.
   void PollTransmit(Time now, Outbox& outbox);
-  // Makes every ack that waits for a reply due at once.
+  // Makes every delayed ack (see AckDelay) due at once.
   void ReleaseAcks();
-  // Meanwhile only what was delivered before is acknowledged, and the rest counts as lost.
-  void SetDropsNewData(bool drops) { device_.drops_new_data = drops; }
+  // While this is set, only repeats of delivered packets are acknowledged. New data is dropped.
+  void SetDropsNewData(bool drops) { context_.drops_new_data = drops; }
 
   bool HasOutput() const {
     return HasReplies() || !acking_.empty() || !ready_.empty() ||
-           (awaited_ports_ & ~device_.ports.busy()) != 0;
+           (awaited_ports_ & ~context_.ports.busy()) != 0;
   }
-  bool HasReplies() const { return !device_.replies.empty(); }
-  // May be early.
+  bool HasReplies() const { return !context_.replies.empty(); }
+  // When to call HandleTimers() and PollTransmit() next. There may turn out to be nothing to do.
   Time deadline() const {
     const Time timers = std::min(timers_.deadline(), peers_.deadline());
-    return awaited_ports_ == 0 ? timers : std::min(timers, device_.ports.FreeAt(awaited_ports_));
+    return awaited_ports_ == 0 ? timers : std::min(timers, context_.ports.FreeAt(awaited_ports_));
   }
 
   bool HasPacketsInFlight() const { return in_flight_ > 0; }
@@ -96,18 +97,18 @@ class Engine {
   // When a data packet last arrived.
   Time last_data() const { return last_data_; }
   // Counts the peers' messages that gave no completion here.
-  uint64_t one_sided_messages() const { return device_.one_sided_messages; }
+  uint64_t one_sided_messages() const { return context_.one_sided_messages; }
   // It visits every QP.
   Counters counters() const;
-  const ControllerCounters& controller_counters() const { return device_.controller_counters; }
-  // In no order, with those that have closed and still linger.
+  const ControllerCounters& controller_counters() const { return context_.controller_counters; }
+  // The QP numbers in use, in no order, including those of closed QPs that still linger.
   std::vector<uint32_t> Numbers() const { return qps_.Numbers(); }
   const Connection* Find(uint32_t number) const {
     const QueuePairSlot* const qp = qps_.Find(number);
     return qp == nullptr ? nullptr : &qp->connection_;
   }
-  // When a look for packets last found none.
-  Time last_drained() const { return device_.last_drained; }
+  // When the provider last had no packets for us.
+  Time last_drained() const { return context_.last_drained; }
 
  private:
   bool Admit(const wire::Pdu& pdu);
@@ -123,16 +124,17 @@ class Engine {
   void WaitForPorts(QueuePairSlot& qp, PortSet ports);
   void Reschedule(QueuePairSlot& qp);
   void Destroy(QueuePairSlot& qp);
-  void DestroySurplus();
+  void DestroyExcessLingering();
 
-  DeviceContext device_;
+  EngineContext context_;
   std::function<uint64_t()> random_;
-  Counters counters_;  // What belongs to no QP, and what belonged to those that are gone.
+  Counters counters_;  // Of packets that belong to no QP, and of QPs that have been destroyed.
   IntrusiveQueue<QueuePairSlot> ready_;
   IntrusiveQueue<QueuePairSlot> acking_;
-  // A QP whose windows are all on busy ports waits at each of them. They go before `ready_`.
+  // A QP whose flows with open windows are all on busy ports waits in the queue of each such port.
+  // These queues are served before `ready_`.
   std::array<IntrusiveQueue<QueuePairSlot>, kMaxPlanes> at_port_;
-  PortSet awaited_ports_ = 0;  // Those whose queues may not be empty.
+  PortSet awaited_ports_ = 0;  // The ports whose queue in `at_port_` may have a QP in it.
   TimerQueue<QueuePairSlot> timers_;
   UnknownPeers unknown_peers_;
   PeerDevices peers_;

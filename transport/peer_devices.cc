@@ -2,14 +2,15 @@
 
 namespace metaroce::transport {
 
-std::shared_ptr<PeerDevice> PeerDevices::Of(const Link& link) {
-  const Identity identity = {link.peer_planes[0].host, link.peer_planes[0].port, link.peer_device};
+std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
+  const Identity identity = {context.peer_planes[0].host, context.peer_planes[0].port,
+                             context.peer_device};
   std::weak_ptr<PeerDevice>& known = by_identity_[identity];
   if (std::shared_ptr<PeerDevice> peer = known.lock()) return peer;
 
   // So no answer to an earlier device at our address is taken for one to us.
-  const uint32_t key = static_cast<uint32_t>(device_.id) + made_++;
-  std::shared_ptr<PeerDevice> peer(new PeerDevice(link, key),
+  const uint32_t key = static_cast<uint32_t>(engine_.id) + made_++;
+  std::shared_ptr<PeerDevice> peer(new PeerDevice(context, key),
                                    [this, identity, key](const PeerDevice* unused) {
                                      by_identity_.erase(identity);
                                      by_key_.erase(key);
@@ -18,7 +19,7 @@ std::shared_ptr<PeerDevice> PeerDevices::Of(const Link& link) {
   known = peer;
   by_key_[key] = peer.get();
   // The watch learns at once which paths lead there, while the process is sure to be alive.
-  if (link.peer_device != 0 && device_.info.reports_closed_ports) Wake(*peer);
+  if (context.peer_device != 0 && engine_.info.reports_closed_ports) Wake(*peer);
   return peer;
 }
 
@@ -42,7 +43,7 @@ void PeerDevices::HandleClosedPorts(std::span<const Endpoint> listeners) {
 
 void PeerDevices::HandleTimers(Time now, absl::FunctionRef<void(const PeerDevice&, Time)> ended) {
   while (PeerDevice* const peer = timers_.PopDue(now)) {
-    const bool may_learn = device_.info.reports_closed_ports || peer->watch.has_sign();
+    const bool may_learn = engine_.info.reports_closed_ports || peer->watch.has_sign();
     peer->ticking = std::exchange(peer->is_new, false) || (peer->watchers > 0 && may_learn);
     if (!peer->ticking) continue;
     timers_.FireBy(peer->timer, peer->watch.Tick(now));

@@ -18,7 +18,7 @@ namespace metaroce::transport {
 
 // What the QPs that lead to one device have in common.
 struct PeerDevice {
-  PeerDevice(const Link& link, uint32_t key) : watch(link, key) {}
+  PeerDevice(const ConnectionContext& context, uint32_t key) : watch(context, key) {}
 
   PeerBudget budget;
   PeerWatch watch;
@@ -32,13 +32,13 @@ struct PeerDevice {
 // The devices that our QPs lead to, and the schedule of their watches.
 class PeerDevices {
  public:
-  explicit PeerDevices(const DeviceContext& device) : device_(device) {}
+  explicit PeerDevices(const EngineContext& engine) : engine_(engine) {}
 
   // That of a connected link. It lasts as long as the caller's share in it.
-  std::shared_ptr<PeerDevice> Of(const Link& link);
+  std::shared_ptr<PeerDevice> Of(const ConnectionContext& context);
 
   void AddWatcher(PeerDevice& peer) {
-    if (peer.watchers++ == 0 && device_.info.reports_closed_ports) Wake(peer);
+    if (peer.watchers++ == 0 && engine_.info.reports_closed_ports) Wake(peer);
   }
   static void RemoveWatcher(PeerDevice& peer) { --peer.watchers; }
 
@@ -57,7 +57,7 @@ class PeerDevices {
     if (!std::exchange(peer.ticking, true)) timers_.FireBy(peer.timer, Time());
   }
 
-  const DeviceContext& device_;
+  const EngineContext& engine_;
   TimerQueue<PeerDevice> timers_;
   std::map<Identity, std::weak_ptr<PeerDevice>> by_identity_;
   std::map<uint32_t, PeerDevice*> by_key_;

@@ -15,17 +15,17 @@ constexpr uint32_t kRounds = 8;
 
 }  // namespace
 
-PeerWatch::PeerWatch(const Link& link, uint32_t key)
-    : device_(link.device),
-      id_(link.peer_device),
+PeerWatch::PeerWatch(const ConnectionContext& context, uint32_t key)
+    : engine_(context.engine),
+      id_(context.peer_device),
       key_(key),
-      asked_qp_((link.theirs.number & 0xff0000) | kAskedIndex) {
+      asked_qp_((context.theirs.number & 0xff0000) | kAskedIndex) {
   PortSet reached = 0;
-  for (const PortPair& pair : link.home_pairs) {
+  for (const PortPair& pair : context.initial_pairs) {
     if ((reached & PortBit(pair.remote)) != 0) continue;
     reached |= PortBit(pair.remote);
-    paths_.push_back({link.peer_planes[pair.remote], 0, pair.local,
-                      static_cast<uint8_t>(link.config.ack_dscp << 2)});
+    paths_.push_back({context.peer_planes[pair.remote], 0, pair.local,
+                      static_cast<uint8_t>(context.config.ack_dscp << 2)});
   }
 }
 
@@ -78,11 +78,11 @@ std::optional<Time> PeerWatch::TakeEnd() {
 
 void PeerWatch::Ask(uint32_t path) {
   Route route = paths_[path];
-  if ((device_.ports.up() & PortBit(route.plane)) == 0) return;
+  if ((engine_.ports.up() & PortBit(route.plane)) == 0) return;
   // A drained port stays silent, unless its answer may show that the device lives.
-  if ((device_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
+  if ((engine_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
   route.entropy = static_cast<uint16_t>(ticks_);
-  SendHello(device_, asked_qp_, uint32_t{device_.info.instance} << 16 | kAskingIndex,
+  SendHello(engine_, asked_qp_, uint32_t{engine_.info.instance} << 16 | kAskingIndex,
             {.wants_answer = true, .challenge = uint64_t{key_} << 32 | path}, route);
 }
 

@@ -24,8 +24,8 @@ class PeerWatch {
   static constexpr uint32_t kAskingIndex = 1;
   static bool IsFor(uint32_t qp, uint32_t index) { return (qp & 0xff00ffff) == index; }
 
-  // It takes its paths from `link`, and puts `key` in the high half of its challenges.
-  PeerWatch(const Link& link, uint32_t key);
+  // It takes its paths from `context`, and puts `key` in the high half of its challenges.
+  PeerWatch(const ConnectionContext& context, uint32_t key);
   static uint32_t KeyOf(const wire::Hello& answer) { return answer.response >> 32; }
 
   void OnAnswer(const wire::Hello& answer);
@@ -43,7 +43,7 @@ class PeerWatch {
  private:
   void Ask(uint32_t path);
 
-  DeviceContext& device_;
+  EngineContext& engine_;
   uint64_t id_;
   uint32_t key_;
   uint32_t asked_qp_;

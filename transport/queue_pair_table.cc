@@ -56,7 +56,7 @@ absl::StatusOr<QpNumbers> QueuePairTable::Draw(std::optional<uint32_t> number) {
 
 QueuePairSlot& QueuePairTable::Add(std::unique_ptr<QueuePairSlot> qp) {
   QueuePairSlot& added = *qp;
-  const QpNumbers numbers = added.connection_.link().ours;
+  const QpNumbers numbers = added.connection_.context().ours;
   by_number_[numbers.number] = &added;
   by_wire_number_[numbers.wire_number] = std::move(qp);
   most_open_ = std::max(most_open_, by_wire_number_.size() - lingering_count_);
@@ -75,7 +75,7 @@ QueuePairSlot* QueuePairTable::Surplus() const {
 }
 
 void QueuePairTable::Remove(QueuePairSlot& qp) {
-  const QpNumbers numbers = qp.connection_.link().ours;
+  const QpNumbers numbers = qp.connection_.context().ours;
   --lingering_count_;
   if (Find(numbers.number) == &qp) by_number_.erase(numbers.number);
   by_wire_number_.erase(numbers.wire_number);
@@ -86,7 +86,7 @@ std::vector<QueuePairSlot*> QueuePairTable::All() const {
   all.reserve(by_wire_number_.size());
   for (const auto& [number, qp] : by_wire_number_) all.push_back(qp.get());
   std::ranges::sort(
-      all, {}, [](const QueuePairSlot* qp) { return qp->connection_.link().ours.wire_number; });
+      all, {}, [](const QueuePairSlot* qp) { return qp->connection_.context().ours.wire_number; });
   return all;
 }
 

@@ -20,9 +20,9 @@ namespace metaroce::transport {
 // through the engine, which keeps those schedules true.
 class QueuePairSlot {
  public:
-  QueuePairSlot(DeviceContext& device, QpNumbers numbers, const ConnectionOptions& options,
+  QueuePairSlot(EngineContext& engine, QpNumbers numbers, const ConnectionOptions& options,
                 uint64_t random)
-      : connection_(device, numbers, options, random) {}
+      : connection_(engine, numbers, options, random) {}
 
   const Connection& connection() const { return connection_; }
 

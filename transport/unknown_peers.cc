@@ -31,14 +31,14 @@ void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
     if (!packet.meth.ack_request || !MayAnswer(now, served_until_)) return;
     wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
     nak.backoff = config_.hrnr_backoff;
-    nak.active_ports = device_.ports.active_set();
+    nak.active_ports = engine_.ports.active_set();
     ++counters_.hrnr_sent;
-    device_.replies.Add(nak, RouteBack(packet.base, from));
+    engine_.replies.Add(nak, RouteBack(packet.base, from));
   } else if (pdu.layout().Has(wire::kControl)) {
     const wire::ControlPacket packet = pdu.AsControl();
-    if (!CanEcho(packet, device_.info) || !MayAnswer(now, served_until_)) return;
+    if (!CanEcho(packet, engine_.info) || !MayAnswer(now, served_until_)) return;
     ++counters_.pings_answered;
-    device_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, config_, device_.ports),
+    engine_.replies.Add(EchoResponse(packet, wire::EchoError::kUnknownQp, config_, engine_.ports),
                         RouteBack(packet.base, from));
   }
 }
@@ -47,13 +47,13 @@ void UnknownPeers::AnswerHello(Time now, const wire::BaseHeader& base, const wir
                                bool gone, const Route& from) {
   if (!PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskedIndex)) ++counters_.unknown_qp;
   if (!hello.wants_answer || !MayAnswer(now, hellos_served_until_)) return;
-  SendHello(device_, base.source_qp, base.destination_qp,
+  SendHello(engine_, base.source_qp, base.destination_qp,
             {.gone = gone, .response = hello.challenge}, RouteBack(base, from));
 }
 
 Route UnknownPeers::RouteBack(const wire::BaseHeader& base, const Route& from) const {
   const auto instance = static_cast<uint8_t>(base.source_qp >> 16);
-  return {device_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
+  return {engine_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
           static_cast<uint8_t>(config_.ack_dscp << 2)};
 }
 

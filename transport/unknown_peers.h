@@ -5,7 +5,7 @@
 
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
-#include "transport/qp/connection_context.h"
+#include "transport/qp/engine_context.h"
 #include "transport/wire/codec.h"
 #include "transport/wire/hello.h"
 
@@ -14,8 +14,8 @@ namespace metaroce::transport {
 // Answers the packets for which a device has no connection, at a bounded rate.
 class UnknownPeers {
  public:
-  UnknownPeers(DeviceContext& device, TransportConfig config, Counters& counters)
-      : device_(device), config_(std::move(config)), counters_(counters) {}
+  UnknownPeers(EngineContext& engine, TransportConfig config, Counters& counters)
+      : engine_(engine), config_(std::move(config)), counters_(counters) {}
 
   void Answer(Time now, const wire::Pdu& pdu, const Route& from);
   // See wire::Hello::gone.
@@ -25,7 +25,7 @@ class UnknownPeers {
  private:
   Route RouteBack(const wire::BaseHeader& base, const Route& from) const;
 
-  DeviceContext& device_;
+  EngineContext& engine_;
   TransportConfig config_;
   Counters& counters_;
   Time served_until_ = {};

@@ -102,7 +102,7 @@ Duration ProgressThread::Serve() {
   const size_t received = driver_.Step();
   if ((left_work || driver_.engine().last_data() != last_data) &&
       std::exchange(caller_was_done_, false))
-    comes_back_.OnBroken();
+    comes_back_.OnMiss();
 
   const Time now = driver_.Now();
   const bool blind = driver_.provider().fd() < 0;

@@ -47,7 +47,7 @@ class ProgressThread {
     if (now - std::exchange(last_poll_, now) > kTick / 2) EndStreak();
     if (now >= put_off_at_) PutOffTakeover(now);
     if (armed_.load(std::memory_order_relaxed)) SetArmed(false);
-    if (std::exchange(caller_was_done_, false)) comes_back_.OnKept();
+    if (std::exchange(caller_was_done_, false)) comes_back_.OnHit();
     OnCall();
   }
   // The caller has nothing left to poll for, and may turn to watching its memory.
@@ -60,8 +60,8 @@ class ProgressThread {
   // Never while peers write or read its memory, for it may be watching that.
   bool CallerComesBack() {
     const uint64_t count = driver_.engine().one_sided_messages();
-    if (std::exchange(one_sided_messages_, count) != count) comes_back_.OnBroken();
-    return comes_back_.trusted();
+    if (std::exchange(one_sided_messages_, count) != count) comes_back_.OnMiss();
+    return comes_back_.confident();
   }
   void Arm() {
     if (armed_.load(std::memory_order_relaxed)) return;
@@ -97,7 +97,7 @@ class ProgressThread {
   Time polling_since_ = {};  // With no pause, and no arming.
   // Whether a caller polls again before the thread is needed. One mistake costs as much as a few
   // hundred armings.
-  Habit comes_back_{/*least_proof=*/16, /*most_proof=*/1024, /*forgiven_after=*/1024};
+  StreakPredictor comes_back_{/*min_streak=*/16, /*max_streak=*/1024, /*reset_after=*/1024};
   bool caller_was_done_ = false;
   uint64_t one_sided_messages_ = 0;
   bool called_ = false;

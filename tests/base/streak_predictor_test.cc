@@ -5,22 +5,22 @@
 namespace metaroce {
 namespace {
 
-int TimesUntilTrusted(Habit& habit) {
+int HitsUntilConfident(StreakPredictor& predictor) {
   int times = 0;
-  for (; !habit.trusted(); ++times) habit.OnKept();
+  for (; !predictor.confident(); ++times) predictor.OnHit();
   return times;
 }
 
-TEST(Habit, AsksForMoreProofAfterEachMistakeAndForgivesInTime) {
-  Habit habit(/*least_proof=*/2, /*most_proof=*/8, /*forgiven_after=*/5);
-  for (const int proof : {2, 2, 4, 8, 8}) {
-    EXPECT_EQ(TimesUntilTrusted(habit), proof);
-    habit.OnBroken();
+TEST(StreakPredictor, NeedsALongerStreakAfterEachMissUntilALongRunOfHits) {
+  StreakPredictor predictor(/*min_streak=*/2, /*max_streak=*/8, /*reset_after=*/5);
+  for (const int streak : {2, 2, 4, 8, 8}) {
+    EXPECT_EQ(HitsUntilConfident(predictor), streak);
+    predictor.OnMiss();
   }
-  TimesUntilTrusted(habit);
-  for (int i = 0; i < 5; ++i) habit.OnKept();
-  habit.OnBroken();
-  EXPECT_EQ(TimesUntilTrusted(habit), 2);
+  HitsUntilConfident(predictor);
+  for (int i = 0; i < 5; ++i) predictor.OnHit();
+  predictor.OnMiss();
+  EXPECT_EQ(HitsUntilConfident(predictor), 2);
 }
 
 }  // namespace

@@ -28,14 +28,14 @@ class RateAdvisorTest : public testing::Test {
     for (const Time end = now + duration; now < end; now += 1us) {
       advisor.OnBurst(now, false);
       for (uint32_t i = 0; i < gbps; ++i) {
-        advisor.OnData(seats[turn++ % senders], true, kGigabitMtu, marked);
+        advisor.OnData(entries[turn++ % senders], true, kGigabitMtu, marked);
       }
       if (!busy) advisor.OnBurst(now, true);
     }
   }
 
   cc::RateAdvisor advisor;
-  std::vector<cc::RateAdvisor::Seat> seats{256};
+  std::vector<cc::RateAdvisor::SenderEntry> entries{256};
   size_t turn = 0;
   Time now = Time(1s);
 };
@@ -50,7 +50,7 @@ TEST_F(RateAdvisorTest, SharesTheLinkAmongSendersInWholeGigabitsRoundedUp) {
 
 TEST_F(RateAdvisorTest, ASenderStopsCountingWhenItSaysSoOrFallsSilent) {
   Run(2ms, 4, 100);
-  for (int repeat = 0; repeat < 2; ++repeat) advisor.OnData(seats[3], false, kGigabitMtu, false);
+  for (int repeat = 0; repeat < 2; ++repeat) advisor.OnData(entries[3], false, kGigabitMtu, false);
   EXPECT_EQ(advisor.Hint(), 34);
   advisor.OnBurst(now, true);
   advisor.OnBurst(now + 1ms, true);

@@ -89,8 +89,8 @@ plant "a fence is ignored" transport/message/send_queue.cc \
   '(!request.options.fence || next_.request == head_) &&' ''
 
 plant "an atomic runs as soon as it arrives" transport/message/responder.cc \
-  'if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());' \
-  'if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());
+  'if (kind == Kind::kReadImmediate) receives_.Defer(message.csn());' \
+  'if (kind == Kind::kReadImmediate) receives_.Defer(message.csn());
    if (uint64_t original = 0;
        kind == Kind::kAtomic && !message.RunAtomic(SiteAt(0, nullptr), original)) {
      responses_.Add({.msn = msn, .original = original});
@@ -127,10 +127,10 @@ plant "data goes to a QP that has yet to reset" transport/qp/discovery.cc \
   'ready = hello.expected_msn == first.msn && hello.expected_csn == first.csn;' 'ready = true;'
 
 plant "an unused QP keeps the MTU of its peer's earlier connection" transport/qp/connection.cc \
-  'std::min(greeter_.mtu(), peer.mtu)' 'std::min(link_.config.mtu, peer.mtu)'
+  'std::min(advertiser_.mtu(), peer.mtu)' 'std::min(context_.config.mtu, peer.mtu)'
 
 plant "a pause while connecting is taken for death" transport/qp/discovery.cc \
-  'silent_for_ >= link_.timeout()' 'silent_for_ >= std::chrono::milliseconds(900)'
+  'silent_for_ >= context_.timeout()' 'silent_for_ >= std::chrono::milliseconds(900)'
 
 plant "a peer's end goes unnoticed" transport/qp/connection.cc \
   'if (!hello.gone || ' 'if (true || '

@@ -10,29 +10,29 @@ namespace metaroce::transport {
 // first delays the reply by a whole send, so the ack should wait and leave behind the reply.
 //
 // A wait that runs out has delayed the peer for nothing, and breaks that habit.
-class AckHold {
+class AckDelay {
  public:
-  explicit AckHold(Duration limit) : limit_(limit) {}
+  explicit AckDelay(Duration limit) : limit_(limit) {}
 
   // Returns whether this message's ack should wait.
   bool OnSmallMessage(Time now) {
     reply_by_ = now + limit_;
-    return replies_.trusted() && limit_ > Duration::zero();
+    return replies_.confident() && limit_ > Duration::zero();
   }
   Time reply_by() const { return reply_by_; }
 
   void OnDataSent(Time now) {
     if (now > reply_by_) return;
     reply_by_ = {};
-    replies_.OnKept();
+    replies_.OnHit();
   }
 
-  void OnExpired() { replies_.OnBroken(); }
+  void OnExpired() { replies_.OnMiss(); }
 
  private:
   Duration limit_;
   Time reply_by_ = {};
-  Habit replies_{/*least_proof=*/2, /*most_proof=*/1024, /*forgiven_after=*/16};
+  StreakPredictor replies_{/*min_streak=*/2, /*max_streak=*/1024, /*reset_after=*/16};
 };
 
 }  // namespace metaroce::transport

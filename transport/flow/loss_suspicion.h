@@ -16,7 +16,7 @@ namespace metaroce::transport {
 // a descheduled peer does not explain. This also says when to look for those.
 class LossSuspicion {
  public:
-  bool held(Time now) const { return now < until_; }
+  bool active(Time now) const { return now < until_; }
   // Returns whether it is new.
   bool Raise(Time now) {
     look_at_ = kNever;
@@ -25,7 +25,7 @@ class LossSuspicion {
 
   void OnAck(Time now, Time echoed, Duration rtt, bool more_in_flight) {
     latest_echo_ = std::max(latest_echo_, echoed);
-    if (more_in_flight && !held(now)) LookBy(now + 2 * rtt);
+    if (more_in_flight && !active(now)) LookBy(now + 2 * rtt);
   }
   bool WasOvertaken(Time sent) const { return sent < latest_echo_; }
 

@@ -40,7 +40,7 @@ void SendTracker::DropSettled() {
   for (uint32_t* offset : {&cursor_, &seen_end_, &lost_end_, &restart_end_}) {
     *offset -= std::min(*offset, count);
   }
-  if (restart_end_ == 0) allowance_ = 0;
+  if (restart_end_ == 0) resend_credit_ = 0;
 }
 
 void SendTracker::DetectLosses(const wire::AckPacket& ack, const AckTiming& timing,
@@ -50,7 +50,7 @@ void SendTracker::DetectLosses(const wire::AckPacket& ack, const AckTiming& timi
       config.resend_by_time && config.sack != SackMode::kDelayed && config.sack != SackMode::kOff;
   if (cursor_ < restart_end_) {
     if (!by_time) {
-      allowance_ += settled;  // Figure 4.10.
+      resend_credit_ += settled;  // Figure 4.10.
     } else if (timing.echoed >= restarted_) {
       lost_end_ = std::max(lost_end_, restart_end_);
     }
@@ -81,7 +81,7 @@ void SendTracker::DetectLosses(const wire::AckPacket& ack, const AckTiming& timi
 void SendTracker::Restart(Time now, ResendCause cause, uint32_t packets) {
   cursor_ = lost_end_ = 0;
   restart_end_ = entries_.size();
-  allowance_ = packets == 0 ? in_flight_ : std::min(packets, in_flight_);
+  resend_credit_ = packets == 0 ? in_flight_ : std::min(packets, in_flight_);
   restart_cause_ = cause;
   restarted_ = now;
 }
@@ -101,16 +101,16 @@ std::optional<Resend> SendTracker::TakeResend(Time now) {
   for (uint32_t i = 0; marked_ > 0; ++i) {
     if (const std::optional<ResendCause> cause = entries_[i].marked) return Take(i, *cause, now);
   }
-  const uint32_t end = allowance_ > 0 ? std::max(lost_end_, restart_end_) : lost_end_;
+  const uint32_t end = resend_credit_ > 0 ? std::max(lost_end_, restart_end_) : lost_end_;
   for (uint32_t i = cursor_; i < end; ++i) {
     if (entries_[i].settled) continue;
     cursor_ = i + 1;
     if (i >= restart_end_) return Take(i, ResendCause::kSack, now);
-    if (allowance_ > 0) --allowance_;
+    if (resend_credit_ > 0) --resend_credit_;
     return Take(i, restart_cause_, now);
   }
   lost_end_ = std::min(lost_end_, cursor_);
-  allowance_ = 0;
+  resend_credit_ = 0;
   return std::nullopt;
 }
 

@@ -116,7 +116,7 @@ class SendTracker {
   void Abandon(Unwanted unwanted);
 
   // False if there is surely nothing to resend.
-  bool MayResend() const { return marked_ > 0 || cursor_ < lost_end_ || allowance_ > 0; }
+  bool MayResend() const { return marked_ > 0 || cursor_ < lost_end_ || resend_credit_ > 0; }
   std::optional<Resend> TakeResend(Time now);
 
  private:
@@ -150,10 +150,10 @@ class SendTracker {
   Time latest_echo_ = {};
   // These four are offsets from snd.una.
   uint32_t cursor_ = 0;
-  uint32_t seen_end_ = 0;     // Past the highest MaxFSN so far.
-  uint32_t lost_end_ = 0;     // Whatever is in flight below here is lost.
-  uint32_t restart_end_ = 0;  // snd.nxt at the last Restart().
-  uint32_t allowance_ = 0;    // Packets that may be resent below restart_end_.
+  uint32_t seen_end_ = 0;       // Past the highest MaxFSN so far.
+  uint32_t lost_end_ = 0;       // Whatever is in flight below here is lost.
+  uint32_t restart_end_ = 0;    // snd.nxt at the last Restart().
+  uint32_t resend_credit_ = 0;  // Packets that may be resent below restart_end_.
   ResendCause restart_cause_ = ResendCause::kTimeout;
   Time restarted_ = {};
 };

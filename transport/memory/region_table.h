@@ -20,7 +20,7 @@ struct Region {
   Access access = Access::kLocalRead;
   uint32_t domain = 0;
 
-  // What peers add to a pointer.
+  // The address that peers use for a byte, minus its local address.
   uint64_t remote_shift = 0;
   // Null if nothing tells us of unmapping. It outlives the region.
   const LostPages* lost = nullptr;
@@ -34,11 +34,11 @@ struct Region {
 // A device's memory regions by key. One key serves as both L_Key and R_Key.
 class RegionTable {
  public:
-  // Without one, a fault in the program's memory is not caught.
+  // Without a guard, a fault in the program's memory is not caught.
   void SetGuard(MemoryGuard& guard) { guard_ = &guard; }
   MemoryGuard* guard() const { return guard_; }
 
-  // Returns the key, which is all drawn from `random` and never 0.
+  // Returns the key. All 32 bits of it come from `random`, and it is never 0.
   uint32_t Add(const Region& region, const std::function<uint64_t()>& random);
   void Remove(uint32_t key);
 
@@ -46,10 +46,10 @@ class RegionTable {
   bool MayInvalidate(uint32_t domain, uint32_t key) const;
   void Invalidate(uint32_t key);
 
-  // A buffer that was checked stays good for as long as this does not change.
+  // How many regions have been removed. A checked buffer stays valid while this does not change.
   uint64_t removals() const { return removals_; }
 
-  // The memory that a peer names, or none unless it may have all of it (§5.5.1).
+  // The memory that a peer names. Empty unless the peer may access the whole range (§5.5.1).
   ProgramBytes Resolve(uint32_t domain, uint32_t key, uint64_t address, uint64_t length,
                        Access access) const {
     const auto found = regions_.find(key);

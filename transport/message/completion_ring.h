@@ -28,18 +28,19 @@ class CompletionRing {
   uint64_t id() const { return options_.id; }
   void SetCapacity(uint32_t capacity) { options_.capacity = capacity; }
 
-  // The slots of the work queues that complete here.
+  // The total depth of the work queues that complete here.
   void AddSlots(uint32_t slots) { slots_ += slots; }
   void RemoveSlots(uint32_t slots) { slots_ -= slots; }
-  // Whether what waits would still fit if all those slots were taken, and their work completed.
+  // Whether the unpolled completions would still fit if all those work queues filled up and all
+  // their work completed.
   bool has_spare_room() const { return ring_.size() - uncounted_ + slots_ <= options_.capacity; }
 
   bool will_notify() const { return notify_.has_value(); }
   void RequestNotification(Notify which) { notify_ = std::max(notify_.value_or(which), which); }
-  // A completion did not fit. None is taken after it, so that no gap goes unnoticed (§5.3.5).
+  // Whether a completion did not fit. None is taken after that, so no gap goes unnoticed (§5.3.5).
   bool overflowed() const { return overflowed_; }
 
-  // What to say of that.
+  // The error to report after an overflow.
   absl::Status error() const {
     return absl::DataLossError(absl::StrFormat(
         "the completion queue overflowed its capacity of %d; poll sooner, or make it larger",
@@ -73,9 +74,9 @@ class CompletionRing {
     return count;
   }
 
-  // For when a work queue goes. Its completions stay, but must not take the room of its
-  // successor's, nor the slots of a shared queue. So as not to search for them, this covers all
-  // that now wait.
+  // Call when a work queue is destroyed or reset. Its completions stay, but must no longer count
+  // against the capacity or occupy slots of a shared receive queue. To avoid searching for them,
+  // this applies to every completion that is now in the queue.
   void StopCountingWaiting() {
     for (; uncounted_ < ring_.size(); ++uncounted_) ring_[uncounted_].slots.Free();
   }

@@ -36,12 +36,13 @@ class CompletionSink {
   uint8_t tag() const { return tag_; }
   // See QueuePairOptions.
   bool slots_until_polled() const { return slots_until_polled_; }
-  // Whether completions that wait keep their slots from new work. Unless the option says that they
-  // always do, they do while that work could overflow the completion queue.
+  // Whether a work queue's slot stays occupied until its completion is polled. With
+  // `slots_until_polled` it always does. Otherwise it does only while more work could overflow the
+  // completion queue.
   bool RequestsKeepSlots() const { return KeepsSlots(requests_); }
   bool ReceivesKeepSlots() const { return KeepsSlots(receives_); }
   bool muted() const { return requests_ == nullptr; }
-  // In its completion queues, from whichever tag. It must not be muted.
+  // The completions in this tag's completion queues, from any tag. The sink must not be muted.
   size_t unpolled() const {
     return requests_->size() + (receives_ != requests_ ? receives_->size() : 0);
   }
@@ -54,7 +55,7 @@ class CompletionSink {
     Push(receives_, std::move(completion), failure, std::move(slots));
   }
 
-  // For a tag that is going, and with it perhaps its completion queues.
+  // Discards further completions, for a tag that is being destroyed and may outlast its CQs.
   void MuteRequests() { Mute(requests_, request_slots_); }
   void MuteReceives() { Mute(receives_, receive_slots_); }
 
@@ -86,7 +87,7 @@ class CompletionSink {
 
   void ReportLoss(const CompletionRing& ring, bool first_of_ring) {
     const auto report = [&](EventKind kind) {
-      context_.device.events.Push({kind, context_.qp_number, tag_, ring.id(), ring.error()});
+      context_.engine.events.Push({kind, context_.qp_number, tag_, ring.id(), ring.error()});
     };
     if (first_of_ring) report(EventKind::kCompletionQueueOverflow);
     if (std::exchange(lost_one_, true)) return;

@@ -12,7 +12,7 @@
 
 namespace metaroce::transport {
 
-// A device's asynchronous events. A program need not read them, so only so many are kept.
+// A device's asynchronous events. A program need not read them, so the queue has a limit.
 class EventQueue {
  public:
   bool empty() const { return events_.empty(); }
@@ -21,7 +21,7 @@ class EventQueue {
   // Called whenever the queue stops being empty.
   void SetOnReady(std::function<void()> on_ready) { on_ready_ = std::move(on_ready); }
 
-  // It gets the events, and none is kept.
+  // With a handler, events go straight to it and none is queued.
   void SetHandler(std::function<void(const AsyncEvent&)> handler) { handler_ = std::move(handler); }
 
   void Push(AsyncEvent event) {

@@ -22,7 +22,7 @@ Access AccessFor(InboundMessage::Kind kind) {
 std::optional<Refusal> Hold(HeldPackets::List& list, const wire::DataPacket& packet, size_t size,
                             const InboundMessage::Site& site) {
   if (site.may_hold && site.held.Hold(list, packet, size)) return std::nullopt;
-  return NotNow(Verdict::kNoReceive);
+  return NotNow(PacketOutcome::kNoReceive);
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
     solicited_ =
         packet.long_padding || !context.peer_marks_solicited || !context.CanSaySolicited(packet);
   }
-  reach_ = std::max(reach_, packet.meth.posn + 1U);
+  posn_end_ = std::max(posn_end_, packet.meth.posn + 1U);
   ++placed_;
   return std::nullopt;
 }
@@ -162,12 +162,12 @@ std::optional<Refusal> InboundMessage::PlaceSend(const wire::DataPacket& packet,
   // Without Send Last, a send ends on a short packet or a full receive (§8.8.3).
   const bool last = packet.base.opcode != Opcode::kSend ||
                     (context.config.accept_send_without_last && (size < mtu || size == room));
-  const bool fits = last ? size <= mtu && packets_ == 0 && posn >= reach_
+  const bool fits = last ? size <= mtu && packets_ == 0 && posn >= posn_end_
                          : size == mtu && (packets_ == 0 || posn + 1 < packets_);
   if (!fits) return Malformed(context, "a send whose packets do not make one message");
   if (!receive.StillRegistered(context, Access::kLocalWrite)) return ReceiveRegionGone();
   if (packet.base.opcode == Opcode::kSendInvalidate) {
-    if (!context.device.regions.MayInvalidate(context.domain, packet.invalidate_key)) {
+    if (!context.engine.regions.MayInvalidate(context.domain, packet.invalidate_key)) {
       return MayNotInvalidate(context, packet.invalidate_key);
     }
     invalidate_key_ = packet.invalidate_key;
@@ -201,7 +201,7 @@ std::optional<Refusal> InboundMessage::StoreOrHold(const wire::DataPacket& packe
     return Store(packet.meth.posn, packet.payload.first(size), memory, site);
   }
   // Any other requester could have no ack for it, and so would send it again anyway.
-  if (!context.peer_has_extensions && site.may_hold) return NotNow(Verdict::kDropped);
+  if (!context.peer_has_extensions && site.may_hold) return NotNow(PacketOutcome::kDropped);
   return Hold(held_others_, packet, size, site);
 }
 

@@ -70,7 +70,7 @@ class InboundMessage {
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most,
                               const Site& site) const;
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
-    reach_ = std::max(reach_, leader.meth.posn + packets + 1);
+    posn_end_ = std::max(posn_end_, leader.meth.posn + packets + 1);
     placed_ += packets;
   }
 
@@ -128,8 +128,8 @@ class InboundMessage {
   std::optional<uint64_t> compare_;
   uint64_t earlier_bytes_ = 0;
   uint32_t placed_ = 0;
-  uint32_t reach_ = 0;    // One past the highest POSN placed.
-  uint32_t packets_ = 0;  // 0 until known.
+  uint32_t posn_end_ = 0;  // One past the highest POSN placed.
+  uint32_t packets_ = 0;   // 0 until known.
   std::optional<uint32_t> immediate_;
   std::optional<uint32_t> invalidate_key_;
   HeldPackets::List held_last_;

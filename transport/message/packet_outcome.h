@@ -6,7 +6,7 @@
 namespace metaroce::transport {
 
 // What the message layer did with a packet whose FSN was new (§5.5).
-enum class Verdict : uint8_t {
+enum class PacketOutcome : uint8_t {
   kPlaced,
   kPlacedLast,   // It was the last one missing from its message.
   kHeldUnacked,  // It is held, and may have no ack until it is in memory (§4.2.2).

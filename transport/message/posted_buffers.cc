@@ -85,7 +85,7 @@ void PostedBuffers::Copy(std::span<const LocalBuffer> list, const RegionTable& r
 }
 
 bool PostedBuffers::Recheck(const QueueContext& context, Access access) {
-  const RegionTable& regions = context.device.regions;
+  const RegionTable& regions = context.engine.regions;
   const std::span<const LocalBuffer> list = parts_.empty() ? std::span(&only_, 1) : parts_;
   if (copy_.empty() && !CheckBuffers(list, regions, context.domain, access).ok()) return false;
   checked_at_ = regions.removals();

@@ -38,7 +38,7 @@ class PostedBuffers {
 
   // A region may be destroyed at any time, so ask before each use.
   bool StillRegistered(const QueueContext& context, Access access) {
-    return checked_at_ == context.device.regions.removals() || Recheck(context, access);
+    return checked_at_ == context.engine.regions.removals() || Recheck(context, access);
   }
 
   // Both take a range within size(), and fail if the memory has gone. The first sets the payload.

@@ -28,12 +28,13 @@ constexpr bool IsMtu(uint32_t bytes) {
   return bytes >= kMinMtu && bytes <= kMaxMtu && std::has_single_bit(bytes);
 }
 
-// How far past its oldest unfinished message a tag may run. A responder tracks no more than this,
-// which bounds its memory, and keeps most of the MSN space for recognising strays (§5.5).
+// How many messages a tag may have in flight, from its oldest unfinished one. A responder tracks no
+// more than this, which bounds its memory and leaves most of the MSN space for recognising stale
+// packets (§5.5).
 inline constexpr uint32_t kMessageWindow = 4096;
 
-// How many packets can follow that of `index` as a wire::Train, in a message that ends before
-// `end`. A message's last packet has too much of its own to be part of one.
+// How many packets can follow packet `index` as a wire::Train, in a message of `end` packets. A
+// message's last packet needs its own handling, so it is never part of a train.
 constexpr uint32_t LongestTrain(uint32_t index, uint32_t end) {
   return index + 2 < end ? end - index - 2 : 0;
 }
@@ -46,7 +47,7 @@ struct UnacknowledgedPacket {
   uint16_t bytes = 0;
 };
 
-// What the queues of one device have in common.
+// What the queues of one engine have in common.
 struct MessageResources {
   RegionTable regions;
   EventQueue events;
@@ -57,12 +58,12 @@ struct MessageResources {
 
 // What the queues of one QP have in common.
 struct QueueContext {
-  MessageResources& device;
+  MessageResources& engine;
   const TransportConfig& config;
   Counters& counters;
   uint32_t domain = 0;
   uint32_t qp_number = 0;
-  std::string peer = {};  // For people.
+  std::string peer = {};  // The peer's name, for error messages.
   bool padding_may_hide = false;
   bool peer_holds_writes = false;
   // Whether the peer is this release of ours, or a later one. It is final before any data flows.
@@ -70,19 +71,20 @@ struct QueueContext {
   bool marks_solicited = false;  // Whether we do.
   bool peer_marks_solicited = false;
   Access remote_access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
-  size_t held_bytes = 0;  // By all HeldPackets.
+  size_t held_bytes = 0;  // The total of all the QP's HeldPackets.
 
   uint64_t unsent_packets = 0;  // Of requests and responses, that have never had an FSN.
 
-  // Left for the connection to settle, because they come up in the middle of other work.
+  // These arise in the middle of other work, and the connection acts on them afterwards.
   bool packets_abandoned = false;
   Bitset256 tags_to_fail = {};
-  bool room_for_reads_again = false;  // After an HRNR for one too many.
-  Bitset256 tags_without_room = {};   // Those that refused a packet for want of room to hold it.
-  std::vector<UnacknowledgedPacket> stored_packets = {};  // Whose verdict was kHeldUnacked.
+  bool room_for_reads_again = false;  // A read that drew an HRNR would now be accepted.
+  Bitset256 tags_without_room = {};   // They refused a packet because HeldPackets was full.
+  // Packets whose outcome was kHeldUnacked, and that are now in memory and may be acknowledged.
+  std::vector<UnacknowledgedPacket> stored_packets = {};
 
   void Report(EventKind kind, uint8_t tag, const Failure& failure, bool in_completion) const {
-    device.events.Push({.kind = kind,
+    engine.events.Push({.kind = kind,
                         .qp_number = qp_number,
                         .tag = tag,
                         .cause = failure.cause,
@@ -91,7 +93,7 @@ struct QueueContext {
   }
 
   ProgramBytes Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
-    return device.regions.Resolve(domain, key, address, length, access);
+    return engine.regions.Resolve(domain, key, address, length, access);
   }
 
   // How much of a payload is data, given room for `room` bytes. Some senders do not declare the
@@ -102,7 +104,8 @@ struct QueueContext {
     return hidden && padding_may_hide ? room : size;
   }
 
-  // For up to `most` packets, within the memory of a message of so many `packets`.
+  // Where the payloads of up to `most` packets after `leader` go. `memory` is that of the whole
+  // message, which has `packets` packets.
   Placement::Run RoomForTrain(const wire::DataPacket& leader, const ProgramBytes& memory,
                               uint32_t packets, uint32_t most, const Placement& placement) const {
     const size_t length = std::min(LongestTrain(leader.meth.posn, packets), most);

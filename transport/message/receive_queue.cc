@@ -18,7 +18,7 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
   if (is_shared()) {
     return absl::FailedPreconditionError("this tag draws on a shared receive queue; post to that");
   }
-  const RegionTable& regions = context_.device.regions;
+  const RegionTable& regions = context_.engine.regions;
   absl::Status checked = CheckBuffers(list, regions, context_.domain, Access::kLocalWrite).status();
   if (!checked.ok() && !options.defer_errors) return checked;
   if (pending_ + (sink_.ReceivesKeepSlots() ? unpolled_.count() : 0) >= options_.depth) {
@@ -38,7 +38,7 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
 ReceiveQueue::Receive& ReceiveQueue::Add() {
   Receive& receive = receives_.Extend();
   receive.result.reset();
-  receive.held = receive.spoiled = receive.completed = false;
+  receive.deferred = receive.response_failed = receive.completed = false;
   ++pending_;
   return receive;
 }
@@ -67,8 +67,8 @@ bool ReceiveQueue::Draw(wire::Csn csn) {
   return true;
 }
 
-// A shared queue promises nothing but the next CSN expected. Further ahead than the sender can be,
-// a CSN might compare the wrong way.
+// With a shared queue we can report only the next CSN expected. The count is capped, because a CSN
+// further ahead than the sender can be might wrap and compare as older.
 wire::Csn ReceiveQueue::posted_csn() const {
   const size_t count = std::min<size_t>(receives_.size(), 2 * kMessageWindow);
   return oldest_ + count - (is_shared() ? 0 : 1);
@@ -80,7 +80,7 @@ std::optional<wire::Csn> ReceiveQueue::TakeRnrCancel() {
   return posted_csn();
 }
 
-// An earlier message may still need the key that this one takes away.
+// A message that invalidates a key may not overtake, since an earlier one may still need that key.
 bool ReceiveQueue::MayOvertake(wire::Csn csn, const Result& result) {
   const Receive* receive = Find(csn);
   return options_.unordered && !result.invalidate_key && receive != nullptr &&
@@ -97,21 +97,21 @@ bool ReceiveQueue::Settle(wire::Csn csn, const Result& result) {
   return true;
 }
 
-void ReceiveQueue::Hold(wire::Csn csn) { Find(csn)->held = true; }
+void ReceiveQueue::Defer(wire::Csn csn) { Find(csn)->deferred = true; }
 
-void ReceiveQueue::Release(wire::Csn csn, const Failure* failure) {
+void ReceiveQueue::EndDeferral(wire::Csn csn, const Failure* failure) {
   Receive* receive = Find(csn);
   if (receive == nullptr) return;
-  receive->held = false;
-  receive->spoiled = failure != nullptr;
-  if (failure != nullptr) spoiled_by_ = *failure;
+  receive->deferred = false;
+  receive->response_failed = failure != nullptr;
+  if (failure != nullptr) response_failure_ = *failure;
   CompleteWhatMay(*receive);
 }
 
 void ReceiveQueue::CompleteWhatMay(Receive& changed) {
   const auto complete_if_ready = [&](Receive& receive) {
-    if (receive.result && !receive.held)
-      Complete(receive, receive.spoiled ? &*spoiled_by_ : nullptr);
+    if (receive.result && !receive.deferred)
+      Complete(receive, receive.response_failed ? &*response_failure_ : nullptr);
     return receive.completed;
   };
   if (options_.unordered && !changed.posted.options.completion_fence) complete_if_ready(changed);
@@ -125,7 +125,7 @@ void ReceiveQueue::Stop(const Failure& failure, std::optional<wire::Csn> failed)
   const Failure complete = failure.Flushed(CompletionStatus::kCompleteFlushed);
   for (; !receives_.empty(); receives_.Pop(), ++oldest_) {
     Receive& receive = receives_.front();
-    const bool whole = receive.result && !receive.held && !receive.spoiled;
+    const bool whole = receive.result && !receive.deferred && !receive.response_failed;
     Complete(receive, oldest_ == failed ? &failure : whole ? &complete : &*flushed_);
   }
 }
@@ -135,7 +135,7 @@ void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
   --pending_;
   if (!is_shared()) unpolled_.Add();
   const Result result = failure == nullptr ? *receive.result : Result();
-  if (result.invalidate_key) context_.device.regions.Invalidate(*result.invalidate_key);
+  if (result.invalidate_key) context_.engine.regions.Invalidate(*result.invalidate_key);
   sink_.PushReceive({.id = receive.posted.options.id,
                      .bytes = result.bytes,
                      .immediate = result.immediate,

@@ -18,8 +18,8 @@ namespace metaroce::transport {
 
 // The receives of one tag, numbered by CSN (§3.4), and the order in which they complete (§3.3).
 //
-// With a shared queue, a message that arrives ahead of its turn also draws a receive for each CSN
-// that it skipped. So the earlier messages, which it must wait for, can never find none (§3.4.1).
+// With a shared queue, a message that arrives out of order also takes a receive for each CSN that
+// it skipped. Otherwise the earlier messages, which it must wait for, might find none (§3.4.1).
 class ReceiveQueue {
  public:
   struct Options {
@@ -47,46 +47,47 @@ class ReceiveQueue {
   bool empty() const { return receives_.empty(); }
   bool is_shared() const { return options_.shared != nullptr; }
 
-  // Those not yet completed, with what a shared queue still holds.
+  // The receives that have not completed, plus those still in the shared queue.
   size_t posted() const { return pending_ + (is_shared() ? options_.shared->size() : 0); }
-  // Whether a message has been refused for want of one.
+  // Whether a message has been refused for lack of a receive.
   bool peer_waits() const { return awaited_ && !stopped(); }
 
-  // Of the oldest receive that has not completed.
+  // The CSN of the oldest receive that has not completed.
   wire::Csn oldest() const { return oldest_; }
 
   // The buffers for a message. If there are none, the peer is owed an RNR-Cancel once there are.
   PostedBuffers* Claim(wire::Csn csn);
-  // The same for a message that has had them, so that the peer is owed nothing.
+  // The buffers for a message that has claimed them before. No RNR-Cancel becomes due.
   PostedBuffers* Claimed(wire::Csn csn) {
     Receive* const receive = Find(csn);
-    return receive == nullptr || receive->result || receive->held ? nullptr
-                                                                  : &receive->posted.buffers;
+    return receive == nullptr || receive->result || receive->deferred ? nullptr
+                                                                      : &receive->posted.buffers;
   }
-  // The Posted CSN for that RNR-Cancel (§4.10.1), if it is time for it.
+  // The Posted CSN to put in an RNR-Cancel (§4.10.1), if one is due.
   std::optional<wire::Csn> TakeRnrCancel();
   wire::Csn posted_csn() const;
 
-  // Whether this message may be settled before the earlier ones have landed.
+  // Whether this message may complete before the earlier ones have been placed.
   bool MayOvertake(wire::Csn csn, const Result& result);
-  // Completes the receive, once its turn has come and it is not held. False if it is not claimed,
-  // or cannot have got so many bytes.
+  // Records the result, and completes the receive once it is next in order and not deferred.
+  // Returns false if the receive is not claimed, or is smaller than `result.bytes`.
   bool Settle(wire::Csn csn, const Result& result);
-  // A read with immediate holds its receive until the response is acknowledged, or has failed.
-  void Hold(wire::Csn csn);
-  void Release(wire::Csn csn, const Failure* failure);
+  // A read with immediate defers its receive's completion until the response is acknowledged or has
+  // failed.
+  void Defer(wire::Csn csn);
+  void EndDeferral(wire::Csn csn, const Failure* failure);
 
   // Fails the receive `failed`, if given, and flushes the others and any posted later (§5.3.3).
   void Stop(const Failure& failure, std::optional<wire::Csn> failed = {});
-  // May follow that.
+  // May be called after Stop().
   void FreeMemory() { receives_ = {}; }
 
  private:
   struct Receive {
     PostedReceive posted;
     std::optional<Result> result;
-    bool held = false;
-    bool spoiled = false;
+    bool deferred = false;
+    bool response_failed = false;
     bool completed = false;
   };
 
@@ -106,7 +107,7 @@ class ReceiveQueue {
   UnpolledSlots unpolled_;  // The shared queue's, if there is one.
   wire::Csn oldest_;
   std::optional<wire::Csn> awaited_;  // The lowest CSN refused since the last RNR-Cancel.
-  std::optional<Failure> spoiled_by_;
+  std::optional<Failure> response_failure_;
   std::optional<Failure> flushed_;
   absl::Status cause_;
 };

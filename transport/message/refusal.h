@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "transport/message/failure.h"
-#include "transport/message/queue_context.h"
 #include "transport/message/packet_outcome.h"
+#include "transport/message/queue_context.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -13,14 +13,14 @@ namespace metaroce::transport {
 // Why a packet of the peer's is not taken.
 struct Refusal {
   // Otherwise the peer sends the packet again.
-  bool fails_message() const { return verdict >= Verdict::kInvalidRequest; }
+  bool fails_message() const { return outcome >= PacketOutcome::kInvalidRequest; }
 
-  Verdict verdict;
+  PacketOutcome outcome;
   Failure failure;
   bool fails_receive = false;  // As opposed to flushing it.
 };
 
-Refusal NotNow(Verdict verdict);
+Refusal NotNow(PacketOutcome outcome);
 // For a packet that no correct peer sends.
 Refusal Malformed(const QueueContext& context, const char* what);
 Refusal NotEnabled(const QueueContext& context, Access access);

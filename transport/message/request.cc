@@ -73,7 +73,7 @@ std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& con
   const absl::StatusOr<uint64_t> checked =
       work.options.inline_data
           ? CheckInline(work.local)
-          : CheckBuffers(work.local, context.device.regions, context.domain, access);
+          : CheckBuffers(work.local, context.engine.regions, context.domain, access);
   if (!checked.ok()) {
     return Failure(CompletionStatus::kLocalProtectionError,
                    std::string(checked.status().message()));
@@ -106,7 +106,7 @@ void Request::Assign(const WorkRequest& work, const QueueContext& context, wire:
                      wire::Csn its_csn) {
   operation = work.operation;
   options = work.options;
-  const RegionTable& regions = context.device.regions;
+  const RegionTable& regions = context.engine.regions;
   options.inline_data ? local.Copy(work.local, regions) : local.Refer(work.local, regions);
   remote = work.remote;
   swap_or_add = work.swap_or_add;
@@ -179,7 +179,7 @@ bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
     packet.meth.posn = message == 0 ? index : index - EndOf(message - 1);
     const uint64_t offset = uint64_t{packet.meth.posn} * mtu;
     const size_t size = std::min<uint64_t>(mtu, packet.reth.length - offset);
-    if (!local.Gather(start + offset, size, context.device.scratch, packet)) return false;
+    if (!local.Gather(start + offset, size, context.engine.scratch, packet)) return false;
     packet.invalidate_key = options.invalidate_key.value_or(0);
     if (operation != Operation::kSend) {
       packet.base.opcode = WriteOpcode(last, PacketTakesReceive(index));
@@ -199,12 +199,12 @@ std::optional<Refusal> Request::PlaceResponse(const wire::DataPacket& packet, ui
                                               const QueueContext& context,
                                               const Placement& placement) {
   if (!local.StillRegistered(context, Access::kLocalWrite)) {
-    return Refusal{Verdict::kOperationalError, RegionGone()};
+    return Refusal{PacketOutcome::kOperationalError, RegionGone()};
   }
   const auto place = [&](uint64_t offset,
                          std::span<const std::byte> bytes) -> std::optional<Refusal> {
     if (local.Scatter(offset, bytes, placement)) return std::nullopt;
-    return Refusal{Verdict::kOperationalError, MemoryGone()};
+    return Refusal{PacketOutcome::kOperationalError, MemoryGone()};
   };
   if (is_atomic()) return place(0, std::as_bytes(std::span(&packet.original_data, 1)));
   const uint64_t length = BytesOf(message, context);
@@ -215,12 +215,12 @@ std::optional<Refusal> Request::PlaceResponse(const wire::DataPacket& packet, ui
   }
   // See ResponseQueue::Describe().
   if (packet.payload.empty()) {
-    return Refusal{Verdict::kAccessError,
+    return Refusal{PacketOutcome::kAccessError,
                    {CompletionStatus::kRemoteAccessError,
                     absl::StrFormat("%s destroyed, invalidated or unmapped the region during %s",
                                     context.peer, Summary())}};
   }
-  return Refusal{Verdict::kInvalidRequest,
+  return Refusal{PacketOutcome::kInvalidRequest,
                  {CompletionStatus::kRemoteInvalidRequest,
                   absl::StrFormat("%s answered %s with packets that do not fit our MTU of %d",
                                   context.peer, Summary(), context.config.mtu)}};

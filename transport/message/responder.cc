@@ -23,26 +23,26 @@ void Responder::Start(wire::Msn first_msn, wire::Csn first_csn) {
   receives_.Start(first_csn);
 }
 
-Verdict Responder::Deliver(const wire::DataPacket& packet) {
+PacketOutcome Responder::Deliver(const wire::DataPacket& packet) {
   const wire::Msn msn = packet.meth.msn;
   const Kind kind = InboundMessage::KindOf(packet, context_);
-  if (IsForbidden(packet, kind)) return Verdict::kForbidden;
-  if (fault_ && FailedMsn(msn) == fault_->msn) return fault_->refusal.verdict;
-  if (receives_.stopped()) return Verdict::kOperationalError;
+  if (IsForbidden(packet, kind)) return PacketOutcome::kForbidden;
+  if (fault_ && FailedMsn(msn) == fault_->msn) return fault_->refusal.outcome;
+  if (receives_.stopped()) return PacketOutcome::kOperationalError;
   const uint32_t parts_after = InboundMessage::PartsAfter(packet.meth.csn, kind, context_);
   const uint32_t last_part = msn.Since(oldest_) + parts_after;
-  if (last_part >= kMessageWindow) return Verdict::kNoRoom;
-  if (fault_ && msn > fault_->msn) return Verdict::kOperationalError;
+  if (last_part >= kMessageWindow) return PacketOutcome::kNoRoom;
+  if (fault_ && msn > fault_->msn) return PacketOutcome::kOperationalError;
   // Requests that wait for their turn do not count, since one of them may be waiting for this one.
   if (InboundMessage::HasResponse(kind) && responses_.size() >= context_.config.max_responses) {
     turned_read_away_ = true;
-    return Verdict::kNoRoom;
+    return PacketOutcome::kNoRoom;
   }
   PostedBuffers* receive = nullptr;
   if (InboundMessage::TakesReceive(kind) || kind == Kind::kSendPart) {
     receive = receives_.Claim(
         kind == Kind::kSendPart ? PlaceInReceive::From(packet.reth.address).csn : packet.meth.csn);
-    if (receive == nullptr) return Verdict::kNoReceive;
+    if (receive == nullptr) return PacketOutcome::kNoReceive;
   }
 
   while (messages_.size() <= last_part) messages_.Push({});
@@ -53,7 +53,7 @@ Verdict Responder::Deliver(const wire::DataPacket& packet) {
   return Place(packet, kind, receive);
 }
 
-Verdict Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffers* receive) {
+PacketOutcome Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffers* receive) {
   const wire::Msn msn = packet.meth.msn;
   const uint32_t offset = msn.Since(oldest_);
   InboundMessage& message = messages_[offset];
@@ -64,23 +64,23 @@ Verdict Responder::Place(const wire::DataPacket& packet, Kind kind, PostedBuffer
     return !context_.peer_has_extensions && message.HoldsLast(packet, held_);
   };
   if (holds_unacked()) {
-    if (site.may_hold) return Verdict::kHeldUnacked;
+    if (site.may_hold) return PacketOutcome::kHeldUnacked;
     message.ForgetLast(held_);
-    return Verdict::kNoReceive;
+    return PacketOutcome::kNoReceive;
   }
   if (std::optional<Refusal> refusal = message.Place(packet, kind, site)) {
-    const Verdict verdict = refusal->verdict;
+    const PacketOutcome outcome = refusal->outcome;
     if (refusal->fails_message()) Reject(msn, *std::move(refusal));
-    return verdict;
+    return outcome;
   }
-  if (holds_unacked()) return Verdict::kHeldUnacked;
-  if (!message.whole()) return Verdict::kPlaced;
+  if (holds_unacked()) return PacketOutcome::kHeldUnacked;
+  if (!message.whole()) return PacketOutcome::kPlaced;
   OnWhole(message, msn);
-  if (offset > 0) return Verdict::kPlacedLast;
+  if (offset > 0) return PacketOutcome::kPlacedLast;
   Advance();
-  if (!fault_ || !fault_->acknowledged) return Verdict::kPlacedLast;
+  if (!fault_ || !fault_->acknowledged) return PacketOutcome::kPlacedLast;
   fault_->reported_by = msn;
-  return fault_->refusal.verdict;
+  return fault_->refusal.outcome;
 }
 
 // The wait for a receive has no bound, and a requester that got no ack for so long would time out.
@@ -125,7 +125,7 @@ bool Responder::IsForbidden(const wire::DataPacket& packet, Kind kind) {
 // Does what need not wait for the message's turn.
 void Responder::OnWhole(InboundMessage& message, wire::Msn msn) {
   const Kind kind = message.kind();
-  if (kind == Kind::kReadImmediate) receives_.Hold(message.csn());
+  if (kind == Kind::kReadImmediate) receives_.Defer(message.csn());
   if ((kind == Kind::kRead || kind == Kind::kReadImmediate) &&
       !message.ReadWaits(context_.config)) {
     responses_.Add(message.ReadResponse(msn));
@@ -159,7 +159,7 @@ void Responder::Advance() {
 // Returns false if the message failed.
 bool Responder::TakeTurn(InboundMessage& message) {
   const Kind kind = message.kind();
-  if (!InboundMessage::TakesReceive(kind)) ++context_.device.one_sided_messages;
+  if (!InboundMessage::TakesReceive(kind)) ++context_.engine.one_sided_messages;
   if (message.holds_packets()) {
     const bool fills = InboundMessage::FillsReceive(kind);
     if (std::optional<Refusal> refusal = message.StoreHeldPackets(
@@ -199,7 +199,7 @@ void Responder::OnResponseDelivered(const PacketId& first, uint32_t packets) {
     context_.room_for_reads_again = true;
   }
   if (!response->csn) return;
-  receives_.Release(*response->csn, nullptr);
+  receives_.EndDeferral(*response->csn, nullptr);
   const bool was_lost = fault_ && fault_->acknowledged;
   Advance();
   // No packet is here to draw the NAK. The atomic that has just run fails instead, unanswered.
@@ -212,13 +212,13 @@ void Responder::OnResponseNak(const PacketId& id) {
   const Failure failure(CompletionStatus::kRemoteOperationError,
                         absl::StrFormat("%s refused the answer to its read or atomic on tag %d",
                                         context_.peer, tag_));
-  if (response.csn) receives_.Release(*response.csn, &failure);
+  if (response.csn) receives_.EndDeferral(*response.csn, &failure);
   const bool had_its_turn = response.msn.Since(oldest_) >= messages_.size();
-  Reject(had_its_turn ? oldest_ : response.msn, {Verdict::kOperationalError, failure});
+  Reject(had_its_turn ? oldest_ : response.msn, {PacketOutcome::kOperationalError, failure});
 }
 
 void Responder::OnRequesterStopped() {
-  Reject(oldest_, {Verdict::kOperationalError,
+  Reject(oldest_, {PacketOutcome::kOperationalError,
                    {CompletionStatus::kRemoteOperationError,
                     absl::StrFormat("%s stopped sending on tag %d in the middle of a message",
                                     context_.peer, tag_)}});

@@ -10,10 +10,10 @@
 #include "transport/message/failure.h"
 #include "transport/message/held_packets.h"
 #include "transport/message/inbound_message.h"
+#include "transport/message/packet_outcome.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/receive_queue.h"
 #include "transport/message/response_queue.h"
-#include "transport/message/packet_outcome.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -42,7 +42,7 @@ class Responder {
   ResponseQueue& responses() { return responses_; }
   const ResponseQueue& responses() const { return responses_; }
 
-  Verdict Deliver(const wire::DataPacket& packet);
+  PacketOutcome Deliver(const wire::DataPacket& packet);
   // See TagSet.
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
@@ -85,7 +85,8 @@ class Responder {
     return context_.config.rc_ordering ? Placement(placed_, turns_ + offset, turns_) : Placement();
   }
   InboundMessage::Site SiteAt(uint32_t offset, PostedBuffers* receive);
-  Verdict Place(const wire::DataPacket& packet, InboundMessage::Kind kind, PostedBuffers* receive);
+  PacketOutcome Place(const wire::DataPacket& packet, InboundMessage::Kind kind,
+                      PostedBuffers* receive);
   bool IsBehindUnseen(uint32_t offset);
   void OnWhole(InboundMessage& message, wire::Msn msn);
   void Reject(wire::Msn msn, Refusal refusal);

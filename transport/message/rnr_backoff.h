@@ -15,30 +15,30 @@ constexpr bool PostedBefore(uint32_t a, uint32_t b) { return static_cast<int32_t
 //
 // After the backoff, or an RNR-Cancel, one packet goes as a probe. Any sign that the peer has
 // accepted a held request opens the queue again (§4.10.2).
-class RnrHold {
+class RnrBackoff {
  public:
-  bool holding() const { return state_ != State::kOpen; }
+  bool blocked() const { return state_ != State::kOpen; }
   // These two are for a queue that is holding.
-  uint32_t first_held() const { return first_held_; }
+  uint32_t first_blocked() const { return first_blocked_; }
   Time since() const { return since_; }
 
   Time deadline() const { return state_ == State::kBackoff ? retry_at_ : kNever; }
 
   bool Permits(uint32_t request) const {
     return state_ == State::kOpen || state_ == State::kMayProbe ||
-           PostedBefore(request, first_held_);
+           PostedBefore(request, first_blocked_);
   }
 
   void OnRefused(uint32_t request, Time now, Duration backoff) {
-    if (!holding()) since_ = now;
-    if (!holding() || PostedBefore(request, first_held_)) first_held_ = request;
+    if (!blocked()) since_ = now;
+    if (!blocked() || PostedBefore(request, first_blocked_)) first_blocked_ = request;
     state_ = State::kBackoff;
     retry_at_ = now + backoff;
   }
 
   // Returns whether the packet is the probe.
   bool OnSent(const PacketId& packet) {
-    if (state_ != State::kMayProbe || PostedBefore(packet.request, first_held_)) return false;
+    if (state_ != State::kMayProbe || PostedBefore(packet.request, first_blocked_)) return false;
     state_ = State::kProbing;
     probe_ = packet;
     return true;
@@ -50,8 +50,8 @@ class RnrHold {
   }
 
   void OnDelivered(const PacketId& packet, bool took_receive) {
-    if (!holding()) return;
-    if ((took_receive && !PostedBefore(packet.request, first_held_)) ||
+    if (!blocked()) return;
+    if ((took_receive && !PostedBefore(packet.request, first_blocked_)) ||
         (state_ == State::kProbing && packet == probe_)) {
       Open();
     }
@@ -59,8 +59,8 @@ class RnrHold {
 
   // The peer has receives for the requests before `request`.
   void OnReady(uint32_t request, Time now) {
-    if (request != first_held_) since_ = now;
-    first_held_ = request;
+    if (request != first_blocked_) since_ = now;
+    first_blocked_ = request;
     AllowProbe();
   }
   void RestartWait(Time now) { since_ = now; }
@@ -71,7 +71,7 @@ class RnrHold {
   enum class State : uint8_t { kOpen, kBackoff, kMayProbe, kProbing };
 
   State state_ = State::kOpen;
-  uint32_t first_held_ = 0;
+  uint32_t first_blocked_ = 0;
   PacketId probe_;
   Time since_ = {};
   Time retry_at_ = {};

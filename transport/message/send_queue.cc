@@ -85,9 +85,9 @@ void SendQueue::Recut() {
 
 SendQueue::Next SendQueue::next() const {
   if (!returned_.empty()) {
-    return hold_.Permits(returned_.front().request) ? Next::kPacket : Next::kNothing;
+    return rnr_.Permits(returned_.front().request) ? Next::kPacket : Next::kNothing;
   }
-  if (!Wants(next_) || !hold_.Permits(next_.request)) return Next::kNothing;
+  if (!Wants(next_) || !rnr_.Permits(next_.request)) return Next::kNothing;
   const Request& request = At(next_.request);
   if (!MayStart(request)) return Next::kNothing;
   if (request.messages > 1 && NextPartMustWait(request)) return Next::kNothing;
@@ -143,13 +143,13 @@ PacketId SendQueue::TakePacket() {
       SkipEmptyRequests();
     }
   }
-  if (hold_.OnSent(id)) ++context_.counters.brnr_probes_sent;
+  if (rnr_.OnSent(id)) ++context_.counters.brnr_probes_sent;
   return id;
 }
 
 uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
   const Request& request = At(leader.request);
-  if (next_ != leader.After(1) || !returned_.empty() || hold_.holding() ||
+  if (next_ != leader.After(1) || !returned_.empty() || rnr_.blocked() ||
       !request.local.contiguous()) {
     return 0;
   }
@@ -182,9 +182,9 @@ bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
 
 void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
   const Request& request = At(first.request);
-  for (uint32_t i = 0; i < packets && (hold_.holding() || request.HasResponse()); ++i) {
+  for (uint32_t i = 0; i < packets && (rnr_.blocked() || request.HasResponse()); ++i) {
     const PacketId id = first.After(i);
-    hold_.OnDelivered(id, request.PacketTakesReceive(id.index));
+    rnr_.OnDelivered(id, request.PacketTakesReceive(id.index));
     if (!request.HasResponse()) continue;
     if (AwaitedResponses::Entry* entry = awaited_.Find(request.msn + id.index)) {
       entry->acknowledged = true;
@@ -216,34 +216,34 @@ void SendQueue::OnRefused(const PacketId& id, Time now, Duration backoff) {
   const bool holdable =
       MayBeHeld(request) && (atomics_ != Atomics::kNone || id.index + 1 == request.packets);
   if (found_receive && !holdable) return;
-  hold_.OnRefused(id.request, now, backoff);
+  rnr_.OnRefused(id.request, now, backoff);
 }
 
 void SendQueue::Requeue(const PacketId& id) {
-  hold_.OnReturned(id);
+  rnr_.OnReturned(id);
   returned_.push_back(id);
   std::push_heap(returned_.begin(), returned_.end(), Later);
 }
 
-Verdict SendQueue::DeliverResponse(const wire::DataPacket& packet) {
+PacketOutcome SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   AwaitedResponses::Entry* entry = awaited_.Find(packet.meth.msn);
   const bool for_read = packet.base.opcode == wire::Opcode::kReadResponse;
   if (entry == nullptr || for_read != (At(entry->request.request).operation == Operation::kRead)) {
     ++context_.counters.unmatched_responses;
     // Unless it is told, the peer retries the answer to a flushed read until its whole QP fails.
-    return failure_ ? Verdict::kOperationalError : Verdict::kDropped;
+    return failure_ ? PacketOutcome::kOperationalError : PacketOutcome::kDropped;
   }
   const PacketId asked = entry->request;
   if (const std::optional<Refusal> refusal =
           At(asked.request).PlaceResponse(packet, asked.index, context_, PlacementOf(*entry))) {
     Fail(asked.request, refusal->failure);
-    return refusal->verdict;
+    return refusal->outcome;
   }
   response_came_ = true;
-  if (!awaited_.OnPacket(*entry)) return Verdict::kPlaced;
+  if (!awaited_.OnPacket(*entry)) return PacketOutcome::kPlaced;
   --At(asked.request).unanswered;
   CountDown(asked.request, 1);
-  return Verdict::kPlacedLast;
+  return PacketOutcome::kPlacedLast;
 }
 
 // The packet that makes the response whole is left out.
@@ -260,31 +260,31 @@ Placement::Run SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t 
 }
 
 void SendQueue::OnRnrCancel(wire::Csn posted, Time now) {
-  if (!hold_.holding()) return;
-  uint32_t request = PostedBefore(hold_.first_held(), head_) ? head_ : hold_.first_held();
+  if (!rnr_.blocked()) return;
+  uint32_t request = PostedBefore(rnr_.first_blocked(), head_) ? head_ : rnr_.first_blocked();
   while (request != end() && (!At(request).TakesReceive() || At(request).csn <= posted)) ++request;
-  if (request == end()) return hold_.Open();
-  hold_.OnReady(request, now);
+  if (request == end()) return rnr_.Open();
+  rnr_.OnReady(request, now);
 }
 
 // ---- Giving up
 
 void SendQueue::HandleTimer(Time now) {
-  if (now < hold_.deadline()) return;
+  if (now < rnr_.deadline()) return;
   const Duration limit = context_.config.brnr_timeout;
-  if (limit == Duration::zero() || now - hold_.since() < limit || returned_.empty()) {
-    return hold_.AllowProbe();
+  if (limit == Duration::zero() || now - rnr_.since() < limit || returned_.empty()) {
+    return rnr_.AllowProbe();
   }
-  const PacketId held = returned_.front();
+  const PacketId refused = returned_.front();
   // It may lack only the room to be held, which the earlier packets will make or time out on.
-  const Request& request = At(held.request);
+  const Request& request = At(refused.request);
   const bool has_receive = request.awaited < request.packets &&
-                           (request.messages == 1 || !request.PacketTakesReceive(held.index));
-  if (MayBeHeld(request) && (held.request != head_ || has_receive)) {
-    hold_.RestartWait(now);
-    return hold_.AllowProbe();
+                           (request.messages == 1 || !request.PacketTakesReceive(refused.index));
+  if (MayBeHeld(request) && (refused.request != head_ || has_receive)) {
+    rnr_.RestartWait(now);
+    return rnr_.AllowProbe();
   }
-  Fail(held.request,
+  Fail(refused.request,
        {CompletionStatus::kPeerHasNoReceive,
         absl::StrFormat("%s posted no receive on tag %d for %s within %s", context_.peer,
                         sink_.tag(), request.Summary(), InWords(limit))});
@@ -342,7 +342,7 @@ void SendQueue::Fail(uint32_t request, const Failure& failure) {
   awaited_.Abandon(unwanted);
   context_.packets_abandoned = true;
   // The probe, or the reason for the hold, may be among the packets just given up.
-  hold_.Open();
+  rnr_.Open();
   CompleteInOrder();
 }
 

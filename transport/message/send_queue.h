@@ -13,11 +13,11 @@
 #include "transport/message/awaited_responses.h"
 #include "transport/message/completion_sink.h"
 #include "transport/message/failure.h"
+#include "transport/message/packet_outcome.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/request.h"
 #include "transport/message/rnr_backoff.h"
 #include "transport/message/tag_report.h"
-#include "transport/message/packet_outcome.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -66,7 +66,7 @@ class SendQueue {
   Next next() const;
   bool awaits_response() const { return awaited_.count() > 0; }
   // Those of a tag that waits for a receive do not count, or it would stall the other tags' too.
-  uint32_t active_reads() const { return hold_.holding() ? 0 : awaited_.count(); }
+  uint32_t active_reads() const { return rnr_.blocked() ? 0 : awaited_.count(); }
   // The next packet to be given an FSN. There must be one.
   PacketId TakePacket();
   // See TagSet, also for the other two calls on trains.
@@ -88,7 +88,7 @@ class SendQueue {
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
 
-  Verdict DeliverResponse(const wire::DataPacket& packet);
+  PacketOutcome DeliverResponse(const wire::DataPacket& packet);
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
     AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
@@ -97,7 +97,7 @@ class SendQueue {
   }
   void OnRnrCancel(wire::Csn posted, Time now);
 
-  Time deadline() const { return hold_.deadline(); }
+  Time deadline() const { return rnr_.deadline(); }
   void HandleTimer(Time now);
 
   // Call now and then while the queue is not empty. It applies request_timeout, and returns the MSN
@@ -162,7 +162,7 @@ class SendQueue {
   AwaitedResponses awaited_;
   PlacedRanges placed_;
   Atomics atomics_ = Atomics::kNone;  // How far any has ever got.
-  RnrHold hold_;
+  RnrBackoff rnr_;
   std::optional<Failure> failure_;
   uint32_t failed_ = 0;  // The request that failure_ is about.
 

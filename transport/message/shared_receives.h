@@ -19,7 +19,7 @@ namespace metaroce::transport {
 
 // A receive as it was posted.
 struct PostedReceive {
-  // `checked` is what CheckBuffers() said.
+  // `checked` is the result of CheckBuffers() for `list`.
   void Assign(std::span<const LocalBuffer> list, const ReceiveOptions& its_options,
               const RegionTable& regions, const absl::Status& checked) {
     options = its_options;
@@ -31,7 +31,7 @@ struct PostedReceive {
   PostedBuffers buffers;
 };
 
-// A shared receive queue (§3.4.1), and the tags that found it short.
+// A shared receive queue (§3.4.1), and the tags that found too few receives in it.
 class SharedReceives {
  public:
   struct Waiter {
@@ -44,7 +44,7 @@ class SharedReceives {
       : regions_(regions), events_(events), id_(id), domain_(domain), depth_(depth) {}
 
   size_t size() const { return receives_.size(); }
-  // The tags that keep slots until polled count there what they draw.
+  // The receives that have been taken, by tags with `slots_until_polled`, and not yet polled.
   const UnpolledSlots& unpolled() const { return unpolled_; }
   void SetDepth(uint32_t depth) { depth_ = depth; }
   void SetLimit(uint32_t limit) { limit_ = limit; }
@@ -60,7 +60,7 @@ class SharedReceives {
     return absl::OkStatus();
   }
 
-  // Takes the oldest. There must be one.
+  // Moves the oldest receive into `receive`. The queue must not be empty.
   void DrawInto(PostedReceive& receive) {
     std::swap(receive, receives_.front());
     receives_.Pop();
@@ -70,7 +70,7 @@ class SharedReceives {
   }
 
   void AddWaiter(Waiter waiter) { waiters_.Push(waiter); }
-  // It may have gone since.
+  // The tag that has waited longest for a receive. Its QP may have been destroyed since.
   std::optional<Waiter> TakeWaiter() {
     if (waiters_.empty()) return std::nullopt;
     const Waiter waiter = waiters_.front();

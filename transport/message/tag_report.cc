@@ -16,9 +16,9 @@ void SendQueue::Report(Time now, TagReport& report) const {
                               .bytes = request.local.size(),
                               .age = watched_head_ == head_ ? now - head_since_ : Duration::zero(),
                               .operation = request.operation};
-  if (hold_.holding() && !PostedBefore(head_, hold_.first_held())) {
+  if (rnr_.blocked() && !PostedBefore(head_, rnr_.first_blocked())) {
     oldest.waits_for = TagReport::Wait::kReceive;
-    oldest.age = std::max(oldest.age, now - hold_.since());
+    oldest.age = std::max(oldest.age, now - rnr_.since());
   } else if (next_.request != head_ || next_.index > 0) {
     const bool accepted =
         request.HasResponse() && awaits_response() && awaited_.oldest().acknowledged;

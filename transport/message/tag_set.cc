@@ -185,25 +185,25 @@ bool TagSet::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn) {
 
 // ---- Inbound packets
 
-Verdict TagSet::Deliver(const wire::DataPacket& packet) {
+PacketOutcome TagSet::Deliver(const wire::DataPacket& packet) {
   const uint8_t number = packet.meth.tag;
   const bool response = IsResponse(packet.base.opcode);
   if (!Has(number)) {
     // §5.2.2: it may be a tag that the application has yet to create.
     if (!response) {
       missed_.Set(number);
-      return Verdict::kNoReceive;
+      return PacketOutcome::kNoReceive;
     }
     ++context_.counters.unmatched_responses;
-    return Verdict::kDropped;
+    return PacketOutcome::kDropped;
   }
   Tag& tag = *tags_[number];
-  const Verdict verdict =
+  const PacketOutcome outcome =
       response ? tag.requests.DeliverResponse(packet) : tag.responder.Deliver(packet);
   if (tag.responder.receives().is_shared() && !tag.responder.receives().empty())
     drawing_.Set(number);
-  if (verdict != Verdict::kPlaced) response ? Update(number) : UpdateResponses(number);
-  return verdict;
+  if (outcome != PacketOutcome::kPlaced) response ? Update(number) : UpdateResponses(number);
+  return outcome;
 }
 
 Placement::Run TagSet::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {

@@ -88,7 +88,7 @@ class TagSet {
   bool OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn);
 
   // These take any tag that the wire names.
-  Verdict Deliver(const wire::DataPacket& packet);
+  PacketOutcome Deliver(const wire::DataPacket& packet);
   // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train of up to
   // `most` packets behind it, and then how many it has taken and what it has stored.
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);

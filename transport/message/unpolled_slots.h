@@ -7,7 +7,7 @@
 namespace metaroce::transport {
 
 // Counts the slots of a work queue that stay in use until a completion is polled. The queue and its
-// completions each have a copy, and any of them may go first.
+// completions share the count, because either may be destroyed first.
 class UnpolledSlots {
  public:
   // For a queue whose slots are free as soon as their work completes. Its count stays zero.

@@ -17,11 +17,12 @@ inline constexpr PortSet kAllPorts = 0xffff;
 
 inline PortSet PortBit(size_t port) { return static_cast<PortSet>(1U << port); }
 
-// The ports of a device: which are ready to transmit (§7.5.5), and which have enough to do.
+// The ports of a device (§7.5): which are ready to transmit (§7.5.5), and which are busy.
 //
 // A NIC takes its next packet when the link falls idle. Software hands over packets at once, and
 // they would queue where no other plane can take them and no other QP can pass. So where a link's
-// rate is known, its queue is reckoned here, and a port with enough in it is busy.
+// rate is known, the length of its queue is estimated here. A port whose queue is longer than
+// ProviderInfo::transmit_ahead is busy, and gets no new data.
 class LocalPorts {
  public:
   // `link_gbps` replaces the rates that the provider reports, unless it is 0.
@@ -31,9 +32,9 @@ class LocalPorts {
   PortSet up() const { return status_.up & all_; }
   PortSet drained() const { return drained_; }
   PortSet ready() const { return up() & ~drained_; }
-  // For the wire (§8.5.7), where a single port says nothing.
+  // The active port set for acks (§8.5.7). A device with a single port reports none.
   uint16_t active_set() const { return count_ > 1 ? ready() : 0; }
-  // Their sum, or 0 unless all are known.
+  // The total rate of these ports, or 0 unless the rate of each is known.
   double Gbps(PortSet ports) const;
 
   bool HasChanged() const { return reported_ != status_; }
@@ -43,7 +44,7 @@ class LocalPorts {
   bool paced() const { return paced_; }
   PortSet busy() const { return busy_; }
   void OnSent(Time now, size_t port, size_t bytes);
-  // Frees the ports whose queues have run down.
+  // Clears the busy mark of each port whose queue has become short enough.
   void Advance(Time now);
   // When the first of `ports` that is busy will be free.
   Time FreeAt(PortSet ports) const;
@@ -52,10 +53,10 @@ class LocalPorts {
   struct Port {
     double gbps = 0;
     Time idle_at = {};
-    double spare_ns = 0;  // The part of idle_at that is less than a tick.
+    double spare_ns = 0;  // The fraction of a nanosecond that `idle_at` leaves out.
   };
 
-  // Half empty, so that one call refills it with several bursts.
+  // A port is free again when its queue is half empty, so that one call adds several bursts.
   Time FreeAt(const Port& port) const { return port.idle_at - info_.transmit_ahead / 2; }
 
   const ProviderInfo& info_;

@@ -22,8 +22,8 @@ void Paths::Deal(uint32_t base) {
 
 void Paths::PlaceAll() {
   for (uint32_t flow = 0; flow < pair_of_.size(); ++flow) {
-    const uint32_t home = pairs_.HomeOf(flow);
-    Place(flow, pairs_.usable(home) ? home : pairs_.Replace(home));
+    const uint32_t initial = pairs_.InitialPairOf(flow);
+    Place(flow, pairs_.usable(initial) ? initial : pairs_.Replace(initial));
   }
 }
 
@@ -86,33 +86,33 @@ void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t timed_out_pairs
   if (flow >= flows_.size()) flows_.resize(flow + 1);
   Steer(flow, pairs_.Escape(pair_of_[flow], since, timed_out_pairs), now);
   if (!escaped_.Test(flow)) flows_[flow].escaped = now;
-  escaped_.Assign(flow, pair_of_[flow] != pairs_.HomeOf(flow));
+  escaped_.Assign(flow, pair_of_[flow] != pairs_.InitialPairOf(flow));
 }
 
 // A flow that left of its own accord needs evidence that the place has improved.
-bool Paths::MayGoHome(uint32_t flow) const {
-  const uint32_t home = pairs_.HomeOf(flow);
-  return pairs_.usable(home) &&
-         (!escaped_.Test(flow) || pairs_.watch().HeardSince(home, flows_[flow].escaped));
+bool Paths::MayUseInitialPair(uint32_t flow) const {
+  const uint32_t initial = pairs_.InitialPairOf(flow);
+  return pairs_.usable(initial) &&
+         (!escaped_.Test(flow) || pairs_.watch().HeardSince(initial, flows_[flow].escaped));
 }
 
 void Paths::Refresh(uint32_t flow, Time now) {
-  if (!MayGoHome(flow)) return ChangeEntropy(flow, now);
+  if (!MayUseInitialPair(flow)) return ChangeEntropy(flow, now);
   escaped_.Reset(flow);
-  Steer(flow, pairs_.HomeOf(flow), now);
+  Steer(flow, pairs_.InitialPairOf(flow), now);
 }
 
 Paths::Moves Paths::Reassess(Time now) {
   pairs_.Reassess();
   Moves moves;
   for (uint32_t flow = 0; flow < pair_of_.size(); ++flow) {
-    const uint32_t home = pairs_.HomeOf(flow);
-    if (!pairs_.usable(home)) escaped_.Reset(flow);
+    const uint32_t initial = pairs_.InitialPairOf(flow);
+    if (!pairs_.usable(initial)) escaped_.Reset(flow);
     if (!pairs_.usable(pair_of_[flow])) {
-      Steer(flow, MayGoHome(flow) ? home : pairs_.Replace(pair_of_[flow]), now);
+      Steer(flow, MayUseInitialPair(flow) ? initial : pairs_.Replace(pair_of_[flow]), now);
       moves.evicted.Set(flow);
-    } else if (IsHomesick(flow)) {
-      moves.homesick.Set(flow);
+    } else if (ShouldReturn(flow)) {
+      moves.returning.Set(flow);
     }
   }
   return moves;

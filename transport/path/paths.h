@@ -20,8 +20,8 @@ class Paths {
  public:
   // What Reassess() found.
   struct Moves {
-    Bitset256 evicted;   // They have been moved, and what they have in flight may be lost.
-    Bitset256 homesick;  // They want a Refresh().
+    Bitset256 evicted;    // They have been moved, and what they have in flight may be lost.
+    Bitset256 returning;  // They want a Refresh().
   };
 
   // `peer` has the endpoint of each of the peer's ports. All of these must outlive it.
@@ -44,8 +44,8 @@ class Paths {
   bool WasOnThisPath(uint32_t flow, Time sent) const {
     return has_entropy_.Test(flow) && sent >= flows_[flow].steered;
   }
-  bool IsHomesick(uint32_t flow) const {
-    return pair_of_[flow] != pairs_.HomeOf(flow) && MayGoHome(flow);
+  bool ShouldReturn(uint32_t flow) const {
+    return pair_of_[flow] != pairs_.InitialPairOf(flow) && MayUseInitialPair(flow);
   }
 
   void ChangeEntropy(uint32_t flow, Time now) { Steer(flow, pair_of_[flow], now); }
@@ -66,7 +66,7 @@ class Paths {
     uint16_t entropy = 0;
   };
 
-  bool MayGoHome(uint32_t flow) const;
+  bool MayUseInitialPair(uint32_t flow) const;
   void PlaceAll();
   void Place(uint32_t flow, uint32_t pair);
   void Steer(uint32_t flow, uint32_t pair, Time now);

@@ -7,11 +7,11 @@
 namespace metaroce::transport {
 
 PortPairs::PortPairs(const TransportConfig& config, const LocalPorts& ports,
-                     std::span<const PortPair> homes, uint32_t base, Counters& counters)
+                     std::span<const PortPair> initial_pairs, uint32_t base, Counters& counters)
     : config_(config), ports_(ports), watch_(config, counters) {
   PortSet locals = 0;
-  for (const PortPair& pair : homes) {
-    homes_.push_back(Find(pair));
+  for (const PortPair& pair : initial_pairs) {
+    initial_pairs_.push_back(Find(pair));
     locals |= PortBit(pair.local);
     wired_remotes_ |= PortBit(pair.remote);
   }
@@ -22,8 +22,8 @@ PortPairs::PortPairs(const TransportConfig& config, const LocalPorts& ports,
 }
 
 void PortPairs::SetBase(uint32_t base) {
-  base_ = base % homes_.size();
-  failovers_ = base / homes_.size();
+  base_ = base % initial_pairs_.size();
+  failovers_ = base / initial_pairs_.size();
 }
 
 uint32_t PortPairs::Find(PortPair pair) {
@@ -78,7 +78,7 @@ void PortPairs::Rank() {
 
 void PortPairs::Reassess() {
   const auto unfit = [&](uint8_t id) { return Unfitness(id) != kFit; };
-  if (std::any_of(homes_.begin(), homes_.end(), unfit)) AddSparePairs();
+  if (std::any_of(initial_pairs_.begin(), initial_pairs_.end(), unfit)) AddSparePairs();
   Rank();
   for (uint32_t id = 0; id < size(); ++id) {
     if (PortsUnfitness(pairs_[id]) > tolerated_) watch_.Excuse(id);

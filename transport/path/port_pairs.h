@@ -25,9 +25,9 @@ class PortPairs {
  public:
   enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown, kUnproven };
 
-  // `homes` is from HomePairs(), and not empty. `base` may be any number.
-  PortPairs(const TransportConfig& config, const LocalPorts& ports, std::span<const PortPair> homes,
-            uint32_t base, Counters& counters);
+  // `initial_pairs` is from InitialPairs(), and not empty. `base` may be any number.
+  PortPairs(const TransportConfig& config, const LocalPorts& ports,
+            std::span<const PortPair> initial_pairs, uint32_t base, Counters& counters);
 
   uint32_t size() const { return pairs_.size(); }
   PortPair operator[](uint32_t id) const { return pairs_[id]; }
@@ -40,7 +40,9 @@ class PortPairs {
 
   // Flow 0 is at the base, and the others count upward (§7.5.3).
   void SetBase(uint32_t base);
-  uint32_t HomeOf(uint32_t flow) const { return homes_[(base_ + flow) % homes_.size()]; }
+  uint32_t InitialPairOf(uint32_t flow) const {
+    return initial_pairs_[(base_ + flow) % initial_pairs_.size()];
+  }
   // For a flow on a pair that is not usable. Successive calls spread evenly.
   uint32_t Replace(uint32_t id);
   // For a flow that has had no answer since that time, and has timed out on so many pairs. It may
@@ -70,7 +72,7 @@ class PortPairs {
   const LocalPorts& ports_;
   SilenceWatch watch_;
   std::vector<PortPair> pairs_;
-  std::vector<uint8_t> homes_;
+  std::vector<uint8_t> initial_pairs_;
   uint32_t base_ = 0;
   uint32_t failovers_ = 0;  // It starts differently for QPs with the same base.
   uint32_t width_ = 0;

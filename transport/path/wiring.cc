@@ -7,7 +7,7 @@
 
 namespace metaroce::transport {
 
-std::vector<PortPair> HomePairs(const Wiring& wiring, size_t local_ports, size_t remote_ports) {
+std::vector<PortPair> InitialPairs(const Wiring& wiring, size_t local_ports, size_t remote_ports) {
   std::vector<uint8_t> locals;
   uint32_t remotes = 0;
   for (size_t local = 0; local < local_ports; ++local) {

@@ -23,7 +23,7 @@ inline bool IsWired(const Wiring& wiring, PortPair pair) {
 
 // The pairs over which flows are dealt (§7.5.3), so that the wired ports of each end get even
 // shares. A pair may repeat. It is empty if the wiring joins no port to any.
-std::vector<PortPair> HomePairs(const Wiring& wiring, size_t local_ports, size_t remote_ports);
+std::vector<PortPair> InitialPairs(const Wiring& wiring, size_t local_ports, size_t remote_ports);
 
 }  // namespace metaroce::transport
 

@@ -15,41 +15,41 @@ uint32_t CapacityInPackets(const ProviderInfo& info, uint32_t mtu) {
 
 }  // namespace
 
-void SendHello(DeviceContext& device, uint32_t destination_qp, uint32_t source_qp,
+void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_qp,
                wire::Hello hello, const Route& route) {
-  hello.device = device.id;
+  hello.device = engine.id;
   const std::vector<std::byte> data = wire::EncodeHello(hello);
-  device.replies.Add(
+  engine.replies.Add(
       wire::ControlPacket{.base = {wire::Opcode::kUnreliableControl, 0, destination_qp, source_qp},
                           .control = {wire::ControlType::kHello},
                           .payload = data},
       route);
 }
 
-void Greeter::Start(const Address& peer) {
+void Advertiser::Start(const Address& peer) {
   mtu_ = std::min(mtu_, peer.mtu);
   expected_ = expected_.value_or(FirstMessage{peer.first_msn, peer.first_csn});
 }
 
-Address Greeter::address() const {
-  const ProviderInfo& info = link_.device.info;
+Address Advertiser::address() const {
+  const ProviderInfo& info = context_.engine.info;
   return {.provider = info.name,
           .planes = info.planes,
-          .qp_number = link_.ours.number,
-          .mtu = link_.config.mtu,
+          .qp_number = context_.ours.number,
+          .mtu = context_.config.mtu,
           .first_msn = offered_.msn,
           .first_csn = offered_.csn,
-          .receive_capacity = CapacityInPackets(info, link_.config.mtu),
-          .max_responses = static_cast<uint16_t>(link_.config.max_responses),
+          .receive_capacity = CapacityInPackets(info, context_.config.mtu),
+          .max_responses = static_cast<uint16_t>(context_.config.max_responses),
           .declares_padding = true,
-          .holds_writes = link_.config.rc_ordering,
+          .holds_writes = context_.config.rc_ordering,
           .marks_solicited = true,
-          .wire_number = link_.ours.wire_number,
-          .device = link_.device.id};
+          .wire_number = context_.ours.wire_number,
+          .device = context_.engine.id};
 }
 
 // By number, since it is for whichever connection the peer's QP has now.
-void Greeter::Greet(wire::Hello hello, const Route& route) const {
+void Advertiser::Advertise(wire::Hello hello, const Route& route) const {
   const Address ours = address();
   const FirstMessage expected = expected_.value_or(FirstMessage());
   hello.connected = true;
@@ -57,14 +57,14 @@ void Greeter::Greet(wire::Hello hello, const Route& route) const {
   hello.holds_writes = ours.holds_writes;
   hello.marks_solicited = ours.marks_solicited;
   hello.wire_number = ours.wire_number;
-  hello.peer_wire_number = link_.theirs.wire_number;
+  hello.peer_wire_number = context_.theirs.wire_number;
   hello.expected_msn = expected.msn;
   hello.expected_csn = expected.csn;
   hello.mtu = static_cast<uint16_t>(mtu_);
   hello.max_responses = ours.max_responses;
-  hello.receive_capacity = CapacityInPackets(link_.device.info, mtu_);
+  hello.receive_capacity = CapacityInPackets(context_.engine.info, mtu_);
   for (const Endpoint& plane : ours.planes) hello.hosts.push_back(plane.host);
-  SendHello(link_.device, link_.theirs.number, link_.ours.number, std::move(hello), route);
+  SendHello(context_.engine, context_.theirs.number, context_.ours.number, std::move(hello), route);
 }
 
 }  // namespace metaroce::transport

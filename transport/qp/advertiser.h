@@ -11,14 +11,14 @@
 
 namespace metaroce::transport {
 
-void SendHello(DeviceContext& device, uint32_t destination_qp, uint32_t source_qp,
+void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_qp,
                wire::Hello hello, const Route& route);
 
 // What a connection says of itself in an address and in its hellos.
-class Greeter {
+class Advertiser {
  public:
-  Greeter(Link& link, FirstMessage first_sent)
-      : link_(link), offered_(first_sent), sent_(first_sent), mtu_(link.config.mtu) {}
+  Advertiser(ConnectionContext& context, FirstMessage first_sent)
+      : context_(context), offered_(first_sent), sent_(first_sent), mtu_(context.config.mtu) {}
 
   // The program's choices for tag 0.
   void SetFirstSent(FirstMessage first) { sent_ = first; }
@@ -31,10 +31,10 @@ class Greeter {
   FirstMessage first_sent() const { return sent_; }
 
   // Takes `challenge`, `response` and `wants_answer` from `hello`.
-  void Greet(wire::Hello hello, const Route& route) const;
+  void Advertise(wire::Hello hello, const Route& route) const;
 
  private:
-  Link& link_;
+  ConnectionContext& context_;
   FirstMessage offered_;
   FirstMessage sent_;
   std::optional<FirstMessage> expected_;

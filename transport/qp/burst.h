@@ -16,12 +16,15 @@ namespace metaroce::transport {
 // must have room for them.
 class Burst {
  public:
-  Burst(Link& link, const Route& route, Outbox& outbox)
-      : link_(link), route_(route), outbox_(outbox), most_bytes_(link.device.info.burst_bytes) {}
+  Burst(ConnectionContext& context, const Route& route, Outbox& outbox)
+      : context_(context),
+        route_(route),
+        outbox_(outbox),
+        most_bytes_(context.engine.info.burst_bytes) {}
 
-  static uint32_t FullPackets(const Link& link) {
-    const ProviderInfo& info = link.device.info;
-    const size_t packets = info.burst_bytes / (link.config.mtu + wire::kMaxOverheadBytes);
+  static uint32_t FullPackets(const ConnectionContext& context) {
+    const ProviderInfo& info = context.engine.info;
+    const size_t packets = info.burst_bytes / (context.config.mtu + wire::kMaxOverheadBytes);
     return std::clamp<size_t>(packets, 1, info.burst_datagrams);
   }
 
@@ -43,15 +46,15 @@ class Burst {
 
   // How many more full packets surely fit.
   uint32_t room() const {
-    const ProviderInfo& info = link_.device.info;
+    const ProviderInfo& info = context_.engine.info;
     return std::min(info.burst_datagrams - packets_,
-                    (most_bytes_ - bytes_) / (link_.config.mtu + wire::kMaxOverheadBytes));
+                    (most_bytes_ - bytes_) / (context_.config.mtu + wire::kMaxOverheadBytes));
   }
 
   // Fails if the payload's memory has gone.
   [[nodiscard]] bool Add(const wire::DataPacket& packet) {
     const size_t size =
-        EncodeData(link_.device.regions, packet, link_.device.framing, outbox_.next());
+        EncodeData(context_.engine.regions, packet, context_.engine.framing, outbox_.next());
     if (size == 0) return false;
     outbox_.Commit(size, route_);
     Count(1, size, packet.payload.size());
@@ -62,8 +65,8 @@ class Burst {
   // Returns how many it added, which is fewer if their memory has gone.
   [[nodiscard]] uint32_t AddTrain(const wire::DataPacket& leader, uint32_t packets,
                                   uint32_t first_asking) {
-    const uint32_t added = EncodeTrain(link_.device.regions, leader, link_.device.framing, packets,
-                                       first_asking, outbox_);
+    const uint32_t added = EncodeTrain(context_.engine.regions, leader, context_.engine.framing,
+                                       packets, first_asking, outbox_);
     Count(added, outbox_.datagrams().back().bytes.size(), leader.payload.size());
     return added;
   }
@@ -72,7 +75,7 @@ class Burst {
 
   // Makes the last packet ask for an ack. There need not be one.
   void RequestAck() {
-    if (packets_ > 0) wire::RequestAck(outbox_.datagrams().back().bytes, link_.device.framing);
+    if (packets_ > 0) wire::RequestAck(outbox_.datagrams().back().bytes, context_.engine.framing);
   }
 
  private:
@@ -80,19 +83,19 @@ class Burst {
     packets_ += packets;
     bytes_ += packets * bytes_each;
     payload_bytes_ += packets * payload_each;
-    Counters& counters = link_.counters;
+    Counters& counters = context_.counters;
     counters.data_packets_sent += packets;
     counters.planes[route_.plane].packets_sent += packets;
     counters.planes[route_.plane].bytes_sent += packets * payload_each;
   }
 
   bool Ends(size_t packets, size_t bytes) const {
-    const ProviderInfo& info = link_.device.info;
+    const ProviderInfo& info = context_.engine.info;
     return packets == info.burst_datagrams ||
-           bytes + link_.config.mtu + wire::kMaxOverheadBytes > most_bytes_;
+           bytes + context_.config.mtu + wire::kMaxOverheadBytes > most_bytes_;
   }
 
-  Link& link_;
+  ConnectionContext& context_;
   Route route_;
   Outbox& outbox_;
   size_t most_bytes_;

@@ -19,21 +19,22 @@ constexpr uint32_t kGatherBehindPackets = 4;
 constexpr Duration kAskWhetherGoneAfter = std::chrono::milliseconds(100);
 constexpr Duration kLongestLinger = std::chrono::minutes(2);
 
-TransportConfig WithinMtu(TransportConfig config, const DeviceContext& device) {
-  config.mtu = std::min(config.mtu, device.max_mtu);
+TransportConfig WithinMtu(TransportConfig config, const EngineContext& engine) {
+  config.mtu = std::min(config.mtu, engine.max_mtu);
   return config;
 }
 
 }  // namespace
 
-Connection::Connection(DeviceContext& device, QpNumbers numbers, const ConnectionOptions& options,
+Connection::Connection(EngineContext& engine, QpNumbers numbers, const ConnectionOptions& options,
                        uint64_t random)
-    : link_{device, WithinMtu(options.config, device), numbers},
-      queue_context_{device, link_.config, link_.counters, options.domain, numbers.number},
-      greeter_(link_, options.first_sent.value_or(FirstMessage{
-                          static_cast<uint16_t>(random), static_cast<uint16_t>(random >> 16)})),
-      tags_(queue_context_, greeter_.first_sent()),
-      receiver_(link_, tags_),
+    : context_{engine, WithinMtu(options.config, engine), numbers},
+      queue_context_{engine, context_.config, context_.counters, options.domain, numbers.number},
+      advertiser_(context_,
+                  options.first_sent.value_or(FirstMessage{static_cast<uint16_t>(random),
+                                                           static_cast<uint16_t>(random >> 16)})),
+      tags_(queue_context_, advertiser_.first_sent()),
+      receiver_(context_, tags_),
       first_challenge_(random >> 32),
       reuses_number_(options.reuses_number) {}
 
@@ -44,18 +45,18 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
     return absl::FailedPreconditionError(
         "this queue pair is already connected, or has failed; Reset() it first");
   }
-  const Reach reach = {peer, config.wiring};
-  METAROCE_RETURN_IF_ERROR(CheckReach(reach, link_.device));
-  const TransportConfig promised = std::exchange(link_.config, config);
-  link_.config.mtu = promised.mtu;
-  link_.config.max_responses = promised.max_responses;
-  link_.config.rc_ordering = promised.rc_ordering;
+  const PeerTopology topology = {peer, config.wiring};
+  METAROCE_RETURN_IF_ERROR(CheckReachable(topology, context_.engine));
+  const TransportConfig promised = std::exchange(context_.config, config);
+  context_.config.mtu = promised.mtu;
+  context_.config.max_responses = promised.max_responses;
+  context_.config.rc_ordering = promised.rc_ordering;
 
-  greeter_.Start(peer);
+  advertiser_.Start(peer);
   tags_.Start({peer.first_msn, peer.first_csn});
   receiver_.Start();
-  prober_.emplace(link_, tags_, now);
-  Join(now, reach);
+  prober_.emplace(context_, tags_, now);
+  Join(now, topology);
   state_ = State::kConnected;
   tied_ = true;
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
@@ -63,35 +64,36 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
 }
 
 // No data may have been sent or received.
-void Connection::Join(Time now, const Reach& reach) {
-  const Address& peer = reach.address;
+void Connection::Join(Time now, const PeerTopology& topology) {
+  const Address& peer = topology.address;
   sender_.reset();
-  link_.config.mtu = std::min(greeter_.mtu(), peer.mtu);
-  link_.config.wiring = reach.wiring;
-  link_.SetPeer({peer.qp_number, peer.wire_number});
-  link_.peer_device = peer.device;
-  link_.peer_capacity = peer.receive_capacity;
-  link_.peer_planes = peer.planes;
-  link_.home_pairs = HomePairs(reach.wiring, link_.device.ports.count(), peer.planes.size());
-  link_.unproven = reach.unproven;
+  context_.config.mtu = std::min(advertiser_.mtu(), peer.mtu);
+  context_.config.wiring = topology.wiring;
+  context_.SetPeer({peer.qp_number, peer.wire_number});
+  context_.peer_device = peer.device;
+  context_.peer_capacity = peer.receive_capacity;
+  context_.peer_planes = peer.planes;
+  context_.initial_pairs =
+      InitialPairs(topology.wiring, context_.engine.ports.count(), peer.planes.size());
+  context_.unproven = topology.unproven;
   peer_max_responses_ = peer.max_responses;
-  Adjust(link_.config, std::nullopt);
-  strays_ = reuses_number_ && !link_.has_wire_numbers()
-                ? std::make_unique<StrayFilter>(now + 2 * link_.config.max_rto)
+  Adjust(context_.config, std::nullopt);
+  strays_ = reuses_number_ && !context_.has_wire_numbers()
+                ? std::make_unique<StrayFilter>(now + 2 * context_.config.max_rto)
                 : nullptr;
 
-  queue_context_.peer = link_.PeerName();
-  queue_context_.peer_has_extensions = link_.has_wire_numbers();
+  queue_context_.peer = context_.PeerName();
+  queue_context_.peer_has_extensions = context_.has_wire_numbers();
   queue_context_.peer_holds_writes = peer.holds_writes;
   queue_context_.marks_solicited = queue_context_.peer_marks_solicited = peer.marks_solicited;
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
-  queue_context_.padding_may_hide = !peer.declares_padding && link_.device.framing.has_mcrc;
+  queue_context_.padding_may_hide = !peer.declares_padding && context_.engine.framing.has_mcrc;
   tags_.Recut();
-  sender_.emplace(link_, tags_, *prober_, now);
+  sender_.emplace(context_, tags_, *prober_, now);
 }
 
 void Connection::Adjust(const TransportConfig& config, std::optional<Access> remote_access) {
-  TransportConfig& ours = link_.config;
+  TransportConfig& ours = context_.config;
   ours.ack_timeout = config.ack_timeout;
   ours.retry_count = config.retry_count;
   ours.brnr_timeout = config.brnr_timeout;
@@ -103,31 +105,32 @@ void Connection::Adjust(const TransportConfig& config, std::optional<Access> rem
 }
 
 absl::Status Connection::Discover(Time now, const Contact& peer, const TransportConfig& config) {
-  METAROCE_ASSIGN_OR_RETURN(const Reach reach, ReachOf(peer, link_.device));
+  METAROCE_ASSIGN_OR_RETURN(const PeerTopology topology, TopologyOf(peer, context_.engine));
   TransportConfig wired = config;
-  wired.wiring = reach.wiring;
-  METAROCE_RETURN_IF_ERROR(Connect(now, reach.address, wired));
+  wired.wiring = topology.wiring;
+  METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));
   tied_ = false;
   sender_->SetPaused(true);
-  discovery_ = std::make_unique<Discovery>(link_, greeter_, peer, config.wiring, first_challenge_);
+  discovery_ =
+      std::make_unique<Discovery>(context_, advertiser_, peer, config.wiring, first_challenge_);
   return absl::OkStatus();
 }
 
 Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeader& base,
                                                  const wire::Hello& hello, const Route& from) {
-  if (base.destination_qp == link_.ours.wire_number) {  // See AskWhetherGone().
-    if (!hello.gone || !link_.Owns(base) || !sender_) return HelloOutcome::kNothing;
-    if (hello.device != link_.peer_device) return HelloOutcome::kPeerReplaced;
-    Fail({CompletionStatus::kPeerNotReady, link_.PeerName() + " has been reset or destroyed"});
+  if (base.destination_qp == context_.ours.wire_number) {  // See AskWhetherGone().
+    if (!hello.gone || !context_.Owns(base) || !sender_) return HelloOutcome::kNothing;
+    if (hello.device != context_.peer_device) return HelloOutcome::kPeerReplaced;
+    Fail({CompletionStatus::kPeerNotReady, context_.PeerName() + " has been reset or destroyed"});
     return HelloOutcome::kNothing;
   }
-  if (!has_peer() || base.source_qp != link_.theirs.number) return HelloOutcome::kNotForUs;
+  if (!has_peer() || base.source_qp != context_.theirs.number) return HelloOutcome::kNotForUs;
   HelloOutcome outcome = HelloOutcome::kNothing;
   if (discovery_ != nullptr) {
-    const auto join = [&](const Reach& reach) {
-      Join(now, reach);
+    const auto join = [&](const PeerTopology& topology) {
+      Join(now, topology);
       sender_->SetPaused(true);
-      ++link_.counters.peers_discovered;
+      ++context_.counters.peers_discovered;
       outcome = HelloOutcome::kJoined;
     };
     if (discovery_->OnHello(hello, from, DataAwaitsDiscovery(), join)) EndDiscovery();
@@ -135,9 +138,10 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
     return outcome;
   }
   // Without wire numbers, the peer must take us for another implementation too.
-  if (tied_ && !link_.has_wire_numbers()) return outcome;
-  if (!tied_ || hello.wire_number != link_.theirs.wire_number) return HelloOutcome::kNotForUs;
-  if (hello.wants_answer) greeter_.Greet({.response = hello.challenge}, link_.ReturnRoute(from));
+  if (tied_ && !context_.has_wire_numbers()) return outcome;
+  if (!tied_ || hello.wire_number != context_.theirs.wire_number) return HelloOutcome::kNotForUs;
+  if (hello.wants_answer)
+    advertiser_.Advertise({.response = hello.challenge}, context_.ReturnRoute(from));
   return outcome;
 }
 
@@ -155,7 +159,7 @@ bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from
     const bool ack = layout.Has(wire::kSaeth);
     if (discovery_ == nullptr) return ack || strays_->quiet_for(now) == Duration::zero();
     if (ack && discovery_->OnAck(pdu.AsAck())) {
-      ++link_.counters.discovery_timeouts;
+      ++context_.counters.discovery_timeouts;
       EndDiscovery();
     }
     return false;
@@ -167,10 +171,10 @@ bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from
         strays_->Judge(now, packet, tags_.cdmsn(packet.meth.tag) + 1);
     if (action == StrayFilter::Action::kRefuse) {
       wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
-      nak.active_ports = link_.device.ports.active_set();
-      nak.backoff = std::max(link_.config.hrnr_backoff, strays_->quiet_for(now) / 2);
-      ++link_.counters.hrnr_sent;
-      link_.device.replies.Add(nak, link_.ReturnRoute(from));
+      nak.active_ports = context_.engine.ports.active_set();
+      nak.backoff = std::max(context_.config.hrnr_backoff, strays_->quiet_for(now) / 2);
+      ++context_.counters.hrnr_sent;
+      context_.engine.replies.Add(nak, context_.ReturnRoute(from));
     }
     if (action != StrayFilter::Action::kTake) return false;
   }
@@ -183,7 +187,7 @@ bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from
 
 void Connection::Close(Time now) {
   // While the peer may be retrying, if it is configured as we are.
-  linger_until_ = receiver_.heard() ? now + std::min(link_.config.timeout, kLongestLinger) : now;
+  linger_until_ = receiver_.heard() ? now + std::min(context_.config.timeout, kLongestLinger) : now;
   Stop(State::kClosed);
 }
 
@@ -197,7 +201,7 @@ void Connection::Fail(const Failure& failure, bool report) {
 
 void Connection::OnPeerEnded() {
   Fail({CompletionStatus::kPeerUnreachable,
-        link_.PeerName() + " is gone: its process has ended, or has closed its device"});
+        context_.PeerName() + " is gone: its process has ended, or has closed its device"});
 }
 
 // An HRNR cannot tell a connection that is still to come from one that has been.
@@ -205,8 +209,8 @@ void Connection::AskWhetherGone(Time now, const Route& from) {
   const std::optional<Time> since = sender_->not_ready_since();
   if (!since || now < std::max(*since, asked_whether_gone_) + kAskWhetherGoneAfter) return;
   asked_whether_gone_ = now;
-  SendHello(link_.device, link_.peer_qp, link_.local_qp, {.wants_answer = true},
-            link_.ReturnRoute(from));
+  SendHello(context_.engine, context_.peer_qp, context_.local_qp, {.wants_answer = true},
+            context_.ReturnRoute(from));
 }
 
 void Connection::FailOnForbidden(wire::Opcode opcode) {
@@ -231,12 +235,12 @@ absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
     return absl::AlreadyExistsError(absl::StrFormat(
         "this queue pair has, or had, a tag %d; take another number, or Reset() it", tag));
   }
-  if (options.receives.unordered && link_.config.rc_ordering) {
+  if (options.receives.unordered && context_.config.rc_ordering) {
     return absl::InvalidArgumentError("rc_ordering rules out unordered_receives");
   }
   tags_.Add(tag, options);
-  if (tag == 0 && options.first_sent) greeter_.SetFirstSent(*options.first_sent);
-  if (tag == 0 && options.first_received) greeter_.SetFirstReceived(*options.first_received);
+  if (tag == 0 && options.first_sent) advertiser_.SetFirstSent(*options.first_sent);
+  if (tag == 0 && options.first_received) advertiser_.SetFirstReceived(*options.first_received);
   if (sender_ && tags_.WasMissed(tag)) receiver_.SendRnrCancel(tag, tags_.posted_csn(tag));
   return absl::OkStatus();
 }
@@ -253,13 +257,13 @@ void Connection::AbortTag(uint8_t tag, const Failure& failure) {
 
 absl::Status Connection::SetFirstSent(uint8_t tag, FirstMessage first) {
   METAROCE_RETURN_IF_ERROR(tags_.SetFirstSent(tag, first));
-  if (tag == 0) greeter_.SetFirstSent(first);
+  if (tag == 0) advertiser_.SetFirstSent(first);
   return absl::OkStatus();
 }
 
 absl::Status Connection::SetFirstReceived(uint8_t tag, FirstMessage first) {
   METAROCE_RETURN_IF_ERROR(tags_.SetFirstReceived(tag, first));
-  if (tag == 0) greeter_.SetFirstReceived(first);
+  if (tag == 0) advertiser_.SetFirstReceived(first);
   return absl::OkStatus();
 }
 
@@ -300,7 +304,7 @@ bool Connection::ShouldGather() const {
   if (!sender_ || sender_->in_flight() < kGatherBehindPackets || sender_->in_fast_start()) {
     return false;
   }
-  return gathered_posts_ < link_.device.info.burst_datagrams &&
+  return gathered_posts_ < context_.engine.info.burst_datagrams &&
          gathered_bytes_ < uint64_t{sender_->burst()} * mtu();
 }
 
@@ -309,19 +313,19 @@ bool Connection::ShouldGather() const {
 // One end may have joined the other's connection before the other has joined its own.
 bool Connection::TakesEcho(const wire::BaseHeader& base) const {
   if (!has_peer()) return false;
-  if (base.destination_qp == link_.ours.number) return base.source_qp == link_.theirs.number;
-  return link_.Owns(base) || discovery_ != nullptr;
+  if (base.destination_qp == context_.ours.number) return base.source_qp == context_.theirs.number;
+  return context_.Owns(base) || discovery_ != nullptr;
 }
 
 void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
                            std::span<const Datagram>& rest) {
   const Route& from = datagram.route;
   const wire::Layout layout = pdu.layout();
-  if (!link_.Owns(pdu.base()) && !layout.Has(wire::kControl)) {
-    ++link_.counters.wrong_source_qp;
+  if (!context_.Owns(pdu.base()) && !layout.Has(wire::kControl)) {
+    ++context_.counters.wrong_source_qp;
     // Only a peer that was given our address knows our wire number and has not greeted us.
-    const bool knows_us = pdu.base().destination_qp == link_.ours.wire_number;
-    if (discovery_ != nullptr && knows_us && !link_.has_wire_numbers()) discovery_->Ask();
+    const bool knows_us = pdu.base().destination_qp == context_.ours.wire_number;
+    if (discovery_ != nullptr && knows_us && !context_.has_wire_numbers()) discovery_->Ask();
     return;
   }
   if ((discovery_ != nullptr || strays_ != nullptr) && !AdmitsAtStart(now, pdu, from)) return;
@@ -341,7 +345,8 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
       acked_on_ |= PortBit(from.plane);
     }
     sender_->HandleAck(now, ack);
-    if (ack.status == wire::AckStatus::kHrnr && link_.has_wire_numbers()) AskWhetherGone(now, from);
+    if (ack.status == wire::AckStatus::kHrnr && context_.has_wire_numbers())
+      AskWhetherGone(now, from);
   } else if (layout.Has(wire::kRnrCancel)) {
     if (sender_) sender_->HandleRnrCancel(now, pdu.AsRnrCancel());
   } else if (layout.Has(wire::kControl)) {
@@ -368,16 +373,16 @@ void Connection::Settle() {
 // Control messages of other types are ignored.
 void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
   if (packet.control.type == wire::ControlType::kEchoResponse && prober_) {
-    if (!link_.Owns(packet.base)) return;
+    if (!context_.Owns(packet.base)) return;
     sender_->HandleEchoResponse(now, packet);
     if (ProbedPair(packet)) return;
     const bool idle = sender_->in_flight() == 0;
     if (const auto failure = prober_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
-  } else if (CanEcho(packet, link_.device.info)) {
-    ++link_.counters.pings_answered;
-    link_.device.replies.Add(
-        EchoResponse(packet, EchoErrorFor(packet, from), link_.config, link_.device.ports),
-        link_.ReturnRoute(from, /*even_if_drained=*/ProbedPair(packet).has_value()));
+  } else if (CanEcho(packet, context_.engine.info)) {
+    ++context_.counters.pings_answered;
+    context_.engine.replies.Add(
+        EchoResponse(packet, EchoErrorFor(packet, from), context_.config, context_.engine.ports),
+        context_.ReturnRoute(from, /*even_if_drained=*/ProbedPair(packet).has_value()));
   }
 }
 
@@ -389,9 +394,9 @@ wire::EchoError Connection::EchoErrorFor(const wire::ControlPacket& request,
   if (!(AsksAboutRequests(request) ? tags_.Requests(tag) : tags_.Serves(tag))) {
     return wire::EchoError::kUnknownTag;
   }
-  if (request.base.flow >= link_.config.receive_flows) return wire::EchoError::kFlowUnsupported;
+  if (request.base.flow >= context_.config.receive_flows) return wire::EchoError::kFlowUnsupported;
   const bool known =
-      std::any_of(link_.peer_planes.begin(), link_.peer_planes.end(),
+      std::any_of(context_.peer_planes.begin(), context_.peer_planes.end(),
                   [&](const Endpoint& plane) { return plane.host == from.peer.host; });
   return known ? wire::EchoError::kNone : wire::EchoError::kWrongSourceAddress;
 }

@@ -10,9 +10,9 @@
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
 #include "transport/message/tag_set.h"
-#include "transport/qp/discovery.h"
 #include "transport/qp/advertiser.h"
 #include "transport/qp/connection_context.h"
+#include "transport/qp/discovery.h"
 #include "transport/qp/prober.h"
 #include "transport/qp/receiver.h"
 #include "transport/qp/sender.h"
@@ -40,18 +40,18 @@ class Connection {
   enum class HelloOutcome : uint8_t { kNothing, kNotForUs, kJoined, kPeerReplaced };
 
   // `random` chooses the first MSN, CSN and challenge.
-  Connection(DeviceContext& device, QpNumbers numbers, const ConnectionOptions& options,
+  Connection(EngineContext& engine, QpNumbers numbers, const ConnectionOptions& options,
              uint64_t random);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() = default;
 
-  const Link& link() const { return link_; }
-  uint32_t number() const { return link_.ours.number; }
-  uint32_t mtu() const { return link_.config.mtu; }
-  const Counters& counters() const { return link_.counters; }
-  Address address() const { return greeter_.address(); }
-  bool has_peer() const { return !link_.peer_planes.empty(); }
+  const ConnectionContext& context() const { return context_; }
+  uint32_t number() const { return context_.ours.number; }
+  uint32_t mtu() const { return context_.config.mtu; }
+  const Counters& counters() const { return context_.counters; }
+  Address address() const { return advertiser_.address(); }
+  bool has_peer() const { return !context_.peer_planes.empty(); }
   absl::Status error(uint8_t tag) const { return tags_.error(tag); }
   uint32_t send_room(uint8_t tag) const { return tags_.send_room(tag); }
   QueuePairReport Report(Time now) const;
@@ -64,7 +64,7 @@ class Connection {
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
   // Whether it should fail if the peer's process ends.
   bool WatchesPeer() const {
-    return sender_ && (link_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
+    return sender_ && (context_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
   }
   bool HeardSince(Time time) const { return prober_ && prober_->HeardSince(time); }
   bool WasAckedOn(uint8_t plane) const { return (acked_on_ & PortBit(plane)) != 0; }
@@ -78,7 +78,7 @@ class Connection {
   // The tag then gives no more completions, and touches no more memory.
   void CloseTag(uint8_t tag);
   // Call as its last tag closes. See TransportConfig::close_grace.
-  void BeginGrace(Time now) { receiver_.StaySilent(now + link_.config.close_grace); }
+  void BeginGrace(Time now) { receiver_.StaySilent(now + context_.config.close_grace); }
 
   void AbortTag(uint8_t tag, const Failure& failure);
   absl::Status SetFirstSent(uint8_t tag, FirstMessage first);
@@ -122,7 +122,7 @@ class Connection {
  private:
   enum class State : uint8_t { kNew, kConnected, kFailed, kClosed };
 
-  void Join(Time now, const Reach& reach);
+  void Join(Time now, const PeerTopology& topology);
   bool DataAwaitsDiscovery() const { return discovery_ != nullptr && tags_.HasPacket(true); }
   void EndDiscovery();
   bool AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from);
@@ -134,9 +134,9 @@ class Connection {
   void Fail(const Failure& failure, bool report = true);
   void Stop(State state);
 
-  Link link_;
+  ConnectionContext context_;
   QueueContext queue_context_;
-  Greeter greeter_;
+  Advertiser advertiser_;
   TagSet tags_;
   Receiver receiver_;
   std::optional<Prober> prober_;  // These two are there while connected.

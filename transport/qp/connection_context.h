@@ -1,63 +1,23 @@
-// What the parts of a connection share with each other, and with the rest of the device.
-
 #ifndef METAROCE_TRANSPORT_QP_CONNECTION_CONTEXT_H_
 #define METAROCE_TRANSPORT_QP_CONNECTION_CONTEXT_H_
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "cc/rate_advisor.h"
-#include "cc/send_rate.h"
 #include "metaroce/config.h"
-#include "metaroce/congestion.h"
 #include "metaroce/counters.h"
 #include "metaroce/provider.h"
-#include "transport/message/queue_context.h"
-#include "transport/path/entropy.h"
+#include "transport/message/failure.h"
 #include "transport/path/local_ports.h"
 #include "transport/path/wiring.h"
-#include "transport/qp/replies.h"
+#include "transport/qp/engine_context.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
-
-using Controllers = std::map<std::string, ControllerFactory>;
-
-struct DeviceContext : MessageResources {
-  DeviceContext(const Provider& its_provider, double link_gbps)
-      : provider(its_provider),
-        info(provider.info()),
-        framing{info.has_mcrc, info.min_pdu},
-        max_mtu(std::min<size_t>(kMaxMtu, std::bit_floor(info.max_pdu - wire::kMaxOverheadBytes))),
-        ports(provider, link_gbps),
-        entropy(info.entropy_values),
-        replies(framing) {}
-
-  // Only for what it knows of addresses. The engine neither sends nor receives.
-  const Provider& provider;
-  const ProviderInfo& info;
-  wire::Framing framing;
-  uint32_t max_mtu;
-  uint64_t id = 0;  // Address::device.
-  LocalPorts ports;
-  EntropyCounter entropy;
-  // Where the next QP puts flow 0. Counting spreads them more evenly than a hash would (§7.5.3).
-  uint32_t next_base = 0;
-  Replies replies;
-  cc::RateAdvisor advisor;
-  cc::SendRate send_rate;
-  Controllers controllers;
-  ControllerCounters controller_counters = {};
-  // When the provider last had nothing for us. What it brings may have waited there since.
-  Time last_drained = {};
-  bool drops_new_data = false;  // See Engine::SetDropsNewData().
-};
 
 // The two names of a queue pair. See Address.
 struct QpNumbers {
@@ -65,8 +25,9 @@ struct QpNumbers {
   uint32_t wire_number = 0;
 };
 
-struct Link {
-  DeviceContext& device;
+// What the parts of one connection share: its settings, its counters, and who the peer is.
+struct ConnectionContext {
+  EngineContext& engine;
   TransportConfig config;
   QpNumbers ours;
   // These are known once connected.
@@ -74,7 +35,7 @@ struct Link {
   uint64_t peer_device = 0;
   uint32_t peer_capacity = 0;
   std::vector<Endpoint> peer_planes = {};
-  std::vector<PortPair> home_pairs = {};
+  std::vector<PortPair> initial_pairs = {};
   // The peer's ports whose addresses it told us itself. They get only pings until they answer one.
   PortSet unproven = 0;
   Counters counters = {};
@@ -107,12 +68,12 @@ struct Link {
                    from.entropy,
                    from.plane,
                    static_cast<uint8_t>(config.ack_dscp << 2)};
-    const PortSet good = even_if_drained ? device.ports.up() : device.ports.ready();
+    const PortSet good = even_if_drained ? engine.ports.up() : engine.ports.ready();
     if ((good & PortBit(from.plane)) != 0) return route;
     const PortSet ports = PortsToSendOn();
     if ((ports & PortBit(from.plane)) != 0) return route;
-    for (size_t i = 0; i < home_pairs.size(); ++i) {
-      const PortPair pair = home_pairs[(from.entropy + i) % home_pairs.size()];
+    for (size_t i = 0; i < initial_pairs.size(); ++i) {
+      const PortPair pair = initial_pairs[(from.entropy + i) % initial_pairs.size()];
       if ((ports & PortBit(pair.local)) != 0 && IsProven(pair)) {
         return {peer_planes[pair.remote], from.entropy, pair.local, route.traffic_class};
       }
@@ -124,9 +85,9 @@ struct Link {
   // Our wired ports that are ready. Failing those, the drained ones, and failing those, all.
   PortSet PortsToSendOn() const {
     PortSet wired = 0;
-    for (const PortPair& pair : home_pairs) wired |= PortBit(pair.local);
-    if ((wired & device.ports.ready()) != 0) return wired & device.ports.ready();
-    return (wired & device.ports.up()) != 0 ? wired & device.ports.up() : wired;
+    for (const PortPair& pair : initial_pairs) wired |= PortBit(pair.local);
+    if ((wired & engine.ports.ready()) != 0) return wired & engine.ports.ready();
+    return (wired & engine.ports.up()) != 0 ? wired & engine.ports.up() : wired;
   }
 
   // How long the peer may stay silent (§10.4), and how long not ready.
@@ -147,7 +108,7 @@ struct Link {
   // For people.
   std::string PeerName() const {
     return absl::StrFormat("peer %s (QP %#x)",
-                           device.provider.Describe(peer_planes[home_pairs[0].remote]),
+                           engine.provider.Describe(peer_planes[initial_pairs[0].remote]),
                            theirs.number);
   }
   Failure NotReady() const {
@@ -157,10 +118,10 @@ struct Link {
                         PeerName(), InWords(hrnr_timeout()))};
   }
   std::string PlaneNames() const {
-    std::string names = home_pairs.size() > 1 ? "planes " : "plane ";
-    for (size_t i = 0; i < std::min(home_pairs.size(), kMaxPlanes); ++i) {
-      absl::StrAppendFormat(&names, "%s%d (%s)", i > 0 ? ", " : "", home_pairs[i].local,
-                            device.provider.Describe(peer_planes[home_pairs[i].remote]));
+    std::string names = initial_pairs.size() > 1 ? "planes " : "plane ";
+    for (size_t i = 0; i < std::min(initial_pairs.size(), kMaxPlanes); ++i) {
+      absl::StrAppendFormat(&names, "%s%d (%s)", i > 0 ? ", " : "", initial_pairs[i].local,
+                            engine.provider.Describe(peer_planes[initial_pairs[i].remote]));
     }
     return names;
   }

@@ -21,13 +21,13 @@ bool IsUsable(const wire::Hello& hello) {
 
 }  // namespace
 
-Discovery::Discovery(Link& link, const Greeter& greeter, Contact contact, const Wiring& wiring,
-                     uint32_t random)
-    : link_(link),
-      greeter_(greeter),
+Discovery::Discovery(ConnectionContext& context, const Advertiser& advertiser, Contact contact,
+                     const Wiring& wiring, uint32_t random)
+    : context_(context),
+      advertiser_(advertiser),
       contact_(std::move(contact)),
       wiring_(wiring),
-      challenge_(uint64_t{link.ours.wire_number} << 32 | random) {
+      challenge_(uint64_t{context.ours.wire_number} << 32 | random) {
   Ask();
 }
 
@@ -40,22 +40,22 @@ void Discovery::OnFirstPost() {
 }
 
 void Discovery::Ask() {
-  greeter_.Greet({.wants_answer = true, .challenge = challenge_}, NextRoute());
+  advertiser_.Advertise({.wants_answer = true, .challenge = challenge_}, NextRoute());
 }
 
 // The paths take turns: those of the contact, until the peer has told us more.
 Route Discovery::NextRoute() {
-  const PortSet ports = link_.PortsToSendOn();
+  const PortSet ports = context_.PortsToSendOn();
   PortPair pair;
   do {
-    pair = link_.home_pairs[asked_++ % link_.home_pairs.size()];
+    pair = context_.initial_pairs[asked_++ % context_.initial_pairs.size()];
   } while ((ports & PortBit(pair.local)) == 0);
-  return {link_.peer_planes[pair.remote], static_cast<uint16_t>(asked_), pair.local,
-          static_cast<uint8_t>(link_.config.data_dscp << 2)};
+  return {context_.peer_planes[pair.remote], static_cast<uint16_t>(asked_), pair.local,
+          static_cast<uint8_t>(context_.config.data_dscp << 2)};
 }
 
 bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
-                        absl::FunctionRef<void(const Reach&)> join) {
+                        absl::FunctionRef<void(const PeerTopology&)> join) {
   understood_ = true;
   probes_answered_ = 0;
   without_hello_for_ = Duration::zero();
@@ -64,14 +64,14 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
     if (fresh) OnNotReady();
     return false;
   }
-  const bool joins = fresh && hello.wire_number != link_.theirs.wire_number;
+  const bool joins = fresh && hello.wire_number != context_.theirs.wire_number;
   if (joins) {
-    join(ReachOf(contact_, hello, wiring_, link_.device));
+    join(TopologyOf(contact_, hello, wiring_, context_.engine));
     ++challenge_;
   }
   bool ready = false;
-  if (fresh && data_waits && hello.peer_wire_number == link_.ours.wire_number) {
-    const FirstMessage first = greeter_.first_sent();
+  if (fresh && data_waits && hello.peer_wire_number == context_.ours.wire_number) {
+    const FirstMessage first = advertiser_.first_sent();
     ready = hello.expected_msn == first.msn && hello.expected_csn == first.csn;
     if (!ready) {
       expected_instead_ = {hello.expected_msn, hello.expected_csn};
@@ -80,15 +80,16 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
   }
   if (!hello.wants_answer && !joins) return ready;
   // An answer to this comes only after the peer has seen our response, and has joined us.
-  const bool asks = hello.wire_number != link_.theirs.wire_number ||
-                    (data_waits && !ready && hello.peer_wire_number != link_.ours.wire_number);
-  greeter_.Greet({.wants_answer = asks, .challenge = challenge_, .response = hello.challenge},
-                 link_.ReturnRoute(from));
+  const bool asks = hello.wire_number != context_.theirs.wire_number ||
+                    (data_waits && !ready && hello.peer_wire_number != context_.ours.wire_number);
+  advertiser_.Advertise(
+      {.wants_answer = asks, .challenge = challenge_, .response = hello.challenge},
+      context_.ReturnRoute(from));
   return ready;
 }
 
 bool Discovery::OnAck(const wire::AckPacket& ack) {
-  if (link_.has_wire_numbers() || waited_ == Duration::zero()) return false;
+  if (context_.has_wire_numbers() || waited_ == Duration::zero()) return false;
   // Any other answer is from a connection that has had data, and so from an earlier one.
   if (ack.status != wire::AckStatus::kInOrder || ack.cumulative_fsn != wire::kProbeFsn) {
     OnNotReady();
@@ -96,7 +97,7 @@ bool Discovery::OnAck(const wire::AckPacket& ack) {
   }
   answered_ = true;
   silent_for_ = Duration::zero();
-  return ++probes_answered_ >= kLeastProbes && waited_ >= link_.config.discovery_timeout;
+  return ++probes_answered_ >= kLeastProbes && waited_ >= context_.config.discovery_timeout;
 }
 
 // A longer silence is not the same as saying so all the while.
@@ -106,19 +107,19 @@ void Discovery::OnNotReady() {
 }
 
 std::optional<Failure> Discovery::HandleTimer(Time now) {
-  const TransportConfig& config = link_.config;
+  const TransportConfig& config = context_.config;
   const bool due = interval_ > Duration::zero();  // The post has just asked.
   for (Duration* sum : {&waited_, &silent_for_, &without_hello_for_}) *sum += interval_;
-  if (not_ready_for_ >= link_.hrnr_timeout()) return NotReady();
-  if (silent_for_ >= link_.timeout()) {
+  if (not_ready_for_ >= context_.hrnr_timeout()) return NotReady();
+  if (silent_for_ >= context_.timeout()) {
     return Failure(
         CompletionStatus::kPeerUnreachable,
-        absl::StrFormat("%s %s: no reply in %s to a request to connect, on %s", link_.PeerName(),
+        absl::StrFormat("%s %s: no reply in %s to a request to connect, on %s", context_.PeerName(),
                         answered_ || understood_ ? "went silent" : "never answered",
-                        InWords(link_.timeout()), link_.PlaneNames()));
+                        InWords(context_.timeout()), context_.PlaneNames()));
   }
   if (due) Ask();
-  if (due && !link_.has_wire_numbers() && 2 * without_hello_for_ >= config.discovery_timeout) {
+  if (due && !context_.has_wire_numbers() && 2 * without_hello_for_ >= config.discovery_timeout) {
     Probe(now);
   }
 
@@ -137,26 +138,26 @@ std::optional<Failure> Discovery::HandleTimer(Time now) {
 // On the path of the hello before it, so that no dead path favours either.
 void Discovery::Probe(Time now) {
   --asked_;
-  const FirstMessage first = greeter_.first_sent();
+  const FirstMessage first = advertiser_.first_sent();
   Route route = NextRoute();
   route.traffic_class |= kEcnCapable;
-  link_.device.replies.Add(wire::DataPacket{.base = link_.Header(wire::Opcode::kSend, 0),
-                                            .meth = {.fsn = wire::kProbeFsn,
-                                                     .una = wire::kProbeFsn,
-                                                     .ack_request = true,
-                                                     .csn = wire::Csn(first.csn) - 1,
-                                                     .msn = wire::Msn(first.msn) - 1,
-                                                     .timestamp = wire::Timestamp(now)}},
-                           route);
+  context_.engine.replies.Add(wire::DataPacket{.base = context_.Header(wire::Opcode::kSend, 0),
+                                               .meth = {.fsn = wire::kProbeFsn,
+                                                        .una = wire::kProbeFsn,
+                                                        .ack_request = true,
+                                                        .csn = wire::Csn(first.csn) - 1,
+                                                        .msn = wire::Msn(first.msn) - 1,
+                                                        .timestamp = wire::Timestamp(now)}},
+                              route);
 }
 
 Failure Discovery::NotReady() const {
-  if (!expected_instead_) return link_.NotReady();
-  const FirstMessage first = greeter_.first_sent();
+  if (!expected_instead_) return context_.NotReady();
+  const FirstMessage first = advertiser_.first_sent();
   return {CompletionStatus::kPeerNotReady,
           absl::StrFormat("%s expects our first message to have MSN %#x and CSN %#x, not %#x and "
                           "%#x; in verbs, its rq_psn must be our sq_psn",
-                          link_.PeerName(), expected_instead_->msn, expected_instead_->csn,
+                          context_.PeerName(), expected_instead_->msn, expected_instead_->csn,
                           first.msn, first.csn)};
 }
 

@@ -30,8 +30,8 @@ namespace metaroce::transport {
 class Discovery {
  public:
   // `wiring` is the setting, which applies to the planes that are learned. Sends the first hello.
-  Discovery(Link& link, const Greeter& greeter, Contact contact, const Wiring& wiring,
-            uint32_t random);
+  Discovery(ConnectionContext& context, const Advertiser& advertiser, Contact contact,
+            const Wiring& wiring, uint32_t random);
 
   // Data has begun to wait.
   void OnFirstPost();
@@ -44,7 +44,7 @@ class Discovery {
 
   // These two return whether data may flow. The first calls join() for a connection to join.
   bool OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
-               absl::FunctionRef<void(const Reach&)> join);
+               absl::FunctionRef<void(const PeerTopology&)> join);
   bool OnAck(const wire::AckPacket& ack);
   void Ask();
 
@@ -61,8 +61,8 @@ class Discovery {
   void Probe(Time now);
   Failure NotReady() const;
 
-  Link& link_;
-  const Greeter& greeter_;
+  ConnectionContext& context_;
+  const Advertiser& advertiser_;
   Contact contact_;
   Wiring wiring_;
   uint64_t challenge_;

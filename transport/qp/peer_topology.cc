@@ -10,14 +10,14 @@
 namespace metaroce::transport {
 namespace {
 
-Endpoint ListenerOf(const DeviceContext& device, const decltype(Endpoint::host)& host,
+Endpoint ListenerOf(const EngineContext& engine, const decltype(Endpoint::host)& host,
                     uint32_t qp_number) {
-  return device.provider.ListenerOf({host}, static_cast<uint8_t>(qp_number >> 16));
+  return engine.provider.ListenerOf({host}, static_cast<uint8_t>(qp_number >> 16));
 }
 
 // The peer's own numbering of its ports is the one that its acks use (§8.5.7).
 void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring& allowed,
-                 const DeviceContext& device, Reach& reach) {
+                 const EngineContext& engine, PeerTopology& topology) {
   Wiring wiring = {};
   PortSet given = 0;
   for (const Contact::Path& path : contact.paths) {
@@ -32,25 +32,25 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring&
   std::vector<Endpoint> planes;
   planes.reserve(hello.hosts.size());
   for (const auto& host : hello.hosts)
-    planes.push_back(ListenerOf(device, host, contact.qp_number));
-  for (uint8_t local = 0; local < device.ports.count() && contact.paths.size() == 1; ++local) {
+    planes.push_back(ListenerOf(engine, host, contact.qp_number));
+  for (uint8_t local = 0; local < engine.ports.count() && contact.paths.size() == 1; ++local) {
     for (uint8_t remote = 0; remote < static_cast<uint8_t>(planes.size()); ++remote) {
       if (IsWired(allowed, {local, remote}) &&
-          device.provider.CheckPeer(local, planes[remote]).ok()) {
+          engine.provider.CheckPeer(local, planes[remote]).ok()) {
         wiring[local] |= PortBit(remote);
-        reach.unproven |= PortBit(remote) & ~given;
+        topology.unproven |= PortBit(remote) & ~given;
       }
     }
   }
-  reach.address.planes = std::move(planes);
-  reach.wiring = wiring;
+  topology.address.planes = std::move(planes);
+  topology.wiring = wiring;
 }
 
 }  // namespace
 
-absl::Status CheckReach(const Reach& reach, const DeviceContext& device) {
-  const ProviderInfo& info = device.info;
-  const Address& peer = reach.address;
+absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& engine) {
+  const ProviderInfo& info = engine.info;
+  const Address& peer = topology.address;
   if (peer.planes.empty() || peer.planes.size() > kMaxPlanes) {
     return absl::InvalidArgumentError(
         absl::StrFormat("the peer's address has %d planes, not 1 to %d; take it from address()",
@@ -67,9 +67,9 @@ absl::Status CheckReach(const Reach& reach, const DeviceContext& device) {
   bool joined = false;
   for (size_t local = 0; local < info.planes.size(); ++local) {
     for (size_t remote = 0; remote < peer.planes.size(); ++remote) {
-      if (!IsWired(reach.wiring, {static_cast<uint8_t>(local), static_cast<uint8_t>(remote)}))
+      if (!IsWired(topology.wiring, {static_cast<uint8_t>(local), static_cast<uint8_t>(remote)}))
         continue;
-      METAROCE_RETURN_IF_ERROR(device.provider.CheckPeer(local, peer.planes[remote]));
+      METAROCE_RETURN_IF_ERROR(engine.provider.CheckPeer(local, peer.planes[remote]));
       joined = true;
     }
   }
@@ -79,35 +79,35 @@ absl::Status CheckReach(const Reach& reach, const DeviceContext& device) {
                       info.planes.size(), peer.planes.size()));
 }
 
-absl::StatusOr<Reach> ReachOf(const Contact& contact, const DeviceContext& device) {
+absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine) {
   if (contact.paths.empty()) return absl::InvalidArgumentError("the contact has no path");
-  Reach reach = {{.provider = device.info.name,
-                  .qp_number = contact.qp_number,
-                  .mtu = contact.mtu,
-                  .first_msn = contact.first_msn,
-                  .first_csn = contact.first_csn}};
-  std::vector<Endpoint>& planes = reach.address.planes;
+  PeerTopology topology = {{.provider = engine.info.name,
+                            .qp_number = contact.qp_number,
+                            .mtu = contact.mtu,
+                            .first_msn = contact.first_msn,
+                            .first_csn = contact.first_csn}};
+  std::vector<Endpoint>& planes = topology.address.planes;
   for (const Contact::Path& path : contact.paths) {
-    if (path.plane >= device.ports.count()) {
+    if (path.plane >= engine.ports.count()) {
       return absl::InvalidArgumentError(absl::StrFormat(
-          "there is no plane %d; this device has 0 to %d", path.plane, device.ports.count() - 1));
+          "there is no plane %d; this device has 0 to %d", path.plane, engine.ports.count() - 1));
     }
-    const Endpoint peer = ListenerOf(device, path.host, contact.qp_number);
+    const Endpoint peer = ListenerOf(engine, path.host, contact.qp_number);
     const size_t remote = std::find(planes.begin(), planes.end(), peer) - planes.begin();
     if (remote == kMaxPlanes) {
       return absl::InvalidArgumentError(
           absl::StrFormat("the contact names more than %d hosts", kMaxPlanes));
     }
     if (remote == planes.size()) planes.push_back(peer);
-    reach.wiring[path.plane] |= PortBit(remote);
+    topology.wiring[path.plane] |= PortBit(remote);
   }
-  return reach;
+  return topology;
 }
 
-Reach ReachOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
-              const DeviceContext& device) {
-  Reach reach = *ReachOf(contact, device);
-  Address& peer = reach.address;
+PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
+                        const EngineContext& engine) {
+  PeerTopology topology = *TopologyOf(contact, engine);
+  Address& peer = topology.address;
   peer.mtu = hello.mtu;
   peer.receive_capacity = hello.receive_capacity;
   peer.max_responses = hello.max_responses;
@@ -116,8 +116,8 @@ Reach ReachOf(const Contact& contact, const wire::Hello& hello, const Wiring& wi
   peer.marks_solicited = hello.marks_solicited;
   peer.wire_number = hello.wire_number;
   peer.device = hello.device;
-  LearnPlanes(contact, hello, wiring, device, reach);
-  return reach;
+  LearnPlanes(contact, hello, wiring, engine, topology);
+  return topology;
 }
 
 }  // namespace metaroce::transport

@@ -10,20 +10,20 @@
 namespace metaroce::transport {
 
 // A peer, and the ways to it.
-struct Reach {
+struct PeerTopology {
   Address address;
   Wiring wiring = {};
   PortSet unproven = 0;  // Its ports that we know only from its own word.
 };
 
 // Says why the device cannot connect to that peer.
-absl::Status CheckReach(const Reach& reach, const DeviceContext& device);
+absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& engine);
 
 // What a contact says by itself, which is all there is if the peer is another implementation.
-absl::StatusOr<Reach> ReachOf(const Contact& contact, const DeviceContext& device);
+absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine);
 // What the peer's hello adds to a contact that was good. `wiring` applies to the further planes.
-Reach ReachOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
-              const DeviceContext& device);
+PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
+                        const EngineContext& engine);
 
 }  // namespace metaroce::transport
 

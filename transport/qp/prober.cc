@@ -31,9 +31,9 @@ constexpr size_t kMaxPendingPings = 256;
 constexpr Duration kMaxPingTimeout = std::chrono::seconds(4);
 
 // Enough tries within a timeout that heavy loss does not pass for death.
-Duration PeriodFor(const Link& link) {
-  const Duration period = std::min(link.config.max_rto, link.timeout() / 32);
-  const Duration limit = link.config.request_timeout;
+Duration PeriodFor(const ConnectionContext& context) {
+  const Duration period = std::min(context.config.max_rto, context.timeout() / 32);
+  const Duration limit = context.config.request_timeout;
   return limit > Duration::zero() ? std::clamp(limit / 8, Duration(1), period) : period;
 }
 
@@ -84,42 +84,44 @@ wire::ControlPacket EchoResponse(const wire::ControlPacket& request, EchoError e
   return response;
 }
 
-Prober::Prober(Link& link, TagSet& tags, Time now)
-    : link_(link),
+Prober::Prober(ConnectionContext& context, TagSet& tags, Time now)
+    : context_(context),
       tags_(tags),
-      period_(PeriodFor(link)),
-      next_tick_(link.config.keepalive > Duration::zero() ? now + link.config.keepalive : kNever),
+      period_(PeriodFor(context)),
+      next_tick_(context.config.keepalive > Duration::zero() ? now + context.config.keepalive
+                                                             : kNever),
       last_heard_(now) {}
 
 void Prober::SendEcho(Time now, uint16_t id, uint8_t tag, Route route,
                       std::span<const std::byte> payload) {
   const wire::ControlPacket request = {
-      link_.Header(wire::Opcode::kUnreliableControl, 0),
+      context_.Header(wire::Opcode::kUnreliableControl, 0),
       {wire::ControlType::kEchoRequest, id, wire::Timestamp(now)},
-      {tag, EchoError::kNone, static_cast<uint16_t>(link_.config.flows),
-       link_.device.ports.active_set()},
+      {tag, EchoError::kNone, static_cast<uint16_t>(context_.config.flows),
+       context_.engine.ports.active_set()},
       payload};
-  ++link_.counters.pings_sent;
+  ++context_.counters.pings_sent;
   route.entropy = static_cast<uint16_t>(echoes_++);
-  route.traffic_class = static_cast<uint8_t>(link_.config.data_dscp << 2);
-  link_.device.replies.Add(request, route);
+  route.traffic_class = static_cast<uint8_t>(context_.config.data_dscp << 2);
+  context_.engine.replies.Add(request, route);
 }
 
 void Prober::ProbePair(Time now, uint32_t pair, const Route& route, bool full_size) {
-  const size_t bytes = full_size ? link_.config.mtu + wire::kMaxOverheadBytes - kEchoOverhead : 0;
+  const size_t bytes =
+      full_size ? context_.config.mtu + wire::kMaxOverheadBytes - kEchoOverhead : 0;
   SendEcho(now, kAboutPair | pair, 0, route, std::span(kZeros).first(bytes));
 }
 
 // ---- The program's pings
 
 absl::Status Prober::Ping(Time now, uint8_t tag, const PingOptions& options) {
-  const auto pair = std::find_if(link_.home_pairs.begin(), link_.home_pairs.end(),
-                                 [&](PortPair home) { return home.local == options.plane; });
-  if (pair == link_.home_pairs.end() || options.bytes > link_.config.mtu ||
+  const auto pair = std::find_if(context_.initial_pairs.begin(), context_.initial_pairs.end(),
+                                 [&](PortPair initial) { return initial.local == options.plane; });
+  if (pair == context_.initial_pairs.end() || options.bytes > context_.config.mtu ||
       options.timeout <= Duration::zero() || options.timeout > kMaxPingTimeout) {
     return absl::InvalidArgumentError(
         absl::StrFormat("a ping takes up to %d bytes, a timeout up to %s, and one of the %s",
-                        link_.config.mtu, InWords(kMaxPingTimeout), link_.PlaneNames()));
+                        context_.config.mtu, InWords(kMaxPingTimeout), context_.PlaneNames()));
   }
   if (pings_.size() == kMaxPendingPings) {
     return absl::ResourceExhaustedError(
@@ -137,7 +139,7 @@ void Prober::FinishPing(Time now, const wire::ControlPacket& echo) {
            wire::Timestamp(pending.sent) == echo.control.timestamp;
   });
   if (ping == pings_.end()) return;
-  Complete(*ping, now - ping->sent, FailureOf(echo.echo.error, link_.PeerName(), ping->tag));
+  Complete(*ping, now - ping->sent, FailureOf(echo.echo.error, context_.PeerName(), ping->tag));
   pings_.erase(ping);
 }
 
@@ -152,7 +154,7 @@ void Prober::ExpirePings(Time now) {
     Complete(ping, Duration::zero(),
              Failure(CompletionStatus::kPeerUnreachable,
                      absl::StrFormat("%s did not answer a ping of %d bytes on plane %d within %s",
-                                     link_.PeerName(), options.bytes, options.plane,
+                                     context_.PeerName(), options.bytes, options.plane,
                                      InWords(options.timeout))));
     return true;
   });
@@ -188,13 +190,13 @@ std::optional<Failure> Prober::HandleEchoResponse(Time now, const wire::ControlP
     return std::nullopt;
   }
   if (called_unknown_ || error == EchoError::kUnknownTag) {
-    if (id != kKeepaliveId) tags_.OnUnanswerable(echo.echo.tag, id, kIdMask, link_.PlaneNames());
+    if (id != kKeepaliveId) tags_.OnUnanswerable(echo.echo.tag, id, kIdMask, context_.PlaneNames());
     if (AsksAboutRequests(echo)) tags_.OnRequesterStopped(echo.echo.tag);
   }
   // Packets in flight may yet be acknowledged by a QP that has closed.
   if (!called_unknown_ || !ever_heard_ || !asked_since_heard || !idle) return std::nullopt;
   return Failure(CompletionStatus::kRemoteOperationError,
-                 link_.PeerName() + " has failed, been reset or been destroyed");
+                 context_.PeerName() + " has failed, been reset or been destroyed");
 }
 
 std::optional<Failure> Prober::HandleTimers(Time now) {
@@ -208,7 +210,7 @@ std::optional<Failure> Prober::Tick(Time now) {
       [&](uint8_t tag) { Probe(now, kKeepaliveId, tag, kAboutRequests); });
   next_tick_ = NeedsTicks() ? now + period_ : kNever;
 
-  const Duration patience = tags_.AwaitsPeer() ? period_ : link_.config.keepalive;
+  const Duration patience = tags_.AwaitsPeer() ? period_ : context_.config.keepalive;
   if (patience == Duration::zero()) return std::nullopt;
   if (now < last_heard_ + patience) {
     next_tick_ = std::min(next_tick_, last_heard_ + patience);
@@ -220,13 +222,14 @@ std::optional<Failure> Prober::Tick(Time now) {
                         ? Duration::zero()
                         : unanswered_for_ + std::min(now - previous, 2 * period_);
   const bool absent = called_unknown_ && !ever_heard_;
-  const Duration timeout = tags_.HasRequests() ? link_.timeout() : link_.ResponderTimeout();
-  const Duration limit = absent ? link_.hrnr_timeout() : timeout;
+  const Duration timeout = tags_.HasRequests() ? context_.timeout() : context_.ResponderTimeout();
+  const Duration limit = absent ? context_.hrnr_timeout() : timeout;
   if (unanswered_for_ >= limit) {
-    return Failure(absent ? CompletionStatus::kPeerNotReady : CompletionStatus::kPeerUnreachable,
-                   absl::StrFormat("%s %s: no ping was answered by it in %s, on %s",
-                                   link_.PeerName(), ever_heard_ ? "went silent" : "never answered",
-                                   InWords(limit), link_.PlaneNames()));
+    return Failure(
+        absent ? CompletionStatus::kPeerNotReady : CompletionStatus::kPeerUnreachable,
+        absl::StrFormat("%s %s: no ping was answered by it in %s, on %s", context_.PeerName(),
+                        ever_heard_ ? "went silent" : "never answered", InWords(limit),
+                        context_.PlaneNames()));
   }
   Probe(now, kKeepaliveId, 0);
   next_tick_ = now + period_;
@@ -235,10 +238,10 @@ std::optional<Failure> Prober::Tick(Time now) {
 
 // On every plane, since most of them may be dead.
 void Prober::Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload) {
-  const PortSet ports = link_.PortsToSendOn();
-  for (size_t i = 0; i < std::min(link_.home_pairs.size(), kMaxPlanes); ++i) {
-    const PortPair pair = link_.home_pairs[i];
-    if ((ports & PortBit(pair.local)) != 0 && link_.IsProven(pair)) {
+  const PortSet ports = context_.PortsToSendOn();
+  for (size_t i = 0; i < std::min(context_.initial_pairs.size(), kMaxPlanes); ++i) {
+    const PortPair pair = context_.initial_pairs[i];
+    if ((ports & PortBit(pair.local)) != 0 && context_.IsProven(pair)) {
       SendEcho(now, id, tag, RouteOn(pair), payload);
     }
   }

@@ -27,7 +27,7 @@ namespace metaroce::transport {
 // message sits on receives of a shared queue, which other tags need.
 class Prober {
  public:
-  Prober(Link& link, TagSet& tags, Time now);
+  Prober(ConnectionContext& context, TagSet& tags, Time now);
 
   absl::Status Ping(Time now, uint8_t tag, const PingOptions& options);
 
@@ -62,11 +62,11 @@ class Prober {
 
   bool NeedsTicks() const {
     return tags_.AwaitsPeer() ||
-           (link_.config.request_timeout > Duration::zero() && tags_.HasRequests());
+           (context_.config.request_timeout > Duration::zero() && tags_.HasRequests());
   }
   std::optional<Failure> Tick(Time now);
   Route RouteOn(PortPair pair) const {
-    return {.peer = link_.peer_planes[pair.remote], .plane = pair.local};
+    return {.peer = context_.peer_planes[pair.remote], .plane = pair.local};
   }
   void SendEcho(Time now, uint16_t id, uint8_t tag, Route route,
                 std::span<const std::byte> payload);
@@ -76,7 +76,7 @@ class Prober {
   void Complete(const PendingPing& ping, Duration round_trip,
                 const std::optional<Failure>& failure);
 
-  Link& link_;
+  ConnectionContext& context_;
   TagSet& tags_;
   Duration period_;
   Time next_tick_;

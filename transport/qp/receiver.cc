@@ -11,13 +11,13 @@ namespace {
 
 using wire::AckStatus;
 
-AckStatus NakStatusOf(Verdict verdict) {
-  switch (verdict) {
-    case Verdict::kNoRoom:
+AckStatus NakStatusOf(PacketOutcome outcome) {
+  switch (outcome) {
+    case PacketOutcome::kNoRoom:
       return AckStatus::kHrnr;
-    case Verdict::kAccessError:
+    case PacketOutcome::kAccessError:
       return AckStatus::kAddressInvalid;
-    case Verdict::kOperationalError:
+    case PacketOutcome::kOperationalError:
       return AckStatus::kOperationalError;
     default:
       return AckStatus::kInvalidRequest;
@@ -36,39 +36,39 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
                           std::span<const Datagram>& rest) {
   const Route& from = datagram.route;
   const uint16_t id = packet.base.flow;
-  if (id >= link_.config.receive_flows) {
+  if (id >= context_.config.receive_flows) {
     Nak(packet, AckStatus::kFlowUnsupported, from);
     return true;
   }
-  const bool port_is_ready = (link_.device.ports.ready() & PortBit(from.plane)) != 0;
-  cornered_ = !port_is_ready && (cornered_ || packet.meth.timeout);
+  const bool port_is_ready = (context_.engine.ports.ready() & PortBit(from.plane)) != 0;
+  ack_on_drained_port_ = !port_is_ready && (ack_on_drained_port_ || packet.meth.timeout);
   Flow& flow = FlowAt(id);
   if (!tags_.stored_packets().empty()) AckStoredPackets();
   // An ack has the CDMSN of one tag, and every tag's must be told (§8.5.5).
-  if (flow.tag != packet.meth.tag && (flow.ack_due || held_ == id)) AckNow(id);
+  if (flow.tag != packet.meth.tag && (flow.ack_due || delayed_ == id)) AckNow(id);
   flow.from = from;
   flow.timestamp = packet.meth.timestamp;
   flow.tag = packet.meth.tag;
 
-  Verdict verdict = Verdict::kOperationalError;
+  PacketOutcome outcome = PacketOutcome::kOperationalError;
   const ReceiveTracker::Arrival arrival = flow.tracker.Classify(packet.meth.fsn, packet.meth.una);
   if (arrival != ReceiveTracker::Arrival::kNew) {
     OnRepeat(packet, arrival);
   } else {
     if (!stopped_)
-      verdict = link_.device.drops_new_data ? Verdict::kDropped : tags_.Deliver(packet);
-    if (verdict == Verdict::kPlaced || verdict == Verdict::kPlacedLast) {
-      OnPlaced(now, packet, verdict == Verdict::kPlacedLast, flow);
-    } else if (verdict == Verdict::kNoReceive) {
+      outcome = context_.engine.drops_new_data ? PacketOutcome::kDropped : tags_.Deliver(packet);
+    if (outcome == PacketOutcome::kPlaced || outcome == PacketOutcome::kPlacedLast) {
+      OnPlaced(now, packet, outcome == PacketOutcome::kPlacedLast, flow);
+    } else if (outcome == PacketOutcome::kNoReceive) {
       flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
       refused_on_ = id;
       OweAck(id);
-    } else if (verdict == Verdict::kHeldUnacked) {
+    } else if (outcome == PacketOutcome::kHeldUnacked) {
       OweAck(id);  // It may have asked for the ack of those before it.
-    } else if (verdict != Verdict::kDropped &&
-               (verdict != Verdict::kOperationalError || now >= silent_until_)) {
+    } else if (outcome != PacketOutcome::kDropped &&
+               (outcome != PacketOutcome::kOperationalError || now >= silent_until_)) {
       // Nothing of a packet that draws a NAK is recorded, so a stray cannot disturb the flow.
-      Nak(packet, NakStatusOf(verdict), from);
+      Nak(packet, NakStatusOf(outcome), from);
     }
     if (!tags_.stored_packets().empty()) AckStoredPackets();
   }
@@ -76,23 +76,23 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
   AdviseOf(packet.meth, marked);
   if (marked) {
     CountMark(id, flow);
-  } else if (verdict == Verdict::kPlaced && !rest.empty()) {
+  } else if (outcome == PacketOutcome::kPlaced && !rest.empty()) {
     rest = rest.subspan(HandleTrain(packet, datagram, rest));
   }
-  return verdict != Verdict::kForbidden;
+  return outcome != PacketOutcome::kForbidden;
 }
 
 // Returns how many of `rest` it placed. Each has its own mCRC and FSN checked.
 uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& datagram,
                                std::span<const Datagram> rest) {
   const wire::Meth& meth = leader.meth;
-  const uint32_t mtu = link_.config.mtu;
+  const uint32_t mtu = context_.config.mtu;
   if (leader.payload.size() != mtu || meth.padding != 0 || meth.retransmission || meth.timeout)
     return 0;
   const auto [room, left_out] = tags_.RoomForTrain(leader, rest.size());
   if (room.size() < mtu) return 0;
   ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
-  wire::Train train(datagram.bytes, link_.device.framing);
+  wire::Train train(datagram.bytes, context_.engine.framing);
   // If the leader's FSN is the highest so far, with no hole below it, all that follow are new.
   const bool in_order = tracker.IsNext(meth.fsn + 1, meth.una);
   uint32_t read = 0;
@@ -117,7 +117,7 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
 
   tags_.OnTrain(leader, packets, room.Slice(0, left_out ? 0 : size_t{packets} * mtu));
   CountPlaced(datagram.route, packets, uint64_t{packets} * mtu);
-  link_.device.advisor.OnData(seat_, peer_has_more_, packets * mtu, /*marked=*/false);
+  context_.engine.advisor.OnData(sender_entry_, peer_has_more_, packets * mtu, /*marked=*/false);
   if (ack_request || !in_order) {
     ReleaseAck();
     OweAck(leader.base.flow);
@@ -138,7 +138,7 @@ void Receiver::AckStoredPackets() {
 }
 
 void Receiver::CountPlaced(const Route& from, uint32_t packets, uint64_t bytes) {
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   counters.data_packets_received += packets;
   counters.planes[from.plane].packets_received += packets;
   counters.planes[from.plane].bytes_received += bytes;
@@ -152,11 +152,11 @@ void Receiver::AdviseOf(const wire::Meth& meth, bool marked) {
     latest_sent_ = meth.timestamp;
     peer_has_more_ = meth.rate_hint_gbps != 0;
   }
-  link_.device.advisor.OnData(seat_, peer_has_more_, link_.config.mtu, marked);
+  context_.engine.advisor.OnData(sender_entry_, peer_has_more_, context_.config.mtu, marked);
 }
 
 void Receiver::OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival) {
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   if (arrival == ReceiveTracker::Arrival::kOutOfWindow) {
     ++counters.out_of_window_received;
   } else {
@@ -173,15 +173,15 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
   flow.tracker.Deliver(meth.fsn, meth.una);
 
   CountPlaced(flow.from, 1, packet.payload.size());
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   if (meth.retransmission) ++counters.necessary_retransmissions_received;
   if (meth.timeout) ++counters.necessary_timeouts_received;
 
   const bool untroubled = was_in_order && flow.tracker.in_order() && !meth.retransmission;
   if (untroubled && !meth.ack_request && !whole) return;
-  if (untroubled && whole && meth.posn == 0 && !held_ && due_.empty() &&
-      hold_.OnSmallMessage(now)) {
-    held_ = packet.base.flow;
+  if (untroubled && whole && meth.posn == 0 && !delayed_ && due_.empty() &&
+      ack_delay_.OnSmallMessage(now)) {
+    delayed_ = packet.base.flow;
   } else {
     ReleaseAck();
     OweAck(packet.base.flow);
@@ -191,8 +191,8 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
 // An ack can report 15 marks. A second ack with the same FSNs would be discarded as stale, so the
 // count has to leave with the state of this moment (§4.2.2).
 void Receiver::CountMark(uint16_t id, Flow& flow) {
-  ++link_.counters.ce_marks_received;
-  ++link_.counters.planes[flow.from.plane].ce_marks_received;
+  ++context_.counters.ce_marks_received;
+  ++context_.counters.planes[flow.from.plane].ce_marks_received;
   if (++flow.ce_count == wire::kMaxCeCount) AckNow(id);
 }
 
@@ -206,7 +206,7 @@ bool Receiver::HandleUnknownOpcode(const wire::BaseHeader& base, const Route& fr
     packet.meth = {.fsn = state.cumulative_fsn + 1, .tag = flow.tag, .timestamp = flow.timestamp};
   }
   packet.meth.msn = tags_.cdmsn(packet.meth.tag) + 1;
-  const bool known_flow = base.flow < link_.config.receive_flows;
+  const bool known_flow = base.flow < context_.config.receive_flows;
   Nak(packet, known_flow ? AckStatus::kInvalidRequest : AckStatus::kFlowUnsupported, from);
   return !known_flow;
 }
@@ -223,29 +223,29 @@ void Receiver::OweAck(uint16_t id) {
 }
 
 void Receiver::AckNow(uint16_t id) {
-  link_.device.replies.Add(TakeAck(id), ReturnRoute(flows_[id]->from));
+  context_.engine.replies.Add(TakeAck(id), ReturnRoute(flows_[id]->from));
 }
 
 wire::AckPacket Receiver::TakeAck(uint16_t id) {
   Flow& flow = *flows_[id];
   flow.ack_due = false;
-  if (held_ == id) held_.reset();
-  wire::AckPacket ack = {.base = link_.Header(wire::Opcode::kAck, id),
+  if (delayed_ == id) delayed_.reset();
+  wire::AckPacket ack = {.base = context_.Header(wire::Opcode::kAck, id),
                          .ce_count = std::exchange(flow.ce_count, 0),
                          .tag = flow.tag,
                          .cdmsn = tags_.cdmsn(flow.tag),
-                         .active_ports = link_.device.ports.active_set(),
-                         .rate_hint_gbps = link_.device.advisor.Hint(),
+                         .active_ports = context_.engine.ports.active_set(),
+                         .rate_hint_gbps = context_.engine.advisor.Hint(),
                          .echo = flow.timestamp};
   flow.tracker.Describe(ack);
 
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   ++counters.acks_sent;
   if (ack.ce_count > 0) ++counters.cnp_acks_sent;
   if (ack.status == AckStatus::kOutOfOrder) ++counters.sacks_sent;
   if (ack.status == AckStatus::kBrnr) {
     ++counters.brnr_sent;
-    ack.backoff = link_.config.brnr_backoff;
+    ack.backoff = context_.config.brnr_backoff;
   }
   return ack;
 }
@@ -255,7 +255,7 @@ void Receiver::WriteAcks(Outbox& outbox) {
     Flow& flow = *flows_[due_.front()];
     flow.listed = false;
     if (!flow.ack_due) continue;
-    const size_t size = wire::Encode(TakeAck(due_.front()), link_.device.framing, outbox.next());
+    const size_t size = wire::Encode(TakeAck(due_.front()), context_.engine.framing, outbox.next());
     outbox.Commit(size, ReturnRoute(flow.from));
   }
 }
@@ -263,52 +263,53 @@ void Receiver::WriteAcks(Outbox& outbox) {
 void Receiver::Nak(const wire::DataPacket& packet, AckStatus status, const Route& from) {
   wire::AckPacket nak = NakOf(packet, status);
   nak.cdmsn = tags_.FailedMsn(packet);
-  nak.active_ports = link_.device.ports.active_set();
-  if (status == AckStatus::kHrnr) nak.backoff = link_.config.hrnr_backoff;
-  if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = link_.config.receive_flows;
-  ++CountersOf(status, link_.counters).sent;
-  link_.device.replies.Add(nak, ReturnRoute(from));
+  nak.active_ports = context_.engine.ports.active_set();
+  if (status == AckStatus::kHrnr) nak.backoff = context_.config.hrnr_backoff;
+  if (status == AckStatus::kFlowUnsupported) nak.rate_hint_gbps = context_.config.receive_flows;
+  ++CountersOf(status, context_.counters).sent;
+  context_.engine.replies.Add(nak, ReturnRoute(from));
 }
 
 void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
   const wire::RnrCancelPacket cancel = {
-      .base = link_.Header(wire::Opcode::kRnrCancel, 0),
-      .flows_available = static_cast<uint8_t>(std::min(link_.config.receive_flows, 255U)),
+      .base = context_.Header(wire::Opcode::kRnrCancel, 0),
+      .flows_available = static_cast<uint8_t>(std::min(context_.config.receive_flows, 255U)),
       .tag = tag,
       .posted_csn = posted,
-      .rate_hint_gbps = link_.device.advisor.Hint()};
-  const PortPair first = *std::find_if(link_.home_pairs.begin(), link_.home_pairs.end() - 1,
-                                       [&](PortPair pair) { return link_.IsProven(pair); });
+      .rate_hint_gbps = context_.engine.advisor.Hint()};
+  const PortPair first =
+      *std::find_if(context_.initial_pairs.begin(), context_.initial_pairs.end() - 1,
+                    [&](PortPair pair) { return context_.IsProven(pair); });
   const Route from = heard() && flows_[refused_on_] != nullptr
                          ? flows_[refused_on_]->from
-                         : Route{.peer = link_.peer_planes[first.remote], .plane = first.local};
-  ++link_.counters.rnr_cancels_sent;
-  link_.device.replies.Add(cancel, ReturnRoute(from));
+                         : Route{.peer = context_.peer_planes[first.remote], .plane = first.local};
+  ++context_.counters.rnr_cancels_sent;
+  context_.engine.replies.Add(cancel, ReturnRoute(from));
 }
 
 // On the reply's own route, the ack shares its send. Should that route be bad, the peer
 // retransmits, and the ack of a retransmission never waits.
 void Receiver::OnDataSent(Time now, Outbox& outbox) {
-  hold_.OnDataSent(now);
-  if (!held_) return;
+  ack_delay_.OnDataSent(now);
+  if (!delayed_) return;
   const Route reply = outbox.datagrams().back().route;
-  const Route usual = ReturnRoute(flows_[*held_]->from);
+  const Route usual = ReturnRoute(flows_[*delayed_]->from);
   if (reply.plane != usual.plane || reply.peer != usual.peer ||
       (reply.traffic_class & ~kEcnMask) != usual.traffic_class ||
       !outbox.HasRoom(1, wire::kMaxAckBytes)) {
     return ReleaseAck();
   }
-  outbox.Commit(wire::Encode(TakeAck(*held_), link_.device.framing, outbox.next()), reply);
+  outbox.Commit(wire::Encode(TakeAck(*delayed_), context_.engine.framing, outbox.next()), reply);
 }
 
 void Receiver::ReleaseAck() {
-  if (held_) OweAck(*held_);
-  held_.reset();
+  if (delayed_) OweAck(*delayed_);
+  delayed_.reset();
 }
 
 void Receiver::HandleTimer(Time now) {
   if (now < deadline()) return;
-  hold_.OnExpired();
+  ack_delay_.OnExpired();
   ReleaseAck();
 }
 

@@ -21,7 +21,8 @@ namespace metaroce::transport {
 // owes the acks of §4.2.2. However many packets of a burst call for one, a flow sends one ack.
 class Receiver {
  public:
-  Receiver(Link& link, TagSet& tags) : link_(link), tags_(tags), hold_(link.config.ack_delay) {}
+  Receiver(ConnectionContext& context, TagSet& tags)
+      : context_(context), tags_(tags), ack_delay_(context.config.ack_delay) {}
 
   // These two return false for a packet that must fail the QP (§5.5). `packet` is `datagram`,
   // decoded. The train that it leads, if any, is taken off the front of `rest`.
@@ -31,7 +32,7 @@ class Receiver {
   bool HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from);
 
   // Call as the QP connects, when its settings are final.
-  void Start() { hold_ = AckHold(link_.config.ack_delay); }
+  void Start() { ack_delay_ = AckDelay(context_.config.ack_delay); }
   // From now on only repeats are acknowledged, and the rest is refused (§5.2.6).
   void Stop();
   // Until then, what a stopped queue would refuse gets no answer at all.
@@ -48,7 +49,7 @@ class Receiver {
   // An ack may be waiting for a reply to leave first. That reply is now the last in `outbox`.
   void OnDataSent(Time now, Outbox& outbox);
   void ReleaseAck();
-  Time deadline() const { return held_ ? hold_.reply_by() : kNever; }
+  Time deadline() const { return delayed_ ? ack_delay_.reply_by() : kNever; }
   void HandleTimer(Time now);
 
  private:
@@ -74,27 +75,29 @@ class Receiver {
   void CountPlaced(const Route& from, uint32_t packets, uint64_t bytes);
   void AdviseOf(const wire::Meth& meth, bool marked);
   void CountMark(uint16_t id, Flow& flow);
-  Route ReturnRoute(const Route& from) const { return link_.ReturnRoute(from, cornered_); }
+  Route ReturnRoute(const Route& from) const {
+    return context_.ReturnRoute(from, ack_on_drained_port_);
+  }
   void OweAck(uint16_t id);
   void AckNow(uint16_t id);
   wire::AckPacket TakeAck(uint16_t id);
   void Nak(const wire::DataPacket& packet, wire::AckStatus status, const Route& from);
 
-  Link& link_;
+  ConnectionContext& context_;
   TagSet& tags_;
   std::vector<std::unique_ptr<Flow>> flows_;
   Ring<uint16_t> due_;
-  AckHold hold_;
-  cc::RateAdvisor::Seat seat_;
+  AckDelay ack_delay_;
+  cc::RateAdvisor::SenderEntry sender_entry_;
   std::optional<wire::Timestamp> latest_sent_;  // Of the packets on all flows.
   bool peer_has_more_ = false;                  // As that packet said (§8.2.1).
-  std::optional<uint16_t> held_;                // The flow whose ack waits.
+  std::optional<uint16_t> delayed_;             // The flow whose ack waits.
   uint16_t refused_on_ = 0;  // The flow of the latest BRNR, whose way back is known to work.
   Time silent_until_ = {};
   bool stopped_ = false;
   // The peer has timed out its way to a drained port, so our acks by the others may not get
   // through.
-  bool cornered_ = false;
+  bool ack_on_drained_port_ = false;
 };
 
 }  // namespace metaroce::transport

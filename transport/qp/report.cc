@@ -26,7 +26,8 @@ std::string_view FitnessName(PortPairs::Reason reason) {
   return "unproven";
 }
 
-std::optional<PlaneReport> ReportPairs(const PortPairs& pairs, uint8_t plane, const Link& link) {
+std::optional<PlaneReport> ReportPairs(const PortPairs& pairs, uint8_t plane,
+                                       const ConnectionContext& context) {
   std::optional<PlaneReport> report;
   uint32_t fittest = 0;
   for (uint32_t id = 0; id < pairs.size(); ++id) {
@@ -38,7 +39,7 @@ std::optional<PlaneReport> ReportPairs(const PortPairs& pairs, uint8_t plane, co
   }
   if (report) {
     report->state = FitnessName(pairs.Unfitness(fittest));
-    report->peer = link.peer_planes[pairs[fittest].remote];
+    report->peer = context.peer_planes[pairs[fittest].remote];
   }
   return report;
 }
@@ -64,8 +65,8 @@ void Sender::Report(Time now, QueuePairReport& report) const {
     const Time sent_by = std::min(flow.timer.stalled_since(), not_ready_since_.value_or(kNever));
     RaiseAge(first->tag, now - sent_by, report.tags);
   });
-  for (uint32_t port = 0; port < link_.device.ports.count(); ++port) {
-    std::optional<PlaneReport> plane = ReportPairs(router_.pairs(), port, link_);
+  for (uint32_t port = 0; port < context_.engine.ports.count(); ++port) {
+    std::optional<PlaneReport> plane = ReportPairs(router_.pairs(), port, context_);
     if (!plane) continue;
     Duration sum = {};
     int measured = 0;
@@ -88,14 +89,14 @@ QueuePairReport Connection::Report(Time now) const {
   constexpr std::array<std::string_view, 4> kStates = {"new", "connected", "failed", "closed"};
   QueuePairReport report = {.number = number(),
                             .state = kStates[static_cast<size_t>(state_)],
-                            .peer_number = link_.theirs.number,
+                            .peer_number = context_.theirs.number,
                             .mtu = mtu(),
                             .peer_waits = state_ == State::kNew && peer_was_early_,
                             .counters = counters(),
                             .tags = tags_.Report(now)};
-  if (has_peer()) report.peer = link_.peer_planes[link_.home_pairs[0].remote];
+  if (has_peer()) report.peer = context_.peer_planes[context_.initial_pairs[0].remote];
   if (sender_) sender_->Report(now, report);
-  if (discovery_ != nullptr && (!link_.has_wire_numbers() || DataAwaitsDiscovery())) {
+  if (discovery_ != nullptr && (!context_.has_wire_numbers() || DataAwaitsDiscovery())) {
     report.state = "discovering";
     // It is not known which of several tags began the wait.
     if (report.tags.size() == 1) RaiseAge(report.tags[0].number, discovery_->waited(), report.tags);

@@ -4,16 +4,17 @@
 
 namespace metaroce::transport {
 
-Router::Router(Link& link, Prober& prober, Time now)
-    : link_(link),
+Router::Router(ConnectionContext& context, Prober& prober, Time now)
+    : context_(context),
       prober_(prober),
-      pairs_(link.config, link.device.ports, link.home_pairs, link.device.next_base, link.counters),
-      paths_(link.config, link.peer_planes, pairs_, link.device.entropy, link.counters),
+      pairs_(context.config, context.engine.ports, context.initial_pairs, context.engine.next_base,
+             context.counters),
+      paths_(context.config, context.peer_planes, pairs_, context.engine.entropy, context.counters),
       connected_at_(now) {
-  if (link.unproven == 0) return;
-  pairs_.SetUnproven(link.unproven);
+  if (context.unproven == 0) return;
+  pairs_.SetUnproven(context.unproven);
   pairs_.Reassess();
-  paths_.Deal(link.device.next_base);
+  paths_.Deal(context.engine.next_base);
   SeekProof(now);
 }
 
@@ -21,8 +22,8 @@ Router::Router(Link& link, Prober& prober, Time now)
 void Router::SeekProof(Time now) {
   constexpr uint32_t kMostDoublings = 7;
   seek_proof_at_ =
-      now + link_.config.initial_rtt * (1U << std::min(proofs_sought_, kMostDoublings));
-  PortSet remotes = link_.unproven;
+      now + context_.config.initial_rtt * (1U << std::min(proofs_sought_, kMostDoublings));
+  PortSet remotes = context_.unproven;
   for (uint32_t step = 0; step < pairs_.size(); ++step) {
     const uint32_t pair = (proofs_sought_ + step) % pairs_.size();
     if ((remotes & PortBit(pairs_[pair].remote)) == 0) continue;
@@ -33,8 +34,8 @@ void Router::SeekProof(Time now) {
 }
 
 void Router::OnUnanswered(uint32_t flow, uint32_t count, Time since, Time now, bool timeouts) {
-  const uint32_t tries = link_.config.entropy_retries + 1;
-  const uint32_t limit = link_.config.port_migration_limit;
+  const uint32_t tries = context_.config.entropy_retries + 1;
+  const uint32_t limit = context_.config.port_migration_limit;
   if (count == 0 || count % tries != 0) return;
   if (count / tries < limit) return paths_.ChangeEntropy(flow, now);
   paths_.Escape(flow, since, now, timeouts ? count / tries - limit + 1 : 0);
@@ -46,13 +47,13 @@ void Router::OnAck(Time now, const wire::AckPacket& ack) {
   bool changed = pairs_.OnPeerPorts(ack.active_ports, now);
   if (paths_.WasOnThisPath(flow, echoed)) {
     const uint32_t pair = paths_.PairOf(flow);
-    const uint32_t home = pairs_.HomeOf(flow);
+    const uint32_t initial = pairs_.InitialPairOf(flow);
     if (pairs_.watch().OnAnswer(pair, echoed, now) || !pairs_.usable(pair)) changed = true;
-    if (paths_.IsHomesick(flow)) {
-      moves().homesick.Set(flow);
-    } else if (pair != home && pairs_.usable(home)) {
+    if (paths_.ShouldReturn(flow)) {
+      moves().returning.Set(flow);
+    } else if (pair != initial && pairs_.usable(initial)) {
       // No flow may be left there to show that it works.
-      pairs_.watch().Question(home, now);
+      pairs_.watch().Question(initial, now);
     }
   }
   if (changed) Reassess(now);
@@ -64,11 +65,11 @@ void Router::OnEchoResponse(Time now, const wire::ControlPacket& echo) {
   const std::optional<uint32_t> pair = ProbedPair(echo);
   bool revived = false;
   if (pair && *pair < pairs_.size()) {
-    if (!link_.IsProven(pairs_[*pair])) {
+    if (!context_.IsProven(pairs_[*pair])) {
       // From here, that address may lead to some other device.
       if (echo.echo.error == wire::EchoError::kUnknownQp) return;
-      link_.unproven &= ~PortBit(pairs_[*pair].remote);
-      pairs_.SetUnproven(link_.unproven);
+      context_.unproven &= ~PortBit(pairs_[*pair].remote);
+      pairs_.SetUnproven(context_.unproven);
       revived = true;
     }
     revived = pairs_.watch().OnAnswer(*pair, sent, now) || revived;
@@ -78,7 +79,7 @@ void Router::OnEchoResponse(Time now, const wire::ControlPacket& echo) {
 
 void Router::Reassess(Time now) {
   const Paths::Moves found = paths_.Reassess(now);
-  moves() = {moves().evicted | found.evicted, moves().homesick | found.homesick};
+  moves() = {moves().evicted | found.evicted, moves().returning | found.returning};
 }
 
 void Router::HandleTimer(Time now) {

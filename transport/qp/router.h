@@ -18,22 +18,22 @@ namespace metaroce::transport {
 // has the prober test the pairs that are in doubt, and says which flows have moved or should.
 class Router {
  public:
-  Router(Link& link, Prober& prober, Time now);
+  Router(ConnectionContext& context, Prober& prober, Time now);
 
   Paths& paths() { return paths_; }
   const Paths& paths() const { return paths_; }
   const PortPairs& pairs() const { return pairs_; }
   // The sum of our ports that are fit to use, or 0 if that is unknown.
-  double link_gbps() const { return link_.device.ports.Gbps(pairs_.usable_ports()); }
+  double link_gbps() const { return context_.engine.ports.Gbps(pairs_.usable_ports()); }
 
   // Call before each turn. A QP takes its place among the planes only when it first sends, or those
   // that just receive would use up places and leave the senders bunched.
   void BeginSending() {
-    if (!std::exchange(sending_, true)) paths_.Deal(link_.device.next_base++);
+    if (!std::exchange(sending_, true)) paths_.Deal(context_.engine.next_base++);
   }
   void OnSent(uint32_t flow, Time now, uint32_t packets) {
     pairs_.watch().OnSent(paths_.PairOf(flow), now, packets);
-    if (link_.unproven != 0 && now >= seek_proof_at_) SeekProof(now);
+    if (context_.unproven != 0 && now >= seek_proof_at_) SeekProof(now);
   }
 
   void OnLoss(uint32_t flow, Time now) { pairs_.watch().OnLoss(paths_.PairOf(flow), now); }
@@ -54,7 +54,7 @@ class Router {
 
   void SeekProof(Time now);
 
-  Link& link_;
+  ConnectionContext& context_;
   Prober& prober_;
   PortPairs pairs_;
   Paths paths_;

@@ -18,20 +18,20 @@ bool IsResponse(const PacketId& packet) { return packet.response; }
 
 }  // namespace
 
-Sender::Sender(Link& link, TagSet& tags, Prober& prober, Time now)
-    : link_(link),
+Sender::Sender(ConnectionContext& context, TagSet& tags, Prober& prober, Time now)
+    : context_(context),
       tags_(tags),
-      router_(link, prober, now),
-      cc_(link.config,
+      router_(context, prober, now),
+      cc_(context.config,
           {.planes = router_.pairs().width(),
-           .burst = Burst::FullPackets(link),
+           .burst = Burst::FullPackets(context),
            .link_gbps = router_.link_gbps(),
            .now = now,
-           .controller = link.device.controllers[link.config.congestion_control](),
-           .controller_counters = &link.device.controller_counters,
-           .device_rate = &link.device.send_rate},
-          link.counters),
-      rtt_(link.config.initial_rtt),
+           .controller = context.engine.controllers[context.config.congestion_control](),
+           .controller_counters = &context.engine.controller_counters,
+           .device_rate = &context.engine.send_rate},
+          context.counters),
+      rtt_(context.config.initial_rtt),
       connected_at_(now) {}
 
 SendState Sender::state() const {
@@ -41,7 +41,7 @@ SendState Sender::state() const {
 }
 
 Sender::Flow& Sender::FlowAt(uint32_t id) {
-  while (flows_.size() <= id) flows_.push_back(std::make_unique<Flow>(link_.config));
+  while (flows_.size() <= id) flows_.push_back(std::make_unique<Flow>(context_.config));
   return *flows_[id];
 }
 
@@ -51,7 +51,8 @@ void Sender::Sync(uint32_t id) {
   const uint32_t in_flight = flow.tracker.in_flight();
   in_flight_ += in_flight - std::exchange(flow.counted_in_flight, in_flight);
   // Requests that an HRNR turned away must not keep responses out of the window (§4.2.2).
-  cc_.SetUse(id, held() ? flow.tracker.Count(IsResponse) : in_flight, flow.tracker.room());
+  cc_.SetUse(id, blocked_on_hrnr() ? flow.tracker.Count(IsResponse) : in_flight,
+             flow.tracker.room());
   busy_.Assign(id, in_flight > 0);
   may_resend_.Assign(id, flow.tracker.MayResend());
   if (in_flight > 0) deadline_ = std::min(deadline_, flow.timer.deadline());
@@ -65,7 +66,7 @@ void Sender::FollowRouter(Time now) {
       flows_[id]->tracker.Restart(now, ResendCause::kFailover, 1);
       Sync(id);
     });
-    moves->homesick.ForEach([&](size_t id) { cc_.Drain(id); });
+    moves->returning.ForEach([&](size_t id) { cc_.Drain(id); });
     cc_.SetLinkGbps(router_.link_gbps());
   }
   RefreshDrained();
@@ -104,7 +105,7 @@ void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) 
   std::optional<Burst> burst;
   if (HasResend()) {
     const uint32_t id = may_resend_.FirstFrom(0);
-    SendAgain(now, id, burst.emplace(link_, router_.paths().RouteOf(id), outbox));
+    SendAgain(now, id, burst.emplace(context_, router_.paths().RouteOf(id), outbox));
     if (!cc_.windows().whole_bursts() || burst->full() || may_resend_.Test(id)) return;
     eligible = eligible & Bitset256::Below(id + 1) & ~Bitset256::Below(id);
   }
@@ -112,7 +113,7 @@ void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) 
   router_.BeginSending();
   if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, eligible)) {
     turn->packets = std::min(turn->packets, budget);
-    if (!burst) burst.emplace(link_, router_.paths().RouteOf(turn->flow), outbox);
+    if (!burst) burst.emplace(context_, router_.paths().RouteOf(turn->flow), outbox);
     // Two in a row share a system call, an ack, and the fetching of this QP's state.
     const bool has_two = cc_.windows().whole_bursts() && turn->packets / 2 >= turn->full_packets;
     if (has_two && burst->Double()) turn->full_packets *= 2;
@@ -125,14 +126,14 @@ void Sender::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
   Flow& flow = FlowAt(turn.flow);
   const bool was_idle = flow.tracker.in_flight() == 0;
   const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
-  const bool small_window = !cc_.in_fast_start() && fwnd < link_.config.small_window;
-  const uint32_t mtu = link_.config.mtu;
+  const bool small_window = !cc_.in_fast_start() && fwnd < context_.config.small_window;
+  const uint32_t mtu = context_.config.mtu;
   const uint64_t most_payload = uint64_t{turn.full_packets} * mtu;
   wire::DataPacket packet = NewPacket(now, turn.flow);
   const uint32_t resent = burst.packets();
   const uint32_t end = resent + turn.packets;
   for (bool last = false; !last;) {
-    const PacketId id = tags_.TakePacket(!held());
+    const PacketId id = tags_.TakePacket(!blocked_on_hrnr());
     if (!tags_.Describe(id, packet)) {
       burst.RequestAck();  // The packet before ends the burst after all (§4.2.1).
       DropUnwanted();
@@ -179,7 +180,7 @@ void Sender::SendAgain(Time now, uint32_t id, Burst& burst) {
     packet.meth.fsn = resend->fsn;
     packet.meth.timeout = resend->cause == ResendCause::kTimeout;
     CountResend(now, id, resend->cause);
-    ++link_.counters.planes[burst.plane()].retransmissions;
+    ++context_.counters.planes[burst.plane()].retransmissions;
     if (!burst.Add(packet) && !AddWithoutPayload(resend->packet, packet, burst)) break;
     flow.timer.SetAckMayWait(false);
   }
@@ -198,14 +199,14 @@ bool Sender::AddWithoutPayload(const PacketId& id, wire::DataPacket& packet, Bur
 
 void Sender::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle) {
   if (packets > 0) {
-    flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspicion_.held(now));
+    flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspicion_.active(now));
     router_.OnSent(id, now, packets);
   }
   Sync(id);
 }
 
 void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   ++counters.retransmissions;
   if (cause == ResendCause::kTailProbe) {
     ++counters.tail_probes;
@@ -223,7 +224,7 @@ void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
 }
 
 wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
-  return {.base = link_.Header(wire::Opcode::kSend, id),
+  return {.base = context_.Header(wire::Opcode::kSend, id),
           .meth = {.una = flows_[id]->tracker.una(),
                    .rate_hint_gbps = cc_.DesiredGbps(tags_.unsent_packets()),
                    .timestamp = wire::Timestamp(now)}};
@@ -232,7 +233,7 @@ wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
 // ---- Acks
 
 void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   ++counters.acks_received;
   if (ack.base.flow >= flows_.size()) {
     ++counters.acks_of_unsent_data;
@@ -241,14 +242,14 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
   Flow& flow = *flows_[ack.base.flow];
   if (!Accepts(now, ack, flow)) return Sync(ack.base.flow);
   last_heard_ = now;
-  const bool was_held = held();
+  const bool was_blocked = blocked_on_hrnr();
   if (ack.describes_flow()) {
     HandleFlowState(now, ack, flow);
   } else {
     HandleNak(now, ack, flow);
   }
   Sync(ack.base.flow);
-  if (held() != was_held) SyncAll();
+  if (blocked_on_hrnr() != was_blocked) SyncAll();
   suspicion_.OnAck(now, now - ack.echo.AgeAt(now), rtt_.smoothed(), in_flight_ > 0);
   router_.OnAck(now, ack);
   FollowRouter(now);
@@ -256,7 +257,7 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
 
 // §4.2.3.
 bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
-  Counters& counters = link_.counters;
+  Counters& counters = context_.counters;
   const SendTracker::AckCheck check = flow.tracker.Check(ack);
   if (check == SendTracker::AckCheck::kUnsentData) ++counters.acks_of_unsent_data;
   if (check == SendTracker::AckCheck::kMalformed) ++counters.acks_malformed;
@@ -267,12 +268,12 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   const bool ours = echoed >= connected_at_;
   // Time that it may have spent waiting for us does not age it, as long as the flow used no FSNs
   // meanwhile. Its sender may have exited since, and then no other ack will come.
-  const Duration age = std::max(link_.device.last_drained, flow.timer.last_sent()) - echoed;
-  if (ours && age <= RttOf(flow).MaxAckAge(link_.config)) return true;
+  const Duration age = std::max(context_.engine.last_drained, flow.timer.last_sent()) - echoed;
+  if (ours && age <= RttOf(flow).MaxAckAge(context_.config)) return true;
   ++counters.acks_too_old;
   if (!ours) return false;
-  if (age > 2 * link_.config.max_rto) too_late_ = {now, age};
-  (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(link_.config.max_rto);
+  if (age > 2 * context_.config.max_rto) too_late_ = {now, age};
+  (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(context_.config.max_rto);
   // The peer is back from a pause. Ask again now, not when a backed-off timer next fires.
   if (flow.timer.timeouts() > 0 &&
       flow.timer.last_sent() <= flow.timed_out_at + flow.rtt.smoothed()) {
@@ -284,7 +285,7 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
 void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const uint32_t id = ack.base.flow;
   const Time echoed = now - ack.echo.AgeAt(now);
-  const Duration sample = std::min(now - echoed, 2 * link_.config.max_rto);
+  const Duration sample = std::min(now - echoed, 2 * context_.config.max_rto);
   const bool data_pending = HasPacket();
   if (data_pending && WaitsForWindow(id)) window_limited_at_ = now;
   const bool window_limited = window_limited_at_ >= echoed;
@@ -298,10 +299,10 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
         was_delivered ? tags_.OnDelivered(first, packets)
                       : tags_.OnRefused(first, now, ack.backoff);
       });
-  link_.counters.brnr_bits_received += refused;
+  context_.counters.brnr_bits_received += refused;
   if (overtaken_by) NoteReordering(now, id, echoed, *overtaken_by);
   flow.tracker.DetectLosses(ack, {echoed, reordering_.At(now)}, delivered + refused,
-                            cc_.windows().fwnd(id), link_.config);
+                            cc_.windows().fwnd(id), context_.config);
 
   const cc::AckSignal signal = {
       id, delivered, ack.ce_count, window_limited, sample > rtt_.smoothed(), ack.rate_hint_gbps};
@@ -316,8 +317,8 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
 void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by) {
   // A change of path explains it too, and is no reason to expect more.
   if (!router_.paths().WasOnThisPath(id, echoed - overtaken_by)) return;
-  ++link_.counters.reorderings;
-  if (link_.config.sack != SackMode::kAdaptive) return;
+  ++context_.counters.reorderings;
+  if (context_.config.sack != SackMode::kAdaptive) return;
   reordering_.OnReordering(now, overtaken_by, rtt_.smoothed());
   SuspectLoss(now);  // A real hole may now have no later ack to show it.
 }
@@ -331,26 +332,26 @@ void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced)
   const bool timed_out = flow.timer.timeouts() > 0;
   if (by_probe && !timed_out) cc_.OnLoss(id, /*timeout=*/false);
   if (timed_out ? echoed >= flow.timed_out_at : by_probe) SuspectLoss(now);
-  flow.timer.OnProgress(now, una_advanced, flow.rtt, suspicion_.held(now));
+  flow.timer.OnProgress(now, una_advanced, flow.rtt, suspicion_.active(now));
   not_ready_since_.reset();
 }
 
 // Whether more window would have sent more. It would not on a port that has enough to do.
 bool Sender::WaitsForWindow(uint32_t id) const {
-  const PortSet free = ~link_.device.ports.busy();
+  const PortSet free = ~context_.engine.ports.busy();
   return (router_.paths().PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any();
 }
 
 void Sender::RecordRtt(Duration sample, Flow& flow) {
-  flow.rtt.Update(sample, link_.config.flow_rtt_gain);
-  rtt_.Update(sample, link_.config.qp_rtt_gain);
-  auto& histogram = link_.counters.rtt_histogram;
+  flow.rtt.Update(sample, context_.config.flow_rtt_gain);
+  rtt_.Update(sample, context_.config.qp_rtt_gain);
+  auto& histogram = context_.counters.rtt_histogram;
   const auto microseconds = static_cast<uint64_t>(sample / std::chrono::microseconds(1));
   ++histogram[std::min<size_t>(std::bit_width(microseconds), histogram.size() - 1)];
 }
 
 void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
-  ++CountersOf(nak.status, link_.counters).received;
+  ++CountersOf(nak.status, context_.counters).received;
   // An HRNR may come from a peer with no state, whose sequence fields say little (§8.5.6).
   if (nak.status == wire::AckStatus::kHrnr) {
     // A gap that no backoff explains is a pause, ours or the peer's, and does not count.
@@ -374,23 +375,23 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
 
 // §8.5.6: the peer has taken nothing on the flows beyond its count, so their packets start afresh.
 void Sender::LimitFlows(uint32_t count) {
-  link_.config.flows = std::min(link_.config.flows, count);
-  for (uint32_t id = link_.config.flows; id < flows_.size(); ++id) {
+  context_.config.flows = std::min(context_.config.flows, count);
+  for (uint32_t id = context_.config.flows; id < flows_.size(); ++id) {
     flows_[id]->tracker.Abandon([&](const PacketId& packet) {
       tags_.Requeue(packet);
       return true;
     });
     Sync(id);
   }
-  cc_.CloseFlowsFrom(link_.config.flows);
+  cc_.CloseFlowsFrom(context_.config.flows);
 }
 
 void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
-  ++link_.counters.rnr_cancels_received;
+  ++context_.counters.rnr_cancels_received;
   cc_.OnRateHint(cancel.rate_hint_gbps);
   tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
   // The cancel of an HRNR names tag 0, and restarts them all (§4.10.1).
-  if (!held() || cancel.tag != 0) return;
+  if (!blocked_on_hrnr() || cancel.tag != 0) return;
   backing_off_.reset();
   not_ready_since_.reset();
   busy_.ForEach([&](size_t id) {
@@ -405,7 +406,7 @@ void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
 std::optional<Failure> Sender::HandleTimers(Time now) {
   router_.HandleTimer(now);
   FollowRouter(now);
-  if (suspicion_.TakeLook(now) && !held()) LookForSilentFlows(now);
+  if (suspicion_.TakeLook(now) && !blocked_on_hrnr()) LookForSilentFlows(now);
   if (now < deadline()) return std::nullopt;
   if (backing_off_ && now >= *backing_off_) backing_off_.reset();
   deadline_ = backing_off_.value_or(kNever);
@@ -430,15 +431,15 @@ void Sender::LookForSilentFlows(Time now) {
 
 std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
   Flow& flow = *flows_[id];
-  const TransportConfig& config = link_.config;
+  const TransportConfig& config = context_.config;
   switch (flow.timer.Expire(now)) {
     case FlowTimer::Event::kTailProbe:
       router_.OnUnanswered(id, flow.timer.probes() - 1, flow.probed_at, now, /*timeouts=*/false);
       flow.tracker.ProbeTail();
       return std::nullopt;
     case FlowTimer::Event::kResume:
-      if (not_ready_since_ && not_ready_for_ >= link_.hrnr_timeout()) {
-        return link_.NotReady();
+      if (not_ready_since_ && not_ready_for_ >= context_.hrnr_timeout()) {
+        return context_.NotReady();
       }
       flow.tracker.Restart(now, ResendCause::kHrnr, 1);
       // The flow's timer has stood still, and the peer may be waiting for one of these.
@@ -447,7 +448,7 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kTimeout:
       break;
   }
-  const Duration timeout = tags_.HasRequests() ? link_.timeout() : link_.ResponderTimeout();
+  const Duration timeout = tags_.HasRequests() ? context_.timeout() : context_.ResponderTimeout();
   if (flow.timer.stalled_for() >= timeout) return Unreachable(now, id, timeout);
   router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
                        /*timeouts=*/true);
@@ -461,20 +462,21 @@ Failure Sender::Unreachable(Time now, uint32_t id, Duration timeout) {
     return {CompletionStatus::kPeerUnreachable,
             absl::StrFormat("%s answers too late: an ack took %s, and none may take more than "
                             "twice max_rto, which is %s; raise max_rto, or shorten the queue of %s",
-                            link_.PeerName(), InWords(too_late_->second),
-                            InWords(link_.config.max_rto), link_.PlaneNames())};
+                            context_.PeerName(), InWords(too_late_->second),
+                            InWords(context_.config.max_rto), context_.PlaneNames())};
   }
   const SendTracker& tracker = flows_[id]->tracker;
   wire::DataPacket packet;
   tags_.Describe(*tracker.Find(tracker.una()), packet);
-  const size_t bytes = wire::EncodedSize(packet, link_.device.framing);
+  const size_t bytes = wire::EncodedSize(packet, context_.engine.framing);
 
   const char* state = "went silent";
   if (!last_heard_) state = "never answered";
   if (last_heard_ && now - *last_heard_ < timeout / 2) state = "answers only in part";
-  return {CompletionStatus::kPeerUnreachable,
-          absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on %s", link_.PeerName(),
-                          state, InWords(timeout), bytes, link_.PlaneNames())};
+  return {
+      CompletionStatus::kPeerUnreachable,
+      absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on %s", context_.PeerName(),
+                      state, InWords(timeout), bytes, context_.PlaneNames())};
 }
 
 }  // namespace metaroce::transport

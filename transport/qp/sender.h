@@ -32,7 +32,7 @@ struct QueuePairReport;
 // congestion control chooses, and carries what acks and timers say back to all three.
 class Sender {
  public:
-  Sender(Link& link, TagSet& tags, Prober& prober, Time now);
+  Sender(ConnectionContext& context, TagSet& tags, Prober& prober, Time now);
 
   // While it is paused, the tags seem to have nothing to send.
   void SetPaused(bool paused) { paused_ = paused; }
@@ -91,8 +91,8 @@ class Sender {
     Time probed_at = kNever;  // The first tail probe since the last progress.
   };
 
-  bool held() const { return backing_off_ || not_ready_since_; }
-  bool HasPacket() const { return !paused_ && tags_.HasPacket(!held()); }
+  bool blocked_on_hrnr() const { return backing_off_ || not_ready_since_; }
+  bool HasPacket() const { return !paused_ && tags_.HasPacket(!blocked_on_hrnr()); }
   // A flow that has no sample of its own borrows the QP's.
   const RttEstimator& RttOf(const Flow& flow) const {
     return flow.rtt.measured() ? flow.rtt : rtt_;
@@ -131,7 +131,7 @@ class Sender {
 
   Failure Unreachable(Time now, uint32_t id, Duration timeout);
 
-  Link& link_;
+  ConnectionContext& context_;
   TagSet& tags_;
   Router router_;
   cc::CongestionControl cc_;

@@ -98,21 +98,21 @@ TEST_F(FlowTimerTest, DoesNotBlameThePeerForOurOwnPause) {
   EXPECT_EQ(timer.stalled_for(), 20ms);
 }
 
-TEST(AckHold, WaitsOnlyAfterPromptRepliesAndLearnsFromMisses) {
-  AckHold hold(50us);
+TEST(AckDelay, WaitsOnlyAfterPromptRepliesAndLearnsFromMisses) {
+  AckDelay delay(50us);
   Time now = Time(1s);
   const auto replies_until_it_waits = [&] {
     int replies = 0;
-    for (; !hold.OnSmallMessage(now += 1ms); ++replies) hold.OnDataSent(now + 5us);
+    for (; !delay.OnSmallMessage(now += 1ms); ++replies) delay.OnDataSent(now + 5us);
     return replies;
   };
   for (int i = 0; i < 10; ++i) {
-    ASSERT_FALSE(hold.OnSmallMessage(now += 1ms));
-    hold.OnDataSent(now + 51us);
+    ASSERT_FALSE(delay.OnSmallMessage(now += 1ms));
+    delay.OnDataSent(now + 51us);
   }
   EXPECT_EQ(replies_until_it_waits(), 2);
   for (const int penalty : {2, 4, 8}) {
-    hold.OnExpired();
+    delay.OnExpired();
     EXPECT_EQ(replies_until_it_waits(), penalty);
   }
 }

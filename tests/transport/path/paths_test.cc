@@ -27,10 +27,10 @@ Wiring GroupsOf(size_t size) {
   return wiring;
 }
 
-TEST(HomePairs, GiveEveryPortOfBothEndsAnEqualShareWhateverTheirCounts) {
+TEST(InitialPairs, GiveEveryPortOfBothEndsAnEqualShareWhateverTheirCounts) {
   for (size_t ours = 1; ours <= kMaxPlanes; ++ours) {
     for (size_t theirs = 1; theirs <= kMaxPlanes; ++theirs) {
-      const std::vector<PortPair> pairs = HomePairs(GroupsOf(16), ours, theirs);
+      const std::vector<PortPair> pairs = InitialPairs(GroupsOf(16), ours, theirs);
       std::vector<size_t> local(ours);
       std::vector<size_t> remote(theirs);
       for (const PortPair& pair : pairs) {
@@ -44,11 +44,11 @@ TEST(HomePairs, GiveEveryPortOfBothEndsAnEqualShareWhateverTheirCounts) {
   }
 }
 
-TEST(HomePairs, KeepToTheWiring) {
-  EXPECT_THAT(HomePairs(kPlanarWiring, 4, 2), ElementsAre(PortPair{0, 0}, PortPair{1, 1}));
-  EXPECT_THAT(HomePairs({0b10, 0b01}, 2, 2), ElementsAre(PortPair{0, 1}, PortPair{1, 0}));
-  EXPECT_THAT(HomePairs({0b100}, 2, 2), IsEmpty());
-  for (const PortPair& pair : HomePairs(GroupsOf(2), 8, 7)) {
+TEST(InitialPairs, KeepToTheWiring) {
+  EXPECT_THAT(InitialPairs(kPlanarWiring, 4, 2), ElementsAre(PortPair{0, 0}, PortPair{1, 1}));
+  EXPECT_THAT(InitialPairs({0b10, 0b01}, 2, 2), ElementsAre(PortPair{0, 1}, PortPair{1, 0}));
+  EXPECT_THAT(InitialPairs({0b100}, 2, 2), IsEmpty());
+  for (const PortPair& pair : InitialPairs(GroupsOf(2), 8, 7)) {
     EXPECT_EQ(pair.local / 2, pair.remote / 2);
   }
 }
@@ -59,7 +59,7 @@ class PathsTest : public testing::Test {
   PathsTest() { Connect(); }
 
   void Connect(uint32_t base = 2) {
-    pairs.emplace(config, ports, HomePairs(config.wiring, 4, 4), base, counters);
+    pairs.emplace(config, ports, InitialPairs(config.wiring, 4, 4), base, counters);
     paths.emplace(config, peer, *pairs, entropy, counters);
   }
   std::pair<int, int> PortsOf(uint32_t flow) {
@@ -146,7 +146,7 @@ TEST_F(PathsTest, AMovedFlowJoinsAPlaneThatAnswersAndGoesHomeOnceThatDoesToo) {
   paths->Refresh(0, now + 2ms);
   EXPECT_EQ(PlaneOf(0), 0);
   pairs->watch().OnAnswer(2, now + 3ms, now + 4ms);
-  ASSERT_TRUE(paths->IsHomesick(0));
+  ASSERT_TRUE(paths->ShouldReturn(0));
   paths->Refresh(0, now + 4ms);
   EXPECT_EQ(PlaneOf(0), 2);
 }
@@ -158,8 +158,8 @@ TEST_F(PathsTest, SpreadsTheFlowsOfAFailedPortEvenlyAndBringsThemBack) {
 
   const Paths::Moves moves = SetDrained(1, false);
   EXPECT_FALSE(moves.evicted.any());
-  EXPECT_EQ(moves.homesick, on_one);
-  moves.homesick.ForEach([&](size_t flow) { paths->Refresh(flow, now); });
+  EXPECT_EQ(moves.returning, on_one);
+  moves.returning.ForEach([&](size_t flow) { paths->Refresh(flow, now); });
   EXPECT_THAT(FlowsByPlane(), Each(12));
 }
 

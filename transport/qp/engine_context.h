@@ -1,0 +1,57 @@
+#ifndef METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
+#define METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "cc/rate_advisor.h"
+#include "cc/send_rate.h"
+#include "metaroce/congestion.h"
+#include "metaroce/counters.h"
+#include "metaroce/provider.h"
+#include "transport/message/queue_context.h"
+#include "transport/path/entropy.h"
+#include "transport/path/local_ports.h"
+#include "transport/qp/replies.h"
+#include "transport/wire/codec.h"
+
+namespace metaroce::transport {
+
+using Controllers = std::map<std::string, ControllerFactory>;
+
+struct EngineContext : MessageResources {
+  EngineContext(const Provider& its_provider, double link_gbps)
+      : provider(its_provider),
+        info(provider.info()),
+        framing{info.has_mcrc, info.min_pdu},
+        max_mtu(std::min<size_t>(kMaxMtu, std::bit_floor(info.max_pdu - wire::kMaxOverheadBytes))),
+        ports(provider, link_gbps),
+        entropy(info.entropy_values),
+        replies(framing) {}
+
+  // Used only to check and describe addresses. The engine neither sends nor receives.
+  const Provider& provider;
+  const ProviderInfo& info;
+  wire::Framing framing;
+  uint32_t max_mtu;
+  uint64_t id = 0;  // Address::device.
+  LocalPorts ports;
+  EntropyCounter entropy;
+  // The base port of the next QP (§7.5.3). A counter spreads a few QPs more evenly than a hash.
+  uint32_t next_base = 0;
+  Replies replies;
+  cc::RateAdvisor advisor;
+  cc::SendRate send_rate;
+  Controllers controllers;
+  ControllerCounters controller_counters = {};
+  // When the provider last had no packets for us. A packet may have waited in it since then.
+  Time last_drained = {};
+  bool drops_new_data = false;  // See Engine::SetDropsNewData().
+};
+
+}  // namespace metaroce::transport
+
+#endif  // METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
