@@ -9,16 +9,16 @@
 
 namespace metaroce::cc {
 
-// A QP's round trip with empty queues. It is the least sample, but a path can also get longer, and
-// that looks like a queue which never drains. So after a long time with no short queue it asks for
-// ours to be emptied, and starts afresh from what it then sees.
+// A QP's round trip with empty queues. It is the lowest sample, but a path can also get longer, and
+// that looks like a queue which never drains. So after a long time without a short queue, it asks
+// the QP to drain its own packets from the queues, and takes the lowest sample of that probe.
 class BaseRtt {
  public:
   Duration value() const { return value_; }
   // Whether the QP should keep no packets queued in the coming round.
   bool probing() const { return probe_rounds_ > 0; }
 
-  // Once a round.
+  // Call once a round.
   void Update(const QueuePairSignals& signals, bool queue_was_short) {
     if (value_ == Duration::max()) confirmed_ = signals.now;
     value_ = std::min(value_, signals.recent_min_rtt);
@@ -28,17 +28,18 @@ class BaseRtt {
       confirmed_ = signals.now;
     } else if (queue_was_short) {
       confirmed_ = signals.now;
-    } else if (signals.now - confirmed_ > std::max(kLife, kLifeRounds * signals.smoothed_rtt)) {
+    } else if (signals.now - confirmed_ >
+               std::max(kProbeInterval, kProbeIntervalRounds * signals.smoothed_rtt)) {
       probe_rounds_ = kProbeRounds;
       probed_ = Duration::max();
     }
   }
 
  private:
-  // Long, because a probe takes the queues of other QPs for part of the path.
-  static constexpr Duration kLife = std::chrono::seconds(1);
-  static constexpr int kLifeRounds = 128;
-  // One to drain the queue, one to send through it, and one for the acks of that.
+  // The time between probes. It is long, because a probe mistakes other QPs' queues for path delay.
+  static constexpr Duration kProbeInterval = std::chrono::seconds(1);
+  static constexpr int kProbeIntervalRounds = 128;
+  // One round to drain the queue, one to send through it, and one for those packets' acks.
   static constexpr uint32_t kProbeRounds = 3;
 
   Duration value_ = Duration::max();

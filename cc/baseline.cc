@@ -5,7 +5,7 @@
 namespace metaroce::cc {
 namespace {
 
-// A plane that has no flow gets one as soon as selective acks could work on it.
+// A plane without a flow gets one as soon as its window would be large enough for selective acks.
 constexpr uint32_t kLeastUsefulWindow = 4;
 
 }  // namespace
@@ -23,7 +23,7 @@ CongestionParameters ParametersOf(const TransportConfig& config) {
 
 void Baseline::OnAck(const AckSignal& signal, uint32_t qwnd_max, Windows& windows) {
   if (config_.skip_high_rtt) slow_.Assign(signal.flow, signal.high_rtt);
-  // Marks say nothing new while the window is on its way down (§6.3.4).
+  // Marks are ignored while the rate hint is already shrinking the window (§6.3.4).
   if (windows.qwnd() > qwnd_max && FollowRateHint(signal, qwnd_max, windows)) return;
   if (signal.marked > 0) Decrease(signal.flow, parameters_.beta * signal.marked, windows);
   if (signal.window_limited && signal.delivered > signal.marked) {
@@ -35,8 +35,8 @@ void Baseline::OnLoss(uint32_t flow, uint32_t packets, Windows& windows) {
   if (parameters_.lambda > 0) Decrease(flow, parameters_.lambda * packets, windows);
 }
 
-// §6.3.3. Returns false if the flow is protected. Its marks must then count, because protection
-// alone can hold any number of flows at the floor.
+// §6.3.3. Returns false if `fwnd_floor` protects the flow. Its marks must then count, because that
+// protection alone could keep any number of flows at the floor.
 bool Baseline::FollowRateHint(const AckSignal& signal, uint32_t qwnd_max, Windows& windows) {
   const uint32_t flow = signal.flow;
   const auto is_protected = [&] {
@@ -82,7 +82,7 @@ void Baseline::Increase(uint32_t packets, uint32_t qwnd_max, Windows& windows) {
 }
 
 bool Baseline::Grow(Windows& windows) {
-  const std::optional<uint32_t> flow = ChooseClaimant(windows);
+  const std::optional<uint32_t> flow = ChooseFlowToGrow(windows);
   if (flow) windows.SetFwnd(*flow, windows.fwnd(*flow) + 1);
   return flow.has_value();
 }
@@ -95,13 +95,16 @@ void Baseline::Decrease(uint32_t flow, double amount, Windows& windows) {
       fraction_ = 0;
       return;
     }
-    // Signals still come from a flow that has already given up its whole window.
-    const uint32_t payer = windows.active().FirstFromWrapping(flow);
-    windows.SetFwnd(payer, windows.fwnd(payer) - 1);
+    // Marks and losses may still come from a flow whose window is 0. The next active flow pays
+    // then.
+    const uint32_t reduced = windows.active().FirstFromWrapping(flow);
+    windows.SetFwnd(reduced, windows.fwnd(reduced) - 1);
   }
 }
 
-std::optional<uint32_t> Baseline::ChooseClaimant(Windows& windows) {
+// The flow that gets the next increase: a new one until it has grown (§7.4.2), or else each in
+// turn.
+std::optional<uint32_t> Baseline::ChooseFlowToGrow(Windows& windows) {
   const uint32_t grown = std::min(parameters_.fast_start_burst, config_.fwnd_max);
   if (bootstrapping_ &&
       (windows.fwnd(*bootstrapping_) >= grown || *bootstrapping_ >= config_.flows)) {
@@ -130,7 +133,7 @@ void Baseline::ConsiderNewFlow(Windows& windows, bool others_full) {
                                           : parameters_.average_window;
   if (!others_full && average * (windows.active_count() + 1) >= windows.qwnd()) return;
   bootstrapping_ = flow;
-  windows.Drain(flow);  // For new entropy.
+  windows.Drain(flow);  // Draining a flow gives it new entropy.
 }
 
 }  // namespace metaroce::cc

@@ -14,7 +14,7 @@ namespace metaroce::cc {
 // What one accepted ack says about congestion.
 struct AckSignal {
   uint32_t flow = 0;
-  uint32_t delivered = 0;  // Newly.
+  uint32_t delivered = 0;  // Packets that this ack is the first to report.
   uint32_t marked = 0;
   bool window_limited = false;
   bool high_rtt = false;  // This sample is above the QP's smoothed RTT.
@@ -24,11 +24,11 @@ struct AckSignal {
 CongestionParameters ParametersOf(const TransportConfig& config);
 
 // The required controller (§6.1.2): QWND gains ε packets each round trip, and loses β for each CE
-// mark and λ for each loss. Above QWND_max, acks take it down instead (§6.3.3).
+// mark and λ for each loss. While it is above QWND_max, acks reduce it instead (§6.3.3).
 //
-// A decrease comes out of the flow that suffered. Increases go to the active flows in rotation,
-// which §6.1.2 leaves to us: if each went to the flow that earned it, large flows would grow
-// fastest and random loss would leave whole planes idle.
+// A decrease comes out of the flow that had the mark or loss. Increases go to the active flows in
+// rotation, which §6.1.2 leaves to us: if each went to the flow that earned it, large flows would
+// grow fastest and random loss would leave whole planes idle.
 class Baseline {
  public:
   Baseline(const TransportConfig& config, const CongestionParameters& parameters, uint32_t planes,
@@ -53,7 +53,7 @@ class Baseline {
   void Increase(uint32_t packets, uint32_t qwnd_max, Windows& windows);
   void Decrease(uint32_t flow, double amount, Windows& windows);
   bool FollowRateHint(const AckSignal& signal, uint32_t qwnd_max, Windows& windows);
-  std::optional<uint32_t> ChooseClaimant(Windows& windows);
+  std::optional<uint32_t> ChooseFlowToGrow(Windows& windows);
   void ConsiderNewFlow(Windows& windows, bool others_full);
 
   const TransportConfig& config_;
@@ -64,7 +64,7 @@ class Baseline {
   uint32_t rotation_ = 0;
   std::optional<uint32_t> bootstrapping_;  // §7.4.2.
   Bitset256 unproven_;
-  Bitset256 slow_;  // By their latest RTT, with skip_high_rtt.
+  Bitset256 slow_;  // With `skip_high_rtt`: the flows whose latest RTT was above the QP's.
 };
 
 }  // namespace metaroce::cc

@@ -47,7 +47,8 @@ std::optional<Turn> CongestionControl::NextTurn(Time now, bool idle, const Bitse
     EnterFastStart(now);
   }
   if (fast_start_) {
-    // The limit of one RTT is on sending without feedback, so small exchanges do not use it up.
+    // Fast start may send for one RTT without feedback. Small exchanges each get their ack, so that
+    // time starts again whenever nothing is in flight.
     if (idle) fast_start_began_ = now;
     if (now - fast_start_began_ <= rtt_.rtt && windows_.qwnd() < qwnd_max()) {
       std::optional<Turn> turn = fast_start_->NextTurn(windows_, eligible);
@@ -74,7 +75,8 @@ void CongestionControl::OnAck(Time now, const AckSignal& signal, const RttSample
   if (data_pending || signal.marked > 0) LeaveFastStart();
   if (!fast_start_) baseline_.OnAck(signal, qwnd_max(), windows_);
 
-  // Only now, or a fast flow would lower QWND_max by its own sample, and then pay for it (§6.3.3).
+  // The RTT is updated last. Otherwise a fast flow's own sample would lower QWND_max, and that same
+  // flow would take the reduction (§6.3.3).
   rtt_ = rtt.qp;
   if (min_rtt_ == Duration::zero() || rtt.sample < min_rtt_) min_rtt_ = rtt.sample;
 

@@ -17,16 +17,16 @@
 
 namespace metaroce::cc {
 
-// What congestion control is told of a QP as it connects.
+// What congestion control needs to know of a QP as it connects.
 struct Setup {
   uint32_t planes = 1;
-  uint32_t burst = 1;  // How many full packets the provider likes to send at once.
+  uint32_t burst = 1;  // How many packets of a whole MTU the provider sends in one call.
   double link_gbps = 0;
   Time now = {};
   // Without one the baseline runs alone, and needs no counters.
   std::unique_ptr<CongestionController> controller = {};
   ControllerCounters* controller_counters = nullptr;
-  SendRate* device_rate = nullptr;  // Which all its QPs feed.
+  SendRate* device_rate = nullptr;  // Shared by all the QPs of the device.
 };
 
 // The round trip that an ack measured, and the estimates that include it.
@@ -37,7 +37,7 @@ struct RttSample {
 };
 
 // Decides what one QP may send: by fast start at first, and then by the windows that the baseline
-// keeps, under the peer's rate hint and the guidance of a controller.
+// keeps, limited by the peer's rate hint and tuned by a programmable controller.
 class CongestionControl {
  public:
   CongestionControl(const TransportConfig& config, Setup setup, Counters& counters);
@@ -52,14 +52,15 @@ class CongestionControl {
   uint32_t qwnd_max() const;
   uint32_t target_gbps() const { return target_gbps_; }
   Duration min_rtt() const { return min_rtt_; }
-  // For the data header (§8.2.1), with so many packets left to send.
+  // The rate hint for a data header (§8.2.1), when `unsent` packets are left to send.
   uint32_t DesiredGbps(uint64_t unsent) const;
 
-  // Ask when there is data for one of `eligible`. `idle` says that nothing is in flight.
+  // Call when there is data to send. Chooses one of `eligible`. `idle` says that nothing is in
+  // flight.
   std::optional<Turn> NextTurn(Time now, bool idle, const Bitset256& eligible);
   void OnSent(uint32_t flow, uint32_t packets);
 
-  // `unsent` is how many packets wait for their first turn, and `data_pending` whether one may go.
+  // `unsent` is how many packets have never been sent, and `data_pending` whether one could be now.
   void OnAck(Time now, const AckSignal& signal, const RttSample& rtt, bool data_pending,
              uint64_t unsent);
   void OnLoss(uint32_t flow, bool timeout);
@@ -68,7 +69,7 @@ class CongestionControl {
     if (gbps > 0) target_gbps_ = gbps;
   }
   void SetLinkGbps(double gbps) { link_gbps_ = gbps; }
-  // Takes the windows of `flow` and all above it away. The config must no longer allow them.
+  // Sets the windows of `flow` and all higher flows to 0. The config must already exclude them.
   void CloseFlowsFrom(uint32_t flow);
 
   // As in Windows.

@@ -11,21 +11,22 @@
 
 namespace metaroce::cc {
 
-// Where the first packets of a QP go, while sending itself opens the windows (§6.1.3).
+// Chooses the flows for a QP's first packets, during which sending itself opens the windows
+// (§6.1.3).
 //
-// First one packet on each plane, so that all have begun however early fast start ends. Then each
-// flow in order is filled to fast_start_burst, and then the flows take turns.
+// First it sends one packet on each plane, so that all are in use however early fast start ends.
+// Then it fills each flow in order to `fast_start_burst`, and then the flows take turns.
 class FastStart {
  public:
   FastStart(const TransportConfig& config, const CongestionParameters& parameters, uint32_t planes);
 
   bool Full(const Windows& windows) const { return windows.qwnd() >= qwnd_max_; }
 
-  // The rest need it not to be full.
+  // Call the rest only while Full() is false.
 
   // The flows that could take a turn.
   const Bitset256& ready() const { return ready_; }
-  // For one of `eligible`.
+  // Chooses one of `eligible`.
   std::optional<Turn> NextTurn(const Windows& windows, const Bitset256& eligible);
   void OnSent(uint32_t flow, uint32_t packets, Windows& windows);
 

@@ -7,16 +7,16 @@
 namespace metaroce::cc {
 namespace {
 
-// Of a flow's window, in one round, for an RTT that is wrong by all of its length.
+// The fraction of a flow's window that moves in one round, times its lag over its RTT.
 constexpr double kShrinkGain = 0.4;
 constexpr double kGrowGain = 0.5;
-// Of the target delay or the present one. A flow keeps a queue of this much more than the mean, or
-// a slow plane beside idle ones would run dry.
+// A flow may lag the mean RTT by this fraction of the queueing delay (or of `target_delay`, if
+// more) without losing window. Otherwise a slow plane beside idle ones would run out of packets.
 constexpr double kTolerance = 0.25;
 constexpr uint8_t kSlowRoundsToReroute = 3;
 
-// Selective acks need a few packets, and large bursts a second one to follow the first. Where
-// bursts are to be whole, a window must also hold one after a cut.
+// The smallest useful flow window. Selective acks need a few packets, and large bursts need a
+// second burst to follow the first. With `whole_bursts`, a window must still fit one after a cut.
 uint32_t LeastFlowWindow(CongestionContext& qp) {
   if (qp.parameters().whole_bursts)
     return std::min(2 * qp.config().average_window, 4 * qp.signals().burst);
@@ -38,7 +38,7 @@ void FlowBalancer::PlanFlows(CongestionContext& qp, uint32_t qwnd) {
 
 void FlowBalancer::CloseSpareFlows(CongestionContext& qp) {
   const uint32_t qwnd = qp.signals().qwnd;
-  // As many as a window half as large again would want, so that they do not come and go.
+  // Keep as many as 1.5 times the window would use, so that flows do not open and close repeatedly.
   uint32_t allowed = WantedFlows(qp, qwnd + qwnd / 2);
   for (uint32_t id = 0; id < qp.flow_count(); ++id) {
     if (qp.flow(id).fwnd == 0) continue;
@@ -54,7 +54,7 @@ void FlowBalancer::CloseSpareFlows(CongestionContext& qp) {
 int FlowBalancer::Shift(CongestionContext& qp, double delay_ns, double rate) {
   const QueuePairSignals& signals = qp.signals();
   const int qwnd = static_cast<int>(signals.qwnd);
-  // Flows differ by this much just for their places in a batch.
+  // The RTTs of flows differ by this much merely from their order within a batch.
   const double noise = 2 * signals.burst / rate;
   const double usual = std::max(delay_ns, static_cast<double>(qp.config().target_delay.count()));
   const double tolerance = std::max(noise, kTolerance * usual);

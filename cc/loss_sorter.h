@@ -9,45 +9,46 @@
 namespace metaroce::cc {
 
 // Tells congestion from random loss. A queue drops only when it is long, and a bad link drops at
-// any time. So the loss rate of the rounds with a short queue is the path's own, and only what the
-// other rounds lose beyond that is congestion.
+// any time. So the loss rate of the rounds with a short queue is the path's random loss, and only
+// what the other rounds lose beyond that is due to congestion.
 //
-// Taking random loss for congestion corrects itself: the queue gets shorter, and the loss stays.
-// The opposite mistake would not, so what is known of the path's own loss fades unless it is seen
+// Mistaking random loss for congestion corrects itself: the queue gets shorter, and the loss stays.
+// The opposite mistake would not, so the estimate of random loss decays unless it is measured
 // again.
 class LossSorter {
  public:
-  // Once a round, with its mean queueing delay, and the delay that bursts cause with no congestion.
-  void Update(const AckTally& round, double delay, double harmless_delay) {
+  // Call once a round, with its mean queueing delay, and the delay that bursts cause without
+  // congestion.
+  void Update(const AckTally& round, double delay, double burst_delay) {
     peak_delay_ = std::max(delay, kPeakDecay * peak_delay_);
     // A loss shows a round or two after the queue that caused it.
     const bool was_short =
-        std::exchange(short_queue_, delay <= std::max(peak_delay_ / 2, harmless_delay));
+        std::exchange(short_queue_, delay <= std::max(peak_delay_ / 2, burst_delay));
     all_.Add(round);
     if (short_queue_ && was_short) {
-      own_.Add(round);
+      random_.Add(round);
     } else {
-      own_.Fade(kFading);
+      random_.Fade(kFading);
     }
   }
 
   double rate() const { return all_.value(); }
-  // The part of that rate that is due to congestion. A policer drops with no queue at all, and only
-  // `max_random_loss` gives it away.
+  // The part of rate() that is due to congestion. A policer drops with no queue at all, and is
+  // recognised only by a rate above `max_random_loss`.
   double Excess(double max_random_loss) const {
-    const double explained = short_queue_ ? 1 : kMargin * own_.value() + kNoise;
+    const double explained = short_queue_ ? 1 : kMargin * random_.value() + kNoise;
     return std::max(0.0, rate() - std::min(explained, max_random_loss));
   }
 
  private:
-  // Both in each round.
+  // Factors applied in each round.
   static constexpr double kPeakDecay = 0.96;
   static constexpr double kFading = 0.95;
-  // Both rates are estimates from few losses.
+  // Allowances for error, since both rates are estimated from few losses.
   static constexpr double kMargin = 1.5;
   static constexpr double kNoise = 0.002;
 
-  // Over about the last thousand packets.
+  // A loss rate over about the last thousand packets.
   class Rate {
    public:
     void Add(const AckTally& round) {
@@ -65,7 +66,7 @@ class LossSorter {
   };
 
   Rate all_;
-  Rate own_;
+  Rate random_;
   double peak_delay_ = 0;
   bool short_queue_ = true;
 };

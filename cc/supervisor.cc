@@ -102,7 +102,7 @@ void Supervisor::SetFwnd(uint32_t id, uint32_t packets) {
   const uint32_t least = config.qwnd_min - std::min(config.qwnd_min, others);
   const uint32_t most = std::max(windows.qwnd(), signals_->qwnd_max) - others;
   packets = std::min({std::max(packets, least), most, config.fwnd_max});
-  if (windows.fwnd(id) == 0 && packets > 0) windows.Drain(id);  // For new entropy (§7.4.2).
+  if (windows.fwnd(id) == 0 && packets > 0) windows.Drain(id);  // New entropy (§7.4.2).
   windows.SetFwnd(id, packets);
   signals_->qwnd = windows.qwnd();
 }
@@ -113,7 +113,8 @@ void Supervisor::SetQwnd(uint32_t packets) {
   packets = std::max(packets, parts_.config.qwnd_min);
   const uint64_t before = windows.qwnd();
   if (packets < before) {
-    // Rounding carries from flow to flow. It starts anywhere, or the same flows would always pay.
+    // The rounding error carries from flow to flow. It starts at an arbitrary value, or the same
+    // flows would always be rounded down.
     uint64_t owed = static_cast<uint64_t>(signals_->now.time_since_epoch().count()) % before;
     windows.active().ForEach([&](size_t id) {
       owed += windows.fwnd(id) * (before - packets);

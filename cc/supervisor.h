@@ -12,14 +12,14 @@
 
 namespace metaroce::cc {
 
-// An RTT estimate of the transport's.
+// A copy of one of the transport's RTT estimates.
 struct Smoothed {
   Duration rtt = Duration::zero();
   Duration deviation = Duration::zero();
 };
 
-// Stands between a QP and its programmable controller (§6.2). It adds up what the acks of a round
-// say, shows that to the controller, and keeps what the controller then does within bounds.
+// Runs a QP's programmable controller (§6.2). It adds up what the acks of one round trip (a
+// "round") report, shows that to the controller, and keeps the controller's changes within bounds.
 class Supervisor final : private CongestionContext {
  public:
   // What it works on. All of it must outlive the supervisor.
@@ -39,13 +39,13 @@ class Supervisor final : private CongestionContext {
 
   bool RoundIsOver(Time now, Duration rtt) const { return now - round_began_ >= rtt; }
 
-  // `signals` lacks what the supervisor itself has counted.
+  // The supervisor adds its own counts to `signals`.
   void Start(const QueuePairSignals& signals);
   void Evaluate(const QueuePairSignals& signals);
 
  private:
   struct Tally {
-    AckTally counts;  // Its RTT is the weighted sum.
+    AckTally counts;  // Until Finish(), `mean_rtt` is the sum over the delivered packets.
     AckTally Finish() const;
   };
   struct Flow {
@@ -71,7 +71,7 @@ class Supervisor final : private CongestionContext {
 
   std::unique_ptr<CongestionController> controller_;
   Parts parts_;
-  QueuePairSignals* signals_ = nullptr;  // During a call.
+  QueuePairSignals* signals_ = nullptr;  // Not null only during a call of the controller.
   bool may_set_windows_ = false;
   Time round_began_ = {};
   Tally recent_;

@@ -1,9 +1,9 @@
 // The default controller. It uses only the public interface of congestion.h.
 //
-// Delivery rate times queueing delay is the backlog: how many of the QP's packets stand in queues.
-// Each round the window moves so as to bring the backlog to an allowance. A small standing backlog
-// keeps the bottleneck busy, and QPs with equal allowances get equal rates whatever their RTTs.
-// Marks, and loss that comes with delay, shrink the allowance. They leave alone the part of the
+// Delivery rate times queueing delay is the backlog: how many of the QP's packets wait in queues.
+// In each round trip (a "round") the window moves so as to bring the backlog to a target. A small
+// backlog keeps the bottleneck busy, and QPs with equal targets get equal rates whatever their
+// RTTs. Marks, and loss that comes with delay, lower the target. They leave alone the part of the
 // window that fills the path, so mistaking random loss for congestion costs little.
 //
 // Within the QP, window moves from flows with long queues to the others, and a flow that stays slow

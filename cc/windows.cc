@@ -24,7 +24,7 @@ void Windows::SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
   UpdateReady(flow);
 }
 
-int Windows::Worthwhile(const Flow& flow) const {
+int Windows::MinTurnPackets(const Flow& flow) const {
   const int fwnd = std::max<int>(flow.fwnd, 1);
   if (whole_bursts_) return std::min((fwnd + 1) / 2, static_cast<int>(burst_));
   return std::min({(fwnd + 1) / 2, fwnd / Pieces(fwnd), static_cast<int>(3 * burst_ + 3) / 4});
@@ -32,7 +32,7 @@ int Windows::Worthwhile(const Flow& flow) const {
 
 void Windows::UpdateReady(uint32_t flow) {
   const Flow& state = flows_[flow];
-  ready_.Assign(flow, state.available() >= Worthwhile(state) && !draining_.Test(flow));
+  ready_.Assign(flow, state.available() >= MinTurnPackets(state) && !draining_.Test(flow));
   short_.Assign(flow, state.available() < static_cast<int>(burst_));
 }
 
@@ -55,7 +55,8 @@ Bitset256 Windows::TakeDrained() {
 std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   Bitset256 candidates = ready_ & eligible;
   if (!candidates.any()) return std::nullopt;
-  // Now and then the short ones count too, or a plane that had only such flows would fall idle.
+  // Now and then a flow with less than a burst of window gets a turn too, or a plane that had only
+  // such flows would fall idle.
   constexpr uint32_t kTurnsForEachShortOne = 32;
   if (whole_bursts_ && ++turns_ % kTurnsForEachShortOne != 0 && (candidates & ~short_).any()) {
     candidates = candidates & ~short_;
@@ -64,10 +65,11 @@ std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   const uint32_t flow = (candidates & ~served_).FirstFromWrapping(current_);
   if (flow != current_) turn_left_ = burst_;
   current_ = flow;
-  // The last of a window goes in even pieces, or a sliver would be left that never goes.
+  // The last few bursts of a window are made equal, or a remainder too small to send would be left.
   const int available = flows_[flow].available();
   const int pieces = Pieces(available);
-  const bool even = !whole_bursts_ && pieces <= 4 && available / pieces >= Worthwhile(flows_[flow]);
+  const bool even =
+      !whole_bursts_ && pieces <= 4 && available / pieces >= MinTurnPackets(flows_[flow]);
   offered_ = even ? (available + pieces - 1) / pieces : burst_;
   // A flow whose whole window left as one large burst would idle until its ack came.
   if (!whole_bursts_) offered_ = std::min(offered_, std::max(4U, (flows_[flow].fwnd + 1U) / 2));

@@ -10,17 +10,18 @@
 
 namespace metaroce::cc {
 
-// Leave for one flow to send up to so many packets.
+// Permission for one flow to send up to `packets` packets.
 struct Turn {
   uint32_t flow = 0;
   uint32_t packets = 0;
-  uint32_t full_packets = UINT32_MAX;  // It should also end with the payload of this many.
+  // The turn should also end once its payload equals that of this many packets of a whole MTU.
+  uint32_t full_packets = UINT32_MAX;
 };
 
 // The flow windows of one QP (§6.1.1), and whose turn it is (§7.2). QWND is always their sum.
 //
 // A turn is a whole burst, because a burst costs the provider little more than one packet. For the
-// same reason a flow waits for an ack rather than send a sliver of its window.
+// same reason a flow waits for an ack rather than send a small remainder of its window.
 class Windows {
  public:
   explicit Windows(uint32_t burst) : burst_(burst), turn_left_(burst) {}
@@ -28,7 +29,7 @@ class Windows {
   uint32_t burst() const { return burst_; }
   uint32_t qwnd() const { return qwnd_; }
   uint32_t total_in_flight() const { return total_in_flight_; }
-  // No flow from here on has had a window.
+  // One more than the highest flow that has had a window.
   uint32_t flow_count() const { return flows_.size(); }
   uint32_t fwnd(uint32_t flow) const { return flow < flows_.size() ? flows_[flow].fwnd : 0; }
   uint32_t in_flight(uint32_t flow) const {
@@ -39,21 +40,22 @@ class Windows {
   uint32_t active_count() const { return active_count_; }
 
   void SetFwnd(uint32_t flow, uint32_t packets);
-  // See CongestionParameters. It holds for each flow from its next change.
+  // See CongestionParameters. It applies to each flow from the next change of its window or use.
   void SetWholeBursts(bool whole) { whole_bursts_ = whole; }
   bool whole_bursts() const { return whole_bursts_; }
   // `room` is how many more packets the flow can keep track of, whatever its window.
   void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room);
 
-  // A change of path with packets in flight would look like their loss. So a flow that is to move
-  // gets no turn until they have gone, and TakeDrained() has handed it out.
+  // Changing a flow's path with packets in flight would reorder them, which looks like loss. So a
+  // flow that is to move gets no turn until it has none in flight and TakeDrained() has returned
+  // it.
   void Drain(uint32_t flow);
   bool draining() const { return draining_.any(); }
   Bitset256 TakeDrained();
 
   // The flows that could take a turn.
   const Bitset256& ready() const { return ready_; }
-  // For one of `eligible`. A turn that is not used up goes on at the next call.
+  // Chooses one of `eligible`. A turn that is not used up continues at the next call.
   std::optional<Turn> NextTurn(const Bitset256& eligible);
   void OnSent(uint32_t packets);
 
@@ -67,10 +69,10 @@ class Windows {
   };
 
   Flow& At(uint32_t flow);
-  // The fewest packets that it takes a turn for.
-  int Worthwhile(const Flow& flow) const;
+  // The least free window with which the flow gets a turn.
+  int MinTurnPackets(const Flow& flow) const;
   void UpdateReady(uint32_t flow);
-  // The fewest bursts that hold so many packets.
+  // How many bursts it takes to send so many packets.
   int Pieces(int packets) const { return static_cast<int>((packets + burst_ - 1) / burst_); }
 
   std::vector<Flow> flows_;
@@ -79,8 +81,8 @@ class Windows {
   Bitset256 draining_;
   Bitset256
       short_;  // Those without room for a burst. Where bursts are to be whole, they come last.
-  // Ports come free in a rhythm of their own, which would make a bare cursor skip some flows for
-  // good.
+  // The flows that have had a turn in this rotation. A cursor alone could skip some flows for ever,
+  // because they are eligible only while their ports are not busy.
   Bitset256 served_;
   uint32_t burst_;
   uint32_t qwnd_ = 0;

@@ -10,19 +10,21 @@ namespace metaroce::transport {
 
 class QueuePairSlot;
 
-// Bounds the packets that all of our QPs together have in flight to one peer device. A software
-// receiver's buffer drops without marking, so windows alone would find its size only by loss.
+// Limits the packets that all of our QPs together have in flight to one peer device. A software
+// receiver's socket buffer drops without ECN marks, so congestion control would find its size only
+// by losing packets.
 class PeerBudget {
  public:
-  // 0 adds no limit.
+  // Lowers the limit to `packets`, unless that is 0.
   void Limit(uint32_t packets) {
     if (packets > 0) limit_ = std::min(limit_, packets);
   }
 
-  // One QP's share went from `before` to `after`.
+  // One QP's packets in flight went from `before` to `after`.
   void Update(uint32_t before, uint32_t after) { in_flight_ += after - before; }
 
-  // How many new packets may go now. Less than a burst is not worth waking anyone for.
+  // How many new packets may be sent now. It is 0 until there is room for a burst, or for half the
+  // limit, because smaller sends are inefficient.
   uint32_t Available(uint32_t burst) const {
     const uint32_t room = limit_ - std::min(limit_, in_flight_);
     return room >= std::min(burst, (limit_ - 1) / 2 + 1) ? room : 0;

@@ -8,7 +8,7 @@ std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
   std::weak_ptr<PeerDevice>& known = by_identity_[identity];
   if (std::shared_ptr<PeerDevice> peer = known.lock()) return peer;
 
-  // So no answer to an earlier device at our address is taken for one to us.
+  // Keys start at random, so that an answer to an earlier device at our address matches none.
   const uint32_t key = static_cast<uint32_t>(engine_.id) + made_++;
   std::shared_ptr<PeerDevice> peer(new PeerDevice(context, key),
                                    [this, identity, key](const PeerDevice* unused) {
@@ -18,7 +18,7 @@ std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
                                    });
   known = peer;
   by_key_[key] = peer.get();
-  // The watch learns at once which paths lead there, while the process is sure to be alive.
+  // Find out at once which paths reach the peer, while its process is sure to be alive.
   if (context.peer_device != 0 && engine_.info.reports_closed_ports) Wake(*peer);
   return peer;
 }
@@ -43,7 +43,7 @@ void PeerDevices::HandleClosedPorts(std::span<const Endpoint> listeners) {
 
 void PeerDevices::HandleTimers(Time now, absl::FunctionRef<void(const PeerDevice&, Time)> ended) {
   while (PeerDevice* const peer = timers_.PopDue(now)) {
-    const bool may_learn = engine_.info.reports_closed_ports || peer->watch.has_sign();
+    const bool may_learn = engine_.info.reports_closed_ports || peer->watch.seems_closed();
     peer->ticking = std::exchange(peer->is_new, false) || (peer->watchers > 0 && may_learn);
     if (!peer->ticking) continue;
     timers_.FireBy(peer->timer, peer->watch.Tick(now));

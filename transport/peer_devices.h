@@ -16,25 +16,25 @@
 
 namespace metaroce::transport {
 
-// What the QPs that lead to one device have in common.
+// What all our QPs to one peer device share.
 struct PeerDevice {
   PeerDevice(const ConnectionContext& context, uint32_t key) : watch(context, key) {}
 
   PeerBudget budget;
   PeerWatch watch;
-  uint32_t watchers = 0;  // The QPs that fail if its process ends.
+  uint32_t watchers = 0;  // How many QPs should fail if its process ends.
   bool ticking = false;
-  // Until its first tick, a report of a closed port may be older than the device.
+  // Until the first tick, a report of a closed UDP port may date from before the peer opened it.
   bool is_new = true;
   TimerQueue<PeerDevice>::Timer timer{this};
 };
 
-// The devices that our QPs lead to, and the schedule of their watches.
+// The peer devices of our QPs, and the timers of their PeerWatches.
 class PeerDevices {
  public:
   explicit PeerDevices(const EngineContext& engine) : engine_(engine) {}
 
-  // That of a connected link. It lasts as long as the caller's share in it.
+  // The peer device of a connected QP. It exists for as long as someone keeps the pointer.
   std::shared_ptr<PeerDevice> Of(const ConnectionContext& context);
 
   void AddWatcher(PeerDevice& peer) {
@@ -47,7 +47,8 @@ class PeerDevices {
   void HandleClosedPorts(std::span<const Endpoint> listeners);
 
   Time deadline() const { return timers_.deadline(); }
-  // Calls ended(peer, since) for each that has seemed to be gone since then, and for long enough.
+  // Calls ended(peer, since) for each peer that is found to have ended. `since` is when that was
+  // first suspected.
   void HandleTimers(Time now, absl::FunctionRef<void(const PeerDevice&, Time)> ended);
 
  private:

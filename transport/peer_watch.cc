@@ -8,7 +8,7 @@
 namespace metaroce::transport {
 namespace {
 
-// Two periods and the rounds make 1.2 s, which leaves time for a hello to be lost.
+// Two periods and the confirming rounds take 1.2 s in all, which allows for one lost hello.
 constexpr Duration kPeriod = std::chrono::milliseconds(400);
 constexpr Duration kRoundPeriod = std::chrono::milliseconds(50);
 constexpr uint32_t kRounds = 8;
@@ -36,7 +36,7 @@ void PeerWatch::OnAnswer(const wire::Hello& answer) {
     closed_ |= PortBit(path);
     return;
   }
-  // Those signs have misled us, so their paths must answer again before they count.
+  // The device is alive, so paths that reported it closed are unreliable until they answer again.
   answering_ = (answering_ & ~std::exchange(closed_, 0)) | PortBit(path);
   answered_ = true;
   rounds_ = 0;
@@ -79,7 +79,7 @@ std::optional<Time> PeerWatch::TakeEnd() {
 void PeerWatch::Ask(uint32_t path) {
   Route route = paths_[path];
   if ((engine_.ports.up() & PortBit(route.plane)) == 0) return;
-  // A drained port stays silent, unless its answer may show that the device lives.
+  // A drained port sends nothing, unless the peer is suspected and an answer could clear it.
   if ((engine_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
   route.entropy = static_cast<uint16_t>(ticks_);
   SendHello(engine_, asked_qp_, uint32_t{engine_.info.instance} << 16 | kAskingIndex,

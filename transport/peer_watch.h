@@ -11,15 +11,16 @@
 
 namespace metaroce::transport {
 
-// Finds out that the process of one peer device has ended. Silence never shows that. The sign is a
-// UDP port that is closed, or that another device answers at, and a hello now and then draws it.
+// Detects that the process of one peer device has ended. Silence cannot show that, since the
+// process may only be stopped. The evidence is that its UDP port is closed, or that another device
+// answers there. A periodic hello provokes either.
 //
-// A firewall or a wrong route gives the same sign on a plane. So it counts only where the device
-// has answered before, or if it is on all planes, and only if some quick rounds on all go
-// unanswered.
+// A firewall or a wrong route can give the same evidence on one plane. So it counts only on a path
+// where the device has answered before, or if all paths give it. It is then confirmed by several
+// quick rounds of hellos on all paths, none of which may be answered.
 class PeerWatch {
  public:
-  // A hello of the watch goes from the second QP index to the first, which no QP ever has.
+  // These hellos are sent from QP index kAskingIndex to kAskedIndex. No real QP has either index.
   static constexpr uint32_t kAskedIndex = 0;
   static constexpr uint32_t kAskingIndex = 1;
   static bool IsFor(uint32_t qp, uint32_t index) { return (qp & 0xff00ffff) == index; }
@@ -30,14 +31,15 @@ class PeerWatch {
 
   void OnAnswer(const wire::Hello& answer);
   void OnClosed(const Endpoint& listener);
-  // Another device has answered from there, for a QP of this one, which may have answered there
-  // too.
+  // A different device has answered from there, for a QP that the watched device had.
+  // `had_answered` says that this QP was acknowledged on that plane before.
   void OnReplaced(const Route& from, bool had_answered);
-  bool has_sign() const { return closed_ != 0; }
+  bool seems_closed() const { return closed_ != 0; }
 
   // Sends the next hellos, and returns when to call again.
   Time Tick(Time now);
-  // After a tick: since when the device has seemed to be gone, if it now counts as that.
+  // Call after Tick(). If the device is now confirmed to have ended, returns when that was first
+  // suspected.
   std::optional<Time> TakeEnd();
 
  private:
@@ -47,14 +49,15 @@ class PeerWatch {
   uint64_t id_;
   uint32_t key_;
   uint32_t asked_qp_;
-  std::vector<Route> paths_;  // One to each of its ports that we reach.
-  // Sets of those: where it has answered, and where there has been a sign since its last answer.
+  std::vector<Route> paths_;  // One to each remote port that we reach.
+  // Sets of those paths: where the device has answered, and where it has seemed closed or replaced
+  // since its last answer.
   PortSet answering_ = 0;
   PortSet closed_ = 0;
   uint32_t ticks_ = 0;
   uint32_t rounds_ = 0;
   Time suspected_at_ = {};
-  bool answered_ = false;  // Since the last tick.
+  bool answered_ = false;  // Whether it has answered since the last tick.
 };
 
 }  // namespace metaroce::transport

@@ -13,8 +13,8 @@ constexpr uint32_t kFirstQpIndex = 2;
 constexpr size_t kMaxQps = (1 << 16) - kFirstQpIndex;
 constexpr uint32_t kNumberMask = 0xffffff;
 
-// As many may linger as have been open at once, for a program may close them all, and at least
-// this.
+// The limit on lingering QPs is the most that have been open at once, since a program may close
+// them all together, but never less than this.
 constexpr size_t kMayAlwaysLinger = 256;
 
 }  // namespace
@@ -24,10 +24,11 @@ QueuePairTable::QueuePairTable(uint8_t instance, uint64_t random)
 
 uint32_t QueuePairTable::NextWireNumber() {
   while (true) {
-    const uint32_t lap = serial_ >> 16 & 0xff;
+    const uint32_t generation = serial_ >> 16 & 0xff;
     const uint32_t index = serial_++ & 0xffff;
-    const uint32_t wire_number = lap << 24 | prefix_ | index;
-    if (lap > 0 && index >= kFirstQpIndex && Find(wire_number) == nullptr) return wire_number;
+    const uint32_t wire_number = generation << 24 | prefix_ | index;
+    if (generation > 0 && index >= kFirstQpIndex && Find(wire_number) == nullptr)
+      return wire_number;
   }
 }
 

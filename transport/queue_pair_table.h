@@ -16,8 +16,8 @@
 
 namespace metaroce::transport {
 
-// A connection, and its places in the engine's schedules. Its holder may read it; every change goes
-// through the engine, which keeps those schedules true.
+// A connection, and its entries in the engine's queues and timers. Its owner may read it, but makes
+// every change through the engine, which keeps those entries up to date.
 class QueuePairSlot {
  public:
   QueuePairSlot(EngineContext& engine, QpNumbers numbers, const ConnectionOptions& options,
@@ -32,34 +32,35 @@ class QueuePairSlot {
 
   Connection connection_;
   std::shared_ptr<PeerDevice> peer_;
-  uint32_t charged_ = 0;                 // To peer_'s budget.
-  bool watching_ = false;                // Among peer_'s watchers.
-  QueueLink<QueuePairSlot> turn_{this};  // In the engine's queue, or waiting in the budget's.
+  uint32_t charged_ = 0;                 // Its packets that count against peer_'s budget.
+  bool watching_ = false;                // Whether it counts among peer_'s watchers.
+  QueueLink<QueuePairSlot> turn_{this};  // In the engine's ready queue, or in the budget's queue.
   QueueLink<QueuePairSlot> acking_{this};
   QueueLink<QueuePairSlot> lingering_{this};
-  // In the queues of busy ports. Each is made on first use.
+  // Its entries in the queues of busy ports. Each is made on first use.
   std::vector<std::unique_ptr<QueueLink<QueuePairSlot>>> at_port_;
   TimerQueue<QueuePairSlot>::Timer timer_{this};
 };
 
-// A device's connections, open and lingering, by either of their numbers.
+// An engine's connections, by QP number or wire number. It includes those that linger: they are
+// closed, but still acknowledge retransmissions for a while.
 //
-// A number is the device's instance in bits 16 to 23, and an index below. A wire number has a lap
-// count from 1 to 255 above those. Indices are handed out in rotation from a random start, so a
-// device gives a wire number twice only after 16 million others. A new QP's number is its wire
-// number without the lap. One that takes over a number gets a wire number like any other.
+// A QP number has the provider's instance in bits 16 to 23, and an index below. A wire number adds
+// a generation from 1 to 255 above those. Indices are handed out in rotation from a random start,
+// so a wire number recurs only after 16 million others. A new QP's number is its wire number
+// without the generation. A QP that reuses a number gets the next wire number like any other.
 class QueuePairTable {
  public:
   QueuePairTable(uint8_t instance, uint64_t random);
 
   static bool IsWireNumber(uint32_t qp) { return qp >> 24 != 0; }
 
-  // For a new connection. See QueuePairOptions::number.
+  // Chooses the numbers of a new connection. See QueuePairOptions::number.
   absl::StatusOr<QpNumbers> Draw(std::optional<uint32_t> number);
   QueuePairSlot& Add(std::unique_ptr<QueuePairSlot> qp);
-  // Call as it closes.
+  // Call when the QP closes.
   void Linger(QueuePairSlot& qp);
-  // The one that has lingered longest, if too many do, or if they use up the numbers.
+  // The QP that has lingered longest, if too many linger or no QP number is free. Otherwise null.
   QueuePairSlot* Surplus() const;
   // It must be lingering.
   void Remove(QueuePairSlot& qp);
@@ -81,12 +82,13 @@ class QueuePairTable {
   uint32_t NextWireNumber();
 
   uint32_t prefix_;
-  uint32_t serial_;  // The next lap and index.
+  uint32_t serial_;  // The next generation and index.
   IntrusiveQueue<QueuePairSlot> lingering_;
   size_t lingering_count_ = 0;
   size_t most_open_ = 0;
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePairSlot>> by_wire_number_;
-  absl::flat_hash_map<uint32_t, QueuePairSlot*> by_number_;  // The latest to have each.
+  // The latest connection to have each number.
+  absl::flat_hash_map<uint32_t, QueuePairSlot*> by_number_;
 };
 
 }  // namespace metaroce::transport

@@ -11,7 +11,7 @@
 namespace metaroce::transport {
 namespace {
 
-// A steady rate of answers, and a burst on top of it.
+// Answers are limited by a token bucket: one for each interval, with bursts of this many.
 constexpr Duration kAnswerInterval = std::chrono::microseconds(50);
 constexpr int kAnswerBurst = 256;
 
@@ -23,7 +23,7 @@ bool MayAnswer(Time now, Time& served_until) {
 
 }  // namespace
 
-// Data draws an HRNR (§5.2.3, §5.2.6). Anyone may ping, and learns that it has no QP here (§8.7).
+// Data gets an HRNR (§5.2.3, §5.2.6). A ping gets an echo that says the QP is unknown (§8.7).
 void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
   ++counters_.unknown_qp;
   if (pdu.layout().Has(wire::kMeth)) {

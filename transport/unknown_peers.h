@@ -29,7 +29,8 @@ class UnknownPeers {
   TransportConfig config_;
   Counters& counters_;
   Time served_until_ = {};
-  // Apart, or the data of a QP that has gone would crowd out the answer that says so.
+  // Hellos have a limit of their own. Otherwise HRNRs for the data of a destroyed QP would use it
+  // up, and the hello that says the QP is gone would never be sent.
   Time hellos_served_until_ = {};
 };
 

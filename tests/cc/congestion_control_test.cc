@@ -37,7 +37,7 @@ TEST(Windows, RotatesAfterABurstAndNotBefore) {
   EXPECT_EQ(windows.NextTurn(kAll)->flow, 0U);
 }
 
-TEST(Windows, WaitsForAnAckRatherThanSendASliver) {
+TEST(Windows, WaitsForAnAckRatherThanSendASmallRemainder) {
   Windows windows(15);
   windows.SetFwnd(0, 45);
   windows.SetUse(0, 34, 200);
@@ -55,7 +55,7 @@ TEST(Windows, GivesTurnsOnlyToEligibleFlowsAndMakesUpForThoseMissed) {
   odd.Set(1);
   odd.Set(3);
   std::vector<uint32_t> turns(4);
-  // The rhythm in which two ports come free.
+  // The order in which two paced ports stop being busy.
   for (int round = 0; round < 8; ++round) {
     for (const Bitset256& eligible : {odd, ~odd}) {
       const uint32_t flow = windows.NextTurn(eligible)->flow;

@@ -22,7 +22,7 @@ class RateAdvisorTest : public testing::Test {
  protected:
   RateAdvisorTest() { advisor.SetLinkGbps(100); }
 
-  // The first `senders` seats take turns to bring `gbps`, and the device keeps up unless `busy`.
+  // `senders` QPs take turns to deliver `gbps` in all, and the device keeps up unless `busy`.
   void Run(Duration duration, size_t senders, uint32_t gbps, bool marked = false,
            bool busy = false) {
     for (const Time end = now + duration; now < end; now += 1us) {
@@ -200,7 +200,7 @@ TEST(RateHints, AnIncastIsToldItsSharesAndTheLastSenderGetsAll) {
                          pair.b);
     streams.back().Refill();
   }
-  pair.network.RunFor(10ms);  // Many teeth of the baseline's saw.
+  pair.network.RunFor(10ms);  // Many cycles of the baseline's increase and decrease.
   for (const Stream& stream : streams) {
     EXPECT_NEAR(Gbps(stream.receiver.counters().planes[0].bytes_received, 10ms), 25, 2);
     EXPECT_EQ(stream.sender.send_state().target_gbps, 25U);
@@ -210,7 +210,7 @@ TEST(RateHints, AnIncastIsToldItsSharesAndTheLastSenderGetsAll) {
   EXPECT_EQ(streams[0].sender.send_state().target_gbps, 100U);
 }
 
-// Nothing but the hint holds the sender back: the peer's ports claim less than they carry.
+// Only the hint limits the sender: the peer's ports report a lower rate than they carry.
 TEST(RateHints, TheBaselineConvergesOnGammaTimesTheHintFromAboveAndBelow) {
   for (const double gamma : {1.0, 1.5, 2.0}) {
     for (const uint32_t initial : {8, 240}) {

@@ -183,7 +183,7 @@ TEST(Hold, OneCancelAfterAnHrnrRestartsEveryTag) {
 }
 
 // §8.5.3: a responder with no state may derive the field from UNA.
-TEST(Hold, AnHrnrHoldsThoughItNamesNoPacket) {
+TEST(Hold, AnHrnrBlocksThoughItNamesNoPacket) {
   Script peer;
   ASSERT_OK(peer.host.qp.Send({}));
   const Seen sent = peer.Run().at(0);
@@ -227,7 +227,7 @@ TEST(Hold, AnAckWithinARefusedMessageEndsTheBackoffInEitherOrder) {
   }
 }
 
-TEST(Hold, ACancelThatFindsNothingHeldIsForgotten) {
+TEST(Hold, ACancelThatFindsNothingBlockedIsForgotten) {
   for (const AckStatus status : {AckStatus::kHrnr, AckStatus::kBrnr}) {
     Script peer;
     ASSERT_OK(peer.host.qp.Send({}));

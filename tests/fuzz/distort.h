@@ -1,4 +1,4 @@
-// Each changes one thing in a packet that was right, mostly by a little.
+// Each changes one field of a valid packet, mostly by a little.
 
 #ifndef METAROCE_TESTS_FUZZ_DISTORT_H_
 #define METAROCE_TESTS_FUZZ_DISTORT_H_

@@ -1,7 +1,7 @@
 // A live engine between a program and a peer, both played from the input. It is a script: a few
 // bytes choose the settings, and then each step is one byte for an action and more for its details.
 //
-// The arena checks which memory changes, the ledger what completes, and the peer what is sent.
+// Arena checks which memory changes, Ledger what completes, and Peer what is sent.
 
 #include <algorithm>
 #include <array>

@@ -13,7 +13,7 @@
 
 namespace metaroce::fuzz {
 
-// What was posted, held against what completes. Its rules hold whatever the peer sends.
+// Checks completions against what was posted. Its rules apply whatever the peer sends.
 class Ledger {
  public:
   struct Post {

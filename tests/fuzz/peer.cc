@@ -17,7 +17,7 @@ using wire::Opcode;
 constexpr size_t kDistortOneIn = 16;
 constexpr size_t kRecent = 32;
 
-// One of the last few, the very last for a zero.
+// Picks one of the last few. An input of zero picks the very last.
 template <typename T>
 const T& PickRecent(Input& in, const std::vector<T>& all) {
   return all[all.size() - 1 - in.Below(std::min(all.size(), kRecent))];

@@ -17,8 +17,8 @@ namespace metaroce::fuzz {
 
 inline constexpr std::array<uint8_t, 4> kTags = {0, 1, 2, 255};
 
-// Plays the engine's peer. It keeps enough state to say what a right peer would say next, and the
-// input chooses where it strays from that.
+// Acts as the engine's peer. It keeps enough state to send what a correct peer would send next, and
+// the input chooses where it deviates from that.
 class Peer {
  public:
   Peer(Input& in, SimNetwork& network, const Arena& arena);

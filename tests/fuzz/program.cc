@@ -205,7 +205,7 @@ void Program::Drain(CompletionQueue& cq) {
       overflowed_ = true;
     }
     if (count.value_or(0) == 0) return;
-    // While their buffers are still lent.
+    // Do this while their buffers may still be written.
     arena_.Check();
     for (const Completion& completion : std::span(batch).first(*count))
       ledger_.Complete(completion);

@@ -68,7 +68,7 @@ class Program {
   Arena arena_;
   Ledger ledger_;
   CompletionQueue cq_;
-  // It may overflow, so the tags that use it are owed nothing once it has.
+  // It may overflow, and after that the tags that use it need not complete anything.
   CompletionQueue small_cq_;
   std::vector<uint8_t> on_small_cq_;
   bool overflowed_ = false;

@@ -14,9 +14,9 @@
 
 namespace metaroce::simulation {
 
-// One connection of a pair as its programs mean it: the numbers that they agreed on, and a stream
-// for each direction of each tag. The ends come to it and leave it in their own time, and one may
-// have left before the other comes.
+// One connection of a Pair, as its programs intend it: the numbers that they agreed on, and a
+// Stream for each direction of each tag. Each end connects and resets at its own time, and one may
+// have reset before the other connects.
 class Connection {
  public:
   // Its numbers are new, near those of `previous`, or the same.
@@ -25,7 +25,7 @@ class Connection {
 
   Stream& outbound(size_t side, size_t tag) { return sides_[side].outbound[tag]; }
   const FirstMessages& first_sent(size_t side) const { return sides_[side].first_sent; }
-  // Once that end has come.
+  // Valid once that end has connected.
   const std::optional<Address>& address(size_t side) const { return sides_[side].address; }
   bool has_left(size_t side) const { return sides_[side].left; }
   bool over() const { return has_left(0) && has_left(1); }

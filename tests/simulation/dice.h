@@ -11,7 +11,7 @@
 namespace metaroce::simulation {
 
 // Compilers differ in the order in which they evaluate arguments and operands. So that a seed
-// replays anywhere, throw at most once in an expression, except within braces.
+// replays anywhere, draw at most one random number in an expression, except within braces.
 class Dice : public Random {
  public:
   using Random::Random;

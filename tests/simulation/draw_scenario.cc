@@ -13,8 +13,8 @@ using std::chrono_literals::operator""us;
 using std::chrono_literals::operator""ms;
 using std::chrono_literals::operator""s;
 
-// FSNs start at zero, so only a run that sends 65,536 packets on one flow sees them wrap. These go
-// by number and not by chance, so that any range of seeds has its share.
+// FSNs start at zero, so only a run that sends 65,536 packets on one flow sees them wrap. Such long
+// runs are chosen by the seed's number, not at random, so that any range of seeds has some.
 constexpr uint64_t kLongRunEvery = 128;
 // In this one the messages are of one packet, so that MSNs go all the way round as well.
 constexpr uint64_t kLongRunOfSmallMessagesEvery = 4096;
@@ -22,7 +22,7 @@ constexpr uint64_t kLongRunOfSmallMessagesEvery = 4096;
 constexpr uint64_t kLongMessageEvery = 256;
 constexpr uint64_t kAbsenceEvery = 16;
 
-// A run with only some kinds of trouble reaches states that all of them together would disturb.
+// A run with only some kinds of fault reaches states that it would not with all of them at once.
 double Rate(Dice& dice, std::initializer_list<double> rates) {
   return dice.Chance(0.5) ? 0 : dice.OneOf(rates);
 }
@@ -182,7 +182,7 @@ WorkPlan DrawWork(Dice& dice, uint32_t mtu) {
                    .ping = Rate(dice, {0.02}),
                    .port_fault = Rate(dice, {0.01, 0.05, 0.2})};
   work.carrier_loss = work.port_fault > 0 && dice.Chance(0.6);
-  // A ping takes no place in a queue.
+  // A ping takes no slot of a work queue.
   work.tight_cq = work.ping == 0 && !work.polls_eagerly;
   if (work.restart == 0 && dice.Chance(0.25)) work.overlapping_requests = dice.Between(10, 60);
   while (work.operations.empty()) {
@@ -215,7 +215,7 @@ void MakeLong(Dice& dice, bool small_messages, Scenario& scenario) {
                        &faults.corrupt, &faults.burst, &faults.outage}) {
     *rate /= 20;
   }
-  // No receiver could tell a packet from one that was sent a whole lap of FSNs later.
+  // No receiver could tell a packet from one that was sent 65,536 FSNs later.
   faults.longest_delay = 200us;
   faults.replays = false;
 
@@ -251,7 +251,7 @@ void AddAbsence(Dice& dice, Scenario& scenario) {
           {1s, kLapOfTimestamps / 2, kLapOfTimestamps, kLapOfTimestamps, 10s, 60s}),
       static_cast<uint32_t>(dice.Chance(0.4) ? 0 : dice.Between(1, scenario.work.requests)),
       dice.Spread(Duration::zero(), 4 * scenario.network.delay)};
-  // After exactly a lap, a retransmission would seem to repeat its timestamp.
+  // After exactly one wrap of the clock, a retransmission would seem to repeat its timestamp.
   scenario.absence.length += Duration(1);
   const TransportConfig defaults;
   for (PairPlan& pair : scenario.pairs) {
@@ -290,7 +290,7 @@ void DrawConnecting(Dice& dice, const Scenario& scenario, PairPlan& pair) {
   }
   const WorkPlan& work = scenario.work;
   if (work.restart == 0 && dice.Chance(0.05)) pair.ends[1].host = pair.ends[0].host;
-  // The wire alone has no means against a number that comes back, nor for a send that long.
+  // Without our extensions, the protocol cannot cope with a reused QP number or a send that long.
   pair.foreign = work.restart == 0 && !work.long_message && dice.Chance(0.15);
   if (!pair.foreign && dice.Chance(0.3)) pair.renewal = Renewal::kReclaim;
   // Discovery needs the one plane that is known.

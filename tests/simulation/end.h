@@ -18,7 +18,7 @@ using FirstMessages = std::vector<FirstMessage>;
 // What an address says of a queue pair that has none of our extensions.
 Address AsForeign(Address address);
 
-// One queue pair and its tags, which are made, connected and done away with as the plan says.
+// One queue pair and its tags, which are created, connected and destroyed as the plan says.
 class End {
  public:
   End(World& world, const PairPlan& pair, size_t side, Host& host);

@@ -56,7 +56,8 @@ class Host {
 
   // Refills the shared queue, whose bounded pool must never deadlock (§3.4.1).
   void PostSharedReceives(Dice& dice);
-  // Follows the last reset: every receive that was drawn has completed, and no other was written.
+  // Call after the last reset. Checks that every receive taken from the shared queue has completed,
+  // and that no other was written.
   void CloseSharedQueue(Dice& dice, Graveyard& graveyard);
 
  private:

@@ -90,7 +90,7 @@ void ReportFailure(const Flags& flags, uint64_t seed, const std::string& failure
 void Work(const Flags& flags, size_t worker, Board& board) {
   for (uint64_t i = 0; board.failed < flags.max_failures && (i = board.started++) < flags.count;) {
     const uint64_t seed = board.seed_of_worker[worker] = flags.seed + i;
-    // A trace may be waiting for its reader.
+    // A trace may be blocked on the program that reads it, which is not a hang.
     if (!flags.trace) alarm(kSecondsForOneSeed);
     const Outcome outcome = RunSeed(seed, flags.trace);
     if (!outcome.failure.empty()) ReportFailure(flags, seed, outcome.failure, board);
@@ -137,7 +137,7 @@ int Main(const Flags& flags) {
     return EXIT_FAILURE;
   }
   Board& board = *new (shared) Board();
-  // A crash must not take the end of a trace with it.
+  // So that a crash does not lose the end of a trace.
   if (flags.trace) std::setvbuf(stdout, nullptr, _IOLBF, 0);
   const auto start = std::chrono::steady_clock::now();
   RunWorkers(flags, board);

@@ -13,7 +13,7 @@ constexpr size_t kGuardBytes = 16;
 // A prime, so that a packet at the wrong offset of a long message shows.
 constexpr size_t kNoisePeriod = 1'000'003;
 
-// Contents lie below the first, and scribbles above it.
+// Message contents use byte values below the first of these, and retired blocks values above it.
 constexpr std::byte kBlank{0xc0};
 constexpr int kScribbles = 0xff - static_cast<int>(kBlank);
 

@@ -1,6 +1,6 @@
-// Memory that shows a stray write. Every buffer is a block of its own, with guard bytes around each
-// of its pieces. Once the library has no more business in a block it is scribbled over, and it
-// stays registered for a good while, so that a late write lands and is found.
+// Memory that reveals a stray write. Every buffer is a block of its own, with guard bytes around
+// each of its pieces. Once the library may no longer access a block, it is overwritten with a known
+// pattern. It stays registered for a good while, so that a late write succeeds and is detected.
 
 #ifndef METAROCE_TESTS_SIMULATION_MEMORY_H_
 #define METAROCE_TESTS_SIMULATION_MEMORY_H_

@@ -121,7 +121,7 @@ void Model::RequireLandedBefore(uint64_t id, bool reads_too) {
   }
 }
 
-// What has not landed by now never may.
+// What has not been placed by now must never be.
 void Model::RetireRemote(Request& request) {
   if (request.remote == nullptr || request.remote->retired()) return;
   const bool write = request.operation == Operation::kWrite;
@@ -316,7 +316,7 @@ void Model::Abandon(uint64_t id, const Receive& receive) {
   graveyard_.Retire(receive.buffer, receive.buffer->size());
 }
 
-// ---- Coming and going
+// ---- Connecting and resetting
 
 void Model::DestroyARegion(Dice& dice) {
   if (dice.Chance(0.2) && !private_receives_.pending.empty()) {

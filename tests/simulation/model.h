@@ -1,11 +1,11 @@
 // The model: what the API promises of one stream, which is one direction of one tag during one
 // connection.
 //
-// It predicts no timing. Each thing that a program can see, be it a completion, a changed atomic
-// word or the first or last byte of a message, proves that certain requests have landed, and the
-// model then looks in memory to see that they have. It scribbles over what it has seen, so nothing
-// can land twice unnoticed. Each request has memory of its own, apart from the atomics, which share
-// a word and take it through values that never repeat.
+// It predicts no timing. Each thing that a program can see (a completion, a changed atomic word,
+// the first or last byte of a message) proves that certain requests have "landed", meaning that
+// their data is in memory, and the model then checks that it is. It overwrites what it has checked,
+// so nothing can land twice unnoticed. Each request has memory of its own, apart from the atomics,
+// which share a word and take it through values that never repeat.
 
 #ifndef METAROCE_TESTS_SIMULATION_MODEL_H_
 #define METAROCE_TESTS_SIMULATION_MODEL_H_
@@ -46,9 +46,9 @@ class Model {
   const Request* TakerOf(uint64_t receive);
   // What the word holds after all the atomics so far.
   uint64_t last_word() const { return last_word_; }
-  // The last block whose key was seen to end.
+  // The last block whose key was seen to be invalidated.
   const BlockPtr& invalidated() const { return invalidated_; }
-  // Requests not known to have completed, and whether any of them is sure to say so.
+  // Requests not known to have completed, and whether any of them is sure to give a completion.
   size_t incomplete() const { return incomplete_; }
   bool ExpectsCompletion() const;
   bool doomed() const { return doomed_.has_value(); }
@@ -73,8 +73,8 @@ class Model {
   // Until then the responder's QP belongs to an earlier connection, and nothing may land.
   void OnResponderCame();
   void RequireNothingLanded();
-  // Each follows the completions that the reset or the destruction gave. Only a reset gives them
-  // for all that was pending. From then on the library has no business in that end's memory.
+  // Call each after the completions that the reset or the destruction gave. Only a reset gives one
+  // for everything that was pending. From then on the library may not access that end's memory.
   void OnRequesterLeft(bool flushed);
   void OnResponderLeft(bool flushed);
 
@@ -122,7 +122,7 @@ class Model {
   size_t incomplete_ = 0;
   size_t pings_ = 0;
   std::optional<uint64_t> doomed_;
-  // What the receive of a doomed send has yet to say.
+  // The completion still expected from the receive of a send that must fail.
   std::optional<CompletionStatus> receive_error_;
   bool disturbed_ = false;
   bool responder_came_ = false;

@@ -18,10 +18,11 @@
 
 namespace metaroce::simulation {
 
-// The network's tap. It shows each packet to the checker as it was sent, and then maltreats it.
+// The network's tap. It shows each packet to the checker as it was sent, and then applies faults.
 //
-// A tap cannot add packets, so each host has a twin that sends the duplicates of its own. Replies
-// go back to a packet's source, so the tap also passes on to a host whatever is sent to its twin.
+// A tap cannot add packets, so each host has a second address, its "twin", that sends the
+// duplicates. Replies go back to a packet's source, so the tap also forwards to a host whatever is
+// sent to its twin.
 class NetworkFaults {
  public:
   // The network must have the scenario's hosts, and no others.

@@ -192,7 +192,7 @@ void Pair::Collect(size_t side) {
   ends_[side].host().CollectEvents();
 }
 
-// What already waits there has no excuse in what the end is about to do.
+// Collect the waiting completions first, so that the coming reset does not excuse errors in them.
 void Pair::Announce(size_t side, const char* verb) {
   if (world_.journal.tracing()) {
     world_.journal.Trace(absl::StrFormat("pair %d: QP %d of host %d %s", number_,
@@ -213,7 +213,7 @@ void Pair::Leave(size_t side, bool by_reset) {
   state = {.starved_until = std::move(state.starved_until)};
 }
 
-// The end will never come to the connections that its peer has begun meanwhile.
+// The end will never join the connections that its peer has begun meanwhile.
 void Pair::PassOver(size_t side, const Connection* except) {
   for (Connection& connection : connections_) {
     if (&connection == except || connection.has_left(side)) continue;

@@ -18,9 +18,10 @@
 
 namespace metaroce::simulation {
 
-// Two queue pairs through one connection after another. Each end connects, aborts and resets in its
-// own time. After a reset it goes to the newest connection, or begins one if it has been there, so
-// it may be several ahead of its peer. On the newest, only what the program brings about may fail.
+// Two queue pairs that go through one connection after another. Each end connects, aborts and
+// resets at its own time. After a reset it joins the newest connection, or begins a new one if that
+// is the one it left, so it may be several ahead of its peer. On the newest connection, a request
+// may fail only if the program caused that.
 class Pair {
  public:
   Pair(World& world, size_t number, std::deque<Host>& hosts, NetworkFaults& faults);

@@ -65,7 +65,7 @@ struct PairPlan {
   uint32_t mtu() const { return std::min(ends[0].transport.mtu, ends[1].transport.mtu); }
 };
 
-// Something that lasts for seconds. It comes at most once in a run.
+// An absence of a host that lasts for seconds. It happens at most once in a run.
 struct AbsencePlan {
   enum class Kind : uint8_t { kNone, kPaused, kCutOff, kIdle };
 
@@ -123,7 +123,7 @@ struct Scenario {
   WorkPlan work = {};
   AbsencePlan absence = {};
 
-  // Whether idle QPs go on asking after their peers.
+  // Whether idle QPs keep checking that their peers are alive.
   bool has_keepalive() const;
   // The most that any host takes its ports to carry; 0 if one may not know.
   uint32_t most_gbps() const;

@@ -27,7 +27,7 @@ class Stream {
 
   // Returns whether the queue took it.
   bool PostRequest(Tag& tag, bool may_fail);
-  // If only unsignalled requests are pending, posts one whose completion speaks for them.
+  // If only unsignalled requests are pending, posts a signalled one to show when they are done.
   void PostLastRequest(Tag& tag);
   // Returns whether it posted any.
   bool PostReceives(Tag& tag);

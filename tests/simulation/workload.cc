@@ -95,7 +95,7 @@ void Workload::Work() {
   SimNetwork& network = world_.network;
   Time last_progress = network.now();
   while (!world_.journal.failed()) {
-    // Programs that await nothing, and whose dice post nothing, are not stalled.
+    // A run is not stalled if its programs await nothing and happen to post nothing.
     const bool at_leisure = Awaited().empty();
     if (at_leisure && requests_left_ == 0) return;
     if (Act() || at_leisure) last_progress = network.now();
@@ -177,7 +177,7 @@ void Workload::MakeTrouble(Pair& pair, size_t side, size_t tag) {
 void Workload::Restart(Host& host) {
   if (host.paused() || world_.network.now() < absent_until_) return;
   ++world_.tally.restarts;
-  // A process that is killed has no last words.
+  // A process that is killed sends nothing as it ends.
   faults_->SetMuted(host.number(), dice_.Chance(0.7));
   std::vector<const QueuePair*> bereft;
   for (Pair& pair : pairs_) {
@@ -253,7 +253,7 @@ void Workload::RequireAllPlanes() {
   }
 }
 
-// Stragglers get their chance to do harm, and whatever is still retrying gets the time to give up.
+// Let delayed packets arrive, in case they do harm, and let whatever is still retrying give up.
 void Workload::Finish() {
   const bool ever_quiet = !world_.scenario.has_keepalive();
   world_.network.RunUntil([&] { return world_.journal.failed(); },

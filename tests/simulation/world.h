@@ -33,7 +33,7 @@ struct World {
   SimNetwork network;
   Journal journal;
   Dice dice;
-  // What a port without a carrier swallows never reaches the tap.
+  // The tap never sees the packets that a port without a carrier drops.
   validity::Checker checker{{.complete = !scenario.work.carrier_loss,
                              .strict_padding = true,
                              .link_gbps = scenario.most_gbps()}};

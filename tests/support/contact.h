@@ -8,7 +8,7 @@
 
 namespace metaroce::test {
 
-// What a verbs program would tell of that queue pair.
+// What a verbs program would tell its peer about that queue pair.
 inline Contact ContactOf(const Address& peer, std::initializer_list<uint8_t> planes = {0},
                          uint32_t mtu = 4096) {
   Contact contact = {.qp_number = peer.qp_number,

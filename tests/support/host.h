@@ -40,7 +40,7 @@ struct Memory {
   MemoryRegion region;
 };
 
-// A device with one of everything.
+// A device with one protection domain, one completion queue and one QP.
 struct Host {
   explicit Host(Device opened, const QueuePairOptions& options = {});
 

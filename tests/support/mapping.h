@@ -15,7 +15,7 @@
 
 namespace metaroce::test {
 
-// The ways for memory to go. After the last three, other memory is at its addresses.
+// The ways in which a test can take memory away. The last three put other memory at its addresses.
 enum class Loss { kUnmap, kProtect, kTruncate, kUnmapAndMap, kMapOver, kMoveAndMap };
 inline constexpr std::array kLosses = {Loss::kUnmap,       Loss::kProtect, Loss::kTruncate,
                                        Loss::kUnmapAndMap, Loss::kMapOver, Loss::kMoveAndMap};

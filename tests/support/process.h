@@ -20,7 +20,7 @@
 
 namespace metaroce::test {
 
-// The kernel's letter for a process or a thread, or 0 if it is gone.
+// The state letter in /proc of a process or a thread, or 0 if it is gone.
 inline char StateOf(pid_t id) {
   std::string stat;
   std::getline(std::ifstream("/proc/" + std::to_string(id) + "/stat"), stat);
@@ -41,8 +41,8 @@ struct Rest {
   double wakes_per_second = std::numeric_limits<double>::infinity();
 };
 
-// Whether the other threads come to rest: a quarter of a second in which the process stays under
-// `limit`, and after which they all sleep. A busy machine can only put that off.
+// Whether the other threads become idle: a quarter of a second in which the process uses less than
+// `limit`, and after which they all sleep. A busy machine can only delay that.
 inline bool OtherThreadsComeToRest(Rest limit) {
   constexpr double kSeconds = 0.25;
   const auto wakes = [] {

@@ -41,7 +41,7 @@ struct PairOptions {
   std::map<std::string, ControllerFactory> controllers = {};
 };
 
-// The everyday fixture: two hosts on virtual time, `a` as host 0 and `b` as host 1.
+// The usual fixture: two hosts on virtual time, `a` as host 0 and `b` as host 1.
 struct SimPair {
   explicit SimPair(const PairOptions& options = {});
   SimPair(const SimPair&) = delete;

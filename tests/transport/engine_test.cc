@@ -1,4 +1,4 @@
-// How the engine shares its ports among QPs (§7.2), and how QPs fare where packets change order.
+// How the engine shares its ports among QPs (§7.2), and how QPs cope with reordered packets.
 
 #include <chrono>
 #include <deque>
@@ -40,7 +40,7 @@ TEST(Pacing, ASmallMessagePassesTheBulkOfAnotherQp) {
   for (int i = 0; i < 20; ++i) EXPECT_LT(TimeAWrite(pair, 8), 100us);
 }
 
-TEST(Pacing, ASlowPortHoldsUpNeitherTheOthersNorOtherQps) {
+TEST(Pacing, ASlowPortDelaysNeitherTheOthersNorOtherQps) {
   SimPair pair({.network = {.planes = 2, .link_gbps = 40}});
   ASSERT_OK(pair.network.ChangeLinks({.plane = 0}, {.gbps = 2}));
   {

@@ -17,7 +17,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using enum CompletionStatus;
 
-// Stands for ICMP: a datagram on one of the `closed` planes is lost, and its port reported.
+// Simulates ICMP: a datagram on one of the `closed` planes is lost, and its UDP port reported
+// closed.
 class Refusals : public ProviderWrapper {
  public:
   explicit Refusals(std::unique_ptr<Provider> inner) : ProviderWrapper(std::move(inner)) {

@@ -6,10 +6,12 @@
 
 namespace metaroce::transport {
 
-// Learns whether the application answers small messages at once. If it does, an ack that goes
-// first delays the reply by a whole send, so the ack should wait and leave behind the reply.
+// Decides whether to delay the ack of a small message. If the program replies to such messages at
+// once, an ack that goes first delays the reply by a whole system call, so it should follow the
+// reply instead.
 //
-// A wait that runs out has delayed the peer for nothing, and breaks that habit.
+// A delay that expires without a reply has kept the peer waiting for nothing, so acks are then sent
+// at once until the program has replied promptly several times in a row.
 class AckDelay {
  public:
   explicit AckDelay(Duration limit) : limit_(limit) {}

@@ -12,8 +12,9 @@ namespace metaroce::transport {
 
 // The one timer of an outbound flow (§4.5.2), which runs from the flow's last transmission.
 //
-// A software endpoint needs a least RTO of many round trips, because either end may be descheduled.
-// So while loss is suspected, a few tail probes (§4.7) come first, each waiting twice as long.
+// A software endpoint needs a minimum RTO of many round trips, because either end may be
+// descheduled. To recover faster while loss is suspected, a few tail probes (§4.7) come before the
+// timeout, each after twice the wait of the one before.
 class FlowTimer {
  public:
   enum class Event : uint8_t { kTailProbe, kTimeout, kResume };
@@ -22,35 +23,36 @@ class FlowTimer {
 
   Time deadline() const { return deadline_; }
   Time last_sent() const { return last_sent_; }
-  // In a row, with nothing acknowledged between them.
+  // How many in a row, with nothing acknowledged between them.
   uint32_t timeouts() const { return timeouts_; }
   uint32_t probes() const { return probes_; }
-  // After which the ack of the last transmission is overdue.
+  // The time after which the ack of the last transmission is overdue.
   Duration ProbeWait(const RttEstimator& rtt) const {
     const Duration usual = rtt.smoothed() + std::max(rtt.smoothed(), 4 * rtt.deviation());
     return ack_may_wait_ ? usual + config_.ack_delay : usual;
   }
   // How long snd.una has stood still, as of the last timeout.
   Duration stalled_for() const { return stalled_for_; }
-  // It has stood still since then, if not longer.
+  // snd.una has not moved since this time, or an earlier one.
   Time stalled_since() const { return stall_counted_until_ - stalled_for_; }
 
-  // Whether the peer may keep the ack of the flow's last packet waiting for a reply (ack_delay).
+  // Whether the peer may delay the ack of the flow's last packet until it replies (`ack_delay`).
   void SetAckMayWait(bool may_wait) { ack_may_wait_ = may_wait; }
   // `first` says that nothing else was in flight.
   void OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss);
-  // For an ack that settled something. It can only bring the deadline nearer.
+  // For an ack that reported a packet as delivered or refused. It can only bring the deadline
+  // nearer.
   void OnProgress(Time now, bool una_advanced, const RttEstimator& rtt, bool suspect_loss);
   // Loss has just come to be suspected. This too can only bring the deadline nearer.
   void OnSuspicion(const RttEstimator& rtt) {
     if (event_ != Event::kResume) Arm(deadline_, rtt, true);
   }
-  // An HRNR: the peer is there, and wants to hear again at `until`.
+  // For an HRNR: the peer is alive, and asks us to send again at `until`.
   void Pause(Time now, Time until);
   // Ends a pause early. The send that follows sets the next deadline.
   void Resume(Time now);
 
-  // Call at the deadline. The send that it calls for sets the next one.
+  // Call at the deadline. Returns what to send, and that send sets the next deadline.
   Event Expire(Time now);
 
  private:

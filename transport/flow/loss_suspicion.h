@@ -9,15 +9,15 @@
 
 namespace metaroce::transport {
 
-// Whether a QP's flows should probe their tails (§4.7). On a clean path probes would only ever be
-// spurious, so they are on for a while after each sign of loss.
+// Decides whether a QP's flows send tail probes (§4.7). On a path without loss every probe would be
+// spurious, so they are enabled only for a second after each sign of loss.
 //
-// One such sign is a flow that stays silent though later packets of other flows are answered, which
-// a descheduled peer does not explain. This also says when to look for those.
+// One such sign is a flow that gets no ack while later packets of other flows do, which a
+// descheduled peer would not explain. This class also schedules the check for such flows.
 class LossSuspicion {
  public:
   bool active(Time now) const { return now < until_; }
-  // Returns whether it is new.
+  // Call on a sign of loss. Returns whether the suspicion was not active before.
   bool Raise(Time now) {
     look_at_ = kNever;
     return now >= std::exchange(until_, now + std::chrono::seconds(1));
@@ -27,11 +27,12 @@ class LossSuspicion {
     latest_echo_ = std::max(latest_echo_, echoed);
     if (more_in_flight && !active(now)) LookBy(now + 2 * rtt);
   }
+  // Whether a packet that was sent later than `sent` has been acknowledged, on any flow.
   bool WasOvertaken(Time sent) const { return sent < latest_echo_; }
 
   Time deadline() const { return look_at_; }
   void LookBy(Time time) { look_at_ = std::min(look_at_, time); }
-  // Whether it is time to look. It then is not again until LookBy() says so.
+  // Whether the check is due. If so, it is not due again until CheckBy() schedules it.
   bool TakeLook(Time now) { return now >= look_at_ && std::exchange(look_at_, kNever) != kNever; }
 
  private:

@@ -7,7 +7,7 @@ namespace {
 
 // How far UNA may move the window in one step. A sender skips FSNs that were refused or that belong
 // to a failed tag, and if the window stayed behind those, no later packet could ever enter it. A
-// packet from an earlier lap of the FSN space is much further off.
+// stale packet from before the FSNs wrapped is much further off than this.
 constexpr uint32_t kMaxSkip = 4096;
 
 }  // namespace
@@ -23,9 +23,9 @@ ReceiveTracker::Arrival ReceiveTracker::ClassifyOutOfOrder(wire::Fsn fsn, wire::
   return seen ? Arrival::kRepeat : Arrival::kNew;
 }
 
-void ReceiveTracker::Record(wire::Fsn fsn, wire::Fsn una, Bitset256& verdicts) {
+void ReceiveTracker::Record(wire::Fsn fsn, wire::Fsn una, Bitset256& outcomes) {
   if (una > next_) Advance(una.Since(next_));
-  verdicts.Set(fsn.Since(next_));
+  outcomes.Set(fsn.Since(next_));
   end_ = std::max(end_, fsn + 1);
   Advance(delivered_.FirstMissing());
 }

@@ -8,8 +8,9 @@
 
 namespace metaroce::transport {
 
-// What became of each FSN of one inbound flow (§4.4.2): not seen, delivered or refused. A verdict
-// is final. A refused FSN holds the cumulative FSN back until the sender's UNA passes it (§4.10).
+// What became of each FSN of one inbound flow (§4.4.2): not seen, delivered or refused. The last
+// two are final. The cumulative FSN stops before a refused one until the sender's UNA passes it
+// (§4.10).
 class ReceiveTracker {
  public:
   enum class Arrival : uint8_t { kNew, kRepeat, kOutOfWindow };
@@ -40,11 +41,11 @@ class ReceiveTracker {
 
  private:
   Arrival ClassifyOutOfOrder(wire::Fsn fsn, wire::Fsn una) const;
-  void Record(wire::Fsn fsn, wire::Fsn una, Bitset256& verdicts);
+  void Record(wire::Fsn fsn, wire::Fsn una, Bitset256& outcomes);
   void Advance(uint32_t count);
 
   wire::Fsn next_;  // rcv.nxt, which bit 0 of both sets stands for.
-  wire::Fsn end_;   // One past the highest FSN with a verdict.
+  wire::Fsn end_;   // One past the highest FSN that was delivered or refused.
   Bitset256 delivered_;
   Bitset256 refused_;
 };

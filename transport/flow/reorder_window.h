@@ -14,8 +14,8 @@ class ReorderWindow {
  public:
   Duration At(Time now) const { return now < until_ ? window_ : Duration::zero(); }
 
-  // A packet arrived after one that was sent `overtaken_by` later. The next may be later still, and
-  // one freak must not put recovery off for long.
+  // A packet arrived after one that was sent `overtaken_by` later. The window is twice that, since
+  // the next may be later still, and is capped so that one outlier cannot delay recovery for long.
   void OnReordering(Time now, Duration overtaken_by, Duration rtt) {
     window_ =
         std::clamp(std::max(At(now), 2 * overtaken_by), rtt + Duration(1), 4 * rtt + Duration(1));

@@ -12,7 +12,7 @@ namespace metaroce::transport {
 // The smoothed round trip of a flow or a QP, and the limits that follow from it (§4.5).
 class RttEstimator {
  public:
-  // `guess` stands in until the first sample.
+  // `guess` is used until the first sample.
   explicit RttEstimator(Duration guess) : smoothed_(guess), deviation_(guess / 2) {}
 
   void Update(Duration sample, double gain) {
@@ -27,10 +27,12 @@ class RttEstimator {
     measured_ = true;
   }
 
-  // An ack that is too old may not teach its RTT, so after a lasting rise every ack would be too
-  // old for good. Each such ack instead doubles our doubt, until one is let in.
-  void Doubt(Duration at_most) {
-    // A sample is zero if the clock is coarse, or if a pause lasted a whole lap of the timestamp.
+  // An ack that is too old is discarded with its RTT sample (§4.2.3), so after a lasting rise in
+  // RTT every ack would be too old for ever. Each such ack therefore doubles the deviation, which
+  // raises the age limit until one is accepted.
+  void WidenDeviation(Duration at_most) {
+    // `smoothed_` can be zero: with a coarse clock, or after a pause as long as the timestamp's
+    // wrap.
     deviation_ = std::min(2 * deviation_ + std::max(smoothed_, Duration(1)), at_most);
   }
 
@@ -44,7 +46,7 @@ class RttEstimator {
     return std::min(config.max_rto, std::max({config.min_rto, expected, latest_}));
   }
 
-  // §4.2.3: an ack older than this might belong to an earlier lap of the FSN space.
+  // §4.2.3: an ack older than this might date from before the FSNs wrapped.
   Duration MaxAckAge(const TransportConfig& config) const {
     return std::min(2 * config.max_rto, config.max_ack_age * (smoothed_ + deviation_));
   }

@@ -12,7 +12,7 @@ SendTracker::AckCheck SendTracker::Check(const wire::AckPacket& ack) const {
   if (ack.cumulative_fsn >= next() || ack.max_fsn.Since(una_) >= entries_.size()) {
     return AckCheck::kUnsentData;
   }
-  // The second test keeps the first honest when the two are half the FSN space apart.
+  // Wrapping comparisons mislead when two FSNs are half the FSN space apart, hence the second test.
   if (ack.max_fsn < ack.cumulative_fsn ||
       (ack.cumulative_fsn + 1 > una_ && ack.cumulative_fsn.Since(una_) >= entries_.size())) {
     return AckCheck::kMalformed;
@@ -20,7 +20,7 @@ SendTracker::AckCheck SendTracker::Check(const wire::AckPacket& ack) const {
   return AckCheck::kAccept;
 }
 
-// Returns how many it closed.
+// Marks as settled the rest of a train, from offset `from` up to `end`. Returns how many that was.
 uint32_t SendTracker::CloseTrain(uint32_t from, uint32_t end) {
   uint32_t offset = from;
   for (; offset < end; ++offset) {
@@ -45,7 +45,7 @@ void SendTracker::DropSettled() {
 
 void SendTracker::DetectLosses(const wire::AckPacket& ack, const AckTiming& timing,
                                uint32_t settled, uint32_t fwnd, const TransportConfig& config) {
-  // These two modes put no trust in the order of sending (§4.6.1).
+  // These two modes do not assume that packets arrive in the order of sending (§4.6.1).
   const bool by_time =
       config.resend_by_time && config.sack != SackMode::kDelayed && config.sack != SackMode::kOff;
   if (cursor_ < restart_end_) {

@@ -1,15 +1,17 @@
 // The unacknowledged FSNs of one outbound flow, and which of them to send again (§4.4.1, §4.6).
 //
 // An ack shows holes below its MaxFSN. The cursor snd.cur passes over them once, resending each, so
-// later acks that show the same holes cost nothing. A timeout moves the cursor back to snd.una and
-// resends a few packets; the acks that those draw drive the rest.
+// later acks that show the same holes cause no more retransmissions. A timeout moves the cursor
+// back to snd.una and resends a few packets, and the acks for those release the rest.
 //
-// With resend_by_time, an ack's echo also tells when the last packet to arrive was sent. A
-// retransmission older than that is lost too, and goes again without waiting for a timeout. The
-// echo also shows when a timeout was only a delay, and then the rest is not resent.
+// With `resend_by_time`, an ack's echoed timestamp also tells when the last packet to arrive was
+// sent. A retransmission older than that was lost too, and is resent without waiting for a timeout.
+// The echo also shows when a timeout was only a delay, and then the rest is not resent.
 //
-// Where switches spray, a hole may only be late. With a reorder window, it counts as lost once a
-// packet has arrived that was sent more than that much after it.
+// Where switches spray packets over several paths, a hole may only be late. With a reorder window,
+// it counts as lost once a packet has arrived that was sent more than that window after it.
+//
+// A packet is "settled" once it is no longer in flight: delivered, refused or abandoned.
 
 #ifndef METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_
 #define METAROCE_TRANSPORT_FLOW_SEND_TRACKER_H_
@@ -28,9 +30,9 @@ namespace metaroce::transport {
 
 enum class ResendCause : uint8_t { kSack, kTimeout, kTailProbe, kHrnr, kFailover };
 
-// What an ack tells of time.
+// The times by which losses are detected.
 struct AckTiming {
-  Time echoed = {};  // When the packet was sent whose timestamp it echoes.
+  Time echoed = {};  // When the packet whose timestamp the ack echoes was sent.
   Duration reorder_window = Duration::zero();
 };
 
@@ -63,7 +65,7 @@ class SendTracker {
     return fsn;
   }
 
-  // Binds the next FSNs to the packets of its message that follow the one just added.
+  // Binds the next FSNs to the `packets` packets that follow, in its message, the one just added.
   void AddTrain(uint32_t packets) {
     Entry entry = entries_[entries_.size() - 1];
     entry.follows = true;
@@ -79,23 +81,25 @@ class SendTracker {
 
   AckCheck Check(const wire::AckPacket& ack) const;
 
-  // Takes an accepted ack. Calls settle(first, packets, delivered) for what it newly reports as
-  // delivered or refused: one packet, or several of a train that were all delivered. If one came
-  // after later ones, and not by being resent, returns by how much it was overtaken.
+  // Applies an ack that passed Check(). Calls settle(first, packets, delivered) for what it newly
+  // reports as delivered or refused: one packet, or several of a train that were all delivered. If
+  // a packet arrived after later ones without being resent, returns how much later those were sent.
   template <typename Settle>
   std::optional<Duration> Apply(const wire::AckPacket& ack, Time echoed, Settle settle);
 
-  // Follows Apply(). `settled` is how many packets the ack settled.
+  // Call after Apply(), to find what needs resending. `settled` is how many packets the ack
+  // settled.
   void DetectLosses(const wire::AckPacket& ack, const AckTiming& timing, uint32_t settled,
                     uint32_t fwnd, const TransportConfig& config);
 
-  // Starts over from snd.una with `packets` of them, or all if that is 0.
+  // Moves the cursor back to snd.una, to resend `packets` packets at once, or all if that is 0.
   void Restart(Time now, ResendCause cause, uint32_t packets);
 
-  // Sends the last packet in flight again (§4.7).
+  // Marks the last packet in flight for resending, as a tail probe (§4.7).
   void ProbeTail();
 
-  // These two look at each packet in flight for which chosen(packet) holds.
+  // These two count, and mark for resending, the packets in flight for which chosen(packet) is
+  // true.
   template <typename Chosen>
   uint32_t Count(Chosen chosen) const {
     uint32_t count = 0;
@@ -111,11 +115,12 @@ class SendTracker {
     }
   }
 
-  // Gives up the packets for which unwanted(packet) holds. UNA will tell the receiver (§4.9).
+  // Gives up the packets for which unwanted(packet) is true. The UNA field of later packets tells
+  // the receiver to skip them (§4.9).
   template <typename Unwanted>
   void Abandon(Unwanted unwanted);
 
-  // False if there is surely nothing to resend.
+  // If this is false there is nothing to resend. If it is true there may be.
   bool MayResend() const { return marked_ > 0 || cursor_ < lost_end_ || resend_credit_ > 0; }
   std::optional<Resend> TakeResend(Time now);
 
@@ -126,7 +131,7 @@ class SendTracker {
     bool settled = false;
     bool resent = false;
     bool follows = false;  // Its packet is the next of the same message as the entry before.
-    std::optional<ResendCause> marked = {};  // To be resent apart from the cursor.
+    std::optional<ResendCause> marked = {};  // Set if it is to be resent wherever the cursor is.
   };
 
   void Mark(Entry& entry, ResendCause cause);
@@ -161,12 +166,12 @@ class SendTracker {
 template <typename Settle>
 std::optional<Duration> SendTracker::Apply(const wire::AckPacket& ack, Time echoed, Settle settle) {
   std::optional<Duration> overtaken_by;
-  // It takes along the train behind the packet, up to `end`.
+  // Settles the packet at `offset` and the rest of its train, up to `end`. Returns how many it did.
   const auto report = [&](uint32_t offset, bool delivered, uint32_t end) -> uint32_t {
     Entry& entry = entries_[offset];
     if (entry.settled) return 1;
     if (offset < seen_end_ && (!entry.resent || echoed < entry.sent)) {
-      // The first sending of a resent packet is forgotten, but this ack is likely to echo it.
+      // We keep only the time of the latest sending, but this ack probably echoes the first.
       overtaken_by = std::max(overtaken_by.value_or(Duration::zero()),
                               latest_echo_ - (entry.resent ? echoed : entry.sent));
     }

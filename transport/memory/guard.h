@@ -15,10 +15,10 @@ struct GuardedCopy {
   sigjmp_buf on_fault;
 };
 
-// What a device's copies share with the process's fault handler, and with whoever learns of
-// unmapping. Both are outside the transport.
+// What a device's copies share with the process's fault handler, and with the code that learns of
+// unmapped memory. Both of those are outside the transport.
 struct CopyState {
-  // No copy may start, because the regions may not know yet of memory that has been unmapped.
+  // No copy may start, because the regions may not yet record memory that has just been unmapped.
   static constexpr uint32_t kPaused = 1U << 31;
 
   // Whoever sets kPaused then makes every thread pass a memory barrier, and waits until this is
@@ -37,8 +37,9 @@ class MemoryGuard {
   MemoryGuard& operator=(const MemoryGuard&) = delete;
   virtual ~MemoryGuard() = default;
 
-  // Calls copy(), unless lost() says that the range is no longer its region's. A fault within the
-  // range abandons copy(), and munmap() waits for it, so it must not allocate, free or lock.
+  // Calls copy(), unless lost() says that the range has been unmapped since it was registered. A
+  // fault within the range jumps out of copy(), and munmap() waits for copy() to end, so it must
+  // not allocate, free or lock.
   template <typename Lost, typename Copy>
   [[nodiscard]] bool Run(const std::byte* data, size_t size, Lost lost, Copy copy) {
     if (!prepared_) Prepare();
@@ -52,7 +53,7 @@ class MemoryGuard {
   }
 
  protected:
-  // Sees to it that a fault on this thread resumes the running copy at `on_fault`.
+  // Arranges that a fault on this thread makes the running copy jump to `on_fault`.
   virtual void Prepare() = 0;
   virtual void WaitWhilePaused() = 0;
 

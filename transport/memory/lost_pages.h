@@ -18,7 +18,7 @@ class LostPages {
   // No system has smaller pages.
   static constexpr uintptr_t kPageBytes = 4096;
 
-  // Every range here is from `begin` up to `end`, in whole pages unless it is a question.
+  // A range is from `begin` up to `end`. Except in AnyOf(), both are multiples of kPageBytes.
   LostPages(uintptr_t begin, uintptr_t end)
       : begin_(begin), end_(end), words_((IndexOf(end) + 63) / 64) {}
 
@@ -26,7 +26,7 @@ class LostPages {
   uintptr_t end() const { return end_; }
   bool any() const { return any_.load(std::memory_order_relaxed); }
 
-  // Takes any range.
+  // The range may reach outside the region.
   void Mark(uintptr_t begin, uintptr_t end) {
     for (begin = std::max(begin, begin_); begin < std::min(end, end_); begin += kPageBytes) {
       std::atomic<uint64_t>& word = words_[IndexOf(begin) / 64];
@@ -35,7 +35,7 @@ class LostPages {
     }
   }
 
-  // Takes a range within the region.
+  // Whether any page of the range is lost. The range must lie within the region.
   bool AnyOf(uintptr_t begin, uintptr_t end) const {
     for (begin -= begin % kPageBytes; begin < end; begin += kPageBytes) {
       if ((words_[IndexOf(begin) / 64].load(std::memory_order_relaxed) & BitOf(begin)) != 0) {

@@ -64,7 +64,7 @@ bool ProgramBytes::StoreInOrder(size_t offset, std::span<const std::byte> bytes)
 
 uint32_t ProgramBytes::StoreEach(size_t piece_bytes,
                                  absl::FunctionRef<const std::byte*()> next) const {
-  volatile uint32_t stored = 0;  // It is read after a jump.
+  volatile uint32_t stored = 0;  // Volatile, because it is read after siglongjmp().
   Guarded(*regions_, buffer_.data, buffer_.size, buffer_.key, [&] {
     std::byte* to = buffer_.data;
     for (size_t room = buffer_.size; room >= piece_bytes; room -= piece_bytes, to += piece_bytes) {
@@ -110,7 +110,7 @@ uint32_t EncodeTrain(const RegionTable& regions, const wire::DataPacket& leader,
     for (uint32_t i = 0; i < packets; ++i) {
       train.Write(payloads + i * mtu, i >= first_asking, outbox.next());
       outbox.Commit(train.pdu_bytes(), last.route);
-      // A fault in the next payload must find this packet counted.
+      // If the next payload faults, this packet must already be counted in the outbox.
       std::atomic_signal_fence(std::memory_order_seq_cst);
     }
   });

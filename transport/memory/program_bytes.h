@@ -15,7 +15,7 @@ namespace metaroce::transport {
 
 class RegionTable;
 
-// For people, after "the memory".
+// For error messages, to follow the words "the memory".
 inline constexpr char kMemoryIsGone[] = "was unmapped, protected or truncated while still in use";
 
 // A range of the program's memory. It gives out no pointer, so its members are the only code that
@@ -25,9 +25,9 @@ inline constexpr char kMemoryIsGone[] = "was unmapped, protected or truncated wh
 // Use it at once: it does not notice that its region has been destroyed.
 class ProgramBytes {
  public:
-  // Stands for memory that may not be used.
+  // Stands for memory that may not be accessed. It converts to false.
   ProgramBytes() = default;
-  // The buffer has passed its check. With key 0, it is in no region.
+  // The buffer must have been checked against its region. Key 0 means that it is in no region.
   ProgramBytes(const RegionTable& regions, const LocalBuffer& buffer)
       : regions_(&regions), buffer_(buffer) {}
 
@@ -42,18 +42,20 @@ class ProgramBytes {
   // Each takes a range within size().
   [[nodiscard]] bool Load(size_t offset, std::span<std::byte> into) const;
   [[nodiscard]] bool Store(size_t offset, std::span<const std::byte> bytes) const;
-  // Whoever sees the last 8 bytes, or the last byte of fewer, sees everything stored before them.
+  // A thread that sees the last 8 bytes (or the last byte, of fewer than 8) also sees everything
+  // that was stored before them.
   [[nodiscard]] bool StoreInOrder(size_t offset, std::span<const std::byte> bytes) const;
 
-  // Stores pieces of `piece_bytes` one behind another, until it is full or next() returns null.
-  // Returns how many it stored in whole. next() must not allocate, free or lock.
+  // Stores the pieces that next() returns, each of `piece_bytes`, one after another until the range
+  // is full or next() returns null. Returns how many it stored whole. next() must not allocate,
+  // free or lock.
   uint32_t StoreEach(size_t piece_bytes, absl::FunctionRef<const std::byte*()> next) const;
 
   // For 8 aligned bytes, which other devices and the program's own threads may be changing too.
   [[nodiscard]] bool FetchAdd(uint64_t addend, uint64_t& original) const;
   [[nodiscard]] bool CompareSwap(uint64_t expected, uint64_t desired, uint64_t& original) const;
 
-  // Makes these bytes the payload, which only the two functions below may then read.
+  // Makes these bytes the packet's payload. Only EncodeData() and EncodeTrain() may then read it.
   void LendTo(wire::DataPacket& packet) const {
     packet.payload = {buffer_.data, buffer_.size};
     packet.payload_key = buffer_.key;
@@ -68,8 +70,9 @@ class ProgramBytes {
 size_t EncodeData(const RegionTable& regions, const wire::DataPacket& packet,
                   const wire::Framing& framing, std::byte* out);
 
-// Adds a wire::Train behind `leader`, which is the outbox's last packet, with the payloads that lie
-// behind its own. Those from `first_asking` on ask for an ack. Returns how many it could read.
+// Adds a wire::Train of `packets` behind `leader`, the outbox's last packet. Their payloads follow
+// the leader's in memory. Those from index `first_asking` on request an ack. Returns how many it
+// added, which is fewer if a payload cannot be read.
 uint32_t EncodeTrain(const RegionTable& regions, const wire::DataPacket& leader,
                      const wire::Framing& framing, uint32_t packets, uint32_t first_asking,
                      Outbox& outbox);

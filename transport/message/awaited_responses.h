@@ -13,18 +13,18 @@ namespace metaroce::transport {
 class AwaitedResponses {
  public:
   struct Entry {
-    PacketId request = {};  // The packet that asked.
-    uint32_t missing = 0;   // Packets of the response.
+    PacketId request = {};  // The packet that carried the read or atomic request.
+    uint32_t missing = 0;   // How many packets of the response have yet to arrive.
     wire::Msn msn = {};
     bool acknowledged = false;
-    uint64_t number = 0;  // Add() sets it, to the count of entries before.
+    uint64_t number = 0;  // Set by Add(): how many entries were added before. It never wraps.
   };
 
   uint32_t count() const { return count_; }
-  // There must be one.
+  // count() must not be 0.
   const Entry& oldest() const { return entries_.front(); }
 
-  // In MSN order.
+  // Entries must be added in MSN order.
   void Add(Entry entry) {
     entry.number = added_++;
     entries_.Push(entry);
@@ -44,7 +44,7 @@ class AwaitedResponses {
     return found ? &entries_[low] : nullptr;
   }
 
-  // Returns whether that was the last packet, in which case `entry` is gone.
+  // Counts one packet of the response. Returns whether it was the last, which invalidates `entry`.
   bool OnPacket(Entry& entry) {
     if (--entry.missing > 0) return false;
     --count_;

@@ -9,7 +9,7 @@
 
 namespace metaroce::transport {
 
-// Why a request or a queue failed: for programs, and for people.
+// Why a request or a queue failed: a status for programs to test, and a message for people.
 struct Failure {
   Failure(CompletionStatus kind, std::string_view text);
 
@@ -20,7 +20,7 @@ struct Failure {
   absl::Status cause;
 };
 
-// For a cause: "4s".
+// A duration as it appears in error messages, such as "4s".
 std::string InWords(Duration duration);
 
 }  // namespace metaroce::transport

@@ -11,13 +11,13 @@
 
 namespace metaroce::transport {
 
-// Copies of the packets that rc_ordering keeps out of memory until all that came before them has
-// landed. All the tags of a QP share one limit.
+// Copies of the packets that `rc_ordering` keeps out of memory until all earlier messages have been
+// placed. All the tags of a QP share one limit in bytes.
 class HeldPackets {
  public:
   static constexpr size_t kMaxBytes = size_t{4} << 20;
 
-  // The packets of one message, the latest first.
+  // The held packets of one message: the index of the latest, which links to the one before.
   using List = std::optional<uint32_t>;
 
   struct Packet {
@@ -29,7 +29,7 @@ class HeldPackets {
 
   HeldPackets(QueueContext& context, uint8_t tag) : context_(context), tag_(tag) {}
 
-  // False if there is no room.
+  // Copies the packet to the front of `list`. Returns false if that would pass the limit.
   bool Hold(List& list, const wire::DataPacket& packet, size_t bytes) {
     if (context_.held_bytes + bytes > kMaxBytes) {
       ++context_.counters.hold_overflows;
@@ -53,7 +53,7 @@ class HeldPackets {
     return true;
   }
 
-  // These two take a list that has a packet. It is good until the next Hold().
+  // These two take a list that is not empty. The reference is valid until the next Hold().
   const Packet& First(const List& list) const { return packets_[*list]; }
   const Packet& Release(List& list) {
     const Packet& held = First(list);
@@ -63,7 +63,7 @@ class HeldPackets {
     return held;
   }
 
-  // None may be held.
+  // Call only when no packet is held.
   void FreeMemory() {
     packets_ = std::vector<Packet>();
     free_ = std::vector<uint32_t>();

@@ -97,7 +97,7 @@ Placement::Run InboundMessage::RoomForTrain(const wire::DataPacket& leader, uint
     most = std::min(most, packets_ - std::min(placed_ + 1, packets_));
     return context.RoomForTrain(leader, memory, packets_, most, site.placement);
   }
-  // Until its last packet has come, a send may be as long as its receive.
+  // Until its last packet has arrived, a send may be as long as its receive.
   const uint64_t packets =
       std::min<uint64_t>(context.PacketsFor(memory.size()), wire::kMaxMessagePackets);
   return context.RoomForTrain(leader, memory, packets, most, site.placement);
@@ -123,8 +123,8 @@ std::optional<size_t> InboundMessage::Measure(const wire::DataPacket& packet,
   return size;
 }
 
-// Each packet is checked against all the rest of its request, so a bad range is refused before any
-// of it lands.
+// Each packet is checked against the range of the whole remaining request, so a bad range is
+// refused before any byte of it is written.
 std::optional<Refusal> InboundMessage::PlaceWrite(const wire::DataPacket& packet,
                                                   const Site& site) {
   const QueueContext& context = site.context;
@@ -200,7 +200,7 @@ std::optional<Refusal> InboundMessage::StoreOrHold(const wire::DataPacket& packe
       !(site.behind_unseen || site.atomics.MayTouch(memory))) {
     return Store(packet.meth.posn, packet.payload.first(size), memory, site);
   }
-  // Any other requester could have no ack for it, and so would send it again anyway.
+  // Another implementation may not get an ack for a held packet, so it would resend it anyway.
   if (!context.peer_has_extensions && site.may_hold) return NotNow(PacketOutcome::kDropped);
   return Hold(held_others_, packet, size, site);
 }
@@ -236,7 +236,8 @@ std::optional<Refusal> InboundMessage::AcceptAtomic(const wire::DataPacket& pack
   target_ = {packet.atomic.address, packet.atomic.key, sizeof(uint64_t)};
   const ProgramBytes word = Resolve(site.context, target_, Access::kRemoteAtomic);
   if (!word) return NoAccess(site.context, "change", target_, target_.length);
-  // Only now can a NAK say so. If the memory goes before its turn, it is just never answered.
+  // Test the memory now, while a NAK can still report a fault. If the memory is unmapped between
+  // now and the atomic's turn, the atomic is never answered.
   if (uint64_t original = 0; !word.FetchAdd(0, original)) {
     return MemoryGone(site.context, "change", target_);
   }
@@ -299,7 +300,7 @@ ReceiveQueue::Result InboundMessage::result() const {
   return {earlier_bytes_ + target_.length, immediate_, invalidate_key_, operation, solicited_};
 }
 
-// An empty read asks just that: to know that earlier writes have landed (Table 8.2).
+// The purpose of an empty read is to learn that earlier writes have been placed (Table 8.2).
 bool InboundMessage::ReadWaits(const TransportConfig& config) const {
   return config.rc_ordering || target_.length == 0;
 }
@@ -318,8 +319,8 @@ std::optional<Refusal> InboundMessage::RunAtomic(const Site& site, uint64_t& ori
     done = compare_ ? word.CompareSwap(*compare_, swap_or_add_, original)
                     : word.FetchAdd(swap_or_add_, original);
   } else {
-    // Another implementation sent a later message without the fence that §3.4.3 asks for. That one
-    // still wins, though the word's value from before it is gone.
+    // Another implementation sent a later write to this word without the fence that §3.4.3 asks
+    // for. The later bytes are kept, though the word's value from before them is lost.
     done = word.Load(0, std::as_writable_bytes(std::span(&original, 1)));
     const uint64_t value = !compare_               ? original + swap_or_add_
                            : original == *compare_ ? swap_or_add_

@@ -20,12 +20,12 @@
 
 namespace metaroce::transport {
 
-// One request of the peer's, from its first packet to its turn in the order. It checks each packet
-// against the message, and copies it straight to its final address. The flows see to it that none
-// comes twice, so counting packets is enough to know that the message is whole (§2.5).
+// One message from the peer, from its first packet until its turn (see Responder). It checks each
+// packet against the message, and copies the payload straight to its final address. The flows
+// deliver no packet twice, so counting packets is enough to know that the message is whole (§2.5).
 //
-// rc_ordering holds two kinds of packet until the message's turn: the last of a write, and any
-// whose memory an earlier atomic may have yet to read.
+// With `rc_ordering`, two kinds of packet are held (see HeldPackets) until the message's turn: the
+// last of a write, and any that would change memory which an earlier atomic may have yet to read.
 class InboundMessage {
  public:
   enum class Kind : uint8_t {
@@ -39,34 +39,34 @@ class InboundMessage {
     kAtomic
   };
 
-  // kUnseen if the packet is no request that we support.
+  // Returns kUnseen if the packet is not a request that we support.
   static Kind KindOf(const wire::DataPacket& packet, const QueueContext& context);
   static bool TakesReceive(Kind kind) {
     return kind == Kind::kSend || kind == Kind::kWriteImmediate || kind == Kind::kReadImmediate;
   }
   static bool FillsReceive(Kind kind) { return kind == Kind::kSend || kind == Kind::kSendPart; }
   static bool HasResponse(Kind kind) { return kind >= Kind::kRead; }
-  // How many more messages its request has.
+  // How many more messages of the same request follow this one. See parts.h.
   static uint32_t PartsAfter(wire::Csn csn, Kind kind, const QueueContext& context) {
     const bool says = context.peer_has_extensions && !TakesReceive(kind) && kind != Kind::kAtomic;
     return says ? PartMark::From(csn).following : 0;
   }
 
-  // Where a message's packets go, and what is before it.
+  // What a message needs in order to place its packets, and where it stands in the tag's order.
   struct Site {
     QueueContext& context;
     HeldPackets& held;
     PendingAtomics& atomics;
     Placement placement;
-    PostedBuffers* receive;  // There if the message takes or fills one.
-    bool oldest;             // All earlier messages have landed.
-    bool behind_unseen;      // One of them may be an atomic that has yet to arrive.
+    PostedBuffers* receive;  // Not null if the message takes or fills a receive.
+    bool oldest;             // Whether all earlier messages have been placed.
+    bool behind_unseen;      // Whether an earlier one has not arrived at all, and may be an atomic.
     bool may_hold;
   };
 
   std::optional<Refusal> Place(const wire::DataPacket& packet, Kind kind, const Site& site);
 
-  // See TagSet.
+  // See TagSet::RoomForTrain().
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most,
                               const Site& site) const;
   void OnTrain(const wire::DataPacket& leader, uint32_t packets) {
@@ -74,18 +74,19 @@ class InboundMessage {
     placed_ += packets;
   }
 
-  // For the last part of a request: those before it have at least so many bytes.
+  // For the last part of a request: the parts before it total at least this many bytes.
   void OnEarlierParts(uint64_t bytes) { earlier_bytes_ = std::max(earlier_bytes_, bytes); }
 
   Kind kind() const { return kind_; }
-  // Of the receive that it takes or fills.
+  // The CSN of the receive that it takes or fills.
   wire::Csn csn() const {
     return kind_ == Kind::kSendPart ? PlaceInReceive::From(target_.address).csn : csn_;
   }
   bool whole() const { return packets_ > 0 && placed_ == packets_; }
 
   bool holds_packets() const { return held_last_ || held_others_; }
-  // Whether this very packet is held as the last of a write, and to make it as if it had not come.
+  // HoldsLast() says whether this very packet, by flow and FSN, is held as the last of a write.
+  // ForgetLast() discards that packet as if it had never arrived.
   bool HoldsLast(const wire::DataPacket& packet, const HeldPackets& held) const;
   void ForgetLast(HeldPackets& held);
   void DropHeldPackets(HeldPackets& held);
@@ -96,7 +97,7 @@ class InboundMessage {
   // Whether a read must not be answered before earlier messages have landed.
   bool ReadWaits(const TransportConfig& config) const;
   Response ReadResponse(wire::Msn msn) const;
-  // Each is for the message's turn, by when the region may have gone.
+  // Call these at the message's turn. They can fail, since the region may have been destroyed.
   std::optional<Refusal> StoreHeldPackets(const Site& site);
   std::optional<Refusal> RunAtomic(const Site& site, uint64_t& original) const;
 
@@ -115,9 +116,9 @@ class InboundMessage {
   uint64_t BytesToEnd(const wire::Reth& reth, const QueueContext& context) const {
     return reth.length + PartsAfter(csn_, kind_, context) * context.max_message_bytes();
   }
-  // For a packet with a RETH: how many bytes it has, if it fits the message.
+  // For a packet with a RETH: its number of data bytes, or nothing if it does not fit the message.
   std::optional<size_t> Measure(const wire::DataPacket& packet, const QueueContext& context);
-  // `memory` is the write's, or the receive's if that is in one piece.
+  // `memory` is the write's target, or the receive's buffer if that is contiguous.
   std::optional<Refusal> StoreOrHold(const wire::DataPacket& packet, size_t size,
                                      const ProgramBytes& memory, const Site& site);
   std::optional<Refusal> Store(uint32_t posn, std::span<const std::byte> bytes,

@@ -5,14 +5,15 @@
 
 namespace metaroce::transport {
 
-// What the message layer did with a packet whose FSN was new (§5.5).
+// Whether the message layer accepted or refused a packet whose FSN was new (§5.5).
 enum class PacketOutcome : uint8_t {
   kPlaced,
-  kPlacedLast,   // It was the last one missing from its message.
-  kHeldUnacked,  // It is held, and may have no ack until it is in memory (§4.2.2).
-  kDropped,      // As if the network had lost it.
-  kNoReceive,    // BRNR.
-  kNoRoom,       // HRNR: its MSN is out of range, or it is one read too many.
+  kPlacedLast,  // It was the last one missing from its message.
+  // It is in HeldPackets, and may not be acknowledged until it is in memory (§4.2.2).
+  kHeldUnacked,
+  kDropped,    // As if the network had lost it.
+  kNoReceive,  // Refused with a BRNR.
+  kNoRoom,     // Refused with an HRNR: its MSN is out of range, or it is one read too many.
   // These fail its message, and with it the tag.
   kInvalidRequest,
   kAccessError,

@@ -1,8 +1,8 @@
-// A request of more than 65,536 packets travels as several messages, its parts (§2.3). The first
-// has the odd length and all the others are full. Only the last takes a receive.
+// A request of more than 65,536 packets travels as several messages, its parts (§2.3). All parts
+// but the first have the maximum length. Only the last takes a receive.
 //
-// Between ends that have our extensions, each part before the last says how many follow it. It does
-// so in its CSN, which means nothing in a message that takes no receive (§2.4). The responder then
+// When both ends are this implementation, each part before the last says how many follow it. It
+// does so in its CSN, which is unused in a message that takes no receive (§2.4). The responder then
 // knows the whole range from the first packet, and the whole length for the completion.
 //
 // A send's last part is a Send of its first bytes. The parts before it carry the rest as Writes

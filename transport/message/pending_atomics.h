@@ -8,7 +8,7 @@
 
 namespace metaroce::transport {
 
-// The atomics of one tag that wait for their turn, and a range that holds all their words.
+// The atomics of one tag that wait for their turn, and one address range that covers all of them.
 class PendingAtomics {
  public:
   // Whether the tag has ever had one.
@@ -22,7 +22,8 @@ class PendingAtomics {
   }
   void Remove() { --count_; }
 
-  // With no `memory`, whether they may touch any at all.
+  // Whether they may touch `memory`. If that is empty, as for a scattered receive, it may be
+  // anywhere.
   bool MayTouch(const ProgramBytes& memory) const {
     return count_ > 0 &&
            (!memory || (memory.address() < end_ && begin_ < memory.address() + memory.size()));

@@ -55,7 +55,8 @@ PlacedRanges::Entries::iterator PlacedRanges::Erase(Entries::iterator entry) {
   return entry;
 }
 
-// It comes only when it leaves nothing or the entries have doubled, so each costs it a few steps.
+// This runs only when it will remove every entry or their number has doubled, so its amortised cost
+// for each entry is constant.
 void PlacedRanges::ForgetUpTo(uint64_t oldest) {
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     entry = entry->second.message <= oldest ? Erase(entry) : std::next(entry);

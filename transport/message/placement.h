@@ -12,15 +12,16 @@
 
 namespace metaroce::transport {
 
-// Which message last stored each byte, among those that have overtaken an earlier one. It goes by
-// addresses in this process, and by numbers that count a queue's messages and never wrap.
+// Records which message last stored each byte, for the messages that have overtaken an earlier one.
+// Ranges are addresses in this process. Messages are numbered by a count that never wraps.
 class PlacedRanges {
  public:
-  // False if there is surely none, anywhere.
+  // If this is false, no later message has stored anything.
   bool HasLaterThan(uint64_t message) const { return latest_ > message; }
   // The first piece of `range` that a later message has stored; if none, an empty one at its end.
   AddressRange FirstLater(AddressRange range, uint64_t message) const;
-  // No later message may have stored any of `range`. Those up to `oldest` may be forgotten.
+  // No later message may have stored any of `range`. Entries of messages up to `oldest` may be
+  // dropped.
   void Add(AddressRange range, uint64_t message, uint64_t oldest);
 
   size_t size() const { return entries_.size(); }
@@ -30,7 +31,7 @@ class PlacedRanges {
     uintptr_t begin;
     uint64_t message;
   };
-  using Entries = std::map<uintptr_t, Entry>;  // By their ends. None overlap.
+  using Entries = std::map<uintptr_t, Entry>;  // Keyed by the end of the range. No two overlap.
 
   void Insert(Entries::iterator before, AddressRange range, uint64_t message);
   Entries::iterator Erase(Entries::iterator entry);
@@ -42,9 +43,9 @@ class PlacedRanges {
   size_t forget_at_ = 0;
 };
 
-// How one message's bytes go into memory. With rc_ordering, it leaves out those that a later
-// message has already stored, so memory ends up as if the two had arrived in order. A byte is left
-// out only for one that is really there, whatever becomes of the rest of the later message.
+// Stores one message's bytes. With `rc_ordering`, it leaves out the bytes that a later message has
+// already stored, so memory ends up as if the two had arrived in order. Only bytes that the later
+// message really has stored are left out, since the rest of that message may yet fail.
 class Placement {
  public:
   struct Run {
@@ -72,8 +73,8 @@ class Placement {
                               : StorePieces(to, offset, bytes, &ProgramBytes::StoreInOrder);
   }
 
-  // For a caller that stores by itself. The first gives the longest start of `bytes` that is to be
-  // either stored in whole or left out in whole.
+  // These two are for a caller that does the storing itself. FirstRun() gives the longest prefix of
+  // `bytes` that is either all to be stored or all to be left out.
   Run FirstRun(const ProgramBytes& bytes) const {
     if (ranges_ == nullptr) return {bytes};
     const AddressRange later = ranges_->FirstLater(RangeOf(bytes), message_);

@@ -19,19 +19,22 @@ absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list, const R
 // The same for a list that will be copied, and so needs no regions.
 absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list);
 
-// The local bytes of one request or receive, as one run. It keeps its memory from use to use.
+// The local buffers of one request or receive, addressed as one range of bytes. An object is reused
+// for later posts, so that its vectors need no new allocation.
 class PostedBuffers {
  public:
-  // Each takes a list that has just passed its check.
+  // Each takes a list that has just passed its check. Refer() keeps pointers to the program's
+  // memory.
   void Refer(std::span<const LocalBuffer> list, const RegionTable& regions);
-  // If the list cannot be read, neither can the copy.
+  // Copies inline data. If the list cannot be read, Gather() will fail.
   void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);
 
-  // For a list that failed it after all. StillRegistered() then checks again.
-  void Doubt() { checked_at_ = UINT64_MAX; }
+  // For a list that failed its check but was posted with `defer_errors`, so that StillRegistered()
+  // checks again and fails.
+  void MarkInvalid() { checked_at_ = UINT64_MAX; }
 
   uint64_t size() const { return size_; }
-  // None if they are in several parts.
+  // Empty if there are several buffers.
   ProgramBytes contiguous() const {
     return parts_.empty() ? ProgramBytes(*regions_, only_) : ProgramBytes();
   }
@@ -41,7 +44,8 @@ class PostedBuffers {
     return checked_at_ == context.engine.regions.removals() || Recheck(context, access);
   }
 
-  // Both take a range within size(), and fail if the memory has gone. The first sets the payload.
+  // Both take a range within size(), and fail if the memory can no longer be accessed. Gather()
+  // sets the packet's payload, and uses `scratch` if the range spans two buffers.
   [[nodiscard]] bool Gather(uint64_t offset, size_t length, std::span<std::byte> scratch,
                             wire::DataPacket& packet) const {
     if (!parts_.empty()) return GatherParts(offset, scratch.first(length), packet);
@@ -61,8 +65,8 @@ class PostedBuffers {
                     const Placement& placement) const;
 
   const RegionTable* regions_ = nullptr;
-  LocalBuffer only_;                // Unless there are parts.
-  std::vector<LocalBuffer> parts_;  // None, or at least two.
+  LocalBuffer only_;                // The buffer, unless there are several.
+  std::vector<LocalBuffer> parts_;  // Empty, or at least two buffers.
   std::vector<std::byte> copy_;     // If not empty, it is what only_ points to.
   uint64_t size_ = 0;
   uint64_t checked_at_ = 0;

@@ -10,16 +10,17 @@
 
 namespace metaroce::transport {
 
-// Why a packet of the peer's is not taken.
+// Why a packet from the peer is refused.
 struct Refusal {
-  // Otherwise the peer sends the packet again.
+  // If this is false, the peer will send the packet again.
   bool fails_message() const { return outcome >= PacketOutcome::kInvalidRequest; }
 
   PacketOutcome outcome;
   Failure failure;
-  bool fails_receive = false;  // As opposed to flushing it.
+  bool fails_receive = false;  // Whether its receive completes with `failure`, or is only flushed.
 };
 
+// A refusal that fails nothing.
 Refusal NotNow(PacketOutcome outcome);
 // For a packet that no correct peer sends.
 Refusal Malformed(const QueueContext& context, const char* what);

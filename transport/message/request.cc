@@ -65,8 +65,8 @@ absl::Status CheckForm(const WorkRequest& work) {
   return absl::OkStatus();
 }
 
-std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context,
-                                uint64_t max_send_bytes) {
+std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
+                                 uint64_t max_send_bytes) {
   const bool send = work.operation == Operation::kSend;
   const Access access =
       send || work.operation == Operation::kWrite ? Access::kLocalRead : Access::kLocalWrite;

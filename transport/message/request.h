@@ -27,24 +27,25 @@ struct WorkRequest {
   uint64_t compare = 0;
 };
 
-// What no queue takes, and then what RequestOptions::defer_errors lets in to fail there.
+// CheckForm() finds the errors that always fail the post. CheckWork() finds those that
+// RequestOptions::defer_errors turns into a failed completion instead.
 absl::Status CheckForm(const WorkRequest& work);
-std::optional<Failure> FindFlaw(const WorkRequest& work, const QueueContext& context,
-                                uint64_t max_send_bytes);
+std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
+                                 uint64_t max_send_bytes);
 
-// A request in a send queue, and how it is cut into packets.
+// A request in a send queue, and how it is divided into packets.
 //
-// It is one message on the wire, with two exceptions. One of more than 65,536 packets is several,
-// as parts.h says. An empty write without an immediate is none (§8.2.3).
+// It is one message on the wire, with two exceptions. A request of more than 65,536 packets is
+// several messages (see parts.h). An empty write without an immediate is none (§8.2.3).
 struct Request {
   // Takes work that has passed both checks.
   void Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
               wire::Csn its_csn);
-  // Works out its packets for the present MTU. None may have been sent.
+  // Computes its messages and packets for the present MTU. None may have been sent.
   void Cut(const QueueContext& context, wire::Msn first_msn);
   std::optional<Failure> CheckLength(const QueueContext& context) const;
 
-  // Reads and atomics. Each of their packets is a message, and draws a response.
+  // True of reads and atomics. Each of their packets is a message, and gets a response.
   bool HasResponse() const {
     return operation != Operation::kSend && operation != Operation::kWrite;
   }
@@ -67,11 +68,12 @@ struct Request {
   }
   // Where in `local` a message starts.
   uint64_t OffsetOf(uint32_t message, const QueueContext& context) const;
-  // A peer without our extensions would complete its receive with one message's length.
+  // Fails a request of several parts that takes a receive, unless the peer is this implementation.
+  // Another would complete the receive with the length of only one part.
   std::optional<Failure> CheckPeer(const QueueContext& context) const;
 
-  // Fills in the opcode, the payload and every header field that concerns the message. It
-  // fails if the memory has gone.
+  // Fills in the opcode, the payload and every header field that concerns the message. Returns
+  // false if the memory can no longer be read.
   [[nodiscard]] bool Describe(uint32_t index, QueueContext& context,
                               wire::DataPacket& packet) const;
   // Stores a packet of the response to one of its messages.
@@ -81,7 +83,7 @@ struct Request {
   Failure NakFailure(wire::AckStatus status, const QueueContext& context) const;
   Failure RegionGone() const;
   Failure MemoryGone() const;
-  // For people.
+  // Describes the request in error messages.
   std::string Summary() const;
 
   RequestOptions options;
@@ -92,12 +94,12 @@ struct Request {
   uint32_t messages = 0;
   uint32_t packets = 0;
   uint32_t first_packets = 0;  // Of its first message.
-  uint32_t awaited = 0;        // Acks of packets, and whole responses.
-  uint32_t unanswered = 0;     // Those responses alone.
+  uint32_t awaited = 0;        // How many packets are unacknowledged, plus `unanswered`.
+  uint32_t unanswered = 0;     // How many responses have not arrived in full.
   wire::Msn msn;               // Of its first message.
   wire::Csn csn;
   Operation operation = Operation::kSend;
-  bool completed = false;  // Ahead of an earlier one.
+  bool completed = false;  // Set early if it completes ahead of an earlier request.
 };
 
 }  // namespace metaroce::transport

@@ -33,9 +33,10 @@ PacketOutcome Responder::Deliver(const wire::DataPacket& packet) {
   const uint32_t last_part = msn.Since(oldest_) + parts_after;
   if (last_part >= kMessageWindow) return PacketOutcome::kNoRoom;
   if (fault_ && msn > fault_->msn) return PacketOutcome::kOperationalError;
-  // Requests that wait for their turn do not count, since one of them may be waiting for this one.
+  // Reads that still wait for their turn do not count against the limit, since one of them may be
+  // waiting for this one.
   if (InboundMessage::HasResponse(kind) && responses_.size() >= context_.config.max_responses) {
-    turned_read_away_ = true;
+    refused_read_ = true;
     return PacketOutcome::kNoRoom;
   }
   PostedBuffers* receive = nullptr;
@@ -58,7 +59,9 @@ PacketOutcome Responder::Place(const wire::DataPacket& packet, Kind kind, Posted
   const uint32_t offset = msn.Since(oldest_);
   InboundMessage& message = messages_[offset];
   InboundMessage::Site site = SiteAt(offset, receive);
-  // What it waits for may have been refused, and need the place that it has in the peer's window.
+  // Another implementation has timed out on a packet that we hold without an ack. The earlier
+  // packet that it waits for may have been refused, and be unable to go while this one fills the
+  // window.
   if (packet.meth.timeout && !context_.peer_has_extensions) site.may_hold = false;
   const auto holds_unacked = [&] {
     return !context_.peer_has_extensions && message.HoldsLast(packet, held_);
@@ -83,7 +86,8 @@ PacketOutcome Responder::Place(const wire::DataPacket& packet, Kind kind, Posted
   return fault_->refusal.outcome;
 }
 
-// The wait for a receive has no bound, and a requester that got no ack for so long would time out.
+// Another implementation gets no ack for a held packet. So nothing is held for it while a message
+// waits for a receive, which may take longer than its timeout.
 InboundMessage::Site Responder::SiteAt(uint32_t offset, PostedBuffers* receive) {
   return {.context = context_,
           .held = held_,
@@ -95,7 +99,7 @@ InboundMessage::Site Responder::SiteAt(uint32_t offset, PostedBuffers* receive) 
           .may_hold = context_.peer_has_extensions || !receives_.peer_waits()};
 }
 
-// Our requester lets nothing overtake a tag's first atomic, so a tag that has none pays nothing.
+// Our requester lets nothing overtake a tag's first atomic, so a tag without atomics skips this.
 bool Responder::IsBehindUnseen(uint32_t offset) {
   if (!atomics_.in_use() || !context_.peer_has_extensions) return false;
   while (seen_ < offset && messages_[seen_].kind() != Kind::kUnseen) ++seen_;
@@ -122,7 +126,7 @@ bool Responder::IsForbidden(const wire::DataPacket& packet, Kind kind) {
   return kind == Kind::kUnseen;
 }
 
-// Does what need not wait for the message's turn.
+// Does what can be done as soon as a message is whole, ahead of its turn.
 void Responder::OnWhole(InboundMessage& message, wire::Msn msn) {
   const Kind kind = message.kind();
   if (kind == Kind::kReadImmediate) receives_.Defer(message.csn());
@@ -146,7 +150,7 @@ void Responder::Advance() {
       return Stop(refusal.failure, refusal.fails_receive ? std::optional(next_csn_) : std::nullopt);
     }
     if (messages_.empty() || !messages_.front().whole()) return;
-    // A read with immediate that is still being answered holds back an atomic (Table 3.1).
+    // An atomic waits for an earlier read with immediate to be fully answered (Table 3.1).
     if (messages_.front().kind() == Kind::kAtomic && !earlier_receives_completed()) return;
     if (!TakeTurn(messages_.front())) continue;
     messages_.Pop();
@@ -156,7 +160,7 @@ void Responder::Advance() {
   }
 }
 
-// Returns false if the message failed.
+// Does what must wait for the message's turn. Returns false if the message failed.
 bool Responder::TakeTurn(InboundMessage& message) {
   const Kind kind = message.kind();
   if (!InboundMessage::TakesReceive(kind)) ++context_.engine.one_sided_messages;
@@ -194,15 +198,15 @@ bool Responder::TakeTurn(InboundMessage& message) {
 void Responder::OnResponseDelivered(const PacketId& first, uint32_t packets) {
   const std::optional<Response> response = responses_.OnDelivered(first, packets);
   if (!response) return;
-  if (responses_.size() < context_.config.max_responses &&
-      std::exchange(turned_read_away_, false)) {
+  if (responses_.size() < context_.config.max_responses && std::exchange(refused_read_, false)) {
     context_.room_for_reads_again = true;
   }
   if (!response->csn) return;
   receives_.EndDeferral(*response->csn, nullptr);
   const bool was_lost = fault_ && fault_->acknowledged;
   Advance();
-  // No packet is here to draw the NAK. The atomic that has just run fails instead, unanswered.
+  // A held write has just failed, and there is no packet to answer with its NAK. So the atomic that
+  // has just run is left unanswered, and fails at the requester instead.
   if (!was_lost && fault_ && fault_->acknowledged) responses_.AbandonAll();
 }
 

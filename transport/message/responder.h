@@ -20,17 +20,16 @@ namespace metaroce::transport {
 
 // The responder's side of one tag: the order of the peer's messages (§3.3).
 //
-// Packets land, and reads are answered, as they come. A message's turn comes when it is whole and
-// so are all before it. Only then does it complete its receive (unless that is unordered), run if
-// it is an atomic, and do what rc_ordering put off.
+// Packets are placed, and reads are answered, as they arrive. A message's "turn" comes when it and
+// all earlier messages are whole. Only then does it complete its receive (unless receives are
+// unordered), run if it is an atomic, and store the packets that `rc_ordering` held.
 //
-// A packet that is put off may yet fail to be stored. So it is acknowledged only to a requester
-// that has our extensions, which completes it after all earlier messages. If it does fail, the
-// packet that gave it its turn draws a NAK in its place, and that NAK has the MSN of the one that
-// failed.
+// A held packet may yet fail to be stored. So it is acknowledged only if the requester is this
+// implementation, which completes that request after all earlier ones. If storing does fail, the
+// packet whose arrival brought the message's turn gets a NAK, with the MSN of the failed message.
 //
-// A message that fails does so for good, and nothing behind it is placed from then on. Messages
-// before it still finish, and then the receives are flushed.
+// A failure is final, and no later message is placed from then on. Earlier messages still finish,
+// and then the receives are flushed.
 class Responder {
  public:
   Responder(QueueContext& context, CompletionSink& sink, const ReceiveQueue::Options& options);
@@ -43,7 +42,7 @@ class Responder {
   const ResponseQueue& responses() const { return responses_; }
 
   PacketOutcome Deliver(const wire::DataPacket& packet);
-  // See TagSet.
+  // See TagSet for these three.
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
     const uint32_t offset = leader.meth.msn.Since(oldest_);
@@ -53,11 +52,11 @@ class Responder {
   wire::Msn FailedMsn(wire::Msn msn) const {
     return fault_ && fault_->reported_by == msn ? fault_->msn : msn;
   }
-  // Each takes packets that the response queue wants.
+  // Each takes packets for which ResponseQueue::Wants() is true.
   void OnResponseDelivered(const PacketId& first, uint32_t packets);
   void OnResponseNak(const PacketId& id);
 
-  // What has not landed by now never will.
+  // The peer's send queue has stopped, so the messages that are not whole never will be.
   void OnRequesterStopped();
 
   wire::Msn cdmsn() const { return oldest_ - 1; }
@@ -69,15 +68,17 @@ class Responder {
   bool finished() const { return receives_.stopped() && responses_.size() == 0; }
 
   void Abort(const Failure& failure);
-  // May follow that.
+  // May be called after Abort().
   void FreeMemory();
 
  private:
   struct Fault {
     wire::Msn msn;
     Refusal refusal;
-    bool acknowledged = false;                  // In whole, though some of it was only held.
-    std::optional<wire::Msn> reported_by = {};  // The message whose packet draws the NAK for that.
+    // Whether all its packets were acknowledged, though some were only held.
+    bool acknowledged = false;
+    // If so, the message whose packet gets the NAK instead.
+    std::optional<wire::Msn> reported_by = {};
   };
 
   bool IsForbidden(const wire::DataPacket& packet, InboundMessage::Kind kind);
@@ -102,13 +103,13 @@ class Responder {
   HeldPackets held_;
   PlacedRanges placed_;
   PendingAtomics atomics_;
-  uint64_t turns_ = 0;             // How many messages have had theirs.
-  uint32_t seen_ = 0;              // At least so many from oldest_ on have had a packet.
+  uint64_t turns_ = 0;             // How many messages have had their turn.
+  uint32_t seen_ = 0;              // At least this many messages from oldest_ on have had a packet.
   Ring<InboundMessage> messages_;  // From oldest_ on.
-  wire::Msn oldest_;               // Whose turn is next.
-  wire::Csn next_csn_;             // Of the next to have its turn that takes a receive.
+  wire::Msn oldest_;               // The message whose turn is next.
+  wire::Csn next_csn_;             // The CSN of the next message, in order, to take a receive.
   std::optional<Fault> fault_;
-  bool turned_read_away_ = false;
+  bool refused_read_ = false;
 };
 
 }  // namespace metaroce::transport

@@ -37,8 +37,8 @@ void ResponseQueue::SkipResponse() {
 }
 
 // A program may rightly destroy a region as soon as its peer has finished reading, while an ack is
-// still missing here. So a packet whose memory is gone goes out empty. If the peer has it already,
-// that draws the ack; if not, the peer fails the read, which no NAK could make it do by then.
+// still missing here. So a packet whose memory is gone is sent empty. If the peer already has that
+// FSN, it acknowledges it. If not, it fails the read, which a NAK could no longer make it do.
 void ResponseQueue::Describe(const PacketId& id, wire::DataPacket& packet) const {
   const Response& response = At(id).response;
   packet.base.opcode = response.original ? wire::Opcode::kAtomicAck : wire::Opcode::kReadResponse;

@@ -17,11 +17,11 @@ struct Response {
   wire::Msn msn = {};                 // The request's (§2.2).
   std::optional<wire::Csn> csn = {};  // Of a read with immediate.
   wire::Reth read = {};
-  // An atomic runs once, and every retransmission repeats what it found.
+  // What an atomic found. It runs once, and every retransmission repeats this value.
   std::optional<uint64_t> original = {};
 };
 
-// The responses of one tag that the peer has yet to acknowledge. No RNR holds them back (§4.2.2).
+// The responses of one tag that the peer has yet to acknowledge. An RNR never blocks them (§4.2.2).
 class ResponseQueue {
  public:
   ResponseQueue(QueueContext& context, uint8_t tag)
@@ -32,13 +32,13 @@ class ResponseQueue {
 
   bool HasPacket() const { return !returned_.empty() || next_.request - head_ < entries_.size(); }
   PacketId TakePacket();
-  // See TagSet.
+  // See TagSet::TakeTrain().
   uint32_t TakeTrain(const PacketId& leader, uint32_t most);
   bool Wants(const PacketId& id) const {
     return id.request - head_ < entries_.size() && At(id).unacknowledged > 0;
   }
 
-  // These take a packet that is wanted.
+  // These take a packet for which Wants() is true.
   void Describe(const PacketId& id, wire::DataPacket& packet) const;
   // From now on the response is as if its region had been destroyed, since no region has key 0.
   void OnUnreadable(const PacketId& id) { At(id).response.read.key = 0; }
@@ -64,7 +64,8 @@ class ResponseQueue {
   QueueContext& context_;
   Ring<Entry> entries_;
   uint32_t head_ = 0;
-  PacketId next_;  // The first packet never taken.
+  PacketId next_;  // The first packet that has never been taken.
+  // Packets to be sent again under a new FSN.
   std::vector<PacketId> returned_;
 };
 

@@ -11,14 +11,14 @@ namespace metaroce::transport {
 // Whether `a` was posted before `b`, for request numbers that wrap.
 constexpr bool PostedBefore(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
 
-// Stops a send queue at the first request that the peer had no receive for (§4.10).
+// Blocks a send queue from the first request that the peer had no receive for (a BRNR, §4.10).
 //
-// After the backoff, or an RNR-Cancel, one packet goes as a probe. Any sign that the peer has
-// accepted a held request opens the queue again (§4.10.2).
+// After the backoff, or an RNR-Cancel, one packet is sent as a probe. Any sign that the peer has
+// accepted a blocked request opens the queue again (§4.10.2).
 class RnrBackoff {
  public:
   bool blocked() const { return state_ != State::kOpen; }
-  // These two are for a queue that is holding.
+  // These two apply only while the queue is blocked.
   uint32_t first_blocked() const { return first_blocked_; }
   Time since() const { return since_; }
 
@@ -44,7 +44,7 @@ class RnrBackoff {
     return true;
   }
 
-  // A packet came back without a verdict.
+  // The packet is to be sent again, and the peer has neither accepted nor refused it.
   void OnReturned(const PacketId& packet) {
     if (state_ == State::kProbing && packet == probe_) AllowProbe();
   }

@@ -28,15 +28,16 @@ SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options&
 
 absl::Status SendQueue::Post(const WorkRequest& work) {
   METAROCE_RETURN_IF_ERROR(CheckForm(work));
-  const std::optional<Failure> flaw = FindFlaw(work, context_, max_send_bytes_);
-  if (flaw && !work.options.defer_errors) return absl::InvalidArgumentError(flaw->cause.message());
+  const std::optional<Failure> error = CheckWork(work, context_, max_send_bytes_);
+  if (error && !work.options.defer_errors)
+    return absl::InvalidArgumentError(error->cause.message());
   if (room() == 0) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
   }
   ++pending_;
   Request& request = requests_.Extend();
-  if (flaw) {
+  if (error) {
     request.Assign({.operation = work.operation, .options = work.options}, context_, next_msn_,
                    next_csn_);
   } else {
@@ -51,8 +52,8 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
     Complete(request, &flushed);
     requests_.Pop();
     failed_ = ++head_;
-  } else if (flaw) {
-    Fail(end() - 1, *flaw);
+  } else if (error) {
+    Fail(end() - 1, *error);
   } else if (request.packets == 0) {
     CompleteInOrder();
   }
@@ -71,8 +72,8 @@ void SendQueue::Recut() {
   next_msn_ = requests_.front().msn;
   for (uint32_t number = head_; Wants({.request = number}); ++number) {
     Request& request = At(number);
-    if (const std::optional<Failure> flaw = request.CheckLength(context_)) {
-      return Fail(number, *flaw);
+    if (const std::optional<Failure> error = request.CheckLength(context_)) {
+      return Fail(number, *error);
     }
     context_.unsent_packets -= request.packets;
     request.Cut(context_, next_msn_);
@@ -94,7 +95,8 @@ SendQueue::Next SendQueue::next() const {
   // An earlier read may still need the key.
   if (request.options.invalidate_key && awaits_response()) return Next::kNothing;
   if (!request.HasResponse()) {
-    // The peer keeps data from overtaking an atomic only once it has seen that the tag uses them.
+    // The peer keeps data from overtaking an atomic only once it has seen one on this tag, so data
+    // waits until the first is acknowledged.
     return atomics_ == Atomics::kSent && context_.peer_holds_writes ? Next::kNothing
                                                                     : Next::kPacket;
   }
@@ -102,11 +104,12 @@ SendQueue::Next SendQueue::next() const {
 }
 
 bool SendQueue::NextPartMustWait(const Request& request) const {
-  // The peer takes the end of the last part to mean that all the others are done.
+  // The peer takes the last packet of the last part to mean that all the others have arrived.
   if (request.TakesReceive() && next_.index + 1 == request.packets) {
     return request.awaited > (request.HasResponse() ? 2 : 1);
   }
-  // Only the first part shows the peer the whole range, so no other may land before that passes.
+  // Only the first part shows the peer the whole range. No other part may be written until the peer
+  // has checked that, as the ack of any packet shows.
   return !request.HasResponse() && next_.index == request.first_packets &&
          request.awaited == request.packets;
 }
@@ -116,7 +119,7 @@ bool SendQueue::MayStart(const Request& request) const {
          request.msn.Since(requests_.front().msn) + request.messages <= kMessageWindow;
 }
 
-// An empty write has nothing to send, but its fence still holds.
+// An empty write has nothing to send, but its fence still applies.
 void SendQueue::SkipEmptyRequests() {
   while (Wants(next_) && At(next_.request).packets == 0 && MayStart(At(next_.request))) {
     ++next_.request;
@@ -162,10 +165,10 @@ uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
 
 bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
   Request& request = At(id.request);
-  // Until data flows, discovery may yet find that the peer is ours.
+  // This is checked now and not at the post, since discovery may then still have been under way.
   if (request.messages > 1) {
-    if (const std::optional<Failure> flaw = request.CheckPeer(context_)) {
-      Fail(id.request, *flaw);
+    if (const std::optional<Failure> error = request.CheckPeer(context_)) {
+      Fail(id.request, *error);
       return false;
     }
   }
@@ -178,7 +181,7 @@ bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
   return false;
 }
 
-// ---- What comes back
+// ---- Acks, NAKs and responses
 
 void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
   const Request& request = At(first.request);
@@ -208,8 +211,9 @@ bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn)
 
 void SendQueue::OnRefused(const PacketId& id, Time now, Duration backoff) {
   Requeue(id);
-  // If another packet of the message was accepted, its receive is there by now (§4.10.2). But
-  // rc_ordering may have refused this one for want of room to hold it.
+  // If another packet of the message was accepted, its receive is there by now, and there is no
+  // need to block (§4.10.2). The exception is a packet that the peer may have refused because its
+  // HeldPackets was full.
   const Request& request = At(id.request);
   const bool found_receive =
       request.TakesReceive() && request.messages == 1 && request.awaited < request.packets;
@@ -230,7 +234,8 @@ PacketOutcome SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   const bool for_read = packet.base.opcode == wire::Opcode::kReadResponse;
   if (entry == nullptr || for_read != (At(entry->request.request).operation == Operation::kRead)) {
     ++context_.counters.unmatched_responses;
-    // Unless it is told, the peer retries the answer to a flushed read until its whole QP fails.
+    // Without a NAK, the peer would resend the response to a flushed read until its whole QP
+    // failed.
     return failure_ ? PacketOutcome::kOperationalError : PacketOutcome::kDropped;
   }
   const PacketId asked = entry->request;
@@ -246,7 +251,7 @@ PacketOutcome SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   return PacketOutcome::kPlacedLast;
 }
 
-// The packet that makes the response whole is left out.
+// The train stops short of the packet that completes the response.
 Placement::Run SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t most) {
   const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
   const Request& request = At(entry.request.request);
@@ -276,7 +281,8 @@ void SendQueue::HandleTimer(Time now) {
     return rnr_.AllowProbe();
   }
   const PacketId refused = returned_.front();
-  // It may lack only the room to be held, which the earlier packets will make or time out on.
+  // The peer may lack only room in its HeldPackets. The earlier packets will either free that or
+  // time out themselves.
   const Request& request = At(refused.request);
   const bool has_receive = request.awaited < request.packets &&
                            (request.messages == 1 || !request.PacketTakesReceive(refused.index));
@@ -316,8 +322,8 @@ void SendQueue::OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::strin
                                  planes)});
 }
 
-// A whole response shows that its request arrived, though the ack never did (§4.2.1). It says
-// nothing of a held packet behind it, whose NAK may be what was lost.
+// A whole response shows that its request arrived, even without an ack (§4.2.1), so such requests
+// succeed. It says nothing of a later write that the peer held, whose NAK may have been lost.
 void SendQueue::Abort(const Failure& failure) {
   uint32_t first = head_;
   while (Wants({.request = first}) && At(first).HasResponse() && At(first).unanswered == 0) ++first;
@@ -341,7 +347,7 @@ void SendQueue::Fail(uint32_t request, const Failure& failure) {
   std::make_heap(returned_.begin(), returned_.end(), Later);
   awaited_.Abandon(unwanted);
   context_.packets_abandoned = true;
-  // The probe, or the reason for the hold, may be among the packets just given up.
+  // The RNR probe, or the request that was refused, may be among the packets just given up.
   rnr_.Open();
   CompleteInOrder();
 }

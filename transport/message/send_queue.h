@@ -23,8 +23,8 @@
 namespace metaroce::transport {
 
 // The requester's side of one tag. It numbers requests and hands out their packets. A request is
-// done when all its packets are acknowledged (§4.2.5) and any response has landed, and it then
-// completes in posting order, or on an unordered queue at once (§3.3).
+// done when all its packets are acknowledged (§4.2.5) and any response has been placed. It then
+// completes in posting order, or at once if the queue is unordered (§3.3).
 //
 // When a request fails, those before it still finish. It then completes with its error, the rest
 // are flushed, and the queue stays stopped (§5.3.3).
@@ -38,15 +38,15 @@ class SendQueue {
     uint64_t max_send_bytes = UINT64_MAX;
   };
 
-  // What there is to send. A new read or atomic also needs a place under the QP's max_reads.
+  // What there is to send. kRead is a new read or atomic, which the QP's `max_reads` may yet delay.
   enum class Next : uint8_t { kNothing, kPacket, kRead };
 
   SendQueue(QueueContext& context, CompletionSink& sink, const Options& options);
 
   absl::Status Post(const WorkRequest& work);
-  // False once anything has been posted.
+  // Sets the first MSN and CSN. Returns false if anything has been posted.
   bool Renumber(wire::Msn first_msn, wire::Csn first_csn);
-  // The MTU has changed, before any packet was taken.
+  // Divides the requests into packets again, for a new MTU. No packet may have been taken.
   void Recut();
 
   bool empty() const { return requests_.empty(); }
@@ -65,26 +65,27 @@ class SendQueue {
 
   Next next() const;
   bool awaits_response() const { return awaited_.count() > 0; }
-  // Those of a tag that waits for a receive do not count, or it would stall the other tags' too.
+  // The reads and atomics that count against `max_reads`. Those of a tag that is blocked on RNR do
+  // not, or it would stall the reads of other tags too.
   uint32_t active_reads() const { return rnr_.blocked() ? 0 : awaited_.count(); }
   // The next packet to be given an FSN. There must be one.
   PacketId TakePacket();
-  // See TagSet, also for the other two calls on trains.
+  // See TagSet for this, RoomForTrain() and OnTrain().
   uint32_t TakeTrain(const PacketId& leader, uint32_t most);
   // False for the packets of a failed request, and of those behind it.
   bool Wants(const PacketId& id) const {
     return id.request - head_ < (failure_ ? failed_ - head_ : requests_.size());
   }
 
-  // These take a packet that is wanted.
+  // These take a packet for which Wants() is true.
 
   // Fills in the packet's message fields. If its buffer is gone, fails its request instead.
   bool Describe(const PacketId& id, wire::DataPacket& packet);
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnUnreadable(const PacketId& id) { Fail(id.request, At(id.request).MemoryGone()); }
-  // See TagSet.
+  // See TagSet::OnNak().
   bool OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn);
-  // Each of these two hands it out again.
+  // After either of these, TakePacket() returns the packet again.
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
 
@@ -100,15 +101,15 @@ class SendQueue {
   Time deadline() const { return rnr_.deadline(); }
   void HandleTimer(Time now);
 
-  // Call now and then while the queue is not empty. It applies request_timeout, and returns the MSN
-  // of a read or atomic that the peer has acknowledged but left unanswered since the last call.
+  // Call periodically while the queue is not empty. It applies `request_timeout`, and returns the
+  // MSN of a read or atomic that the peer has acknowledged but left unanswered since the last call.
   std::optional<wire::Msn> Watch(Time now);
-  // The peer will never answer the request whose MSN has these bits.
+  // The peer will never answer the request whose MSN equals `msn` in the bits of `msn_mask`.
   void OnUnanswerable(uint16_t msn, uint16_t msn_mask, const std::string& planes);
 
   // Fails the oldest request that is not known to be done, and so flushes the rest.
   void Abort(const Failure& failure);
-  // May follow that.
+  // May be called after Abort().
   void FreeMemory() {
     requests_ = {};
     awaited_ = {};
@@ -155,13 +156,14 @@ class SendQueue {
   uint32_t unreported_ = 0;  // Requests completed since the last that gave a completion.
   uint32_t pending_ = 0;     // Not yet completed.
   uint32_t head_ = 0;        // The number of the oldest request.
-  PacketId next_;            // The first packet never taken.
+  PacketId next_;            // The first packet that has never been taken.
   wire::Msn next_msn_;
   wire::Csn next_csn_;
-  std::vector<PacketId> returned_;  // A heap, earliest on top.
+  // Packets to be sent again under a new FSN. A heap, with the earliest on top.
+  std::vector<PacketId> returned_;
   AwaitedResponses awaited_;
   PlacedRanges placed_;
-  Atomics atomics_ = Atomics::kNone;  // How far any has ever got.
+  Atomics atomics_ = Atomics::kNone;  // The furthest that any atomic of this tag has got.
   RnrBackoff rnr_;
   std::optional<Failure> failure_;
   uint32_t failed_ = 0;  // The request that failure_ is about.

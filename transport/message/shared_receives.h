@@ -24,7 +24,7 @@ struct PostedReceive {
               const RegionTable& regions, const absl::Status& checked) {
     options = its_options;
     buffers.Refer(list, regions);
-    if (!checked.ok()) buffers.Doubt();
+    if (!checked.ok()) buffers.MarkInvalid();
   }
 
   ReceiveOptions options;

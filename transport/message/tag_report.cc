@@ -6,8 +6,8 @@
 
 namespace metaroce::transport {
 
-// No post reads the clock, so a request's age counts from the first Watch() or BRNR that met it.
-// The connection may know of an earlier time.
+// Posting reads no clock, so a request's age counts from the first Watch() or BRNR that saw it. The
+// connection may know of an earlier time, and then raises the age.
 void SendQueue::Report(Time now, TagReport& report) const {
   report.requests = pending_;
   if (empty()) return;

@@ -10,7 +10,7 @@
 
 namespace metaroce::transport {
 
-// How one tag stands, for whoever is tracing a hang.
+// The state of one tag, for `metaroce stat` to show why a program hangs.
 struct TagReport {
   enum class Wait : uint8_t { kTurn, kAck, kResponse, kReceive };
 
@@ -24,7 +24,7 @@ struct TagReport {
 
   uint8_t number = 0;
   bool exists = true;
-  bool peer_waits = false;  // For a receive, or for the tag itself.
+  bool peer_waits = false;  // Whether the peer waits for a receive, or for the tag to be created.
   uint32_t requests = 0;
   uint32_t receives = 0;
   uint32_t unpolled = 0;

@@ -61,16 +61,16 @@ void TagSet::StartResponder(Tag& tag) {
   tag.responder.Start(wire::Msn(first.msn), wire::Csn(first.csn));
 }
 
-// Follows every change to a tag's send queue.
+// Brings the sets of tags up to date. It must be called after every change to a tag's send queue.
 void TagSet::Update(uint8_t number) {
   Tag& tag = *tags_[number];
   const SendQueue::Next next = tag.requests.next();
-  const Standing standing = {next, !tag.requests.empty(), tag.requests.awaits_response()};
-  if (std::exchange(tag.standing, standing) != standing) {
+  const Membership membership = {next, !tag.requests.empty(), tag.requests.awaits_response()};
+  if (std::exchange(tag.membership, membership) != membership) {
     sending_.Assign(number, next == SendQueue::Next::kPacket);
     reading_.Assign(number, next == SendQueue::Next::kRead);
-    unfinished_.Assign(number, standing.unfinished);
-    awaiting_.Assign(number, standing.awaiting);
+    unfinished_.Assign(number, membership.unfinished);
+    awaiting_.Assign(number, membership.awaiting);
   }
   const uint32_t reads = tag.requests.active_reads();
   reads_ += reads - std::exchange(tag.counted_reads, reads);
@@ -102,7 +102,7 @@ PacketId TagSet::TakePacket(bool with_requests) {
     UpdateResponses(id.tag);
     return id;
   }
-  // Places for reads come free one at a time, so they go round by themselves.
+  // Room under `max_reads` comes free one read at a time, so reads have a rotation of their own.
   Bitset256 candidates = sending_;
   if (MayRead() && reading_.any()) candidates.Set(reading_.FirstFromWrapping(reader_));
   requester_ = candidates.FirstFromWrapping(requester_);
@@ -120,7 +120,8 @@ uint32_t TagSet::TakeTrain(const PacketId& leader, uint32_t most) {
   return packets;
 }
 
-// A kind moves on only after a turn in which it came first, or alternation would skip tags.
+// Responses and requests go first in alternate turns. Each rotation advances only after a turn in
+// which its kind went first, since otherwise some tags would always be skipped.
 void TagSet::EndTurn() {
   if (responses_first_ || !HasRequest()) ++responder_;
   if (!responses_first_ || !responding_.any()) ++requester_;
@@ -265,14 +266,15 @@ void TagSet::Abort(uint8_t tag, const Failure& failure) {
   UpdateResponses(tag);
 }
 
-// Receives drawn from a shared queue belong to a pool that lives on, so their owner must hear.
+// Receives taken from a shared queue are flushed with a completion, because that queue outlives the
+// tag and the program needs its buffers back.
 void TagSet::Close(uint8_t tag) {
   CompletionSink& sink = tags_[tag]->sink;
   sink.MuteRequests();
   if (!receives(tag).is_shared()) sink.MuteReceives();
   Abort(tag, {CompletionStatus::kFlushed, "its tag was destroyed"});
   sink.MuteReceives();
-  // The connection may linger, and then needs only the numbers for its acks.
+  // The connection may linger, but then needs only the sequence numbers for its acks.
   tags_[tag]->requests.FreeMemory();
   tags_[tag]->responder.FreeMemory();
 }
@@ -288,7 +290,8 @@ void TagSet::AbortAll(const Failure& failure, bool report) {
   }
 }
 
-// A responder has reported its own failure.
+// For tags with `fails_whole`: once the send queue or the responder has stopped, stops the other. A
+// responder reports its own failure, so only that of a send queue is reported here.
 void TagSet::StopOtherHalves() {
   std::exchange(half_stopped_, {}).ForEach([&](size_t number) {
     const Tag& tag = *tags_[number];

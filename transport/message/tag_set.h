@@ -32,20 +32,22 @@ struct TagOptions {
   uint64_t max_send_bytes = UINT64_MAX;
 };
 
-// The message layer of one QP, as its flows see it: packets to send, drawn from the tags in turn,
-// and a verdict on each packet that arrives.
+// The message layer of one QP, as its flows see it. It supplies the packets to send, from each tag
+// in turn, and accepts or refuses each packet that arrives.
 class TagSet {
  public:
-  // `first_sent` serves the tags that have none of their own, and likewise in Start().
+  // `first_sent` applies to the tags that have none in their options, as does `first_received` in
+  // Start().
   TagSet(QueueContext& context, FirstMessage first_sent)
       : context_(context), first_sent_(first_sent) {}
 
   bool Has(uint8_t tag) const { return tag < tags_.size() && tags_[tag] != nullptr; }
-  // Whether a request has come for a tag that was not there.
+  // Whether a request has arrived for this tag before it was added.
   bool WasMissed(uint8_t tag) const { return missed_.Test(tag); }
   void Add(uint8_t tag, const TagOptions& options);
   void Start(FirstMessage first_received);
-  // The MTU has changed, before any packet was sent or received.
+  // Divides the requests into packets again, for a new MTU. No packet may have been sent or
+  // received.
   void Recut();
 
   // These take a tag that was added.
@@ -59,16 +61,17 @@ class TagSet {
   void Abort(uint8_t tag, const Failure& failure);
   void Close(uint8_t tag);
 
-  // An HRNR holds requests, but not responses (§4.2.2).
+  // An HRNR blocks requests, but not responses (§4.2.2).
   bool HasPacket(bool with_requests) const {
     return responding_.any() || (with_requests && HasRequest());
   }
   uint64_t unsent_packets() const { return context_.unsent_packets; }
   PacketId TakePacket(bool with_requests);
-  // Takes up to `most` packets that follow the one just taken and described, which is full, as a
-  // wire::Train. Their payloads lie right behind its own. Returns how many.
+  // Takes up to `most` packets as a wire::Train behind `leader`, which was just taken and described
+  // and has a whole MTU of payload. Their payloads follow its own in memory. Returns how many.
   uint32_t TakeTrain(const PacketId& leader, uint32_t most);
-  // One queue keeps the floor for a whole burst, whose packets are then mostly of one size.
+  // Moves on to the next queue. One queue supplies a whole burst if it can, so that the burst's
+  // packets are mostly of one size, as GSO needs.
   void EndTurn();
 
   // As in SendQueue, but a packet that is no longer wanted is ignored, or not described.
@@ -79,23 +82,24 @@ class TagSet {
   bool Describe(const PacketId& id, wire::DataPacket& packet);
   // The payload just described could not be read. A request fails, and a response goes out empty.
   void OnUnreadable(const PacketId& id);
-  // For so many packets of one request or response, from `first` on.
+  // For `packets` packets of one request or response, from `first` on.
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
-  // `msn` is the NAK's. Returns true if it stands for a later message's (see Responder), and so
-  // says that this packet was delivered. The caller must then forget the packet.
+  // `msn` is the NAK's. Returns true if the NAK is about a later message (see Responder), which
+  // means that this packet was delivered. The caller must then stop tracking it.
   bool OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn);
 
-  // These take any tag that the wire names.
+  // These take any tag that a packet may name, whether or not it was added.
   PacketOutcome Deliver(const wire::DataPacket& packet);
-  // For a full packet whose verdict has just been kPlaced: the memory for a wire::Train of up to
-  // `most` packets behind it, and then how many it has taken and what it has stored.
+  // For a packet of a whole MTU whose outcome was just kPlaced. RoomForTrain() gives the memory for
+  // a wire::Train of up to `most` packets behind it. OnTrain() then records how many packets there
+  // were, and which bytes were stored.
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored);
-  // The MSN for the NAK of a packet whose verdict was an error.
+  // The MSN to put in the NAK of a packet whose outcome was an error.
   wire::Msn FailedMsn(const wire::DataPacket& packet) const;
-  // Packets whose verdict was kHeldUnacked, and that are now in memory. The caller clears it.
+  // Packets whose outcome was kHeldUnacked, and that are now in memory. The caller clears the list.
   std::vector<UnacknowledgedPacket>& stored_packets() { return context_.stored_packets; }
   wire::Msn cdmsn(uint8_t tag) const {
     return Has(tag) ? tags_[tag]->responder.cdmsn() : wire::Msn();
@@ -110,21 +114,22 @@ class TagSet {
   // The peer's send queue on this tag has stopped.
   void OnRequesterStopped(uint8_t tag);
 
-  // May be early.
+  // There may turn out to be nothing to do then.
   Time deadline() const { return deadline_; }
   void HandleTimers(Time now);
 
-  // The tags that the program has, and those that the peer waits for it to make.
+  // Covers the tags that the program has, and those that the peer waits for it to create.
   std::vector<TagReport> Report(Time now) const;
 
   bool HasRequests() const { return unfinished_.any(); }
-  // Whether something here depends on the peer though no packet need be in flight: a response is
-  // to come, or a message that holds receives of a shared queue.
+  // Whether we depend on the peer even with no packet in flight: for a response, or for the rest of
+  // a message that has taken receives from a shared queue.
   bool AwaitsPeer() const { return awaiting_.any() || drawing_.any(); }
-  // Call now and then. Calls overdue(tag, MSN) for what SendQueue::Watch() returns, and hoards(tag)
-  // for each tag that has held shared receives since the last call, and completed none.
-  template <typename Overdue, typename Hoards>
-  void Watch(Time now, Overdue overdue, Hoards hoards) {
+  // Call periodically. Calls overdue(tag, MSN) for what SendQueue::Watch() returns, and
+  // stalled(tag) for each tag that has had receives of a shared queue since the last call and
+  // completed none.
+  template <typename Overdue, typename Stalled>
+  void Watch(Time now, Overdue overdue, Stalled stalled) {
     unfinished_.ForEach([&](size_t tag) {
       if (const std::optional<wire::Msn> msn = tags_[tag]->requests.Watch(now)) overdue(tag, *msn);
       Update(tag);
@@ -133,14 +138,15 @@ class TagSet {
       const wire::Csn oldest = receives(tag).oldest();
       drawing_.Assign(tag, !receives(tag).empty());
       if (std::exchange(tags_[tag]->watched_csn, oldest) == oldest && drawing_.Test(tag))
-        hoards(tag);
+        stalled(tag);
     });
   }
 
   // Stops every queue (§5.3.4). With `report`, an event names each tag that was serving the peer.
   void AbortAll(const Failure& failure, bool report);
 
-  // Call after each change. Returns whether packets in flight may have stopped being wanted.
+  // Call after each change, to stop the tags that the change has failed. Returns whether Wants()
+  // may have become false for packets in flight.
   bool Settle() {
     if (half_stopped_.any()) StopOtherHalves();
     if (context_.tags_to_fail.any()) FailOverflowedTags();
@@ -148,13 +154,13 @@ class TagSet {
   }
 
  private:
-  // What the sets below say of a tag's send queue.
-  struct Standing {
+  // Which of the sets below a tag's send queue is in.
+  struct Membership {
     SendQueue::Next next = SendQueue::Next::kNothing;
     bool unfinished = false;
     bool awaiting = false;
 
-    friend bool operator==(const Standing&, const Standing&) = default;
+    friend bool operator==(const Membership&, const Membership&) = default;
   };
 
   struct Tag {
@@ -164,10 +170,10 @@ class TagSet {
     SendQueue requests;
     Responder responder;
     std::optional<FirstMessage> first_received;
-    Standing standing;
+    Membership membership;
     uint32_t counted_reads = 0;
     wire::Csn watched_csn;
-    bool fails_whole;  // And has yet to.
+    bool fails_whole;  // Cleared once it has been aborted.
   };
 
   bool MayRead() const { return reads_ < context_.config.max_reads; }
@@ -191,15 +197,17 @@ class TagSet {
   Bitset256 sending_;
   Bitset256 reading_;
   Bitset256 responding_;
-  // Those with any request, with a response to come, and with a BRNR backoff.
+  // Those with an unfinished request, with a response to come, and with a BRNR backoff.
   Bitset256 unfinished_;
   Bitset256 awaiting_;
   Bitset256 backing_off_;
-  Bitset256 drawing_;  // Those that may hold receives of a shared queue.
+  Bitset256 drawing_;  // Those that may have taken receives from a shared queue.
   Bitset256 missed_;
+  // Those with `fails_whole` whose send queue or responder has stopped.
   Bitset256 half_stopped_;
   uint32_t reads_ = 0;
-  uint32_t requester_ = 0;  // Whose turn it is, for each kind.
+  // Where the rotation stands for requests, for new reads, and for responses.
+  uint32_t requester_ = 0;
   uint32_t reader_ = 0;
   uint32_t responder_ = 0;
   bool responses_first_ = true;

@@ -8,8 +8,8 @@
 
 namespace metaroce::transport {
 
-// The device-wide entropy counter of §7.1, kept for each plane so that a plane's flows run through
-// all of its values before one repeats.
+// The device-wide entropy counter of §7.1. There is one for each plane, so that a plane's flows use
+// every value before one repeats.
 class EntropyCounter {
  public:
   explicit EntropyCounter(uint32_t values) : values_(values) {}

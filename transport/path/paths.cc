@@ -15,7 +15,7 @@ Paths::Paths(const TransportConfig& config, std::span<const Endpoint> peer, Port
   PlaceAll();
 }
 
-void Paths::Deal(uint32_t base) {
+void Paths::AssignFrom(uint32_t base) {
   pairs_.SetBase(base);
   PlaceAll();
 }
@@ -52,7 +52,7 @@ void Paths::Place(uint32_t flow, uint32_t pair) {
   pair_of_[flow] = pair;
 }
 
-// Other QPs draw on the same counter, so it can come round to a value that this QP still uses.
+// Other QPs use the same counter, so it can wrap around to a value that this QP still has.
 void Paths::DrawEntropy(uint32_t flow) {
   if (flow >= flows_.size()) flows_.resize(flow + 1);
   const uint8_t port = pairs_[pair_of_[flow]].local;
@@ -66,40 +66,41 @@ void Paths::DrawEntropy(uint32_t flow) {
   for (uint32_t tries = 0; tries < entropy_.values() && in_use(entropy); ++tries) {
     entropy = entropy_.Next(port);
   }
-  // With every value taken, sharing another flow's is better than keeping one that failed.
+  // If every value is in use, sharing another flow's is better than keeping one that has failed.
   if (has_entropy_.Test(flow) && entropy == flows_[flow].entropy) entropy = entropy_.Next(port);
   flows_[flow].entropy = entropy;
   has_entropy_.Set(flow);
 }
 
-void Paths::Steer(uint32_t flow, uint32_t pair, Time now) {
+void Paths::SetPath(uint32_t flow, uint32_t pair, Time now) {
   const bool moved = pair != pair_of_[flow];
   Place(flow, pair);
   if (!has_entropy_.Test(flow)) return;
   ++counters_.entropy_changes;
   if (moved) ++counters_.plane_changes;
   DrawEntropy(flow);
-  flows_[flow].steered = now;
+  flows_[flow].changed_at = now;
 }
 
-void Paths::Escape(uint32_t flow, Time since, Time now, uint32_t timed_out_pairs) {
+void Paths::FailOver(uint32_t flow, Time since, Time now, uint32_t timed_out_pairs) {
   if (flow >= flows_.size()) flows_.resize(flow + 1);
-  Steer(flow, pairs_.Escape(pair_of_[flow], since, timed_out_pairs), now);
-  if (!escaped_.Test(flow)) flows_[flow].escaped = now;
-  escaped_.Assign(flow, pair_of_[flow] != pairs_.InitialPairOf(flow));
+  SetPath(flow, pairs_.NextAfterTimeouts(pair_of_[flow], since, timed_out_pairs), now);
+  if (!failed_over_.Test(flow)) flows_[flow].failed_over_at = now;
+  failed_over_.Assign(flow, pair_of_[flow] != pairs_.InitialPairOf(flow));
 }
 
-// A flow that left of its own accord needs evidence that the place has improved.
+// A flow that left because of its own timeouts returns only once that pair has answered since.
 bool Paths::MayUseInitialPair(uint32_t flow) const {
   const uint32_t initial = pairs_.InitialPairOf(flow);
   return pairs_.usable(initial) &&
-         (!escaped_.Test(flow) || pairs_.watch().HeardSince(initial, flows_[flow].escaped));
+         (!failed_over_.Test(flow) ||
+          pairs_.watch().HeardSince(initial, flows_[flow].failed_over_at));
 }
 
 void Paths::Refresh(uint32_t flow, Time now) {
   if (!MayUseInitialPair(flow)) return ChangeEntropy(flow, now);
-  escaped_.Reset(flow);
-  Steer(flow, pairs_.InitialPairOf(flow), now);
+  failed_over_.Reset(flow);
+  SetPath(flow, pairs_.InitialPairOf(flow), now);
 }
 
 Paths::Moves Paths::Reassess(Time now) {
@@ -107,9 +108,9 @@ Paths::Moves Paths::Reassess(Time now) {
   Moves moves;
   for (uint32_t flow = 0; flow < pair_of_.size(); ++flow) {
     const uint32_t initial = pairs_.InitialPairOf(flow);
-    if (!pairs_.usable(initial)) escaped_.Reset(flow);
+    if (!pairs_.usable(initial)) failed_over_.Reset(flow);
     if (!pairs_.usable(pair_of_[flow])) {
-      Steer(flow, MayUseInitialPair(flow) ? initial : pairs_.Replace(pair_of_[flow]), now);
+      SetPath(flow, MayUseInitialPair(flow) ? initial : pairs_.Replace(pair_of_[flow]), now);
       moves.evicted.Set(flow);
     } else if (ShouldReturn(flow)) {
       moves.returning.Set(flow);

@@ -35,15 +35,15 @@ uint32_t PortPairs::Find(PortPair pair) {
   return id;
 }
 
-PortPairs::Reason PortPairs::PortsUnfitness(PortPair pair) const {
+PortPairs::Fault PortPairs::PortFaultOf(PortPair pair) const {
   if ((unproven_ & PortBit(pair.remote)) != 0) return kUnproven;
   if ((ports_.up() & PortBit(pair.local)) == 0) return kDown;
   if ((ports_.drained() & PortBit(pair.local)) != 0) return kDrained;
-  return (peer_ready_ & PortBit(pair.remote)) == 0 ? kPeerNotReady : kFit;
+  return (peer_ready_ & PortBit(pair.remote)) == 0 ? kPeerNotReady : kNone;
 }
 
-PortPairs::Reason PortPairs::Unfitness(uint32_t id) const {
-  return std::max(PortsUnfitness(pairs_[id]), watch_.dead(id) ? kSilent : kFit);
+PortPairs::Fault PortPairs::FaultOf(uint32_t id) const {
+  return std::max(PortFaultOf(pairs_[id]), watch_.dead(id) ? kSilent : kNone);
 }
 
 PortSet PortPairs::usable_ports() const {
@@ -54,8 +54,8 @@ PortSet PortPairs::usable_ports() const {
   return ports;
 }
 
-// The wired pairs that are no flow's home matter only once there is trouble. They go by diagonals,
-// so that neighbours have no port in common.
+// Adds the wired pairs that are no flow's initial pair, which are needed only after a failure. They
+// are numbered along the diagonals of the wiring table, so consecutive pairs share no port.
 void PortPairs::AddSparePairs() {
   if (std::exchange(has_spares_, true)) return;
   const uint32_t remotes = std::bit_width(wired_remotes_);
@@ -71,17 +71,17 @@ void PortPairs::AddSparePairs() {
 
 void PortPairs::Rank() {
   tolerated_ = kDown;
-  for (uint32_t id = 0; id < size(); ++id) tolerated_ = std::min(tolerated_, Unfitness(id));
+  for (uint32_t id = 0; id < size(); ++id) tolerated_ = std::min(tolerated_, FaultOf(id));
   usable_count_ = 0;
   for (uint32_t id = 0; id < size(); ++id) usable_count_ += usable(id) ? 1 : 0;
 }
 
 void PortPairs::Reassess() {
-  const auto unfit = [&](uint8_t id) { return Unfitness(id) != kFit; };
-  if (std::any_of(initial_pairs_.begin(), initial_pairs_.end(), unfit)) AddSparePairs();
+  const auto faulty = [&](uint8_t id) { return FaultOf(id) != kNone; };
+  if (std::any_of(initial_pairs_.begin(), initial_pairs_.end(), faulty)) AddSparePairs();
   Rank();
   for (uint32_t id = 0; id < size(); ++id) {
-    if (PortsUnfitness(pairs_[id]) > tolerated_) watch_.Excuse(id);
+    if (PortFaultOf(pairs_[id]) > tolerated_) watch_.Reset(id);
   }
   Rank();
 }
@@ -94,41 +94,42 @@ uint32_t PortPairs::Replace(uint32_t id) {
     if (!usable(other)) continue;
     all.push_back(other);
     const PortPair pair = pairs_[other];
-    // Of a silent pair, either port may be the bad one.
+    // If the pair went silent, either of its ports may be at fault, so neither is preferred.
     if (!watch_.dead(id) && (pair.local == failed.local || pair.remote == failed.remote)) {
       keeping_a_port.push_back(other);
     }
   }
-  // Downward from the base, against the direction in which flows were dealt.
+  // Count downward from the base, opposite to the initial assignment (§7.5.4).
   const std::vector<uint32_t>& choice = keeping_a_port.empty() ? all : keeping_a_port;
   return choice[(base_ + choice.size() - ++failovers_ % choice.size()) % choice.size()];
 }
 
-// The pair that answered last is known to work, and differs from moment to moment, which spreads
-// the moved flows. After that, count downward until every pair has had its chance. In the end
-// that includes those that are silent or not ready at the peer, which with no acks may be stale,
-// and those that are drained, since using one is better than failing.
-uint32_t PortPairs::Escape(uint32_t id, Time since, uint32_t timed_out_pairs) {
+// The first choice is the pair that answered last. It is known to work, and it varies from moment
+// to moment, which spreads the moved flows. After that, count downward through the usable pairs.
+// Once all of those have timed out, also try pairs that are silent or not ready at the peer, since
+// without acks that knowledge may be stale, and drained ones, since using one is better than
+// failing.
+uint32_t PortPairs::NextAfterTimeouts(uint32_t id, Time since, uint32_t timed_out_pairs) {
   AddSparePairs();
-  const bool desperate = timed_out_pairs >= usable_count_;
+  const bool all_timed_out = timed_out_pairs >= usable_count_;
   const uint32_t heard = watch_.last_heard();
   if (timed_out_pairs <= 1 && heard != id && usable(heard) && watch_.HeardSince(heard, since)) {
     return heard;
   }
-  const Reason worst = std::max(tolerated_, desperate ? kSilent : kFit);
+  const Fault worst = std::max(tolerated_, all_timed_out ? kSilent : kNone);
   for (uint32_t step = 1; step < size(); ++step) {
     const uint32_t other = (id + size() - step) % size();
-    if (Unfitness(other) <= worst) return other;
+    if (FaultOf(other) <= worst) return other;
   }
   return id;
 }
 
-// §7.5.7: bad news counts at once, and good news only when it cannot be stale.
+// §7.5.7: a remote port counts as not ready at once, but as ready only after `port_debounce`.
 bool PortPairs::UpdatePeerPorts(uint16_t active, Time now) {
   const PortSet before = peer_ready_;
-  if ((peer_ready_ & ~active) != 0) peer_port_fell_ = now;
+  if ((peer_ready_ & ~active) != 0) peer_port_lost_at_ = now;
   peer_ready_ &= active;
-  if (now - peer_port_fell_ >= config_.port_debounce) peer_ready_ = active & wired_remotes_;
+  if (now - peer_port_lost_at_ >= config_.port_debounce) peer_ready_ = active & wired_remotes_;
   return peer_ready_ != before;
 }
 

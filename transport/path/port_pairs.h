@@ -15,15 +15,16 @@
 
 namespace metaroce::transport {
 
-// The port pairs of one QP: which are fit to use, and which to use in place of one that is not
-// (§7.5.4). Each has a number that it keeps.
+// The port pairs of one QP: which are usable, and which to use in place of one that is not
+// (§7.5.4). Each pair has an ID that never changes.
 //
-// A pair is unfit if our port is not ready, if the peer says that its port is not, or if it has
-// gone silent. When that rules out every pair, those are used that are most likely to work all the
-// same.
+// A pair has a fault if our port is not ready, if the peer says that its port is not, or if the
+// pair has gone silent. If every pair has a fault, those with the least serious one are usable all
+// the same.
 class PortPairs {
  public:
-  enum Reason : uint8_t { kFit, kPeerNotReady, kDrained, kSilent, kDown, kUnproven };
+  // In order of seriousness.
+  enum Fault : uint8_t { kNone, kPeerNotReady, kDrained, kSilent, kDown, kUnproven };
 
   // `initial_pairs` is from InitialPairs(), and not empty. `base` may be any number.
   PortPairs(const TransportConfig& config, const LocalPorts& ports,
@@ -31,38 +32,39 @@ class PortPairs {
 
   uint32_t size() const { return pairs_.size(); }
   PortPair operator[](uint32_t id) const { return pairs_[id]; }
-  Reason Unfitness(uint32_t id) const;
-  bool usable(uint32_t id) const { return Unfitness(id) <= tolerated_; }
+  Fault FaultOf(uint32_t id) const;
+  bool usable(uint32_t id) const { return FaultOf(id) <= tolerated_; }
   // Our ports that have a usable pair.
   PortSet usable_ports() const;
   // How many flows it takes to have one on each port of both ends.
   uint32_t width() const { return width_; }
 
-  // Flow 0 is at the base, and the others count upward (§7.5.3).
+  // Flow 0 gets the pair at the base, and the other flows count upward (§7.5.3).
   void SetBase(uint32_t base);
   uint32_t InitialPairOf(uint32_t flow) const {
     return initial_pairs_[(base_ + flow) % initial_pairs_.size()];
   }
-  // For a flow on a pair that is not usable. Successive calls spread evenly.
+  // A pair for a flow whose own is not usable. Successive calls spread flows evenly.
   uint32_t Replace(uint32_t id);
-  // For a flow that has had no answer since that time, and has timed out on so many pairs. It may
-  // be the same one.
-  uint32_t Escape(uint32_t id, Time since, uint32_t timed_out_pairs);
+  // A pair for a flow that has had no answer on `id` since that time, and has timed out on
+  // `timed_out_pairs` pairs. It returns `id` if there is no other.
+  uint32_t NextAfterTimeouts(uint32_t id, Time since, uint32_t timed_out_pairs);
 
-  // From an ack or an echo (§8.5.7). Returns whether our view changed.
+  // Takes the active port set of an ack or an echo (§8.5.7). Returns whether that changed anything.
   bool OnPeerPorts(uint16_t active, Time now) {
     return active != 0 && (active & wired_remotes_) != peer_ready_ && UpdatePeerPorts(active, now);
   }
-  // The peer's ports that may not be used at all.
+  // The remote ports that may not be used at all. See ConnectionContext::unproven.
   void SetUnproven(PortSet remotes) { unproven_ = remotes; }
-  // Call after any change: of our ports, the peer's, or the watch's verdicts.
+  // Call after any change to our ports, to the peer's, or to which pairs the SilenceWatch finds
+  // dead.
   void Reassess();
 
   SilenceWatch& watch() { return watch_; }
   const SilenceWatch& watch() const { return watch_; }
 
  private:
-  Reason PortsUnfitness(PortPair pair) const;
+  Fault PortFaultOf(PortPair pair) const;
   uint32_t Find(PortPair pair);
   void AddSparePairs();
   void Rank();
@@ -74,15 +76,17 @@ class PortPairs {
   std::vector<PortPair> pairs_;
   std::vector<uint8_t> initial_pairs_;
   uint32_t base_ = 0;
-  uint32_t failovers_ = 0;  // It starts differently for QPs with the same base.
+  // The failover counter of §7.5.4. It starts at different values for QPs with the same base.
+  uint32_t failovers_ = 0;
   uint32_t width_ = 0;
   uint32_t usable_count_ = 0;
-  Reason tolerated_ = kFit;
+  // The least serious fault of any pair. Pairs with a worse one are not used.
+  Fault tolerated_ = kNone;
   bool has_spares_ = false;
   PortSet wired_remotes_ = 0;
   PortSet peer_ready_ = 0;
   PortSet unproven_ = 0;
-  Time peer_port_fell_ = {};  // Any of them, most recently.
+  Time peer_port_lost_at_ = {};  // When any remote port last became not ready.
 };
 
 }  // namespace metaroce::transport

@@ -6,20 +6,20 @@ namespace metaroce::transport {
 namespace {
 
 // Long enough for a tail probe to be sent and answered first.
-constexpr int kPatienceRtts = 4;
-// Each on another path, so that neither random loss nor one bad switch condemns a plane.
-constexpr int kProbesOfDoubt = 3;
-// A QP with little traffic probes this many times less often, so that thousands of them do not fill
-// a link with probes.
+constexpr int kAnswerTimeoutRtts = 4;
+// Each takes another path, so that neither random loss nor one bad switch makes a pair seem dead.
+constexpr int kProbesWhenSuspected = 3;
+// A QP that sent fewer packets than this since its last probe of a dead pair waits kQuietIntervals
+// times as long for the next, so that thousands of quiet QPs do not fill a link with probes.
 constexpr uint64_t kPacketsPerProbe = 64;
 constexpr int kQuietIntervals = 20;
 
-// A pair's counts of packets are halved at this many.
+// A pair's counts of sent and lost packets are halved when this many have been sent.
 constexpr uint32_t kLossHorizon = 256;
 constexpr uint32_t kLeastLosses = 8;
 constexpr uint32_t kLossRatio = 4;
 
-// It follows a rise at once and a fall slowly.
+// Follows a rise in RTT at once, and a fall slowly.
 void TrackPeak(Duration& rtt, Duration sample) { rtt = std::max(sample, rtt - rtt / 16); }
 
 }  // namespace
@@ -42,7 +42,7 @@ void SilenceWatch::OnLoss(uint32_t pair, Time now) {
   state.probed = deadline_ = now;
 }
 
-// Congestion can hit one plane after another, so only a few may be given up for this.
+// Congestion can hit one plane after another, so only about a quarter may be given up for loss.
 bool SilenceWatch::LosesFarMore(const Pair& pair) const {
   if (std::min(pair.lost, pair.sent) <= config_.max_plane_loss * pair.sent) return false;
   uint64_t sent = 0;
@@ -68,28 +68,29 @@ bool SilenceWatch::OnAnswer(uint32_t pair, Time sent, Time now) {
 
   const bool was_dead = state.state == State::kDead;
   if (was_dead) ++counters_.plane_recoveries;
-  if (state.state != State::kLossy) state.state = State::kWell;
+  if (state.state != State::kLossy) state.state = State::kHealthy;
   if (pairs_.size() > 1) Arm(now);
   return was_dead;
 }
 
-void SilenceWatch::Excuse(uint32_t pair) {
+void SilenceWatch::Reset(uint32_t pair) {
   Pair& state = pairs_[pair];
-  state.state = State::kWell;
+  state.state = State::kHealthy;
   state.waiting_from = kNever;
   state.last_sent = {};
 }
 
-Duration SilenceWatch::Patience(const Pair& pair) const {
-  return kPatienceRtts * std::max({pair.rtt, rtt_, Duration(1)});
+Duration SilenceWatch::AnswerTimeout(const Pair& pair) const {
+  return kAnswerTimeoutRtts * std::max({pair.rtt, rtt_, Duration(1)});
 }
 
 Time SilenceWatch::NextStep(const Pair& pair) const {
   switch (pair.state) {
-    case State::kWell:
-      return pair.waiting_from <= answered_ ? pair.waiting_from + Patience(pair) : kNever;
-    case State::kDoubted:
-      return pair.witnessed != kNever ? pair.witnessed + Patience(pair) : kNever;
+    case State::kHealthy:
+      return pair.waiting_from <= answered_ ? pair.waiting_from + AnswerTimeout(pair) : kNever;
+    case State::kSuspected:
+      return pair.other_answered_at != kNever ? pair.other_answered_at + AnswerTimeout(pair)
+                                              : kNever;
     case State::kLossy:
       return pair.probed;
     case State::kDead:
@@ -103,8 +104,8 @@ Time SilenceWatch::NextStep(const Pair& pair) const {
 void SilenceWatch::Arm(Time now) {
   deadline_ = kNever;
   for (Pair& pair : pairs_) {
-    if (pair.state == State::kDoubted && answered_ >= pair.probed) {
-      pair.witnessed = std::min(pair.witnessed, now);
+    if (pair.state == State::kSuspected && answered_ >= pair.probed) {
+      pair.other_answered_at = std::min(pair.other_answered_at, now);
     }
     deadline_ = std::min(deadline_, NextStep(pair));
   }
@@ -112,32 +113,32 @@ void SilenceWatch::Arm(Time now) {
 
 bool SilenceWatch::HandleTimer(Time now, std::vector<Probe>& probes) {
   bool died = false;
-  bool doubted = false;
+  bool suspected = false;
   for (uint32_t id = 0; id < pairs_.size(); ++id) {
     Pair& pair = pairs_[id];
     if (now < NextStep(pair)) continue;
-    if (pair.state == State::kDoubted || pair.state == State::kLossy) {
+    if (pair.state == State::kSuspected || pair.state == State::kLossy) {
       pair.state = State::kDead;
       pair.sent = pair.lost = 0;
       ++counters_.plane_failures;
       died = true;
       continue;
     }
-    if (pair.state == State::kWell) {
-      // It takes a sibling's word, and the pair that answered last has none against it.
+    if (pair.state == State::kHealthy) {
+      // A pair is suspected only because another answered later, which is never so for this one.
       if (id == last_heard_) {
         pair.waiting_from = now;
         continue;
       }
-      pair.state = State::kDoubted;
-      pair.witnessed = kNever;
-      doubted = true;
+      pair.state = State::kSuspected;
+      pair.other_answered_at = kNever;
+      suspected = true;
     }
-    probes.insert(probes.end(), pair.state == State::kDoubted ? kProbesOfDoubt : 1, {id});
+    probes.insert(probes.end(), pair.state == State::kSuspected ? kProbesWhenSuspected : 1, {id});
     pair.probed = now;
     pair.packets_when_probed = packets_;
   }
-  if (doubted) probes.push_back({last_heard_, /*full_size=*/false});
+  if (suspected) probes.push_back({last_heard_, /*full_size=*/false});
   Arm(now);
   return died;
 }

@@ -1,15 +1,15 @@
-// Finds the port pairs of one QP that have failed without a sign, and finds them again when they
-// return.
+// Detects the port pairs of one QP that have failed without a link going down, and their recovery.
 //
-//   well --silent while another answers--> doubted --its probes go unanswered--> dead
+//   healthy --silent while another answers--> suspected --its probes go unanswered--> dead
 //
 // A timeout cannot tell a dead plane from a descheduled peer, unless it is far too long. So a pair
-// is judged against its siblings: it is doubted only once something sent no earlier has been
-// answered elsewhere, and found dead only once a sibling has answered a probe and it has not. Any
-// answer makes it well. A dead pair is probed for as long as the QP has traffic.
+// is compared with the QP's other pairs. It is suspected only once a packet sent no earlier has
+// been answered on another pair. It is then probed with pings, and is dead if another pair answers
+// its probe and this one does not. Any answer makes it healthy again. A dead pair is probed for as
+// long as the QP has traffic.
 //
-// A pair that loses far more than its siblings is given up in the same way. Its packets would get
-// through in the end, but nearly every message would wait for one of them.
+// A pair that loses far more packets than the others is treated as dead too. Its packets would get
+// through in the end, but nearly every message would have to wait for one of them.
 
 #ifndef METAROCE_TRANSPORT_PATH_SILENCE_WATCH_H_
 #define METAROCE_TRANSPORT_PATH_SILENCE_WATCH_H_
@@ -25,8 +25,8 @@ namespace metaroce::transport {
 
 class SilenceWatch {
  public:
-  // A ping to send. One that tests a pair is as long as a full packet, since only those may be
-  // lost.
+  // A ping to send. One that tests a pair is as long as a full data packet, since a faulty path may
+  // drop only long ones.
   struct Probe {
     uint32_t pair = 0;
     bool full_size = true;
@@ -48,36 +48,38 @@ class SilenceWatch {
   void OnLoss(uint32_t pair, Time now);
   // Something that was sent on the pair at `sent` has been answered. Returns whether it was dead.
   bool OnAnswer(uint32_t pair, Time sent, Time now);
-  // Has the pair probed unless it answers soon, as if something had been sent on it.
-  void Question(uint32_t pair, Time now) {
+  // Treats the pair as if something had been sent on it, so it is probed unless it answers soon.
+  void ExpectAnswer(uint32_t pair, Time now) {
     if (pairs_[pair].waiting_from == kNever) pairs_[pair].waiting_from = now;
   }
-  // The pair's silence has a known cause.
-  void Excuse(uint32_t pair);
+  // Forgets the pair's silence, which has a known cause such as a port that is down.
+  void Reset(uint32_t pair);
 
-  // May be early.
+  // There may turn out to be nothing to do then.
   Time deadline() const { return deadline_; }
-  // Adds to `probes`, and returns whether a pair was found dead.
+  // Appends the pings to send to `probes`, and returns whether a pair was found dead.
   bool HandleTimer(Time now, std::vector<Probe>& probes);
 
  private:
-  enum class State : uint8_t { kWell, kDoubted, kLossy, kDead };
+  enum class State : uint8_t { kHealthy, kSuspected, kLossy, kDead };
 
   struct Pair {
     Time last_sent = {};
     Time answered = Time::min();  // When the latest packet to be answered was sent.
-    Time waiting_from = kNever;  // Nothing sent after this has been answered, though some was sent.
+    // Packets were sent after this time, and none of them has been answered.
+    Time waiting_from = kNever;
     Time probed = {};
-    Time witnessed = kNever;  // When a sibling answered something sent after the probes.
+    // When another pair answered something that was sent after this pair's probes.
+    Time other_answered_at = kNever;
     Duration rtt = Duration::zero();
     uint64_t packets_when_probed = 0;
-    uint32_t sent = 0;  // These two lately.
+    uint32_t sent = 0;  // Recent packets; see kLossHorizon.
     uint32_t lost = 0;
-    State state = State::kWell;
+    State state = State::kHealthy;
   };
 
   bool LosesFarMore(const Pair& pair) const;
-  Duration Patience(const Pair& pair) const;
+  Duration AnswerTimeout(const Pair& pair) const;
   Time NextStep(const Pair& pair) const;
   void Arm(Time now);
 
@@ -85,7 +87,7 @@ class SilenceWatch {
   Counters& counters_;
   std::vector<Pair> pairs_;
   uint32_t last_heard_ = 0;
-  Time answered_ = Time::min();  // The latest of the pairs'.
+  Time answered_ = Time::min();  // The latest `answered` of any pair.
   Duration rtt_ = Duration::zero();
   uint64_t packets_ = 0;
   Time deadline_ = kNever;

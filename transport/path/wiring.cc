@@ -16,7 +16,7 @@ std::vector<PortPair> InitialPairs(const Wiring& wiring, size_t local_ports, siz
     remotes |= reached;
   }
 
-  // Our ports take turns, and each takes the least used of the peer's that it reaches.
+  // Go through our ports in rotation, and give each the least used remote port that it reaches.
   std::vector<PortPair> pairs(std::lcm(locals.size(), std::popcount(remotes)));
   std::array<uint32_t, kMaxPlanes> uses = {};
   for (size_t i = 0; i < pairs.size(); ++i) {

@@ -21,8 +21,8 @@ inline bool IsWired(const Wiring& wiring, PortPair pair) {
   return (wiring[pair.local] >> pair.remote & 1) != 0;
 }
 
-// The pairs over which flows are dealt (§7.5.3), so that the wired ports of each end get even
-// shares. A pair may repeat. It is empty if the wiring joins no port to any.
+// The pairs to which flows are first assigned, in order (§7.5.3), such that the wired ports of each
+// end get even shares. A pair may repeat. The result is empty if the wiring joins no ports.
 std::vector<PortPair> InitialPairs(const Wiring& wiring, size_t local_ports, size_t remote_ports);
 
 }  // namespace metaroce::transport

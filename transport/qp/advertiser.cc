@@ -48,7 +48,7 @@ Address Advertiser::address() const {
           .device = context_.engine.id};
 }
 
-// By number, since it is for whichever connection the peer's QP has now.
+// It is addressed by QP number, not wire number, to reach whichever connection that QP has now.
 void Advertiser::Advertise(wire::Hello hello, const Route& route) const {
   const Address ours = address();
   const FirstMessage expected = expected_.value_or(FirstMessage());

@@ -12,8 +12,8 @@
 
 namespace metaroce::transport {
 
-// The data packets of one turn, on one route: as many as the provider sends in one go. The outbox
-// must have room for them.
+// The data packets that one QP sends in one turn, all on one route: as many as the provider sends
+// in one call. The outbox must have room for them.
 class Burst {
  public:
   Burst(ConnectionContext& context, const Route& route, Outbox& outbox)
@@ -22,13 +22,14 @@ class Burst {
         outbox_(outbox),
         most_bytes_(context.engine.info.burst_bytes) {}
 
+  // How many packets of a whole MTU fit in one burst.
   static uint32_t FullPackets(const ConnectionContext& context) {
     const ProviderInfo& info = context.engine.info;
     const size_t packets = info.burst_bytes / (context.config.mtu + wire::kMaxOverheadBytes);
     return std::clamp<size_t>(packets, 1, info.burst_datagrams);
   }
 
-  // Lets it take the bytes of two, if the outbox has room for them.
+  // Doubles the burst's limit in bytes, if the outbox has room for that.
   bool Double() {
     if (!outbox_.HasRoom(0, 2 * most_bytes_ - bytes_)) return false;
     most_bytes_ *= 2;
@@ -44,14 +45,14 @@ class Burst {
     return Ends(packets_ + 1, bytes_ + packet.payload.size() + wire::kMaxOverheadBytes);
   }
 
-  // How many more full packets surely fit.
+  // How many more packets of a whole MTU are sure to fit.
   uint32_t room() const {
     const ProviderInfo& info = context_.engine.info;
     return std::min(info.burst_datagrams - packets_,
                     (most_bytes_ - bytes_) / (context_.config.mtu + wire::kMaxOverheadBytes));
   }
 
-  // Fails if the payload's memory has gone.
+  // Returns false if the payload's memory can no longer be read.
   [[nodiscard]] bool Add(const wire::DataPacket& packet) {
     const size_t size =
         EncodeData(context_.engine.regions, packet, context_.engine.framing, outbox_.next());
@@ -61,8 +62,9 @@ class Burst {
     return true;
   }
 
-  // Adds a train behind `leader`, the last packet. Those from `first_asking` on ask for an ack.
-  // Returns how many it added, which is fewer if their memory has gone.
+  // Adds a wire::Train behind `leader`, the last packet added. Packets from index `first_asking` on
+  // request an ack. Returns how many it added, which is fewer if their memory can no longer be
+  // read.
   [[nodiscard]] uint32_t AddTrain(const wire::DataPacket& leader, uint32_t packets,
                                   uint32_t first_asking) {
     const uint32_t added = EncodeTrain(context_.engine.regions, leader, context_.engine.framing,
@@ -73,7 +75,7 @@ class Burst {
 
   uint8_t plane() const { return route_.plane; }
 
-  // Makes the last packet ask for an ack. There need not be one.
+  // Sets the ack request bit of the last packet, if there is one.
   void RequestAck() {
     if (packets_ > 0) wire::RequestAck(outbox_.datagrams().back().bytes, context_.engine.framing);
   }

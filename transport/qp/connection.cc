@@ -11,11 +11,12 @@
 namespace metaroce::transport {
 namespace {
 
-// With fewer packets than this in flight, a post leaves at once. A write and its flag, or a reply
-// whose predecessor's ack is still under way, should not wait a round trip for company.
+// With fewer packets than this in flight, a post is sent at once. A write and its flag, or a reply
+// sent while the ack of the previous one is on its way, should not wait a round trip to share a
+// burst.
 constexpr uint32_t kGatherBehindPackets = 4;
 
-// An HRNR that lasts may be from a device that no longer has the connection.
+// HRNRs that go on this long may be from a device that no longer has the connection.
 constexpr Duration kAskWhetherGoneAfter = std::chrono::milliseconds(100);
 constexpr Duration kLongestLinger = std::chrono::minutes(2);
 
@@ -47,10 +48,10 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
   }
   const PeerTopology topology = {peer, config.wiring};
   METAROCE_RETURN_IF_ERROR(CheckReachable(topology, context_.engine));
-  const TransportConfig promised = std::exchange(context_.config, config);
-  context_.config.mtu = promised.mtu;
-  context_.config.max_responses = promised.max_responses;
-  context_.config.rc_ordering = promised.rc_ordering;
+  const TransportConfig advertised = std::exchange(context_.config, config);
+  context_.config.mtu = advertised.mtu;
+  context_.config.max_responses = advertised.max_responses;
+  context_.config.rc_ordering = advertised.rc_ordering;
 
   advertiser_.Start(peer);
   tags_.Start({peer.first_msn, peer.first_csn});
@@ -58,12 +59,12 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
   prober_.emplace(context_, tags_, now);
   Join(now, topology);
   state_ = State::kConnected;
-  tied_ = true;
+  peer_is_final_ = true;
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
 }
 
-// No data may have been sent or received.
+// Takes on the peer's numbers, MTU and planes. No data may have been sent or received.
 void Connection::Join(Time now, const PeerTopology& topology) {
   const Address& peer = topology.address;
   sender_.reset();
@@ -109,7 +110,7 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
   TransportConfig wired = config;
   wired.wiring = topology.wiring;
   METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));
-  tied_ = false;
+  peer_is_final_ = false;
   sender_->SetPaused(true);
   discovery_ =
       std::make_unique<Discovery>(context_, advertiser_, peer, config.wiring, first_challenge_);
@@ -137,9 +138,11 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
     Settle();
     return outcome;
   }
-  // Without wire numbers, the peer must take us for another implementation too.
-  if (tied_ && !context_.has_wire_numbers()) return outcome;
-  if (!tied_ || hello.wire_number != context_.theirs.wire_number) return HelloOutcome::kNotForUs;
+  // Without wire numbers we treat the peer as another implementation, so it must treat us as one
+  // too.
+  if (peer_is_final_ && !context_.has_wire_numbers()) return outcome;
+  if (!peer_is_final_ || hello.wire_number != context_.theirs.wire_number)
+    return HelloOutcome::kNotForUs;
   if (hello.wants_answer)
     advertiser_.Advertise({.response = hello.challenge}, context_.ReturnRoute(from));
   return outcome;
@@ -147,11 +150,11 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
 
 void Connection::EndDiscovery() {
   discovery_.reset();
-  tied_ = true;
+  peer_is_final_ = true;
   sender_->SetPaused(false);
 }
 
-// For a packet that comes during discovery, or may be an earlier connection's.
+// Whether to handle a packet that arrives during discovery, or that may be an earlier connection's.
 bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from) {
   const wire::Layout layout = pdu.layout();
   if (layout.Has(wire::kControl)) return true;
@@ -165,10 +168,10 @@ bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from
     return false;
   }
   const wire::DataPacket packet = pdu.AsData();
-  if (wire::IsProbe(packet)) return discovery_ == nullptr || !discovery_->understood();
+  if (wire::IsProbe(packet)) return discovery_ == nullptr || !discovery_->peer_knows_hello();
   if (strays_ != nullptr) {
     const StrayFilter::Action action =
-        strays_->Judge(now, packet, tags_.cdmsn(packet.meth.tag) + 1);
+        strays_->Check(now, packet, tags_.cdmsn(packet.meth.tag) + 1);
     if (action == StrayFilter::Action::kRefuse) {
       wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
       nak.active_ports = context_.engine.ports.active_set();
@@ -178,7 +181,7 @@ bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from
     }
     if (action != StrayFilter::Action::kTake) return false;
   }
-  // The peer has what it wants of us, and the MTU can no longer change.
+  // Data shows that the peer has finished its discovery, so the MTU can no longer change.
   if (discovery_ != nullptr) EndDiscovery();
   return true;
 }
@@ -186,7 +189,7 @@ bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from
 // ---- Ending
 
 void Connection::Close(Time now) {
-  // While the peer may be retrying, if it is configured as we are.
+  // Linger for as long as the peer may be retransmitting, if its timeout is the same as ours.
   linger_until_ = receiver_.heard() ? now + std::min(context_.config.timeout, kLongestLinger) : now;
   Stop(State::kClosed);
 }
@@ -204,7 +207,7 @@ void Connection::OnPeerEnded() {
         context_.PeerName() + " is gone: its process has ended, or has closed its device"});
 }
 
-// An HRNR cannot tell a connection that is still to come from one that has been.
+// An HRNR does not say whether the peer's connection is yet to be made or is gone. A hello does.
 void Connection::AskWhetherGone(Time now, const Route& from) {
   const std::optional<Time> since = sender_->not_ready_since();
   if (!since || now < std::max(*since, asked_whether_gone_) + kAskWhetherGoneAfter) return;
@@ -323,7 +326,8 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   const wire::Layout layout = pdu.layout();
   if (!context_.Owns(pdu.base()) && !layout.Has(wire::kControl)) {
     ++context_.counters.wrong_source_qp;
-    // Only a peer that was given our address knows our wire number and has not greeted us.
+    // A peer knows our wire number without a hello only if it was given our Address. Ask for its
+    // own.
     const bool knows_us = pdu.base().destination_qp == context_.ours.wire_number;
     if (discovery_ != nullptr && knows_us && !context_.has_wire_numbers()) discovery_->Ask();
     return;
@@ -339,7 +343,8 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   } else if (layout.Has(wire::kSaeth)) {
     if (!sender_) return;
     const wire::AckPacket ack = pdu.AsAck();
-    // A device sends HRNRs on behalf of QPs that do not exist.
+    // An HRNR does not show that the QP is there: a device also sends them for QPs that do not
+    // exist.
     if (ack.describes_flow()) {
       prober_->OnHeard(now);
       acked_on_ |= PortBit(from.plane);
@@ -357,6 +362,7 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   Settle();
 }
 
+// Acts on what the message layer has noted in its QueueContext. Call after each change to it.
 void Connection::Settle() {
   if (tags_.Settle() && sender_) sender_->DropUnwanted();
   if (std::exchange(queue_context_.room_for_reads_again, false)) {

@@ -28,7 +28,8 @@ struct ConnectionOptions {
   bool reuses_number = false;
 };
 
-// One queue pair: its tags, a sender, a receiver and a prober, and the state that they are all in.
+// One queue pair. It coordinates its parts (the tags, Transmitter, Recovery, Receiver, Keepalive,
+// Pinger and Discovery), passes each packet and timer to the right one, and keeps the state:
 //
 //   new --Connect--> connected --fatal error, Abort--> failed        any of them --Close--> closed
 //
@@ -56,7 +57,7 @@ class Connection {
   uint32_t send_room(uint8_t tag) const { return tags_.send_room(tag); }
   QueuePairReport Report(Time now) const;
 
-  // `config` replaces the QP's own, but for what its address has told the peer.
+  // `config` replaces the QP's own, except for the settings that its address has told the peer.
   absl::Status Connect(Time now, const Address& peer, const TransportConfig& config);
   absl::Status Discover(Time now, const Contact& peer, const TransportConfig& config);
   // Takes from `config` what an Adjustment can change.
@@ -69,7 +70,7 @@ class Connection {
   bool HeardSince(Time time) const { return prober_ && prober_->HeardSince(time); }
   bool WasAckedOn(uint8_t plane) const { return (acked_on_ & PortBit(plane)) != 0; }
   void OnPeerEnded();
-  // Its tags must be closed or aborted. It can go once expired() says so.
+  // Its tags must be closed or aborted. It may be destroyed once expired() is true.
   void Close(Time now);
   bool closed() const { return state_ == State::kClosed; }
   bool expired(Time now) const { return closed() && now >= linger_until_; }
@@ -87,16 +88,17 @@ class Connection {
   absl::Status PostReceive(uint8_t tag, std::span<const LocalBuffer> list,
                            const ReceiveOptions& options);
   absl::Status Ping(Time now, uint8_t tag, const PingOptions& options);
-  // A receive is there for the tag. Returns whether its peer was waiting to hear that.
+  // A receive has been posted for the tag. Sends an RNR-Cancel if one is owed, and returns whether.
   bool AnnounceReceive(uint8_t tag);
-  // Whether what was just posted should wait for company. An ack is on its way that will send it.
+  // Whether what was just posted should wait, to share a burst with later posts. It is true only if
+  // an ack is on its way, whose arrival will send it.
   bool ShouldGather() const;
-  // Whether first data waits for an answer that should come at any moment.
-  bool AboutToSend() const { return DataAwaitsDiscovery() && discovery_->promising(); }
+  // Whether the first data waits for an answer to discovery that should arrive at any moment.
+  bool AboutToSend() const { return DataAwaitsDiscovery() && discovery_->expects_answer_soon(); }
 
-  // Without a peer it takes no packets, but notes that one was told to wait.
+  // Call for a packet that arrives before Connect(), whose sender is then owed an RNR-Cancel.
   void NoteEarlyPacket() { peer_was_early_ = true; }
-  // Whether an echo is between this QP and its peer, by whichever numbers.
+  // Whether an echo is between this QP and its peer, by QP numbers or by wire numbers.
   bool TakesEcho(const wire::BaseHeader& base) const;
   // See Receiver::HandleData().
   void HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
@@ -151,7 +153,7 @@ class Connection {
   State state_ = State::kNew;
   bool peer_was_early_ = false;
   bool reuses_number_;
-  bool tied_ = false;  // To one connection of the peer's, for good.
+  bool peer_is_final_ = false;  // Whether discovery can no longer join another connection.
   Time asked_whether_gone_ = {};
   Time linger_until_ = {};
 };

@@ -19,7 +19,7 @@
 
 namespace metaroce::transport {
 
-// The two names of a queue pair. See Address.
+// The two numbers of a queue pair. See Address::wire_number.
 struct QpNumbers {
   uint32_t number = 0;
   uint32_t wire_number = 0;
@@ -36,11 +36,12 @@ struct ConnectionContext {
   uint32_t peer_capacity = 0;
   std::vector<Endpoint> peer_planes = {};
   std::vector<PortPair> initial_pairs = {};
-  // The peer's ports whose addresses it told us itself. They get only pings until they answer one.
+  // Remote ports whose addresses came only from the peer's hello. Such an address may lead
+  // elsewhere from here, so it gets only pings until it answers one.
   PortSet unproven = 0;
   Counters counters = {};
 
-  // What packets carry: wire numbers if the peer has one, or else numbers.
+  // The QP fields of our packets: the wire numbers if the peer has one, or else the QP numbers.
   uint32_t local_qp = ours.number;
   uint32_t peer_qp = 0;
 
@@ -59,9 +60,9 @@ struct ConnectionContext {
     return base.source_qp == peer_qp && base.destination_qp == local_qp;
   }
 
-  // Back to a packet's source address (§8.1.3), on a path that changes when its does (§7.1.1). If
-  // the port that it came to may not transmit, by another; but with `even_if_drained`, only if it
-  // is down.
+  // The route for answering a packet: to its source address (§8.1.3), with its entropy, so that the
+  // return path changes when the forward one does (§7.1.1). If the port that it arrived on is down
+  // or drained, another is used. With `even_if_drained`, a drained port is used all the same.
   Route ReturnRoute(const Route& from, bool even_if_drained = false) const {
     const uint32_t port = peer_planes[from.plane < peer_planes.size() ? from.plane : 0].port;
     Route route = {{from.peer.host, port},
@@ -82,7 +83,8 @@ struct ConnectionContext {
   }
   bool IsProven(PortPair pair) const { return (unproven & PortBit(pair.remote)) == 0; }
 
-  // Our wired ports that are ready. Failing those, the drained ones, and failing those, all.
+  // Our ports that are wired to the peer and ready. If there are none, those that are drained, and
+  // if there are none of those either, all that are wired.
   PortSet PortsToSendOn() const {
     PortSet wired = 0;
     for (const PortPair& pair : initial_pairs) wired |= PortBit(pair.local);
@@ -90,22 +92,24 @@ struct ConnectionContext {
     return (wired & engine.ports.up()) != 0 ? wired & engine.ports.up() : wired;
   }
 
-  // How long the peer may stay silent (§10.4), and how long not ready.
+  // How long the peer may stay silent before the QP fails (§10.4).
   Duration timeout() const { return std::max(config.timeout, VerbsTimeout()); }
-  // The same for a QP that only serves its peer. A NIC has no timer for that, and the attributes of
-  // a verbs QP are about its own requests, so without `watch_peer` those cannot make it short.
+  // The same for a QP with no requests of its own. A NIC has no timer for that case, and the
+  // timeout attributes of a verbs QP concern its own requests. So unless the program asked to watch
+  // the peer, this is at least two minutes.
   Duration ResponderTimeout() const {
     constexpr Duration kLeast = std::chrono::minutes(2);
     const bool patient = !config.watch_peer && config.keepalive == Duration::zero();
     return patient ? std::max(timeout(), kLeast) : timeout();
   }
+  // How long the peer may keep answering that it is not ready.
   Duration hrnr_timeout() const { return std::max(config.hrnr_timeout, VerbsTimeout()); }
   Duration VerbsTimeout() const {
     return config.ack_timeout == kEndlessAckTimeout ? Duration::max()
                                                     : config.ack_timeout * (config.retry_count + 1);
   }
 
-  // For people.
+  // These three are for error messages.
   std::string PeerName() const {
     return absl::StrFormat("peer %s (QP %#x)",
                            engine.provider.Describe(peer_planes[initial_pairs[0].remote]),

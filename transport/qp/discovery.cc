@@ -9,8 +9,9 @@
 namespace metaroce::transport {
 namespace {
 
-// So many hellos at least fit in `discovery_timeout`. A probe goes with each of the second half,
-// and as many must be answered, that loss does not pass for ignorance.
+// At least this many hellos are sent within `discovery_timeout`. A probe goes with each of the
+// second half. That many probes must be acknowledged, so that lost hellos are not mistaken for a
+// peer that does not know them.
 constexpr int kLeastTries = 32;
 constexpr uint32_t kLeastProbes = kLeastTries / 2;
 
@@ -43,7 +44,7 @@ void Discovery::Ask() {
   advertiser_.Advertise({.wants_answer = true, .challenge = challenge_}, NextRoute());
 }
 
-// The paths take turns: those of the contact, until the peer has told us more.
+// Uses the port pairs in rotation: those of the contact, until the peer's hello has added more.
 Route Discovery::NextRoute() {
   const PortSet ports = context_.PortsToSendOn();
   PortPair pair;
@@ -56,7 +57,7 @@ Route Discovery::NextRoute() {
 
 bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
                         absl::FunctionRef<void(const PeerTopology&)> join) {
-  understood_ = true;
+  peer_knows_hello_ = true;
   probes_answered_ = 0;
   without_hello_for_ = Duration::zero();
   const bool fresh = hello.response == challenge_;
@@ -79,7 +80,8 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
     }
   }
   if (!hello.wants_answer && !joins) return ready;
-  // An answer to this comes only after the peer has seen our response, and has joined us.
+  // Ask for an answer if either end has yet to join the other. The peer sends it only after it has
+  // seen the response in this hello, and so has joined us.
   const bool asks = hello.wire_number != context_.theirs.wire_number ||
                     (data_waits && !ready && hello.peer_wire_number != context_.ours.wire_number);
   advertiser_.Advertise(
@@ -90,7 +92,7 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
 
 bool Discovery::OnAck(const wire::AckPacket& ack) {
   if (context_.has_wire_numbers() || waited_ == Duration::zero()) return false;
-  // Any other answer is from a connection that has had data, and so from an earlier one.
+  // Any other ack is from a connection that has received data, and so from an earlier one.
   if (ack.status != wire::AckStatus::kInOrder || ack.cumulative_fsn != wire::kProbeFsn) {
     OnNotReady();
     return false;
@@ -100,7 +102,8 @@ bool Discovery::OnAck(const wire::AckPacket& ack) {
   return ++probes_answered_ >= kLeastProbes && waited_ >= context_.config.discovery_timeout;
 }
 
-// A longer silence is not the same as saying so all the while.
+// The peer has said that it is not ready. Of the silence before that, only a few intervals count
+// towards `hrnr_timeout`, since the peer may have been stopped.
 void Discovery::OnNotReady() {
   answered_ = refused_ = true;
   not_ready_for_ += std::min(std::exchange(silent_for_, Duration::zero()), 4 * interval_);
@@ -108,14 +111,15 @@ void Discovery::OnNotReady() {
 
 std::optional<Failure> Discovery::HandleTimer(Time now) {
   const TransportConfig& config = context_.config;
-  const bool due = interval_ > Duration::zero();  // The post has just asked.
+  // False on the first call after a post, which has just sent a hello.
+  const bool due = interval_ > Duration::zero();
   for (Duration* sum : {&waited_, &silent_for_, &without_hello_for_}) *sum += interval_;
   if (not_ready_for_ >= context_.hrnr_timeout()) return NotReady();
   if (silent_for_ >= context_.timeout()) {
     return Failure(
         CompletionStatus::kPeerUnreachable,
         absl::StrFormat("%s %s: no reply in %s to a request to connect, on %s", context_.PeerName(),
-                        answered_ || understood_ ? "went silent" : "never answered",
+                        answered_ || peer_knows_hello_ ? "went silent" : "never answered",
                         InWords(context_.timeout()), context_.PlaneNames()));
   }
   if (due) Ask();
@@ -123,19 +127,20 @@ std::optional<Failure> Discovery::HandleTimer(Time now) {
     Probe(now);
   }
 
-  // A peer of ours that comes late greets us itself, so there is no hurry after a while.
-  const bool hurry = waited_ < config.discovery_timeout || probes_answered_ > 0;
+  // A peer of this implementation that connects late sends its own hello, so after a while we can
+  // ask less often.
+  const bool frequent = waited_ < config.discovery_timeout || probes_answered_ > 0;
   const Duration longest =
-      std::clamp<Duration>(hurry ? config.discovery_timeout / kLeastTries : config.max_rto,
+      std::clamp<Duration>(frequent ? config.discovery_timeout / kLeastTries : config.max_rto,
                            std::chrono::microseconds(1), config.max_rto);
   interval_ = std::min(due ? 2 * interval_ : config.initial_rtt, longest);
-  // What ends the hurry for good is a silence.
+  // After a long silence, earlier acks of probes no longer count, nor keep the interval short.
   if (2 * silent_for_ > std::max(config.discovery_timeout, config.max_rto)) probes_answered_ = 0;
   ask_at_ = now + interval_;
   return std::nullopt;
 }
 
-// On the path of the hello before it, so that no dead path favours either.
+// The probe takes the route of the hello before it, so that a dead path loses both or neither.
 void Discovery::Probe(Time now) {
   --asked_;
   const FirstMessage first = advertiser_.first_sent();

@@ -15,45 +15,51 @@
 
 namespace metaroce::transport {
 
-// The time between QueuePair::Discover() and the first data, in either direction.
+// Connects to a peer of which we know only a Contact: its hosts and QP number, as in verbs. It
+// lasts from QueuePair::Discover() until the first data goes in either direction.
 //
-// Each end sends a hello as it connects. It joins the connection that answers its challenge, and
-// then takes a new one, so no hello of an earlier connection can move it. Until data flows it
-// follows the peer's QP to each newer connection, since the ends of a reset seldom go in step.
+// Each end sends a hello (wire/hello.h) with a random challenge as it connects. It joins the peer's
+// connection that echoes the challenge, meaning that it takes on that connection's wire number, MTU
+// and planes. It then draws a new challenge, so that a stale hello has no effect. Until data flows
+// it joins each newer connection of the peer's QP, since the two ends are seldom reset together.
 //
-// First data waits for an answer to a challenge made after its post, which says that the peer has
-// joined us and expects our first message. Hellos are repeated only while data waits, so a QP whose
-// peer never comes costs nothing.
+// The first data waits for the answer to a challenge that was drawn after it was posted. That
+// answer must say that the peer has joined us and expects our first MSN and CSN. Hellos are
+// repeated only while data waits, so a QP whose peer never connects costs nothing.
 //
-// Silence says nothing of a peer, which may be stopped. So unanswered hellos are joined by a
-// wire::IsProbe(), and a peer that acknowledges many of those instead is another implementation.
+// A silent peer may be another implementation, or one of ours that is stopped. To tell which,
+// unanswered hellos are accompanied by a probe (wire::IsProbe()), which any implementation
+// acknowledges. A peer that acknowledges many probes and answers no hello is another
+// implementation.
 class Discovery {
  public:
-  // `wiring` is the setting, which applies to the planes that are learned. Sends the first hello.
+  // Sends the first hello. `wiring` is the setting, and applies to planes learned from the peer.
   Discovery(ConnectionContext& context, const Advertiser& advertiser, Contact contact,
             const Wiring& wiring, uint32_t random);
 
-  // Data has begun to wait.
+  // Call when data begins to wait.
   void OnFirstPost();
-  // It has waited for at least this long.
+  // Data has waited for at least this long.
   Duration waited() const { return waited_; }
-  // Whether an answer that lets it flow may be moments away.
-  bool promising() const { return !refused_ && waited_ < kPromptAnswer; }
-  // Whether a hello has come from the peer's device, which is then no other implementation.
-  bool understood() const { return understood_; }
+  // Whether the answer that lets data flow is likely to arrive soon.
+  bool expects_answer_soon() const { return !refused_ && waited_ < kPromptAnswer; }
+  // Whether a hello has come from the peer's device, which shows that it is this implementation.
+  bool peer_knows_hello() const { return peer_knows_hello_; }
 
-  // These two return whether data may flow. The first calls join() for a connection to join.
+  // These two return whether data may now flow. OnHello() calls join() if there is a connection to
+  // join.
   bool OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
                absl::FunctionRef<void(const PeerTopology&)> join);
   bool OnAck(const wire::AckPacket& ack);
+  // Sends a hello that asks for an answer.
   void Ask();
 
-  // These two are for while data waits. The second returns a failure if it is time to give up.
+  // These two apply only while data waits. The second returns a failure if it is time to give up.
   Time deadline() const { return ask_at_; }
   std::optional<Failure> HandleTimer(Time now);
 
  private:
-  // A peer's thread may take 8 ms to step in for a program that has stopped polling.
+  // The peer's progress thread may take 8 ms to take over from a program that has stopped polling.
   static constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
 
   void OnNotReady();
@@ -70,15 +76,17 @@ class Discovery {
   uint32_t probes_answered_ = 0;  // Since the last hello.
   Duration interval_ = Duration::zero();
   Time ask_at_ = {};
-  // Sums of the intervals, so that a pause of our own is not held against the peer.
+  // These add up timer intervals, not clock time, so that a pause of our own does not count against
+  // the peer.
   Duration waited_ = Duration::zero();
   Duration silent_for_ = Duration::zero();
   Duration without_hello_for_ = Duration::zero();
   Duration not_ready_for_ = Duration::zero();
-  std::optional<FirstMessage> expected_instead_;  // By the peer, of tag 0.
-  bool understood_ = false;
+  // What the peer expects as tag 0's first message, if that is not what we will send.
+  std::optional<FirstMessage> expected_instead_;
+  bool peer_knows_hello_ = false;
   bool answered_ = false;
-  bool refused_ = false;  // Since the post.
+  bool refused_ = false;  // Whether the peer has said, since the post, that it is not ready.
 };
 
 }  // namespace metaroce::transport

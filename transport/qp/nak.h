@@ -20,6 +20,7 @@ inline wire::AckPacket NakOf(const wire::DataPacket& packet, wire::AckStatus sta
           .echo = packet.meth.timestamp};
 }
 
+// The two counters of one kind of NAK.
 struct NakCounters {
   uint64_t& sent;
   uint64_t& received;

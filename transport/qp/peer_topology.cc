@@ -15,7 +15,8 @@ Endpoint ListenerOf(const EngineContext& engine, const decltype(Endpoint::host)&
   return engine.provider.ListenerOf({host}, static_cast<uint8_t>(qp_number >> 16));
 }
 
-// The peer's own numbering of its ports is the one that its acks use (§8.5.7).
+// Replaces the contact's planes with those in the hello, in the peer's order, because the active
+// port set in its acks is numbered that way (§8.5.7).
 void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring& allowed,
                  const EngineContext& engine, PeerTopology& topology) {
   Wiring wiring = {};
@@ -23,7 +24,8 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring&
   for (const Contact::Path& path : contact.paths) {
     const size_t remote =
         std::find(hello.hosts.begin(), hello.hosts.end(), path.host) - hello.hosts.begin();
-    // Something translates addresses, so the peer's are of no use here.
+    // The peer does not know the address that we reach it by. With NAT, its others are no use
+    // either.
     if (remote == hello.hosts.size()) return;
     wiring[path.plane] |= PortBit(remote);
     given |= PortBit(remote);

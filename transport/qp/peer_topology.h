@@ -9,19 +9,20 @@
 
 namespace metaroce::transport {
 
-// A peer, and the ways to it.
+// A peer's address, and which of our ports reach which of its ports (§7.5.2).
 struct PeerTopology {
   Address address;
   Wiring wiring = {};
-  PortSet unproven = 0;  // Its ports that we know only from its own word.
+  PortSet unproven = 0;  // See ConnectionContext::unproven.
 };
 
-// Says why the device cannot connect to that peer.
+// Returns an error if this device cannot connect to that peer.
 absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& engine);
 
-// What a contact says by itself, which is all there is if the peer is another implementation.
+// What a contact says by itself. If the peer is another implementation, nothing more is learned.
 absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine);
-// What the peer's hello adds to a contact that was good. `wiring` applies to the further planes.
+// The same with what the peer's hello adds. `contact` must have passed the function above. `wiring`
+// applies to the planes that only the hello names.
 PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
                         const EngineContext& engine);
 

@@ -44,7 +44,7 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
   ack_on_drained_port_ = !port_is_ready && (ack_on_drained_port_ || packet.meth.timeout);
   Flow& flow = FlowAt(id);
   if (!tags_.stored_packets().empty()) AckStoredPackets();
-  // An ack has the CDMSN of one tag, and every tag's must be told (§8.5.5).
+  // An ack carries the CDMSN of only one tag, so ack the last tag before taking another (§8.5.5).
   if (flow.tag != packet.meth.tag && (flow.ack_due || delayed_ == id)) AckNow(id);
   flow.from = from;
   flow.timestamp = packet.meth.timestamp;
@@ -64,16 +64,16 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
       refused_on_ = id;
       OweAck(id);
     } else if (outcome == PacketOutcome::kHeldUnacked) {
-      OweAck(id);  // It may have asked for the ack of those before it.
+      OweAck(id);  // It may have requested an ack for the packets before it.
     } else if (outcome != PacketOutcome::kDropped &&
                (outcome != PacketOutcome::kOperationalError || now >= silent_until_)) {
-      // Nothing of a packet that draws a NAK is recorded, so a stray cannot disturb the flow.
+      // A packet that gets a NAK is not recorded, so a stale one cannot disturb the flow.
       Nak(packet, NakStatusOf(outcome), from);
     }
     if (!tags_.stored_packets().empty()) AckStoredPackets();
   }
   const bool marked = (from.traffic_class & kEcnMask) == kEcnCongested;
-  AdviseOf(packet.meth, marked);
+  UpdateRateAdvisor(packet.meth, marked);
   if (marked) {
     CountMark(id, flow);
   } else if (outcome == PacketOutcome::kPlaced && !rest.empty()) {
@@ -82,7 +82,8 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
   return outcome != PacketOutcome::kForbidden;
 }
 
-// Returns how many of `rest` it placed. Each has its own mCRC and FSN checked.
+// Places the wire::Train that follows `leader`, and returns how many datagrams of `rest` that took.
+// Each still has its own mCRC and FSN checked.
 uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& datagram,
                                std::span<const Datagram> rest) {
   const wire::Meth& meth = leader.meth;
@@ -107,7 +108,7 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
     ack_request = ack_request || wire::Train::AsksForAck(next.bytes);
     return payload;
   };
-  // A packet whose memory has gone takes the full way next, and is refused there.
+  // A packet whose memory can no longer be written is left to HandleData(), which refuses it.
   uint32_t packets = left_out ? 0 : room.StoreEach(mtu, next_payload);
   while (left_out && (packets + size_t{1}) * mtu <= room.size() && next_payload() != nullptr)
     ++packets;
@@ -125,7 +126,8 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
   return packets;
 }
 
-// The flow has no record of such a packet, so its sender may have given it up meanwhile (§4.9).
+// Acknowledges held packets that have now been stored. The flow's tracker had no record of them, so
+// the sender may have skipped their FSNs meanwhile (§4.9).
 void Receiver::AckStoredPackets() {
   for (const UnacknowledgedPacket& packet : tags_.stored_packets()) {
     Flow& flow = *flows_[packet.flow];
@@ -144,8 +146,9 @@ void Receiver::CountPlaced(const Route& from, uint32_t packets, uint64_t bytes) 
   counters.planes[from.plane].bytes_received += bytes;
 }
 
-// Paths differ in delay, so the last packet to arrive may not have the sender's last word.
-void Receiver::AdviseOf(const wire::Meth& meth, bool marked) {
+// Tells the rate advisor whether the peer has more to send. Paths differ in delay, so this goes by
+// the packet that was sent last, which need not be the one that arrived last.
+void Receiver::UpdateRateAdvisor(const wire::Meth& meth, bool marked) {
   constexpr uint32_t kMostReordering = 100'000'000;  // In ticks of about a nanosecond.
   const uint32_t age = latest_sent_.value_or(meth.timestamp).value() - meth.timestamp.value();
   if (age == 0 || age > kMostReordering) {
@@ -177,9 +180,9 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
   if (meth.retransmission) ++counters.necessary_retransmissions_received;
   if (meth.timeout) ++counters.necessary_timeouts_received;
 
-  const bool untroubled = was_in_order && flow.tracker.in_order() && !meth.retransmission;
-  if (untroubled && !meth.ack_request && !whole) return;
-  if (untroubled && whole && meth.posn == 0 && !delayed_ && due_.empty() &&
+  const bool in_sequence = was_in_order && flow.tracker.in_order() && !meth.retransmission;
+  if (in_sequence && !meth.ack_request && !whole) return;
+  if (in_sequence && whole && meth.posn == 0 && !delayed_ && due_.empty() &&
       ack_delay_.OnSmallMessage(now)) {
     delayed_ = packet.base.flow;
   } else {
@@ -188,15 +191,15 @@ void Receiver::OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Fl
   }
 }
 
-// An ack can report 15 marks. A second ack with the same FSNs would be discarded as stale, so the
-// count has to leave with the state of this moment (§4.2.2).
+// An ack can report at most 15 CE marks. A second ack with the same FSNs would be discarded as
+// stale, so the ack is built now, before more packets are recorded (§4.2.2).
 void Receiver::CountMark(uint16_t id, Flow& flow) {
   ++context_.counters.ce_marks_received;
   ++context_.counters.planes[flow.from.plane].ce_marks_received;
   if (++flow.ce_count == wire::kMaxCeCount) AckNow(id);
 }
 
-// Our best guess at the packet is the next on its flow.
+// The packet's FSN and MSN cannot be read, so the NAK names the next that the flow expects.
 bool Receiver::HandleUnknownOpcode(const wire::BaseHeader& base, const Route& from) {
   wire::DataPacket packet = {.base = base};
   if (base.flow < flows_.size() && flows_[base.flow] != nullptr) {
@@ -287,8 +290,8 @@ void Receiver::SendRnrCancel(uint8_t tag, wire::Csn posted) {
   context_.engine.replies.Add(cancel, ReturnRoute(from));
 }
 
-// On the reply's own route, the ack shares its send. Should that route be bad, the peer
-// retransmits, and the ack of a retransmission never waits.
+// If the delayed ack takes the reply's route, the two leave in one system call. Should that route
+// be bad, the peer retransmits, and the ack of a retransmission is never delayed.
 void Receiver::OnDataSent(Time now, Outbox& outbox) {
   ack_delay_.OnDataSent(now);
   if (!delayed_) return;

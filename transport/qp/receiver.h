@@ -17,15 +17,16 @@
 
 namespace metaroce::transport {
 
-// The inbound half of a connection. It passes each new FSN to the tags, records their verdict, and
-// owes the acks of §4.2.2. However many packets of a burst call for one, a flow sends one ack.
+// The inbound half of a connection. It passes each packet with a new FSN to the tags, records
+// whether they accepted or refused it, and sends the acks of §4.2.2. However many packets of a
+// burst call for an ack, a flow sends only one.
 class Receiver {
  public:
   Receiver(ConnectionContext& context, TagSet& tags)
       : context_(context), tags_(tags), ack_delay_(context.config.ack_delay) {}
 
   // These two return false for a packet that must fail the QP (§5.5). `packet` is `datagram`,
-  // decoded. The train that it leads, if any, is taken off the front of `rest`.
+  // decoded. If `rest` begins with a wire::Train that follows it, that is handled too and removed.
   bool HandleData(Time now, const wire::DataPacket& packet, const Datagram& datagram,
                   std::span<const Datagram>& rest);
   // Answers a reserved opcode, of which only the base header can be read (§5.5.2).
@@ -35,19 +36,21 @@ class Receiver {
   void Start() { ack_delay_ = AckDelay(context_.config.ack_delay); }
   // From now on only repeats are acknowledged, and the rest is refused (§5.2.6).
   void Stop();
-  // Until then, what a stopped queue would refuse gets no answer at all.
+  // Until then, a packet that a stopped queue would NAK gets no answer at all.
   void StaySilent(Time until) { silent_until_ = until; }
+  // Whether any data packet has arrived.
   bool heard() const { return !flows_.empty(); }
 
   // Tells the peer that `tag` is ready again (§4.10.1).
   void SendRnrCancel(uint8_t tag, wire::Csn posted);
 
   bool HasAck() const { return !due_.empty(); }
-  // As many as fit.
+  // Writes as many of the acks that are due as fit.
   void WriteAcks(Outbox& outbox);
 
-  // An ack may be waiting for a reply to leave first. That reply is now the last in `outbox`.
+  // Call when data has been added to `outbox`. A delayed ack then follows it.
   void OnDataSent(Time now, Outbox& outbox);
+  // Makes the delayed ack, if there is one, due at once.
   void ReleaseAck();
   Time deadline() const { return delayed_ ? ack_delay_.reply_by() : kNever; }
   void HandleTimer(Time now);
@@ -60,7 +63,7 @@ class Receiver {
     uint8_t tag = 0;
     uint8_t ce_count = 0;
     bool ack_due = false;
-    bool listed = false;  // In due_.
+    bool listed = false;  // Whether it is in due_.
   };
 
   Flow& FlowAt(uint16_t id) {
@@ -73,7 +76,7 @@ class Receiver {
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
   void AckStoredPackets();
   void CountPlaced(const Route& from, uint32_t packets, uint64_t bytes);
-  void AdviseOf(const wire::Meth& meth, bool marked);
+  void UpdateRateAdvisor(const wire::Meth& meth, bool marked);
   void CountMark(uint16_t id, Flow& flow);
   Route ReturnRoute(const Route& from) const {
     return context_.ReturnRoute(from, ack_on_drained_port_);
@@ -86,17 +89,20 @@ class Receiver {
   ConnectionContext& context_;
   TagSet& tags_;
   std::vector<std::unique_ptr<Flow>> flows_;
+  // The flows that may owe an ack.
   Ring<uint16_t> due_;
   AckDelay ack_delay_;
   cc::RateAdvisor::SenderEntry sender_entry_;
-  std::optional<wire::Timestamp> latest_sent_;  // Of the packets on all flows.
-  bool peer_has_more_ = false;                  // As that packet said (§8.2.1).
-  std::optional<uint16_t> delayed_;             // The flow whose ack waits.
-  uint16_t refused_on_ = 0;  // The flow of the latest BRNR, whose way back is known to work.
+  // The newest timestamp that has arrived on any flow.
+  std::optional<wire::Timestamp> latest_sent_;
+  bool peer_has_more_ = false;  // Whether that packet said that the peer has more to send (§8.2.1).
+  std::optional<uint16_t> delayed_;  // The flow whose ack is delayed.
+  // The flow of the latest BRNR. RNR-Cancels take its return route, which is known to work.
+  uint16_t refused_on_ = 0;
   Time silent_until_ = {};
   bool stopped_ = false;
-  // The peer has timed out its way to a drained port, so our acks by the others may not get
-  // through.
+  // Set when timeouts have moved the peer to one of our drained ports. Our acks from the other
+  // ports may then be what is lost, so they leave by the drained port too.
   bool ack_on_drained_port_ = false;
 };
 

@@ -11,8 +11,8 @@
 
 namespace metaroce::transport {
 
-// Packets that belong to no flow's window and cannot be merged with later ones, such as NAKs and
-// echoes. They wait here for the next burst. All are safe to lose, so a full queue drops them.
+// Packets that count against no flow's window and cannot be merged with later ones, such as NAKs
+// and echoes. They wait here for the next burst. All are safe to lose, so a full queue drops them.
 class Replies {
  public:
   explicit Replies(const wire::Framing& framing) : framing_(framing) {}
@@ -30,7 +30,7 @@ class Replies {
     reply.route = route;
   }
 
-  // Moves as many as fit.
+  // Moves as many as fit into the outbox.
   void MoveTo(Outbox& outbox) {
     for (; !empty() && outbox.HasRoom(1, queue_.front().bytes.size()); queue_.Pop()) {
       const Reply& reply = queue_.front();

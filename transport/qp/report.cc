@@ -8,9 +8,9 @@
 namespace metaroce::transport {
 namespace {
 
-std::string_view FitnessName(PortPairs::Reason reason) {
+std::string_view FaultName(PortPairs::Fault reason) {
   switch (reason) {
-    case PortPairs::kFit:
+    case PortPairs::kNone:
       return "up";
     case PortPairs::kPeerNotReady:
       return "peer_not_ready";
@@ -29,17 +29,17 @@ std::string_view FitnessName(PortPairs::Reason reason) {
 std::optional<PlaneReport> ReportPairs(const PortPairs& pairs, uint8_t plane,
                                        const ConnectionContext& context) {
   std::optional<PlaneReport> report;
-  uint32_t fittest = 0;
+  uint32_t best = 0;
   for (uint32_t id = 0; id < pairs.size(); ++id) {
     if (pairs[id].local != plane) continue;
-    if (!report || pairs.Unfitness(id) < pairs.Unfitness(fittest)) fittest = id;
+    if (!report || pairs.FaultOf(id) < pairs.FaultOf(best)) best = id;
     if (!report) report.emplace().plane = plane;
     report->lately_sent += pairs.watch().lately_sent(id);
     report->lately_lost += pairs.watch().lately_lost(id);
   }
   if (report) {
-    report->state = FitnessName(pairs.Unfitness(fittest));
-    report->peer = context.peer_planes[pairs[fittest].remote];
+    report->state = FaultName(pairs.FaultOf(best));
+    report->peer = context.peer_planes[pairs[best].remote];
   }
   return report;
 }

@@ -1,4 +1,5 @@
-// How a connection stands. It is worked out on demand from what the protocol keeps anyway.
+// The state of a connection, for `metaroce stat`. It is computed on demand from what the protocol
+// keeps anyway.
 
 #ifndef METAROCE_TRANSPORT_QP_REPORT_H_
 #define METAROCE_TRANSPORT_QP_REPORT_H_
@@ -18,7 +19,7 @@ namespace metaroce::transport {
 // A connection's outbound use of one of our ports.
 struct PlaneReport {
   uint8_t plane = 0;
-  std::string_view state = {};  // That of its fittest port pair, whose far end is `peer`.
+  std::string_view state = {};  // The state of its best port pair, whose remote port is `peer`.
   Endpoint peer = {};
   uint32_t window = 0;  // These three are over the flows that are on it now.
   uint32_t in_flight = 0;

@@ -14,11 +14,11 @@ Router::Router(ConnectionContext& context, Prober& prober, Time now)
   if (context.unproven == 0) return;
   pairs_.SetUnproven(context.unproven);
   pairs_.Reassess();
-  paths_.Deal(context.engine.next_base);
+  paths_.AssignFrom(context.engine.next_base);
   SeekProof(now);
 }
 
-// One ping for each address, from another of our ports each time, at doubling intervals.
+// Pings each unproven remote port, from a different local port each time, at doubling intervals.
 void Router::SeekProof(Time now) {
   constexpr uint32_t kMostDoublings = 7;
   seek_proof_at_ =
@@ -38,7 +38,7 @@ void Router::OnUnanswered(uint32_t flow, uint32_t count, Time since, Time now, b
   const uint32_t limit = context_.config.port_migration_limit;
   if (count == 0 || count % tries != 0) return;
   if (count / tries < limit) return paths_.ChangeEntropy(flow, now);
-  paths_.Escape(flow, since, now, timeouts ? count / tries - limit + 1 : 0);
+  paths_.FailOver(flow, since, now, timeouts ? count / tries - limit + 1 : 0);
 }
 
 void Router::OnAck(Time now, const wire::AckPacket& ack) {
@@ -52,8 +52,8 @@ void Router::OnAck(Time now, const wire::AckPacket& ack) {
     if (paths_.ShouldReturn(flow)) {
       moves().returning.Set(flow);
     } else if (pair != initial && pairs_.usable(initial)) {
-      // No flow may be left there to show that it works.
-      pairs_.watch().Question(initial, now);
+      // That pair may have no flow left on it, so only a probe can show that it works again.
+      pairs_.watch().ExpectAnswer(initial, now);
     }
   }
   if (changed) Reassess(now);
@@ -66,7 +66,7 @@ void Router::OnEchoResponse(Time now, const wire::ControlPacket& echo) {
   bool revived = false;
   if (pair && *pair < pairs_.size()) {
     if (!context_.IsProven(pairs_[*pair])) {
-      // From here, that address may lead to some other device.
+      // From our side of the network, that address may lead to some other device.
       if (echo.echo.error == wire::EchoError::kUnknownQp) return;
       context_.unproven &= ~PortBit(pairs_[*pair].remote);
       pairs_.SetUnproven(context_.unproven);

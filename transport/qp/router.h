@@ -14,8 +14,8 @@
 
 namespace metaroce::transport {
 
-// Keeps a sender's flows on port pairs that work (§7.5). It hears of what is sent and answered,
-// has the prober test the pairs that are in doubt, and says which flows have moved or should.
+// Keeps a connection's outbound flows on port pairs that work (§7.5). It is told what is sent and
+// answered, pings the pairs that are suspected, and reports which flows have moved or should.
 class Router {
  public:
   Router(ConnectionContext& context, Prober& prober, Time now);
@@ -23,11 +23,12 @@ class Router {
   Paths& paths() { return paths_; }
   const Paths& paths() const { return paths_; }
   const PortPairs& pairs() const { return pairs_; }
-  // The sum of our ports that are fit to use, or 0 if that is unknown.
+  // The total rate of our usable ports, or 0 if that is unknown.
   double link_gbps() const { return context_.engine.ports.Gbps(pairs_.usable_ports()); }
 
-  // Call before each turn. A QP takes its place among the planes only when it first sends, or those
-  // that just receive would use up places and leave the senders bunched.
+  // Call before each turn. A QP takes its base port (§7.5.3) only when it first sends. Otherwise
+  // QPs that only receive would advance the counter, and could leave the senders on the same few
+  // ports.
   void BeginSending() {
     if (!std::exchange(sending_, true)) paths_.Deal(context_.engine.next_base++);
   }
@@ -37,10 +38,11 @@ class Router {
   }
 
   void OnLoss(uint32_t flow, Time now) { pairs_.watch().OnLoss(paths_.PairOf(flow), now); }
-  // So many timeouts, or else tail probes, of the flow have had no answer since that time (§4.8).
+  // The flow has had `count` timeouts (or tail probes, if not `timeouts`) with no answer since that
+  // time. This may change its entropy or its port pair (§4.8).
   void OnUnanswered(uint32_t flow, uint32_t count, Time since, Time now, bool timeouts);
 
-  // Each of these may leave moves to take.
+  // Call TakeMoves() after each of these.
   void OnAck(Time now, const wire::AckPacket& ack);
   void OnEchoResponse(Time now, const wire::ControlPacket& echo);
   void Reassess(Time now);

@@ -50,7 +50,7 @@ void Sender::Sync(uint32_t id) {
   Flow& flow = *flows_[id];
   const uint32_t in_flight = flow.tracker.in_flight();
   in_flight_ += in_flight - std::exchange(flow.counted_in_flight, in_flight);
-  // Requests that an HRNR turned away must not keep responses out of the window (§4.2.2).
+  // Requests that an HRNR refused must not keep responses out of the window (§4.2.2).
   cc_.SetUse(id, blocked_on_hrnr() ? flow.tracker.Count(IsResponse) : in_flight,
              flow.tracker.room());
   busy_.Assign(id, in_flight > 0);
@@ -59,7 +59,8 @@ void Sender::Sync(uint32_t id) {
   if (in_flight_ == 0) not_ready_since_.reset();
 }
 
-// An evicted flow resends one packet. Its ack shows whether the rest were lost or only late.
+// Applies the Router's moves. A flow that was moved off a failed pair resends one packet, whose ack
+// shows whether the rest were lost or only late.
 void Sender::FollowRouter(Time now) {
   if (const std::optional<Paths::Moves> moves = router_.TakeMoves()) {
     (moves->evicted & busy_).ForEach([&](size_t id) {
@@ -72,7 +73,7 @@ void Sender::FollowRouter(Time now) {
   RefreshDrained();
 }
 
-// Follows whatever may have emptied a flow that is to move, or asked an empty one to.
+// Gives a new path to each flow that was waiting to move and now has nothing in flight.
 void Sender::RefreshDrained() {
   if (!cc_.windows().draining()) return;
   cc_.TakeDrained().ForEach([&](size_t id) {
@@ -81,7 +82,7 @@ void Sender::RefreshDrained() {
   });
 }
 
-// What one flow has lost, the others may have too, so their timers must not wait for a timeout.
+// If one flow has lost packets the others may have too, so all of them start to send tail probes.
 void Sender::SuspectLoss(Time now) {
   if (!suspicion_.Raise(now)) return;
   busy_.ForEach([&](size_t id) {
@@ -263,18 +264,19 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   if (check == SendTracker::AckCheck::kMalformed) ++counters.acks_malformed;
   if (check != SendTracker::AckCheck::kAccept) return false;
 
-  // FSNs start at zero on every connection, so only its echo gives away an ack from an earlier one.
+  // FSNs start at zero on every connection, so only the echoed timestamp reveals an earlier one's
+  // ack.
   const Time echoed = now - ack.echo.AgeAt(now);
   const bool ours = echoed >= connected_at_;
-  // Time that it may have spent waiting for us does not age it, as long as the flow used no FSNs
-  // meanwhile. Its sender may have exited since, and then no other ack will come.
+  // Time that the ack may have waited in our own socket does not count towards its age, as long as
+  // the flow used no FSNs meanwhile. Its sender may have exited since, and then no other will come.
   const Duration age = std::max(context_.engine.last_drained, flow.timer.last_sent()) - echoed;
   if (ours && age <= RttOf(flow).MaxAckAge(context_.config)) return true;
   ++counters.acks_too_old;
   if (!ours) return false;
   if (age > 2 * context_.config.max_rto) too_late_ = {now, age};
-  (flow.rtt.measured() ? flow.rtt : rtt_).Doubt(context_.config.max_rto);
-  // The peer is back from a pause. Ask again now, not when a backed-off timer next fires.
+  (flow.rtt.measured() ? flow.rtt : rtt_).WidenDeviation(context_.config.max_rto);
+  // The peer is running again after a pause. Resend now, not when the backed-off timer next fires.
   if (flow.timer.timeouts() > 0 &&
       flow.timer.last_sent() <= flow.timed_out_at + flow.rtt.smoothed()) {
     flow.tracker.ProbeTail();
@@ -315,7 +317,7 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
 }
 
 void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by) {
-  // A change of path explains it too, and is no reason to expect more.
+  // A change of path also reorders packets, but is no reason to expect more of that.
   if (!router_.paths().WasOnThisPath(id, echoed - overtaken_by)) return;
   ++context_.counters.reorderings;
   if (context_.config.sack != SackMode::kAdaptive) return;
@@ -323,7 +325,7 @@ void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtak
   SuspectLoss(now);  // A real hole may now have no later ack to show it.
 }
 
-// If it took a probe or a timeout to draw this ack, something was lost.
+// For an ack that settled packets. If it answers a tail probe or a timeout, something was lost.
 void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced) {
   Flow& flow = *flows_[id];
   const Time probed_at = std::exchange(flow.probed_at, kNever);
@@ -336,7 +338,7 @@ void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced)
   not_ready_since_.reset();
 }
 
-// Whether more window would have sent more. It would not on a port that has enough to do.
+// Whether a larger window would have sent more. It would not if the flow's port is busy.
 bool Sender::WaitsForWindow(uint32_t id) const {
   const PortSet free = ~context_.engine.ports.busy();
   return (router_.paths().PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any();
@@ -354,7 +356,7 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   ++CountersOf(nak.status, context_.counters).received;
   // An HRNR may come from a peer with no state, whose sequence fields say little (§8.5.6).
   if (nak.status == wire::AckStatus::kHrnr) {
-    // A gap that no backoff explains is a pause, ours or the peer's, and does not count.
+    // A gap longer than any backoff is a pause, ours or the peer's, and does not count in full.
     const Duration gap = std::min(now - std::exchange(last_hrnr_, now), kLongestHrnrGap);
     not_ready_for_ = not_ready_since_ ? not_ready_for_ + gap : Duration::zero();
     backing_off_ = now + nak.backoff;
@@ -373,7 +375,8 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   }
 }
 
-// §8.5.6: the peer has taken nothing on the flows beyond its count, so their packets start afresh.
+// §8.5.6: the peer has accepted nothing on the flows beyond its count, so their packets are sent
+// again on other flows.
 void Sender::LimitFlows(uint32_t count) {
   context_.config.flows = std::min(context_.config.flows, count);
   for (uint32_t id = context_.config.flows; id < flows_.size(); ++id) {
@@ -390,7 +393,7 @@ void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
   ++context_.counters.rnr_cancels_received;
   cc_.OnRateHint(cancel.rate_hint_gbps);
   tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
-  // The cancel of an HRNR names tag 0, and restarts them all (§4.10.1).
+  // The RNR-Cancel for an HRNR names tag 0, and restarts all tags (§4.10.1).
   if (!blocked_on_hrnr() || cancel.tag != 0) return;
   backing_off_.reset();
   not_ready_since_.reset();
@@ -442,7 +445,7 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
         return context_.NotReady();
       }
       flow.tracker.Restart(now, ResendCause::kHrnr, 1);
-      // The flow's timer has stood still, and the peer may be waiting for one of these.
+      // Responses had no timeout during the backoff, and the peer may be waiting for one of them.
       flow.tracker.ResendEach(IsResponse, ResendCause::kHrnr);
       return std::nullopt;
     case FlowTimer::Event::kTimeout:

@@ -12,8 +12,9 @@
 
 namespace metaroce::transport {
 
-// Keeps an earlier connection's data out of one that has the same QP number and no wire numbers, as
-// with another implementation. It has three things to go by:
+// Keeps stale data of an earlier connection out of a new one that has the same QP number. It is
+// needed only where there are no wire numbers, as with another implementation. It tests three
+// things:
 //
 // 1. Time. Nothing is taken until what was under way as the QP connected has drained.
 // 2. The MSN. Nothing is taken before a packet of a tag's very first message.
@@ -26,8 +27,8 @@ class StrayFilter {
 
   Duration quiet_for(Time now) const { return std::max(quiet_until_, now) - now; }
 
-  // `next` is the MSN that the packet's tag waits for.
-  Action Judge(Time now, const wire::DataPacket& packet, wire::Msn next) {
+  // `next` is the MSN that the packet's tag expects next.
+  Action Check(Time now, const wire::DataPacket& packet, wire::Msn next) {
     if (now < quiet_until_) return Action::kRefuse;
     const wire::Timestamp sent = packet.meth.timestamp;
     if (first_) {
@@ -35,7 +36,7 @@ class StrayFilter {
       const bool older = older_by > 0 && older_by < kMostTicks && now < compare_until_;
       return older ? Action::kDrop : Action::kTake;
     }
-    // A response has an MSN of ours, which must match a request.
+    // A response carries one of our MSNs, and is checked against our requests later.
     if (IsResponse(packet.base.opcode)) return Action::kTake;
     if (packet.meth.msn != next) return Action::kRefuse;
     first_ = sent;
@@ -44,8 +45,8 @@ class StrayFilter {
   }
 
  private:
-  // A clock has about a tick a nanosecond (§8.2.2). One of 4 GHz cannot wrap into this in that
-  // time.
+  // A timestamp has about one tick a nanosecond (§8.2.2). Even at 4 GHz, a newer one cannot wrap
+  // far enough to look older within kCompareFor.
   static constexpr uint32_t kMostTicks = 1U << 31;
   static constexpr Duration kCompareFor = std::chrono::milliseconds(500);
 

@@ -24,7 +24,7 @@ size_t Encode(const AckPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const RnrCancelPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const ControlPacket& packet, const Framing& framing, std::byte* out);
 
-// Makes a PDU with a METH ask for an ack after all.
+// Sets the ack request bit of an encoded PDU that has a METH, and updates its mCRC.
 void RequestAck(std::span<std::byte> pdu, const Framing& framing);
 
 size_t EncodedSize(const DataPacket& packet, const Framing& framing);

@@ -1,8 +1,8 @@
-// Copies bytes and works out their CRC-32 in one pass, by carry-less multiplication. The multiplier
+// Copies bytes and computes their CRC-32 in one pass, by carry-less multiplication. The multiplier
 // is the bottleneck, so the copy costs nothing. No library that we know of offers the two together.
 //
-// To fold is to replace a block by a value that leaves the same remainder when it stands further on
-// in the message, and to add that to the block which stands there.
+// To fold is to replace a block by a value that leaves the same remainder when placed further on in
+// the message, and to add that value to the block which is there.
 
 #ifndef METAROCE_TRANSPORT_WIRE_FOLD_H_
 #define METAROCE_TRANSPORT_WIRE_FOLD_H_
@@ -29,7 +29,7 @@ constexpr int64_t FoldFactor(size_t power) {
   return int64_t{remainder} << 1;
 }
 
-// What moves each 16 bytes of a vector `kDistance` bytes on.
+// The factors that fold each 16 bytes of a vector `kDistance` bytes forward.
 template <typename Lanes, size_t kDistance>
 auto FoldFactors() {
   constexpr int64_t kLow = FoldFactor(8 * kDistance + 32);

@@ -1,6 +1,6 @@
-// A control message of our own (§8.7). By it two queue pairs that know one address of each other
-// learn the rest, and a device says who it is. Other implementations ignore its type. Its data, in
-// network order:
+// The hello, a control message of our own (§8.7). With it two queue pairs that each know one
+// address of the other learn the rest, and a device identifies itself. Other implementations ignore
+// its type. Its payload, in network byte order:
 //
 //   version (1)  flags (1)  plane count (1)  zero (1)
 //   device (8)  challenge (8)  response (8)
@@ -24,9 +24,10 @@
 namespace metaroce::wire {
 
 struct Hello {
-  // Otherwise there is no connection for the asker, and all that follows `response` is zero.
+  // If false, the sender has no connection for the asker, and all fields after `response` are zero.
   bool connected = false;
-  bool gone = false;  // Nor will there be: the wire number that was asked for is out of use.
+  // The wire number that was asked for is out of use, so there never will be one.
+  bool gone = false;
   bool wants_answer = false;
   // As in an Address.
   bool declares_padding = false;
@@ -34,13 +35,14 @@ struct Hello {
   bool marks_solicited = false;
 
   uint64_t device = 0;
-  // An answer repeats the challenge, and so shows that it is younger than the question.
+  // An answer repeats the challenge as `response`, which shows that it was sent after the question.
   uint64_t challenge = 0;
   uint64_t response = 0;
 
   uint32_t wire_number = 0;
-  uint32_t peer_wire_number = 0;  // That of the connection whose packets it takes, or 0.
-  uint16_t expected_msn = 0;      // Those of the first message on tag 0.
+  // The wire number of the connection that the sender has joined, or 0.
+  uint32_t peer_wire_number = 0;
+  uint16_t expected_msn = 0;  // Of the first message that the sender expects on tag 0.
   uint16_t expected_csn = 0;
   uint16_t mtu = 0;
   uint16_t max_responses = 0;
@@ -54,9 +56,9 @@ std::vector<std::byte> EncodeHello(const Hello& hello);
 // Nothing for any other control message, and for a hello that is cut short or of another version.
 std::optional<Hello> DecodeHello(const ControlPacket& packet);
 
-// A hello's counterpart for a peer that has no control packets (§9.1). It looks like a repeat of an
-// empty send, under the FSN before flow 0's first. Any receiver must drop that and acknowledge it
-// (§5.5), as TCP does a keep-alive.
+// A probe takes the place of a hello for a peer that has no control packets (§9.1). It looks like a
+// repeat of an empty send, with the FSN before flow 0's first. Any receiver must discard it and
+// send an ack (§5.5), as for a TCP keep-alive.
 inline constexpr Fsn kProbeFsn = Fsn() - 1;
 inline bool IsProbe(const DataPacket& packet) {
   return packet.base.opcode == Opcode::kSend && packet.base.flow == 0 &&

@@ -11,7 +11,7 @@
 namespace metaroce::wire {
 namespace {
 
-// ISA-L picks the best instructions that it knows of the processor's.
+// ISA-L picks the best instructions that the processor has.
 uint32_t ContinueCrc(uint32_t crc, const std::byte* bytes, size_t size) {
   return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes), size);
 }
@@ -20,7 +20,8 @@ uint32_t CopyThenCrc(uint32_t crc, const std::byte* from, std::byte* to, size_t 
   return ContinueCrc(crc, static_cast<std::byte*>(std::memcpy(to, from, size)), size);
 }
 
-// A guarded copy may not allocate, nor wait for a static's initialisation.
+// This may run within MemoryGuard::Run(), so it may not allocate or wait for a static's
+// initialisation.
 size_t AllWays(std::array<CopyWithCrc, 3>& ways) {
   size_t count = 0;
   ways[count++] = CopyThenCrc;

@@ -19,13 +19,13 @@ uint32_t Mcrc(std::span<const std::byte> bytes);
 inline void PutMcrc(uint32_t mcrc, std::byte* out) {
   BigEndianWriter(out).Put<uint32_t>(__builtin_bswap32(mcrc));
 }
-// Each writes right behind its first argument. A payload must not be empty.
+// Each writes just past the end of its first argument. A payload must not be empty.
 inline void AppendMcrc(std::span<std::byte> bytes) {
   PutMcrc(Mcrc(bytes), bytes.data() + bytes.size());
 }
 void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byte> payload);
 
-// Those that this processor has, fastest last. See fold.h.
+// The implementations that this processor supports, fastest last. See fold.h.
 using CopyWithCrc = uint32_t (*)(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
 std::vector<CopyWithCrc> WaysToCopyWithCrc();
 

@@ -12,6 +12,7 @@
 namespace metaroce::wire {
 
 inline constexpr size_t kBaseHeaderBytes = 12;
+// Padding that no alignment needs. See DataPacket::long_padding.
 inline constexpr size_t kLongPadding = 4;
 
 // In wire order.
@@ -81,7 +82,7 @@ constexpr bool IsResponse(Opcode opcode) {
 // The most that a PDU adds to a full payload.
 inline constexpr size_t kMaxOverheadBytes =
     LayoutOf(Opcode::kWriteImmediatePresent).bytes + kMcrcBytes;
-// The highest least length that a framing may ask for: the Padding field counts to 15 (§8.2).
+// The largest Framing::min_bytes that we can pad to, since the Padding field counts to 15 (§8.2).
 constexpr size_t MostMinBytes(bool has_mcrc) {
   return LayoutOf(Opcode::kSend).bytes + 15 + (has_mcrc ? kMcrcBytes : 0);
 }

@@ -59,7 +59,7 @@ struct Meth {
   bool ack_request = false;
   bool retransmission = false;
   bool timeout = false;
-  uint8_t padding = 0;  // The encoder works it out for itself.
+  uint8_t padding = 0;  // The encoder ignores this, and computes its own.
   uint16_t posn = 0;
   Csn csn = {};
   Msn msn = {};
@@ -116,7 +116,8 @@ struct DataPacket {
   std::span<const std::byte> payload = {};
   // Not on the wire: the region that an outbound payload lies in, or 0 if it is our own copy.
   uint32_t payload_key = 0;
-  // Whether it has 4 bytes of padding or more. The encoder then adds those that it does not need.
+  // Whether it has 4 or more bytes of padding, which we use to mark a solicited message. If this is
+  // set, the encoder adds the extra bytes.
   bool long_padding = false;
 };
 

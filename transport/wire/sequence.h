@@ -55,7 +55,7 @@ class Timestamp {
 
   constexpr uint32_t value() const { return value_; }
 
-  // Right for ages up to 4.29 s; a timestamp from the future looks that old.
+  // Correct for ages up to 4.29 s. A timestamp from the future looks nearly that old.
   constexpr Duration AgeAt(Time now) const { return Duration(Timestamp(now).value_ - value_); }
 
   friend constexpr bool operator==(Timestamp, Timestamp) = default;

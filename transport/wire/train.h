@@ -13,9 +13,10 @@
 
 namespace metaroce::wire {
 
-// Most packets follow another of their message on their flow, and differ from that leader only in
-// their payload, in an FSN and a POSN that count up, and perhaps in asking for an ack. Whatever the
-// leader's other fields decided holds for the whole train, so each layer decides it just once.
+// The fast path for consecutive packets of one message on one flow. The first is the "leader", and
+// the "train" is those that follow it. They differ from it only in their payload, in an FSN and a
+// POSN that count up, and perhaps in the ack request bit. So whatever a layer decides from the
+// leader's other fields applies to the whole train, and is decided only once.
 class Train {
  public:
   // `leader` is a valid PDU with a METH, a payload of a whole MTU, and no padding.
@@ -55,7 +56,7 @@ class Train {
   }
 
  private:
-  // Comparisons of a fixed size need no call.
+  // A memcmp() of a fixed size is inlined.
   bool HasOurHeaders(const std::byte* pdu) const {
     constexpr size_t kLeast = LayoutOf(Opcode::kSend).bytes;
     constexpr size_t kRest = LayoutOf(Opcode::kWrite).bytes - kLeast;

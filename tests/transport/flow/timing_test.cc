@@ -17,7 +17,7 @@ TEST(RttEstimator, LetsAcksInAgainAfterASampleOfZero) {
   const TransportConfig config;
   RttEstimator rtt(config.initial_rtt);
   rtt.Update(Duration::zero(), config.flow_rtt_gain);
-  for (int acks = 0; acks < 16; ++acks) rtt.Doubt(config.max_rto);
+  for (int acks = 0; acks < 16; ++acks) rtt.WidenDeviation(config.max_rto);
   EXPECT_GT(rtt.MaxAckAge(config), std::chrono::milliseconds(1));
 }
 

@@ -105,7 +105,7 @@ TEST_F(HeldWrite, IsFlushedIfTheTargetStops) {
                                        Ended(3, CompletionStatus::kFlushed)));
 }
 
-// The atomic waits for the ack of the read's response, which has no NAK to spare.
+// The atomic runs on the ack of the read's response, and an ack cannot be answered with a NAK.
 TEST(HeldPackets, AWriteBehindAWaitingAtomicDoesNotSucceedOnceItsRegionIsGone) {
   SimPair pair({.config = RcOrdering()});
   Memory local(pair.a.domain, Pattern(24, 1));

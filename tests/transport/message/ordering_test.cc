@@ -36,7 +36,7 @@ TEST(Unordered, EachQueueCompletesAsItsOwnModeSaysAndSendsStillMatchInOrder) {
   }
 }
 
-TEST(Unordered, ACompletionFenceHoldsOnlyItsOwnCompletion) {
+TEST(Unordered, ACompletionFenceDefersOnlyItsOwnCompletion) {
   SimPair pair({.qp = {.unordered_requests = true, .unordered_receives = true}});
   DelayFirstMessage(pair);
   for (const uint64_t id : {0, 1, 2}) {
@@ -61,7 +61,7 @@ TEST(Unordered, ACompletionFreesItsPlaceAtOnce) {
   }
 }
 
-TEST(Fence, HoldsItsRequestAndThoseBehindItEvenIfItIsAnEmptyWrite) {
+TEST(Fence, DelaysItsRequestAndThoseBehindItEvenIfItIsAnEmptyWrite) {
   for (const size_t fenced_bytes : {0, 8}) {
     SimPair pair;
     Memory local(pair.a.domain, 8);

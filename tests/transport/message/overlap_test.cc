@@ -151,7 +151,7 @@ TEST(PlacedRanges, AgreesWithAByteByByteRecordAndStaysSmall) {
   for (uint64_t step = 0; step < 4000; ++step) {
     const uint64_t oldest = step / 10;
     const uint64_t message = oldest + random.Below(kPending);
-    // The addresses move on, so that what is no longer needed is not simply written over.
+    // The addresses advance, so that stale entries must be dropped and are not just overwritten.
     const uintptr_t begin = step + random.Below(kSpace);
     const uintptr_t end = begin + 1 + random.Below(40);
     writer.resize(std::max(writer.size(), end));

@@ -69,7 +69,7 @@ TEST(Tags, ShareThePlacesForReadsEvenlyBesideAStreamOfWrites) {
   EXPECT_NEAR(second, 50, 5);
 }
 
-TEST(Tags, AStalledOneHoldsNeitherTheFlowsNorThePlacesForReads) {
+TEST(Tags, AStalledOneBlocksNeitherTheFlowsNorOtherReads) {
   SimPair pair({.config = {.transport = {.max_reads = 2, .flows = 1}}});
   Memory local(pair.a.domain, 4 << 20);
   Memory remote(pair.b.domain, 4 << 20);

@@ -1,4 +1,4 @@
-// Failures that leave only ways which a QP would not choose (§7.5.1).
+// Failures that leave only port pairs which a QP would not normally use (§7.5.1).
 
 #include <chrono>
 #include <vector>
@@ -19,7 +19,7 @@ void ExpectAWriteWithin(SimPair& pair, Duration limit) {
   EXPECT_TRUE(target.bytes == source.bytes);
 }
 
-TEST(LastResort, TheOneWiredPairThatWorksIsFoundThoughItIsNoFlowsHome) {
+TEST(LastResort, TheOneWiredPairThatWorksIsFoundThoughNoFlowStartsOnIt) {
   for (const SimLinkChange& peers :
        {SimLinkChange{.silent = true}, SimLinkChange{.carrier = false}}) {
     SimPair pair({.network = {.planes = 2, .joined_planes = true},

@@ -123,7 +123,7 @@ TEST_F(PathsTest, AlwaysChangesEntropyWhenAsked) {
 TEST_F(PathsTest, ALoneFlowTriesEveryPlaneDownward) {
   ASSERT_EQ(PlaneOf(0), 2);
   for (const int plane : {1, 0, 3, 2}) {
-    paths->Escape(0, now, now);
+    paths->FailOver(0, now, now);
     EXPECT_EQ(PlaneOf(0), plane);
   }
 }
@@ -133,16 +133,16 @@ TEST_F(PathsTest, AFlowThatFailsWhereOthersAreAnsweredGoesOnToEveryPlane) {
   pairs->watch().OnAnswer(1, now, now);
   std::set<int> tried;
   for (uint32_t timed_out = 1; timed_out <= 4; ++timed_out) {
-    paths->Escape(0, now, now, timed_out);
+    paths->FailOver(0, now, now, timed_out);
     tried.insert(paths->RouteOf(0).plane);
   }
   EXPECT_EQ(tried.size(), 4U);
 }
 
-TEST_F(PathsTest, AMovedFlowJoinsAPlaneThatAnswersAndGoesHomeOnceThatDoesToo) {
+TEST_F(PathsTest, AMovedFlowJoinsAPlaneThatAnswersAndReturnsOnceItsInitialOneDoesToo) {
   ASSERT_EQ(PlaneOf(0), 2);
   pairs->watch().OnAnswer(0, now, now);
-  paths->Escape(0, now, now + 1ms);
+  paths->FailOver(0, now, now + 1ms);
   paths->Refresh(0, now + 2ms);
   EXPECT_EQ(PlaneOf(0), 0);
   pairs->watch().OnAnswer(2, now + 3ms, now + 4ms);
@@ -190,7 +190,7 @@ TEST_F(PathsTest, KeepsTheWorkingPortOfAPairWhereTheWiringAllows) {
   }
 }
 
-TEST_F(PathsTest, BelievesBadNewsOfAPeersPortAtOnceAndGoodNewsAfterTheDebounce) {
+TEST_F(PathsTest, DropsARemotePortAtOnceAndRestoresItAfterTheDebounce) {
   config.port_debounce = 3ms;
   EXPECT_FALSE(pairs->OnPeerPorts(0, now)) << "zero says nothing";
   EXPECT_FALSE(pairs->OnPeerPorts(0xffff, now));
@@ -203,7 +203,7 @@ TEST_F(PathsTest, BelievesBadNewsOfAPeersPortAtOnceAndGoodNewsAfterTheDebounce) 
   EXPECT_EQ(pairs->usable_ports(), 0b1111);
 }
 
-TEST_F(PathsTest, WhenNoPairIsFitTrustsItsOwnPortsOverThePeersWord) {
+TEST_F(PathsTest, WhenEveryPairHasAFaultPrefersThoseWhoseLocalPortIsReady) {
   pairs->OnPeerPorts(0b0011, now);
   SetDrained(0, true);
   SetDrained(1, true);
@@ -278,7 +278,7 @@ class SilenceWatchTest : public testing::Test {
   Time now = Time(1s);
 };
 
-TEST_F(SilenceWatchTest, APairDiesOnlyOnceASiblingAnswersAProbeAndItDoesNot) {
+TEST_F(SilenceWatchTest, APairDiesOnlyOnceAnotherAnswersAProbeAndItDoesNot) {
   EXPECT_THAT(Expire(), ElementsAre(0, 1, 1, 1));
   EXPECT_EQ(watch.deadline(), kNever) << "the whole peer may be asleep";
   Answer(0);
@@ -289,7 +289,7 @@ TEST_F(SilenceWatchTest, APairDiesOnlyOnceASiblingAnswersAProbeAndItDoesNot) {
   EXPECT_EQ(counters.plane_failures, 1U);
 }
 
-TEST_F(SilenceWatchTest, OneAnsweredProbeClearsTheDoubt) {
+TEST_F(SilenceWatchTest, OneAnsweredProbeClearsTheSuspicion) {
   Expire();
   Answer(0);
   EXPECT_FALSE(Answer(1));

@@ -67,7 +67,7 @@ TEST(Discovery, FindsEveryPlaneFromAnyOne) {
     SimPair pair({.network = {.planes = 4}, .connect = false});
     DiscoverEachOther(pair, {known});
     TimeAWrite(pair, 16 << 20);
-    // `baseline` does not balance its flows, so it need only use each plane in earnest.
+    // `baseline` does not balance its flows, so it need only put a fair amount on each plane.
     const bool even = UnderTest(TransportConfig()).congestion_control != "baseline";
     EXPECT_THAT(PacketsByPlane(pair.a), Each(Gt(even ? 800 : 256)));
     EXPECT_EQ(pair.a.qp.counters().peers_discovered, 1);

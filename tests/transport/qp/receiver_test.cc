@@ -237,7 +237,7 @@ TEST_F(ReceiverTest, NamesItsFlowCountToASenderThatExceedsIt) {
   EXPECT_EQ(nak.rate_hint_gbps, 256);
 }
 
-TEST_F(ReceiverTest, AnswersStrangersWithHrnrAtALimitedRate) {
+TEST_F(ReceiverTest, AnswersUnknownPeersWithHrnrAtALimitedRate) {
   wire::DataPacket packet = peer.Data(Opcode::kSendLast, 0);
   packet.base.destination_qp ^= 0x100;
   EXPECT_EQ(peer.Ask(packet).status, AckStatus::kHrnr);

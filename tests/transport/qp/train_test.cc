@@ -1,5 +1,5 @@
-// Packets that arrive together and follow each other in one message take a shorter way in. It must
-// judge each of them as the long way would.
+// Consecutive packets of one message that arrive together take a fast path (wire::Train). It must
+// accept and refuse exactly the packets that the ordinary path would.
 
 #include <chrono>
 #include <functional>
@@ -59,7 +59,7 @@ struct TrainOutcome {
   friend bool operator==(const TrainOutcome&, const TrainOutcome&) = default;
 };
 
-// One of the ways in which a packet can be out of line. Returns whether to flip a bit of it later.
+// Makes the packet differ from its train in one way. Returns whether to flip a bit of it later.
 bool Disturb(Random& random, wire::DataPacket& packet, Route& route) {
   const std::vector<std::function<void()>> changes = {
       [&] { ++packet.meth.posn; },
