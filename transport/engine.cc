@@ -336,9 +336,9 @@ bool Engine::GiveTurn(Time now, Outbox& outbox) {
 
 void Engine::TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox) {
   qp.turn_.Leave();
-  if (const Sender* sender = qp.connection_.sender()) {
-    const uint32_t budget = qp.peer_->budget.Available(sender->burst());
-    if (budget > 0 || sender->HasResend()) qp.connection_.TakeTurn(now, budget, ports, outbox);
+  if (const Transmitter* transmitter = qp.connection_.transmitter()) {
+    const uint32_t budget = qp.peer_->budget.Available(transmitter->burst());
+    if (budget > 0 || transmitter->HasResend()) qp.connection_.TakeTurn(now, budget, ports, outbox);
   }
   Reschedule(qp);
 }
@@ -373,27 +373,28 @@ void Engine::Reschedule(QueuePairSlot& qp) {
   if (qp.peer_ == nullptr) return;
   SetWatching(qp, qp.connection_.WatchesPeer());
 
-  const Sender* sender = qp.connection_.sender();
-  const uint32_t charge = sender != nullptr ? sender->in_network() : 0;
+  const Transmitter* transmitter = qp.connection_.transmitter();
+  const uint32_t charge = qp.connection_.in_network();
   PeerBudget& budget = qp.peer_->budget;
   budget.Update(qp.charged_, charge);
   in_flight_ = in_flight_ + charge - std::exchange(qp.charged_, charge);
-  if (sender == nullptr) qp.turn_.Leave();
+  if (transmitter == nullptr) qp.turn_.Leave();
 
   // Wake one QP that waits for the peer's budget. Its turn ends in this function too, which then
   // wakes the next if there is still room.
   IntrusiveQueue<QueuePairSlot>& waiting = budget.waiting();
-  if (!waiting.empty() && budget.Available(waiting.front().connection_.sender()->burst()) > 0) {
+  if (!waiting.empty() &&
+      budget.Available(waiting.front().connection_.transmitter()->burst()) > 0) {
     ready_.Push(waiting.front().turn_);
   }
-  if (sender == nullptr) return;
-  if (sender->HasResend()) {
+  if (transmitter == nullptr) return;
+  if (transmitter->HasResend()) {
     ready_.Push(qp.turn_);
-  } else if (sender->HasNewData() && !qp.turn_.queued()) {
+  } else if (transmitter->HasNewData() && !qp.turn_.queued()) {
     const PortSet busy = context_.ports.busy();
-    const PortSet wanted = busy != 0 ? sender->ReadyPorts() : kAllPorts;
+    const PortSet wanted = busy != 0 ? transmitter->ReadyPorts() : kAllPorts;
     if ((wanted & ~busy) == 0) return WaitForPorts(qp, wanted);
-    (budget.Available(sender->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);
+    (budget.Available(transmitter->burst()) > 0 ? ready_ : waiting).Push(qp.turn_);
   }
 }
 

@@ -5,8 +5,8 @@
 
 #include "transport/peer_watch.h"
 #include "transport/qp/advertiser.h"
+#include "transport/qp/echo.h"
 #include "transport/qp/nak.h"
-#include "transport/qp/prober.h"
 
 namespace metaroce::transport {
 namespace {

@@ -81,8 +81,7 @@ Counters QueuePair::counters() const {
 SendState QueuePair::send_state() const {
   if (!state().device->usable()) return {};
   const std::lock_guard hold(state().device->lock());
-  const transport::Sender* sender = state().connection().sender();
-  return sender != nullptr ? sender->state() : SendState();
+  return state().connection().send_state();
 }
 
 absl::Status QueuePair::Connect(const Address& peer) {

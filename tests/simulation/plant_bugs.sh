@@ -69,11 +69,11 @@ plant "a repeated FSN is delivered again" transport/flow/receive_tracker.cc \
 plant "a refused packet is acked" transport/qp/receiver.cc \
   'flow.tracker.Refuse(' 'flow.tracker.Deliver('
 
-plant "a hole is never resent" transport/qp/sender.cc \
+plant "a hole is never resent" transport/qp/transmitter.cc \
   'packet.meth.fsn = resend->fsn;' \
   'if (resend->packet.index == 1) continue; packet.meth.fsn = resend->fsn;'
 
-plant "a retransmission has the wrong offset" transport/qp/sender.cc \
+plant "a retransmission has the wrong offset" transport/qp/transmitter.cc \
   'packet.meth.fsn = resend->fsn;' 'packet.meth.fsn = resend->fsn; packet.meth.posn = 0;'
 
 plant "a timeout sets a reserved bit" transport/wire/encode.cc \

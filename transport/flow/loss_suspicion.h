@@ -19,26 +19,28 @@ class LossSuspicion {
   bool active(Time now) const { return now < until_; }
   // Call on a sign of loss. Returns whether the suspicion was not active before.
   bool Raise(Time now) {
-    look_at_ = kNever;
+    check_at_ = kNever;
     return now >= std::exchange(until_, now + std::chrono::seconds(1));
   }
 
   void OnAck(Time now, Time echoed, Duration rtt, bool more_in_flight) {
     latest_echo_ = std::max(latest_echo_, echoed);
-    if (more_in_flight && !active(now)) LookBy(now + 2 * rtt);
+    if (more_in_flight && !active(now)) CheckBy(now + 2 * rtt);
   }
   // Whether a packet that was sent later than `sent` has been acknowledged, on any flow.
   bool WasOvertaken(Time sent) const { return sent < latest_echo_; }
 
-  Time deadline() const { return look_at_; }
-  void LookBy(Time time) { look_at_ = std::min(look_at_, time); }
+  Time deadline() const { return check_at_; }
+  void CheckBy(Time time) { check_at_ = std::min(check_at_, time); }
   // Whether the check is due. If so, it is not due again until CheckBy() schedules it.
-  bool TakeLook(Time now) { return now >= look_at_ && std::exchange(look_at_, kNever) != kNever; }
+  bool TakeDueCheck(Time now) {
+    return now >= check_at_ && std::exchange(check_at_, kNever) != kNever;
+  }
 
  private:
   Time until_ = {};
   Time latest_echo_ = {};
-  Time look_at_ = kNever;
+  Time check_at_ = kNever;
 };
 
 }  // namespace metaroce::transport

@@ -27,7 +27,7 @@ void Paths::PlaceAll() {
   }
 }
 
-Bitset256 Paths::FlowsOn(PortSet ports) const {
+Bitset256 Paths::FlowsOnSome(PortSet ports) const {
   Bitset256 flows;
   for (ports &= (1U << on_port_.size()) - 1; ports != 0; ports &= ports - 1) {
     flows = flows | on_port_[std::countr_zero(ports)];

@@ -31,14 +31,14 @@ class Paths {
 
   Route RouteOf(uint32_t flow) {
     if (!has_entropy_.Test(flow)) DrawEntropy(flow);
-    return RouteOn(pair_of_[flow], flows_[flow].entropy);
-  }
-  Route RouteOn(uint32_t pair, uint16_t entropy) const {
-    return {peer_[pairs_[pair].remote], entropy, pairs_[pair].local, traffic_class_};
+    const PortPair pair = pairs_[pair_of_[flow]];
+    return {peer_[pair.remote], flows_[flow].entropy, pair.local, traffic_class_};
   }
   uint32_t PairOf(uint32_t flow) const { return pair_of_[flow]; }
   PortSet PortOf(uint32_t flow) const { return PortBit(pairs_[pair_of_[flow]].local); }
-  Bitset256 FlowsOn(PortSet ports) const;
+  Bitset256 FlowsOn(PortSet ports) const {
+    return ports == kAllPorts ? ~Bitset256() : FlowsOnSome(ports);
+  }
   PortSet PortsOf(const Bitset256& flows) const;
 
   // Whether a packet that the flow sent at that time took the path that the flow has now.
@@ -71,6 +71,7 @@ class Paths {
   };
 
   bool MayUseInitialPair(uint32_t flow) const;
+  Bitset256 FlowsOnSome(PortSet ports) const;
   void PlaceAll();
   void Place(uint32_t flow, uint32_t pair);
   void SetPath(uint32_t flow, uint32_t pair, Time now);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "transport/qp/echo.h"
 #include "transport/qp/nak.h"
 
 namespace metaroce::transport {
@@ -36,6 +37,7 @@ Connection::Connection(EngineContext& engine, QpNumbers numbers, const Connectio
                                                            static_cast<uint16_t>(random >> 16)})),
       tags_(queue_context_, advertiser_.first_sent()),
       receiver_(context_, tags_),
+      pinger_(context_, tags_),
       first_challenge_(random >> 32),
       reuses_number_(options.reuses_number) {}
 
@@ -56,7 +58,7 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
   advertiser_.Start(peer);
   tags_.Start({peer.first_msn, peer.first_csn});
   receiver_.Start();
-  prober_.emplace(context_, tags_, now);
+  keepalive_.emplace(context_, tags_, now);
   Join(now, topology);
   state_ = State::kConnected;
   peer_is_final_ = true;
@@ -67,7 +69,7 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
 // Takes on the peer's numbers, MTU and planes. No data may have been sent or received.
 void Connection::Join(Time now, const PeerTopology& topology) {
   const Address& peer = topology.address;
-  sender_.reset();
+  recovery_.reset();
   context_.config.mtu = std::min(advertiser_.mtu(), peer.mtu);
   context_.config.wiring = topology.wiring;
   context_.SetPeer({peer.qp_number, peer.wire_number});
@@ -90,7 +92,7 @@ void Connection::Join(Time now, const PeerTopology& topology) {
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
   queue_context_.padding_may_hide = !peer.declares_padding && context_.engine.framing.has_mcrc;
   tags_.Recut();
-  sender_.emplace(context_, tags_, *prober_, now);
+  transmitter_.emplace(context_, tags_, recovery_.emplace(context_, tags_, now));
 }
 
 void Connection::Adjust(const TransportConfig& config, std::optional<Access> remote_access) {
@@ -111,7 +113,7 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
   wired.wiring = topology.wiring;
   METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));
   peer_is_final_ = false;
-  sender_->SetPaused(true);
+  transmitter_->SetPaused(true);
   discovery_ =
       std::make_unique<Discovery>(context_, advertiser_, peer, config.wiring, first_challenge_);
   return absl::OkStatus();
@@ -120,7 +122,7 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
 Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeader& base,
                                                  const wire::Hello& hello, const Route& from) {
   if (base.destination_qp == context_.ours.wire_number) {  // See AskWhetherGone().
-    if (!hello.gone || !context_.Owns(base) || !sender_) return HelloOutcome::kNothing;
+    if (!hello.gone || !context_.Owns(base) || !recovery_) return HelloOutcome::kNothing;
     if (hello.device != context_.peer_device) return HelloOutcome::kPeerReplaced;
     Fail({CompletionStatus::kPeerNotReady, context_.PeerName() + " has been reset or destroyed"});
     return HelloOutcome::kNothing;
@@ -130,7 +132,7 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
   if (discovery_ != nullptr) {
     const auto join = [&](const PeerTopology& topology) {
       Join(now, topology);
-      sender_->SetPaused(true);
+      transmitter_->SetPaused(true);
       ++context_.counters.peers_discovered;
       outcome = HelloOutcome::kJoined;
     };
@@ -151,7 +153,7 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
 void Connection::EndDiscovery() {
   discovery_.reset();
   peer_is_final_ = true;
-  sender_->SetPaused(false);
+  transmitter_->SetPaused(false);
 }
 
 // Whether to handle a packet that arrives during discovery, or that may be an earlier connection's.
@@ -198,7 +200,7 @@ void Connection::Fail(const Failure& failure, bool report) {
   if (state_ == State::kFailed || state_ == State::kClosed) return;
   if (report) queue_context_.Report(EventKind::kQueuePairError, 0, failure, tags_.HasRequests());
   tags_.AbortAll(failure, report);
-  if (prober_) prober_->FlushPings(failure);
+  pinger_.Flush(failure);
   Stop(State::kFailed);
 }
 
@@ -209,7 +211,7 @@ void Connection::OnPeerEnded() {
 
 // An HRNR does not say whether the peer's connection is yet to be made or is gone. A hello does.
 void Connection::AskWhetherGone(Time now, const Route& from) {
-  const std::optional<Time> since = sender_->not_ready_since();
+  const std::optional<Time> since = recovery_->not_ready_since();
   if (!since || now < std::max(*since, asked_whether_gone_) + kAskWhetherGoneAfter) return;
   asked_whether_gone_ = now;
   SendHello(context_.engine, context_.peer_qp, context_.local_qp, {.wants_answer = true},
@@ -226,8 +228,9 @@ void Connection::FailOnForbidden(wire::Opcode opcode) {
 void Connection::Stop(State state) {
   state_ = state;
   discovery_.reset();
-  sender_.reset();
-  prober_.reset();
+  transmitter_.reset();
+  recovery_.reset();
+  keepalive_.reset();
   receiver_.Stop();
 }
 
@@ -244,7 +247,7 @@ absl::Status Connection::AddTag(uint8_t tag, const TagOptions& options) {
   tags_.Add(tag, options);
   if (tag == 0 && options.first_sent) advertiser_.SetFirstSent(*options.first_sent);
   if (tag == 0 && options.first_received) advertiser_.SetFirstReceived(*options.first_received);
-  if (sender_ && tags_.WasMissed(tag)) receiver_.SendRnrCancel(tag, tags_.posted_csn(tag));
+  if (recovery_ && tags_.WasMissed(tag)) receiver_.SendRnrCancel(tag, tags_.posted_csn(tag));
   return absl::OkStatus();
 }
 
@@ -291,24 +294,25 @@ absl::Status Connection::PostReceive(uint8_t tag, std::span<const LocalBuffer> l
 }
 
 bool Connection::AnnounceReceive(uint8_t tag) {
-  if (!sender_ || !tags_.Has(tag)) return false;
+  if (!recovery_ || !tags_.Has(tag)) return false;
   const std::optional<wire::Csn> posted = tags_.receives(tag).TakeRnrCancel();
   if (posted) receiver_.SendRnrCancel(tag, *posted);
   return posted.has_value();
 }
 
 absl::Status Connection::Ping(Time now, uint8_t tag, const PingOptions& options) {
-  if (!prober_) return absl::FailedPreconditionError("only a connected queue pair can ping");
-  return prober_->Ping(now, tag, options);
+  if (!keepalive_) return absl::FailedPreconditionError("only a connected queue pair can ping");
+  return pinger_.Ping(now, tag, options);
 }
 
 bool Connection::ShouldGather() const {
   // In fast start, data that waits when an ack comes would freeze the window at its present size.
-  if (!sender_ || sender_->in_flight() < kGatherBehindPackets || sender_->in_fast_start()) {
+  if (!recovery_ || recovery_->in_flight() < kGatherBehindPackets ||
+      recovery_->cc().in_fast_start()) {
     return false;
   }
   return gathered_posts_ < context_.engine.info.burst_datagrams &&
-         gathered_bytes_ < uint64_t{sender_->burst()} * mtu();
+         gathered_bytes_ < uint64_t{transmitter_->burst()} * mtu();
 }
 
 // ---- Packets and time
@@ -336,24 +340,24 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   if (layout.Has(wire::kMeth)) {
     if (!receiver_.HandleData(now, pdu.AsData(), datagram, rest))
       FailOnForbidden(pdu.base().opcode);
-    if (prober_) {
-      prober_->OnHeard(now);
-      prober_->StartTicking(now);
+    if (keepalive_) {
+      keepalive_->OnHeard(now);
+      keepalive_->StartTicking(now);
     }
   } else if (layout.Has(wire::kSaeth)) {
-    if (!sender_) return;
+    if (!recovery_) return;
     const wire::AckPacket ack = pdu.AsAck();
     // An HRNR does not show that the QP is there: a device also sends them for QPs that do not
     // exist.
     if (ack.describes_flow()) {
-      prober_->OnHeard(now);
+      keepalive_->OnHeard(now);
       acked_on_ |= PortBit(from.plane);
     }
-    sender_->HandleAck(now, ack);
+    recovery_->HandleAck(now, ack);
     if (ack.status == wire::AckStatus::kHrnr && context_.has_wire_numbers())
       AskWhetherGone(now, from);
   } else if (layout.Has(wire::kRnrCancel)) {
-    if (sender_) sender_->HandleRnrCancel(now, pdu.AsRnrCancel());
+    if (recovery_) recovery_->HandleRnrCancel(now, pdu.AsRnrCancel());
   } else if (layout.Has(wire::kControl)) {
     HandleControl(now, pdu.AsControl(), from);
   } else {
@@ -364,7 +368,7 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
 
 // Acts on what the message layer has noted in its QueueContext. Call after each change to it.
 void Connection::Settle() {
-  if (tags_.Settle() && sender_) sender_->DropUnwanted();
+  if (tags_.Settle() && recovery_) recovery_->DropUnwanted();
   if (std::exchange(queue_context_.room_for_reads_again, false)) {
     receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   }
@@ -378,12 +382,13 @@ void Connection::Settle() {
 
 // Control messages of other types are ignored.
 void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
-  if (packet.control.type == wire::ControlType::kEchoResponse && prober_) {
+  if (packet.control.type == wire::ControlType::kEchoResponse && keepalive_) {
     if (!context_.Owns(packet.base)) return;
-    sender_->HandleEchoResponse(now, packet);
+    recovery_->HandleEchoResponse(now, packet);
     if (ProbedPair(packet)) return;
-    const bool idle = sender_->in_flight() == 0;
-    if (const auto failure = prober_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
+    pinger_.HandleEchoResponse(now, packet);
+    const bool idle = recovery_->in_flight() == 0;
+    if (const auto failure = keepalive_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
   } else if (CanEcho(packet, context_.engine.info)) {
     ++context_.counters.pings_answered;
     context_.engine.replies.Add(
@@ -409,8 +414,9 @@ wire::EchoError Connection::EchoErrorFor(const wire::ControlPacket& request,
 
 Time Connection::deadline() const {
   if (state_ == State::kClosed) return linger_until_;
-  if (!sender_) return kNever;
-  return std::min({receiver_.deadline(), tags_.deadline(), sender_->deadline(), prober_->deadline(),
+  if (!recovery_) return kNever;
+  return std::min({receiver_.deadline(), tags_.deadline(), recovery_->deadline(),
+                   keepalive_->deadline(), pinger_.deadline(),
                    DataAwaitsDiscovery() ? discovery_->deadline() : kNever});
 }
 
@@ -418,21 +424,22 @@ void Connection::HandleTimers(Time now) {
   if (DataAwaitsDiscovery() && now >= discovery_->deadline()) {
     if (const std::optional<Failure> failure = discovery_->HandleTimer(now)) Fail(*failure);
   }
-  if (!sender_) return;
+  if (!recovery_) return;
   receiver_.HandleTimer(now);
   tags_.HandleTimers(now);
-  std::optional<Failure> failure = prober_->HandleTimers(now);
+  pinger_.HandleTimer(now);
+  std::optional<Failure> failure = keepalive_->HandleTimer(now);
   Settle();
-  if (!failure) failure = sender_->HandleTimers(now);
+  if (!failure) failure = recovery_->HandleTimers(now);
   if (failure) Fail(*failure);
 }
 
 void Connection::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) {
-  if (!sender_) return;
+  if (!recovery_) return;
   const size_t before = outbox.datagrams().size();
-  sender_->TakeTurn(now, budget, ports, outbox);
+  transmitter_->TakeTurn(now, budget, ports, outbox);
   if (outbox.datagrams().size() > before) receiver_.OnDataSent(now, outbox);
-  prober_->StartTicking(now);
+  keepalive_->StartTicking(now);
   Settle();
   gathered_posts_ = 0;
   gathered_bytes_ = 0;

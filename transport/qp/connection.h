@@ -13,10 +13,11 @@
 #include "transport/qp/advertiser.h"
 #include "transport/qp/connection_context.h"
 #include "transport/qp/discovery.h"
-#include "transport/qp/prober.h"
+#include "transport/qp/keepalive.h"
+#include "transport/qp/pinger.h"
 #include "transport/qp/receiver.h"
-#include "transport/qp/sender.h"
 #include "transport/qp/stray_filter.h"
+#include "transport/qp/transmitter.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -65,9 +66,9 @@ class Connection {
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
   // Whether it should fail if the peer's process ends.
   bool WatchesPeer() const {
-    return sender_ && (context_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
+    return recovery_ && (context_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
   }
-  bool HeardSince(Time time) const { return prober_ && prober_->HeardSince(time); }
+  bool HeardSince(Time time) const { return keepalive_ && keepalive_->HeardSince(time); }
   bool WasAckedOn(uint8_t plane) const { return (acked_on_ & PortBit(plane)) != 0; }
   void OnPeerEnded();
   // Its tags must be closed or aborted. It may be destroyed once expired() is true.
@@ -114,11 +115,14 @@ class Connection {
   void ReleaseAck() { receiver_.ReleaseAck(); }
 
   // Null unless connected.
-  const Sender* sender() const { return sender_ ? &*sender_ : nullptr; }
-  // See Sender::TakeTurn().
+  const Transmitter* transmitter() const { return transmitter_ ? &*transmitter_ : nullptr; }
+  // See Recovery::in_network().
+  uint32_t in_network() const { return recovery_ ? recovery_->in_network() : 0; }
+  SendState send_state() const { return recovery_ ? recovery_->state() : SendState(); }
+  // See Transmitter::TakeTurn().
   void TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox);
   void OnPortsChanged(Time now) {
-    if (sender_) sender_->OnPortsChanged(now);
+    if (recovery_) recovery_->OnPortsChanged(now);
   }
 
  private:
@@ -141,8 +145,10 @@ class Connection {
   Advertiser advertiser_;
   TagSet tags_;
   Receiver receiver_;
-  std::optional<Prober> prober_;  // These two are there while connected.
-  std::optional<Sender> sender_;
+  Pinger pinger_;
+  std::optional<Keepalive> keepalive_;  // These three exist only while connected.
+  std::optional<Recovery> recovery_;
+  std::optional<Transmitter> transmitter_;
   std::unique_ptr<Discovery> discovery_;  // From Discover() until data may flow.
   std::unique_ptr<StrayFilter> strays_;
   uint32_t first_challenge_;

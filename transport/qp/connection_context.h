@@ -81,6 +81,11 @@ struct ConnectionContext {
     }
     return route;
   }
+  // For a control packet, in the traffic class of data.
+  Route RouteOn(PortPair pair, uint64_t entropy) const {
+    return {peer_planes[pair.remote], static_cast<uint16_t>(entropy), pair.local,
+            static_cast<uint8_t>(config.data_dscp << 2)};
+  }
   bool IsProven(PortPair pair) const { return (unproven & PortBit(pair.remote)) == 0; }
 
   // Our ports that are wired to the peer and ready. If there are none, those that are drained, and
@@ -94,13 +99,13 @@ struct ConnectionContext {
 
   // How long the peer may stay silent before the QP fails (§10.4).
   Duration timeout() const { return std::max(config.timeout, VerbsTimeout()); }
-  // The same for a QP with no requests of its own. A NIC has no timer for that case, and the
-  // timeout attributes of a verbs QP concern its own requests. So unless the program asked to watch
-  // the peer, this is at least two minutes.
-  Duration ResponderTimeout() const {
+  // The timeout that applies now. A NIC has no timer for a QP without requests of its own, and the
+  // timeout attributes of a verbs QP concern only those. So unless the program asked to watch the
+  // peer, such a QP waits at least two minutes.
+  Duration TimeoutFor(bool has_requests) const {
     constexpr Duration kLeast = std::chrono::minutes(2);
-    const bool patient = !config.watch_peer && config.keepalive == Duration::zero();
-    return patient ? std::max(timeout(), kLeast) : timeout();
+    const bool watched = has_requests || config.watch_peer || config.keepalive != Duration::zero();
+    return watched ? timeout() : std::max(timeout(), kLeast);
   }
   // How long the peer may keep answering that it is not ready.
   Duration hrnr_timeout() const { return std::max(config.hrnr_timeout, VerbsTimeout()); }

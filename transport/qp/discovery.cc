@@ -51,8 +51,7 @@ Route Discovery::NextRoute() {
   do {
     pair = context_.initial_pairs[asked_++ % context_.initial_pairs.size()];
   } while ((ports & PortBit(pair.local)) == 0);
-  return {context_.peer_planes[pair.remote], static_cast<uint16_t>(asked_), pair.local,
-          static_cast<uint8_t>(context_.config.data_dscp << 2)};
+  return context_.RouteOn(pair, asked_);
 }
 
 bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_waits,

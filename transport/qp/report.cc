@@ -53,7 +53,7 @@ void RaiseAge(uint8_t number, Duration age, std::vector<TagReport>& tags) {
 
 }  // namespace
 
-void Sender::Report(Time now, QueuePairReport& report) const {
+void Recovery::Report(Time now, QueuePairReport& report) const {
   report.send = state();
   report.rtt_measured = rtt_.measured();
   if (not_ready_since_) report.state = "peer_not_ready";
@@ -70,13 +70,13 @@ void Sender::Report(Time now, QueuePairReport& report) const {
     if (!plane) continue;
     Duration sum = {};
     int measured = 0;
-    FlowsOn(PortBit(port)).ForEach([&](size_t id) {
+    router_.paths().FlowsOn(PortBit(port)).ForEach([&](size_t id) {
       plane->window += cc_.windows().fwnd(id);
       if (id >= flows_.size()) return;
       const Flow& flow = *flows_[id];
       plane->in_flight += flow.counted_in_flight;
       // A flow that has lost its window keeps a stale estimate.
-      if (!flow.rtt.measured() || (cc_.windows().fwnd(id) == 0 && !in_fast_start())) return;
+      if (!flow.rtt.measured() || (cc_.windows().fwnd(id) == 0 && !cc_.in_fast_start())) return;
       sum += flow.rtt.smoothed();
       ++measured;
     });
@@ -95,7 +95,7 @@ QueuePairReport Connection::Report(Time now) const {
                             .counters = counters(),
                             .tags = tags_.Report(now)};
   if (has_peer()) report.peer = context_.peer_planes[context_.initial_pairs[0].remote];
-  if (sender_) sender_->Report(now, report);
+  if (recovery_) recovery_->Report(now, report);
   if (discovery_ != nullptr && (!context_.has_wire_numbers() || DataAwaitsDiscovery())) {
     report.state = "discovering";
     // It is not known which of several tags began the wait.

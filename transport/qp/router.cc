@@ -2,11 +2,12 @@
 
 #include <vector>
 
+#include "transport/qp/echo.h"
+
 namespace metaroce::transport {
 
-Router::Router(ConnectionContext& context, Prober& prober, Time now)
+Router::Router(ConnectionContext& context, Time now)
     : context_(context),
-      prober_(prober),
       pairs_(context.config, context.engine.ports, context.initial_pairs, context.engine.next_base,
              context.counters),
       paths_(context.config, context.peer_planes, pairs_, context.engine.entropy, context.counters),
@@ -28,7 +29,7 @@ void Router::SeekProof(Time now) {
     const uint32_t pair = (proofs_sought_ + step) % pairs_.size();
     if ((remotes & PortBit(pairs_[pair].remote)) == 0) continue;
     remotes &= ~PortBit(pairs_[pair].remote);
-    prober_.ProbePair(now, pair, paths_.RouteOn(pair, 0), /*full_size=*/false);
+    Probe(now, pair, /*full_size=*/false);
   }
   ++proofs_sought_;
 }
@@ -86,9 +87,13 @@ void Router::HandleTimer(Time now) {
   if (now < deadline()) return;
   std::vector<SilenceWatch::Probe> probes;
   if (pairs_.watch().HandleTimer(now, probes)) Reassess(now);
-  for (const SilenceWatch::Probe& probe : probes) {
-    prober_.ProbePair(now, probe.pair, paths_.RouteOn(probe.pair, 0), probe.full_size);
-  }
+  for (const SilenceWatch::Probe& probe : probes) Probe(now, probe.pair, probe.full_size);
+}
+
+void Router::Probe(Time now, uint32_t pair, bool full_size) {
+  const size_t bytes =
+      full_size ? context_.config.mtu + wire::kMaxOverheadBytes - kEchoOverhead : 0;
+  SendEcho(context_, now, kPairEcho | pair, 0, pairs_[pair], EchoPadding(bytes));
 }
 
 }  // namespace metaroce::transport

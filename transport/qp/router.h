@@ -9,7 +9,6 @@
 #include "transport/path/paths.h"
 #include "transport/path/port_pairs.h"
 #include "transport/qp/connection_context.h"
-#include "transport/qp/prober.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -18,7 +17,7 @@ namespace metaroce::transport {
 // answered, pings the pairs that are suspected, and reports which flows have moved or should.
 class Router {
  public:
-  Router(ConnectionContext& context, Prober& prober, Time now);
+  Router(ConnectionContext& context, Time now);
 
   Paths& paths() { return paths_; }
   const Paths& paths() const { return paths_; }
@@ -30,7 +29,7 @@ class Router {
   // QPs that only receive would advance the counter, and could leave the senders on the same few
   // ports.
   void BeginSending() {
-    if (!std::exchange(sending_, true)) paths_.Deal(context_.engine.next_base++);
+    if (!std::exchange(sending_, true)) paths_.AssignFrom(context_.engine.next_base++);
   }
   void OnSent(uint32_t flow, Time now, uint32_t packets) {
     pairs_.watch().OnSent(paths_.PairOf(flow), now, packets);
@@ -55,9 +54,9 @@ class Router {
   Paths::Moves& moves() { return moves_ ? *moves_ : moves_.emplace(); }
 
   void SeekProof(Time now);
+  void Probe(Time now, uint32_t pair, bool full_size);
 
   ConnectionContext& context_;
-  Prober& prober_;
   PortPairs pairs_;
   Paths paths_;
   Time connected_at_;

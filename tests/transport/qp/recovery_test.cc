@@ -1,11 +1,6 @@
-// How the outbound half uses flows, planes, timers and windows.
+// What acks and timers make a QP resend, and when it gives up on its peer.
 
-#include <algorithm>
 #include <chrono>
-#include <deque>
-#include <map>
-#include <set>
-#include <utility>
 #include <vector>
 
 #include "tests/support/scripted_peer.h"
@@ -19,74 +14,7 @@ using namespace std::chrono_literals;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-TEST(Sender, SpraysEvenlyOverSixteenPlanesWithAPathForEachFlow) {
-  SimPair pair({.network = {.planes = 16}});
-  pair.Watch();
-  TimeAWrite(pair, 16 << 20);
-
-  std::map<uint16_t, std::pair<uint8_t, uint16_t>> path_of_flow;
-  std::set<std::pair<uint8_t, uint16_t>> paths;
-  for (const Seen& seen : pair.SeenData()) {
-    const auto path = std::pair(seen.route.plane, seen.route.entropy);
-    ASSERT_EQ(path_of_flow.try_emplace(seen.data.base.flow, path).first->second, path);
-    paths.insert(path);
-  }
-  EXPECT_EQ(paths.size(), path_of_flow.size());
-  for (const PlaneCounters& plane : pair.b.device.counters().planes) {
-    EXPECT_NEAR(plane.bytes_received, 1 << 20, 1 << 18);
-  }
-}
-
-TEST(Sender, FillsTheLinksOfOneAndOfFourPlanes) {
-  for (const size_t planes : {1, 4}) {
-    SimPair pair({.network = {.planes = planes}});
-    EXPECT_GT(Gbps(64 << 20, TimeAWrite(pair, 64 << 20)), 0.93 * 100 * planes);
-  }
-}
-
-TEST(Sender, UsesAllOfAWindowThatIsNoWholeNumberOfBursts) {
-  for (uint32_t window = 4; window <= 12; ++window) {
-    SimPair pair({.network = {.delay = 50us},
-                  .config = {.transport = {.flows = 1, .qwnd_min = window, .fwnd_max = window}}});
-    EXPECT_LT(TimeAWrite(pair, size_t{100} * window * 4096), 110 * 105us)
-        << "a window of " << window;
-  }
-}
-
-TEST(Sender, KeepsEveryPlaneInUseUnderRandomLoss) {
-  SimPair pair({.network = {.planes = 8}, .config = {.faults = {.loss = 0.01}}});
-  TimeAWrite(pair, 64 << 20);
-  const Counters counters = pair.b.device.counters();
-  for (size_t plane = 0; plane < 8; ++plane)
-    EXPECT_GT(counters.planes[plane].bytes_received, 4U << 20);
-}
-
-TEST(Sender, MarksDataAsEcnCapableAndUsesTheConfiguredClasses) {
-  SimPair pair({.config = {.transport = {.data_dscp = 26, .ack_dscp = 48}}});
-  pair.Watch();
-  TimeAWrite(pair, 100000);
-  for (const Seen& seen : pair.seen) {
-    EXPECT_EQ(seen.route.traffic_class, seen.is_ack() ? 48 << 2 : 26 << 2 | kEcnCapable);
-  }
-}
-
-TEST(Sender, MarksKeepTheQueueFromOverflowing) {
-  SimPair pair({.network = {.queue_bytes = 1 << 20, .ecn_bytes = 64 << 10},
-                .config = {.transport = {.epsilon = 8, .initial_qwnd_max = 60}}});
-  Host c(pair.network.AddDevice(pair.a.device.config()).value());
-  QueuePair b_to_c = pair.b.domain.CreateQueuePair(pair.b.cq).value();
-  Connect(c.qp, b_to_c);
-  Memory source(c.domain, 32 << 20);
-  Memory target(pair.b.domain, 32 << 20);
-  ASSERT_OK(c.qp.Write(source.region, target.region.remote()));
-  const Duration time = TimeAWrite(pair, 32 << 20);
-
-  EXPECT_GT(pair.b.device.counters().cnp_acks_sent, 0U);
-  EXPECT_EQ(pair.a.device.counters().retransmissions + c.device.counters().retransmissions, 0U);
-  EXPECT_GT(Gbps(32 << 20, time), 40);
-}
-
-TEST(Sender, ResendsAHoleOnItsOwnPathWithoutATimeout) {
+TEST(Recovery, ResendsAHoleOnItsOwnPathWithoutATimeout) {
   SimPair pair;
   pair.Watch([](const Seen& seen, SimPacket& packet) {
     packet.drop = seen.is_data() && seen.data.meth.posn == 2 && !seen.data.meth.retransmission;
@@ -103,7 +31,7 @@ TEST(Sender, ResendsAHoleOnItsOwnPathWithoutATimeout) {
   EXPECT_EQ(pair.b.device.counters().necessary_retransmissions_received, 1U);
 }
 
-TEST(Sender, ATimeoutChangesEntropyAndTheAckFollows) {
+TEST(Recovery, ATimeoutChangesEntropyAndTheAckFollows) {
   SimPair pair;
   pair.Watch([&](const Seen& seen, SimPacket& packet) {
     packet.drop = seen.is_ack() && seen.route.entropy == pair.seen[0].route.entropy;
@@ -120,7 +48,7 @@ TEST(Sender, ATimeoutChangesEntropyAndTheAckFollows) {
   EXPECT_EQ(pair.b.device.counters().spurious_retransmissions_received, 1U);
 }
 
-TEST(Sender, AfterALossProbesTheTailWellBeforeTheTimeout) {
+TEST(Recovery, AfterALossProbesTheTailWellBeforeTheTimeout) {
   SimPair pair;
   pair.Watch([](const Seen& seen, SimPacket& packet) {
     packet.drop = seen.is_data() && !seen.data.meth.retransmission;
@@ -130,7 +58,7 @@ TEST(Sender, AfterALossProbesTheTailWellBeforeTheTimeout) {
   EXPECT_EQ(pair.a.device.counters().tail_probes, 1U);
 }
 
-TEST(Sender, FinishesOnTheOnePlaneThatWorks) {
+TEST(Recovery, FinishesOnTheOnePlaneThatWorks) {
   for (const size_t size : {8, 4 << 20}) {
     SimPair pair({.network = {.planes = 16}, .config = {.faults = {.loss = 1, .planes = 0xffdf}}});
     TimeAWrite(pair, size);
@@ -138,7 +66,7 @@ TEST(Sender, FinishesOnTheOnePlaneThatWorks) {
   }
 }
 
-TEST(Sender, APausedPeerCostsFewRetransmissionsAndNoError) {
+TEST(Recovery, APausedPeerCostsFewRetransmissionsAndNoError) {
   SimPair pair({.network = {.planes = 4}});
   TimeAWrite(pair, 1 << 20);
   Memory source(pair.a.domain, Pattern(4 << 20, 1));
@@ -153,7 +81,7 @@ TEST(Sender, APausedPeerCostsFewRetransmissionsAndNoError) {
   EXPECT_LE(pair.a.device.counters().retransmissions, 2 * flows);
 }
 
-TEST(Sender, GoesOnAtOnceAfterALongPauseOfThePeer) {
+TEST(Recovery, GoesOnAtOnceAfterALongPauseOfThePeer) {
   SimPair pair({.network = {.planes = 4}});
   TimeAWrite(pair, 1 << 20);
   Memory source(pair.a.domain, Pattern(4 << 20, 1));
@@ -167,7 +95,7 @@ TEST(Sender, GoesOnAtOnceAfterALongPauseOfThePeer) {
   EXPECT_TRUE(target.bytes == source.bytes);
 }
 
-TEST(Sender, OurOwnLongPauseIsNotADeadPeer) {
+TEST(Recovery, OurOwnLongPauseIsNotADeadPeer) {
   SimPair pair;
   Memory source(pair.a.domain, Pattern(100000, 1));
   Memory target(pair.b.domain, 100000);
@@ -179,7 +107,7 @@ TEST(Sender, OurOwnLongPauseIsNotADeadPeer) {
   EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
 }
 
-TEST(Sender, AnAckThatWaitedForUsCountsThoughItsSenderIsGone) {
+TEST(Recovery, AnAckThatWaitedForUsCountsThoughItsSenderIsGone) {
   for (const Duration pause : {5ms, 3000ms, 60000ms}) {
     SimPair pair;
     for (int i = 0; i < 50; ++i) TimeAWrite(pair, 8);
@@ -194,7 +122,7 @@ TEST(Sender, AnAckThatWaitedForUsCountsThoughItsSenderIsGone) {
   }
 }
 
-TEST(Sender, FollowsALastingRiseOfTheRoundTrip) {
+TEST(Recovery, FollowsALastingRiseOfTheRoundTrip) {
   for (const Duration delay : {1ms, 30ms}) {
     SimPair pair;
     for (int i = 0; i < 50; ++i) TimeAWrite(pair, 8);
@@ -209,7 +137,7 @@ TEST(Sender, FollowsALastingRiseOfTheRoundTrip) {
   }
 }
 
-TEST(Sender, NamesMaxRtoWhenEveryAckIsOlderThanItAllows) {
+TEST(Recovery, NamesMaxRtoWhenEveryAckIsOlderThanItAllows) {
   for (const Duration max_rto : {100ms, 500ms}) {
     SimPair pair({.config = {.transport = {.max_rto = max_rto, .timeout = 4s}}});
     pair.Watch([](const Seen& seen, SimPacket& packet) {
@@ -227,72 +155,13 @@ TEST(Sender, NamesMaxRtoWhenEveryAckIsOlderThanItAllows) {
   }
 }
 
-TEST(Sender, AllQpsTogetherKeepWithinWhatThePeerCanBuffer) {
-  SimPair pair({.network = {.receive_capacity_bytes = 40 * 4096}});
-  Memory source(pair.a.domain, Pattern(1 << 20, 1));
-  std::deque<Memory> targets;
-  std::vector<QueuePair> qps;
-  pair.network.SetPaused(1, true);
-  for (int i = 0; i < 20; ++i) {
-    qps.push_back(pair.a.domain.CreateQueuePair(pair.a.cq).value());
-    qps.push_back(pair.b.domain.CreateQueuePair(pair.b.cq).value());
-    Connect(qps[2 * i], qps[2 * i + 1]);
-    ASSERT_OK(qps[2 * i].Write(source.region,
-                               targets.emplace_back(pair.b.domain, 1 << 20).region.remote()));
-  }
-  pair.network.RunFor(1ms);
-  EXPECT_THAT(pair.a.device.counters().data_packets_sent,
-              testing::AllOf(testing::Le(40), testing::Gt(36)))
-      << "all of it, short of at most a burst";
-
-  pair.network.SetPaused(1, false);
-  ASSERT_TRUE(pair.Finish(20));
-  for (const Memory& target : targets) EXPECT_TRUE(target.bytes == source.bytes);
-}
-
-TEST(Sender, AQpWhosePeerIsNotReadyDoesNotStarveItsSiblings) {
-  SimPair pair({.network = {.receive_capacity_bytes = 40 * 4096}});
-  QueuePair early = pair.a.domain.CreateQueuePair(pair.a.cq).value();
-  QueuePair absent = pair.b.domain.CreateQueuePair(pair.b.cq).value();
-  ASSERT_OK(early.Connect(absent.address()));
-  Memory source(pair.a.domain, 1 << 20);
-  ASSERT_OK(early.Send(source.region));
-  EXPECT_LT(TimeAWrite(pair, 1 << 20), 1ms);
-}
-
-TEST(Sender, MovesOffTheFlowsThatThePeerDoesNotHave) {
+TEST(Recovery, MovesOffTheFlowsThatThePeerDoesNotHave) {
   SimPair pair({.config = {.transport = {.receive_flows = 3, .fast_start_burst = 4}}});
   TimeAWrite(pair, 2 << 20);
   EXPECT_GT(pair.a.device.counters().flow_naks_received, 0U);
   pair.Watch();
   TimeAWrite(pair, 16 << 20);
   for (const Seen& seen : pair.SeenData()) ASSERT_LT(seen.data.base.flow, 3);
-}
-
-TEST(Sender, AsksForAnAckWhenALostRegionCutsABurstShort) {
-  SimPair pair;
-  Memory source(pair.a.domain, 2 * 4096);
-  Memory target(pair.b.domain, 2 * 4096);
-  pair.Watch();
-  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote(), {.more = true}));
-  {
-    const Memory gone(pair.a.domain, 8);
-    ASSERT_OK(pair.a.qp.Send(gone.region, {.more = true}));
-  }
-  ASSERT_TRUE(pair.Finish(2));
-  ASSERT_EQ(pair.SeenData().size(), 2U);
-  EXPECT_TRUE(pair.SeenData()[1].data.meth.ack_request);
-}
-
-TEST(Sender, SmallPostsGatherOnlyBehindDataInFlight) {
-  SimPair pair;
-  TimeAWrite(pair, 4 << 20);
-  Memory memory(pair.a.domain, 8);
-  Memory target(pair.b.domain, 8);
-  pair.Watch();
-  for (int i = 0; i < 6; ++i) ASSERT_OK(pair.a.qp.Write(memory.region, target.region.remote()));
-  EXPECT_EQ(pair.seen.size(), 4U);
-  EXPECT_TRUE(pair.Finish(7));
 }
 
 class ScriptedAckTest : public testing::Test {

@@ -1,11 +1,11 @@
-#include "transport/qp/sender.h"
+#include "transport/qp/recovery.h"
 
 #include <algorithm>
 #include <bit>
 #include <chrono>
 
 #include "absl/strings/str_format.h"
-
+#include "transport/qp/burst.h"
 #include "transport/qp/nak.h"
 
 namespace metaroce::transport {
@@ -18,10 +18,10 @@ bool IsResponse(const PacketId& packet) { return packet.response; }
 
 }  // namespace
 
-Sender::Sender(ConnectionContext& context, TagSet& tags, Prober& prober, Time now)
+Recovery::Recovery(ConnectionContext& context, TagSet& tags, Time now)
     : context_(context),
       tags_(tags),
-      router_(context, prober, now),
+      router_(context, now),
       cc_(context.config,
           {.planes = router_.pairs().width(),
            .burst = Burst::FullPackets(context),
@@ -34,19 +34,14 @@ Sender::Sender(ConnectionContext& context, TagSet& tags, Prober& prober, Time no
       rtt_(context.config.initial_rtt),
       connected_at_(now) {}
 
-SendState Sender::state() const {
+SendState Recovery::state() const {
   const cc::Windows& windows = cc_.windows();
   return {windows.qwnd(), in_flight_,        windows.active_count(),        rtt_.smoothed(),
           cc_.min_rtt(),  cc_.target_gbps(), router_.pairs().usable_ports()};
 }
 
-Sender::Flow& Sender::FlowAt(uint32_t id) {
-  while (flows_.size() <= id) flows_.push_back(std::make_unique<Flow>(context_.config));
-  return *flows_[id];
-}
-
 // Brings all that derives from a flow's tracker and timer up to date.
-void Sender::Sync(uint32_t id) {
+void Recovery::Sync(uint32_t id) {
   Flow& flow = *flows_[id];
   const uint32_t in_flight = flow.tracker.in_flight();
   in_flight_ += in_flight - std::exchange(flow.counted_in_flight, in_flight);
@@ -61,7 +56,7 @@ void Sender::Sync(uint32_t id) {
 
 // Applies the Router's moves. A flow that was moved off a failed pair resends one packet, whose ack
 // shows whether the rest were lost or only late.
-void Sender::FollowRouter(Time now) {
+void Recovery::FollowRouter(Time now) {
   if (const std::optional<Paths::Moves> moves = router_.TakeMoves()) {
     (moves->evicted & busy_).ForEach([&](size_t id) {
       flows_[id]->tracker.Restart(now, ResendCause::kFailover, 1);
@@ -74,7 +69,7 @@ void Sender::FollowRouter(Time now) {
 }
 
 // Gives a new path to each flow that was waiting to move and now has nothing in flight.
-void Sender::RefreshDrained() {
+void Recovery::RefreshDrained() {
   if (!cc_.windows().draining()) return;
   cc_.TakeDrained().ForEach([&](size_t id) {
     router_.paths().Refresh(
@@ -83,7 +78,7 @@ void Sender::RefreshDrained() {
 }
 
 // If one flow has lost packets the others may have too, so all of them start to send tail probes.
-void Sender::SuspectLoss(Time now) {
+void Recovery::SuspectLoss(Time now) {
   if (!suspicion_.Raise(now)) return;
   busy_.ForEach([&](size_t id) {
     flows_[id]->timer.OnSuspicion(RttOf(*flows_[id]));
@@ -91,7 +86,7 @@ void Sender::SuspectLoss(Time now) {
   });
 }
 
-void Sender::DropUnwanted() {
+void Recovery::DropUnwanted() {
   busy_.ForEach([&](size_t id) {
     flows_[id]->tracker.Abandon([&](const PacketId& packet) { return !tags_.Wants(packet); });
     Sync(id);
@@ -99,106 +94,21 @@ void Sender::DropUnwanted() {
   RefreshDrained();
 }
 
-// ---- Sending
+// ---- What the Transmitter has sent
 
-void Sender::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outbox) {
-  Bitset256 eligible = FlowsOn(ports);
-  std::optional<Burst> burst;
-  if (HasResend()) {
-    const uint32_t id = may_resend_.FirstFrom(0);
-    SendAgain(now, id, burst.emplace(context_, router_.paths().RouteOf(id), outbox));
-    if (!cc_.windows().whole_bursts() || burst->full() || may_resend_.Test(id)) return;
-    eligible = eligible & Bitset256::Below(id + 1) & ~Bitset256::Below(id);
-  }
-  if (!HasNewData() || budget == 0) return;
-  router_.BeginSending();
-  if (std::optional<cc::Turn> turn = cc_.NextTurn(now, in_flight_ == 0, eligible)) {
-    turn->packets = std::min(turn->packets, budget);
-    if (!burst) burst.emplace(context_, router_.paths().RouteOf(turn->flow), outbox);
-    // Two in a row share a system call, an ack, and the fetching of this QP's state.
-    const bool has_two = cc_.windows().whole_bursts() && turn->packets / 2 >= turn->full_packets;
-    if (has_two && burst->Double()) turn->full_packets *= 2;
-    SendNew(now, *turn, *burst);
-  }
-  if (HasPacket() && !cc_.ready().any()) window_limited_at_ = now;
+void Recovery::OnBurstSent(Time now, uint32_t id, uint32_t packets, bool was_idle,
+                           bool ack_may_wait) {
+  cc_.OnSent(id, packets);
+  flows_[id]->timer.SetAckMayWait(ack_may_wait);
+  AfterSending(now, id, packets, was_idle);
 }
 
-void Sender::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
-  Flow& flow = FlowAt(turn.flow);
-  const bool was_idle = flow.tracker.in_flight() == 0;
-  const uint32_t fwnd = cc_.windows().fwnd(turn.flow);
-  const bool small_window = !cc_.in_fast_start() && fwnd < context_.config.small_window;
-  const uint32_t mtu = context_.config.mtu;
-  const uint64_t most_payload = uint64_t{turn.full_packets} * mtu;
-  wire::DataPacket packet = NewPacket(now, turn.flow);
-  const uint32_t resent = burst.packets();
-  const uint32_t end = resent + turn.packets;
-  for (bool last = false; !last;) {
-    const PacketId id = tags_.TakePacket(!blocked_on_hrnr());
-    if (!tags_.Describe(id, packet)) {
-      burst.RequestAck();  // The packet before ends the burst after all (§4.2.1).
-      DropUnwanted();
-      break;
-    }
-    packet.meth.fsn = flow.tracker.Add(id, now);
-    last = burst.packets() + 1 == end || !HasPacket() || burst.FullAfter(packet) ||
-           burst.payload_bytes() + packet.payload.size() >= most_payload;
-    const bool full = packet.payload.size() == mtu;
-    const bool first_of_all = cc_.in_fast_start() && fwnd + burst.packets() == 0;
-    packet.meth.ack_request = last || small_window || first_of_all || !full;
-    if (!burst.Add(packet) && !AddWithoutPayload(id, packet, burst)) break;
-    if (last || packet.payload.size() != mtu || packet.long_padding) continue;
-
-    const auto most = std::min<uint64_t>({end - burst.packets(), burst.room(),
-                                          (most_payload - burst.payload_bytes() + mtu - 1) / mtu});
-    const uint32_t train = tags_.TakeTrain(id, most);
-    if (train == 0) continue;
-    last = train == most || !HasPacket();
-    const uint32_t added = burst.AddTrain(packet, train, small_window ? 0 : train - (last ? 1 : 0));
-    flow.tracker.AddTrain(added);
-    packet.meth.posn += added;
-    // The rest take the full way, on which their memory is found to have gone.
-    for (uint32_t i = train; i > added; --i) tags_.Requeue(id.After(i));
-    last = last && added == train;
-  }
-  tags_.EndTurn();
-  cc_.OnSent(turn.flow, burst.packets() - resent);
-  flow.timer.SetAckMayWait(packet.meth.posn == 0);
-  AfterSending(now, turn.flow, burst.packets() - resent, was_idle);
+void Recovery::OnBurstResent(Time now, uint32_t id, uint32_t packets) {
+  if (packets > 0) flows_[id]->timer.SetAckMayWait(false);
+  AfterSending(now, id, packets, /*was_idle=*/false);
 }
 
-void Sender::SendAgain(Time now, uint32_t id, Burst& burst) {
-  Flow& flow = *flows_[id];
-  wire::DataPacket packet = NewPacket(now, id);
-  packet.meth.ack_request = packet.meth.retransmission = true;
-  while (!burst.full()) {
-    const std::optional<Resend> resend = flow.tracker.TakeResend(now);
-    if (!resend) break;
-    if (!tags_.Describe(resend->packet, packet)) {
-      DropUnwanted();
-      break;
-    }
-    packet.meth.fsn = resend->fsn;
-    packet.meth.timeout = resend->cause == ResendCause::kTimeout;
-    CountResend(now, id, resend->cause);
-    ++context_.counters.planes[burst.plane()].retransmissions;
-    if (!burst.Add(packet) && !AddWithoutPayload(resend->packet, packet, burst)) break;
-    flow.timer.SetAckMayWait(false);
-  }
-  AfterSending(now, id, burst.packets(), /*was_idle=*/false);
-}
-
-// For a packet whose memory has gone. Returns false if that has failed its request instead.
-bool Sender::AddWithoutPayload(const PacketId& id, wire::DataPacket& packet, Burst& burst) {
-  tags_.OnUnreadable(id);
-  packet.meth.ack_request = true;
-  if (tags_.Describe(id, packet)) return burst.Add(packet);
-  burst.RequestAck();
-  DropUnwanted();
-  return false;
-}
-
-void Sender::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle) {
+void Recovery::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle) {
   if (packets > 0) {
     flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspicion_.active(now));
     router_.OnSent(id, now, packets);
@@ -206,7 +116,7 @@ void Sender::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_idle
   Sync(id);
 }
 
-void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
+void Recovery::OnResend(Time now, uint32_t id, ResendCause cause) {
   Counters& counters = context_.counters;
   ++counters.retransmissions;
   if (cause == ResendCause::kTailProbe) {
@@ -224,16 +134,9 @@ void Sender::CountResend(Time now, uint32_t id, ResendCause cause) {
   }
 }
 
-wire::DataPacket Sender::NewPacket(Time now, uint32_t id) const {
-  return {.base = context_.Header(wire::Opcode::kSend, id),
-          .meth = {.una = flows_[id]->tracker.una(),
-                   .rate_hint_gbps = cc_.DesiredGbps(tags_.unsent_packets()),
-                   .timestamp = wire::Timestamp(now)}};
-}
-
 // ---- Acks
 
-void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
+void Recovery::HandleAck(Time now, const wire::AckPacket& ack) {
   Counters& counters = context_.counters;
   ++counters.acks_received;
   if (ack.base.flow >= flows_.size()) {
@@ -250,14 +153,14 @@ void Sender::HandleAck(Time now, const wire::AckPacket& ack) {
     HandleNak(now, ack, flow);
   }
   Sync(ack.base.flow);
-  if (blocked_on_hrnr() != was_blocked) SyncAll();
+  if (blocked_on_hrnr() != was_blocked) busy_.ForEach([&](size_t id) { Sync(id); });
   suspicion_.OnAck(now, now - ack.echo.AgeAt(now), rtt_.smoothed(), in_flight_ > 0);
   router_.OnAck(now, ack);
   FollowRouter(now);
 }
 
 // §4.2.3.
-bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
+bool Recovery::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   Counters& counters = context_.counters;
   const SendTracker::AckCheck check = flow.tracker.Check(ack);
   if (check == SendTracker::AckCheck::kUnsentData) ++counters.acks_of_unsent_data;
@@ -284,11 +187,11 @@ bool Sender::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   return false;
 }
 
-void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
+void Recovery::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const uint32_t id = ack.base.flow;
   const Time echoed = now - ack.echo.AgeAt(now);
   const Duration sample = std::min(now - echoed, 2 * context_.config.max_rto);
-  const bool data_pending = HasPacket();
+  const bool data_pending = tags_.HasPacket(!blocked_on_hrnr());
   if (data_pending && WaitsForWindow(id)) window_limited_at_ = now;
   const bool window_limited = window_limited_at_ >= echoed;
   const wire::Fsn una = flow.tracker.una();
@@ -316,7 +219,7 @@ void Sender::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   if (delivered + refused > 0) NoteProgress(now, id, echoed, flow.tracker.una() != una);
 }
 
-void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by) {
+void Recovery::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by) {
   // A change of path also reorders packets, but is no reason to expect more of that.
   if (!router_.paths().WasOnThisPath(id, echoed - overtaken_by)) return;
   ++context_.counters.reorderings;
@@ -326,7 +229,7 @@ void Sender::NoteReordering(Time now, uint32_t id, Time echoed, Duration overtak
 }
 
 // For an ack that settled packets. If it answers a tail probe or a timeout, something was lost.
-void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced) {
+void Recovery::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced) {
   Flow& flow = *flows_[id];
   const Time probed_at = std::exchange(flow.probed_at, kNever);
   const bool by_probe = echoed >= probed_at;
@@ -339,12 +242,13 @@ void Sender::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced)
 }
 
 // Whether a larger window would have sent more. It would not if the flow's port is busy.
-bool Sender::WaitsForWindow(uint32_t id) const {
+bool Recovery::WaitsForWindow(uint32_t id) const {
   const PortSet free = ~context_.engine.ports.busy();
-  return (router_.paths().PortOf(id) & free) != 0 && !(cc_.ready() & FlowsOn(free)).any();
+  return (router_.paths().PortOf(id) & free) != 0 &&
+         !(cc_.ready() & router_.paths().FlowsOn(free)).any();
 }
 
-void Sender::RecordRtt(Duration sample, Flow& flow) {
+void Recovery::RecordRtt(Duration sample, Flow& flow) {
   flow.rtt.Update(sample, context_.config.flow_rtt_gain);
   rtt_.Update(sample, context_.config.qp_rtt_gain);
   auto& histogram = context_.counters.rtt_histogram;
@@ -352,16 +256,16 @@ void Sender::RecordRtt(Duration sample, Flow& flow) {
   ++histogram[std::min<size_t>(std::bit_width(microseconds), histogram.size() - 1)];
 }
 
-void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
+void Recovery::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   ++CountersOf(nak.status, context_.counters).received;
   // An HRNR may come from a peer with no state, whose sequence fields say little (§8.5.6).
   if (nak.status == wire::AckStatus::kHrnr) {
     // A gap longer than any backoff is a pause, ours or the peer's, and does not count in full.
     const Duration gap = std::min(now - std::exchange(last_hrnr_, now), kLongestHrnrGap);
     not_ready_for_ = not_ready_since_ ? not_ready_for_ + gap : Duration::zero();
-    backing_off_ = now + nak.backoff;
+    backoff_until_ = now + nak.backoff;
     not_ready_since_ = not_ready_since_.value_or(now);
-    flow.timer.Pause(now, *backing_off_);
+    flow.timer.Pause(now, *backoff_until_);
     return;
   }
   const PacketId* packet = flow.tracker.Find(nak.cumulative_fsn);
@@ -377,7 +281,7 @@ void Sender::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
 
 // §8.5.6: the peer has accepted nothing on the flows beyond its count, so their packets are sent
 // again on other flows.
-void Sender::LimitFlows(uint32_t count) {
+void Recovery::LimitFlows(uint32_t count) {
   context_.config.flows = std::min(context_.config.flows, count);
   for (uint32_t id = context_.config.flows; id < flows_.size(); ++id) {
     flows_[id]->tracker.Abandon([&](const PacketId& packet) {
@@ -389,13 +293,13 @@ void Sender::LimitFlows(uint32_t count) {
   cc_.CloseFlowsFrom(context_.config.flows);
 }
 
-void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
+void Recovery::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
   ++context_.counters.rnr_cancels_received;
   cc_.OnRateHint(cancel.rate_hint_gbps);
   tags_.OnRnrCancel(cancel.tag, cancel.posted_csn, now);
   // The RNR-Cancel for an HRNR names tag 0, and restarts all tags (§4.10.1).
   if (!blocked_on_hrnr() || cancel.tag != 0) return;
-  backing_off_.reset();
+  backoff_until_.reset();
   not_ready_since_.reset();
   busy_.ForEach([&](size_t id) {
     flows_[id]->timer.Resume(now);
@@ -406,13 +310,13 @@ void Sender::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
 
 // ---- Timers
 
-std::optional<Failure> Sender::HandleTimers(Time now) {
+std::optional<Failure> Recovery::HandleTimers(Time now) {
   router_.HandleTimer(now);
   FollowRouter(now);
-  if (suspicion_.TakeLook(now) && !blocked_on_hrnr()) LookForSilentFlows(now);
+  if (suspicion_.TakeDueCheck(now) && !blocked_on_hrnr()) CheckForSilentFlows(now);
   if (now < deadline()) return std::nullopt;
-  if (backing_off_ && now >= *backing_off_) backing_off_.reset();
-  deadline_ = backing_off_.value_or(kNever);
+  if (backoff_until_ && now >= *backoff_until_) backoff_until_.reset();
+  deadline_ = backoff_until_.value_or(kNever);
   std::optional<Failure> failure;
   busy_.ForEach([&](size_t id) {
     if (!failure && now >= flows_[id]->timer.deadline()) failure = HandleExpiry(now, id);
@@ -422,19 +326,18 @@ std::optional<Failure> Sender::HandleTimers(Time now) {
   return failure;
 }
 
-void Sender::LookForSilentFlows(Time now) {
+void Recovery::CheckForSilentFlows(Time now) {
   Time overdue = kNever;
   busy_.ForEach([&](size_t id) {
     const FlowTimer& timer = flows_[id]->timer;
     if (!suspicion_.WasOvertaken(timer.last_sent())) return;
     overdue = std::min(overdue, timer.last_sent() + 2 * timer.ProbeWait(RttOf(*flows_[id])));
   });
-  overdue <= now ? SuspectLoss(now) : suspicion_.LookBy(overdue);
+  overdue <= now ? SuspectLoss(now) : suspicion_.CheckBy(overdue);
 }
 
-std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
+std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
   Flow& flow = *flows_[id];
-  const TransportConfig& config = context_.config;
   switch (flow.timer.Expire(now)) {
     case FlowTimer::Event::kTailProbe:
       router_.OnUnanswered(id, flow.timer.probes() - 1, flow.probed_at, now, /*timeouts=*/false);
@@ -451,16 +354,16 @@ std::optional<Failure> Sender::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kTimeout:
       break;
   }
-  const Duration timeout = tags_.HasRequests() ? context_.timeout() : context_.ResponderTimeout();
+  const Duration timeout = context_.TimeoutFor(tags_.HasRequests());
   if (flow.timer.stalled_for() >= timeout) return Unreachable(now, id, timeout);
   router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
                        /*timeouts=*/true);
   flow.timed_out_at = now;
-  flow.tracker.Restart(now, ResendCause::kTimeout, config.rto_packets);
+  flow.tracker.Restart(now, ResendCause::kTimeout, context_.config.rto_packets);
   return std::nullopt;
 }
 
-Failure Sender::Unreachable(Time now, uint32_t id, Duration timeout) {
+Failure Recovery::Unreachable(Time now, uint32_t id, Duration timeout) {
   if (too_late_ && now - too_late_->first < timeout / 2) {
     return {CompletionStatus::kPeerUnreachable,
             absl::StrFormat("%s answers too late: an ack took %s, and none may take more than "
