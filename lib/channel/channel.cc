@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/big_endian.h"
+#include "base/net/frame_stream.h"
+#include "base/net/tcp.h"
 #include "base/net/wait.h"
 #include "base/status.h"
-#include "lib/channel/frame_stream.h"
-#include "lib/channel/tcp.h"
 
 namespace metaroce {
 namespace {

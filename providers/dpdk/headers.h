@@ -9,8 +9,8 @@
 #include <span>
 
 #include "base/big_endian.h"
+#include "base/net/ip_address.h"
 #include "base/net/outer_frame.h"
-#include "providers/udp/ip_address.h"
 
 namespace metaroce::dpdk {
 

@@ -15,13 +15,13 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/net/closed_ports.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
 #include "providers/dpdk/frames.h"
 #include "providers/dpdk/neighbours.h"
 #include "providers/dpdk/plane_name.h"
 #include "providers/dpdk/port.h"
-#include "providers/udp/closed_ports.h"
 
 namespace metaroce::dpdk {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/big_endian.h"
-#include "providers/udp/socket.h"
+#include "base/net/socket.h"
 
 namespace metaroce::udp {
 namespace {

@@ -12,8 +12,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/net/socket.h"
 #include "providers/udp/link_rate.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
 #include "base/net/udp_options.h"
 #include "base/status.h"
 #include "providers/udp/filter.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

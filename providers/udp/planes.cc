@@ -9,8 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/net/socket.h"
 #include "base/status.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

@@ -11,9 +11,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/net/interfaces.h"
+#include "base/net/ip_address.h"
 #include "metaroce/address.h"
-#include "providers/udp/interfaces.h"
-#include "providers/udp/ip_address.h"
 
 namespace metaroce::udp {
 

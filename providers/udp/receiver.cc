@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/net/socket.h"
 #include "base/net/udp_options.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

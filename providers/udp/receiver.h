@@ -12,8 +12,8 @@
 #include <span>
 #include <vector>
 
+#include "base/net/ip_address.h"
 #include "metaroce/provider.h"
-#include "providers/udp/ip_address.h"
 #include "providers/udp/planes.h"
 
 namespace metaroce::udp {

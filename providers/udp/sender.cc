@@ -7,9 +7,9 @@
 #include <cstring>
 #include <utility>
 
+#include "base/net/socket.h"
 #include "base/net/udp_options.h"
 #include "base/status.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

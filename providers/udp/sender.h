@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/net/closed_ports.h"
+#include "base/net/ip_address.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
-#include "providers/udp/closed_ports.h"
-#include "providers/udp/ip_address.h"
 #include "providers/udp/planes.h"
 #include "providers/udp/source_ports.h"
 

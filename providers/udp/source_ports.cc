@@ -8,10 +8,10 @@
 #include <chrono>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "providers/udp/filter.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

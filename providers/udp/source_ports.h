@@ -14,10 +14,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/net/closed_ports.h"
 #include "base/unique_fd.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
-#include "providers/udp/closed_ports.h"
 #include "providers/udp/planes.h"
 
 namespace metaroce::udp {

@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/interfaces.h"
+#include "base/net/ip_address.h"
+#include "base/net/socket.h"
 #include "base/status.h"
-#include "providers/udp/interfaces.h"
-#include "providers/udp/ip_address.h"
 #include "providers/udp/link_watcher.h"
 #include "providers/udp/listener.h"
 #include "providers/udp/planes.h"
 #include "providers/udp/receiver.h"
 #include "providers/udp/sender.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce {
 namespace udp {

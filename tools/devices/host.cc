@@ -7,10 +7,10 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
 #include "base/net/udp_options.h"
 #include "base/status.h"
 #include "providers/udp/planes.h"
-#include "providers/udp/socket.h"
 #include "tools/devices/packet_size.h"
 
 namespace metaroce::devices {

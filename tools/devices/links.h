@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/net/interfaces.h"
 #include "base/unique_fd.h"
-#include "providers/udp/interfaces.h"
 
 namespace metaroce::devices {
 

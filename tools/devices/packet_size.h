@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "providers/udp/ip_address.h"
+#include "base/net/ip_address.h"
 #include "transport/wire/opcodes.h"
 
 namespace metaroce::devices {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <vector>
 
+#include "base/net/ip_address.h"
 #include "lib/config/profiles.h"
 #include "lib/config/units.h"
-#include "providers/udp/ip_address.h"
 
 namespace metaroce::ping {
 namespace {

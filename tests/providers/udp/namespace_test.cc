@@ -16,10 +16,10 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/ip_address.h"
+#include "base/net/socket.h"
 #include "base/unique_fd.h"
-#include "providers/udp/ip_address.h"
 #include "providers/udp/link_rate.h"
-#include "providers/udp/socket.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"
 

@@ -10,9 +10,9 @@
 #include <csignal>
 #include <set>
 
+#include "base/net/interfaces.h"
+#include "base/net/ip_address.h"
 #include "base/unique_fd.h"
-#include "providers/udp/interfaces.h"
-#include "providers/udp/ip_address.h"
 #include "tests/providers/contract.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"

@@ -1,5 +1,5 @@
-#ifndef METAROCE_LIB_CHANNEL_SOCKET_ADDRESS_H_
-#define METAROCE_LIB_CHANNEL_SOCKET_ADDRESS_H_
+#ifndef METAROCE_BASE_NET_SOCKET_ADDRESS_H_
+#define METAROCE_BASE_NET_SOCKET_ADDRESS_H_
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -44,4 +44,4 @@ std::string JoinHostPort(const std::string& host, uint16_t port);
 
 }  // namespace metaroce
 
-#endif  // METAROCE_LIB_CHANNEL_SOCKET_ADDRESS_H_
+#endif  // METAROCE_BASE_NET_SOCKET_ADDRESS_H_

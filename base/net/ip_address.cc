@@ -1,4 +1,4 @@
-#include "providers/udp/ip_address.h"
+#include "base/net/ip_address.h"
 
 #include <arpa/inet.h>
 

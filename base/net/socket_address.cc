@@ -1,4 +1,4 @@
-#include "lib/channel/socket_address.h"
+#include "base/net/socket_address.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>

@@ -1,4 +1,4 @@
-#include "providers/udp/interfaces.h"
+#include "base/net/interfaces.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -9,8 +9,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/net/socket.h"
 #include "base/status.h"
-#include "providers/udp/socket.h"
 
 namespace metaroce::udp {
 namespace {

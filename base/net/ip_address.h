@@ -1,7 +1,7 @@
 // The `udp` provider's reading of an Endpoint: an IPv6 or IPv4-mapped address and a UDP port.
 
-#ifndef METAROCE_PROVIDERS_UDP_IP_ADDRESS_H_
-#define METAROCE_PROVIDERS_UDP_IP_ADDRESS_H_
+#ifndef METAROCE_BASE_NET_IP_ADDRESS_H_
+#define METAROCE_BASE_NET_IP_ADDRESS_H_
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -83,4 +83,4 @@ inline Endpoint ToEndpoint(const SocketAddress& address) {
 
 }  // namespace metaroce::udp
 
-#endif  // METAROCE_PROVIDERS_UDP_IP_ADDRESS_H_
+#endif  // METAROCE_BASE_NET_IP_ADDRESS_H_

@@ -2,8 +2,8 @@
 //
 //   "MRC" (3)  version (1)  kind (1)  payload length (3)  payload
 
-#ifndef METAROCE_LIB_CHANNEL_FRAME_STREAM_H_
-#define METAROCE_LIB_CHANNEL_FRAME_STREAM_H_
+#ifndef METAROCE_BASE_NET_FRAME_STREAM_H_
+#define METAROCE_BASE_NET_FRAME_STREAM_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -12,8 +12,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/net/tcp.h"
 #include "base/net/wait.h"
-#include "lib/channel/tcp.h"
 
 namespace metaroce {
 
@@ -49,4 +49,4 @@ class FrameStream {
 
 }  // namespace metaroce
 
-#endif  // METAROCE_LIB_CHANNEL_FRAME_STREAM_H_
+#endif  // METAROCE_BASE_NET_FRAME_STREAM_H_

@@ -1,7 +1,7 @@
 // What the receiving and the sending side both ask of sockets.
 
-#ifndef METAROCE_PROVIDERS_UDP_SOCKET_H_
-#define METAROCE_PROVIDERS_UDP_SOCKET_H_
+#ifndef METAROCE_BASE_NET_SOCKET_H_
+#define METAROCE_BASE_NET_SOCKET_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -37,4 +37,4 @@ absl::Status BindError(const Endpoint& endpoint);
 
 }  // namespace metaroce::udp
 
-#endif  // METAROCE_PROVIDERS_UDP_SOCKET_H_
+#endif  // METAROCE_BASE_NET_SOCKET_H_

@@ -1,15 +1,15 @@
 // Opens TCP sockets. None of them blocks, and none is inherited across exec.
 
-#ifndef METAROCE_LIB_CHANNEL_TCP_H_
-#define METAROCE_LIB_CHANNEL_TCP_H_
+#ifndef METAROCE_BASE_NET_TCP_H_
+#define METAROCE_BASE_NET_TCP_H_
 
 #include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/net/socket_address.h"
 #include "base/net/wait.h"
 #include "base/unique_fd.h"
-#include "lib/channel/socket_address.h"
 
 namespace metaroce {
 
@@ -31,4 +31,4 @@ std::string DescribeErrno(int error);
 
 }  // namespace metaroce
 
-#endif  // METAROCE_LIB_CHANNEL_TCP_H_
+#endif  // METAROCE_BASE_NET_TCP_H_

@@ -1,4 +1,4 @@
-#include "lib/channel/frame_stream.h"
+#include "base/net/frame_stream.h"
 
 #include <algorithm>
 #include <cerrno>

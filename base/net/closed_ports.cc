@@ -1,4 +1,4 @@
-#include "providers/udp/closed_ports.h"
+#include "base/net/closed_ports.h"
 
 #include <netinet/icmp6.h>
 #include <netinet/in.h>
@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "providers/udp/ip_address.h"
-#include "providers/udp/socket.h"
+#include "base/net/ip_address.h"
+#include "base/net/socket.h"
 
 namespace metaroce::udp {
 namespace {

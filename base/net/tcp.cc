@@ -1,4 +1,4 @@
-#include "lib/channel/tcp.h"
+#include "base/net/tcp.h"
 
 #include <netinet/tcp.h>
 

@@ -1,5 +1,5 @@
-#ifndef METAROCE_PROVIDERS_UDP_INTERFACES_H_
-#define METAROCE_PROVIDERS_UDP_INTERFACES_H_
+#ifndef METAROCE_BASE_NET_INTERFACES_H_
+#define METAROCE_BASE_NET_INTERFACES_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "providers/udp/ip_address.h"
+#include "base/net/ip_address.h"
 
 namespace metaroce::udp {
 
@@ -28,4 +28,4 @@ absl::StatusOr<std::vector<Interface>> ListInterfaces();
 
 }  // namespace metaroce::udp
 
-#endif  // METAROCE_PROVIDERS_UDP_INTERFACES_H_
+#endif  // METAROCE_BASE_NET_INTERFACES_H_

@@ -1,4 +1,4 @@
-#include "providers/udp/socket.h"
+#include "base/net/socket.h"
 
 #include <sys/socket.h>
 
@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "providers/udp/ip_address.h"
+#include "base/net/ip_address.h"
 
 namespace metaroce::udp {
 

@@ -1,7 +1,7 @@
 // What ICMP has said about the datagrams that a device sent.
 
-#ifndef METAROCE_PROVIDERS_UDP_CLOSED_PORTS_H_
-#define METAROCE_PROVIDERS_UDP_CLOSED_PORTS_H_
+#ifndef METAROCE_BASE_NET_CLOSED_PORTS_H_
+#define METAROCE_BASE_NET_CLOSED_PORTS_H_
 
 #include <array>
 #include <cstddef>
@@ -37,4 +37,4 @@ class ClosedPorts {
 
 }  // namespace metaroce::udp
 
-#endif  // METAROCE_PROVIDERS_UDP_CLOSED_PORTS_H_
+#endif  // METAROCE_BASE_NET_CLOSED_PORTS_H_
