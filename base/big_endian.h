@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 namespace metaroce {
 
@@ -36,6 +37,11 @@ class BigEndianWriter {
     out_ += sizeof(T);
   }
 
+  void PutBytes(std::span<const uint8_t> bytes) {
+    if (!bytes.empty()) std::memcpy(out_, bytes.data(), bytes.size());
+    out_ += bytes.size();
+  }
+
   std::byte* position() const { return out_; }
 
  private:
@@ -52,6 +58,11 @@ class BigEndianReader {
     std::memcpy(&value, in_, sizeof(T));
     in_ += sizeof(T);
     return SwapIfLittleEndian(value);
+  }
+
+  void GetBytes(std::span<uint8_t> bytes) {
+    if (!bytes.empty()) std::memcpy(bytes.data(), in_, bytes.size());
+    in_ += bytes.size();
   }
 
   void Skip(size_t bytes) { in_ += bytes; }

@@ -1,6 +1,9 @@
 #ifndef METAROCE_BASE_RANDOM_H_
 #define METAROCE_BASE_RANDOM_H_
 
+#include <unistd.h>
+
+#include <chrono>
 #include <cstdint>
 
 namespace metaroce {
@@ -28,6 +31,14 @@ class Random {
  private:
   uint64_t state_;
 };
+
+// From the system, for what must differ between runs and processes. It falls back on the clock if
+// the system has no randomness to give, and so is not for keys either.
+inline uint64_t SystemRandom() {
+  uint64_t number = Random(std::chrono::steady_clock::now().time_since_epoch().count()).Next();
+  [[maybe_unused]] const int failed = getentropy(&number, sizeof(number));
+  return number;
+}
 
 }  // namespace metaroce
 

@@ -10,10 +10,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/net/ip_address.h"
 #include "base/net/socket.h"
 
-namespace metaroce::udp {
+namespace metaroce {
 namespace {
 
 // More than a socket's buffer holds. Errors that keep coming must not hold up the caller.
@@ -22,7 +21,7 @@ constexpr int kMaxErrorsPerRead = 1024;
 // The one control message of an entry in the queue, as ip(7) describes it.
 struct Error {
   sock_extended_err what;
-  SocketAddress reporter;
+  RawAddress reporter;
 };
 
 bool IsPortUnreachable(const sock_extended_err& what) {
@@ -43,7 +42,7 @@ bool KeepErrors(const UniqueFd& socket, bool ipv4) {
 bool ClosedPorts::ReadErrors(int fd) {
   bool from_network = false;
   for (int i = 0; i < kMaxErrorsPerRead; ++i) {
-    SocketAddress destination = {};
+    RawAddress destination = {};
     alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(Error))> control = {};
     msghdr message = {};
     message.msg_name = &destination;
@@ -69,4 +68,4 @@ void ClosedPorts::Add(const Endpoint& port) {
   }
 }
 
-}  // namespace metaroce::udp
+}  // namespace metaroce

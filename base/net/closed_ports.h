@@ -11,7 +11,7 @@
 #include "base/unique_fd.h"
 #include "metaroce/address.h"
 
-namespace metaroce::udp {
+namespace metaroce {
 
 // Has the kernel keep each ICMP error, with the destination that drew it. Leaves errno if it fails.
 bool KeepErrors(const UniqueFd& socket, bool ipv4);
@@ -35,6 +35,6 @@ class ClosedPorts {
   size_t count_ = 0;
 };
 
-}  // namespace metaroce::udp
+}  // namespace metaroce
 
 #endif  // METAROCE_BASE_NET_CLOSED_PORTS_H_

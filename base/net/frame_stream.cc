@@ -1,6 +1,5 @@
 #include "base/net/frame_stream.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -96,19 +95,15 @@ absl::StatusOr<std::string> FrameStream::Receive(FrameKind kind, const Deadline&
 
 absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& deadline) {
   while (true) {
+    const int error = ReceiveUpTo(socket_, size, inbox_);
     METAROCE_RETURN_IF_ERROR(CheckSignature());
-    if (inbox_.size() >= size) return absl::OkStatus();
-    char chunk[16384];
-    const ssize_t count =
-        recv(socket_.get(), chunk, std::min(sizeof(chunk), size - inbox_.size()), 0);
-    if (count > 0) {
-      inbox_.append(chunk, count);
-    } else if (count == 0) {
+    if (error == 0) return absl::OkStatus();
+    if (error == kEndOfStream) {
       return absl::UnavailableError(
           absl::StrCat(peer_, " closed the channel, or its process ended"));
-    } else if (errno != EAGAIN && errno != EINTR) {
-      return Lost(errno);
-    } else if (!deadline.Wait(socket_.get(), POLLIN)) {
+    }
+    if (error != EAGAIN && error != EINTR) return Lost(error);
+    if (!deadline.Wait(socket_.get(), POLLIN)) {
       return absl::DeadlineExceededError(
           absl::StrCat(peer_, " did not send ", Describe(kind), " ", deadline.Describe()));
     }

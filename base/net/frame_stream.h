@@ -30,13 +30,14 @@ class FrameStream {
   // A part of a frame, or a frame of another kind, stays for a later call.
   absl::StatusOr<std::string> Receive(FrameKind kind, const Deadline& deadline);
 
-  std::string local_host() const { return SocketAddress::LocalOf(socket_.get()).host(); }
+  std::string local_host() const { return SocketAddress::LocalOf(socket_).HostText(); }
   const std::string& peer() const { return peer_; }
 
  private:
   // Reads until `inbox_` has `size` bytes.
   absl::Status Fill(size_t size, FrameKind kind, const Deadline& deadline);
-  // Judges as much of the signature as has come, so a stranger need not send a whole header.
+  // Checks as much of the signature as has come, since another protocol may send less than a
+  // header.
   absl::Status CheckSignature() const;
   absl::Status Lost(int error) const;
 

@@ -2,13 +2,16 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 
-namespace metaroce::udp {
+namespace metaroce {
+
+bool IsUnspecified(const IpAddress& address) { return address == kAnyIpv4 || address == kAnyIpv6; }
 
 bool IsLoopback(const IpAddress& address) {
-  return IsIpv4(address) ? address[kIpv4Offset] == IN_LOOPBACKNET
-                         : address == ToIpAddress(in6addr_loopback);
+  return IsIpv4(address) ? address[kIpv4Offset] == IN_LOOPBACKNET : address == kLoopbackIpv6;
 }
 
 bool IsIpv6LinkLocal(const IpAddress& address) {
@@ -21,26 +24,41 @@ bool IsUnicast(const IpAddress& address) {
          address != ToIpAddress(in_addr{INADDR_BROADCAST});
 }
 
+size_t CommonPrefixBits(const IpAddress& a, const IpAddress& b) {
+  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+  const size_t whole = 8 * (in_a - a.begin());
+  return in_a == a.end() ? whole : whole + std::countl_zero<uint8_t>(*in_a ^ *in_b);
+}
+
+const char* WhyUnreachable(const IpAddress& own, const Endpoint& peer) {
+  if (peer.port == 0 || peer.port > UINT16_MAX) return "a UDP port is 1 to 65535";
+  if (!IsUnicast(peer.host)) return "a peer needs a unicast address";
+  if (IsLoopback(own) != IsLoopback(peer.host)) {
+    return IsLoopback(own) ? "this end is on loopback; name its planes, as in METAROCE_PLANES=eth0"
+                           : "the peer is on loopback; name its planes, as in METAROCE_PLANES=eth0";
+  }
+  if (IsIpv4(own) == IsIpv4(peer.host)) return nullptr;
+  return "one is IPv4 and the other IPv6; name addresses of one family on both ends";
+}
+
 std::optional<IpAddress> ParseIpAddress(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) return std::nullopt;
   const std::string terminated(text);
   if (in_addr v4; inet_pton(AF_INET, terminated.c_str(), &v4) == 1) return ToIpAddress(v4);
   if (in6_addr v6; inet_pton(AF_INET6, terminated.c_str(), &v6) == 1) return ToIpAddress(v6);
   return std::nullopt;
 }
 
-std::string ToString(const IpAddress& address) {
+std::string FormatIpAddress(const IpAddress& address) {
   std::array<char, INET6_ADDRSTRLEN> text = {};
-  if (IsIpv4(address)) {
-    inet_ntop(AF_INET, &address[kIpv4Offset], text.data(), text.size());
-  } else {
-    inet_ntop(AF_INET6, address.data(), text.data(), text.size());
-  }
+  const bool ipv4 = IsIpv4(address);
+  inet_ntop(ipv4 ? AF_INET : AF_INET6, &address[ipv4 ? kIpv4Offset : 0], text.data(), text.size());
   return text.data();
 }
 
-std::string ToString(const Endpoint& endpoint) {
-  if (IsIpv4(endpoint.host)) return absl::StrCat(ToString(endpoint.host), ":", endpoint.port);
-  return absl::StrCat("[", ToString(endpoint.host), "]:", endpoint.port);
+std::string FormatIpEndpoint(const Endpoint& endpoint) {
+  const std::string host = FormatIpAddress(endpoint.host);
+  return absl::StrCat(IsIpv4(endpoint.host) ? host : "[" + host + "]", ":", endpoint.port);
 }
 
-}  // namespace metaroce::udp
+}  // namespace metaroce

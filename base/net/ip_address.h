@@ -1,12 +1,12 @@
-// The `udp` provider's reading of an Endpoint: an IPv6 or IPv4-mapped address and a UDP port.
+// An IP address is 16 bytes: IPv6, or IPv4 in its mapped form. So is a GID, and an Endpoint's host.
 
 #ifndef METAROCE_BASE_NET_IP_ADDRESS_H_
 #define METAROCE_BASE_NET_IP_ADDRESS_H_
 
 #include <netinet/in.h>
-#include <sys/socket.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -16,7 +16,7 @@
 
 #include "metaroce/address.h"
 
-namespace metaroce::udp {
+namespace metaroce {
 
 using IpAddress = std::array<uint8_t, 16>;
 
@@ -24,14 +24,21 @@ using IpAddress = std::array<uint8_t, 16>;
 inline constexpr size_t kIpv4Offset = 12;
 inline constexpr IpAddress kAnyIpv4 = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0, 0, 0, 0};
 inline constexpr IpAddress kAnyIpv6 = {};
+inline constexpr IpAddress kLoopbackIpv4 = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1};
+inline constexpr IpAddress kLoopbackIpv6 = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
 
 inline bool IsIpv4(const IpAddress& address) {
   return std::memcmp(address.data(), kAnyIpv4.data(), kIpv4Offset) == 0;
 }
+bool IsUnspecified(const IpAddress& address);
 bool IsLoopback(const IpAddress& address);
 bool IsIpv6LinkLocal(const IpAddress& address);
 // Whether it can name one host: neither unspecified, nor multicast, nor the broadcast address.
 bool IsUnicast(const IpAddress& address);
+// How many leading bits are the same, out of 128.
+size_t CommonPrefixBits(const IpAddress& a, const IpAddress& b);
+// Why a plane with the address `own` cannot send UDP to `peer`, or null if the addresses allow it.
+const char* WhyUnreachable(const IpAddress& own, const Endpoint& peer);
 
 inline IpAddress ToIpAddress(const in_addr& in) {
   IpAddress address = kAnyIpv4;
@@ -39,48 +46,13 @@ inline IpAddress ToIpAddress(const in_addr& in) {
   return address;
 }
 
-inline IpAddress ToIpAddress(const in6_addr& in) {
-  IpAddress address;
-  std::memcpy(address.data(), &in, sizeof(in));
-  return address;
-}
+inline IpAddress ToIpAddress(const in6_addr& in) { return std::bit_cast<IpAddress>(in); }
 
 std::optional<IpAddress> ParseIpAddress(std::string_view text);
-std::string ToString(const IpAddress& address);
+std::string FormatIpAddress(const IpAddress& address);
 // "10.0.0.2:2766" or "[fd00::2]:2766".
-std::string ToString(const Endpoint& endpoint);
+std::string FormatIpEndpoint(const Endpoint& endpoint);
 
-// An endpoint as the kernel takes and gives it.
-union SocketAddress {
-  sockaddr any;
-  sockaddr_in v4;
-  sockaddr_in6 v6;
-};
-
-// Returns the length of the address. The kernel reads `interface` only if it is link-local.
-inline socklen_t ToSocketAddress(const Endpoint& endpoint, uint32_t interface, SocketAddress& out) {
-  const uint16_t port = htons(static_cast<uint16_t>(endpoint.port));
-  if (IsIpv4(endpoint.host)) {
-    out.v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {}, .sin_zero = {}};
-    std::memcpy(&out.v4.sin_addr, &endpoint.host[kIpv4Offset], sizeof(in_addr));
-    return sizeof(out.v4);
-  }
-  out.v6 = {.sin6_family = AF_INET6,
-            .sin6_port = port,
-            .sin6_flowinfo = 0,
-            .sin6_addr = {},
-            .sin6_scope_id = interface};
-  std::memcpy(&out.v6.sin6_addr, endpoint.host.data(), sizeof(in6_addr));
-  return sizeof(out.v6);
-}
-
-inline Endpoint ToEndpoint(const SocketAddress& address) {
-  if (address.any.sa_family == AF_INET) {
-    return {ToIpAddress(address.v4.sin_addr), ntohs(address.v4.sin_port)};
-  }
-  return {ToIpAddress(address.v6.sin6_addr), ntohs(address.v6.sin6_port)};
-}
-
-}  // namespace metaroce::udp
+}  // namespace metaroce
 
 #endif  // METAROCE_BASE_NET_IP_ADDRESS_H_

@@ -1,6 +1,9 @@
-// What those who build or read the headers in front of a PDU have in common (§4.1).
+// The Ethernet, IP, UDP and ESUN headers in front of a PDU (§4.1).
+
 #ifndef METAROCE_BASE_NET_OUTER_FRAME_H_
 #define METAROCE_BASE_NET_OUTER_FRAME_H_
+
+#include <netinet/in.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +11,7 @@
 #include <span>
 
 #include "base/big_endian.h"
+#include "base/net/ip_address.h"
 #include "metaroce/provider.h"
 
 namespace metaroce {
@@ -17,6 +21,20 @@ inline constexpr size_t kIpv4HeaderBytes = 20;
 inline constexpr size_t kIpv6HeaderBytes = 40;
 inline constexpr size_t kUdpHeaderBytes = 8;
 
+// The preamble, the header, the frame check sequence and the gap between frames.
+inline constexpr size_t kEthernetOverheadBytes = 8 + kEthernetHeaderBytes + 4 + 12;
+
+inline size_t UdpAndIpBytes(const IpAddress& address) {
+  return kUdpHeaderBytes + (IsIpv4(address) ? kIpv4HeaderBytes : kIpv6HeaderBytes);
+}
+
+// Source ports run from here to the last port (§7.1).
+inline constexpr uint32_t kFirstSourcePort = 0xc000;
+inline constexpr uint32_t kLastUdpPort = 0xffff;
+inline constexpr uint32_t kSourcePorts = kLastUdpPort + 1 - kFirstSourcePort;
+
+inline constexpr uint8_t kIpv4FirstByte = 0x40 | kIpv4HeaderBytes / 4;
+inline constexpr size_t kIpv4ChecksumOffset = 10;
 inline constexpr uint8_t kHopLimit = 64;
 inline constexpr uint16_t kDontFragment = 0x4000;
 
@@ -33,6 +51,31 @@ inline constexpr size_t kEsunHeaderBytes = 4;
 inline constexpr uint8_t kEsunRevision = 2;
 inline constexpr uint8_t kEsunLabelValid = 0x20;
 inline constexpr uint8_t kEsunTtl = 15;
+
+// For `length` bytes of UDP. The checksum is left at zero.
+inline void PutIpv4Header(BigEndianWriter& out, const IpAddress& from, const IpAddress& to,
+                          uint8_t traffic_class, size_t length) {
+  out.Put<uint8_t>(kIpv4FirstByte);
+  out.Put<uint8_t>(traffic_class);
+  out.Put<uint16_t>(kIpv4HeaderBytes + length);
+  out.Put<uint32_t>(kDontFragment);
+  out.Put<uint8_t>(kHopLimit);
+  out.Put<uint8_t>(IPPROTO_UDP);
+  out.Put<uint16_t>(0);
+  out.PutBytes(std::span(from).last<4>());
+  out.PutBytes(std::span(to).last<4>());
+}
+
+inline void PutIpv6Header(BigEndianWriter& out, const IpAddress& from, const IpAddress& to,
+                          uint8_t traffic_class, size_t length, uint8_t protocol = IPPROTO_UDP,
+                          uint8_t hop_limit = kHopLimit) {
+  out.Put<uint32_t>(6U << 28 | uint32_t{traffic_class} << 20);
+  out.Put<uint16_t>(length);
+  out.Put<uint8_t>(protocol);
+  out.Put<uint8_t>(hop_limit);
+  out.PutBytes(from);
+  out.PutBytes(to);
+}
 
 // The class is the top three bits of the DSCP.
 inline void PutEsun(BigEndianWriter& out, const Route& route) {

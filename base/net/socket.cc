@@ -1,32 +1,51 @@
 #include "base/net/socket.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <limits>
-#include <string>
+#include <system_error>
 
 #include "absl/strings/str_cat.h"
-#include "base/net/ip_address.h"
 
-namespace metaroce::udp {
+namespace metaroce {
+namespace {
+
+constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+UniqueFd Own(absl::FunctionRef<int()> open, bool close_on_fork) {
+  return close_on_fork ? UniqueFd::CloseOnFork(open) : UniqueFd(open());
+}
+
+}  // namespace
+
+std::string DescribeErrno(int error) { return std::generic_category().message(error); }
 
 absl::Status SystemError(std::string_view what) {
   const int error = errno;
   const std::string message =
-      absl::StrCat("cannot ", std::string(what), ": ", std::strerror(error));
+      absl::StrCat("cannot ", std::string(what), ": ", DescribeErrno(error));
   if (error == EMFILE) {
     return absl::ResourceExhaustedError(absl::StrCat(message, "; raise the limit with ulimit -n"));
   }
   return absl::UnavailableError(message);
 }
 
-absl::StatusOr<UniqueFd> OpenSocket(bool ipv4) {
-  UniqueFd fd = UniqueFd::CloseOnFork([&] {
-    return socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  });
+UniqueFd OpenSocket(int family, int type, bool close_on_fork) {
+  return Own([&] { return socket(family, type | kSocketFlags, 0); }, close_on_fork);
+}
+
+// Unlike getpeername(), this tells who the peer was even if it has already gone.
+UniqueFd AcceptSocket(const UniqueFd& listener, SocketAddress& peer, bool close_on_fork) {
+  RawAddress raw = {};
+  socklen_t size = sizeof(raw);
+  UniqueFd fd =
+      Own([&] { return accept4(listener.get(), &raw.any, &size, kSocketFlags); }, close_on_fork);
+  peer = SocketAddress::From(&raw.any).value_or(SocketAddress());
+  return fd;
+}
+
+absl::StatusOr<UniqueFd> OpenUdpSocket(bool ipv4) {
+  UniqueFd fd = OpenSocket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM);
   if (!fd.valid()) return SystemError(ipv4 ? "open an IPv4 socket" : "open an IPv6 socket");
   return fd;
 }
@@ -42,14 +61,13 @@ bool SetBufferSize(const UniqueFd& socket, int name, uint64_t bytes) {
 }
 
 bool Bind(const UniqueFd& socket, const Endpoint& endpoint, uint32_t interface) {
-  SocketAddress address;
-  const socklen_t length = ToSocketAddress(endpoint, interface, address);
-  return bind(socket.get(), &address.any, length) == 0;
+  return SocketAddress{endpoint.host, static_cast<uint16_t>(endpoint.port), interface}.Bind(
+             socket) == 0;
 }
 
 absl::Status BindError(const Endpoint& endpoint) {
   const int error = errno;
-  const std::string what = absl::StrCat("bind to ", ToString(endpoint));
+  const std::string what = absl::StrCat("bind to ", FormatIpEndpoint(endpoint));
   if (error == EACCES) {
     return absl::PermissionDeniedError(
         absl::StrCat("cannot ", what, " without privilege; choose a udp_port of 1024 or more"));
@@ -64,4 +82,4 @@ absl::Status BindError(const Endpoint& endpoint) {
   return SystemError(what);
 }
 
-}  // namespace metaroce::udp
+}  // namespace metaroce

@@ -1,40 +1,59 @@
-// What the receiving and the sending side both ask of sockets.
+// Opening sockets and setting their options. None of them blocks, or is inherited across exec.
 
 #ifndef METAROCE_BASE_NET_SOCKET_H_
 #define METAROCE_BASE_NET_SOCKET_H_
 
-#include <cstddef>
+#include <netinet/udp.h>
+#include <sys/socket.h>
+
 #include <cstdint>
+#include <string>
 #include <string_view>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/net/socket_address.h"
 #include "base/unique_fd.h"
-#include "metaroce/address.h"
 
-namespace metaroce::udp {
+// glibc lacks these before 2.30, although the kernel has them.
+#ifndef UDP_SEGMENT
+#define UDP_SEGMENT 103
+#endif
+#ifndef UDP_GRO
+#define UDP_GRO 104
+#endif
 
-inline constexpr uint32_t kLastPort = 65535;
+namespace metaroce {
 
-// The most that one segmented send holds on every kernel. The bytes leave room for the UDP, IPv6
-// and Ethernet headers below 64 KiB, from where a device no longer takes the send in one piece.
-inline constexpr size_t kMaxSegments = 64;
-inline constexpr size_t kMaxSendBytes = 65536 - 64;
-
+// strerror(), for any thread.
+std::string DescribeErrno(int error);
 // "cannot WHAT: " and the text of errno.
 absl::Status SystemError(std::string_view what);
 
-// It never blocks, and no child process has it, so its port closes when ours ends.
-absl::StatusOr<UniqueFd> OpenSocket(bool ipv4);
+// With `close_on_fork` no child process has the socket, so its port closes when ours ends. On
+// failure these two leave errno.
+UniqueFd OpenSocket(int family, int type, bool close_on_fork = true);
+UniqueFd AcceptSocket(const UniqueFd& listener, SocketAddress& peer, bool close_on_fork = true);
+
+absl::StatusOr<UniqueFd> OpenUdpSocket(bool ipv4);
 
 // These return false and leave errno if they fail.
 bool SetOption(const UniqueFd& socket, int level, int name, int value);
+// `name` is SO_SNDBUF or SO_RCVBUF.
 bool SetBufferSize(const UniqueFd& socket, int name, uint64_t bytes);
 bool Bind(const UniqueFd& socket, const Endpoint& endpoint, uint32_t interface);
 
-// Explains the errno of a Bind() that failed.
+// Explains the errno of a Bind() of a UDP socket that failed.
 absl::Status BindError(const Endpoint& endpoint);
 
-}  // namespace metaroce::udp
+// Zero if the socket has no such option.
+template <typename T = int>
+T GetOption(const UniqueFd& socket, int level, int name) {
+  T value = {};
+  socklen_t size = sizeof(value);
+  getsockopt(socket.get(), level, name, &value, &size);
+  return value;
+}
+
+}  // namespace metaroce
 
 #endif  // METAROCE_BASE_NET_SOCKET_H_

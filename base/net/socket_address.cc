@@ -1,10 +1,11 @@
 #include "base/net/socket_address.h"
 
-#include <arpa/inet.h>
+#include <net/if.h>
 #include <netdb.h>
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <cerrno>
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
@@ -20,13 +21,12 @@ bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '-' || c ==
 
 // getaddrinfo() would ask DNS about a mistyped address, and would read "10.0.1" as 10.0.0.1.
 bool IsNameOrAddress(const std::string& host) {
-  in6_addr parsed = {};
   if (absl::StrContains(host, ':')) {
     return std::all_of(host.begin(), host.end(), absl::ascii_isgraph) &&
-           inet_pton(AF_INET6, host.substr(0, host.find('%')).c_str(), &parsed) == 1;
+           ParseIpAddress(host.substr(0, host.find('%'))).has_value();
   }
   if (host.find_first_not_of("0123456789.") == std::string::npos) {
-    return inet_pton(AF_INET, host.c_str(), &parsed) == 1;
+    return ParseIpAddress(host).has_value();
   }
   return std::all_of(host.begin(), host.end(), IsNameCharacter);
 }
@@ -37,21 +37,45 @@ std::string WithoutBrackets(absl::string_view host) {
   return std::string(bracketed ? host.substr(1, host.size() - 2) : host);
 }
 
+SocketAddress AskSocket(int (*call)(int, sockaddr*, socklen_t*), const UniqueFd& socket) {
+  RawAddress raw = {};
+  socklen_t size = sizeof(raw);
+  call(socket.get(), &raw.any, &size);
+  return SocketAddress::From(&raw.any).value_or(SocketAddress());
+}
+
+int TellSocket(int (*call)(int, const sockaddr*, socklen_t), const UniqueFd& socket,
+               const SocketAddress& address) {
+  RawAddress raw;
+  const socklen_t size = ToRawAddress({address.host, address.port}, address.scope, raw);
+  return call(socket.get(), &raw.any, size) == 0 ? 0 : errno;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<SocketAddress>> SocketAddress::Resolve(const std::string& host,
+std::optional<SocketAddress> SocketAddress::From(const sockaddr* address) {
+  const int family = address == nullptr ? AF_UNSPEC : address->sa_family;
+  if (family != AF_INET && family != AF_INET6) return std::nullopt;
+  RawAddress raw = {};
+  std::memcpy(&raw, address, family == AF_INET ? sizeof(raw.v4) : sizeof(raw.v6));
+  const auto [host, port] = ToEndpoint(raw);
+  return SocketAddress{host, static_cast<uint16_t>(port),
+                       family == AF_INET ? 0 : raw.v6.sin6_scope_id};
+}
+
+absl::StatusOr<std::vector<SocketAddress>> SocketAddress::Resolve(const std::string& name,
                                                                   uint16_t port) {
-  const std::string name = WithoutBrackets(host);
-  if (!IsNameOrAddress(name)) {
+  const std::string bare = WithoutBrackets(name);
+  if (!IsNameOrAddress(bare)) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "\"", absl::CHexEscape(host), "\" is not a host; give a name, or an address such as ",
+        "\"", absl::CHexEscape(name), "\" is not a host; give a name, or an address such as ",
         "10.0.0.2 or fd00::2, without the port (", port, ")"));
   }
   addrinfo hints = {};
   hints.ai_socktype = SOCK_STREAM;
-  hints.ai_flags = AI_NUMERICSERV | (absl::StrContains(name, ':') ? AI_NUMERICHOST : 0);
+  hints.ai_flags = AI_NUMERICSERV | (absl::StrContains(bare, ':') ? AI_NUMERICHOST : 0);
   addrinfo* list = nullptr;
-  const int error = getaddrinfo(name.c_str(), absl::StrCat(port).c_str(), &hints, &list);
+  const int error = getaddrinfo(bare.c_str(), absl::StrCat(port).c_str(), &hints, &list);
   if (error != 0) {
     return absl::NotFoundError(absl::StrCat("cannot resolve ", JoinHostPort(name, port), " (",
                                             gai_strerror(error),
@@ -59,38 +83,34 @@ absl::StatusOr<std::vector<SocketAddress>> SocketAddress::Resolve(const std::str
   }
   std::vector<SocketAddress> addresses;
   for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-    SocketAddress& address = addresses.emplace_back();
-    address.size_ = entry->ai_addrlen;
-    std::memcpy(address.data(), entry->ai_addr, entry->ai_addrlen);
+    if (const auto address = From(entry->ai_addr)) addresses.push_back(*address);
   }
   freeaddrinfo(list);
   return addresses;
 }
 
-SocketAddress SocketAddress::LocalOf(int fd) {
-  SocketAddress address;
-  getsockname(fd, address.data(), &address.size_);
-  return address;
+SocketAddress SocketAddress::LocalOf(const UniqueFd& socket) {
+  return AskSocket(getsockname, socket);
 }
 
-int SocketAddress::Accept(int listener, int flags, SocketAddress& peer) {
-  return accept4(listener, peer.data(), &peer.size_, flags);
+SocketAddress SocketAddress::PeerOf(const UniqueFd& socket) {
+  return AskSocket(getpeername, socket);
 }
 
-std::string SocketAddress::host() const {
-  char text[NI_MAXHOST] = {};
-  if (getnameinfo(get(), size_, text, sizeof(text), nullptr, 0, NI_NUMERICHOST) != 0) return "?";
-  return std::string(absl::StrContains(text, '.') ? absl::StripPrefix(text, "::ffff:") : text);
+int SocketAddress::Bind(const UniqueFd& socket) const { return TellSocket(bind, socket, *this); }
+
+int SocketAddress::Connect(const UniqueFd& socket) const {
+  return TellSocket(connect, socket, *this);
 }
 
-uint16_t SocketAddress::port() const {
-  // Both families keep it in the same place.
-  sockaddr_in start = {};
-  std::memcpy(&start, &storage_, sizeof(start));
-  return ntohs(start.sin_port);
+std::string SocketAddress::HostText() const {
+  if (scope == 0) return FormatIpAddress(host);
+  std::array<char, IF_NAMESIZE> name = {};
+  const bool named = if_indextoname(scope, name.data()) != nullptr;
+  return absl::StrCat(FormatIpAddress(host), "%", named ? name.data() : absl::StrCat(scope));
 }
 
-std::string SocketAddress::ToString() const { return JoinHostPort(host(), port()); }
+std::string SocketAddress::ToString() const { return JoinHostPort(HostText(), port); }
 
 std::string JoinHostPort(const std::string& host, uint16_t port) {
   const std::string name = WithoutBrackets(host);

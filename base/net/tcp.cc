@@ -3,9 +3,7 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <chrono>
-#include <system_error>
+#include <array>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -17,54 +15,39 @@
 namespace metaroce {
 namespace {
 
-constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr Duration kRetryPause = std::chrono::milliseconds(20);
 // So that a silent address does not use up the time of a host's other ones.
 constexpr Duration kMaxAttempt = std::chrono::seconds(3);
 
-void SetOption(const UniqueFd& socket, int level, int name, int value) {
-  setsockopt(socket.get(), level, name, &value, sizeof(value));
-}
-
-UniqueFd Own(absl::FunctionRef<int()> open, bool close_on_fork) {
-  return close_on_fork ? UniqueFd::CloseOnFork(open) : UniqueFd(open());
-}
-
 TcpConnection Established(UniqueFd socket, const SocketAddress& peer) {
-  SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  // A host that loses power closes nothing. These notice it after 2 min of silence.
-  SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-  SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 10);
-  SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 2);
+  // A probe every 2 s after the first 10, so the connection fails after 2 min of silence.
+  SetUpConnection(socket, std::chrono::seconds(10));
   SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 55);
   return {std::move(socket), peer};
 }
 
 // Returns 0 or an errno.
 int TryConnect(const SocketAddress& address, const Deadline& deadline, UniqueFd& out) {
-  out = UniqueFd(socket(address.family(), SOCK_STREAM | kSocketFlags, 0));
+  out = OpenSocket(address.family(), SOCK_STREAM, /*close_on_fork=*/false);
   if (!out.valid()) return errno;
   // An attempt may be given the very port that a local listener is about to bind.
   SetOption(out, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (connect(out.get(), address.get(), address.size()) != 0) {
-    if (errno != EINPROGRESS && errno != EINTR) return errno;
-    if (!deadline.Wait(out.get(), POLLOUT)) return ETIMEDOUT;
-    int error = 0;
-    socklen_t size = sizeof(error);
-    getsockopt(out.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    if (error != 0) return error;
+  int error = address.Connect(out);
+  if (error == EINPROGRESS || error == EINTR) {
+    error = deadline.Wait(out.get(), POLLOUT) ? GetOption(out, SOL_SOCKET, SO_ERROR) : ETIMEDOUT;
   }
+  if (error != 0) return error;
   // Such an attempt connects to itself.
-  return SocketAddress::LocalOf(out.get()).ToString() == address.ToString() ? ECONNREFUSED : 0;
+  return SocketAddress::LocalOf(out) == address ? ECONNREFUSED : 0;
 }
 
 // Returns 0 or an errno.
 int TryListen(const SocketAddress& address, bool close_on_fork, UniqueFd& out) {
-  out = Own([&] { return socket(address.family(), SOCK_STREAM | kSocketFlags, 0); }, close_on_fork);
+  out = OpenSocket(address.family(), SOCK_STREAM, close_on_fork);
   if (!out.valid()) return errno;
   SetOption(out, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address.family() == AF_INET6) SetOption(out, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  if (bind(out.get(), address.get(), address.size()) != 0) return errno;
+  if (const int error = address.Bind(out)) return error;
   return listen(out.get(), SOMAXCONN) == 0 ? 0 : errno;
 }
 
@@ -76,7 +59,7 @@ const char* ListenAdvice(int error) {
   return IsMissingAddress(error) ? "; give an address of this host, or \"::\" for all" : "";
 }
 
-// accept() also reports the troubles of the one connection, which leave the listener sound.
+// accept() also reports errors of the one connection, after which the listener still works.
 bool IsFatalToListener(int error) {
   return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM ||
          error == EBADF || error == EINVAL;
@@ -127,19 +110,18 @@ absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool 
     if (error == 0) return socket;
     // On another address of a busy port we would share the clients with whoever has this one.
     if (!IsMissingAddress(error)) break;
-    if (address.host() == "::") return TcpListen("0.0.0.0", port, close_on_fork);
+    if (address.host == kAnyIpv6) return TcpListen("0.0.0.0", port, close_on_fork);
   }
   return absl::UnavailableError(absl::StrCat("cannot listen on ", JoinHostPort(host, port), " (",
                                              DescribeErrno(error), ")", ListenAdvice(error)));
 }
 
-absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline,
+absl::StatusOr<TcpConnection> TcpAccept(const UniqueFd& listener, const Deadline& deadline,
                                         bool close_on_fork) {
   const std::string here = SocketAddress::LocalOf(listener).ToString();
-  while (deadline.Wait(listener, POLLIN)) {
+  while (deadline.Wait(listener.get(), POLLIN)) {
     SocketAddress peer;
-    UniqueFd socket =
-        Own([&] { return SocketAddress::Accept(listener, kSocketFlags, peer); }, close_on_fork);
+    UniqueFd socket = AcceptSocket(listener, peer, close_on_fork);
     if (socket.valid()) return Established(std::move(socket), peer);
     if (const int error = errno; IsFatalToListener(error)) {
       return absl::ErrnoToStatus(error, "cannot accept on " + here);
@@ -151,6 +133,22 @@ absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline,
                                                   "; start the other end with this host and port"));
 }
 
-std::string DescribeErrno(int error) { return std::generic_category().message(error); }
+void SetUpConnection(const UniqueFd& socket, std::chrono::seconds idle) {
+  SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, idle.count());
+  SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, std::max<int>(1, idle.count() / 5));
+  SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+int ReceiveUpTo(const UniqueFd& socket, size_t size, std::string& buffer) {
+  std::array<char, 16384> chunk;
+  while (buffer.size() < size) {
+    const ssize_t count =
+        recv(socket.get(), chunk.data(), std::min(chunk.size(), size - buffer.size()), 0);
+    if (count <= 0) return count == 0 ? kEndOfStream : errno;
+    buffer.append(chunk.data(), count);
+  }
+  return 0;
+}
 
 }  // namespace metaroce

@@ -1,15 +1,16 @@
-// Opens TCP sockets. None of them blocks, and none is inherited across exec.
+// TCP connections. The calls that take a Deadline wait, and the others are for an event loop.
 
 #ifndef METAROCE_BASE_NET_TCP_H_
 #define METAROCE_BASE_NET_TCP_H_
 
+#include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/net/socket_address.h"
+#include "base/net/socket.h"
 #include "base/net/wait.h"
-#include "base/unique_fd.h"
 
 namespace metaroce {
 
@@ -24,10 +25,18 @@ absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
 
 absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool close_on_fork);
 
-absl::StatusOr<TcpConnection> TcpAccept(int listener, const Deadline& deadline, bool close_on_fork);
+absl::StatusOr<TcpConnection> TcpAccept(const UniqueFd& listener, const Deadline& deadline,
+                                        bool close_on_fork);
 
-// strerror(), for any thread.
-std::string DescribeErrno(int error);
+// Sends small messages at once, and has the kernel probe a peer that has been silent for `idle`,
+// since a host that loses power closes nothing.
+void SetUpConnection(const UniqueFd& socket, std::chrono::seconds idle);
+
+inline constexpr int kEndOfStream = ESHUTDOWN;
+
+// Reads until `buffer` has `size` bytes, and no further. Returns 0, EAGAIN if they have yet to
+// come, kEndOfStream if the peer has closed its end, or the socket's error.
+int ReceiveUpTo(const UniqueFd& socket, size_t size, std::string& buffer);
 
 }  // namespace metaroce
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "base/net/udp_options.h"
+#include "base/net/socket.h"
 #include "base/status.h"
 #include "bench/limit/limit.h"
 #include "bench/limit/packet.h"
@@ -74,7 +74,7 @@ absl::StatusOr<Window> Configure(Socket& sender, Socket& receiver) {
   METAROCE_RETURN_IF_ERROR(receiver.SetOption(SOL_UDP, UDP_GRO, 1, "UDP_GRO"));
   METAROCE_RETURN_IF_ERROR(
       receiver.SetOption(SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes, "SO_RCVBUF"));
-  METAROCE_ASSIGN_OR_RETURN(const size_t granted, receiver.ReceiveBufferBytes());
+  const size_t granted = receiver.ReceiveBufferBytes();
   // The kernel may go on charging for up to a quarter of the buffer after it has been read.
   const uint64_t bursts =
       std::clamp<uint64_t>(granted / 4 * 3 / kChargePerBurst, 1, kMaxWindowBursts);

@@ -1,13 +1,13 @@
 #include "bench/limit/socket.h"
 
-#include <netinet/in.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <cerrno>
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
+#include "base/net/wait.h"
 #include "base/status.h"
 
 namespace metaroce::bench {
@@ -15,53 +15,29 @@ namespace {
 
 // A few hundred microseconds' worth.
 constexpr int kPollsBeforeSleep = 2000;
-constexpr int kSilenceLimitMs = 10'000;
-
-absl::StatusOr<UniqueFd> Bind(sockaddr_in& address) {
-  address = {};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  socklen_t size = sizeof(address);
-  UniqueFd fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!fd.valid() || bind(fd.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
-      getsockname(fd.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot open a UDP socket on 127.0.0.1");
-  }
-  return fd;
-}
-
-absl::Status Connect(const UniqueFd& fd, const sockaddr_in& peer) {
-  if (connect(fd.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0) {
-    return absl::OkStatus();
-  }
-  return absl::ErrnoToStatus(errno, "cannot connect a UDP socket on 127.0.0.1");
-}
+constexpr Duration kLongestSilence = std::chrono::seconds(10);
 
 }  // namespace
 
 absl::StatusOr<std::pair<Socket, Socket>> Socket::OpenPair() {
-  sockaddr_in first_address = {};
-  sockaddr_in second_address = {};
-  METAROCE_ASSIGN_OR_RETURN(UniqueFd first, Bind(first_address));
-  METAROCE_ASSIGN_OR_RETURN(UniqueFd second, Bind(second_address));
-  METAROCE_RETURN_IF_ERROR(Connect(first, second_address));
-  METAROCE_RETURN_IF_ERROR(Connect(second, first_address));
+  // They block, unlike those of base/net/socket.h, so that a full send buffer loses nothing.
+  UniqueFd first(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  UniqueFd second(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const SocketAddress loopback = {kLoopbackIpv4};
+  if (!first.valid() || !second.valid() || loopback.Bind(first) != 0 ||
+      loopback.Bind(second) != 0 || SocketAddress::LocalOf(second).Connect(first) != 0 ||
+      SocketAddress::LocalOf(first).Connect(second) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot open a UDP socket on 127.0.0.1");
+  }
   return std::pair(Socket(std::move(first)), Socket(std::move(second)));
 }
 
 absl::Status Socket::SetOption(int level, int option, int value, const char* name) {
-  if (setsockopt(fd_.get(), level, option, &value, sizeof(value)) == 0) return absl::OkStatus();
+  if (metaroce::SetOption(fd_, level, option, value)) return absl::OkStatus();
   return absl::ErrnoToStatus(errno, absl::StrCat("this benchmark needs ", name));
 }
 
-absl::StatusOr<size_t> Socket::ReceiveBufferBytes() const {
-  int bytes = 0;
-  socklen_t size = sizeof(bytes);
-  if (getsockopt(fd_.get(), SOL_SOCKET, SO_RCVBUF, &bytes, &size) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot read SO_RCVBUF");
-  }
-  return static_cast<size_t>(bytes);
-}
+size_t Socket::ReceiveBufferBytes() const { return GetOption(fd_, SOL_SOCKET, SO_RCVBUF); }
 
 absl::Status Socket::Send(std::span<const std::byte> bytes) {
   if (send(fd_.get(), bytes.data(), bytes.size(), 0) >= 0) return absl::OkStatus();
@@ -73,8 +49,7 @@ absl::StatusOr<size_t> Socket::Receive(std::span<std::byte> into) {
     const ssize_t size = recv(fd_.get(), into.data(), into.size(), MSG_DONTWAIT);
     if (size >= 0) return static_cast<size_t>(size);
     if (errno != EAGAIN) return absl::ErrnoToStatus(errno, "cannot receive on 127.0.0.1");
-    pollfd readable = {.fd = fd_.get(), .events = POLLIN, .revents = 0};
-    if (polls >= kPollsBeforeSleep && poll(&readable, 1, kSilenceLimitMs) == 0) {
+    if (polls >= kPollsBeforeSleep && !Deadline(kLongestSilence).Wait(fd_.get(), POLLIN)) {
       return absl::UnavailableError("the other process stopped answering");
     }
   }

@@ -19,7 +19,7 @@ class Socket {
   static absl::StatusOr<std::pair<Socket, Socket>> OpenPair();
 
   absl::Status SetOption(int level, int option, int value, const char* name);
-  absl::StatusOr<size_t> ReceiveBufferBytes() const;
+  size_t ReceiveBufferBytes() const;
 
   absl::Status Send(std::span<const std::byte> bytes);
   // Busy polls, and sleeps only when the peer seems to be without a core. Fails if it stays silent.

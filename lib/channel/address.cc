@@ -88,7 +88,7 @@ std::string Address::Serialize() const {
                    (identity ? kHasIdentity : 0));
   for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
   for (size_t i = 0; i < plane_count; ++i) {
-    for (const uint8_t octet : planes[i].host) out.Put<uint8_t>(octet);
+    out.PutBytes(planes[i].host);
     out.Put<uint32_t>(planes[i].port);
   }
   if (identity) {
@@ -127,7 +127,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   address.marks_solicited = (flags & 4) != 0;
   for (char& letter : address.provider) letter = static_cast<char>(in.Get<uint8_t>());
   for (Endpoint& plane : address.planes) {
-    for (uint8_t& octet : plane.host) octet = in.Get<uint8_t>();
+    in.GetBytes(plane.host);
     plane.port = in.Get<uint32_t>();
   }
   if (identity) {

@@ -109,12 +109,11 @@ absl::StatusOr<Listener> Listener::Open(const std::string& host, uint16_t port, 
   return Listener(std::make_unique<State>(State{std::move(socket), close_on_fork}));
 }
 
-uint16_t Listener::port() const { return SocketAddress::LocalOf(state_->socket.get()).port(); }
+uint16_t Listener::port() const { return SocketAddress::LocalOf(state_->socket).port; }
 
 absl::StatusOr<Channel> Listener::Accept(Duration timeout) {
-  METAROCE_ASSIGN_OR_RETURN(
-      TcpConnection connection,
-      TcpAccept(state_->socket.get(), Deadline(timeout), state_->close_on_fork));
+  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
+                            TcpAccept(state_->socket, Deadline(timeout), state_->close_on_fork));
   return Channel(std::make_unique<Channel::State>(std::move(connection)));
 }
 

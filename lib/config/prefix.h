@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "metaroce/address.h"
+#include "base/net/ip_address.h"
 
 namespace metaroce {
 
@@ -13,21 +13,19 @@ namespace metaroce {
 // and ::ffff:10.0.0.0/104 are the same prefix.
 class Prefix {
  public:
-  using Host = decltype(Endpoint::host);
-
   // From CIDR form. An address without a length stands for itself alone.
   static absl::StatusOr<Prefix> Parse(absl::string_view text);
 
   // Out of 128 bits.
   size_t length() const { return length_; }
-  bool Contains(const Host& host) const;
+  bool Contains(const IpAddress& host) const { return CommonPrefixBits(host, first_) >= length_; }
 
   friend bool operator==(const Prefix&, const Prefix&) = default;
 
  private:
-  Prefix(const Host& first, size_t length) : first_(first), length_(length) {}
+  Prefix(const IpAddress& first, size_t length) : first_(first), length_(length) {}
 
-  Host first_;
+  IpAddress first_;
   size_t length_;
 };
 

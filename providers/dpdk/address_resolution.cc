@@ -68,12 +68,7 @@ size_t WriteDiscovery(uint8_t type, uint32_t flags, const Station& self, const S
   constexpr size_t kLength = kDiscoveryBytes + kOptionUnit;
   HeaderWriter out(frame);
   out.PutEthernet(to.mac, self.mac, kEtherTypeIpv6);
-  out.Put<uint32_t>(6U << 28);
-  out.Put<uint16_t>(kLength);
-  out.Put<uint8_t>(IPPROTO_ICMPV6);
-  out.Put<uint8_t>(kOnLinkHopLimit);
-  out.PutBytes(self.ip);
-  out.PutBytes(to.ip);
+  PutIpv6Header(out, self.ip, to.ip, 0, kLength, IPPROTO_ICMPV6, kOnLinkHopLimit);
   out.Put<uint8_t>(type);
   out.Put<uint8_t>(0);
   HeaderWriter checksum = out;
@@ -116,8 +111,8 @@ std::optional<Resolution> ReadDiscovery(std::span<const std::byte> packet, MacAd
   in.Skip(2 + 4);
   const IpAddress target = in.GetIpv6();
   const bool question = type == kSolicitation;
-  if ((!question && type != kAdvertisement) || code != 0 || udp::IsIpv4(source) ||
-      udp::IsIpv4(target) || Icmpv6Sum(packet.data(), length) != 0xffff ||
+  if ((!question && type != kAdvertisement) || code != 0 || IsIpv4(source) || IsIpv4(target) ||
+      Icmpv6Sum(packet.data(), length) != 0xffff ||
       !ReadMacOption({in.position(), length - kDiscoveryBytes},
                      question ? kSourceMacOption : kTargetMacOption, mac)) {
     return std::nullopt;
@@ -129,15 +124,15 @@ std::optional<Resolution> ReadDiscovery(std::span<const std::byte> packet, MacAd
 }  // namespace
 
 size_t WriteQuestion(const Station& self, const IpAddress& wanted, std::byte* frame) {
-  if (udp::IsIpv4(self.ip)) return WriteArp(kArpRequest, self, {.ip = wanted}, frame);
+  if (IsIpv4(self.ip)) return WriteArp(kArpRequest, self, {.ip = wanted}, frame);
   const IpAddress solicited_nodes = {0xff, 2, 0, 0, 0,    0,          0,          0,
                                      0,    0, 0, 1, 0xff, wanted[13], wanted[14], wanted[15]};
   return WriteDiscovery(kSolicitation, 0, self, Group(solicited_nodes), wanted, frame);
 }
 
 size_t WriteAnswer(const Station& self, const Station& asker, std::byte* frame) {
-  if (udp::IsIpv4(self.ip)) return WriteArp(kArpReply, self, asker, frame);
-  if (asker.ip == udp::kAnyIpv6) {
+  if (IsIpv4(self.ip)) return WriteArp(kArpReply, self, asker, frame);
+  if (asker.ip == kAnyIpv6) {
     return WriteDiscovery(kAdvertisement, kOverrideFlag, self, Group(kAllNodes), self.ip, frame);
   }
   return WriteDiscovery(kAdvertisement, kSolicitedFlag | kOverrideFlag, self, asker, self.ip,

@@ -133,7 +133,7 @@ class DpdkProvider final : public Provider {
 
   std::string Describe(const Endpoint& endpoint) const override {
     const std::optional<MacAddress> mac = has_ip_ ? std::nullopt : ToMac(endpoint.host);
-    return mac ? ToString(*mac) : udp::ToString(endpoint);
+    return mac ? ToString(*mac) : FormatIpEndpoint(endpoint);
   }
 
   void AddCounters(Counters& counters) const override {
@@ -171,7 +171,7 @@ class DpdkProvider final : public Provider {
   std::array<rte_mbuf*, Port::kMaxBurst> frames_ = {};
   size_t frame_count_ = 0;
   std::array<Datagram, Port::kMaxBurst> received_;
-  udp::ClosedPorts closed_;
+  ClosedPorts closed_;
   uint64_t drops_ = 0;
 };
 
@@ -196,7 +196,7 @@ absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& 
     const PortOptions options = {.mtu = config.transport.mtu + kRoomForHeaders,
                                  .least_mtu = kLeastPayload + kRoomForHeaders,
                                  .checksum_offload = has_ip && config.offload,
-                                 .multicast = has_ip && !udp::IsIpv4(name.address)};
+                                 .multicast = has_ip && !IsIpv4(name.address)};
     METAROCE_ASSIGN_OR_RETURN(auto port, Port::Open(name.port, options));
     ports.push_back(std::move(port));
   }

@@ -1,6 +1,5 @@
 #include "providers/dpdk/eal.h"
 
-#include <pthread.h>
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -13,7 +12,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -32,6 +30,7 @@
 #include "absl/strings/str_split.h"
 #include "base/process/exit.h"
 #include "base/process/fork.h"
+#include "base/process/thread.h"
 #include "base/status.h"
 
 namespace metaroce::dpdk {
@@ -153,20 +152,13 @@ int InitOnAnotherThread(Words& arguments) {
                  TakeLog().c_str());
   });
   int error = 0;
-  const auto init = [&] {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGBUS);  // It is how the EAL learns that a huge page cannot be had.
-    pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
+  absl::StatusOr<std::thread> thread = StartThread("metaroce-eal", [&] {
     if (rte_eal_init(static_cast<int>(arguments.size()), argv.data()) < 0) {
       error = rte_errno != 0 ? rte_errno : EINVAL;
     }
-  };
-  try {
-    std::thread(init).join();
-  } catch (const std::system_error& failure) {
-    return failure.code().value();
-  }
+  });
+  if (!thread.ok()) return EAGAIN;
+  thread->join();
   return error;
 }
 

@@ -9,14 +9,12 @@
 namespace metaroce::dpdk {
 namespace {
 
-constexpr uint8_t kIpv4FirstByte = 0x40 | kIpv4HeaderBytes / 4;
-constexpr size_t kIpv4ChecksumOffset = 10;
 constexpr uint16_t kFragmentBits = 0x3fff;
 
 uint16_t EtherTypeOf(Encapsulation encapsulation, const IpAddress& host) {
   if (encapsulation == Encapsulation::kEthernet) return kEtherTypeDirect;
   if (encapsulation == Encapsulation::kEsun) return kEtherTypeEsun;
-  return udp::IsIpv4(host) ? kEtherTypeIpv4 : kEtherTypeIpv6;
+  return IsIpv4(host) ? kEtherTypeIpv4 : kEtherTypeIpv6;
 }
 
 size_t BytesAfterEthernet(uint16_t ether_type) {
@@ -110,23 +108,9 @@ void Framer::WrapIp(HeaderWriter out, size_t pdu_bytes, const Route& route,
   const size_t length = kUdpHeaderBytes + pdu_bytes;
   std::byte* const ip = out.position();
   if (ipv4) {
-    out.Put<uint8_t>(kIpv4FirstByte);
-    out.Put<uint8_t>(route.traffic_class);
-    out.Put<uint16_t>(kIpv4HeaderBytes + length);
-    out.Put<uint16_t>(0);
-    out.Put<uint16_t>(kDontFragment);
-    out.Put<uint8_t>(kHopLimit);
-    out.Put<uint8_t>(IPPROTO_UDP);
-    out.Put<uint16_t>(0);
-    out.PutIpv4(self_.host);
-    out.PutIpv4(route.peer.host);
+    PutIpv4Header(out, self_.host, route.peer.host, route.traffic_class, length);
   } else {
-    out.Put<uint32_t>(6U << 28 | uint32_t{route.traffic_class} << 20);
-    out.Put<uint16_t>(length);
-    out.Put<uint8_t>(IPPROTO_UDP);
-    out.Put<uint8_t>(kHopLimit);
-    out.PutBytes(self_.host);
-    out.PutBytes(route.peer.host);
+    PutIpv6Header(out, self_.host, route.peer.host, route.traffic_class, length);
   }
   // Both headers end in the two addresses, which the UDP checksum covers.
   const size_t address_bytes = ipv4 ? 8 : 32;
@@ -219,7 +203,7 @@ std::optional<Datagram> Framer::UnwrapIpv6(std::span<std::byte> packet) const {
   in.Skip(1);
   const IpAddress source = in.GetIpv6();
   if (first >> 28 != 6 || kIpv6HeaderBytes + length > packet.size() || protocol != IPPROTO_UDP ||
-      udp::IsIpv4(source) || in.GetIpv6() != self_.host) {
+      IsIpv4(source) || in.GetIpv6() != self_.host) {
     return std::nullopt;
   }
   return UnwrapUdp(packet.subspan(kIpv6HeaderBytes, length), source,
@@ -230,7 +214,7 @@ std::optional<Datagram> Framer::UnwrapIpv6(std::span<std::byte> packet) const {
 // over a virtual link has only part of one.
 std::optional<Datagram> Framer::UnwrapUdp(std::span<std::byte> segment, const IpAddress& source,
                                           uint8_t traffic_class) const {
-  if (segment.size() < kUdpHeaderBytes || !udp::IsUnicast(source)) return std::nullopt;
+  if (segment.size() < kUdpHeaderBytes || !IsUnicast(source)) return std::nullopt;
   HeaderReader in(segment.data());
   const auto from = in.Get<uint16_t>();
   const auto to = in.Get<uint16_t>();

@@ -14,10 +14,6 @@
 
 namespace metaroce::dpdk {
 
-// Source ports run from here to 65535 (§7.1).
-inline constexpr uint32_t kFirstSourcePort = 0xc000;
-inline constexpr uint32_t kSourcePorts = 0x4000;
-
 // Without IP, a host is the link-local address that its MAC address stands for (RFC 4291,
 // appendix A), and the port is the EtherType.
 Endpoint ToEndpoint(const MacAddress& mac, Encapsulation encapsulation);

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 
 #include "base/big_endian.h"
@@ -14,7 +13,6 @@
 
 namespace metaroce::dpdk {
 
-using udp::IpAddress;
 using MacAddress = std::array<uint8_t, 6>;
 
 // Without the frame check sequence.
@@ -26,10 +24,6 @@ class HeaderWriter : public BigEndianWriter {
  public:
   using BigEndianWriter::BigEndianWriter;
 
-  void PutBytes(std::span<const uint8_t> bytes) {
-    std::memcpy(position(), bytes.data(), bytes.size());
-    *this = HeaderWriter(position() + bytes.size());
-  }
   void PutIpv4(const IpAddress& address) { PutBytes(std::span(address).last<4>()); }
   void PutEthernet(const MacAddress& to, const MacAddress& from, uint16_t type) {
     PutBytes(to);
@@ -43,14 +37,13 @@ class HeaderReader : public BigEndianReader {
   using BigEndianReader::BigEndianReader;
 
   MacAddress GetMac() { return GetLast<6>(MacAddress{}); }
-  IpAddress GetIpv4() { return GetLast<4>(udp::kAnyIpv4); }
-  IpAddress GetIpv6() { return GetLast<16>(udp::kAnyIpv6); }
+  IpAddress GetIpv4() { return GetLast<4>(kAnyIpv4); }
+  IpAddress GetIpv6() { return GetLast<16>(kAnyIpv6); }
 
  private:
   template <size_t Bytes, typename Array>
   Array GetLast(Array array) {
-    std::memcpy(array.data() + array.size() - Bytes, position(), Bytes);
-    Skip(Bytes);
+    GetBytes(std::span(array).template last<Bytes>());
     return array;
   }
 };

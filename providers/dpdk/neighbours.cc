@@ -21,7 +21,7 @@ Neighbours::Found Neighbours::Find(Time now, const IpAddress& ip) {
 }
 
 void Neighbours::Learn(Time now, const Station& station, bool to_us) {
-  if (!udp::IsUnicast(station.ip)) return;
+  if (!IsUnicast(station.ip)) return;
   if (entries_.contains(station.ip) || (to_us && entries_.size() < kCapacity / 2)) {
     entries_[station.ip] = {station.mac, now + kFreshFor};
   }

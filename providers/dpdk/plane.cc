@@ -37,20 +37,13 @@ Plane::~Plane() {
 absl::Status Plane::CheckReach(const Endpoint& peer) const {
   const auto refuse = [&](const char* reason) {
     return absl::InvalidArgumentError(
-        absl::StrCat("plane ", name_.port, " cannot reach ", udp::ToString(peer), ": ", reason));
+        absl::StrCat("plane ", name_.port, " cannot reach ", FormatIpEndpoint(peer), ": ", reason));
   };
   if (!has_ip_) {
     if (ToMac(peer.host) && peer.port == framer_.self().port) return absl::OkStatus();
     return refuse("give both ends the same encapsulation");
   }
-  if (peer.port == 0 || peer.port > UINT16_MAX) return refuse("a UDP port is 1 to 65535");
-  if (!udp::IsUnicast(peer.host)) return refuse("a peer needs a unicast address");
-  if (udp::IsLoopback(peer.host)) {
-    return refuse("the peer is on loopback; name its planes, as in METAROCE_PLANES=eth0");
-  }
-  if (udp::IsIpv4(peer.host) != udp::IsIpv4(self_.ip)) {
-    return refuse("one is IPv4 and the other IPv6; name addresses of one family on both ends");
-  }
+  if (const char* reason = WhyUnreachable(self_.ip, peer)) return refuse(reason);
   if (!name_.NextHop(peer.host))
     return refuse("it is on another subnet; add @GATEWAY to the plane");
   return absl::OkStatus();
@@ -98,7 +91,7 @@ void Plane::Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, boo
   buffer->data_off -= headers;
   SetSize(buffer, size);
   if (!offload) return;
-  const bool ipv4 = udp::IsIpv4(self_.ip);
+  const bool ipv4 = IsIpv4(self_.ip);
   buffer->l2_len = kEthernetHeaderBytes;
   buffer->l3_len = ipv4 ? sizeof(rte_ipv4_hdr) : kIpv6HeaderBytes;
   buffer->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM |
@@ -129,7 +122,7 @@ size_t Plane::Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames) {
   return count;
 }
 
-std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame, udp::ClosedPorts& closed) {
+std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame, ClosedPorts& closed) {
   if (frame->nb_segs != 1) return std::nullopt;
   std::optional<Datagram> datagram = framer_.Unwrap(BytesOf(frame));
   if (datagram || !has_ip_) return datagram;

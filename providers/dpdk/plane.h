@@ -51,7 +51,7 @@ class Plane {
 
   // The caller frees the frames, and gives each to Accept().
   size_t Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames);
-  std::optional<Datagram> Accept(Time now, const rte_mbuf* frame, udp::ClosedPorts& closed);
+  std::optional<Datagram> Accept(Time now, const rte_mbuf* frame, ClosedPorts& closed);
 
   // To be called every few milliseconds.
   LinkState Tick(Time now);

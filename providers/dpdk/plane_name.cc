@@ -1,6 +1,5 @@
 #include "providers/dpdk/plane_name.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -16,19 +15,12 @@ std::pair<std::string, std::string> SplitAt(const std::string& text, char mark) 
   return absl::StrSplit(text, absl::MaxSplits(mark, 1));
 }
 
-bool IsOnLink(const PlaneName& plane, const IpAddress& host) {
-  const size_t bytes = plane.prefix_bits / 8;
-  const uint32_t bits = plane.prefix_bits % 8;
-  return udp::IsIpv6LinkLocal(host) ||
-         (std::equal(host.begin(), host.begin() + bytes, plane.address.begin()) &&
-          (bits == 0 || (host[bytes] ^ plane.address[bytes]) >> (8 - bits) == 0));
-}
-
 }  // namespace
 
 std::optional<IpAddress> PlaneName::NextHop(const IpAddress& host) const {
-  if (udp::IsIpv4(host) != udp::IsIpv4(address)) return std::nullopt;
-  return IsOnLink(*this, host) ? host : gateway;
+  if (IsIpv4(host) != IsIpv4(address)) return std::nullopt;
+  const bool on_link = IsIpv6LinkLocal(host) || CommonPrefixBits(host, address) >= prefix_bits;
+  return on_link ? host : gateway;
 }
 
 absl::StatusOr<PlaneName> ParsePlaneName(const std::string& text, Encapsulation encapsulation) {
@@ -45,21 +37,21 @@ absl::StatusOr<PlaneName> ParsePlaneName(const std::string& text, Encapsulation 
 
   const auto [network, gateway] = SplitAt(rest, '@');
   const auto [host, prefix] = SplitAt(network, '/');
-  const std::optional<IpAddress> address = udp::ParseIpAddress(host);
-  if (!address || !udp::IsUnicast(*address) || udp::IsLoopback(*address)) {
+  const std::optional<IpAddress> address = ParseIpAddress(host);
+  if (!address || !IsUnicast(*address) || IsLoopback(*address)) {
     return refuse("has no address that a port can take");
   }
   plane.address = *address;
-  const uint32_t most = udp::IsIpv4(*address) ? 32 : 128;
+  const uint32_t most = IsIpv4(*address) ? 32 : 128;
   if (!absl::SimpleAtoi(prefix, &plane.prefix_bits) || plane.prefix_bits > most) {
     return refuse("has no valid prefix length");
   }
   plane.prefix_bits += 128 - most;
 
   if (!absl::StrContains(rest, '@')) return plane;
-  plane.gateway = udp::ParseIpAddress(gateway);
-  if (!plane.gateway || !udp::IsUnicast(*plane.gateway) || plane.gateway == address ||
-      udp::IsIpv4(*plane.gateway) != udp::IsIpv4(*address)) {
+  plane.gateway = ParseIpAddress(gateway);
+  if (!plane.gateway || !IsUnicast(*plane.gateway) || plane.gateway == address ||
+      IsIpv4(*plane.gateway) != IsIpv4(*address)) {
     return refuse("needs another address of the same family as its gateway");
   }
   return plane;

@@ -1,10 +1,9 @@
 #include "providers/ibverbs/address_book.h"
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
-#include "base/process/blocked_signals.h"
+#include "base/process/thread.h"
 
 namespace metaroce::ibverbs {
 
@@ -65,10 +64,10 @@ AddressBook::Entries::iterator AddressBook::Add(const Key& key) {
     index_.erase(oldest->key);
     entries_.erase(std::next(oldest).base());
   }
-  const Host& host = std::get<Host>(key);
+  const IpAddress& host = std::get<IpAddress>(key);
   const auto sibling = index_.lower_bound({host, 0, 0});
-  const bool failed =
-      sibling != index_.end() && std::get<Host>(sibling->first) == host && sibling->second->failed;
+  const bool failed = sibling != index_.end() && std::get<IpAddress>(sibling->first) == host &&
+                      sibling->second->failed;
   entries_.push_front({.key = key, .failed = failed});
   return index_[key] = entries_.begin();
 }
@@ -89,24 +88,20 @@ void AddressBook::Staff() {
 }
 
 bool AddressBook::AddThread() {
-  const BlockedSignals blocked;
-  try {
-    threads_.emplace_back(&AddressBook::Work, this);
-  } catch (const std::system_error&) {
-    return false;
-  }
-  return true;
+  threads_.reserve(kMaxThreads);  // So that a thread that has started is sure of its place.
+  absl::StatusOr<std::thread> thread = StartThread("metaroce-ah", [this] { Work(); });
+  if (thread.ok()) threads_.push_back(*std::move(thread));
+  return thread.ok();
 }
 
 std::deque<AddressBook::Key>::iterator AddressBook::NextRequest() {
   return std::find_if(requests_.begin(), requests_.end(), [&](const Key& key) {
-    return std::find(busy_.begin(), busy_.end(), std::get<Host>(key)) == busy_.end() &&
+    return std::find(busy_.begin(), busy_.end(), std::get<IpAddress>(key)) == busy_.end() &&
            (busy_.size() < kMaxThreads / 2 || !index_.at(key)->failed);
   });
 }
 
 void AddressBook::Work() {
-  pthread_setname_np(pthread_self(), "metaroce-ah");
   std::unique_lock hold(mutex_);
   while (true) {
     wake_.wait(hold, [&] { return stopping_ || NextRequest() != requests_.end(); });
@@ -134,16 +129,16 @@ void AddressBook::Work() {
 // A failure also answers the host's other requests, each of which would wait as long. The handles
 // that it has stay in use.
 void AddressBook::Record(const Key& key, Handle handle) {
-  const Host& host = std::get<Host>(key);
+  const IpAddress& host = std::get<IpAddress>(key);
   const bool failed = handle == nullptr;
   for (auto each = index_.lower_bound({host, 0, 0});
-       each != index_.end() && std::get<Host>(each->first) == host; ++each) {
+       each != index_.end() && std::get<IpAddress>(each->first) == host; ++each) {
     Entry& entry = *each->second;
     entry.failed = failed;
     if (failed || entry.key == key) entry.pending = false;
   }
   if (failed) {
-    std::erase_if(requests_, [&](const Key& other) { return std::get<Host>(other) == host; });
+    std::erase_if(requests_, [&](const Key& other) { return std::get<IpAddress>(other) == host; });
   } else {
     index_.at(key)->handle = std::move(handle);
   }

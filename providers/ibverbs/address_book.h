@@ -62,7 +62,7 @@ class AddressBook {
   Answer Peek(const Route& route) const;
 
  private:
-  using Key = std::tuple<Host, uint16_t, uint8_t>;
+  using Key = std::tuple<IpAddress, uint16_t, uint8_t>;
   struct Entry {
     Key key;
     Handle handle = {};
@@ -93,7 +93,7 @@ class AddressBook {
   Entries entries_;  // The most recently used first.
   std::map<Key, Entries::iterator> index_;
   std::deque<Key> requests_;
-  std::vector<Host> busy_;  // One for each thread that is in `make_`.
+  std::vector<IpAddress> busy_;  // One for each thread that is in `make_`.
   std::vector<std::thread> threads_;
   std::condition_variable wake_;
   bool stopping_ = false;

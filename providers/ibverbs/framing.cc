@@ -3,33 +3,32 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/outer_frame.h"
 
 namespace metaroce::ibverbs {
 namespace {
 
 constexpr uint32_t kFramingVersion = 1;
-constexpr uint8_t kHopLimit = 64;
 // QPs 0 and 1 manage the subnet, and the highest number stands for multicast.
 constexpr uint32_t kFirstQp = 2;
 constexpr uint32_t kMulticastQp = 0xffffff;
 constexpr uint16_t kFirstMulticastLid = 0xc000;
 
-constexpr Host kMappedPrefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-constexpr size_t kIpv4At = 12;
 constexpr size_t kPrefixBytes = 8;
 
 // 0 for a host that is a whole GID.
-uint16_t LidOf(const Host& host) {
-  const bool has_lid = std::equal(host.begin(), host.begin() + 6, kMappedPrefix.begin());
+uint16_t LidOf(const IpAddress& host) {
+  const bool has_lid = std::equal(host.begin(), host.begin() + 6, kAnyIpv4.begin());
   return has_lid ? host[6] << 8 | host[7] : 0;
 }
 
 struct NetworkHeader {
-  Host source = kMappedPrefix;
-  Host destination = kMappedPrefix;
+  IpAddress source = kAnyIpv4;
+  IpAddress destination = kAnyIpv4;
   uint8_t traffic_class = 0;
 };
 
@@ -38,8 +37,8 @@ std::optional<NetworkHeader> ReadIpv4Header(const uint8_t* grh) {
   const uint8_t* const ip = grh + kGrhBytes / 2;
   if (ip[0] != 0x45 || ip[9] != IPPROTO_UDP) return std::nullopt;
   NetworkHeader header = {.traffic_class = ip[1]};
-  std::memcpy(&header.source[kIpv4At], ip + 12, 4);
-  std::memcpy(&header.destination[kIpv4At], ip + 16, 4);
+  std::memcpy(&header.source[kIpv4Offset], ip + 12, 4);
+  std::memcpy(&header.destination[kIpv4Offset], ip + 16, 4);
   return header;
 }
 
@@ -47,14 +46,14 @@ std::optional<NetworkHeader> ReadIpv4Header(const uint8_t* grh) {
 std::optional<NetworkHeader> ReadGrh(const uint8_t* grh) {
   if (grh[0] >> 4 != 6) return std::nullopt;
   NetworkHeader header = {.traffic_class = static_cast<uint8_t>(grh[0] << 4 | grh[1] >> 4)};
-  std::memcpy(header.source.data(), grh + offsetof(ibv_grh, sgid), sizeof(Host));
-  std::memcpy(header.destination.data(), grh + offsetof(ibv_grh, dgid), sizeof(Host));
+  std::memcpy(header.source.data(), grh + offsetof(ibv_grh, sgid), sizeof(IpAddress));
+  std::memcpy(header.destination.data(), grh + offsetof(ibv_grh, dgid), sizeof(IpAddress));
   return header;
 }
 
 }  // namespace
 
-Network NetworkOf(const Host& gid, uint32_t gid_type) {
+Network NetworkOf(const IpAddress& gid, uint32_t gid_type) {
   if (gid_type == IBV_GID_TYPE_IB) return Network::kInfiniBand;
   if (gid_type == IBV_GID_TYPE_ROCE_V1) return Network::kRoceV1;
   return IsIpv4(gid) ? Network::kRoceV2Ipv4 : Network::kRoceV2Ipv6;
@@ -67,17 +66,13 @@ const char* NameOf(Network network) {
 
 size_t FrameOverhead(Network network) {
   constexpr size_t kTransport = 12 + 8 + 4 + 4;  // BTH, DETH, immediate and ICRC.
-  constexpr size_t kEthernet = 8 + 14 + 4 + 12;  // Preamble, header, FCS and gap.
-  constexpr size_t kLink = 8 + 2 + 2;            // LRH, VCRC and delimiters.
+  constexpr size_t kEthernet = kEthernetOverheadBytes;
+  constexpr size_t kLink = 8 + 2 + 2;  // LRH, VCRC and delimiters.
   constexpr std::array kBelow = {kLink + 40, kEthernet + 40, kEthernet + 28, kEthernet + 48};
   return kTransport + kBelow[static_cast<size_t>(network)];
 }
 
-bool IsIpv4(const Host& host) {
-  return std::equal(host.begin(), host.begin() + kIpv4At, kMappedPrefix.begin());
-}
-
-Host WithLid(Host gid, uint16_t lid) {
+IpAddress WithLid(IpAddress gid, uint16_t lid) {
   std::fill_n(gid.begin(), kPrefixBytes, 0);
   gid[6] = lid >> 8;
   gid[7] = lid & 0xff;
@@ -86,25 +81,22 @@ Host WithLid(Host gid, uint16_t lid) {
 
 bool IsListener(Network network, const Endpoint& endpoint) {
   if (endpoint.port < kFirstQp || endpoint.port >= kMulticastQp) return false;
-  const Host& host = endpoint.host;
+  const IpAddress& host = endpoint.host;
   const uint16_t lid = LidOf(host);
   if (network == Network::kInfiniBand) return lid != 0 && lid < kFirstMulticastLid;
   if (IsIpv4(host)) {
-    return network != Network::kRoceV2Ipv6 && host[kIpv4At] != 0 && host[kIpv4At] < 224;
+    return network != Network::kRoceV2Ipv6 && host[kIpv4Offset] != 0 && host[kIpv4Offset] < 224;
   }
-  return network != Network::kRoceV2Ipv4 && lid == 0 && host != Host{} && host[0] != 0xff;
+  return network != Network::kRoceV2Ipv4 && lid == 0 && host != IpAddress{} && host[0] != 0xff;
 }
 
-std::string ToString(const Host& host) {
+std::string DescribeAddress(const IpAddress& host) {
   if (const uint16_t lid = LidOf(host); lid != 0) return absl::StrCat("LID ", lid);
-  std::array<char, INET6_ADDRSTRLEN> text = {};
-  const bool ipv4 = IsIpv4(host);
-  inet_ntop(ipv4 ? AF_INET : AF_INET6, &host[ipv4 ? kIpv4At : 0], text.data(), text.size());
-  return text.data();
+  return FormatIpAddress(host);
 }
 
-std::string ToString(const Endpoint& endpoint) {
-  return absl::StrCat(ToString(endpoint.host), " QP ", endpoint.port);
+std::string DescribeAddress(const Endpoint& endpoint) {
+  return absl::StrCat(DescribeAddress(endpoint.host), " QP ", endpoint.port);
 }
 
 uint32_t ImmediateOf(uint32_t listener) { return htonl(kFramingVersion << 24 | listener); }
@@ -113,7 +105,7 @@ ibv_ah_attr AddressVector(const Source& source, const Route& route) {
   ibv_ah_attr vector = {};
   vector.is_global = 1;
   vector.port_num = source.port;
-  std::memcpy(vector.grh.dgid.raw, route.peer.host.data(), sizeof(Host));
+  std::memcpy(vector.grh.dgid.raw, route.peer.host.data(), sizeof(IpAddress));
   vector.grh.sgid_index = source.gid_index;
   vector.grh.hop_limit = kHopLimit;
   vector.grh.traffic_class = route.traffic_class;

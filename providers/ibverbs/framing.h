@@ -10,18 +10,16 @@
 
 #include <infiniband/verbs.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "base/net/ip_address.h"
 #include "metaroce/provider.h"
 
 namespace metaroce::ibverbs {
-
-using Host = std::array<uint8_t, 16>;
 
 inline constexpr uint32_t kQkey = 0x4d524345;
 // A UD receive starts with the network header, or room for it.
@@ -30,22 +28,21 @@ inline constexpr size_t kLargestMtu = 4096;
 
 enum class Network : uint8_t { kInfiniBand, kRoceV1, kRoceV2Ipv4, kRoceV2Ipv6 };
 
-Network NetworkOf(const Host& gid, uint32_t gid_type);
+Network NetworkOf(const IpAddress& gid, uint32_t gid_type);
 const char* NameOf(Network network);
 size_t FrameOverhead(Network network);
 
-bool IsIpv4(const Host& host);
-Host WithLid(Host gid, uint16_t lid);
+IpAddress WithLid(IpAddress gid, uint16_t lid);
 // Whether it could be one listener on such a network.
 bool IsListener(Network network, const Endpoint& endpoint);
-std::string ToString(const Host& host);
+std::string DescribeAddress(const IpAddress& host);
 // "10.0.0.2 QP 17" or "LID 4 QP 17".
-std::string ToString(const Endpoint& endpoint);
+std::string DescribeAddress(const Endpoint& endpoint);
 
 // One end of a plane.
 struct Source {
   Network network = Network::kRoceV2Ipv4;
-  Host gid = {};
+  IpAddress gid = {};
   uint8_t gid_index = 0;
   uint8_t port = 1;
 

@@ -1,8 +1,5 @@
 #include "providers/ibverbs/ibverbs_provider.h"
 
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -15,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/net/wait.h"
 #include "base/status.h"
-#include "base/unique_fd.h"
 #include "providers/ibverbs/buffers.h"
 #include "providers/ibverbs/inventory.h"
 #include "providers/ibverbs/planes.h"
@@ -53,13 +50,15 @@ class IbverbsProvider final : public Provider {
   Outbox& outbox() override { return *outbox_; }
   void Send(Time now, std::span<const Datagram> datagrams) override;
   std::span<const Datagram> Receive(Time now) override;
-  int fd() const override { return epoll_.get(); }
+  int fd() const override { return epoll_.fd(); }
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override;
   // Each datagram names it.
   Endpoint ListenerOf(const Endpoint& source, uint8_t /*instance*/) const override {
     return source;
   }
-  std::string Describe(const Endpoint& endpoint) const override { return ToString(endpoint); }
+  std::string Describe(const Endpoint& endpoint) const override {
+    return DescribeAddress(endpoint);
+  }
 
   void AddCounters(Counters& counters) const override {
     counters.send_drops += misfits_;
@@ -91,16 +90,16 @@ class IbverbsProvider final : public Provider {
   std::vector<Datagram> received_;
   uint64_t misfits_ = 0;
 
-  UniqueFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  Epoll epoll_;
   // Keeps fd() readable while the CQs are not armed.
-  UniqueFd busy_flag_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Wakeup busy_flag_;
   bool busy_ = false;
   Time last_arrival_ = {};
   Time last_look_ = {};
 };
 
 absl::Status IbverbsProvider::Open(const Config& config, std::span<const PlaneChoice> choices) {
-  METAROCE_RETURN_IF_ERROR(Watch(busy_flag_.get(), kBusyFlag));
+  METAROCE_RETURN_IF_ERROR(Watch(busy_flag_.fd(), kBusyFlag));
   for (const PlaneChoice& choice : choices) {
     METAROCE_ASSIGN_OR_RETURN(planes_.emplace_back().port, Port::Open(choice));
     info_.max_pdu = std::min(info_.max_pdu, planes_.back().port->mtu());
@@ -151,10 +150,7 @@ absl::Status IbverbsProvider::OpenPlane(const Config& config, size_t index, size
 }
 
 absl::Status IbverbsProvider::Watch(int fd, uint32_t meaning) {
-  epoll_event event = {.events = EPOLLIN, .data = {.u32 = meaning}};
-  if (epoll_.valid() && fd >= 0 && epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0) {
-    return absl::OkStatus();
-  }
+  if (epoll_.valid() && fd >= 0 && epoll_.Add(fd, {.u32 = meaning})) return absl::OkStatus();
   return absl::ErrnoToStatus(errno, "cannot watch the RDMA devices; check `ulimit -n`");
 }
 
@@ -213,9 +209,8 @@ bool IbverbsProvider::PollAll() {
 void IbverbsProvider::ReadEvents(Time now) {
   last_look_ = now;
   std::array<epoll_event, 2 * kMaxPlanes + 1> events;
-  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
-  for (int i = 0; i < count; ++i) {
-    const uint32_t meaning = events[i].data.u32;
+  for (const epoll_event& event : epoll_.Ready(events)) {
+    const uint32_t meaning = event.data.u32;
     const size_t index = meaning & 0xff;
     auto& [port, receiver, sender] = planes_[index];
     if ((meaning & kArrivals) != 0) receiver->ReadEvents();
@@ -224,15 +219,14 @@ void IbverbsProvider::ReadEvents(Time now) {
     UpdateStatus(index);
     if (!port->gone()) continue;
     // A removed device's descriptors stay ready for ever.
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, port->event_fd(), nullptr);
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, receiver->event_fd(), nullptr);
+    epoll_.Remove(port->event_fd());
+    epoll_.Remove(receiver->event_fd());
   }
 }
 
 void IbverbsProvider::SetBusy(bool busy) {
   if (std::exchange(busy_, busy) == busy) return;
-  eventfd_t count = 1;
-  busy ? eventfd_write(busy_flag_.get(), count) : eventfd_read(busy_flag_.get(), &count);
+  busy ? busy_flag_.Signal() : busy_flag_.Clear();
 }
 
 absl::Status IbverbsProvider::CheckPeer(size_t plane, const Endpoint& peer) const {
@@ -248,7 +242,7 @@ absl::Status IbverbsProvider::CheckPeer(size_t plane, const Endpoint& peer) cons
   if (IsListener(port.source().network, peer)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
       "plane %d, on %s, is %s and cannot reach %s; choose GIDs of one kind at both ends", plane,
-      port.name(), NameOf(port.source().network), ToString(peer)));
+      port.name(), NameOf(port.source().network), DescribeAddress(peer)));
 }
 
 }  // namespace

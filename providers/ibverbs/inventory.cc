@@ -92,7 +92,7 @@ std::vector<GidEntry> ListGids(ibv_context* context) {
     if (entry.gid_index > UINT8_MAX || entry.port_num > UINT8_MAX) continue;
     Source source = {.gid_index = static_cast<uint8_t>(entry.gid_index),
                      .port = static_cast<uint8_t>(entry.port_num)};
-    std::memcpy(source.gid.data(), entry.gid.raw, sizeof(Host));
+    std::memcpy(source.gid.data(), entry.gid.raw, sizeof(IpAddress));
     source.network = NetworkOf(source.gid, entry.gid_type);
     if ((gids.empty() || gids.back().source.port != source.port) &&
         ibv_query_port(context, source.port, &port) != 0) {

@@ -1,7 +1,5 @@
 #include "providers/ibverbs/planes.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <optional>
 #include <tuple>
@@ -19,7 +17,7 @@ namespace {
 
 // Lower is better.
 auto Rank(const GidEntry& entry) {
-  const Host& gid = entry.source.gid;
+  const IpAddress& gid = entry.source.gid;
   const bool link_local = IsIpv4(gid) ? gid[12] == 169 && gid[13] == 254 : gid[0] == 0xfe;
   return std::tuple(!entry.active, entry.source.network == Network::kRoceV1, link_local,
                     !IsIpv4(gid));
@@ -45,18 +43,11 @@ std::string Offer(std::span<const DeviceEntry> devices) {
                       absl::StrJoin(devices, ", ", name));
 }
 
-std::optional<Host> ParseAddress(const std::string& text) {
-  Host host = {};
-  const std::string as_ipv6 = text.find(':') == std::string::npos ? "::ffff:" + text : text;
-  if (inet_pton(AF_INET6, as_ipv6.c_str(), host.data()) != 1) return std::nullopt;
-  return host;
-}
-
 absl::Status NoSuchGid(const std::string& name, const DeviceEntry& device) {
   const auto gid = [&](std::string* out, const GidEntry& entry) {
     const Source& source = entry.source;
     absl::StrAppendFormat(out, "%s:%d:%d (%s, %s)", device.name, source.port, source.gid_index,
-                          ToString(source.gid), NameOf(source.network));
+                          DescribeAddress(source.gid), NameOf(source.network));
   };
   return absl::NotFoundError(absl::StrCat(
       "the plane '", name, "' has no GID; bring its interface up with an IP address",
@@ -92,7 +83,7 @@ absl::StatusOr<PlaneChoice> ChoosePlane(const std::string& name,
   for (const DeviceEntry& device : devices) {
     if (device.name == parts[0]) return ChooseOn(device, name, parts);
   }
-  const std::optional<Host> address = ParseAddress(name);
+  const std::optional<IpAddress> address = ParseIpAddress(name);
   std::optional<PlaneChoice> choice = BestGid(devices, [&](const GidEntry& entry) {
     return address ? entry.source.gid == *address : !name.empty() && entry.interface == name;
   });

@@ -64,7 +64,7 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const PlaneChoice& choice) {
   return self;
 }
 
-Host Port::HostAt(const ibv_port_attr& attributes) const {
+IpAddress Port::HostAt(const ibv_port_attr& attributes) const {
   return source_.network == Network::kInfiniBand ? WithLid(source_.gid, attributes.lid)
                                                  : source_.gid;
 }

@@ -26,7 +26,7 @@ class Port {
   // Its `gid_index` may change with an event.
   const Source& source() const { return source_; }
   // These two are as they were when it opened, and so as peers know them.
-  const Host& host() const { return host_; }
+  const IpAddress& host() const { return host_; }
   size_t mtu() const { return mtu_; }
 
   // Whether it is active, and still has its GID, its LID and as large an MTU.
@@ -51,7 +51,7 @@ class Port {
   explicit Port(const PlaneChoice& choice)
       : name_(choice.device), number_(choice.source.port), source_(choice.source) {}
 
-  Host HostAt(const ibv_port_attr& attributes) const;
+  IpAddress HostAt(const ibv_port_attr& attributes) const;
   void Update(const ibv_port_attr& attributes);
   bool FindGid();
   absl::Status Failure(const std::string& action, int error) const;
@@ -63,7 +63,7 @@ class Port {
   Owned<ibv_context> context_;
   Owned<ibv_pd> domain_;
   ibv_device_attr limits_ = {};
-  Host host_ = {};
+  IpAddress host_ = {};
   size_t mtu_ = 0;
   bool gone_ = false;
   bool up_ = false;

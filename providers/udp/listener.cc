@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/outer_frame.h"
 #include "base/net/socket.h"
-#include "base/net/udp_options.h"
 #include "base/status.h"
 #include "providers/udp/filter.h"
 
@@ -33,29 +33,29 @@ bool AskForMetadata(const UniqueFd& socket, bool ipv4, bool ipv6, bool destinati
 
 absl::StatusOr<uint32_t> BindFirstFree(const UniqueFd& socket, const IpAddress& address,
                                        uint32_t interface, uint32_t first) {
-  const uint32_t last = std::min(first + kPorts - 1, kLastPort);
+  const uint32_t last = std::min(first + kPorts - 1, kLastUdpPort);
   for (uint32_t port = first; port <= last; ++port) {
     if (Bind(socket, {address, port}, interface)) return port;
     if (errno != EADDRINUSE) return BindError({address, port});
   }
   return absl::ResourceExhaustedError(absl::StrCat("UDP ports ", first, " to ", last,
-                                                   " are all taken on ", ToString(address),
+                                                   " are all taken on ", FormatIpAddress(address),
                                                    "; close a device, or choose another udp_port"));
 }
 
 }  // namespace
 
 absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Config& config) {
-  if (config.udp_port == 0 || config.udp_port > kLastPort) {
+  if (config.udp_port == 0 || config.udp_port > kLastUdpPort) {
     return absl::InvalidArgumentError(
-        absl::StrCat("udp_port must be 1 to ", kLastPort, ", not ", config.udp_port));
+        absl::StrCat("udp_port must be 1 to ", kLastUdpPort, ", not ", config.udp_port));
   }
   const auto is_ipv4 = [](const Plane& plane) { return IsIpv4(plane.address); };
   const bool ipv4 = std::any_of(planes.begin(), planes.end(), is_ipv4);
   const bool ipv6 = !std::all_of(planes.begin(), planes.end(), is_ipv4);
   const bool wildcard = planes.size() > 1;
 
-  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenSocket(!ipv6));
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUdpSocket(!ipv6));
   if (!AskForMetadata(socket, ipv4, ipv6, wildcard) ||
       !SetBufferSize(socket, SO_RCVBUF, config.socket_buffer_bytes)) {
     return SystemError("set up the receive socket");
@@ -76,19 +76,15 @@ absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Con
 Listener::Listener(UniqueFd socket, uint32_t port) : socket_(std::move(socket)), port_(port) {}
 
 size_t Listener::CapacityBytes() const {
-  int granted = 0;
-  socklen_t length = sizeof(granted);
-  getsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &granted, &length);
+  const int granted = GetOption(socket_, SOL_SOCKET, SO_RCVBUF);
   // Unless it is coalesced, a datagram of just over 4 KiB is charged for an allocation of 8 KiB and
   // for its descriptor: a little over twice its size.
   return static_cast<size_t>(granted) * 15 / 32;
 }
 
 uint64_t Listener::Drops() const {
-  std::array<uint32_t, SK_MEMINFO_VARS> info = {};
-  socklen_t length = sizeof(info);
-  getsockopt(fd(), SOL_SOCKET, SO_MEMINFO, info.data(), &length);
-  return info[SK_MEMINFO_DROPS];
+  return GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(socket_, SOL_SOCKET,
+                                                          SO_MEMINFO)[SK_MEMINFO_DROPS];
 }
 
 }  // namespace metaroce::udp

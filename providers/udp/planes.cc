@@ -9,23 +9,20 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/net/socket.h"
+#include "base/net/outer_frame.h"
 #include "base/status.h"
 
 namespace metaroce::udp {
 namespace {
-
-constexpr size_t kUdpIpv4HeaderBytes = 8 + 20;
-constexpr size_t kUdpIpv6HeaderBytes = 8 + 40;
-// The preamble, the header, the checksum and the gap between frames.
-constexpr size_t kEthernetBytes = 8 + 14 + 4 + 12;
 
 // "lo (127.0.0.1, ::1), eth0 (10.0.0.2)"
 std::string Choices(std::span<const Interface> interfaces) {
   std::vector<std::string> choices;
   for (const Interface& interface : interfaces) {
     if (!interface.up || interface.addresses.empty()) continue;
-    const auto append = [](std::string* out, const IpAddress& ip) { out->append(ToString(ip)); };
+    const auto append = [](std::string* out, const IpAddress& ip) {
+      out->append(FormatIpAddress(ip));
+    };
     choices.push_back(
         absl::StrCat(interface.name, " (", absl::StrJoin(interface.addresses, ", ", append), ")"));
   }
@@ -40,20 +37,13 @@ absl::Status DownError(const Interface& interface) {
 }
 
 Plane MakePlane(const IpAddress& address, const Interface& interface, bool pinned) {
-  const size_t headers = IsIpv4(address) ? kUdpIpv4HeaderBytes : kUdpIpv6HeaderBytes;
+  const size_t headers = UdpAndIpBytes(address);
   return {.address = address,
           .interface_name = interface.name,
           .interface_index = interface.index,
           .pinned = pinned,
           .max_pdu = std::min(std::max(interface.mtu, headers) - headers, kMaxSendBytes),
-          .frame_overhead = headers + kEthernetBytes};
-}
-
-bool Owns(const Interface& interface, const IpAddress& address) {
-  // All of 127.0.0.0/8 is local, though the interface lists one address, or none before it is up.
-  if (interface.loopback && IsLoopback(address) && (IsIpv4(address) || !interface.up)) return true;
-  return std::find(interface.addresses.begin(), interface.addresses.end(), address) !=
-         interface.addresses.end();
+          .frame_overhead = headers + kEthernetOverheadBytes};
 }
 
 // `zone` is the interface after a "%", if there was one.
@@ -61,16 +51,16 @@ absl::StatusOr<Plane> ResolveAddress(const IpAddress& address, const std::string
                                      std::span<const Interface> interfaces) {
   const Interface* owner = nullptr;
   for (const Interface& interface : interfaces) {
-    if (!Owns(interface, address) || (!zone.empty() && interface.name != zone)) continue;
+    if (!interface.Owns(address) || (!zone.empty() && interface.name != zone)) continue;
     if (owner != nullptr && IsIpv6LinkLocal(address)) {
-      return absl::InvalidArgumentError(absl::StrCat(ToString(address),
+      return absl::InvalidArgumentError(absl::StrCat(FormatIpAddress(address),
                                                      " is on several interfaces; say which, as in ",
-                                                     ToString(address), "%", owner->name));
+                                                     FormatIpAddress(address), "%", owner->name));
     }
     if (owner == nullptr || (!owner->up && interface.up)) owner = &interface;
   }
   if (owner == nullptr) {
-    return absl::NotFoundError(absl::StrCat(ToString(address), " is not an address of ",
+    return absl::NotFoundError(absl::StrCat(FormatIpAddress(address), " is not an address of ",
                                             zone.empty() ? "this host" : absl::CHexEscape(zone),
                                             "; ", Choices(interfaces)));
   }
@@ -81,8 +71,7 @@ absl::StatusOr<Plane> ResolveAddress(const IpAddress& address, const std::string
 
 absl::StatusOr<Plane> ResolveInterface(const std::string& name,
                                        std::span<const Interface> interfaces) {
-  const auto interface = std::find_if(interfaces.begin(), interfaces.end(),
-                                      [&](const Interface& each) { return each.name == name; });
+  const auto interface = std::ranges::find(interfaces, name, &Interface::name);
   if (interface == interfaces.end()) {
     return absl::NotFoundError(absl::StrCat("plane \"", absl::CHexEscape(name),
                                             "\" is neither an interface nor an address; ",
@@ -95,17 +84,8 @@ absl::StatusOr<Plane> ResolveInterface(const std::string& name,
   }
   // IPv4, then routable IPv6, then link-local.
   const auto rank = [](const IpAddress& ip) { return std::pair(!IsIpv4(ip), IsIpv6LinkLocal(ip)); };
-  const auto best =
-      std::min_element(interface->addresses.begin(), interface->addresses.end(),
-                       [&](const IpAddress& a, const IpAddress& b) { return rank(a) < rank(b); });
+  const auto best = std::ranges::min_element(interface->addresses, {}, rank);
   return MakePlane(*best, *interface, !interface->loopback);
-}
-
-bool SharePrefix(const IpAddress& a, const IpAddress& b, size_t bits) {
-  for (size_t bit = 0; bit < bits; ++bit) {
-    if (((a[bit / 8] ^ b[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;
-  }
-  return true;
 }
 
 // A subnet names the same plane on every host, whatever its interface is called there.
@@ -124,11 +104,11 @@ absl::StatusOr<Plane> ResolveSubnet(const std::string& name,
   for (const Interface& interface : interfaces) {
     for (const IpAddress& address : interface.addresses) {
       if (IsIpv4(address) != IsIpv4(*network) || found == address) continue;
-      if (!SharePrefix(address, *network, mapped_bits + bits)) continue;
+      if (CommonPrefixBits(address, *network) < mapped_bits + bits) continue;
       if (found) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("both ", ToString(*found), " and ", ToString(address), " are in ", name,
-                         "; give each plane a subnet of its own, or name the address"));
+        return absl::InvalidArgumentError(absl::StrCat(
+            "both ", FormatIpAddress(*found), " and ", FormatIpAddress(address), " are in ", name,
+            "; give each plane a subnet of its own, or name the address"));
       }
       found = address;
     }
@@ -182,7 +162,7 @@ absl::StatusOr<std::vector<Plane>> ResolvePlanes(std::span<const std::string> na
       if (planes[i].address == plane.address &&
           planes[i].interface_index == plane.interface_index) {
         return absl::InvalidArgumentError(absl::StrCat("planes ", expanded[i], " and ", name,
-                                                       " are both ", ToString(plane.address),
+                                                       " are both ", FormatIpAddress(plane.address),
                                                        "; name each plane once"));
       }
     }
@@ -192,22 +172,11 @@ absl::StatusOr<std::vector<Plane>> ResolvePlanes(std::span<const std::string> na
 }
 
 absl::Status CheckReach(const Plane& plane, const Endpoint& peer) {
-  const auto refuse = [&](const char* reason) {
-    return absl::InvalidArgumentError(absl::StrCat("plane ", ToString(plane.address),
-                                                   " cannot reach ", ToString(peer), ": ", reason));
-  };
-  if (peer.port == 0 || peer.port > kLastPort) return refuse("a UDP port is 1 to 65535");
-  if (!IsUnicast(peer.host)) return refuse("a peer needs a unicast address");
-  if (IsLoopback(plane.address) && !IsLoopback(peer.host)) {
-    return refuse("this end is on loopback; name its planes, as in METAROCE_PLANES=eth0");
-  }
-  if (!IsLoopback(plane.address) && IsLoopback(peer.host)) {
-    return refuse("the peer is on loopback; name its planes, as in METAROCE_PLANES=eth0");
-  }
-  if (IsIpv4(plane.address) != IsIpv4(peer.host)) {
-    return refuse("one is IPv4 and the other IPv6; name addresses of one family on both ends");
-  }
-  return absl::OkStatus();
+  const char* reason = WhyUnreachable(plane.address, peer);
+  if (reason == nullptr) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("plane ", FormatIpAddress(plane.address),
+                                                 " cannot reach ", FormatIpEndpoint(peer), ": ",
+                                                 reason));
 }
 
 }  // namespace metaroce::udp

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/net/socket.h"
-#include "base/net/udp_options.h"
 
 namespace metaroce::udp {
 namespace {
@@ -106,7 +105,7 @@ size_t Receiver::Read() {
 
 // The kernel replaces these sizes with how much it wrote.
 void Receiver::Rearm(size_t slot) {
-  messages_[slot].msg_hdr.msg_namelen = sizeof(SocketAddress);
+  messages_[slot].msg_hdr.msg_namelen = sizeof(RawAddress);
   messages_[slot].msg_hdr.msg_controllen = kControlBytes;
 }
 

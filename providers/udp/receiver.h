@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "base/net/ip_address.h"
+#include "base/net/socket_address.h"
 #include "metaroce/provider.h"
 #include "providers/udp/planes.h"
 
@@ -39,7 +39,7 @@ class Receiver {
   struct Slot {
     alignas(cmsghdr) std::array<std::byte, kControlBytes> control;
     iovec buffer;
-    SocketAddress source;
+    RawAddress source;
   };
 
   size_t Read();

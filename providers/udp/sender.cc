@@ -7,15 +7,14 @@
 #include <cstring>
 #include <utility>
 
+#include "base/net/outer_frame.h"
 #include "base/net/socket.h"
-#include "base/net/udp_options.h"
 #include "base/status.h"
 
 namespace metaroce::udp {
 namespace {
 
 constexpr size_t kMinPortsPerPlane = 4;
-constexpr size_t kMaxPortsPerPlane = 16384;  // All that §7.1 has.
 
 // Each retry needs a new ICMP error within a microsecond, so only a flood of them gets this far.
 constexpr int kMaxRetries = 64;
@@ -59,7 +58,7 @@ void AddControl(msghdr& message, int level, int type, T value) {
 absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config& config) {
   Sender sender;
   sender.entropy_values_ = static_cast<uint32_t>(
-      std::clamp(config.source_ports / planes.size(), kMinPortsPerPlane, kMaxPortsPerPlane));
+      std::clamp<size_t>(config.source_ports / planes.size(), kMinPortsPerPlane, kSourcePorts));
   for (const Plane& plane : planes) {
     METAROCE_ASSIGN_OR_RETURN(SourcePorts ports, SourcePorts::Open(plane, sender.entropy_values_,
                                                                    config.socket_buffer_bytes));
@@ -96,7 +95,7 @@ std::span<const Endpoint> Sender::TakeClosedPorts() {
 }
 
 SendSocket* Sender::Find(const Route& route) {
-  if (route.plane >= exits_.size() || route.peer.port > kLastPort) return nullptr;
+  if (route.plane >= exits_.size() || route.peer.port > kLastUdpPort) return nullptr;
   Exit& exit = exits_[route.plane];
   return exit.ipv4 == IsIpv4(route.peer.host) ? &exit.ports.Get(route.entropy) : nullptr;
 }
@@ -133,7 +132,7 @@ void Sender::AddMessage(const Exit& exit, const SendSocket& socket, std::span<co
   const Route& route = run[0].route;
   if (!socket.IsUsualPeer(route.peer)) {
     message.msg_name = &envelope.destination;
-    message.msg_namelen = ToSocketAddress(route.peer, exit.interface, envelope.destination);
+    message.msg_namelen = ToRawAddress(route.peer, exit.interface, envelope.destination);
   }
   message.msg_control = envelope.control.data();
   if (!socket.IsUsualClass(route.traffic_class)) {

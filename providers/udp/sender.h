@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/net/closed_ports.h"
-#include "base/net/ip_address.h"
+#include "base/net/socket_address.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
 #include "providers/udp/planes.h"
@@ -49,7 +49,7 @@ class Sender {
   // What a message points to, beside its bytes.
   struct Envelope {
     alignas(cmsghdr) std::array<std::byte, kControlBytes> control;
-    SocketAddress destination;
+    RawAddress destination;
     size_t datagrams;
   };
 

@@ -5,19 +5,17 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/outer_frame.h"
 #include "base/net/socket.h"
+#include "base/net/wait.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "providers/udp/filter.h"
 
 namespace metaroce::udp {
 namespace {
-
-constexpr uint32_t kFirstSourcePort = 49152;
-constexpr uint32_t kSourcePortCount = kLastPort + 1 - kFirstSourcePort;
 
 // Replacing a socket costs as much as tens of sends, so one that serves several peers soon gives up
 // connecting for all but the longest runs.
@@ -26,12 +24,6 @@ constexpr uint32_t kMaxSendsToConnect = 65536;
 
 // Failing to open a socket costs as much as several sends.
 constexpr uint32_t kUsesBetweenRetries = 64;
-
-// Devices that start apart neither contend for ports nor repeat each other's paths.
-uint32_t CounterStart() {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return static_cast<uint32_t>(Random(static_cast<uint64_t>(now.count())).Next());
-}
 
 bool Pin(const UniqueFd& socket, const Plane& plane) {
   if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, plane.interface_name.data(),
@@ -45,7 +37,7 @@ bool Pin(const UniqueFd& socket, const Plane& plane) {
                                : SetOption(socket, IPPROTO_IPV6, IPV6_UNICAST_IF, index);
 }
 
-// Never fragments, and is deaf to ICMP messages that would lower the path's MTU under a connection.
+// Never fragments, and ignores ICMP messages that would lower the path's MTU under a connection.
 bool FixMtu(const UniqueFd& socket, bool ipv4) {
   return ipv4 ? SetOption(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE)
               : SetOption(socket, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
@@ -66,9 +58,9 @@ void SendSocket::LearnUnusual(const Route& route) {
   }
   if (!IsUsualPeer(route.peer) && streak_ >= sends_to_connect_) {
     streak_ = 0;
-    SocketAddress address;
-    const socklen_t length = ToSocketAddress(route.peer, interface_, address);
-    connected_ = connect(fd(), &address.any, length) == 0;
+    const SocketAddress peer = {route.peer.host, static_cast<uint16_t>(route.peer.port),
+                                interface_};
+    connected_ = peer.Connect(socket_) == 0;
     stays_connected_ = false;
     peer_ = route.peer;
   }
@@ -93,7 +85,8 @@ absl::StatusOr<SourcePorts> SourcePorts::Open(const Plane& plane, size_t count,
 SourcePorts::SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes)
     : plane_(std::move(plane)),
       buffer_bytes_(buffer_bytes),
-      port_counter_(CounterStart()),
+      // Devices that start apart neither contend for ports nor repeat each other's paths.
+      port_counter_(SystemRandom()),
       by_entropy_(count) {
   sockets_.reserve(count);
   polled_.reserve(count);
@@ -122,7 +115,7 @@ void SourcePorts::Disconnect(SendSocket& socket) {
 void SourcePorts::ReadErrors(ClosedPorts& closed) {
   polled_.clear();
   for (const auto& socket : sockets_) polled_.push_back({socket->fd(), 0, 0});
-  if (poll(polled_.data(), polled_.size(), 0) <= 0) return;
+  if (WaitForEvents(polled_, Duration::zero()) <= 0) return;
   for (const pollfd& polled : polled_) {
     if ((polled.revents & POLLERR) != 0) closed.ReadErrors(polled.fd);
   }
@@ -152,7 +145,7 @@ absl::Status SourcePorts::OpenAnother() {
 
 absl::StatusOr<UniqueFd> SourcePorts::OpenUnbound() const {
   const bool ipv4 = IsIpv4(plane_.address);
-  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenSocket(ipv4));
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUdpSocket(ipv4));
   // Nobody reads this socket, so whatever it accepted would stay in memory.
   METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, {}));
   // A datagram is charged to the send buffer until it has left the interface's queue.
@@ -169,14 +162,15 @@ absl::StatusOr<UniqueFd> SourcePorts::OpenUnbound() const {
 // Ports come from a counter (§7.1). Being consecutive, they also select distinct sockets for the
 // peer's acks, which take the port modulo the size of its own pool (§7.1.1).
 absl::StatusOr<uint32_t> SourcePorts::BindNextPort(const UniqueFd& socket) {
-  for (uint32_t tried = 0; tried < kSourcePortCount; ++tried) {
-    const Endpoint source = {plane_.address, kFirstSourcePort + port_counter_++ % kSourcePortCount};
+  for (uint32_t tried = 0; tried < kSourcePorts; ++tried) {
+    const Endpoint source = {plane_.address, kFirstSourcePort + port_counter_++ % kSourcePorts};
     if (Bind(socket, source, plane_.interface_index)) return source.port;
     if (errno != EADDRINUSE) return BindError(source);
   }
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "UDP ports ", kFirstSourcePort, " to ", kLastPort, " are all taken on ",
-      ToString(plane_.address), "; close a device, or lower the other devices' source_ports"));
+  return absl::ResourceExhaustedError(
+      absl::StrCat("UDP ports ", kFirstSourcePort, " to ", kLastUdpPort, " are all taken on ",
+                   FormatIpAddress(plane_.address),
+                   "; close a device, or lower the other devices' source_ports"));
 }
 
 }  // namespace metaroce::udp

@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/net/interfaces.h"
 #include "base/net/ip_address.h"
-#include "base/net/socket.h"
 #include "base/status.h"
 #include "providers/udp/link_watcher.h"
 #include "providers/udp/listener.h"
@@ -73,7 +72,9 @@ class UdpProvider final : public Provider {
     return {source.host, peer_port_ != 0 ? peer_port_ : first_port_ + instance};
   }
 
-  std::string Describe(const Endpoint& endpoint) const override { return ToString(endpoint); }
+  std::string Describe(const Endpoint& endpoint) const override {
+    return FormatIpEndpoint(endpoint);
+  }
 
   void AddCounters(Counters& counters) const override {
     counters.send_drops += sender_.drops();
@@ -98,7 +99,7 @@ class UdpProvider final : public Provider {
 }  // namespace udp
 
 absl::StatusOr<std::unique_ptr<Provider>> OpenUdpProvider(const Config& config) {
-  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, udp::ListInterfaces());
+  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, ListInterfaces());
   METAROCE_ASSIGN_OR_RETURN(auto planes, udp::ResolvePlanes(config.planes, interfaces));
   METAROCE_ASSIGN_OR_RETURN(auto listener, udp::Listener::Open(planes, config));
   METAROCE_ASSIGN_OR_RETURN(auto sender, udp::Sender::Open(planes, config));

@@ -1,8 +1,6 @@
 #include "tools/cli/drop_ins.h"
 
-#include <ifaddrs.h>
 #include <net/if.h>
-#include <netinet/in.h>
 
 #include <array>
 #include <cstdlib>
@@ -15,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/net/interfaces.h"
 #include "base/status.h"
 #include "metaroce/device.h"
 #include "metaroce/settings.h"
@@ -56,18 +55,6 @@ constexpr std::array<MpiChoice, 7> kMpiChoices = {{
     {"OMPI_MCA_osc", "^ucx,rdma", "pt2pt", false},
 }};
 
-bool IsHost(const sockaddr* address, const Endpoint& endpoint) {
-  if (address == nullptr) return false;
-  if (address->sa_family == AF_INET6) {
-    const in6_addr& host = reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr;
-    return std::memcmp(&host, endpoint.host.data(), sizeof(host)) == 0;
-  }
-  if (address->sa_family != AF_INET) return false;
-  Endpoint mapped = {.host = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
-  std::memcpy(&mapped.host[12], &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 4);
-  return mapped.host == endpoint.host;
-}
-
 // Empty if there is no telling.
 std::string InterfaceOfFirstPlane() {
   const absl::StatusOr<Config> config = ConfigFromEnvironment();
@@ -79,13 +66,9 @@ std::string InterfaceOfFirstPlane() {
   // Only a device knows which address the other ways to name a plane stand for.
   const absl::StatusOr<Device> device =
       Device::Open({.planes = {plane}, .progress = Progress::kManual});
-  ifaddrs* list = nullptr;
-  if (!device.ok() || getifaddrs(&list) != 0) return "";
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (IsHost(entry->ifa_addr, device->endpoints()[0])) return entry->ifa_name;
-  }
-  return "";
+  if (!device.ok()) return "";
+  const IpAddress address = device->endpoints()[0].host;
+  return FindInterface(address).value_or(Interface()).labels[address];
 }
 
 }  // namespace

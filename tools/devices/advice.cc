@@ -20,9 +20,9 @@ bool IsOnLoopback(const PlaneEntry& plane) { return plane.link && plane.link->in
 
 // Every interface has a link-local address, also one that nobody means to use.
 bool CouldBePlane(const Link& link) {
-  const std::vector<udp::IpAddress>& addresses = link.interface.addresses;
+  const std::vector<IpAddress>& addresses = link.interface.addresses;
   return !link.interface.loopback &&
-         !std::all_of(addresses.begin(), addresses.end(), udp::IsIpv6LinkLocal);
+         !std::all_of(addresses.begin(), addresses.end(), IsIpv6LinkLocal);
 }
 
 void AdviseOnLoopback(const std::vector<Link>& candidates, AdviceList& advice) {
@@ -56,7 +56,7 @@ void AdviseOnState(const Link& link, uint32_t best_mbps, AdviceList& advice) {
 
 void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList& advice) {
   if (allowed >= wanted) return;
-  const udp::Interface& interface = link.interface;
+  const Interface& interface = link.interface;
   advice.push_back(
       {"mtu",
        absl::StrFormat(

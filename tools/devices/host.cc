@@ -8,7 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/net/socket.h"
-#include "base/net/udp_options.h"
 #include "base/status.h"
 #include "providers/udp/planes.h"
 #include "tools/devices/packet_size.h"
@@ -18,11 +17,8 @@ namespace {
 
 // Trying works in a network namespace too, where /proc may not show the caps.
 uint64_t GrantedBuffer(const UniqueFd& socket, int name, uint64_t bytes) {
-  udp::SetBufferSize(socket, name, bytes);
-  int doubled = 0;
-  socklen_t length = sizeof(doubled);
-  getsockopt(socket.get(), SOL_SOCKET, name, &doubled, &length);
-  return static_cast<uint64_t>(doubled) / 2;
+  SetBufferSize(socket, name, bytes);
+  return GetOption(socket, SOL_SOCKET, name) / 2;  // The kernel doubles what it grants.
 }
 
 Limits QueryLimits(const UniqueFd& socket, const Config& config) {
@@ -30,8 +26,8 @@ Limits QueryLimits(const UniqueFd& socket, const Config& config) {
   getrlimit(RLIMIT_NOFILE, &files);
   return {.receive_buffer_bytes = GrantedBuffer(socket, SO_RCVBUF, config.socket_buffer_bytes),
           .send_buffer_bytes = GrantedBuffer(socket, SO_SNDBUF, config.socket_buffer_bytes),
-          .udp_gso = udp::SetOption(socket, SOL_UDP, UDP_SEGMENT, 0),
-          .udp_gro = udp::SetOption(socket, SOL_UDP, UDP_GRO, 1),
+          .udp_gso = SetOption(socket, SOL_UDP, UDP_SEGMENT, 0),
+          .udp_gro = SetOption(socket, SOL_UDP, UDP_GRO, 1),
           .open_files = files.rlim_cur,
           .hard_open_files = files.rlim_max};
 }
@@ -46,11 +42,11 @@ std::optional<Link> LinkNamed(const Host& host, const std::string& name) {
 PlaneEntry EntryFor(const Host& host, const std::string& name, const udp::Plane& plane) {
   return {.name = name,
           .link = LinkNamed(host, plane.interface_name),
-          .address = udp::ToString(plane.address),
+          .address = FormatIpAddress(plane.address),
           .mtu = MtuFor(plane.max_pdu)};
 }
 
-void AddUdpPlanes(std::span<const udp::Interface> interfaces, Host& host) {
+void AddUdpPlanes(std::span<const Interface> interfaces, Host& host) {
   const std::vector<std::string>& names = host.config.planes;
   const auto all = udp::ResolvePlanes(names, interfaces);
   host.status = all.status();
@@ -58,7 +54,8 @@ void AddUdpPlanes(std::span<const udp::Interface> interfaces, Host& host) {
     for (size_t i = 0; i < all->size(); ++i) {
       const udp::Plane& plane = (*all)[i];
       const bool named = names.size() == all->size();
-      host.planes.push_back(EntryFor(host, named ? names[i] : udp::ToString(plane.address), plane));
+      host.planes.push_back(
+          EntryFor(host, named ? names[i] : FormatIpAddress(plane.address), plane));
     }
     return;
   }
@@ -75,13 +72,13 @@ void AddUdpPlanes(std::span<const udp::Interface> interfaces, Host& host) {
 }  // namespace
 
 absl::StatusOr<Host> Survey(const Config& config) {
-  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, udp::ListInterfaces());
-  METAROCE_ASSIGN_OR_RETURN(const UniqueFd socket, udp::OpenSocket(/*ipv4=*/true));
+  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, ListInterfaces());
+  METAROCE_ASSIGN_OR_RETURN(const UniqueFd socket, OpenUdpSocket(/*ipv4=*/true));
   Host host = {.config = config,
                .providers = ListProviders(config),
                .rdma_ports = ListRdmaPorts(),
                .limits = QueryLimits(socket, config)};
-  for (const udp::Interface& each : interfaces) host.links.push_back(QueryLink(socket, each));
+  for (const Interface& each : interfaces) host.links.push_back(QueryLink(socket, each));
   if (config.provider == "udp") {
     AddUdpPlanes(interfaces, host);
     return host;
@@ -95,11 +92,10 @@ absl::StatusOr<Host> Survey(const Config& config) {
   return host;
 }
 
-uint32_t AllowedMtu(const udp::Interface& interface) {
-  const std::vector<udp::IpAddress>& addresses = interface.addresses;
-  const bool ipv4 =
-      addresses.empty() || std::any_of(addresses.begin(), addresses.end(), udp::IsIpv4);
-  const size_t outer = OuterBytes(ipv4 ? udp::kAnyIpv4 : udp::kAnyIpv6);
+uint32_t AllowedMtu(const Interface& interface) {
+  const std::vector<IpAddress>& addresses = interface.addresses;
+  const bool ipv4 = addresses.empty() || std::any_of(addresses.begin(), addresses.end(), IsIpv4);
+  const size_t outer = UdpAndIpBytes(ipv4 ? kAnyIpv4 : kAnyIpv6);
   return MtuFor(std::max(interface.mtu, outer) - outer);
 }
 

@@ -49,7 +49,7 @@ struct Host {
 absl::StatusOr<Host> Survey(const Config& config);
 
 // The largest `mtu` of a plane that names this interface, or 0 if it is too small for any.
-uint32_t AllowedMtu(const udp::Interface& interface);
+uint32_t AllowedMtu(const Interface& interface);
 
 }  // namespace metaroce::devices
 

@@ -24,7 +24,7 @@ Json ToJson(const RdmaPort& port) {
 
 Json ToJson(const Link& link) {
   Json addresses = Json::array();
-  for (const udp::IpAddress& ip : link.interface.addresses) addresses.push_back(udp::ToString(ip));
+  for (const IpAddress& ip : link.interface.addresses) addresses.push_back(FormatIpAddress(ip));
   Json offloads = Json::object();
   for (const Offload& offload : link.offloads) offloads[offload.name] = offload.on;
   return {{"name", link.interface.name},

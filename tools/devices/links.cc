@@ -96,7 +96,7 @@ std::vector<Offload> QueryOffloads(const UniqueFd& socket, const std::string& na
 
 }  // namespace
 
-Link QueryLink(const UniqueFd& socket, const udp::Interface& interface) {
+Link QueryLink(const UniqueFd& socket, const Interface& interface) {
   const std::optional<udp::RateClaim> claim = udp::QueryRate(socket, interface.index);
   return {.interface = interface,
           .carrier = HasCarrier(socket, interface.name),

@@ -19,7 +19,7 @@ struct Offload {
 };
 
 struct Link {
-  udp::Interface interface = {};
+  Interface interface = {};
   bool carrier = true;
   uint32_t mbps = 0;  // As the provider `udp` takes it; 0 if unknown.
   // Those that matter to `udp`; none if the kernel does not tell.
@@ -33,7 +33,7 @@ struct Link {
 };
 
 // Asks in the network namespace of `socket`.
-Link QueryLink(const UniqueFd& socket, const udp::Interface& interface);
+Link QueryLink(const UniqueFd& socket, const Interface& interface);
 
 }  // namespace metaroce::devices
 

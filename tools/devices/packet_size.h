@@ -8,13 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/net/ip_address.h"
+#include "base/net/outer_frame.h"
 #include "transport/wire/opcodes.h"
 
 namespace metaroce::devices {
-
-// The UDP and IP headers around a PDU.
-inline size_t OuterBytes(const udp::IpAddress& address) { return udp::IsIpv4(address) ? 28 : 48; }
 
 inline size_t FullPdu(uint32_t mtu) { return mtu + wire::kMaxOverheadBytes; }
 
@@ -26,7 +23,7 @@ inline uint32_t MtuFor(size_t pdu) {
 
 // A round number that is enough for IPv4 and for IPv6.
 inline size_t LinkMtuFor(uint32_t mtu) {
-  return (FullPdu(mtu) + OuterBytes(udp::kAnyIpv6) + 99) / 100 * 100;
+  return (FullPdu(mtu) + UdpAndIpBytes(kAnyIpv6) + 99) / 100 * 100;
 }
 
 }  // namespace metaroce::devices

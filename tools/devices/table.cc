@@ -54,9 +54,9 @@ std::string PlaneTable(const Host& host) {
 
 std::string InterfaceTable(const Host& host) {
   Rows rows = {{"Interface", "State", "Rate", "Link MTU", "Allows mtu", "Addresses"}};
-  const auto append = [](std::string* out, const udp::IpAddress& ip) { *out += udp::ToString(ip); };
+  const auto append = [](std::string* out, const IpAddress& ip) { *out += FormatIpAddress(ip); };
   for (const Link& link : host.links) {
-    const udp::Interface& interface = link.interface;
+    const Interface& interface = link.interface;
     rows.push_back(
         {interface.name, link.state(), RateCell(link), absl::StrCat(interface.mtu),
          MtuCell(AllowedMtu(interface)),

@@ -93,7 +93,7 @@ std::string WhySmall(const Survey& survey, const Measurement& plane, const Norm&
   std::string text = absl::StrCat("it carries PDUs of up to ", largest, " bytes");
   size_t needed = devices::FullPdu(norm.mtu);
   if (survey.client.provider == "udp") {
-    const size_t outer = devices::OuterBytes(ours.endpoint.host);
+    const size_t outer = UdpAndIpBytes(ours.endpoint.host);
     absl::StrAppend(&text, ", a link MTU of ", largest + outer);
     needed += outer;
   }

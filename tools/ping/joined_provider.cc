@@ -1,20 +1,18 @@
 #include "tools/ping/joined_provider.h"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
 
-#include "base/unique_fd.h"
+#include "base/net/wait.h"
 
 namespace metaroce::ping {
 namespace {
 
 class JoinedProvider final : public Provider {
  public:
-  JoinedProvider(std::vector<std::unique_ptr<Provider>> parts, UniqueFd epoll)
+  JoinedProvider(std::vector<std::unique_ptr<Provider>> parts, Epoll epoll)
       : parts_(std::move(parts)),
         epoll_(std::move(epoll)),
         first_(**std::find_if(parts_.begin(), parts_.end(),
@@ -33,7 +31,7 @@ class JoinedProvider final : public Provider {
   const ProviderInfo& info() const override { return info_; }
   const PortStatus& ports() const override { return ports_; }
   Outbox& outbox() override { return outbox_; }
-  int fd() const override { return epoll_.get(); }
+  int fd() const override { return epoll_.fd(); }
 
   void Send(Time now, std::span<const Datagram> datagrams) override {
     for (size_t plane = 0; plane < parts_.size(); ++plane) {
@@ -49,9 +47,7 @@ class JoinedProvider final : public Provider {
   std::span<const Datagram> Receive(Time now) override {
     std::array<epoll_event, kMaxPlanes> events;
     uint32_t ready = std::exchange(busy_, 0);
-    for (int i = epoll_wait(epoll_.get(), events.data(), events.size(), 0); i > 0; --i) {
-      ready |= 1U << events[i - 1].data.u32;
-    }
+    for (const epoll_event& event : epoll_.Ready(events)) ready |= 1U << event.data.u32;
     inbound_.clear();
     for (size_t plane = 0; plane < parts_.size(); ++plane) {
       if (!parts_[plane] || ((ready >> plane & 1) == 0 && now < parts_[plane]->deadline()))
@@ -106,7 +102,7 @@ class JoinedProvider final : public Provider {
   }
 
   std::vector<std::unique_ptr<Provider>> parts_;
-  UniqueFd epoll_;
+  Epoll epoll_;
   const Provider& first_;
   ProviderInfo info_;
   PortStatus ports_;
@@ -121,11 +117,10 @@ class JoinedProvider final : public Provider {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Provider>> Join(std::vector<std::unique_ptr<Provider>> parts) {
-  UniqueFd epoll(epoll_create1(EPOLL_CLOEXEC));
+  Epoll epoll;
   if (!epoll.valid()) return absl::ErrnoToStatus(errno, "cannot watch the planes");
   for (uint32_t plane = 0; plane < parts.size(); ++plane) {
-    epoll_event event = {.events = EPOLLIN, .data = {.u32 = plane}};
-    if (parts[plane] && epoll_ctl(epoll.get(), EPOLL_CTL_ADD, parts[plane]->fd(), &event) != 0) {
+    if (parts[plane] && !epoll.Add(parts[plane]->fd(), {.u32 = plane})) {
       return absl::ErrnoToStatus(errno, "cannot watch a plane");
     }
   }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <functional>
-#include <random>
 #include <utility>
 #include <vector>
 
+#include "base/random.h"
 #include "base/status.h"
 #include "lib/core/open_provider.h"
 #include "tools/ping/joined_provider.h"
@@ -14,7 +14,7 @@ namespace metaroce::ping {
 namespace {
 
 OpenedPorts WithSide(std::unique_ptr<Provider> provider, const Config& config) {
-  const uint32_t qp_number = std::random_device()() & 0xffffff;
+  const uint32_t qp_number = SystemRandom() & 0xffffff;
   Side side = SideOf(*provider, qp_number, config.transport.mtu);
   return {std::move(provider), std::move(side)};
 }

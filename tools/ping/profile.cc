@@ -47,7 +47,7 @@ Profile FarProfile(Duration rtt, const Side& server) {
                                   {"min_rto", FormatDuration(RoundUp(2 * initial_rtt))}}};
   if (max_rto > TransportConfig().max_rto) profile.settings["max_rto"] = FormatDuration(max_rto);
   for (const Endpoint& endpoint : OpenEndpoints(server)) {
-    std::string prefix = udp::ToString(endpoint.host);
+    std::string prefix = FormatIpAddress(endpoint.host);
     if (std::count(profile.prefixes.begin(), profile.prefixes.end(), prefix) == 0) {
       profile.prefixes.push_back(std::move(prefix));
     }

@@ -1,7 +1,5 @@
 #include "tools/ping/run.h"
 
-#include <poll.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
@@ -10,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/net/wait.h"
 #include "base/status.h"
 #include "bench/perf/memif.h"
 #include "bench/support/process.h"
@@ -39,11 +38,8 @@ constexpr std::chrono::seconds kIdleLimit(120);
 
 void SleepOn(const Provider& provider, Time until) {
   if (provider.fd() < 0) return std::this_thread::yield();
-  const Duration pause = std::clamp<Duration>(std::min(until, provider.deadline()) - Now(),
-                                              Duration::zero(), kChannelInterval);
-  const timespec limit = {0, pause.count()};
-  pollfd entry = {provider.fd(), POLLIN, 0};
-  ppoll(&entry, 1, &limit, nullptr);
+  WaitReadable(provider.fd(),
+               std::min(std::min(until, provider.deadline()) - Now(), kChannelInterval));
 }
 
 std::vector<std::string> AddressesOf(const Provider& provider, const Side& side) {

@@ -1,6 +1,5 @@
 #include "tools/stat/client.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -10,12 +9,12 @@
 #include <cerrno>
 #include <chrono>
 #include <map>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
+#include "base/net/wait.h"
 #include "base/status.h"
-#include "base/unique_fd.h"
 #include "lib/core/stat/protocol.h"
 
 namespace metaroce::stat_tool {
@@ -43,14 +42,14 @@ absl::Status Silent(const Target& target) {
 }
 
 absl::StatusOr<UniqueFd> Connect(const Target& target) {
-  UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  UniqueFd fd = OpenSocket(AF_UNIX, SOCK_STREAM);
   sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
   target.socket.copy(address.sun_path, sizeof(address.sun_path) - 1);
   if (!fd.valid() ||
       connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
     if (errno == ENOENT || errno == ECONNREFUSED) return absl::NotFoundError("it has closed");
     if (errno == EAGAIN) return Silent(target);
-    return Problem(target, " cannot be reached: " + std::generic_category().message(errno));
+    return Problem(target, " cannot be reached: " + DescribeErrno(errno));
   }
   const std::optional<ucred> peer = stat_protocol::PeerOf(fd.get());
   if (!peer || peer->pid != target.process.pid) return absl::NotFoundError("it was inherited");
@@ -64,15 +63,10 @@ absl::StatusOr<UniqueFd> Connect(const Target& target) {
 absl::StatusOr<std::string> ReadAnswer(const Target& target, int fd) {
   std::string answer;
   std::array<char, 1 << 16> bytes = {};
-  const auto deadline = std::chrono::steady_clock::now() +
-                        (target.process.stopped ? kStoppedPatience : kAnswerPatience);
+  const Deadline deadline(target.process.stopped ? kStoppedPatience : kAnswerPatience);
   while (!answer.ends_with("\nend\n") &&
          !(answer.starts_with("\nerror\t") && answer.back() == '\n')) {
-    pollfd entry = {fd, POLLIN, 0};
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-    if (left.count() <= 0 || poll(&entry, 1, static_cast<int>(left.count())) == 0)
-      return Silent(target);
+    if (deadline.passed() || !deadline.Wait(fd, POLLIN)) return Silent(target);
     const ssize_t size = recv(fd, bytes.data(), bytes.size(), 0);
     if (size < 0 && errno == EAGAIN) continue;
     if (size <= 0) return absl::NotFoundError("it has closed");

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/net/wait.h"
 #include "base/status.h"
 
 namespace metaroce::validate {
@@ -45,10 +46,6 @@ Fields Unpack(absl::string_view message) {
   return fields;
 }
 
-Duration Until(Time deadline) {
-  return std::max<Duration>(deadline - std::chrono::steady_clock::now(), Duration::zero());
-}
-
 absl::Status OutOfStep(int rank) {
   return absl::InternalError(absl::StrCat("rank ", rank, " is out of step"));
 }
@@ -72,10 +69,10 @@ absl::Status Ranks::Meet(const std::string& flags, const std::function<void(uint
 }
 
 absl::Status Ranks::Welcome(Listener& listener, const std::string& flags) {
-  const Time deadline = std::chrono::steady_clock::now() + timeout();
+  const Deadline deadline(timeout());
   std::list<Channel> unheard;
   while (std::ssize(channels_) + 1 < size()) {
-    const Duration left = Until(deadline);
+    const Duration left = deadline.remaining();
     absl::StatusOr<Channel> caller =
         listener.Accept(unheard.empty() ? left : std::min(left, kGreetingPoll));
     if (caller.ok()) {
@@ -145,9 +142,9 @@ absl::StatusOr<Fields> Ranks::Hear(int rank, Duration timeout) {
 absl::StatusOr<std::vector<Fields>> Ranks::Share(const Fields& ours) {
   Fields all = ours;
   if (rank() == 0) {
-    const Time deadline = std::chrono::steady_clock::now() + timeout();
+    const Deadline deadline(timeout());
     for (int rank = 1; rank < size(); ++rank) {
-      METAROCE_ASSIGN_OR_RETURN(const Fields theirs, Hear(rank, Until(deadline)));
+      METAROCE_ASSIGN_OR_RETURN(const Fields theirs, Hear(rank, deadline.remaining()));
       if (theirs.size() != ours.size()) return OutOfStep(rank);
       all.insert(all.end(), theirs.begin(), theirs.end());
     }
@@ -174,8 +171,8 @@ void Ranks::Abort(const absl::Status& cause) {
 void Ranks::Leave() {
   const auto root = channels_.find(0);
   if (root == channels_.end()) return;
-  const Time deadline = std::chrono::steady_clock::now() + kGrace;
-  while (root->second.Receive(Until(deadline)).ok()) {
+  const Deadline deadline(kGrace);
+  while (root->second.Receive(deadline.remaining()).ok()) {
   }
 }
 

@@ -1,11 +1,10 @@
-// In network order, a handle is:  magic (4)  token (8)  count (1)  for each door: host (16) port
-// (2) A greeting is:                  token (8)  the serialized Address
+// In network order:
+//
+//   a handle:    magic (4)  token (8)  count (1)  and for each listener: host (16)  TCP port (2)
+//   a request:   token (8)  the serialized Address
 
 #include "lib/adapters/nccl/handle.h"
 
-#include <arpa/inet.h>
-
-#include <array>
 #include <cstring>
 
 #include "base/big_endian.h"
@@ -28,7 +27,7 @@ void Handle::Store(void* to) const {
   out.Put<uint64_t>(token);
   out.Put<uint8_t>(doors.size());
   for (const Endpoint& door : doors) {
-    for (const uint8_t octet : door.host) out.Put<uint8_t>(octet);
+    out.PutBytes(door.host);
     out.Put<uint16_t>(door.port);
   }
 }
@@ -43,7 +42,7 @@ absl::StatusOr<Handle> Handle::Load(const void* from) {
         "the peer's handle is not ours; load the same release of this plugin on every rank");
   }
   for (Endpoint& door : handle.doors) {
-    for (uint8_t& octet : door.host) octet = in.Get<uint8_t>();
+    in.GetBytes(door.host);
     door.port = in.Get<uint16_t>();
   }
   return handle;
@@ -61,15 +60,6 @@ absl::StatusOr<Greeting> Greeting::Parse(std::string_view bytes) {
       .token = BigEndianReader(reinterpret_cast<const std::byte*>(bytes.data())).Get<uint64_t>()};
   METAROCE_ASSIGN_OR_RETURN(greeting.address, Address::Parse(bytes.substr(sizeof(token))));
   return greeting;
-}
-
-std::string HostName(const Endpoint& endpoint) {
-  in6_addr host = {};
-  std::memcpy(&host, endpoint.host.data(), sizeof(host));
-  std::array<char, INET6_ADDRSTRLEN> text = {};
-  return IN6_IS_ADDR_V4MAPPED(&host)
-             ? inet_ntop(AF_INET, &endpoint.host[12], text.data(), text.size())
-             : inet_ntop(AF_INET6, &host, text.data(), text.size());
 }
 
 }  // namespace metaroce::nccl

@@ -37,9 +37,6 @@ struct Greeting {
   static absl::StatusOr<Greeting> Parse(std::string_view bytes);
 };
 
-// The numeric form of its IP address.
-std::string HostName(const Endpoint& endpoint);
-
 }  // namespace metaroce::nccl
 
 #endif  // METAROCE_LIB_ADAPTERS_NCCL_HANDLE_H_

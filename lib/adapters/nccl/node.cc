@@ -1,11 +1,12 @@
 #include "lib/adapters/nccl/node.h"
 
-#include <random>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/net/ip_address.h"
 #include "base/process/process_lock.h"
+#include "base/random.h"
 #include "base/status.h"
 #include "lib/adapters/nccl/log.h"
 
@@ -53,7 +54,7 @@ absl::Status Node::OpenDoors() {
   for (const Endpoint& plane : device_.endpoints()) {
     if (doors_.size() == Handle::kMaxDoors) break;
     absl::StatusOr<Listener> listener =
-        Listener::Open(HostName(plane), 0, Listener::OnFork::kClose);
+        Listener::Open(FormatIpAddress(plane.host), 0, Listener::OnFork::kClose);
     failure.Update(listener.status());
     if (!listener.ok()) continue;
     doors_.push_back({plane.host, listener->port()});
@@ -65,8 +66,7 @@ absl::Status Node::OpenDoors() {
 absl::StatusOr<Handle> Node::Expect() {
   const std::lock_guard hold(mutex_);
   if (doors_.empty()) METAROCE_RETURN_IF_ERROR(OpenDoors());
-  std::random_device random;
-  const uint64_t token = uint64_t{random()} << 32 | random();
+  const uint64_t token = SystemRandom();
   expected_[token].reset();
   return Handle{token, doors_};
 }

@@ -8,7 +8,10 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/ip_address.h"
+#include "base/net/wait.h"
 #include "base/process/process_lock.h"
+#include "base/process/thread.h"
 #include "base/status.h"
 
 namespace metaroce::nccl {
@@ -54,13 +57,13 @@ class Loan {
 // A host that says that nothing listens has lost the process. Any other failure may be an outage.
 absl::StatusOr<Channel> Knock(const Handle& handle, const std::string& greeting, Duration timeout,
                               Loan& loan) {
-  const Time deadline = std::chrono::steady_clock::now() + timeout;
+  const Deadline deadline(timeout);
   for (;; std::this_thread::sleep_for(kKnockPause)) {
-    const bool last = std::chrono::steady_clock::now() >= deadline;
+    const bool last = deadline.passed();
     absl::Status failure;
     for (const Endpoint& door : handle.doors) {
       absl::StatusOr<Channel> channel =
-          Channel::ConnectToListening(HostName(door), door.port, kDoorTimeout);
+          Channel::ConnectToListening(FormatIpAddress(door.host), door.port, kDoorTimeout);
       const absl::Status status = channel.ok() ? channel->Send(greeting) : channel.status();
       if (status.ok()) return channel;
       if (failure.ok() || absl::IsNotFound(status)) failure = status;
@@ -94,7 +97,9 @@ class Attempt {
          timeout = parts_.qp.config().timeout,
          loan = loan_] { return Call(handle, greeting, timeout, *loan); });
     called_ = task.get_future();
-    std::thread(std::move(task)).detach();
+    absl::StatusOr<std::thread> thread = StartThread("metaroce-nccl", std::move(task));
+    started_ = thread.status();
+    if (thread.ok()) thread->detach();
   }
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
@@ -104,6 +109,7 @@ class Attempt {
 
   // Not to be called again once it has given a sender or an error.
   absl::StatusOr<std::unique_ptr<Sender>> Step() {
+    METAROCE_RETURN_IF_ERROR(started_);
     if (called_.wait_for(Duration::zero()) != std::future_status::ready) return nullptr;
     METAROCE_RETURN_IF_ERROR(called_.get());
     return Sender::Make(std::move(parts_));
@@ -113,6 +119,7 @@ class Attempt {
   const void* context_;
   Connection::Parts parts_;
   std::shared_ptr<Loan> loan_;
+  absl::Status started_;
   std::future<absl::Status> called_;
 };
 

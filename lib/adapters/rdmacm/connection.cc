@@ -1,10 +1,7 @@
 #include "lib/adapters/rdmacm/connection.h"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 #include <chrono>
-#include <string>
 #include <utility>
 
 namespace metaroce::cm {
@@ -24,7 +21,7 @@ Clock::duration DrainTime(const Stream* stream) {
   return std::min<Clock::duration>(kLeast + 8 * stream->RoundTrip(), kMost);
 }
 
-bool PeerClosed(int error) { return error == Stream::kClosed || error == ECONNRESET; }
+bool PeerClosed(int error) { return error == kEndOfStream || error == ECONNRESET; }
 
 }  // namespace
 
@@ -36,12 +33,12 @@ Connection::Connection(Services& services, State state)
   timer_.Set(services.settings.timeout);
 }
 
-Connection::Connection(Services& services, std::unique_ptr<Socket> socket, const Address& peer,
-                       Message request, Reporter reporter)
+Connection::Connection(Services& services, std::unique_ptr<Socket> socket,
+                       const SocketAddress& peer, Message request, Reporter reporter)
     : Connection(services, State::kDialling) {
   reporter_ = std::move(reporter);
   request_ = std::move(request);
-  local_ = Address::LocalOf(socket->fd());
+  local_ = SocketAddress::LocalOf(socket->fd());
   peer_ = peer;
   stream_ = std::make_unique<Stream>(std::move(socket), services.settings);
   give_up_ = Clock::now() + services.settings.redial_timeout();
@@ -52,8 +49,8 @@ Connection::Connection(Services& services, std::unique_ptr<Stream> stream, Messa
     : Connection(services, State::kRequested) {
   stream_ = std::move(stream);
   offer_ = std::move(request);
-  local_ = Address::LocalOf(stream_->socket().fd());
-  peer_ = Address::PeerOf(stream_->socket().fd());
+  local_ = SocketAddress::LocalOf(stream_->socket().fd());
+  peer_ = SocketAddress::PeerOf(stream_->socket().fd());
   stream_->socket().Watch(EPOLLIN, [this] { OnReadable(); });
 }
 
@@ -180,7 +177,7 @@ void Connection::OnPeerLeaving() {
 
 void Connection::OnStreamLost(int error) {
   // A reset may only mean that the peer's TCP gave up first, on a plane that has since come back.
-  const bool is_final = error == Stream::kClosed || error == EPROTO;
+  const bool is_final = error == kEndOfStream || error == EPROTO;
   if (state_ == State::kConnected && (is_final || !services_.lifelines.Reach(offer_.lifelines))) {
     Drain();
   }
@@ -189,11 +186,12 @@ void Connection::OnStreamLost(int error) {
     case State::kDialling:
     case State::kRequestSent:
       if (error == ECONNREFUSED || PeerClosed(error)) {
-        Log(LogLevel::kInfo, "nothing listens there");
+        Explain(LogLevel::kInfo, "nothing listens there");
         return FailRejected(kRejectNoListener);
       }
       if (error != EPROTO) return Fail(RDMA_CM_EVENT_UNREACHABLE, -error);
-      Log(LogLevel::kError,
+      Explain(
+          LogLevel::kError,
           "what listens there is not this version of this library; see METAROCE_CM_PORT_OFFSET");
       return Fail(RDMA_CM_EVENT_CONNECT_ERROR, -error);
     case State::kRequested:
@@ -205,7 +203,7 @@ void Connection::OnStreamLost(int error) {
       return Fail(error == EPROTO ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_UNREACHABLE,
                   -error);
     case State::kConnected:
-      Log(LogLevel::kInfo, "the connection is lost, so the peer is sought on the other planes");
+      Explain(LogLevel::kInfo, "the connection is lost, so the peer is sought on the other planes");
       // A reset most often means that its process has ended.
       give_up_ = Clock::now() + (PeerClosed(error) ? services_.settings.disconnect_timeout()
                                                    : services_.settings.timeout);
@@ -247,7 +245,8 @@ void Connection::OnTimer() {
     case State::kEnded:
       return reporter_(RDMA_CM_EVENT_TIMEWAIT_EXIT, 0, nullptr);
     case State::kRequestSent:
-      Log(LogLevel::kError,
+      Explain(
+          LogLevel::kError,
           "no answer to the request: the program there has not listened or accepted, or the port "
           "is another service's; see METAROCE_CM_PORT_OFFSET");
       [[fallthrough]];
@@ -265,16 +264,12 @@ void Connection::Enter(State state, Clock::duration timeout) {
 
 void Connection::Dial() {
   Enter(State::kDialling, services_.settings.timeout);
-  const int fd = stream_->socket().fd();
+  const UniqueFd& fd = stream_->socket().fd();
   // TCP would let a socket connect to itself.
-  const int error = local_ == peer_ ? ECONNREFUSED : peer_.Apply(connect, fd);
+  const int error = local_ == peer_ ? ECONNREFUSED : peer_.Connect(fd);
   if (error != EINPROGRESS) return OnDialled(error);
-  stream_->socket().Watch(EPOLLOUT, [this, fd] {
-    int result = 0;
-    socklen_t size = sizeof(result);
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &size);
-    OnDialled(result);
-  });
+  stream_->socket().Watch(EPOLLOUT,
+                          [this, &fd] { OnDialled(GetOption(fd, SOL_SOCKET, SO_ERROR)); });
 }
 
 // perftest's server binds while its client resolves, and counts on resolving being the slower.
@@ -327,9 +322,9 @@ void Connection::FailRejected(uint16_t reason) {
   Fail(RDMA_CM_EVENT_REJECTED, reason, &rejection);
 }
 
-void Connection::Log(LogLevel level, const char* what) const {
-  services_.settings.Log(
-      level, "TCP port " + std::to_string(peer_.port) + " of " + peer_.HostText() + ": " + what);
+void Connection::Explain(LogLevel level, const char* what) const {
+  Log(level, "rdmacm: TCP port %u of %s: %s", peer_.port, FormatIpAddress(peer_.host).c_str(),
+      what);
 }
 
 }  // namespace metaroce::cm

@@ -17,7 +17,8 @@
 #include <memory>
 #include <vector>
 
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket_address.h"
+#include "base/process/log.h"
 #include "lib/adapters/rdmacm/message.h"
 #include "lib/adapters/rdmacm/reactor.h"
 #include "lib/adapters/rdmacm/services.h"
@@ -45,7 +46,7 @@ class Connection {
   using Reporter = std::function<void(rdma_cm_event_type type, int status, const Message* cause)>;
 
   // Sends `request` from a bound socket.
-  Connection(Services& services, std::unique_ptr<Socket> socket, const Address& peer,
+  Connection(Services& services, std::unique_ptr<Socket> socket, const SocketAddress& peer,
              Message request, Reporter reporter);
   // Takes over a stream on which `request` has arrived. It reports nothing until adopted.
   Connection(Services& services, std::unique_ptr<Stream> stream, Message request);
@@ -56,8 +57,8 @@ class Connection {
   void Adopt(Reporter reporter);
 
   State state() const { return state_; }
-  const Address& local() const { return local_; }
-  const Address& peer() const { return peer_; }
+  const SocketAddress& local() const { return local_; }
+  const SocketAddress& peer() const { return peer_; }
   // The peer's request or reply; null until there is one.
   const Message* offer() const { return offer_.type <= MessageType::kReply ? &offer_ : nullptr; }
 
@@ -90,7 +91,7 @@ class Connection {
   void End(int status);
   void Fail(rdma_cm_event_type type, int status, const Message* cause = nullptr);
   void FailRejected(uint16_t reason);
-  void Log(LogLevel level, const char* what) const;
+  void Explain(LogLevel level, const char* what) const;
 
   Services& services_;
   State state_;
@@ -100,8 +101,8 @@ class Connection {
   // When to stop dialling again, or repeating a message on the lifelines.
   Clock::time_point give_up_;
   const uint64_t token_;
-  Address local_;
-  Address peer_;
+  SocketAddress local_;
+  SocketAddress peer_;
   Message request_;
   Message offer_;
   bool peer_left_early_ = false;

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket_address.h"
 
 namespace metaroce::cm {
 
@@ -17,7 +17,7 @@ class Device {
   static constexpr uint8_t kPort = 1;
 
   struct Plane {
-    Address address;
+    SocketAddress address;
     uint8_t gid_index = 0;
   };
 
@@ -38,20 +38,20 @@ class Device {
   bool loopback_only() const;
 
   // The plane that has this host, if any.
-  const Plane* Find(const Host& host) const;
+  const Plane* Find(const IpAddress& host) const;
   // The plane for a connection from this local host. A loopback address stands for the first.
-  const Plane& PlaneOf(const Host& host) const;
+  const Plane& PlaneOf(const IpAddress& host) const;
 
   // Where a wildcard listens: on the planes of those families, and on loopback.
-  std::vector<Address> WildcardHosts(bool ipv4, bool ipv6) const;
+  std::vector<SocketAddress> WildcardHosts(bool ipv4, bool ipv6) const;
 
   // Fills in the host of a wildcard `source`, and checks that there is a route from it. Returns 0,
   // ENODEV if no plane could serve, or the error from routing.
-  int Route(const Address& destination, Address& source) const;
+  int Route(const SocketAddress& destination, SocketAddress& source) const;
 
  private:
   int Describe();
-  const Plane* Nearest(const Address& destination) const;
+  const Plane* Nearest(const SocketAddress& destination) const;
 
   ibv_context* context_;
   ibv_pd* default_pd_ = nullptr;

@@ -10,9 +10,9 @@ namespace metaroce::cm {
 namespace {
 
 // Converts a program's address to one with TCP's port.
-int Import(const Settings& settings, const sockaddr* given, Address& address) {
+int Import(const Settings& settings, const sockaddr* given, SocketAddress& address) {
   if (given == nullptr) return EINVAL;
-  const std::optional<Address> parsed = Address::From(given);
+  const std::optional<SocketAddress> parsed = SocketAddress::From(given);
   if (!parsed) return given->sa_family == AF_IB ? EOPNOTSUPP : EINVAL;
   address = *parsed;
   address.port = settings.TcpPort(parsed->port);
@@ -57,7 +57,7 @@ int Id::SetOption(int name, const void* value, size_t length) {
       return 0;
     case RDMA_OPTION_ID_AFONLY:
       if (!ReadOption(value, length, flag) || state_ > State::kBound) return EINVAL;
-      if (state_ == State::kBound && source_.host == Host{}) {
+      if (state_ == State::kBound && source_.host == kAnyIpv6) {
         if (one_family_ && flag == 0) return EINVAL;
         if (flag != 0) port_->CloseIpv4();
       }
@@ -73,11 +73,12 @@ int Id::SetOption(int name, const void* value, size_t length) {
 int Id::Bind(const sockaddr* address) {
   if (state_ != State::kIdle) return EINVAL;
   const Device& device = *services_.device;
-  Address local;
+  SocketAddress local;
   if (const int error = Import(services_.settings, address, local)) return error;
   if (const int error = CheckLocal(local)) return error;
-  std::vector<Address> hosts = {local};
-  if (local.any()) hosts = device.WildcardHosts(local.ipv4() || !one_family_, !local.ipv4());
+  std::vector<SocketAddress> hosts = {local};
+  if (IsUnspecified(local.host))
+    hosts = device.WildcardHosts(IsIpv4(local.host) || !one_family_, !IsIpv4(local.host));
 
   auto port = std::make_unique<Port>(services_);
   if (const int error = port->Bind(hosts, local.port, shares_port_)) {
@@ -94,7 +95,7 @@ int Id::Bind(const sockaddr* address) {
 
 int Id::Listen(int backlog) {
   if (state_ == State::kIdle) {
-    const sockaddr_storage any = Address{kAnyIpv4}.ToSockaddr(AF_INET);
+    const sockaddr_in any = {AF_INET, 0, {}, {}};
     if (const int error = Bind(reinterpret_cast<const sockaddr*>(&any))) return error;
   }
   if (state_ != State::kBound) return EINVAL;
@@ -110,17 +111,20 @@ int Id::Listen(int backlog) {
 
 int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
   if (state_ > State::kBound) return EINVAL;
-  Address to;
+  SocketAddress to;
   if (const int error = Import(services_.settings, destination, to)) return error;
-  Address from = source_;
+  SocketAddress from = source_;
   if (state_ == State::kIdle && source != nullptr && source->sa_family != AF_UNSPEC) {
     if (const int error = Import(services_.settings, source, from)) return error;
     if (const int error = CheckLocal(from)) return error;
   }
-  if (!from.any() && from.ipv4() != to.ipv4()) return EINVAL;
+  if (!IsUnspecified(from.host) && IsIpv4(from.host) != IsIpv4(to.host)) return EINVAL;
   // As in the kernel, a wildcard destination means this host.
-  if (to.any()) to.host = !from.any() ? from.host : to.ipv4() ? kLoopbackIpv4 : kLoopbackIpv6;
-  if (to.link_local() && to.scope == 0) to.scope = from.scope;
+  if (IsUnspecified(to.host))
+    to.host = !IsUnspecified(from.host) ? from.host
+              : IsIpv4(to.host)         ? kLoopbackIpv4
+                                        : kLoopbackIpv6;
+  if (IsIpv6LinkLocal(to.host) && to.scope == 0) to.scope = from.scope;
 
   if (const int error = services_.device->Route(to, from)) {
     if (error == ENODEV) ExplainNoPlane(to);
@@ -145,8 +149,8 @@ int Id::ResolveRoute() {
   return 0;
 }
 
-int Id::CheckLocal(Address& address) const {
-  if (address.any() || address.loopback()) return 0;
+int Id::CheckLocal(SocketAddress& address) const {
+  if (IsUnspecified(address.host) || IsLoopback(address.host)) return 0;
   const Device::Plane* plane = services_.device->Find(address.host);
   if (plane == nullptr) {
     ExplainNoPlane(address);
@@ -157,7 +161,7 @@ int Id::CheckLocal(Address& address) const {
 }
 
 // A socket that listens cannot connect, so a bound id gives up its port and takes it again.
-int Id::OpenSource(const Address& source) {
+int Id::OpenSource(const SocketAddress& source) {
   port_.reset();
   source_socket_ = Socket::Open(services_.reactor, SOCK_STREAM, source);
   if (source_socket_ == nullptr) {
@@ -167,33 +171,38 @@ int Id::OpenSource(const Address& source) {
     state_ = State::kIdle;
     return error;
   }
-  source_ = Address::LocalOf(source_socket_->fd());
+  source_ = SocketAddress::LocalOf(source_socket_->fd());
   return 0;
 }
 
 void Id::ExplainPortInUse(int error, uint16_t tcp_port) const {
   if (error != EADDRINUSE) return;
-  services_.settings.Log(LogLevel::kError,
-                         "TCP port " + std::to_string(tcp_port) +
-                             " is taken. RDMA ports share TCP's numbers here; to move them, give "
-                             "METAROCE_CM_PORT_OFFSET the same value on all hosts");
+  Log(LogLevel::kError,
+      "rdmacm: TCP port %u is taken. RDMA ports share TCP's numbers here; to move them, give "
+      "METAROCE_CM_PORT_OFFSET the same value on all hosts",
+      tcp_port);
 }
 
 // libfabric tries every interface, so this is worth a line only if no plane has been named.
-void Id::ExplainNoPlane(const Address& address) const {
+void Id::ExplainNoPlane(const SocketAddress& address) const {
+  const std::string host = FormatIpAddress(address.host);
   if (services_.device->loopback_only()) {
-    services_.settings.Log(LogLevel::kError, "cannot use " + address.HostText() +
-                                                 ": the device is on loopback only; name its "
-                                                 "planes, as in METAROCE_PLANES=eth0");
+    Log(LogLevel::kError,
+        "rdmacm: cannot use %s: the device is on loopback only; name its planes, as in "
+        "METAROCE_PLANES=eth0",
+        host.c_str());
   } else {
-    services_.settings.Log(LogLevel::kInfo,
-                           "none of METAROCE_PLANES has or reaches " + address.HostText());
+    Log(LogLevel::kInfo, "rdmacm: none of METAROCE_PLANES has or reaches %s", host.c_str());
   }
 }
 
-void Id::ShowAddress(Address address, int family, sockaddr_storage& shown) const {
+void Id::ShowAddress(SocketAddress address, int family, sockaddr_storage& shown) const {
   if (address.port != 0) address.port = services_.settings.ProgramPort(address.port);
-  shown = address.ToSockaddr(family);
+  RawAddress raw;
+  const socklen_t size =
+      ToRawAddress({address.host, address.port}, address.scope, raw, family == AF_INET6);
+  shown = {};
+  std::memcpy(&shown, &raw, size);
 }
 
 void Id::ShowDevice() {
@@ -203,7 +212,7 @@ void Id::ShowDevice() {
   visible_.port_num = Device::kPort;
   if (visible_.pd == nullptr) visible_.pd = device.default_pd();
   // A loopback destination is this host, which the QP reaches through its own plane.
-  path_ = terms_.Path(destination_.loopback() && device.Find(destination_.host) == nullptr
+  path_ = terms_.Path(IsLoopback(destination_.host) && device.Find(destination_.host) == nullptr
                           ? device.PlaneOf(source_.host).address.host
                           : destination_.host);
   visible_.route.addr.addr.ibaddr = {path_.sgid, path_.dgid, path_.pkey};

@@ -8,7 +8,7 @@
 #include <memory>
 #include <optional>
 
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket_address.h"
 #include "lib/adapters/rdmacm/channel.h"
 #include "lib/adapters/rdmacm/connection.h"
 #include "lib/adapters/rdmacm/port.h"
@@ -70,11 +70,11 @@ class Id {
     kClosed,
   };
 
-  int CheckLocal(Address& address) const;
-  int OpenSource(const Address& source);
+  int CheckLocal(SocketAddress& address) const;
+  int OpenSource(const SocketAddress& source);
   void ExplainPortInUse(int error, uint16_t tcp_port) const;
-  void ExplainNoPlane(const Address& address) const;
-  void ShowAddress(Address address, int family, sockaddr_storage& shown) const;
+  void ExplainNoPlane(const SocketAddress& address) const;
+  void ShowAddress(SocketAddress address, int family, sockaddr_storage& shown) const;
   void ShowDevice();
   void ShowPath();
   bool Is(Connection::State state) const { return connection_ && connection_->state() == state; }
@@ -92,8 +92,8 @@ class Id {
   bool shares_port_ = false;
   bool one_family_ = false;
   // These have TCP's port numbers.
-  Address source_;
-  Address destination_;
+  SocketAddress source_;
+  SocketAddress destination_;
   Terms terms_;
   std::optional<ibv_qp_init_attr> request_qp_;
   // At most one of these three at a time.

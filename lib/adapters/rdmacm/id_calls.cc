@@ -7,7 +7,7 @@
 
 #include "lib/adapters/rdmacm/manager.h"
 
-using metaroce::cm::Address;
+using metaroce::SocketAddress;
 using metaroce::cm::Id;
 using metaroce::cm::Manager;
 using metaroce::cm::Result;
@@ -31,7 +31,7 @@ int Completed(rdma_cm_id* handle, Call call) {
 }
 
 __be16 PortOf(const sockaddr& address) {
-  return htons(Address::From(&address).value_or(Address{}).port);
+  return htons(SocketAddress::From(&address).value_or(SocketAddress{}).port);
 }
 
 }  // namespace

@@ -12,15 +12,12 @@
 #include <span>
 #include <vector>
 
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket_address.h"
 #include "lib/adapters/rdmacm/device.h"
 #include "lib/adapters/rdmacm/message.h"
 #include "lib/adapters/rdmacm/reactor.h"
 
 namespace metaroce::cm {
-
-// Unpredictable.
-uint64_t RandomNumber();
 
 class Lifelines {
  public:
@@ -30,24 +27,24 @@ class Lifelines {
 
   // Opens the sockets on first use. A device with one plane has none, and a plane that cannot be
   // bound has port 0.
-  const std::vector<Address>& Addresses();
+  const std::vector<SocketAddress>& Addresses();
 
   // Returns the token that a datagram must carry to reach `receiver`.
   uint64_t Enrol(Receiver receiver);
   void Leave(uint64_t token) { receivers_.erase(token); }
 
   // Whether any plane has a socket at both ends.
-  bool Reach(std::span<const Address> peer) const;
-  void Send(std::span<const Address> peer, uint64_t token, MessageType type) const;
+  bool Reach(std::span<const SocketAddress> peer) const;
+  void Send(std::span<const SocketAddress> peer, uint64_t token, MessageType type) const;
 
  private:
-  bool Paired(std::span<const Address> peer, size_t plane) const;
-  void Receive(int fd);
+  bool Paired(std::span<const SocketAddress> peer, size_t plane) const;
+  void Receive(const Socket& socket);
 
   Reactor& reactor_;
   const Device& device_;
   std::vector<std::unique_ptr<Socket>> sockets_;
-  std::vector<Address> addresses_;
+  std::vector<SocketAddress> addresses_;
   std::map<uint64_t, Receiver> receivers_;
 };
 

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "base/process/process_lock.h"
@@ -126,10 +125,7 @@ int Manager::GetEvent(Lock& lock, const rdma_event_channel* channel, rdma_cm_eve
       continue;
     }
     event = &next->visible;
-    if (services_.settings.log_level == LogLevel::kDebug) {
-      services_.settings.Log(LogLevel::kDebug, std::string(rdma_event_str(event->event)) +
-                                                   ", status " + std::to_string(event->status));
-    }
+    Log(LogLevel::kDebug, "rdmacm: %s, status %d", rdma_event_str(event->event), event->status);
     unacked_[event] = std::move(next);
     return 0;
   }

@@ -15,14 +15,6 @@ size_t Length(size_t lifelines, size_t private_bytes) {
   return Message::kFixedBytes + lifelines * Message::kLifelineBytes + private_bytes;
 }
 
-void PutBytes(BigEndianWriter& out, std::span<const uint8_t> bytes) {
-  for (const uint8_t byte : bytes) out.Put<uint8_t>(byte);
-}
-
-void GetBytes(BigEndianReader& in, std::span<uint8_t> bytes) {
-  for (uint8_t& byte : bytes) byte = in.Get<uint8_t>();
-}
-
 bool DescribesAQueuePair(const Message& message) {
   return message.qp_number <= kMax24Bits && message.psn <= kMax24Bits &&
          message.mtu >= IBV_MTU_256 && message.mtu <= kMtu8192 &&
@@ -42,7 +34,7 @@ std::vector<std::byte> Encode(const Message& message) {
   out.Put<uint8_t>(message.private_data.size());
   out.Put<uint32_t>(message.qp_number);
   out.Put<uint32_t>(message.psn);
-  PutBytes(out, message.gid);
+  out.PutBytes(message.gid);
   out.Put<uint64_t>(message.token);
   out.Put<uint16_t>(message.reason);
   out.Put<uint8_t>(message.mtu);
@@ -55,11 +47,11 @@ std::vector<std::byte> Encode(const Message& message) {
   out.Put<uint8_t>(message.flow_control);
   out.Put<uint8_t>(message.srq);
   out.Put<uint8_t>(0);
-  for (const Address& lifeline : message.lifelines) {
-    PutBytes(out, lifeline.host);
+  for (const SocketAddress& lifeline : message.lifelines) {
+    out.PutBytes(lifeline.host);
     out.Put<uint16_t>(lifeline.port);
   }
-  PutBytes(out, message.private_data);
+  out.PutBytes(message.private_data);
   return bytes;
 }
 
@@ -84,7 +76,7 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
   message.private_data.resize(in.Get<uint8_t>());
   message.qp_number = in.Get<uint32_t>();
   message.psn = in.Get<uint32_t>();
-  GetBytes(in, message.gid);
+  in.GetBytes(message.gid);
   message.token = in.Get<uint64_t>();
   message.reason = in.Get<uint16_t>();
   message.mtu = in.Get<uint8_t>();
@@ -97,11 +89,11 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
   message.flow_control = in.Get<uint8_t>() != 0;
   message.srq = in.Get<uint8_t>() != 0;
   in.Skip(1);
-  for (Address& lifeline : message.lifelines) {
-    GetBytes(in, lifeline.host);
+  for (SocketAddress& lifeline : message.lifelines) {
+    in.GetBytes(lifeline.host);
     lifeline.port = in.Get<uint16_t>();
   }
-  GetBytes(in, message.private_data);
+  in.GetBytes(message.private_data);
 
   // A status of 0 would read as success.
   if (message.type == MessageType::kReject) return message.reason != 0;

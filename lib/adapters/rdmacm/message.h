@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket_address.h"
 
 namespace metaroce::cm {
 
@@ -45,13 +45,11 @@ struct Message {
   static constexpr size_t kPrefixBytes = 8;
   static constexpr size_t kFixedBytes = 52;
   static constexpr size_t kLifelineBytes = 18;
-  static constexpr size_t kMaxBytes =
-      kFixedBytes + kMaxLifelines * kLifelineBytes + kMaxPrivateData;
 
   MessageType type = MessageType::kDisconnect;
   uint32_t qp_number = 0;
   uint32_t psn = 0;  // The first that the sender will use.
-  Host gid = {};
+  IpAddress gid = {};
   uint64_t token = 0;  // The sender's in a request or reply, the receiver's on a lifeline.
   uint16_t reason = 0;
   uint8_t mtu = 0;  // An ibv_mtu.
@@ -63,7 +61,7 @@ struct Message {
   uint8_t tos = 0;
   bool flow_control = false;
   bool srq = false;
-  std::vector<Address> lifelines = {};
+  std::vector<SocketAddress> lifelines = {};
   std::vector<uint8_t> private_data = {};
 };
 

@@ -1,7 +1,5 @@
 #include "lib/adapters/rdmacm/port.h"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -17,7 +15,7 @@ constexpr size_t kMaxArrivals = 64;
 Port::Port(Services& services)
     : services_(services), retry_(services.reactor, [this] { Regulate(); }) {}
 
-int Port::Bind(std::span<const Address> hosts, uint16_t tcp_port, bool shared) {
+int Port::Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
   int error = EADDRINUSE;
   for (int tries = tcp_port == 0 ? 32 : 1; tries > 0 && error == EADDRINUSE; --tries) {
     sockets_.clear();
@@ -26,8 +24,8 @@ int Port::Bind(std::span<const Address> hosts, uint16_t tcp_port, bool shared) {
   return error;
 }
 
-int Port::BindAll(std::span<const Address> hosts, uint16_t tcp_port, bool shared) {
-  for (Address host : hosts) {
+int Port::BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
+  for (SocketAddress host : hosts) {
     host.port = tcp_port;
     std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, host);
     if (socket == nullptr) {
@@ -36,8 +34,8 @@ int Port::BindAll(std::span<const Address> hosts, uint16_t tcp_port, bool shared
       return errno;
     }
     // qperf announces its port before it listens, and RoCE's retries would cover that.
-    if (!shared && listen(socket->fd(), kMaxBacklog) != 0) return errno;
-    tcp_port = Address::LocalOf(socket->fd()).port;
+    if (!shared && listen(socket->fd().get(), kMaxBacklog) != 0) return errno;
+    tcp_port = SocketAddress::LocalOf(socket->fd()).port;
     if (services_.settings.ProgramPort(tcp_port) == 0) return EADDRINUSE;
     sockets_.push_back(std::move(socket));
   }
@@ -46,12 +44,14 @@ int Port::BindAll(std::span<const Address> hosts, uint16_t tcp_port, bool shared
 }
 
 void Port::CloseIpv4() {
-  std::erase_if(sockets_, [](const auto& socket) { return Address::LocalOf(socket->fd()).ipv4(); });
+  std::erase_if(sockets_, [](const auto& socket) {
+    return IsIpv4(SocketAddress::LocalOf(socket->fd()).host);
+  });
 }
 
 int Port::Listen(int backlog, RequestHandler on_request) {
   for (const auto& socket : sockets_) {
-    if (listen(socket->fd(), kMaxBacklog) != 0) return errno;
+    if (listen(socket->fd().get(), kMaxBacklog) != 0) return errno;
   }
   backlog_ = backlog <= 0 ? kMaxBacklog : std::min(backlog, kMaxBacklog);
   on_request_ = std::move(on_request);
@@ -64,9 +64,9 @@ void Port::OnClaimed() {
   Regulate();
 }
 
-void Port::Accept(int listener) {
-  UniqueFd fd = UniqueFd::CloseOnFork(
-      [&] { return accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+void Port::Accept(const Socket& listener) {
+  SocketAddress peer;
+  UniqueFd fd = AcceptSocket(listener.fd(), peer);
   if (!fd.valid()) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
     // Out of descriptors, most likely, and the listener stays readable.
@@ -93,8 +93,9 @@ void Port::Read(Arrivals::iterator arrival) {
     on_request_(
         std::make_unique<Connection>(services_, std::move(arrival->stream), std::move(request)));
   } else if (error == 0 || error == EPROTO) {
-    const Address peer = Address::PeerOf(arrival->stream->socket().fd());
-    services_.settings.Log(LogLevel::kInfo, peer.HostText() + " sent something that is no request");
+    const SocketAddress peer = SocketAddress::PeerOf(arrival->stream->socket().fd());
+    Log(LogLevel::kInfo, "rdmacm: %s sent something that is no request",
+        FormatIpAddress(peer.host).c_str());
   }
   Drop(arrival);
 }
@@ -120,7 +121,7 @@ void Port::SetAccepting(bool accepting) {
   if (std::exchange(accepting_, accepting) == accepting) return;
   for (const auto& socket : sockets_) {
     if (accepting) {
-      socket->Watch(EPOLLIN, [this, fd = socket->fd()] { Accept(fd); });
+      socket->Watch(EPOLLIN, [this, &listener = *socket] { Accept(listener); });
     } else {
       socket->Unwatch();
     }

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket_address.h"
 #include "lib/adapters/rdmacm/connection.h"
 #include "lib/adapters/rdmacm/reactor.h"
 #include "lib/adapters/rdmacm/services.h"
@@ -27,7 +27,7 @@ class Port {
 
   // With port 0 it finds a number that is free on all the hosts. Unless `shared`, the port is ours
   // alone, and requests to it are held until Listen(). These return 0 or an error.
-  int Bind(std::span<const Address> hosts, uint16_t tcp_port, bool shared);
+  int Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared);
   int Listen(int backlog, RequestHandler on_request);
 
   // Says that the program has taken one of the requests.
@@ -45,8 +45,8 @@ class Port {
   };
   using Arrivals = std::list<Arrival>;
 
-  int BindAll(std::span<const Address> hosts, uint16_t tcp_port, bool shared);
-  void Accept(int listener);
+  int BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared);
+  void Accept(const Socket& listener);
   void Read(Arrivals::iterator arrival);
   void OnSilence(Arrivals::iterator arrival);
   void Drop(Arrivals::iterator arrival);

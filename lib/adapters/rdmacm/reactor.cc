@@ -1,41 +1,36 @@
 #include "lib/adapters/rdmacm/reactor.h"
 
-#include <poll.h>
-#include <pthread.h>
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include <array>
+#include <cerrno>
 
-#include "base/process/blocked_signals.h"
+#include "base/process/thread.h"
 
 namespace metaroce::cm {
 
 int Reactor::Start() {
-  if (epoll_.valid()) return 0;
-  UniqueFd epoll = UniqueFd::CloseOnFork([] { return epoll_create1(EPOLL_CLOEXEC); });
+  if (epoll_) return 0;
+  Epoll epoll;
   UniqueFd alarm = UniqueFd::CloseOnFork(
       [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); });
   if (!epoll.valid() || !alarm.valid()) return errno;
 
-  const BlockedSignals blocked;
-  pthread_t thread = {};
-  const int error = pthread_create(
-      &thread, nullptr, [](void* self) -> void* { static_cast<Reactor*>(self)->Run(); }, this);
-  if (error != 0) return error;
-  pthread_detach(thread);
+  // It first waits for the lock, and so finds the descriptors in place.
+  absl::StatusOr<std::thread> thread = StartThread("metaroce-cm", [this] { Run(); });
+  if (!thread.ok()) return EAGAIN;
+  thread->detach();
   epoll_ = std::move(epoll);
   alarm_ = std::move(alarm);
   return 0;
 }
 
 void Reactor::Run() {
-  pthread_setname_np(pthread_self(), "metaroce-cm");
   std::unique_lock lock(mutex_);
-  std::array<pollfd, 2> sources = {{{epoll_.get(), POLLIN, 0}, {alarm_.get(), POLLIN, 0}}};
+  std::array<pollfd, 2> sources = {{{epoll_->fd(), POLLIN, 0}, {alarm_.get(), POLLIN, 0}}};
   while (true) {
     lock.unlock();
-    poll(sources.data(), sources.size(), -1);
+    WaitForEvents(sources);
     lock.lock();
     // Sockets go first, so that after a pause an answer that is waiting beats its timeout.
     ServeSockets();
@@ -48,7 +43,7 @@ void Reactor::Run() {
 void Reactor::ServeSockets() {
   epoll_event event = {};
   for (size_t turns = sockets_; turns > 0; --turns) {
-    if (epoll_wait(epoll_.get(), &event, 1, 0) != 1) return;
+    if (epoll_->Ready({&event, 1}).empty()) return;
     const Handler handler = static_cast<Socket*>(event.data.ptr)->handler_;
     handler();
   }
@@ -74,14 +69,13 @@ void Reactor::SetAlarm() {
   timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const Address& local) {
-  UniqueFd fd = UniqueFd::CloseOnFork(
-      [&] { return socket(local.family(), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const SocketAddress& local) {
+  UniqueFd fd = OpenSocket(local.family(), type);
   if (!fd.valid()) return nullptr;
   auto result = std::make_unique<Socket>(reactor, std::move(fd));
   // On RoCE a port is free once its listener has gone, whatever connections came from it.
-  if (type == SOCK_STREAM) result->SetOption(SOL_SOCKET, SO_REUSEADDR, 1);
-  if (local.Apply(bind, result->fd()) != 0) return nullptr;
+  if (type == SOCK_STREAM) SetOption(result->fd(), SOL_SOCKET, SO_REUSEADDR, 1);
+  if (local.Bind(result->fd()) != 0) return nullptr;
   return result;
 }
 
@@ -94,28 +88,24 @@ Socket::~Socket() {
   Unwatch();
   --reactor_.sockets_;
   // A child that has only just been made may still hold a copy, and close() would wait for that.
-  if (!resets_) shutdown(fd(), SHUT_RDWR);
+  if (!resets_) shutdown(fd_.get(), SHUT_RDWR);
   fd_ = {};
   errno = saved;
 }
 
-void Socket::SetOption(int level, int name, int value) const {
-  setsockopt(fd(), level, name, &value, sizeof(value));
-}
-
 void Socket::Watch(uint32_t events, Handler handler) {
-  epoll_event event = {events, {this}};
-  epoll_ctl(reactor_.epoll_.get(), handler_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd(), &event);
+  const Epoll& epoll = *reactor_.epoll_;
+  handler_ ? epoll.Change(fd_.get(), {this}, events) : epoll.Add(fd_.get(), {this}, events);
   handler_ = std::move(handler);
 }
 
 void Socket::Unwatch() {
-  if (std::exchange(handler_, {})) epoll_ctl(reactor_.epoll_.get(), EPOLL_CTL_DEL, fd(), nullptr);
+  if (std::exchange(handler_, {})) reactor_.epoll_->Remove(fd_.get());
 }
 
 void Socket::ResetOnClose() {
   const linger none = {1, 0};
-  setsockopt(fd(), SOL_SOCKET, SO_LINGER, &none, sizeof(none));
+  setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &none, sizeof(none));
   resets_ = true;
 }
 

@@ -10,11 +10,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 
-#include "base/unique_fd.h"
-#include "lib/adapters/rdmacm/address.h"
+#include "base/net/socket.h"
+#include "base/net/wait.h"
 
 namespace metaroce::cm {
 
@@ -41,7 +42,7 @@ class Reactor {
   void SetAlarm();
 
   std::mutex& mutex_;
-  UniqueFd epoll_;
+  std::optional<Epoll> epoll_;
   UniqueFd alarm_;
   size_t sockets_ = 0;
   std::set<std::pair<Clock::time_point, Timer*>> timers_;
@@ -51,15 +52,14 @@ class Reactor {
 class Socket {
  public:
   // Null, with errno set, if it cannot be bound.
-  static std::unique_ptr<Socket> Open(Reactor& reactor, int type, const Address& local);
+  static std::unique_ptr<Socket> Open(Reactor& reactor, int type, const SocketAddress& local);
 
   Socket(Reactor& reactor, UniqueFd fd);
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
   ~Socket();
 
-  int fd() const { return fd_.get(); }
-  void SetOption(int level, int name, int value) const;
+  const UniqueFd& fd() const { return fd_; }
 
   // Runs `handler` for as long as one of the epoll events holds.
   void Watch(uint32_t events, Handler handler);

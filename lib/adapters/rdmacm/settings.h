@@ -4,26 +4,20 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <string>
 
 namespace metaroce::cm {
 
-enum class LogLevel : uint8_t { kOff, kError, kInfo, kDebug };
-
-// What the environment says, and the log that it governs.
+// What the environment says.
 struct Settings {
   using Milliseconds = std::chrono::milliseconds;
 
-  LogLevel log_level = LogLevel::kError;
   uint16_t port_offset = 0;
   // For a peer that is silent, as one that is stopped or cut off is. On RoCE the kernel answers for
   // a stopped program, and an idle connection outlasts any outage.
   Milliseconds timeout = std::chrono::minutes(5);
 
-  // Returns false, having said why, if a variable is malformed.
+  // Reads the log level too. Returns false, having said why, if a variable is malformed.
   bool ReadEnvironment();
-
-  void Log(LogLevel level, const std::string& line) const;
 
   // After this long, a connection without a request makes way for others.
   Milliseconds crowded_timeout() const { return timeout / 30; }

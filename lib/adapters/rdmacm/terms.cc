@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "lib/adapters/rdmacm/lifelines.h"
+#include "base/net/outer_frame.h"
+#include "base/random.h"
 
 namespace metaroce::cm {
 namespace {
 
-constexpr uint8_t kHopLimit = 64;
 constexpr uint8_t kSelectorExactly = 2;
 
 // A stopped process sends no acks, where its NIC would. So all the tries together take 137 s or
@@ -24,7 +24,7 @@ constexpr rdma_conn_param kDefaultParam = {
 Terms::Terms(const Device& device)
     : device_(device),
       plane_(&device.planes().front()),
-      psn_(RandomNumber() & kMax24Bits),
+      psn_(SystemRandom() & kMax24Bits),
       responder_resources_(device.max_responder_resources()),
       initiator_depth_(device.max_initiator_depth()) {}
 
@@ -125,7 +125,7 @@ int Terms::Connect(ibv_qp* qp) const {
   return 0;
 }
 
-ibv_sa_path_rec Terms::Path(const Host& destination) const {
+ibv_sa_path_rec Terms::Path(const IpAddress& destination) const {
   ibv_sa_path_rec path = {};
   path.dgid = std::bit_cast<ibv_gid>(heard_ ? theirs_.gid : destination);
   path.sgid = std::bit_cast<ibv_gid>(plane_->address.host);

@@ -33,7 +33,7 @@ class Terms {
   int Connect(ibv_qp* qp) const;
 
   // Until the peer is heard, its GID is taken to be `destination`.
-  ibv_sa_path_rec Path(const Host& destination) const;
+  ibv_sa_path_rec Path(const IpAddress& destination) const;
 
  private:
   ibv_mtu mtu() const;

@@ -1,11 +1,10 @@
 // ibv_modify_qp(): the state machine of an RC QP, and what chapter 10 makes of its attributes.
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 
+#include "base/net/ip_address.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/queue_pair.h"
 
@@ -190,10 +189,9 @@ int Connect(Qp& qp, const ibv_qp_attr& attr, const AddressVectors& addresses, ui
   if (attr.ah_attr.grh.traffic_class != 0) contact.dscp = attr.ah_attr.grh.traffic_class >> 2;
   if (const absl::Status status = qp.pair->Discover(contact); !status.ok()) return Refuse(status);
 
-  std::array<char, INET6_ADDRSTRLEN> host = {};
-  inet_ntop(AF_INET6, contact.paths[0].host.data(), host.data(), host.size());
   Log(LogLevel::kInfo, "QP 0x%06x connects to QP 0x%06x at %s; path MTU %u, GID pairs %zu",
-      qp.qp_base.qp_num, contact.qp_number, host.data(), contact.mtu, contact.paths.size());
+      qp.qp_base.qp_num, contact.qp_number, FormatIpAddress(contact.paths[0].host).c_str(),
+      contact.mtu, contact.paths.size());
   return 0;
 }
 

@@ -1,9 +1,6 @@
 // What the device says of itself, its port and its addresses. GID i is the address of plane i.
 
 #include <endian.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/net/interfaces.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/queue_pair.h"
 
@@ -146,31 +144,6 @@ int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t siz
 
 // ---- GIDs
 
-bool Holds(const ifaddrs& interface, const ibv_gid& gid) {
-  const auto address = std::bit_cast<in6_addr>(gid);
-  if (interface.ifa_addr == nullptr) return false;
-  if (interface.ifa_addr->sa_family == AF_INET6) {
-    return IN6_ARE_ADDR_EQUAL(&reinterpret_cast<sockaddr_in6*>(interface.ifa_addr)->sin6_addr,
-                              &address);
-  }
-  if (interface.ifa_addr->sa_family != AF_INET || !IN6_IS_ADDR_V4MAPPED(&address)) return false;
-  if (gid.raw[12] == IN_LOOPBACKNET) return (interface.ifa_flags & IFF_LOOPBACK) != 0;
-  return reinterpret_cast<sockaddr_in*>(interface.ifa_addr)->sin_addr.s_addr ==
-         address.s6_addr32[3];
-}
-
-// 0 if none has that address.
-uint32_t InterfaceOf(const ibv_gid& gid) {
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return 0;
-  uint32_t index = 0;
-  for (const ifaddrs* each = list; each != nullptr && index == 0; each = each->ifa_next) {
-    if (Holds(*each, gid)) index = if_nametoindex(each->ifa_name);
-  }
-  freeifaddrs(list);
-  return index;
-}
-
 int FindGid(const Context& context, uint32_t port, uint32_t index, ibv_gid& gid) {
   if (const int error = CheckPort(port)) return error;
   const std::vector<Endpoint> planes = context.core->endpoints();
@@ -185,7 +158,9 @@ int FindGidEntry(const Context& context, uint32_t port, uint32_t index, void* ou
   ibv_gid gid = {};
   if (size < sizeof(ibv_gid_entry)) return Refuse(EINVAL, "the entry is too small");
   if (const int error = FindGid(context, port, index, gid)) return error;
-  CopyOut(ibv_gid_entry{gid, index, port, IBV_GID_TYPE_ROCE_V2, InterfaceOf(gid)}, out, size);
+  const uint32_t interface =
+      FindInterface(std::bit_cast<IpAddress>(gid)).value_or(Interface()).index;
+  CopyOut(ibv_gid_entry{gid, index, port, IBV_GID_TYPE_ROCE_V2, interface}, out, size);
   return 0;
 }
 

@@ -1,42 +1,25 @@
 #include "providers/wrappers/capture/outer_headers.h"
 
-#include <netinet/in.h>
-
-#include <algorithm>
-
 #include "base/big_endian.h"
 #include "base/net/outer_frame.h"
 
 namespace metaroce::capture {
 namespace {
 
-using Host = std::array<uint8_t, 16>;
-
-constexpr uint16_t kFirstSourcePort = 0xc000;
-
-struct Journey {
-  Host from;
-  Host to;
+struct UdpFields {
+  IpAddress from;
+  IpAddress to;
   uint16_t source_port;
   uint16_t destination_port;
   uint8_t traffic_class;
 };
 
-bool IsIpv4(const Host& host) {
-  constexpr std::array<uint8_t, 12> kPrefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  return std::equal(kPrefix.begin(), kPrefix.end(), host.begin());
-}
-
-void PutOctets(BigEndianWriter& out, std::span<const uint8_t> octets) {
-  for (const uint8_t octet : octets) out.Put<uint8_t>(octet);
-}
-
 // The MAC address that `host` holds as an EUI-64, as on Ethernet planes, or else a local one.
-void PutMac(BigEndianWriter& out, const Host& host) {
+void PutMac(BigEndianWriter& out, const IpAddress& host) {
   if (host[11] == 0xff && host[12] == 0xfe && !IsIpv4(host)) {
     out.Put<uint8_t>(host[8] ^ 2);
-    PutOctets(out, std::span(host).subspan<9, 2>());
-    PutOctets(out, std::span(host).last<3>());
+    out.PutBytes(std::span(host).subspan<9, 2>());
+    out.PutBytes(std::span(host).last<3>());
     return;
   }
   out.Put<uint8_t>(2);
@@ -46,42 +29,23 @@ void PutMac(BigEndianWriter& out, const Host& host) {
   }
 }
 
-void PutIpv4(BigEndianWriter& out, const Journey& journey, size_t udp_bytes) {
-  std::byte* const start = out.position();
-  out.Put<uint8_t>(0x45);
-  out.Put<uint8_t>(journey.traffic_class);
-  out.Put<uint16_t>(kIpv4HeaderBytes + udp_bytes);
-  out.Put<uint32_t>(kDontFragment);
-  out.Put<uint8_t>(kHopLimit);
-  out.Put<uint8_t>(IPPROTO_UDP);
-  BigEndianWriter checksum = out;
-  out.Put<uint16_t>(0);
-  PutOctets(out, std::span(journey.from).last<4>());
-  PutOctets(out, std::span(journey.to).last<4>());
-  checksum.Put<uint16_t>(~OnesSum({start, kIpv4HeaderBytes}));
-}
-
-void PutIpv6(BigEndianWriter& out, const Journey& journey, size_t udp_bytes) {
-  out.Put<uint32_t>(6U << 28 | uint32_t{journey.traffic_class} << 20);
-  out.Put<uint16_t>(udp_bytes);
-  out.Put<uint8_t>(IPPROTO_UDP);
-  out.Put<uint8_t>(kHopLimit);
-  PutOctets(out, journey.from);
-  PutOctets(out, journey.to);
-}
-
-void PutIpAndUdp(BigEndianWriter& out, const Journey& journey, std::span<const std::byte> pdu) {
-  const bool ipv4 = IsIpv4(journey.from) && IsIpv4(journey.to);
+void PutIpAndUdp(BigEndianWriter& out, const UdpFields& fields, std::span<const std::byte> pdu) {
+  const bool ipv4 = IsIpv4(fields.from) && IsIpv4(fields.to);
   const size_t length = kUdpHeaderBytes + pdu.size();
   out.Put<uint16_t>(ipv4 ? kEtherTypeIpv4 : kEtherTypeIpv6);
-  (ipv4 ? PutIpv4 : PutIpv6)(out, journey, length);
+  if (std::byte* const ip = out.position(); ipv4) {
+    PutIpv4Header(out, fields.from, fields.to, fields.traffic_class, length);
+    BigEndianWriter(ip + kIpv4ChecksumOffset).Put<uint16_t>(~OnesSum({ip, kIpv4HeaderBytes}));
+  } else {
+    PutIpv6Header(out, fields.from, fields.to, fields.traffic_class, length);
+  }
   const std::byte* const ports = out.position();
-  out.Put<uint16_t>(journey.source_port);
-  out.Put<uint16_t>(journey.destination_port);
+  out.Put<uint16_t>(fields.source_port);
+  out.Put<uint16_t>(fields.destination_port);
   out.Put<uint16_t>(length);
   if (ipv4) return out.Put<uint16_t>(0);
   // Only IPv4 may go without a checksum.
-  const std::span<const std::byte> covered(ports - 2 * sizeof(Host), out.position());
+  const std::span<const std::byte> covered(ports - 2 * sizeof(IpAddress), out.position());
   const uint16_t sum = OnesSum(pdu, OnesSum(covered, IPPROTO_UDP + length));
   out.Put<uint16_t>(sum == 0xffff ? sum : ~sum);
 }

@@ -61,7 +61,7 @@ Bytes Sealed(Bytes frame, size_t field, size_t first, size_t last, uint32_t star
   return frame;
 }
 
-IpAddress Ip(const char* text) { return udp::ParseIpAddress(text).value_or(IpAddress{}); }
+IpAddress Ip(const char* text) { return ParseIpAddress(text).value_or(IpAddress{}); }
 
 struct Ends {
   Framer a;
@@ -286,7 +286,7 @@ TEST(DpdkNeighbours, IsBoundedAndKeepsWhatIsInUse) {
   table.Learn({}, peer, /*to_us=*/false);
   EXPECT_EQ(table.size(), 0);
   table.Learn(Time() + Neighbours::kFreshFor, peer, /*to_us=*/true);
-  const auto nth = [](uint32_t n) { return udp::ToIpAddress(in_addr{htonl(0x0b000000 + n)}); };
+  const auto nth = [](uint32_t n) { return ToIpAddress(in_addr{htonl(0x0b000000 + n)}); };
   for (uint32_t n = 0; n < Neighbours::kCapacity; ++n) table.Learn({}, {kMacA, nth(n)}, true);
   EXPECT_EQ(table.size(), Neighbours::kCapacity / 2);
   for (uint32_t n = 0; n < Neighbours::kCapacity + 10; ++n) table.Find({}, nth(n));

@@ -49,7 +49,7 @@ Arrival WithGrh(Network network, const char* from, const char* to) {
 TEST(IbverbsFraming, ReadsTheSenderAndItsClassFromAnIpv4Header) {
   Arrival arrival = OverIpv4();
   const Datagram datagram = arrival.Read().value();
-  EXPECT_EQ(ToString(datagram.route.peer), "10.0.0.2 QP 1193046");
+  EXPECT_EQ(DescribeAddress(datagram.route.peer), "10.0.0.2 QP 1193046");
   EXPECT_EQ(datagram.route.traffic_class, 26 << 2 | kEcnCongested);
   EXPECT_EQ(datagram.route.entropy, 19);
   EXPECT_EQ(static_cast<void*>(datagram.bytes.data()), &arrival.buffer[kGrhBytes]);
@@ -63,7 +63,7 @@ TEST(IbverbsFraming, ReadsThemFromAnIpv6HeaderOrAGrh) {
         std::pair(WithGrh(Network::kRoceV1, "::ffff:10.0.0.2", "::ffff:10.0.0.1"), "10.0.0.2"),
         std::pair(WithGrh(Network::kInfiniBand, "fe80::2", "fe80::1"), "LID 4")}) {
     const Route route = arrival.Read().value().route;
-    EXPECT_EQ(ToString(route.peer.host), sender);
+    EXPECT_EQ(DescribeAddress(route.peer.host), sender);
     EXPECT_EQ(route.traffic_class, 26 << 2 | kEcnCongested);
   }
 }

@@ -211,7 +211,7 @@ TEST_F(TwoHosts, AnUnresolvedNeighbourCostsOtherPlanesAndPeersNothing) {
   const auto b = OpenOnB({"b0", "b1"});
   ExpectEachPlaneWorks(*a, *b);
   Route absent = RouteTo(*b, 0, 1);
-  absent.peer.host = udp::ParseIpAddress("10.0.0.3").value();
+  absent.peer.host = ParseIpAddress("10.0.0.3").value();
   Send(*a, MakePackets(2000, 1400, absent));
   ExpectEachPlaneWorks(*a, *b);
 }
@@ -250,7 +250,7 @@ TEST_F(TwoHosts, PortsAreRightAfterAnnouncementsWereLost) {
 }
 
 TEST_F(TwoHosts, AVethsClaimToARateIsNotBelieved) {
-  const auto claim = udp::QueryRate(udp::OpenSocket(/*ipv4=*/true).value(), if_nametoindex("a0"));
+  const auto claim = udp::QueryRate(OpenUdpSocket(/*ipv4=*/true).value(), if_nametoindex("a0"));
   ASSERT_TRUE(claim.has_value());
   EXPECT_EQ(claim->mbps, 10000);
   EXPECT_TRUE(claim->full_duplex);
@@ -315,8 +315,8 @@ TEST_F(TwoHosts, APortReachesAnyOfThePeersAndTheAddressedOneReceives) {
 TEST_F(TwoHosts, SaysSoWhenEveryPortIsTaken) {
   std::vector<UniqueFd> sockets;
   for (uint32_t port = kDefaultPort; port < kDefaultPort + 256; ++port) {
-    sockets.push_back(udp::OpenSocket(/*ipv4=*/true).value());
-    ASSERT_TRUE(udp::Bind(sockets.back(), {udp::kAnyIpv4, port}, 0));
+    sockets.push_back(OpenUdpSocket(/*ipv4=*/true).value());
+    ASSERT_TRUE(Bind(sockets.back(), {kAnyIpv4, port}, 0));
   }
   EXPECT_THAT(OpenUdpProvider({}).status().ToString(),
               HasSubstr("ports 2766 to 3021 are all taken"));

@@ -33,7 +33,7 @@ std::vector<std::string> Addresses(const std::vector<std::string>& names) {
   const std::vector<Plane> planes = Resolve(names).value();
   std::vector<std::string> addresses;
   addresses.reserve(planes.size());
-  for (const Plane& plane : planes) addresses.push_back(ToString(plane.address));
+  for (const Plane& plane : planes) addresses.push_back(FormatIpAddress(plane.address));
   return addresses;
 }
 

@@ -26,10 +26,10 @@ using ::testing::HasSubstr;
 constexpr size_t kFullPacket = 4148;
 
 bool HasIpv6() {
-  const auto interfaces = udp::ListInterfaces();
-  for (const udp::Interface& interface : interfaces.value()) {
-    for (const udp::IpAddress& address : interface.addresses) {
-      if (address == udp::ParseIpAddress("::1")) return true;
+  const auto interfaces = ListInterfaces();
+  for (const Interface& interface : interfaces.value()) {
+    for (const IpAddress& address : interface.addresses) {
+      if (address == ParseIpAddress("::1")) return true;
     }
   }
   return false;
@@ -162,7 +162,7 @@ TEST(UdpProvider, APeerThatIsGoneCostsAnotherNothing) {
   const auto b = OpenUdp();
   // The port is b's, but b is bound to another address: each of these draws an ICMP error.
   Route gone = RouteTo(*b);
-  gone.peer.host = *udp::ParseIpAddress("127.0.0.99");
+  gone.peer.host = *ParseIpAddress("127.0.0.99");
   for (uint32_t i = 0; i < 40; ++i) Send(*a, MakePackets(1, 64, gone));
   Send(*a, MakePackets(1, 64, RouteTo(*b), 7));
   EXPECT_THAT(IdsOf(Await(*b, 1)), ElementsAre(7));
@@ -224,7 +224,7 @@ TEST(UdpProvider, ErrorsThatNobodyTakesLoseNoSendAndWakeNobody) {
   const auto a = OpenUdp();
   const auto b = OpenUdp();
   Route gone = RouteTo(*b);
-  gone.peer.host = *udp::ParseIpAddress("127.0.1.0");
+  gone.peer.host = *ParseIpAddress("127.0.1.0");
   for (uint32_t i = 0; i < 400; ++i) {
     gone.peer.host[14] = 1 + i / 200;
     gone.peer.host[15] = 1 + i % 200;
@@ -244,7 +244,7 @@ TEST(UdpProvider, DropsTrafficToAnAddressThatIsNotAPlane) {
     const auto a = OpenUdp();
     const auto b = OpenUdp(UdpConfig({planes}));
     std::vector<Packet> sent = MakePackets(2, 64, RouteTo(*b));
-    sent[0].route.peer.host = *udp::ParseIpAddress("127.0.0.99");
+    sent[0].route.peer.host = *ParseIpAddress("127.0.0.99");
     Send(*a, sent);
     EXPECT_THAT(IdsOf(Await(*b, 1)), ElementsAre(1));
     // The kernel's own count shows that it was the filter which dropped it.

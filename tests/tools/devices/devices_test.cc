@@ -21,7 +21,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 Link GoodLink(const std::string& name) {
-  return {.interface = {.name = name, .mtu = 9000, .addresses = {*udp::ParseIpAddress("10.0.0.1")}},
+  return {.interface = {.name = name, .mtu = 9000, .addresses = {*ParseIpAddress("10.0.0.1")}},
           .mbps = 100'000,
           .offloads = {{"tx"}, {"gro"}}};
 }
