@@ -6,7 +6,7 @@ if(NOT ibverbs_FOUND)
 endif()
 
 metaroce_layer(ibverbs
-  SOURCES address_book.cc framing.cc ibverbs_provider.cc inventory.cc planes.cc port.cc receiver.cc
+  SOURCES framing.cc handle_cache.cc ibverbs_provider.cc inventory.cc planes.cc port.cc receiver.cc
           sender.cc
   USES metaroce_base PkgConfig::ibverbs Threads::Threads)
 metaroce_provider_module(ibverbs SOURCES module.cc USES metaroce_ibverbs)

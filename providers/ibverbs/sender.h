@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "base/ring.h"
 #include "metaroce/provider.h"
-#include "providers/ibverbs/address_book.h"
+#include "providers/ibverbs/handle_cache.h"
 #include "providers/ibverbs/objects.h"
 #include "providers/ibverbs/port.h"
 

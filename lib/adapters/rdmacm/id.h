@@ -11,9 +11,9 @@
 #include "base/net/socket_address.h"
 #include "lib/adapters/rdmacm/channel.h"
 #include "lib/adapters/rdmacm/connection.h"
-#include "lib/adapters/rdmacm/port.h"
+#include "lib/adapters/rdmacm/negotiation.h"
 #include "lib/adapters/rdmacm/services.h"
-#include "lib/adapters/rdmacm/terms.h"
+#include "lib/adapters/rdmacm/tcp_port.h"
 
 namespace metaroce::cm {
 

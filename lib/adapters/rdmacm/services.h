@@ -5,8 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "lib/adapters/rdmacm/backup_sockets.h"
 #include "lib/adapters/rdmacm/device.h"
-#include "lib/adapters/rdmacm/lifelines.h"
 #include "lib/adapters/rdmacm/reactor.h"
 #include "lib/adapters/rdmacm/settings.h"
 

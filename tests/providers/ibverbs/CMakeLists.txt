@@ -4,7 +4,7 @@ if(NOT TARGET metaroce_ibverbs)
 endif()
 
 metaroce_test(ibverbs_test THREADED
-  SOURCES address_book_test.cc framing_test.cc planes_test.cc
+  SOURCES framing_test.cc handle_cache_test.cc planes_test.cc
   USES metaroce_ibverbs)
 
 # A library built with a sanitizer needs its runtime in the program, and Debian's have none.

@@ -1,4 +1,4 @@
-#include "lib/adapters/rdmacm/lifelines.h"
+#include "lib/adapters/rdmacm/backup_sockets.h"
 
 #include <array>
 #include <utility>

@@ -2,8 +2,8 @@
 // two ends still say that they are there, or that they are leaving: a UDP socket on each plane,
 // paired with the peer's by position.
 
-#ifndef METAROCE_LIB_ADAPTERS_RDMACM_LIFELINES_H_
-#define METAROCE_LIB_ADAPTERS_RDMACM_LIFELINES_H_
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_BACKUP_SOCKETS_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_BACKUP_SOCKETS_H_
 
 #include <cstdint>
 #include <functional>
@@ -50,4 +50,4 @@ class Lifelines {
 
 }  // namespace metaroce::cm
 
-#endif  // METAROCE_LIB_ADAPTERS_RDMACM_LIFELINES_H_
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_BACKUP_SOCKETS_H_

@@ -1,4 +1,4 @@
-#include "lib/adapters/rdmacm/terms.h"
+#include "lib/adapters/rdmacm/negotiation.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
-#ifndef METAROCE_LIB_ADAPTERS_RDMACM_TERMS_H_
-#define METAROCE_LIB_ADAPTERS_RDMACM_TERMS_H_
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_NEGOTIATION_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_NEGOTIATION_H_
 
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
@@ -54,4 +54,4 @@ class Terms {
 
 }  // namespace metaroce::cm
 
-#endif  // METAROCE_LIB_ADAPTERS_RDMACM_TERMS_H_
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_NEGOTIATION_H_

@@ -1,4 +1,4 @@
-#include "providers/ibverbs/address_book.h"
+#include "providers/ibverbs/handle_cache.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
-#ifndef METAROCE_LIB_ADAPTERS_RDMACM_PORT_H_
-#define METAROCE_LIB_ADAPTERS_RDMACM_PORT_H_
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_TCP_PORT_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_TCP_PORT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -66,4 +66,4 @@ class Port {
 
 }  // namespace metaroce::cm
 
-#endif  // METAROCE_LIB_ADAPTERS_RDMACM_PORT_H_
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_TCP_PORT_H_

@@ -1,4 +1,4 @@
-#include "lib/adapters/rdmacm/port.h"
+#include "lib/adapters/rdmacm/tcp_port.h"
 
 #include <algorithm>
 #include <chrono>
