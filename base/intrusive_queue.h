@@ -3,7 +3,7 @@
 
 namespace metaroce {
 
-// Lets its owner stand in one IntrusiveQueue at a time. It leaves the queue when destroyed.
+// Lets its owner be in one IntrusiveQueue at a time. It leaves the queue when destroyed.
 template <typename T>
 class QueueLink {
  public:

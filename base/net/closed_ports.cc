@@ -54,7 +54,7 @@ bool ClosedPorts::ReadErrors(int fd) {
     Error error;
     std::memcpy(&error, &control[CMSG_LEN(0)], sizeof(error));
     from_network |= error.what.ee_origin != SO_EE_ORIGIN_LOCAL;
-    // A firewall on the way may refuse in the same words, but knows nothing of the peer.
+    // A firewall on the way may send the same error, but knows nothing of the peer.
     const Endpoint port = ToEndpoint(destination);
     if (IsPortUnreachable(error.what) && ToEndpoint(error.reporter).host == port.host) Add(port);
   }

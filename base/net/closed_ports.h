@@ -13,7 +13,8 @@
 
 namespace metaroce {
 
-// Has the kernel keep each ICMP error, with the destination that drew it. Leaves errno if it fails.
+// Has the kernel keep each ICMP error, with the destination that caused it. Leaves errno if it
+// fails.
 bool KeepErrors(const UniqueFd& socket, bool ipv4);
 
 class ClosedPorts {

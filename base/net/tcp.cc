@@ -37,7 +37,7 @@ int TryConnect(const SocketAddress& address, const Deadline& deadline, UniqueFd&
     error = deadline.Wait(out.get(), POLLOUT) ? GetOption(out, SOL_SOCKET, SO_ERROR) : ETIMEDOUT;
   }
   if (error != 0) return error;
-  // Such an attempt connects to itself.
+  // An attempt that was given the very port that it is aimed at connects to itself.
   return SocketAddress::LocalOf(out) == address ? ECONNREFUSED : 0;
 }
 

@@ -1,6 +1,6 @@
-// The rule for exit(): whatever is still open settles with its peers, as it would if destroyed, and
-// then goes on working until the process ends, since other threads and static destructors may use
-// it. Nothing that our threads use has a static destructor.
+// The rule for exit(): whatever is still open finishes its exchanges with its peers, as it would if
+// destroyed, and then goes on working until the process ends, since other threads and static
+// destructors may use it. Nothing that our threads use has a static destructor.
 //
 // exit() may come from a callback or a signal handler, on a thread that holds any of our locks, so
 // nothing that it runs waits for a lock without a limit.
@@ -17,7 +17,7 @@
 namespace metaroce {
 
 // Calls `settle` once, if the process that made it calls exit() or quick_exit() while it lives.
-// The newest goes first, so what is built on a device settles before the device does.
+// The newest goes first, so what is built on a device finishes before the device does.
 class ExitHook {
  public:
   explicit ExitHook(std::function<void()> settle);

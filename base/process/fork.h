@@ -20,8 +20,8 @@
 
 namespace metaroce {
 
-// Remembers the process in which it was made. Asking costs one load, and is safe in a signal
-// handler.
+// Remembers the process in which it was made, its home. Asking costs one load, and is safe in a
+// signal handler.
 class HomeProcess {
  public:
   bool inherited() const { return forks_ != forks_so_far_.load(std::memory_order_relaxed); }

@@ -9,9 +9,9 @@
 
 namespace metaroce {
 
-// Holds the one lock that fork() waits for, so a child finds whole whatever it guards. Signals are
-// blocked meanwhile, so a handler that calls fork() or exit() does too. It may be nested. Its
-// holder must wait for nothing else, and load no library.
+// Holds the one lock that fork() waits for, so a child never finds what it guards half changed.
+// Signals are blocked meanwhile, so neither does a handler that calls fork() or exit(). It may be
+// nested. Its holder must wait for nothing else, and load no library.
 class ProcessLock {
  public:
   ProcessLock();

@@ -49,7 +49,7 @@ std::optional<Resolution> ReadArp(std::span<const std::byte> packet) {
   if (in.Get<uint32_t>() != kArpKinds || in.Get<uint16_t>() != kArpLengths) return std::nullopt;
   const auto operation = in.Get<uint16_t>();
   if (operation != kArpRequest && operation != kArpReply) return std::nullopt;
-  Resolution message = {.question = operation == kArpRequest};
+  Resolution message = {.request = operation == kArpRequest};
   message.sender = {in.GetMac(), in.GetIpv4()};
   in.Skip(sizeof(MacAddress));
   message.target = in.GetIpv4();
@@ -110,27 +110,27 @@ std::optional<Resolution> ReadDiscovery(std::span<const std::byte> packet, MacAd
   const auto code = in.Get<uint8_t>();
   in.Skip(2 + 4);
   const IpAddress target = in.GetIpv6();
-  const bool question = type == kSolicitation;
-  if ((!question && type != kAdvertisement) || code != 0 || IsIpv4(source) || IsIpv4(target) ||
+  const bool request = type == kSolicitation;
+  if ((!request && type != kAdvertisement) || code != 0 || IsIpv4(source) || IsIpv4(target) ||
       Icmpv6Sum(packet.data(), length) != 0xffff ||
       !ReadMacOption({in.position(), length - kDiscoveryBytes},
-                     question ? kSourceMacOption : kTargetMacOption, mac)) {
+                     request ? kSourceMacOption : kTargetMacOption, mac)) {
     return std::nullopt;
   }
-  return question ? Resolution{true, {mac, source}, target}
-                  : Resolution{false, {mac, target}, destination};
+  return request ? Resolution{true, {mac, source}, target}
+                 : Resolution{false, {mac, target}, destination};
 }
 
 }  // namespace
 
-size_t WriteQuestion(const Station& self, const IpAddress& wanted, std::byte* frame) {
+size_t WriteRequest(const Station& self, const IpAddress& wanted, std::byte* frame) {
   if (IsIpv4(self.ip)) return WriteArp(kArpRequest, self, {.ip = wanted}, frame);
   const IpAddress solicited_nodes = {0xff, 2, 0, 0, 0,    0,          0,          0,
                                      0,    0, 0, 1, 0xff, wanted[13], wanted[14], wanted[15]};
   return WriteDiscovery(kSolicitation, 0, self, Group(solicited_nodes), wanted, frame);
 }
 
-size_t WriteAnswer(const Station& self, const Station& asker, std::byte* frame) {
+size_t WriteReply(const Station& self, const Station& asker, std::byte* frame) {
   if (IsIpv4(self.ip)) return WriteArp(kArpReply, self, asker, frame);
   if (asker.ip == kAnyIpv6) {
     return WriteDiscovery(kAdvertisement, kOverrideFlag, self, Group(kAllNodes), self.ip, frame);

@@ -18,18 +18,18 @@ struct Station {
 };
 
 struct Resolution {
-  bool question = false;
+  bool request = false;
   // Its address is unspecified if it asks in order to find duplicates.
   Station sender = {};
-  // The address that a question is about, or the one that an answer goes to.
+  // The address that a request is about, or the one that a reply goes to.
   IpAddress target = {};
 
   friend bool operator==(const Resolution&, const Resolution&) = default;
 };
 
 // Each writes a whole frame, of at most 86 bytes, and returns its size.
-size_t WriteQuestion(const Station& self, const IpAddress& wanted, std::byte* frame);
-size_t WriteAnswer(const Station& self, const Station& asker, std::byte* frame);
+size_t WriteRequest(const Station& self, const IpAddress& wanted, std::byte* frame);
+size_t WriteReply(const Station& self, const Station& asker, std::byte* frame);
 
 // Nothing unless the frame is a well-formed message.
 std::optional<Resolution> ReadResolution(std::span<const std::byte> frame);

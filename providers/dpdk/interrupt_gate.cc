@@ -25,7 +25,7 @@ struct InterruptGate::Shared {
   std::mutex mutex;
   std::condition_variable changed;
   // Whether Wait() is running or due.
-  bool ringing = false;
+  bool alarm_set = false;
   bool hurried = false;
   uint64_t arrivals = 0;
   int gates = 0;
@@ -62,15 +62,15 @@ void InterruptGate::Hurry() const {
 
 bool InterruptGate::AwaitTurn() const {
   std::unique_lock hold(shared_.mutex);
-  if (!shared_.ringing) shared_.ringing = rte_eal_alarm_set(1, Wait, &shared_) == 0;
+  if (!shared_.alarm_set) shared_.alarm_set = rte_eal_alarm_set(1, Wait, &shared_) == 0;
   // Twice, since a thread that is kept from its CPU finds the next alarm due, and skips its turn.
   for (int turn = 0; turn < 2; ++turn) {
     shared_.hurried = true;
     shared_.changed.notify_all();
     const uint64_t before = shared_.arrivals;
-    shared_.changed.wait(hold, [&] { return !shared_.ringing || shared_.arrivals > before; });
+    shared_.changed.wait(hold, [&] { return !shared_.alarm_set || shared_.arrivals > before; });
   }
-  return shared_.ringing;
+  return shared_.alarm_set;
 }
 
 void InterruptGate::Wait(void* argument) {
@@ -85,8 +85,9 @@ void InterruptGate::Wait(void* argument) {
 
   shared.driver.lock();
   const std::lock_guard hold(shared.mutex);
-  shared.ringing = shared.gates > 0 && rte_eal_alarm_set(kOpenForMicroseconds, Wait, &shared) == 0;
-  shared.excluding = shared.ringing;
+  shared.alarm_set =
+      shared.gates > 0 && rte_eal_alarm_set(kOpenForMicroseconds, Wait, &shared) == 0;
+  shared.excluding = shared.alarm_set;
   if (shared.excluding) return;
   shared.driver.unlock();
   shared.changed.notify_all();

@@ -1,7 +1,7 @@
 // When a memif peer goes away, the driver unmaps the rings from the EAL's interrupt thread, though
 // another thread may be reading them. No driver call or callback can hold that off. So while a gate
-// exists, the interrupt thread waits in an alarm of ours, and is let out now and then, at a moment
-// when nobody is in the driver.
+// exists, the interrupt thread waits in an alarm of ours, and runs on now and then, at a
+// moment when nobody is in the driver.
 #ifndef METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
 #define METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
 
@@ -22,7 +22,7 @@ class InterruptGate {
 
   // No interrupt is handled while the result lives.
   std::shared_lock<std::shared_mutex> Hold() const;
-  // Lets the thread out once more, soon. Each time stalls the ports for a moment.
+  // Lets the thread handle interrupts once more, soon. Each time stalls the ports for a moment.
   void Hurry() const;
   // Waits until the thread has dealt with the events that it knew of. Not while holding the gate.
   bool AwaitTurn() const;

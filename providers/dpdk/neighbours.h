@@ -1,5 +1,5 @@
-// What one port knows of the MAC addresses on its link. It keeps no timer: questions are repeated
-// as packets need their answers, and the engine's retransmissions see to that.
+// What one port knows of the MAC addresses on its link. It keeps no timer: a request is repeated
+// when a packet needs the address, as the engine's retransmissions will.
 #ifndef METAROCE_PROVIDERS_DPDK_NEIGHBOURS_H_
 #define METAROCE_PROVIDERS_DPDK_NEIGHBOURS_H_
 
@@ -17,19 +17,19 @@ class Neighbours {
  public:
   static constexpr size_t kCapacity = 4096;
   static constexpr Duration kAskInterval = std::chrono::milliseconds(100);
-  // An older answer stays in use, but the question is put again.
+  // An older answer stays in use, but is requested again.
   static constexpr Duration kFreshFor = std::chrono::seconds(10);
 
   struct Found {
     std::optional<MacAddress> mac = {};
-    // Whether the caller must send a question now.
+    // Whether the caller must send a request now.
     bool ask = false;
   };
 
   Found Find(Time now, const IpAddress& ip);
 
-  // A station that we never looked for is entered only if it spoke `to_us`, and only while half of
-  // the table is free, so that strangers displace nobody.
+  // A station that we never looked for is entered only if its message was `to_us`, and only while
+  // half of the table is free, so that unknown peers displace no entry.
   void Learn(Time now, const Station& station, bool to_us);
 
   size_t size() const { return entries_.size(); }

@@ -136,8 +136,8 @@ void Plane::Resolve(Time now, const Resolution& message) {
   if (sender == self_) return;
   const bool to_us = message.target == self_.ip;
   neighbours_.Learn(now, sender, to_us);
-  if (rte_mbuf* answer = message.question && to_us ? rte_pktmbuf_alloc(pool_) : nullptr) {
-    SetSize(answer, WriteAnswer(self_, sender, BytesOf(answer).data()));
+  if (rte_mbuf* answer = message.request && to_us ? rte_pktmbuf_alloc(pool_) : nullptr) {
+    SetSize(answer, WriteReply(self_, sender, BytesOf(answer).data()));
     Enqueue(answer);
   }
   std::erase_if(held_, [&](const Held& held) {
@@ -150,10 +150,10 @@ void Plane::Resolve(Time now, const Resolution& message) {
 }
 
 void Plane::Ask(const IpAddress& ip) {
-  rte_mbuf* question = rte_pktmbuf_alloc(pool_);
-  if (question == nullptr) return;
-  SetSize(question, WriteQuestion(self_, ip, BytesOf(question).data()));
-  Enqueue(question);
+  rte_mbuf* request = rte_pktmbuf_alloc(pool_);
+  if (request == nullptr) return;
+  SetSize(request, WriteRequest(self_, ip, BytesOf(request).data()));
+  Enqueue(request);
 }
 
 LinkState Plane::Tick(Time now) {

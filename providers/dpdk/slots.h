@@ -71,7 +71,7 @@ class Slots {
     return BytesOf(buffer).data();
   }
 
-  // The engine needs somewhere to build packets even while the pool is dry.
+  // The engine needs somewhere to build packets even while the pool is empty.
   void UsePlainMemory() {
     plain_.resize(kCount * slot_bytes_);
     for (size_t i = 0; i < kCount; ++i) {

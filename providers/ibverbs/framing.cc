@@ -128,7 +128,7 @@ std::optional<Datagram> Unframe(const Source& ours, const ibv_wc& completion,
   }
   const auto* const grh = reinterpret_cast<const uint8_t*>(buffer.data());
   const auto header = ours.network == Network::kRoceV2Ipv4 ? ReadIpv4Header(grh) : ReadGrh(grh);
-  // A QP hears every GID of its port.
+  // A QP receives for every GID of its port.
   if (!header || header->destination != ours.gid) return std::nullopt;
 
   Endpoint peer = {header->source, immediate & kMulticastQp};

@@ -1,6 +1,6 @@
 // How a PDU travels: as one UD Send with Immediate, from any of a plane's sending QPs to the one QP
 // at which the peer listens. The immediate holds a version byte and the number of the sender's own
-// listening QP, so that a stranger can be answered.
+// listening QP, so that an unknown peer can be answered.
 //
 // An Endpoint is a GID and the number of a listening QP. InfiniBand also needs a LID, which takes
 // the place of the GID's subnet prefix.

@@ -7,14 +7,14 @@
 
 namespace metaroce::ibverbs {
 
-AddressBook::AddressBook(std::mutex& mutex, size_t capacity, Make make,
+HandleCache::HandleCache(std::mutex& mutex, size_t capacity, Make make,
                          std::function<void()> on_answer)
     : mutex_(mutex),
       capacity_(capacity),
       make_(std::move(make)),
       on_answer_(std::move(on_answer)) {}
 
-AddressBook::~AddressBook() {
+HandleCache::~HandleCache() {
   {
     const std::lock_guard hold(mutex_);
     stopping_ = true;
@@ -23,7 +23,7 @@ AddressBook::~AddressBook() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void AddressBook::Reset(const Source& source) {
+void HandleCache::Reset(const Source& source) {
   source_ = source;
   ++resets_;
   requests_.clear();
@@ -31,7 +31,7 @@ void AddressBook::Reset(const Source& source) {
   entries_.clear();
 }
 
-AddressBook::Answer AddressBook::Find(Time now, const Route& route) {
+HandleCache::Answer HandleCache::Find(Time now, const Route& route) {
   const Key key = KeyOf(route);
   const auto found = index_.find(key);
   const bool is_new = found == index_.end();
@@ -48,7 +48,7 @@ AddressBook::Answer AddressBook::Find(Time now, const Route& route) {
   return {entry->handle, entry->pending && !entry->failed};
 }
 
-AddressBook::Answer AddressBook::Peek(const Route& route) const {
+HandleCache::Answer HandleCache::Peek(const Route& route) const {
   const auto found = index_.find(KeyOf(route));
   if (found == index_.end()) return {};
   const Entry& entry = *found->second;
@@ -56,7 +56,7 @@ AddressBook::Answer AddressBook::Peek(const Route& route) const {
 }
 
 // Gives the end if all the entries are pending.
-AddressBook::Entries::iterator AddressBook::Add(const Key& key) {
+HandleCache::Entries::iterator HandleCache::Add(const Key& key) {
   if (entries_.size() >= capacity_) {
     const auto oldest = std::find_if(entries_.rbegin(), entries_.rend(),
                                      [](const Entry& entry) { return !entry.pending; });
@@ -72,36 +72,36 @@ AddressBook::Entries::iterator AddressBook::Add(const Key& key) {
   return index_[key] = entries_.begin();
 }
 
-bool AddressBook::Ask(const Entry& entry) {
+bool HandleCache::Ask(const Entry& entry) {
   if (requests_.size() >= (entry.failed ? kMaxRequests / 2 : kMaxRequests)) return false;
   if (threads_.empty() && !AddThread()) return false;
   requests_.push_back(entry.key);
-  Staff();
+  WakeWorker();
   return true;
 }
 
 // Sees that a thread takes the next request, if one may be taken.
-void AddressBook::Staff() {
+void HandleCache::WakeWorker() {
   if (stopping_ || NextRequest() == requests_.end()) return;
   if (busy_.size() == threads_.size() && threads_.size() < kMaxThreads) AddThread();
   wake_.notify_one();
 }
 
-bool AddressBook::AddThread() {
+bool HandleCache::AddThread() {
   threads_.reserve(kMaxThreads);  // So that a thread that has started is sure of its place.
   absl::StatusOr<std::thread> thread = StartThread("metaroce-ah", [this] { Work(); });
   if (thread.ok()) threads_.push_back(*std::move(thread));
   return thread.ok();
 }
 
-std::deque<AddressBook::Key>::iterator AddressBook::NextRequest() {
+std::deque<HandleCache::Key>::iterator HandleCache::NextRequest() {
   return std::find_if(requests_.begin(), requests_.end(), [&](const Key& key) {
     return std::find(busy_.begin(), busy_.end(), std::get<IpAddress>(key)) == busy_.end() &&
            (busy_.size() < kMaxThreads / 2 || !index_.at(key)->failed);
   });
 }
 
-void AddressBook::Work() {
+void HandleCache::Work() {
   std::unique_lock hold(mutex_);
   while (true) {
     wake_.wait(hold, [&] { return stopping_ || NextRequest() != requests_.end(); });
@@ -111,7 +111,7 @@ void AddressBook::Work() {
     requests_.erase(next);
     const auto& [host, entropy, traffic_class] = key;
     busy_.push_back(host);
-    Staff();
+    WakeWorker();
 
     const Source source = source_;
     const uint64_t resets = resets_;
@@ -128,7 +128,7 @@ void AddressBook::Work() {
 
 // A failure also answers the host's other requests, each of which would wait as long. The handles
 // that it has stay in use.
-void AddressBook::Record(const Key& key, Handle handle) {
+void HandleCache::Record(const Key& key, Handle handle) {
   const IpAddress& host = std::get<IpAddress>(key);
   const bool failed = handle == nullptr;
   for (auto each = index_.lower_bound({host, 0, 0});

@@ -28,9 +28,9 @@ using Handle = std::shared_ptr<ibv_ah>;
 // The address handles of one plane, of which the least recently used make room for new ones.
 //
 // On RoCE, making a handle waits for ARP or neighbour discovery: a second, if the peer is dead. So
-// threads of the book's own make them, one for each host at a time, and hosts that have failed get
+// the cache's own threads make them, one for each host at a time, and hosts that have failed get
 // at most half of the threads. A handle holds a MAC address, so one in use is renewed now and then.
-class AddressBook {
+class HandleCache {
  public:
   static constexpr size_t kMaxThreads = 8;
   static constexpr size_t kMaxRequests = 256;
@@ -42,10 +42,10 @@ class AddressBook {
 
   // `mutex` must be held for each call but the destructor. The threads hold it while they call
   // `on_answer`, after each attempt, and not while they call `make`.
-  AddressBook(std::mutex& mutex, size_t capacity, Make make, std::function<void()> on_answer);
-  AddressBook(const AddressBook&) = delete;
-  AddressBook& operator=(const AddressBook&) = delete;
-  ~AddressBook();
+  HandleCache(std::mutex& mutex, size_t capacity, Make make, std::function<void()> on_answer);
+  HandleCache(const HandleCache&) = delete;
+  HandleCache& operator=(const HandleCache&) = delete;
+  ~HandleCache();
 
   // Forgets everything, including the attempts under way.
   void Reset(const Source& source);
@@ -77,7 +77,7 @@ class AddressBook {
   }
   Entries::iterator Add(const Key& key);
   bool Ask(const Entry& entry);
-  void Staff();
+  void WakeWorker();
   bool AddThread();
   void Work();
   std::deque<Key>::iterator NextRequest();

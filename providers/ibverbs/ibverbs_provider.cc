@@ -27,7 +27,7 @@ namespace {
 
 constexpr size_t kMaxSendingQps = 16;
 constexpr size_t kBurstDatagrams = 16;
-// So long after an arrival the CQs are only polled, and raise no events.
+// For this long after an arrival the CQs are only polled, and raise no events.
 constexpr Duration kStayBusy = std::chrono::microseconds(100);
 constexpr Duration kLookWhileBusy = std::chrono::milliseconds(1);
 
@@ -61,7 +61,7 @@ class IbverbsProvider final : public Provider {
   }
 
   void AddCounters(Counters& counters) const override {
-    counters.send_drops += misfits_;
+    counters.send_drops += invalid_sends_;
     for (const Plane& plane : planes_) counters.send_drops += plane.sender->drops();
   }
 
@@ -88,7 +88,7 @@ class IbverbsProvider final : public Provider {
   std::optional<Outbox> outbox_;
   std::vector<Plane> planes_;
   std::vector<Datagram> received_;
-  uint64_t misfits_ = 0;
+  uint64_t invalid_sends_ = 0;
 
   Epoll epoll_;
   // Keeps fd() readable while the CQs are not armed.
@@ -170,7 +170,7 @@ void IbverbsProvider::Send(Time now, std::span<const Datagram> datagrams) {
     };
     const size_t run = std::ranges::find_if_not(datagrams, fits) - datagrams.begin();
     if (run == 0) {
-      ++misfits_;
+      ++invalid_sends_;
     } else {
       planes_[plane].sender->Send(now, datagrams.first(run), slots_);
     }
@@ -178,13 +178,14 @@ void IbverbsProvider::Send(Time now, std::span<const Datagram> datagrams) {
   }
 }
 
-// While datagrams keep coming, this makes one system call a millisecond, to hear of the ports.
+// While datagrams keep coming, this makes one system call a millisecond, for the events of the
+// ports.
 std::span<const Datagram> IbverbsProvider::Receive(Time now) {
   received_.clear();
   bool arrived = PollAll();
   // A clock that stands still would never end the wait.
-  const bool lull = busy_ && now > last_arrival_ && now - last_arrival_ < kStayBusy;
-  if (!arrived && !lull) {
+  const bool stay_busy = busy_ && now > last_arrival_ && now - last_arrival_ < kStayBusy;
+  if (!arrived && !stay_busy) {
     SetBusy(false);
     ReadEvents(now);
     bool armed = false;

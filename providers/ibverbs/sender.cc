@@ -11,15 +11,15 @@ namespace {
 
 constexpr size_t kMaxSendDepth = 511;
 constexpr size_t kMaxHandles = 16384;
-// A request's id is its lane above its number there.
-constexpr int kLaneShift = 56;
+// A request's id has the index of its QP in the top bits, and its number on that QP below.
+constexpr int kQpShift = 56;
 
 // Half of what the device allows, which it shares with other programs.
 size_t HandleCapacity(const Port& port) {
-  return std::clamp<size_t>(port.limits().max_ah / 2, AddressBook::kMaxRequests, kMaxHandles);
+  return std::clamp<size_t>(port.limits().max_ah / 2, HandleCache::kMaxRequests, kMaxHandles);
 }
 
-AddressBook::Make HandleMaker(ibv_pd* domain) {
+HandleCache::Make HandleMaker(ibv_pd* domain) {
   return [domain](const Source& source, const Route& route) {
     ibv_ah_attr vector = AddressVector(source, route);
     return Handle(Owned<ibv_ah>(ibv_create_ah(domain, &vector)));
@@ -47,17 +47,18 @@ Sender::Sender(const Port& port, uint32_t listener, std::vector<std::byte*> buff
       share_(buffers.size()),
       depth_(std::min<size_t>({share_, kMaxSendDepth, size_t(port.limits().max_qp_wr)})),
       spare_(std::move(buffers)),
-      book_(mutex_, HandleCapacity(port), HandleMaker(port.domain()), [this] { Unpark(); }) {
-  book_.Reset(port.source());
+      handles_(mutex_, HandleCapacity(port), HandleMaker(port.domain()),
+               [this] { PostDeferred(); }) {
+  handles_.Reset(port.source());
 }
 
 absl::Status Sender::Open(std::span<std::byte> memory, size_t qps) {
   METAROCE_ASSIGN_OR_RETURN(region_, port_.Register(memory, 0));
   // A failure completes every request, and those of a QP that has been restarted may linger.
   METAROCE_ASSIGN_OR_RETURN(cq_, port_.MakeCq(2 * share_, nullptr));
-  lanes_.resize(qps);
-  for (Lane& lane : lanes_) {
-    METAROCE_ASSIGN_OR_RETURN(lane.qp, port_.MakeQp(cq_.get(), depth_, 1));
+  qps_.resize(qps);
+  for (SendQp& qp : qps_) {
+    METAROCE_ASSIGN_OR_RETURN(qp.handle, port_.MakeQp(cq_.get(), depth_, 1));
   }
   return absl::OkStatus();
 }
@@ -70,17 +71,17 @@ void Sender::Send(Time now, std::span<const Datagram> datagrams, Slots& slots) {
   }
   Reap();
   const Route* previous = nullptr;
-  AddressBook::Answer answer;
+  HandleCache::Answer answer;
   for (const Datagram& datagram : datagrams) {
     Route route = datagram.route;
-    route.entropy %= lanes_.size();
+    route.entropy %= qps_.size();
     if (previous == nullptr || *previous != datagram.route) {
       const bool reachable = IsListener(port_.source().network, route.peer);
-      answer = reachable ? book_.Find(now, route) : AddressBook::Answer();
+      answer = reachable ? handles_.Find(now, route) : HandleCache::Answer();
       previous = &datagram.route;
     }
-    const bool may_park = answer.worth_waiting && parked_.size() < share_ / 2 && !spare_.empty();
-    if (answer.handle != nullptr ? !HasRoom(route) || spare_.empty() : !may_park) {
+    const bool may_defer = answer.worth_waiting && deferred_.size() < share_ / 2 && !spare_.empty();
+    if (answer.handle != nullptr ? !HasRoom(route) || spare_.empty() : !may_defer) {
       ++drops_;
       continue;
     }
@@ -91,41 +92,41 @@ void Sender::Send(Time now, std::span<const Datagram> datagrams, Slots& slots) {
     if (answer.handle != nullptr) {
       Enqueue(std::move(outgoing));
     } else {
-      parked_.push_back(std::move(outgoing));
+      deferred_.push_back(std::move(outgoing));
     }
   }
   PostChain();
 }
 
-// Whether its QP has, after a last look for completions if that or the buffers have run out.
+// Whether the route's QP has room. If it or the buffers have run out, completions are read first.
 bool Sender::HasRoom(const Route& route) {
-  const Lane& lane = lanes_[route.entropy];
-  if (lane.queue.size() == depth_ || spare_.empty()) {
+  const SendQp& qp = qps_[route.entropy];
+  if (qp.queue.size() == depth_ || spare_.empty()) {
     PostChain();
     Reap();
   }
-  return lane.queue.size() < depth_;
+  return qp.queue.size() < depth_;
 }
 
 void Sender::Enqueue(Outgoing outgoing) {
-  if (outgoing.route.entropy != chain_lane_ || chained_ == kMaxChain) PostChain();
-  chain_lane_ = outgoing.route.entropy;
-  lanes_[chain_lane_].queue.Push(std::move(outgoing));
+  if (outgoing.route.entropy != chain_qp_ || chained_ == kMaxChain) PostChain();
+  chain_qp_ = outgoing.route.entropy;
+  qps_[chain_qp_].queue.Push(std::move(outgoing));
   ++chained_;
 }
 
 void Sender::PostChain() {
   const size_t count = std::exchange(chained_, 0);
   if (count == 0) return;
-  Lane& lane = lanes_[chain_lane_];
+  SendQp& qp = qps_[chain_qp_];
   std::array<ibv_sge, kMaxChain> pieces;
   std::array<ibv_send_wr, kMaxChain> requests;
   for (size_t i = 0; i < count; ++i) {
-    const size_t position = lane.queue.size() - count + i;
-    const Outgoing& outgoing = lane.queue[position];
+    const size_t position = qp.queue.size() - count + i;
+    const Outgoing& outgoing = qp.queue[position];
     pieces[i] = {reinterpret_cast<uintptr_t>(outgoing.buffer), outgoing.size, region_->lkey};
     ibv_send_wr& request = requests[i] = {};
-    request.wr_id = uint64_t{chain_lane_} << kLaneShift | (lane.retired + position);
+    request.wr_id = uint64_t{chain_qp_} << kQpShift | (qp.retired + position);
     request.next = i + 1 < count ? &requests[i + 1] : nullptr;
     request.sg_list = &pieces[i];
     request.num_sge = 1;
@@ -136,49 +137,49 @@ void Sender::PostChain() {
   requests[count - 1].send_flags = IBV_SEND_SIGNALED;
   ibv_send_wr* refused = nullptr;
   // What went ahead of a refused request is unsignalled, and would never be known to be done.
-  if (ibv_post_send(lane.qp.get(), requests.data(), &refused) != 0) Restart(lane);
+  if (ibv_post_send(qp.handle.get(), requests.data(), &refused) != 0) Restart(qp);
 }
 
-// Nothing may be chained.
+// Every queued request must have been posted.
 void Sender::Reap() {
   std::array<ibv_wc, 16> completions;
   for (size_t count = completions.size(); count == completions.size();) {
     count = std::max(0, ibv_poll_cq(cq_.get(), completions.size(), completions.data()));
     for (const ibv_wc& completion : std::span(completions).first(count)) {
-      Lane& lane = lanes_[completion.wr_id >> kLaneShift];
-      const uint64_t number = completion.wr_id & ((uint64_t{1} << kLaneShift) - 1);
-      if (number < lane.retired) continue;  // From before a restart.
+      SendQp& qp = qps_[completion.wr_id >> kQpShift];
+      const uint64_t number = completion.wr_id & ((uint64_t{1} << kQpShift) - 1);
+      if (number < qp.retired) continue;  // From before a restart.
       const bool sent = completion.status == IBV_WC_SUCCESS;
-      Retire(lane, number - lane.retired + (sent ? 1 : 0));
-      if (!sent) Restart(lane);
+      Retire(qp, number - qp.retired + (sent ? 1 : 0));
+      if (!sent) Restart(qp);
     }
   }
 }
 
-void Sender::Retire(Lane& lane, uint64_t count) {
-  for (; count > 0; --count, ++lane.retired, lane.queue.Pop()) {
-    spare_.push_back(lane.queue.front().buffer);
-    lane.queue.front().handle.reset();
+void Sender::Retire(SendQp& qp, uint64_t count) {
+  for (; count > 0; --count, ++qp.retired, qp.queue.Pop()) {
+    spare_.push_back(qp.queue.front().buffer);
+    qp.queue.front().handle.reset();
   }
 }
 
 // One failed send stops a QP; on rxe, a lost route is enough. Should this fail too, the next post
 // brings us back here.
-void Sender::Restart(Lane& lane) {
-  port_.Restart(lane.qp.get());
-  drops_ += lane.queue.size();
-  Retire(lane, lane.queue.size());
+void Sender::Restart(SendQp& qp) {
+  port_.Restart(qp.handle.get());
+  drops_ += qp.queue.size();
+  Retire(qp, qp.queue.size());
 }
 
-void Sender::Unpark() {
-  std::erase_if(parked_, [&](const Outgoing& parked) {
-    AddressBook::Answer answer = book_.Peek(parked.route);
+void Sender::PostDeferred() {
+  std::erase_if(deferred_, [&](const Outgoing& deferred) {
+    HandleCache::Answer answer = handles_.Peek(deferred.route);
     if (answer.handle == nullptr && answer.worth_waiting) return false;
-    if (answer.handle != nullptr && HasRoom(parked.route)) {
-      Enqueue({parked.buffer, parked.size, parked.route, std::move(answer.handle)});
+    if (answer.handle != nullptr && HasRoom(deferred.route)) {
+      Enqueue({deferred.buffer, deferred.size, deferred.route, std::move(answer.handle)});
     } else {
       ++drops_;
-      spare_.push_back(parked.buffer);
+      spare_.push_back(deferred.buffer);
     }
     return true;
   });
@@ -188,9 +189,9 @@ void Sender::Unpark() {
 void Sender::OnPortChange() {
   const std::lock_guard hold(mutex_);
   // The table of GIDs also changes with addresses that are not ours.
-  if (port_.up() && port_.source() == book_.source()) return;
-  book_.Reset(port_.source());
-  Unpark();
+  if (port_.up() && port_.source() == handles_.source()) return;
+  handles_.Reset(port_.source());
+  PostDeferred();
 }
 
 uint64_t Sender::drops() const {

@@ -37,7 +37,7 @@ class Slots {
 // buffers, so a plane that is stuck takes none from the others.
 //
 // Datagrams that follow each other on one QP are posted as one chain, of which only the last is
-// signalled. One with no address handle yet is parked, and the thread that makes the handle posts
+// signalled. One with no address handle yet is deferred, and the thread that makes the handle posts
 // it. One that finds no room is dropped and counted, as by a full socket.
 class Sender {
  public:
@@ -61,37 +61,37 @@ class Sender {
     Route route = {};
     Handle handle = {};
   };
-  struct Lane {
+  struct SendQp {
     // Posted or about to be, and numbered from `retired`.
     Ring<Outgoing> queue = {};
     uint64_t retired = 0;
-    Owned<ibv_qp> qp = {};  // Last, so that it goes before the handles that it uses.
+    Owned<ibv_qp> handle = {};  // Last, so that it goes before the address handles that it uses.
   };
 
   bool HasRoom(const Route& route);
   void Enqueue(Outgoing outgoing);
   void PostChain();
   void Reap();
-  void Retire(Lane& lane, uint64_t count);
-  void Restart(Lane& lane);
-  void Unpark();
+  void Retire(SendQp& qp, uint64_t count);
+  void Restart(SendQp& qp);
+  void PostDeferred();
 
   const Port& port_;
   uint32_t immediate_;
   size_t share_;
   size_t depth_;
 
-  mutable std::mutex mutex_;  // The book's threads use all that follows.
+  mutable std::mutex mutex_;  // The cache's threads use all that follows.
   std::vector<std::byte*> spare_;
   Owned<ibv_mr> region_;
   Owned<ibv_cq> cq_;
-  std::vector<Lane> lanes_;
-  std::vector<Outgoing> parked_;
-  // The last `chained_` of this lane's queue are not yet posted.
-  size_t chain_lane_ = 0;
+  std::vector<SendQp> qps_;
+  std::vector<Outgoing> deferred_;
+  // The last `chained_` of this QP's queue are not yet posted.
+  size_t chain_qp_ = 0;
   size_t chained_ = 0;
   uint64_t drops_ = 0;
-  AddressBook book_;  // Last, so that its threads stop first.
+  HandleCache handles_;  // Last, so that its threads stop first.
 };
 
 }  // namespace metaroce::ibverbs

@@ -14,7 +14,7 @@ namespace metaroce::internal {
 
 struct KnownModule {
   const char* name;    // Of the provider.
-  const char* remedy;  // For its absence.
+  const char* remedy;  // What to tell a user who lacks it.
 };
 
 inline constexpr KnownModule kDpdkModule = {

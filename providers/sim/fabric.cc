@@ -233,7 +233,8 @@ bool Fabric::Arrive(Packet& packet) {
   return Deliver(packet);
 }
 
-// A link takes only the share of the survivors that brings the path's loss up to its own.
+// A path loses packets at the rate of its worst link. So a link drops only the share of the packets
+// that reach it which brings the loss so far up to its own.
 bool Fabric::Survives(Packet& packet) {
   const Link& link = *packet.link;
   if (!link.works()) return false;

@@ -122,7 +122,7 @@ class Fabric {
   void Recycle(Packet* packet);
   void TakeBack(Host& host);
   SimPacket ShowToTap(SimPacket seen, Packet& packet);
-  // Each returns whether the packet lives on.
+  // Each returns whether the packet is still in use.
   bool Arrive(Packet& packet);
   bool Cross(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay);
   bool Forward(Packet& packet, Link& link, Direction direction, Stop stop, Duration delay);
@@ -140,7 +140,7 @@ class Fabric {
   EventWheel<Packet> events_;
   SimStatistics statistics_;
   std::array<size_t, kMaxPlanes> peak_queue_bytes_ = {};
-  // In blocks, and so not strewn among the payloads: there can be a million.
+  // In blocks, so that they lie together and apart from the payloads: there can be a million.
   std::vector<std::unique_ptr<Packet[]>> packets_;
   // Short and long ones apart, or each ack in flight would come to hold a full packet's memory.
   std::array<std::vector<Packet*>, 2> spare_;

@@ -64,7 +64,7 @@ absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Con
   if (ipv6) SetOption(socket, SOL_UDP, UDP_NO_CHECK6_RX, 1);
   if (config.offload) SetOption(socket, SOL_UDP, UDP_GRO, 1);
 
-  // The filter goes on before the bind, so that nothing slips in ahead of it.
+  // The filter goes on before the bind, so that no datagram arrives unfiltered.
   if (wildcard) METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, planes));
   const IpAddress& any = ipv6 ? kAnyIpv6 : kAnyIpv4;
   METAROCE_ASSIGN_OR_RETURN(const uint32_t port,

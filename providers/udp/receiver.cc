@@ -77,7 +77,7 @@ Receiver::Receiver(int fd, std::span<const Plane> planes)
 std::span<const Datagram> Receiver::Receive() {
   const size_t count = Read();
   if (count == 0) {
-    // What ends a silence is most often alone, and should not wait while we look for a second.
+    // The first message after a pause is most often alone, so reading a second would only delay it.
     slots_to_read_ = 1;
     return {};
   }

@@ -63,7 +63,7 @@ absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config&
     METAROCE_ASSIGN_OR_RETURN(SourcePorts ports, SourcePorts::Open(plane, sender.entropy_values_,
                                                                    config.socket_buffer_bytes));
     const bool segmentation = config.offload && KernelSegments(ports.Get(0).fd());
-    sender.exits_.push_back(
+    sender.planes_.push_back(
         {std::move(ports), plane.interface_index, IsIpv4(plane.address), segmentation});
   }
   return sender;
@@ -78,44 +78,45 @@ void Sender::Send(std::span<const Datagram> datagrams) {
       datagrams = datagrams.subspan(1);
       continue;
     }
-    Exit& exit = exits_[route.plane];
+    PlaneSockets& plane = planes_[route.plane];
     if (socket->IsConnectedElsewhere(route.peer)) [[unlikely]] {
       closed_.ReadErrors(socket->fd());
-      exit.ports.Disconnect(*socket);
+      plane.ports.Disconnect(*socket);
     }
     socket->Learn(route);
-    Gather(exit, *socket, datagrams);
-    datagrams = datagrams.subspan(Transmit(exit, *socket));
+    Gather(plane, *socket, datagrams);
+    datagrams = datagrams.subspan(Transmit(plane, *socket));
   }
 }
 
 std::span<const Endpoint> Sender::TakeClosedPorts() {
-  for (Exit& exit : exits_) exit.ports.ReadErrors(closed_);
+  for (PlaneSockets& plane : planes_) plane.ports.ReadErrors(closed_);
   return closed_.Take();
 }
 
 SendSocket* Sender::Find(const Route& route) {
-  if (route.plane >= exits_.size() || route.peer.port > kLastUdpPort) return nullptr;
-  Exit& exit = exits_[route.plane];
-  return exit.ipv4 == IsIpv4(route.peer.host) ? &exit.ports.Get(route.entropy) : nullptr;
+  if (route.plane >= planes_.size() || route.peer.port > kLastUdpPort) return nullptr;
+  PlaneSockets& plane = planes_[route.plane];
+  return plane.ipv4 == IsIpv4(route.peer.host) ? &plane.ports.Get(route.entropy) : nullptr;
 }
 
-void Sender::Gather(const Exit& exit, const SendSocket& socket,
+void Sender::Gather(const PlaneSockets& plane, const SendSocket& socket,
                     std::span<const Datagram> datagrams) {
   message_count_ = piece_count_ = 0;
   do {
-    const size_t length = exit.segmentation ? RunLength(datagrams) : 1;
-    AddMessage(exit, socket, datagrams.first(length));
+    const size_t length = plane.segmentation ? RunLength(datagrams) : 1;
+    AddMessage(plane, socket, datagrams.first(length));
     datagrams = datagrams.subspan(length);
   } while (!datagrams.empty() && message_count_ < kMaxMessages &&
            piece_count_ + kMaxSegments <= kMaxPieces && Find(datagrams[0].route) == &socket &&
            !socket.IsConnectedElsewhere(datagrams[0].route.peer));
 }
 
-void Sender::AddMessage(const Exit& exit, const SendSocket& socket, std::span<const Datagram> run) {
-  Envelope& envelope = envelopes_[message_count_];
+void Sender::AddMessage(const PlaneSockets& plane, const SendSocket& socket,
+                        std::span<const Datagram> run) {
+  MessageParts& parts = parts_[message_count_];
   msghdr& message = messages_[message_count_++].msg_hdr;
-  envelope.datagrams = run.size();
+  parts.datagrams = run.size();
   message = {};
 
   message.msg_iov = &pieces_[piece_count_];
@@ -131,34 +132,34 @@ void Sender::AddMessage(const Exit& exit, const SendSocket& socket, std::span<co
 
   const Route& route = run[0].route;
   if (!socket.IsUsualPeer(route.peer)) {
-    message.msg_name = &envelope.destination;
-    message.msg_namelen = ToRawAddress(route.peer, exit.interface, envelope.destination);
+    message.msg_name = &parts.destination;
+    message.msg_namelen = ToRawAddress(route.peer, plane.interface, parts.destination);
   }
-  message.msg_control = envelope.control.data();
+  message.msg_control = parts.control.data();
   if (!socket.IsUsualClass(route.traffic_class)) {
-    AddControl<int>(message, exit.ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
-                    exit.ipv4 ? IP_TOS : IPV6_TCLASS, route.traffic_class);
+    AddControl<int>(message, plane.ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
+                    plane.ipv4 ? IP_TOS : IPV6_TCLASS, route.traffic_class);
   }
   if (run.size() > 1) {
     AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(run[0].bytes.size()));
   }
 }
 
-size_t Sender::Transmit(Exit& exit, const SendSocket& socket) {
+size_t Sender::Transmit(PlaneSockets& plane, const SendSocket& socket) {
   size_t done = 0;
   int retries = 0;
   for (size_t next = 0; next < message_count_;) {
     const int sent = SendMessages(socket.fd(), next);
     if (sent > 0) {
-      for (int i = 0; i < sent; ++i) done += envelopes_[next++].datagrams;
+      for (int i = 0; i < sent; ++i) done += parts_[next++].datagrams;
       retries = 0;
       continue;
     }
     const int error = errno;
-    // EIO alone says that this way out cannot segment: it lacks checksum offload, or uses IPsec.
-    // EINVAL and EMSGSIZE speak of the message.
-    if (error == EIO && envelopes_[next].datagrams > 1) {
-      exit.segmentation = false;
+    // EIO alone says that this route cannot segment: it lacks checksum offload, or uses IPsec.
+    // EINVAL and EMSGSIZE concern the message.
+    if (error == EIO && parts_[next].datagrams > 1) {
+      plane.segmentation = false;
       break;
     }
     // An ICMP error fails the next send, though it is about an earlier datagram and perhaps another
@@ -168,8 +169,8 @@ size_t Sender::Transmit(Exit& exit, const SendSocket& socket) {
       continue;
     }
     // ENOBUFS is a loss at the interface's queue, which counts it as any other hop would.
-    if (error != ENOBUFS) drops_ += envelopes_[next].datagrams;
-    done += envelopes_[next++].datagrams;
+    if (error != ENOBUFS) drops_ += parts_[next].datagrams;
+    done += parts_[next++].datagrams;
     retries = 0;
   }
   return done;

@@ -39,7 +39,7 @@ class Sender {
   // The traffic class and the segment size.
   static constexpr size_t kControlBytes = CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(uint16_t));
 
-  struct Exit {
+  struct PlaneSockets {
     SourcePorts ports;
     uint32_t interface;
     bool ipv4;
@@ -47,7 +47,7 @@ class Sender {
   };
 
   // What a message points to, beside its bytes.
-  struct Envelope {
+  struct MessageParts {
     alignas(cmsghdr) std::array<std::byte, kControlBytes> control;
     RawAddress destination;
     size_t datagrams;
@@ -58,21 +58,23 @@ class Sender {
   // The socket for a route, or null if no plane of ours can carry it.
   SendSocket* Find(const Route& route);
   // Makes messages of the leading datagrams that use `socket` as it is, as many as fit.
-  void Gather(const Exit& exit, const SendSocket& socket, std::span<const Datagram> datagrams);
-  void AddMessage(const Exit& exit, const SendSocket& socket, std::span<const Datagram> run);
+  void Gather(const PlaneSockets& plane, const SendSocket& socket,
+              std::span<const Datagram> datagrams);
+  void AddMessage(const PlaneSockets& plane, const SendSocket& socket,
+                  std::span<const Datagram> run);
   // Returns how many datagrams it is done with, whether sent or dropped.
-  size_t Transmit(Exit& exit, const SendSocket& socket);
+  size_t Transmit(PlaneSockets& plane, const SendSocket& socket);
   // As sendmmsg() of the messages from `first` on.
   int SendMessages(int fd, size_t first);
 
-  std::vector<Exit> exits_;  // By plane.
+  std::vector<PlaneSockets> planes_;  // By plane.
   ClosedPorts closed_;
   uint32_t entropy_values_ = 0;
   uint64_t drops_ = 0;
   size_t message_count_ = 0;
   size_t piece_count_ = 0;
   std::array<mmsghdr, kMaxMessages> messages_ = {};
-  std::array<Envelope, kMaxMessages> envelopes_ = {};
+  std::array<MessageParts, kMaxMessages> parts_ = {};
   std::array<iovec, kMaxPieces> pieces_ = {};
 };
 

@@ -48,16 +48,16 @@ bool FixMtu(const UniqueFd& socket, bool ipv4) {
 void SendSocket::LearnUnusual(const Route& route) {
   if (route.peer != candidate_.peer || route.traffic_class != candidate_.traffic_class) {
     candidate_ = route;
-    streak_ = 0;
+    sends_in_a_row_ = 0;
   }
-  if (++streak_ % kSendsToLearn != 0) return;
+  if (++sends_in_a_row_ % kSendsToLearn != 0) return;
   if (!IsUsualClass(route.traffic_class) &&
       SetOption(socket_, ipv4_ ? IPPROTO_IP : IPPROTO_IPV6, ipv4_ ? IP_TOS : IPV6_TCLASS,
                 route.traffic_class)) {
     traffic_class_ = route.traffic_class;
   }
-  if (!IsUsualPeer(route.peer) && streak_ >= sends_to_connect_) {
-    streak_ = 0;
+  if (!IsUsualPeer(route.peer) && sends_in_a_row_ >= sends_to_connect_) {
+    sends_in_a_row_ = 0;
     const SocketAddress peer = {route.peer.host, static_cast<uint16_t>(route.peer.port),
                                 interface_};
     connected_ = peer.Connect(socket_) == 0;
@@ -70,7 +70,7 @@ void SendSocket::Replace(UniqueFd socket) {
   socket_ = std::move(socket);
   connected_ = false;
   traffic_class_ = 0;
-  streak_ = 0;
+  sends_in_a_row_ = 0;
   sends_to_connect_ = std::min(sends_to_connect_ * kConnectBackoff, kMaxSendsToConnect);
 }
 

@@ -39,7 +39,7 @@ class SendSocket {
   // To be called before each system call. Learning between its messages would redirect the earlier.
   void Learn(const Route& route) {
     if (IsUsualPeer(route.peer) && IsUsualClass(route.traffic_class)) {
-      streak_ = 0;
+      sends_in_a_row_ = 0;
     } else {
       LearnUnusual(route);
     }
@@ -59,7 +59,7 @@ class SendSocket {
   void StayConnected() { stays_connected_ = true; }
 
  private:
-  // Learning takes up to two system calls, which so many sends in a row are likely to repay.
+  // Learning takes up to two system calls, and is worth it after this many sends in a row.
   static constexpr uint32_t kSendsToLearn = 16;
 
   void LearnUnusual(const Route& route);
@@ -74,7 +74,7 @@ class SendSocket {
   Endpoint peer_;
   // The unusual route of the latest sends, and how many there were in a row.
   Route candidate_;
-  uint32_t streak_ = 0;
+  uint32_t sends_in_a_row_ = 0;
   uint32_t sends_to_connect_ = kSendsToLearn;
 };
 
@@ -92,7 +92,7 @@ class SourcePorts {
 
   // Lets one of these sockets get the errors of every peer again, if another can be opened.
   void Disconnect(SendSocket& socket);
-  // Of every socket that has some.
+  // Reads the ICMP errors of every socket that has some.
   void ReadErrors(ClosedPorts& closed);
 
  private:

@@ -12,7 +12,7 @@
 
 namespace metaroce {
 
-// A provider that stands before another and sees its datagrams. The rest passes straight through.
+// A provider that wraps another and sees its datagrams. The rest passes straight through.
 class ProviderWrapper : public Provider {
  public:
   const ProviderInfo& info() const final { return inner_->info(); }

@@ -16,7 +16,7 @@ namespace {
 
 // "MRN", and the version of all that two plugins say to each other.
 constexpr uint32_t kHandleMagic = 0x4d524e01;
-static_assert(13 + Handle::kMaxDoors * 18 <= kHandleBytes);
+static_assert(13 + Handle::kMaxEndpoints * 18 <= kHandleBytes);
 
 }  // namespace
 
@@ -25,10 +25,10 @@ void Handle::Store(void* to) const {
   BigEndianWriter out(static_cast<std::byte*>(to));
   out.Put<uint32_t>(kHandleMagic);
   out.Put<uint64_t>(token);
-  out.Put<uint8_t>(doors.size());
-  for (const Endpoint& door : doors) {
-    out.PutBytes(door.host);
-    out.Put<uint16_t>(door.port);
+  out.Put<uint8_t>(endpoints.size());
+  for (const Endpoint& endpoint : endpoints) {
+    out.PutBytes(endpoint.host);
+    out.Put<uint16_t>(endpoint.port);
   }
 }
 
@@ -36,30 +36,32 @@ absl::StatusOr<Handle> Handle::Load(const void* from) {
   BigEndianReader in(static_cast<const std::byte*>(from));
   const auto magic = in.Get<uint32_t>();
   Handle handle = {.token = in.Get<uint64_t>()};
-  handle.doors.resize(in.Get<uint8_t>());
-  if (magic != kHandleMagic || handle.doors.empty() || handle.doors.size() > kMaxDoors) {
+  handle.endpoints.resize(in.Get<uint8_t>());
+  if (magic != kHandleMagic || handle.endpoints.empty() ||
+      handle.endpoints.size() > kMaxEndpoints) {
     return absl::InvalidArgumentError(
         "the peer's handle is not ours; load the same release of this plugin on every rank");
   }
-  for (Endpoint& door : handle.doors) {
-    in.GetBytes(door.host);
-    door.port = in.Get<uint16_t>();
+  for (Endpoint& endpoint : handle.endpoints) {
+    in.GetBytes(endpoint.host);
+    endpoint.port = in.Get<uint16_t>();
   }
   return handle;
 }
 
-std::string Greeting::Serialize() const {
+std::string ConnectRequest::Serialize() const {
   std::string bytes(sizeof(token), '\0');
   BigEndianWriter(reinterpret_cast<std::byte*>(bytes.data())).Put<uint64_t>(token);
   return bytes + address.Serialize();
 }
 
-absl::StatusOr<Greeting> Greeting::Parse(std::string_view bytes) {
-  if (bytes.size() < sizeof(token)) return absl::InvalidArgumentError("a greeting is cut short");
-  Greeting greeting = {
+absl::StatusOr<ConnectRequest> ConnectRequest::Parse(std::string_view bytes) {
+  if (bytes.size() < sizeof(token))
+    return absl::InvalidArgumentError("a connection request is cut short");
+  ConnectRequest request = {
       .token = BigEndianReader(reinterpret_cast<const std::byte*>(bytes.data())).Get<uint64_t>()};
-  METAROCE_ASSIGN_OR_RETURN(greeting.address, Address::Parse(bytes.substr(sizeof(token))));
-  return greeting;
+  METAROCE_ASSIGN_OR_RETURN(request.address, Address::Parse(bytes.substr(sizeof(token))));
+  return request;
 }
 
 }  // namespace metaroce::nccl

@@ -16,25 +16,26 @@ namespace metaroce::nccl {
 
 // NCCL carries it from the listener to the peer.
 struct Handle {
-  static constexpr size_t kMaxDoors = 4;
+  static constexpr size_t kMaxEndpoints = 4;
 
   // Tells the listeners of a process apart.
   uint64_t token = 0;
-  // TCP ports, each on another plane, so that one dead plane stops no job from starting.
-  std::vector<Endpoint> doors = {};
+  // Where the process listens for TCP. Each is on another plane, so that a job can start while one
+  // plane is dead.
+  std::vector<Endpoint> endpoints = {};
 
   // Each takes kHandleBytes.
   void Store(void* to) const;
   static absl::StatusOr<Handle> Load(const void* from);
 };
 
-// The peer sends it through a door, and gets an Address back.
-struct Greeting {
+// The peer sends it to one of those, and gets an Address back.
+struct ConnectRequest {
   uint64_t token = 0;
   Address address = {};
 
   std::string Serialize() const;
-  static absl::StatusOr<Greeting> Parse(std::string_view bytes);
+  static absl::StatusOr<ConnectRequest> Parse(std::string_view bytes);
 };
 
 }  // namespace metaroce::nccl

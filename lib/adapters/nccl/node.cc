@@ -49,26 +49,26 @@ Node::~Node() {
                    " retransmissions=", counters.retransmissions));
 }
 
-absl::Status Node::OpenDoors() {
+absl::Status Node::OpenListeners() {
   absl::Status failure;
   for (const Endpoint& plane : device_.endpoints()) {
-    if (doors_.size() == Handle::kMaxDoors) break;
+    if (endpoints_.size() == Handle::kMaxEndpoints) break;
     absl::StatusOr<Listener> listener =
         Listener::Open(FormatIpAddress(plane.host), 0, Listener::OnFork::kClose);
     failure.Update(listener.status());
     if (!listener.ok()) continue;
-    doors_.push_back({plane.host, listener->port()});
+    endpoints_.push_back({plane.host, listener->port()});
     listeners_.push_back(*std::move(listener));
   }
-  return doors_.empty() ? failure : absl::OkStatus();
+  return endpoints_.empty() ? failure : absl::OkStatus();
 }
 
 absl::StatusOr<Handle> Node::Expect() {
   const std::lock_guard hold(mutex_);
-  if (doors_.empty()) METAROCE_RETURN_IF_ERROR(OpenDoors());
+  if (endpoints_.empty()) METAROCE_RETURN_IF_ERROR(OpenListeners());
   const uint64_t token = SystemRandom();
   expected_[token].reset();
-  return Handle{token, doors_};
+  return Handle{token, endpoints_};
 }
 
 void Node::Forget(uint64_t token) {
@@ -76,33 +76,33 @@ void Node::Forget(uint64_t token) {
   expected_.erase(token);
 }
 
-absl::Status Node::Admit() {
+absl::Status Node::AcceptConnections() {
   for (Listener& listener : listeners_) {
     absl::StatusOr<Channel> channel = listener.Accept(Duration::zero());
     if (absl::IsDeadlineExceeded(channel.status())) continue;
     if (!channel.ok()) return channel.status();
-    unheard_.push_back(*std::move(channel));
+    incoming_.push_back(*std::move(channel));
   }
   return absl::OkStatus();
 }
 
-// What is not a greeting with a token of ours is hung up on, and disturbs no listener.
-bool Node::Hear(Channel& channel) {
+// A connection that sends anything but a request with a token of ours is closed, with no error.
+bool Node::ReadRequest(Channel& channel) {
   const absl::StatusOr<std::string> message = channel.Receive(Duration::zero());
   if (!message.ok()) return !absl::IsDeadlineExceeded(message.status());
-  const absl::StatusOr<Greeting> greeting = Greeting::Parse(*message);
-  if (!greeting.ok()) return true;
-  const auto found = expected_.find(greeting->token);
+  const absl::StatusOr<ConnectRequest> request = ConnectRequest::Parse(*message);
+  if (!request.ok()) return true;
+  const auto found = expected_.find(request->token);
   if (found != expected_.end() && !found->second) {
-    found->second = Caller{std::move(channel), greeting->address};
+    found->second = Requester{std::move(channel), request->address};
   }
   return true;
 }
 
-absl::StatusOr<std::optional<Caller>> Node::TakeCaller(uint64_t token) {
+absl::StatusOr<std::optional<Requester>> Node::TakeRequester(uint64_t token) {
   const std::lock_guard hold(mutex_);
-  METAROCE_RETURN_IF_ERROR(Admit());
-  unheard_.remove_if([this](Channel& channel) { return Hear(channel); });
+  METAROCE_RETURN_IF_ERROR(AcceptConnections());
+  incoming_.remove_if([this](Channel& channel) { return ReadRequest(channel); });
   return std::exchange(expected_[token], std::nullopt);
 }
 

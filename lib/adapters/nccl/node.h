@@ -17,7 +17,7 @@
 namespace metaroce::nccl {
 
 // A peer that has used a handle, and waits for our address.
-struct Caller {
+struct Requester {
   Channel channel;
   Address address;
 };
@@ -40,20 +40,20 @@ class Node {
   absl::StatusOr<Handle> Expect();
   void Forget(uint64_t token);
   // Never blocks.
-  absl::StatusOr<std::optional<Caller>> TakeCaller(uint64_t token);
+  absl::StatusOr<std::optional<Requester>> TakeRequester(uint64_t token);
 
  private:
-  absl::Status OpenDoors();
-  absl::Status Admit();
+  absl::Status OpenListeners();
+  absl::Status AcceptConnections();
   // Returns whether the channel is dealt with.
-  bool Hear(Channel& channel);
+  bool ReadRequest(Channel& channel);
 
   Device device_;
   std::mutex mutex_;
   std::vector<Listener> listeners_;
-  std::vector<Endpoint> doors_;
-  std::list<Channel> unheard_;
-  std::map<uint64_t, std::optional<Caller>> expected_;
+  std::vector<Endpoint> endpoints_;
+  std::list<Channel> incoming_;
+  std::map<uint64_t, std::optional<Requester>> expected_;
 };
 
 }  // namespace metaroce::nccl

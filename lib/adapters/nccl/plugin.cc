@@ -63,14 +63,14 @@ Result Init(Logger logger) {
 
 Result InitContext(void** context, uint64_t /*communicator*/, void* /*config*/, Logger logger,
                    void* /*profiler*/) {
-  // A context is only a name, for AbandonDials().
+  // A context is only a name, for AbandonConnects().
   static std::atomic<uintptr_t> contexts = 0;
   *context = reinterpret_cast<void*>(++contexts);
   return Init(logger);
 }
 
 Result Finalize(void* context) {
-  AbandonDials(context);
+  AbandonConnects(context);
   return Result::kSuccess;
 }
 
@@ -116,7 +116,7 @@ Result Connect(void* context, int device, void* handle, void** sender, void** /*
   return Guarded("connect", [&] {
     METAROCE_RETURN_IF_ERROR(CheckDevice(device));
     METAROCE_ASSIGN_OR_RETURN(const Handle peer, Handle::Load(handle));
-    METAROCE_ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Dial(context, peer));
+    METAROCE_ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, StepConnect(context, peer));
     *sender = connection.release();
     return absl::OkStatus();
   });

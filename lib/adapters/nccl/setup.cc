@@ -18,9 +18,9 @@ namespace metaroce::nccl {
 namespace {
 
 // Enough for a lost SYN to be sent again.
-constexpr Duration kDoorTimeout = std::chrono::milliseconds(1500);
-constexpr Duration kKnockPause = std::chrono::milliseconds(200);
-constexpr Duration kRecallPeriod = std::chrono::seconds(1);
+constexpr Duration kConnectTimeout = std::chrono::milliseconds(1500);
+constexpr Duration kRetryPause = std::chrono::milliseconds(200);
+constexpr Duration kCancelCheckPeriod = std::chrono::seconds(1);
 
 absl::Status SetupFailure(const absl::Status& cause) {
   return absl::AbortedError(
@@ -29,17 +29,17 @@ absl::Status SetupFailure(const absl::Status& cause) {
                    "both and let TCP through on those planes"));
 }
 
-// Lets a thread connect a queue pair whose owner may give up at any time.
-class Loan {
+// The connecting thread's pointer to a queue pair, which the owner may cancel at any time.
+class SharedQp {
  public:
-  explicit Loan(QueuePair& qp) : qp_(&qp) {}
+  explicit SharedQp(QueuePair& qp) : qp_(&qp) {}
 
-  void Recall() {
+  void Cancel() {
     const std::lock_guard hold(mutex_);
     qp_ = nullptr;
   }
 
-  bool recalled() {
+  bool cancelled() {
     const std::lock_guard hold(mutex_);
     return qp_ == nullptr;
   }
@@ -54,35 +54,37 @@ class Loan {
   QueuePair* qp_;
 };
 
-// A host that says that nothing listens has lost the process. Any other failure may be an outage.
-absl::StatusOr<Channel> Knock(const Handle& handle, const std::string& greeting, Duration timeout,
-                              Loan& loan) {
+// If a host says that nothing listens, the process has ended. Any other failure may be an outage,
+// and so is tried again.
+absl::StatusOr<Channel> SendRequest(const Handle& handle, const std::string& request,
+                                    Duration timeout, SharedQp& qp) {
   const Deadline deadline(timeout);
-  for (;; std::this_thread::sleep_for(kKnockPause)) {
+  for (;; std::this_thread::sleep_for(kRetryPause)) {
     const bool last = deadline.passed();
     absl::Status failure;
-    for (const Endpoint& door : handle.doors) {
-      absl::StatusOr<Channel> channel =
-          Channel::ConnectToListening(FormatIpAddress(door.host), door.port, kDoorTimeout);
-      const absl::Status status = channel.ok() ? channel->Send(greeting) : channel.status();
+    for (const Endpoint& endpoint : handle.endpoints) {
+      absl::StatusOr<Channel> channel = Channel::ConnectToListening(FormatIpAddress(endpoint.host),
+                                                                    endpoint.port, kConnectTimeout);
+      const absl::Status status = channel.ok() ? channel->Send(request) : channel.status();
       if (status.ok()) return channel;
       if (failure.ok() || absl::IsNotFound(status)) failure = status;
     }
-    if (last || absl::IsNotFound(failure) || loan.recalled()) return failure;
+    if (last || absl::IsNotFound(failure) || qp.cancelled()) return failure;
   }
 }
 
 // Once the peer has answered it waits only `hrnr_timeout` for us, so this cannot be left to NCCL's
 // next call.
-absl::Status Call(const Handle& handle, const std::string& greeting, Duration timeout, Loan& loan) {
-  absl::StatusOr<Channel> channel = Knock(handle, greeting, timeout, loan);
+absl::Status ExchangeAddresses(const Handle& handle, const std::string& request, Duration timeout,
+                               SharedQp& qp) {
+  absl::StatusOr<Channel> channel = SendRequest(handle, request, timeout, qp);
   if (!channel.ok()) return SetupFailure(channel.status());
-  while (!loan.recalled()) {
-    const absl::StatusOr<std::string> answer = channel->Receive(kRecallPeriod);
+  while (!qp.cancelled()) {
+    const absl::StatusOr<std::string> answer = channel->Receive(kCancelCheckPeriod);
     if (absl::IsDeadlineExceeded(answer.status())) continue;
     if (!answer.ok()) return SetupFailure(answer.status());
     METAROCE_ASSIGN_OR_RETURN(const Address peer, Address::Parse(*answer));
-    return loan.Connect(peer);
+    return qp.Connect(peer);
   }
   return absl::CancelledError();
 }
@@ -90,37 +92,39 @@ absl::Status Call(const Handle& handle, const std::string& greeting, Duration ti
 class Attempt {
  public:
   Attempt(const void* context, Connection::Parts parts, const Handle& handle)
-      : context_(context), parts_(std::move(parts)), loan_(std::make_shared<Loan>(parts_.qp)) {
-    // The thread shares only the loan, so nobody need wait for it.
+      : context_(context),
+        parts_(std::move(parts)),
+        shared_qp_(std::make_shared<SharedQp>(parts_.qp)) {
+    // The thread shares only `shared_qp_`, so nobody need wait for it.
     std::packaged_task<absl::Status()> task(
-        [handle, greeting = Greeting{handle.token, parts_.qp.address()}.Serialize(),
+        [handle, request = ConnectRequest{handle.token, parts_.qp.address()}.Serialize(),
          timeout = parts_.qp.config().timeout,
-         loan = loan_] { return Call(handle, greeting, timeout, *loan); });
-    called_ = task.get_future();
+         qp = shared_qp_] { return ExchangeAddresses(handle, request, timeout, *qp); });
+    result_ = task.get_future();
     absl::StatusOr<std::thread> thread = StartThread("metaroce-nccl", std::move(task));
     started_ = thread.status();
     if (thread.ok()) thread->detach();
   }
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
-  ~Attempt() { loan_->Recall(); }
+  ~Attempt() { shared_qp_->Cancel(); }
 
   const void* context() const { return context_; }
 
   // Not to be called again once it has given a sender or an error.
   absl::StatusOr<std::unique_ptr<Sender>> Step() {
     METAROCE_RETURN_IF_ERROR(started_);
-    if (called_.wait_for(Duration::zero()) != std::future_status::ready) return nullptr;
-    METAROCE_RETURN_IF_ERROR(called_.get());
+    if (result_.wait_for(Duration::zero()) != std::future_status::ready) return nullptr;
+    METAROCE_RETURN_IF_ERROR(result_.get());
     return Sender::Make(std::move(parts_));
   }
 
  private:
   const void* context_;
   Connection::Parts parts_;
-  std::shared_ptr<Loan> loan_;
+  std::shared_ptr<SharedQp> shared_qp_;
   absl::Status started_;
-  std::future<absl::Status> called_;
+  std::future<absl::Status> result_;
 };
 
 struct Attempts {
@@ -140,17 +144,18 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Open() {
 
 absl::StatusOr<std::unique_ptr<Receiver>> Acceptor::Accept() {
   METAROCE_RETURN_IF_ERROR(home_.Check());
-  METAROCE_ASSIGN_OR_RETURN(std::optional<Caller> caller, node_->TakeCaller(handle_.token));
-  if (!caller) return nullptr;
+  METAROCE_ASSIGN_OR_RETURN(std::optional<Requester> requester,
+                            node_->TakeRequester(handle_.token));
+  if (!requester) return nullptr;
   METAROCE_ASSIGN_OR_RETURN(Connection::Parts parts, Connection::Parts::Make(node_));
-  METAROCE_RETURN_IF_ERROR(parts.qp.Connect(caller->address));
+  METAROCE_RETURN_IF_ERROR(parts.qp.Connect(requester->address));
   // An idle socket has room for so few bytes.
-  const absl::Status sent = caller->channel.Send(parts.qp.address().Serialize());
+  const absl::Status sent = requester->channel.Send(parts.qp.address().Serialize());
   if (!sent.ok()) return SetupFailure(sent);
   return Receiver::Make(std::move(parts));
 }
 
-absl::StatusOr<std::unique_ptr<Sender>> Dial(const void* context, const Handle& handle) {
+absl::StatusOr<std::unique_ptr<Sender>> StepConnect(const void* context, const Handle& handle) {
   auto& [mutex, attempts] = all_attempts.Get();
   const std::lock_guard hold(mutex);
   auto found = attempts.find(handle.token);
@@ -164,7 +169,7 @@ absl::StatusOr<std::unique_ptr<Sender>> Dial(const void* context, const Handle& 
   return sender;
 }
 
-void AbandonDials(const void* context) {
+void AbandonConnects(const void* context) {
   auto& [mutex, attempts] = all_attempts.Get();
   const std::lock_guard hold(mutex);
   std::erase_if(attempts, [&](const auto& entry) { return entry.second.context() == context; });

@@ -34,9 +34,9 @@ class Acceptor {
 };
 
 // Null until the peer has accepted.
-absl::StatusOr<std::unique_ptr<Sender>> Dial(const void* context, const Handle& handle);
-// Ends the calls of Dial() that this context left unfinished.
-void AbandonDials(const void* context);
+absl::StatusOr<std::unique_ptr<Sender>> StepConnect(const void* context, const Handle& handle);
+// Ends the calls of StepConnect() that this context left unfinished.
+void AbandonConnects(const void* context);
 
 }  // namespace metaroce::nccl
 

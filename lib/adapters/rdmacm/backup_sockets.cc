@@ -7,10 +7,10 @@
 
 namespace metaroce::cm {
 
-const std::vector<SocketAddress>& Lifelines::Addresses() {
+const std::vector<SocketAddress>& BackupSockets::Addresses() {
   if (!sockets_.empty() || device_.planes().size() == 1) return addresses_;
   for (const Device::Plane& plane : device_.planes()) {
-    if (sockets_.size() == kMaxLifelines) break;
+    if (sockets_.size() == kMaxBackups) break;
     const auto& socket = sockets_.emplace_back(Socket::Open(reactor_, SOCK_DGRAM, plane.address));
     addresses_.push_back(socket ? SocketAddress::LocalOf(socket->fd()) : plane.address);
     if (socket) socket->Watch(EPOLLIN, [this, &opened = *socket] { Receive(opened); });
@@ -18,27 +18,28 @@ const std::vector<SocketAddress>& Lifelines::Addresses() {
   return addresses_;
 }
 
-uint64_t Lifelines::Enrol(Receiver receiver) {
+uint64_t BackupSockets::Register(Receiver receiver) {
   uint64_t token = 0;
   while (token == 0 || receivers_.contains(token)) token = SystemRandom();
   receivers_[token] = std::move(receiver);
   return token;
 }
 
-bool Lifelines::Paired(std::span<const SocketAddress> peer, size_t plane) const {
+bool BackupSockets::Paired(std::span<const SocketAddress> peer, size_t plane) const {
   return plane < peer.size() && sockets_[plane] != nullptr && peer[plane].port != 0 &&
          IsIpv4(peer[plane].host) == IsIpv4(addresses_[plane].host) &&
          IsLoopback(peer[plane].host) == IsLoopback(addresses_[plane].host);
 }
 
-bool Lifelines::Reach(std::span<const SocketAddress> peer) const {
+bool BackupSockets::CanReach(std::span<const SocketAddress> peer) const {
   for (size_t plane = 0; plane < sockets_.size(); ++plane) {
     if (Paired(peer, plane)) return true;
   }
   return false;
 }
 
-void Lifelines::Send(std::span<const SocketAddress> peer, uint64_t token, MessageType type) const {
+void BackupSockets::Send(std::span<const SocketAddress> peer, uint64_t token,
+                         MessageType type) const {
   const std::vector<std::byte> bytes = Encode({.type = type, .token = token});
   for (size_t plane = 0; plane < sockets_.size(); ++plane) {
     if (!Paired(peer, plane)) continue;
@@ -49,8 +50,8 @@ void Lifelines::Send(std::span<const SocketAddress> peer, uint64_t token, Messag
   }
 }
 
-// A stranger gets no answer.
-void Lifelines::Receive(const Socket& socket) {
+// A datagram with an unknown token gets no answer.
+void BackupSockets::Receive(const Socket& socket) {
   std::array<std::byte, Message::kFixedBytes + 1> bytes = {};
   const ssize_t size = recv(socket.fd().get(), bytes.data(), bytes.size(), 0);
   Message message;

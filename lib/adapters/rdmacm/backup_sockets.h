@@ -1,6 +1,6 @@
-// A connection's TCP stream runs on one plane, and its QP outlives that plane. Lifelines let the
-// two ends still say that they are there, or that they are leaving: a UDP socket on each plane,
-// paired with the peer's by position.
+// A connection's TCP stream runs on one plane, and its QP goes on working if that plane fails. So a
+// process has a UDP socket on each plane, paired with the peer's by position. On these backup
+// sockets the two ends can still probe each other, and disconnect.
 
 #ifndef METAROCE_LIB_ADAPTERS_RDMACM_BACKUP_SOCKETS_H_
 #define METAROCE_LIB_ADAPTERS_RDMACM_BACKUP_SOCKETS_H_
@@ -19,22 +19,22 @@
 
 namespace metaroce::cm {
 
-class Lifelines {
+class BackupSockets {
  public:
   using Receiver = std::function<void(MessageType)>;
 
-  Lifelines(Reactor& reactor, const Device& device) : reactor_(reactor), device_(device) {}
+  BackupSockets(Reactor& reactor, const Device& device) : reactor_(reactor), device_(device) {}
 
   // Opens the sockets on first use. A device with one plane has none, and a plane that cannot be
   // bound has port 0.
   const std::vector<SocketAddress>& Addresses();
 
   // Returns the token that a datagram must carry to reach `receiver`.
-  uint64_t Enrol(Receiver receiver);
-  void Leave(uint64_t token) { receivers_.erase(token); }
+  uint64_t Register(Receiver receiver);
+  void Unregister(uint64_t token) { receivers_.erase(token); }
 
   // Whether any plane has a socket at both ends.
-  bool Reach(std::span<const SocketAddress> peer) const;
+  bool CanReach(std::span<const SocketAddress> peer) const;
   void Send(std::span<const SocketAddress> peer, uint64_t token, MessageType type) const;
 
  private:

@@ -9,8 +9,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kRedialPause(20);
-constexpr milliseconds kLifelineRepeat(200);
+constexpr milliseconds kConnectRetryPause(20);
+constexpr milliseconds kBackupRepeat(200);
 constexpr milliseconds kTimeWait(1000);
 
 // Time for half a dozen of the transport's timeouts, on a busy host.
@@ -29,20 +29,21 @@ Connection::Connection(Services& services, State state)
     : services_(services),
       state_(state),
       timer_(services.reactor, [this] { OnTimer(); }),
-      token_(services.lifelines.Enrol([this](MessageType type) { OnLifeline(type); })) {
+      token_(
+          services.backup_sockets.Register([this](MessageType type) { OnBackupMessage(type); })) {
   timer_.Set(services.settings.timeout);
 }
 
 Connection::Connection(Services& services, std::unique_ptr<Socket> socket,
                        const SocketAddress& peer, Message request, Reporter reporter)
-    : Connection(services, State::kDialling) {
+    : Connection(services, State::kConnecting) {
   reporter_ = std::move(reporter);
   request_ = std::move(request);
   local_ = SocketAddress::LocalOf(socket->fd());
   peer_ = peer;
   stream_ = std::make_unique<Stream>(std::move(socket), services.settings);
-  give_up_ = Clock::now() + services.settings.redial_timeout();
-  Dial();
+  give_up_ = Clock::now() + services.settings.connect_retry_timeout();
+  Connect();
 }
 
 Connection::Connection(Services& services, std::unique_ptr<Stream> stream, Message request)
@@ -56,8 +57,8 @@ Connection::Connection(Services& services, std::unique_ptr<Stream> stream, Messa
 
 Connection::~Connection() {
   if (state_ == State::kRequested) Reject({});
-  if (state_ == State::kConnected || state_ == State::kDraining) SayGoodbye();
-  services_.lifelines.Leave(token_);
+  if (state_ == State::kConnected || state_ == State::kDraining) SendDisconnect();
+  services_.backup_sockets.Unregister(token_);
 }
 
 // ---- The program's calls
@@ -99,13 +100,13 @@ int Connection::Disconnect() {
   switch (state_) {
     case State::kAccepted:
     case State::kConnected:
-      SayGoodbye();
+      SendDisconnect();
       give_up_ = Clock::now() + services_.settings.disconnect_timeout();
-      Enter(State::kDisconnecting, kLifelineRepeat);
+      Enter(State::kDisconnecting, kBackupRepeat);
       return 0;
     case State::kDraining:
       // The QP is in error now, so no ack can help it.
-      SayGoodbye();
+      SendDisconnect();
       End(0);
       return 0;
     case State::kDisconnecting:
@@ -119,8 +120,8 @@ int Connection::Disconnect() {
 
 // ---- The peer
 
-void Connection::OnDialled(int error) {
-  if (error == ECONNREFUSED && PrepareRedial()) return;
+void Connection::OnConnectResult(int error) {
+  if (error == ECONNREFUSED && PrepareRetry()) return;
   if (error != 0) return OnStreamLost(error);
   Offer(request_);
   state_ = State::kRequestSent;
@@ -144,7 +145,7 @@ bool Connection::OnMessage(const Message& message) {
       reporter_(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, &offer_);
       return true;
     case MessageType::kReady:
-      // It may have crossed our goodbye.
+      // It may have crossed our disconnect message.
       if (state_ != State::kAccepted) return state_ == State::kDisconnecting;
       state_ = State::kConnected;
       timer_.Cancel();
@@ -178,12 +179,13 @@ void Connection::OnPeerLeaving() {
 void Connection::OnStreamLost(int error) {
   // A reset may only mean that the peer's TCP gave up first, on a plane that has since come back.
   const bool is_final = error == kEndOfStream || error == EPROTO;
-  if (state_ == State::kConnected && (is_final || !services_.lifelines.Reach(offer_.lifelines))) {
+  if (state_ == State::kConnected &&
+      (is_final || !services_.backup_sockets.CanReach(offer_.backups))) {
     Drain();
   }
   stream_.reset();
   switch (state_) {
-    case State::kDialling:
+    case State::kConnecting:
     case State::kRequestSent:
       if (error == ECONNREFUSED || PeerClosed(error)) {
         Explain(LogLevel::kInfo, "nothing listens there");
@@ -216,11 +218,11 @@ void Connection::OnStreamLost(int error) {
   }
 }
 
-void Connection::OnLifeline(MessageType type) {
+void Connection::OnBackupMessage(MessageType type) {
   if (type == MessageType::kDisconnect) return OnPeerLeaving();
   if (state_ != State::kConnected) return;
   if (type == MessageType::kProbe) {
-    services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kAlive);
+    services_.backup_sockets.Send(offer_.backups, offer_.token, MessageType::kAlive);
   } else if (type == MessageType::kAlive && !stream_) {
     give_up_ = Clock::now() + services_.settings.timeout;
     timer_.Set(services_.settings.keepalive());
@@ -230,17 +232,17 @@ void Connection::OnLifeline(MessageType type) {
 void Connection::OnTimer() {
   switch (state_) {
     case State::kRefused:
-      return Dial();
+      return Connect();
     case State::kRequested:
       return FailRejected(kRejectTimeout);
     case State::kConnected:
       return Clock::now() < give_up_ ? Probe() : Drain();
     case State::kDisconnecting:
       if (Clock::now() >= give_up_) return End(-ETIMEDOUT);
-      services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kDisconnect);
-      return timer_.Set(kLifelineRepeat);
+      services_.backup_sockets.Send(offer_.backups, offer_.token, MessageType::kDisconnect);
+      return timer_.Set(kBackupRepeat);
     case State::kDraining:
-      SayGoodbye();
+      SendDisconnect();
       return End(0);
     case State::kEnded:
       return reporter_(RDMA_CM_EVENT_TIMEWAIT_EXIT, 0, nullptr);
@@ -262,45 +264,47 @@ void Connection::Enter(State state, Clock::duration timeout) {
   timer_.Set(timeout);
 }
 
-void Connection::Dial() {
-  Enter(State::kDialling, services_.settings.timeout);
+void Connection::Connect() {
+  Enter(State::kConnecting, services_.settings.timeout);
   const UniqueFd& fd = stream_->socket().fd();
   // TCP would let a socket connect to itself.
   const int error = local_ == peer_ ? ECONNREFUSED : peer_.Connect(fd);
-  if (error != EINPROGRESS) return OnDialled(error);
+  if (error != EINPROGRESS) return OnConnectResult(error);
   stream_->socket().Watch(EPOLLOUT,
-                          [this, &fd] { OnDialled(GetOption(fd, SOL_SOCKET, SO_ERROR)); });
+                          [this, &fd] { OnConnectResult(GetOption(fd, SOL_SOCKET, SO_ERROR)); });
 }
 
-// perftest's server binds while its client resolves, and counts on resolving being the slower.
-bool Connection::PrepareRedial() {
+// perftest's server binds its port while its client resolves the address, and relies on being done
+// first. Resolving is quicker here, so a refused connection is tried again for a while.
+bool Connection::PrepareRetry() {
   if (Clock::now() >= give_up_) return false;
   std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local_);
   if (socket == nullptr) return false;
   stream_ = std::make_unique<Stream>(std::move(socket), services_.settings);
-  Enter(State::kRefused, kRedialPause);
+  Enter(State::kRefused, kConnectRetryPause);
   return true;
 }
 
 void Connection::Offer(Message& message) {
   message.token = token_;
-  message.lifelines = services_.lifelines.Addresses();
+  message.backups = services_.backup_sockets.Addresses();
   stream_->Send(message);
 }
 
 void Connection::Probe() {
-  services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kProbe);
-  timer_.Set(kLifelineRepeat);
+  services_.backup_sockets.Send(offer_.backups, offer_.token, MessageType::kProbe);
+  timer_.Set(kBackupRepeat);
 }
 
-// The peer's goodbye can overtake its last ack, or the ack can be lost. Told at once, our program
-// would flush a send that the peer has received. So the event waits while our QP asks again, and so
-// does our answer, which keeps a peer that waits for its own event there to be asked.
+// The peer's disconnect message can overtake its last ack, or the ack can be lost. If our program
+// got the event at once, it would flush a send that the peer has received. So the event is put off
+// while our QP retransmits. Our own disconnect message is put off too, so that a peer which waits
+// for it keeps its QP meanwhile.
 void Connection::Drain() { Enter(State::kDraining, DrainTime(stream_.get())); }
 
-void Connection::SayGoodbye() const {
+void Connection::SendDisconnect() const {
   if (stream_) stream_->Send({.type = MessageType::kDisconnect});
-  services_.lifelines.Send(offer_.lifelines, offer_.token, MessageType::kDisconnect);
+  services_.backup_sockets.Send(offer_.backups, offer_.token, MessageType::kDisconnect);
 }
 
 void Connection::End(int status) {

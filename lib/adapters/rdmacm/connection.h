@@ -1,9 +1,9 @@
 // One connection's exchange with the peer, from request to disconnection. It never touches a QP,
 // which the program may be destroying on another thread.
 //
-//   active:   kDialling -> kRequestSent -> kReplied  -+              +-> kDisconnecting -+
+//  active:  kConnecting -> kRequestSent -> kReplied  -+              +-> kDisconnecting -+
 //                                                     +-> kConnected +                   +-> kEnded
-//   passive:               kRequested   -> kAccepted -+              +-> kDraining ------+
+//  passive:                kRequested   -> kAccepted -+              +-> kDraining ------+
 //
 // Any state before kConnected can lead to kFailed.
 
@@ -29,15 +29,15 @@ namespace metaroce::cm {
 class Connection {
  public:
   enum class State : uint8_t {
-    kDialling,
-    kRefused,  // Nothing has the port yet, and kDialling follows after a pause.
+    kConnecting,
+    kRefused,  // Nothing listens at the TCP port yet, and kConnecting follows after a pause.
     kRequestSent,
     kReplied,
     kRequested,
     kAccepted,
     kConnected,
     kDisconnecting,  // We are leaving, and wait for the peer to agree.
-    kDraining,       // The peer has left, and our QP may still be owed acks.
+    kDraining,       // The peer has left, and our QP may still be waiting for acks.
     kEnded,
     kFailed,
   };
@@ -48,7 +48,7 @@ class Connection {
   // Sends `request` from a bound socket.
   Connection(Services& services, std::unique_ptr<Socket> socket, const SocketAddress& peer,
              Message request, Reporter reporter);
-  // Takes over a stream on which `request` has arrived. It reports nothing until adopted.
+  // Takes over a stream on which `request` has arrived. It reports nothing before Adopt().
   Connection(Services& services, std::unique_ptr<Stream> stream, Message request);
   // Rejects or disconnects, as the state requires.
   ~Connection();
@@ -71,23 +71,23 @@ class Connection {
  private:
   Connection(Services& services, State state);
 
-  void OnDialled(int error);
+  void OnConnectResult(int error);
   void OnReadable();
   // Returns false if the message has no place in this state.
   bool OnMessage(const Message& message);
   void OnStreamLost(int error);
-  void OnLifeline(MessageType type);
+  void OnBackupMessage(MessageType type);
   void OnPeerLeaving();
   void OnTimer();
 
   void Enter(State state, Clock::duration timeout);
-  void Dial();
+  void Connect();
   // Returns false if it is too late to try again.
-  bool PrepareRedial();
+  bool PrepareRetry();
   void Offer(Message& message);
   void Probe();
   void Drain();
-  void SayGoodbye() const;
+  void SendDisconnect() const;
   void End(int status);
   void Fail(rdma_cm_event_type type, int status, const Message* cause = nullptr);
   void FailRejected(uint16_t reason);
@@ -98,7 +98,7 @@ class Connection {
   Reporter reporter_;
   std::unique_ptr<Stream> stream_;
   Timer timer_;
-  // When to stop dialling again, or repeating a message on the lifelines.
+  // When to stop retrying connect(), or repeating a message on the backup sockets.
   Clock::time_point give_up_;
   const uint64_t token_;
   SocketAddress local_;

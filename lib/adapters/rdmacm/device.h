@@ -11,7 +11,7 @@
 
 namespace metaroce::cm {
 
-// The process's one verbs context, and which of its planes leads where.
+// The process's one verbs context, and the choice of a plane for each connection.
 class Device {
  public:
   static constexpr uint8_t kPort = 1;

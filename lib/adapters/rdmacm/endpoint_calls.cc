@@ -59,7 +59,7 @@ int CreateQpInInit(Id& id, ibv_qp_init_attr_ex& attr) {
   ibv_qp_attr init = {};
   init.qp_state = IBV_QPS_INIT;
   int mask = 0;
-  id.terms().Attributes(init, mask);
+  id.negotiation().Attributes(init, mask);
   if (const int error = ibv_modify_qp(qp, &init, mask)) {
     ibv_destroy_qp(qp);
     return error;

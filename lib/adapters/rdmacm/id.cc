@@ -15,7 +15,7 @@ int Import(const Settings& settings, const sockaddr* given, SocketAddress& addre
   const std::optional<SocketAddress> parsed = SocketAddress::From(given);
   if (!parsed) return given->sa_family == AF_IB ? EOPNOTSUPP : EINVAL;
   address = *parsed;
-  address.port = settings.TcpPort(parsed->port);
+  address.port = settings.ToTcpPort(parsed->port);
   return address.port == 0 && parsed->port != 0 ? EADDRNOTAVAIL : 0;
 }
 
@@ -32,7 +32,7 @@ Id::Id(Services& services, std::shared_ptr<Channel> channel, bool synchronous, v
     : services_(services),
       channel_(std::move(channel)),
       synchronous_(synchronous),
-      terms_(*services.device) {
+      negotiation_(*services.device) {
   visible_.channel = channel_->visible();
   visible_.context = context;
   visible_.ps = RDMA_PS_TCP;
@@ -45,11 +45,11 @@ int Id::SetOption(int name, const void* value, size_t length) {
   switch (name) {
     case RDMA_OPTION_ID_TOS:
       if (!ReadOption(value, length, byte)) return EINVAL;
-      terms_.SetTos(byte);
+      negotiation_.SetTos(byte);
       return 0;
     case RDMA_OPTION_ID_ACK_TIMEOUT:
       if (!ReadOption(value, length, byte) || byte > kMaxAckTimeout) return EINVAL;
-      terms_.SetAckTimeout(byte);
+      negotiation_.SetAckTimeout(byte);
       return 0;
     case RDMA_OPTION_ID_REUSEADDR:
       if (!ReadOption(value, length, flag) || state_ != State::kIdle) return EINVAL;
@@ -80,7 +80,7 @@ int Id::Bind(const sockaddr* address) {
   if (IsUnspecified(local.host))
     hosts = device.WildcardHosts(IsIpv4(local.host) || !one_family_, !IsIpv4(local.host));
 
-  auto port = std::make_unique<Port>(services_);
+  auto port = std::make_unique<TcpPort>(services_);
   if (const int error = port->Bind(hosts, local.port, shares_port_)) {
     ExplainPortInUse(error, local.port);
     return error;
@@ -88,8 +88,8 @@ int Id::Bind(const sockaddr* address) {
   port_ = std::move(port);
   source_ = {local.host, port_->tcp_port(), local.scope};
   state_ = State::kBound;
-  ShowAddress(source_, address->sa_family, visible_.route.addr.src_storage);
-  if (device.Find(local.host) != nullptr) ShowDevice();
+  PublishAddress(source_, address->sa_family, visible_.route.addr.src_storage);
+  if (device.Find(local.host) != nullptr) PublishDevice();
   return 0;
 }
 
@@ -134,9 +134,9 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
   if (const int error = OpenSource(from)) return error;
   destination_ = to;
   state_ = State::kAddressResolved;
-  ShowAddress(source_, destination->sa_family, visible_.route.addr.src_storage);
-  ShowAddress(destination_, destination->sa_family, visible_.route.addr.dst_storage);
-  ShowDevice();
+  PublishAddress(source_, destination->sa_family, visible_.route.addr.src_storage);
+  PublishAddress(destination_, destination->sa_family, visible_.route.addr.dst_storage);
+  PublishDevice();
   Post(RDMA_CM_EVENT_ADDR_RESOLVED);
   return 0;
 }
@@ -144,7 +144,7 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
 int Id::ResolveRoute() {
   if (state_ != State::kAddressResolved) return EINVAL;
   state_ = State::kRouteResolved;
-  ShowPath();
+  PublishPath();
   Post(RDMA_CM_EVENT_ROUTE_RESOLVED);
   return 0;
 }
@@ -183,7 +183,7 @@ void Id::ExplainPortInUse(int error, uint16_t tcp_port) const {
       tcp_port);
 }
 
-// libfabric tries every interface, so this is worth a line only if no plane has been named.
+// libfabric tries every interface, so this is logged as an error only if no plane has been named.
 void Id::ExplainNoPlane(const SocketAddress& address) const {
   const std::string host = FormatIpAddress(address.host);
   if (services_.device->loopback_only()) {
@@ -196,30 +196,31 @@ void Id::ExplainNoPlane(const SocketAddress& address) const {
   }
 }
 
-void Id::ShowAddress(SocketAddress address, int family, sockaddr_storage& shown) const {
-  if (address.port != 0) address.port = services_.settings.ProgramPort(address.port);
+void Id::PublishAddress(SocketAddress address, int family, sockaddr_storage& published) const {
+  if (address.port != 0) address.port = services_.settings.ToProgramPort(address.port);
   RawAddress raw;
   const socklen_t size =
       ToRawAddress({address.host, address.port}, address.scope, raw, family == AF_INET6);
-  shown = {};
-  std::memcpy(&shown, &raw, size);
+  published = {};
+  std::memcpy(&published, &raw, size);
 }
 
-void Id::ShowDevice() {
+void Id::PublishDevice() {
   const Device& device = *services_.device;
-  terms_.SetPlane(device.PlaneOf(source_.host));
+  negotiation_.SetPlane(device.PlaneOf(source_.host));
   visible_.verbs = device.context();
   visible_.port_num = Device::kPort;
   if (visible_.pd == nullptr) visible_.pd = device.default_pd();
   // A loopback destination is this host, which the QP reaches through its own plane.
-  path_ = terms_.Path(IsLoopback(destination_.host) && device.Find(destination_.host) == nullptr
-                          ? device.PlaneOf(source_.host).address.host
-                          : destination_.host);
+  path_ =
+      negotiation_.Path(IsLoopback(destination_.host) && device.Find(destination_.host) == nullptr
+                            ? device.PlaneOf(source_.host).address.host
+                            : destination_.host);
   visible_.route.addr.addr.ibaddr = {path_.sgid, path_.dgid, path_.pkey};
 }
 
-void Id::ShowPath() {
-  ShowDevice();
+void Id::PublishPath() {
+  PublishDevice();
   visible_.route.path_rec = &path_;
   visible_.route.num_paths = 1;
 }
@@ -229,7 +230,7 @@ void Id::ShowPath() {
 int Id::Connect(const rdma_conn_param* param) {
   if (state_ != State::kRouteResolved) return EINVAL;
   Message request;
-  if (const int error = terms_.Make(MessageType::kRequest, visible_.qp, param, request)) {
+  if (const int error = negotiation_.Make(MessageType::kRequest, visible_.qp, param, request)) {
     return error;
   }
   state_ = State::kConnection;
@@ -243,20 +244,21 @@ void Id::Adopt(const Id& listener, std::unique_ptr<Connection> request) {
   connection_ = std::move(request);
   source_ = connection_->local();
   destination_ = connection_->peer();
-  terms_.InheritOptions(listener.terms_);
-  terms_.Hear(*connection_->offer());
-  ShowAddress(source_, source_.family(), visible_.route.addr.src_storage);
-  ShowAddress(destination_, source_.family(), visible_.route.addr.dst_storage);
-  ShowPath();
+  negotiation_.InheritOptions(listener.negotiation_);
+  negotiation_.SetPeerOffer(*connection_->offer());
+  PublishAddress(source_, source_.family(), visible_.route.addr.src_storage);
+  PublishAddress(destination_, source_.family(), visible_.route.addr.dst_storage);
+  PublishPath();
   connection_->Adopt(MakeReporter());
 }
 
 int Id::Accept(const rdma_conn_param* param) {
   if (!Is(Connection::State::kRequested)) return EINVAL;
   Message reply;
-  if (const int error = terms_.Make(MessageType::kReply, visible_.qp, param, reply)) return error;
+  if (const int error = negotiation_.Make(MessageType::kReply, visible_.qp, param, reply))
+    return error;
   if (visible_.qp != nullptr) {
-    if (const int error = terms_.Connect(visible_.qp)) return error;
+    if (const int error = negotiation_.Connect(visible_.qp)) return error;
   }
   return connection_->Accept(std::move(reply));
 }
@@ -324,10 +326,10 @@ bool Id::Deliver(rdma_cm_event& event) {
   if (event.event == RDMA_CM_EVENT_REJECTED) FailQp();
   if (event.event != RDMA_CM_EVENT_CONNECT_RESPONSE) return true;
   if (!Is(Connection::State::kReplied)) return false;
-  terms_.Hear(*connection_->offer());
+  negotiation_.SetPeerOffer(*connection_->offer());
   if (visible_.qp == nullptr) return true;
 
-  event.status = -terms_.Connect(visible_.qp);
+  event.status = -negotiation_.Connect(visible_.qp);
   if (event.status == 0) {
     event.event = RDMA_CM_EVENT_ESTABLISHED;
     connection_->Establish();

@@ -17,7 +17,7 @@
 
 namespace metaroce::cm {
 
-// What stands behind an rdma_cm_id. Calls never block, and return 0 or an error.
+// The state of an rdma_cm_id. Calls never block, and return 0 or an error.
 class Id {
  public:
   // A synchronous id has `channel` to itself.
@@ -31,7 +31,7 @@ class Id {
   bool listening() const { return state_ == State::kListening; }
   // Whether an event of a disconnection is still to come.
   bool disconnecting() const;
-  const Terms& terms() const { return terms_; }
+  const Negotiation& negotiation() const { return negotiation_; }
   // For the QPs that rdma_get_request() makes.
   std::optional<ibv_qp_init_attr>& request_qp() { return request_qp_; }
 
@@ -47,11 +47,11 @@ class Id {
   int Disconnect();
 
   // Makes room in the backlog.
-  void OnRequestTaken() { port_->OnClaimed(); }
+  void OnRequestTaken() { port_->OnRequestTaken(); }
   // Becomes the id of a request that the program has taken from `listener`.
   void Adopt(const Id& listener, std::unique_ptr<Connection> request);
-  // Does to the QP what an event calls for, as the program takes it. Returns false if the event is
-  // void, in which case another is queued.
+  // Does to the QP what an event calls for, as the program takes it. Returns false if the event no
+  // longer applies, in which case another is queued.
   bool Deliver(rdma_cm_event& event);
 
   // Its queued events move too.
@@ -74,9 +74,10 @@ class Id {
   int OpenSource(const SocketAddress& source);
   void ExplainPortInUse(int error, uint16_t tcp_port) const;
   void ExplainNoPlane(const SocketAddress& address) const;
-  void ShowAddress(SocketAddress address, int family, sockaddr_storage& shown) const;
-  void ShowDevice();
-  void ShowPath();
+  // These three fill in the rdma_cm_id that the program reads.
+  void PublishAddress(SocketAddress address, int family, sockaddr_storage& published) const;
+  void PublishDevice();
+  void PublishPath();
   bool Is(Connection::State state) const { return connection_ && connection_->state() == state; }
   Connection::Reporter MakeReporter();
   std::unique_ptr<Event> MakeEvent(rdma_cm_event_type type, int status, const Message* cause);
@@ -94,10 +95,10 @@ class Id {
   // These have TCP's port numbers.
   SocketAddress source_;
   SocketAddress destination_;
-  Terms terms_;
+  Negotiation negotiation_;
   std::optional<ibv_qp_init_attr> request_qp_;
   // At most one of these three at a time.
-  std::unique_ptr<Port> port_;
+  std::unique_ptr<TcpPort> port_;
   std::unique_ptr<Socket> source_socket_;
   std::unique_ptr<Connection> connection_;
 };

@@ -74,7 +74,7 @@ int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
   return 0;
 }
 
-// A forked child that tidies up the ids that it inherited has nothing to do, and has not failed.
+// A forked child that destroys the ids that it inherited has nothing to do, and has not failed.
 int rdma_destroy_id(rdma_cm_id* id) {
   WithId(id, [](Manager& manager, Manager::Lock& lock, Id& found) {
     manager.DestroyId(lock, found);
@@ -140,7 +140,7 @@ int rdma_disconnect(rdma_cm_id* id) {
 int rdma_init_qp_attr(rdma_cm_id* id, ibv_qp_attr* qp_attr, int* qp_attr_mask) {
   return Immediate(id, [&](Id& found) {
     if (id->verbs == nullptr || qp_attr == nullptr || qp_attr_mask == nullptr) return EINVAL;
-    return found.terms().Attributes(*qp_attr, *qp_attr_mask);
+    return found.negotiation().Attributes(*qp_attr, *qp_attr_mask);
   });
 }
 

@@ -11,7 +11,8 @@ namespace metaroce::cm {
 namespace {
 
 constinit PerProcess<Manager> managers;
-// As a signal handler may find, and the static destructors that its exit() runs.
+// A signal handler may interrupt the holder and call us, as from the static destructors that its
+// exit() runs. Such a call fails rather than deadlock.
 thread_local bool holds_lock = false;
 
 }  // namespace
@@ -146,7 +147,7 @@ int Manager::GiveId(Event& request) {
 int Manager::Ack(const rdma_cm_event* event) {
   const auto found = unacked_.find(event);
   if (found == unacked_.end()) return EINVAL;
-  // Or a later event at the same address would be taken for it.
+  // Otherwise a later event at the same address would be mistaken for this one.
   rdma_cm_id& owner = found->second->owner->visible();
   if (owner.event == event) owner.event = nullptr;
   unacked_.erase(found);

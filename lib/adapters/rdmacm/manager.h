@@ -16,11 +16,11 @@
 namespace metaroce::cm {
 
 // Owns a process's channels, ids and events, under one lock. A handle is looked up before it is
-// used, so one that was inherited through fork() leads nowhere. It is never destroyed, because a
+// used, so one that was inherited through fork() is not found. It is never destroyed, because a
 // program's threads may be inside the library while it exits.
 class Manager {
  public:
-  // Held for every call but the static ones. No cancellation strikes while it is.
+  // Held for every call but the static ones. The thread cannot be cancelled meanwhile.
   class Lock {
    public:
     explicit Lock(Manager& manager) : hold_(manager.mutex_, std::defer_lock) { Acquire(); }

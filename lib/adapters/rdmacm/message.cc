@@ -11,8 +11,8 @@ constexpr uint32_t kMagic = 0x4d52434d;  // "MRCM"
 constexpr uint8_t kVersion = 1;
 constexpr uint8_t kMtu8192 = IBV_MTU_4096 + 1;  // §10.5.
 
-size_t Length(size_t lifelines, size_t private_bytes) {
-  return Message::kFixedBytes + lifelines * Message::kLifelineBytes + private_bytes;
+size_t Length(size_t backups, size_t private_bytes) {
+  return Message::kFixedBytes + backups * Message::kBackupBytes + private_bytes;
 }
 
 bool DescribesAQueuePair(const Message& message) {
@@ -25,12 +25,12 @@ bool DescribesAQueuePair(const Message& message) {
 }  // namespace
 
 std::vector<std::byte> Encode(const Message& message) {
-  std::vector<std::byte> bytes(Length(message.lifelines.size(), message.private_data.size()));
+  std::vector<std::byte> bytes(Length(message.backups.size(), message.private_data.size()));
   BigEndianWriter out(bytes.data());
   out.Put<uint32_t>(kMagic);
   out.Put<uint8_t>(kVersion);
   out.Put<uint8_t>(static_cast<uint8_t>(message.type));
-  out.Put<uint8_t>(message.lifelines.size());
+  out.Put<uint8_t>(message.backups.size());
   out.Put<uint8_t>(message.private_data.size());
   out.Put<uint32_t>(message.qp_number);
   out.Put<uint32_t>(message.psn);
@@ -47,9 +47,9 @@ std::vector<std::byte> Encode(const Message& message) {
   out.Put<uint8_t>(message.flow_control);
   out.Put<uint8_t>(message.srq);
   out.Put<uint8_t>(0);
-  for (const SocketAddress& lifeline : message.lifelines) {
-    out.PutBytes(lifeline.host);
-    out.Put<uint16_t>(lifeline.port);
+  for (const SocketAddress& backup : message.backups) {
+    out.PutBytes(backup.host);
+    out.Put<uint16_t>(backup.port);
   }
   out.PutBytes(message.private_data);
   return bytes;
@@ -59,11 +59,11 @@ size_t MessageLength(std::span<const std::byte, Message::kPrefixBytes> prefix) {
   BigEndianReader in(prefix.data());
   if (in.Get<uint32_t>() != kMagic || in.Get<uint8_t>() != kVersion) return 0;
   const auto type = static_cast<MessageType>(in.Get<uint8_t>());
-  const size_t lifelines = in.Get<uint8_t>();
+  const size_t backups = in.Get<uint8_t>();
   const size_t private_bytes = in.Get<uint8_t>();
   if (type < MessageType::kRequest || type > MessageType::kAlive) return 0;
-  if (lifelines > kMaxLifelines || private_bytes > PrivateDataLimit(type)) return 0;
-  return Length(lifelines, private_bytes);
+  if (backups > kMaxBackups || private_bytes > PrivateDataLimit(type)) return 0;
+  return Length(backups, private_bytes);
 }
 
 bool Decode(std::span<const std::byte> bytes, Message& message) {
@@ -72,7 +72,7 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
   BigEndianReader in(bytes.data());
   in.Skip(sizeof(kMagic) + sizeof(kVersion));
   message.type = static_cast<MessageType>(in.Get<uint8_t>());
-  message.lifelines.resize(in.Get<uint8_t>());
+  message.backups.resize(in.Get<uint8_t>());
   message.private_data.resize(in.Get<uint8_t>());
   message.qp_number = in.Get<uint32_t>();
   message.psn = in.Get<uint32_t>();
@@ -89,9 +89,9 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
   message.flow_control = in.Get<uint8_t>() != 0;
   message.srq = in.Get<uint8_t>() != 0;
   in.Skip(1);
-  for (SocketAddress& lifeline : message.lifelines) {
-    in.GetBytes(lifeline.host);
-    lifeline.port = in.Get<uint16_t>();
+  for (SocketAddress& backup : message.backups) {
+    in.GetBytes(backup.host);
+    backup.port = in.Get<uint16_t>();
   }
   in.GetBytes(message.private_data);
 

@@ -18,7 +18,7 @@ enum class MessageType : uint8_t {
   kReady,
   kReject,
   kDisconnect,
-  kProbe,  // These two travel only on lifelines.
+  kProbe,  // These two travel only on the backup sockets.
   kAlive,
 };
 
@@ -27,13 +27,13 @@ inline constexpr uint16_t kRejectTimeout = 4;
 inline constexpr uint16_t kRejectNoListener = 8;
 inline constexpr uint16_t kRejectByConsumer = 28;
 
-inline constexpr size_t kMaxLifelines = 16;
+inline constexpr size_t kMaxBackups = 16;
 inline constexpr size_t kMaxPrivateData = 196;
 inline constexpr uint8_t kMaxRetries = 7;
 inline constexpr uint8_t kMaxAckTimeout = 31;
 inline constexpr uint32_t kMax24Bits = 0xffffff;
 
-// What RoCE's management datagrams leave for the program.
+// As much as a program gets on RoCE, whose management datagrams have a fixed size.
 constexpr size_t PrivateDataLimit(MessageType type) {
   if (type == MessageType::kRequest) return 56;
   if (type == MessageType::kReply) return kMaxPrivateData;
@@ -44,13 +44,13 @@ struct Message {
   // The first bytes tell the length of the rest.
   static constexpr size_t kPrefixBytes = 8;
   static constexpr size_t kFixedBytes = 52;
-  static constexpr size_t kLifelineBytes = 18;
+  static constexpr size_t kBackupBytes = 18;
 
   MessageType type = MessageType::kDisconnect;
   uint32_t qp_number = 0;
   uint32_t psn = 0;  // The first that the sender will use.
   IpAddress gid = {};
-  uint64_t token = 0;  // The sender's in a request or reply, the receiver's on a lifeline.
+  uint64_t token = 0;  // The sender's in a request or reply, else the receiver's.
   uint16_t reason = 0;
   uint8_t mtu = 0;  // An ibv_mtu.
   uint8_t responder_resources = 0;
@@ -61,13 +61,13 @@ struct Message {
   uint8_t tos = 0;
   bool flow_control = false;
   bool srq = false;
-  std::vector<SocketAddress> lifelines = {};
+  std::vector<SocketAddress> backups = {};  // The sender's backup sockets.
   std::vector<uint8_t> private_data = {};
 };
 
 std::vector<std::byte> Encode(const Message& message);
 
-// The length of the message that starts so, or 0 if none can.
+// The length of the message with this prefix, or 0 if it is not valid.
 size_t MessageLength(std::span<const std::byte, Message::kPrefixBytes> prefix);
 
 // Returns whether the bytes are exactly one message, with every field in its range.

@@ -21,27 +21,28 @@ constexpr rdma_conn_param kDefaultParam = {
 
 }  // namespace
 
-Terms::Terms(const Device& device)
+Negotiation::Negotiation(const Device& device)
     : device_(device),
       plane_(&device.planes().front()),
       psn_(SystemRandom() & kMax24Bits),
       responder_resources_(device.max_responder_resources()),
       initiator_depth_(device.max_initiator_depth()) {}
 
-void Terms::InheritOptions(const Terms& listener) {
+void Negotiation::InheritOptions(const Negotiation& listener) {
   tos_ = listener.tos_;
   ack_timeout_ = listener.ack_timeout_;
 }
 
-void Terms::Hear(const Message& offer) {
-  heard_ = true;
+void Negotiation::SetPeerOffer(const Message& offer) {
+  has_peer_offer_ = true;
   theirs_ = offer;
   responder_resources_ = std::min(offer.initiator_depth, device_.max_responder_resources());
   initiator_depth_ = std::min(offer.responder_resources, device_.max_initiator_depth());
   if (offer.type == MessageType::kRequest) retry_count_ = offer.retry_count;
 }
 
-int Terms::Make(MessageType type, const ibv_qp* qp, const rdma_conn_param* param, Message& offer) {
+int Negotiation::Make(MessageType type, const ibv_qp* qp, const rdma_conn_param* param,
+                      Message& offer) {
   if (qp == nullptr && param == nullptr) return EINVAL;
   const rdma_conn_param& given = param == nullptr ? kDefaultParam : *param;
   const auto* data = static_cast<const uint8_t*>(given.private_data);
@@ -76,9 +77,10 @@ int Terms::Make(MessageType type, const ibv_qp* qp, const rdma_conn_param* param
   return 0;
 }
 
-int Terms::Attributes(ibv_qp_attr& attr, int& mask) const {
+int Negotiation::Attributes(ibv_qp_attr& attr, int& mask) const {
   const ibv_qp_state state = attr.qp_state;
-  if (state != IBV_QPS_INIT && !(heard_ && (state == IBV_QPS_RTR || state == IBV_QPS_RTS))) {
+  if (state != IBV_QPS_INIT &&
+      !(has_peer_offer_ && (state == IBV_QPS_RTR || state == IBV_QPS_RTS))) {
     return EINVAL;
   }
   attr = {};
@@ -86,8 +88,8 @@ int Terms::Attributes(ibv_qp_attr& attr, int& mask) const {
   attr.port_num = Device::kPort;
   if (state == IBV_QPS_INIT) {
     mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-    if (heard_) attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-    if (heard_ && std::max(responder_resources_, theirs_.initiator_depth) > 0) {
+    if (has_peer_offer_) attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+    if (has_peer_offer_ && std::max(responder_resources_, theirs_.initiator_depth) > 0) {
       attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
     }
   } else if (state == IBV_QPS_RTR) {
@@ -107,14 +109,14 @@ int Terms::Attributes(ibv_qp_attr& attr, int& mask) const {
     attr.sq_psn = psn_;
     attr.timeout = ack_timeout();
     attr.retry_cnt = retry_count_;
-    // Each end says how patient the other should be with it.
+    // Each end's offer says how often the other should retry after its RNR NAKs.
     attr.rnr_retry = theirs_.rnr_retry_count;
     attr.max_rd_atomic = initiator_depth_;
   }
   return 0;
 }
 
-int Terms::Connect(ibv_qp* qp) const {
+int Negotiation::Connect(ibv_qp* qp) const {
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
     ibv_qp_attr attr = {};
     attr.qp_state = state;
@@ -125,9 +127,9 @@ int Terms::Connect(ibv_qp* qp) const {
   return 0;
 }
 
-ibv_sa_path_rec Terms::Path(const IpAddress& destination) const {
+ibv_sa_path_rec Negotiation::Path(const IpAddress& destination) const {
   ibv_sa_path_rec path = {};
-  path.dgid = std::bit_cast<ibv_gid>(heard_ ? theirs_.gid : destination);
+  path.dgid = std::bit_cast<ibv_gid>(has_peer_offer_ ? theirs_.gid : destination);
   path.sgid = std::bit_cast<ibv_gid>(plane_->address.host);
   path.hop_limit = kHopLimit;
   path.traffic_class = tos();
@@ -141,16 +143,17 @@ ibv_sa_path_rec Terms::Path(const IpAddress& destination) const {
   return path;
 }
 
-ibv_mtu Terms::mtu() const {
-  return heard_ ? std::min(device_.mtu(), static_cast<ibv_mtu>(theirs_.mtu)) : device_.mtu();
+ibv_mtu Negotiation::mtu() const {
+  return has_peer_offer_ ? std::min(device_.mtu(), static_cast<ibv_mtu>(theirs_.mtu))
+                         : device_.mtu();
 }
 
 // The passive end follows the request in these two, unless it has a setting of its own.
-uint8_t Terms::tos() const {
+uint8_t Negotiation::tos() const {
   return tos_.value_or(theirs_.type == MessageType::kRequest ? theirs_.tos : 0);
 }
 
-uint8_t Terms::ack_timeout() const {
+uint8_t Negotiation::ack_timeout() const {
   const bool passive = theirs_.type == MessageType::kRequest;
   return ack_timeout_.value_or(passive ? theirs_.ack_timeout : DefaultAckTimeout(retry_count_));
 }

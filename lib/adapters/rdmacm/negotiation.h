@@ -13,17 +13,17 @@
 namespace metaroce::cm {
 
 // What an id offers its peer, and the QP attributes that follow from the two offers.
-class Terms {
+class Negotiation {
  public:
-  explicit Terms(const Device& device);
+  explicit Negotiation(const Device& device);
 
   void SetPlane(const Device::Plane& plane) { plane_ = &plane; }
   void SetTos(uint8_t tos) { tos_ = tos; }
   void SetAckTimeout(uint8_t ack_timeout) { ack_timeout_ = ack_timeout; }
-  void InheritOptions(const Terms& listener);
+  void InheritOptions(const Negotiation& listener);
 
-  // Takes in the peer's request or reply.
-  void Hear(const Message& offer);
+  // Records the peer's request or reply.
+  void SetPeerOffer(const Message& offer);
   // Makes our request or reply. Either of `qp` and `param` may be null. Returns 0 or EINVAL.
   int Make(MessageType type, const ibv_qp* qp, const rdma_conn_param* param, Message& offer);
 
@@ -32,7 +32,7 @@ class Terms {
   // Takes a QP through INIT and RTR to RTS. Returns 0 or an error.
   int Connect(ibv_qp* qp) const;
 
-  // Until the peer is heard, its GID is taken to be `destination`.
+  // Until the peer's offer has come, its GID is taken to be `destination`.
   ibv_sa_path_rec Path(const IpAddress& destination) const;
 
  private:
@@ -48,7 +48,7 @@ class Terms {
   uint8_t responder_resources_;
   uint8_t initiator_depth_;
   uint8_t retry_count_ = kMaxRetries;
-  bool heard_ = false;
+  bool has_peer_offer_ = false;
   Message theirs_;
 };
 

@@ -32,7 +32,7 @@ void Reactor::Run() {
     lock.unlock();
     WaitForEvents(sources);
     lock.lock();
-    // Sockets go first, so that after a pause an answer that is waiting beats its timeout.
+    // Sockets go first, so that after a pause an answer that has come is read before its timeout.
     ServeSockets();
     ServeTimers();
   }

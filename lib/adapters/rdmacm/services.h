@@ -15,12 +15,15 @@ namespace metaroce::cm {
 // What all the ids of a process share.
 struct Services {
   Services(const Settings& read, std::unique_ptr<Device> opened, std::mutex& mutex)
-      : settings(read), device(std::move(opened)), reactor(mutex), lifelines(reactor, *device) {}
+      : settings(read),
+        device(std::move(opened)),
+        reactor(mutex),
+        backup_sockets(reactor, *device) {}
 
   const Settings settings;
   const std::unique_ptr<const Device> device;
   Reactor reactor;
-  Lifelines lifelines;
+  BackupSockets backup_sockets;
 };
 
 }  // namespace metaroce::cm

@@ -7,28 +7,28 @@
 
 namespace metaroce::cm {
 
-// What the environment says.
+// The METAROCE_CM_* variables.
 struct Settings {
   using Milliseconds = std::chrono::milliseconds;
 
   uint16_t port_offset = 0;
-  // For a peer that is silent, as one that is stopped or cut off is. On RoCE the kernel answers for
-  // a stopped program, and an idle connection outlasts any outage.
+  // How long a peer may be silent. It is long because on RoCE the kernel answers for a stopped
+  // program, and an idle connection outlasts any outage.
   Milliseconds timeout = std::chrono::minutes(5);
 
   // Reads the log level too. Returns false, having said why, if a variable is malformed.
   bool ReadEnvironment();
 
-  // After this long, a connection without a request makes way for others.
-  Milliseconds crowded_timeout() const { return timeout / 30; }
-  // Between questions to a peer that has been answering.
+  // After this long, a connection that has sent no request is closed if too many are waiting.
+  Milliseconds idle_timeout() const { return timeout / 30; }
+  // Between probes of a peer that has been answering.
   Milliseconds keepalive() const { return std::min(timeout / 4, Milliseconds(10'000)); }
   Milliseconds disconnect_timeout() const { return std::min(timeout, Milliseconds(2'000)); }
-  Milliseconds redial_timeout() const { return std::min(timeout, Milliseconds(1'000)); }
+  Milliseconds connect_retry_timeout() const { return std::min(timeout, Milliseconds(1'000)); }
 
   // Between the ports that programs see and TCP's. They wrap, and 0 still means any.
-  uint16_t TcpPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }
-  uint16_t ProgramPort(uint16_t tcp_port) const { return tcp_port - port_offset; }
+  uint16_t ToTcpPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }
+  uint16_t ToProgramPort(uint16_t tcp_port) const { return tcp_port - port_offset; }
 };
 
 }  // namespace metaroce::cm

@@ -8,14 +8,14 @@ namespace metaroce::cm {
 namespace {
 
 constexpr int kMaxBacklog = 1024;  // The kernel's, for RoCE.
-constexpr size_t kMaxArrivals = 64;
+constexpr size_t kMaxIncoming = 64;
 
 }  // namespace
 
-Port::Port(Services& services)
-    : services_(services), retry_(services.reactor, [this] { Regulate(); }) {}
+TcpPort::TcpPort(Services& services)
+    : services_(services), retry_(services.reactor, [this] { UpdateAccepting(); }) {}
 
-int Port::Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
+int TcpPort::Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
   int error = EADDRINUSE;
   for (int tries = tcp_port == 0 ? 32 : 1; tries > 0 && error == EADDRINUSE; --tries) {
     sockets_.clear();
@@ -24,7 +24,7 @@ int Port::Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool sha
   return error;
 }
 
-int Port::BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
+int TcpPort::BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
   for (SocketAddress host : hosts) {
     host.port = tcp_port;
     std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, host);
@@ -33,38 +33,38 @@ int Port::BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool 
       if (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT) continue;
       return errno;
     }
-    // qperf announces its port before it listens, and RoCE's retries would cover that.
+    // qperf announces its port before it listens, which works on RoCE because requests are retried.
     if (!shared && listen(socket->fd().get(), kMaxBacklog) != 0) return errno;
     tcp_port = SocketAddress::LocalOf(socket->fd()).port;
-    if (services_.settings.ProgramPort(tcp_port) == 0) return EADDRINUSE;
+    if (services_.settings.ToProgramPort(tcp_port) == 0) return EADDRINUSE;
     sockets_.push_back(std::move(socket));
   }
   tcp_port_ = tcp_port;
   return sockets_.empty() ? EADDRNOTAVAIL : 0;
 }
 
-void Port::CloseIpv4() {
+void TcpPort::CloseIpv4() {
   std::erase_if(sockets_, [](const auto& socket) {
     return IsIpv4(SocketAddress::LocalOf(socket->fd()).host);
   });
 }
 
-int Port::Listen(int backlog, RequestHandler on_request) {
+int TcpPort::Listen(int backlog, RequestHandler on_request) {
   for (const auto& socket : sockets_) {
     if (listen(socket->fd().get(), kMaxBacklog) != 0) return errno;
   }
   backlog_ = backlog <= 0 ? kMaxBacklog : std::min(backlog, kMaxBacklog);
   on_request_ = std::move(on_request);
-  Regulate();
+  UpdateAccepting();
   return 0;
 }
 
-void Port::OnClaimed() {
-  --unclaimed_;
-  Regulate();
+void TcpPort::OnRequestTaken() {
+  --queued_requests_;
+  UpdateAccepting();
 }
 
-void Port::Accept(const Socket& listener) {
+void TcpPort::Accept(const Socket& listener) {
   SocketAddress peer;
   UniqueFd fd = AcceptSocket(listener.fd(), peer);
   if (!fd.valid()) {
@@ -74,50 +74,53 @@ void Port::Accept(const Socket& listener) {
     retry_.Set(std::chrono::milliseconds(100));
     return;
   }
-  const auto arrival = arrivals_.emplace(arrivals_.end());
-  arrival->stream = std::make_unique<Stream>(
+  const auto incoming = incoming_.emplace(incoming_.end());
+  incoming->stream = std::make_unique<Stream>(
       std::make_unique<Socket>(services_.reactor, std::move(fd)), services_.settings);
-  arrival->stream->socket().Watch(EPOLLIN, [this, arrival] { Read(arrival); });
-  arrival->timeout =
-      std::make_unique<Timer>(services_.reactor, [this, arrival] { OnSilence(arrival); });
-  arrival->timeout->Set(services_.settings.crowded_timeout());
-  Regulate();
+  incoming->stream->socket().Watch(EPOLLIN, [this, incoming] { Read(incoming); });
+  incoming->timeout =
+      std::make_unique<Timer>(services_.reactor, [this, incoming] { OnSilence(incoming); });
+  incoming->timeout->Set(services_.settings.idle_timeout());
+  UpdateAccepting();
 }
 
-void Port::Read(Arrivals::iterator arrival) {
+void TcpPort::Read(IncomingList::iterator incoming) {
   Message request;
-  const int error = arrival->stream->Receive(request);
+  const int error = incoming->stream->Receive(request);
   if (error == EAGAIN) return;
   if (error == 0 && request.type == MessageType::kRequest) {
-    ++unclaimed_;
+    ++queued_requests_;
     on_request_(
-        std::make_unique<Connection>(services_, std::move(arrival->stream), std::move(request)));
+        std::make_unique<Connection>(services_, std::move(incoming->stream), std::move(request)));
   } else if (error == 0 || error == EPROTO) {
-    const SocketAddress peer = SocketAddress::PeerOf(arrival->stream->socket().fd());
+    const SocketAddress peer = SocketAddress::PeerOf(incoming->stream->socket().fd());
     Log(LogLevel::kInfo, "rdmacm: %s sent something that is no request",
         FormatIpAddress(peer.host).c_str());
   }
-  Drop(arrival);
+  Drop(incoming);
 }
 
 // The requester may have been stopped just after it connected.
-void Port::OnSilence(Arrivals::iterator arrival) {
+void TcpPort::OnSilence(IncomingList::iterator incoming) {
   const Settings& settings = services_.settings;
-  arrival->silence += settings.crowded_timeout();
-  if (arrivals_.size() == kMaxArrivals || arrival->silence >= settings.timeout)
-    return Drop(arrival);
-  arrival->timeout->Set(settings.crowded_timeout());
+  incoming->silence += settings.idle_timeout();
+  if (incoming_.size() == kMaxIncoming || incoming->silence >= settings.timeout)
+    return Drop(incoming);
+  incoming->timeout->Set(settings.idle_timeout());
 }
 
-void Port::Drop(Arrivals::iterator arrival) {
-  arrivals_.erase(arrival);
-  Regulate();
+void TcpPort::Drop(IncomingList::iterator incoming) {
+  incoming_.erase(incoming);
+  UpdateAccepting();
 }
 
-// Arrivals do not count against the backlog, or one idle stranger would stop a backlog of 1.
-void Port::Regulate() { SetAccepting(arrivals_.size() < kMaxArrivals && unclaimed_ < backlog_); }
+// A connection counts against the backlog only once its request has come. Otherwise one that
+// sends nothing would fill a backlog of 1.
+void TcpPort::UpdateAccepting() {
+  SetAccepting(incoming_.size() < kMaxIncoming && queued_requests_ < backlog_);
+}
 
-void Port::SetAccepting(bool accepting) {
+void TcpPort::SetAccepting(bool accepting) {
   if (std::exchange(accepting_, accepting) == accepting) return;
   for (const auto& socket : sockets_) {
     if (accepting) {

@@ -19,46 +19,46 @@ namespace metaroce::cm {
 
 // One TCP port on one or more local hosts, and the connections to it that no id has yet. While
 // there are too many of those, further ones wait in the kernel.
-class Port {
+class TcpPort {
  public:
   using RequestHandler = std::function<void(std::unique_ptr<Connection>)>;
 
-  explicit Port(Services& services);
+  explicit TcpPort(Services& services);
 
   // With port 0 it finds a number that is free on all the hosts. Unless `shared`, the port is ours
-  // alone, and requests to it are held until Listen(). These return 0 or an error.
+  // alone, and requests to it wait in the kernel until Listen(). These return 0 or an error.
   int Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared);
   int Listen(int backlog, RequestHandler on_request);
 
-  // Says that the program has taken one of the requests.
-  void OnClaimed();
+  // To be called when the program takes one of the requests.
+  void OnRequestTaken();
   void CloseIpv4();
 
   uint16_t tcp_port() const { return tcp_port_; }
 
  private:
   // A connection whose request is not yet whole.
-  struct Arrival {
+  struct Incoming {
     std::unique_ptr<Stream> stream;
     std::unique_ptr<Timer> timeout;
     Clock::duration silence = {};
   };
-  using Arrivals = std::list<Arrival>;
+  using IncomingList = std::list<Incoming>;
 
   int BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared);
   void Accept(const Socket& listener);
-  void Read(Arrivals::iterator arrival);
-  void OnSilence(Arrivals::iterator arrival);
-  void Drop(Arrivals::iterator arrival);
-  void Regulate();
+  void Read(IncomingList::iterator incoming);
+  void OnSilence(IncomingList::iterator incoming);
+  void Drop(IncomingList::iterator incoming);
+  void UpdateAccepting();
   void SetAccepting(bool accepting);
 
   Services& services_;
   uint16_t tcp_port_ = 0;
   std::vector<std::unique_ptr<Socket>> sockets_;
   RequestHandler on_request_;
-  Arrivals arrivals_;
-  size_t unclaimed_ = 0;
+  IncomingList incoming_;
+  size_t queued_requests_ = 0;
   size_t backlog_ = 0;
   bool accepting_ = false;
   Timer retry_;

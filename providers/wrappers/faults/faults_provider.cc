@@ -18,9 +18,9 @@
 namespace metaroce {
 namespace {
 
-// A reordered datagram waits for 1 to this many later ones, or for kMaxHold if they do not come.
+// A reordered datagram waits for 1 to this many later ones, or for kMaxDelay if they do not come.
 constexpr uint64_t kMaxOvertakers = 8;
-constexpr Duration kMaxHold = std::chrono::microseconds(100);
+constexpr Duration kMaxDelay = std::chrono::microseconds(100);
 
 constexpr size_t kMaxCopies = 64;
 static_assert(kMaxCopies >= kMaxOvertakers + 2, "a flush must free enough for one more datagram");
@@ -30,7 +30,7 @@ class FaultsProvider final : public ProviderWrapper {
   FaultsProvider(std::unique_ptr<Provider> inner, const Faults& faults)
       : ProviderWrapper(std::move(inner)), faults_(faults), random_(faults.seed) {
     for (Copy& copy : copies_) spare_.push_back(&copy);
-    held_.reserve(kMaxCopies);
+    delayed_.reserve(kMaxCopies);
     released_.reserve(kMaxCopies);
     out_.reserve(Outbox::kMaxDatagrams + kMaxCopies);
   }
@@ -47,7 +47,7 @@ class FaultsProvider final : public ProviderWrapper {
       if (spare_.size() < 2) {
         Release(now);
         Flush();
-      } else if (!held_.empty() && route != nullptr && *route != datagram.route) {
+      } else if (!delayed_.empty() && route != nullptr && *route != datagram.route) {
         Release(now);
       }
       route = &datagram.route;
@@ -63,7 +63,7 @@ class FaultsProvider final : public ProviderWrapper {
 
   std::span<const Datagram> Receive(Time now) override {
     now_ = now;
-    if (!held_.empty()) {
+    if (!delayed_.empty()) {
       Release(now);
       Flush();
     }
@@ -72,7 +72,7 @@ class FaultsProvider final : public ProviderWrapper {
 
   Time deadline() const override {
     Time deadline = inner().deadline();
-    for (const Copy* copy : held_) deadline = std::min(deadline, copy->due_time);
+    for (const Copy* copy : delayed_) deadline = std::min(deadline, copy->due_time);
     return deadline;
   }
 
@@ -101,7 +101,7 @@ class FaultsProvider final : public ProviderWrapper {
     }
     if (random_.Chance(faults_.duplicate)) {
       ++duplicated_;
-      Hold(datagram, 0);
+      Delay(datagram, 0);
     }
     if (random_.Chance(faults_.corrupt) && !datagram.bytes.empty()) {
       ++corrupted_;
@@ -110,37 +110,37 @@ class FaultsProvider final : public ProviderWrapper {
     }
     if (random_.Chance(faults_.reorder)) {
       ++reordered_;
-      Hold(datagram, 1 + random_.Below(kMaxOvertakers));
+      Delay(datagram, 1 + random_.Below(kMaxOvertakers));
     } else {
       out_.push_back(datagram);
     }
   }
 
-  void Hold(const Datagram& datagram, uint64_t overtakers) {
+  void Delay(const Datagram& datagram, uint64_t overtakers) {
     Copy* copy = spare_.back();
     spare_.pop_back();
     copy->bytes.assign(datagram.bytes.begin(), datagram.bytes.end());
     copy->route = datagram.route;
     copy->due_position = position_ + overtakers;
-    copy->due_time = now_ + kMaxHold;
-    const auto due_later = [&](const Copy* held) {
-      return held->due_position > copy->due_position;
+    copy->due_time = now_ + kMaxDelay;
+    const auto due_later = [&](const Copy* delayed) {
+      return delayed->due_position > copy->due_position;
     };
-    held_.insert(std::find_if(held_.begin(), held_.end(), due_later), copy);
+    delayed_.insert(std::find_if(delayed_.begin(), delayed_.end(), due_later), copy);
   }
 
   // Appends the copies that are due to what the next Flush() sends.
   void Release(Time now) {
     size_t kept = 0;
-    for (Copy* copy : held_) {
+    for (Copy* copy : delayed_) {
       if (copy->due_position <= position_ || copy->due_time <= now) {
         out_.push_back({copy->bytes, copy->route});
         released_.push_back(copy);
       } else {
-        held_[kept++] = copy;
+        delayed_[kept++] = copy;
       }
     }
-    held_.resize(kept);
+    delayed_.resize(kept);
   }
 
   void Flush() {
@@ -160,7 +160,7 @@ class FaultsProvider final : public ProviderWrapper {
   // Each copy is on one of the three lists.
   std::array<Copy, kMaxCopies> copies_;
   std::vector<Copy*> spare_;
-  std::vector<Copy*> held_;  // By due_position.
+  std::vector<Copy*> delayed_;  // By due_position.
   std::vector<Copy*> released_;
 
   uint64_t lost_ = 0;

@@ -230,14 +230,13 @@ TEST(DpdkFrames, StaysInsideAnyCutOrDamagedFrame) {
   }
 }
 
-void ExpectDialogue(const Station& a, const Station& b, const Bytes& question,
-                    const Bytes& answer) {
+void ExpectDialogue(const Station& a, const Station& b, const Bytes& request, const Bytes& answer) {
   Bytes frame(86);
-  frame.resize(WriteQuestion(a, b.ip, frame.data()));
-  EXPECT_EQ(frame, question);
-  frame.resize(WriteAnswer(b, a, frame.data()));
+  frame.resize(WriteRequest(a, b.ip, frame.data()));
+  EXPECT_EQ(frame, request);
+  frame.resize(WriteReply(b, a, frame.data()));
   EXPECT_EQ(frame, answer);
-  EXPECT_EQ(ReadResolution(question), (Resolution{true, a, b.ip}));
+  EXPECT_EQ(ReadResolution(request), (Resolution{true, a, b.ip}));
   EXPECT_EQ(ReadResolution(answer), (Resolution{false, b, a.ip}));
 }
 

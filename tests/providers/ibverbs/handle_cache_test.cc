@@ -8,11 +8,11 @@ namespace metaroce::ibverbs {
 namespace {
 
 // Hosts are told apart by their first byte. An attempt for one in `silent_` lasts until it leaves.
-class IbverbsAddressBook : public ::testing::Test {
+class IbverbsHandleCache : public ::testing::Test {
  protected:
   static constexpr size_t kCapacity = 32;
 
-  ~IbverbsAddressBook() override {
+  ~IbverbsHandleCache() override {
     silent_.clear();
     changed_.notify_all();
     hold_.unlock();
@@ -37,9 +37,9 @@ class IbverbsAddressBook : public ::testing::Test {
     Await([&] { return answers_ == count; });
   }
   Handle Resolve(const Route& route) {
-    book_.Find(now_, route);
-    Await([&] { return !book_.Peek(route).worth_waiting; });
-    return book_.Peek(route).handle;
+    handles_.Find(now_, route);
+    Await([&] { return !handles_.Peek(route).worth_waiting; });
+    return handles_.Peek(route).handle;
   }
 
   std::mutex mutex_;
@@ -50,18 +50,18 @@ class IbverbsAddressBook : public ::testing::Test {
   int attempts_ = 0;
   int answers_ = 0;
   Time now_ = {};
-  AddressBook book_{mutex_, kCapacity,
-                    [this](const Source&, const Route& route) { return Attempt(route); },
-                    [this] {
-                      ++answers_;
-                      changed_.notify_all();
-                    }};
+  HandleCache handles_{mutex_, kCapacity,
+                       [this](const Source&, const Route& route) { return Attempt(route); },
+                       [this] {
+                         ++answers_;
+                         changed_.notify_all();
+                       }};
 };
 
-TEST_F(IbverbsAddressBook, AHostThatDoesNotAnswerHoldsUpNoOtherAndIsTriedOnce) {
+TEST_F(IbverbsHandleCache, AHostThatDoesNotAnswerHoldsUpNoOtherAndIsTriedOnce) {
   silent_ = dead_ = {1};
   for (uint16_t entropy = 0; entropy < 16; ++entropy) {
-    EXPECT_TRUE(book_.Find(now_, To(1, entropy)).worth_waiting);
+    EXPECT_TRUE(handles_.Find(now_, To(1, entropy)).worth_waiting);
   }
   EXPECT_NE(Resolve(To(2)), nullptr);
   silent_.clear();
@@ -69,50 +69,50 @@ TEST_F(IbverbsAddressBook, AHostThatDoesNotAnswerHoldsUpNoOtherAndIsTriedOnce) {
   EXPECT_EQ(attempts_, 2);
 }
 
-TEST_F(IbverbsAddressBook, HostsThatHaveFailedAreTriedAgainButLeaveThreadsFree) {
+TEST_F(IbverbsHandleCache, HostsThatHaveFailedAreTriedAgainButLeaveThreadsFree) {
   for (uint8_t host = 1; host <= 12; ++host) {
     dead_.insert(host);
     ASSERT_EQ(Resolve(To(host)), nullptr);
   }
   silent_ = std::exchange(dead_, {});
-  now_ += AddressBook::kRetryAfter;
-  for (const uint8_t host : silent_) EXPECT_FALSE(book_.Find(now_, To(host)).worth_waiting);
+  now_ += HandleCache::kRetryAfter;
+  for (const uint8_t host : silent_) EXPECT_FALSE(handles_.Find(now_, To(host)).worth_waiting);
   EXPECT_NE(Resolve(To(99)), nullptr);
   silent_.clear();
   AwaitAnswers(25);
-  EXPECT_NE(book_.Peek(To(12)).handle, nullptr);
+  EXPECT_NE(handles_.Peek(To(12)).handle, nullptr);
 }
 
-TEST_F(IbverbsAddressBook, GivesUpTheLeastRecentlyUsed) {
+TEST_F(IbverbsHandleCache, GivesUpTheLeastRecentlyUsed) {
   const Handle kept = Resolve(To(1));
   const std::weak_ptr<ibv_ah> oldest = Resolve(To(2));
   for (uint16_t entropy = 0; entropy < kCapacity - 1; ++entropy) {
     EXPECT_FALSE(oldest.expired());
-    EXPECT_EQ(book_.Find(now_, To(1)).handle, kept);
+    EXPECT_EQ(handles_.Find(now_, To(1)).handle, kept);
     Resolve(To(3, entropy));
   }
   EXPECT_TRUE(oldest.expired());
 }
 
-TEST_F(IbverbsAddressBook, KeepsAHandleInUseUntilItsRenewalSucceeds) {
+TEST_F(IbverbsHandleCache, KeepsAHandleInUseUntilItsRenewalSucceeds) {
   const Handle first = Resolve(To(1));
   dead_ = {1};
-  EXPECT_EQ(book_.Find(now_ += AddressBook::kRenewAfter, To(1)).handle, first);
+  EXPECT_EQ(handles_.Find(now_ += HandleCache::kRenewAfter, To(1)).handle, first);
   AwaitAnswers(2);
   dead_.clear();
-  EXPECT_EQ(book_.Find(now_ += AddressBook::kRenewAfter, To(1)).handle, first);
+  EXPECT_EQ(handles_.Find(now_ += HandleCache::kRenewAfter, To(1)).handle, first);
   AwaitAnswers(3);
-  EXPECT_NE(book_.Peek(To(1)).handle, first);
+  EXPECT_NE(handles_.Peek(To(1)).handle, first);
 }
 
-TEST_F(IbverbsAddressBook, DropsAHandleThatWasBegunBeforeAReset) {
+TEST_F(IbverbsHandleCache, DropsAHandleThatWasBegunBeforeAReset) {
   silent_ = {1};
-  book_.Find(now_, To(1));
+  handles_.Find(now_, To(1));
   Await([&] { return attempts_ == 1; });
-  book_.Reset({});
+  handles_.Reset({});
   silent_.clear();
   AwaitAnswers(1);
-  EXPECT_EQ(book_.Peek(To(1)).handle, nullptr);
+  EXPECT_EQ(handles_.Peek(To(1)).handle, nullptr);
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ INSTANTIATE_TEST_SUITE_P(Udp, ProviderContract,
                                            Udp("MixedFamilies", {"127.0.0.2", "::1"})),
                          SubjectName);
 
-TEST(UdpProvider, FindsAStrangersPortFromItsInstanceUnlessItIsPinned) {
+TEST(UdpProvider, FindsAnUnknownPeersPortFromItsInstanceUnlessItIsPinned) {
   EXPECT_EQ(OpenUdpProvider({}).value()->ListenerOf({}, 3).port, kDefaultPort + 3U);
   EXPECT_EQ(OpenUdpProvider({.peer_port = 4791}).value()->ListenerOf({}, 3).port, 4791U);
 }

@@ -16,12 +16,12 @@ using namespace std::string_literals;
 
 constexpr size_t kPrefixBytes = 8;
 constexpr size_t kFixedBytes = 52;
-constexpr size_t kLifelineBytes = 18;
+constexpr size_t kBackupBytes = 18;
 constexpr char kReply = 2;
 constexpr char kReady = 3;
 
 std::string Request() {
-  return "MRCM\1\1\0\2"                            // Version, type, no lifelines, 2 private bytes.
+  return "MRCM\1\1\0\2"                            // Version, type, no backups, 2 private bytes.
          "\0\xfe\x34\x56"                          // QP number
          "\0\x0a\x0b\x0c"                          // PSN
          "\0\0\0\0\0\0\0\0\0\0\xff\xff\x7f\0\0\1"  // GID
@@ -40,7 +40,7 @@ std::string With(std::string message, size_t offset, char byte) {
 
 std::string ReadMessage(const Tcp& from) {
   const std::string prefix = from.Read(kPrefixBytes);
-  const size_t variable = prefix.at(6) * kLifelineBytes + static_cast<uint8_t>(prefix.at(7));
+  const size_t variable = prefix.at(6) * kBackupBytes + static_cast<uint8_t>(prefix.at(7));
   return prefix + from.Read(kFixedBytes - kPrefixBytes + variable);
 }
 
@@ -124,7 +124,7 @@ TEST(CmWire, AnotherServiceOnThePortIsAConnectError) {
 }
 
 // The two ends get what they would if the plane under their TCP connection had failed.
-TEST(CmWire, AConnectionOutlivesItsStreamAndStillHearsTheDisconnection) {
+TEST(CmWire, AConnectionOutlivesItsStreamAndStillGetsTheDisconnection) {
   Side server;
   Side client;
   const Tcp relay = Tcp::Bound();

@@ -152,7 +152,7 @@ TEST(Faults, ReleasesALoneDatagramAtItsDeadline) {
   }
 }
 
-TEST(Faults, ReleasesWhatItHoldsWhenDestroyed) {
+TEST(Faults, SendsWhatItHasDelayedWhenDestroyed) {
   EXPECT_THAT(IdsOf(Suffer({.reorder = 1}, MakePackets(1, 16, {}, 7)).packets), ElementsAre(7));
 }
 
