@@ -51,6 +51,7 @@ target_link_libraries(metaroce_headers INTERFACE absl::status absl::statusor abs
 metaroce_precompile(optimised HEADERS <absl/container/flat_hash_map.h>)
 
 add_subdirectory(base)
+add_subdirectory(base/text)
 add_subdirectory(cc)
 add_subdirectory(transport)
 add_subdirectory(providers)

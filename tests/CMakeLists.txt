@@ -51,6 +51,7 @@ link_libraries(metaroce_test_helpers)
 # These need little of the kernel, and so run under an emulator too.
 set(test_label transport)
 add_subdirectory(base)
+add_subdirectory(base/text)
 add_subdirectory(cc)
 add_subdirectory(transport)
 add_subdirectory(conformance)

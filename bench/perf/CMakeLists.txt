@@ -1,5 +1,5 @@
 metaroce_layer(perf
-  SOURCES bandwidth.cc control.cc credits.cc latency.cc memif.cc parameters.cc pattern.cc result.cc
+  SOURCES bandwidth.cc control.cc credits.cc latency.cc parameters.cc pattern.cc result.cc
           round.cc run.cc slots.cc streams.cc tests.cc waiter.cc
   TEXT encoding.cc json_report.cc table.cc
   USES metaroce metaroce_bench_support

@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "bench/perf/control.h"
 #include "bench/perf/encoding.h"
-#include "bench/perf/memif.h"
+#include "bench/support/memif.h"
 #include "bench/perf/round.h"
 #include "metaroce/metaroce.h"
 

@@ -16,8 +16,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "lib/config/text.h"
-#include "lib/config/units.h"
+#include "base/text/text.h"
+#include "base/text/units.h"
 #include "metaroce/address.h"
 
 namespace metaroce::kinds {

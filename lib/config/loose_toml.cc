@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 #include "lib/config/toml_file.h"
 
 namespace metaroce {

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce {
 namespace {

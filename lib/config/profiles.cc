@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "lib/config/prefix.h"
 #include "lib/config/setting.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 #include "metaroce/settings.h"
 
 namespace metaroce {

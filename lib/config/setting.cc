@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce {
 

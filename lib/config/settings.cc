@@ -16,8 +16,8 @@
 #include "base/status.h"
 #include "lib/config/profiles.h"
 #include "lib/config/setting.h"
-#include "lib/config/text.h"
-#include "lib/config/units.h"
+#include "base/text/text.h"
+#include "base/text/units.h"
 
 namespace metaroce {
 namespace {

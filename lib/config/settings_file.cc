@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "lib/config/profiles.h"
 #include "lib/config/setting.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 #include "lib/config/toml_file.h"
 #include "metaroce/settings.h"
 

@@ -15,7 +15,7 @@
 #include "base/unique_fd.h"
 #include "lib/config/kinds.h"
 #include "lib/config/loose_toml.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "lib/config/kinds.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce::kinds {
 namespace {

@@ -11,11 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "lib/config/kinds.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 #include "tools/check/capture_reader.h"
 #include "tools/check/inspection.h"
 #include "tools/check/report.h"
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 
 namespace metaroce::cli {
 namespace {

@@ -1,12 +1,14 @@
 find_package(CLI11 2.1 REQUIRED)
 
 metaroce_layer(commands
-  SOURCES console.cc demo.cc drop_ins.cc limit.cc options.cc perf.cc run.cc sim.cc supervisor.cc
-          validate.cc
+  SOURCES options.cc ../demo/command.cc ../run/command.cc ../run/drop_ins.cc ../run/supervisor.cc
+          ../validate/command.cc ../../bench/limit/command.cc ../../bench/perf/command.cc
+          ../../lib/command/console.cc ../../lib/sim/scenario/command.cc
   USES metaroce_perf metaroce_limit metaroce_validate
   PRIVATE metaroce_module metaroce_scenarios metaroce_config absl::str_format
           nlohmann_json::nlohmann_json
   AS text)
+target_include_directories(metaroce_commands PUBLIC ${PROJECT_SOURCE_DIR})
 
 add_executable(metaroce_cli main.cc)
 set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)

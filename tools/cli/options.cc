@@ -19,8 +19,8 @@
 #include "base/status.h"
 #include "lib/config/kinds.h"
 #include "lib/config/setting.h"
-#include "lib/config/text.h"
-#include "lib/config/units.h"
+#include "base/text/text.h"
+#include "base/text/units.h"
 #include "metaroce/settings.h"
 #include "tools/validate/launcher.h"
 

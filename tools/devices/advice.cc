@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "lib/config/units.h"
-#include "tools/devices/packet_size.h"
+#include "base/text/units.h"
+#include "tools/support/packet_size.h"
 #include "tools/devices/text.h"
 
 namespace metaroce::devices {

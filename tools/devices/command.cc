@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 #include "tools/cli/options.h"
 #include "tools/devices/host.h"
 #include "tools/devices/report.h"

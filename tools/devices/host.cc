@@ -10,7 +10,7 @@
 #include "base/net/socket.h"
 #include "base/status.h"
 #include "providers/udp/planes.h"
-#include "tools/devices/packet_size.h"
+#include "tools/support/packet_size.h"
 
 namespace metaroce::devices {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce::devices {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tools/cli/subcommand.h"
+#include "lib/command/subcommand.h"
 
 namespace metaroce::cli {
 

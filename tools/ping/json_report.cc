@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "tools/devices/packet_size.h"
+#include "tools/support/packet_size.h"
 #include "tools/ping/report.h"
 
 namespace metaroce::ping {

@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
-#include "tools/devices/packet_size.h"
+#include "tools/support/packet_size.h"
 #include "tools/ping/echo_port.h"
 
 namespace metaroce::ping {

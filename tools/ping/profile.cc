@@ -7,7 +7,7 @@
 
 #include "base/net/ip_address.h"
 #include "lib/config/profiles.h"
-#include "lib/config/units.h"
+#include "base/text/units.h"
 
 namespace metaroce::ping {
 namespace {

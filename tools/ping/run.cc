@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/net/wait.h"
 #include "base/status.h"
-#include "bench/perf/memif.h"
+#include "bench/support/memif.h"
 #include "bench/support/process.h"
 #include "metaroce/channel.h"
 #include "tools/devices/text.h"

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "tools/devices/packet_size.h"
+#include "tools/support/packet_size.h"
 #include "tools/devices/text.h"
 #include "tools/ping/report.h"
 

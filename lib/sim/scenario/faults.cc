@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce::bench::sim {
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "lib/config/kinds.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 #include "lib/sim/scenario/document.h"
 #include "metaroce/settings.h"
 

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "lib/config/text.h"
-#include "lib/config/units.h"
+#include "base/text/text.h"
+#include "base/text/units.h"
 
 namespace metaroce::bench::sim {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "matchers.h"
+#include "tests/support/matchers.h"
 #include "metaroce/settings.h"
 
 namespace metaroce {

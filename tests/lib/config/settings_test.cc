@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "lib/config/kinds.h"
-#include "matchers.h"
+#include "tests/support/matchers.h"
 
 namespace metaroce {
 namespace {

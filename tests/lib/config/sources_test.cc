@@ -12,7 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/config/profiles.h"
-#include "matchers.h"
+#include "tests/support/matchers.h"
 #include "metaroce/settings.h"
 
 namespace metaroce {

@@ -3,7 +3,7 @@
 #include "bench/perf/run.h"
 #include "bench/perf/table.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 #include "tools/cli/options.h"
 
 namespace metaroce::cli {

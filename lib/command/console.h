@@ -1,7 +1,7 @@
 // All that the command prints goes through here.
 
-#ifndef METAROCE_TOOLS_CLI_CONSOLE_H_
-#define METAROCE_TOOLS_CLI_CONSOLE_H_
+#ifndef METAROCE_LIB_COMMAND_CONSOLE_H_
+#define METAROCE_LIB_COMMAND_CONSOLE_H_
 
 #include <string_view>
 
@@ -24,4 +24,4 @@ int Refuse(const absl::Status& status);
 
 }  // namespace metaroce::cli
 
-#endif  // METAROCE_TOOLS_CLI_CONSOLE_H_
+#endif  // METAROCE_LIB_COMMAND_CONSOLE_H_

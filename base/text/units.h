@@ -1,8 +1,8 @@
 // Sizes and durations as people type them: in either letter case, with spaces around the number or
 // the unit, and with a decimal fraction if the result is whole.
 
-#ifndef METAROCE_LIB_CONFIG_UNITS_H_
-#define METAROCE_LIB_CONFIG_UNITS_H_
+#ifndef METAROCE_BASE_TEXT_UNITS_H_
+#define METAROCE_BASE_TEXT_UNITS_H_
 
 #include <cstdint>
 #include <string>
@@ -25,4 +25,4 @@ std::string FormatDuration(Duration duration);
 
 }  // namespace metaroce
 
-#endif  // METAROCE_LIB_CONFIG_UNITS_H_
+#endif  // METAROCE_BASE_TEXT_UNITS_H_

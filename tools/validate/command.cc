@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 #include "tools/cli/options.h"
 #include "tools/validate/report.h"
 #include "tools/validate/run.h"

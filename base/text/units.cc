@@ -1,4 +1,4 @@
-#include "lib/config/units.h"
+#include "base/text/units.h"
 
 #include <algorithm>
 #include <limits>
@@ -11,7 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 namespace metaroce {
 namespace {

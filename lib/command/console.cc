@@ -1,4 +1,4 @@
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 
 #include <unistd.h>
 

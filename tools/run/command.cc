@@ -16,10 +16,10 @@
 #include "base/status.h"
 #include "base/unique_fd.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/drop_ins.h"
+#include "lib/command/console.h"
+#include "tools/run/drop_ins.h"
 #include "tools/cli/options.h"
-#include "tools/cli/supervisor.h"
+#include "tools/run/supervisor.h"
 
 namespace metaroce::cli {
 namespace {

@@ -1,7 +1,7 @@
 // How a link's MTU, a PDU's size and the setting `mtu` bear on each other.
 
-#ifndef METAROCE_TOOLS_DEVICES_PACKET_SIZE_H_
-#define METAROCE_TOOLS_DEVICES_PACKET_SIZE_H_
+#ifndef METAROCE_TOOLS_SUPPORT_PACKET_SIZE_H_
+#define METAROCE_TOOLS_SUPPORT_PACKET_SIZE_H_
 
 #include <algorithm>
 #include <bit>
@@ -28,4 +28,4 @@ inline size_t LinkMtuFor(uint32_t mtu) {
 
 }  // namespace metaroce::devices
 
-#endif  // METAROCE_TOOLS_DEVICES_PACKET_SIZE_H_
+#endif  // METAROCE_TOOLS_SUPPORT_PACKET_SIZE_H_

@@ -1,4 +1,4 @@
-#include "tools/cli/drop_ins.h"
+#include "tools/run/drop_ins.h"
 
 #include <net/if.h>
 

@@ -1,4 +1,4 @@
-#include "tools/cli/supervisor.h"
+#include "tools/run/supervisor.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

@@ -6,9 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
 #include "base/status.h"
-#include "lib/config/units.h"
+#include "base/text/units.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 #include "tools/cli/options.h"
 
 namespace metaroce::cli {

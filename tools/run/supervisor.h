@@ -1,8 +1,8 @@
 // Runs a program as a child, while this process stands in for it: signals sent here reach the
 // program, and this process stops and ends as the program does.
 
-#ifndef METAROCE_TOOLS_CLI_SUPERVISOR_H_
-#define METAROCE_TOOLS_CLI_SUPERVISOR_H_
+#ifndef METAROCE_TOOLS_RUN_SUPERVISOR_H_
+#define METAROCE_TOOLS_RUN_SUPERVISOR_H_
 
 #include <sys/types.h>
 
@@ -43,4 +43,4 @@ int EndAs(int wait_status);
 
 }  // namespace metaroce::cli
 
-#endif  // METAROCE_TOOLS_CLI_SUPERVISOR_H_
+#endif  // METAROCE_TOOLS_RUN_SUPERVISOR_H_

@@ -1,7 +1,7 @@
 // Words as people type them, and as error messages show them.
 
-#ifndef METAROCE_LIB_CONFIG_TEXT_H_
-#define METAROCE_LIB_CONFIG_TEXT_H_
+#ifndef METAROCE_BASE_TEXT_TEXT_H_
+#define METAROCE_BASE_TEXT_TEXT_H_
 
 #include <cstddef>
 #include <span>
@@ -50,4 +50,4 @@ absl::string_view Nearest(absl::string_view word, std::span<const absl::string_v
 
 }  // namespace metaroce
 
-#endif  // METAROCE_LIB_CONFIG_TEXT_H_
+#endif  // METAROCE_BASE_TEXT_TEXT_H_

@@ -1,5 +1,5 @@
-#ifndef METAROCE_TESTS_LIB_CONFIG_MATCHERS_H_
-#define METAROCE_TESTS_LIB_CONFIG_MATCHERS_H_
+#ifndef METAROCE_TESTS_SUPPORT_MATCHERS_H_
+#define METAROCE_TESTS_SUPPORT_MATCHERS_H_
 
 #include <gmock/gmock.h>
 
@@ -19,4 +19,4 @@ testing::Matcher<const absl::Status&> FailsSaying(const Parts&... parts) {
 
 }  // namespace metaroce
 
-#endif  // METAROCE_TESTS_LIB_CONFIG_MATCHERS_H_
+#endif  // METAROCE_TESTS_SUPPORT_MATCHERS_H_

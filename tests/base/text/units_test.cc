@@ -1,11 +1,11 @@
-#include "lib/config/units.h"
+#include "base/text/units.h"
 
 #include <gtest/gtest.h>
 
 #include <chrono>
 #include <cstdint>
 
-#include "matchers.h"
+#include "tests/support/matchers.h"
 
 namespace metaroce {
 namespace {

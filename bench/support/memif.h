@@ -1,7 +1,7 @@
 // What `--local --provider dpdk` runs over: a shared-memory link for each plane, which needs no
 // NIC, no huge page and no privilege.
-#ifndef METAROCE_BENCH_PERF_MEMIF_H_
-#define METAROCE_BENCH_PERF_MEMIF_H_
+#ifndef METAROCE_BENCH_SUPPORT_MEMIF_H_
+#define METAROCE_BENCH_SUPPORT_MEMIF_H_
 
 #include "absl/status/status.h"
 #include "metaroce/config.h"
@@ -14,4 +14,4 @@ absl::Status JoinByMemif(Config& client, Config& server);
 
 }  // namespace metaroce::bench
 
-#endif  // METAROCE_BENCH_PERF_MEMIF_H_
+#endif  // METAROCE_BENCH_SUPPORT_MEMIF_H_

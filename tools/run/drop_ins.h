@@ -1,7 +1,7 @@
 // Finds our libibverbs.so.1 and librdmacm.so.1, and tells the loader and Open MPI to prefer them.
 
-#ifndef METAROCE_TOOLS_CLI_DROP_INS_H_
-#define METAROCE_TOOLS_CLI_DROP_INS_H_
+#ifndef METAROCE_TOOLS_RUN_DROP_INS_H_
+#define METAROCE_TOOLS_RUN_DROP_INS_H_
 
 #include <filesystem>
 #include <string>
@@ -34,4 +34,4 @@ MpiVariables ChooseMpiVariables();
 
 }  // namespace metaroce::cli
 
-#endif  // METAROCE_TOOLS_CLI_DROP_INS_H_
+#endif  // METAROCE_TOOLS_RUN_DROP_INS_H_

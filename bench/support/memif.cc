@@ -1,4 +1,4 @@
-#include "bench/perf/memif.h"
+#include "bench/support/memif.h"
 
 #include <unistd.h>
 

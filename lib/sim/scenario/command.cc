@@ -8,13 +8,13 @@
 #include "absl/strings/str_split.h"
 #include "base/clock.h"
 #include "base/status.h"
-#include "lib/config/text.h"
+#include "base/text/text.h"
 #include "lib/sim/scenario/plot.h"
 #include "lib/sim/scenario/report.h"
 #include "lib/sim/scenario/run.h"
 #include "metaroce/settings.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 #include "tools/cli/options.h"
 
 namespace metaroce::cli {

@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "bench/perf/run.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "lib/command/console.h"
 
 namespace metaroce::cli {
 namespace {

@@ -1,7 +1,7 @@
 // Describes a subcommand to main.cc, which alone knows the parser.
 
-#ifndef METAROCE_TOOLS_CLI_SUBCOMMAND_H_
-#define METAROCE_TOOLS_CLI_SUBCOMMAND_H_
+#ifndef METAROCE_LIB_COMMAND_SUBCOMMAND_H_
+#define METAROCE_LIB_COMMAND_SUBCOMMAND_H_
 
 #include <functional>
 #include <string>
@@ -34,4 +34,4 @@ struct Subcommand {
 
 }  // namespace metaroce::cli
 
-#endif  // METAROCE_TOOLS_CLI_SUBCOMMAND_H_
+#endif  // METAROCE_LIB_COMMAND_SUBCOMMAND_H_

@@ -1,4 +1,4 @@
-#include "lib/config/text.h"
+#include "base/text/text.h"
 
 #include <algorithm>
 #include <cstddef>
