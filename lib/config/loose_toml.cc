@@ -6,7 +6,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "base/text/text.h"
 #include "lib/config/toml_file.h"
 
@@ -15,7 +14,7 @@ namespace {
 
 // toml++ recurses once for each part of a dotted key, without limit, so it must not see a deep one.
 constexpr size_t kMaxDepth = 8;
-// With the curly ones, which must not end up in a file's name.
+// A bare value with one of these is refused. Curly ones would otherwise become part of the value.
 constexpr absl::string_view kQuotes[] = {"\"", "'", "\u2018", "\u2019", "\u201C", "\u201D"};
 
 // The length of the TOML string that starts `text`, with its quotes.
@@ -56,36 +55,37 @@ class Rewriter {
 
   void Step() {
     const char symbol = rest_[0];
-    if (const size_t length = LeadingSpaceBytes(rest_); length > 0 && symbol != '\n') {
+    if (const size_t length = LeadingSpaceBytes(rest_);
+        length > 0 && symbol != '\n' && symbol != '\r') {
       Take(length);
       output_ += ' ';
     } else if (symbol == '#') {
-      Take(rest_.find('\n'));  // So that a comment may be in any encoding.
+      absl::StrAppend(&output_, Take(rest_.find('\n')));
     } else if (symbol == '"' || symbol == '\'') {
       absl::StrAppend(&output_, Take(StringLength(rest_)));
       wants_value_ = false;
-    } else if (wants_value_ && !absl::StrContains("[]{},=\n", symbol)) {
+    } else if (wants_value_ && !absl::StrContains("[]{},=\r\n", symbol)) {
       CopyBareValue();
       wants_value_ = false;
     } else {
       absl::StrAppend(&output_, Take(1));
-      Follow(symbol);
+      TrackNesting(symbol);
     }
   }
 
   // Outside brackets a value may have commas, as a variable's does.
   void CopyBareValue() {
-    const absl::string_view typed = Take(rest_.find_first_of(open_.empty() ? "#\n" : "#\n,]}"));
+    const absl::string_view typed = Take(rest_.find_first_of(open_.empty() ? "#\r\n" : "#\r\n,]}"));
     const absl::string_view value = Trim(typed);
     const auto has = [&](absl::string_view quote) { return absl::StrContains(value, quote); };
     // In `a#b`, the # may be meant as part of the value.
-    const bool doubtful = std::ranges::any_of(kQuotes, has) ||
-                          (value.size() == typed.size() && absl::StartsWith(rest_, "#"));
-    const char* quote = doubtful || IsTomlScalar(value) ? "" : "'";
+    const bool ambiguous = std::ranges::any_of(kQuotes, has) ||
+                           (value.size() == typed.size() && absl::StartsWith(rest_, "#"));
+    const char* quote = ambiguous || IsTomlScalar(value) ? "" : "'";
     absl::StrAppend(&output_, quote, value, quote);
   }
 
-  void Follow(char symbol) {
+  void TrackNesting(char symbol) {
     if (symbol == '[') open_.push_back(wants_value_ ? Bracket::kArray : Bracket::kHeader);
     if (symbol == '{') open_.push_back(Bracket::kInlineTable);
     if ((symbol == ']' || symbol == '}') && !open_.empty()) open_.pop_back();
@@ -111,8 +111,7 @@ class Rewriter {
 }  // namespace
 
 absl::StatusOr<std::string> ToStrictToml(const std::string& path, absl::string_view text) {
-  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
-  Rewriter rewriter(lines);
+  Rewriter rewriter(text);
   if (rewriter.Run()) return rewriter.output();
   return AtLine(path, 1 + std::ranges::count(rewriter.output(), '\n'),
                 absl::InvalidArgumentError(absl::StrCat("nested more than ", kMaxDepth, " deep")));

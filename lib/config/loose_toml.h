@@ -1,5 +1,5 @@
-// TOML as people type it: values without quotes, any line ending, and spaces pasted from a web
-// page.
+// Two things that our files allow and TOML does not: values without quotes, and non-breaking
+// spaces.
 
 #ifndef METAROCE_LIB_CONFIG_LOOSE_TOML_H_
 #define METAROCE_LIB_CONFIG_LOOSE_TOML_H_
@@ -12,7 +12,7 @@
 namespace metaroce {
 
 // Rewrites `text` for a strict parser, line for line. What is TOML already keeps its meaning, and
-// what cannot be mended is left for the parser to refuse. Errors call the text `path`.
+// what cannot be rewritten is left for the parser to refuse. Errors call the text `path`.
 absl::StatusOr<std::string> ToStrictToml(const std::string& path, absl::string_view text);
 
 }  // namespace metaroce

@@ -12,10 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/text/text.h"
 #include "base/unique_fd.h"
 #include "lib/config/kinds.h"
 #include "lib/config/loose_toml.h"
-#include "base/text/text.h"
 
 namespace metaroce {
 namespace {
@@ -56,20 +56,16 @@ absl::StatusOr<toml::table> ReadTomlFile(const std::string& path) {
 }
 
 absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    return AtLine(path, 1, absl::InvalidArgumentError("the file is in UTF-16; save it as UTF-8"));
-  }
   METAROCE_ASSIGN_OR_RETURN(const std::string strict, ToStrictToml(path, text));
   try {
+    // This is also what decodes the bytes, and refuses any that are not UTF-8.
     return toml::parse(strict);
   } catch (const toml::parse_error& error) {
-    return AtLine(
-        path, error.source().begin.line,
-        absl::InvalidArgumentError(absl::StrCat(
-            "not valid TOML (", error.what(),
-            "); write name = value, with straight quotes around a value that has # in it")));
-  } catch (const std::exception& error) {
-    return From(path, absl::InternalError(error.what()));
+    return AtLine(path, error.source().begin.line,
+                  absl::InvalidArgumentError(
+                      absl::StrCat("not valid TOML (", error.what(),
+                                   "); save it as UTF-8, and write name = value, with straight "
+                                   "quotes around a value that has # in it")));
   }
 }
 

@@ -1,4 +1,4 @@
-// Reads a TOML file that may hold anything. A target that includes this links toml++ itself.
+// Reads a TOML file in UTF-8. A target that includes this links toml++ itself.
 
 #ifndef METAROCE_LIB_CONFIG_TOML_FILE_H_
 #define METAROCE_LIB_CONFIG_TOML_FILE_H_
@@ -15,8 +15,8 @@
 
 namespace metaroce {
 
-// Takes what loose_toml.h does. Refuses a file above 64 KiB, or nested more than 8 deep. Errors
-// name the file and the line.
+// Also takes the forms of loose_toml.h. Refuses a file above 64 KiB, or nested more than 8 deep.
+// Errors name the file and the line.
 absl::StatusOr<toml::table> ReadTomlFile(const std::string& path);
 // The same for text of any length, which errors call `path`.
 absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text);

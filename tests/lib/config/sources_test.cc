@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/config/profiles.h"
-#include "tests/support/matchers.h"
 #include "metaroce/settings.h"
+#include "tests/support/matchers.h"
 
 namespace metaroce {
 namespace {
@@ -93,10 +93,27 @@ TEST_F(SettingsFile, NeedsNoQuotes) {
   EXPECT_EQ(config_.capture, "\u00E9t\u00E9 1.pcap");
 }
 
-TEST_F(SettingsFile, TakesPastedSpacesAnyLineEndingAndAnyComment) {
-  ASSERT_EQ(Apply("\u00A0mtu\u00A0=\u00A01024\u00A0\r# In \xB5s.\r\uFEFFmin_rto = 1\u00A0ms\r"),
+TEST_F(SettingsFile, TakesNonBreakingSpacesAndAnyUtf8InAComment) {
+  ASSERT_EQ(Apply("\u00A0mtu\u00A0=\u00A01024\u00A0\r\n# In \u00B5s \u2028\U0001F600.\r\n"
+                  "\uFEFFmin_rto = 1\u00A0ms\r\nplanes = [\r\n a, # One.\r\n b\r\n]\r\n"),
             absl::OkStatus());
-  EXPECT_TRUE(config_ == (Config{.transport = {.mtu = 1024, .min_rto = 1ms}}));
+  EXPECT_TRUE(config_ ==
+              (Config{.planes = {"a", "b"}, .transport = {.mtu = 1024, .min_rto = 1ms}}));
+}
+
+TEST_F(SettingsFile, SaysThatAnotherEncodingIsNotUtf8) {
+  using namespace std::string_literals;
+  EXPECT_THAT(Apply("mtu = 1024\n# In \xB5s.\n"), FailsSaying(Line(2), "invalid utf-8"));
+  for (const std::string& text : {"min_rto = 500\xB5s"s, "\xFF\xFEm\0=\0x\0\r\0\n\0"s,
+                                  "\xFE\xFF\0m\0=\0x"s, "m\0=\0x\0"s, "#\0\n\0m\0=\0x\0"s}) {
+    EXPECT_THAT(Apply(text), FailsSaying(path_, "save it as UTF-8"));
+  }
+}
+
+TEST_F(SettingsFile, RefusesACarriageReturnWithoutALineFeed) {
+  for (const char* text : {"mtu = 1024\rflows = 4\r", "# First.\rflows = 4\r", "min_rto = 1ms\r"}) {
+    EXPECT_THAT(Apply(text), FailsSaying(Line(1), "after '\\r'")) << text;
+  }
 }
 
 TEST_F(SettingsFile, MayBeEmpty) {
@@ -119,7 +136,7 @@ TEST_F(SettingsFile, SaysWhatWouldBeRight) {
   EXPECT_THAT(Apply("\xFF\xFEm"), FailsSaying(Line(1), "save it as UTF-8"));
   EXPECT_THAT(Apply("\ncongestion_control = Telemtry"),
               FailsSaying(Line(2), "did you mean telemetry?"));
-  EXPECT_THAT(Apply("\r\rbeta = 0,25"), FailsSaying(Line(3), "\"0,25\""));
+  EXPECT_THAT(Apply("\r\n\r\nbeta = 0,25"), FailsSaying(Line(3), "\"0,25\""));
   EXPECT_THAT(Apply("min_rto = 500"), FailsSaying(Line(1), "a unit"));
   EXPECT_THAT(Apply("beta = nan"), FailsSaying(Line(1), "nan"));
   EXPECT_THAT(Apply("linger = 00:00:01"), FailsSaying(Line(1), "a duration"));
