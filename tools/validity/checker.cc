@@ -6,7 +6,7 @@
 namespace metaroce::validity {
 namespace {
 
-// What an end counts for by itself.
+// What an empty EndHistory counts towards Options::max_records.
 constexpr size_t kRecordsOfEnd = 4;
 
 std::string ListFsns(const char* name, const Bitset256& bits, wire::Fsn first) {

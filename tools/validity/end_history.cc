@@ -6,7 +6,7 @@
 namespace metaroce::validity {
 namespace {
 
-// What an empty history counts for, in records.
+// What an empty flow or tag history counts towards Options::max_records.
 constexpr size_t kOverhead = 8;
 
 template <typename Map>

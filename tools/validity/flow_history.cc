@@ -56,8 +56,8 @@ bool FlowHistory::IsOutdatedBy(const wire::DataPacket& packet) const {
   // A sender's UNA never goes back, but a packet may come late.
   if (meth.una < una_) {
     const wire::Timestamp latest = timestamps_[timestamps_.size() - 1].timestamp;
-    const bool younger = static_cast<int32_t>(meth.timestamp.value() - latest.value()) > 0;
-    return younger || context_.IsStale(last_data_) || una_.Since(meth.una) > kDepth;
+    const bool later = static_cast<int32_t>(meth.timestamp.value() - latest.value()) > 0;
+    return later || context_.IsStale(last_data_) || una_.Since(meth.una) > kDepth;
   }
   // The connection before may have ended with UNA still at zero.
   if (meth.una != wire::Fsn(0) || meth.retransmission || !context_.IsStale(last_data_))
@@ -68,7 +68,7 @@ bool FlowHistory::IsOutdatedBy(const wire::DataPacket& packet) const {
          !SamePacket(bindings_[bindings_.size() - back], BindingOf(context_.now, packet));
 }
 
-// Whatever the network reorders, an ack is younger than the packet whose timestamp it echoes.
+// Whatever the network reorders, an ack was sent after the packet whose timestamp it echoes.
 bool FlowHistory::Follows(const wire::AckPacket& ack, uint64_t position) const {
   if (context_.options.ordered) return true;
   for (size_t i = 0; i < timestamps_.size(); ++i) {
@@ -182,8 +182,9 @@ Finding FlowHistory::OnRepeat(const Binding& binding, const wire::Meth& meth, bo
   return std::nullopt;
 }
 
-Finding FlowHistory::OnAck(const wire::AckPacket& ack, OnVerdict on_verdict) {
-  if (Finding found = ack.describes_flow() ? OnVerdicts(ack, on_verdict) : OnNak(ack)) return found;
+Finding FlowHistory::OnAck(const wire::AckPacket& ack, OnOutcome on_outcome) {
+  if (Finding found = ack.describes_flow() ? OnSequenceFields(ack, on_outcome) : OnNak(ack))
+    return found;
   return MayHaveSent(ack.echo) ? Finding() : Violation{Rule::kEchoTimestamp};
 }
 
@@ -191,7 +192,8 @@ Finding FlowHistory::OnNak(const wire::AckPacket& nak) {
   // It may answer a packet that the capture lacks, whose FSN an earlier one had too.
   if (!Follows(nak, 0)) return std::nullopt;
   if (const Binding* sent = Find(nak.cumulative_fsn)) {
-    // Between ends with wire numbers, the message in error may be a later one that waited for this.
+    // Our implementation uses the top byte of a QP number. Its NAK may name a later message, which
+    // was waiting for this packet.
     const bool ours = nak.base.source_qp >> 24 != 0 && nak.base.destination_qp >> 24 != 0;
     const bool may_be_later = ours && (nak.status == wire::AckStatus::kAddressInvalid ||
                                        nak.status == wire::AckStatus::kOperationalError);
@@ -203,7 +205,7 @@ Finding FlowHistory::OnNak(const wire::AckPacket& nak) {
   return forgotten || !context_.options.complete ? Finding() : Violation{Rule::kNakFields};
 }
 
-Finding FlowHistory::OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict) {
+Finding FlowHistory::OnSequenceFields(const wire::AckPacket& ack, OnOutcome on_outcome) {
   const wire::Fsn first = ack.cumulative_fsn + 1;
   if (context_.options.complete &&
       (ack.max_fsn >= next_ || ack.refused.FirstFrom(next_.Since(first)) != Bitset256::kSize)) {
@@ -220,12 +222,12 @@ Finding FlowHistory::OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict
   if (cumulative_ != ack.cumulative_fsn) cumulative_position_ = context_.totals.packets;
   cumulative_ = ack.cumulative_fsn;
 
-  // What lies before UNA the sender has given up, and the receiver may pass over (§4.9).
+  // The sender has given up the FSNs before UNA, and the receiver may skip them (§4.9).
   for (wire::Fsn fsn = std::max(before + 1, una_); fsn < first; ++fsn) {
     const Binding* sent = Find(fsn);
     if (sent == nullptr) continue;
     if (sent->refused && context_.options.complete) return Against(Rule::kRefusalStands, *sent);
-    on_verdict(*sent);
+    on_outcome(*sent);
   }
   if (ack.status == wire::AckStatus::kInOrder) return std::nullopt;
 
@@ -236,7 +238,7 @@ Finding FlowHistory::OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict
   });
   ack.refused.ForEach([&](size_t bit) {
     Binding* const sent = Find(first + bit);
-    if (sent != nullptr && !std::exchange(sent->refused, true)) on_verdict(*sent);
+    if (sent != nullptr && !std::exchange(sent->refused, true)) on_outcome(*sent);
   });
   return found;
 }

@@ -14,7 +14,7 @@
 
 namespace metaroce::validity {
 
-// What an FSN stands for.
+// The packet that was sent with one FSN.
 struct Binding {
   wire::Opcode opcode = {};
   uint8_t tag = 0;
@@ -29,26 +29,26 @@ struct Binding {
   bool original_seen = false;  // Without R.
 };
 
-// The latest packets of one flow, against which its retransmissions and acks are judged. What
-// refers to something older is given the benefit of the doubt.
+// The latest packets of one flow, against which its retransmissions and acks are judged. A
+// packet that refers to an FSN older than these is assumed to be valid.
 class FlowHistory {
  public:
-  // Told of each FSN as it is first seen to be delivered, or refused.
-  using OnVerdict = absl::FunctionRef<void(const Binding&)>;
+  // Called for each FSN when it is first seen to be delivered, or refused.
+  using OnOutcome = absl::FunctionRef<void(const Binding&)>;
 
   explicit FlowHistory(Context& context) : context_(context) {}
 
   bool WasSent(wire::Fsn fsn) const { return !bindings_.empty() && fsn < next_; }
 
-  // Whether `packet` shows that the FSNs have come round unseen, by a wrap or by a new connection
-  // between the same QP numbers.
+  // Whether `packet` shows that the FSNs were reused while the capture did not see it, after a wrap
+  // or by a new connection between the same QP numbers.
   bool IsOutdatedBy(const wire::DataPacket& packet) const;
   // Whether `ack` was surely sent after the packet at `position`, counted as Totals::packets is.
   bool Follows(const wire::AckPacket& ack, uint64_t position) const;
 
   // After an HRNR, R and T mean nothing (§8.2).
   Finding OnData(const wire::DataPacket& packet, bool after_hrnr);
-  Finding OnAck(const wire::AckPacket& ack, OnVerdict on_verdict);
+  Finding OnAck(const wire::AckPacket& ack, OnOutcome on_outcome);
 
  private:
   static constexpr size_t kDepth = 4096;
@@ -67,7 +67,7 @@ class FlowHistory {
   Finding OnOvertaken(const Binding& binding, wire::Fsn fsn);
   Finding OnRepeat(const Binding& binding, const wire::Meth& meth, bool after_hrnr);
   Finding OnNak(const wire::AckPacket& nak);
-  Finding OnVerdicts(const wire::AckPacket& ack, OnVerdict on_verdict);
+  Finding OnSequenceFields(const wire::AckPacket& ack, OnOutcome on_outcome);
 
   Context& context_;
   Ring<Binding> bindings_;  // Up to the FSN before `next_`.

@@ -16,8 +16,8 @@ struct Options {
   // something was never sent.
   bool complete = true;
   // Whether each host's packets come in the order it sent them. If not, `complete` must be false,
-  // and what a late packet, a long gap or a new connection with old QP numbers explains is let
-  // pass.
+  // and a violation is not reported if a late packet, a long gap or a new connection with old QP
+  // numbers would explain it.
   bool ordered = true;
   // Whether padding must be declared, zero and no longer than ours. §8.2 only recommends the first.
   bool strict_padding = false;
@@ -28,11 +28,11 @@ struct Options {
   size_t max_records = size_t{1} << 21;
 };
 
-// What has gone by.
+// Counts of what the checker has seen.
 struct Totals {
   uint64_t packets = 0;
   uint64_t retransmissions = 0;
-  // Without Options::ordered: packets that say less than one seen before them.
+  // Without Options::ordered: packets that arrived after a later one of their flow.
   uint64_t overtaken = 0;
   uint64_t fsn_wraps = 0;
   uint64_t msn_wraps = 0;
@@ -47,8 +47,8 @@ struct Context {
   size_t records = 0;
   Time now = {};
 
-  // Whether enough time has passed since `then` for the numbers of that time to have come round
-  // again unseen, by a wrap or by a new connection.
+  // Whether enough time has passed since `then` for the sequence numbers of that time to have been
+  // reused unseen, after a wrap or by a new connection.
   bool IsStale(Time then) const {
     return !options.ordered && now - then >= std::chrono::milliseconds(10);
   }

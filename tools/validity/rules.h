@@ -1,4 +1,4 @@
-// What a transmitter may put on the wire: §9.2, and the rules of other sections that it leans on.
+// What a transmitter may put on the wire: §9.2, and the rules of other sections that it refers to.
 
 #ifndef METAROCE_TOOLS_VALIDITY_RULES_H_
 #define METAROCE_TOOLS_VALIDITY_RULES_H_

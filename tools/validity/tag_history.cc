@@ -12,7 +12,7 @@ using wire::Opcode;
 
 constexpr uint32_t kMinMtu = 256;
 constexpr uint32_t kMaxMtu = 8192;
-// A gap in a capture is unlikely to end this close to a whole round of MSNs.
+// A gap in a capture is unlikely to end this close to a full wrap of the MSNs.
 constexpr uint32_t kSmallStep = 16;
 
 // Takes `bytes` to be the payload of a full packet.
@@ -86,9 +86,9 @@ void TagHistory::ExtendTo(wire::Msn msn) {
   }
 }
 
-// A capture of one plane in many may miss a whole round of MSNs.
+// A capture of one plane in many may miss a full wrap of the MSNs.
 bool TagHistory::MayBeReused(const Message& message, const Packets& packets, uint32_t posn) const {
-  return context_.IsStale(message.last_seen) && (skipped_ || posn != packets.reach);
+  return context_.IsStale(message.last_seen) && (skipped_ || posn != packets.posn_end);
 }
 
 Finding TagHistory::OnRequest(const wire::DataPacket& packet, bool repeated, uint32_t& mtu) {
@@ -102,7 +102,7 @@ Finding TagHistory::OnRequest(const wire::DataPacket& packet, bool repeated, uin
   const Kind kind = KindOf(packet.base.opcode);
   const bool reused = !repeated && message->kind != Kind::kUnseen &&
                       MayBeReused(*message, message->request, meth.posn);
-  skipped_ = skipped_ || reused || meth.posn > message->request.reach;
+  skipped_ = skipped_ || reused || meth.posn > message->request.posn_end;
   if (message->kind == Kind::kUnseen || reused) {
     *message = {.kind = kind, .csn = meth.csn, .reth = packet.reth};
     if (TakesReceive(kind)) {
@@ -121,24 +121,24 @@ Finding TagHistory::OnRequest(const wire::DataPacket& packet, bool repeated, uin
   if (kind == Kind::kWrite || kind == Kind::kWriteImmediate) {
     found = CheckExtent(packet, packet.reth.length, mtu);
   }
-  message->request.reach = std::max(message->request.reach, meth.posn + 1U);
+  message->request.posn_end = std::max(message->request.posn_end, meth.posn + 1U);
   return found;
 }
 
 Finding TagHistory::CheckSend(const wire::DataPacket& packet, Message& message,
                               uint32_t& mtu) const {
   const uint32_t size = packet.payload.size();
-  const uint32_t reach = packet.meth.posn + 1;
+  const uint32_t posn_end = packet.meth.posn + 1;
   const bool marked_last = packet.base.opcode != Opcode::kSend;
-  if ((message.ended && reach > message.request.reach) ||
-      (marked_last && reach < message.request.reach)) {
+  if ((message.ended && posn_end > message.request.posn_end) ||
+      (marked_last && posn_end < message.request.posn_end)) {
     return Violation{Rule::kLastPacket};
   }
-  if (reach == 1) message.first_bytes = size;
-  if (mtu == 0 && reach > 1 && message.first_bytes > 0) {
+  if (posn_end == 1) message.first_bytes = size;
+  if (mtu == 0 && posn_end > 1 && message.first_bytes > 0) {
     if (Finding found = LearnMtu(message.first_bytes, mtu)) return found;
   }
-  if (size > (mtu == 0 ? kMaxMtu : mtu) || (size < mtu && reach < message.request.reach)) {
+  if (size > (mtu == 0 ? kMaxMtu : mtu) || (size < mtu && posn_end < message.request.posn_end)) {
     return WrongSize(mtu);
   }
   // Where Send Last is not in use, a short packet ends a send (§8.8.3).
@@ -185,11 +185,11 @@ Finding TagHistory::OnResponse(const wire::DataPacket& packet, bool repeated, ui
   if (packet.base.opcode == Opcode::kReadResponse ? !read : message->kind != Kind::kAtomic) {
     return Violation{Rule::kResponseMsn};
   }
-  message->response.reach = std::max(message->response.reach, meth.posn + 1U);
+  message->response.posn_end = std::max(message->response.posn_end, meth.posn + 1U);
   if (!read) return std::nullopt;
 
   // Our one departure from §9.2. Once the region of a read has gone, all that is still sent of its
-  // response is empty, which either draws the missing ack or fails the read.
+  // response is empty, which either causes the missing ack to be sent or fails the read.
   const uint32_t length = message->reth.length;
   if (packet.payload.empty() && uint64_t{meth.posn} * std::max(mtu, kMinMtu) < length) {
     message->emptied = true;
@@ -203,7 +203,7 @@ Finding TagHistory::OnResponse(const wire::DataPacket& packet, bool repeated, ui
 
 bool TagHistory::Bind(Opcode opcode, wire::Msn msn) {
   Packets* const packets = FindPackets(opcode, msn);
-  return packets == nullptr || ++packets->bound <= packets->reach;
+  return packets == nullptr || ++packets->bound <= packets->posn_end;
 }
 
 void TagHistory::OnRefused(Opcode opcode, wire::Msn msn) {

@@ -49,13 +49,13 @@ class TagHistory {
 
   // The packets of a request, or of its response.
   struct Packets {
-    uint32_t reach = 0;  // The highest POSN, plus 1.
-    uint32_t bound = 0;  // FSNs given to them and not refused.
+    uint32_t posn_end = 0;  // The highest POSN, plus 1.
+    uint32_t bound = 0;     // FSNs given to them and not refused.
   };
 
   struct Message {
     Kind kind = Kind::kUnseen;
-    bool ended = false;    // A send whose last packet is the one at `request.reach` - 1.
+    bool ended = false;    // A send whose last packet is the one at `request.posn_end` - 1.
     bool emptied = false;  // A read whose region has gone.
     wire::Csn csn = {};
     wire::Reth reth = {};
@@ -83,7 +83,8 @@ class TagHistory {
   bool forgot_ = false;
   // Whether an MSN or a POSN was passed over, as happens where a capture has gaps.
   bool skipped_ = false;
-  // Until then its CDMSN means nothing: the peer may have yet to create the tag (§5.2.2).
+  // Until a packet is delivered, the CDMSN means nothing: the peer may have yet to create the tag
+  // (§5.2.2).
   bool exists_at_peer_ = false;
   std::optional<wire::Msn> cdmsn_;
   uint64_t cdmsn_position_ = 0;  // Of the first ack to report it.
