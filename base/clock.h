@@ -6,7 +6,7 @@
 
 #include "metaroce/time.h"
 
-namespace metaroce::bench {
+namespace metaroce {
 
 inline Time Now() { return std::chrono::steady_clock::now(); }
 
@@ -19,6 +19,6 @@ inline double PerSecond(uint64_t count, Duration elapsed) {
 
 inline double Gbps(uint64_t bytes, Duration elapsed) { return PerSecond(bytes, elapsed) * 8e-9; }
 
-}  // namespace metaroce::bench
+}  // namespace metaroce
 
 #endif  // METAROCE_BASE_CLOCK_H_

@@ -23,18 +23,21 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/lib)
 # CPack's own list of shared libraries would offer the drop-ins as libibverbs and librdmacm.
 function(metaroce_shlibs component name)
   set(shlibs ${generated}/deb/${name}/shlibs)
-  file(WRITE ${shlibs} "lib${name} ${abi_version} ${name} (>= ${PROJECT_VERSION})\n")
+  file(WRITE ${shlibs} "")
+  foreach(library ${name} ${ARGN})
+    file(APPEND ${shlibs} "lib${library} ${abi_version} ${name} (>= ${PROJECT_VERSION})\n")
+  endforeach()
   set(CPACK_DEBIAN_${component}_PACKAGE_CONTROL_EXTRA ${shlibs} PARENT_SCOPE)
 endfunction()
 
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME metaroce)
 set(CPACK_DEBIAN_CORE_DESCRIPTION
-    "The command, the library and its headers, the verbs drop-ins and the NCCL plugin.")
+    "The command, the libraries and their headers, the verbs drop-ins and the NCCL plugin.")
 # The headers include abseil's, and `metaroce check` loads libpcap.
 set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libabsl-dev, libpcap0.8")
 set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS
     "metaroce-dpdk, metaroce-gloo, metaroce-torch, ibverbs-providers, python3-matplotlib, tshark")
-metaroce_shlibs(CORE metaroce)
+metaroce_shlibs(CORE metaroce metaroce-scenarios)
 
 set(CPACK_DEBIAN_DPDK_DESCRIPTION "The provider dpdk.")
 # DPDK loads its drivers as plugins, and cannot make a pool without one.

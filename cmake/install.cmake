@@ -71,8 +71,9 @@ function(metaroce_library name)
 endfunction()
 
 set(gloo_header ${PROJECT_SOURCE_DIR}/include/metaroce/gloo.h)
+set(scenario_header ${PROJECT_SOURCE_DIR}/include/metaroce/scenario.h)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/metaroce/*.h)
-list(REMOVE_ITEM headers ${gloo_header})
+list(REMOVE_ITEM headers ${gloo_header} ${scenario_header})
 
 get_target_property(public_layers metaroce INTERFACE_LINK_LIBRARIES)
 list(FILTER public_layers INCLUDE REGEX LINK_ONLY)
@@ -82,6 +83,17 @@ metaroce_library(metaroce COMPONENT core TARGET metaroce DESCRIPTION "${PROJECT_
   LAYERS ${public_layers} HEADERS ${headers} REQUIRES absl_status absl_statusor absl_strings)
 target_link_libraries(metaroce_shared PUBLIC absl::status absl::statusor absl::strings
                       PRIVATE metaroce)
+
+if(TARGET metaroce_scenarios)
+  metaroce_library(metaroce-scenarios COMPONENT core TARGET scenarios
+    DESCRIPTION "The scenario runner of metaroce sim"
+    LAYERS metaroce_scenarios metaroce_scenarios_text HEADERS ${scenario_header}
+    REQUIRES "metaroce = ${PROJECT_VERSION}")
+  find_package(tomlplusplus REQUIRED)
+  target_link_libraries(metaroce_scenarios_shared PUBLIC metaroce_shared
+                        PRIVATE metaroce_command absl::str_format tomlplusplus::tomlplusplus)
+  set_property(TARGET metaroce_scenarios_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+endif()
 
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/metaroce-config.cmake.in
   ${generated}/metaroce-config.cmake INSTALL_DESTINATION ${cmake_dir} NO_SET_AND_CHECK_MACRO)

@@ -1,8 +1,9 @@
 # Without precompiled headers, so that each shows all that it must include.
-foreach(name controller hello)
-  add_executable(example_${name} ${name}.cc)
-  target_link_libraries(example_${name} PRIVATE metaroce::metaroce)
-endforeach()
+add_executable(example_hello hello.cc)
+target_link_libraries(example_hello PRIVATE metaroce::metaroce)
+
+add_executable(example_controller controller.cc)
+target_link_libraries(example_controller PRIVATE metaroce::scenarios)
 
 if(TARGET metaroce::gloo)
   add_executable(example_regroup regroup.cc)

@@ -73,6 +73,7 @@ add_subdirectory(field)
 add_subdirectory(fabric)
 add_subdirectory(rxe)
 if(METAROCE_BUILD_TOOLS)
+  add_subdirectory(lib/command)
   add_subdirectory(lib/sim/scenario)
   add_subdirectory(bench)
   # A library built with a sanitizer needs its runtime in the program, and Debian's have none.

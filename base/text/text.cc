@@ -10,6 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -22,7 +23,7 @@ constexpr absl::string_view kNone = "none";
 constexpr absl::string_view kPastedSpaces[] = {"\u00A0", "\u2002", "\u2003", "\u2007", "\u2009",
                                                "\u200B", "\u202F", "\u3000", "\uFEFF"};
 
-// Levenshtein's, one row at a time, with two swapped neighbours as one edit.
+// Levenshtein distance, one row at a time. Swapping two neighbouring letters counts as one edit.
 size_t EditDistance(absl::string_view from, absl::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -41,7 +42,7 @@ size_t EditDistance(absl::string_view from, absl::string_view to) {
 }
 
 // As EditDistance(), but a part of a long name, such as "port", counts as a near miss.
-size_t Remoteness(absl::string_view word, absl::string_view choice) {
+size_t DistanceOrPart(absl::string_view word, absl::string_view choice) {
   const size_t edits = EditDistance(word, choice);
   const bool is_part = word.size() >= 3 && absl::StrContains(choice, word);
   return is_part ? std::min<size_t>(edits, 2) : edits;
@@ -54,10 +55,22 @@ std::string Quote(absl::string_view text) {
                       text.size() > kMaxShownBytes ? "...\"" : "\"");
 }
 
+std::string Printable(absl::string_view text) {
+  std::string out;
+  for (const unsigned char byte : text) {
+    out += absl::ascii_isprint(byte) ? std::string(1, byte) : absl::StrFormat("\\x%02x", byte);
+  }
+  return out;
+}
+
+absl::Status Printable(const absl::Status& status) {
+  return {status.code(), Printable(status.message())};
+}
+
 absl::Status From(absl::string_view source, const absl::Status& status) {
   if (status.ok()) return status;
   std::string message = absl::StrCat(source, ": ", status.message());
-  // A path, or a parser's account of a file, may hold anything.
+  // A path, or a parser's quotation from a file, may hold anything.
   std::replace_if(message.begin(), message.end(), absl::ascii_iscntrl, '?');
   return {status.code(), message};
 }
@@ -111,14 +124,14 @@ std::string JoinList(const std::vector<std::string>& items) {
   return items.empty() ? std::string(kNone) : absl::StrJoin(items, ",");
 }
 
-bool IsSlipFor(absl::string_view word, absl::string_view choice) {
+bool IsMisspellingOf(absl::string_view word, absl::string_view choice) {
   return word.size() <= kMaxShownBytes && EditDistance(word, choice) <= 1 + word.size() / 5;
 }
 
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices) {
   word = word.substr(0, kMaxShownBytes);
   return *std::min_element(choices.begin(), choices.end(), [&](auto a, auto b) {
-    return Remoteness(word, a) < Remoteness(word, b);
+    return DistanceOrPart(word, a) < DistanceOrPart(word, b);
   });
 }
 

@@ -14,11 +14,16 @@
 
 namespace metaroce {
 
-// The abseil of our oldest distribution has a string_view of its own, which this layer works in.
+// The abseil of our oldest distribution has a string_view of its own, which these functions take.
 inline absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
 
 // `text` in quotes, escaped and shortened so that it cannot break a one-line message.
 std::string Quote(absl::string_view text);
+
+// With \xNN for all but printable ASCII. The name of an interface or a process, or what a peer
+// sent, may hold bytes that a terminal would act on.
+std::string Printable(absl::string_view text);
+absl::Status Printable(const absl::Status& status);
 
 // Puts where a mistake was made, such as "METAROCE_MTU" or "site.toml:3", before its message.
 absl::Status From(absl::string_view source, const absl::Status& status);
@@ -42,8 +47,8 @@ std::string JoinList(const std::vector<std::string>& items);
 absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,
                       absl::string_view hint);
 
-// Whether `word` is so close to `choice` that it can hardly mean anything else.
-bool IsSlipFor(absl::string_view word, absl::string_view choice);
+// Whether `word` is so few edits from `choice` that it can hardly mean anything else.
+bool IsMisspellingOf(absl::string_view word, absl::string_view choice);
 
 // The choice that is the fewest edits from `word`. There must be at least one.
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices);

@@ -1,7 +1,8 @@
 metaroce_layer(limit
   SOURCES bandwidth.cc dpdk_loader.cc latency.cc socket.cc
+  TEXT command.cc
   USES metaroce_bench_support
-  PRIVATE metaroce_module PkgConfig::isal)
+  PRIVATE metaroce_module absl::str_format PkgConfig::isal)
 
 if(TARGET PkgConfig::dpdk)
   add_library(metaroce_dpdk_limit MODULE dpdk_limit.cc)

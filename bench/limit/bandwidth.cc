@@ -51,7 +51,7 @@ absl::Status Stream(Socket& socket, const LimitOptions& options, Window window,
   return absl::OkStatus();
 }
 
-absl::Status Absorb(Socket& socket, const LimitOptions& options, Window window) {
+absl::Status ReceiveStream(Socket& socket, const LimitOptions& options, Window window) {
   std::vector<std::byte> memory(options.working_set_bytes);
   std::vector<std::byte> burst(kBurstBytes);
   for (uint64_t received = 0;;) {
@@ -89,7 +89,7 @@ absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options
   BandwidthLimit limit;
   METAROCE_RETURN_IF_ERROR(RunBothEnds(
       options.cpus, [&] { return Stream(sockets.first, options, window, limit); },
-      [&] { return Absorb(sockets.second, options, window); }));
+      [&] { return ReceiveStream(sockets.second, options, window); }));
   return limit;
 }
 

@@ -1,63 +1,103 @@
-#include "bench/limit/limit.h"
+#include "bench/limit/command.h"
 
-#include <nlohmann/json.hpp>
-#include <string>
+#include <memory>
 
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text/units.h"
-#include "tools/cli/commands.h"
+#include "bench/limit/limit.h"
 #include "lib/command/console.h"
-#include "tools/cli/options.h"
+#include "lib/command/json.h"
 
-namespace metaroce::cli {
+namespace metaroce::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using cli::Json;
+
+struct LimitFlags {
+  LimitOptions options = {};
+  std::string test = {};
+  std::string provider = "udp";
+  std::optional<std::string> cpus = {};
+  bool json = false;
+};
+
+absl::Status CheckLimitFlags(LimitFlags& flags) {
+  if (flags.test != "bw" && flags.test != "lat")
+    return cli::Takes("limit", "bw or lat", flags.test);
+  if (flags.provider != "udp" && (flags.provider != "dpdk" || flags.test != "bw")) {
+    return cli::Takes("--provider", "udp, or for bw dpdk", flags.provider);
+  }
+  LimitOptions& options = flags.options;
+  options.working_set_bytes -= options.working_set_bytes % kLimitPayloadBytes;
+  METAROCE_ASSIGN_OR_RETURN(options.cpus,
+                            ReadCpus(flags.cpus, /*client_here=*/true, /*server_here=*/true));
+  return absl::OkStatus();
+}
 
 // Each returns its figures as a sentence, and adds them to `json` under the keys that perf uses.
-absl::StatusOr<std::string> Bandwidth(const bench::LimitOptions& options, bool dpdk, Json& json) {
-  METAROCE_ASSIGN_OR_RETURN(
-      const bench::BandwidthLimit limit,
-      dpdk ? bench::MeasureDpdkLimit(options) : bench::MeasureBandwidthLimit(options));
-  const double gbps = bench::Gbps(limit.bytes, limit.elapsed);
+absl::StatusOr<std::string> ReportBandwidth(const LimitOptions& options, bool dpdk, Json& json) {
+  METAROCE_ASSIGN_OR_RETURN(const BandwidthLimit limit,
+                            dpdk ? MeasureDpdkLimit(options) : MeasureBandwidthLimit(options));
+  const double gbps = Gbps(limit.bytes, limit.elapsed);
   json["working_set_bytes"] = options.working_set_bytes;
   json["bytes"] = limit.bytes;
-  json["elapsed_s"] = bench::Seconds(limit.elapsed);
+  json["elapsed_s"] = Seconds(limit.elapsed);
   json["goodput_gbps"] = gbps;
   return absl::StrFormat("%s limit: %.2f Gbit/s, with %s, CRC and a copy each side, over %s\n",
                          dpdk ? "DPDK" : "UDP", gbps, dpdk ? "memif" : "GSO, GRO",
                          FormatSize(options.working_set_bytes));
 }
 
-absl::StatusOr<std::string> Latency(const bench::LimitOptions& options, Json& json) {
-  METAROCE_ASSIGN_OR_RETURN(const bench::RoundTrips round_trips,
-                            bench::MeasureLatencyLimit(options));
-  const bench::Latency latency = round_trips.Summarize().value_or(bench::Latency{});
-  json["size"] = bench::kLimitPingBytes;
+absl::StatusOr<std::string> ReportLatency(const LimitOptions& options, Json& json) {
+  METAROCE_ASSIGN_OR_RETURN(const RoundTrips round_trips, MeasureLatencyLimit(options));
+  const Latency latency = round_trips.Summarize().value_or(Latency{});
+  json["size"] = kLimitPingBytes;
   json["iterations"] = round_trips.count();
   json["latency_us_min"] = latency.min_us;
   json["latency_us_p50"] = latency.p50_us;
   json["latency_us_p99"] = latency.p99_us;
   return absl::StrFormat("UDP limit: %.2f usec for half a round trip of %d bytes (99%%: %.2f)\n",
-                         latency.p50_us, bench::kLimitPingBytes, latency.p99_us);
+                         latency.p50_us, kLimitPingBytes, latency.p99_us);
+}
+
+int Limit(const LimitFlags& flags) {
+  Json json = {{"test", flags.test}};
+  const absl::StatusOr<std::string> sentence =
+      flags.test == "bw" ? ReportBandwidth(flags.options, flags.provider == "dpdk", json)
+                         : ReportLatency(flags.options, json);
+  if (!sentence.ok()) json["error"] = std::string(sentence.status().message());
+  cli::Print(flags.json ? cli::JsonLine(json) : sentence.value_or(""));
+  return cli::Finish(sentence.status());
 }
 
 }  // namespace
 
-int Limit(const LimitFlags& flags) {
-  const absl::StatusOr<bench::LimitOptions> options = ReadOptions(flags);
-  if (!options.ok()) return Refuse(options.status());
-  Json json;
-  json["test"] = flags.test;
-  const absl::StatusOr<std::string> sentence =
-      flags.test == "bw" ? Bandwidth(*options, flags.provider == "dpdk", json)
-                         : Latency(*options, json);
-  if (!sentence.ok()) json["error"] = std::string(sentence.status().message());
-  Print(flags.json ? json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"
-                   : sentence.value_or(""));
-  return Finish(sentence.status());
+cli::Subcommand LimitCommand() {
+  using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag;
+  const auto flags = std::make_shared<LimitFlags>();
+  const cli::FlagGroup options = {
+      "Options",
+      {TextFlag("TEST", "", flags->test,
+                "bw streams payloads of 4 KiB between two processes, with a CRC and a copy at each "
+                "end. lat reports half a round trip of 8 bytes, with busy polling."),
+       ValueFlag("-D,--duration", "TIME", cli::kRunTime, flags->options.duration,
+                 "How long to run."),
+       TextFlag("--provider", "NAME", flags->provider,
+                "udp (the default), or for bw dpdk, over memif."),
+       ValueFlag("--working-set", "SIZE", cli::Bytes{{kLimitPayloadBytes, 1 << 30}},
+                 flags->options.working_set_bytes,
+                 "The memory that each end of bw cycles through."),
+       TextFlag("--cpus", "A,B", flags->cpus,
+                "Pin the two processes to these CPUs, or give none. By default each gets half of "
+                "the CPUs."),
+       SwitchFlag("--json", flags->json, "Print one JSON object, with the keys that perf uses.")}};
+  return {.name = "limit",
+          .summary = "Measure bare UDP or DPDK, to compare with",
+          .groups = {options},
+          .check = [flags] { return CheckLimitFlags(*flags); },
+          .run = [flags] { return Limit(*flags); }};
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::bench

@@ -30,7 +30,7 @@ constexpr uint16_t kFrames = 16;
 constexpr uint16_t kFrameBufferBytes = 4352;
 // Room for Ethernet, IPv4 and UDP.
 constexpr size_t kOuterBytes = 42;
-constexpr Duration kPatience = std::chrono::seconds(20);
+constexpr Duration kStartTimeout = std::chrono::seconds(20);
 
 // In memory that both processes share.
 struct Tally {
@@ -41,7 +41,7 @@ struct Tally {
 
 template <typename Condition>
 absl::Status Await(Condition holds) {
-  for (const Time end = Now() + kPatience; !holds();) {
+  for (const Time end = Now() + kStartTimeout; !holds();) {
     if (Now() > end) return absl::UnavailableError("the other process did not start its memif");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

@@ -9,13 +9,13 @@ namespace metaroce::bench {
 namespace {
 
 absl::Status Ping(Socket& socket, Duration duration, RoundTrips& round_trips) {
-  std::array<std::byte, kLimitPingBytes> ball = {};
-  // The other end serves, which shows that it is ready.
-  METAROCE_RETURN_IF_ERROR(socket.Receive(ball).status());
+  std::array<std::byte, kLimitPingBytes> message = {};
+  // The other end sends first, which shows that it is ready.
+  METAROCE_RETURN_IF_ERROR(socket.Receive(message).status());
   Time start = Now();
   for (const Time end = start + duration; start < end;) {
-    METAROCE_RETURN_IF_ERROR(socket.Send(ball));
-    METAROCE_RETURN_IF_ERROR(socket.Receive(ball).status());
+    METAROCE_RETURN_IF_ERROR(socket.Send(message));
+    METAROCE_RETURN_IF_ERROR(socket.Receive(message).status());
     const Time now = Now();
     round_trips.Add(now - start);
     start = now;
@@ -24,10 +24,10 @@ absl::Status Ping(Socket& socket, Duration duration, RoundTrips& round_trips) {
 }
 
 absl::Status Pong(Socket& socket) {
-  std::array<std::byte, kLimitPingBytes> ball = {};
+  std::array<std::byte, kLimitPingBytes> message = {};
   while (true) {
-    METAROCE_RETURN_IF_ERROR(socket.Send(ball));
-    METAROCE_RETURN_IF_ERROR(socket.Receive(ball).status());
+    METAROCE_RETURN_IF_ERROR(socket.Send(message));
+    METAROCE_RETURN_IF_ERROR(socket.Receive(message).status());
   }
 }
 

@@ -1,4 +1,4 @@
-// What kernel UDP and DPDK allow on one host with no protocol: the yardstick for `metaroce perf`.
+// What kernel UDP and DPDK allow on one host with no protocol: to compare with `metaroce perf`.
 // It shares no code with the library. Each function forks, so the caller must have no other thread.
 
 #ifndef METAROCE_BENCH_LIMIT_LIMIT_H_
@@ -19,7 +19,8 @@ inline constexpr uint64_t kLimitPingBytes = 8;
 
 struct LimitOptions {
   Duration duration = std::chrono::seconds(1);
-  // What each end of the bandwidth test goes round: a multiple of kLimitPayloadBytes.
+  // The memory that each end of the bandwidth test cycles through: a multiple of
+  // kLimitPayloadBytes.
   uint64_t working_set_bytes = uint64_t{1} << 20;
   Cpus cpus = {};
 };

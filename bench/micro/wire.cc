@@ -27,7 +27,7 @@ void Crc(benchmark::State& state) {
 // An ack, a write of 8 bytes, and full writes.
 BENCHMARK(Crc)->Arg(32)->Arg(56)->Arg(48 + 1024)->Arg(48 + 4096)->Arg(48 + 8192);
 
-// The argument counts this processor's ways. Way 0 is a copy, and then ISA-L.
+// The argument picks one of the implementations that this processor has. 0 is a copy, then ISA-L.
 void CopyWithCrc(benchmark::State& state) {
   const std::vector<std::byte> from(4096, std::byte{0x5a});
   std::vector<std::byte> to(48 + from.size());

@@ -18,13 +18,13 @@ class Bandwidth {
         sending_(streams_.parameters().Sends(streams_.role())),
         receiving_(streams_.parameters().Sends(Opposite(streams_.role())) &&
                    streams_.arrival() == Arrival::kCompletion) {
-    for (uint32_t qp = 0; qp < streams_.parameters().qps; ++qp) stirred_.push_back(qp);
+    for (uint32_t qp = 0; qp < streams_.parameters().qps; ++qp) refillable_.push_back(qp);
   }
 
   absl::Status Run() {
     while (true) {
       if (sending_) METAROCE_RETURN_IF_ERROR(Send());
-      stirred_.clear();
+      refillable_.clear();
       if (!sending_ && (!receiving_ || loop_.AllArrived())) return absl::OkStatus();
       METAROCE_RETURN_IF_ERROR(TakeCompletions());
     }
@@ -34,7 +34,7 @@ class Bandwidth {
   absl::Status Send() {
     const bool time_is_up = streams_.posted() > 0 && loop_.TimeIsUp();
     if (!time_is_up) {
-      for (const uint32_t qp : stirred_) METAROCE_RETURN_IF_ERROR(Refill(qp));
+      for (const uint32_t qp : refillable_) METAROCE_RETURN_IF_ERROR(Refill(qp));
     }
     const uint64_t all = streams_.plan().iterations * streams_.parameters().qps;
     if (streams_.completed() == (time_is_up ? streams_.posted() : all)) {
@@ -73,8 +73,8 @@ class Bandwidth {
     }
     if (event.kind == Event::Kind::kArrived) {
       if (credits_ != nullptr) credits_->Grant(event.qp);
-    } else if (stirred_.empty() || stirred_.back() != event.qp) {
-      stirred_.push_back(event.qp);
+    } else if (refillable_.empty() || refillable_.back() != event.qp) {
+      refillable_.push_back(event.qp);
     }
     return absl::OkStatus();
   }
@@ -85,7 +85,7 @@ class Bandwidth {
   bool sending_;
   bool receiving_;
   // The QPs that may have room for more, so that the others cost nothing.
-  std::vector<uint32_t> stirred_;
+  std::vector<uint32_t> refillable_;
 };
 
 }  // namespace

@@ -1,66 +1,172 @@
-#include "absl/strings/str_cat.h"
-#include "bench/perf/json_report.h"
-#include "bench/perf/run.h"
-#include "bench/perf/table.h"
-#include "tools/cli/commands.h"
-#include "lib/command/console.h"
-#include "tools/cli/options.h"
+#include "bench/perf/command.h"
 
-namespace metaroce::cli {
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "base/status.h"
+#include "base/text/text.h"
+#include "bench/perf/report.h"
+#include "bench/perf/run.h"
+#include "lib/command/console.h"
+#include "lib/command/device_flags.h"
+
+namespace metaroce::bench {
 namespace {
 
-class Printer : public bench::Observer {
- public:
-  Printer(bool table, bool port_is_news) : table_(table), port_is_news_(port_is_news) {}
+constexpr const char* kPerfFooter = R"(Examples:
+  metaroce perf write_bw --local -s 1M      both ends on this host
+  metaroce perf send_lat                    on the server, and then
+  metaroce perf send_lat 10.0.0.2 -s 8      on the client
+  metaroce perf write_bw --local --planes 8 --faults loss=0.01 --verify --json
 
-  void Listening(uint16_t port) override {
-    const std::string line = absl::StrCat("Waiting for a client on port ", port);
-    if (table_) {
-      Print(line + "\n");
-    } else if (port_is_news_) {
-      PrintNote(line);
-    } else {
-      ShowProgress(line);
+write_lat and send_lat report half a round trip, and read_lat and atomic_lat a whole operation.
+The exit status is 1 if the run fails or a byte is wrong, and 2 for a wrong command line.)";
+
+struct PerfFlags {
+  PerfOptions options = {};
+  cli::DeviceFlags device = {};
+  // These are read once the others are known.
+  std::string test = {};
+  std::optional<std::string> mtu, atomic_type, bind, cpus;
+  bool json = false;
+};
+
+cli::FlagGroup TestFlags(PerfFlags& flags) {
+  using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag, kinds::Count;
+  constexpr cli::Bytes kSize = {{1, kMaxSize}};
+  Parameters& test = flags.options.parameters;
+  return {
+      "The test, which the server takes from its client",
+      {TextFlag("TEST", "", flags.test, TestNames() + ". Both ends must name the same."),
+       TextFlag("HOST", "", flags.options.host,
+                "The server. Without it or --local, be the server, for one client. Either end may "
+                "start first."),
+       ValueFlag("-s,--size", "SIZE", kSize, test.size,
+                 "Of each message; by default 65536, or 2 for latency. An atomic is always 8."),
+       SwitchFlag("-a,--all", test.all_sizes,
+                  "Every power of two from 2 B to 8 MiB, each on new QPs. Not for atomics."),
+       ValueFlag("-n,--iters", "N", Count{1, kMaxIterations}, test.iterations,
+                 "Messages or round trips for each QP; by default about a second's worth."),
+       ValueFlag("-D,--duration", "TIME", cli::kRunTime, test.duration,
+                 "Run each size for this long, in place of --iters."),
+       ValueFlag("-q,--qp", "N", Count{1, kMaxQps}, test.qps,
+                 "Queue pairs. A latency test uses them in turn."),
+       ValueFlag("-t,--tx-depth", "N", Count{1, kMaxDepth}, test.depth,
+                 "Requests pending on each QP, lowered to keep 131072 in all, and with --duration "
+                 "256 MiB."),
+       ValueFlag("--working-set", "SIZE", kSize, test.working_set,
+                 "Each QP has a buffer for each direction, and QPs share them beyond this. No "
+                 "effect on latency, on atomics, or with --verify."),
+       SwitchFlag("-b,--bidirectional", test.bidirectional, "Both ends send. Only for bandwidth."),
+       TextFlag("-m,--mtu", "BYTES", flags.mtu,
+                "The setting mtu (4096) at both ends: a power of two from 256 to 8192."),
+       ValueFlag("-o,--outs", "N", Count{1, kMaxReads}, test.max_reads,
+                 "Reads or atomics outstanding on each QP; by default the setting max_reads (64). "
+                 "It raises max_responses to match."),
+       TextFlag("-A,--atomic_type", "TYPE", flags.atomic_type,
+                "FETCH_AND_ADD (the default) or CMP_AND_SWAP. Either adds one to a counter."),
+       SwitchFlag("--verify", test.verify,
+                  "Check every byte of every message, which costs speed. Size times QPs must be "
+                  "within 1 GiB.")}};
+}
+
+cli::FlagGroup EndFlags(PerfFlags& flags) {
+  using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag;
+  return {"Each end",
+          {SwitchFlag("--local", flags.options.local,
+                      "Start both ends here, as two processes with different fault seeds."),
+           ValueFlag("-p,--port", "PORT", kinds::Count{0, UINT16_MAX}, flags.options.port,
+                     "The server's TCP port. With 0 it picks a free one, and prints it."),
+           TextFlag("--bind", "ADDRESS", flags.bind,
+                    "Where the server listens, with no authentication; by default every address."),
+           TextFlag("--cpus", "A,B", flags.cpus,
+                    "Pin the client to CPU A and the server to B, or give none. By default --local "
+                    "gives each half of the CPUs."),
+           SwitchFlag("--json", flags.json, "Print one JSON object instead of the table.")}};
+}
+
+absl::Status CheckTest(const PerfFlags& flags, Parameters& parameters) {
+  METAROCE_RETURN_IF_ERROR(cli::Require(!flags.test.empty(), "name a test: " + TestNames()));
+  METAROCE_ASSIGN_OR_RETURN(parameters.test, FindTest(CanonicalName(flags.test)));
+  if (flags.atomic_type) {
+    METAROCE_RETURN_IF_ERROR(cli::Require(parameters.test->verb == Verb::kAtomic,
+                                          "--atomic_type is for atomic_bw and atomic_lat"));
+    const std::string type = absl::AsciiStrToUpper(CanonicalName(*flags.atomic_type));
+    parameters.compare_swap = type == "CMP_AND_SWAP";
+    if (type != parameters.atomic_type()) {
+      return cli::Takes("--atomic_type", "FETCH_AND_ADD or CMP_AND_SWAP", *flags.atomic_type);
     }
   }
+  return Validate(parameters);
+}
 
-  void Connected(const bench::Outcome& outcome) override {
+absl::Status CheckPerfFlags(PerfFlags& flags) {
+  PerfOptions& options = flags.options;
+  METAROCE_RETURN_IF_ERROR(CheckTest(flags, options.parameters));
+  const bool client = !options.host.empty();
+  METAROCE_RETURN_IF_ERROR(
+      cli::CheckRole(client, options.local, flags.bind.has_value(), options.port));
+  options.bind = flags.bind.value_or(options.bind);
+  METAROCE_ASSIGN_OR_RETURN(options.cpus, ReadCpus(flags.cpus, client || options.local, !client));
+  if (flags.mtu) flags.device.settings.emplace_back("mtu", *flags.mtu);
+  METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(options.config));
+  if (flags.mtu) options.parameters.mtu = options.config.transport.mtu;
+  return absl::OkStatus();
+}
+
+class Printer : public Observer {
+ public:
+  Printer(bool table, bool any_port) : table_(table), any_port_(any_port) {}
+
+  void Listening(uint16_t port) override { cli::PrintListening(port, !table_, any_port_); }
+
+  void Connected(const Outcome& outcome) override {
     parameters_ = outcome.parameters;
-    ShowProgress("");
-    if (table_) Print(bench::TableHeader(outcome));
+    cli::ShowProgress("");
+    if (table_) cli::Print(TableHeader(outcome));
   }
 
-  void Running(const bench::Plan& plan, uint64_t messages, Duration elapsed) override {
-    ShowProgress(bench::ProgressLine(parameters_, plan, messages, elapsed));
+  void Running(const Plan& plan, uint64_t messages, Duration elapsed) override {
+    cli::ShowProgress(ProgressLine(parameters_, plan, messages, elapsed));
   }
 
-  void Measured(const bench::Outcome& outcome) override {
-    if (table_) Print(bench::TableRow(parameters_, outcome.results.back()));
+  void Measured(const Outcome& outcome) override {
+    if (table_) cli::Print(TableLine(parameters_, outcome.results.back()));
   }
 
-  void Ended(const bench::Outcome& outcome) const {
+  void Ended(const Outcome& outcome) const {
     if (!table_) {
-      Print(bench::JsonReport(outcome));
+      cli::Print(JsonReport(outcome));
     } else if (parameters_.test != nullptr) {
-      Print(bench::TableFooter(outcome));
+      cli::Print(TableFooter(outcome));
     }
   }
 
  private:
   bool table_;
-  bool port_is_news_;
-  bench::Parameters parameters_;
+  bool any_port_;
+  Parameters parameters_;
 };
+
+int Perf(const PerfFlags& flags) {
+  Printer printer(/*table=*/!flags.json, /*any_port=*/flags.options.port == 0);
+  const Outcome outcome = RunPerf(flags.options, printer);
+  printer.Ended(outcome);
+  return cli::Finish(outcome.status);
+}
 
 }  // namespace
 
-int Perf(const PerfFlags& flags) {
-  const absl::StatusOr<bench::PerfOptions> options = ReadOptions(flags);
-  if (!options.ok()) return Refuse(options.status());
-  Printer printer(/*table=*/!flags.json, /*port_is_news=*/options->port == 0);
-  const bench::Outcome outcome = bench::RunPerf(*options, printer);
-  printer.Ended(outcome);
-  return Finish(outcome.status);
+cli::Subcommand PerfCommand() {
+  const auto flags = std::make_shared<PerfFlags>();
+  return {.name = "perf",
+          .summary = "Measure bandwidth or latency, as perftest does",
+          .footer = kPerfFooter,
+          .groups = {TestFlags(*flags), EndFlags(*flags),
+                     flags->device.Group("By default, this end's address on the TCP connection. "
+                                         "With --local and dpdk, a count of memif links (1).")},
+          .check = [flags] { return CheckPerfFlags(*flags); },
+          .run = [flags] { return Perf(*flags); }};
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::bench

@@ -1,22 +1,14 @@
-#include "bench/perf/json_report.h"
+#include "bench/perf/report.h"
 
-#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "base/clock.h"
+#include "lib/command/json.h"
 
 namespace metaroce::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json CountersOf(const Counters& counters) {
-  Json object = Json::object();
-  for (const CounterInfo& counter : DescribeCounters()) {
-    object[std::string(counter.name)] = counters.*counter.member;
-  }
-  return object;
-}
+using cli::Json;
 
 Json PlanesOf(const Outcome& outcome, const Result& result) {
   Json planes = Json::array();
@@ -35,7 +27,7 @@ void AddParameters(const Outcome& outcome, Json& object) {
   object["test"] = parameters.test->name;
   object["role"] = outcome.role == Role::kClient ? "client" : "server";
   object["provider"] = outcome.provider;
-  object["peer"] = outcome.peer.empty() ? Json() : Json(outcome.peer);
+  object["peer"] = cli::OrNull(outcome.peer);
   object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
   object["qps"] = parameters.qps;
   object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
@@ -74,8 +66,8 @@ void AddResult(const Outcome& outcome, const Result& result, Json& object) {
   object["failed"] = result.failed();
   object["verified"] = result.verified;
   object["planes"] = PlanesOf(outcome, result);
-  object["counters"] = CountersOf(result.ours.counters);
-  object["peer_counters"] = result.peers ? CountersOf(result.peers->counters) : Json();
+  object["counters"] = cli::CountersJson(result.ours.counters);
+  object["peer_counters"] = result.peers ? cli::CountersJson(result.peers->counters) : Json();
 }
 
 }  // namespace
@@ -92,7 +84,7 @@ std::string JsonReport(const Outcome& outcome) {
     object["results"] = std::move(results);
   }
   if (!outcome.status.ok()) object["error"] = std::string(outcome.status.message());
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return cli::JsonLine(object);
 }
 
 }  // namespace metaroce::bench

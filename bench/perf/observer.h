@@ -8,7 +8,7 @@
 
 namespace metaroce::bench {
 
-// Hears how a run is going. By itself it ignores everything.
+// Is told of the progress of a run. By itself it ignores everything.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -16,7 +16,7 @@ class Observer {
   virtual void Listening(uint16_t /*port*/) {}
   // Once, when the parameters and the MTU are settled.
   virtual void Connected(const Outcome& /*outcome*/) {}
-  // A few times a second, with the messages that this end has seen through so far.
+  // A few times a second, with the messages that this end has completed or received so far.
   virtual void Running(const Plan& /*plan*/, uint64_t /*messages*/, Duration /*elapsed*/) {}
   // After each size that succeeded, which is the last of the outcome's results.
   virtual void Measured(const Outcome& /*outcome*/) {}

@@ -5,9 +5,12 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "bench/perf/served.h"
+#include "lib/command/subcommand.h"
 
 namespace metaroce::bench {
 namespace {
+
+using cli::Require;
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kLargestOfAllSizes = 8 * kMiB;
@@ -30,10 +33,6 @@ constexpr uint32_t kPingPongReceives = 16;
 absl::Status CheckRange(const char* flag, uint64_t value, uint64_t most) {
   if (value >= 1 && value <= most) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(flag, " takes 1 to ", most, ", not ", value));
-}
-
-absl::Status Require(bool holds, const char* otherwise) {
-  return holds ? absl::OkStatus() : absl::InvalidArgumentError(otherwise);
 }
 
 uint64_t DefaultIterations(const Parameters& parameters, uint64_t size) {

@@ -16,7 +16,7 @@
 
 namespace metaroce::bench {
 
-// One end's account of one size.
+// One end's counts and times for one size.
 struct Tally {
   // Requests that succeeded.
   uint64_t completed = 0;

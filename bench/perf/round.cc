@@ -26,7 +26,7 @@ class Round {
     if (status.ok()) status = Transfer(tally);
     // The target of plain writes, reads or atomics spends the whole test asleep in here.
     if (status.ok()) status = control_.Barrier(Message::kDone);
-    if (status.ok()) status = streams_.CheckAtRest(control_.peer_sent().value_or(0));
+    if (status.ok()) status = streams_.CheckAtEnd(control_.peer_sent().value_or(0));
     streams_.Record(tally);
     tally.counters = CountedSince(before, device_.counters());
     return status;
@@ -49,7 +49,7 @@ class Round {
 
   absl::Status Transfer(Tally& tally) {
     RoundTrips round_trips(outcome_.parameters.legs());
-    // The server speaks last, so it is already running when the client starts its clock.
+    // The server sends its kReady last, so it is already running when the client starts its clock.
     if (outcome_.role == Role::kClient) control_.Send(Message::kReady);
     METAROCE_RETURN_IF_ERROR(control_.Expect(Message::kReady).status());
     if (outcome_.role == Role::kServer) control_.Send(Message::kReady);
@@ -97,7 +97,7 @@ absl::Status RunRound(Device& device, Control& control, uint64_t size, Observer&
                       Outcome& outcome) {
   Result& result = outcome.results.emplace_back();
   result.plan = MakePlan(outcome.parameters, size);
-  // The QPs outlive the conclusion, so that the peer hears our cause before they fail it.
+  // The QPs outlive Conclude(), so that the peer gets our error before its own QPs fail.
   Round round(device, control, result.plan, observer, outcome);
   METAROCE_RETURN_IF_ERROR(control.Conclude(round.Run(result.ours), result));
   if (outcome.parameters.verify && result.peers) {

@@ -11,8 +11,8 @@
 #include "base/status.h"
 #include "bench/perf/control.h"
 #include "bench/perf/encoding.h"
-#include "bench/support/memif.h"
 #include "bench/perf/round.h"
+#include "bench/support/memif.h"
 #include "metaroce/metaroce.h"
 
 namespace metaroce::bench {
@@ -23,7 +23,7 @@ constexpr Duration kExitTimeout = std::chrono::minutes(2);
 constexpr Duration kExitTimeoutAfterFailure = std::chrono::seconds(1);
 constexpr const char* kLoopback = "127.0.0.1";
 
-// One end of a run, from its first word to the peer to its last result.
+// One end of a run, from its first message to the peer to its last result.
 class End {
  public:
   End(const PerfOptions& options, Observer& observer, Outcome& outcome)
@@ -34,7 +34,7 @@ class End {
 
   // Finds a wrong plane before anyone is kept waiting for a connection.
   absl::Status OpenEarly() {
-    // The address of the connection is the default plane, but it is the kernel's.
+    // The default plane is the address of the TCP connection, which a DPDK port cannot use.
     const bool by_default = config_.planes.empty() && config_.provider != "dpdk";
     return by_default ? absl::OkStatus() : OpenDevice();
   }

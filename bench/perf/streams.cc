@@ -96,7 +96,7 @@ absl::Status Streams::Push(uint32_t qp, uint64_t message, RequestOptions options
   Tag& tag = streams_[qp].qp;
   if (parameters_.test->verb == Verb::kSend) return tag.Send((*source_)[slot], options);
   if (arrival_ == Arrival::kCompletion) options.immediate = static_cast<uint32_t>(message);
-  // The peer's slots lie as ours do.
+  // The peer's slots have the same offsets as ours.
   return tag.Write((*source_)[slot], remote_.Slice(source_->slots.Offset(slot), plan_.size),
                    options);
 }
@@ -145,7 +145,7 @@ bool Streams::TakeByLastByte(uint32_t qp) {
   return true;
 }
 
-absl::Status Streams::CheckAtRest(uint64_t peer_sent) {
+absl::Status Streams::CheckAtEnd(uint64_t peer_sent) {
   if (!parameters_.verify) return absl::OkStatus();
   absl::Status status = CheckLastArrivals();
   if (parameters_.test->verb == Verb::kAtomic) status.Update(CheckCounters(peer_sent));

@@ -38,7 +38,7 @@ enum class Arrival : uint8_t {
 };
 
 // One end's QPs and buffers for one message size. It posts messages, keeps receives posted, and
-// fills and checks payloads. When to post is the loops' business.
+// fills and checks payloads. The functions of loops.h decide when to post.
 class Streams {
  public:
   // Every method but Open() and Record() needs Open() to have succeeded.
@@ -56,9 +56,9 @@ class Streams {
   absl::Status Complete(const Completion& completion);
   // With Arrival::kLastByte, takes a QP's next message if it is there. It calls no library.
   bool TakeByLastByte(uint32_t qp);
-  // Looks for writes that strayed, or came late, once everything has arrived, and checks the
+  // Looks for writes to a wrong address, or late ones, once everything has arrived, and checks the
   // counters against the number of requests that the peer sent.
-  absl::Status CheckAtRest(uint64_t peer_sent);
+  absl::Status CheckAtEnd(uint64_t peer_sent);
 
   void Record(Tally& tally) const;
 

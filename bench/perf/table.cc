@@ -1,4 +1,4 @@
-#include "bench/perf/table.h"
+#include "bench/perf/report.h"
 
 #include <algorithm>
 
@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/text/table.h"
 
 namespace metaroce::bench {
 namespace {
@@ -20,14 +21,19 @@ std::string Fact(const char* name, const absl::AlphaNum& value) {
 
 const char* OnOff(bool on) { return on ? "ON" : "OFF"; }
 
-std::string ColumnHeads(const Parameters& parameters) {
+// The columns start where perftest's do.
+std::string Line(const Parameters& parameters, const TableRow& row) {
+  TableStyle style = {.indent = " ", .widths = {9, 12, 17, 20}};
+  if (parameters.latency()) style.widths = {9, 11, 11, 11, 15, 11, 13, 11};
+  return FormatTable({row}, style);
+}
+
+TableRow ColumnHeads(const Parameters& parameters) {
   if (!parameters.latency()) {
-    return absl::StrFormat(" %-10s %-13s %-18s %-21s %s\n", "#bytes", "#iterations",
-                           "BW peak[Gb/sec]", "BW average[Gb/sec]", "MsgRate[Mpps]");
+    return {"#bytes", "#iterations", "BW peak[Gb/sec]", "BW average[Gb/sec]", "MsgRate[Mpps]"};
   }
-  return absl::StrFormat(" %-10s %-12s %-12s %-12s %-16s %-12s %-14s %-12s %s\n", "#bytes",
-                         "#iterations", "t_min[usec]", "t_max[usec]", "t_typical[usec]",
-                         "t_avg[usec]", "t_stdev[usec]", "99%[usec]", "99.9%[usec]");
+  return {"#bytes",      "#iterations",   "t_min[usec]", "t_max[usec]", "t_typical[usec]",
+          "t_avg[usec]", "t_stdev[usec]", "99%[usec]",   "99.9%[usec]"};
 }
 
 }  // namespace
@@ -47,21 +53,24 @@ std::string TableHeader(const Outcome& outcome) {
                     Fact("Bidirectional", OnOff(parameters.bidirectional)));
   }
   absl::StrAppend(&text, Fact("Verify", OnOff(parameters.verify)), Rule(parameters),
-                  ColumnHeads(parameters));
+                  Line(parameters, ColumnHeads(parameters)));
   return text;
 }
 
-std::string TableRow(const Parameters& parameters, const Result& result) {
-  if (!parameters.latency()) {
-    return absl::StrFormat(" %-10d %-13d %-18.2f %-21.2f %.6f\n", result.plan.size,
-                           result.messages(), result.peak_gbps(), result.goodput_gbps(),
-                           result.messages_per_s() / 1e6);
+std::string TableLine(const Parameters& parameters, const Result& result) {
+  TableRow row = {absl::StrCat(result.plan.size),
+                  absl::StrCat(result.messages() / parameters.legs())};
+  if (parameters.latency()) {
+    const Latency latency = result.latency().value_or(Latency{});
+    for (const double us : {latency.min_us, latency.max_us, latency.p50_us, latency.mean_us,
+                            latency.stdev_us, latency.p99_us, latency.p999_us}) {
+      row.push_back(Fixed(us, 2));
+    }
+  } else {
+    row.insert(row.end(), {Fixed(result.peak_gbps(), 2), Fixed(result.goodput_gbps(), 2),
+                           Fixed(result.messages_per_s() / 1e6, 6)});
   }
-  const Latency latency = result.latency().value_or(Latency{});
-  return absl::StrFormat(" %-10d %-12d %-12.2f %-12.2f %-16.2f %-12.2f %-14.2f %-12.2f %.2f\n",
-                         result.plan.size, result.messages() / parameters.legs(), latency.min_us,
-                         latency.max_us, latency.p50_us, latency.mean_us, latency.stdev_us,
-                         latency.p99_us, latency.p999_us);
+  return Line(parameters, row);
 }
 
 std::string TableFooter(const Outcome& outcome) {

@@ -1,4 +1,4 @@
-// The tests that `metaroce perf` knows. Each is a row that joins an operation to a loop.
+// The tests that `metaroce perf` knows. Each is an operation, and what is measured of it.
 
 #ifndef METAROCE_BENCH_PERF_TESTS_H_
 #define METAROCE_BENCH_PERF_TESTS_H_

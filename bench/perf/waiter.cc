@@ -25,8 +25,8 @@ constexpr size_t kVerifyingBatch = 32;
 constexpr int kPollsPerClockRead = 8;
 constexpr int kLoadsPerYield = 256;
 constexpr Duration kSleep = milliseconds(10);
-constexpr Duration kNap = microseconds(50);
-constexpr Duration kLookInterval = milliseconds(100);
+constexpr Duration kShortSleep = microseconds(50);
+constexpr Duration kPeerCheckInterval = milliseconds(100);
 // Beyond the device's own timeouts, which name the cause better.
 constexpr Duration kHangMargin = seconds(20);
 
@@ -41,7 +41,7 @@ Waiter::Waiter(Device& device, Streams& streams, Control& control, std::function
       spin_(streams.parameters().latency() ? kLatencySpin : kBandwidthSpin),
       now_(Now()),
       last_progress_(now_),
-      next_look_(now_ + kLookInterval),
+      next_peer_check_(now_ + kPeerCheckInterval),
       last_traffic_(now_),
       batch_(streams.parameters().verify ? kVerifyingBatch : kBatch) {}
 
@@ -56,29 +56,29 @@ absl::StatusOr<std::span<const Completion>> Waiter::ForCompletions() {
   } else if (!absl::IsDeadlineExceeded(first.status())) {
     return first.status();
   }
-  METAROCE_RETURN_IF_ERROR(Wake(count > 0));
+  METAROCE_RETURN_IF_ERROR(AfterWait(count > 0));
   return std::span<const Completion>(batch_.data(), count);
 }
 
 absl::Status Waiter::ForLastByte(uint32_t qp) {
   if (manual_progress_) device_.Progress();
   for (int loads = 0; loads < kLoadsPerYield; ++loads) {
-    if (streams_.TakeByLastByte(qp)) return Wake(true);
+    if (streams_.TakeByLastByte(qp)) return AfterWait(true);
   }
   // The device's thread may need this very core.
   if (now_ - last_progress_ < spin_) {
     std::this_thread::yield();
   } else {
-    std::this_thread::sleep_for(kNap);
+    std::this_thread::sleep_for(kShortSleep);
   }
-  return Wake(streams_.TakeByLastByte(qp));
+  return AfterWait(streams_.TakeByLastByte(qp));
 }
 
-absl::Status Waiter::Wake(bool progressed) {
+absl::Status Waiter::AfterWait(bool progressed) {
   now_ = Now();
   if (progressed) last_progress_ = now_;
-  if (now_ < next_look_) return absl::OkStatus();
-  next_look_ = now_ + kLookInterval;
+  if (now_ < next_peer_check_) return absl::OkStatus();
+  next_peer_check_ = now_ + kPeerCheckInterval;
   tick_();
   METAROCE_RETURN_IF_ERROR(control_.Check());
   return now_ - last_progress_ > seconds(1) ? CheckForHang() : absl::OkStatus();

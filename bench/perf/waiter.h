@@ -15,10 +15,10 @@
 namespace metaroce::bench {
 
 // How the loops wait. It spins while things move and sleeps when they do not, so that a run stays
-// live with more processes than cores. Now and then it looks at the peer, so that no wait outlasts
-// a failure there.
+// live with more processes than cores. It checks the peer at intervals, so that a failure there
+// ends any wait.
 //
-// A wait may return with nothing, for the caller to think again about whether it is done.
+// A wait may return with nothing, and the caller then checks again whether it is done.
 class Waiter {
  public:
   // `tick` is called a few times a second.
@@ -34,7 +34,7 @@ class Waiter {
 
  private:
   // Reads the clock, and does what has come due.
-  absl::Status Wake(bool progressed);
+  absl::Status AfterWait(bool progressed);
   absl::Status CheckForHang();
 
   Device& device_;
@@ -46,7 +46,7 @@ class Waiter {
 
   Time now_;
   Time last_progress_;
-  Time next_look_;
+  Time next_peer_check_;
   Time last_traffic_;
   uint64_t traffic_ = 0;
   std::vector<Completion> batch_;

@@ -1,5 +1,5 @@
-// What `--local --provider dpdk` runs over: a shared-memory link for each plane, which needs no
-// NIC, no huge page and no privilege.
+// What `--local --provider dpdk` runs over in perf and ping: a shared-memory link for each plane,
+// which needs no NIC, no huge page and no privilege.
 #ifndef METAROCE_BENCH_SUPPORT_MEMIF_H_
 #define METAROCE_BENCH_SUPPORT_MEMIF_H_
 

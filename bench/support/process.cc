@@ -13,8 +13,12 @@
 #include <string>
 #include <thread>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/status.h"
+#include "base/text/text.h"
+#include "lib/command/subcommand.h"
 
 namespace metaroce::bench {
 namespace {
@@ -41,6 +45,13 @@ std::string Describe(const std::vector<int>& cpus) {
   return text;
 }
 
+absl::Status CheckCpu(int cpu) {
+  const std::vector<int> allowed = AllowedCpus();
+  if (std::binary_search(allowed.begin(), allowed.end(), cpu)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("CPU ", cpu, " is not available; choose from ", Describe(allowed)));
+}
+
 }  // namespace
 
 Cpus SplitCpus() {
@@ -50,11 +61,20 @@ Cpus SplitCpus() {
   return {.client = {cpus.begin(), middle}, .server = {middle, cpus.end()}};
 }
 
-absl::Status CheckCpu(int cpu) {
-  const std::vector<int> allowed = AllowedCpus();
-  if (std::binary_search(allowed.begin(), allowed.end(), cpu)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("CPU ", cpu, " is not available; choose from ", Describe(allowed)));
+absl::StatusOr<Cpus> ReadCpus(const std::optional<std::string>& flag, bool client_here,
+                              bool server_here) {
+  if (!flag) return client_here && server_here ? SplitCpus() : Cpus();
+  if (CanonicalName(*flag) == "none") return Cpus();
+  const std::vector<std::string> parts = SplitList(*flag);
+  int client = 0;
+  int server = 0;
+  if (parts.size() != 2 || !absl::SimpleAtoi(parts[0], &client) ||
+      !absl::SimpleAtoi(parts[1], &server)) {
+    return cli::Takes("--cpus", "the client's CPU and the server's, such as 0,1, or none", *flag);
+  }
+  if (client_here) METAROCE_RETURN_IF_ERROR(CheckCpu(client));
+  if (server_here) METAROCE_RETURN_IF_ERROR(CheckCpu(server));
+  return Cpus{.client = {client}, .server = {server}};
 }
 
 absl::Status PinTo(const std::vector<int>& cpus) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include <optional>
+#include <string>
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "metaroce/time.h"
@@ -26,8 +28,9 @@ struct Cpus {
 // rather than single CPUs let runs that start together spread out.
 Cpus SplitCpus();
 
-// Says which CPUs there are, unless this process may run on `cpu`.
-absl::Status CheckCpu(int cpu);
+// Reads the flag --cpus: "A,B" or "none". Without it, two ends that both run here get SplitCpus().
+absl::StatusOr<Cpus> ReadCpus(const std::optional<std::string>& flag, bool client_here,
+                              bool server_here);
 
 // Pins the calling thread, and so the threads that it starts later.
 absl::Status PinTo(const std::vector<int>& cpus);

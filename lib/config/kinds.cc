@@ -210,9 +210,9 @@ std::string Choice::Accepts() const {
 absl::StatusOr<std::string> Name::Parse(absl::string_view text) const {
   std::string word = absl::AsciiStrToLower(Trim(text));
   if (std::ranges::count(known, word) > 0) return word;
-  // A variant, such as "baseline2", is no slip.
+  // A variant, such as "baseline2", is not a misspelling.
   const auto misspells = [&](absl::string_view name) {
-    return IsSlipFor(word, name) && !absl::StrContains(word, name);
+    return IsMisspellingOf(word, name) && !absl::StrContains(word, name);
   };
   if (!open || std::ranges::any_of(known, misspells)) return Misspelt(word, known);
   return word;

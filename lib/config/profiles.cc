@@ -9,9 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "base/text/text.h"
 #include "lib/config/prefix.h"
 #include "lib/config/setting.h"
-#include "base/text/text.h"
 #include "metaroce/settings.h"
 
 namespace metaroce {

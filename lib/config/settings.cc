@@ -14,10 +14,10 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "lib/config/profiles.h"
-#include "lib/config/setting.h"
 #include "base/text/text.h"
 #include "base/text/units.h"
+#include "lib/config/profiles.h"
+#include "lib/config/setting.h"
 
 namespace metaroce {
 namespace {
@@ -44,7 +44,7 @@ absl::Status CheckVariableName(absl::string_view variable) {
   for (const Setting* setting : AllSettings()) names.push_back(setting->name());
   std::erase_if(names, [&](absl::string_view name) {
     const bool cut_short = absl::StrContains(word, '_') && absl::StartsWith(name, word + "_");
-    return !cut_short && !IsSlipFor(word, name);
+    return !cut_short && !IsMisspellingOf(word, name);
   });
   if (names.empty()) return absl::OkStatus();
   const std::string meant = VariableOf(Nearest(word, names));

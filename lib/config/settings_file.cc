@@ -10,9 +10,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "base/text/text.h"
 #include "lib/config/profiles.h"
 #include "lib/config/setting.h"
-#include "base/text/text.h"
 #include "lib/config/toml_file.h"
 #include "metaroce/settings.h"
 

@@ -10,8 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "lib/config/kinds.h"
 #include "base/text/text.h"
+#include "lib/config/kinds.h"
 
 namespace metaroce::kinds {
 namespace {

@@ -30,7 +30,7 @@ bool Scheduler::RunUntil(const std::function<bool()>& done, Duration limit) {
   const Duration longest = (kNever - std::max(fabric_.now(), Time())) / 2;
   const Time end = fabric_.now() + std::clamp(limit, Duration::zero(), longest);
 
-  // Between runs the caller may have given any host work without a trace on the fabric.
+  // Between runs the caller may have given any host work that the fabric does not know of.
   for (size_t host = 0; host < hosts_.size(); ++host) fabric_.Wake(host);
   DriveWoken();
   while (!done()) {
@@ -69,9 +69,9 @@ void Scheduler::Drive(size_t host) {
   fabric_.Settle(host);
   const Time now = fabric_.now();
   if (deadline > now && !fabric_.CanReceive(host)) {
-    driven.calls_without_rest = 0;
-  } else if (driven.calls_without_rest < kFreeCalls) {
-    ++driven.calls_without_rest;
+    driven.calls_in_a_row = 0;
+  } else if (driven.calls_in_a_row < kFreeCalls) {
+    ++driven.calls_in_a_row;
     deadline = now;
   } else {
     deadline = now + kCostOfCall;

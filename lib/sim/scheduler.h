@@ -35,7 +35,7 @@ class Scheduler {
     Driver driver;
     std::shared_ptr<std::function<void()>> program;
     Time deadline = kNever;
-    uint32_t calls_without_rest = 0;
+    uint32_t calls_in_a_row = 0;
   };
 
   void Step(Time end);

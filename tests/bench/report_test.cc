@@ -5,8 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/perf/encoding.h"
-#include "bench/perf/json_report.h"
-#include "bench/perf/table.h"
+#include "bench/perf/report.h"
 
 namespace metaroce::bench {
 namespace {
@@ -69,7 +68,7 @@ TEST(JsonReportTest, ARunThatNeverBeganHasEveryKeyAndItsError) {
 TEST(TableTest, HasPerftestsBandwidthColumns) {
   const Outcome outcome = Example("write_bw");
   EXPECT_THAT(TableHeader(outcome), AllOf(HasSubstr("#bytes"), HasSubstr("BW average[Gb/sec]")));
-  EXPECT_THAT(TableRow(outcome.parameters, outcome.results[0]),
+  EXPECT_THAT(TableLine(outcome.parameters, outcome.results[0]),
               MatchesRegex(" 1000000 +1000 +4.00 +4.00 +0.000500\n"));
 }
 
@@ -77,7 +76,7 @@ TEST(TableTest, AServerShowsItsClientsLatency) {
   Outcome outcome = Example("send_lat");
   outcome.results[0].peers = Tally{.completed = 1000, .latency = Latency{1, 7, 3, 4, 2, 5, 6}};
   EXPECT_THAT(TableHeader(outcome), HasSubstr("t_typical[usec]"));
-  EXPECT_THAT(TableRow(outcome.parameters, outcome.results[0]),
+  EXPECT_THAT(TableLine(outcome.parameters, outcome.results[0]),
               MatchesRegex(" 1000000 +1000 +1.00 +7.00 +2.00 +3.00 +4.00 +5.00 +6.00\n"));
 }
 

@@ -64,7 +64,7 @@ struct Stage : End {
 
 // A scenario starts with its version. Any other file holds settings.
 inline void LoadToml(const std::string& text) {
-  if (text.starts_with("version")) return Check(bench::sim::ParseScenario(text).status());
+  if (text.starts_with("version")) return Check(scenario::ParseScenario(text).status());
   const std::filesystem::path path =
       std::filesystem::temp_directory_path() / ("metaroce-docs-" + std::to_string(getpid()));
   std::ofstream(path) << text;

@@ -39,16 +39,27 @@ build_with_cmake() {
   quietly cmake --build by-cmake --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
-# use_installed PREFIX [CMAKE_ARG...]: builds the outside program in both ways, and runs each.
+# expect_comparison PROGRAM: it is examples/controller.cc, and prints the table of `metaroce sim`.
+expect_comparison() {
+  expect '^ +hybla +telemetry +baseline$' "$1"
+  grep -qE '^ +verified +yes +yes +yes$' <<<"$output" || fail "$1 verified nothing"$'\n'"$output"
+}
+
+# use_installed PREFIX [CMAKE_ARG...]: builds the outside programs in both ways, and runs each.
 use_installed() {
   local prefix=$1 libdir flags program
-  build_with_cmake -DCMAKE_PREFIX_PATH="$prefix" "${@:2}"
+  cp "$prefix/share/doc/metaroce/examples/controller.cc" outside
+  build_with_cmake -DCMAKE_PREFIX_PATH="$prefix" -DCONTROLLER_PROGRAM=controller.cc "${@:2}"
 
   local -x PKG_CONFIG_PATH
   PKG_CONFIG_PATH=$(dirname -- "$(find "$prefix" -name metaroce.pc)")
   libdir=$(pkg-config --variable=libdir metaroce)
   read -ra flags <<<"$(pkg-config --cflags --libs metaroce)"
   quietly c++ -std=c++20 outside/transfer.cc "${flags[@]}" -Wl,-rpath,"$libdir" -o by-pkg-config
+  read -ra flags <<<"$(pkg-config --cflags --libs metaroce-scenarios)"
+  quietly c++ -std=c++20 outside/controller.cc "${flags[@]}" -Wl,-rpath,"$libdir" -o controller
+  expect_comparison by-cmake/controller
+  expect_comparison ./controller
 
   for program in by-cmake/transfer ./by-pkg-config; do
     expect "libmetaroce\.so\.[0-9]+\.[0-9]+ => $prefix/" ldd "$program"

@@ -20,4 +20,9 @@ expect '^OK on udp$' by-cmake/transfer
 grep -qx 'CMAKE_BUILD_TYPE:STRING=' by-cmake/CMakeCache.txt || fail "we chose its build type"
 quietly cmake --install by-cmake --prefix installed
 [[ ! -e installed ]] || fail "it installs files of ours"
+
+# With nlohmann_json and CLI11, it can have the scenario runner too.
+build_with_cmake -DCONTROLLER_PROGRAM="$checkout/examples/controller.cc" \
+  -DCMAKE_DISABLE_FIND_PACKAGE_{CLI11,nlohmann_json}=OFF
+expect_comparison by-cmake/controller
 echo "passed: FetchContent"

@@ -192,6 +192,7 @@ TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
       {"perf write_bw --local -D 1 -n 1", "not both"},
       {"perf write_bw --local -a -s 1", "not both"},
       {"perf write_bw --local -m 1000", "power of two"},
+      {"perf write_bw 127.0.0.1 -p 0", "from 1 to 65535"},
       {"perf write_bw --local -p 65536", "to 65535"},
       {"perf write_bw --local -s 1G -q 2 --verify", "within 1 GiB"},
       {"perf write_bw --local --cpus 0", "such as 0,1"},
@@ -222,8 +223,11 @@ TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
 }
 
 TEST(UsageTest, PrintsItsVersionAndHelp) {
-  const std::pair<const char*, const char*> questions[] = {
-      {"--version", "metaroce "}, {"--help", "demo"}, {"perf --help", "--tx-depth"}};
+  const std::pair<const char*, const char*> questions[] = {{"--version", "metaroce "},
+                                                           {"--help", "demo"},
+                                                           {"perf --help", "--tx-depth"},
+                                                           {"perf --help", "32768."},
+                                                           {"ping --help", "18517."}};
   for (const auto& [arguments, answer] : questions) {
     const Output output = RunCommand(arguments);
     EXPECT_EQ(output.status, 0);

@@ -11,7 +11,7 @@ constexpr size_t kLeastPdu = wire::kBaseHeaderBytes + wire::kMcrcBytes;
 // More than any link's MTU.
 constexpr size_t kLargestSegment = 16384;
 
-bool IsSealed(Bytes pdu) { return pdu.size() >= kLeastPdu && wire::HasRightMcrc(pdu); }
+bool HasValidMcrc(Bytes pdu) { return pdu.size() >= kLeastPdu && wire::HasRightMcrc(pdu); }
 
 }  // namespace
 
@@ -21,14 +21,14 @@ bool StartsLikePdu(Bytes bytes) {
 }
 
 std::optional<size_t> FindSegmentSize(Bytes datagram) {
-  if (IsSealed(datagram)) return datagram.size();
+  if (HasValidMcrc(datagram)) return datagram.size();
   for (size_t size = kLeastPdu; size < datagram.size() && size <= kLargestSegment; ++size) {
     // Either of the first two may be the damaged one.
     const Bytes second = datagram.subspan(size, std::min(size, datagram.size() - size));
     const bool boundary =
         StartsLikePdu(second) || (size % 4 == 0 && second.size() >= kLeastPdu &&
                                   std::ranges::equal(second.subspan(4, 8), datagram.subspan(4, 8)));
-    if (boundary && (IsSealed(datagram.first(size)) || IsSealed(second))) return size;
+    if (boundary && (HasValidMcrc(datagram.first(size)) || HasValidMcrc(second))) return size;
   }
   return std::nullopt;
 }

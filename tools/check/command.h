@@ -1,14 +1,12 @@
 #ifndef METAROCE_TOOLS_CHECK_COMMAND_H_
 #define METAROCE_TOOLS_CHECK_COMMAND_H_
 
-#include <vector>
-
 #include "lib/command/subcommand.h"
 
-namespace metaroce::cli {
+namespace metaroce::check {
 
-std::vector<Subcommand> CheckCommands();
+cli::Subcommand CheckCommand();
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::check
 
 #endif  // METAROCE_TOOLS_CHECK_COMMAND_H_

@@ -8,7 +8,7 @@ namespace {
 // How far queues may put two readings of one clock apart. Its rate may be off too (§8.2.2).
 constexpr Duration kQueueing = std::chrono::milliseconds(100);
 // After this a reading says nothing, since timestamps wrap.
-constexpr Duration kShelfLife = std::chrono::seconds(1);
+constexpr Duration kMaxReadingAge = std::chrono::seconds(1);
 // They bound the memory and the time that a capture of garbage can take.
 constexpr size_t kMostPaths = size_t{1} << 20;
 constexpr int kMostCandidates = 1024;
@@ -35,7 +35,7 @@ std::optional<Hosts::Pair> Hosts::FindOnOtherPlane(const Qps& qps,
     const auto known = reading
                            ? clocks_.find(reading->of_destination ? pair.destination : pair.source)
                            : clocks_.end();
-    if (known == clocks_.end() || abs(reading->time - known->second.time) > kShelfLife) {
+    if (known == clocks_.end() || abs(reading->time - known->second.time) > kMaxReadingAge) {
       possible = pair;
       continue;
     }

@@ -34,7 +34,7 @@ class Hosts {
   Pair Identify(Time time, const Payload& payload, const wire::Pdu& pdu);
 
  private:
-  // A timestamp, and when it went by.
+  // A timestamp, and when it was captured.
   struct Reading {
     Time time = {};
     wire::Timestamp timestamp = {};

@@ -13,7 +13,7 @@
 namespace metaroce::check {
 namespace {
 
-constexpr uint64_t kOffencesOfARule = 10;
+constexpr uint64_t kShownOfEachRule = 10;
 constexpr uint8_t kUsualHopLimit = 64;
 constexpr size_t kDigestsKept = size_t{1} << 18;
 
@@ -52,11 +52,11 @@ void Inspection::Add(const Frame& frame) {
   const Bytes bytes = payload->bytes;
   const bool seems = SeemsMetaRoce(*payload);
   const bool whole = !payload->truncated && !payload->fragment;
-  std::optional<size_t> sealed;
+  std::optional<size_t> segment_bytes;
   if (whole && payload->udp_port && (seems || StartsLikePdu(bytes))) {
-    sealed = FindSegmentSize(bytes);
+    segment_bytes = FindSegmentSize(bytes);
   }
-  if (!seems && !sealed) {
+  if (!seems && !segment_bytes) {
     ++results_.other_frames;
     return;
   }
@@ -65,8 +65,8 @@ void Inspection::Add(const Frame& frame) {
     checker_.OnMissed();
     return;
   }
-  if (sealed) ports_.set(*payload->udp_port);
-  const size_t size = sealed.value_or(bytes.size());
+  if (segment_bytes) ports_.set(*payload->udp_port);
+  const size_t size = segment_bytes.value_or(bytes.size());
   if (size == bytes.size()) return Judge(frame.time, *payload, bytes, 0);
   ++results_.batches;
   for (size_t at = 0; at < bytes.size(); at += size) {
@@ -84,7 +84,8 @@ bool Inspection::IsDuplicate(const Payload& payload, Bytes pdu) {
   return earlier_.contains(digest) || !latest_.insert(digest).second;
 }
 
-// A host may use a high limit for all that it sends, which marks nothing.
+// A host may use a high limit for all that it sends, so the high bit then does not mean a
+// retransmission.
 bool Inspection::MisusesHopLimit(const Payload& payload, const wire::Pdu& pdu) {
   if (!payload.hop_limit || !pdu.layout().Has(wire::kMeth) || pdu.AsData().meth.retransmission) {
     return false;
@@ -110,7 +111,7 @@ void Inspection::Judge(Time time, const Payload& payload, Bytes bytes, size_t se
   if (checker_.options().ordered && !checker_.options().complete) ++results_.not_strict;
   results_.retransmissions = checker_.totals().retransmissions;
   results_.overtaken = checker_.totals().overtaken;
-  // The checker remembers no packet of a wrong form, and must not hold its absence against others.
+  // The checker remembers no packet of a wrong form, and must not blame later packets for the gap.
   if (found && validity::CheckForm(bytes, pdu, checker_.options())) checker_.OnMissed();
   // The checksum of a batch was never on the wire.
   if (!found && payload.bad_checksum && segment == 0) {
@@ -121,8 +122,8 @@ void Inspection::Judge(Time time, const Payload& payload, Bytes bytes, size_t se
   if (!found) return;
   if (ignored_.contains(found->rule)) {
     ++results_.ignored;
-  } else if (++results_.broken[found->rule] <= kOffencesOfARule) {
-    results_.offences.push_back(
+  } else if (++results_.broken[found->rule] <= kShownOfEachRule) {
+    results_.first_violations.push_back(
         {results_.frames, segment, *std::move(found), validity::Summarize(bytes, payload.framing)});
   }
 }

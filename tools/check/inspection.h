@@ -26,7 +26,7 @@ struct InspectionOptions {
   std::optional<uint16_t> port = {};
 };
 
-struct Offence {
+struct FoundViolation {
   uint64_t frame = 0;  // From 1, as in Wireshark.
   size_t segment = 0;  // From 1 within a batch, and otherwise 0.
   validity::Violation violation = {};
@@ -43,14 +43,15 @@ struct Results {
   uint64_t duplicates = 0;
   uint64_t retransmissions = 0;
   uint64_t overtaken = 0;
-  uint64_t ignored = 0;  // Violations of the rules that were waived.
-  // Checked after a gap in what the checker knows had ended InspectionOptions::strict.
+  uint64_t ignored = 0;  // Violations of the rules that --ignore names.
+  // Checked without InspectionOptions::strict, because the checker had missed or forgotten a
+  // packet.
   uint64_t not_strict = 0;
   // Whether the file could not be read to its end.
   bool cut_short = false;
   std::map<validity::Rule, uint64_t> broken = {};
   // The first few of each rule.
-  std::vector<Offence> offences = {};
+  std::vector<FoundViolation> first_violations = {};
 };
 
 // Picks the MetaRoCE packets out of a capture, and has each judged once.
@@ -62,7 +63,7 @@ class Inspection {
   const Results& results() const { return results_; }
 
  private:
-  // By its port and first bytes, for want of a right mCRC.
+  // Judges by its UDP port and first bytes, for a packet whose mCRC may be wrong.
   bool SeemsMetaRoce(const Payload& payload) const;
   bool IsDuplicate(const Payload& payload, Bytes pdu);
   bool MisusesHopLimit(const Payload& payload, const wire::Pdu& pdu);

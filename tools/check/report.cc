@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "base/text/table.h"
 
 namespace metaroce::check {
 namespace {
@@ -34,6 +35,10 @@ constexpr std::array<Count, 11> kCounts = {{
 
 constexpr std::array kVerdictNames = {"passed", "failed", "nothing_checked", "incomplete"};
 
+std::string CountLine(uint64_t count, std::string_view what) {
+  return FormatTable({{std::to_string(count), std::string(what)}}, {.align = "rl", .widths = {10}});
+}
+
 uint64_t CountViolations(const Results& results) {
   uint64_t total = 0;
   for (const auto& [rule, count] : results.broken) total += count;
@@ -52,15 +57,15 @@ Verdict VerdictOf(const Results& results) {
 
 std::string TextReport(const Results& results) {
   std::string text;
-  for (const Offence& offence : results.offences) {
-    absl::StrAppendFormat(&text, "frame %d", offence.frame);
-    if (offence.segment > 0) absl::StrAppendFormat(&text, ", packet %d", offence.segment);
-    absl::StrAppendFormat(&text, ": %s\n    %s\n", offence.violation.ToString(), offence.packet);
+  for (const FoundViolation& found : results.first_violations) {
+    absl::StrAppendFormat(&text, "frame %d", found.frame);
+    if (found.segment > 0) absl::StrAppendFormat(&text, ", packet %d", found.segment);
+    absl::StrAppendFormat(&text, ": %s\n    %s\n", found.violation.ToString(), found.packet);
   }
   if (!text.empty()) text += '\n';
   for (const Count& count : kCounts) {
     if (results.*count.value == 0) continue;
-    absl::StrAppendFormat(&text, "%10d  %s\n", results.*count.value, count.text);
+    text += CountLine(results.*count.value, count.text);
   }
   switch (VerdictOf(results)) {
     case Verdict::kPassed:
@@ -76,9 +81,9 @@ std::string TextReport(const Results& results) {
   const uint64_t total = CountViolations(results);
   absl::StrAppendFormat(
       &text, "Failed: %d %s a rule%s.\n", total, total == 1 ? "packet breaks" : "packets break",
-      total > results.offences.size() ? "; the first of each rule are above" : "");
+      total > results.first_violations.size() ? "; the first of each rule are above" : "");
   for (const auto& [rule, count] : results.broken) {
-    absl::StrAppendFormat(&text, "%10d  %s\n", count, std::string(validity::NameOf(rule)));
+    text += CountLine(count, validity::NameOf(rule));
   }
   return text;
 }
@@ -93,12 +98,12 @@ std::string JsonReport(const std::string& path, const Results& results) {
   Json& rules = report["rules"] = Json::array();
   for (const auto& [rule, count] : results.broken) {
     Json first = Json::array();
-    for (const Offence& offence : results.offences) {
-      if (offence.violation.rule != rule) continue;
-      first.push_back({{"frame", offence.frame},
-                       {"segment", offence.segment},
-                       {"detail", offence.violation.detail},
-                       {"packet", offence.packet}});
+    for (const FoundViolation& found : results.first_violations) {
+      if (found.violation.rule != rule) continue;
+      first.push_back({{"frame", found.frame},
+                       {"segment", found.segment},
+                       {"detail", found.violation.detail},
+                       {"packet", found.packet}});
     }
     rules.push_back({{"rule", validity::NameOf(rule)},
                      {"text", validity::Describe(rule)},

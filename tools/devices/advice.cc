@@ -4,17 +4,27 @@
 #include <bit>
 #include <cstdint>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text/units.h"
 #include "tools/support/packet_size.h"
-#include "tools/devices/text.h"
 
 namespace metaroce::devices {
 namespace {
 
 using AdviceList = std::vector<Advice>;
+
+// As one word of a command that is safe to paste.
+std::string ShellWord(const std::string& text) {
+  const bool plain = std::all_of(text.begin(), text.end(), [](char symbol) {
+    return absl::ascii_isalnum(symbol) || absl::StrContains("-_.,:/%@", symbol);
+  });
+  return plain ? text : absl::StrCat("$'", absl::CHexEscape(text), "'");
+}
 
 bool IsOnLoopback(const PlaneEntry& plane) { return plane.link && plane.link->interface.loopback; }
 

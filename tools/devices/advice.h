@@ -11,7 +11,7 @@ namespace metaroce::devices {
 struct Advice {
   std::string kind = {};  // For programs; docs/fabric.md lists them.
   std::string text = {};
-  std::string command = {};  // That mends it, if one can.
+  std::string command = {};  // That fixes it, if one can.
 };
 
 // What would limit the provider `udp`. It is about the planes' interfaces, or while those are all

@@ -2,46 +2,47 @@
 
 #include <memory>
 
+#include "base/text/text.h"
 #include "lib/command/console.h"
-#include "tools/cli/options.h"
+#include "lib/command/device_flags.h"
 #include "tools/devices/host.h"
 #include "tools/devices/report.h"
-#include "tools/devices/text.h"
 
-namespace metaroce::cli {
+namespace metaroce::devices {
 namespace {
 
-constexpr const char* kDevicesExamples = R"(Examples:
+constexpr const char* kDevicesFooter = R"(Examples:
   metaroce devices                       which interfaces could be planes
   metaroce devices --planes eth0,eth1    what would limit these
 
-It sends no packet and changes nothing. docs/fabric.md has more.)";
+It sends no packet and changes nothing. The exit status is 1 if a device would not open.)";
 
 struct DevicesFlags {
+  Config config = {};
+  cli::DeviceFlags device = {};
   bool json = false;
-  DeviceFlags device = {};
 };
 
 int ShowDevices(const DevicesFlags& flags) {
-  const absl::StatusOr<Config> config = ReadConfig(flags.device);
-  if (!config.ok()) return Refuse(config.status());
-  const absl::StatusOr<devices::Host> host = devices::Survey(*config);
-  if (!host.ok()) return Finish(host.status());
-  Print(flags.json ? devices::JsonReport(*host) : devices::TableReport(*host));
-  return Finish(devices::Printable(host->status));
+  const absl::StatusOr<Host> host = Survey(flags.config);
+  if (!host.ok()) return cli::Finish(host.status());
+  cli::Print(flags.json ? JsonReport(*host) : TableReport(*host));
+  return cli::Finish(Printable(host->status));
 }
 
 }  // namespace
 
-std::vector<Subcommand> DevicesCommands() {
+cli::Subcommand DevicesCommand() {
   const auto flags = std::make_shared<DevicesFlags>();
-  return {
-      {.name = "devices",
-       .summary = "List providers, interfaces and planes, and what would limit speed",
-       .footer = kDevicesExamples,
-       .arguments = {{"--json", "", &flags->json, "Print one JSON object instead of the tables"}},
-       .device = &flags->device,
-       .run = [flags] { return ShowDevices(*flags); }}};
+  return {.name = "devices",
+          .summary = "List providers, interfaces and planes, and what would limit speed",
+          .footer = kDevicesFooter,
+          .groups = {{"Options",
+                      {cli::SwitchFlag("--json", flags->json,
+                                       "Print one JSON object instead of the tables.")}},
+                     flags->device.Group("By default, loopback only.")},
+          .check = [flags] { return flags->device.ReadConfig(flags->config); },
+          .run = [flags] { return ShowDevices(*flags); }};
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::devices

@@ -1,14 +1,12 @@
 #ifndef METAROCE_TOOLS_DEVICES_COMMAND_H_
 #define METAROCE_TOOLS_DEVICES_COMMAND_H_
 
-#include <vector>
-
 #include "lib/command/subcommand.h"
 
-namespace metaroce::cli {
+namespace metaroce::devices {
 
-std::vector<Subcommand> DevicesCommands();
+cli::Subcommand DevicesCommand();
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::devices
 
 #endif  // METAROCE_TOOLS_DEVICES_COMMAND_H_

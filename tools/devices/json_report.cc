@@ -1,14 +1,12 @@
-#include <nlohmann/json.hpp>
 
+#include "lib/command/json.h"
 #include "tools/devices/advice.h"
 #include "tools/devices/report.h"
 
 namespace metaroce::devices {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+using cli::Json, cli::OrNull;
 
 Json ToJson(const ProviderEntry& provider) {
   return {{"name", provider.name}, {"available", provider.available}, {"detail", provider.detail}};
@@ -40,13 +38,13 @@ Json ToJson(const PlaneEntry& plane) {
   return {{"name", plane.name},
           {"interface", plane.link ? Json(plane.link->interface.name) : Json()},
           {"state", plane.link ? Json(plane.link->state()) : Json()},
-          {"address", TextOrNull(plane.address)},
+          {"address", OrNull(plane.address)},
           {"mtu", plane.address.empty() ? Json() : Json(plane.mtu)},
-          {"error", TextOrNull(plane.error)}};
+          {"error", OrNull(plane.error)}};
 }
 
 Json ToJson(const Advice& advice) {
-  return {{"kind", advice.kind}, {"text", advice.text}, {"command", TextOrNull(advice.command)}};
+  return {{"kind", advice.kind}, {"text", advice.text}, {"command", OrNull(advice.command)}};
 }
 
 template <typename T>
@@ -72,8 +70,8 @@ std::string JsonReport(const Host& host) {
                          {"udp_gro", limits.udp_gro},
                          {"open_files", limits.open_files}}},
                        {"advice", ToJson(Advise(host))},
-                       {"error", TextOrNull(std::string(host.status.message()))}};
-  return report.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+                       {"error", OrNull(std::string(host.status.message()))}};
+  return cli::JsonLine(report, /*only_ascii=*/true);
 }
 
 }  // namespace metaroce::devices

@@ -4,9 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/text/table.h"
+#include "base/text/text.h"
 #include "tools/devices/advice.h"
 #include "tools/devices/report.h"
-#include "tools/devices/text.h"
 
 namespace metaroce::devices {
 namespace {
@@ -18,26 +19,26 @@ std::string RateCell(const Link& link) {
 std::string MtuCell(uint32_t mtu) { return mtu == 0 ? "none" : absl::StrCat(mtu); }
 
 std::string ProviderTable(const Host& host) {
-  Rows rows = {{"Provider", "State"}};
+  TableRows rows = {{"Provider", "State"}};
   for (const ProviderEntry& provider : host.providers) {
     const char* present = provider.name == host.config.provider ? "chosen" : "available";
     rows.push_back({provider.name, provider.available ? present : "missing", provider.detail});
   }
-  return Columns(rows);
+  return FormatTable(rows);
 }
 
 std::string RdmaTable(const Host& host) {
   if (host.rdma_ports.empty()) return "There is no RDMA device; only ibverbs needs one.\n";
-  Rows rows = {{"RDMA device", "Port", "State", "Link layer", "Rate"}};
+  TableRows rows = {{"RDMA device", "Port", "State", "Link layer", "Rate"}};
   for (const RdmaPort& port : host.rdma_ports) {
     rows.push_back({port.device, port.port, port.state, port.link_layer, port.rate});
   }
-  return Columns(rows);
+  return FormatTable(rows);
 }
 
 std::string PlaneTable(const Host& host) {
   if (host.planes.empty()) return "There is no plane.\n";
-  Rows rows = {{"Plane", "Interface", "State", "Rate", "Link MTU", "Allows mtu", "Address"}};
+  TableRows rows = {{"Plane", "Interface", "State", "Rate", "Link MTU", "Allows mtu", "Address"}};
   for (size_t i = 0; i < host.planes.size(); ++i) {
     const PlaneEntry& plane = host.planes[i];
     if (!plane.link || !plane.error.empty()) {
@@ -49,11 +50,11 @@ std::string PlaneTable(const Host& host) {
     rows.push_back({absl::StrCat(i), link.interface.name, link.state(), RateCell(link),
                     absl::StrCat(link.interface.mtu), MtuCell(plane.mtu), plane.address});
   }
-  return Columns(rows);
+  return FormatTable(rows);
 }
 
 std::string InterfaceTable(const Host& host) {
-  Rows rows = {{"Interface", "State", "Rate", "Link MTU", "Allows mtu", "Addresses"}};
+  TableRows rows = {{"Interface", "State", "Rate", "Link MTU", "Allows mtu", "Addresses"}};
   const auto append = [](std::string* out, const IpAddress& ip) { *out += FormatIpAddress(ip); };
   for (const Link& link : host.links) {
     const Interface& interface = link.interface;
@@ -62,7 +63,7 @@ std::string InterfaceTable(const Host& host) {
          MtuCell(AllowedMtu(interface)),
          interface.addresses.empty() ? "none" : absl::StrJoin(interface.addresses, " ", append)});
   }
-  return Columns(rows);
+  return FormatTable(rows);
 }
 
 std::string AdviceText(const Host& host) {

@@ -1,131 +1,90 @@
 #include "tools/ping/command.h"
 
 #include <memory>
-#include <string>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "lib/config/kinds.h"
 #include "base/text/text.h"
 #include "lib/command/console.h"
-#include "tools/cli/options.h"
-#include "tools/devices/text.h"
+#include "lib/command/device_flags.h"
 #include "tools/ping/echo_port.h"
 #include "tools/ping/report.h"
 #include "tools/ping/run.h"
 
-namespace metaroce::cli {
+namespace metaroce::ping {
 namespace {
 
-constexpr const char* kPingExamples = R"(Examples:
+constexpr const char* kPingFooter = R"(Examples:
   metaroce ping --planes eth0,eth1                      on the server, and then
   metaroce ping 10.0.0.2,10.1.0.2 --planes eth0,eth1    on the client
   metaroce ping --local --planes 4 --faults loss=0.05,plane=2
 
-The client names each plane that is dead, lossy, slow or has a small MTU, and both
-ends then exit with 1. docs/fabric.md has more.)";
+The client names each plane that is dead, lossy, slow or has a small MTU, and both ends then exit
+with 1. The client's count, timeout and thresholds apply.)";
 
 struct PingFlags {
-  Flag host = {};
-  Flag count = {};
-  Flag timeout = {};
-  Flag max_loss = {};
-  Flag min_share = {};
-  Flag port = {};
-  Flag bind = {};
-  bool local = false;
+  Options options = {};
+  cli::DeviceFlags device = {};
+  std::optional<std::string> host, bind;
   bool json = false;
-  DeviceFlags device = {};
 };
 
-// Leaves `out` alone if the flag is absent.
-template <typename Kind, typename T>
-absl::Status ReadAs(const char* name, const Flag& flag, const Kind& kind, T& out) {
-  if (!flag) return absl::OkStatus();
-  const auto value = kinds::Read(kind, *flag);
-  if (!value.ok()) {
-    const auto hint = value.status().message();
-    return absl::InvalidArgumentError(absl::StrCat(name, " takes ", kind.Accepts(), ", not ",
-                                                   Quote(*flag), hint.empty() ? "" : "; ", hint));
-  }
-  out = static_cast<T>(*value);
-  return absl::OkStatus();
+cli::FlagGroup OptionFlags(PingFlags& flags) {
+  using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag;
+  constexpr cli::Period kTimeouts = {{std::chrono::milliseconds(1), std::chrono::seconds(20)}};
+  Plan& plan = flags.options.plan;
+  return {"Options",
+          {TextFlag("HOST", "", flags.host,
+                    "Addresses of the server, between commas, each tried for 2 s. Without any or "
+                    "--local, be the server, for one client."),
+           ValueFlag("-c,--count", "N", kinds::Count{1, kMaxCount}, plan.count,
+                     "Probes for loss and RTT on each plane."),
+           ValueFlag("-W,--timeout", "TIME", kTimeouts, plan.timeout,
+                     "The longest wait for an answer."),
+           ValueFlag("--max-loss", "RATIO", kinds::Real{0, 1}, plan.max_loss,
+                     "The most loss that passes, as a ratio or a percentage."),
+           ValueFlag("--min-share", "RATIO", kinds::Real{0, 1}, plan.min_share,
+                     "The least share of a good plane's speed that passes. Give 0 where planes "
+                     "differ by design."),
+           SwitchFlag("--local", flags.options.local, "Start both ends here, as two processes."),
+           ValueFlag("-p,--port", "PORT", kinds::Count{0, UINT16_MAX}, flags.options.port,
+                     "The server's TCP port. With 0 it picks a free one, and prints it."),
+           TextFlag("--bind", "ADDRESS", flags.bind,
+                    "Where the server listens, with no authentication; by default every address."),
+           SwitchFlag("--json", flags.json, "Print one JSON object instead of the table.")}};
 }
 
-absl::Status ReadPlan(const PingFlags& flags, ping::Plan& plan) {
-  const Flag timeout = flags.timeout ? Flag(devices::WithSeconds(*flags.timeout)) : Flag();
-  const kinds::Interval timeouts = {std::chrono::milliseconds(1), std::chrono::seconds(20)};
-  METAROCE_RETURN_IF_ERROR(ReadAs("--timeout", timeout, timeouts, plan.timeout));
+absl::Status CheckPingFlags(PingFlags& flags) {
+  Options& options = flags.options;
   METAROCE_RETURN_IF_ERROR(
-      ReadAs("--count", flags.count, kinds::Count{1, ping::kMaxCount}, plan.count));
-  METAROCE_RETURN_IF_ERROR(ReadAs("--max-loss", flags.max_loss, kinds::Real{0, 1}, plan.max_loss));
-  return ReadAs("--min-share", flags.min_share, kinds::Real{0, 1}, plan.min_share);
-}
-
-absl::StatusOr<ping::Options> ReadPingOptions(const PingFlags& flags) {
-  ping::Options options;
-  options.local = flags.local;
-  if (flags.host) {
-    if (flags.local) return absl::InvalidArgumentError("give HOST or --local, not both");
-    for (const auto host : absl::StrSplit(*flags.host, ',', absl::SkipWhitespace())) {
-      options.hosts.emplace_back(absl::StripAsciiWhitespace(host));
-    }
-    if (options.hosts.empty() || options.hosts.size() > kMaxPlanes + 1) {
-      return absl::InvalidArgumentError(absl::StrCat("HOST takes 1 to ", kMaxPlanes + 1,
-                                                     " of the server's addresses, between commas"));
-    }
-  }
-  if (flags.bind && !options.server()) {
-    return absl::InvalidArgumentError("--bind is for a server, which has no HOST and no --local");
-  }
+      cli::CheckRole(flags.host.has_value(), options.local, flags.bind.has_value(), options.port));
   options.bind = flags.bind.value_or(options.bind);
-  const kinds::Count ports = {flags.host ? 1U : 0U, UINT16_MAX};
-  METAROCE_RETURN_IF_ERROR(ReadAs("--port", flags.port, ports, options.port));
-  METAROCE_RETURN_IF_ERROR(ReadPlan(flags, options.plan));
-  METAROCE_ASSIGN_OR_RETURN(options.config, ReadConfig(flags.device));
-  return options;
+  options.hosts = SplitList(flags.host.value_or(""));
+  if (flags.host && (options.hosts.empty() || options.hosts.size() > kMaxPlanes + 1)) {
+    return absl::InvalidArgumentError(absl::StrCat("HOST takes 1 to ", kMaxPlanes + 1,
+                                                   " of the server's addresses, between commas"));
+  }
+  return flags.device.ReadConfig(options.config);
 }
 
-int PingPlanes(const PingFlags& flags) {
-  const absl::StatusOr<ping::Options> options = ReadPingOptions(flags);
-  if (!options.ok()) return Refuse(options.status());
-  if (!options->server()) ShowProgress("Measuring the planes");
-  const ping::Outcome outcome = ping::Run(*options, [&](uint16_t port) {
-    const std::string line = absl::StrCat("Waiting for a client on port ", port);
-    if (!flags.json) {
-      Print(line + "\n");
-    } else if (options->port == 0) {
-      PrintNote(line);
-    }
-  });
-  Print(flags.json ? ping::JsonReport(outcome) : ping::TableReport(outcome));
-  return Finish(outcome.status);
+int PingPlanes(const Options& options, bool json) {
+  if (!options.server()) cli::ShowProgress("Measuring the planes");
+  const Outcome outcome =
+      Run(options, [&](uint16_t port) { cli::PrintListening(port, json, options.port == 0); });
+  cli::Print(json ? JsonReport(outcome) : TableReport(outcome));
+  return cli::Finish(outcome.status);
 }
 
 }  // namespace
 
-std::vector<Subcommand> PingCommands() {
+cli::Subcommand PingCommand() {
   const auto flags = std::make_shared<PingFlags>();
-  return {{.name = "ping",
-           .summary = "Find a dead, lossy, slow or small-MTU plane between two hosts",
-           .footer = kPingExamples,
-           .arguments =
-               {{"HOST", "", &flags->host,
-                 "Addresses of the server, between commas; without any, be the server"},
-                {"-c,--count", "N", &flags->count, "Probes for loss and RTT on each plane (1000)"},
-                {"-W,--timeout", "SECONDS", &flags->timeout, "The longest wait for an answer (1)"},
-                {"--max-loss", "RATIO", &flags->max_loss, "More than this is lossy (0.001)"},
-                {"--min-share", "RATIO", &flags->min_share,
-                 "Less of a good plane's speed is slow (0.5)"},
-                {"--local", "", &flags->local, "Start both ends here, as two processes"},
-                {"-p,--port", "PORT", &flags->port,
-                 "The server's TCP port; 0 takes a free one (18517)"},
-                {"--bind", "ADDRESS", &flags->bind, "Where the server listens (every address)"},
-                {"--json", "", &flags->json, "Print one JSON object instead of the table"}},
-           .device = &flags->device,
-           .run = [flags] { return PingPlanes(*flags); }}};
+  return {.name = "ping",
+          .summary = "Find a dead, lossy, slow or small-MTU plane between two hosts",
+          .footer = kPingFooter,
+          .groups = {OptionFlags(*flags),
+                     flags->device.Group("By default, this end's address on the TCP connection.")},
+          .check = [flags] { return CheckPingFlags(*flags); },
+          .run = [flags] { return PingPlanes(flags->options, flags->json); }};
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::ping

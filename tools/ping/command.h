@@ -1,14 +1,12 @@
 #ifndef METAROCE_TOOLS_PING_COMMAND_H_
 #define METAROCE_TOOLS_PING_COMMAND_H_
 
-#include <vector>
-
 #include "lib/command/subcommand.h"
 
-namespace metaroce::cli {
+namespace metaroce::ping {
 
-std::vector<Subcommand> PingCommands();
+cli::Subcommand PingCommand();
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::ping
 
 #endif  // METAROCE_TOOLS_PING_COMMAND_H_

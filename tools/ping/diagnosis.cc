@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "tools/support/packet_size.h"
 #include "tools/ping/prober.h"
+#include "tools/support/packet_size.h"
 
 namespace metaroce::ping {
 namespace {
@@ -18,8 +18,8 @@ constexpr double kDelayMarginUs = 200;
 // Fewer round trips say too little of delay.
 constexpr uint32_t kLeastRoundTrips = 20;
 
-// What the good planes are like.
-struct Norm {
+// The figures of the good planes, with which each plane is compared.
+struct Reference {
   uint32_t mtu = 0;
   double min_us = std::numeric_limits<double>::infinity();
   double p99_us = std::numeric_limits<double>::infinity();
@@ -34,25 +34,25 @@ uint32_t LinkMbps(const Survey& survey, const Measurement& plane) {
   return ours == 0 || theirs == 0 ? std::max(ours, theirs) : std::min(ours, theirs);
 }
 
-Norm NormOf(const Survey& survey) {
-  Norm norm = {.mtu = 256, .gbps = UsualGbps(survey.planes)};
+Reference ReferenceOf(const Survey& survey) {
+  Reference reference = {.mtu = 256, .gbps = UsualGbps(survey.planes)};
   for (const Measurement& plane : survey.planes) {
-    const size_t ceiling = Ceiling(survey.client_port(plane), survey.server_port(plane));
-    norm.mtu = std::max(norm.mtu, devices::MtuFor(ceiling));
+    const size_t max_bytes = MaxProbeBytes(survey.client_port(plane), survey.server_port(plane));
+    reference.mtu = std::max(reference.mtu, MtuFor(max_bytes));
     // A port that is down has no rate, which would leave only the faster end's.
-    if (plane.received > 0) norm.mbps = std::max(norm.mbps, LinkMbps(survey, plane));
+    if (plane.received > 0) reference.mbps = std::max(reference.mbps, LinkMbps(survey, plane));
     if (plane.received < kLeastRoundTrips) continue;
-    norm.min_us = std::min(norm.min_us, plane.rtt->min_us);
-    norm.p99_us = std::min(norm.p99_us, plane.rtt->p99_us);
+    reference.min_us = std::min(reference.min_us, plane.rtt->min_us);
+    reference.p99_us = std::min(reference.p99_us, plane.rtt->p99_us);
   }
-  norm.mtu = std::min({norm.mtu, survey.client.mtu, survey.server.mtu});
-  return norm;
+  reference.mtu = std::min({reference.mtu, survey.client.mtu, survey.server.mtu});
+  return reference;
 }
 
 // Each of these returns "" if the plane does not have that fault.
 
 std::string WhyDead(const Survey& survey, const Measurement& plane) {
-  if (!plane.obstacle.empty()) return plane.obstacle;
+  if (!plane.skip_reason.empty()) return plane.skip_reason;
   if (plane.received > 0) return "";
   if (!survey.client_port(plane).carrier) return "the client's port has no carrier";
   if (!survey.server_port(plane).carrier) return "the server's port has no carrier";
@@ -70,7 +70,7 @@ std::string WhyDead(const Survey& survey, const Measurement& plane) {
 }
 
 std::string WhyLossy(const Survey& survey, const Measurement& plane, const Plan& plan) {
-  if (plane.sound() && !plane.largest_pdu) return "it stopped answering during the test";
+  if (plane.usable() && !plane.largest_pdu) return "it stopped answering during the test";
   if (plane.loss() <= plan.max_loss) return "";
   std::string text = absl::StrFormat("%d of %d probes (%.3g%%) were lost",
                                      plane.sent - plane.received, plane.sent, 100 * plane.loss());
@@ -85,53 +85,53 @@ std::string WhyLossy(const Survey& survey, const Measurement& plane, const Plan&
   return text;
 }
 
-std::string WhySmall(const Survey& survey, const Measurement& plane, const Norm& norm) {
-  if (!plane.largest_pdu || devices::MtuFor(*plane.largest_pdu) >= norm.mtu) return "";
+std::string WhySmall(const Survey& survey, const Measurement& plane, const Reference& reference) {
+  if (!plane.largest_pdu || MtuFor(*plane.largest_pdu) >= reference.mtu) return "";
   const size_t largest = *plane.largest_pdu;
   const Port& ours = survey.client_port(plane);
   const Port& theirs = survey.server_port(plane);
   std::string text = absl::StrCat("it carries PDUs of up to ", largest, " bytes");
-  size_t needed = devices::FullPdu(norm.mtu);
+  size_t needed = FullPdu(reference.mtu);
   if (survey.client.provider == "udp") {
     const size_t outer = UdpAndIpBytes(ours.endpoint.host);
     absl::StrAppend(&text, ", a link MTU of ", largest + outer);
     needed += outer;
   }
-  absl::StrAppend(&text, ", and mtu ", norm.mtu, " needs ", needed, ". ");
-  if (largest == Ceiling(ours, theirs)) {
+  absl::StrAppend(&text, ", and mtu ", reference.mtu, " needs ", needed, ". ");
+  if (largest == MaxProbeBytes(ours, theirs)) {
     return absl::StrCat(text, "The limit is the ",
                         ours.max_pdu <= theirs.max_pdu ? "client" : "server",
                         "'s interface, and it lowers mtu on every plane");
   }
   absl::StrAppend(&text, "Larger ones are dropped on the way: raise the MTU of the switches");
-  const uint32_t allowed = devices::MtuFor(largest);
+  const uint32_t allowed = MtuFor(largest);
   return allowed == 0 ? text : absl::StrCat(text, ", or set mtu=", allowed);
 }
 
 std::string WhySlow(const Survey& survey, const Measurement& plane, const Plan& plan,
-                    const Norm& norm) {
+                    const Reference& reference) {
   const uint32_t mbps = LinkMbps(survey, plane);
-  if (mbps != 0 && mbps < plan.min_share * norm.mbps) {
+  if (mbps != 0 && mbps < plan.min_share * reference.mbps) {
     return absl::StrFormat("its link runs at %g Gbit/s, and another plane's at %g", mbps / 1e3,
-                           norm.mbps / 1e3);
+                           reference.mbps / 1e3);
   }
   const auto exceeds = [&](double us, double usual_us) {
     return plane.received >= kLeastRoundTrips && us * plan.min_share > usual_us &&
            us > usual_us + kDelayMarginUs;
   };
-  if (exceeds(plane.rtt->min_us, norm.min_us)) {
+  if (exceeds(plane.rtt->min_us, reference.min_us)) {
     return absl::StrCat("its shortest round trip is ", Microseconds(plane.rtt->min_us),
-                        ", and another plane's ", Microseconds(norm.min_us));
+                        ", and another plane's ", Microseconds(reference.min_us));
   }
-  if (exceeds(plane.rtt->p50_us, norm.p99_us)) {
+  if (exceeds(plane.rtt->p50_us, reference.p99_us)) {
     return absl::StrCat("half of its round trips take ", Microseconds(plane.rtt->p50_us),
                         " or more, and nearly all of another plane's under ",
-                        Microseconds(norm.p99_us), ". Look for a queue");
+                        Microseconds(reference.p99_us), ". Look for a queue");
   }
   // Heavy loss slows a stream by itself, and has its own finding.
-  if (plane.gbps && plane.loss() < 0.1 && *plane.gbps < plan.min_share * norm.gbps) {
+  if (plane.gbps && plane.loss() < 0.1 && *plane.gbps < plan.min_share * reference.gbps) {
     return absl::StrFormat("it echoes %.3g Gbit/s at best, and a good plane %.3g", *plane.gbps,
-                           norm.gbps);
+                           reference.gbps);
   }
   return "";
 }
@@ -162,7 +162,7 @@ std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
                                         "or set wiring",
                                         ours, theirs)});
   }
-  const Norm norm = NormOf(survey);
+  const Reference reference = ReferenceOf(survey);
   for (size_t i = 0; i < survey.planes.size(); ++i) {
     const Measurement& plane = survey.planes[i];
     const auto add = [&](const char* kind, const char* predicate, std::string detail) {
@@ -173,8 +173,8 @@ std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
     add("dead", "is dead", WhyDead(survey, plane));
     if (plane.received == 0) continue;
     add("lossy", "is lossy", WhyLossy(survey, plane, plan));
-    add("small_mtu", "has a small MTU", WhySmall(survey, plane, norm));
-    add("slow", "is slow", WhySlow(survey, plane, plan, norm));
+    add("small_mtu", "has a small MTU", WhySmall(survey, plane, reference));
+    add("slow", "is slow", WhySlow(survey, plane, plan, reference));
   }
   return findings;
 }

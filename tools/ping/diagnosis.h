@@ -1,4 +1,4 @@
-// From measurements to what is wrong.
+// Finds the faults of each plane in its measurements.
 
 #ifndef METAROCE_TOOLS_PING_DIAGNOSIS_H_
 #define METAROCE_TOOLS_PING_DIAGNOSIS_H_
@@ -17,7 +17,7 @@ namespace metaroce::ping {
 struct Survey {
   Side client = {};
   Side server = {};
-  // Whether the server told at the end what it had heard.
+  // Whether the server reported at the end how many probes reached it.
   bool tallied = false;
   Wiring wiring = kPlanarWiring;
   std::vector<Measurement> planes = {};

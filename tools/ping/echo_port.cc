@@ -12,7 +12,7 @@ wire::ControlType EchoType(bool request) {
   return request ? wire::ControlType::kEchoRequest : wire::ControlType::kEchoResponse;
 }
 
-// A lone port says nothing (§8.5.7).
+// A host with one port reports no set (§8.5.7).
 uint16_t ActivePortSet(const Provider& provider) {
   const size_t ports = provider.info().planes.size();
   return ports > 1 ? provider.ports().up & ((1U << ports) - 1) : 0;

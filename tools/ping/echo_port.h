@@ -1,5 +1,5 @@
-// Probes are echo packets (§8.7.1), moved straight through a provider. A queue pair would hide what
-// is sought: it leaves bad planes, chooses its own paths, and lowers its MTU to the least.
+// Probes are echo packets (§8.7.1), moved straight through a provider. A queue pair would hide the
+// faults: it leaves bad planes, chooses its own paths, and lowers its MTU to the least.
 
 #ifndef METAROCE_TOOLS_PING_ECHO_PORT_H_
 #define METAROCE_TOOLS_PING_ECHO_PORT_H_
@@ -23,11 +23,14 @@ inline constexpr size_t kMostProbeBytes = 16 << 10;
 // A PDU is a whole number of these (§4.1).
 inline constexpr size_t kSizeStep = 4;
 
-enum class Purpose : uint8_t { kGreeting, kCounted, kSize, kFence, kStream };
+// kWarmUp probes come before any measuring, and kCounted ones measure loss and RTT. A small kMarker
+// follows each kSize: if only markers return, that size is being dropped. kStream measures the
+// rate.
+enum class Purpose : uint8_t { kWarmUp, kCounted, kSize, kMarker, kStream };
 
 struct Probe {
   // These five are the start of the payload, and the rest is zeros.
-  Purpose purpose = Purpose::kGreeting;
+  Purpose purpose = Purpose::kWarmUp;
   uint8_t client_port = 0;
   uint8_t server_port = 0;
   uint8_t path = 0;  // The entropy value, both ways.
@@ -46,13 +49,13 @@ class EchoPort {
   EchoPort(Provider& provider, Role role, const Side& ours, const Side& theirs,
            const TransportConfig& config);
 
-  // Probes that are flushed together may share a segmented send, and its fate. One that our port
-  // cannot carry is dropped.
+  // Probes that are flushed together may share a segmented send and be lost together. One that our
+  // port cannot carry is dropped.
   void Queue(Time now, const Probe& probe);
   void Flush(Time now);
 
-  // Hands over the peer's probes in one burst, all between ports that exist. Returns whether there
-  // was a burst.
+  // Calls `take` with the peer's probes in one burst, all between ports that exist. Returns whether
+  // there was a burst.
   bool Receive(Time now, absl::FunctionRef<void(const Probe&)> take);
 
  private:

@@ -1,19 +1,12 @@
-#include <nlohmann/json.hpp>
 
-#include "tools/support/packet_size.h"
+#include "lib/command/json.h"
 #include "tools/ping/report.h"
+#include "tools/support/packet_size.h"
 
 namespace metaroce::ping {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <typename T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
+using cli::Json, cli::OrNull;
 
 Json PlaneJson(const Outcome& outcome, size_t index) {
   const Measurement& plane = outcome.survey->planes[index];
@@ -23,8 +16,8 @@ Json PlaneJson(const Outcome& outcome, size_t index) {
   }
   return {{"plane", plane.client_port},
           {"server_plane", plane.server_port},
-          {"client", TextOrNull(outcome.client_addresses[plane.client_port])},
-          {"server", TextOrNull(outcome.server_addresses[plane.server_port])},
+          {"client", OrNull(outcome.client_addresses[plane.client_port])},
+          {"server", OrNull(outcome.server_addresses[plane.server_port])},
           {"reachable", plane.received > 0},
           {"faults", faults},
           {"sent", plane.sent},
@@ -38,7 +31,7 @@ Json PlaneJson(const Outcome& outcome, size_t index) {
           {"rtt_us_p99", plane.rtt ? Json(plane.rtt->p99_us) : Json()},
           {"rtt_us_max", plane.rtt ? Json(plane.rtt->max_us) : Json()},
           {"largest_pdu", OrNull(plane.largest_pdu)},
-          {"mtu", plane.largest_pdu ? Json(devices::MtuFor(*plane.largest_pdu)) : Json()},
+          {"mtu", plane.largest_pdu ? Json(MtuFor(*plane.largest_pdu)) : Json()},
           {"echo_gbps", OrNull(plane.gbps)}};
 }
 
@@ -55,7 +48,7 @@ Json ProfileJson(const Distance& distance) {
   return {{"name", distance.profile ? kFarProfile : "default"},
           {"prefixes", profile.prefixes},
           {"settings", profile.settings},
-          {"configured", TextOrNull(distance.configured_profile)},
+          {"configured", OrNull(distance.configured_profile)},
           {"configured_suits", distance.configured_suits}};
 }
 
@@ -63,8 +56,8 @@ Json ProfileJson(const Distance& distance) {
 
 std::string JsonReport(const Outcome& outcome) {
   Json report = {{"pass", outcome.status.ok()},
-                 {"error", TextOrNull(std::string(outcome.status.message()))},
-                 {"peer", TextOrNull(outcome.peer)}};
+                 {"error", OrNull(std::string(outcome.status.message()))},
+                 {"peer", OrNull(outcome.peer)}};
   if (const auto& survey = outcome.survey) {
     Json planes = Json::array();
     for (size_t i = 0; i < survey->planes.size(); ++i) planes.push_back(PlaneJson(outcome, i));
@@ -78,7 +71,7 @@ std::string JsonReport(const Outcome& outcome) {
                    {"buffer_limit_gbps", distance ? OrNull(distance->buffer_gbps) : Json()},
                    {"profile", distance ? ProfileJson(*distance) : Json()}});
   }
-  return report.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  return cli::JsonLine(report, /*only_ascii=*/true);
 }
 
 }  // namespace metaroce::ping

@@ -26,26 +26,26 @@ struct Plan {
 struct Measurement {
   uint8_t client_port = 0;
   uint8_t server_port = 0;
-  std::string obstacle = {};  // Why nothing was sent.
+  std::string skip_reason = {};  // Why nothing was sent.
 
   uint32_t sent = 0;
   uint32_t received = 0;
   std::optional<bench::Latency> rtt = {};
-  // The entropy values that were tried, and those on which nothing came back, where that is no
-  // chance.
+  // The entropy values that were tried, and those on which nothing came back, if random loss cannot
+  // explain that.
   uint32_t paths = 0;
   uint32_t dead_paths = 0;
 
-  // These are measured only where it is sound().
+  // These are measured only where it is usable().
   std::optional<size_t> largest_pdu = {};  // That every live path carries, both ways.
   std::optional<double> gbps = {};         // Of the best stream.
   double median_gbps = 0;
 
   double loss() const { return sent == 0 ? 0 : static_cast<double>(sent - received) / sent; }
-  bool sound() const { return received > 0 && loss() <= 0.5; }
+  bool usable() const { return received > 0 && loss() <= 0.5; }
 };
 
-// What a good plane's rate is like: the upper quartile, or 0 if none was measured.
+// The rate of a good plane: the upper quartile, or 0 if none was measured.
 inline double UsualGbps(std::span<const Measurement> planes) {
   std::vector<double> rates;
   for (const Measurement& plane : planes) {

@@ -1,5 +1,5 @@
-// The client's part. It greets each plane, counts small probes on all of them at once, and then on
-// one at a time seeks the largest PDU and measures a short stream.
+// The client's part. It waits for a first answer on each plane, counts small probes on all of them
+// at once, and then on one at a time finds the largest PDU and measures a short stream.
 
 #ifndef METAROCE_TOOLS_PING_PROBER_H_
 #define METAROCE_TOOLS_PING_PROBER_H_
@@ -26,7 +26,7 @@ std::vector<Measurement> Measure(Provider& provider, const Side& ours, const Sid
                                  const Clock& clock);
 
 // The largest PDU that can be tried between two ports.
-size_t Ceiling(const Port& ours, const Port& theirs);
+size_t MaxProbeBytes(const Port& ours, const Port& theirs);
 
 }  // namespace metaroce::ping
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/net/ip_address.h"
-#include "lib/config/profiles.h"
 #include "base/text/units.h"
+#include "lib/config/profiles.h"
 
 namespace metaroce::ping {
 namespace {

@@ -10,18 +10,16 @@
 #include "base/clock.h"
 #include "base/net/wait.h"
 #include "base/status.h"
+#include "base/text/text.h"
 #include "bench/support/memif.h"
 #include "bench/support/process.h"
 #include "metaroce/channel.h"
-#include "tools/devices/text.h"
 #include "tools/ping/ports.h"
 #include "tools/ping/prober.h"
 #include "tools/ping/responder.h"
 
 namespace metaroce::ping {
 namespace {
-
-using bench::Now;
 
 // Each message is one of these words and a body.
 constexpr std::string_view kSideWord = "ping1 side ";
@@ -161,7 +159,7 @@ class End {
   }
 
   static std::string BodyOf(const std::string& message, std::string_view word) {
-    return devices::Printable(message.substr(word.size(), kMostTextBytes));
+    return Printable(message.substr(word.size(), kMostTextBytes));
   }
 
   absl::Status Confused() const {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "tools/devices/text.h"
+#include "base/text/text.h"
 
 namespace metaroce::ping {
 namespace {
@@ -24,7 +24,7 @@ bool DecodePort(const std::string& line, Port& port) {
   for (size_t i = 0; i < counts.size(); ++i) {
     if (!absl::SimpleAtoi(counts[i], &port.heard[i])) return false;
   }
-  port.error = devices::Printable(fields[4].substr(0, kMaxPortErrorBytes));
+  port.error = Printable(fields[4].substr(0, kMaxPortErrorBytes));
   return absl::SimpleAtoi(fields[0], &port.max_pdu) && absl::SimpleAtob(fields[1], &port.carrier) &&
          absl::SimpleAtoi(fields[2], &port.mbps);
 }
@@ -58,7 +58,7 @@ std::string Encode(const Side& side) {
     address.planes.push_back(port.endpoint);
     absl::StrAppend(&lines, "\n", port.max_pdu, port.carrier ? " 1 " : " 0 ", port.mbps, " ",
                     absl::StrJoin(port.heard, ","), " ",
-                    devices::Printable(port.error).substr(0, kMaxPortErrorBytes));
+                    Printable(port.error).substr(0, kMaxPortErrorBytes));
   }
   return absl::StrCat(absl::Base64Escape(address.Serialize()), " ", side.receive_capacity_bytes,
                       lines);

@@ -29,7 +29,7 @@ struct Port {
 
 struct Side {
   std::string provider = {};
-  // It names no QP, and only tells this run's packets from strays (§8.7).
+  // It names no QP, and only tells this run's packets from any others (§8.7).
   uint32_t qp_number = 0;
   uint32_t mtu = 4096;                  // The setting.
   uint64_t receive_capacity_bytes = 0;  // 0 if there is no limit.

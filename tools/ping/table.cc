@@ -4,9 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "tools/support/packet_size.h"
-#include "tools/devices/text.h"
+#include "base/text/table.h"
+#include "base/text/text.h"
 #include "tools/ping/report.h"
+#include "tools/support/packet_size.h"
 
 namespace metaroce::ping {
 namespace {
@@ -28,7 +29,7 @@ std::vector<std::string> RowOf(const Outcome& outcome, size_t index) {
           plane.rtt ? Microseconds(plane.rtt->p50_us) : "-",
           plane.rtt ? Microseconds(plane.rtt->p99_us) : "-",
           largest ? absl::StrCat(*largest) : "-",
-          largest ? absl::StrCat(devices::MtuFor(*largest)) : "-",
+          largest ? absl::StrCat(MtuFor(*largest)) : "-",
           plane.gbps ? absl::StrFormat("%.3f", *plane.gbps) : "-",
           kinds.empty() ? "ok" : absl::StrJoin(kinds, ", ")};
 }
@@ -71,16 +72,15 @@ std::string DistanceText(const Distance& distance) {
 std::string TableReport(const Outcome& outcome) {
   std::vector<std::string> parts;
   if (outcome.survey) {
-    devices::Rows rows = {{"Plane", "Client", "Server", "Loss", "RTT min", "p50", "p99",
-                           "Largest PDU", "Allows mtu", "Echo Gbit/s", "State"}};
+    TableRows rows = {{"Plane", "Client", "Server", "Loss", "RTT min", "p50", "p99", "Largest PDU",
+                       "Allows mtu", "Echo Gbit/s", "State"}};
     for (size_t i = 0; i < outcome.survey->planes.size(); ++i) rows.push_back(RowOf(outcome, i));
-    parts.push_back(devices::Columns(rows));
+    parts.push_back(FormatTable(rows));
   }
   if (outcome.distance) parts.push_back(DistanceText(*outcome.distance));
   std::string verdict = outcome.status.ok() ? "Every plane is well.\n" : "";
   for (const Finding& finding : outcome.findings) {
-    absl::StrAppend(&verdict, "- ", finding.headline, ": ", devices::Printable(finding.detail),
-                    ".\n");
+    absl::StrAppend(&verdict, "- ", finding.headline, ": ", Printable(finding.detail), ".\n");
   }
   if (!verdict.empty()) parts.push_back(verdict);
   return absl::StrJoin(parts, "\n");

@@ -1,5 +1,7 @@
 // `metaroce run`: a program, with the drop-in libraries in place of rdma-core's.
 
+#include "tools/run/command.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,16 +14,20 @@
 #include <string>
 #include <system_error>
 
+#include <memory>
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/process/log.h"
 #include "base/status.h"
+#include "base/text/text.h"
 #include "base/unique_fd.h"
-#include "tools/cli/commands.h"
 #include "lib/command/console.h"
+#include "lib/command/device_flags.h"
+#include "lib/config/setting.h"
 #include "tools/run/drop_ins.h"
-#include "tools/cli/options.h"
 #include "tools/run/supervisor.h"
 
-namespace metaroce::cli {
+namespace metaroce::run {
 namespace {
 
 namespace fs = std::filesystem;
@@ -29,6 +35,65 @@ namespace fs = std::filesystem;
 // As in a shell.
 constexpr int kCannotExecute = 126;
 constexpr int kNoSuchProgram = 127;
+
+constexpr const char* kRunFooter =
+    R"(The program and its arguments follow --, and are passed on untouched. Examples:
+  metaroce run -- ibv_devinfo
+  metaroce run --planes eth0,eth1 -- ib_write_bw             on the server, and then
+  metaroce run --planes eth0,eth1 -- ib_write_bw 10.0.0.2    on the client
+
+The program and its children find the RoCE device metaroce0. The flags reach them as METAROCE_*
+variables, so a profile must be in a file. The exit status is the program's.)";
+
+struct RunFlags {
+  std::vector<std::string> program = {};  // With its arguments.
+  std::string report = {};
+  bool no_preload = false;
+  cli::DeviceFlags device = {};
+  // The METAROCE_* variables that stand for `device`. Of two with one name, the later wins.
+  NamedValues variables = {};
+};
+
+// The file that a flag or else a variable names, or "". The path is absolute, because the program
+// may change its directory before it opens a device.
+std::string ReadPath(std::string path, const char* variable) {
+  const char* value = std::getenv(variable);
+  if (path.empty() && value != nullptr) path = std::string(Trim(value));
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  return error ? path : absolute.string();
+}
+
+absl::Status AddVariable(const std::string& name, const std::string& value, const Config& config,
+                         NamedValues& variables) {
+  const absl::StatusOr<const Setting*> setting = FindSetting(name);
+  if (!setting.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--set cannot pass ", name, " to a program; put profiles in a file, for --config"));
+  }
+  // A blank variable would count as unset, and so let the file's value through.
+  variables.emplace_back(absl::StrCat("METAROCE_", absl::AsciiStrToUpper((*setting)->name())),
+                         Trim(value).empty() ? (*setting)->Format(config) : value);
+  return absl::OkStatus();
+}
+
+absl::Status CheckRunFlags(RunFlags& flags) {
+  METAROCE_RETURN_IF_ERROR(cli::Require(
+      !flags.program.empty(), "name a program after --, as in: metaroce run -- ibv_devinfo"));
+  flags.report = ReadPath(flags.report, "METAROCE_REPORT");
+  const std::string file = ReadPath(flags.device.file, "METAROCE_CONFIG");
+  if (std::error_code error; fs::is_fifo(file, error)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(file, " is a pipe, but each device that the program opens reads it anew"));
+  }
+  if (!file.empty()) flags.variables.emplace_back("METAROCE_CONFIG", file);
+  Config config;
+  METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(config));
+  for (const auto& [name, value] : flags.device.settings) {
+    METAROCE_RETURN_IF_ERROR(AddVariable(name, value, config, flags.variables));
+  }
+  return absl::OkStatus();
+}
 
 // A private directory, made on first use and removed with what is in it.
 class Scratch {
@@ -70,7 +135,7 @@ class Report {
     return absl::OkStatus();
   }
 
-  // False also where there is no telling, as with a pipe or a terminal.
+  // False also where that cannot be known, as with a pipe or a terminal.
   bool Untouched() const { return first_size_ && Size() == first_size_; }
 
  private:
@@ -106,8 +171,8 @@ void ExportMpiVariables(bool warn) {
   Export(variables.missing);
   if (!warn) return;
   for (const std::string& bypass : variables.bypasses) {
-    PrintNote(absl::StrCat("metaroce: warning: with ", bypass,
-                           ", MPI's traffic may not go over MetaRoCE; unset it to be sure."));
+    cli::PrintNote(absl::StrCat("metaroce: warning: with ", bypass,
+                                ", MPI's traffic may not go over MetaRoCE; unset it to be sure."));
   }
 }
 
@@ -123,24 +188,26 @@ absl::Status ExportReport(std::string path, Scratch& scratch, Report& report) {
 }
 
 // Returns a status in the form of waitpid()'s.
-int Supervise(const RunFlags& flags, const RunOptions& options) {
+int Supervise(const RunFlags& flags) {
+  ReadLogLevel();
+  const bool warn = Logs(LogLevel::kError);
   Supervisor supervisor;
   Scratch scratch;
   Report report;
-  Export(options.variables);
-  ExportMpiVariables(options.warn);
+  Export(flags.variables);
+  ExportMpiVariables(warn);
   absl::Status status = ExportDropIns(!flags.no_preload, scratch);
-  if (status.ok()) status = ExportReport(options.report, scratch, report);
-  if (!status.ok()) return W_EXITCODE(Finish(status), 0);
+  if (status.ok()) status = ExportReport(flags.report, scratch, report);
+  if (!status.ok()) return W_EXITCODE(cli::Finish(status), 0);
 
   status = supervisor.Start(flags.program);
   if (!status.ok()) {
-    Finish(status);
+    cli::Finish(status);
     return W_EXITCODE(absl::IsNotFound(status) ? kNoSuchProgram : kCannotExecute, 0);
   }
   const int wait_status = supervisor.Wait();
-  if (options.warn && report.Untouched()) {
-    PrintNote(
+  if (warn && report.Untouched()) {
+    cli::PrintNote(
         "metaroce: warning: the program never opened metaroce0, so nothing went over MetaRoCE. It "
         "may have needed no device, stopped early, chosen another transport, been linked "
         "statically or for another rdma-core than ours, or lost its environment through sudo, ssh "
@@ -151,10 +218,23 @@ int Supervise(const RunFlags& flags, const RunOptions& options) {
 
 }  // namespace
 
-int Run(const RunFlags& flags) {
-  const absl::StatusOr<RunOptions> options = ReadOptions(flags);
-  if (!options.ok()) return Refuse(options.status());
-  return EndAs(Supervise(flags, *options));
+cli::Subcommand RunCommand() {
+  const auto flags = std::make_shared<RunFlags>();
+  const cli::FlagGroup options = {
+      "Options",
+      {cli::TextFlag("--report", "FILE", flags->report,
+                     "Each device appends a JSON line here when it opens, and one with its "
+                     "counters when it closes. By default, METAROCE_REPORT's file."),
+       cli::SwitchFlag("--no-preload", flags->no_preload,
+                       "Leave LD_PRELOAD alone, and set only LD_LIBRARY_PATH, which a program's "
+                       "RPATH overrides.")}};
+  return {.name = "run",
+          .summary = "Run an unmodified verbs program: run -- PROGRAM",
+          .footer = kRunFooter,
+          .groups = {options, flags->device.Group("By default, loopback only.")},
+          .program = &flags->program,
+          .check = [flags] { return CheckRunFlags(*flags); },
+          .run = [flags] { return EndAs(Supervise(*flags)); }};
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::run

@@ -19,7 +19,7 @@
 #include "metaroce/settings.h"
 #include "providers/module/loader.h"
 
-namespace metaroce::cli {
+namespace metaroce::run {
 namespace {
 
 constexpr std::array kLibraries = {"libibverbs.so.1", "librdmacm.so.1"};
@@ -55,7 +55,7 @@ constexpr std::array<MpiChoice, 7> kMpiChoices = {{
     {"OMPI_MCA_osc", "^ucx,rdma", "pt2pt", false},
 }};
 
-// Empty if there is no telling.
+// Empty if it cannot be found.
 std::string InterfaceOfFirstPlane() {
   const absl::StatusOr<Config> config = ConfigFromEnvironment();
   if (!config.ok() || config->planes.empty()) return "";
@@ -124,4 +124,4 @@ MpiVariables ChooseMpiVariables() {
   return result;
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::run

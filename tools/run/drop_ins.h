@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/cli/options.h"
+#include "lib/command/device_flags.h"
 
-namespace metaroce::cli {
+namespace metaroce::run {
+
+using cli::NamedValues;
 
 // Their directory: LIBDIR/metaroce, in the tree that holds this executable.
 absl::StatusOr<std::filesystem::path> FindDropIns();
@@ -24,7 +26,7 @@ NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload
 struct MpiVariables {
   // None of these is set now.
   NamedValues missing = {};
-  // The user's own that may lead around us, as NAME=VALUE.
+  // The user's own that may send MPI's traffic another way, as NAME=VALUE.
   std::vector<std::string> bypasses = {};
 };
 
@@ -32,6 +34,6 @@ struct MpiVariables {
 // by the environment, which must hold the METAROCE_* variables already.
 MpiVariables ChooseMpiVariables();
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::run
 
 #endif  // METAROCE_TOOLS_RUN_DROP_INS_H_

@@ -12,11 +12,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/unique_fd.h"
 
-namespace metaroce::cli {
+namespace metaroce::run {
 namespace {
 
 // Lets one blocked signal act on this process.
-void Suffer(int signal) {
+void RaiseUnblocked(int signal) {
   sigset_t one;
   sigemptyset(&one);
   sigaddset(&one, signal);
@@ -79,7 +79,7 @@ int Supervisor::Wait() const {
     if (number < 0 || number == SIGCHLD) continue;
     Forward(signal);
     // A shell watches this process to learn that the job has stopped.
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) Suffer(number);
+    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) RaiseUnblocked(number);
   }
   return status;
 }
@@ -100,12 +100,12 @@ void Supervisor::Forward(const siginfo_t& signal) const {
 int EndAs(int wait_status) {
   if (WIFEXITED(wait_status)) return WEXITSTATUS(wait_status);
   const int signal = WTERMSIG(wait_status);
-  // Our core would overwrite the program's.
+  // Our core dump would overwrite the program's.
   prctl(PR_SET_DUMPABLE, 0);
   std::signal(signal, SIG_DFL);
-  Suffer(signal);
+  RaiseUnblocked(signal);
   // The first process of a container cannot be killed from within.
   return 128 + signal;
 }
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::run

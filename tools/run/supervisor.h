@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace metaroce::cli {
+namespace metaroce::run {
 
 class Supervisor {
  public:
@@ -41,6 +41,6 @@ class Supervisor {
 // Dies of the signal in `wait_status`, or else returns the exit status in it.
 int EndAs(int wait_status);
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::run
 
 #endif  // METAROCE_TOOLS_RUN_SUPERVISOR_H_

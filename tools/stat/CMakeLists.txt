@@ -1,6 +1,5 @@
 metaroce_layer(stat_command
   SOURCES client.cc command.cc processes.cc prometheus.cc sample.cc table.cc
-  USES metaroce_commands
-  PRIVATE metaroce_base metaroce_devices_command metaroce_config metaroce_stat_protocol
-          absl::str_format nlohmann_json::nlohmann_json
+  USES metaroce_command
+  PRIVATE metaroce_base metaroce_stat_protocol absl::str_format
   AS text)

@@ -8,16 +8,12 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "base/status.h"
-#include "base/text/units.h"
+#include "base/text/text.h"
 #include "lib/command/console.h"
-#include "tools/cli/options.h"
-#include "tools/devices/text.h"
 #include "tools/stat/client.h"
 #include "tools/stat/prometheus.h"
 #include "tools/stat/table.h"
@@ -25,98 +21,75 @@
 namespace metaroce::stat_tool {
 namespace {
 
-using cli::Flag;
-using cli::Takes;
-
-constexpr const char* kStatExamples = R"(Examples:
+constexpr const char* kStatFooter = R"(Examples:
   metaroce stat                      every process of yours that has a device
   metaroce stat 4242 -i 1            one, or else its descendants, each second
   metaroce stat 4242 --qp 0x1a2b     one queue pair, plane by plane
   metaroce stat --prometheus
 
-docs/fabric.md describes the columns, the JSON and the metrics.)";
+The exit status is 1 if what was named is missing or does not answer, and 2 for a wrong flag.)";
 
-constexpr const char* kPlaneExamples = R"(Examples:
+constexpr const char* kPlaneFooter = R"(Examples:
   metaroce drain 4242 eth1       before work on that link, and afterwards
   metaroce restore 4242 eth1
 
-A process that has no device stands for its descendants. docs/fabric.md has more.)";
+It applies to each device of the process that has the plane, until that device closes.)";
 
 struct StatFlags {
-  Flag pid, device, qp, interval, count;
+  std::optional<pid_t> pid = {};
+  std::optional<std::string> device = {};
+  std::optional<uint32_t> qp = {};
+  std::optional<Duration> interval = {};
+  std::optional<uint64_t> count = {};
   bool all = false;
   bool json = false;
   bool prometheus = false;
 };
 
 struct PlaneFlags {
-  Flag pid, plane, device;
+  std::optional<pid_t> pid = {};
+  std::optional<std::string> device = {};
+  std::string plane = {};
 };
 
-struct StatOptions {
-  std::optional<pid_t> pid;
-  std::optional<uint32_t> qp;
-  Duration interval = std::chrono::seconds(1);
-  uint64_t count = 1;
-};
-
-absl::StatusOr<pid_t> ReadPid(const std::string& text) {
-  if (pid_t pid = 0; absl::SimpleAtoi(text, &pid) && pid > 0) return pid;
-  return Takes("PID", "a process's number, which `metaroce stat` lists", text);
+cli::Flag PidFlag(std::optional<pid_t>& pid, const char* help) {
+  return {"PID", "", help, [&pid](const std::string& name, const std::string& text) {
+            if (absl::SimpleAtoi(text, &pid.emplace()) && *pid > 0) return absl::OkStatus();
+            return cli::Takes(name, "a process's number, which `metaroce stat` lists", text);
+          }};
 }
 
-absl::StatusOr<Duration> ReadInterval(const std::string& text) {
-  const absl::StatusOr<Duration> interval = ParseDuration(devices::WithSeconds(text));
-  if (interval.ok() && *interval >= std::chrono::milliseconds(1) &&
-      *interval <= std::chrono::hours(24)) {
-    return *interval;
-  }
-  return Takes("--interval", "a time from 1ms to 24h, such as 2 (seconds) or 200ms", text);
+cli::Flag QueuePairFlag(std::optional<uint32_t>& qp) {
+  const auto read = [&qp](const std::string& name, const std::string& text) {
+    const bool hex = text.find_first_of("xX") != std::string::npos;
+    if (hex ? absl::SimpleHexAtoi(text, &qp.emplace()) : absl::SimpleAtoi(text, &qp.emplace())) {
+      return absl::OkStatus();
+    }
+    return cli::Takes(name, "a queue pair's number, such as 0x1a2b or 6699", text);
+  };
+  return {"--qp", "N", "Only this queue pair, such as 0x1a2b, with a row for each of its planes.",
+          read};
 }
 
-absl::StatusOr<uint32_t> ReadQueuePair(const std::string& text) {
-  uint32_t number = 0;
-  const bool hex = text.find_first_of("xX") != std::string::npos;
-  if (hex ? absl::SimpleHexAtoi(text, &number) : absl::SimpleAtoi(text, &number)) return number;
-  return Takes("--qp", "a queue pair's number, such as 0x1a2b or 6699", text);
+cli::Flag DeviceFlag(std::optional<std::string>& device) {
+  return cli::TextFlag("--device", "ADDRESS", device,
+                       "Only the device that has this name in the headings of stat.");
 }
 
-absl::StatusOr<StatOptions> ReadStatOptions(const StatFlags& flags) {
-  if (flags.prometheus && (flags.json || flags.interval || flags.count)) {
-    return absl::InvalidArgumentError(
-        "--prometheus prints the totals once, and goes with none of --json, --interval and "
-        "--count");
-  }
-  StatOptions options;
-  if (flags.pid) {
-    METAROCE_ASSIGN_OR_RETURN(options.pid, ReadPid(*flags.pid));
-  }
-  if (flags.qp) {
-    METAROCE_ASSIGN_OR_RETURN(options.qp, ReadQueuePair(*flags.qp));
-  }
-  if (flags.interval) {
-    METAROCE_ASSIGN_OR_RETURN(options.interval, ReadInterval(*flags.interval));
-    options.count = UINT64_MAX;
-  }
-  if (flags.count && (!absl::SimpleAtoi(*flags.count, &options.count) || options.count == 0)) {
-    return Takes("--count", "a whole number from 1", *flags.count);
-  }
-  return options;
-}
-
-// Leaves only the devices for which keep(device) is true. If that is none, `lack` is the problem.
+// Leaves only the devices for which keep(device) is true. If that is none, `if_none` is the
+// problem.
 template <typename Keep>
-void Narrow(Survey& survey, Keep keep, const std::string& lack) {
+void Narrow(Survey& survey, Keep keep, const std::string& if_none) {
   if (survey.targets.empty()) return;
   for (size_t i = survey.targets.size(); i-- > 0;) {
     if (keep(survey.devices[i])) continue;
     survey.devices.erase(i);
     survey.targets.erase(survey.targets.begin() + i);
   }
-  if (survey.targets.empty()) survey.problems.push_back(absl::NotFoundError(lack));
+  if (survey.targets.empty()) survey.problems.push_back(absl::NotFoundError(if_none));
 }
 
-void NarrowToDevice(Survey& survey, const Flag& name) {
+void NarrowToDevice(Survey& survey, const std::optional<std::string>& name) {
   if (!name) return;
   std::vector<std::string> names;
   for (const Json& device : survey.devices) names.push_back(Text(device, "device"));
@@ -125,25 +98,25 @@ void NarrowToDevice(Survey& survey, const Flag& name) {
       absl::StrCat("there is no device \"", *name, "\"; choose from ", absl::StrJoin(names, ", ")));
 }
 
-Survey Look(const StatFlags& flags, const StatOptions& options) {
-  Survey survey = AskAll(options.pid, "stat");
+Survey TakeSamples(const StatFlags& flags) {
+  Survey survey = AskAll(flags.pid, "stat");
   if ((flags.device || flags.qp) && survey.targets.empty() && survey.problems.empty()) {
     survey.problems.push_back(absl::NotFoundError("no process of yours has a device"));
   }
   NarrowToDevice(survey, flags.device);
-  if (!options.qp) return survey;
+  if (!flags.qp) return survey;
   const auto keep = [&](Json& device) {
     std::erase_if(device["qps"].get_ref<Json::array_t&>(),
-                  [&](const Json& qp) { return Count(qp, "qp") != *options.qp; });
+                  [&](const Json& qp) { return Count(qp, "qp") != *flags.qp; });
     return !device["qps"].empty();
   };
-  Narrow(survey, keep, absl::StrFormat("there is no QP %#x; --all lists them", *options.qp));
+  Narrow(survey, keep, absl::StrFormat("there is no QP %#x; --all lists them", *flags.qp));
   return survey;
 }
 
 // Prints each, and returns the exit status.
-int Complain(const std::vector<absl::Status>& problems) {
-  for (const absl::Status& problem : problems) cli::Finish(devices::Printable(problem));
+int ReportProblems(const std::vector<absl::Status>& problems) {
+  for (const absl::Status& problem : problems) cli::Finish(Printable(problem));
   return problems.empty() ? cli::Finish(absl::OkStatus()) : 1;
 }
 
@@ -157,21 +130,20 @@ std::string Render(const StatFlags& flags, const Survey& survey) {
 }
 
 int Stat(const StatFlags& flags) {
-  const absl::StatusOr<StatOptions> options = ReadStatOptions(flags);
-  if (!options.ok()) return cli::Refuse(options.status());
   const bool particular = flags.pid || flags.device || flags.qp;
-  Survey survey = Look(flags, *options);
+  Survey survey = TakeSamples(flags);
+  const uint64_t count = flags.count.value_or(flags.interval ? UINT64_MAX : 1);
   int status = 0;
-  for (uint64_t done = 0; done < options->count && std::ferror(stdout) == 0; ++done) {
-    // A rate takes two looks.
+  for (uint64_t done = 0; done < count && std::ferror(stdout) == 0; ++done) {
+    // A rate takes two samples.
     if (!flags.prometheus && (!survey.targets.empty() || done > 0)) {
-      std::this_thread::sleep_for(options->interval);
-      const Survey earlier = std::exchange(survey, Look(flags, *options));
+      std::this_thread::sleep_for(flags.interval.value_or(std::chrono::seconds(1)));
+      const Survey earlier = std::exchange(survey, TakeSamples(flags));
       AddRates(earlier.devices, survey.devices);
     }
-    if (particular && survey.targets.empty()) return Complain(survey.problems);
+    if (particular && survey.targets.empty()) return ReportProblems(survey.problems);
     cli::Print((done > 0 && !flags.json ? "\n" : "") + Render(flags, survey));
-    status = Complain(survey.problems);
+    status = ReportProblems(survey.problems);
   }
   // One stopped process must not fail the scrape of all the others.
   return particular || std::ferror(stdout) != 0 ? status : 0;
@@ -210,16 +182,9 @@ void NarrowToPlane(Survey& survey, const std::string& word) {
 
 // `verb` is the command, and also the request.
 int ChangePlane(const std::string& verb, const char* done, const PlaneFlags& flags) {
-  const std::string word(absl::StripAsciiWhitespace(flags.plane.value_or("")));
-  if (!flags.pid || word.empty()) {
-    return cli::Refuse(absl::InvalidArgumentError(
-        absl::StrCat("name a process and a plane, as in: metaroce ", verb, " 4242 eth1")));
-  }
-  const absl::StatusOr<pid_t> pid = ReadPid(*flags.pid);
-  if (!pid.ok()) return cli::Refuse(pid.status());
-  Survey survey = AskAll(*pid, "planes");
+  Survey survey = AskAll(flags.pid, "planes");
   NarrowToDevice(survey, flags.device);
-  NarrowToPlane(survey, word);
+  NarrowToPlane(survey, std::string(Trim(flags.plane)));
   for (size_t i = 0; i < survey.targets.size(); ++i) {
     const Json& device = survey.devices[i];
     for (const Json& plane : Part(device, "planes")) {
@@ -229,7 +194,7 @@ int ChangePlane(const std::string& verb, const char* done, const PlaneFlags& fla
       const absl::Status status =
           Ask(survey.targets[i], absl::StrCat(verb, " ", Count(plane, "plane"))).status();
       if (status.ok()) {
-        cli::Print(devices::Printable(absl::StrCat(done, " ", what)) + ".\n");
+        cli::Print(Printable(absl::StrCat(done, " ", what)) + ".\n");
       } else {
         survey.problems.push_back(absl::IsNotFound(status)
                                       ? absl::NotFoundError(absl::StrCat("cannot ", verb, " ", what,
@@ -238,50 +203,70 @@ int ChangePlane(const std::string& verb, const char* done, const PlaneFlags& fla
       }
     }
   }
-  return Complain(survey.problems);
-}
-
-cli::Argument DeviceArgument(Flag& flag) {
-  return {"--device", "ADDRESS", &flag, "Only the device that stat names so"};
+  return ReportProblems(survey.problems);
 }
 
 cli::Subcommand PlaneCommand(const char* verb, const char* done, const char* summary) {
   const auto flags = std::make_shared<PlaneFlags>();
+  const auto check = [=] {
+    return cli::Require(
+        flags->pid && !Trim(flags->plane).empty(),
+        absl::StrCat("name a process and a plane, as in: metaroce ", verb, " 4242 eth1"));
+  };
+  const cli::FlagGroup options = {
+      "Options",
+      {PidFlag(flags->pid, "The process, or if it has no device, its descendants."),
+       cli::TextFlag("PLANE", "", flags->plane,
+                     "Its number, its address, or its name in the setting planes."),
+       DeviceFlag(flags->device)}};
   return {.name = verb,
           .summary = summary,
-          .footer = kPlaneExamples,
-          .arguments = {{"PID", "", &flags->pid, "The process"},
-                        {"PLANE", "", &flags->plane, "Its number, name or address"},
-                        DeviceArgument(flags->device)},
+          .footer = kPlaneFooter,
+          .groups = {options},
+          .check = check,
           .run = [=] { return ChangePlane(verb, done, *flags); }};
 }
 
+}  // namespace
+
 cli::Subcommand StatCommand() {
+  using cli::SwitchFlag, cli::ValueFlag;
+  constexpr cli::Period kIntervals = {{std::chrono::milliseconds(1), std::chrono::hours(24)}};
   const auto flags = std::make_shared<StatFlags>();
+  const auto check = [flags] {
+    return cli::Require(!flags->prometheus || !(flags->json || flags->interval || flags->count),
+                        "--prometheus prints the totals once, and goes with none of --json, "
+                        "--interval and --count");
+  };
+  const cli::FlagGroup options = {
+      "Options",
+      {PidFlag(flags->pid,
+               "The process, or if it has no device, its descendants. By default, all of yours."),
+       ValueFlag("-i,--interval", "TIME", kIntervals, flags->interval,
+                 "Report this often, without end. By default there is one report, after a second."),
+       ValueFlag("-n,--count", "N", kinds::Count{1, UINT64_MAX}, flags->count,
+                 "Stop after this many reports."),
+       SwitchFlag("-a,--all", flags->all,
+                  "Every queue pair. Otherwise a device shows 20: those in trouble, and then the "
+                  "busiest."),
+       QueuePairFlag(flags->qp), DeviceFlag(flags->device),
+       SwitchFlag("--json", flags->json, "Print one JSON object for each report."),
+       SwitchFlag("--prometheus", flags->prometheus,
+                  "Print the totals once, as Prometheus text.")}};
   return {.name = "stat",
           .summary = "Show the planes and queue pairs of running processes",
-          .footer = kStatExamples,
-          .arguments = {{"PID", "", &flags->pid, "The process; without it, all of yours"},
-                        {"-i,--interval", "SECONDS", &flags->interval, "Report this often (1)"},
-                        {"-n,--count", "N", &flags->count, "So many reports (1; with -i, no end)"},
-                        {"-a,--all", "", &flags->all, "Every queue pair, not just 20 of a device"},
-                        {"--qp", "N", &flags->qp, "Only this queue pair, plane by plane"},
-                        DeviceArgument(flags->device),
-                        {"--json", "", &flags->json, "Print one JSON object for each report"},
-                        {"--prometheus", "", &flags->prometheus, "Print Prometheus text, once"}},
+          .footer = kStatFooter,
+          .groups = {options},
+          .check = check,
           .run = [flags] { return Stat(*flags); }};
 }
 
-}  // namespace
-}  // namespace metaroce::stat_tool
-
-namespace metaroce::cli {
-
-std::vector<Subcommand> StatCommands() {
-  return {
-      stat_tool::StatCommand(),
-      stat_tool::PlaneCommand("drain", "Drained", "Move a running process's traffic off a plane"),
-      stat_tool::PlaneCommand("restore", "Restored", "Put a drained plane back in service")};
+cli::Subcommand DrainCommand() {
+  return PlaneCommand("drain", "Drained", "Move a running process's traffic off a plane");
 }
 
-}  // namespace metaroce::cli
+cli::Subcommand RestoreCommand() {
+  return PlaneCommand("restore", "Restored", "Put a drained plane back in service");
+}
+
+}  // namespace metaroce::stat_tool

@@ -1,14 +1,14 @@
 #ifndef METAROCE_TOOLS_STAT_COMMAND_H_
 #define METAROCE_TOOLS_STAT_COMMAND_H_
 
-#include <vector>
-
 #include "lib/command/subcommand.h"
 
-namespace metaroce::cli {
+namespace metaroce::stat_tool {
 
-std::vector<Subcommand> StatCommands();
+cli::Subcommand StatCommand();
+cli::Subcommand DrainCommand();
+cli::Subcommand RestoreCommand();
 
-}  // namespace metaroce::cli
+}  // namespace metaroce::stat_tool
 
 #endif  // METAROCE_TOOLS_STAT_COMMAND_H_

@@ -1,4 +1,4 @@
-// One look at a device, in the form that --json prints and docs/fabric.md describes.
+// One sample of a device, in the form that --json prints and docs/fabric.md describes.
 
 #ifndef METAROCE_TOOLS_STAT_SAMPLE_H_
 #define METAROCE_TOOLS_STAT_SAMPLE_H_
@@ -24,7 +24,7 @@ std::string ValidUtf8(const std::string& text);
 // It also sums each plane's figures over the QPs. An error record comes back as the error.
 absl::StatusOr<Json> ParseAnswer(const std::string& answer);
 
-// Adds the rates since an earlier look, to each device that was there then.
+// Adds the rates since an earlier sample, to each device that was there then.
 void AddRates(const Json& earlier_devices, Json& devices);
 
 }  // namespace metaroce::stat_tool

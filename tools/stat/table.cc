@@ -7,25 +7,26 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "tools/devices/text.h"
+#include "base/text/table.h"
+#include "base/text/text.h"
 
 namespace metaroce::stat_tool {
 namespace {
 
-using devices::Printable;
-using Row = std::vector<std::string>;
-
 constexpr size_t kScreenful = 20;
-// A request that has waited this long is in trouble, and so is a device left alone for as long.
+// A request that has waited this long is in trouble, and so is a device that was not driven for as
+// long.
 constexpr double kLongWaitNs = 1e9;
-// A shorter time is not worth saying.
+// A shorter wait is shown without its length.
 constexpr double kShortWaitNs = 1e8;
 
 // Each table begins with three columns of words.
-std::string Table(const devices::Rows& rows) { return "\n" + devices::Columns(rows, 3, "  "); }
+std::string Table(const TableRows& rows) {
+  return "\n" + FormatTable(rows, {.align = "lllr", .indent = "  "});
+}
 
 std::string Figure(const Json& object, const char* key, int decimals = 0, double scale = 1) {
-  return object.contains(key) ? absl::StrFormat("%.*f", decimals, Real(object, key) * scale) : "-";
+  return object.contains(key) ? Fixed(Real(object, key) * scale, decimals) : "-";
 }
 
 std::string Seconds(const Json& object, const char* key) {
@@ -36,16 +37,16 @@ std::string Hex(const Json& object, const char* key) {
   return absl::StrFormat("%#x", Count(object, key));
 }
 
-Row Joined(Row row, const Row& more) {
+TableRow Joined(TableRow row, const TableRow& more) {
   row.insert(row.end(), more.begin(), more.end());
   return row;
 }
 
-Row TrafficHeadings() {
+TableRow TrafficHeadings() {
   return {"OUT Gb/s", "IN Gb/s", "RTT us", "WINDOW", "FLIGHT", "RESENT/s", "MARKS/s"};
 }
 
-Row TrafficCells(const Json& object) {
+TableRow TrafficCells(const Json& object) {
   return {Figure(object, "send_gbps", 2),    Figure(object, "receive_gbps", 2),
           Figure(object, "rtt_ns", 0, 1e-3), Figure(object, "window"),
           Figure(object, "in_flight"),       Figure(object, "retransmissions_per_s"),
@@ -55,15 +56,15 @@ Row TrafficCells(const Json& object) {
 std::string RecentLoss(const Json& plane) {
   const double sent = Real(plane, "recent_packets");
   if (sent == 0) return "-";
-  return absl::StrFormat("%.1f", 100 * std::min(1.0, Real(plane, "recent_losses") / sent));
+  return Fixed(100 * std::min(1.0, Real(plane, "recent_losses") / sent), 1);
 }
 
 std::string PlaneTable(const Json& device) {
-  std::vector<Row> rows = {Joined(Joined({"PLANE", "ADDRESS", "STATE"}, TrafficHeadings()),
-                                  {"LOSS %", "QPS", "AVOIDING"})};
+  TableRows rows = {Joined(Joined({"PLANE", "ADDRESS", "STATE"}, TrafficHeadings()),
+                           {"LOSS %", "QPS", "AVOIDING"})};
   for (const Json& plane : Part(device, "planes")) {
-    const Row names = {absl::StrCat(Count(plane, "plane"), " ", Text(plane, "name")),
-                       Text(plane, "address"), Text(plane, "state")};
+    const TableRow names = {absl::StrCat(Count(plane, "plane"), " ", Text(plane, "name")),
+                            Text(plane, "address"), Text(plane, "state")};
     rows.push_back(
         Joined(Joined(names, TrafficCells(plane)),
                {RecentLoss(plane), Figure(plane, "qps_using"), Figure(plane, "qps_avoiding")}));
@@ -72,10 +73,9 @@ std::string PlaneTable(const Json& device) {
 }
 
 std::string PlaneTableOf(const Json& qp) {
-  std::vector<Row> rows = {
-      Joined(Joined({"PLANE", "PEER", "STATE"}, TrafficHeadings()), {"LOSS %"})};
+  TableRows rows = {Joined(Joined({"PLANE", "PEER", "STATE"}, TrafficHeadings()), {"LOSS %"})};
   for (const Json& plane : Part(qp, "planes")) {
-    const Row names = {Figure(plane, "plane"), Text(plane, "peer"), Text(plane, "state")};
+    const TableRow names = {Figure(plane, "plane"), Text(plane, "peer"), Text(plane, "state")};
     rows.push_back(Joined(Joined(names, TrafficCells(plane)), {RecentLoss(plane)}));
   }
   return rows.size() > 1 ? Table(rows) : "";
@@ -95,11 +95,12 @@ std::string Unpolled(const Json& qp) {
 }
 
 std::string QueuePairTable(const std::vector<const Json*>& qps) {
-  std::vector<Row> rows = {
+  TableRows rows = {
       Joined(Joined({"QP", "STATE", "PEER"}, TrafficHeadings()), {"REQS", "RECVS", "CQES"})};
   for (const Json* qp : qps) {
-    const Row names = {Hex(*qp, "qp"), Text(*qp, "state"),
-                       qp->contains("peer") ? Text(*qp, "peer") + "/" + Hex(*qp, "peer_qp") : "-"};
+    const TableRow names = {
+        Hex(*qp, "qp"), Text(*qp, "state"),
+        qp->contains("peer") ? Text(*qp, "peer") + "/" + Hex(*qp, "peer_qp") : "-"};
     rows.push_back(
         Joined(Joined(names, TrafficCells(*qp)),
                {SumOverTags(*qp, "requests"), SumOverTags(*qp, "receives"), Unpolled(*qp)}));

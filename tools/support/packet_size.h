@@ -1,4 +1,4 @@
-// How a link's MTU, a PDU's size and the setting `mtu` bear on each other.
+// Converts between a link's MTU, a PDU's size and the setting `mtu`.
 
 #ifndef METAROCE_TOOLS_SUPPORT_PACKET_SIZE_H_
 #define METAROCE_TOOLS_SUPPORT_PACKET_SIZE_H_
@@ -11,7 +11,7 @@
 #include "base/net/outer_frame.h"
 #include "transport/wire/opcodes.h"
 
-namespace metaroce::devices {
+namespace metaroce {
 
 inline size_t FullPdu(uint32_t mtu) { return mtu + wire::kMaxOverheadBytes; }
 
@@ -26,6 +26,6 @@ inline size_t LinkMtuFor(uint32_t mtu) {
   return (FullPdu(mtu) + UdpAndIpBytes(kAnyIpv6) + 99) / 100 * 100;
 }
 
-}  // namespace metaroce::devices
+}  // namespace metaroce
 
 #endif  // METAROCE_TOOLS_SUPPORT_PACKET_SIZE_H_

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "lib/adapters/gloo/store.h"
 #include "metaroce/gloo.h"
 #include "tools/validate/collectives.h"
@@ -161,9 +162,9 @@ class GlooCollectives : public Collectives {
     trial.Run();
     const uint64_t wrong = trial.CountWrong();
     Barrier();
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = Now();
     for (uint32_t i = 0; i < iterations; ++i) trial.Run();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const std::chrono::duration<double> elapsed = Now() - start;
     // A peer may still be writing to the trial's buffers.
     Barrier();
     return CollectiveFigure{.collective = collective,

@@ -1,24 +1,18 @@
-#include <nlohmann/json.hpp>
 
+#include "lib/command/json.h"
 #include "tools/validate/report.h"
 
 namespace metaroce::validate {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json PlaneJson(PlaneChoice plane) { return plane ? Json(*plane) : Json(); }
+using cli::Json, cli::OrNull;
 
 Json ToJson(const Host& host) { return {{"name", host.name}, {"planes", host.planes}}; }
 
 Json ToJson(const LinkFigure& link) {
-  return {{"from", link.from},
-          {"to", link.to},
-          {"plane", PlaneJson(link.plane)},
-          {"size", link.bytes},
-          {"gbps", link.gbps},
-          {"wrong", link.wrong},
-          {"error", link.error.empty() ? Json() : Json(link.error)}};
+  return {{"from", link.from},          {"to", link.to},     {"plane", OrNull(link.plane)},
+          {"size", link.bytes},         {"gbps", link.gbps}, {"wrong", link.wrong},
+          {"error", OrNull(link.error)}};
 }
 
 Json ToJson(const CollectiveFigure& figure) {
@@ -32,7 +26,7 @@ Json ToJson(const CollectiveFigure& figure) {
 
 Json ToJson(const Finding& finding) {
   return {{"kind", finding.kind},
-          {"plane", PlaneJson(finding.plane)},
+          {"plane", OrNull(finding.plane)},
           {"ranks", finding.ranks},
           {"text", finding.text}};
 }
@@ -58,8 +52,7 @@ std::string JsonReport(const Options& options, const Outcome& outcome) {
                  {"bytes_received", figures.bytes_received},
                  {"retransmissions", figures.retransmissions}};
   if (!outcome.status.ok()) report["error"] = std::string(outcome.status.message());
-  // An error may quote what a peer sent.
-  return report.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return cli::JsonLine(report);
 }
 
 }  // namespace metaroce::validate

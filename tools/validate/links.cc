@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status.h"
 
 namespace metaroce::validate {
@@ -15,7 +16,7 @@ namespace {
 constexpr uint64_t kMaxWriteBytes = 1 << 20;
 constexpr uint64_t kMaxPendingBytes = 8 << 20;
 constexpr uint64_t kMaxPendingWrites = 32;
-// A stream that hears nothing for so long has met a fault or a pause.
+// A stream without an ack for this long has met a fault, or a rank that is stopped.
 constexpr Duration kSilence = std::chrono::seconds(2);
 constexpr int kMaxTries = 3;
 
@@ -39,7 +40,7 @@ class RingMember {
 
   absl::Status Connect(Device& device) {
     QueuePairOptions options = {.transport = device.config().transport};
-    // One that the user has set takes its place.
+    // A `timeout` that the user has set replaces kSilence.
     if (options.transport->timeout != TransportConfig().timeout)
       silence_ = options.transport->timeout;
     if (plane_) {
@@ -93,8 +94,9 @@ class RingMember {
   int Ahead(int rank) const { return (rank + distance_) % ranks_.size(); }
   int Behind() const { return (ranks_.rank() + ranks_.size() - distance_) % ranks_.size(); }
 
-  // A rank that is stopped looks like a plane that is cut. But once all ranks have spoken, none is
-  // stopped, so a stream that is still silent has failed. Otherwise all measure again.
+  // A rank that is stopped looks like a plane that is cut. But once all ranks have passed a
+  // barrier, none is stopped, so a stream that is still silent has failed. Otherwise all measure
+  // again.
   absl::StatusOr<Sent> StreamUndisturbed(uint64_t bytes, Duration duration) {
     for (int tries = 1;; ++tries) {
       for (size_t i = 0; i < Depth(bytes) * bytes; ++i) target_[i] = ~TestByte(Behind(), i);
@@ -113,7 +115,7 @@ class RingMember {
   }
 
   absl::StatusOr<Sent> Stream(uint64_t bytes, Duration duration) {
-    const Time start = std::chrono::steady_clock::now();
+    const Time start = Now();
     const uint64_t depth = Depth(bytes);
     Duration elapsed = Duration::zero();
     Sent sent;
@@ -124,7 +126,7 @@ class RingMember {
             outbound_->Write(source_region_->Slice(offset, bytes), remote_.Slice(offset, bytes)));
       }
       METAROCE_ASSIGN_OR_RETURN(const bool completed, AwaitWrite());
-      const Duration before = std::exchange(elapsed, std::chrono::steady_clock::now() - start);
+      const Duration before = std::exchange(elapsed, Now() - start);
       // This rank may have been stopped itself.
       sent.paused = sent.paused || !completed || elapsed - before >= silence_;
       if (!completed) break;
@@ -149,10 +151,10 @@ class RingMember {
 
   // Returns false if the link falls silent first. On a slow one a write may take much longer.
   absl::StatusOr<bool> AwaitWrite() {
-    // Half, so that the others still wait to hear of it.
-    const Time deadline = std::chrono::steady_clock::now() + ranks_.timeout() / 2;
+    // Half, so that the other ranks have not yet timed out when we report it.
+    const Time deadline = Now() + ranks_.timeout() / 2;
     const Duration slice = std::min(silence_, ranks_.timeout() / 2) / 2;
-    for (std::optional<uint64_t> before; std::chrono::steady_clock::now() < deadline;) {
+    for (std::optional<uint64_t> before; Now() < deadline;) {
       const absl::StatusOr<Completion> completion = cq_->Wait(slice);
       if (!absl::IsDeadlineExceeded(completion.status())) {
         METAROCE_RETURN_IF_ERROR(completion.status());

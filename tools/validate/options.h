@@ -69,6 +69,7 @@ struct Options {
   Sweeps sweeps = {};
   Thresholds thresholds = {};
   Config config = {};
+  bool json = false;
 };
 
 // All that the ranks must agree on, as flags.

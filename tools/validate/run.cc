@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "lib/command/console.h"
 #include "tools/validate/collectives.h"
 #include "tools/validate/links.h"
 #include "tools/validate/ranks.h"
@@ -27,11 +28,15 @@ std::string WithoutPort(const std::string& endpoint) {
 
 class Validation {
  public:
-  Validation(const Options& options, const Observer& observer, Ranks& ranks, Figures& figures)
-      : options_(options), observer_(observer), ranks_(ranks), figures_(figures) {}
+  Validation(const Options& options, Ranks& ranks, Figures& figures)
+      : options_(options), ranks_(ranks), figures_(figures) {}
 
   absl::Status Run() {
-    METAROCE_RETURN_IF_ERROR(ranks_.Meet(SharedFlags(options_), observer_.listening));
+    const auto listening = [this](uint16_t port) {
+      if (options_.meeting.port != 0) return;
+      cli::PrintNote(absl::StrCat("Waiting for the other ranks on port ", port));
+    };
+    METAROCE_RETURN_IF_ERROR(ranks_.Meet(SharedFlags(options_), listening));
     // Before the long sweeps, so that a host without Gloo says so at once.
     const bool collectives = !options_.sweeps.collectives.empty();
     if (collectives) METAROCE_RETURN_IF_ERROR(LoadCollectives().status());
@@ -43,6 +48,10 @@ class Validation {
   }
 
  private:
+  void PrintTable(const std::string& text) const {
+    if (ranks_.rank() == 0 && !options_.json) cli::Print(text);
+  }
+
   absl::Status Introduce(const Device& device) {
     std::array<char, HOST_NAME_MAX + 1> name = {};
     gethostname(name.data(), HOST_NAME_MAX);
@@ -57,7 +66,7 @@ class Validation {
                                                      fields[0], ") has ", theirs,
                                                      " planes, but rank 0 has ", roots));
     }
-    observer_.table_text(HostTable(figures_.hosts));
+    PrintTable(HostTable(figures_.hosts));
     return absl::OkStatus();
   }
 
@@ -68,12 +77,12 @@ class Validation {
     std::vector<PlaneChoice> choices = {std::nullopt};
     const size_t planes = device.planes().size();
     for (size_t plane = 0; planes > 1 && plane < planes; ++plane) choices.emplace_back(plane);
-    observer_.table_text(LinkHeader());
+    PrintTable(LinkHeader());
     for (const PlaneChoice plane : choices) {
       METAROCE_ASSIGN_OR_RETURN(const std::vector<LinkFigure> links,
                                 SweepLinks(device, ranks_, options_.sweeps, plane));
       figures_.links.insert(figures_.links.end(), links.begin(), links.end());
-      observer_.table_text(LinkRows(links));
+      PrintTable(LinkRows(links));
     }
     return absl::OkStatus();
   }
@@ -86,7 +95,7 @@ class Validation {
          opened);
     METAROCE_ASSIGN_OR_RETURN(const auto collectives, std::move(opened));
     for (const Collective collective : sweeps.collectives) {
-      observer_.table_text(CollectiveHeader(collective, sweeps.tcp));
+      PrintTable(CollectiveHeader(collective, sweeps.tcp));
       for (const uint64_t bytes : sweeps.Sizes()) {
         METAROCE_ASSIGN_OR_RETURN(const CollectiveFigure ours,
                                   collectives->Measure(collective, bytes, sweeps.iterations));
@@ -106,7 +115,7 @@ class Validation {
       figure.wrong += ReadFigure<uint64_t>(fields[1]);
     }
     figures_.collectives.push_back(figure);
-    observer_.table_text(CollectiveRow(figure));
+    PrintTable(CollectiveRow(figure));
     return absl::OkStatus();
   }
 
@@ -124,7 +133,6 @@ class Validation {
   }
 
   const Options& options_;
-  const Observer& observer_;
   Ranks& ranks_;
   Figures& figures_;
 };
@@ -138,14 +146,17 @@ absl::Status Outcome::Verdict() const {
       absl::StrCat(findings.front().text, more == 0 ? "" : absl::StrCat(" (and ", more, " more)")));
 }
 
-void Run(const Options& options, const Observer& observer) {
+int Run(const Options& options) {
   Outcome outcome;
   Ranks ranks(options.meeting);
-  outcome.status = Validation(options, observer, ranks, outcome.figures).Run();
+  outcome.status = Validation(options, ranks, outcome.figures).Run();
   if (!outcome.status.ok()) ranks.Abort(outcome.status);
   outcome.findings = Judge(outcome.figures, options.thresholds);
-  observer.concluded(outcome);
+  if (ranks.rank() == 0)
+    cli::Print(options.json ? JsonReport(options, outcome) : VerdictText(outcome));
+  const int exit_status = cli::Finish(outcome.Verdict());
   ranks.Leave();
+  return exit_status;
 }
 
 }  // namespace metaroce::validate

@@ -4,7 +4,6 @@
 #define METAROCE_TOOLS_VALIDATE_RUN_H_
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,15 +24,8 @@ struct Outcome {
   absl::Status Verdict() const;
 };
 
-struct Observer {
-  std::function<void(uint16_t port)> listening;
-  // Gets the tables, piece by piece as they are measured.
-  std::function<void(const std::string&)> table_text;
-  std::function<void(const Outcome&)> concluded;
-};
-
-// No rank returns before rank 0's `concluded` has, unless rank 0 is lost.
-void Run(const Options& options, const Observer& observer);
+// Rank 0 prints the results. Returns the exit status, but not before rank 0 has printed or is lost.
+int Run(const Options& options);
 
 }  // namespace metaroce::validate
 

@@ -4,9 +4,22 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/text/table.h"
 #include "tools/validate/report.h"
 
 namespace metaroce::validate {
+namespace {
+
+// `mark` is "#" for the headings, and a space for figures.
+std::string LinkLine(const char* mark, const TableRow& row) {
+  return FormatTable({row}, {.align = "r", .indent = mark, .widths = {6, 10, 8, 8, 8, 13, 6}});
+}
+
+std::string CollectiveLine(const char* mark, const TableRow& row) {
+  return FormatTable({row}, {.align = "r", .indent = mark, .widths = {11, 10, 11, 12, 12, 6}});
+}
+
+}  // namespace
 
 std::string HostTable(const std::vector<Host>& hosts) {
   std::string text;
@@ -18,8 +31,8 @@ std::string HostTable(const std::vector<Host>& hosts) {
 }
 
 std::string LinkHeader() {
-  return absl::StrFormat("#\n# p2p, in Gbit/s for each link\n#%6s %11s %9s %9s %9s %14s %7s\n",
-                         "plane", "size (B)", "least", "median", "most", "slowest link", "#wrong");
+  return "#\n# p2p, in Gbit/s for each link\n" +
+         LinkLine("#", {"plane", "size (B)", "least", "median", "most", "slowest link", "#wrong"});
 }
 
 std::string LinkRows(const std::vector<LinkFigure>& links) {
@@ -32,24 +45,25 @@ std::string LinkRows(const std::vector<LinkFigure>& links) {
     for (const LinkFigure& link : row) wrong += link.wrong;
     const LinkFigure& slowest = row.front();
     const double median = (row[(row.size() - 1) / 2].gbps + row[row.size() / 2].gbps) / 2;
-    absl::StrAppendFormat(&text, "%7s %11d %9.3f %9.3f %9.3f %14s %7d\n",
-                          slowest.plane ? absl::StrCat(*slowest.plane) : "all", bytes, slowest.gbps,
-                          median, row.back().gbps, absl::StrCat(slowest.from, "->", slowest.to),
-                          wrong);
+    text +=
+        LinkLine(" ", {slowest.plane ? absl::StrCat(*slowest.plane) : "all", absl::StrCat(bytes),
+                       Fixed(slowest.gbps, 3), Fixed(median, 3), Fixed(row.back().gbps, 3),
+                       absl::StrCat(slowest.from, "->", slowest.to), absl::StrCat(wrong)});
   }
   return text;
 }
 
 std::string CollectiveHeader(Collective collective, bool tcp) {
-  return absl::StrFormat("#\n# %s of uint32, over %s\n#%11s %11s %12s %13s %13s %7s\n",
-                         Name(collective), tcp ? "TCP" : "MetaRoCE", "size (B)", "count",
-                         "time (us)", "algbw (GB/s)", "busbw (GB/s)", "#wrong");
+  return absl::StrCat("#\n# ", Name(collective), " of uint32, over ", tcp ? "TCP\n" : "MetaRoCE\n",
+                      CollectiveLine("#", {"size (B)", "count", "time (us)", "algbw (GB/s)",
+                                           "busbw (GB/s)", "#wrong"}));
 }
 
 std::string CollectiveRow(const CollectiveFigure& figure) {
-  return absl::StrFormat("%12d %11d %12.1f %13.3f %13.3f %7d\n", figure.bytes,
-                         figure.bytes / sizeof(uint32_t), figure.seconds * 1e6,
-                         figure.algorithm_gbytes_per_s(), figure.bus_gbytes_per_s(), figure.wrong);
+  return CollectiveLine(" ",
+                        {absl::StrCat(figure.bytes), absl::StrCat(figure.bytes / sizeof(uint32_t)),
+                         Fixed(figure.seconds * 1e6, 1), Fixed(figure.algorithm_gbytes_per_s(), 3),
+                         Fixed(figure.bus_gbytes_per_s(), 3), absl::StrCat(figure.wrong)});
 }
 
 std::string VerdictText(const Outcome& outcome) {

@@ -17,7 +17,7 @@ Links Select(Links links, Predicate wanted) {
   return links;
 }
 
-// The upper quartile: among three hosts, one that is slow spoils four links of the six.
+// The upper quartile: among three hosts, one that is slow affects four links of the six.
 double HealthyRate(const Links& links) {
   std::vector<double> rates(links.size());
   std::transform(links.begin(), links.end(), rates.begin(), [](const auto& l) { return l.gbps; });
@@ -38,8 +38,8 @@ std::string NameLink(const Figures& figures, const LinkFigure& link) {
                       NameRank(figures, link.to));
 }
 
-// Speaks of the best of some slow links.
-std::string Complaint(const Links& slow, const std::string& where, double least_gbps) {
+// Describes the fastest of some slow links.
+std::string DescribeSlow(const Links& slow, const std::string& where, double least_gbps) {
   const LinkFigure& best = *std::max_element(
       slow.begin(), slow.end(), [](const auto& a, const auto& b) { return a.gbps < b.gbps; });
   if (!best.error.empty()) return absl::StrCat(" fails", where, ": ", best.error);
@@ -58,7 +58,7 @@ void JudgePlane(const Figures& figures, const Links& links, double least_gbps,
         plane ? absl::StrCat("plane ", *plane, " (", figures.hosts[0].planes[*plane], " on rank 0)")
               : "every link";
     findings.push_back(
-        {"plane", plane, {}, name + Complaint(links, plane ? "" : OnPlane(plane), least_gbps)});
+        {"plane", plane, {}, name + DescribeSlow(links, plane ? "" : OnPlane(plane), least_gbps)});
     return;
   }
   for (int rank = 0; rank < std::ssize(figures.hosts); ++rank) {
@@ -71,16 +71,18 @@ void JudgePlane(const Figures& figures, const Links& links, double least_gbps,
       std::erase_if(unexplained, [&](const LinkFigure& l) { return l.*end == rank; });
     }
     if (blamed.empty()) continue;
-    findings.push_back({"host",
-                        plane,
-                        {rank},
-                        NameRank(figures, rank) + Complaint(blamed, OnPlane(plane), least_gbps)});
+    findings.push_back(
+        {"host",
+         plane,
+         {rank},
+         NameRank(figures, rank) + DescribeSlow(blamed, OnPlane(plane), least_gbps)});
   }
   for (const LinkFigure& link : unexplained) {
-    findings.push_back({"link",
-                        plane,
-                        {link.from, link.to},
-                        NameLink(figures, link) + Complaint({link}, OnPlane(plane), least_gbps)});
+    findings.push_back(
+        {"link",
+         plane,
+         {link.from, link.to},
+         NameLink(figures, link) + DescribeSlow({link}, OnPlane(plane), least_gbps)});
   }
 }
 

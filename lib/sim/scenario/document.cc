@@ -9,12 +9,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "base/text/text.h"
 #include "lib/config/profiles.h"
 #include "lib/config/setting.h"
-#include "base/text/text.h"
 #include "lib/config/toml_file.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 using Shape = Node::Shape;
@@ -161,4 +161,4 @@ absl::Status TableReader::Finish() const {
   return broken_rule_;
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

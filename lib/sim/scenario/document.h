@@ -14,7 +14,7 @@
 #include "absl/strings/string_view.h"
 #include "lib/config/kinds.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 struct Node {
   enum class Shape { kValue, kTable, kTables };
@@ -75,6 +75,6 @@ class TableReader {
   absl::Status broken_rule_;
 };
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_DOCUMENT_H_

@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "base/text/text.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 using Kind = Fault::Kind;
 
@@ -92,4 +92,4 @@ std::vector<Outage> OutagesOf(const Scenario& scenario) {
   return outages;
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

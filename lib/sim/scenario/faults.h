@@ -12,9 +12,9 @@
 #include "lib/sim/scenario/workload.h"
 #include "metaroce/sim.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
-// Carries out a scenario's faults, and keeps the record of what they left of the network.
+// Carries out a scenario's faults, and records the capacity that each leaves.
 class FaultInjector {
  public:
   FaultInjector(const Scenario& scenario, SimNetwork& network, Workload& workload);
@@ -40,6 +40,6 @@ class FaultInjector {
 // Of the faults that take one plane out of service, anywhere.
 std::vector<Outage> OutagesOf(const Scenario& scenario);
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_FAULTS_H_

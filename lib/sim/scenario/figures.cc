@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 double Number(auto value) { return static_cast<double>(value); }
@@ -75,4 +75,4 @@ std::optional<Spread> SpreadOver(const Trial& trial, const Figure& figure) {
   return SpreadOf(std::move(values));
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "lib/sim/scenario/metrics.h"
-#include "lib/sim/scenario/result.h"
+#include "metaroce/scenario.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 struct Figure {
   const char* key;
@@ -35,6 +35,6 @@ struct Trial {
 
 std::optional<Spread> SpreadOver(const Trial& trial, const Figure& figure);
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_FIGURES_H_

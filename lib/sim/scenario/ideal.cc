@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 // Streams that are alike must end, and links that are alike fill, in one step despite rounding.
@@ -49,7 +49,8 @@ std::vector<double> RoomOn(const Capacity& capacity, size_t plane, bool pooled) 
   return room;
 }
 
-// Raises all streams together, and holds each where one of its links fills. Returns their goodput.
+// Max-min fairness by progressive filling: raises all rates together, and fixes each when one of
+// its links is full. Returns their goodput.
 double Fill(std::vector<double> room, std::vector<Fluid*> rising) {
   std::vector<double> users(room.size());
   for (const Fluid* fluid : rising) {
@@ -164,4 +165,4 @@ Duration Ideal::end() const {
   return Duration(phases_.empty() ? 0 : std::llround(phases_.back().end_ns));
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -13,7 +13,7 @@
 #include "metaroce/address.h"
 #include "metaroce/time.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 using PlaneRates = std::array<double, kMaxPlanes>;  // In Gbit/s.
 
@@ -58,6 +58,6 @@ class Ideal {
   std::vector<Phase> phases_;
 };
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_IDEAL_H_

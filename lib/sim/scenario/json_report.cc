@@ -1,18 +1,14 @@
-#include <nlohmann/json.hpp>
 
 #include "base/clock.h"
+#include "lib/command/json.h"
 #include "lib/sim/scenario/report.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using cli::Json;
 
 constexpr int kFormatVersion = 1;
-
-std::string Line(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 Json ToJson(const QpResult& qp, bool has_window) {
   Json json;
@@ -36,9 +32,7 @@ Json ToJson(const Result& run) {
   for (const Figure& figure : Figures()) {
     if (const std::optional<double> value = figure.of(run)) json[figure.key] = *value;
   }
-  for (const CounterInfo& counter : DescribeCounters()) {
-    json["counters"][std::string(counter.name)] = run.counters.*counter.member;
-  }
+  json["counters"] = cli::CountersJson(run.counters);
   for (const QpResult& qp : run.qps) json["qps"].push_back(ToJson(qp, run.window.has_value()));
   return json;
 }
@@ -65,7 +59,7 @@ std::string JsonReport(const Scenario& scenario, const std::vector<Trial>& trial
   json["version"] = kFormatVersion;
   json["scenario"] = ShortName(scenario);
   for (const Trial& trial : trials) json["controllers"].push_back(ToJson(trial));
-  return Line(json);
+  return cli::JsonLine(json);
 }
 
 std::string JsonSeries(const std::string& title, const Series& series) {
@@ -78,7 +72,7 @@ std::string JsonSeries(const std::string& title, const Series& series) {
     json["ideal_gbps"].push_back(plane.ideal_gbps);
     json["queue_bytes"].push_back(plane.queue_bytes);
   }
-  return Line(json);
+  return cli::JsonLine(json);
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

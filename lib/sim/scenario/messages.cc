@@ -10,10 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/random.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
-// Messages start at this many places in the text, which is short enough to stay in a cache.
+// Messages start at this many offsets in the random buffer, which is short enough to stay in a
+// cache.
 constexpr size_t kOffsets = size_t{1} << 16;
 
 }  // namespace
@@ -70,4 +71,4 @@ absl::Status MessagePool::Finish(uint32_t slot, size_t stream, size_t bytes) {
   return absl::OkStatus();
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -10,11 +10,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 // The memory of all messages on their way, for all hosts together.
 //
-// Each message is a different stretch of one random text, so nothing needs filling, and stale,
+// Each message is a different slice of one random buffer, so nothing needs filling, and stale,
 // foreign or misplaced bytes all show. It lands in a slot. The slot freed last is used next, so the
 // process touches only as much memory as was ever under way at once.
 class MessagePool {
@@ -58,6 +58,6 @@ class MessagePool {
   std::vector<uint32_t> free_;
 };
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_MESSAGES_H_

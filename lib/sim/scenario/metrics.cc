@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 constexpr double kRecovered = 0.9;
@@ -67,7 +67,7 @@ Spread SpreadOf(std::vector<double> values) {
 }
 
 // The last dip counts, not the first good interval: goodput can hold for a while after a failure,
-// until the dead plane has swallowed the window.
+// until the QP's whole window is in flight on the dead plane.
 Recoveries MeasureFailover(const Series& series, const std::vector<Outage>& outages, Duration end) {
   std::vector<Duration> times;
   size_t missed = 0;
@@ -101,4 +101,4 @@ Recoveries MeasureFailback(const Series& series, const std::vector<Outage>& outa
   return Summarize(times, missed);
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <vector>
 
-#include "lib/sim/scenario/result.h"
+#include "metaroce/scenario.h"
 #include "metaroce/time.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 // A part of nothing is 0.
 inline double Fraction(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -38,6 +38,6 @@ Recoveries MeasureFailover(const Series& series, const std::vector<Outage>& outa
 // From each return until the plane first carries 90% of its ideal part of the goodput.
 Recoveries MeasureFailback(const Series& series, const std::vector<Outage>& outages, Duration end);
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_METRICS_H_

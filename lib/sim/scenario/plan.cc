@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 // Keeps these draws apart from those that the network makes from the same seed.
@@ -49,7 +49,7 @@ void AddRing(const std::vector<size_t>& ranks, size_t qps, StreamPlan stream,
   const size_t first = streams.size();
   AddPairs(ranks, Rotated(ranks, 1), qps, stream, streams);
   const size_t count = streams.size() - first;
-  for (size_t i = 0; i < count; ++i) streams[first + (i + qps) % count].feeder = first + i;
+  for (size_t i = 0; i < count; ++i) streams[first + (i + qps) % count].upstream = first + i;
 }
 
 }  // namespace
@@ -88,4 +88,4 @@ std::vector<StreamPlan> PlanStreams(const Scenario& scenario, uint64_t seed) {
   return streams;
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

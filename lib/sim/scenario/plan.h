@@ -11,7 +11,7 @@
 #include "lib/sim/scenario/scenario.h"
 #include "metaroce/time.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 struct StreamPlan {
   size_t traffic = 0;  // Its place in Scenario::traffic.
@@ -21,13 +21,14 @@ struct StreamPlan {
   Duration start = Duration::zero();
   Duration stop = Duration::max();
   size_t message_size = 0;
-  // In a ring a stream passes on what its feeder brings, and so can be only `lead` bytes ahead.
-  std::optional<size_t> feeder = {};
+  // In a ring a stream passes on what the stream `upstream` delivers, and so can be only `lead`
+  // bytes ahead.
+  std::optional<size_t> upstream = {};
   uint64_t lead = 0;
 };
 
 std::vector<StreamPlan> PlanStreams(const Scenario& scenario, uint64_t seed);
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_PLAN_H_

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/sim/scenario/report.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 constexpr const char* kScript =
@@ -72,4 +72,4 @@ absl::Status Plotter::Plot(const std::string& name, const Series& series) const 
   return absl::UnavailableError(absl::StrCat(python_, " could not draw ", stem, ".png"));
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

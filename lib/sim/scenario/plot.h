@@ -6,9 +6,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "lib/sim/scenario/result.h"
+#include "metaroce/scenario.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 // Draws with plot.py, whose text is built into the program.
 class Plotter {
@@ -27,6 +27,6 @@ class Plotter {
   std::string directory_;
 };
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_PLOT_H_

@@ -7,12 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "base/text/table.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
-
-using Row = std::vector<std::string>;
 
 constexpr const char* kColumns[] = {"share_of_ideal", "mean_share", "slowest_share",
                                     "jain_index",     "dropped",    "spurious"};
@@ -29,9 +27,7 @@ const Figure& FigureOf(absl::string_view key) {
 std::string Cell(const Trial& trial, const Figure& figure) {
   const std::optional<Spread> spread = SpreadOver(trial, figure);
   if (!spread) return "";
-  const auto format = [&](double value) {
-    return absl::StrFormat("%.*f", figure.decimals, value * figure.scale);
-  };
+  const auto format = [&](double value) { return Fixed(value * figure.scale, figure.decimals); };
   std::string cell = format(spread->median) + figure.unit;
   if (format(spread->min) != format(spread->max)) {
     absl::StrAppend(&cell, " (", format(spread->min), " to ", format(spread->max), ")");
@@ -49,25 +45,6 @@ bool IsMemoryLimited(const Trial& trial) {
                      [](const Result& run) { return run.memory_limited; });
 }
 
-std::string Align(const std::vector<Row>& rows) {
-  std::vector<int> widths(rows[0].size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max<int>(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
-      absl::StrAppendFormat(&text, "  %-*s", widths[i], row[i]);
-    absl::StripTrailingAsciiWhitespace(&text);
-    text += '\n';
-  }
-  return text;
-}
-
-std::string Markdown(const Row& row) {
-  return absl::StrCat("| ", absl::StrJoin(row, " | "), " |\n");
-}
-
 }  // namespace
 
 std::string ShortName(const Scenario& scenario) {
@@ -77,9 +54,9 @@ std::string ShortName(const Scenario& scenario) {
 }
 
 std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials) {
-  std::vector<Row> rows;
+  TableRows rows;
   const auto add_row = [&](const char* label, const auto& cell_of) {
-    Row row = {label};
+    TableRow row = {label};
     for (const Trial& trial : trials) row.push_back(cell_of(trial));
     if (std::any_of(row.begin() + 1, row.end(),
                     [](const std::string& cell) { return !cell.empty(); })) {
@@ -100,22 +77,22 @@ std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials) 
                                                             runs[0].seed, " to ", runs.back().seed);
   return absl::StrFormat("%s: hosts %d, QPs %d, planes %d x %g Gbit/s, %s\n%s", ShortName(scenario),
                          scenario.hosts, runs[0].qps.size(), scenario.fabric.planes,
-                         scenario.fabric.link_gbps, seeds, Align(rows));
+                         scenario.fabric.link_gbps, seeds, FormatTable(rows, {.indent = "  "}));
 }
 
-std::string TableHeader() {
-  Row row = {"scenario", "controller"};
+std::string MarkdownHeader() {
+  TableRow row = {"scenario", "controller"};
   for (const char* key : kColumns) row.emplace_back(FigureOf(key).label);
   row.emplace_back("notes");
-  return Markdown(row) + Markdown(Row(row.size(), "---"));
+  return MarkdownRow(row) + MarkdownRow(TableRow(row.size(), "---"));
 }
 
-std::string TableRows(const Scenario& scenario, const std::vector<Trial>& trials) {
+std::string MarkdownRows(const Scenario& scenario, const std::vector<Trial>& trials) {
   std::string text;
   for (const Trial& trial : trials) {
-    Row row = {absl::StrReplaceAll(ShortName(scenario), {{"|", "\\|"}}), trial.controller};
+    TableRow row = {ShortName(scenario), trial.controller};
     for (const char* key : kColumns) row.push_back(Cell(trial, FigureOf(key)));
-    Row notes;
+    TableRow notes;
     for (const char* key : kNotes) {
       const Figure& figure = FigureOf(key);
       const std::string cell = Cell(trial, figure);
@@ -125,9 +102,9 @@ std::string TableRows(const Scenario& scenario, const std::vector<Trial>& trials
     if (!IsVerified(trial)) notes.emplace_back("FAILED");
     if (IsMemoryLimited(trial)) notes.emplace_back("held back by `memory`");
     row.push_back(absl::StrJoin(notes, "; "));
-    text += Markdown(row);
+    text += MarkdownRow(row);
   }
   return text;
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

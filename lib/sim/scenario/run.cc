@@ -1,4 +1,4 @@
-#include "lib/sim/scenario/run.h"
+#include "lib/sim/scenario/scenario.h"
 
 #include <algorithm>
 #include <array>
@@ -18,7 +18,7 @@
 #include "lib/sim/scenario/plan.h"
 #include "lib/sim/scenario/workload.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 // In each packet of a write: the base header, METH, RETH and mCRC (chapter 8).
@@ -252,4 +252,4 @@ absl::StatusOr<Result> RunText(const std::string& text, const std::vector<std::s
   return RunScenario(scenario, options);
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

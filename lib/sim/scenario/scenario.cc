@@ -8,12 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "lib/config/kinds.h"
 #include "base/text/text.h"
+#include "lib/config/kinds.h"
 #include "lib/sim/scenario/document.h"
 #include "metaroce/settings.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 using kinds::Choice;
@@ -332,4 +332,4 @@ absl::StatusOr<Scenario> ParseScenario(const std::string& text,
   return Interpret(std::move(root), overrides);
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -13,10 +13,11 @@
 
 #include "absl/status/statusor.h"
 #include "metaroce/config.h"
+#include "metaroce/scenario.h"
 #include "metaroce/sim.h"
 #include "metaroce/time.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 
 enum class Pattern : uint8_t { kStream, kIncast, kPermutation, kRingAllReduce, kAllToAll };
 
@@ -73,6 +74,9 @@ absl::StatusOr<Scenario> ReadScenario(const std::string& path,
 absl::StatusOr<Scenario> ParseScenario(const std::string& text,
                                        const std::vector<std::string>& overrides = {});
 
-}  // namespace metaroce::bench::sim
+// As RunText().
+absl::StatusOr<Result> RunScenario(const Scenario& scenario, const RunOptions& options = {});
+
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_SCENARIO_H_

@@ -8,7 +8,7 @@
 #include "base/text/text.h"
 #include "base/text/units.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 constexpr uint32_t kDepth = 16384;
@@ -63,8 +63,8 @@ absl::Status Workload::Connect(const Scenario& scenario, const std::vector<Strea
     return hosts_[host].domain.CreateQueuePair(
         hosts_[host].cq, {.send_depth = kDepth,
                           .receive_depth = kDepth,
-                          .unordered_requests = !plan.feeder,
-                          .unordered_receives = !plan.feeder,
+                          .unordered_requests = !plan.upstream,
+                          .unordered_receives = !plan.upstream,
                           .transport = scenario.traffic[plan.traffic].transport});
   };
   for (const StreamPlan& plan : plans) {
@@ -80,7 +80,7 @@ absl::Status Workload::Connect(const Scenario& scenario, const std::vector<Strea
     hosts_[plan.to].receives = true;
   }
   for (size_t index = 0; index < streams_.size(); ++index) {
-    if (const auto feeder = streams_[index].plan.feeder) streams_[*feeder].follower = index;
+    if (const auto upstream = streams_[index].plan.upstream) streams_[*upstream].downstream = index;
   }
   unfinished_ = streams_.size();
   return absl::OkStatus();
@@ -142,13 +142,13 @@ void Workload::Complete(const Completion& completion) {
     return;
   }
   const uint32_t slot = completion.immediate.value_or(UINT32_MAX);
-  const absl::Status verdict = pool_.Finish(slot, completion.id, completion.bytes);
-  if (!verdict.ok()) return Fail(stream, verdict);
+  const absl::Status status = pool_.Finish(slot, completion.id, completion.bytes);
+  if (!status.ok()) return Fail(stream, status);
   slowest_message_ = std::max(slowest_message_, network_.now() - posted_at_[slot]);
   if (--stream.unreceived >= kOwnSlots) ++shared_slots_;
   stream.received_bytes += completion.bytes;
   NoteProgress(stream);
-  if (stream.follower) TopUp(*stream.follower);
+  if (stream.downstream) TopUp(*stream.downstream);
 }
 
 bool Workload::TopUp(size_t index) {
@@ -177,8 +177,8 @@ size_t Workload::NextMessageSize(const Stream& stream) const {
   if (!stream.posting || errors_ > 0) return 0;
   if (plan.bytes == 0) return plan.message_size;
   const size_t bytes = std::min<uint64_t>(plan.message_size, plan.bytes - stream.posted_bytes);
-  const bool must_wait = plan.feeder && stream.posted_bytes + bytes >
-                                            streams_[*plan.feeder].received_bytes + plan.lead;
+  const bool must_wait = plan.upstream && stream.posted_bytes + bytes >
+                                              streams_[*plan.upstream].received_bytes + plan.lead;
   return must_wait ? 0 : bytes;
 }
 
@@ -213,4 +213,4 @@ void Workload::Fail(const Stream& stream, const absl::Status& status) {
       From(absl::StrCat("host ", stream.plan.from, " to host ", stream.plan.to), status));
 }
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

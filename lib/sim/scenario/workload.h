@@ -23,9 +23,7 @@
 #include "metaroce/metaroce.h"
 #include "metaroce/sim.h"
 
-namespace metaroce::bench::sim {
-
-using Controllers = std::map<std::string, ControllerFactory>;
+namespace metaroce::scenario {
 
 class Workload {
  public:
@@ -74,7 +72,7 @@ class Workload {
     StreamPlan plan;
     QueuePair sender;
     std::optional<QueuePair> receiver = {};
-    std::optional<size_t> follower = {};  // The stream that this one feeds.
+    std::optional<size_t> downstream = {};  // The stream that passes on what this one delivers.
     uint32_t mtu = 0;
     bool posting = false;
     uint64_t posted_bytes = 0;
@@ -115,6 +113,6 @@ class Workload {
   bool memory_limited_ = false;
 };
 
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario
 
 #endif  // METAROCE_LIB_SIM_SCENARIO_WORKLOAD_H_

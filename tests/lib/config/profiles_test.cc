@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/matchers.h"
 #include "metaroce/settings.h"
+#include "tests/support/matchers.h"
 
 namespace metaroce {
 namespace {

@@ -14,5 +14,10 @@ else()
   find_package(metaroce 0.1 REQUIRED)
 endif()
 
+if(CONTROLLER_PROGRAM)
+  add_executable(controller ${CONTROLLER_PROGRAM})
+  target_link_libraries(controller PRIVATE metaroce::scenarios)
+endif()
+
 add_executable(transfer transfer.cc)
 target_link_libraries(transfer PRIVATE metaroce::metaroce)

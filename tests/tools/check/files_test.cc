@@ -213,7 +213,7 @@ TEST_F(CheckFiles, SaysWhyItCheckedNothing) {
       {Check(Pcap({{Ethernet(0x0806, "arp")}})), "holds no whole MetaRoCE packet"},
       {Command(Words("check", {PathOf("absent")})).Finish(), "No such file"},
       {RunCommand("check"), "name a capture"},
-      {Check(good, "--port 65536"), "it takes a whole number from 1 to 65535"},
+      {Check(good, "--port 65536"), "--port takes a whole number from 1 to 65535"},
       {Check(good, "--link-gbps 100GB"), "B may mean bytes"},
       {Check(good, "--ignore crc"), "the nearest is mcrc"},
   };

@@ -10,7 +10,6 @@
 #include "command.h"
 #include "tools/devices/advice.h"
 #include "tools/devices/report.h"
-#include "tools/devices/text.h"
 
 namespace metaroce::devices {
 namespace {
@@ -45,7 +44,7 @@ TEST(DeviceAdvice, IsNoneForAGoodHost) {
   EXPECT_THAT(Advise(HostWith({GoodLink("eth0"), GoodLink("eth1")})), IsEmpty());
 }
 
-TEST(DeviceAdvice, MendsEachFaultOfALink) {
+TEST(DeviceAdvice, FixesEachFaultOfALink) {
   std::vector<Link> links = {GoodLink("a"), GoodLink("b"), GoodLink("c"), GoodLink("d"),
                              GoodLink("e")};
   links[0].interface.up = false;
@@ -82,15 +81,6 @@ TEST(DeviceReports, EscapeTheNameOfAnInterface) {
   EXPECT_THAT(TableReport(host), testing::Not(HasSubstr("\x1b")));
   EXPECT_THAT(Commands(host), ElementsAre(R"(ethtool $'a\"\';\x1b\xff')"));
   EXPECT_EQ(json::parse(JsonReport(host))["planes"][0]["state"], "no carrier");
-}
-
-TEST(CommandText, PutsWordsToTheLeftAndFiguresToTheRight) {
-  EXPECT_EQ(Columns({{"a", "1"}, {"bcd", "200"}}, 1, " "), " a      1\n bcd  200\n");
-}
-
-TEST(CommandText, TakesABareNumberForSeconds) {
-  EXPECT_EQ(WithSeconds(" 1.5 "), "1.5s");
-  EXPECT_EQ(WithSeconds("20ms"), "20ms");
 }
 
 TEST(RdmaPorts, AreReadFromSysfs) {

@@ -1,6 +1,6 @@
 // These check the measuring, and hold whatever the controller makes of a scenario.
 
-#include "lib/sim/scenario/run.h"
+#include "lib/sim/scenario/scenario.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -13,7 +13,7 @@
 #include "lib/sim/scenario/messages.h"
 #include "lib/sim/scenario/metrics.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 using namespace std::chrono_literals;
@@ -34,6 +34,21 @@ Result Simulate(const std::string& traffic, const std::vector<std::string>& over
 }
 
 constexpr const char* kTimedStream = "from = 0\nto = 2\nduration = '4ms'\n";
+
+TEST(Main, RunsAProgramsOwnControllerBesideTheBuiltInOnes) {
+  struct SmallWindow : CongestionController {
+    void Evaluate(CongestionContext& qp) override { qp.SetQwnd(1); }
+  };
+  std::string words[] = {"program", "--table", "--set", "traffic.duration=500us"};
+  char* argv[] = {words[0].data(), words[1].data(), words[2].data(), words[3].data()};
+  testing::internal::CaptureStdout();
+  const int status = Main(4, argv, {{"Small", [] { return std::make_unique<SmallWindow>(); }}},
+                          "version = 1\n[[traffic]]\nfrom = 0\nto = 1\nduration = 1s");
+  const std::string table = testing::internal::GetCapturedStdout();
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(table,
+              testing::ContainsRegex("small . [0-4]?[0-9]\\.[0-9]%.*telemetry . 9[0-9].*baseline"));
+}
 
 TEST(Metrics, JainIndexRunsFromOneOverNToOne) {
   EXPECT_DOUBLE_EQ(JainIndex({3, 3, 3}), 1);
@@ -239,4 +254,4 @@ TEST(Runs, SayWhenMemoryHeldAQpBack) {
 }
 
 }  // namespace
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

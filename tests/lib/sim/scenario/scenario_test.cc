@@ -9,9 +9,8 @@
 
 #include "lib/sim/scenario/plan.h"
 #include "lib/sim/scenario/report.h"
-#include "lib/sim/scenario/run.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 using namespace std::chrono_literals;
@@ -139,7 +138,7 @@ TEST(Scenario, AnOddNameBreaksNoReport) {
   scenario.name = "some/where/a|\"\xFF\n$\\oops$.toml";
   const std::vector<Trial> trials = {{"baseline", {RunScenario(scenario, {}).value()}}};
   EXPECT_THAT(JsonReport(scenario, trials), HasSubstr("\"a|\\\"\uFFFD_$\\\\oops$\""));
-  EXPECT_THAT(TableRows(scenario, trials), HasSubstr("| a\\|\"\xFF_$"));
+  EXPECT_THAT(MarkdownRows(scenario, trials), HasSubstr("| a\\|\"\xFF_$"));
 }
 
 TEST(Scenario, AMistakeNamesItsLineAndCause) {
@@ -234,10 +233,10 @@ TEST(Plan, EachRingPassesOnWhatArrivesAndGoesThroughEveryRank) {
   ASSERT_EQ(streams.size(), 16);
   std::set<size_t> ranks;
   size_t at = 0;
-  for (int step = 0; step < 8; ++step, at = *streams[at].feeder) {
+  for (int step = 0; step < 8; ++step, at = *streams[at].upstream) {
     EXPECT_EQ(streams[at].bytes, 14 * 100);
     EXPECT_EQ(streams[at].lead, 100);
-    EXPECT_EQ(streams[*streams[at].feeder].to, streams[at].from);
+    EXPECT_EQ(streams[*streams[at].upstream].to, streams[at].from);
     ranks.insert(streams[at].from);
   }
   EXPECT_EQ(at, 0);
@@ -255,4 +254,4 @@ TEST(Plan, AllToAllGivesEachOtherRankAnEqualPart) {
 }
 
 }  // namespace
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "gmock/gmock.h"
-#include "lib/sim/scenario/run.h"
+#include "lib/sim/scenario/scenario.h"
 
-namespace metaroce::bench::sim {
+namespace metaroce::scenario {
 namespace {
 
 using namespace std::chrono_literals;
@@ -173,4 +173,4 @@ TEST(Targets, CollectivesRunNearTheIdeal) {
 }
 
 }  // namespace
-}  // namespace metaroce::bench::sim
+}  // namespace metaroce::scenario

@@ -1,8 +1,8 @@
-// A run's results for people, laid out as perftest does. Each string ends in a newline, but for the
-// progress line.
+// A run's results as text. The table is laid out as perftest's. Each string ends in a newline, but
+// for the progress line.
 
-#ifndef METAROCE_BENCH_PERF_TABLE_H_
-#define METAROCE_BENCH_PERF_TABLE_H_
+#ifndef METAROCE_BENCH_PERF_REPORT_H_
+#define METAROCE_BENCH_PERF_REPORT_H_
 
 #include <cstdint>
 #include <string>
@@ -13,13 +13,16 @@ namespace metaroce::bench {
 
 // The parameters, and the heads of the columns.
 std::string TableHeader(const Outcome& outcome);
-std::string TableRow(const Parameters& parameters, const Result& result);
+std::string TableLine(const Parameters& parameters, const Result& result);
 // The closing rule, and what the columns leave out.
 std::string TableFooter(const Outcome& outcome);
 
 std::string ProgressLine(const Parameters& parameters, const Plan& plan, uint64_t messages,
                          Duration elapsed);
 
+// One JSON object on one line. A run that failed has the same keys, and `error`.
+std::string JsonReport(const Outcome& outcome);
+
 }  // namespace metaroce::bench
 
-#endif  // METAROCE_BENCH_PERF_TABLE_H_
+#endif  // METAROCE_BENCH_PERF_REPORT_H_

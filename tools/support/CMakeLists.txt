@@ -1,0 +1,1 @@
+metaroce_layer(tools_support USES metaroce_udp metaroce_wire)
