@@ -10,6 +10,9 @@ namespace {
 
 // A sender that is silent for one to two of these no longer counts.
 constexpr Duration kEpoch = std::chrono::microseconds(200);
+// How long other shards count a shard's load. It ends an epoch only when it is driven, so this
+// allows for a late one.
+constexpr Duration kLoadLifetime = 3 * kEpoch;
 constexpr double kBoostStep = 1.25;
 // Fractions of the capacity. While the arrival rate is between them, the boost does not change.
 constexpr double kUnderused = 0.85;
@@ -56,12 +59,14 @@ void RateAdvisor::EndEpoch(Time now) {
   if (drain_gbps_[0] + drain_gbps_[1] > 0 && arrived > std::max(drain_gbps_[0], drain_gbps_[1])) {
     drain_gbps_[0] = arrived;
   }
+  others_ = device_load_.Exchange(shard_, {senders(), arrived}, now, now + kLoadLifetime);
+  const double on_links = arrived + others_.gbps;
   const double capacity = capacity_gbps();
   const bool caught_up = std::exchange(caught_up_, false);
-  const bool by_link = capacity == link_gbps_;
-  if (std::exchange(marked_, false) || (by_link ? arrived >= kFull * capacity : !caught_up)) {
+  const bool by_link = capacity == link_share_gbps();
+  if (std::exchange(marked_, false) || (by_link ? on_links >= kFull * link_gbps_ : !caught_up)) {
     boost_ /= kBoostStep * kBoostStep;
-  } else if (!by_link || arrived < kUnderused * capacity) {
+  } else if (!by_link || on_links < kUnderused * link_gbps_) {
     boost_ *= kBoostStep;
   }
 
@@ -75,13 +80,19 @@ void RateAdvisor::EndEpoch(Time now) {
   }
 }
 
-double RateAdvisor::capacity_gbps() const {
+double RateAdvisor::link_share_gbps() const {
+  if (others_.senders == 0) return link_gbps_;
+  const uint32_t own = std::max(senders(), 1U);
+  return link_gbps_ * own / (own + others_.senders);
+}
+
+double RateAdvisor::CapacityGbps(double link_gbps) const {
   const double drain = std::max(drain_gbps_[0], drain_gbps_[1]);
-  return drain > 0 && link_gbps_ > 0 ? std::min(drain, link_gbps_) : std::max(drain, link_gbps_);
+  return drain > 0 && link_gbps > 0 ? std::min(drain, link_gbps) : std::max(drain, link_gbps);
 }
 
 double RateAdvisor::ceiling_gbps() const {
-  const double possible = kMaxSpeedUp * capacity_gbps();
+  const double possible = kMaxSpeedUp * CapacityGbps(link_gbps_);
   return link_gbps_ > 0 ? std::min(link_gbps_, possible) : possible;
 }
 

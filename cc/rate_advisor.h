@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "cc/receive_load.h"
 #include "metaroce/time.h"
 
 namespace metaroce::cc {
@@ -16,6 +17,9 @@ namespace metaroce::cc {
 // may be processed faster. So the hint rises above the even share for as long as capacity is left
 // over and no packet has an ECN mark.
 //
+// Each shard has an advisor, and processes at a rate of its own. The links are common to all, so a
+// shard counts only the part of them that its senders are due.
+//
 // A sender turns the hint into packets by its MTU, so a packet of any size counts as a full one.
 class RateAdvisor {
  public:
@@ -25,6 +29,8 @@ class RateAdvisor {
     friend class RateAdvisor;
     uint64_t epoch_ = 0;  // The epoch in which the QP was last counted; 0 for none.
   };
+
+  RateAdvisor(ReceiveLoad& device_load, size_t shard) : device_load_(device_load), shard_(shard) {}
 
   // 0 if unknown.
   void SetLinkGbps(double gbps) { link_gbps_ = gbps; }
@@ -42,12 +48,17 @@ class RateAdvisor {
 
  private:
   uint32_t senders() const { return senders_[0] + senders_[1]; }
-  double capacity_gbps() const;
+  double link_share_gbps() const;
+  double CapacityGbps(double link_gbps) const;
+  double capacity_gbps() const { return CapacityGbps(link_share_gbps()); }
   double ceiling_gbps() const;
   void Recount(SenderEntry& entry, bool has_more);
   void MeasureDrain(Duration busy);
   void EndEpoch(Time now);
 
+  ReceiveLoad& device_load_;
+  size_t shard_;
+  ReceiveLoad::Load others_;  // That of the other shards, when the last epoch ended.
   double link_gbps_ = 0;
   double boost_ = 1;
 

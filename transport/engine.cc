@@ -1,37 +1,26 @@
 #include "transport/engine.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/add_counters.h"
 #include "base/status.h"
 #include "cc/telemetry.h"
 
 namespace metaroce::transport {
-namespace {
 
-void Accumulate(const Counters& part, Counters& total) {
-  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
-  const auto addend = std::bit_cast<Words>(part);
-  auto sum = std::bit_cast<Words>(total);
-  for (size_t i = 0; i < sum.size(); ++i) sum[i] += addend[i];
-  total = std::bit_cast<Counters>(sum);
-}
-
-}  // namespace
-
-Engine::Engine(const Provider& provider, const Config& config, Controllers controllers,
-               std::function<uint64_t()> random)
-    : context_(provider, config.link_gbps),
-      random_(std::move(random)),
+Engine::Engine(const Provider& provider, const Config& config, const EngineEnvironment& device)
+    : context_(provider, config.link_gbps, device),
+      random_(device.random),
+      forward_(device.forward),
+      reports_ports_(device.shard == 0),
       unknown_peers_(context_, config.transport, counters_),
       peers_(context_),
       qps_(context_.info.instance, random_()) {
   context_.id = std::max<uint64_t>(random_(), 1);
   context_.next_base = static_cast<uint16_t>(context_.id);
-  context_.controllers = std::move(controllers);
   context_.controllers.emplace("baseline", [] { return nullptr; });
   context_.controllers.emplace("telemetry", cc::MakeTelemetry);
   context_.advisor.SetLinkGbps(context_.ports.Gbps(context_.ports.ready()));
@@ -48,40 +37,47 @@ absl::Status Engine::CheckController(const std::string& name) const {
 
 // ---- Ports
 
-absl::Status Engine::SetDrained(Time now, size_t port, bool drained) {
-  LocalPorts& ports = context_.ports;
-  if (port >= ports.count()) {
+absl::Status Engine::CheckDrain(size_t plane, bool drained) const {
+  const LocalPorts& ports = context_.ports;
+  if (plane >= ports.count()) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("there is no plane %d; this device has 0 to %d", port, ports.count() - 1));
+        absl::StrFormat("there is no plane %d; this device has 0 to %d", plane, ports.count() - 1));
   }
-  if (drained && (ports.ready() & ~PortBit(port)) == 0) {
+  if (drained && (ports.ready() & ~PortBit(plane)) == 0) {
     return absl::FailedPreconditionError(
-        absl::StrFormat("plane %d cannot be drained, since no other is in service", port));
+        absl::StrFormat("plane %d cannot be drained, since no other is in service", plane));
   }
-  ports.SetDrained(port, drained);
-  OnPortsChanged(now);
   return absl::OkStatus();
+}
+
+void Engine::SetDrained(Time now, size_t plane, bool drained) {
+  context_.ports.SetDrained(plane, drained);
+  OnPortsChanged(now);
 }
 
 void Engine::FollowPorts(Time now) {
   LocalPorts& ports = context_.ports;
   if (ports.busy() != 0) ports.Advance(now);
   if (!ports.HasChanged()) return;
-  const PortSet before = ports.up();
+  const PortSet were_up = ports.up();
   ports.Update();
-  for (PortSet changed = before ^ ports.up(); changed != 0; changed &= changed - 1) {
-    const auto port = static_cast<uint8_t>(std::countr_zero(changed));
-    if ((before & PortBit(port)) == 0) {
-      context_.events.Push({.kind = EventKind::kPortUp, .plane = port});
+  if (reports_ports_) ReportPorts(were_up);
+  OnPortsChanged(now);
+}
+
+void Engine::ReportPorts(PortSet were_up) const {
+  for (PortSet changed = were_up ^ context_.ports.up(); changed != 0; changed &= changed - 1) {
+    const auto plane = static_cast<uint8_t>(std::countr_zero(changed));
+    if ((were_up & PortBit(plane)) == 0) {
+      context_.on_event({.kind = EventKind::kPortUp, .plane = plane});
       continue;
     }
-    context_.events.Push({.kind = EventKind::kPortDown,
-                          .cause = absl::UnavailableError(absl::StrFormat(
-                              "plane %d (%s) has lost its link", port,
-                              context_.provider.Describe(context_.info.planes[port]))),
-                          .plane = port});
+    const std::string name = context_.provider.Describe(context_.info.planes[plane]);
+    context_.on_event({.kind = EventKind::kPortDown,
+                       .cause = absl::UnavailableError(
+                           absl::StrFormat("plane %d (%s) has lost its link", plane, name)),
+                       .plane = plane});
   }
-  OnPortsChanged(now);
 }
 
 void Engine::OnPortsChanged(Time now) {
@@ -159,7 +155,7 @@ void Engine::DestroyExcessLingering() {
 }
 
 void Engine::Destroy(QueuePairSlot& qp) {
-  Accumulate(qp.connection_.counters(), counters_);
+  AddCounters(qp.connection_.counters(), counters_);
   qps_.Remove(qp);
 }
 
@@ -170,21 +166,13 @@ bool Engine::AnyAboutToSend() const {
 
 Counters Engine::counters() const {
   Counters total = counters_;
-  for (const QueuePairSlot* const qp : qps_.All()) Accumulate(qp->connection_.counters(), total);
-  total.events_dropped = context_.events.dropped();
+  for (const QueuePairSlot* const qp : qps_.All()) AddCounters(qp->connection_.counters(), total);
   return total;
 }
 
-// Each posted receive sends one RNR-Cancel, so that blocked senders do not all compete for the same
-// buffer (§4.10.1).
-absl::Status Engine::PostShared(SharedReceives& shared, std::span<const LocalBuffer> list,
-                                const ReceiveOptions& options) {
-  METAROCE_RETURN_IF_ERROR(shared.Post(list, options));
-  while (const std::optional<SharedReceives::Waiter> waiter = shared.TakeWaiter()) {
-    QueuePairSlot* const qp = qps_.Find(waiter->qp_number);
-    if (qp != nullptr && qp->connection_.AnnounceReceive(waiter->tag)) break;
-  }
-  return absl::OkStatus();
+bool Engine::AnnounceReceive(SharedReceives::Waiter waiter) {
+  QueuePairSlot* const qp = qps_.Find(waiter.qp_number);
+  return qp != nullptr && qp->connection_.AnnounceReceive(waiter.tag);
 }
 
 // ---- What arrives
@@ -206,6 +194,7 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
       number = pdu.base().destination_qp;
       qp = qps_.Find(number);
     }
+    if (qp == nullptr && Forward(number, datagram)) continue;
     if (pdu.base().opcode == wire::Opcode::kUnreliableControl) {
       HandleControl(now, qp, pdu, datagram);
     } else if (qp == nullptr || !qp->connection_.has_peer()) {
@@ -217,6 +206,12 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
     }
   }
   if (qp != nullptr) Reschedule(*qp);
+}
+
+// Another implementation sends everything to one UDP port, whichever shard has the QP.
+bool Engine::Forward(uint32_t number, const Datagram& datagram) const {
+  const uint8_t instance = QueuePairTable::InstanceOf(number);
+  return instance != context_.info.instance && forward_(instance, datagram);
 }
 
 void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
@@ -290,9 +285,16 @@ void Engine::PollTransmit(Time now, Outbox& outbox) {
   size_t counted = outbox.datagrams().size();
   const auto count_for_pacing = [&] {
     if (!context_.ports.paced()) return;
-    for (; counted < outbox.datagrams().size(); ++counted) {
-      const Datagram& datagram = outbox.datagrams()[counted];
-      context_.ports.OnSent(now, datagram.route.plane, datagram.bytes.size());
+    // Other shards write the link's queue too, so it is told once for each run of packets.
+    const std::span<const Datagram> all = outbox.datagrams();
+    while (counted < all.size()) {
+      const size_t first = counted;
+      const uint8_t plane = all[first].route.plane;
+      size_t bytes = 0;
+      for (; counted < all.size() && all[counted].route.plane == plane; ++counted) {
+        bytes += all[counted].bytes.size();
+      }
+      context_.ports.OnSent(now, plane, bytes, counted - first);
     }
   };
   context_.replies.MoveTo(outbox);

@@ -1,4 +1,6 @@
-// The protocol for one device. It does no I/O, reads no clock and takes no lock.
+// The protocol for one shard of a device. It does no I/O, reads no clock and has no thread. The
+// only lock that it takes is that of a completion queue or shared receive queue which other shards
+// use.
 //
 // Calling contract: one caller at a time, with a time that never goes back. Hand it what arrived
 // (HandleDatagrams, even if that is nothing), then the time (HandleTimers), then take what it has
@@ -31,22 +33,17 @@ namespace metaroce::transport {
 
 class Engine {
  public:
-  // `config.transport` applies to packets that belong to no QP. `controllers` are offered in
-  // addition to the built-in congestion controllers.
-  Engine(const Provider& provider, const Config& config, Controllers controllers,
-         std::function<uint64_t()> random);
+  // `config.transport` applies to packets that belong to no QP.
+  Engine(const Provider& provider, const Config& config, const EngineEnvironment& device);
 
   absl::Status CheckController(const std::string& name) const;
   uint32_t max_mtu() const { return context_.max_mtu; }
   const LocalPorts& ports() const { return context_.ports; }
-  absl::Status SetDrained(Time now, size_t port, bool drained);
+  // Whether the plane exists and, if it is to be drained, whether another is in service.
+  absl::Status CheckDrain(size_t plane, bool drained) const;
+  void SetDrained(Time now, size_t plane, bool drained);
 
-  void SetMemoryGuard(MemoryGuard& guard) { context_.regions.SetGuard(guard); }
-  uint32_t Register(const Region& region) { return context_.regions.Add(region, random_); }
-  void Deregister(uint32_t key) { context_.regions.Remove(key); }
-
-  const RegionTable& regions() const { return context_.regions; }
-  EventQueue& events() { return context_.events; }
+  RegionTable& regions() { return context_.regions; }
 
   // The slot is the caller's to use until Close(). See QueuePairOptions::number.
   absl::StatusOr<QueuePairSlot*> Open(ConnectionOptions options,
@@ -65,8 +62,8 @@ class Engine {
     Reschedule(qp);
     return status;
   }
-  absl::Status PostShared(SharedReceives& shared, std::span<const LocalBuffer> list,
-                          const ReceiveOptions& options);
+  // Sends an RNR-Cancel for a tag that waited for a shared receive. False if it waits no more.
+  bool AnnounceReceive(SharedReceives::Waiter waiter);
 
   void HandleDatagrams(Time now, std::span<const Datagram> datagrams);
   // If this is true, pass Provider::TakeClosedPorts() to HandleClosedPorts() before HandleTimers().
@@ -112,11 +109,13 @@ class Engine {
 
  private:
   bool Admit(const wire::Pdu& pdu);
+  bool Forward(uint32_t number, const Datagram& datagram) const;
   void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);
   void Attach(QueuePairSlot& qp);
   void SetWatching(QueuePairSlot& qp, bool watching);
   void OnPeerEnded(const PeerDevice& peer, Time since);
   void FollowPorts(Time now);
+  void ReportPorts(PortSet were_up) const;
   void OnPortsChanged(Time now);
   bool WriteAcks(Outbox& outbox);
   bool GiveTurn(Time now, Outbox& outbox);
@@ -128,7 +127,9 @@ class Engine {
 
   EngineContext context_;
   std::function<uint64_t()> random_;
-  Counters counters_;  // Of packets that belong to no QP, and of QPs that have been destroyed.
+  std::function<bool(uint8_t, const Datagram&)> forward_;
+  bool reports_ports_;  // Every shard sees a link change, and the first makes the event.
+  Counters counters_;   // Of packets that belong to no QP, and of QPs that have been destroyed.
   IntrusiveQueue<QueuePairSlot> ready_;
   IntrusiveQueue<QueuePairSlot> acking_;
   // A QP whose flows with open windows are all on busy ports waits in the queue of each such port.

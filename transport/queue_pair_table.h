@@ -53,6 +53,7 @@ class QueuePairTable {
  public:
   QueuePairTable(uint8_t instance, uint64_t random);
 
+  static uint8_t InstanceOf(uint32_t qp) { return static_cast<uint8_t>(qp >> 16); }
   static bool IsWireNumber(uint32_t qp) { return qp >> 24 != 0; }
 
   // Chooses the numbers of a new connection. See QueuePairOptions::number.

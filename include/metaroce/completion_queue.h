@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -19,9 +20,14 @@ struct CompletionQueueOptions {
   uint32_t capacity = 1U << 20;
   // Names the queue in an AsyncEvent.
   uint64_t id = 0;
-  // Called once for each RequestNotification() that comes true. It runs on whichever thread is
-  // driving the device, so it must be brief, and must not call the device or its objects.
+  // Called once for each RequestNotification() that comes true. It runs on whichever thread adds
+  // the completion, so it must be brief, and must not call the device or its objects. No two
+  // callbacks of a device run at the same time.
   std::function<void()> on_notification = {};
+  // Queues with different numbers below Device::max_shards() are on different shards, and so can
+  // work in parallel. Larger numbers wrap around. By default the device chooses when the first
+  // queue pair uses the queue; see docs/threads.md.
+  std::optional<uint32_t> shard = {};
 };
 
 enum class Notify : uint8_t {
@@ -41,13 +47,13 @@ class CompletionQueue {
 
   // For a program with an event loop of its own. Returns a descriptor, the same each time, that
   // becomes readable once Poll() has something to return, or is so already, and stays so until the
-  // next Arm(). The queue owns it. Call this last before sleeping: it hands the device to its
-  // thread.
+  // next Arm(). The queue owns it. Call this last before sleeping: it hands the queue's shard to
+  // that shard's thread.
   absl::StatusOr<int> Arm();
 
   // As in verbs: the next such completion to be added calls `on_notification`; those that already
-  // wait do not. A pending request for kAny is not narrowed. Until then the device's thread stays
-  // on duty even while the caller polls this queue, so the caller may go to sleep at any time.
+  // wait do not. A pending request for kAny is not narrowed. Until then the shard's thread keeps
+  // driving it even while the caller polls this queue, so the caller may go to sleep at any time.
   void RequestNotification(Notify which = Notify::kAny);
 
   // Changes the capacity, to no less than what waits.
@@ -55,7 +61,7 @@ class CompletionQueue {
 
  private:
   friend class Device;
-  friend struct internal::TagState;
+  friend struct internal::TagQueues;
 
   explicit CompletionQueue(internal::Handle<internal::CompletionQueueState> state)
       : state_(std::move(state)) {}

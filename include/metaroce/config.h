@@ -1,4 +1,4 @@
-// Configuration is a value given to a device. docs/configuration.md describes each setting, and
+// Configuration is a value given to a device. docs/reference.md describes each setting, and
 // settings.h reads them from text, the environment and files.
 
 #ifndef METAROCE_CONFIG_H_
@@ -17,6 +17,7 @@
 namespace metaroce {
 
 inline constexpr uint16_t kDefaultPort = 2766;
+inline constexpr uint32_t kMaxShards = 64;
 inline constexpr Duration kEndlessAckTimeout = std::chrono::hours(24);
 
 // When a hole in a selective ack counts as a loss (§4.6.1).
@@ -151,7 +152,7 @@ struct Faults {
 };
 
 enum class Progress : uint8_t {
-  kAutomatic,  // The device's own thread works whenever no caller does.
+  kAutomatic,  // Each shard's own thread drives it whenever no caller does.
   kManual,     // Nothing moves but inside Progress(), a post, a poll or a wait.
 };
 
@@ -167,8 +168,8 @@ struct Config {
   // Interfaces or addresses, one for each plane, or a lone count of loopback planes such as "8".
   // None means loopback only.
   std::vector<std::string> planes = {};
-  // The first port to try. The device takes the first free one of the 256 from here. Peers
-  // need the same value.
+  // The first of 256 UDP ports. The device takes the first that is free, and each further shard one
+  // from the far end. Peers need the same value.
   uint32_t udp_port = kDefaultPort;
   // Where peers listen that we hold no address of, if they are other implementations. With 0, the
   // offset from `udp_port` is read from their QP numbers.
@@ -189,11 +190,14 @@ struct Config {
   Progress progress = Progress::kAutomatic;
   // How long a closing device keeps answering after the last data that it received.
   Duration linger = std::chrono::milliseconds(30);
-  // A pcap file to write every packet to, and the size at which it ends. See docs/capture.md.
+  // A pcap file to write every packet to, and the size at which it ends. See docs/fabric.md.
   std::string capture = {};
   uint64_t capture_limit_bytes = uint64_t{1} << 30;
   // Whether `metaroce stat` can look at the device, and drain its planes.
   bool stat = true;
+  // The most shards that the device makes, and so the most cores that it uses: up to kMaxShards.
+  // With 0, as many as the process has cores, up to 16. See docs/threads.md.
+  uint32_t threads = 0;
   Faults faults = {};
   // The default for each queue pair.
   TransportConfig transport = {};

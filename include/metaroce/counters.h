@@ -22,7 +22,7 @@ struct PlaneCounters {
   uint64_t ce_marks_received = 0;
 };
 
-// Totals since the device opened. DescribeCounters() and docs/counters.md explain each.
+// Totals since the device opened. DescribeCounters() and docs/reference.md explain each.
 struct Counters {
   uint64_t data_packets_sent = 0;
   uint64_t data_packets_received = 0;

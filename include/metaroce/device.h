@@ -46,7 +46,8 @@ struct Environment {
   // Further values for TransportConfig::congestion_control.
   std::map<std::string, ControllerFactory> controllers = {};
   // Gets each event as it happens, in place of PollEvent(). It runs on whichever thread is driving
-  // the device, so it must be brief, and must not call the device or its objects.
+  // a shard, so it must be brief, and must not call the device or its objects. No two callbacks of
+  // a device run at the same time.
   std::function<void(const AsyncEvent&)> on_event = {};
 };
 
@@ -57,7 +58,8 @@ struct PlaneState {
   double gbps = 0;  // 0 if unknown.
 };
 
-// One MetaRoCE engine on up to 16 planes. It does the work of one core; open more to use more.
+// A MetaRoCE endpoint on up to 16 planes. It divides its queue pairs among shards, each of which
+// does the work of one core. docs/threads.md says which shard has what, and who drives it.
 class Device {
  public:
   static absl::StatusOr<Device> Open(const Config& config = {}, Environment environment = {});
@@ -65,11 +67,11 @@ class Device {
   ProtectionDomain CreateProtectionDomain();
   absl::StatusOr<CompletionQueue> CreateCompletionQueue(const CompletionQueueOptions& options = {});
 
-  // Receives, runs timers and sends, without blocking. Returns when it next needs a call if nothing
-  // arrives or is posted. Only Progress::kManual needs it.
+  // Receives, runs timers and sends on every shard, without blocking. Returns when it next needs a
+  // call if nothing arrives or is posted. Only Progress::kManual needs it.
   Time Progress();
-  // Says that the caller has stopped polling, so that the device's thread takes over at once. Call
-  // it before sleeping on anything but this library.
+  // Says that the calling thread has stopped polling, so that the shards' threads take over at
+  // once. Call it before sleeping on anything but this library.
   void HandOver();
 
   // The oldest event not yet taken. It does not drive the device.
@@ -84,12 +86,15 @@ class Device {
   std::vector<PlaneState> plane_states() const;
 
   const Config& config() const;
-  // Where the device listens on each plane, for people: "10.0.0.2:2766".
+  // How many shards it may make: Config::threads, or fewer if the provider allows no more.
+  uint32_t max_shards() const;
+  // Where its first shard listens on each plane, as text: "10.0.0.2:2766".
   std::vector<std::string> planes() const;
   // The same for programs.
   std::vector<Endpoint> endpoints() const;
   // The largest `mtu` that all its planes carry.
   uint32_t max_mtu() const;
+  // These two are the sums of all its shards.
   Counters counters() const;
   ControllerCounters controller_counters() const;
 

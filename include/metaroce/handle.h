@@ -13,6 +13,7 @@ struct DomainState;
 struct RegionState;
 struct CompletionQueueState;
 struct SharedReceiveQueueState;
+struct TagQueues;
 struct TagState;
 
 // A move-only share in the state behind a public object.

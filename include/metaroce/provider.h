@@ -1,7 +1,8 @@
 // The extension point that moves datagrams. A provider never looks inside one.
 //
-// Calling contract: a device makes one call at a time, none of which may block. Like the network
-// behind it, a provider may lose, reorder or repeat datagrams; the engine recovers.
+// Calling contract: each shard of a device has a provider of its own, and makes one call to it at a
+// time, none of which may block. OpenShard() is the exception. Like the network behind it, a
+// provider may lose, reorder or repeat datagrams; the engine recovers.
 
 #ifndef METAROCE_PROVIDER_H_
 #define METAROCE_PROVIDER_H_
@@ -11,11 +12,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "metaroce/address.h"
 #include "metaroce/counters.h"
 #include "metaroce/time.h"
@@ -92,7 +95,8 @@ struct ProviderInfo {
   std::string name = {};
   // Where this device listens: 1 to kMaxPlanes entries.
   std::vector<Endpoint> planes = {};
-  // Tells apart the devices that share a host address. It becomes bits 16 to 23 of QP numbers.
+  // Tells apart the devices and shards that share a host address. It becomes bits 16 to 23 of QP
+  // numbers.
   uint8_t instance = 0;
   // The largest datagram that every plane carries.
   size_t max_pdu = 0;
@@ -114,6 +118,8 @@ struct ProviderInfo {
   Duration transmit_ahead = std::chrono::microseconds(500);
   // Whether Provider::TakeClosedPorts() can tell that a peer's process has ended.
   bool reports_closed_ports = false;
+  // How many shards a device may have, counting this one. See Provider::OpenShard().
+  uint32_t max_shards = 1;
 };
 
 // The links behind the planes (§7.5.5).
@@ -132,6 +138,14 @@ class Provider {
   virtual ~Provider() = default;
 
   virtual const ProviderInfo& info() const = 0;
+
+  // Opens the provider of a further shard: the same planes and hosts, with an instance number and
+  // listeners of its own. It is called only on a device's first provider, which outlives the
+  // result. It may block, and may run while another thread makes any other call. If it fails, the
+  // device goes on with the shards that it has.
+  virtual absl::StatusOr<std::unique_ptr<Provider>> OpenShard() {
+    return absl::UnimplementedError("the provider has a single shard");
+  }
 
   // The same object for the provider's life. Only Send() and Receive() may change it, or else
   // deadline() must then call for a Receive().

@@ -48,7 +48,8 @@ struct QueuePairOptions {
   std::optional<TransportConfig> transport = {};
   // One of Config::profiles, or "" for none, whoever the peer is. By default Connect() chooses.
   std::optional<std::string> profile = {};
-  // Any of this device's that no queue pair has, such as that of one that has been destroyed.
+  // Any of this device's that no queue pair has, such as that of one that has been destroyed. The
+  // queue pair is then on the shard that the number belongs to.
   std::optional<uint32_t> number = {};
 };
 

@@ -32,7 +32,7 @@ class SharedReceiveQueue {
 
  private:
   friend class ProtectionDomain;
-  friend struct internal::TagState;
+  friend struct internal::TagQueues;
 
   explicit SharedReceiveQueue(internal::Handle<internal::SharedReceiveQueueState> state)
       : state_(std::move(state)) {}

@@ -12,28 +12,100 @@ namespace metaroce {
 namespace {
 
 using internal::CompletionQueueState;
-using Hold = std::unique_lock<internal::DeviceLock>;
+using internal::LockedShard;
+using internal::Shard;
 
 // How long Wait() polls a quiet device before it sleeps: about what sleeping and waking would cost.
 constexpr Duration kWaitSpin = std::chrono::microseconds(50);
 
-absl::StatusOr<size_t> Take(CompletionQueueState& cq, std::span<Completion> out) {
-  if (cq.ring.empty() && cq.ring.overflowed()) return cq.ring.error();
-  const size_t taken = cq.ring.Pop(out);
-  if (taken > 0 && cq.ring.empty() && !cq.device->engine().HasPacketsInFlight()) {
-    cq.device->OnLastCompletion();
+// Drives one of the queue's shards if the queue is empty. Returns whether any packet arrived.
+bool Refill(CompletionQueueState& cq, Shard& shard) {
+  std::unique_lock hold(cq.ring.mutex());
+  if (!cq.ring.empty()) return false;
+  const bool may_sleep = cq.ring.will_notify();
+  hold.unlock();
+  const auto done = [&] {
+    const std::lock_guard hold_again(cq.ring.mutex());
+    return !cq.ring.empty();
+  };
+  return shard.Poll(done, may_sleep);
+}
+
+// The shards other than its own that complete work on the queue. There are usually none.
+template <typename Visitor>
+void VisitOthers(CompletionQueueState& cq, Visitor visit) {
+  cq.device->shards().Visit(cq.place.others(), visit);
+}
+
+void HandOverAll(CompletionQueueState& cq) {
+  VisitOthers(cq, [](Shard& shard) { shard.HandOver(); });
+  cq.place.Lock()->HandOver();
+}
+
+struct Polled {
+  size_t count = 0;
+  bool overflowed = false;  // And nothing from before that is left.
+  bool busy = false;        // Packets arrived, or some wait to be sent.
+};
+
+Polled PollOnce(CompletionQueueState& cq, std::span<Completion> out) {
+  Polled polled;
+  VisitOthers(cq, [&](Shard& shard) { polled.busy |= Refill(cq, shard); });
+  bool emptied = false;
+  {
+    const LockedShard own = cq.place.Lock();
+    polled.busy |= Refill(cq, own.shard) || own->engine().HasOutput();
+    {
+      const std::lock_guard hold(cq.ring.mutex());
+      polled.overflowed = cq.ring.empty() && cq.ring.overflowed();
+      polled.count = cq.ring.Pop(out);
+      emptied = polled.count > 0 && cq.ring.empty();
+    }
+    if (emptied) own->OnQueueEmptied();
   }
-  return taken;
+  if (emptied) VisitOthers(cq, [](Shard& shard) { shard.OnQueueEmptied(); });
+  // The program may now reuse the region, so a write to it on another shard must have ended.
+  for (const Completion& completion : out.first(polled.count)) {
+    if (completion.invalidated_key)
+      cq.device->regions().AwaitInvalidation(*completion.invalidated_key);
+  }
+  return polled;
 }
 
-// Returns whether any packet arrived.
-bool Refill(CompletionQueueState& cq) {
-  return cq.ring.empty() &&
-         cq.device->Poll([&] { return !cq.ring.empty(); }, cq.ring.will_notify());
+absl::Status OverflowError(CompletionQueueState& cq) {
+  const LockedShard own = cq.place.Lock();
+  const std::lock_guard hold(cq.ring.mutex());
+  return cq.ring.error();
 }
 
-void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
-  if (!cq.device->HandOver()) return cq.device->driver().WaitForWork(timeout, &hold);
+// Whoever adds a completion holds the queue's mutex, or if that is not enabled, its shard's lock. A
+// sleeper releases both at once, and so misses none. It wakes without either.
+struct SleepLock {
+  // NOLINTBEGIN(readability-identifier-naming): the standard library's names for a lock.
+  void lock() {}
+  void unlock() {
+    ring.unlock();
+    shard.unlock();
+  }
+  // NOLINTEND(readability-identifier-naming)
+
+  std::unique_lock<internal::DeviceLock>& shard;
+  std::unique_lock<OptionalMutex> ring;
+};
+
+void Sleep(CompletionQueueState& cq, Duration timeout) {
+  const internal::ShardSet others = cq.place.others();
+  VisitOthers(cq, [](Shard& shard) { shard.HandOver(); });
+  LockedShard own = cq.place.Lock();
+  const bool has_thread = own->HandOver();
+  SleepLock hold = {own.hold, std::unique_lock(cq.ring.mutex())};
+  if (!cq.ring.empty() || cq.ring.overflowed()) return;
+  if (!has_thread) {
+    hold.ring.unlock();
+    // Only its own shard's packets would end this sleep.
+    return own->driver().WaitForWork(others != 0 ? std::min(timeout, kWaitSpin) : timeout,
+                                     &own.hold);
+  }
   ++cq.sleepers;
   cq.ready.wait_for(hold, std::min<Duration>(timeout, std::chrono::hours(1)));
   --cq.sleepers;
@@ -43,30 +115,37 @@ void Sleep(CompletionQueueState& cq, Hold& hold, Duration timeout) {
 
 absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> out) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
-  Refill(*state_.shared());
-  return Take(*state_.shared(), out);
+  const Polled polled = PollOnce(*state_.shared(), out);
+  if (polled.overflowed) return OverflowError(*state_.shared());
+  return polled.count;
 }
 
 absl::StatusOr<int> CompletionQueue::Arm() {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
+  VisitOthers(*state_.shared(), [](Shard& shard) { shard.HandOver(); });
+  const LockedShard own = state_->place.Lock();
+  own->HandOver();
+  const std::lock_guard hold(state_->ring.mutex());
   METAROCE_ASSIGN_OR_RETURN(const int fd, state_->fd.Open());
   state_->fd.SetReadable(!state_->ring.empty() || state_->ring.overflowed());
-  state_->device->HandOver();
   return fd;
 }
 
+// The request comes first, so that no poll on another thread disarms a shard after its hand-over.
 void CompletionQueue::RequestNotification(Notify which) {
   if (!state_->device->usable()) return;
-  const std::lock_guard hold(state_->device->lock());
-  state_->ring.RequestNotification(which);
-  state_->device->HandOver();
+  {
+    const LockedShard own = state_->place.Lock();
+    const std::lock_guard hold(state_->ring.mutex());
+    state_->ring.RequestNotification(which);
+  }
+  HandOverAll(*state_.shared());
 }
 
 absl::Status CompletionQueue::Resize(uint32_t capacity) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
+  const LockedShard own = state_->place.Lock();
+  const std::lock_guard hold(state_->ring.mutex());
   METAROCE_RETURN_IF_ERROR(CompletionQueueState::CheckCapacity(capacity, state_->ring.size()));
   state_->ring.SetCapacity(capacity);
   return absl::OkStatus();
@@ -80,20 +159,19 @@ absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
   const Time start = std::chrono::steady_clock::now();
   Time last_traffic = start;
   while (true) {
-    Hold hold(cq.device->lock());
-    const bool traffic = Refill(cq);
     Completion completion;
-    METAROCE_ASSIGN_OR_RETURN(const size_t taken, Take(cq, {&completion, 1}));
-    if (taken > 0) return completion;
+    const Polled polled = PollOnce(cq, {&completion, 1});
+    if (polled.overflowed) return OverflowError(cq);
+    if (polled.count > 0) return completion;
 
     const Time now = std::chrono::steady_clock::now();
     if (now - start >= timeout) {
-      cq.device->HandOver();
+      HandOverAll(cq);
       return absl::DeadlineExceededError("no completion came within " +
                                          absl::FormatDuration(absl::FromChrono(timeout)));
     }
-    if (traffic || cq.device->engine().HasOutput()) last_traffic = now;
-    if (now - last_traffic > kWaitSpin) Sleep(cq, hold, timeout - (now - start));
+    if (polled.busy) last_traffic = now;
+    if (now - last_traffic > kWaitSpin) Sleep(cq, timeout - (now - start));
   }
 }
 

@@ -1,8 +1,10 @@
 #include "metaroce/device.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
+#include "base/add_counters.h"
 #include "base/status.h"
 #include "lib/core/device_access.h"
 #include "lib/core/states.h"
@@ -10,19 +12,33 @@
 namespace metaroce {
 namespace {
 
+using internal::Shard;
+
+// One shard's step may give another work, so the deadlines are read afterwards.
 Time StepOnce(internal::DeviceState& device) {
   if (!device.usable()) return kNever;
-  const std::lock_guard hold(device.lock());
-  device.Poll([] { return false; });
-  return device.driver().deadline();
+  Time deadline = kNever;
+  const bool single = device.shards().all().size() == 1;
+  const auto note_deadline = [&](Shard& shard) {
+    deadline = std::min(deadline, shard.driver().deadline());
+  };
+  device.shards().VisitAll([&](Shard& shard) {
+    shard.Poll([] { return false; });
+    if (single) note_deadline(shard);
+  });
+  if (!single) device.shards().VisitAll(note_deadline);
+  return deadline;
 }
 
 absl::Status SetDrained(internal::DeviceState& device, size_t plane, bool drained) {
   METAROCE_RETURN_IF_ERROR(device.CheckUsable());
-  const std::lock_guard hold(device.lock());
-  absl::Status status = device.engine().SetDrained(device.driver().Now(), plane, drained);
-  device.FinishCall(true);
-  return status;
+  METAROCE_RETURN_IF_ERROR(
+      device.shards().SetDrained(plane, drained, [](internal::DeviceLock& lock) {
+        lock.lock();
+        return absl::OkStatus();
+      }));
+  device.shards().VisitAll([](Shard& shard) { shard.FinishCall(/*transmit=*/true); });
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -49,27 +65,24 @@ absl::StatusOr<CompletionQueue> Device::CreateCompletionQueue(
 
 Time Device::Progress() { return StepOnce(*state_.shared()); }
 
+// Of several shards, one that another thread has polled since is left to that thread.
 void Device::HandOver() {
   if (!state_->usable()) return;
-  const std::lock_guard hold(state_->lock());
-  state_->HandOver();
+  const auto shards = state_->shards().all();
+  for (const auto& shard : shards) {
+    if (shards.size() > 1 && !shard->LastPolledByThisThread()) continue;
+    const std::lock_guard hold(shard->lock());
+    shard->HandOver();
+  }
 }
 
 std::optional<AsyncEvent> Device::PollEvent() {
-  if (!state_->usable()) return std::nullopt;
-  const std::lock_guard hold(state_->lock());
-  transport::EventQueue& events = state_->engine().events();
-  std::optional<AsyncEvent> event = events.Pop();
-  state_->event_fd().SetReadable(!events.empty());
-  return event;
+  return state_->usable() ? state_->events().Pop() : std::nullopt;
 }
 
 absl::StatusOr<int> Device::EventFd() {
   METAROCE_RETURN_IF_ERROR(state_->CheckUsable());
-  const std::lock_guard hold(state_->lock());
-  absl::StatusOr<int> fd = state_->event_fd().Open();
-  state_->event_fd().SetReadable(!state_->engine().events().empty());
-  return fd;
+  return state_->events().OpenFd();
 }
 
 absl::Status Device::Drain(size_t plane) { return SetDrained(*state_.shared(), plane, true); }
@@ -78,8 +91,9 @@ absl::Status Device::Restore(size_t plane) { return SetDrained(*state_.shared(),
 
 std::vector<PlaneState> Device::plane_states() const {
   if (!state_->usable()) return {};
-  const std::lock_guard hold(state_->lock());
-  const transport::LocalPorts& ports = state_->engine().ports();
+  Shard& shard = state_->shards().first();
+  const std::lock_guard hold(shard.lock());
+  const transport::LocalPorts& ports = shard.engine().ports();
   std::vector<PlaneState> states;
   for (size_t plane = 0; plane < ports.count(); ++plane) {
     const transport::PortSet port = transport::PortBit(plane);
@@ -90,16 +104,21 @@ std::vector<PlaneState> Device::plane_states() const {
 
 ControllerCounters Device::controller_counters() const {
   if (!state_->usable()) return {};
-  const std::lock_guard hold(state_->lock());
-  return state_->engine().controller_counters();
+  ControllerCounters total = {};
+  state_->shards().VisitAll(
+      [&](Shard& shard) { AddCounters(shard.engine().controller_counters(), total); });
+  return total;
 }
+
+uint32_t Device::max_shards() const { return state_->shards().limit(); }
 
 const Config& Device::config() const { return state_->config(); }
 
 std::vector<std::string> Device::planes() const {
   if (!state_->usable()) return {};
-  const std::lock_guard hold(state_->lock());
-  const Provider& provider = state_->driver().provider();
+  Shard& shard = state_->shards().first();
+  const std::lock_guard hold(shard.lock());
+  const Provider& provider = shard.driver().provider();
   std::vector<std::string> names;
   for (const Endpoint& endpoint : provider.info().planes)
     names.push_back(provider.Describe(endpoint));
@@ -108,18 +127,19 @@ std::vector<std::string> Device::planes() const {
 
 std::vector<Endpoint> Device::endpoints() const {
   if (!state_->usable()) return {};
-  const std::lock_guard hold(state_->lock());
-  return state_->driver().provider().info().planes;
+  Shard& shard = state_->shards().first();
+  const std::lock_guard hold(shard.lock());
+  return shard.driver().provider().info().planes;
 }
 
-uint32_t Device::max_mtu() const { return state_->engine().max_mtu(); }
+uint32_t Device::max_mtu() const { return state_->shards().first().engine().max_mtu(); }
 
 Counters Device::counters() const {
   if (!state_->usable()) return {};
-  const std::lock_guard hold(state_->lock());
-  Counters counters = state_->engine().counters();
-  state_->driver().provider().AddCounters(counters);
-  return counters;
+  Counters total;
+  state_->shards().VisitAll([&](Shard& shard) { shard.AddCountersTo(total); });
+  total.events_dropped = state_->events().dropped();
+  return total;
 }
 
 std::function<Time()> internal::WeakProgress(const Device& device) {

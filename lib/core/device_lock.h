@@ -8,19 +8,25 @@
 
 #include "base/spin_until.h"
 #include "lib/core/memory/device_memory.h"
+#include "metaroce/handle.h"
 #include "metaroce/time.h"
 
 namespace metaroce::internal {
 
-// The one lock of a device. A thread that polls takes it back the instant it lets go, and with a
-// plain mutex a sleeper could never wake in time. Here a newcomer first gives way to those waiting.
+// One of a device's locks. They are taken in this order: that of Shards, one shard's, the mutex of
+// a queue that shards share, and then that of Regions or of Events.
+//
+// A thread that polls takes its shard's lock back the instant it lets go, and with a plain mutex a
+// sleeper could never wake in time. Here a newcomer first gives way to those waiting.
 class DeviceLock {
  public:
-  explicit DeviceLock(DeviceMemory& memory) : memory_(memory) {}
+  // `memory` is that of the shard whose lock this is, if any.
+  explicit DeviceLock(const DeviceState& device, DeviceMemory* memory = nullptr)
+      : device_(device), memory_(memory) {}
 
   // NOLINTBEGIN(readability-identifier-naming): the standard library's names for a lock.
   void lock() {
-    const DeviceLock* const outer = std::exchange(innermost_, this);
+    const DeviceState* const outer = std::exchange(innermost_, &device_);
     GiveWay();
     if (!mutex_.try_lock()) {
       waiting_.fetch_add(1, std::memory_order_relaxed);
@@ -30,16 +36,16 @@ class DeviceLock {
     outer_ = outer;
   }
   void unlock() {
-    memory_.OnUnlock();
-    const DeviceLock* const outer = outer_;
+    if (memory_ != nullptr) memory_->OnUnlock();
+    const DeviceState* const outer = outer_;
     mutex_.unlock();
     innermost_ = outer;
   }
   // NOLINTEND(readability-identifier-naming)
 
-  // For one who must not hang with the holder. Returns whether it has the lock.
+  // For a caller that must not hang if the holder does. Returns whether it has the lock.
   bool LockWithin(Duration patience) {
-    const DeviceLock* const outer = std::exchange(innermost_, this);
+    const DeviceState* const outer = std::exchange(innermost_, &device_);
     GiveWay();
     waiting_.fetch_add(1, std::memory_order_relaxed);
     const bool locked = SpinUntil([&] { return mutex_.try_lock(); }, patience);
@@ -48,8 +54,9 @@ class DeviceLock {
     return locked;
   }
 
-  // As a callback or a signal handler may find. It is true a little before and after, too.
-  bool HeldByThisThread() const { return innermost_ == this; }
+  // Whether this thread holds any of the device's locks, as it may within a callback or a signal
+  // handler. It is true a little before and after, too.
+  static bool AnyHeldByThisThread(const DeviceState& device) { return innermost_ == &device; }
 
  private:
   static constexpr int kMaxYields = 64;
@@ -60,11 +67,12 @@ class DeviceLock {
     }
   }
 
-  static constinit inline thread_local const DeviceLock* innermost_ = nullptr;
+  static constinit inline thread_local const DeviceState* innermost_ = nullptr;
 
-  DeviceMemory& memory_;
+  const DeviceState& device_;
+  DeviceMemory* memory_;
   std::mutex mutex_;
-  const DeviceLock* outer_ = nullptr;  // What the holder held before.
+  const DeviceState* outer_ = nullptr;  // The device whose lock the holder took before this one.
   std::atomic<int> waiting_ = 0;
 };
 

@@ -1,5 +1,6 @@
 #include "lib/core/device_state.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,7 +32,26 @@ std::optional<uint64_t> SystemRandom() {
 // Open() has seen that the system's source works.
 std::function<uint64_t()> RandomSource(std::optional<uint64_t> seed) {
   if (!seed) return [] { return SystemRandom().value_or(0); };
-  return [random = Random(*seed)]() mutable { return random.Next(); };
+  return [random = std::make_shared<Random>(*seed), mutex = std::make_shared<std::mutex>()] {
+    const std::lock_guard hold(*mutex);
+    return random->Next();
+  };
+}
+
+// What `threads = 0` stands for. The limit leaves UDP ports for the host's other processes.
+uint32_t DefaultThreads() {
+  constexpr int kMost = 16;
+  cpu_set_t cores;
+  // It fails only on a host with more cores than a cpu_set_t holds.
+  if (sched_getaffinity(getpid(), sizeof(cores), &cores) != 0) return kMost;
+  return std::min(CPU_COUNT(&cores), kMost);
+}
+
+// A simulation must repeat on any machine, so it does not count the cores.
+uint32_t ShardLimit(const Config& config, const ProviderInfo& info, bool real_clock) {
+  uint32_t threads = config.threads;
+  if (threads == 0) threads = real_clock ? DefaultThreads() : 1;
+  return std::clamp(info.max_shards, 1U, threads);
 }
 
 absl::Status CheckProvider(Provider& provider) {
@@ -54,21 +74,20 @@ absl::Status CheckProvider(Provider& provider) {
 
 }  // namespace
 
-DeviceState::DeviceState(Config config, std::unique_ptr<Provider> provider,
-                         Environment& environment)
+DeviceState::DeviceState(Config config, Environment environment)
     : config_(std::move(config)),
-      driver_(std::move(provider), config_, std::move(environment.controllers),
-              std::move(environment.clock), RandomSource(environment.seed)) {
-  engine().SetMemoryGuard(*memory_);
-  engine().events().SetOnReady([this] { event_fd_.SetReadable(true); });
-  engine().events().SetHandler(std::move(environment.on_event));
-}
+      clock_(std::move(environment.clock)),
+      random_(RandomSource(environment.seed)),
+      controllers_(std::move(environment.controllers)),
+      first_provider_(std::move(environment.provider)),
+      events_(*this, std::move(environment.on_event)),
+      shards_(*this, config_.progress == Progress::kAutomatic,
+              [this](size_t index) { return MakeShard(index); }) {}
 
 absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& config,
                                                                Environment environment) {
   METAROCE_RETURN_IF_ERROR(Validate(config));
-  const bool automatic = config.progress == Progress::kAutomatic;
-  if (environment.clock && automatic) {
+  if (environment.clock && config.progress == Progress::kAutomatic) {
     return absl::InvalidArgumentError("a device with a clock of its own needs Progress::kManual");
   }
   if (!environment.seed && !SystemRandom()) {
@@ -79,21 +98,17 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
     METAROCE_ASSIGN_OR_RETURN(provider, OpenProvider(config));
   }
   METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
-  METAROCE_ASSIGN_OR_RETURN(provider, WithCaptureAndFaults(std::move(provider), config));
+  const uint32_t limit = ShardLimit(config, provider->info(), !environment.clock);
+  METAROCE_ASSIGN_OR_RETURN(environment.provider,
+                            WithCaptureAndFaults(std::move(provider), config));
 
   std::shared_ptr<DeviceState> self(
-      new DeviceState(config, std::move(provider), environment),
+      new DeviceState(config, std::move(environment)),
       [](DeviceState* state) { state->usable() ? delete state : Abandon(state); });
-  METAROCE_RETURN_IF_ERROR(self->engine().CheckController(config.transport.congestion_control));
-  for (const auto& [name, profile] : config.profiles) {
-    METAROCE_ASSIGN_OR_RETURN(const TransportConfig settings,
-                              WithProfile(config, name, config.transport));
-    METAROCE_RETURN_IF_ERROR(self->engine().CheckController(settings.congestion_control));
-  }
-  if (automatic) {
-    METAROCE_ASSIGN_OR_RETURN(self->thread_, ProgressThread::Start(self->driver_, self->lock_));
-  }
-  if (self->driver_.has_real_clock()) {
+  METAROCE_RETURN_IF_ERROR(self->shards_.Open(limit));
+  METAROCE_RETURN_IF_ERROR(self->CheckControllers());
+  self->opened_ = self->shards_.first().driver().Now();
+  if (self->has_real_clock()) {
     self->exit_hook_.emplace([state = self.get()] { state->Linger(); });
     if (config.stat) self->stat_server_ = StatServer::Start(*self);
   }
@@ -103,8 +118,52 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
 DeviceState::~DeviceState() {
   stat_server_.reset();
   exit_hook_.reset();
-  thread_.reset();
-  if (driver_.has_real_clock()) Linger();
+  for (const auto& shard : shards_.all()) shard->StopThread();
+  if (has_real_clock()) Linger();
+}
+
+absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
+  std::unique_ptr<Provider> provider = std::move(first_provider_);
+  if (index > 0) {
+    METAROCE_ASSIGN_OR_RETURN(provider, shards_.first().driver().provider().OpenShard());
+    METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
+  }
+  std::unique_ptr<DeviceMemory> memory =
+      index > 0 ? shards_.first().memory().MakeForShard() : DeviceMemory::Make();
+  const transport::EngineEnvironment environment = {
+      .shard = index,
+      .link_queues = link_queues_,
+      .receive_load = receive_load_,
+      .controllers = controllers_,
+      .random = random_,
+      .regions = [this, index](uint32_t key) { return regions_.Use(key, index); },
+      .memory_guard = memory.get(),
+      .on_event = [this](AsyncEvent event) { events_.Push(std::move(event)); },
+      .forward =
+          [this](uint8_t instance, const Datagram& datagram) {
+            Shard* const shard = shards_.WithInstance(instance);
+            if (shard != nullptr) shard->Deliver(datagram);
+            return shard != nullptr;
+          }};
+  return std::make_unique<Shard>(*this, config_, std::move(provider), std::move(memory), clock_,
+                                 environment);
+}
+
+absl::Status DeviceState::CheckControllers() {
+  const transport::Engine& engine = shards_.first().engine();
+  METAROCE_RETURN_IF_ERROR(engine.CheckController(config_.transport.congestion_control));
+  for (const auto& [name, profile] : config_.profiles) {
+    METAROCE_ASSIGN_OR_RETURN(const TransportConfig settings,
+                              WithProfile(config_, name, config_.transport));
+    METAROCE_RETURN_IF_ERROR(engine.CheckController(settings.congestion_control));
+  }
+  return absl::OkStatus();
+}
+
+// Without threads, a program that polls one queue counts on that to drive all its QPs. A program's
+// own controllers may share data with no lock.
+bool DeviceState::spreads_queues() const {
+  return config_.progress == Progress::kAutomatic && controllers_.empty();
 }
 
 absl::Status DeviceState::Unusable() const {
@@ -116,22 +175,39 @@ absl::Status DeviceState::Unusable() const {
 // If our last ack was lost, the peer is about to ask again. During exit() there may still be queue
 // pairs, whose memory static destructors have freed, so nothing new is taken meanwhile.
 void DeviceState::Linger() {
-  const Time at_latest = driver_.Now() + kMaxLingers * config_.linger;
-  while (usable() && lock_.LockWithin(kExitPatience)) {
-    std::unique_lock hold(lock_, std::adopt_lock);
-    engine().SetDropsNewData(true);
-    engine().ReleaseAcks();
-    driver_.Step();
-    const Time until = engine().AnyAboutToSend() ? driver_.Now() + kLingerStep
-                                                 : engine().last_data() + config_.linger;
-    const Duration left = std::min(at_latest, until) - driver_.Now();
-    if (left <= Duration::zero()) {
-      engine().SetDropsNewData(false);
-      return FinishCall(/*transmit=*/false);
-    }
-    hold.unlock();
+  if (!usable()) return;
+  // It stops at a shard whose lock it cannot get, and returns false.
+  const auto visit_all = [&](auto visit) {
+    return std::ranges::all_of(shards_.all(), [&](const std::unique_ptr<Shard>& shard) {
+      if (!shard->lock().LockWithin(kExitPatience)) return false;
+      const std::lock_guard hold(shard->lock(), std::adopt_lock);
+      visit(*shard);
+      return true;
+    });
+  };
+  // A thread that is stuck in a callback would hold up a callback from any other shard too.
+  if (!visit_all([](Shard& shard) { shard.engine().SetDropsNewData(true); })) return;
+
+  const auto now = std::chrono::steady_clock::now;
+  const Time at_latest = now() + kMaxLingers * config_.linger;
+  while (true) {
+    Time until = {};
+    const bool stepped = visit_all([&](Shard& shard) {
+      transport::Engine& engine = shard.engine();
+      engine.ReleaseAcks();
+      shard.driver().Step();
+      until = std::max(until, engine.AnyAboutToSend() ? now() + kLingerStep
+                                                      : engine.last_data() + config_.linger);
+    });
+    if (!stepped) return;
+    const Duration left = std::min(at_latest, until) - now();
+    if (left <= Duration::zero()) break;
     std::this_thread::sleep_for(std::min(left, kLingerStep));
   }
+  visit_all([](Shard& shard) {
+    shard.engine().SetDropsNewData(false);
+    shard.FinishCall(/*transmit=*/false);
+  });
 }
 
 }  // namespace metaroce::internal

@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "lib/core/device_lock.h"
+#include "lib/core/inbox.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
 #include "metaroce/time.h"
@@ -23,36 +24,35 @@ namespace metaroce::internal {
 class Driver {
  public:
   // An empty `clock` means the steady one.
-  Driver(std::unique_ptr<Provider> provider, const Config& config,
-         transport::Controllers controllers, std::function<Time()> clock,
-         std::function<uint64_t()> random);
+  Driver(std::unique_ptr<Provider> provider, const Config& config, std::function<Time()> clock,
+         const transport::EngineEnvironment& device);
 
   transport::Engine& engine() { return engine_; }
-  const Provider& provider() const { return *provider_; }
+  Provider& provider() { return *provider_; }
+  Inbox& inbox() { return inbox_; }
   bool has_real_clock() const { return !clock_; }
   Time Now() const { return clock_ ? clock_() : std::chrono::steady_clock::now(); }
 
   // Receives, runs timers and sends. Returns how many datagrams came.
   size_t Step() { return Step(Now()); }
   size_t Step(Time now);
-  // A reply comes with the ack of its request behind it. If the reply makes `done` true, this
-  // leaves that ack to the next step, which the caller must then see to, and so is done sooner.
-  size_t StepInHaste(Time now, absl::FunctionRef<bool()> done);
+  // The same, for a caller that will soon poll again. A reply usually arrives with the ack of its
+  // request right behind it. If the reply makes `done` true, this returns at once, and leaves the
+  // ack unread until the next step.
+  size_t StepUntilDone(Time now, absl::FunctionRef<bool()> done);
   bool has_unread() const { return !unread_.empty(); }
   void Transmit();
 
   // When Step() is next needed, unless something arrives first.
   Time deadline() const;
 
-  // For a device without a thread: sleeps until Step() may be needed, for at most `timeout`. The
+  // For a shard without a thread: sleeps until Step() may be needed, for at most `timeout`. The
   // lock, if given, is free meanwhile.
   void WaitForWork(Duration timeout, std::unique_lock<DeviceLock>* hold = nullptr) const;
 
  private:
   size_t Work(Time now, std::span<const Datagram> burst);
-  std::span<const Datagram> Receive(Time now) {
-    return unread_.empty() ? provider_->Receive(now) : std::exchange(unread_, {});
-  }
+  std::span<const Datagram> Receive(Time now);
   void HandleTimers(Time now);
   void Transmit(Time now);
 
@@ -60,7 +60,9 @@ class Driver {
   Outbox& outbox_;
   std::function<Time()> clock_;
   transport::Engine engine_;
-  std::span<const Datagram> unread_;  // Of the provider's last burst.
+  std::span<const Datagram> unread_;  // What is left of the last burst.
+  bool last_burst_was_forwarded_ = false;
+  Inbox inbox_;
 };
 
 }  // namespace metaroce::internal

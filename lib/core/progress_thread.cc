@@ -20,7 +20,7 @@ namespace {
 constexpr Duration kParkAfter = std::chrono::milliseconds(10);
 
 // Setting a timer that is due before the kernel's next tick can cost a virtual machine 20 µs. A
-// caller who has long been polling is spared that.
+// caller that has polled for long without a pause gets a later timer, which is set less often.
 constexpr Duration kLongestTakeover = std::chrono::milliseconds(8);
 
 // In a bulk transfer the next burst comes sooner than a sleeping thread could wake. After a lone
@@ -29,7 +29,7 @@ constexpr size_t kBulkDatagrams = 4;
 constexpr Duration kSpin = std::chrono::microseconds(100);
 // Without a descriptor nothing can wake the thread, so it keeps looking for this long after a
 // packet.
-constexpr Duration kBlindSpin = std::chrono::milliseconds(10);
+constexpr Duration kSpinWithoutFd = std::chrono::milliseconds(10);
 
 }  // namespace
 
@@ -52,7 +52,7 @@ absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& dr
   return self;
 }
 
-ProgressThread::~ProgressThread() {
+void ProgressThread::Stop() {
   if (!thread_.joinable()) return;
   stop_ = true;
   wake_.Signal();
@@ -64,13 +64,13 @@ void ProgressThread::Run() {
     const Duration timeout = CallerIsPolling() ? Duration::max() : Serve();
     if (timeout > Duration::zero()) {
       Sleep(timeout);
-    } else if (looked_in_vain_) {
+    } else if (found_nothing_) {
       std::this_thread::yield();
     }
   }
 }
 
-// If so, the takeover timer is sure to fire.
+// While this is true the takeover timer is pending, so the thread may sleep without a limit.
 bool ProgressThread::CallerIsPolling() const {
   return !armed_.load(std::memory_order_relaxed) &&
          driver_.Now() < takeover_at_.load(std::memory_order_relaxed);
@@ -86,7 +86,7 @@ void ProgressThread::PutOffTakeover(Time now) {
 }
 
 // Only a caller who never pauses may keep the thread asleep for more than a tick.
-void ProgressThread::EndStreak() {
+void ProgressThread::OnPollingPaused() {
   polling_since_ = last_poll_;
   if (takeover_at_.load(std::memory_order_relaxed) - last_poll_ > kTick) PutOffTakeover(last_poll_);
 }
@@ -101,20 +101,20 @@ Duration ProgressThread::Serve() {
   const bool left_work = driver_.has_unread();
   const size_t received = driver_.Step();
   if ((left_work || driver_.engine().last_data() != last_data) &&
-      std::exchange(caller_was_done_, false))
-    comes_back_.OnMiss();
+      std::exchange(took_last_completion_, false))
+    polls_on_.OnMiss();
 
   const Time now = driver_.Now();
-  const bool blind = driver_.provider().fd() < 0;
-  looked_in_vain_ = blind && received == 0;
-  if (blind && (received > 0 || std::exchange(called_, false))) {
-    spin_until_ = now + kBlindSpin;
+  const bool no_fd = driver_.provider().fd() < 0;
+  found_nothing_ = no_fd && received == 0;
+  if (no_fd && (received > 0 || std::exchange(called_, false))) {
+    spin_until_ = now + kSpinWithoutFd;
   } else if (received >= kBulkDatagrams) {
     spin_until_ = now + kSpin;
   }
   if (now < spin_until_) return Duration::zero();
   if (std::exchange(called_, false)) tick_until_ = now + kParkAfter;
-  parked_ = now >= tick_until_ && !blind;
+  parked_ = now >= tick_until_ && !no_fd;
   return std::min(driver_.deadline(), parked_ ? kNever : now + kTick) - now;
 }
 

@@ -16,14 +16,13 @@
 
 namespace metaroce::internal {
 
-// Drives a device whenever no caller does, such as the target of a write.
+// A shard's own thread. It follows one rule: it drives the shard unless a caller is expected to
+// poll within a millisecond. See docs/threads.md.
 //
-// The thread is "armed" when arriving packets wake it. A caller that polls disarms it, because a
-// wake-up for each packet would cost more than the packet. The caller arms it again on going to
-// sleep, or on taking its last completion, unless it has been seen to come straight back for more.
-// If it just stops polling, the thread takes over within a tick, or a few after long polling. That
-// is a timer which polls put off, so the thread never takes the core from a caller who keeps
-// polling.
+// The thread is "armed" while arriving packets wake it. A poll disarms it, because a wake-up for
+// each packet would cost more than the packet, and puts off a timer. The thread is armed again as
+// soon as no poll is expected: the caller says that it will sleep, or that timer fires, or the
+// caller takes its last completion and has no record of polling on after that.
 //
 // While callers post without polling, the thread wakes every tick, so that no post has to wake it
 // for a timer. Once they have been quiet for a while it parks, and costs nothing until the next
@@ -33,8 +32,13 @@ class ProgressThread {
   static absl::StatusOr<std::unique_ptr<ProgressThread>> Start(Driver& driver, DeviceLock& lock);
   ProgressThread(const ProgressThread&) = delete;
   ProgressThread& operator=(const ProgressThread&) = delete;
-  // Without the lock.
-  ~ProgressThread();
+  ~ProgressThread() { Stop(); }
+
+  // Ends the thread, and waits for that. Call without the lock.
+  void Stop();
+
+  // Makes it look for work, unless a caller is polling. It needs no lock.
+  void Wake() const { wake_.Signal(); }
 
   // These need the lock.
 
@@ -44,29 +48,30 @@ class ProgressThread {
     if (parked_) Unpark();
   }
   void OnPoll(Time now) {
-    if (now - std::exchange(last_poll_, now) > kTick / 2) EndStreak();
+    if (now - std::exchange(last_poll_, now) > kTick / 2) OnPollingPaused();
     if (now >= put_off_at_) PutOffTakeover(now);
     if (armed_.load(std::memory_order_relaxed)) SetArmed(false);
-    if (std::exchange(caller_was_done_, false)) comes_back_.OnHit();
+    if (std::exchange(took_last_completion_, false)) polls_on_.OnHit();
     OnCall();
   }
   // The caller has nothing left to poll for, and may turn to watching its memory.
   void OnLastCompletion() {
-    caller_was_done_ = true;
-    if (CallerComesBack()) return;
+    took_last_completion_ = true;
+    if (CallerPollsOn()) return;
     if (driver_.has_unread()) driver_.Step();
     Arm();
   }
-  // Never while peers write or read its memory, for it may be watching that.
-  bool CallerComesBack() {
+  // Whether the caller has lately polled on after its last completion. A peer's write or read
+  // cancels that record, since the caller may now be watching its memory instead.
+  bool CallerPollsOn() {
     const uint64_t count = driver_.engine().one_sided_messages();
-    if (std::exchange(one_sided_messages_, count) != count) comes_back_.OnMiss();
-    return comes_back_.confident();
+    if (std::exchange(one_sided_messages_, count) != count) polls_on_.OnMiss();
+    return polls_on_.confident();
   }
   void Arm() {
     if (armed_.load(std::memory_order_relaxed)) return;
     SetArmed(true);
-    EndStreak();
+    OnPollingPaused();
   }
 
  private:
@@ -77,7 +82,7 @@ class ProgressThread {
   void Run();
   bool CallerIsPolling() const;
   void PutOffTakeover(Time now);
-  void EndStreak();
+  void OnPollingPaused();
   Duration Serve();
   void Sleep(Duration timeout);
   void SetArmed(bool armed);
@@ -94,15 +99,15 @@ class ProgressThread {
   std::atomic<Time> takeover_at_ = Time();
   Time put_off_at_ = {};
   Time last_poll_ = {};
-  Time polling_since_ = {};  // With no pause, and no arming.
-  // Whether a caller polls again before the thread is needed. One mistake costs as much as a few
-  // hundred armings.
-  StreakPredictor comes_back_{/*min_streak=*/16, /*max_streak=*/1024, /*reset_after=*/1024};
-  bool caller_was_done_ = false;
+  Time polling_since_ = {};  // Since when the caller has polled without a pause.
+  // A wrong prediction delays a packet until the timer fires, which costs as much as arming the
+  // thread a few hundred times.
+  StreakPredictor polls_on_{/*min_streak=*/16, /*max_streak=*/1024, /*reset_after=*/1024};
+  bool took_last_completion_ = false;
   uint64_t one_sided_messages_ = 0;
   bool called_ = false;
   bool parked_ = false;
-  bool looked_in_vain_ = false;
+  bool found_nothing_ = false;
   Time tick_until_ = {};
   Time spin_until_ = {};
   std::thread thread_;

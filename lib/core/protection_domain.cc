@@ -12,19 +12,11 @@
 namespace metaroce {
 namespace {
 
-absl::Status CheckSharedDepth(uint32_t depth, size_t waiting) {
-  constexpr uint32_t kMaxDepth = 1U << 20;
-  const size_t least = std::max<size_t>(waiting, 1);
-  if (depth >= least && depth <= kMaxDepth) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "a shared receive queue's depth is %d; it must be from %d to %d", depth, least, kMaxDepth));
-}
-
-// Not for a simulation, nor for a program that has turned off both of the device's own.
+// Whether the unmap watcher's thread may start. Not in a simulation, nor in a program that has
+// turned off both the progress thread and the stat thread, and so expects none.
 bool MayStartThread(internal::DeviceState& device) {
   const Config& config = device.config();
-  return device.driver().has_real_clock() &&
-         (config.progress == Progress::kAutomatic || config.stat);
+  return device.has_real_clock() && (config.progress == Progress::kAutomatic || config.stat);
 }
 
 }  // namespace
@@ -62,12 +54,12 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::AddRegion(void* data, size_t size
   auto region = internal::MakeState<internal::RegionState>(state_->device);
   auto* const bytes = static_cast<std::byte*>(data);
   internal::DeviceState& device = *state_->device;
-  if (watched && MayStartThread(device)) region->watch = device.memory().Watch(bytes, size);
-  const transport::LostPages* const lost = region->watch ? &region->watch->lost() : nullptr;
-  {
-    const std::lock_guard hold(device.lock());
-    region->key = device.engine().Register({bytes, size, access, state_->id, shift, lost});
+  if (watched && MayStartThread(device)) {
+    region->watch = device.shards().first().memory().Watch(bytes, size);
   }
+  const transport::LostPages* const lost = region->watch ? &region->watch->lost() : nullptr;
+  region->key =
+      device.regions().Add({bytes, size, access, state_->id, shift, lost}, device.random());
   const LocalBuffer whole = {bytes, size, region->key};
   return MemoryRegion(internal::Handle(std::move(region)), whole, remote_address);
 }
@@ -84,47 +76,32 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
   METAROCE_ASSIGN_OR_RETURN(TransportConfig config,
                             WithProfile(device.config(), options.profile.value_or(""),
                                         options.transport.value_or(device.config().transport)));
+  METAROCE_ASSIGN_OR_RETURN(internal::TagQueues queues,
+                            internal::TagQueues::From(device, state_->id, cq, options));
+  std::unique_lock hold_shards(device.shards().lock());
+  internal::Shard& shard = queues.ChooseShard(options.number);
+  queues.AddUser(shard);
+  hold_shards.unlock();
+
   const auto qp = internal::MakeState<internal::QueuePairState>(
-      state_->device,
+      state_->device, shard,
       transport::ConnectionOptions{std::move(config), state_->id, options.first_sent},
       options.profile);
   {
-    const std::lock_guard hold(device.lock());
-    METAROCE_ASSIGN_OR_RETURN(qp->slot, device.engine().Open(qp->options, options.number));
+    const std::lock_guard hold(shard.lock());
+    METAROCE_ASSIGN_OR_RETURN(qp->slot, shard.engine().Open(qp->options, options.number));
   }
-  METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(qp, 0, cq, options));
+  METAROCE_ASSIGN_OR_RETURN(auto tag,
+                            internal::TagState::Create(qp, 0, std::move(queues), options));
   return QueuePair(std::move(tag));
 }
 
 absl::StatusOr<SharedReceiveQueue> ProtectionDomain::CreateSharedReceiveQueue(
     const SharedReceiveQueueOptions& options) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  METAROCE_RETURN_IF_ERROR(CheckSharedDepth(options.depth, 0));
+  METAROCE_RETURN_IF_ERROR(internal::SharedReceiveQueueState::CheckDepth(options.depth, 0));
   return SharedReceiveQueue(internal::Handle(
       internal::MakeState<internal::SharedReceiveQueueState>(*state_.shared(), options)));
-}
-
-absl::Status SharedReceiveQueue::Receive(const Buffers& into, const ReceiveOptions& options) {
-  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  internal::DeviceState& device = *state_->device;
-  const std::lock_guard hold(device.lock());
-  absl::Status status = device.engine().PostShared(state_->receives, into.list(), options);
-  device.FinishReceive();
-  return status;
-}
-
-void SharedReceiveQueue::SetLimit(uint32_t limit) {
-  if (!state_->device->usable()) return;
-  const std::lock_guard hold(state_->device->lock());
-  state_->receives.SetLimit(limit);
-}
-
-absl::Status SharedReceiveQueue::Resize(uint32_t depth) {
-  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
-  METAROCE_RETURN_IF_ERROR(CheckSharedDepth(depth, state_->receives.size()));
-  state_->receives.SetDepth(depth);
-  return absl::OkStatus();
 }
 
 }  // namespace metaroce

@@ -21,20 +21,20 @@ void Flush(internal::TagState& tag, const char* why) {
       .IgnoreError();
 }
 
-// `call` is the engine's for that kind of peer.
+// Connects a QP. `call` is Engine::Connect or Engine::Discover.
 template <typename Call, typename Peer>
 absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
                   std::optional<uint8_t> dscp, Call call, const Peer& peer) {
   METAROCE_RETURN_IF_ERROR(qp.device->CheckUsable());
-  internal::DeviceState& device = *qp.device;
-  std::string matched = qp.named_profile ? "" : ChooseProfile(device.config(), hosts);
+  internal::Shard& shard = qp.shard;
+  std::string matched = qp.named_profile ? "" : ChooseProfile(qp.device->config(), hosts);
 
-  const std::lock_guard hold(device.lock());
+  const std::lock_guard hold(shard.lock());
   internal::QueuePairState::Choices choices = {std::move(matched), dscp, qp.choices.adjustment};
   METAROCE_ASSIGN_OR_RETURN(const TransportConfig config, qp.Settings(choices));
-  absl::Status status = (device.engine().*call)(device.driver().Now(), *qp.slot, peer, config);
+  absl::Status status = (shard.engine().*call)(shard.driver().Now(), *qp.slot, peer, config);
   if (status.ok()) qp.choices = std::move(choices);
-  device.FinishCall(true);
+  shard.FinishCall(true);
   return status;
 }
 
@@ -42,25 +42,25 @@ absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
 
 Address QueuePair::address() const {
   if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   return state().connection().address();
 }
 
 uint32_t QueuePair::number() const {
   if (!state().device->usable()) return 0;
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   return state().connection().number();
 }
 
 uint32_t QueuePair::mtu() const {
   if (!state().device->usable()) return 0;
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   return state().connection().mtu();
 }
 
 std::string QueuePair::profile() const {
   if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   return state().qp->named_profile.value_or(state().qp->choices.matched_profile);
 }
 
@@ -68,19 +68,19 @@ std::string QueuePair::profile() const {
 TransportConfig QueuePair::config() const {
   if (!state().device->usable()) return {};
   const internal::QueuePairState& qp = *state().qp;
-  const std::lock_guard hold(qp.device->lock());
+  const std::lock_guard hold(qp.shard.lock());
   return *qp.Settings(qp.choices);
 }
 
 Counters QueuePair::counters() const {
   if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   return state().connection().counters();
 }
 
 SendState QueuePair::send_state() const {
   if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   return state().connection().send_state();
 }
 
@@ -98,7 +98,7 @@ absl::Status QueuePair::Discover(const Contact& peer) {
 absl::Status QueuePair::Adjust(const Adjustment& adjustment) {
   METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
   internal::QueuePairState& qp = *state().qp;
-  const std::lock_guard hold(qp.device->lock());
+  const std::lock_guard hold(qp.shard.lock());
   internal::QueuePairState::Choices choices = qp.choices;
   const auto take = [&](auto member) {
     if (adjustment.*member) choices.adjustment.*member = adjustment.*member;
@@ -122,38 +122,47 @@ absl::StatusOr<Tag> QueuePair::CreateTag(uint8_t number, CompletionQueue& cq,
     return absl::InvalidArgumentError(
         "a tag shares its queue pair's transport settings and profile, and its number");
   }
-  METAROCE_ASSIGN_OR_RETURN(auto tag, internal::TagState::Create(state().qp, number, cq, options));
+  internal::DeviceState& device = *state().device;
+  METAROCE_RETURN_IF_ERROR(device.CheckUsable());
+  METAROCE_ASSIGN_OR_RETURN(
+      internal::TagQueues queues,
+      internal::TagQueues::From(device, state().qp->options.domain, cq, options));
+  {
+    const std::lock_guard hold(device.shards().lock());
+    queues.AddUser(state().shard);
+  }
+  METAROCE_ASSIGN_OR_RETURN(
+      auto tag, internal::TagState::Create(state().qp, number, std::move(queues), options));
   return Tag(std::move(tag));
 }
 
 void QueuePair::Abort() {
   if (!state().device->usable()) return;
   state().SendWhatWasPosted();
-  const std::lock_guard hold(state().device->lock());
+  const std::lock_guard hold(state().shard.lock());
   Flush(state(), "the queue pair was aborted");
-  state().device->FinishCall(true);
+  state().shard.FinishCall(true);
 }
 
 // The old connection lingers under its old number, like that of any QP that is destroyed.
 absl::Status QueuePair::Reset() {
   METAROCE_RETURN_IF_ERROR(state().device->CheckUsable());
-  internal::DeviceState& device = *state().device;
+  internal::Shard& shard = state().shard;
   internal::QueuePairState& qp = *state().qp;
   state().SendWhatWasPosted();
-  const std::lock_guard hold(device.lock());
-  METAROCE_ASSIGN_OR_RETURN(transport::QueuePairSlot* const fresh,
-                            device.engine().Open(qp.options));
+  const std::lock_guard hold(shard.lock());
+  METAROCE_ASSIGN_OR_RETURN(transport::QueuePairSlot* const fresh, shard.engine().Open(qp.options));
   Flush(state(), "the queue pair was reset");
-  // It may outlast the tags' queues.
+  // The old connection may outlast the tags' queues, so it must stop using them.
   state()
       .Change([&](Connection& connection) {
         for (const auto& [number, options] : qp.tags) connection.CloseTag(number);
         return absl::OkStatus();
       })
       .IgnoreError();
-  device.engine().Close(device.driver().Now(), *std::exchange(qp.slot, fresh));
+  shard.engine().Close(shard.driver().Now(), *std::exchange(qp.slot, fresh));
   qp.choices = {};
-  device.FinishCall(true);
+  shard.FinishCall(true);
   return state().Change([&](Connection& connection) {
     absl::Status status;
     for (const auto& [number, options] : qp.tags) status.Update(connection.AddTag(number, options));

@@ -14,26 +14,34 @@ namespace {
 // Half of the 16-bit CSN space, beyond which two receives could not be told apart.
 constexpr uint32_t kMaxDepth = 1U << 15;
 
-absl::Status CheckDepth(const char* name, uint32_t depth) {
+absl::Status CheckTagDepth(const char* name, uint32_t depth) {
   if (depth >= 1 && depth <= kMaxDepth) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrFormat("%s is %d; it must be from 1 to %d", name, depth, kMaxDepth));
 }
 
-absl::Status CheckQueues(const TagState& tag, uint32_t domain) {
-  if (tag.send_cq->device != tag.device || tag.receive_cq->device != tag.device) {
-    return absl::InvalidArgumentError(
-        "a queue pair's completion queues must come from the same device as its domain");
+// The ring calls it with a shard's lock, and so could do so on two threads at once.
+CompletionQueueOptions OneCallbackAtATime(CompletionQueueOptions options, Events& events) {
+  if (options.on_notification) {
+    options.on_notification = [&events, callback = std::move(options.on_notification)] {
+      events.Call(callback);
+    };
   }
-  const SharedReceiveQueueState* shared = tag.shared_receives.get();
-  if (shared != nullptr && (shared->device != tag.device || shared->domain != domain)) {
-    return absl::InvalidArgumentError(
-        "a shared receive queue must be of the queue pair's own protection domain");
-  }
-  return absl::OkStatus();
+  return options;
 }
 
 }  // namespace
+
+CompletionQueueState::CompletionQueueState(std::shared_ptr<DeviceState> owner,
+                                           const CompletionQueueOptions& options)
+    : DeviceObject(std::move(owner)), ring(OneCallbackAtATime(options, device->events()), [this] {
+        if (sleepers > 0) ready.notify_all();
+        fd.SetReadable(true);
+      }) {
+  if (!options.shard) return;
+  const std::lock_guard hold(device->shards().lock());
+  place.AddUser(device->shards().Numbered(*options.shard), ring.mutex());
+}
 
 absl::Status CompletionQueueState::CheckCapacity(uint32_t capacity, size_t waiting) {
   const size_t least = std::max<size_t>(waiting, 1);
@@ -42,11 +50,51 @@ absl::Status CompletionQueueState::CheckCapacity(uint32_t capacity, size_t waiti
       absl::StrFormat("a completion queue's capacity must be from %d to 2^30", least));
 }
 
+absl::StatusOr<TagQueues> TagQueues::From(const DeviceState& device, uint32_t domain,
+                                          CompletionQueue& cq, const QueuePairOptions& options) {
+  METAROCE_RETURN_IF_ERROR(CheckTagDepth("send_depth", options.send_depth));
+  METAROCE_RETURN_IF_ERROR(CheckTagDepth("receive_depth", options.receive_depth));
+  TagQueues queues = {
+      cq.state_.shared(),
+      (options.receive_cq != nullptr ? *options.receive_cq : cq).state_.shared(),
+      options.shared_receives != nullptr ? options.shared_receives->state_.shared() : nullptr};
+  if (queues.send_cq->device.get() != &device || queues.receive_cq->device.get() != &device) {
+    return absl::InvalidArgumentError(
+        "a queue pair's completion queues must come from the same device as its domain");
+  }
+  const SharedReceiveQueueState* shared = queues.shared_receives.get();
+  if (shared != nullptr && (shared->device.get() != &device || shared->domain != domain)) {
+    return absl::InvalidArgumentError(
+        "a shared receive queue must be of the queue pair's own protection domain");
+  }
+  return queues;
+}
+
+// A number that is none of the device's is left for the engine to refuse.
+Shard& TagQueues::ChooseShard(std::optional<uint32_t> number) const {
+  Shards& shards = send_cq->device->shards();
+  for (Shard* const shard :
+       {number ? shards.WithInstance(transport::QueuePairTable::InstanceOf(*number)) : nullptr,
+        send_cq->place.shard(), receive_cq->place.shard(),
+        shared_receives != nullptr ? shared_receives->place.shard() : nullptr}) {
+    if (shard != nullptr) return *shard;
+  }
+  return send_cq->device->spreads_queues() ? shards.LeastUsed() : shards.first();
+}
+
+void TagQueues::AddUser(Shard& user) const {
+  send_cq->place.AddUser(user, send_cq->ring.mutex());
+  receive_cq->place.AddUser(user, receive_cq->ring.mutex());
+  if (shared_receives != nullptr) {
+    shared_receives->place.AddUser(user, shared_receives->receives.mutex());
+  }
+}
+
 QueuePairState::~QueuePairState() {
   if (slot == nullptr) return;
-  const std::lock_guard hold(device->lock());
-  device->engine().Close(device->driver().Now(), *slot);
-  device->FinishCall(true);
+  const std::lock_guard hold(shard.lock());
+  shard.engine().Close(shard.driver().Now(), *slot);
+  shard.FinishCall(true);
 }
 
 absl::StatusOr<TransportConfig> QueuePairState::Settings(const Choices& with) const {
@@ -69,33 +117,24 @@ absl::StatusOr<TransportConfig> QueuePairState::Settings(const Choices& with) co
 }
 
 absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePairState>& qp,
-                                                  uint8_t number, CompletionQueue& cq,
+                                                  uint8_t number, TagQueues queues,
                                                   const QueuePairOptions& options) {
-  METAROCE_RETURN_IF_ERROR(qp->device->CheckUsable());
-  METAROCE_RETURN_IF_ERROR(CheckDepth("send_depth", options.send_depth));
-  METAROCE_RETURN_IF_ERROR(CheckDepth("receive_depth", options.receive_depth));
-  auto tag = MakeState<TagState>(qp->device);
-  tag->number = number;
-  tag->send_cq = cq.state_.shared();
-  tag->receive_cq = (options.receive_cq != nullptr ? *options.receive_cq : cq).state_.shared();
-  if (options.shared_receives != nullptr)
-    tag->shared_receives = options.shared_receives->state_.shared();
-  METAROCE_RETURN_IF_ERROR(CheckQueues(*tag, qp->options.domain));
-
+  auto tag = MakeState<TagState>(*qp, number, std::move(queues));
+  SharedReceiveQueueState* const shared = tag->queues.shared_receives.get();
   const transport::TagOptions settings = {
-      .send_completions = &tag->send_cq->ring,
-      .receive_completions = &tag->receive_cq->ring,
+      .send_completions = &tag->queues.send_cq->ring,
+      .receive_completions = &tag->queues.receive_cq->ring,
       .send_depth = options.send_depth,
       .unordered_requests = options.unordered_requests,
       .receives = {options.receive_depth, options.unordered_receives,
-                   tag->shared_receives != nullptr ? &tag->shared_receives->receives : nullptr},
+                   shared != nullptr ? &shared->receives : nullptr},
       .first_sent = options.first_sent,
       .first_received = options.first_received,
       .fails_whole = options.fails_whole,
       .slots_until_polled = options.slots_until_polled,
       .max_send_bytes = options.max_send_bytes};
-  const std::lock_guard hold(qp->device->lock());
-  METAROCE_RETURN_IF_ERROR(qp->device->engine().Change(
+  const std::lock_guard hold(qp->shard.lock());
+  METAROCE_RETURN_IF_ERROR(qp->shard.engine().Change(
       *qp->slot,
       [&](transport::Connection& connection) { return connection.AddTag(number, settings); }));
   qp->tags[number] = settings;
@@ -105,24 +144,24 @@ absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePai
 
 void TagState::SendWhatWasPosted() const {
   for (;; std::this_thread::sleep_for(std::chrono::microseconds(20))) {
-    const std::lock_guard hold(device->lock());
-    if (!device->driver().has_real_clock()) return;
-    if (!connection().AboutToSend()) return device->FinishCall(true);
-    device->driver().Step();
+    const std::lock_guard hold(shard.lock());
+    if (!device->has_real_clock()) return;
+    if (!connection().AboutToSend()) return shard.FinishCall(true);
+    shard.driver().Step();
   }
 }
 
 TagState::~TagState() {
   if (qp == nullptr) return;
   SendWhatWasPosted();
-  const std::lock_guard hold(device->lock());
+  const std::lock_guard hold(shard.lock());
   qp->tags.erase(number);
   Change([&](transport::Connection& connection) {
-    if (qp->tags.empty()) connection.BeginGrace(device->driver().Now());
+    if (qp->tags.empty()) connection.BeginGrace(shard.driver().Now());
     connection.CloseTag(number);
     return absl::OkStatus();
   }).IgnoreError();
-  device->FinishCall(true);
+  shard.FinishCall(true);
 }
 
 }  // namespace metaroce::internal

@@ -1,8 +1,9 @@
-// What stands behind each public handle. Each state holds a share in those that it needs.
+// The state behind each public handle. Each keeps alive the states that it depends on.
 
 #ifndef METAROCE_LIB_CORE_STATES_H_
 #define METAROCE_LIB_CORE_STATES_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
@@ -14,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "lib/core/device_state.h"
+#include "lib/core/queue_place.h"
 #include "lib/core/ready_fd.h"
 #include "metaroce/queue_pair.h"
 #include "transport/engine.h"
@@ -21,7 +23,7 @@
 
 namespace metaroce::internal {
 
-// For states that do something when they go, and so must not be copied.
+// The base of all these states. They cannot be copied, since their destructors have effects.
 struct DeviceObject {
   explicit DeviceObject(std::shared_ptr<DeviceState> owner) : device(std::move(owner)) {}
   DeviceObject(const DeviceObject&) = delete;
@@ -31,8 +33,8 @@ struct DeviceObject {
   const std::shared_ptr<DeviceState> device;
 };
 
-// Makes a DeviceObject, which is left as it is if its last handle goes where the device is not
-// usable.
+// Makes a DeviceObject, which is leaked if its last handle is destroyed where the device is not
+// usable, as in a forked child.
 template <typename State, typename... Arguments>
 std::shared_ptr<State> MakeState(Arguments&&... arguments) {
   return {new State(std::forward<Arguments>(arguments)...),
@@ -48,8 +50,7 @@ struct DomainState : DeviceObject {
 struct RegionState : DeviceObject {
   using DeviceObject::DeviceObject;
   ~RegionState() {
-    const std::lock_guard hold(device->lock());
-    device->engine().Deregister(key);
+    if (key != 0) device->regions().Remove(key);
   }
 
   uint32_t key = 0;
@@ -57,29 +58,43 @@ struct RegionState : DeviceObject {
 };
 
 struct CompletionQueueState : DeviceObject {
-  CompletionQueueState(std::shared_ptr<DeviceState> owner, const CompletionQueueOptions& options)
-      : DeviceObject(std::move(owner)), ring(options, [this] {
-          if (sleepers > 0) ready.notify_all();
-          fd.SetReadable(true);
-        }) {}
+  CompletionQueueState(std::shared_ptr<DeviceState> owner, const CompletionQueueOptions& options);
 
   static absl::Status CheckCapacity(uint32_t capacity, size_t waiting);
 
+  QueuePlace place{device->shards().first()};
   transport::CompletionRing ring;
   std::condition_variable_any ready;
-  int sleepers = 0;
-  ReadyFd fd;
+  std::atomic<int> sleepers = 0;
+  ReadyFd fd;  // Guarded like `ring`.
 };
 
 struct SharedReceiveQueueState : DeviceObject {
   SharedReceiveQueueState(const DomainState& owner, const SharedReceiveQueueOptions& options)
-      : DeviceObject(owner.device),
-        domain(owner.id),
-        receives(device->engine().regions(), device->engine().events(), domain, options.depth,
-                 options.id) {}
+      : DeviceObject(owner.device), domain(owner.id), receives(domain, options.depth, options.id) {}
+
+  static absl::Status CheckDepth(uint32_t depth, size_t waiting);
 
   uint32_t domain;
+  QueuePlace place{device->shards().first()};
   transport::SharedReceives receives;
+};
+
+// The queues that one tag uses.
+struct TagQueues {
+  // Checks their depths, and that they are of that device and domain.
+  static absl::StatusOr<TagQueues> From(const DeviceState& device, uint32_t domain,
+                                        CompletionQueue& cq, const QueuePairOptions& options);
+
+  // These two need the lock of Shards.
+
+  // The shard for a new QP that uses them, and has that number if one is given.
+  Shard& ChooseShard(std::optional<uint32_t> number) const;
+  void AddUser(Shard& user) const;
+
+  std::shared_ptr<CompletionQueueState> send_cq;
+  std::shared_ptr<CompletionQueueState> receive_cq;
+  std::shared_ptr<SharedReceiveQueueState> shared_receives;  // May be null.
 };
 
 // The connection that a QP's tags share. Reset() puts a new one in its place.
@@ -90,16 +105,18 @@ struct QueuePairState : DeviceObject {
     std::optional<uint8_t> dscp;
     Adjustment adjustment;
   };
-  QueuePairState(std::shared_ptr<DeviceState> owner, transport::ConnectionOptions its_options,
-                 std::optional<std::string> its_profile)
+  QueuePairState(std::shared_ptr<DeviceState> owner, Shard& its_shard,
+                 transport::ConnectionOptions its_options, std::optional<std::string> its_profile)
       : DeviceObject(std::move(owner)),
+        shard(its_shard),
         options(std::move(its_options)),
         named_profile(std::move(its_profile)) {}
   ~QueuePairState();
 
-  // Its own, under a profile's, under the adjustments.
+  // Its own settings, overridden by its profile's, and those by the adjustments.
   absl::StatusOr<TransportConfig> Settings(const Choices& with) const;
 
+  Shard& shard;                                // Its lock guards the members that change.
   const transport::ConnectionOptions options;  // With the named profile's settings in them.
   const std::optional<std::string> named_profile;
   Choices choices;
@@ -109,26 +126,30 @@ struct QueuePairState : DeviceObject {
 
 struct TagState : DeviceObject {
   static absl::StatusOr<Handle<TagState>> Create(const std::shared_ptr<QueuePairState>& qp,
-                                                 uint8_t number, CompletionQueue& cq,
+                                                 uint8_t number, TagQueues queues,
                                                  const QueuePairOptions& options);
-  using DeviceObject::DeviceObject;
+  TagState(const QueuePairState& owner, uint8_t its_number, TagQueues its_queues)
+      : DeviceObject(owner.device),
+        shard(owner.shard),
+        queues(std::move(its_queues)),
+        number(its_number) {}
   ~TagState();
 
   // Call without the lock, before requests are flushed. A NIC sends at the post, so some programs
-  // post a last message and leave, while ours may wait for company or for the peer's hello.
+  // post a last message and leave, while ours may still be gathering a burst or waiting for the
+  // peer's hello.
   void SendWhatWasPosted() const;
-  // Runs call(connection). It needs the lock.
+  // Runs call(connection). It needs the shard's lock.
   template <typename Call>
   absl::Status Change(Call call) {
-    return device->engine().Change(*qp->slot, call);
+    return shard.engine().Change(*qp->slot, call);
   }
   const transport::Connection& connection() const { return qp->slot->connection(); }
 
-  std::shared_ptr<CompletionQueueState> send_cq;
-  std::shared_ptr<CompletionQueueState> receive_cq;
-  std::shared_ptr<SharedReceiveQueueState> shared_receives;
+  Shard& shard;
+  const TagQueues queues;
   std::shared_ptr<QueuePairState> qp;  // Once the tag is part of it.
-  uint8_t number = 0;
+  const uint8_t number;
 };
 
 }  // namespace metaroce::internal

@@ -12,12 +12,12 @@ using transport::Connection;
 
 absl::Status Post(internal::TagState& tag, const transport::WorkRequest& request) {
   METAROCE_RETURN_IF_ERROR(tag.device->CheckUsable());
-  const std::lock_guard hold(tag.device->lock());
+  const std::lock_guard hold(tag.shard.lock());
   absl::Status status =
       tag.Change([&](Connection& connection) { return connection.Post(tag.number, request); });
   // After an error the promised next post may never come.
   const bool wait = status.ok() && (request.options.more || tag.connection().ShouldGather());
-  tag.device->FinishCall(!wait);
+  tag.shard.FinishCall(!wait);
   return status;
 }
 
@@ -50,35 +50,35 @@ absl::Status Tag::CompareSwap(const LocalBuffer& original, const RemoteBuffer& t
 
 absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
+  const std::lock_guard hold(state_->shard.lock());
   absl::Status status = state_->Change([&](Connection& connection) {
     return connection.PostReceive(state_->number, into.list(), options);
   });
-  state_->device->FinishReceive();
+  state_->shard.FinishReceive();
   return status;
 }
 
 absl::Status Tag::Ping(const PingOptions& options) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  internal::DeviceState& device = *state_->device;
-  const std::lock_guard hold(device.lock());
+  internal::Shard& shard = state_->shard;
+  const std::lock_guard hold(shard.lock());
   absl::Status status = state_->Change([&](Connection& connection) {
-    return connection.Ping(device.driver().Now(), state_->number, options);
+    return connection.Ping(shard.driver().Now(), state_->number, options);
   });
-  device.FinishCall(true);
+  shard.FinishCall(true);
   return status;
 }
 
 absl::Status Tag::SetFirstSent(FirstMessage first) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
+  const std::lock_guard hold(state_->shard.lock());
   return state_->Change(
       [&](Connection& connection) { return connection.SetFirstSent(state_->number, first); });
 }
 
 absl::Status Tag::SetFirstReceived(FirstMessage first) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
+  const std::lock_guard hold(state_->shard.lock());
   return state_->Change(
       [&](Connection& connection) { return connection.SetFirstReceived(state_->number, first); });
 }
@@ -86,27 +86,27 @@ absl::Status Tag::SetFirstReceived(FirstMessage first) {
 void Tag::AbortTag() {
   if (!state_->device->usable()) return;
   state_->SendWhatWasPosted();
-  const std::lock_guard hold(state_->device->lock());
+  const std::lock_guard hold(state_->shard.lock());
   state_
       ->Change([&](Connection& connection) {
         connection.AbortTag(state_->number, {CompletionStatus::kFlushed, "the tag was aborted"});
         return absl::OkStatus();
       })
       .IgnoreError();
-  state_->device->FinishCall(true);
+  state_->shard.FinishCall(true);
 }
 
 uint8_t Tag::tag_number() const { return state_->number; }
 
 uint32_t Tag::send_room() const {
   if (!state_->device->usable()) return 0;
-  const std::lock_guard hold(state_->device->lock());
+  const std::lock_guard hold(state_->shard.lock());
   return state_->connection().send_room(state_->number);
 }
 
 absl::Status Tag::error() const {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  const std::lock_guard hold(state_->device->lock());
+  const std::lock_guard hold(state_->shard.lock());
   return state_->connection().error(state_->number);
 }
 

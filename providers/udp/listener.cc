@@ -32,9 +32,11 @@ bool AskForMetadata(const UniqueFd& socket, bool ipv4, bool ipv6, bool destinati
 }
 
 absl::StatusOr<uint32_t> BindFirstFree(const UniqueFd& socket, const IpAddress& address,
-                                       uint32_t interface, uint32_t first) {
+                                       uint32_t interface, uint32_t first, bool first_shard) {
   const uint32_t last = std::min(first + kPorts - 1, kLastUdpPort);
-  for (uint32_t port = first; port <= last; ++port) {
+  const uint32_t count = (last - first + 1) / (first_shard ? 1 : 2);
+  for (uint32_t i = 0; i < count; ++i) {
+    const uint32_t port = first_shard ? first + i : last - i;
     if (Bind(socket, {address, port}, interface)) return port;
     if (errno != EADDRINUSE) return BindError({address, port});
   }
@@ -45,7 +47,8 @@ absl::StatusOr<uint32_t> BindFirstFree(const UniqueFd& socket, const IpAddress& 
 
 }  // namespace
 
-absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Config& config) {
+absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Config& config,
+                                        bool first_shard) {
   if (config.udp_port == 0 || config.udp_port > kLastUdpPort) {
     return absl::InvalidArgumentError(
         absl::StrCat("udp_port must be 1 to ", kLastUdpPort, ", not ", config.udp_port));
@@ -69,7 +72,7 @@ absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Con
   const IpAddress& any = ipv6 ? kAnyIpv6 : kAnyIpv4;
   METAROCE_ASSIGN_OR_RETURN(const uint32_t port,
                             BindFirstFree(socket, wildcard ? any : planes[0].address,
-                                          planes[0].interface_index, config.udp_port));
+                                          planes[0].interface_index, config.udp_port, first_shard));
   return Listener(std::move(socket), port);
 }
 

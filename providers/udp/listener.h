@@ -1,4 +1,4 @@
-// The one socket on which a device receives, for all its planes: polling one costs far less than
+// The one socket on which a shard receives, for all its planes: polling one costs far less than
 // polling several.
 
 #ifndef METAROCE_PROVIDERS_UDP_LISTENER_H_
@@ -17,8 +17,11 @@ namespace metaroce::udp {
 
 class Listener {
  public:
-  // Takes the first free port from Config::udp_port.
-  static absl::StatusOr<Listener> Open(std::span<const Plane> planes, const Config& config);
+  // A device's first shard takes the lowest free UDP port of the 256 from Config::udp_port. A
+  // further shard takes the highest, and only from the upper half, so that shards can never keep
+  // another process from opening a device.
+  static absl::StatusOr<Listener> Open(std::span<const Plane> planes, const Config& config,
+                                       bool first_shard);
 
   int fd() const { return socket_.get(); }
   uint32_t port() const { return port_; }

@@ -23,23 +23,32 @@ namespace {
 
 class UdpProvider final : public Provider {
  public:
+  static absl::StatusOr<std::unique_ptr<Provider>> Open(std::vector<Plane> planes,
+                                                        const Config& config, bool first_shard) {
+    METAROCE_ASSIGN_OR_RETURN(auto listener, Listener::Open(planes, config, first_shard));
+    METAROCE_ASSIGN_OR_RETURN(auto sender, Sender::Open(planes, config));
+    METAROCE_ASSIGN_OR_RETURN(auto links, LinkWatcher::Open(planes));
+    return std::make_unique<UdpProvider>(std::move(planes), config, std::move(listener),
+                                         std::move(sender), std::move(links));
+  }
+
   UdpProvider(std::vector<Plane> planes, const Config& config, Listener listener, Sender sender,
               LinkWatcher links)
       : planes_(std::move(planes)),
-        first_port_(config.udp_port),
-        peer_port_(config.peer_port),
+        config_(config),
         listener_(std::move(listener)),
         receiver_(listener_.fd(), planes_),
         sender_(std::move(sender)),
         links_(std::move(links)),
         info_{.name = "udp",
-              .instance = static_cast<uint8_t>(listener_.port() - first_port_),
+              .instance = static_cast<uint8_t>(listener_.port() - config.udp_port),
               .max_pdu = kMaxSendBytes,
               .entropy_values = sender_.entropy_values(),
               .burst_datagrams = kMaxSegments,
               .burst_bytes = kMaxSendBytes,
               .receive_capacity_bytes = listener_.CapacityBytes(),
-              .reports_closed_ports = true} {
+              .reports_closed_ports = true,
+              .max_shards = kMaxShards} {
     for (const Plane& plane : planes_) {
       info_.planes.push_back({plane.address, listener_.port()});
       info_.max_pdu = std::min(info_.max_pdu, plane.max_pdu);
@@ -48,6 +57,9 @@ class UdpProvider final : public Provider {
   }
 
   const ProviderInfo& info() const override { return info_; }
+  absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
+    return Open(planes_, config_, /*first_shard=*/false);
+  }
   const PortStatus& ports() const override { return links_.ports(); }
   Outbox& outbox() override { return outbox_; }
   void Send(Time /*now*/, std::span<const Datagram> datagrams) override { sender_.Send(datagrams); }
@@ -69,7 +81,7 @@ class UdpProvider final : public Provider {
   }
 
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
-    return {source.host, peer_port_ != 0 ? peer_port_ : first_port_ + instance};
+    return {source.host, config_.peer_port != 0 ? config_.peer_port : config_.udp_port + instance};
   }
 
   std::string Describe(const Endpoint& endpoint) const override {
@@ -82,9 +94,8 @@ class UdpProvider final : public Provider {
   }
 
  private:
-  std::vector<Plane> planes_;
-  uint32_t first_port_;
-  uint32_t peer_port_;
+  const std::vector<Plane> planes_;
+  const Config config_;
   Listener listener_;
   Receiver receiver_;
   Sender sender_;
@@ -101,11 +112,7 @@ class UdpProvider final : public Provider {
 absl::StatusOr<std::unique_ptr<Provider>> OpenUdpProvider(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(const auto interfaces, ListInterfaces());
   METAROCE_ASSIGN_OR_RETURN(auto planes, udp::ResolvePlanes(config.planes, interfaces));
-  METAROCE_ASSIGN_OR_RETURN(auto listener, udp::Listener::Open(planes, config));
-  METAROCE_ASSIGN_OR_RETURN(auto sender, udp::Sender::Open(planes, config));
-  METAROCE_ASSIGN_OR_RETURN(auto links, udp::LinkWatcher::Open(planes));
-  return std::make_unique<udp::UdpProvider>(std::move(planes), config, std::move(listener),
-                                            std::move(sender), std::move(links));
+  return udp::UdpProvider::Open(std::move(planes), config, /*first_shard=*/true);
 }
 
 }  // namespace metaroce

@@ -34,7 +34,8 @@ class RateAdvisorTest : public testing::Test {
     }
   }
 
-  cc::RateAdvisor advisor;
+  cc::ReceiveLoad load;
+  cc::RateAdvisor advisor{load, 0};
   std::vector<cc::RateAdvisor::SenderEntry> entries{256};
   size_t turn = 0;
   Time now = Time(1s);
@@ -46,6 +47,23 @@ TEST_F(RateAdvisorTest, SharesTheLinkAmongSendersInWholeGigabitsRoundedUp) {
     Run(2ms, senders, 100);
     EXPECT_EQ(advisor.Hint(), hint);
   }
+}
+
+TEST_F(RateAdvisorTest, ShardsShareTheLinkAmongAllTheirSendersWhileThoseSend) {
+  cc::RateAdvisor other(load, 1);
+  other.SetLinkGbps(100);
+  std::array<cc::RateAdvisor::SenderEntry, 3> of_other;
+  for (int microseconds = 0; microseconds < 3000; ++microseconds) {
+    other.OnBurst(now, false);
+    for (size_t i = 0; i < 75; ++i) other.OnData(of_other[i % 3], true, kGigabitMtu, false);
+    other.OnBurst(now, true);
+    Run(1us, 1, 25);
+  }
+  EXPECT_EQ(advisor.Hint(), 25);
+  EXPECT_EQ(other.Hint(), 25);
+
+  Run(1ms, 1, 100);
+  EXPECT_EQ(advisor.Hint(), 100);
 }
 
 TEST_F(RateAdvisorTest, ASenderStopsCountingWhenItSaysSoOrFallsSilent) {
@@ -85,7 +103,7 @@ TEST_F(RateAdvisorTest, SaysNothingUntilItKnowsARateAndNoMoreThanTheFieldHolds) 
   Run(3ms, 2, 10, false, /*busy=*/true);
   EXPECT_NEAR(advisor.Hint(), 5, 1);
 
-  cc::RateAdvisor fast;
+  cc::RateAdvisor fast(load, 0);
   fast.SetLinkGbps(1e6);
   EXPECT_EQ(fast.Hint(), UINT16_MAX);
 }

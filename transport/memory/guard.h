@@ -15,7 +15,7 @@ struct GuardedCopy {
   sigjmp_buf on_fault;
 };
 
-// What a device's copies share with the process's fault handler, and with the code that learns of
+// What a shard's copies share with the process's fault handler, and with the code that learns of
 // unmapped memory. Both of those are outside the transport.
 struct CopyState {
   // No copy may start, because the regions may not yet record memory that has just been unmapped.

@@ -4,28 +4,26 @@
 
 namespace metaroce::transport {
 
-uint32_t RegionTable::Add(const Region& region, const std::function<uint64_t()>& random) {
-  while (true) {
-    const auto key = static_cast<uint32_t>(random());
-    if (key != 0 && regions_.try_emplace(key, region).second) return key;
-  }
+const Region* RegionTable::Fetch(uint32_t key) const {
+  const std::optional<Region> region = key != 0 ? source_(key) : std::nullopt;
+  return region ? &regions_.emplace(key, *region).first->second : nullptr;
 }
 
 void RegionTable::Remove(uint32_t key) { removals_ += regions_.erase(key); }
 
 bool RegionTable::MayInvalidate(uint32_t domain, uint32_t key) const {
-  const auto found = regions_.find(key);
-  return found != regions_.end() && found->second.domain == domain &&
-         Allows(found->second.access, Access::kRemoteInvalidate);
+  const Region* const region = Find(key);
+  return region != nullptr && region->domain == domain &&
+         region->AllowsRemote(Access::kRemoteInvalidate);
 }
 
 void RegionTable::Invalidate(uint32_t key) {
-  const auto found = regions_.find(key);
-  if (found == regions_.end()) return;
-  Access& access = found->second.access;
-  access = Allows(access, Access::kLocalWrite) ? Access::kLocalWrite : Access::kLocalRead;
+  const Region* const region = Find(key);
+  if (region != nullptr && region->invalidated != nullptr) *region->invalidated = true;
 }
 
+// A guarded copy may neither lock nor allocate. It need not: its region has been checked, and so is
+// in this table already.
 bool RegionTable::IsLost(uint32_t key, const std::byte* data, size_t size) const {
   const auto found = regions_.find(key);
   const LostPages* const lost = found == regions_.end() ? nullptr : found->second.lost;
@@ -36,13 +34,13 @@ bool RegionTable::IsLost(uint32_t key, const std::byte* data, size_t size) const
 absl::Status RegionTable::CheckLocal(uint32_t domain, const LocalBuffer& buffer,
                                      Access access) const {
   if (buffer.size == 0) return absl::OkStatus();
-  const auto found = regions_.find(buffer.key);
-  if (found == regions_.end() || found->second.domain != domain) {
+  const Region* const found = Find(buffer.key);
+  if (found == nullptr || found->domain != domain) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the local buffer's key %#x names no region of this queue pair's protection domain",
         buffer.key));
   }
-  const Region& region = found->second;
+  const Region& region = *found;
   const auto start = reinterpret_cast<uintptr_t>(buffer.data);
   if (!region.Contains(start, buffer.size)) {
     return absl::InvalidArgumentError(absl::StrFormat(

@@ -1,9 +1,12 @@
 #ifndef METAROCE_TRANSPORT_MEMORY_REGION_TABLE_H_
 #define METAROCE_TRANSPORT_MEMORY_REGION_TABLE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
@@ -24,22 +27,34 @@ struct Region {
   uint64_t remote_shift = 0;
   // Null if nothing tells us of unmapping. It outlives the region.
   const LostPages* lost = nullptr;
+  // Set once a peer has taken away the remote access (§8.8.4), whichever shard it came by. Null if
+  // the access does not allow that. It outlives the region.
+  std::atomic<bool>* invalidated = nullptr;
 
+  bool AllowsRemote(Access wanted) const {
+    return Allows(access, wanted) && (invalidated == nullptr || !*invalidated);
+  }
   uint64_t address() const { return reinterpret_cast<uintptr_t>(data); }
   bool Contains(uint64_t start, uint64_t length) const {
     return start >= address() && length <= size && start - address() <= size - length;
   }
 };
 
-// A device's memory regions by key. One key serves as both L_Key and R_Key.
+// The memory regions that one engine has used, by key. One key serves as both L_Key and R_Key.
+//
+// Regions belong to the device, and all its shards may use them. So that the path of a packet
+// shares nothing, each engine copies a region from the device on first use, and keeps the copy
+// until the device removes it.
 class RegionTable {
  public:
+  // Returns the device's region with that key, if any. The device then owes us a Remove().
+  using Source = std::function<std::optional<Region>(uint32_t key)>;
+
   // Without a guard, a fault in the program's memory is not caught.
-  void SetGuard(MemoryGuard& guard) { guard_ = &guard; }
+  RegionTable(Source source, MemoryGuard* guard) : source_(std::move(source)), guard_(guard) {}
+
   MemoryGuard* guard() const { return guard_; }
 
-  // Returns the key. All 32 bits of it come from `random`, and it is never 0.
-  uint32_t Add(const Region& region, const std::function<uint64_t()>& random);
   void Remove(uint32_t key);
 
   // §8.8.4. A region that is invalidated keeps its local access.
@@ -52,12 +67,12 @@ class RegionTable {
   // The memory that a peer names. Empty unless the peer may access the whole range (§5.5.1).
   ProgramBytes Resolve(uint32_t domain, uint32_t key, uint64_t address, uint64_t length,
                        Access access) const {
-    const auto found = regions_.find(key);
-    if (found == regions_.end()) return {};
-    const Region& region = found->second;
+    const Region* const found = Find(key);
+    if (found == nullptr) return {};
+    const Region& region = *found;
     address -= region.remote_shift;
-    const bool allowed = region.domain == domain && Allows(region.access, access) &&
-                         region.Contains(address, length);
+    const bool allowed =
+        region.domain == domain && region.AllowsRemote(access) && region.Contains(address, length);
     if (!allowed) return {};
     return {*this, {region.data + (address - region.address()), length, key}};
   }
@@ -69,9 +84,17 @@ class RegionTable {
   absl::Status CheckLocal(uint32_t domain, const LocalBuffer& buffer, Access access) const;
 
  private:
-  absl::flat_hash_map<uint32_t, Region> regions_;
+  // The result is valid until the next call.
+  const Region* Find(uint32_t key) const {
+    const auto found = regions_.find(key);
+    return found != regions_.end() ? &found->second : Fetch(key);
+  }
+  [[gnu::cold]] const Region* Fetch(uint32_t key) const;
+
+  mutable absl::flat_hash_map<uint32_t, Region> regions_;
   uint64_t removals_ = 0;
-  MemoryGuard* guard_ = nullptr;
+  Source source_;
+  MemoryGuard* guard_;
 };
 
 }  // namespace metaroce::transport

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "base/optional_mutex.h"
 #include "base/ring.h"
 #include "metaroce/completion_queue.h"
 #include "metaroce/request.h"
@@ -22,6 +23,9 @@ class CompletionRing {
   // `on_ready` is called whenever the queue stops being empty.
   CompletionRing(CompletionQueueOptions options, std::function<void()> on_ready)
       : options_(std::move(options)), on_ready_(std::move(on_ready)) {}
+
+  // Hold it for every other call. It is enabled only if tags of several shards complete here.
+  OptionalMutex& mutex() { return mutex_; }
 
   bool empty() const { return ring_.empty(); }
   size_t size() const { return ring_.size(); }
@@ -94,6 +98,7 @@ class CompletionRing {
   std::optional<Notify> notify_;
   std::function<void()> on_ready_;
   bool overflowed_ = false;
+  OptionalMutex mutex_;
 };
 
 }  // namespace metaroce::transport

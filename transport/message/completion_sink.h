@@ -2,6 +2,7 @@
 #define METAROCE_TRANSPORT_MESSAGE_COMPLETION_SINK_H_
 
 #include <cstdint>
+#include <mutex>
 #include <utility>
 
 #include "metaroce/request.h"
@@ -29,8 +30,10 @@ class CompletionSink {
         receive_slots_(receives.slots),
         tag_(tag),
         slots_until_polled_(slots_until_polled) {
-    requests_->AddSlots(request_slots_);
-    receives_->AddSlots(receive_slots_);
+    for (const Source& source : {requests, receives}) {
+      const std::lock_guard hold(source.ring.mutex());
+      source.ring.AddSlots(source.slots);
+    }
   }
 
   uint8_t tag() const { return tag_; }
@@ -44,7 +47,7 @@ class CompletionSink {
   bool muted() const { return requests_ == nullptr; }
   // The completions in this tag's completion queues, from any tag. The sink must not be muted.
   size_t unpolled() const {
-    return requests_->size() + (receives_ != requests_ ? receives_->size() : 0);
+    return SizeOf(*requests_) + (receives_ != requests_ ? SizeOf(*receives_) : 0);
   }
 
   // A `failure`, if given, supplies the status and the cause.
@@ -60,12 +63,20 @@ class CompletionSink {
   void MuteReceives() { Mute(receives_, receive_slots_); }
 
  private:
-  bool KeepsSlots(const CompletionRing* ring) const {
-    return slots_until_polled_ || (ring != nullptr && !ring->has_spare_room());
+  static size_t SizeOf(CompletionRing& ring) {
+    const std::lock_guard hold(ring.mutex());
+    return ring.size();
+  }
+
+  bool KeepsSlots(CompletionRing* ring) const {
+    if (slots_until_polled_ || ring == nullptr) return slots_until_polled_;
+    const std::lock_guard hold(ring->mutex());
+    return !ring->has_spare_room();
   }
 
   void Mute(CompletionRing*& ring, uint32_t slots) const {
     if (ring == nullptr) return;
+    const std::lock_guard hold(ring->mutex());
     ring->RemoveSlots(slots);
     if (slots_until_polled_) ring->StopCountingWaiting();
     ring = nullptr;
@@ -80,6 +91,7 @@ class CompletionSink {
       completion.status = failure->status;
       completion.cause = failure->cause;
     }
+    const std::lock_guard hold(ring->mutex());
     const bool had_overflowed = ring->overflowed();
     ring->Push(std::move(completion), std::move(slots));
     if (ring->overflowed()) ReportLoss(*ring, !had_overflowed);
@@ -87,7 +99,7 @@ class CompletionSink {
 
   void ReportLoss(const CompletionRing& ring, bool first_of_ring) {
     const auto report = [&](EventKind kind) {
-      context_.engine.events.Push({kind, context_.qp_number, tag_, ring.id(), ring.error()});
+      context_.engine.on_event({kind, context_.qp_number, tag_, ring.id(), ring.error()});
     };
     if (first_of_ring) report(EventKind::kCompletionQueueOverflow);
     if (std::exchange(lost_one_, true)) return;

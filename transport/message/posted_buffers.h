@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -32,6 +33,11 @@ class PostedBuffers {
   // For a list that failed its check but was posted with `defer_errors`, so that StillRegistered()
   // checks again and fails.
   void MarkInvalid() { checked_at_ = UINT64_MAX; }
+
+  // Call before use, if another engine may have checked the list.
+  void UseWith(const RegionTable& regions) {
+    if (std::exchange(regions_, &regions) != &regions) MarkInvalid();
+  }
 
   uint64_t size() const { return size_; }
   // Empty if there are several buffers.

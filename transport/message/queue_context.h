@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,8 +14,8 @@
 #include "base/bitset256.h"
 #include "metaroce/config.h"
 #include "metaroce/counters.h"
+#include "metaroce/event.h"
 #include "transport/memory/region_table.h"
-#include "transport/message/event_queue.h"
 #include "transport/message/failure.h"
 #include "transport/message/placement.h"
 #include "transport/wire/opcodes.h"
@@ -50,7 +51,7 @@ struct UnacknowledgedPacket {
 // What the queues of one engine have in common.
 struct MessageResources {
   RegionTable regions;
-  EventQueue events;
+  std::function<void(AsyncEvent)> on_event;
   uint64_t one_sided_messages = 0;
   // For a payload that spans two buffers of a list, on its way into a packet.
   std::array<std::byte, kMaxMtu> scratch = {};
@@ -84,12 +85,12 @@ struct QueueContext {
   std::vector<UnacknowledgedPacket> stored_packets = {};
 
   void Report(EventKind kind, uint8_t tag, const Failure& failure, bool in_completion) const {
-    engine.events.Push({.kind = kind,
-                        .qp_number = qp_number,
-                        .tag = tag,
-                        .cause = failure.cause,
-                        .status = failure.status,
-                        .in_completion = in_completion});
+    engine.on_event({.kind = kind,
+                     .qp_number = qp_number,
+                     .tag = tag,
+                     .cause = failure.cause,
+                     .status = failure.status,
+                     .in_completion = in_completion});
   }
 
   ProgramBytes Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {

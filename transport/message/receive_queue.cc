@@ -1,6 +1,7 @@
 #include "transport/message/receive_queue.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -35,6 +36,12 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
   return absl::OkStatus();
 }
 
+size_t ReceiveQueue::posted() const {
+  if (!is_shared()) return pending_;
+  const std::lock_guard hold(options_.shared->mutex());
+  return pending_ + options_.shared->size();
+}
+
 ReceiveQueue::Receive& ReceiveQueue::Add() {
   Receive& receive = receives_.Extend();
   receive.result.reset();
@@ -44,8 +51,12 @@ ReceiveQueue::Receive& ReceiveQueue::Add() {
 }
 
 PostedBuffers* ReceiveQueue::Claim(wire::Csn csn) {
-  if (Find(csn) != nullptr || (is_shared() && Draw(csn))) return Claimed(csn);
-  if (!awaited_ && is_shared()) options_.shared->AddWaiter({context_.qp_number, sink_.tag()});
+  if (Find(csn) != nullptr) return Claimed(csn);
+  if (is_shared()) {
+    const std::lock_guard hold(options_.shared->mutex());
+    if (Draw(csn)) return Claimed(csn);
+    if (!awaited_) options_.shared->AddWaiter({context_.qp_number, sink_.tag()});
+  }
   awaited_ = std::min(awaited_.value_or(csn), csn);
   return nullptr;
 }
@@ -62,8 +73,10 @@ bool ReceiveQueue::Draw(wire::Csn csn) {
     Add();
     unpolled_.Add();
   }
-  options_.shared->DrawInto(receives_[last].posted);
-  for (size_t i = first; i < last; ++i) options_.shared->DrawInto(receives_[i].posted);
+  options_.shared->DrawInto(receives_[last].posted, context_.engine);
+  for (size_t i = first; i < last; ++i) {
+    options_.shared->DrawInto(receives_[i].posted, context_.engine);
+  }
   return true;
 }
 

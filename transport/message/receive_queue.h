@@ -48,7 +48,7 @@ class ReceiveQueue {
   bool is_shared() const { return options_.shared != nullptr; }
 
   // The receives that have not completed, plus those still in the shared queue.
-  size_t posted() const { return pending_ + (is_shared() ? options_.shared->size() : 0); }
+  size_t posted() const;
   // Whether a message has been refused for lack of a receive.
   bool peer_waits() const { return awaited_ && !stopped(); }
 

@@ -8,10 +8,10 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
+#include "base/optional_mutex.h"
 #include "base/ring.h"
 #include "base/status.h"
 #include "metaroce/request.h"
-#include "transport/message/event_queue.h"
 #include "transport/message/posted_buffers.h"
 #include "transport/message/unpolled_slots.h"
 
@@ -39,9 +39,11 @@ class SharedReceives {
     uint8_t tag = 0;
   };
 
-  SharedReceives(const RegionTable& regions, EventQueue& events, uint32_t domain, uint32_t depth,
-                 uint64_t id)
-      : regions_(regions), events_(events), id_(id), domain_(domain), depth_(depth) {}
+  SharedReceives(uint32_t domain, uint32_t depth, uint64_t id)
+      : id_(id), domain_(domain), depth_(depth) {}
+
+  // Hold it for every other call. It is enabled only if tags of several shards draw from here.
+  OptionalMutex& mutex() { return mutex_; }
 
   size_t size() const { return receives_.size(); }
   // The receives that have been taken, by tags with `slots_until_polled`, and not yet polled.
@@ -49,24 +51,26 @@ class SharedReceives {
   void SetDepth(uint32_t depth) { depth_ = depth; }
   void SetLimit(uint32_t limit) { limit_ = limit; }
 
-  absl::Status Post(std::span<const LocalBuffer> list, const ReceiveOptions& options) {
-    absl::Status checked = CheckBuffers(list, regions_, domain_, Access::kLocalWrite).status();
+  absl::Status Post(std::span<const LocalBuffer> list, const ReceiveOptions& options,
+                    const RegionTable& regions) {
+    absl::Status checked = CheckBuffers(list, regions, domain_, Access::kLocalWrite).status();
     if (!checked.ok() && !options.defer_errors) return checked;
     if (size() + unpolled_.count() >= depth_) {
       return absl::ResourceExhaustedError(absl::StrFormat(
           "the shared receive queue holds %d receives; wait, or raise its depth", depth_));
     }
-    receives_.Extend().Assign(list, options, regions_, checked);
+    receives_.Extend().Assign(list, options, regions, checked);
     return absl::OkStatus();
   }
 
   // Moves the oldest receive into `receive`. The queue must not be empty.
-  void DrawInto(PostedReceive& receive) {
+  void DrawInto(PostedReceive& receive, const MessageResources& engine) {
     std::swap(receive, receives_.front());
     receives_.Pop();
+    receive.buffers.UseWith(engine.regions);
     if (size() >= limit_) return;
     limit_ = 0;
-    events_.Push({.kind = EventKind::kSharedReceivesLow, .srq_id = id_});
+    engine.on_event({.kind = EventKind::kSharedReceivesLow, .srq_id = id_});
   }
 
   void AddWaiter(Waiter waiter) { waiters_.Push(waiter); }
@@ -79,8 +83,7 @@ class SharedReceives {
   }
 
  private:
-  const RegionTable& regions_;
-  EventQueue& events_;
+  OptionalMutex mutex_;
   uint64_t id_;
   uint32_t domain_;
   uint32_t depth_;

@@ -5,9 +5,11 @@
 
 namespace metaroce::transport {
 
-LocalPorts::LocalPorts(const Provider& provider, double link_gbps)
+LocalPorts::LocalPorts(const Provider& provider, double link_gbps, LinkQueues& queues, size_t shard)
     : info_(provider.info()),
       reported_(provider.ports()),
+      queues_(queues),
+      shard_(shard),
       link_gbps_(link_gbps),
       count_(info_.planes.size()),
       all_((1U << count_) - 1) {
@@ -38,27 +40,41 @@ double LocalPorts::Gbps(PortSet ports) const {
   return sum;
 }
 
-void LocalPorts::OnSent(Time now, size_t port, size_t bytes) {
+void LocalPorts::OnSent(Time now, size_t port, size_t bytes, size_t packets) {
   Port& state = ports_[port];
   if (state.gbps == 0) return;
-  state.spare_ns += 8 * static_cast<double>(bytes + info_.frame_overhead) / state.gbps;
+  state.spare_ns += 8 * static_cast<double>(bytes + packets * info_.frame_overhead) / state.gbps;
   const Duration whole(static_cast<Duration::rep>(state.spare_ns));
   state.spare_ns -= static_cast<double>(whole.count());
-  state.idle_at = std::max(state.idle_at, now) + whole;
-  if (state.idle_at - now > info_.transmit_ahead) busy_ |= PortBit(port);
+  LinkQueue& queue = queues_[port];
+  const Time idle_at = queue.Add(now, whole);
+  state.added += whole;
+  // A port is free again when its queue is half empty, so that one call adds several bursts.
+  const Duration refill = info_.transmit_ahead / 2;
+  if ((busy_ & PortBit(port)) == 0) {
+    if (idle_at - now <= info_.transmit_ahead) return;
+    if (state.added * (1 + queue.Competitors(shard_, now)) < refill) return;
+    busy_ |= PortBit(port);
+    queue.SetFilledUntil(shard_, idle_at);
+    state.free_at = idle_at - refill;
+  } else {
+    // Acks and retransmissions do not wait for a port.
+    state.free_at += whole;
+  }
+  state.added = Duration::zero();
 }
 
 void LocalPorts::Advance(Time now) {
   for (PortSet left = busy_; left != 0; left &= left - 1) {
     const int port = std::countr_zero(left);
-    if (FreeAt(ports_[port]) <= now) busy_ &= ~PortBit(port);
+    if (ports_[port].free_at <= now) busy_ &= ~PortBit(port);
   }
 }
 
 Time LocalPorts::FreeAt(PortSet ports) const {
   Time first = kNever;
   for (PortSet left = ports & busy_; left != 0; left &= left - 1) {
-    first = std::min(first, FreeAt(ports_[std::countr_zero(left)]));
+    first = std::min(first, ports_[std::countr_zero(left)].free_at);
   }
   return first;
 }

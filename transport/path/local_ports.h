@@ -7,6 +7,7 @@
 
 #include "metaroce/provider.h"
 #include "metaroce/time.h"
+#include "transport/path/link_queue.h"
 
 namespace metaroce::transport {
 
@@ -23,10 +24,13 @@ inline PortSet PortBit(size_t port) { return static_cast<PortSet>(1U << port); }
 // they would queue where no other plane can take them and no other QP can pass. So where a link's
 // rate is known, the length of its queue is estimated here. A port whose queue is longer than
 // ProviderInfo::transmit_ahead is busy, and gets no new data.
+//
+// The shards of a device share those queues. Whichever comes first could take all the room each
+// time, so a port is not busy for a shard until that has added its even share of a refill.
 class LocalPorts {
  public:
   // `link_gbps` replaces the rates that the provider reports, unless it is 0.
-  LocalPorts(const Provider& provider, double link_gbps);
+  LocalPorts(const Provider& provider, double link_gbps, LinkQueues& queues, size_t shard);
 
   uint32_t count() const { return count_; }
   PortSet up() const { return status_.up & all_; }
@@ -43,7 +47,7 @@ class LocalPorts {
 
   bool paced() const { return paced_; }
   PortSet busy() const { return busy_; }
-  void OnSent(Time now, size_t port, size_t bytes);
+  void OnSent(Time now, size_t port, size_t bytes, size_t packets = 1);
   // Clears the busy mark of each port whose queue has become short enough.
   void Advance(Time now);
   // When the first of `ports` that is busy will be free.
@@ -52,15 +56,15 @@ class LocalPorts {
  private:
   struct Port {
     double gbps = 0;
-    Time idle_at = {};
-    double spare_ns = 0;  // The fraction of a nanosecond that `idle_at` leaves out.
+    double spare_ns = 0;  // The fraction of a nanosecond that the queue has not been told of.
+    Duration added = Duration::zero();  // By this shard, since the port was last busy.
+    Time free_at = {};                  // While it is busy.
   };
-
-  // A port is free again when its queue is half empty, so that one call adds several bursts.
-  Time FreeAt(const Port& port) const { return port.idle_at - info_.transmit_ahead / 2; }
 
   const ProviderInfo& info_;
   const PortStatus& reported_;
+  LinkQueues& queues_;
+  size_t shard_;
   double link_gbps_;
   uint32_t count_;
   PortSet all_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -22,15 +23,35 @@ namespace metaroce::transport {
 
 using Controllers = std::map<std::string, ControllerFactory>;
 
+// What an engine needs from the device whose shard it is. The functions are called from within the
+// engine's own calls.
+struct EngineEnvironment {
+  size_t shard;  // Counted from 0.
+  LinkQueues& link_queues;
+  cc::ReceiveLoad& receive_load;
+  // Offered in addition to the built-in congestion controllers.
+  Controllers controllers;
+  std::function<uint64_t()> random;
+  RegionTable::Source regions;
+  MemoryGuard* memory_guard;
+  std::function<void(AsyncEvent)> on_event;
+  // Passes a datagram to the device's shard with that instance number. False if there is none.
+  std::function<bool(uint8_t instance, const Datagram&)> forward;
+};
+
+// What all the connections of one engine share.
 struct EngineContext : MessageResources {
-  EngineContext(const Provider& its_provider, double link_gbps)
-      : provider(its_provider),
+  EngineContext(const Provider& its_provider, double link_gbps, const EngineEnvironment& device)
+      : MessageResources{RegionTable(device.regions, device.memory_guard), device.on_event},
+        provider(its_provider),
         info(provider.info()),
         framing{info.has_mcrc, info.min_pdu},
         max_mtu(std::min<size_t>(kMaxMtu, std::bit_floor(info.max_pdu - wire::kMaxOverheadBytes))),
-        ports(provider, link_gbps),
+        ports(provider, link_gbps, device.link_queues, device.shard),
         entropy(info.entropy_values),
-        replies(framing) {}
+        replies(framing),
+        advisor(device.receive_load, device.shard),
+        controllers(device.controllers) {}
 
   // Used only to check and describe addresses. The engine neither sends nor receives.
   const Provider& provider;

@@ -9,7 +9,7 @@
 
 namespace metaroce::internal {
 
-// A device, as the fault handler and the unmap watcher see it.
+// A shard, as the fault handler and the unmap watcher see it.
 struct Copier {
   transport::CopyState state;
   std::atomic<pthread_t> thread = {};  // That of the running copy.
@@ -17,7 +17,9 @@ struct Copier {
   std::atomic<bool> stuck = false;
   std::atomic<bool> taken = true;
   Copier* next = nullptr;
-  // Keeps the next device's copies off these cache lines.
+  // That of its device's first shard, or null while it is free. The unmap watcher guards it.
+  Copier* device = nullptr;
+  // Keeps the next shard's copies off these cache lines.
   char padding[128] = {};
 };
 

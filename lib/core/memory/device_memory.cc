@@ -47,13 +47,17 @@ class OwnRegionWatch final : public RegionWatch {
 
 class OwnDeviceMemory final : public DeviceMemory {
  public:
-  OwnDeviceMemory(Copier& copier, UnmapWatcher& watcher)
+  OwnDeviceMemory(Copier& copier, UnmapWatcher& watcher, Copier& first_shard)
       : DeviceMemory(copier.state), copier_(copier), watcher_(watcher) {
-    watcher_.Join();
+    watcher_.Join(copier, first_shard);
   }
   ~OwnDeviceMemory() override {
-    watcher_.Leave();
+    watcher_.Leave(copier_);
     Copiers::GiveBack(copier_);
+  }
+
+  std::unique_ptr<DeviceMemory> MakeForShard() override {
+    return std::make_unique<OwnDeviceMemory>(ProcessCopiers().Take(), watcher_, copier_);
   }
 
   std::unique_ptr<RegionWatch> Watch(const std::byte* data, size_t size) override {
@@ -96,7 +100,8 @@ class OwnDeviceMemory final : public DeviceMemory {
 
 [[gnu::used]] DeviceMemory* MetaroceNewDeviceMemory() {
   Copiers& copiers = ProcessCopiers();
-  return new OwnDeviceMemory(copiers.Take(), unmap_watcher.Get(copiers));
+  Copier& copier = copiers.Take();
+  return new OwnDeviceMemory(copier, unmap_watcher.Get(copiers), copier);
 }
 
 }  // namespace metaroce::internal

@@ -16,7 +16,7 @@ class RegionWatch {
   virtual const transport::LostPages& lost() const = 0;
 };
 
-// What keeps one device safe from memory that goes away: its part in the process's fault handler
+// What keeps one shard safe from memory that goes away: its part in the process's fault handler
 // and unmap watcher.
 //
 // A process may hold several copies of this library, but a signal has one handler and a page one
@@ -26,10 +26,14 @@ class DeviceMemory : public transport::MemoryGuard {
  public:
   static std::unique_ptr<DeviceMemory> Make();
 
-  // Null if the kernel will not tell us of that memory. It needs no lock, and must go before this.
+  // For a further shard of the same device. It must be destroyed before this one.
+  virtual std::unique_ptr<DeviceMemory> MakeForShard() = 0;
+
+  // Call it on the device's first; it protects all its shards. Null if the kernel will not tell us
+  // of that memory. It needs no lock, and the result must be destroyed before this.
   virtual std::unique_ptr<RegionWatch> Watch(const std::byte* data, size_t size) = 0;
 
-  // The thread that holds the device's lock is about to let go.
+  // The thread that holds the shard's lock is about to let go.
   void OnUnlock() {
     prepared_ = false;
     if (blocked_signals_ != 0) Reblock();
@@ -43,7 +47,7 @@ class DeviceMemory : public transport::MemoryGuard {
   unsigned blocked_signals_ = 0;  // Those that Prepare() had to unblock.
 };
 
-inline constexpr int kDeviceMemoryVersion = 1;
+inline constexpr int kDeviceMemoryVersion = 2;
 
 // This copy's own. The caller owns the result.
 extern "C" [[gnu::visibility("hidden")]] DeviceMemory* MetaroceNewDeviceMemory();

@@ -44,14 +44,22 @@ struct HoldWithoutSignals {
 
 }  // namespace
 
-void UnmapWatcher::Join() {
+void UnmapWatcher::Join(Copier& shard, Copier& first_shard) {
   const HoldWithoutSignals hold(mutex_);
-  ++devices_;
+  ++shards_;
+  // No copies are paused while we hold this, so the alerts are just the count of lost regions.
+  const std::lock_guard hold_watches(watches_mutex_);
+  shard.state.alerts = &shard == &first_shard ? 0 : first_shard.state.alerts.load();
+  shard.device = &first_shard;
 }
 
-void UnmapWatcher::Leave() {
+void UnmapWatcher::Leave(Copier& shard) {
   const HoldWithoutSignals hold(mutex_);
-  if (--devices_ > 0 || !thread_.joinable()) return;
+  {
+    const std::lock_guard hold_watches(watches_mutex_);
+    shard.device = nullptr;
+  }
+  if (--shards_ > 0 || !thread_.joinable()) return;
   stop_->Signal();
   thread_.join();
   stop_.reset();
@@ -107,8 +115,8 @@ void UnmapWatcher::Remove(Ticket watch) {
   {
     const std::lock_guard hold_watches(watches_mutex_);
     removed.splice(removed.begin(), watches_, watch);
+    if (watch->lost.any()) CountLostRegion(*watch, -1);
   }
-  if (watch->lost.any()) --watch->copier.state.alerts;
   std::vector<AddressRange> unwatched;
   for (const AddressRange& range : watch->counted) {
     counts_.Remove(range, [&](AddressRange uncovered) { unwatched.push_back(uncovered); });
@@ -193,10 +201,16 @@ void UnmapWatcher::PauseCopies() {
 void UnmapWatcher::MarkLost(AddressRange range) {
   for (Watch& watch : watches_) {
     if (range.end <= watch.lost.begin() || range.begin >= watch.lost.end()) continue;
-    if (!watch.lost.any()) ++watch.copier.state.alerts;
+    if (!watch.lost.any()) CountLostRegion(watch, 1);
     watch.lost.Mark(range.begin, range.end);
     watch.newly_lost = true;
     newly_lost_ = true;
+  }
+}
+
+void UnmapWatcher::CountLostRegion(const Watch& watch, int change) {
+  for (Copier* copier = copiers_.first(); copier != nullptr; copier = copier->next) {
+    if (copier->device == &watch.copier) copier->state.alerts += change;
   }
 }
 

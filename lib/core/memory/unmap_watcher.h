@@ -2,7 +2,7 @@
 // mapped there later.
 //
 // A call that unmaps a watched page waits in the kernel until our thread reads its event. The
-// thread first pauses every device's copies, and lets them go on only once it has marked the pages.
+// thread first pauses every shard's copies, and lets them go on only once it has marked the pages.
 // So when that call returns, no copy is in those pages, and none will be.
 //
 // The caller may hold any lock, malloc's and a device's among them. So the thread allocates and
@@ -43,9 +43,9 @@ class UnmapWatcher {
 
   explicit UnmapWatcher(Copiers& copiers) : copiers_(copiers) {}
 
-  // The thread runs from the first Add() until the last device has left.
-  void Join();
-  void Leave();
+  // The thread runs from the first Add() until the last shard has left.
+  void Join(Copier& shard, Copier& first_shard);
+  void Leave(Copier& shard);
 
   // Nothing if the kernel will not tell us of this memory. The range must not be empty.
   std::optional<Ticket> Add(Copier& copier, AddressRange range);
@@ -62,11 +62,12 @@ class UnmapWatcher {
   void Run();
   void PauseCopies();
   void MarkLost(AddressRange range);
+  void CountLostRegion(const Watch& watch, int change);
 
   Copiers& copiers_;
 
   std::mutex mutex_;  // For the callers. The thread never takes it.
-  size_t devices_ = 0;
+  size_t shards_ = 0;
   bool forbidden_ = false;
   size_t most_runs_ = 0;
   RangeCounts counts_;  // Of the watches on each page that is registered with the kernel.

@@ -26,14 +26,17 @@ namespace {
 constexpr Duration kLockPatience = std::chrono::seconds(1);
 constexpr size_t kQueuePairsPerVisit = 32;
 
-// Runs `visit` under the device's lock.
-absl::Status Visit(DeviceState& device, absl::FunctionRef<void()> visit) {
-  if (!device.lock().LockWithin(kLockPatience)) {
-    return absl::UnavailableError(
-        "a thread has held the device's lock for a second; it may be stuck in a callback or a "
-        "signal handler");
-  }
-  const std::lock_guard hold(device.lock(), std::adopt_lock);
+absl::Status LockPatiently(DeviceLock& lock) {
+  if (lock.LockWithin(kLockPatience)) return absl::OkStatus();
+  return absl::UnavailableError(
+      "a thread has held the device's lock for a second; it may be stuck in a callback or a "
+      "signal handler");
+}
+
+// Runs `visit` under the shard's lock.
+absl::Status Visit(Shard& shard, absl::FunctionRef<void()> visit) {
+  METAROCE_RETURN_IF_ERROR(LockPatiently(shard.lock()));
+  const std::lock_guard hold(shard.lock(), std::adopt_lock);
   visit();
   return absl::OkStatus();
 }
@@ -87,23 +90,47 @@ std::string PlaneName(const Config& config, size_t plane, size_t planes) {
   return std::all_of(name.begin(), name.end(), absl::ascii_isdigit) ? "" : name;
 }
 
-void WriteDevice(DeviceState& device, std::string& out) {
-  const Provider& provider = device.driver().provider();
-  const transport::Engine& engine = device.engine();
-  const std::vector<Endpoint>& planes = provider.info().planes;
-  Counters counters = engine.counters();
-  provider.AddCounters(counters);
+// The sums of a device's shards.
+struct DeviceTotals {
+  Counters counters;
+  Time last_driven;  // Of the shard that has waited longest.
+  size_t shards = 0;
+};
 
-  const Time now = device.driver().Now();
+absl::StatusOr<DeviceTotals> SumShards(DeviceState& device) {
+  DeviceTotals totals = {.counters = {}, .last_driven = kNever};
+  for (const auto& shard : device.shards().all()) {
+    METAROCE_RETURN_IF_ERROR(Visit(*shard, [&] {
+      shard->AddCountersTo(totals.counters);
+      const transport::Engine& engine = shard->engine();
+      totals.last_driven =
+          std::min(totals.last_driven,
+                   std::max({device.opened(), engine.last_drained(), engine.last_data()}));
+    }));
+    ++totals.shards;
+  }
+  totals.counters.events_dropped = device.events().dropped();
+  return totals;
+}
+
+// It needs the first shard's lock. That shard's address names the device.
+void WriteDevice(DeviceState& device, const DeviceTotals& totals, std::string& out) {
+  Shard& first = device.shards().first();
+  const Provider& provider = first.driver().provider();
+  const transport::Engine& engine = first.engine();
+  const std::vector<Endpoint>& planes = provider.info().planes;
+  const Counters& counters = totals.counters;
+
+  const Time now = first.driver().Now();
   const bool manual = device.config().progress == Progress::kManual;
   Record record(out, "device");
   record.Text("device", provider.Describe(planes[0]))
       .Text("provider", provider.info().name)
       .Text("progress", manual ? "manual" : "automatic")
+      .Number("shards", totals.shards)
       .Span("clock_ns", now.time_since_epoch())
       .Totals(counters);
-  const Time driven = std::max({device.opened(), engine.last_drained(), engine.last_data()});
-  if (manual) record.Span("since_progress_ns", now - driven);
+  if (manual) record.Span("since_progress_ns", now - totals.last_driven);
   Record all(out, "counters");
   for (const CounterInfo& info : DescribeCounters()) all.Number(info.name, counters.*info.member);
 
@@ -141,9 +168,9 @@ void WriteTag(const transport::TagReport& tag, std::string& out) {
 
 // `peers` has the QP's peer in words, and then that of each of its planes.
 void WriteQueuePair(const transport::QueuePairReport& qp, const std::vector<std::string>& peers,
-                    std::string& out) {
+                    size_t shard, std::string& out) {
   Record record(out, "qp");
-  record.Number("qp", qp.number).Text("state", qp.state);
+  record.Number("qp", qp.number).Text("state", qp.state).Number("shard", shard);
   if (qp.peer) record.Text("peer", peers[0]).Number("peer_qp", qp.peer_number);
   if (qp.peer_waits) record.Text("peer_waits_for", "connect");
   if (qp.rtt_measured) {
@@ -176,8 +203,8 @@ void WriteQueuePair(const transport::QueuePairReport& qp, const std::vector<std:
   }
 }
 
-// A provider expects one caller at a time, so its words for the peers are had under the lock.
-// Many QPs have the same peers.
+// A provider expects one caller at a time, so peers are described under the shard's lock. Many QPs
+// have the same peers, so the results are cached.
 class PeerNames {
  public:
   std::vector<std::string> Of(const transport::QueuePairReport& qp, const Provider& provider) {
@@ -198,33 +225,39 @@ class PeerNames {
   std::map<std::pair<decltype(Endpoint::host), uint32_t>, std::string> known_;
 };
 
-absl::Status WriteQueuePairs(DeviceState& device, std::string& out) {
+absl::Status WriteQueuePairs(Shard& shard, std::string& out) {
   std::vector<uint32_t> numbers;
-  METAROCE_RETURN_IF_ERROR(Visit(device, [&] { numbers = device.engine().Numbers(); }));
+  METAROCE_RETURN_IF_ERROR(Visit(shard, [&] { numbers = shard.engine().Numbers(); }));
   std::sort(numbers.begin(), numbers.end());
   PeerNames names;
   for (size_t first = 0; first < numbers.size(); first += kQueuePairsPerVisit) {
     std::vector<std::pair<transport::QueuePairReport, std::vector<std::string>>> reports;
     reports.reserve(kQueuePairsPerVisit);
-    METAROCE_RETURN_IF_ERROR(Visit(device, [&] {
-      const Time now = device.driver().Now();
+    METAROCE_RETURN_IF_ERROR(Visit(shard, [&] {
+      const Time now = shard.driver().Now();
       for (size_t i = first; i < std::min(first + kQueuePairsPerVisit, numbers.size()); ++i) {
-        const transport::Connection* connection = device.engine().Find(numbers[i]);
+        const transport::Connection* connection = shard.engine().Find(numbers[i]);
         if (connection == nullptr) continue;
         auto& [qp, peers] = reports.emplace_back();
         qp = connection->Report(now);
-        peers = names.Of(qp, device.driver().provider());
+        peers = names.Of(qp, shard.driver().provider());
       }
     }));
-    for (const auto& [qp, peers] : reports) WriteQueuePair(qp, peers, out);
+    for (const auto& [qp, peers] : reports) WriteQueuePair(qp, peers, shard.index(), out);
   }
   return absl::OkStatus();
 }
 
-absl::Status Obey(DeviceState& device, const std::string& request, std::string& out) {
+absl::Status Execute(DeviceState& device, const std::string& request, std::string& out) {
   if (request == "stat" || request == "planes") {
-    METAROCE_RETURN_IF_ERROR(Visit(device, [&] { WriteDevice(device, out); }));
-    return request == "stat" ? WriteQueuePairs(device, out) : absl::OkStatus();
+    METAROCE_ASSIGN_OR_RETURN(const DeviceTotals totals, SumShards(device));
+    METAROCE_RETURN_IF_ERROR(
+        Visit(device.shards().first(), [&] { WriteDevice(device, totals, out); }));
+    if (request == "planes") return absl::OkStatus();
+    for (const auto& shard : device.shards().all()) {
+      METAROCE_RETURN_IF_ERROR(WriteQueuePairs(*shard, out));
+    }
+    return absl::OkStatus();
   }
   const std::pair<std::string, std::string> words =
       absl::StrSplit(request, absl::MaxSplits(' ', 1));
@@ -234,20 +267,16 @@ absl::Status Obey(DeviceState& device, const std::string& request, std::string& 
     return absl::InvalidArgumentError(
         "it does not know that request; it may be of another release");
   }
-  absl::Status status;
-  METAROCE_RETURN_IF_ERROR(Visit(device, [&] {
-    status = device.engine().SetDrained(device.driver().Now(), plane, words.first == "drain");
-    // Sending could run the program's callbacks, which under manual progress expect its threads.
-    device.FinishCall(/*transmit=*/false);
-  }));
-  return status;
+  // It sends nothing. That could run the program's callbacks, which under manual progress expect to
+  // be on the program's threads.
+  return device.shards().SetDrained(plane, words.first == "drain", LockPatiently);
 }
 
 }  // namespace
 
 std::string AnswerStat(DeviceState& device, const std::string& request) {
   std::string out;
-  const absl::Status status = Obey(device, request, out);
+  const absl::Status status = Execute(device, request, out);
   if (!status.ok()) return RefuseStat(std::string(status.message()));
   out += "\nend\n";
   return out;

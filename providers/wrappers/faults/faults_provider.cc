@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/random.h"
+#include "base/status.h"
 #include "providers/wrappers/wrapper.h"
 
 namespace metaroce {
@@ -38,6 +39,14 @@ class FaultsProvider final : public ProviderWrapper {
   ~FaultsProvider() override {
     Release(kNever);
     Flush();
+  }
+
+  // Each shard draws from a seed of its own, or all would lose their packets in step.
+  absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
+    METAROCE_ASSIGN_OR_RETURN(std::unique_ptr<Provider> shard, inner().OpenShard());
+    Faults faults = faults_;
+    faults.seed = Random(faults_.seed + shard->info().instance).Next();
+    return WithFaults(std::move(shard), faults);
   }
 
   void Send(Time now, std::span<const Datagram> datagrams) override {

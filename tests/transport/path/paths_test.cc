@@ -79,7 +79,8 @@ class PathsTest : public testing::Test {
 
   SimNetwork network{{.planes = 4}};
   std::unique_ptr<Provider> provider = network.AddHost();
-  LocalPorts ports{*provider, 0};
+  LinkQueues queues;
+  LocalPorts ports{*provider, 0, queues, 0};
   TransportConfig config = {.data_dscp = 8, .flows = 48};
   std::vector<Endpoint> peer = {{.port = 0}, {.port = 1}, {.port = 2}, {.port = 3}};
   EntropyCounter entropy{4};
@@ -214,7 +215,8 @@ TEST(LocalPorts, APortIsBusyWhileEnoughWaitsForItsLink) {
   SimNetwork network({.planes = 2, .link_gbps = 8, .frame_overhead = 100});
   const std::unique_ptr<Provider> provider = network.AddHost();
   const Duration ahead = provider->info().transmit_ahead;
-  LocalPorts ports(*provider, 0);
+  LinkQueues queues;
+  LocalPorts ports(*provider, 0, queues, 0);
   const Time now = network.now();
   EXPECT_EQ(ports.Gbps(0b11), 16);
 
@@ -231,11 +233,36 @@ TEST(LocalPorts, APortIsBusyWhileEnoughWaitsForItsLink) {
   EXPECT_EQ(ports.busy(), 0);
 }
 
+// Each shard sends whenever the port is not busy for it. The first looks far more often.
+TEST(LocalPorts, ShardsShareALinkEvenlyAndKeepItsQueueShort) {
+  SimNetwork network({.link_gbps = 8, .frame_overhead = 0});
+  const std::unique_ptr<Provider> provider = network.AddHost();
+  const Duration ahead = provider->info().transmit_ahead;
+  const Duration burst = ahead / 32;  // A byte takes a nanosecond.
+  LinkQueues queues;
+  std::array<LocalPorts, 2> shards = {{{*provider, 0, queues, 0}, {*provider, 0, queues, 1}}};
+  std::array<Duration, 2> sent = {};
+  const Time start = network.now();
+  const Duration length = 200 * ahead;
+  for (int tick = 0; tick * burst < length; ++tick) {
+    const Time now = start + tick * burst;
+    for (size_t shard = 0; shard < (tick % 5 == 0 ? 2U : 1U); ++shard) {
+      for (shards[shard].Advance(now); shards[shard].busy() == 0; sent[shard] += burst) {
+        shards[shard].OnSent(now, 0, burst.count());
+      }
+    }
+  }
+  EXPECT_GE(sent[0] + sent[1], length);
+  EXPECT_LE(sent[0] + sent[1], length + 2 * ahead);
+  EXPECT_GE(sent[1], length * 4 / 10);
+}
+
 TEST(LocalPorts, AreNeverBusyAtAnUnknownRateUnlessOneIsConfigured) {
   SimNetwork network({.hide_link_rates = true});
   const std::unique_ptr<Provider> provider = network.AddHost();
   for (const double link_gbps : {0, 10}) {
-    LocalPorts ports(*provider, link_gbps);
+    LinkQueues queues;
+    LocalPorts ports(*provider, link_gbps, queues, 0);
     ports.OnSent(network.now(), 0, 1 << 30);
     EXPECT_EQ(ports.Gbps(1), link_gbps);
     EXPECT_EQ(ports.busy() != 0, link_gbps > 0);

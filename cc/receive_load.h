@@ -1,0 +1,49 @@
+#ifndef METAROCE_CC_RECEIVE_LOAD_H_
+#define METAROCE_CC_RECEIVE_LOAD_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "metaroce/config.h"
+#include "metaroce/time.h"
+
+namespace metaroce::cc {
+
+// How much each shard of a device is receiving, so that their rate hints together fit the links
+// (§6.3.1). Each shard writes its own entry and reads the others', a few thousand times a second.
+class ReceiveLoad {
+ public:
+  struct Load {
+    uint32_t senders = 0;
+    double gbps = 0;
+  };
+
+  // Records a shard's load as valid until `expiry`, and returns the sum of the other shards'.
+  Load Exchange(size_t shard, Load own, Time now, Time expiry) {
+    entries_[shard].senders.store(own.senders, std::memory_order_relaxed);
+    entries_[shard].gbps.store(own.gbps, std::memory_order_relaxed);
+    entries_[shard].expiry.store(expiry, std::memory_order_relaxed);
+    Load others;
+    for (size_t i = 0; i < kMaxShards; ++i) {
+      if (i == shard || entries_[i].expiry.load(std::memory_order_relaxed) <= now) continue;
+      others.senders += entries_[i].senders.load(std::memory_order_relaxed);
+      others.gbps += entries_[i].gbps.load(std::memory_order_relaxed);
+    }
+    return others;
+  }
+
+ private:
+  struct Entry {
+    std::atomic<uint32_t> senders = 0;
+    std::atomic<double> gbps = 0;
+    std::atomic<Time> expiry = Time();
+  };
+
+  std::array<Entry, kMaxShards> entries_;
+};
+
+}  // namespace metaroce::cc
+
+#endif  // METAROCE_CC_RECEIVE_LOAD_H_
