@@ -95,15 +95,13 @@ void Baseline::Decrease(uint32_t flow, double amount, Windows& windows) {
       fraction_ = 0;
       return;
     }
-    // Marks and losses may still come from a flow whose window is 0. The next active flow pays
-    // then.
+    // A flow whose window is already 0 may still get marks. The next active one is then reduced.
     const uint32_t reduced = windows.active().FirstFromWrapping(flow);
     windows.SetFwnd(reduced, windows.fwnd(reduced) - 1);
   }
 }
 
-// The flow that gets the next increase: a new one until it has grown (§7.4.2), or else each in
-// turn.
+// The flow to increase next: a new one until it has grown (§7.4.2), or else each in turn.
 std::optional<uint32_t> Baseline::ChooseFlowToGrow(Windows& windows) {
   const uint32_t grown = std::min(parameters_.fast_start_burst, config_.fwnd_max);
   if (bootstrapping_ &&

@@ -55,8 +55,7 @@ class CongestionControl {
   // The rate hint for a data header (§8.2.1), when `unsent` packets are left to send.
   uint32_t DesiredGbps(uint64_t unsent) const;
 
-  // Call when there is data to send. Chooses one of `eligible`. `idle` says that nothing is in
-  // flight.
+  // Call when there is data. Chooses one of `eligible`. `idle` says that nothing is in flight.
   std::optional<Turn> NextTurn(Time now, bool idle, const Bitset256& eligible);
   void OnSent(uint32_t flow, uint32_t packets);
 

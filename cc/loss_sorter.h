@@ -13,12 +13,10 @@ namespace metaroce::cc {
 // what the other rounds lose beyond that is due to congestion.
 //
 // Mistaking random loss for congestion corrects itself: the queue gets shorter, and the loss stays.
-// The opposite mistake would not, so the estimate of random loss decays unless it is measured
-// again.
+// The opposite mistake would not, so the estimate of random loss decays until it is next measured.
 class LossSorter {
  public:
-  // Call once a round, with its mean queueing delay, and the delay that bursts cause without
-  // congestion.
+  // Call once a round, with its mean queueing delay and the delay that bursts alone cause.
   void Update(const AckTally& round, double delay, double burst_delay) {
     peak_delay_ = std::max(delay, kPeakDecay * peak_delay_);
     // A loss shows a round or two after the queue that caused it.

@@ -196,8 +196,7 @@ class Telemetry final : public CongestionController {
       qp.parameters().omega +=
           std::clamp(signals.elapsed - signals.smoothed_rtt, Duration::zero(), a_burst);
     }
-    // Acks leave every flow its `fwnd_floor`, which could keep a small window above QWND_max for
-    // ever.
+    // Acks leave every flow its `fwnd_floor`, which could keep a small window above QWND_max.
     if (signals.qwnd > signals.qwnd_max) qp.SetQwnd(signals.qwnd - 1);
   }
 

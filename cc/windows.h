@@ -47,8 +47,7 @@ class Windows {
   void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room);
 
   // Changing a flow's path with packets in flight would reorder them, which looks like loss. So a
-  // flow that is to move gets no turn until it has none in flight and TakeDrained() has returned
-  // it.
+  // flow that is to move gets no turn until it is empty and TakeDrained() has returned it.
   void Drain(uint32_t flow);
   bool draining() const { return draining_.any(); }
   Bitset256 TakeDrained();
@@ -79,8 +78,7 @@ class Windows {
   Bitset256 active_;
   Bitset256 ready_;
   Bitset256 draining_;
-  Bitset256
-      short_;  // Those without room for a burst. Where bursts are to be whole, they come last.
+  Bitset256 short_;  // Those without window for a burst. With whole_bursts, they come last.
   // The flows that have had a turn in this rotation. A cursor alone could skip some flows for ever,
   // because they are eligible only while their ports are not busy.
   Bitset256 served_;

@@ -38,8 +38,7 @@ class PeerWatch {
 
   // Sends the next hellos, and returns when to call again.
   Time Tick(Time now);
-  // Call after Tick(). If the device is now confirmed to have ended, returns when that was first
-  // suspected.
+  // Call after Tick(). If the device has now surely ended, returns when that was first suspected.
   std::optional<Time> TakeEnd();
 
  private:

@@ -40,8 +40,7 @@ class FlowTimer {
   void SetAckMayWait(bool may_wait) { ack_may_wait_ = may_wait; }
   // `first` says that nothing else was in flight.
   void OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss);
-  // For an ack that reported a packet as delivered or refused. It can only bring the deadline
-  // nearer.
+  // For an ack that newly reports a packet. It can only bring the deadline nearer.
   void OnProgress(Time now, bool una_advanced, const RttEstimator& rtt, bool suspect_loss);
   // Loss has just come to be suspected. This too can only bring the deadline nearer.
   void OnSuspicion(const RttEstimator& rtt) {

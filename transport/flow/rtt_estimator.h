@@ -31,8 +31,7 @@ class RttEstimator {
   // RTT every ack would be too old for ever. Each such ack therefore doubles the deviation, which
   // raises the age limit until one is accepted.
   void WidenDeviation(Duration at_most) {
-    // `smoothed_` can be zero: with a coarse clock, or after a pause as long as the timestamp's
-    // wrap.
+    // `smoothed_` can be zero: with a coarse clock, or if the timestamp wrapped during a pause.
     deviation_ = std::min(2 * deviation_ + std::max(smoothed_, Duration(1)), at_most);
   }
 

@@ -87,8 +87,7 @@ class SendTracker {
   template <typename Settle>
   std::optional<Duration> Apply(const wire::AckPacket& ack, Time echoed, Settle settle);
 
-  // Call after Apply(), to find what needs resending. `settled` is how many packets the ack
-  // settled.
+  // Call after Apply(), to find what to resend. `settled` is how many packets the ack settled.
   void DetectLosses(const wire::AckPacket& ack, const AckTiming& timing, uint32_t settled,
                     uint32_t fwnd, const TransportConfig& config);
 
@@ -98,8 +97,7 @@ class SendTracker {
   // Marks the last packet in flight for resending, as a tail probe (§4.7).
   void ProbeTail();
 
-  // These two count, and mark for resending, the packets in flight for which chosen(packet) is
-  // true.
+  // These two count, and mark for resending, the packets in flight that chosen(packet) accepts.
   template <typename Chosen>
   uint32_t Count(Chosen chosen) const {
     uint32_t count = 0;

@@ -94,7 +94,7 @@ class InboundMessage {
   // The rest are for a whole message.
 
   ReceiveQueue::Result result() const;
-  // Whether a read must not be answered before earlier messages have landed.
+  // Whether a read must not be answered before earlier messages have been placed.
   bool ReadWaits(const TransportConfig& config) const;
   Response ReadResponse(wire::Msn msn) const;
   // Call these at the message's turn. They can fail, since the region may have been destroyed.

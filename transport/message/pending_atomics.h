@@ -22,8 +22,7 @@ class PendingAtomics {
   }
   void Remove() { --count_; }
 
-  // Whether they may touch `memory`. If that is empty, as for a scattered receive, it may be
-  // anywhere.
+  // Whether they may touch `memory`. If that is empty (a scattered receive), it may be anywhere.
   bool MayTouch(const ProgramBytes& memory) const {
     return count_ > 0 &&
            (!memory || (memory.address() < end_ && begin_ < memory.address() + memory.size()));

@@ -20,8 +20,7 @@ class PlacedRanges {
   bool HasLaterThan(uint64_t message) const { return latest_ > message; }
   // The first piece of `range` that a later message has stored; if none, an empty one at its end.
   AddressRange FirstLater(AddressRange range, uint64_t message) const;
-  // No later message may have stored any of `range`. Entries of messages up to `oldest` may be
-  // dropped.
+  // No later message may have stored any of `range`. Messages up to `oldest` may be forgotten.
   void Add(AddressRange range, uint64_t message, uint64_t oldest);
 
   size_t size() const { return entries_.size(); }

@@ -24,8 +24,7 @@ absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list);
 // for later posts, so that its vectors need no new allocation.
 class PostedBuffers {
  public:
-  // Each takes a list that has just passed its check. Refer() keeps pointers to the program's
-  // memory.
+  // Each takes a list that has just passed its check. Refer() points to the program's memory.
   void Refer(std::span<const LocalBuffer> list, const RegionTable& regions);
   // Copies inline data. If the list cannot be read, Gather() will fail.
   void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);

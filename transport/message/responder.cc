@@ -60,8 +60,7 @@ PacketOutcome Responder::Place(const wire::DataPacket& packet, Kind kind, Posted
   InboundMessage& message = messages_[offset];
   InboundMessage::Site site = SiteAt(offset, receive);
   // Another implementation has timed out on a packet that we hold without an ack. The earlier
-  // packet that it waits for may have been refused, and be unable to go while this one fills the
-  // window.
+  // packet that it waits for may have been refused, and need this one's place in the window.
   if (packet.meth.timeout && !context_.peer_has_extensions) site.may_hold = false;
   const auto holds_unacked = [&] {
     return !context_.peer_has_extensions && message.HoldsLast(packet, held_);

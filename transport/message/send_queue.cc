@@ -234,8 +234,7 @@ PacketOutcome SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   const bool for_read = packet.base.opcode == wire::Opcode::kReadResponse;
   if (entry == nullptr || for_read != (At(entry->request.request).operation == Operation::kRead)) {
     ++context_.counters.unmatched_responses;
-    // Without a NAK, the peer would resend the response to a flushed read until its whole QP
-    // failed.
+    // Without a NAK, the peer would resend the response to a flushed read until its QP failed.
     return failure_ ? PacketOutcome::kOperationalError : PacketOutcome::kDropped;
   }
   const PacketId asked = entry->request;

@@ -36,8 +36,7 @@ struct TagOptions {
 // in turn, and accepts or refuses each packet that arrives.
 class TagSet {
  public:
-  // `first_sent` applies to the tags that have none in their options, as does `first_received` in
-  // Start().
+  // `first_sent` is for tags that have none in their options. So is `first_received` in Start().
   TagSet(QueueContext& context, FirstMessage first_sent)
       : context_(context), first_sent_(first_sent) {}
 
@@ -46,8 +45,7 @@ class TagSet {
   bool WasMissed(uint8_t tag) const { return missed_.Test(tag); }
   void Add(uint8_t tag, const TagOptions& options);
   void Start(FirstMessage first_received);
-  // Divides the requests into packets again, for a new MTU. No packet may have been sent or
-  // received.
+  // Divides the requests into packets again, for a new MTU. No data may have flowed yet.
   void Recut();
 
   // These take a tag that was added.

@@ -56,8 +56,7 @@ class PortPairs {
   }
   // The remote ports that may not be used at all. See ConnectionContext::unproven.
   void SetUnproven(PortSet remotes) { unproven_ = remotes; }
-  // Call after any change to our ports, to the peer's, or to which pairs the SilenceWatch finds
-  // dead.
+  // Call after any change to our ports, the peer's, or the pairs that the SilenceWatch finds dead.
   void Reassess();
 
   SilenceWatch& watch() { return watch_; }

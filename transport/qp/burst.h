@@ -63,8 +63,7 @@ class Burst {
   }
 
   // Adds a wire::Train behind `leader`, the last packet added. Packets from index `first_asking` on
-  // request an ack. Returns how many it added, which is fewer if their memory can no longer be
-  // read.
+  // request an ack. Returns how many it added, which is fewer if their memory cannot be read.
   [[nodiscard]] uint32_t AddTrain(const wire::DataPacket& leader, uint32_t packets,
                                   uint32_t first_asking) {
     const uint32_t added = EncodeTrain(context_.engine.regions, leader, context_.engine.framing,

@@ -13,8 +13,7 @@ namespace metaroce::transport {
 namespace {
 
 // With fewer packets than this in flight, a post is sent at once. A write and its flag, or a reply
-// sent while the ack of the previous one is on its way, should not wait a round trip to share a
-// burst.
+// sent while the last one's ack is on its way, should not wait a round trip to share a burst.
 constexpr uint32_t kGatherBehindPackets = 4;
 
 // HRNRs that go on this long may be from a device that no longer has the connection.
@@ -140,8 +139,7 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
     Settle();
     return outcome;
   }
-  // Without wire numbers we treat the peer as another implementation, so it must treat us as one
-  // too.
+  // We treat the peer as another implementation, so it must treat us as one too.
   if (peer_is_final_ && !context_.has_wire_numbers()) return outcome;
   if (!peer_is_final_ || hello.wire_number != context_.theirs.wire_number)
     return HelloOutcome::kNotForUs;
@@ -330,8 +328,7 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   const wire::Layout layout = pdu.layout();
   if (!context_.Owns(pdu.base()) && !layout.Has(wire::kControl)) {
     ++context_.counters.wrong_source_qp;
-    // A peer knows our wire number without a hello only if it was given our Address. Ask for its
-    // own.
+    // A peer knows our wire number without a hello only if it has our Address. Ask for its own.
     const bool knows_us = pdu.base().destination_qp == context_.ours.wire_number;
     if (discovery_ != nullptr && knows_us && !context_.has_wire_numbers()) discovery_->Ask();
     return;
@@ -347,8 +344,7 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   } else if (layout.Has(wire::kSaeth)) {
     if (!recovery_) return;
     const wire::AckPacket ack = pdu.AsAck();
-    // An HRNR does not show that the QP is there: a device also sends them for QPs that do not
-    // exist.
+    // An HRNR is no sign of life: a device also sends them for QPs that do not exist.
     if (ack.describes_flow()) {
       keepalive_->OnHeard(now);
       acked_on_ |= PortBit(from.plane);

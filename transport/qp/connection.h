@@ -115,7 +115,7 @@ class Connection {
   void ReleaseAck() { receiver_.ReleaseAck(); }
 
   // Null unless connected.
-  const Transmitter* transmitter() const { return transmitter_ ? &*transmitter_ : nullptr; }
+  const Transmitter* transmitter() const { return recovery_ ? &*transmitter_ : nullptr; }
   // See Recovery::in_network().
   uint32_t in_network() const { return recovery_ ? recovery_->in_network() : 0; }
   SendState send_state() const { return recovery_ ? recovery_->state() : SendState(); }

@@ -46,8 +46,7 @@ class Discovery {
   // Whether a hello has come from the peer's device, which shows that it is this implementation.
   bool peer_knows_hello() const { return peer_knows_hello_; }
 
-  // These two return whether data may now flow. OnHello() calls join() if there is a connection to
-  // join.
+  // These two return whether data may now flow. OnHello() calls join() for a new connection.
   bool OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
                absl::FunctionRef<void(const PeerTopology&)> join);
   bool OnAck(const wire::AckPacket& ack);

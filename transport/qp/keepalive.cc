@@ -45,8 +45,7 @@ std::optional<Failure> Keepalive::HandleEchoResponse(Time now, const wire::Contr
                  context_.PeerName() + " has failed, been reset or been destroyed");
 }
 
-std::optional<Failure> Keepalive::HandleTimer(Time now) {
-  if (now < next_tick_) return std::nullopt;
+std::optional<Failure> Keepalive::Tick(Time now) {
   tags_.Watch(
       now, [&](uint8_t tag, wire::Msn msn) { Probe(now, kResponseEcho | msn.value(), tag); },
       [&](uint8_t tag) { Probe(now, kKeepaliveEcho, tag, kAboutRequests); });

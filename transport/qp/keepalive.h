@@ -11,9 +11,8 @@
 
 namespace metaroce::transport {
 
-// Detects a failed peer, or a failed tag of the peer's, when no packet is in flight to time out.
-// That is the case for a side that waits for a receive, or for the response to an acknowledged
-// read.
+// Detects a failed peer, or a failed tag of the peer's, when no packet is in flight to time out, as
+// when we only wait for a receive or for the response to an acknowledged read.
 //
 // One timer ticks, many times within the QP's timeout. With the setting `keepalive`, and always
 // while a response is awaited, a silent peer is pinged at each tick until it answers or the QP
@@ -40,13 +39,16 @@ class Keepalive {
   Time deadline() const { return next_tick_; }
   // These two return a failure if the peer is gone. `idle` says that no packet is in flight.
   std::optional<Failure> HandleEchoResponse(Time now, const wire::ControlPacket& echo, bool idle);
-  std::optional<Failure> HandleTimer(Time now);
+  std::optional<Failure> HandleTimer(Time now) {
+    return now >= next_tick_ ? Tick(now) : std::nullopt;
+  }
 
  private:
   bool NeedsTicks() const {
     return tags_.AwaitsPeer() ||
            (context_.config.request_timeout > Duration::zero() && tags_.HasRequests());
   }
+  std::optional<Failure> Tick(Time now);
   void Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload = {});
 
   ConnectionContext& context_;

@@ -24,8 +24,7 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring&
   for (const Contact::Path& path : contact.paths) {
     const size_t remote =
         std::find(hello.hosts.begin(), hello.hosts.end(), path.host) - hello.hosts.begin();
-    // The peer does not know the address that we reach it by. With NAT, its others are no use
-    // either.
+    // The peer does not know the address that we reach it by (NAT), so its others are no use.
     if (remote == hello.hosts.size()) return;
     wiring[path.plane] |= PortBit(remote);
     given |= PortBit(remote);

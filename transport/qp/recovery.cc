@@ -167,8 +167,7 @@ bool Recovery::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   if (check == SendTracker::AckCheck::kMalformed) ++counters.acks_malformed;
   if (check != SendTracker::AckCheck::kAccept) return false;
 
-  // FSNs start at zero on every connection, so only the echoed timestamp reveals an earlier one's
-  // ack.
+  // FSNs start at zero on every connection, so only its echo reveals an ack of an earlier one.
   const Time echoed = now - ack.echo.AgeAt(now);
   const bool ours = echoed >= connected_at_;
   // Time that the ack may have waited in our own socket does not count towards its age, as long as

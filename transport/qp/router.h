@@ -26,8 +26,7 @@ class Router {
   double link_gbps() const { return context_.engine.ports.Gbps(pairs_.usable_ports()); }
 
   // Call before each turn. A QP takes its base port (§7.5.3) only when it first sends. Otherwise
-  // QPs that only receive would advance the counter, and could leave the senders on the same few
-  // ports.
+  // QPs that only receive would advance the counter, and could leave the senders on a few ports.
   void BeginSending() {
     if (!std::exchange(sending_, true)) paths_.AssignFrom(context_.engine.next_base++);
   }

@@ -13,8 +13,7 @@
 namespace metaroce::transport {
 
 // Keeps stale data of an earlier connection out of a new one that has the same QP number. It is
-// needed only where there are no wire numbers, as with another implementation. It tests three
-// things:
+// needed only where there are no wire numbers, as with another implementation. It goes by:
 //
 // 1. Time. Nothing is taken until what was under way as the QP connected has drained.
 // 2. The MSN. Nothing is taken before a packet of a tag's very first message.

@@ -20,8 +20,7 @@ uint32_t CopyThenCrc(uint32_t crc, const std::byte* from, std::byte* to, size_t 
   return ContinueCrc(crc, static_cast<std::byte*>(std::memcpy(to, from, size)), size);
 }
 
-// This may run within MemoryGuard::Run(), so it may not allocate or wait for a static's
-// initialisation.
+// This may run within MemoryGuard::Run(), so it may not allocate or wait to initialise a static.
 size_t AllWays(std::array<CopyWithCrc, 3>& ways) {
   size_t count = 0;
   ways[count++] = CopyThenCrc;
