@@ -115,7 +115,7 @@ plant "a held write succeeds on its ack" transport/qp/connection.cc \
   'peer_holds_writes = peer.holds_writes;' 'peer_holds_writes = false;'
 
 plant "a slot is free before its completion is polled" transport/message/send_queue.cc \
-  'unpolled_(sink.slots_until_polled())' 'unpolled_(false)'
+  'unpolled_.Add();' '' '{unpolled_, std::exchange(unreported_, 0)}' '{}'
 
 plant "a wire number comes back with its QP number" transport/queue_pair_table.cc \
   'QpNumbers{*number, NextWireNumber()}' 'QpNumbers{*number, *number | 1U << 24}'
