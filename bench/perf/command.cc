@@ -27,8 +27,7 @@ struct PerfFlags {
   cli::DeviceFlags device = {};
   // These are read once the others are known.
   std::string test = {};
-  std::optional<std::string> mtu, atomic_type, bind, cpus;
-  bool json = false;
+  std::optional<std::string> mtu, atomic_type, cpus;
 };
 
 cli::FlagGroup TestFlags(PerfFlags& flags) {
@@ -38,7 +37,7 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
   return {
       "The test, which the server takes from its client",
       {TextFlag("TEST", "", flags.test, TestNames() + ". Both ends must name the same."),
-       TextFlag("HOST", "", flags.options.host,
+       TextFlag("HOST", "", flags.options.ends.host,
                 "The server. Without it or --local, be the server, for one client. Either end may "
                 "start first."),
        ValueFlag("-s,--size", "SIZE", kSize, test.size,
@@ -70,21 +69,6 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
                   "within 1 GiB.")}};
 }
 
-cli::FlagGroup EndFlags(PerfFlags& flags) {
-  using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag;
-  return {"Each end",
-          {SwitchFlag("--local", flags.options.local,
-                      "Start both ends here, as two processes with different fault seeds."),
-           ValueFlag("-p,--port", "PORT", kinds::Count{0, UINT16_MAX}, flags.options.port,
-                     "The server's TCP port. With 0 it picks a free one, and prints it."),
-           TextFlag("--bind", "ADDRESS", flags.bind,
-                    "Where the server listens, with no authentication; by default every address."),
-           TextFlag("--cpus", "A,B", flags.cpus,
-                    "Pin the client to CPU A and the server to B, or give none. By default --local "
-                    "gives each half of the CPUs."),
-           SwitchFlag("--json", flags.json, "Print one JSON object instead of the table.")}};
-}
-
 absl::Status CheckTest(const PerfFlags& flags, Parameters& parameters) {
   METAROCE_RETURN_IF_ERROR(cli::Require(!flags.test.empty(), "name a test: " + TestNames()));
   METAROCE_ASSIGN_OR_RETURN(parameters.test, FindTest(CanonicalName(flags.test)));
@@ -103,11 +87,10 @@ absl::Status CheckTest(const PerfFlags& flags, Parameters& parameters) {
 absl::Status CheckPerfFlags(PerfFlags& flags) {
   PerfOptions& options = flags.options;
   METAROCE_RETURN_IF_ERROR(CheckTest(flags, options.parameters));
-  const bool client = !options.host.empty();
-  METAROCE_RETURN_IF_ERROR(
-      cli::CheckRole(client, options.local, flags.bind.has_value(), options.port));
-  options.bind = flags.bind.value_or(options.bind);
-  METAROCE_ASSIGN_OR_RETURN(options.cpus, ReadCpus(flags.cpus, client || options.local, !client));
+  Ends& ends = options.ends;
+  if (ends.host == "") ends.host.reset();
+  METAROCE_RETURN_IF_ERROR(ends.Check());
+  METAROCE_ASSIGN_OR_RETURN(options.cpus, ReadCpus(flags.cpus, !ends.server(), !ends.host));
   if (flags.mtu) flags.device.settings.emplace_back("mtu", *flags.mtu);
   METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(options.config));
   if (flags.mtu) options.parameters.mtu = options.config.transport.mtu;
@@ -116,9 +99,7 @@ absl::Status CheckPerfFlags(PerfFlags& flags) {
 
 class Printer : public Observer {
  public:
-  Printer(bool table, bool any_port) : table_(table), any_port_(any_port) {}
-
-  void Listening(uint16_t port) override { cli::PrintListening(port, !table_, any_port_); }
+  explicit Printer(bool table) : table_(table) {}
 
   void Connected(const Outcome& outcome) override {
     parameters_ = outcome.parameters;
@@ -144,12 +125,11 @@ class Printer : public Observer {
 
  private:
   bool table_;
-  bool any_port_;
   Parameters parameters_;
 };
 
 int Perf(const PerfFlags& flags) {
-  Printer printer(/*table=*/!flags.json, /*any_port=*/flags.options.port == 0);
+  Printer printer(/*table=*/!flags.options.ends.json);
   const Outcome outcome = RunPerf(flags.options, printer);
   printer.Ended(outcome);
   return cli::Finish(outcome.status);
@@ -159,10 +139,13 @@ int Perf(const PerfFlags& flags) {
 
 cli::Subcommand PerfCommand() {
   const auto flags = std::make_shared<PerfFlags>();
+  const cli::Flag cpus = cli::TextFlag("--cpus", "A,B", flags->cpus,
+                                       "Pin the client to CPU A and the server to B, or give none. "
+                                       "By default --local gives each half of the CPUs.");
   return {.name = "perf",
           .summary = "Measure bandwidth or latency, as perftest does",
           .footer = kPerfFooter,
-          .groups = {TestFlags(*flags), EndFlags(*flags),
+          .groups = {TestFlags(*flags), flags->options.ends.Group({cpus}),
                      flags->device.Group("By default, this end's address on the TCP connection. "
                                          "With --local and dpdk, a count of memif links (1).")},
           .check = [flags] { return CheckPerfFlags(*flags); },

@@ -13,7 +13,6 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  virtual void Listening(uint16_t /*port*/) {}
   // Once, when the parameters and the MTU are settled.
   virtual void Connected(const Outcome& /*outcome*/) {}
   // A few times a second, with the messages that this end has completed or received so far.

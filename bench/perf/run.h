@@ -3,30 +3,20 @@
 #ifndef METAROCE_BENCH_PERF_RUN_H_
 #define METAROCE_BENCH_PERF_RUN_H_
 
-#include <cstdint>
-#include <string>
-
 #include "bench/perf/observer.h"
 #include "bench/perf/parameters.h"
 #include "bench/perf/result.h"
+#include "bench/support/ends.h"
 #include "bench/support/process.h"
 #include "metaroce/config.h"
 
 namespace metaroce::bench {
 
-inline constexpr uint16_t kDefaultPerfPort = 18515;
-
 struct PerfOptions {
   // Valid ones. A server uses only the test, and takes the rest from its client.
   Parameters parameters = {};
   Config config = {};
-  // The server to connect to. Without one, and unless `local`, this end is the server.
-  std::string host = {};
-  // Where a server listens. Port 0 takes a free one.
-  std::string bind = "::";
-  uint16_t port = kDefaultPerfPort;
-  // Forks a server and is its client. The caller must have no other thread.
-  bool local = false;
+  Ends ends = {.port = 18515};
   Cpus cpus = {};
 };
 

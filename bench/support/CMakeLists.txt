@@ -1,2 +1,3 @@
-metaroce_layer(bench_support SOURCES memif.cc process.cc round_trips.cc
-               USES metaroce_base metaroce_command PRIVATE absl::str_format)
+metaroce_layer(bench_support SOURCES ends.cc process.cc round_trips.cc
+               USES metaroce metaroce_base metaroce_command
+               PRIVATE absl::str_format)

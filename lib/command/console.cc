@@ -45,12 +45,6 @@ void ShowProgress(std::string_view line) {
   Write(stderr, std::string("\r\x1b[K").append(line));
 }
 
-void PrintListening(uint16_t port, bool json, bool chosen_by_system) {
-  const std::string line = "Waiting for a client on port " + std::to_string(port);
-  if (!json) return Print(line + "\n");
-  (chosen_by_system ? PrintNote : ShowProgress)(line);
-}
-
 int Finish(const absl::Status& status) {
   if (!status.ok()) {
     PrintError(status);

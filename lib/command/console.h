@@ -5,7 +5,6 @@
 
 #include <string_view>
 
-#include <cstdint>
 #include "absl/status/status.h"
 
 namespace metaroce::cli {
@@ -18,10 +17,6 @@ void PrintNote(std::string_view line);
 
 // Shows `line` in place of the last one until something is printed, but only on a terminal.
 void ShowProgress(std::string_view line);
-
-// Says where a server listens. Beside JSON it goes to standard error: for good if the system chose
-// the port, and otherwise as progress.
-void PrintListening(uint16_t port, bool json, bool chosen_by_system);
 
 // Each prints a failure as one line, and returns the exit status: Finish() 1 for a run that failed
 // and else 0, and Refuse() 2 for a wrong command line.

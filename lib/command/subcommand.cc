@@ -10,13 +10,6 @@ absl::Status Takes(absl::string_view name, absl::string_view accepts, absl::stri
                                                  hint.empty() ? "" : "; ", hint));
 }
 
-absl::Status CheckRole(bool host, bool local, bool bind, uint16_t port) {
-  if (host && local) return absl::InvalidArgumentError("give HOST or --local, not both");
-  if (host && port == 0) return Takes("--port", "a whole number from 1 to 65535 at a client", "0");
-  return Require(!bind || !(host || local),
-                 "--bind is for a server, which has no HOST and no --local");
-}
-
 std::string Bytes::Accepts() const {
   return absl::StrCat("a size from ", min, " to ", Format(max), ", such as 4096, 64K or 1M");
 }

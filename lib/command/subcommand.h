@@ -59,9 +59,6 @@ inline absl::Status Require(bool holds, absl::string_view otherwise) {
   return holds ? absl::OkStatus() : absl::InvalidArgumentError(otherwise);
 }
 
-// For a command with a client and a server: whether HOST, --local, --bind and --port go together.
-absl::Status CheckRole(bool host, bool local, bool bind, uint16_t port);
-
 // Two kinds of value that only flags have, beside those of lib/config/kinds.h.
 struct Bytes : kinds::Size {
   std::string Accepts() const;

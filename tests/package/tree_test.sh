@@ -16,7 +16,7 @@ exports() { nm --dynamic --defined-only --demangle --format=just-symbols "$libdi
 # Each name that a library exports in our namespace is a word of a public header.
 for library in libmetaroce.so libmetaroce-{gloo,scenarios}.so; do
   expect "soname: \[$library\.[0-9]+\.[0-9]+\]" readelf --dynamic "$libdir/$library"
-  exports $library | sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/[[(].*//' >names
+  exports "$library" | sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/[[(].*//' >names
   if grep -vE '^metaroce::(scenario::)?[A-Z]' names; then fail "$library exports those"; fi
   grep -rohE '\w+' "$prefix/include" | sort -u >words
   if grep -oE '\w+' names | grep -vxFf words; then fail "$library exports those"; fi

@@ -52,7 +52,7 @@ absl::Status Transfer(const char* title, const Faults& faults, const bench::Cpus
   options.parameters = {.size = kMiB, .duration = kDuration, .verify = true};
   options.config.planes = {std::to_string(kPlanes)};
   options.config.faults = faults;
-  options.local = true;
+  options.ends.local = true;
   options.cpus = cpus;
   METAROCE_ASSIGN_OR_RETURN(options.parameters.test, bench::FindTest("write_bw"));
   cli::Print(absl::StrFormat("\n%s\n", title));

@@ -24,16 +24,14 @@ with 1. The client's count, timeout and thresholds apply.)";
 struct PingFlags {
   Options options = {};
   cli::DeviceFlags device = {};
-  std::optional<std::string> host, bind;
-  bool json = false;
 };
 
 cli::FlagGroup OptionFlags(PingFlags& flags) {
-  using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag;
+  using cli::TextFlag, cli::ValueFlag;
   constexpr cli::Period kTimeouts = {{std::chrono::milliseconds(1), std::chrono::seconds(20)}};
   Plan& plan = flags.options.plan;
-  return {"Options",
-          {TextFlag("HOST", "", flags.host,
+  return {"The test",
+          {TextFlag("HOST", "", flags.options.ends.host,
                     "Addresses of the server, between commas, each tried for 2 s. Without any or "
                     "--local, be the server, for one client."),
            ValueFlag("-c,--count", "N", kinds::Count{1, kMaxCount}, plan.count,
@@ -44,33 +42,24 @@ cli::FlagGroup OptionFlags(PingFlags& flags) {
                      "The most loss that passes, as a ratio or a percentage."),
            ValueFlag("--min-share", "RATIO", kinds::Real{0, 1}, plan.min_share,
                      "The least share of a good plane's speed that passes. Give 0 where planes "
-                     "differ by design."),
-           SwitchFlag("--local", flags.options.local, "Start both ends here, as two processes."),
-           ValueFlag("-p,--port", "PORT", kinds::Count{0, UINT16_MAX}, flags.options.port,
-                     "The server's TCP port. With 0 it picks a free one, and prints it."),
-           TextFlag("--bind", "ADDRESS", flags.bind,
-                    "Where the server listens, with no authentication; by default every address."),
-           SwitchFlag("--json", flags.json, "Print one JSON object instead of the table.")}};
+                     "differ by design.")}};
 }
 
 absl::Status CheckPingFlags(PingFlags& flags) {
   Options& options = flags.options;
-  METAROCE_RETURN_IF_ERROR(
-      cli::CheckRole(flags.host.has_value(), options.local, flags.bind.has_value(), options.port));
-  options.bind = flags.bind.value_or(options.bind);
-  options.hosts = SplitList(flags.host.value_or(""));
-  if (flags.host && (options.hosts.empty() || options.hosts.size() > kMaxPlanes + 1)) {
+  METAROCE_RETURN_IF_ERROR(options.ends.Check());
+  const size_t hosts = SplitList(options.ends.host.value_or("")).size();
+  if (options.ends.host && (hosts == 0 || hosts > kMaxPlanes + 1)) {
     return absl::InvalidArgumentError(absl::StrCat("HOST takes 1 to ", kMaxPlanes + 1,
                                                    " of the server's addresses, between commas"));
   }
   return flags.device.ReadConfig(options.config);
 }
 
-int PingPlanes(const Options& options, bool json) {
-  if (!options.server()) cli::ShowProgress("Measuring the planes");
-  const Outcome outcome =
-      Run(options, [&](uint16_t port) { cli::PrintListening(port, json, options.port == 0); });
-  cli::Print(json ? JsonReport(outcome) : TableReport(outcome));
+int PingPlanes(const Options& options) {
+  if (!options.ends.server()) cli::ShowProgress("Measuring the planes");
+  const Outcome outcome = Run(options);
+  cli::Print(options.ends.json ? JsonReport(outcome) : TableReport(outcome));
   return cli::Finish(outcome.status);
 }
 
@@ -81,10 +70,10 @@ cli::Subcommand PingCommand() {
   return {.name = "ping",
           .summary = "Find a dead, lossy, slow or small-MTU plane between two hosts",
           .footer = kPingFooter,
-          .groups = {OptionFlags(*flags),
+          .groups = {OptionFlags(*flags), flags->options.ends.Group(),
                      flags->device.Group("By default, this end's address on the TCP connection.")},
           .check = [flags] { return CheckPingFlags(*flags); },
-          .run = [flags] { return PingPlanes(flags->options, flags->json); }};
+          .run = [flags] { return PingPlanes(flags->options); }};
 }
 
 }  // namespace metaroce::ping

@@ -1,7 +1,6 @@
 #include "tools/ping/run.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
 #include <utility>
 
@@ -11,8 +10,6 @@
 #include "base/net/wait.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "bench/support/memif.h"
-#include "bench/support/process.h"
 #include "metaroce/channel.h"
 #include "tools/ping/ports.h"
 #include "tools/ping/prober.h"
@@ -49,20 +46,23 @@ std::vector<std::string> AddressesOf(const Provider& provider, const Side& side)
   return addresses;
 }
 
-// One end of a run.
-class End {
+class PingEnd final : public bench::End {
  public:
-  End(Config config, const Plan& plan, Outcome& outcome)
-      : config_(std::move(config)), plan_(plan), outcome_(outcome) {}
+  PingEnd(Config config, bool server, const Plan& plan, Outcome& outcome)
+      : config_(std::move(config)), server_(server), plan_(plan), outcome_(outcome) {}
 
-  // Finds a wrong plane before anyone is kept waiting for a connection.
-  absl::Status OpenEarly() {
-    const bool by_default = config_.planes.empty() && config_.provider != "dpdk";
-    return by_default ? absl::OkStatus() : Open();
+  absl::Status Open() override {
+    METAROCE_ASSIGN_OR_RETURN(ports_, OpenPorts(config_));
+    return absl::OkStatus();
   }
 
+  absl::Status Run(Channel channel) override {
+    return server_ ? Serve(std::move(channel)) : Probe(std::move(channel));
+  }
+
+ private:
   absl::Status Probe(Channel channel) {
-    METAROCE_ASSIGN_OR_RETURN(const Side server, Meet(channel));
+    METAROCE_ASSIGN_OR_RETURN(const Side server, ExchangeSides(channel));
     Provider& provider = *ports_.provider;
     const TransportConfig settings = SettingsFor(config_, server);
     const Clock clock = {Now, [&](Time until) { SleepOn(provider, until); }};
@@ -90,14 +90,14 @@ class End {
   }
 
   absl::Status Serve(Channel channel) {
-    METAROCE_ASSIGN_OR_RETURN(const Side client, Meet(channel));
+    METAROCE_ASSIGN_OR_RETURN(const Side client, ExchangeSides(channel));
     Provider& provider = *ports_.provider;
     Responder responder(provider, ports_.side, client, SettingsFor(config_, client));
-    for (Time heard = Now(); Now() < heard + kIdleLimit;) {
+    for (Time last_probe = Now(); Now() < last_probe + kIdleLimit;) {
       const Time until = Now() + kChannelInterval;
       for (Time now = Now(); now < until; now = Now()) {
         if (responder.Step(now) > 0) {
-          heard = now;
+          last_probe = now;
         } else {
           SleepOn(provider, until);
         }
@@ -113,18 +113,12 @@ class End {
         "the client at ", outcome_.peer, " has been silent for ", kIdleLimit.count(), " s"));
   }
 
- private:
-  absl::Status Open() {
-    METAROCE_ASSIGN_OR_RETURN(ports_, OpenPorts(config_));
-    return absl::OkStatus();
-  }
-
   // A failure to send shows when the answer is awaited.
   static void Tell(Channel& channel, std::string_view word, const std::string& body) {
     channel.Send(std::string(word) + body).IgnoreError();
   }
 
-  absl::StatusOr<Side> Meet(Channel& channel) {
+  absl::StatusOr<Side> ExchangeSides(Channel& channel) {
     outcome_.peer = channel.peer();
     if (config_.planes.empty()) config_.planes = {channel.local_host()};
     if (absl::Status opened = ports_.provider ? absl::OkStatus() : Open(); !opened.ok()) {
@@ -145,7 +139,7 @@ class End {
       return absl::AbortedError(
           absl::StrCat(outcome_.peer, " failed: ", BodyOf(message, kFailureWord)));
     }
-    if (!message.starts_with(kSideWord)) return Confused();
+    if (!message.starts_with(kSideWord)) return UnexpectedMessage();
     absl::StatusOr<Side> side = DecodeSide(message.substr(kSideWord.size()));
     if (side.ok()) return side;
     return absl::InvalidArgumentError(
@@ -153,7 +147,7 @@ class End {
   }
 
   absl::Status TakeVerdict(const std::string& message) const {
-    if (!message.starts_with(kVerdictWord)) return Confused();
+    if (!message.starts_with(kVerdictWord)) return UnexpectedMessage();
     const std::string text = BodyOf(message, kVerdictWord);
     return text.empty() ? absl::OkStatus() : absl::UnavailableError(text);
   }
@@ -162,13 +156,14 @@ class End {
     return Printable(message.substr(word.size(), kMostTextBytes));
   }
 
-  absl::Status Confused() const {
+  absl::Status UnexpectedMessage() const {
     return absl::FailedPreconditionError(absl::StrCat(
         outcome_.peer,
         " sent something unexpected; run the same version of metaroce ping at both ends"));
   }
 
   Config config_;
+  bool server_;
   const Plan& plan_;
   Outcome& outcome_;
   OpenedPorts ports_;
@@ -195,61 +190,18 @@ absl::StatusOr<Channel> ConnectToAny(const std::vector<std::string>& hosts, uint
   }
 }
 
-absl::Status RunClient(const Options& options, Outcome& outcome) {
-  End end(options.config, options.plan, outcome);
-  METAROCE_RETURN_IF_ERROR(end.OpenEarly());
-  METAROCE_ASSIGN_OR_RETURN(Channel channel, ConnectToAny(options.hosts, options.port));
-  return end.Probe(std::move(channel));
-}
-
-absl::StatusOr<Channel> AcceptOne(const Options& options,
-                                  const std::function<void(uint16_t)>& listening) {
-  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.bind, options.port));
-  listening(listener.port());
-  return listener.Accept();
-}
-
-absl::Status RunServer(const Options& options, const std::function<void(uint16_t)>& listening,
-                       Outcome& outcome) {
-  End end(options.config, options.plan, outcome);
-  METAROCE_RETURN_IF_ERROR(end.OpenEarly());
-  METAROCE_ASSIGN_OR_RETURN(Channel channel, AcceptOne(options, listening));
-  return end.Serve(std::move(channel));
-}
-
-absl::Status RunLocal(const Options& options, Outcome& outcome) {
-  Config client = options.config;
-  Config server = options.config;
-  // With one seed, both ends would damage their nth packets alike.
-  server.faults.seed = ~server.faults.seed;
-  server.capture.clear();
-  if (client.provider == "dpdk") METAROCE_RETURN_IF_ERROR(bench::JoinByMemif(client, server));
-
-  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open("127.0.0.1", 0));
-  // It prints nothing: its errors reach the client over the channel.
-  const auto serve = [&] {
-    absl::StatusOr<Channel> channel = Channel::Connect("127.0.0.1", listener.port());
-    if (!channel.ok()) return EXIT_FAILURE;
-    Outcome unseen;
-    End(server, options.plan, unseen).Serve(*std::move(channel)).IgnoreError();
-    return EXIT_SUCCESS;
-  };
-  METAROCE_ASSIGN_OR_RETURN(bench::ChildProcess child, bench::ChildProcess::Start(serve));
-  METAROCE_ASSIGN_OR_RETURN(Channel channel, listener.Accept(Channel::kDefaultTimeout));
-  absl::Status status = End(client, options.plan, outcome).Probe(std::move(channel));
-  status.Update(child.Join(Channel::kDefaultTimeout));
-  return status;
-}
-
 }  // namespace
 
-Outcome Run(const Options& options, const std::function<void(uint16_t)>& listening) {
+Outcome Run(const Options& options) {
+  const bench::Ends& ends = options.ends;
   Outcome outcome;
-  if (options.server()) {
-    outcome.status = RunServer(options, listening, outcome);
-  } else {
-    outcome.status = options.local ? RunLocal(options, outcome) : RunClient(options, outcome);
-  }
+  const auto make_end = [&](Config config, bool forked) {
+    if (forked) config.capture.clear();
+    return std::make_unique<PingEnd>(std::move(config), forked || ends.server(), options.plan,
+                                     outcome);
+  };
+  outcome.status = bench::RunEnds(ends, options.config, make_end,
+                                  [&] { return ConnectToAny(SplitList(*ends.host), ends.port); });
   return outcome;
 }
 

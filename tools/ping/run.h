@@ -6,13 +6,12 @@
 #ifndef METAROCE_TOOLS_PING_RUN_H_
 #define METAROCE_TOOLS_PING_RUN_H_
 
-#include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "bench/support/ends.h"
 #include "metaroce/config.h"
 #include "tools/ping/diagnosis.h"
 #include "tools/ping/measurement.h"
@@ -23,15 +22,7 @@ namespace metaroce::ping {
 struct Options {
   Plan plan = {};
   Config config = {};
-  // Addresses of the server, of which the first that answers is used. Without any, and unless
-  // `local`, this end is the server.
-  std::vector<std::string> hosts = {};
-  std::string bind = "::";
-  uint16_t port = 18517;
-  // Forks a server and is its client. The caller must have no other thread.
-  bool local = false;
-
-  bool server() const { return !local && hosts.empty(); }
+  bench::Ends ends = {.port = 18517};  // `host` has addresses between commas.
 };
 
 struct Outcome {
@@ -48,7 +39,7 @@ struct Outcome {
   std::optional<Distance> distance = {};
 };
 
-Outcome Run(const Options& options, const std::function<void(uint16_t port)>& listening);
+Outcome Run(const Options& options);
 
 }  // namespace metaroce::ping
 

@@ -120,7 +120,7 @@ absl::Status CheckMeeting(const Launched& launched, Meeting& out) {
   out.root = launched.root.value_or("");
   METAROCE_RETURN_IF_ERROR(
       cli::Require(out.rank == 0 || !out.root.empty(), "give rank 0's address with --root"));
-  return cli::CheckRole(/*host=*/out.rank != 0, /*local=*/false, /*bind=*/false, out.port);
+  return cli::Require(out.rank == 0 || out.port != 0, "only rank 0 can have --port 0");
 }
 
 absl::Status CheckValidateFlags(ValidateFlags& flags) {
