@@ -19,8 +19,8 @@
 #include <utility>
 #include <vector>
 
-#include "lib/adapters/gloo/hub.h"
-#include "lib/adapters/gloo/link.h"
+#include "lib/adapters/gloo/dispatcher.h"
+#include "lib/adapters/gloo/peer_connection.h"
 #include "lib/adapters/gloo/transfer.h"
 
 namespace metaroce::gloo_transport {

@@ -6,7 +6,7 @@
 
 #include "gloo/transport/context.h"
 #include "gmock/gmock.h"
-#include "lib/adapters/gloo/link.h"
+#include "lib/adapters/gloo/peer_connection.h"
 #include "tests/lib/adapters/gloo/collectives.h"
 
 namespace metaroce::gloo_test {

@@ -1,4 +1,4 @@
-#include "lib/adapters/gloo/hub.h"
+#include "lib/adapters/gloo/dispatcher.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 
 #include "base/process/thread.h"
 #include "base/status.h"
-#include "lib/adapters/gloo/link.h"
+#include "lib/adapters/gloo/peer_connection.h"
 
 namespace metaroce::gloo_transport {
 namespace {

@@ -1,4 +1,4 @@
-#include "lib/adapters/gloo/link.h"
+#include "lib/adapters/gloo/peer_connection.h"
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
 // The queue pair between two ranks. Tag 0 carries messages, in order. Tag 1 carries the reads that
 // move large transfers, so that no message waits behind one. Every call needs the hub's lock.
 
-#ifndef METAROCE_LIB_ADAPTERS_GLOO_LINK_H_
-#define METAROCE_LIB_ADAPTERS_GLOO_LINK_H_
+#ifndef METAROCE_LIB_ADAPTERS_GLOO_PEER_CONNECTION_H_
+#define METAROCE_LIB_ADAPTERS_GLOO_PEER_CONNECTION_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/adapters/gloo/hub.h"
+#include "lib/adapters/gloo/dispatcher.h"
 #include "metaroce/queue_pair.h"
 
 namespace metaroce::gloo_transport {
@@ -152,4 +152,4 @@ class Link {
 
 }  // namespace metaroce::gloo_transport
 
-#endif  // METAROCE_LIB_ADAPTERS_GLOO_LINK_H_
+#endif  // METAROCE_LIB_ADAPTERS_GLOO_PEER_CONNECTION_H_

@@ -3,8 +3,8 @@
 // Of the threads that wait, one at a time leads: it takes the completions and handles them for all.
 // When none waits the hub's own thread does, so that a posted receive needs no call to be filled.
 
-#ifndef METAROCE_LIB_ADAPTERS_GLOO_HUB_H_
-#define METAROCE_LIB_ADAPTERS_GLOO_HUB_H_
+#ifndef METAROCE_LIB_ADAPTERS_GLOO_DISPATCHER_H_
+#define METAROCE_LIB_ADAPTERS_GLOO_DISPATCHER_H_
 
 #include <atomic>
 #include <condition_variable>
@@ -100,4 +100,4 @@ class Hub {
 
 }  // namespace metaroce::gloo_transport
 
-#endif  // METAROCE_LIB_ADAPTERS_GLOO_HUB_H_
+#endif  // METAROCE_LIB_ADAPTERS_GLOO_DISPATCHER_H_
