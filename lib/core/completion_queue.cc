@@ -139,7 +139,10 @@ void CompletionQueue::RequestNotification(Notify which) {
     const std::lock_guard hold(state_->ring.mutex());
     state_->ring.RequestNotification(which);
   }
-  HandOverAll(*state_.shared());
+  VisitOthers(*state_.shared(), [](Shard& shard) { shard.HandOver(); });
+  const LockedShard own = state_->place.Lock();
+  own->HandOver();
+  own->WakeForOutput();
 }
 
 absl::Status CompletionQueue::Resize(uint32_t capacity) {

@@ -96,6 +96,10 @@ class alignas(128) Shard {
     if (thread_ != nullptr) thread_->Arm();
     return thread_ != nullptr;
   }
+  // Has the thread send what was posted but not sent, without waiting for its next tick.
+  void WakeForOutput() {
+    if (thread_ != nullptr && engine().HasOutput()) thread_->Wake();
+  }
 
  private:
   static constexpr int kMaxStepsPerPoll = 32;
