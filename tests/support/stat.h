@@ -8,7 +8,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdint>
 #include <filesystem>
+#include <map>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -44,6 +47,22 @@ inline std::string AnswerTo(const std::string& path, const std::string& bytes) {
     answer.append(part.data(), size);
   }
   return answer;
+}
+
+// For each device of this process, a counter of its QPs summed by shard.
+inline std::vector<std::map<uint64_t, uint64_t>> BytesByShard(const std::string& counter) {
+  std::vector<std::map<uint64_t, uint64_t>> devices;
+  for (const std::string& path : StatSockets()) {
+    std::map<uint64_t, uint64_t>& shards = devices.emplace_back();
+    std::istringstream answer(AnswerTo(path, "stat\n"));
+    for (std::string line; std::getline(answer, line);) {
+      const auto field = [&](const std::string& key) {
+        return std::stoull(line.substr(line.find('\t' + key + '=') + key.size() + 2));
+      };
+      if (line.starts_with("qp\t")) shards[field("shard")] += field(counter);
+    }
+  }
+  return devices;
 }
 
 }  // namespace metaroce::test

@@ -6,7 +6,8 @@ if(NOT EXISTS ${METAROCE_GLOO_INCLUDE_DIR}/gloo OR NOT EXISTS ${METAROCE_GLOO_LI
 endif()
 
 metaroce_layer(gloo
-  SOURCES adapter.cc dispatcher.cc group.cc packed_address.cc peer_connection.cc transfer.cc
+  SOURCES adapter.cc cores.cc dispatcher.cc further_shards.cc group.cc message.cc packed_address.cc
+          peer_connection.cc striped_reads.cc transfer.cc
   USES metaroce ${METAROCE_GLOO_LIBRARY}
   PRIVATE metaroce_base Threads::Threads)
 target_include_directories(metaroce_gloo SYSTEM PUBLIC ${METAROCE_GLOO_INCLUDE_DIR})

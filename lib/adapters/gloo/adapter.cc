@@ -28,7 +28,7 @@ using Milliseconds = std::chrono::milliseconds;
 
 static_assert(kPackedAddressBytes <= base::Address::kMaxByteSize);
 
-// Far enough off to stand for none, and near enough to count in nanoseconds.
+// Long enough to stand for no timeout, and short enough not to overflow in nanoseconds.
 constexpr Milliseconds kLongestTimeout = std::chrono::hours(24 * 365 * 100);
 
 void ThrowIfError(const absl::Status& status) {
@@ -63,8 +63,8 @@ std::span<std::byte> Part(void* data, size_t size, size_t offset, size_t length)
 // Each buffer keeps its context alive, and so the connections open.
 class GlooContext final : public base::Context, public std::enable_shared_from_this<GlooContext> {
  public:
-  GlooContext(std::shared_ptr<Hub> hub, int own_rank, int ranks)
-      : Context(own_rank, ranks), group_(new Group(std::move(hub), own_rank, ranks)) {
+  GlooContext(std::shared_ptr<Dispatcher> dispatcher, int own_rank, int ranks)
+      : Context(own_rank, ranks), group_(new Group(std::move(dispatcher), own_rank, ranks)) {
     setTimeout(::gloo::kNoTimeout);
   }
 
@@ -96,7 +96,7 @@ class GlooContext final : public base::Context, public std::enable_shared_from_t
   const std::unique_ptr<Group, DeleteAtHome> group_;
 };
 
-// What a buffer has under way. The group's threads change it, so a forked child may find it broken.
+// A buffer's pending transfers. Other threads change them, so a forked child must not destroy them.
 struct Transfers {
   using Owner = std::unique_ptr<Transfers, DeleteAtHome>;
 
@@ -252,10 +252,10 @@ class GlooPair final : public PairOfThisGloo<base::Pair> {
 };
 
 std::unique_ptr<base::Pair>& GlooContext::createPair(int peer) {
-  const Milliseconds patience = getTimeout() == ::gloo::kNoTimeout
-                                    ? kLongestTimeout
-                                    : std::min(getTimeout(), kLongestTimeout);
-  std::vector<char> address = ValueOrThrow(group().AddPeer(peer, patience));
+  const Milliseconds close_timeout = getTimeout() == ::gloo::kNoTimeout
+                                         ? kLongestTimeout
+                                         : std::min(getTimeout(), kLongestTimeout);
+  std::vector<char> address = ValueOrThrow(group().AddPeer(peer, close_timeout));
   return pairs_[peer] = std::make_unique<GlooPair>(weak_from_this(), peer, std::move(address));
 }
 
@@ -265,9 +265,10 @@ std::unique_ptr<base::UnboundBuffer> GlooContext::createUnboundBuffer(void* data
 
 class GlooDevice final : public base::Device {
  public:
-  explicit GlooDevice(std::shared_ptr<Hub> hub) : hub_(std::move(hub)) {}
+  explicit GlooDevice(std::shared_ptr<Dispatcher> dispatcher)
+      : dispatcher_(std::move(dispatcher)) {}
 
-  metaroce::Device& device() const { return hub_->device(); }
+  metaroce::Device& device() const { return dispatcher_->device(); }
 
   std::string str() const override {
     return absl::StrCat("metaroce, ", device().config().provider, ", ",
@@ -283,12 +284,12 @@ class GlooDevice final : public base::Device {
   }
   std::shared_ptr<base::Context> createContext(int rank, int size) override {
     ThrowIfInherited(home_);
-    return std::make_shared<GlooContext>(hub_, rank, size);
+    return std::make_shared<GlooContext>(dispatcher_, rank, size);
   }
 
  private:
   HomeProcess home_;
-  const std::shared_ptr<Hub> hub_;
+  const std::shared_ptr<Dispatcher> dispatcher_;
   const std::string no_bus_;
 };
 
@@ -305,7 +306,7 @@ std::shared_ptr<::gloo::transport::Device> CreateGlooDevice(const Config& config
 
 std::shared_ptr<::gloo::transport::Device> CreateGlooDevice(Device device) {
   return std::make_shared<gloo_transport::GlooDevice>(
-      gloo_transport::ValueOrThrow(gloo_transport::Hub::Open(std::move(device))));
+      gloo_transport::ValueOrThrow(gloo_transport::Dispatcher::Open(std::move(device))));
 }
 
 Device& DeviceBehind(const ::gloo::transport::Device& device) {

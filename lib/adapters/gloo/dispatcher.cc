@@ -17,18 +17,22 @@ using Clock = std::chrono::steady_clock;
 constexpr uint32_t kInboxBlocks = 256;
 // Nothing interrupts CompletionQueue::Wait(), so a leader sees an abort this late at worst.
 constexpr Duration kLongestLead = std::chrono::milliseconds(20);
+// How long a leader polls before it sleeps, where it cannot use CompletionQueue::Wait(). A transfer
+// that is too small to be cut into pieces should end within it.
+constexpr Duration kLeaderSpin = std::chrono::microseconds(100);
 // How often our thread looks whether the waiters have left.
 constexpr Duration kWatchInterval = std::chrono::milliseconds(2);
 
 }  // namespace
 
-Hub::Hub(Device device, ProtectionDomain domain, CompletionQueue cq, SharedReceiveQueue receives)
+Dispatcher::Dispatcher(Device device, ProtectionDomain domain, CompletionQueue cq,
+                       SharedReceiveQueue receives)
     : device_(std::move(device)),
       domain_(std::move(domain)),
       cq_(std::move(cq)),
       receives_(std::move(receives)) {}
 
-absl::StatusOr<std::shared_ptr<Hub>> Hub::Open(Device device) {
+absl::StatusOr<std::shared_ptr<Dispatcher>> Dispatcher::Open(Device device) {
   if (device.config().progress != Progress::kAutomatic) {
     return absl::InvalidArgumentError(
         "Gloo needs `progress` to be automatic, since a rank must answer while it computes");
@@ -38,14 +42,14 @@ absl::StatusOr<std::shared_ptr<Hub>> Hub::Open(Device device) {
                             device.CreateCompletionQueue({.capacity = 1U << 30}));
   METAROCE_ASSIGN_OR_RETURN(SharedReceiveQueue receives,
                             domain.CreateSharedReceiveQueue({.depth = kInboxBlocks}));
-  std::shared_ptr<Hub> hub(
-      new Hub(std::move(device), std::move(domain), std::move(cq), std::move(receives)),
+  std::shared_ptr<Dispatcher> dispatcher(
+      new Dispatcher(std::move(device), std::move(domain), std::move(cq), std::move(receives)),
       DeleteAtHome());
-  METAROCE_RETURN_IF_ERROR(hub->Start());
-  return hub;
+  METAROCE_RETURN_IF_ERROR(dispatcher->Start());
+  return dispatcher;
 }
 
-absl::Status Hub::Start() {
+absl::Status Dispatcher::Start() {
   for (uint32_t i = 0; i < kInboxBlocks; ++i) {
     METAROCE_ASSIGN_OR_RETURN(Block block, TakeBlock());
     METAROCE_RETURN_IF_ERROR(receives_.Receive(block.region, {.id = i}));
@@ -53,13 +57,14 @@ absl::Status Hub::Start() {
   }
   // Only the first Arm() can fail.
   METAROCE_RETURN_IF_ERROR(cq_.Arm().status());
-  if (!wake_.valid()) return absl::ResourceExhaustedError("cannot open an eventfd");
+  if (!wake_.valid() || !further_shards_.valid())
+    return absl::ResourceExhaustedError("cannot open an eventfd");
   METAROCE_ASSIGN_OR_RETURN(thread_, StartThread("metaroce-gloo", [this] { Run(); }));
   exit_hook_.emplace([this] { AwaitLeaving(); });
   return absl::OkStatus();
 }
 
-Hub::~Hub() {
+Dispatcher::~Dispatcher() {
   if (!thread_.joinable()) return;
   exit_hook_.reset();
   {
@@ -70,7 +75,7 @@ Hub::~Hub() {
   thread_.join();
 }
 
-absl::StatusOr<Block> Hub::TakeBlock() {
+absl::StatusOr<Block> Dispatcher::TakeBlock() {
   if (!spare_.empty()) {
     Block block = std::move(spare_.back());
     spare_.pop_back();
@@ -82,101 +87,149 @@ absl::StatusOr<Block> Hub::TakeBlock() {
   return Block{std::move(bytes), std::move(region)};
 }
 
-void Hub::Run() {
+void Dispatcher::Run() {
   for (Lock lock = Hold();; lock.lock()) {
     if (exit_ == Exit::kBegun) Leave(lock);
     if (stopping_) return;
-    std::array<pollfd, 2> entries = {{{wake_.fd(), POLLIN, 0}, {-1, POLLIN, 0}}};
-    const bool on_duty = !std::exchange(visited_, false) && !led_;
-    if (on_duty) {
+    std::array<pollfd, 3> entries = {{{wake_.fd(), POLLIN, 0}, {-1, POLLIN, 0}, {-1, POLLIN, 0}}};
+    const bool takes_over = !std::exchange(had_waiter_, false) && !has_leader_;
+    if (takes_over) {
       Drain();
       entries[1].fd = cq_.Arm().value_or(-1);
+      entries[2].fd = further_shards_.Arm();
     }
     lock.unlock();
-    WaitForEvents(entries, on_duty ? Duration::max() : kWatchInterval);
+    WaitForEvents(entries, takes_over ? Duration::max() : kWatchInterval);
     if (entries[0].revents != 0) wake_.Clear();
   }
 }
 
-bool Hub::WaitUntil(Lock& lock, Time deadline, const std::function<bool()>& done) {
+bool Dispatcher::WaitUntil(Lock& lock, Time deadline, const std::function<bool()>& done) {
   while (!done()) {
     const Duration left = std::min(deadline - Clock::now(), kLongestLead);
     if (left <= Duration::zero()) break;
-    if (led_) {
+    if (has_leader_) {
       changed_.wait_for(lock, left);
     } else {
       Lead(lock, left);
     }
   }
-  // The caller may now compute for long, or end. So start what can start, and send what is queued.
-  if (!led_) Drain();
-  visited_ = true;
+  // The caller may now compute for a long time, or exit. So start the transfers that can start, and
+  // send what is queued.
+  if (!has_leader_) Drain();
+  had_waiter_ = true;
   return done();
 }
 
-void Hub::Lead(Lock& lock, Duration timeout) {
-  led_ = true;
+void Dispatcher::Lead(Lock& lock, Duration timeout) {
+  has_leader_ = true;
+  // Further shards carry nothing until a leader has handled the peer's kStripes, so none can come
+  // into use during this wait.
+  const bool one_shard = !further_shards_.in_use();
   lock.unlock();
-  const absl::StatusOr<Completion> completion = cq_.Wait(timeout);
+  std::optional<Completion> completion;
+  if (!one_shard) {
+    completion = WaitOnAllShards(timeout);
+  } else if (absl::StatusOr<Completion> taken = cq_.Wait(timeout); taken.ok()) {
+    completion = *std::move(taken);
+  }
   lock.lock();
-  led_ = false;
-  leads_.fetch_add(1, std::memory_order_relaxed);
-  if (completion.ok()) Handle(*completion);
+  has_leader_ = false;
+  leader_rounds_.fetch_add(1, std::memory_order_relaxed);
+  DrainFurtherShards();
+  if (completion) HandleFromMainQueue(*completion);
+  if (!deferred_failures_.empty()) Drain();
   Wake();
 }
 
-void Hub::Drain() {
-  std::array<Completion, 16> batch;
-  for (size_t taken = batch.size(); taken == batch.size();) {
-    taken = cq_.Poll(batch).value_or(0);
-    for (size_t i = 0; i < taken; ++i) Handle(batch[i]);
-    if (taken > 0) Wake();
+// Returns a completion of the main queue, or nothing as soon as any queue may have one.
+std::optional<Completion> Dispatcher::WaitOnAllShards(Duration timeout) {
+  const Time start = Clock::now();
+  Duration spent = {};
+  for (Completion completion; spent < std::min(timeout, kLeaderSpin);
+       spent = Clock::now() - start) {
+    if (cq_.Poll({&completion, 1}).value_or(0) > 0) return completion;
+    if (further_shards_.notified()) return std::nullopt;
   }
+  std::array<pollfd, 2> entries = {
+      {{cq_.Arm().value_or(-1), POLLIN, 0}, {further_shards_.Arm(), POLLIN, 0}}};
+  WaitForEvents(entries, std::max(timeout - spent, Duration::zero()));
+  return std::nullopt;
 }
 
-void Hub::Handle(const Completion& completion) {
-  const bool in_inbox = completion.tag == 0 && completion.operation == Operation::kReceive;
-  if (const auto found = links_.find(completion.qp_number); found != links_.end()) {
-    if (in_inbox && completion.ok()) {
-      found->second->HandleMessage(std::span(inbox_[completion.id].bytes).first(completion.bytes));
-    } else {
-      found->second->HandleCompletion(completion);
+// A failure ends its connection, and so must be handled after all that came before it on any queue,
+// such as the peer's last data and its goodbye. So a further shard's failure is deferred until all
+// queues have been drained once more.
+void Dispatcher::Drain() {
+  std::array<Completion, 16> batch;
+  do {
+    const std::vector<Completion> failures = std::exchange(deferred_failures_, {});
+    DrainFurtherShards();
+    for (size_t taken = batch.size(); taken == batch.size();) {
+      taken = cq_.Poll(batch).value_or(0);
+      for (size_t i = 0; i < taken; ++i) HandleFromMainQueue(batch[i]);
+      if (taken > 0) Wake();
     }
+    for (const Completion& failure : failures) Handle(failure);
+  } while (!deferred_failures_.empty());
+}
+
+void Dispatcher::DrainFurtherShards() {
+  further_shards_.Take([this](const Completion& completion) {
+    completion.ok() ? Handle(completion) : deferred_failures_.push_back(completion);
+    Wake();
+  });
+}
+
+void Dispatcher::HandleFromMainQueue(const Completion& completion) {
+  if (!completion.ok()) DrainFurtherShards();
+  if (completion.tag != 0 || completion.operation != Operation::kReceive) return Handle(completion);
+  const Block& block = inbox_[completion.id];
+  if (!completion.ok()) {
+    Handle(completion);
+  } else if (const auto found = connections_.find(completion.qp_number);
+             found != connections_.end()) {
+    found->second->HandleMessage(std::span(block.bytes).first(completion.bytes));
   }
   // This block's place in the queue is free, so the post cannot fail.
-  if (in_inbox)
-    receives_.Receive(inbox_[completion.id].region, {.id = completion.id}).IgnoreError();
+  receives_.Receive(block.region, {.id = completion.id}).IgnoreError();
 }
 
-void Hub::Settle(Lock& lock, const std::function<std::vector<const Link*>()>& links) {
+void Dispatcher::Handle(const Completion& completion) {
+  const auto found = connections_.find(completion.qp_number);
+  if (found != connections_.end()) found->second->HandleCompletion(completion);
+}
+
+void Dispatcher::AwaitAcks(Lock& lock,
+                           const std::function<std::vector<const PeerConnection*>()>& connections) {
   WaitUntil(lock, kNever, [&] {
-    const std::vector<const Link*> all = links();
-    return std::none_of(all.begin(), all.end(), std::mem_fn(&Link::KeepsUs));
+    const std::vector<const PeerConnection*> all = connections();
+    return std::none_of(all.begin(), all.end(), std::mem_fn(&PeerConnection::AwaitsAcks));
   });
 }
 
-// Our thread does the work, since the one in exit() may hold any lock, or be the leader. If so
-// nobody leads any more, and there is no point in staying.
-void Hub::AwaitLeaving() {
-  constexpr Duration kNap = std::chrono::microseconds(500);
+// Our thread does the work, since the thread in exit() may hold any lock, or be the leader. In that
+// case no completion is handled any more, so this gives up once the leader's rounds stop.
+void Dispatcher::AwaitLeaving() {
+  constexpr Duration kPause = std::chrono::microseconds(500);
   exit_ = Exit::kBegun;
   wake_.Signal();
-  uint32_t leads = leads_;
-  for (Duration stuck = {}; exit_ != Exit::kSettled && stuck < kExitPatience; stuck += kNap) {
-    std::this_thread::sleep_for(kNap);
-    if (const uint32_t now = leads_; std::exchange(leads, now) != now) stuck = {};
+  uint32_t rounds = leader_rounds_;
+  for (Duration stuck = {}; exit_ != Exit::kDone && stuck < kExitPatience; stuck += kPause) {
+    std::this_thread::sleep_for(kPause);
+    if (const uint32_t now = leader_rounds_; std::exchange(rounds, now) != now) stuck = {};
   }
 }
 
-void Hub::Leave(Lock& lock) {
-  for (const auto& [number, link] : links_) link->Leave();
-  Settle(lock, [this] {
-    std::vector<const Link*> all;
-    all.reserve(links_.size());
-    for (const auto& [number, link] : links_) all.push_back(link);
+void Dispatcher::Leave(Lock& lock) {
+  for (const auto& [number, connection] : connections_) connection->Leave();
+  AwaitAcks(lock, [this] {
+    std::vector<const PeerConnection*> all;
+    all.reserve(connections_.size());
+    for (const auto& [number, connection] : connections_) all.push_back(connection);
     return all;
   });
-  exit_ = Exit::kSettled;
+  exit_ = Exit::kDone;
 }
 
 }  // namespace metaroce::gloo_transport

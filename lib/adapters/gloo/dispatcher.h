@@ -1,7 +1,8 @@
-// What all the contexts of one device share: a lock, a completion queue, and memory for messages.
+// Takes a device's completions, and gives each to its connection. It also has what all the contexts
+// of the device share: a lock, the main completion queue, and memory for messages.
 //
-// Of the threads that wait, one at a time leads: it takes the completions and handles them for all.
-// When none waits the hub's own thread does, so that a posted receive needs no call to be filled.
+// Of the threads that wait, one at a time is the leader, which handles the completions for all.
+// When none waits the dispatcher's own thread does, so that a posted receive fills without a call.
 
 #ifndef METAROCE_LIB_ADAPTERS_GLOO_DISPATCHER_H_
 #define METAROCE_LIB_ADAPTERS_GLOO_DISPATCHER_H_
@@ -20,15 +21,12 @@
 
 #include "base/net/wait.h"
 #include "base/process/exit.h"
+#include "lib/adapters/gloo/further_shards.h"
 #include "metaroce/device.h"
 
 namespace metaroce::gloo_transport {
 
-class Link;
-
-// Up to this size a transfer travels inside its first message.
-inline constexpr size_t kMaxEagerBytes = 16 << 10;
-inline constexpr size_t kMaxMessageBytes = kMaxEagerBytes + 64;
+class PeerConnection;
 
 // Registered room for one message.
 struct Block {
@@ -36,18 +34,20 @@ struct Block {
   MemoryRegion region;
 };
 
-class Hub {
+class Dispatcher {
  public:
   using Lock = std::unique_lock<std::mutex>;
 
-  static absl::StatusOr<std::shared_ptr<Hub>> Open(Device device);
-  Hub(Device device, ProtectionDomain domain, CompletionQueue cq, SharedReceiveQueue receives);
-  ~Hub();
+  static absl::StatusOr<std::shared_ptr<Dispatcher>> Open(Device device);
+  Dispatcher(Device device, ProtectionDomain domain, CompletionQueue cq,
+             SharedReceiveQueue receives);
+  ~Dispatcher();
 
   Device& device() { return device_; }
   ProtectionDomain& domain() { return domain_; }
   CompletionQueue& cq() { return cq_; }
   SharedReceiveQueue& receives() { return receives_; }
+  FurtherShards& further_shards() { return further_shards_; }
 
   Lock Hold() { return Lock(mutex_); }
 
@@ -55,44 +55,52 @@ class Hub {
 
   // Handles completions until `done`, and returns whether that came before the deadline.
   bool WaitUntil(Lock& lock, Time deadline, const std::function<bool()>& done);
-  // Waits, for a bounded time, until the peers have all that was sent on these links.
-  void Settle(Lock& lock, const std::function<std::vector<const Link*>()>& links);
+  // Waits, for a bounded time, until the peers have all that was sent on these connections.
+  void AwaitAcks(Lock& lock,
+                 const std::function<std::vector<const PeerConnection*>()>& connections);
   // After a change that no completion caused.
   void Wake() { changed_.notify_all(); }
 
-  void Attach(uint32_t qp_number, Link& link) { links_[qp_number] = &link; }
-  void Detach(uint32_t qp_number) { links_.erase(qp_number); }
+  void Attach(uint32_t qp_number, PeerConnection& connection) {
+    connections_[qp_number] = &connection;
+  }
+  void Detach(uint32_t qp_number) { connections_.erase(qp_number); }
 
   absl::StatusOr<Block> TakeBlock();
   void ReturnBlock(Block block) { spare_.push_back(std::move(block)); }
 
  private:
-  enum class Exit : uint8_t { kNotYet, kBegun, kSettled };
+  enum class Exit : uint8_t { kNotYet, kBegun, kDone };
 
   absl::Status Start();
   void Run();
   void AwaitLeaving();
   void Leave(Lock& lock);
   void Lead(Lock& lock, Duration timeout);
+  std::optional<Completion> WaitOnAllShards(Duration timeout);
   void Drain();
+  void DrainFurtherShards();
+  void HandleFromMainQueue(const Completion& completion);
   void Handle(const Completion& completion);
 
   Device device_;
   ProtectionDomain domain_;
   CompletionQueue cq_;
   SharedReceiveQueue receives_;
+  FurtherShards further_shards_{device_};
+  std::vector<Completion> deferred_failures_;  // Of further shards; see Drain().
   std::vector<Block> inbox_;
   std::vector<Block> spare_;
-  std::unordered_map<uint32_t, Link*> links_;
+  std::unordered_map<uint32_t, PeerConnection*> connections_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  bool led_ = false;
-  bool visited_ = false;  // By a waiter, since our thread last looked.
+  bool has_leader_ = false;
+  bool had_waiter_ = false;  // Since our thread last looked.
   bool stopping_ = false;
   // exit() looks at these two without the lock.
   std::atomic<Exit> exit_ = Exit::kNotYet;
-  std::atomic<uint32_t> leads_ = 0;
+  std::atomic<uint32_t> leader_rounds_ = 0;
   Wakeup wake_;
   std::thread thread_;
   std::optional<ExitHook> exit_hook_;

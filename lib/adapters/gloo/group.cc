@@ -18,111 +18,116 @@ constexpr Duration kProbeInterval = std::chrono::seconds(1);
 
 }  // namespace
 
-Group::Group(std::shared_ptr<Hub> hub, int rank, int size)
-    : hub_(std::move(hub)), rank_(rank), links_(size) {}
+Group::Group(std::shared_ptr<Dispatcher> dispatcher, int rank, int size)
+    : dispatcher_(std::move(dispatcher)), rank_(rank), connections_(size) {}
 
 Group::~Group() {
-  Hub::Lock lock = hub_->Hold();
-  std::vector<const Link*> closing;
-  for (const std::unique_ptr<Link>& link : links_) {
-    if (link == nullptr) continue;
-    link->Close();
-    closing.push_back(link.get());
+  Dispatcher::Lock lock = dispatcher_->Hold();
+  std::vector<const PeerConnection*> closing;
+  for (const std::unique_ptr<PeerConnection>& connection : connections_) {
+    if (connection == nullptr) continue;
+    connection->Close();
+    closing.push_back(connection.get());
   }
-  hub_->Settle(lock, [&] { return closing; });
-  links_.clear();
+  dispatcher_->AwaitAcks(lock, [&] { return closing; });
+  connections_.clear();
 }
 
-absl::StatusOr<std::vector<char>> Group::AddPeer(int peer, Duration patience) {
-  const Hub::Lock lock = hub_->Hold();
-  if (peer < 0 || peer >= std::ssize(links_) || links_[peer] != nullptr) {
+absl::StatusOr<std::vector<char>> Group::AddPeer(int peer, Duration close_timeout) {
+  const Dispatcher::Lock lock = dispatcher_->Hold();
+  if (peer < 0 || peer >= std::ssize(connections_) || connections_[peer] != nullptr) {
     return absl::InvalidArgumentError(absl::StrFormat(
-        "rank %d of %d has a pair already, or does not exist", peer, links_.size()));
+        "rank %d of %d has a pair already, or does not exist", peer, connections_.size()));
   }
-  METAROCE_ASSIGN_OR_RETURN(links_[peer], Link::Open(*hub_, *this, peer, patience));
-  return links_[peer]->address();
+  METAROCE_ASSIGN_OR_RETURN(connections_[peer],
+                            PeerConnection::Open(*dispatcher_, *this, peer, close_timeout));
+  return connections_[peer]->address();
 }
 
 absl::Status Group::Connect(int peer, std::span<const char> address) {
-  const Hub::Lock lock = hub_->Hold();
-  return links_[peer]->Connect(address);
+  const Dispatcher::Lock lock = dispatcher_->Hold();
+  METAROCE_RETURN_IF_ERROR(connections_[peer]->Connect(address));
+  if (connections_[peer]->shares_cores())
+    dispatcher_->further_shards().ShareCoresAmong(++ranks_on_our_cores_);
+  return absl::OkStatus();
 }
 
 bool Group::IsConnected(int peer) {
-  const Hub::Lock lock = hub_->Hold();
-  return links_[peer]->connected() && links_[peer]->error().ok();
+  const Dispatcher::Lock lock = dispatcher_->Hold();
+  return connections_[peer]->connected() && connections_[peer]->error().ok();
 }
 
 void Group::Close(int peer) {
-  Hub::Lock lock = hub_->Hold();
-  links_[peer]->Close();
-  hub_->Settle(lock, [&] { return std::vector<const Link*>{links_[peer].get()}; });
+  Dispatcher::Lock lock = dispatcher_->Hold();
+  connections_[peer]->Close();
+  dispatcher_->AwaitAcks(
+      lock, [&] { return std::vector<const PeerConnection*>{connections_[peer].get()}; });
 }
 
 absl::Status Group::CheckPeer(int peer) const {
-  if (peer >= 0 && peer < std::ssize(links_) && links_[peer] != nullptr &&
-      links_[peer]->connected()) {
+  if (peer >= 0 && peer < std::ssize(connections_) && connections_[peer] != nullptr &&
+      connections_[peer]->connected()) {
     return broken_;
   }
-  return absl::InvalidArgumentError(
-      absl::StrFormat("rank %d of %d has no connection to a rank %d", rank_, links_.size(), peer));
+  return absl::InvalidArgumentError(absl::StrFormat("rank %d of %d has no connection to a rank %d",
+                                                    rank_, connections_.size(), peer));
 }
 
 absl::Status Group::WaitForRoom(int peer, std::optional<Duration> timeout) {
-  Hub::Lock lock = hub_->Hold();
-  const Link& link = *links_[peer];
-  if (!link.backlogged()) return absl::OkStatus();
-  return WaitUntil(lock, timeout, "send", nullptr, [&] { return !link.backlogged(); });
+  Dispatcher::Lock lock = dispatcher_->Hold();
+  const PeerConnection& connection = *connections_[peer];
+  if (!connection.backlogged()) return absl::OkStatus();
+  return WaitUntil(lock, timeout, "send", nullptr, [&] { return !connection.backlogged(); });
 }
 
 absl::Status Group::Send(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes,
                          std::optional<uint64_t> bound_offset) {
-  const Hub::Lock lock = hub_->Hold();
+  const Dispatcher::Lock lock = dispatcher_->Hold();
   METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
-  Link& link = *links_[peer];
+  PeerConnection& connection = *connections_[peer];
   const bool small = bytes.size() <= kMaxEagerBytes;
-  // Some of the bound algorithms end with a notification that the peer does not stay for.
-  const bool unheeded = small && bound_offset && link.closed_by_peer();
-  if (!link.error().ok() && !unheeded) return Break(link.error());
+  // Some of the bound algorithms end with a notification that the peer does not wait for.
+  const bool may_be_dropped = small && bound_offset && connection.closed_by_peer();
+  if (!connection.error().ok() && !may_be_dropped) return Break(connection.error());
 
   Transfer& send = queue.pending.emplace_back(
       Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .peer = peer});
   Header header = {
       .bound = bound_offset.has_value(), .slot = slot, .offset = bound_offset.value_or(0)};
   // A bound send is seldom awaited, so a small one must not need its buffer later.
-  if (small && (header.bound || link.HasCredit())) {
-    link.Send(header, bytes);
-    send.message = link.sent();
+  if (small && (header.bound || connection.HasCredit())) {
+    connection.Send(header, bytes);
+    send.message = connection.sent();
     Finish(send);
-    hub_->Wake();
+    dispatcher_->Wake();
     return absl::OkStatus();
   }
-  if (const absl::Status status = StartMoving(send, bytes, Access::kRemoteRead); !status.ok()) {
+  if (const absl::Status status = Register(send, bytes, Access::kRemoteRead); !status.ok()) {
     return Break(status);
   }
   if (header.bound) send.bound_sender = std::this_thread::get_id();
   header.kind = Kind::kOffer;
   header.id = send.id;
   header.source = send.region->remote();
-  link.Send(header);
+  connection.Send(header);
   return absl::OkStatus();
 }
 
 absl::Status Group::Receive(Queue& queue, std::vector<int> sources, uint64_t slot,
                             std::span<std::byte> bytes) {
-  const Hub::Lock lock = hub_->Hold();
+  const Dispatcher::Lock lock = dispatcher_->Hold();
   // Callers of receive-from-any often list every rank.
   if (sources.size() > 1) std::erase(sources, rank_);
   if (sources.empty()) return absl::InvalidArgumentError("a receive needs a rank to come from");
   for (const int peer : sources) METAROCE_RETURN_IF_ERROR(CheckPeer(peer));
   Transfer& receive = queue.pending.emplace_back(
       Transfer{.queue = &queue, .slot = slot, .bytes = bytes, .sources = std::move(sources)});
-  receive.turn = next_turn_++;
-  Seek(receive);
+  receive.sequence = next_sequence_++;
+  FindSend(receive);
   return absl::OkStatus();
 }
 
-void Group::Seek(Transfer& receive) {
+void Group::FindSend(Transfer& receive) {
   const uint64_t slot = receive.slot;
   const auto [first, last] = arrivals_.equal_range({slot, kUnbound});
   const auto found = std::find_if(
@@ -130,29 +135,29 @@ void Group::Seek(Transfer& receive) {
   if (found != last) {
     const Arrival arrival = std::move(arrivals_.extract(found).mapped());
     Fill(receive, arrival.peer, arrival.header, arrival.payload);
-    hub_->Wake();
+    dispatcher_->Wake();
   } else {
-    receives_.emplace(std::pair(slot, receive.turn), &receive);
-    if (!links_[receive.sources.front()]->error().ok()) FailHopelessReceives();
+    receives_.emplace(std::pair(slot, receive.sequence), &receive);
+    if (!connections_[receive.sources.front()]->error().ok()) FailReceivesWithoutSource();
   }
 }
 
 absl::Status Group::Bind(Queue& queue, int peer, uint64_t slot, std::span<std::byte> bytes) {
-  const Hub::Lock lock = hub_->Hold();
+  const Dispatcher::Lock lock = dispatcher_->Hold();
   if (!targets_.try_emplace({slot, peer}, Target{&queue, bytes}).second) {
     return absl::InvalidArgumentError(
         absl::StrFormat("slot %d of rank %d has a receive buffer already", slot, peer));
   }
   queue.bound = true;
   PlaceArrivals({slot, peer});
-  queue.error.Update(links_[peer]->error());
+  queue.error.Update(connections_[peer]->error());
   return absl::OkStatus();
 }
 
 void Group::OnMessage(int peer, const Header& header, std::span<const std::byte> payload) {
   if (header.kind == Kind::kReceipt) {
-    const auto found = moving_.find(header.id);
-    if (found != moving_.end()) found->second->has_receipt = true;
+    const auto found = registered_.find(header.id);
+    if (found != registered_.end()) found->second->has_receipt = true;
   } else if (header.kind == Kind::kWithdraw) {
     std::erase_if(arrivals_, [&](const auto& each) {
       const Arrival& arrival = each.second;
@@ -193,7 +198,8 @@ bool Group::Place(int peer, const Header& header, std::span<const std::byte> pay
   return true;
 }
 
-// Each is taken out first, since one that does not fit ends the link, and that drops arrivals.
+// Each is taken out first, since one that does not fit ends the connection, and that drops
+// arrivals.
 void Group::PlaceArrivals(const Key& key) {
   while (MayPlace(key) && arrivals_.contains(key)) {
     const Arrival arrival = std::move(arrivals_.extract(arrivals_.lower_bound(key)).mapped());
@@ -203,7 +209,7 @@ void Group::PlaceArrivals(const Key& key) {
 
 void Group::Fill(Transfer& receive, int peer, const Header& header,
                  std::span<const std::byte> payload) {
-  Link& link = *links_[peer];
+  PeerConnection& connection = *connections_[peer];
   receive.peer = peer;
   const bool eager = header.kind == Kind::kEager;
   const uint64_t size = eager ? payload.size() : header.source.size;
@@ -213,32 +219,34 @@ void Group::Fill(Transfer& receive, int peer, const Header& header,
         size > receive.bytes.size() ? absl::StrCat("room for ", receive.bytes.size())
                                     : "begun to receive more from a rank that has gone");
     Fail(receive, absl::OutOfRangeError(reason));
-    return link.GiveUp(reason);
+    return connection.GiveUp(reason);
   }
   if (eager) {
     std::copy(payload.begin(), payload.end(), receive.bytes.begin());
-    link.ReturnCredit();
+    connection.ReturnCredit();
     return Finish(receive);
   }
   receive.offer = header.id;
-  const absl::Status status = StartMoving(receive, receive.bytes.first(size), Access::kLocalWrite);
+  const absl::Status status = Register(receive, receive.bytes.first(size), Access::kLocalWrite);
   if (!status.ok()) return Fail(receive, status);
-  link.Read(receive.id, receive.region->local(), header);
+  connection.Read(receive.id, receive.region->local(), header);
 }
 
-absl::Status Group::StartMoving(Transfer& transfer, std::span<std::byte> bytes, Access access) {
-  METAROCE_ASSIGN_OR_RETURN(transfer.region,
-                            hub_->domain().RegisterUnwatched(bytes.data(), bytes.size(), access));
-  while (!moving_.try_emplace(next_id_, &transfer).second) ++next_id_;
-  transfer.id = next_id_++;
+absl::Status Group::Register(Transfer& transfer, std::span<std::byte> bytes, Access access) {
+  METAROCE_ASSIGN_OR_RETURN(
+      transfer.region, dispatcher_->domain().RegisterUnwatched(bytes.data(), bytes.size(), access));
+  do {
+    transfer.id = next_id_++ & kTransferIdMask;
+  } while (!registered_.try_emplace(transfer.id, &transfer).second);
   return absl::OkStatus();
 }
 
-void Group::OnMoved(uint32_t id) {
-  const auto entry = moving_.extract(id);
+void Group::OnRead(uint32_t id) {
+  const auto entry = registered_.extract(id);
   if (entry.empty()) return;
   Transfer& transfer = *entry.mapped();
-  if (transfer.offer) links_[transfer.peer]->Send({.kind = Kind::kReceipt, .id = *transfer.offer});
+  if (transfer.offer)
+    connections_[transfer.peer]->Send({.kind = Kind::kReceipt, .id = *transfer.offer});
   const Key key = {transfer.slot, transfer.peer};
   const bool bound = transfer.queue->bound;
   Finish(transfer);
@@ -246,20 +254,21 @@ void Group::OnMoved(uint32_t id) {
 }
 
 void Group::OnEnd(int peer) {
-  const absl::Status& cause = links_[peer]->error();
+  const absl::Status& cause = connections_[peer]->error();
   std::vector<Transfer*> cut_off;
-  std::erase_if(moving_, [&](const auto& each) {
+  std::erase_if(registered_, [&](const auto& each) {
     if (each.second->peer == peer) cut_off.push_back(each.second);
     return each.second->peer == peer;
   });
-  // Receives that seek another source must take its sends in order.
+  // Receives that restart with another source must take its sends in order.
   std::sort(cut_off.begin(), cut_off.end(),
-            [](const Transfer* a, const Transfer* b) { return a->turn < b->turn; });
-  std::set<Key> spoilt;
+            [](const Transfer* a, const Transfer* b) { return a->sequence < b->sequence; });
+  std::set<Key> interrupted;
   for (const Transfer* transfer : cut_off) {
-    if (transfer->offer) spoilt.emplace(transfer->slot, transfer->queue->bound ? peer : kUnbound);
+    if (transfer->offer)
+      interrupted.emplace(transfer->slot, transfer->queue->bound ? peer : kUnbound);
   }
-  DropStaleArrivals(peer, std::move(spoilt));
+  DropStaleArrivals(peer, std::move(interrupted));
   for (Transfer* transfer : cut_off) {
     if (transfer->has_receipt) {
       Finish(*transfer);
@@ -268,7 +277,7 @@ void Group::OnEnd(int peer) {
       transfer->region.reset();
       transfer->offer.reset();
       transfer->peer = -1;
-      Seek(*transfer);
+      FindSend(*transfer);
     } else {
       Fail(*transfer, cause);
     }
@@ -276,25 +285,25 @@ void Group::OnEnd(int peer) {
   for (const auto& [key, target] : targets_) {
     if (key.second == peer) target.queue->error.Update(cause);
   }
-  FailHopelessReceives();
+  FailReceivesWithoutSource();
 }
 
 // What arrived whole stays for a later receive, unless it would take the place of a lost transfer.
-void Group::DropStaleArrivals(int peer, std::set<Key> spoilt) {
+void Group::DropStaleArrivals(int peer, std::set<Key> interrupted) {
   std::erase_if(arrivals_, [&](const auto& each) {
     const auto& [key, arrival] = each;
     if (arrival.peer != peer) return false;
-    if (arrival.header.kind == Kind::kOffer) spoilt.insert(key);
-    return spoilt.contains(key);
+    if (arrival.header.kind == Kind::kOffer) interrupted.insert(key);
+    return interrupted.contains(key);
   });
 }
 
-void Group::FailHopelessReceives() {
+void Group::FailReceivesWithoutSource() {
   std::erase_if(receives_, [&](const auto& each) {
     Transfer& receive = *each.second;
-    const auto alive = [&](int peer) { return links_[peer]->error().ok(); };
+    const auto alive = [&](int peer) { return connections_[peer]->error().ok(); };
     if (std::any_of(receive.sources.begin(), receive.sources.end(), alive)) return false;
-    Fail(receive, links_[receive.sources.front()]->error());
+    Fail(receive, connections_[receive.sources.front()]->error());
     return true;
   });
 }
@@ -302,12 +311,12 @@ void Group::FailHopelessReceives() {
 absl::Status Group::Break(const absl::Status& cause) {
   if (!broken_.ok()) return broken_;
   broken_ = absl::UnavailableError(cause.message());
-  // The first rank to give up knows best why.
+  // The reason of the first rank to give up is passed on unchanged.
   const std::string reason = absl::StrContains(cause.message(), kGaveUp)
                                  ? std::string(cause.message())
                                  : absl::StrCat("rank ", rank_, kGaveUp, cause.message());
-  for (const std::unique_ptr<Link>& link : links_) {
-    if (link != nullptr) link->GiveUp(reason);
+  for (const std::unique_ptr<PeerConnection>& connection : connections_) {
+    if (connection != nullptr) connection->GiveUp(reason);
   }
   arrivals_.clear();
   return broken_;
@@ -321,26 +330,28 @@ bool Group::MayReturn(const Queue& queue) const {
   if (queue.finished.empty()) return !queue.error.ok();
   // After its wait the program may call _exit(), and nothing would send a small one again.
   const Queue::Run& run = queue.finished.front();
-  if (!links_[run.peer]->IsDoneWith(run.message)) return false;
-  return !queue.bound || std::none_of(moving_.begin(), moving_.end(), [](const auto& each) {
+  if (!connections_[run.peer]->IsDoneWith(run.message)) return false;
+  return !queue.bound || std::none_of(registered_.begin(), registered_.end(), [](const auto& each) {
     return each.second->bound_sender == std::this_thread::get_id();
   });
 }
 
-absl::Status Group::WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, const char* what,
-                              const Queue* queue, const std::function<bool()>& done) {
+absl::Status Group::WaitUntil(Dispatcher::Lock& lock, std::optional<Duration> timeout,
+                              const char* what, const Queue* queue,
+                              const std::function<bool()>& done) {
   Time now = std::chrono::steady_clock::now();
   const Time deadline = timeout ? now + *timeout : kNever;
   Time next_probe = now + kProbeInterval;
-  // The hub handles more completions before it returns, and those can undo what was waited for.
+  // The dispatcher handles more completions before it returns, and those can undo what was waited
+  // for.
   do {
     if (now >= next_probe) {
       next_probe = now + kProbeInterval;
-      for (const std::unique_ptr<Link>& link : links_) {
-        if (link != nullptr) link->Probe();
+      for (const std::unique_ptr<PeerConnection>& connection : connections_) {
+        if (connection != nullptr) connection->Probe();
       }
     }
-    if (hub_->WaitUntil(lock, std::min(deadline, next_probe), done)) return absl::OkStatus();
+    if (dispatcher_->WaitUntil(lock, std::min(deadline, next_probe), done)) return absl::OkStatus();
     now = std::chrono::steady_clock::now();
   } while (now < deadline);
   return Break(absl::DeadlineExceededError(absl::StrCat(
@@ -350,7 +361,7 @@ absl::Status Group::WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, 
 
 absl::StatusOr<std::optional<int>> Group::Wait(Queue& queue, std::optional<Duration> timeout,
                                                const char* what) {
-  Hub::Lock lock = hub_->Hold();
+  Dispatcher::Lock lock = dispatcher_->Hold();
   METAROCE_RETURN_IF_ERROR(
       WaitUntil(lock, timeout, what, &queue, [&] { return MayReturn(queue); }));
   if (std::exchange(queue.aborted, false)) return std::nullopt;
@@ -361,25 +372,26 @@ absl::StatusOr<std::optional<int>> Group::Wait(Queue& queue, std::optional<Durat
 }
 
 void Group::Abort(Queue& queue) {
-  const Hub::Lock lock = hub_->Hold();
+  const Dispatcher::Lock lock = dispatcher_->Hold();
   queue.aborted = true;
-  hub_->Wake();
+  dispatcher_->Wake();
 }
 
-// A link that ends makes receives seek other sources, so the group first lets go of all of these.
+// Ending a connection restarts receives with other sources, so the queue's are removed before that.
 void Group::Forget(Queue& queue) {
-  const Hub::Lock lock = hub_->Hold();
+  const Dispatcher::Lock lock = dispatcher_->Hold();
   std::erase_if(targets_, [&](const auto& each) { return each.second.queue == &queue; });
   if (queue.pending.empty()) return;
   std::erase_if(receives_, [&](const auto& each) { return each.second->queue == &queue; });
-  std::erase_if(moving_, [&](const auto& each) { return each.second->queue == &queue; });
+  std::erase_if(registered_, [&](const auto& each) { return each.second->queue == &queue; });
   for (const Transfer& transfer : std::exchange(queue.pending, {})) {
     if (!transfer.region) continue;
-    Link& link = *links_[transfer.peer];
+    PeerConnection& connection = *connections_[transfer.peer];
     if (transfer.offer) {
-      link.GiveUp(absl::StrCat("rank ", rank_, " destroyed a buffer while receiving into it"));
+      connection.GiveUp(
+          absl::StrCat("rank ", rank_, " destroyed a buffer while receiving into it"));
     } else {
-      link.Send({.kind = Kind::kWithdraw, .id = transfer.id});
+      connection.Send({.kind = Kind::kWithdraw, .id = transfer.id});
     }
   }
 }

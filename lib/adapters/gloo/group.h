@@ -2,7 +2,7 @@
 //
 // A transfer starts with one message, so transfers match in the order in which they were sent. A
 // small one is inside that message. A large one is an offer, which the receiver reads straight into
-// its buffer. Its memory is registered only meanwhile, so to drop a transfer is to leave it alone.
+// its buffer. Its memory is registered only meanwhile, so a dropped transfer cannot touch it.
 
 #ifndef METAROCE_LIB_ADAPTERS_GLOO_GROUP_H_
 #define METAROCE_LIB_ADAPTERS_GLOO_GROUP_H_
@@ -26,13 +26,13 @@
 namespace metaroce::gloo_transport {
 
 // Any thread may call it.
-class Group final : private Link::Listener {
+class Group final : private PeerConnection::Owner {
  public:
-  Group(std::shared_ptr<Hub> hub, int rank, int size);
+  Group(std::shared_ptr<Dispatcher> dispatcher, int rank, int size);
   ~Group() override;
 
   // Returns the address for that peer.
-  absl::StatusOr<std::vector<char>> AddPeer(int peer, Duration patience);
+  absl::StatusOr<std::vector<char>> AddPeer(int peer, Duration close_timeout);
   absl::Status Connect(int peer, std::span<const char> address);
   bool IsConnected(int peer);
   void Close(int peer);
@@ -72,34 +72,35 @@ class Group final : private Link::Listener {
   };
 
   void OnMessage(int peer, const Header& header, std::span<const std::byte> payload) override;
-  void OnMoved(uint32_t id) override;
+  void OnRead(uint32_t id) override;
   void OnEnd(int peer) override;
 
   absl::Status CheckPeer(int peer) const;
-  void Seek(Transfer& receive);
+  void FindSend(Transfer& receive);
   bool Match(int peer, const Header& header, std::span<const std::byte> payload);
   bool MayPlace(const Key& key) const;
   bool Place(int peer, const Header& header, std::span<const std::byte> payload);
   void PlaceArrivals(const Key& key);
   void Fill(Transfer& receive, int peer, const Header& header, std::span<const std::byte> payload);
-  absl::Status StartMoving(Transfer& transfer, std::span<std::byte> bytes, Access access);
-  void DropStaleArrivals(int peer, std::set<Key> spoilt);
-  void FailHopelessReceives();
+  absl::Status Register(Transfer& transfer, std::span<std::byte> bytes, Access access);
+  void DropStaleArrivals(int peer, std::set<Key> interrupted);
+  void FailReceivesWithoutSource();
   bool MayReturn(const Queue& queue) const;
-  absl::Status WaitUntil(Hub::Lock& lock, std::optional<Duration> timeout, const char* what,
+  absl::Status WaitUntil(Dispatcher::Lock& lock, std::optional<Duration> timeout, const char* what,
                          const Queue* queue, const std::function<bool()>& done);
   absl::Status Break(const absl::Status& cause);
 
-  const std::shared_ptr<Hub> hub_;
+  const std::shared_ptr<Dispatcher> dispatcher_;
   const int rank_;
-  std::vector<std::unique_ptr<Link>> links_;
-  std::map<std::pair<uint64_t, uint64_t>, Transfer*> receives_;  // By slot and turn.
+  std::vector<std::unique_ptr<PeerConnection>> connections_;
+  std::map<std::pair<uint64_t, uint64_t>, Transfer*> receives_;  // By slot and sequence.
   // Equal keys keep the order in which they came.
   std::multimap<Key, Arrival> arrivals_;
   std::map<Key, Target> targets_;
-  std::unordered_map<uint32_t, Transfer*> moving_;
+  std::unordered_map<uint32_t, Transfer*> registered_;  // Those being offered or read, by id.
+  uint32_t ranks_on_our_cores_ = 1;
   uint32_t next_id_ = 0;
-  uint64_t next_turn_ = 0;
+  uint64_t next_sequence_ = 0;
   absl::Status broken_;
 };
 

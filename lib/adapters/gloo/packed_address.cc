@@ -1,7 +1,8 @@
 //   version (1)  further planes (1)  length (1)  the serialized address, with its first plane alone
 //   for each further plane: a mask (3) of the bytes that differ from the plane before, and those
+//   padding, and then in the last 4 bytes the id of the rank's cores
 //
-// That holds any 16 IPv4 planes, and IPv6 ones that are numbered by some plan.
+// That holds any 16 IPv4 planes, and IPv6 ones whose addresses differ in only a few bytes.
 
 #include "lib/adapters/gloo/packed_address.h"
 
@@ -10,16 +11,18 @@
 #include <cstdint>
 #include <string>
 
+#include "base/big_endian.h"
 #include "base/status.h"
 
 namespace metaroce::gloo_transport {
 namespace {
 
-// It stands for the messages of link.h too.
-constexpr char kProtocolVersion = 1;
+// It covers message.h too.
+constexpr char kProtocolVersion = 2;
 constexpr char kPlanesLeftOut = 0x7f;
 constexpr size_t kPrefixBytes = 3;
 constexpr size_t kMaskBytes = 3;
+constexpr size_t kCoresIdOffset = kPackedAddressBytes - sizeof(uint32_t);
 
 using FlatPlane = std::array<uint8_t, 20>;
 
@@ -67,7 +70,7 @@ absl::Status NotOurs() {
 
 }  // namespace
 
-std::vector<char> Pack(const Address& address) {
+std::vector<char> Pack(const Address& address, uint32_t cores_id) {
   Address first = address;
   first.planes.resize(1);
   const std::string head = first.Serialize();
@@ -77,8 +80,9 @@ std::vector<char> Pack(const Address& address) {
   for (size_t i = 1; i < address.planes.size(); ++i) {
     AppendDifference(Flatten(address.planes[i - 1]), Flatten(address.planes[i]), out);
   }
-  if (out.size() > kPackedAddressBytes) out[1] = kPlanesLeftOut;
+  if (out.size() > kCoresIdOffset) out[1] = kPlanesLeftOut;
   out.resize(kPackedAddressBytes);
+  BigEndianWriter(reinterpret_cast<std::byte*>(&out[kCoresIdOffset])).Put<uint32_t>(cores_id);
   return {out.begin(), out.end()};
 }
 
@@ -86,10 +90,12 @@ absl::StatusOr<UnpackedAddress> Unpack(std::span<const char> bytes) {
   if (bytes.size() != kPackedAddressBytes || bytes[0] != kProtocolVersion) return NotOurs();
   const size_t further = static_cast<uint8_t>(bytes[1]);
   const size_t head = static_cast<uint8_t>(bytes[2]);
-  bytes = bytes.subspan(kPrefixBytes);
+  const auto cores_id =
+      BigEndianReader(reinterpret_cast<const std::byte*>(&bytes[kCoresIdOffset])).Get<uint32_t>();
+  bytes = bytes.first(kCoresIdOffset).subspan(kPrefixBytes);
   if (head > bytes.size()) return NotOurs();
   METAROCE_ASSIGN_OR_RETURN(Address address, Address::Parse({bytes.data(), head}));
-  if (further == kPlanesLeftOut) return UnpackedAddress{address, false};
+  if (further == kPlanesLeftOut) return UnpackedAddress{address, false, cores_id};
   if (address.planes.size() + further > kMaxPlanes) return NotOurs();
 
   bytes = bytes.subspan(head);
@@ -98,7 +104,7 @@ absl::StatusOr<UnpackedAddress> Unpack(std::span<const char> bytes) {
     if (!ApplyDifference(bytes, plane)) return NotOurs();
     address.planes.push_back(Unflatten(plane));
   }
-  return UnpackedAddress{address, true};
+  return UnpackedAddress{address, true, cores_id};
 }
 
 }  // namespace metaroce::gloo_transport

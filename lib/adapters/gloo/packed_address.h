@@ -4,6 +4,7 @@
 #define METAROCE_LIB_ADAPTERS_GLOO_PACKED_ADDRESS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -19,9 +20,10 @@ struct UnpackedAddress {
   Address address = {};
   // If not, it has only the first plane, and both ends must discover the rest.
   bool whole = true;
+  uint32_t cores_id = 0;  // Cores::id of its rank.
 };
 
-std::vector<char> Pack(const Address& address);
+std::vector<char> Pack(const Address& address, uint32_t cores_id = 0);
 absl::StatusOr<UnpackedAddress> Unpack(std::span<const char> bytes);
 
 }  // namespace metaroce::gloo_transport

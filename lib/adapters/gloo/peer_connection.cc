@@ -1,63 +1,23 @@
 #include "lib/adapters/gloo/peer_connection.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/big_endian.h"
 #include "base/status.h"
 #include "lib/adapters/gloo/packed_address.h"
 
 namespace metaroce::gloo_transport {
 namespace {
 
-constexpr uint8_t kBulkTag = 1;
 constexpr uint32_t kDepth = 256;
-// Each read of the peer's uses one up. They also make a failure show while we have nothing posted.
-constexpr uint32_t kBulkReceives = 64;
 constexpr uint32_t kCredits = 128;
-// Beyond the ids of transfers.
-constexpr uint64_t kProbeId = UINT64_MAX;
 // The most that the settings allow.
-constexpr Duration kLongestSilence = std::chrono::hours(24);
-constexpr Duration kStayAfterFailure = std::chrono::seconds(2);
-// The peer may have gone without our hearing its last ack. It can do without a farewell.
-constexpr Duration kStayForFarewell = std::chrono::milliseconds(250);
-
-constexpr size_t kHeaderBytes = 46;
-static_assert(kHeaderBytes + kMaxEagerBytes <= kMaxMessageBytes);
-
-std::array<std::byte, kHeaderBytes> Encode(const Header& header, uint32_t eager_taken) {
-  std::array<std::byte, kHeaderBytes> bytes = {};
-  BigEndianWriter out(bytes.data());
-  out.Put<uint8_t>(static_cast<uint8_t>(header.kind));
-  out.Put<uint8_t>(header.bound ? 1 : 0);
-  out.Put<uint32_t>(header.id);
-  out.Put<uint64_t>(header.slot);
-  out.Put<uint64_t>(header.offset);
-  out.Put<uint64_t>(header.source.address);
-  out.Put<uint64_t>(header.source.size);
-  out.Put<uint32_t>(header.source.key);
-  out.Put<uint32_t>(eager_taken);
-  return bytes;
-}
-
-Header Decode(std::span<const std::byte, kHeaderBytes> bytes, uint32_t& eager_taken) {
-  BigEndianReader in(bytes.data());
-  Header header;
-  header.kind = static_cast<Kind>(in.Get<uint8_t>());
-  header.bound = in.Get<uint8_t>() != 0;
-  header.id = in.Get<uint32_t>();
-  header.slot = in.Get<uint64_t>();
-  header.offset = in.Get<uint64_t>();
-  header.source.address = in.Get<uint64_t>();
-  header.source.size = in.Get<uint64_t>();
-  header.source.key = in.Get<uint32_t>();
-  eager_taken = in.Get<uint32_t>();
-  return header;
-}
+constexpr Duration kLongestTransportTimeout = std::chrono::hours(24);
+constexpr Duration kWaitAfterFailure = std::chrono::seconds(2);
+// Short, because the peer may have left and its last ack been lost. A goodbye is not essential.
+constexpr Duration kWaitForGoodbyeAck = std::chrono::milliseconds(250);
 
 LocalBuffer Unregistered(std::span<const std::byte> bytes) {
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};
@@ -65,45 +25,49 @@ LocalBuffer Unregistered(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-TransportConfig LinkSettings(TransportConfig transport) {
+TransportConfig ConnectionSettings(TransportConfig transport) {
   // Each wait has a timeout of its own, which may be of any length.
   const TransportConfig usual;
-  if (transport.timeout == usual.timeout) transport.timeout = kLongestSilence;
-  if (transport.hrnr_timeout == usual.hrnr_timeout) transport.hrnr_timeout = kLongestSilence;
-  // Two ranks that each wait for a send would each hold back its ack for a reply that cannot come.
+  if (transport.timeout == usual.timeout) transport.timeout = kLongestTransportTimeout;
+  if (transport.hrnr_timeout == usual.hrnr_timeout)
+    transport.hrnr_timeout = kLongestTransportTimeout;
+  // Two ranks that each wait for a send would each delay its ack for a reply that cannot come.
   if (transport.ack_delay == usual.ack_delay) transport.ack_delay = Duration::zero();
   return transport;
 }
 
-absl::StatusOr<std::unique_ptr<Link>> Link::Open(Hub& hub, Listener& listener, int peer,
-                                                 Duration patience) {
-  const TransportConfig transport = LinkSettings(hub.device().config().transport);
+absl::StatusOr<std::unique_ptr<PeerConnection>> PeerConnection::Open(Dispatcher& dispatcher,
+                                                                     Owner& owner, int peer,
+                                                                     Duration close_timeout) {
+  const TransportConfig transport = ConnectionSettings(dispatcher.device().config().transport);
   METAROCE_ASSIGN_OR_RETURN(
-      QueuePair qp, hub.domain().CreateQueuePair(hub.cq(), {.send_depth = kDepth,
-                                                            .shared_receives = &hub.receives(),
-                                                            .transport = transport}));
-  // The one request beyond the reads is for Probe().
-  METAROCE_ASSIGN_OR_RETURN(
-      Tag bulk,
-      qp.CreateTag(kBulkTag, hub.cq(), {.send_depth = kDepth + 1, .receive_depth = kBulkReceives}));
-  for (uint32_t i = 0; i < kBulkReceives; ++i) METAROCE_RETURN_IF_ERROR(bulk.Receive({}));
-  return std::make_unique<Link>(hub, listener, peer, patience, std::move(qp), std::move(bulk));
+      QueuePair qp, dispatcher.domain().CreateQueuePair(dispatcher.cq(),
+                                                        {.send_depth = kDepth,
+                                                         .shared_receives = &dispatcher.receives(),
+                                                         .transport = transport}));
+  METAROCE_ASSIGN_OR_RETURN(Tag first_stripe, StripedReads::CreateFirstStripe(qp, dispatcher.cq()));
+  return std::make_unique<PeerConnection>(dispatcher, owner, peer, close_timeout, std::move(qp),
+                                          std::move(first_stripe));
 }
 
-Link::Link(Hub& hub, Listener& listener, int peer, Duration patience, QueuePair qp, Tag bulk)
-    : hub_(hub),
-      listener_(listener),
+PeerConnection::PeerConnection(Dispatcher& dispatcher, Owner& owner, int peer,
+                               Duration close_timeout, QueuePair qp, Tag first_stripe)
+    : dispatcher_(dispatcher),
+      owner_(owner),
       peer_(peer),
-      patience_(patience),
+      close_timeout_(close_timeout),
       qp_(std::move(qp)),
-      bulk_(std::move(bulk)),
-      address_(Pack(qp_.address())) {
-  hub_.Attach(qp_.number(), *this);
+      reads_(*this, dispatcher.further_shards(), std::move(first_stripe)),
+      address_(Pack(qp_.address(), dispatcher.further_shards().cores().id)) {
+  dispatcher_.Attach(qp_.number(), *this);
 }
 
-Link::~Link() { hub_.Detach(qp_.number()); }
+PeerConnection::~PeerConnection() {
+  dispatcher_.Detach(qp_.number());
+  for (const QueuePair& qp : reads_.further()) dispatcher_.Detach(qp.number());
+}
 
-absl::Status Link::Connect(std::span<const char> peer_address) {
+absl::Status PeerConnection::Connect(std::span<const char> peer_address) {
   METAROCE_ASSIGN_OR_RETURN(const UnpackedAddress ours, Unpack(address_));
   METAROCE_ASSIGN_OR_RETURN(const UnpackedAddress theirs, Unpack(peer_address));
   const Address& peer = theirs.address;
@@ -115,159 +79,173 @@ absl::Status Link::Connect(std::span<const char> peer_address) {
                                                .first_msn = peer.first_msn,
                                                .first_csn = peer.first_csn}));
   connected_ = true;
+  shares_cores_ = theirs.cores_id == ours.cores_id;
   return absl::OkStatus();
 }
 
-bool Link::HasCredit() const { return eager_sent_ - eager_taken_by_peer_ < kCredits; }
+bool PeerConnection::HasCredit() const { return eager_sent_ - eager_taken_by_peer_ < kCredits; }
 
-void Link::ReturnCredit() {
+void PeerConnection::ReturnCredit() {
   if (++eager_taken_ - eager_reported_ >= kCredits / 2) Send({.kind = Kind::kCredit});
 }
 
-void Link::Send(const Header& header, std::span<const std::byte> payload) {
+void PeerConnection::Send(Header header, std::span<const std::byte> payload) {
   if (!error_.ok()) return;
   ++sent_;
-  if (header.kind < Kind::kLeave) last_data_ = sent_;
+  if (header.kind < Kind::kLeave && header.kind != Kind::kStripes) last_data_ = sent_;
   if (header.kind == Kind::kEager) ++eager_sent_;
   eager_reported_ = eager_taken_;
-  const auto head = Encode(header, eager_taken_);
-  if (unacknowledged_.size() < kDepth) return Check(Post(head, payload));
+  header.eager_taken = eager_taken_;
+  header.shards = dispatcher_.further_shards().shards();
+  const auto head = Encode(header);
+  if (unacknowledged_.size() < kDepth) return OnPosted(Post(head, payload));
   std::vector<std::byte>& message = waiting_messages_.emplace_back(head.size() + payload.size());
   std::copy(payload.begin(), payload.end(), std::copy(head.begin(), head.end(), message.begin()));
 }
 
-absl::Status Link::Post(std::span<const std::byte> head, std::span<const std::byte> payload) {
+absl::Status PeerConnection::Post(std::span<const std::byte> head,
+                                  std::span<const std::byte> payload) {
   const size_t size = head.size() + payload.size();
   if (size <= kMaxInlineBytes) {
     unacknowledged_.emplace_back();
     return qp_.Send({Unregistered(head), Unregistered(payload)}, {.inline_data = true});
   }
-  METAROCE_ASSIGN_OR_RETURN(Block block, hub_.TakeBlock());
+  METAROCE_ASSIGN_OR_RETURN(Block block, dispatcher_.TakeBlock());
   std::copy(payload.begin(), payload.end(),
             std::copy(head.begin(), head.end(), block.bytes.begin()));
   return qp_.Send(unacknowledged_.emplace_back(std::move(block))->region.Slice(0, size));
 }
 
-void Link::Read(uint32_t id, const LocalBuffer& into, const Header& offer) {
-  waiting_reads_.push_back({id, into, offer});
-  PostWaiting();
-}
-
-void Link::Probe() {
-  if (!connected_ || !error_.ok() || probing_ || delivered_ < sent_ || !reads_.empty()) return;
-  probing_ = true;
-  Check(bulk_.Read(LocalBuffer{}, RemoteBuffer{}, {.id = kProbeId}));
-}
-
-void Link::PostWaiting() {
-  for (; !waiting_messages_.empty() && unacknowledged_.size() < kDepth;
-       waiting_messages_.pop_front()) {
-    Check(Post(waiting_messages_.front(), {}));
-  }
-  for (; !waiting_reads_.empty() && reads_.size() < kDepth; waiting_reads_.pop_front()) {
-    const WaitingRead& read = waiting_reads_.front();
-    reads_.push_back(read.id);
-    Check(bulk_.Read(read.into, read.offer.source, {.id = read.id, .immediate = read.offer.id}));
+void PeerConnection::Read(uint32_t id, const LocalBuffer& into, const Header& offer) {
+  reads_.Read(id, into, offer.id, offer.source);
+  if (StripedReads::IsWorthCutting(into.size) && peer_shards_ > 1 &&
+      dispatcher_.further_shards().shards() > 1) {
+    OpenStripes();
   }
 }
 
-// Aborting flushes the bulk tag's receives, and those completions end the link.
-void Link::Check(const absl::Status& posted) {
-  if (posted.ok()) return;
-  refused_post_.Update(posted);
+void PeerConnection::OpenStripes() {
+  if (std::exchange(stripes_opened_, true)) return;
+  const uint32_t stripes = std::min<uint32_t>(dispatcher_.further_shards().shards(), peer_shards_);
+  const std::vector<std::byte> addresses = reads_.Open(
+      stripes, dispatcher_.domain(), ConnectionSettings(dispatcher_.device().config().transport));
+  for (const QueuePair& qp : reads_.further()) dispatcher_.Attach(qp.number(), *this);
+  Send({.kind = Kind::kStripes}, addresses);
+}
+
+void PeerConnection::Probe() {
+  if (connected_ && error_.ok() && delivered_ == sent_) reads_.Probe();
+}
+
+// Aborting flushes the first stripe's receives, and those completions end the connection.
+void PeerConnection::OnPosted(const absl::Status& status) {
+  if (status.ok()) return;
+  refused_post_.Update(status);
   qp_.Abort();
 }
 
-void Link::Close() {
-  SayFarewell(Kind::kClose, "");
+void PeerConnection::Close() {
+  SendGoodbye(Kind::kClose, "");
   End(absl::StrCat("the connection to rank ", peer_, " has been closed"));
 }
 
-void Link::GiveUp(const std::string& reason) {
+void PeerConnection::GiveUp(const std::string& reason) {
   gave_up_ = true;
-  SayFarewell(Kind::kGiveUp, reason.substr(0, kMaxEagerBytes));
+  SendGoodbye(Kind::kGiveUp, reason);
   End(reason);
 }
 
-void Link::Leave() { SayFarewell(Kind::kLeave, ""); }
-
-// No kernel delivers for us once we have gone, to a peer that is stopped, cut off or yet to
-// connect.
-bool Link::KeepsUs() const {
-  if (!waiting_since_ || delivered_ == sent_ || peer_gone_ || peer_leaving_) return false;
-  const Duration for_data = gave_up_ ? std::min(patience_, kStayAfterFailure) : patience_;
-  return std::chrono::steady_clock::now() - *waiting_since_ <
-         (delivered_ < last_data_ ? for_data : kStayForFarewell);
+// The dispatcher calls it once for each queue pair.
+void PeerConnection::Leave() {
+  if (!waiting_since_) SendGoodbye(Kind::kLeave, "");
 }
 
-void Link::SayFarewell(Kind kind, const std::string& reason) {
+// Unlike TCP's, our retransmissions end with the process. So we wait for a peer that is stopped,
+// unreachable or yet to connect.
+bool PeerConnection::AwaitsAcks() const {
+  if (!waiting_since_ || delivered_ == sent_ || peer_gone_ || peer_leaving_) return false;
+  const Duration for_data = gave_up_ ? std::min(close_timeout_, kWaitAfterFailure) : close_timeout_;
+  return std::chrono::steady_clock::now() - *waiting_since_ <
+         (delivered_ < last_data_ ? for_data : kWaitForGoodbyeAck);
+}
+
+void PeerConnection::SendGoodbye(Kind kind, const std::string& reason) {
   if (!error_.ok() || !connected_ || peer_gone_) return;
   waiting_since_ = std::chrono::steady_clock::now();
-  Send({.kind = kind, .id = reads_served_}, std::as_bytes(std::span(reason)));
+  std::vector<std::byte> payload = reads_.ServedCounts();
+  const auto text = std::as_bytes(std::span(reason));
+  const size_t counts = payload.size();
+  payload.resize(std::min(counts + text.size(), kMaxEagerBytes));
+  std::copy_n(text.begin(), payload.size() - counts, payload.data() + counts);
+  Send({.kind = kind}, payload);
 }
 
-// A read that has all its bytes still waits for the ack of its request, which may have been lost.
-void Link::FinishServedReads(uint32_t served) {
-  const auto whole = static_cast<int32_t>(served - reads_completed_);
-  for (int32_t i = 0; i < whole && i < std::ssize(reads_); ++i) listener_.OnMoved(reads_[i]);
-}
-
-void Link::End(const std::string& reason) {
+void PeerConnection::End(const std::string& reason) {
   if (!error_.ok()) return;
   error_ = absl::UnavailableError(reason);
-  waiting_reads_.clear();
-  listener_.OnEnd(peer_);
-  hub_.Wake();
+  reads_.DropUnposted();
+  owner_.OnEnd(peer_);
+  dispatcher_.Wake();
 }
 
-void Link::HandleMessage(std::span<const std::byte> bytes) {
-  if (bytes.size() < kHeaderBytes || static_cast<Kind>(bytes[0]) > Kind::kGiveUp) {
-    return GiveUp(absl::StrCat("rank ", peer_, " sent a malformed message"));
-  }
-  const Header header = Decode(bytes.first<kHeaderBytes>(), eager_taken_by_peer_);
+void PeerConnection::RefuseMessage() {
+  GiveUp(absl::StrCat("rank ", peer_, " sent a malformed message"));
+}
+
+void PeerConnection::HandleMessage(std::span<const std::byte> bytes) {
+  if (bytes.size() < kHeaderBytes) return RefuseMessage();
+  const Header header = Decode(bytes.first<kHeaderBytes>());
+  if (header.kind > Kind::kGiveUp || header.id > kTransferIdMask) return RefuseMessage();
+  eager_taken_by_peer_ = header.eager_taken;
+  peer_shards_ = header.shards;
   const std::span<const std::byte> payload = bytes.subspan(kHeaderBytes);
-  if (header.kind >= Kind::kLeave) FinishServedReads(header.id);
-  if (header.kind == Kind::kLeave) {
-    peer_leaving_ = true;
-  } else if (header.kind == Kind::kClose) {
-    peer_gone_ = true;
-    closed_by_peer_ = error_.ok();
-    End(absl::StrCat("rank ", peer_, " has closed its connection"));
-  } else if (header.kind == Kind::kGiveUp) {
-    peer_gone_ = true;
-    End({reinterpret_cast<const char*>(payload.data()), payload.size()});
-  } else if (header.kind < Kind::kCredit && error_.ok()) {
-    listener_.OnMessage(peer_, header, payload);
+  if (header.kind >= Kind::kLeave) return HandleGoodbye(header.kind, payload);
+  if (header.kind == Kind::kCredit || !error_.ok()) return;
+  if (header.kind != Kind::kStripes) return owner_.OnMessage(peer_, header, payload);
+  OpenStripes();
+  if (const absl::Status status = reads_.Connect(payload); !status.ok()) {
+    GiveUp(absl::StrCat("cannot connect a further QP to rank ", peer_, ": ", status.message()));
   }
 }
 
-void Link::HandleCompletion(const Completion& completion) {
-  if (!completion.ok()) {
-    if (!qp_.error().ok()) peer_gone_ = true;
-    if (peer_gone_ && peer_leaving_ && error_.ok()) {
-      closed_by_peer_ = true;
-      return End(absl::StrCat("rank ", peer_, " has exited"));
-    }
-    const absl::Status& cause = refused_post_.ok() ? completion.cause : refused_post_;
-    return GiveUp(absl::StrCat("lost the connection to rank ", peer_, ": ", cause.message()));
+void PeerConnection::HandleGoodbye(Kind kind, std::span<const std::byte> payload) {
+  const std::optional<std::span<const std::byte>> reason = reads_.FinishServed(payload);
+  if (!reason) return RefuseMessage();
+  if (kind == Kind::kLeave) {
+    peer_leaving_ = true;
+    return;
   }
-  if (completion.operation == Operation::kSend) {
-    if (unacknowledged_.front()) hub_.ReturnBlock(*std::move(unacknowledged_.front()));
-    unacknowledged_.pop_front();
-    ++delivered_;
-    if (waiting_since_) waiting_since_ = std::chrono::steady_clock::now();
-  } else if (completion.id == kProbeId) {
-    probing_ = false;
-  } else if (completion.operation == Operation::kRead) {
-    reads_.pop_front();
-    ++reads_completed_;
-    listener_.OnMoved(static_cast<uint32_t>(completion.id));
-  } else {
-    ++reads_served_;
-    Check(bulk_.Receive({}));
-    if (completion.immediate) listener_.OnMoved(*completion.immediate);
+  peer_gone_ = true;
+  if (kind == Kind::kGiveUp)
+    return End({reinterpret_cast<const char*>(reason->data()), reason->size()});
+  closed_by_peer_ = error_.ok();
+  End(absl::StrCat("rank ", peer_, " has closed its connection"));
+}
+
+void PeerConnection::HandleFailure(const Completion& completion) {
+  // A further stripe may notice before the main queue pair that the peer's process has ended.
+  if (!qp_.error().ok() || (peer_leaving_ && completion.qp_number != qp_.number()))
+    peer_gone_ = true;
+  if (!error_.ok()) return;
+  if (peer_gone_ && peer_leaving_) {
+    closed_by_peer_ = true;
+    return End(absl::StrCat("rank ", peer_, " has exited"));
   }
-  PostWaiting();
+  const absl::Status& cause = refused_post_.ok() ? completion.cause : refused_post_;
+  GiveUp(absl::StrCat("lost the connection to rank ", peer_, ": ", cause.message()));
+}
+
+void PeerConnection::HandleCompletion(const Completion& completion) {
+  if (!completion.ok()) return HandleFailure(completion);
+  if (completion.operation != Operation::kSend) return reads_.HandleCompletion(completion);
+  if (unacknowledged_.front()) dispatcher_.ReturnBlock(*std::move(unacknowledged_.front()));
+  unacknowledged_.pop_front();
+  ++delivered_;
+  if (waiting_since_) waiting_since_ = std::chrono::steady_clock::now();
+  for (; !waiting_messages_.empty() && unacknowledged_.size() < kDepth;
+       waiting_messages_.pop_front()) {
+    OnPosted(Post(waiting_messages_.front(), {}));
+  }
 }
 
 }  // namespace metaroce::gloo_transport

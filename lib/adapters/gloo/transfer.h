@@ -25,16 +25,16 @@ struct Transfer {
   uint64_t slot = 0;
   std::span<std::byte> bytes = {};
   std::vector<int> sources = {};  // Of an unbound receive.
-  uint64_t turn = 0;              // Of the same: how many were posted before it.
+  uint64_t sequence = 0;          // Of an unbound receive: how many were posted before it.
   int peer = -1;
-  uint32_t id = 0;  // While it moves, like the next.
+  uint32_t id = 0;  // This and `region` are set while it is being offered or read.
   std::optional<MemoryRegion> region = {};
   std::optional<uint32_t> offer = {};  // Of a receive: the sender's id.
   std::thread::id bound_sender = {};   // Of a bound send: who posted it.
-  uint64_t message = 0;                // Of a small send: Link::sent() just after it.
-  // Of a receive from any: the length of a send that it was reading when that rank went.
+  uint64_t message = 0;                // Of a small send: PeerConnection::sent() just after it.
+  // Of a receive from any: the length of a send that it was reading when that rank left.
   size_t begun_bytes = 0;
-  bool has_receipt = false;
+  bool has_receipt = false;  // Of a large send: the peer has said that it has read it all.
   bool done = false;
 };
 

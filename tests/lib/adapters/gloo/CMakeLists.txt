@@ -14,7 +14,8 @@ metaroce_test(gloo_test
   SOURCES address_test.cc collectives_test.cc failures_test.cc lifetimes_test.cc silence_test.cc
           transfers_test.cc
   USES metaroce_gloo_test_support metaroce_test_helpers metaroce_udp metaroce_wrapper)
-metaroce_test(gloo_threads_test SOURCES threads_test.cc USES metaroce_gloo_test_support THREADED)
+metaroce_test(gloo_threads_test SOURCES stripes_test.cc threads_test.cc
+  USES metaroce_gloo_test_support metaroce_base THREADED)
 
 if(METAROCE_BUILD_TOOLS)
   add_test(NAME Example.Regroup COMMAND example_regroup)

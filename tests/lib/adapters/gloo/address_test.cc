@@ -38,6 +38,19 @@ TEST(GlooAddress, KeepsTheFirstPlaneWhenTheOthersDoNotFit) {
   EXPECT_EQ(Unpack(bytes).value().address, address);
 }
 
+TEST(GlooAddress, CarriesTheIdOfItsRanksCores) {
+  for (const size_t varying : {5, 8}) {
+    EXPECT_EQ(Unpack(Pack(SixteenPlanes(varying), 0xfedc0123)).value().cores_id, 0xfedc0123);
+  }
+  EXPECT_TRUE(Unpack(Pack(SixteenPlanes(5))).value().whole);
+}
+
+TEST(GlooAddress, RefusesThatOfAnEarlierRelease) {
+  std::vector<char> bytes = Pack(SixteenPlanes(4));
+  bytes[0] = 1;
+  EXPECT_TRUE(std::string(Unpack(bytes).status().message()).ends_with("of the same release"));
+}
+
 TEST(GlooAddress, RefusesWhatIsNotOne) {
   EXPECT_FALSE(Unpack({}).ok());
   for (const size_t position : {0, 1, 2, 3}) {

@@ -170,5 +170,15 @@ TEST(GlooContexts, OneRankNeedsNoPeer) {
   RunJob({.ranks = 1}, [](Rank& rank) { EXPECT_TRUE(AllReduce(rank.context, 1000)); });
 }
 
+TEST(GlooShards, EveryAlgorithmIsExactAmongRanksWithUnequalShards) {
+  const auto open = [](int rank) {
+    return CreateGlooDevice({.threads = 4U - rank, .faults = {.loss = 0.005}});
+  };
+  RunJob({.ranks = 4, .open = open}, [](Rank& rank) {
+    for (const Collective& each : kCollectives) ExpectExact(rank, each, 4 << 20);
+    for (const Collective& each : OtherAlgorithms()) ExpectExact(rank, each, 2 << 20);
+  });
+}
+
 }  // namespace
 }  // namespace metaroce::gloo_test

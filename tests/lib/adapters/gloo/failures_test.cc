@@ -20,8 +20,8 @@ using testing::HasSubstr;
 
 // The survivors stay until all have their error, so none learns of it from another's exit. The
 // context's own timeout would give another text.
-TEST(GlooFailures, AKilledRankGivesEveryOtherAnErrorThatNamesIt) {
-  RunJob({.ranks = 8, .victim = 5}, [](Rank& rank) {
+void ExpectKilledRankNamed(uint32_t threads) {
+  RunJob({.ranks = 8, .config = {.threads = threads}, .victim = 5}, [](Rank& rank) {
     EXPECT_TRUE(AllReduce(rank.context, 1 << 20));
     if (rank.number == 5) {
       std::thread([] {
@@ -38,6 +38,10 @@ TEST(GlooFailures, AKilledRankGivesEveryOtherAnErrorThatNamesIt) {
     for (const int other : {0, 1, 2, 3, 4, 6, 7}) rank.Await("failed " + std::to_string(other));
   });
 }
+
+TEST(GlooFailures, AKilledRankGivesEveryOtherAnErrorThatNamesIt) { ExpectKilledRankNamed(1); }
+
+TEST(GlooFailures, AKilledRankIsNamedWhenTransfersAreSpreadOverShards) { ExpectKilledRankNamed(3); }
 
 TEST(GlooFailures, ATimeoutEndsTheContextForAllRanks) {
   RunJob({.ranks = 3}, [](Rank& rank) {
@@ -217,6 +221,28 @@ TEST(GlooFailures, ARankThatExitsRightAfterALargeSendFailsNobody) {
       EXPECT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
       EXPECT_TRUE(words == Pattern(0, kBytes));
       if (rank.number == 0) std::exit(testing::Test::HasFailure() ? 1 : 0);
+    });
+  }
+}
+
+TEST(GlooFailures, ARankThatExitsRightAfterATransferOnSeveralShardsFailsNobody) {
+  for (int seed = 1; seed <= 8; ++seed) {
+    const auto open = [&](int rank) {
+      return CreateGlooDevice(
+          {.linger = Duration::zero(),
+           .threads = 3,
+           .faults = {.loss = 0.1, .seed = static_cast<uint64_t>(2 * seed + rank)}});
+    };
+    RunJob({.open = open}, [&](Rank& rank) {
+      constexpr size_t kBytes = 400'000;
+      for (int round = 0; round < 3; ++round) {
+        Words words = Pattern(2 * round + rank.number, kBytes);
+        const auto buffer = rank.context->createUnboundBuffer(words.data(), kBytes);
+        rank.number == 0 ? buffer->send(1, 1) : buffer->recv(0, 1);
+        EXPECT_TRUE(rank.number == 0 ? buffer->waitSend() : buffer->waitRecv());
+        EXPECT_TRUE(words == Pattern(2 * round, kBytes));
+      }
+      if (rank.number == seed % 2) std::exit(testing::Test::HasFailure() ? 1 : 0);
     });
   }
 }

@@ -112,7 +112,8 @@ TEST(GlooLifetimes, APairThatIsDestroyedClosesAndOneThatOutlivesItsContextThrows
 // Does anything that Gloo allows, to the objects of all ranks, while their threads move the data.
 class Shuffle {
  public:
-  Shuffle(uint64_t seed, Devices devices) : random_(seed), devices_(std::move(devices)) {}
+  Shuffle(uint64_t seed, size_t bytes, Devices devices)
+      : random_(seed), bytes_(bytes), devices_(std::move(devices)) {}
 
   void Run() {
     for (int round = 0; round < 8; ++round) {
@@ -161,16 +162,16 @@ class Shuffle {
 
   void CreateBuffer(int rank) {
     if (mesh_[rank] == nullptr) return;
-    Buffer buffer = {rank, std::vector<char>(kOffered, 'a')};
+    Buffer buffer = {rank, std::vector<char>(bytes_, 'a')};
     const auto& pair = mesh_[rank]->getPair(PeerOf(rank));
     buffer.sends = random_.Chance(0.5);
     if (pair == nullptr || random_.Chance(0.7)) {
-      buffer.unbound = mesh_[rank]->createUnboundBuffer(buffer.memory.data(), kOffered);
+      buffer.unbound = mesh_[rank]->createUnboundBuffer(buffer.memory.data(), bytes_);
     } else if (buffer.sends) {
-      buffer.bound = pair->createSendBuffer(0, buffer.memory.data(), kOffered);
+      buffer.bound = pair->createSendBuffer(0, buffer.memory.data(), bytes_);
     } else {
       try {
-        buffer.bound = pair->createRecvBuffer(0, buffer.memory.data(), kOffered);
+        buffer.bound = pair->createRecvBuffer(0, buffer.memory.data(), bytes_);
       } catch (const ::gloo::InvalidOperationException&) {
         return;  // The slot has one.
       }
@@ -179,7 +180,7 @@ class Shuffle {
   }
 
   void Post(Buffer& buffer) {
-    const size_t bytes = random_.Chance(0.3) ? random_.Below(16 << 10) : kOffered;
+    const size_t bytes = random_.Chance(0.3) ? random_.Below(16 << 10) : bytes_;
     if (buffer.bound != nullptr) {
       if (buffer.sends) buffer.bound->send(0, bytes, 0);
     } else if (buffer.sends) {
@@ -217,6 +218,7 @@ class Shuffle {
   }
 
   Random random_;
+  size_t bytes_;  // Of each buffer.
   Devices devices_;
   Mesh mesh_;
   std::list<Buffer> buffers_;
@@ -230,10 +232,20 @@ TEST(GlooLifetimes, ObjectsComeAndGoInAnyOrderUnderTraffic) {
   const DevicePtr lasting = open(1);
   for (uint64_t seed = 1; seed <= 5; ++seed) {
     SCOPED_TRACE(seed);
-    Shuffle(seed, {lasting, open(2 * seed), open(2 * seed + 1)}).Run();
+    Shuffle(seed, kOffered, {lasting, open(2 * seed), open(2 * seed + 1)}).Run();
   }
   EXPECT_GT(GlooCounters(*lasting).planes[0].bytes_received, 0);
   ExpectTransfer(Connect({lasting, lasting, lasting}), 0, 1, 0, kOffered);
+}
+
+TEST(GlooLifetimes, ObjectsComeAndGoInAnyOrderUnderTrafficOnSeveralShards) {
+  const auto open = [](uint32_t threads) {
+    return CreateGlooDevice({.linger = 5ms, .threads = threads, .faults = {.loss = 0.02}});
+  };
+  for (uint64_t seed = 1; seed <= 3; ++seed) {
+    SCOPED_TRACE(seed);
+    Shuffle(seed, 400'000, {open(2), open(3), open(4)}).Run();
+  }
 }
 
 TEST(GlooLifetimes, AForkedChildCanUseNothingThatItInheritsAndDestroyingItDoesNothing) {

@@ -22,16 +22,20 @@ namespace {
 
 class CuttableProvider final : public ProviderWrapper {
  public:
-  CuttableProvider(const std::atomic<bool>& cut, const Config& config)
-      : ProviderWrapper(OpenUdpProvider(config).value()), cut_(cut) {}
+  CuttableProvider(std::unique_ptr<Provider> udp, const std::atomic<bool>& cut, bool spared)
+      : ProviderWrapper(std::move(udp)), cut_(cut), spared_(spared) {}
 
+  absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
+    return std::make_unique<CuttableProvider>(inner().OpenShard().value(), cut_, false);
+  }
   void Send(Time now, std::span<const Datagram> all) override {
-    if (!cut_) inner().Send(now, all);
+    if (spared_ || !cut_) inner().Send(now, all);
   }
   std::span<const Datagram> Receive(Time now) override { return inner().Receive(now); }
 
  private:
   const std::atomic<bool>& cut_;
+  const bool spared_;
 };
 
 void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) {
@@ -86,9 +90,10 @@ void RunJob(const Job& job, const std::function<void(Rank&)>& body) {
   std::filesystem::remove_all(directory);
 }
 
-DevicePtr CreateCuttableDevice(const std::atomic<bool>& cut, const Config& config) {
-  return CreateGlooDevice(
-      Device::Open(config, {.provider = std::make_unique<CuttableProvider>(cut, config)}).value());
+DevicePtr CreateCuttableDevice(const std::atomic<bool>& cut, const Config& config, Cut which) {
+  auto provider = std::make_unique<CuttableProvider>(OpenUdpProvider(config).value(), cut,
+                                                     which == Cut::kFurtherShards);
+  return CreateGlooDevice(Device::Open(config, {.provider = std::move(provider)}).value());
 }
 
 std::string IoErrorOf(const std::function<void()>& action) {

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <stdexcept>
@@ -47,8 +48,11 @@ struct Job {
 // A failed expectation or an exception in any rank fails the test.
 void RunJob(const Job& job, const std::function<void(Rank&)>& body);
 
+enum class Cut : uint8_t { kAllShards, kFurtherShards };
+
 // A device whose packets are all lost while `cut`, which must outlive it, is set.
-DevicePtr CreateCuttableDevice(const std::atomic<bool>& cut, const Config& config = {});
+DevicePtr CreateCuttableDevice(const std::atomic<bool>& cut, const Config& config = {},
+                               Cut which = Cut::kAllShards);
 
 // What the ::gloo::IoException from `action` says, or nothing if there is none.
 std::string IoErrorOf(const std::function<void()>& action);

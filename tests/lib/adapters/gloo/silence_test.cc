@@ -16,13 +16,13 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 
 TEST(GlooSilence, OnlyGloosTimeoutAppliesUnlessAnotherIsSet) {
-  const TransportConfig usual = gloo_transport::LinkSettings({});
+  const TransportConfig usual = gloo_transport::ConnectionSettings({});
   EXPECT_EQ(usual.timeout, 24h);
   EXPECT_EQ(usual.hrnr_timeout, 24h);
   EXPECT_EQ(usual.keepalive, 0s);
   EXPECT_EQ(usual.ack_delay, 0s);
   const TransportConfig set =
-      gloo_transport::LinkSettings({.timeout = 3s, .keepalive = 1s, .hrnr_timeout = 5s});
+      gloo_transport::ConnectionSettings({.timeout = 3s, .keepalive = 1s, .hrnr_timeout = 5s});
   EXPECT_EQ(set.timeout, 3s);
   EXPECT_EQ(set.hrnr_timeout, 5s);
   EXPECT_EQ(set.keepalive, 1s);
