@@ -11,18 +11,25 @@
 namespace metaroce::nccl {
 namespace {
 
-constexpr Duration kLookInterval = std::chrono::milliseconds(500);
+constexpr Duration kQuietCheckInterval = std::chrono::milliseconds(500);
+// A smaller message takes about as long as waking a thread for it.
+constexpr size_t kMinBulkBytes = 128 << 10;
 
 }  // namespace
 
-absl::StatusOr<Connection::Parts> Connection::Parts::Make(std::shared_ptr<Node> node) {
+absl::StatusOr<Connection::Parts> Connection::Parts::Make(std::shared_ptr<Node> node,
+                                                          Direction direction) {
   ProtectionDomain domain = node->device().CreateProtectionDomain();
-  METAROCE_ASSIGN_OR_RETURN(CompletionQueue cq, node->device().CreateCompletionQueue());
+  auto needs_poll = std::make_shared<std::atomic<bool>>(true);
+  const CompletionQueueOptions options = {.on_notification = [needs_poll] { *needs_poll = true; },
+                                          .shard = node->NextShard(direction)};
+  METAROCE_ASSIGN_OR_RETURN(CompletionQueue cq, node->device().CreateCompletionQueue(options));
   // The one request beyond the sends is for ProbeIfQuiet().
   METAROCE_ASSIGN_OR_RETURN(QueuePair qp, domain.CreateQueuePair(cq, {.send_depth = kMaxSends + 1,
                                                                       .receive_depth = kMaxSends,
                                                                       .fails_whole = true}));
-  return Parts{std::move(node), std::move(domain), std::move(cq), std::move(qp)};
+  return Parts{std::move(node), std::move(needs_poll), std::move(domain), std::move(cq),
+               std::move(qp)};
 }
 
 Connection::Connection(Parts parts, size_t requests)
@@ -38,9 +45,21 @@ Request* Connection::Claim(size_t count) {
   return request;
 }
 
+void Connection::NoteMessageSize(size_t bytes) {
+  in_bulk_ = bytes >= kMinBulkBytes && parts_.node->device().max_shards() > 1;
+}
+
 absl::Status Connection::Poll() {
   if (!failure_.ok()) return failure_;
+  std::atomic<bool>& needs_poll = *parts_.needs_poll;
+  if (in_bulk_) {
+    if (!needs_poll) return ProbeIfQuiet();
+    // In this order, a completion that the poll misses sets the flag again.
+    needs_poll = false;
+    parts_.cq.RequestNotification();
+  }
   METAROCE_ASSIGN_OR_RETURN(const size_t count, parts_.cq.Poll(completions_));
+  if (count == completions_.size()) needs_poll = true;
   if (count == 0) return ProbeIfQuiet();
   quiet_ = false;
   for (const Completion& completion : std::span(completions_).first(count)) {
@@ -61,8 +80,8 @@ absl::Status Connection::Poll() {
 // peer has closed, and lets `timeout` apply. It costs nothing where NCCL is not waiting.
 absl::Status Connection::ProbeIfQuiet() {
   const Time now = std::chrono::steady_clock::now();
-  if (now < next_look_) return absl::OkStatus();
-  next_look_ = now + kLookInterval;
+  if (now < next_check_) return absl::OkStatus();
+  next_check_ = now + kQuietCheckInterval;
   if (!std::exchange(quiet_, true) || probing_ || qp().send_room() == 0) return absl::OkStatus();
   probing_ = true;
   return qp().Read(LocalBuffer{}, RemoteBuffer{});

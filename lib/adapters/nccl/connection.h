@@ -1,10 +1,16 @@
 // One end of a one-way connection: a queue pair with a domain and a completion queue of its own.
 // NCCL makes the calls that move data from one thread at a time, so they take no lock.
+//
+// That one thread serves all the connections of a communicator. A call that polls or sends does the
+// shard's work itself, which is quickest for small messages but uses one core. So while its
+// messages are large a connection is "in bulk": its shard's thread does the sending and receiving,
+// and the completion queue is polled only after a notification.
 
 #ifndef METAROCE_LIB_ADAPTERS_NCCL_CONNECTION_H_
 #define METAROCE_LIB_ADAPTERS_NCCL_CONNECTION_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -31,9 +37,11 @@ struct Request {
 class Connection {
  public:
   struct Parts {
-    static absl::StatusOr<Parts> Make(std::shared_ptr<Node> node);
+    static absl::StatusOr<Parts> Make(std::shared_ptr<Node> node, Direction direction);
 
     std::shared_ptr<Node> node;
+    // While it is false, the queue is empty and a notification has been requested.
+    std::shared_ptr<std::atomic<bool>> needs_poll;
     ProtectionDomain domain;
     CompletionQueue cq;
     QueuePair qp;
@@ -59,6 +67,13 @@ class Connection {
   // Gets the successful ones.
   virtual absl::Status Complete(const Completion& completion) = 0;
 
+  // Call for each message. The room in a receive says nothing of the message's size, so the latest
+  // message decides for the next.
+  void NoteMessageSize(size_t bytes);
+  bool in_bulk() const { return in_bulk_; }
+  // Has the shard's thread send whatever a post has left unsent.
+  void HandOver() { parts_.cq.RequestNotification(); }
+
   // The request that Claim() will take, or null if all are in use.
   Request* Spare() { return spare_.empty() ? nullptr : spare_.back(); }
   Request* Claim(size_t count);
@@ -80,8 +95,9 @@ class Connection {
   std::vector<Request*> spare_;
   std::array<Completion, 16> completions_;
   absl::Status failure_;
-  Time next_look_ = {};
-  bool quiet_ = false;  // Since the last look.
+  bool in_bulk_ = false;
+  Time next_check_ = {};
+  bool quiet_ = false;  // Nothing has completed since ProbeIfQuiet() last checked.
   bool probing_ = false;
 };
 

@@ -13,6 +13,9 @@
 namespace metaroce::nccl {
 namespace {
 
+// How many silent TCP connections are kept, beyond one for each handle that a peer may be using.
+constexpr size_t kSpareIncoming = 64;
+
 struct Current {
   std::mutex mutex;
   std::weak_ptr<Node> node;
@@ -47,6 +50,14 @@ Node::~Node() {
   Log(LogLevel::kInfo,
       absl::StrCat("closing: bytes_sent=", absl::StrJoin(sent, ","), " bytes_received=", received,
                    " retransmissions=", counters.retransmissions));
+}
+
+// Each direction takes all shards in turn, so that traffic in only one direction can use them all.
+// They start from opposite ends, so that a few connections have a shard each.
+uint32_t Node::NextShard(Direction direction) {
+  const uint32_t shards = device_.max_shards();
+  return direction == Direction::kSending ? senders_made_++ % shards
+                                          : shards - 1 - receivers_made_++ % shards;
 }
 
 absl::Status Node::OpenListeners() {
@@ -103,6 +114,8 @@ absl::StatusOr<std::optional<Requester>> Node::TakeRequester(uint64_t token) {
   const std::lock_guard hold(mutex_);
   METAROCE_RETURN_IF_ERROR(AcceptConnections());
   incoming_.remove_if([this](Channel& channel) { return ReadRequest(channel); });
+  // A peer sends its request as soon as it has connected, so the oldest is least likely to be one.
+  while (incoming_.size() > expected_.size() + kSpareIncoming) incoming_.pop_front();
   return std::exchange(expected_[token], std::nullopt);
 }
 

@@ -3,6 +3,7 @@
 #ifndef METAROCE_LIB_ADAPTERS_NCCL_NODE_H_
 #define METAROCE_LIB_ADAPTERS_NCCL_NODE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -15,6 +16,8 @@
 #include "metaroce/metaroce.h"
 
 namespace metaroce::nccl {
+
+enum class Direction : uint8_t { kSending, kReceiving };
 
 // A peer that has used a handle, and waits for our address.
 struct Requester {
@@ -35,6 +38,8 @@ class Node {
   ~Node();
 
   Device& device() { return device_; }
+  // The shard for a new connection.
+  uint32_t NextShard(Direction direction);
 
   // Returns a handle with a new token, which is good until Forget().
   absl::StatusOr<Handle> Expect();
@@ -45,14 +50,16 @@ class Node {
  private:
   absl::Status OpenListeners();
   absl::Status AcceptConnections();
-  // Returns whether the channel is dealt with.
+  // Returns false if the request has yet to arrive.
   bool ReadRequest(Channel& channel);
 
   Device device_;
+  std::atomic<uint32_t> senders_made_ = 0;
+  std::atomic<uint32_t> receivers_made_ = 0;
   std::mutex mutex_;
   std::vector<Listener> listeners_;
   std::vector<Endpoint> endpoints_;
-  std::list<Channel> incoming_;
+  std::list<Channel> incoming_;  // Those that have yet to send a request, oldest first.
   std::map<uint64_t, std::optional<Requester>> expected_;
 };
 

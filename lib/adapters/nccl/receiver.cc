@@ -15,18 +15,18 @@ absl::StatusOr<MemoryRegion> Receiver::Register(void* data, size_t size) {
   return domain().Register(data, size, Access::kLocalWrite | Access::kRemoteWrite);
 }
 
-absl::StatusOr<RemoteBuffer> Receiver::Landing(const LocalBuffer& buffer, size_t place) {
-  if (detours_.empty() || buffer.size == 0) {
+absl::StatusOr<RemoteBuffer> Receiver::WriteTarget(const LocalBuffer& buffer, size_t place) {
+  if (bounce_buffers_.empty() || buffer.size == 0) {
     return RemoteBuffer{reinterpret_cast<uintptr_t>(buffer.data), buffer.size, buffer.key};
   }
-  Detour& detour = detours_[place];
-  if (!detour.region || detour.bytes.size() < buffer.size) {
-    detour.region.reset();
-    detour.bytes.resize(buffer.size);
-    METAROCE_ASSIGN_OR_RETURN(detour.region, Register(detour.bytes.data(), buffer.size));
+  BounceBuffer& bounce = bounce_buffers_[place];
+  if (!bounce.region || bounce.bytes.size() < buffer.size) {
+    bounce.region.reset();
+    bounce.bytes.resize(buffer.size);
+    METAROCE_ASSIGN_OR_RETURN(bounce.region, Register(bounce.bytes.data(), buffer.size));
   }
-  detour.destination = buffer.data;
-  return detour.region->remote().Slice(0, buffer.size);
+  bounce.destination = buffer.data;
+  return bounce.region->remote().Slice(0, buffer.size);
 }
 
 absl::StatusOr<Request*> Receiver::Receive(std::span<const Buffer> buffers) {
@@ -42,12 +42,13 @@ absl::StatusOr<Request*> Receiver::Receive(std::span<const Buffer> buffers) {
     const size_t size = std::min(buffer.size, kMaxBytes);
     const auto place = static_cast<uint8_t>(NumberOf(*request) * kMaxGroup + i);
     METAROCE_ASSIGN_OR_RETURN(const LocalBuffer local, Locate(buffer.data, size, buffer.region));
-    METAROCE_ASSIGN_OR_RETURN(const RemoteBuffer landing, Landing(local, place));
-    Target{landing, buffer.tag, place}.Put(out);
+    METAROCE_ASSIGN_OR_RETURN(const RemoteBuffer remote, WriteTarget(local, place));
+    Target{remote, buffer.tag, place}.Put(out);
     request->sizes[i] = static_cast<int>(size);
   }
   METAROCE_RETURN_IF_ERROR(qp().Send(LocalBuffer{offer.data(), buffers.size() * Target::kWireBytes},
                                      {.signalled = false, .inline_data = true}));
+  if (in_bulk()) HandOver();
   return Claim(buffers.size());
 }
 
@@ -59,10 +60,11 @@ absl::Status Receiver::Complete(const Completion& completion) {
       notice.size > static_cast<uint32_t>(receive.sizes[index])) {
     return absl::AbortedError("the peer sent a message that no receive asked for");
   }
-  if (!detours_.empty()) {
-    const Detour& detour = detours_[notice.place];
-    CopyInOrder(std::span(detour.bytes).first(notice.size), detour.destination);
+  if (!bounce_buffers_.empty()) {
+    const BounceBuffer& bounce = bounce_buffers_[notice.place];
+    CopyInOrder(std::span(bounce.bytes).first(notice.size), bounce.destination);
   }
+  NoteMessageSize(notice.size);
   receive.sizes[index] = static_cast<int>(notice.size);
   receive.waiting &= ~(1U << index);
   return qp().Receive({});

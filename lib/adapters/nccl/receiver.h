@@ -24,7 +24,8 @@ class Receiver : public Connection {
   // Its queue pair must be connected.
   static absl::StatusOr<std::unique_ptr<Receiver>> Make(Parts parts);
   explicit Receiver(Parts parts)
-      : Connection(std::move(parts), kMaxReceives), detours_(MayUseLl128() ? kMaxSends : 0) {}
+      : Connection(std::move(parts), kMaxReceives),
+        bounce_buffers_(MayUseLl128() ? kMaxSends : 0) {}
 
   absl::StatusOr<MemoryRegion> Register(void* data, size_t size) override;
 
@@ -32,18 +33,19 @@ class Receiver : public Connection {
   absl::StatusOr<Request*> Receive(std::span<const Buffer> buffers);
 
  private:
-  // Where a message lands if it must then be stored in order.
-  struct Detour {
+  // Takes a message that must then be copied to NCCL's buffer in order; see ll128.h.
+  struct BounceBuffer {
     std::vector<std::byte> bytes;
     std::optional<MemoryRegion> region;
     std::byte* destination = nullptr;
   };
 
   absl::Status Complete(const Completion& completion) override;
-  absl::StatusOr<RemoteBuffer> Landing(const LocalBuffer& buffer, size_t place);
+  // Where the sender is to write: `buffer` itself, or its bounce buffer.
+  absl::StatusOr<RemoteBuffer> WriteTarget(const LocalBuffer& buffer, size_t place);
 
-  // One for each place, or none.
-  std::vector<Detour> detours_;
+  // One for each Target::place, or none.
+  std::vector<BounceBuffer> bounce_buffers_;
 };
 
 }  // namespace metaroce::nccl

@@ -57,8 +57,11 @@ absl::StatusOr<Request*> Sender::Send(void* data, size_t size, int tag,
   }
 
   const Notice notice = {target->place, static_cast<uint32_t>(size)};
-  METAROCE_RETURN_IF_ERROR(qp().Write(from, target->buffer,
-                                      {.id = NumberOf(*Spare()), .immediate = notice.immediate()}));
+  NoteMessageSize(size);
+  METAROCE_RETURN_IF_ERROR(
+      qp().Write(from, target->buffer,
+                 {.id = NumberOf(*Spare()), .immediate = notice.immediate(), .more = in_bulk()}));
+  if (in_bulk()) HandOver();
   offer.erase(target);
   if (offer.empty()) offers_.pop_front();
   Request* request = Claim(1);

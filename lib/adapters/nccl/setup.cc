@@ -147,9 +147,10 @@ absl::StatusOr<std::unique_ptr<Receiver>> Acceptor::Accept() {
   METAROCE_ASSIGN_OR_RETURN(std::optional<Requester> requester,
                             node_->TakeRequester(handle_.token));
   if (!requester) return nullptr;
-  METAROCE_ASSIGN_OR_RETURN(Connection::Parts parts, Connection::Parts::Make(node_));
+  METAROCE_ASSIGN_OR_RETURN(Connection::Parts parts,
+                            Connection::Parts::Make(node_, Direction::kReceiving));
   METAROCE_RETURN_IF_ERROR(parts.qp.Connect(requester->address));
-  // An idle socket has room for so few bytes.
+  // This does not block, since an idle socket has room for an address.
   const absl::Status sent = requester->channel.Send(parts.qp.address().Serialize());
   if (!sent.ok()) return SetupFailure(sent);
   return Receiver::Make(std::move(parts));
@@ -161,7 +162,8 @@ absl::StatusOr<std::unique_ptr<Sender>> StepConnect(const void* context, const H
   auto found = attempts.find(handle.token);
   if (found == attempts.end()) {
     METAROCE_ASSIGN_OR_RETURN(std::shared_ptr<Node> node, Node::Get());
-    METAROCE_ASSIGN_OR_RETURN(Connection::Parts parts, Connection::Parts::Make(std::move(node)));
+    METAROCE_ASSIGN_OR_RETURN(Connection::Parts parts,
+                              Connection::Parts::Make(std::move(node), Direction::kSending));
     found = attempts.try_emplace(handle.token, context, std::move(parts), handle).first;
   }
   absl::StatusOr<std::unique_ptr<Sender>> sender = found->second.Step();

@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/big_endian.h"
 #include "gmock/gmock.h"
 #include "tests/lib/adapters/nccl/proxy.h"
 #include "tests/support/process.h"
@@ -449,6 +450,58 @@ TEST_F(Nccl, ConnectFailsOnAForeignHandleOrAClosedListener) {
   EXPECT_EQ(result, Result::kRemoteError);
   EXPECT_EQ(receiver, nullptr);
   net.calls.close_listener(second);
+}
+
+TEST_F(Nccl, ClosesTheOldestOfTooManySilentTcpConnections) {
+  Set("METAROCE_PLANES", "127.0.0.1");
+  ASSERT_EQ(net.init(), kOk);
+  HandleBytes handle = {};
+  void* listener = nullptr;
+  ASSERT_EQ(net.listen(handle.data(), &listener), kOk);
+  // The first listener's TCP port follows the magic, the token, the count and its host.
+  const auto port = BigEndianReader(reinterpret_cast<std::byte*>(&handle[29])).Get<uint16_t>();
+  void* receiver = nullptr;
+  std::vector<Channel> silent;
+  for (int i = 0; i < 100; ++i) {
+    silent.push_back(Channel::Connect("127.0.0.1", port).value());
+    ASSERT_EQ(net.calls.accept(listener, &receiver, nullptr), kOk);
+  }
+  void* sender = nullptr;
+  EXPECT_TRUE(Spin([&] {
+    if (sender == nullptr) net.connect(handle.data(), &sender);
+    if (receiver == nullptr) net.calls.accept(listener, &receiver, nullptr);
+    return sender != nullptr && receiver != nullptr;
+  }));
+  EXPECT_FALSE(absl::IsDeadlineExceeded(silent.front().Receive(std::chrono::seconds(20)).status()));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(silent.back().Receive(Duration::zero()).status()));
+  net.calls.close_sender(sender);
+  net.calls.close_receiver(receiver);
+  net.calls.close_listener(listener);
+}
+
+TEST_F(Nccl, LargeMessagesPassBetweenRanksWithUnequalShards) {
+  static constexpr size_t kSize = 256 << 10, kCount = 24;
+  for (const auto& [ours, theirs] : {std::pair("1", "3"), std::pair("3", "1")}) {
+    Set("METAROCE_THREADS", theirs);
+    Rank sender([&](Channel& bootstrap) {
+      End end(net, kSender, bootstrap, kCount * kSize);
+      std::ranges::copy(Pattern(kCount * kSize, 1), end.memory.begin());
+      std::vector<void*> requests(kCount);
+      for (size_t i = 0; i < kCount; ++i)
+        ASSERT_EQ(end.Send(i * kSize, kSize, 0, requests[i]), kOk);
+      for (void* request : requests) ASSERT_EQ(end.Wait(request), kOk);
+      Meet(bootstrap);
+    });
+    Set("METAROCE_THREADS", ours);
+    End end(net, kReceiver, sender.bootstrap(), kCount * kSize);
+    std::vector<void*> requests(kCount);
+    ASSERT_EQ(end.Wait(end.Receive(0, kSize)), kOk);
+    for (size_t i = 1; i < kCount; ++i) requests[i] = end.Receive(i * kSize, kSize);
+    // Completions pile up, so that one poll cannot take them all.
+    Meet(sender.bootstrap());
+    for (size_t i = 1; i < kCount; ++i) ASSERT_EQ(end.Wait(requests[i]), kOk) << Logged();
+    EXPECT_TRUE(end.memory == Pattern(kCount * kSize, 1));
+  }
 }
 
 TEST_F(Nccl, InitNamesABadSetting) {
