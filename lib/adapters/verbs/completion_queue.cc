@@ -166,7 +166,10 @@ int CheckAttributes(const Context& context, const ibv_cq_init_attr_ex& attr) {
   if ((attr.wc_flags & ~uint64_t{IBV_WC_STANDARD_FLAGS}) != 0) {
     return Refuse(EOPNOTSUPP, "completions have only the fields of IBV_WC_STANDARD_FLAGS");
   }
-  if (attr.comp_vector != 0) return Refuse(EINVAL, "there is only completion vector 0");
+  if (attr.comp_vector >= context.core->max_shards()) {
+    return Refuse(EINVAL, "comp_vector must be below num_comp_vectors, which is %u",
+                  context.core->max_shards());
+  }
   if (attr.channel != nullptr && attr.channel->context != &context.context) {
     return Refuse(EINVAL, "the channel is of another context");
   }
@@ -179,7 +182,8 @@ Cq* Create(const char* name, Context& context, const ibv_cq_init_attr_ex& attr) 
     if (context.cqs.size() == kMaxCqs) return Refuse(ENOMEM, "max_cq is %u", kMaxCqs);
     auto cq = std::make_unique<Cq>();
     CompletionQueueOptions options = {.capacity = CapacityFor(attr.cqe),
-                                      .id = reinterpret_cast<uintptr_t>(cq->verbs())};
+                                      .id = reinterpret_cast<uintptr_t>(cq->verbs()),
+                                      .shard = attr.comp_vector};
     auto* const channel = static_cast<Channel*>(attr.channel);
     if (channel != nullptr) {
       options.on_notification = [channel, object = cq->verbs()] { channel->events.Push({object}); };

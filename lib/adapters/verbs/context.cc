@@ -43,6 +43,7 @@ absl::Status OpenCore(Context& context) {
       *config, {.on_event = [&context](const AsyncEvent& event) { context.events.Handle(event); }});
   if (!device.ok()) return device.status();
   context.core = *std::move(device);
+  context.context.num_comp_vectors = static_cast<int>(context.core->max_shards());
   context.events.SetPlanes(context.core->plane_states());
   return absl::OkStatus();
 }
@@ -69,7 +70,6 @@ Context::Context() : verbs_context{} {
   context.device = &the_device;
   context.cmd_fd = -1;
   context.async_fd = events.queue().fd();
-  context.num_comp_vectors = 1;
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   InstallQueries(*this);
   InstallCompletionQueues(*this);

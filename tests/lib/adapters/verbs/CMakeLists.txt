@@ -10,7 +10,7 @@ metaroce_test(verbs_rc_test THREADED
   USES metaroce_verbs_fixture)
 
 metaroce_test(verbs_test THREADED
-  SOURCES chapter10_test.cc device_test.cc memory_test.cc lifetimes_test.cc
+  SOURCES chapter10_test.cc device_test.cc memory_test.cc lifetimes_test.cc shards_test.cc
   USES metaroce_verbs_fixture metaroce metaroce_base ${CMAKE_DL_LIBS})
 target_compile_definitions(verbs_test PRIVATE NM="${CMAKE_NM}"
   INSTALLED_LIBRARY="${METAROCE_INSTALLED_VERBS}" OUR_LIBRARY="$<TARGET_FILE:metaroce_verbs>")
