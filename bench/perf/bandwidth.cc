@@ -39,7 +39,7 @@ class Bandwidth {
     const uint64_t all = streams_.plan().iterations * streams_.parameters().qps;
     if (streams_.completed() == (time_is_up ? streams_.posted() : all)) {
       sending_ = false;
-      loop_.control.AnnounceSent(streams_.posted());
+      loop_.control.AnnounceSent(streams_.thread(), streams_.posted());
     }
     return absl::OkStatus();
   }

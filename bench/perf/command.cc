@@ -1,5 +1,6 @@
 #include "bench/perf/command.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "absl/strings/ascii.h"
@@ -48,8 +49,12 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
                  "Messages or round trips for each QP; by default about a second's worth."),
        ValueFlag("-D,--duration", "TIME", cli::kRunTime, test.duration,
                  "Run each size for this long, in place of --iters."),
-       ValueFlag("-q,--qp", "N", Count{1, kMaxQps}, test.qps,
-                 "Queue pairs. A latency test uses them in turn."),
+       ValueFlag(
+           "-q,--qp", "N", Count{1, kMaxQps}, test.qps,
+           "Queue pairs in all, raised to one for each thread. A latency test uses a thread's "
+           "in turn."),
+       ValueFlag("--threads", "N", Count{1, kMaxShards}, test.threads,
+                 "Threads at each end, each with its share of the QPs, on a shard of its own."),
        ValueFlag("-t,--tx-depth", "N", Count{1, kMaxDepth}, test.depth,
                  "Requests pending on each QP, lowered to keep 131072 in all, and with --duration "
                  "256 MiB."),
@@ -81,6 +86,7 @@ absl::Status CheckTest(const PerfFlags& flags, Parameters& parameters) {
       return cli::Takes("--atomic_type", "FETCH_AND_ADD or CMP_AND_SWAP", *flags.atomic_type);
     }
   }
+  parameters.qps = std::max(parameters.qps, parameters.threads);
   return Validate(parameters);
 }
 

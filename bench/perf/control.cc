@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "bench/perf/encoding.h"
@@ -28,7 +29,13 @@ Control::Control(Channel channel, Role peer_role, Duration timeout)
                               channel_.peer())),
       silence_limit_(timeout + kSilenceMargin),
       last_sent_(Now()),
-      last_heard_(last_sent_) {}
+      last_heard_(last_sent_) {
+  ForgetSent();
+}
+
+void Control::ForgetSent() {
+  for (std::atomic<uint64_t>& sent : peer_sent_) sent = kUnknown;
+}
 
 void Control::Send(Message kind, std::string_view body) {
   last_sent_ = Now();
@@ -52,6 +59,8 @@ absl::Status Control::Barrier(Message kind) {
 }
 
 absl::Status Control::Check() {
+  const std::lock_guard hold(mutex_);
+  METAROCE_RETURN_IF_ERROR(failure_);
   for (bool heard = true; heard;) {
     METAROCE_RETURN_IF_ERROR(PeerFailure());
     METAROCE_ASSIGN_OR_RETURN(heard, Listen(Duration::zero()));
@@ -59,7 +68,16 @@ absl::Status Control::Check() {
   return absl::OkStatus();
 }
 
-void Control::AnnounceSent(uint64_t messages) { Send(Message::kSent, absl::StrCat(messages)); }
+void Control::Fail(const absl::Status& status) {
+  const std::lock_guard hold(mutex_);
+  failure_.Update(status);
+}
+
+// The first thread leaves out its number.
+void Control::AnnounceSent(uint32_t thread, uint64_t messages) {
+  const std::lock_guard hold(mutex_);
+  Send(Message::kSent, thread == 0 ? absl::StrCat(messages) : absl::StrCat(messages, " ", thread));
+}
 
 absl::Status Control::Conclude(const absl::Status& status, Result& result) {
   if (PeerFailure().ok()) result.ours.error = std::string(status.message());
@@ -75,7 +93,7 @@ absl::Status Control::Conclude(const absl::Status& status, Result& result) {
   first.Update(PeerFailure());
   first.Update(waited);
   result.peers = std::exchange(peer_tally_, std::nullopt);
-  peer_sent_.reset();
+  ForgetSent();
   return first;
 }
 
@@ -104,7 +122,16 @@ absl::StatusOr<bool> Control::Listen(Duration timeout) {
 absl::Status Control::Accept(Message kind, std::string body) {
   if (kind == Message::kHeartbeat) return absl::OkStatus();
   if (kind == Message::kSent) {
-    return absl::SimpleAtoi(body, &peer_sent_.emplace()) ? absl::OkStatus() : Confused();
+    const std::pair<std::string, std::string> words = absl::StrSplit(body, ' ');
+    uint64_t messages = 0;
+    uint32_t thread = 0;
+    if (!absl::SimpleAtoi(words.first, &messages) ||
+        !(words.second.empty() || absl::SimpleAtoi(words.second, &thread)) ||
+        thread >= kMaxShards) {
+      return Confused();
+    }
+    peer_sent_[thread] = messages;
+    return absl::OkStatus();
   }
   if (kind == Message::kTally) {
     METAROCE_ASSIGN_OR_RETURN(peer_tally_, DecodeTally(body));

@@ -1,5 +1,6 @@
 // The conversation between the two ends, over a Channel. The client opens with kParameters. Then,
-// for each size, both send kAddress for each QP, kBuffer, kReady, perhaps kSent, kDone and kTally.
+// for each size, both send kAddress for each QP, kBuffer, kReady, perhaps a kSent for each thread,
+// kDone and kTally.
 //
 // An end that fails skips ahead to its kTally, which carries the error and interrupts whatever the
 // peer is waiting for. Heartbeats tell a peer that is busy from one that is stopped or cut off.
@@ -7,8 +8,11 @@
 #ifndef METAROCE_BENCH_PERF_CONTROL_H_
 #define METAROCE_BENCH_PERF_CONTROL_H_
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,17 +52,30 @@ class Control {
   absl::StatusOr<std::string> Expect(Message kind);
   absl::Status Barrier(Message kind);
 
-  // Fails if the peer has failed, died or long been silent. It does not block.
-  absl::Status Check();
+  // Several threads may call the next four at once, and no other member meanwhile.
 
-  // How many messages an end sent in all. A run that the clock ends has no other way to know.
-  void AnnounceSent(uint64_t messages);
-  std::optional<uint64_t> peer_sent() const { return peer_sent_; }
+  // Fails if the peer has failed, died or long been silent, or after Fail(). It does not block.
+  absl::Status Check();
+  // Unless `status` is OK, it stops the other threads of this end.
+  void Fail(const absl::Status& status);
+
+  // How many messages a thread sent in all. A run that the clock ends has no other way to know.
+  void AnnounceSent(uint32_t thread, uint64_t messages);
+  std::optional<uint64_t> peer_sent(uint32_t thread) const {
+    const uint64_t sent = peer_sent_[thread];
+    return sent != kUnknown ? std::optional(sent) : std::nullopt;
+  }
+
+  // The first error that Fail() was given.
+  const absl::Status& failure() const { return failure_; }
 
   // Ends one size, however it went. Fills in both tallies, and returns the first cause of failure.
   absl::Status Conclude(const absl::Status& status, Result& result);
 
  private:
+  static constexpr uint64_t kUnknown = UINT64_MAX;
+
+  void ForgetSent();
   // Takes in at most one message. Returns whether there was one.
   absl::StatusOr<bool> Listen(Duration timeout);
   absl::Status Accept(Message kind, std::string body);
@@ -74,10 +91,12 @@ class Control {
   Time last_heard_;
   // The peer can be one step ahead of us, and no more.
   std::optional<std::pair<Message, std::string>> early_;
-  std::optional<uint64_t> peer_sent_;
+  std::array<std::atomic<uint64_t>, kMaxShards> peer_sent_;
   std::optional<Tally> peer_tally_;
   // Why nothing more can be heard.
   absl::Status lost_;
+  absl::Status failure_;
+  std::mutex mutex_;
 };
 
 }  // namespace metaroce::bench

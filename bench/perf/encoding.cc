@@ -16,6 +16,7 @@ void Fields(Parameters& parameters, auto visit) {
   visit("all_sizes", parameters.all_sizes);
   visit("iterations", parameters.iterations);
   visit("duration", parameters.duration);
+  visit("threads", parameters.threads);
   visit("qps", parameters.qps);
   visit("depth", parameters.depth);
   visit("working_set", parameters.working_set);

@@ -29,6 +29,7 @@ void AddParameters(const Outcome& outcome, Json& object) {
   object["provider"] = outcome.provider;
   object["peer"] = cli::OrNull(outcome.peer);
   object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
+  object["threads"] = parameters.threads;
   object["qps"] = parameters.qps;
   object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
   object["bidirectional"] = parameters.bidirectional;

@@ -61,7 +61,7 @@ absl::Status Ping(const Loop& loop, RoundTrips& round_trips) {
     round_trips.Add(loop.waiter.now() - start);
     start = loop.waiter.now();
   } while (loop.streams.posted() < all && !loop.TimeIsUp());
-  loop.control.AnnounceSent(loop.streams.posted());
+  loop.control.AnnounceSent(loop.streams.thread(), loop.streams.posted());
   return Drain(loop);
 }
 

@@ -27,7 +27,7 @@ struct Loop {
   // Whether everything that the peer sends has arrived.
   bool AllArrived() const {
     const Parameters& parameters = streams.parameters();
-    if (parameters.duration) return control.peer_sent() == streams.arrived();
+    if (parameters.duration) return control.peer_sent(streams.thread()) == streams.arrived();
     return streams.arrived() == streams.plan().iterations * parameters.qps;
   }
 };

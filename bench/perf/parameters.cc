@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "bench/perf/served.h"
 #include "lib/command/subcommand.h"
+#include "metaroce/config.h"
 
 namespace metaroce::bench {
 namespace {
@@ -63,6 +64,8 @@ absl::Status Validate(const Parameters& parameters) {
       CheckRange("--iters", parameters.iterations.value_or(1), kMaxIterations));
   METAROCE_RETURN_IF_ERROR(CheckRange("--working-set", parameters.working_set, kMaxSize));
   METAROCE_RETURN_IF_ERROR(CheckRange("--qp", parameters.qps, kMaxQps));
+  METAROCE_RETURN_IF_ERROR(
+      CheckRange("--threads", parameters.threads, std::min(kMaxShards, parameters.qps)));
   METAROCE_RETURN_IF_ERROR(CheckRange("--tx-depth", parameters.depth, kMaxDepth));
   const Duration duration = parameters.duration.value_or(kMaxDuration);
   METAROCE_RETURN_IF_ERROR(Require(duration > Duration::zero() && duration <= kMaxDuration,
@@ -118,6 +121,18 @@ Plan MakePlan(const Parameters& parameters, uint64_t size) {
   plan.depth = plan.receive_depth = plan.ring;
   plan.slots = plan.ring * parameters.qps;
   return plan;
+}
+
+std::vector<ThreadPlan> DivideAmongThreads(const Parameters& parameters, const Plan& plan) {
+  std::vector<ThreadPlan> parts;
+  for (uint32_t thread = 0, first_qp = 0; thread < parameters.threads; ++thread) {
+    ThreadPlan& part = parts.emplace_back(ThreadPlan{thread, first_qp, parameters, plan});
+    const uint32_t qps = (parameters.qps - first_qp) / (parameters.threads - thread);
+    part.parameters.qps = qps;
+    part.plan.slots = std::max<uint32_t>(uint64_t{plan.slots} * qps / parameters.qps, 1);
+    first_qp += qps;
+  }
+  return parts;
 }
 
 }  // namespace metaroce::bench

@@ -34,6 +34,8 @@ struct Parameters {
   // For each QP. With neither this nor a duration, about a second's worth.
   std::optional<uint64_t> iterations = {};
   std::optional<Duration> duration = {};
+  // At each end. The QPs are dealt out among them, and each has at least one.
+  uint32_t threads = 1;
   uint32_t qps = 1;
   uint32_t depth = 128;
   // The most that the buffers of one direction take, unless one is larger. QPs share them beyond
@@ -80,6 +82,16 @@ struct Plan {
 
 // Keeps memory and the number of pending requests bounded, whatever the parameters.
 Plan MakePlan(const Parameters& parameters, uint64_t size);
+
+// What one thread does of a run: the parameters and plan as if it had only that thread's QPs.
+struct ThreadPlan {
+  uint32_t thread = 0;
+  uint32_t first_qp = 0;  // Among all the run's.
+  Parameters parameters = {};
+  Plan plan = {};
+};
+
+std::vector<ThreadPlan> DivideAmongThreads(const Parameters& parameters, const Plan& plan);
 
 }  // namespace metaroce::bench
 

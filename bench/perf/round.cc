@@ -1,24 +1,41 @@
 #include "bench/perf/round.h"
 
 #include <algorithm>
+#include <atomic>
+#include <deque>
 #include <optional>
+#include <thread>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/process/thread.h"
 #include "base/status.h"
 #include "bench/perf/loops.h"
 
 namespace metaroce::bench {
 namespace {
 
+// One thread's part of a round. It is aligned so that no two threads write to one cache line.
+struct alignas(128) Worker {
+  Worker(Device& device, const ThreadPlan& part, Role role)
+      : streams(device, part, role), round_trips(part.parameters.legs()) {}
+
+  Streams streams;
+  std::optional<Credits> credits;
+  RoundTrips round_trips;
+  Meter meter{Time()};
+  std::atomic<uint64_t> messages = 0;  // So far, for the display of progress.
+};
+
 class Round {
  public:
   Round(Device& device, Control& control, const Plan& plan, Observer& observer, Outcome& outcome)
-      : device_(device),
-        control_(control),
-        observer_(observer),
-        outcome_(outcome),
-        streams_(device, outcome.parameters, plan, outcome.role) {}
+      : device_(device), control_(control), plan_(plan), observer_(observer), outcome_(outcome) {
+    for (const ThreadPlan& part : DivideAmongThreads(outcome.parameters, plan)) {
+      workers_.emplace_back(device, part, outcome.role);
+    }
+  }
 
   absl::Status Run(Tally& tally) {
     const Counters before = device_.counters();
@@ -26,57 +43,87 @@ class Round {
     if (status.ok()) status = Transfer(tally);
     // The target of plain writes, reads or atomics spends the whole test asleep in here.
     if (status.ok()) status = control_.Barrier(Message::kDone);
-    if (status.ok()) status = streams_.CheckAtEnd(control_.peer_sent().value_or(0));
-    streams_.Record(tally);
+    for (Worker& worker : workers_) {
+      Streams& streams = worker.streams;
+      if (status.ok())
+        status = streams.CheckAtEnd(control_.peer_sent(streams.thread()).value_or(0));
+      streams.Record(tally);
+    }
     tally.counters = CountedSince(before, device_.counters());
     return status;
   }
 
  private:
   absl::Status Connect() {
-    METAROCE_RETURN_IF_ERROR(streams_.Open(control_));
     const Parameters& parameters = outcome_.parameters;
-    if (parameters.verify && !parameters.latency() && !parameters.fetches()) {
-      METAROCE_ASSIGN_OR_RETURN(credits_, Credits::Open(streams_, control_));
+    for (Worker& worker : workers_) {
+      METAROCE_RETURN_IF_ERROR(worker.streams.Open(control_));
+      if (parameters.verify && !parameters.latency() && !parameters.fetches()) {
+        METAROCE_ASSIGN_OR_RETURN(worker.credits, Credits::Open(worker.streams, control_));
+      }
     }
     if (outcome_.mtu == 0) {
-      outcome_.mtu = streams_.mtu();
-      outcome_.max_reads = streams_.max_reads();
+      outcome_.mtu = workers_.front().streams.mtu();
+      outcome_.max_reads = workers_.front().streams.max_reads();
       observer_.Connected(outcome_);
     }
     return absl::OkStatus();
   }
 
   absl::Status Transfer(Tally& tally) {
-    RoundTrips round_trips(outcome_.parameters.legs());
     // The server sends its kReady last, so it is already running when the client starts its clock.
     if (outcome_.role == Role::kClient) control_.Send(Message::kReady);
     METAROCE_RETURN_IF_ERROR(control_.Expect(Message::kReady).status());
     if (outcome_.role == Role::kServer) control_.Send(Message::kReady);
 
-    Meter meter(Now());
-    Waiter waiter(device_, streams_, control_, [&] {
-      observer_.Running(streams_.plan(), std::max(streams_.completed(), streams_.arrived()),
-                        Now() - meter.start());
-    });
-    const Loop loop = {streams_, control_, waiter, meter};
-    absl::Status status = outcome_.parameters.latency()
-                              ? RunLatency(loop, round_trips)
-                              : RunBandwidth(loop, credits_ ? &*credits_ : nullptr);
-    if (!status.ok()) meter.Add(Now(), 0);
-    tally.elapsed = meter.elapsed();
-    tally.longest_stall = meter.longest_stall();
-    tally.peak_messages_per_s = meter.peak_per_s();
+    const Time start = Now();
+    std::vector<std::thread> threads;
+    for (size_t i = 1; i < workers_.size(); ++i) {
+      absl::StatusOr<std::thread> thread =
+          StartThread("metaroce-perf", [&, i] { Work(workers_[i], start); });
+      if (thread.ok()) threads.push_back(*std::move(thread));
+      control_.Fail(thread.status());
+    }
+    Work(workers_.front(), start);
+    for (std::thread& thread : threads) thread.join();
+
+    RoundTrips round_trips(outcome_.parameters.legs());
+    for (const Worker& worker : workers_) {
+      tally.elapsed = std::max(tally.elapsed, worker.meter.elapsed());
+      tally.longest_stall = std::max(tally.longest_stall, worker.meter.longest_stall());
+      round_trips.Merge(worker.round_trips);
+    }
+    // Threads peak at different times, so the sum of their peaks would be a rate that never was.
+    if (workers_.size() == 1) tally.peak_messages_per_s = workers_.front().meter.peak_per_s();
     tally.latency = round_trips.Summarize();
-    return status;
+    return control_.failure();
+  }
+
+  void Work(Worker& worker, Time start) {
+    Streams& streams = worker.streams;
+    worker.meter = Meter(start);
+    Waiter waiter(device_, streams, control_, [&] {
+      worker.messages = std::max(streams.completed(), streams.arrived());
+      if (streams.thread() != 0) return;
+      uint64_t messages = 0;
+      for (const Worker& each : workers_) messages += each.messages;
+      observer_.Running(plan_, messages, Now() - start);
+    });
+    const Loop loop = {streams, control_, waiter, worker.meter};
+    const absl::Status status =
+        outcome_.parameters.latency()
+            ? RunLatency(loop, worker.round_trips)
+            : RunBandwidth(loop, worker.credits ? &*worker.credits : nullptr);
+    if (!status.ok()) worker.meter.Add(Now(), 0);
+    control_.Fail(status);
   }
 
   Device& device_;
   Control& control_;
+  const Plan& plan_;
   Observer& observer_;
   Outcome& outcome_;
-  Streams streams_;
-  std::optional<Credits> credits_;
+  std::deque<Worker> workers_;
 };
 
 absl::Status CheckAllWereChecked(const Parameters& parameters, const Tally& ours,

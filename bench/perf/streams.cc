@@ -13,14 +13,6 @@
 namespace metaroce::bench {
 namespace {
 
-uint64_t StreamOf(Role source, uint32_t qp) {
-  return uint64_t{qp} * 2 + static_cast<uint64_t>(source);
-}
-
-Pattern PatternOf(Role sender, uint32_t qp, uint64_t message) {
-  return {StreamOf(sender, qp), message};
-}
-
 // Slots are aligned, and the device's thread changes a counter atomically.
 std::atomic_ref<uint64_t> WordOf(std::span<std::byte> slot) {
   return std::atomic_ref<uint64_t>(*reinterpret_cast<uint64_t*>(slot.data()));
@@ -30,21 +22,19 @@ std::atomic_ref<uint64_t> WordOf(std::span<std::byte> slot) {
 std::byte MarkOf(uint64_t message) { return static_cast<std::byte>(message % 128); }
 static_assert(Slots::kGuard >= std::byte{128});
 
-absl::Status Wrong(uint32_t qp, uint64_t message, const std::string& how) {
-  return absl::DataLossError(absl::StrCat("message ", message, " on QP ", qp, " is wrong: ", how));
-}
-
 }  // namespace
 
-Streams::Streams(Device& device, const Parameters& parameters, const Plan& plan, Role role)
+Streams::Streams(Device& device, const ThreadPlan& part, Role role)
     : device_(device),
-      parameters_(parameters),
-      plan_(plan),
+      thread_(part.thread),
+      first_qp_(part.first_qp),
+      parameters_(part.parameters),
+      plan_(part.plan),
       role_(role),
       domain_(device.CreateProtectionDomain()) {}
 
 absl::Status Streams::Open(Control& control) {
-  METAROCE_ASSIGN_OR_RETURN(cq_, device_.CreateCompletionQueue());
+  METAROCE_ASSIGN_OR_RETURN(cq_, device_.CreateCompletionQueue({.shard = thread_}));
   for (uint32_t qp = 0; qp < parameters_.qps; ++qp) {
     METAROCE_ASSIGN_OR_RETURN(QueuePair pair,
                               ConnectQueuePair(control, plan_.depth, plan_.receive_depth));
@@ -154,9 +144,9 @@ absl::Status Streams::CheckAtEnd(uint64_t peer_sent) {
 }
 
 void Streams::Record(Tally& tally) const {
-  tally.completed = completed_;
-  tally.failed = posted_ - completed_ + wrong_;
-  if (parameters_.verify) tally.checked = parameters_.fetches() ? completed_ : arrived_;
+  tally.completed += completed_;
+  tally.failed += posted_ - completed_ + wrong_;
+  if (parameters_.verify) tally.checked += parameters_.fetches() ? completed_ : arrived_;
 }
 
 absl::StatusOr<std::unique_ptr<Streams::Buffers>> Streams::MakeBuffers(size_t count, size_t size,
@@ -293,6 +283,11 @@ absl::Status Streams::CheckCounters(uint64_t peer_sent) const {
   if (counted == peer_sent) return absl::OkStatus();
   return absl::DataLossError(
       absl::StrCat("the counters rose by ", counted, " in all, after ", peer_sent, " atomics"));
+}
+
+absl::Status Streams::Wrong(uint32_t qp, uint64_t message, const std::string& how) const {
+  return absl::DataLossError(
+      absl::StrCat("message ", message, " on QP ", first_qp_ + qp, " is wrong: ", how));
 }
 
 size_t Streams::SlotOf(uint32_t qp, uint64_t message) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -37,12 +38,12 @@ enum class Arrival : uint8_t {
   kCompletion,
 };
 
-// One end's QPs and buffers for one message size. It posts messages, keeps receives posted, and
+// One thread's QPs and buffers for one message size. It posts messages, keeps receives posted, and
 // fills and checks payloads. The functions of loops.h decide when to post.
 class Streams {
  public:
   // Every method but Open() and Record() needs Open() to have succeeded.
-  Streams(Device& device, const Parameters& parameters, const Plan& plan, Role role);
+  Streams(Device& device, const ThreadPlan& part, Role role);
 
   // Connects to the peer's Streams, and posts the first receives.
   absl::Status Open(Control& control);
@@ -60,8 +61,10 @@ class Streams {
   // counters against the number of requests that the peer sent.
   absl::Status CheckAtEnd(uint64_t peer_sent);
 
+  // Adds its counts.
   void Record(Tally& tally) const;
 
+  uint32_t thread() const { return thread_; }
   const Parameters& parameters() const { return parameters_; }
   const Plan& plan() const { return plan_; }
   Role role() const { return role_; }
@@ -111,8 +114,18 @@ class Streams {
   absl::Status CheckLastArrivals() const;
   absl::Status CheckCounters(uint64_t peer_sent) const;
   size_t SlotOf(uint32_t qp, uint64_t message) const;
+  // Every QP of the run, in each direction, has a stream of patterns of its own.
+  uint64_t StreamOf(Role source, uint32_t qp) const {
+    return uint64_t{first_qp_ + qp} * 2 + static_cast<uint64_t>(source);
+  }
+  Pattern PatternOf(Role sender, uint32_t qp, uint64_t message) const {
+    return {StreamOf(sender, qp), message};
+  }
+  absl::Status Wrong(uint32_t qp, uint64_t message, const std::string& how) const;
 
   Device& device_;
+  uint32_t thread_;
+  uint32_t first_qp_;
   Parameters parameters_;
   Plan plan_;
   Role role_;

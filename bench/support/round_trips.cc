@@ -37,6 +37,19 @@ void RoundTrips::Add(Duration round_trip) {
   squares_ += deviation * (static_cast<double>(ns) - mean_ns_);
 }
 
+void RoundTrips::Merge(const RoundTrips& other) {
+  if (other.count_ == 0) return;
+  for (size_t i = 0; i < buckets_.size(); ++i) buckets_[i] += other.buckets_[i];
+  min_ns_ = std::min(min_ns_, other.min_ns_);
+  max_ns_ = std::max(max_ns_, other.max_ns_);
+  const double weight =
+      static_cast<double>(other.count_) / static_cast<double>(count_ + other.count_);
+  const double difference = other.mean_ns_ - mean_ns_;
+  squares_ += other.squares_ + difference * difference * static_cast<double>(count_) * weight;
+  mean_ns_ += difference * weight;
+  count_ += other.count_;
+}
+
 std::optional<Latency> RoundTrips::Summarize() const {
   if (count_ == 0) return std::nullopt;
   return Latency{.min_us = LegInUs(static_cast<double>(min_ns_)),

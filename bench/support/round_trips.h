@@ -28,6 +28,7 @@ class RoundTrips {
   explicit RoundTrips(uint32_t legs = 2);
 
   void Add(Duration round_trip);
+  void Merge(const RoundTrips& other);
 
   uint64_t count() const { return count_; }
   // Nothing if there are no samples.

@@ -30,6 +30,19 @@ TEST(RoundTripsTest, ReportsHalfOfEachRoundTrip) {
   EXPECT_NEAR(latency.p999_us, 999, 0.999);
 }
 
+TEST(RoundTripsTest, MergesAsIfAllHadBeenAddedToOne) {
+  RoundTrips low;
+  RoundTrips high;
+  for (int i = 1; i <= 1000; ++i) (i <= 300 ? low : high).Add(i * 2us);
+  high.Merge(low);
+  high.Merge(RoundTrips());
+  const Latency latency = Summary(high);
+  EXPECT_EQ(latency.min_us, 1);
+  EXPECT_NEAR(latency.mean_us, 500.5, 1e-6);
+  EXPECT_NEAR(latency.stdev_us, 288.675, 1e-3);
+  EXPECT_NEAR(latency.p50_us, 500, 0.5);
+}
+
 TEST(RoundTripsTest, ReportsTheWholeOfARoundTripOfOneLeg) {
   RoundTrips round_trips(/*legs=*/1);
   round_trips.Add(8us);

@@ -55,6 +55,12 @@ TEST(FailureTest, TotalLossFailsRequestsAndNamesThePeer) {
   }
 }
 
+TEST(FailureTest, AFailureWithSeveralThreadsIsReportedOnce) {
+  ExpectOneLineError(
+      RunCommand("perf send_bw --local --threads 3 -n 5 --faults loss=1 --set timeout=300ms"),
+      "127.0.0.1:");
+}
+
 TEST(FailureTest, AWaitingServerHearsWhyItsClientFailed) {
   Command server("perf write_lat --bind 127.0.0.1 -p 0");
   const Output client = RunCommand(
@@ -112,7 +118,9 @@ struct HandClient {
   HandClient(Command& server, const bench::Parameters& parameters, bench::Role role)
       : control(Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value(),
                 bench::Role::kServer),
-        streams(device, parameters, bench::MakePlan(parameters, bench::Sizes(parameters).front()),
+        streams(device,
+                {.parameters = parameters,
+                 .plan = bench::MakePlan(parameters, bench::Sizes(parameters).front())},
                 role) {
     control.Send(bench::Message::kParameters, bench::Encode(parameters));
     EXPECT_TRUE(streams.Open(control).ok());
@@ -160,7 +168,7 @@ TEST(FailureTest, ACounterThatDisagreesWithTheAtomicsSentIsNamed) {
   HandClient client(server, {.test = bench::FindTest("atomic_lat").value(), .verify = true},
                     bench::Role::kClient);
   for (int i = 0; i < 2; ++i) ASSERT_TRUE(client.Transfer().ok());
-  client.control.AnnounceSent(1);
+  client.control.AnnounceSent(0, 1);
   ASSERT_TRUE(client.control.Barrier(bench::Message::kDone).ok());
   ExpectOneLineError(server.Finish(), "the counters rose by 2 in all, after 1 atomics");
 }

@@ -81,6 +81,18 @@ TEST_P(EachTest, SendsItsIterationsOnEachQp) {
   }
 }
 
+TEST_P(EachTest, DealsItsQpsAmongThreadsAndVerifiesThemAll) {
+  const Json json = Perf("--threads 3 -q 4 -n 20 -s 10000 --verify");
+  EXPECT_EQ(json.at("threads"), 3);
+  EXPECT_EQ(json.at("messages"), 4 * 20 * ways());
+  EXPECT_EQ(json.at("planes").at(0).at("bytes"), 4 * 20 * 10000 * ways());
+  EXPECT_EQ(json.at("latency_us_p50").is_number(), latency());
+}
+
+TEST_P(EachTest, RunsForADurationWithAQpForEachThread) {
+  EXPECT_EQ(Perf("--threads 2 -D 0.05 --verify").at("qps"), 2);
+}
+
 TEST_P(EachTest, RunsForADuration) {
   for (const char* flags : {"", " --verify"}) {
     EXPECT_TRUE(Perf(absl::StrCat("-D 0.1", flags)).at("iterations").is_null());
@@ -150,6 +162,8 @@ TEST_P(EachAtomic, CountsEachOperationOnceOnEachQp) {
 }
 
 TEST_P(EachAtomic, ChecksItsCountersAfterADuration) { Perf("-q 2 -D 0.1 --verify"); }
+
+TEST_P(EachAtomic, ChecksTheCountersOfEachThread) { Perf("--threads 2 -q 3 -D 0.1 --verify"); }
 
 TEST_P(EachAtomic, IsAppliedOnceUnderHarshFaults) {
   const Json json = Perf("-q 2 -n 150 --planes 2 --verify", {.variables = {kHarsh}});
