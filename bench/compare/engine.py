@@ -1,4 +1,4 @@
-"""The figures of the engine alone, from the microbenchmarks."""
+"""The figures that come from the microbenchmarks: the engine alone, and shards."""
 
 import json
 import re
@@ -21,12 +21,20 @@ def cases(program: Path, pattern: str, seconds: float, under: list[str]) -> dict
         figures = {key: case[key] for key in ("allocations", "packets", "bytes") if key in case}
         if "per_packet" in case:
             figures["ns"] = case["per_packet"] * 1e9
+        if "bytes_per_second" in case:
+            figures["gbps"] = case["bytes_per_second"] * 8e-9
         found[case["name"].split("/")[1]] = figures
     return found
 
 
 def timed(program: Path, seconds: float) -> dict[str, Figures]:
     return cases(program, "^Engine/(write_|ping|qps|tags|regions)", seconds, [])
+
+
+def shards(program: Path, seconds: float) -> dict[str, Figures]:
+    """For each count of threads that the machine has cores for."""
+    found = cases(program, "^Shards/", seconds, [])
+    return {f"shards, {name}": figures for name, figures in found.items()}
 
 
 def idle_queue_pair(program: Path) -> dict[str, Figures]:

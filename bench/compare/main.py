@@ -12,13 +12,14 @@ import re
 import shutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import engine
 import report
 from contenders import Contenders, Failure, Figures, PeerFailure, run
-from plan import JOBS, SWEEPS
+from plan import AGAINST, JOBS, SWEEPS
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ["fi_pingpong", "ib_write_lat", "ip", "taskset", "ucx_perftest", "unshare", "valgrind"]
@@ -50,7 +51,8 @@ def read_flags() -> argparse.Namespace:
     add("-D", "--seconds", type=positive, default=0.5, help="for each run (0.5); plots get a third")
     sizes = [8, 64, 512, 4096, 32768, 262144, 1048576]
     add("--sizes", type=count, nargs="*", default=sizes, help="in bytes, for the plots; or none")
-    add("--only", type=pattern, default="", help="a pattern for jobs; 'engine' is one of them")
+    add("--only", type=pattern, default="", help="a pattern for jobs, 'engine' and 'shards'")
+    add("--against", type=Path, metavar="BUILD", help="another commit's build, to compare with")
     add("--cpus", type=int, nargs=2, help="the client's and the server's (the first two)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs were built")
     add("--out", type=Path, help="the directory for results.json and the plots (BUILD/results)")
@@ -86,11 +88,17 @@ def measure_table(flags: argparse.Namespace, contenders: Contenders) -> report.R
     runs: report.Runs = {}
     for number in range(1, flags.rounds + 1):
         print(f"bench: round {number} of {flags.rounds}", file=sys.stderr)
-        found = {
-            name: attempt(name, partial(job, contenders))
-            for name, job in JOBS.items()
-            if flags.only.search(name)
-        }
+        found = {}
+        for name in filter(flags.only.search, JOBS):
+            builds = {name: contenders}
+            if flags.against and name in AGAINST:
+                other = replace(contenders, metaroce=flags.against / "bin/metaroce")
+                builds[f"{name}, before"] = other
+            # Neither build always goes first.
+            for label, build in sorted(builds.items(), reverse=number % 2 == 0):
+                found[label] = attempt(label, partial(JOBS[name], build))
+        if flags.only.search("shards"):
+            found |= engine.shards(micro, flags.seconds)
         if flags.only.search("engine"):
             found |= engine.timed(micro, flags.seconds / 5)
         for name, figures in found.items():
@@ -122,8 +130,10 @@ def main() -> None:
     for program in (flags.build / "bin/metaroce", flags.build / "bin/microbenchmarks"):
         if not program.exists():
             raise Failure(f"there is no {program}; ./run bench builds it")
-    if not any(flags.only.search(name) for name in [*JOBS, "engine"]):
-        raise Failure(f"--only matches none of: engine; {'; '.join(JOBS)}")
+    if flags.against and not (flags.against / "bin/metaroce").exists():
+        raise Failure(f"--against names no build: there is no {flags.against}/bin/metaroce")
+    if not any(flags.only.search(name) for name in [*JOBS, "engine", "shards"]):
+        raise Failure(f"--only matches none of: engine; shards; {'; '.join(JOBS)}")
     if not flags.inside:
         enter_namespace()
     run(["ip", "link", "set", "lo", "up"])

@@ -45,6 +45,9 @@ JOBS: dict[str, Job] = {
     "UCX tagged rate": lambda c: c.ucx("tag_bw", 8, UCX_FOR_RATE),
 }
 
+# With --against, these also run on the other build, as "NAME, before".
+AGAINST = ["udp", "udp send, 8 B", "udp rate", "ib_write_bw", "ib_write_lat, 8 B"]
+
 
 def for_size(size: int, if_small: dict[str, str]) -> dict[str, str]:
     return if_small if size <= 4096 else UCX_FOR_BULK
@@ -101,6 +104,12 @@ TARGETS = [
     Target("per_s", "udp rate", "UCX put rate, default", at_least=8),
     Target("per_s", "udp rate", "UCX put rate", at_least=8),
     Target("per_s", "udp rate", "UCX tagged rate", at_least=8),
+    *(Target("gbps", f"shards, {n}", "shards, 1", at_least=0.85 * n) for n in (2, 4, 8)),
+    Target("gbps", "udp", "udp, before", at_least=0.98),
+    Target("gbps", "ib_write_bw", "ib_write_bw, before", at_least=0.98),
+    Target("per_s", "udp rate", "udp rate, before", at_least=0.98),
+    Target("p50_us", "udp send, 8 B", "udp send, 8 B, before", at_most=1.02),
+    Target("p50_us", "ib_write_lat, 8 B", "ib_write_lat, 8 B, before", at_most=1.02),
     Target("ns", "qps_400", "qps_40", at_most=1.3),
     Target("ns", "qps_4000", "qps_400", at_most=1.3),
     Target("ns", "tags_250", "tags_25", at_most=1.3),

@@ -75,12 +75,12 @@ def table(figures: dict[str, dict[str, Spread]], ratios: list[dict[str, Any]]) -
     lines = []
     for job, found in figures.items():
         cells = [f"{name} {in_words(found[name])}" for name in SHOWN if name in found]
-        lines.append(f"{job:22} {'; '.join(cells)}")
+        lines.append(f"{job:26} {'; '.join(cells)}")
     if ratios:
         lines += ["", "Ratios within rounds; above 1, the first is faster:"]
     for each in ratios:
         what = f"{each['figure']}: {each['job']} against {each['other']}"
-        lines.append(f"{what:56} {in_words(each)}")
+        lines.append(f"{what:60} {in_words(each)}")
     return "\n".join(lines)
 
 

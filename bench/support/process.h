@@ -6,11 +6,11 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include <optional>
-#include <string>
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "metaroce/time.h"
@@ -22,6 +22,9 @@ struct Cpus {
   std::vector<int> client = {};
   std::vector<int> server = {};
 };
+
+// Those that the calling thread may run on, in order.
+std::vector<int> AllowedCpus();
 
 // Gives each end half of the CPUs that this process may use. Left alone, the scheduler tends to put
 // two processes that wake each other on one core, where each spins while the other waits. Halves

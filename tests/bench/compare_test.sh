@@ -11,10 +11,15 @@ fi
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 
-"$1" "$2" --build "$3" --out "$out" --rounds 1 --seconds 0.02 --sizes 4096 | tee "$out/table"
+"$1" "$2" --build "$3" --against "$3" --out "$out" --rounds 1 --seconds 0.02 --sizes 4096 |
+  tee "$out/table"
 
 expect() { jq -e "$1" "$out/results.json" >/dev/null || { echo "FAILED: $1" && exit 1; }; }
-expect '.targets | length == 27 and all(.other == null or .median > 0)'
+expect '.targets | all(.other == null or .median > 0)'
+# How many counts of shards are measured depends on the cores.
+expect '[.targets[] | select(.job | startswith("shards") | not)] | length == 32'
+expect '.figures["shards, 1"].gbps.median > 0'
+if (($(nproc) > 1)); then expect '.figures["shards, 2"].gbps.median > 0'; fi
 # Higher is better: a rate is ours over theirs, and a time theirs over ours.
 expect '(.ratios | length) == ([.targets[] | select(.other)] | length)'
 # shellcheck disable=SC2016  # The variables are jq's.
