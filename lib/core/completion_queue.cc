@@ -37,9 +37,12 @@ void VisitOthers(CompletionQueueState& cq, Visitor visit) {
   cq.device->shards().Visit(cq.place.others(), visit);
 }
 
-void HandOverAll(CompletionQueueState& cq) {
+// For a caller that is about to sleep on the queue. It hands over all but the queue's own shard:
+// the queue's others, and those of any other queue that the caller has been polling.
+void HandOverOthers(CompletionQueueState& cq) {
+  if (cq.device->shards().all().size() == 1) return;
+  cq.device->shards().HandOverPolled();
   VisitOthers(cq, [](Shard& shard) { shard.HandOver(); });
-  cq.place.Lock()->HandOver();
 }
 
 struct Polled {
@@ -95,7 +98,7 @@ struct SleepLock {
 
 void Sleep(CompletionQueueState& cq, Duration timeout) {
   const internal::ShardSet others = cq.place.others();
-  VisitOthers(cq, [](Shard& shard) { shard.HandOver(); });
+  HandOverOthers(cq);
   LockedShard own = cq.place.Lock();
   const bool has_thread = own->HandOver();
   SleepLock hold = {own.hold, std::unique_lock(cq.ring.mutex())};
@@ -122,7 +125,7 @@ absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> out) {
 
 absl::StatusOr<int> CompletionQueue::Arm() {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
-  VisitOthers(*state_.shared(), [](Shard& shard) { shard.HandOver(); });
+  HandOverOthers(*state_.shared());
   const LockedShard own = state_->place.Lock();
   own->HandOver();
   const std::lock_guard hold(state_->ring.mutex());
@@ -169,7 +172,8 @@ absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
 
     const Time now = std::chrono::steady_clock::now();
     if (now - start >= timeout) {
-      HandOverAll(cq);
+      HandOverOthers(cq);
+      cq.place.Lock()->HandOver();
       return absl::DeadlineExceededError("no completion came within " +
                                          absl::FormatDuration(absl::FromChrono(timeout)));
     }

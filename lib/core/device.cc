@@ -68,12 +68,9 @@ Time Device::Progress() { return StepOnce(*state_.shared()); }
 // Of several shards, one that another thread has polled since is left to that thread.
 void Device::HandOver() {
   if (!state_->usable()) return;
-  const auto shards = state_->shards().all();
-  for (const auto& shard : shards) {
-    if (shards.size() > 1 && !shard->LastPolledByThisThread()) continue;
-    const std::lock_guard hold(shard->lock());
-    shard->HandOver();
-  }
+  internal::Shards& shards = state_->shards();
+  if (shards.all().size() > 1) return shards.HandOverPolled();
+  shards.VisitAll([](Shard& shard) { shard.HandOver(); });
 }
 
 std::optional<AsyncEvent> Device::PollEvent() {

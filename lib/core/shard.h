@@ -39,6 +39,7 @@ class alignas(128) Shard {
   DeviceMemory& memory() { return *memory_; }
   // How many of the device's queues have been placed here.
   std::atomic<uint32_t>& queues() { return queues_; }
+  // And has not been handed over since.
   bool LastPolledByThisThread() const {
     return last_poller_.load(std::memory_order_relaxed) == std::this_thread::get_id();
   }
@@ -92,6 +93,7 @@ class alignas(128) Shard {
   }
   // The caller will not poll again soon. Returns false if there is no thread to take over.
   bool HandOver() {
+    last_poller_.store({}, std::memory_order_relaxed);
     if (driver_.has_unread()) driver_.Step();
     if (thread_ != nullptr) thread_->Arm();
     return thread_ != nullptr;

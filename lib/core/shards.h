@@ -68,6 +68,10 @@ class Shards {
     Visit(~ShardSet{0} >> (64 - all().size()), visit);
   }
 
+  // For a thread that is about to sleep: hands over each shard that it was the last to poll. Call
+  // it without a lock.
+  void HandOverPolled() const;
+
   // Drains or restores a plane on every shard, and on those made later. It sends nothing.
   absl::Status SetDrained(size_t plane, bool drained, Locker lock);
 
