@@ -1,9 +1,6 @@
 #include "providers/udp/link_rate.h"
 
 #include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
@@ -15,6 +12,8 @@
 #include <cstring>
 #include <span>
 
+#include "base/net/interface_ioctl.h"
+
 namespace metaroce::udp {
 namespace {
 
@@ -25,12 +24,11 @@ constexpr uint32_t kMostEmulatedMbps = 10000;
 constexpr size_t kSettingsWords = sizeof(ethtool_link_settings) / sizeof(uint32_t);
 using SettingsBuffer = std::array<uint32_t, kSettingsWords + 3 * INT8_MAX>;
 
-bool Ask(const UniqueFd& socket, ifreq request, SettingsBuffer& buffer,
+bool Ask(const UniqueFd& socket, uint32_t interface, SettingsBuffer& buffer,
          ethtool_link_settings& settings) {
   settings.cmd = ETHTOOL_GLINKSETTINGS;
   std::memcpy(buffer.data(), &settings, sizeof(settings));
-  request.ifr_data = reinterpret_cast<char*>(buffer.data());
-  if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return false;
+  if (!AskEthtool(socket, interface, buffer)) return false;
   std::memcpy(&settings, buffer.data(), sizeof(settings));
   return true;
 }
@@ -38,16 +36,12 @@ bool Ask(const UniqueFd& socket, ifreq request, SettingsBuffer& buffer,
 }  // namespace
 
 std::optional<RateClaim> QueryRate(const UniqueFd& socket, uint32_t interface) {
-  ifreq request = {};
-  request.ifr_ifindex = static_cast<int>(interface);
-  if (ioctl(socket.get(), SIOCGIFNAME, &request) != 0) return std::nullopt;
-
   SettingsBuffer buffer = {};
   ethtool_link_settings settings = {};
   // The first answer holds only the size of a mask, negated.
-  if (!Ask(socket, request, buffer, settings)) return std::nullopt;
+  if (!Ask(socket, interface, buffer, settings)) return std::nullopt;
   settings.link_mode_masks_nwords = static_cast<int8_t>(-settings.link_mode_masks_nwords);
-  if (!Ask(socket, request, buffer, settings) || settings.link_mode_masks_nwords <= 0) {
+  if (!Ask(socket, interface, buffer, settings) || settings.link_mode_masks_nwords <= 0) {
     return std::nullopt;
   }
   const auto modes = std::span(buffer).subspan(kSettingsWords, settings.link_mode_masks_nwords);
@@ -56,6 +50,12 @@ std::optional<RateClaim> QueryRate(const UniqueFd& socket, uint32_t interface) {
       .full_duplex = settings.duplex == DUPLEX_FULL,
       .has_modes =
           std::any_of(modes.begin(), modes.end(), [](uint32_t word) { return word != 0; })};
+}
+
+// The driver's answer comes first, because the interface's flags lag by up to a second.
+bool HasCarrier(const UniqueFd& socket, uint32_t interface) {
+  std::array<uint32_t, 2> link = {ETHTOOL_GLINK, 0};
+  return AskEthtool(socket, interface, link) ? link[1] != 0 : IsRunning(socket, interface);
 }
 
 bool MayBeVirtualMachine() {

@@ -19,9 +19,9 @@ struct RateClaim {
   bool has_modes = false;
 };
 
-// Asks in the network namespace of `socket`, which /sys need not show. It may wait for the kernel's
-// lock on the network's configuration.
+// Both ask as AskEthtool() does, and so may wait.
 std::optional<RateClaim> QueryRate(const UniqueFd& socket, uint32_t interface);
+bool HasCarrier(const UniqueFd& socket, uint32_t interface);
 
 // False only where the processor says so.
 bool MayBeVirtualMachine();

@@ -1,6 +1,5 @@
 #include "providers/udp/link_watcher.h"
 
-#include <linux/if.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
@@ -12,7 +11,9 @@
 #include <optional>
 #include <utility>
 
+#include "base/net/interface_ioctl.h"
 #include "base/net/socket.h"
+#include "base/status.h"
 #include "providers/udp/link_rate.h"
 
 namespace metaroce::udp {
@@ -21,32 +22,37 @@ namespace {
 // A host that makes interfaces without pause must not keep us from the packets.
 constexpr int kMaxMessagesPerLook = 64;
 
-// A request, or the head of an announcement or answer. Each of those is a datagram of its own, so
-// reading this much discards the attributes.
+// Without a thread: how often a busy shard and an idle one read the announcements.
+constexpr Duration kBusyInterval = std::chrono::milliseconds(1);
+constexpr Duration kIdleInterval = std::chrono::milliseconds(50);
+// The thread cannot wake a shard once every plane has lost its address. No failover is possible
+// then, but the first shard must still report the change.
+constexpr Duration kReportInterval = std::chrono::seconds(1);
+
+// The head of an announcement. Each is a datagram of its own, so reading this much discards the
+// attributes.
 struct LinkMessage {
   nlmsghdr header;
-  union {
-    ifinfomsg link;
-    int error;
-  };
+  ifinfomsg link;
 };
 
 // IFF_RUNNING lags behind a carrier's loss, and IFF_LOWER_UP comes before the queues are started.
 bool CanSend(unsigned flags) {
-  constexpr unsigned kNeeded = IFF_UP | IFF_RUNNING | IFF_LOWER_UP;
+  constexpr unsigned kLowerUp = 1U << 16;  // The C library's header lacks it.
+  constexpr unsigned kNeeded = IFF_UP | IFF_RUNNING | kLowerUp;
   return (flags & kNeeded) == kNeeded;
 }
 
 }  // namespace
 
-absl::StatusOr<LinkWatcher> LinkWatcher::Open(std::span<const Plane> planes) {
-  LinkWatcher watcher;
-  std::vector<Link>& links = watcher.links_;
+absl::StatusOr<std::shared_ptr<LinkWatcher>> LinkWatcher::Open(std::span<const Plane> planes,
+                                                               bool with_thread) {
+  auto watcher = std::make_shared<LinkWatcher>();
+  std::vector<Link>& links = watcher->links_;
   for (size_t i = 0; i < planes.size(); ++i) {
     if (!planes[i].pinned) continue;
     const uint32_t interface = planes[i].interface_index;
-    auto link = std::find_if(links.begin(), links.end(),
-                             [&](const Link& each) { return each.interface == interface; });
+    auto link = std::ranges::find(links, interface, &Link::interface);
     if (link == links.end()) link = links.insert(link, {.interface = interface});
     link->planes |= 1U << i;
   }
@@ -59,72 +65,117 @@ absl::StatusOr<LinkWatcher> LinkWatcher::Open(std::span<const Plane> planes) {
       .nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = RTMGRP_LINK};
   // Where a sandbox forbids this, a dead link is left for the engine to find by its silence.
   if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&group), sizeof(group)) != 0) return watcher;
-  watcher.socket_ = std::move(fd);
-  watcher.next_look_ = Time();
-  watcher.ReadMessages();
+  watcher->socket_ = std::move(fd);
+
+  // Unlike the interface's flags, the driver knows of a carrier's change at once. On recent kernels
+  // this question also brings the flags up to date.
+  for (const Link& link : links) HasCarrier(watcher->socket_, link.interface);
+  const auto update = [&self = *watcher] {
+    self.ReadAnnouncements();
+    self.QueryRates();
+    return true;
+  };
+  update();
+  if (with_thread) {
+    METAROCE_ASSIGN_OR_RETURN(watcher->thread_,
+                              LinkThread::Start(watcher->socket_.get(), Duration::max(), update));
+  }
   return watcher;
 }
 
-void LinkWatcher::Look(Time now) {
-  if (!socket_.valid()) return;
-  next_look_ = now + kBusyInterval;
-  ReadMessages();
-}
-
-void LinkWatcher::ReadMessages() {
+void LinkWatcher::ReadAnnouncements() {
   for (int i = 0; i < kMaxMessagesPerLook; ++i) {
     LinkMessage message = {};
     if (recv(socket_.get(), &message, sizeof(message), 0) < 0) {
-      if (errno == ENOBUFS) {
-        stale_ = true;
-        continue;
-      }
-      if (!stale_) return;
-      // Only now that the socket is empty is there room for the answers.
-      AskForAll();
-      continue;
+      if (errno != ENOBUFS) break;
+      missed_announcements_ = true;
     }
     const uint16_t type = message.header.nlmsg_type;
-    if (type == NLMSG_ERROR && message.error == -ENODEV) Update(message.header.nlmsg_seq, false);
     // A bridge announces its ports' comings and goings in the same types, under its own family.
     if ((type == RTM_NEWLINK || type == RTM_DELLINK) && message.link.ifi_family == AF_UNSPEC) {
-      Update(message.link.ifi_index, type == RTM_NEWLINK && CanSend(message.link.ifi_flags));
+      SetCarrier(message.link.ifi_index, type == RTM_NEWLINK && CanSend(message.link.ifi_flags));
     }
   }
-}
-
-void LinkWatcher::AskForAll() {
-  stale_ = false;
-  for (const Link& link : links_) {
-    LinkMessage request = {};
-    request.header.nlmsg_len = sizeof(request);
-    request.header.nlmsg_type = RTM_GETLINK;
-    request.header.nlmsg_flags = NLM_F_REQUEST;
-    request.header.nlmsg_seq = link.interface;  // An error names nothing else.
-    request.link.ifi_index = static_cast<int>(link.interface);
-    if (send(socket_.get(), &request, sizeof(request), 0) < 0) stale_ = true;
+  // An announcement that is still unread would undo the newer answer.
+  if (missed_announcements_ && !WaitReadable(socket_.get(), Duration::zero())) {
+    missed_announcements_ = false;
+    for (const Link& link : links_) SetCarrier(link.interface, IsRunning(socket_, link.interface));
   }
+  Publish();
 }
 
-void LinkWatcher::Update(uint32_t interface, bool up) {
+void LinkWatcher::SetCarrier(uint32_t interface, bool up) {
+  const auto link = std::ranges::find(links_, interface, &Link::interface);
+  if (link == links_.end() || link->up == up) return;
+  link->up = up;
+  link->rate_is_due = up && link->may_have_rate;
+}
+
+void LinkWatcher::QueryRates() {
   for (Link& link : links_) {
-    if (link.interface != interface) continue;
-    ports_.up = up ? ports_.up | link.planes : ports_.up & ~link.planes;
-    if (std::exchange(link.up, up) == up) return;
-    // A link negotiates its rate each time it comes up. Its planes share it.
-    const uint32_t mbps = up ? RateOf(link) / std::popcount(link.planes) : 0;
-    for (size_t plane = 0; plane < kMaxPlanes; ++plane) {
-      if ((link.planes >> plane & 1) != 0) ports_.mbps[plane] = mbps;
-    }
+    if (!std::exchange(link.rate_is_due, false)) continue;
+    const std::optional<RateClaim> claim = QueryRate(socket_, link.interface);
+    link.may_have_rate = !claim || claim->has_modes;
+    link.mbps = claim ? BelievedMbps(*claim, MayBeVirtualMachine()) : 0;
   }
+  Publish();
 }
 
-uint32_t LinkWatcher::RateOf(Link& link) {
-  if (!link.may_have_rate) return 0;
-  const std::optional<RateClaim> claim = QueryRate(socket_, link.interface);
-  if (!claim) return 0;
-  link.may_have_rate = claim->has_modes;
-  return BelievedMbps(*claim, MayBeVirtualMachine());
+void LinkWatcher::Publish() {
+  PortStatus status;
+  for (const Link& link : links_) {
+    if (!link.up) status.up &= ~link.planes;
+    for (size_t plane = 0; plane < kMaxPlanes && link.up; ++plane) {
+      // The planes of one link share its rate.
+      if ((link.planes >> plane & 1) != 0)
+        status.mbps[plane] = link.mbps / std::popcount(link.planes);
+    }
+  }
+  if (std::exchange(published_, status) == status) return;
+  up_ = status.up;
+  std::ranges::copy(status.mbps, mbps_.begin());
+  ++version_;
+  const std::lock_guard hold(wakers_mutex_);
+  for (const auto& wake : wakers_) wake();
+}
+
+LinkView::LinkView(std::shared_ptr<LinkWatcher> watcher, bool first_shard,
+                   std::function<void()> wake)
+    : watcher_(std::move(watcher)) {
+  if (watcher_->thread_) {
+    const std::lock_guard hold(watcher_->wakers_mutex_);
+    waker_ = watcher_->wakers_.insert(watcher_->wakers_.end(), std::move(wake));
+  }
+  if (watcher_->socket_.valid() && (first_shard || !watcher_->thread_)) {
+    next_look_ = deadline_ = Time();
+  }
+  Copy();
+}
+
+LinkView::~LinkView() {
+  if (!watcher_->thread_) return;
+  const std::lock_guard hold(watcher_->wakers_mutex_);
+  watcher_->wakers_.erase(waker_);
+}
+
+void LinkView::Look(Time now) {
+  if (!watcher_->thread_) {
+    next_look_ = now + kBusyInterval;
+    deadline_ = next_look_ + kIdleInterval;
+    if (!watcher_->reading_.test_and_set()) {
+      watcher_->ReadAnnouncements();
+      watcher_->reading_.clear();
+    }
+  } else if (now >= next_look_) {
+    next_look_ = deadline_ = now + kReportInterval;
+  }
+  Copy();
+}
+
+void LinkView::Copy() {
+  version_ = watcher_->version_;
+  ports_.up = watcher_->up_;
+  std::ranges::copy(watcher_->mbps_, ports_.mbps.begin());
 }
 
 }  // namespace metaroce::udp

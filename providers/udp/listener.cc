@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/net/outer_frame.h"
 #include "base/net/socket.h"
+#include "base/net/socket_address.h"
 #include "base/status.h"
 #include "providers/udp/filter.h"
 
@@ -77,6 +78,14 @@ absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Con
 }
 
 Listener::Listener(UniqueFd socket, uint32_t port) : socket_(std::move(socket)), port_(port) {}
+
+void Listener::Wake(std::span<const Plane> planes) const {
+  for (const Plane& plane : planes) {
+    RawAddress self;
+    const socklen_t length = ToRawAddress({plane.address, port_}, plane.interface_index, self);
+    sendto(fd(), "", 0, MSG_DONTROUTE, reinterpret_cast<const sockaddr*>(&self), length);
+  }
+}
 
 size_t Listener::CapacityBytes() const {
   const int granted = GetOption(socket_, SOL_SOCKET, SO_RCVBUF);

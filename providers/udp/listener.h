@@ -26,6 +26,11 @@ class Listener {
   int fd() const { return socket_.get(); }
   uint32_t port() const { return port_; }
 
+  // Makes the socket readable, from any thread, by sending it an empty datagram from itself on each
+  // plane that still has its address. A second descriptor for the purpose would put one more epoll
+  // in the way of every packet.
+  void Wake(std::span<const Plane> planes) const;
+
   // As ProviderInfo::receive_capacity_bytes.
   size_t CapacityBytes() const;
   // How often the kernel has dropped something. A coalesced batch counts once, and what the filter

@@ -58,8 +58,9 @@ Metadata ReadMetadata(msghdr& message) {
 
 }  // namespace
 
-Receiver::Receiver(int fd, std::span<const Plane> planes)
-    : fd_(fd),
+Receiver::Receiver(const Listener& listener, std::span<const Plane> planes)
+    : fd_(listener.fd()),
+      port_(listener.port()),
       planes_(planes),
       memory_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kBufferBytes)) {
   burst_.reserve(kSlots * kMaxSegments);
@@ -116,8 +117,9 @@ void Receiver::Split(size_t slot) {
   const std::optional<uint8_t> plane = FindPlane(metadata.destination, metadata.interface);
   if (!plane) return;
 
-  // The kernel coalesces only datagrams of one traffic class, so a CE mark holds for each segment.
   const Endpoint source = ToEndpoint(slots_[slot].source);
+  if (messages_[slot].msg_len == 0 && source.port == port_) return;  // From Listener::Wake().
+  // The kernel coalesces only datagrams of one traffic class, so a CE mark holds for each segment.
   const Route route = {.peer = source,
                        .entropy = static_cast<uint16_t>(source.port),
                        .plane = *plane,

@@ -14,6 +14,7 @@
 
 #include "base/net/socket_address.h"
 #include "metaroce/provider.h"
+#include "providers/udp/listener.h"
 #include "providers/udp/planes.h"
 
 namespace metaroce::udp {
@@ -21,8 +22,8 @@ namespace metaroce::udp {
 // Reads a Listener's socket with one system call a burst, and splits what the kernel coalesced.
 class Receiver {
  public:
-  // The socket and the planes must outlive it.
-  Receiver(int fd, std::span<const Plane> planes);
+  // The listener and the planes must outlive it.
+  Receiver(const Listener& listener, std::span<const Plane> planes);
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
 
@@ -48,6 +49,7 @@ class Receiver {
   std::optional<uint8_t> FindPlane(const IpAddress& destination, uint32_t interface) const;
 
   int fd_;
+  uint32_t port_;
   std::span<const Plane> planes_;
   size_t slots_to_read_ = 1;
   std::unique_ptr<std::byte[]> memory_;

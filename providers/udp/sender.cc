@@ -15,6 +15,10 @@ namespace metaroce::udp {
 namespace {
 
 constexpr size_t kMinPortsPerPlane = 4;
+// A flow needs a second path to move to.
+constexpr size_t kMinPortsOfFurtherShard = 2;
+// The most that `threads = 0` stands for.
+constexpr size_t kDefaultShards = 16;
 
 // Each retry needs a new ICMP error within a microsecond, so only a flood of them gets this far.
 constexpr int kMaxRetries = 64;
@@ -42,6 +46,17 @@ size_t RunLength(std::span<const Datagram> datagrams) {
   return count;
 }
 
+// Between them, the further shards get a quarter of the process's descriptors. The host's source
+// ports are scarce too, so they also get no more than four times what the first shard has.
+size_t PortsPerPlane(const Config& config, size_t planes, bool first_shard) {
+  const size_t first =
+      std::clamp<size_t>(config.source_ports / planes, kMinPortsPerPlane, kSourcePorts);
+  if (first_shard) return first;
+  const size_t shards = config.threads != 0 ? config.threads : kDefaultShards;
+  const size_t of_all = std::min(DescriptorLimit() / 4 / planes, 4 * first);
+  return std::clamp(of_all / std::max<size_t>(shards - 1, 1), kMinPortsOfFurtherShard, first);
+}
+
 template <typename T>
 void AddControl(msghdr& message, int level, int type, T value) {
   auto* control = reinterpret_cast<cmsghdr*>(static_cast<std::byte*>(message.msg_control) +
@@ -55,13 +70,14 @@ void AddControl(msghdr& message, int level, int type, T value) {
 
 }  // namespace
 
-absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config& config) {
+absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config& config,
+                                    bool first_shard) {
   Sender sender;
-  sender.entropy_values_ = static_cast<uint32_t>(
-      std::clamp<size_t>(config.source_ports / planes.size(), kMinPortsPerPlane, kSourcePorts));
+  sender.entropy_values_ = static_cast<uint32_t>(PortsPerPlane(config, planes.size(), first_shard));
   for (const Plane& plane : planes) {
-    METAROCE_ASSIGN_OR_RETURN(SourcePorts ports, SourcePorts::Open(plane, sender.entropy_values_,
-                                                                   config.socket_buffer_bytes));
+    METAROCE_ASSIGN_OR_RETURN(
+        SourcePorts ports,
+        SourcePorts::Open(plane, sender.entropy_values_, config.socket_buffer_bytes, first_shard));
     const bool segmentation = config.offload && KernelSegments(ports.Get(0).fd());
     sender.planes_.push_back(
         {std::move(ports), plane.interface_index, IsIpv4(plane.address), segmentation});

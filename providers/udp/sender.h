@@ -24,7 +24,8 @@ namespace metaroce::udp {
 // call.
 class Sender {
  public:
-  static absl::StatusOr<Sender> Open(std::span<const Plane> planes, const Config& config);
+  static absl::StatusOr<Sender> Open(std::span<const Plane> planes, const Config& config,
+                                     bool first_shard);
 
   void Send(std::span<const Datagram> datagrams);
   // As Provider::TakeClosedPorts().

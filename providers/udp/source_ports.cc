@@ -1,6 +1,7 @@
 #include "providers/udp/source_ports.h"
 
 #include <netinet/in.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -74,11 +75,17 @@ void SendSocket::Replace(UniqueFd socket) {
   sends_to_connect_ = std::min(sends_to_connect_ * kConnectBackoff, kMaxSendsToConnect);
 }
 
+size_t DescriptorLimit() {
+  rlimit limit = {};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
 absl::StatusOr<SourcePorts> SourcePorts::Open(const Plane& plane, size_t count,
-                                              uint64_t buffer_bytes) {
+                                              uint64_t buffer_bytes, bool first_shard) {
   SourcePorts ports(plane, count, buffer_bytes);
   METAROCE_RETURN_IF_ERROR(ports.OpenAnother());
   ports.by_entropy_[0] = ports.sockets_[0].get();
+  if (!first_shard) ports.descriptor_bound_ = DescriptorLimit() / 2;
   return ports;
 }
 
@@ -138,6 +145,9 @@ SendSocket& SourcePorts::OpenOrShare(size_t value) {
 
 absl::Status SourcePorts::OpenAnother() {
   METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUnbound());
+  if (static_cast<size_t>(socket.get()) >= descriptor_bound_) {
+    return absl::ResourceExhaustedError("the remaining descriptors are left to the program");
+  }
   METAROCE_ASSIGN_OR_RETURN(const uint32_t port, BindNextPort(socket));
   sockets_.push_back(std::make_unique<SendSocket>(std::move(socket), plane_, port));
   return absl::OkStatus();

@@ -78,10 +78,15 @@ class SendSocket {
   uint32_t sends_to_connect_ = kSendsToLearn;
 };
 
+// How many descriptors the process may have: the soft RLIMIT_NOFILE.
+size_t DescriptorLimit();
+
 class SourcePorts {
  public:
-  // Opens the first socket, and leaves the others until they are used.
-  static absl::StatusOr<SourcePorts> Open(const Plane& plane, size_t count, uint64_t buffer_bytes);
+  // Opens the first socket, and leaves the others until they are used. A further shard opens no
+  // others once half of the process's descriptors are in use, since it may have several devices.
+  static absl::StatusOr<SourcePorts> Open(const Plane& plane, size_t count, uint64_t buffer_bytes,
+                                          bool first_shard);
 
   // Shares a socket with another value if the process can open no more, and for as long as the
   // plane's address is away, as an IPv6 one is while its interface is down.
@@ -105,6 +110,8 @@ class SourcePorts {
 
   Plane plane_;
   uint64_t buffer_bytes_;
+  // The kernel gives out the lowest free descriptor, so a number tells how many are in use.
+  size_t descriptor_bound_ = SIZE_MAX;
   uint32_t port_counter_;
   uint32_t uses_until_retry_ = 0;
   std::vector<std::unique_ptr<SendSocket>> sockets_;

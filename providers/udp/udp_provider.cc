@@ -24,22 +24,23 @@ namespace {
 class UdpProvider final : public Provider {
  public:
   static absl::StatusOr<std::unique_ptr<Provider>> Open(std::vector<Plane> planes,
-                                                        const Config& config, bool first_shard) {
+                                                        const Config& config,
+                                                        std::shared_ptr<LinkWatcher> links,
+                                                        bool first_shard) {
     METAROCE_ASSIGN_OR_RETURN(auto listener, Listener::Open(planes, config, first_shard));
-    METAROCE_ASSIGN_OR_RETURN(auto sender, Sender::Open(planes, config));
-    METAROCE_ASSIGN_OR_RETURN(auto links, LinkWatcher::Open(planes));
+    METAROCE_ASSIGN_OR_RETURN(auto sender, Sender::Open(planes, config, first_shard));
     return std::make_unique<UdpProvider>(std::move(planes), config, std::move(listener),
-                                         std::move(sender), std::move(links));
+                                         std::move(sender), std::move(links), first_shard);
   }
 
   UdpProvider(std::vector<Plane> planes, const Config& config, Listener listener, Sender sender,
-              LinkWatcher links)
+              std::shared_ptr<LinkWatcher> links, bool first_shard)
       : planes_(std::move(planes)),
         config_(config),
         listener_(std::move(listener)),
-        receiver_(listener_.fd(), planes_),
+        receiver_(listener_, planes_),
         sender_(std::move(sender)),
-        links_(std::move(links)),
+        links_(std::move(links), first_shard, [this] { listener_.Wake(planes_); }),
         info_{.name = "udp",
               .instance = static_cast<uint8_t>(listener_.port() - config.udp_port),
               .max_pdu = kMaxSendBytes,
@@ -58,7 +59,7 @@ class UdpProvider final : public Provider {
 
   const ProviderInfo& info() const override { return info_; }
   absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
-    return Open(planes_, config_, /*first_shard=*/false);
+    return Open(planes_, config_, links_.watcher(), /*first_shard=*/false);
   }
   const PortStatus& ports() const override { return links_.ports(); }
   Outbox& outbox() override { return outbox_; }
@@ -99,7 +100,7 @@ class UdpProvider final : public Provider {
   Listener listener_;
   Receiver receiver_;
   Sender sender_;
-  LinkWatcher links_;
+  LinkView links_;
   ProviderInfo info_;
   // Two bursts, and some acks.
   alignas(64) std::array<std::byte, 2 * kMaxSendBytes + 4096> memory_;
@@ -112,7 +113,9 @@ class UdpProvider final : public Provider {
 absl::StatusOr<std::unique_ptr<Provider>> OpenUdpProvider(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(const auto interfaces, ListInterfaces());
   METAROCE_ASSIGN_OR_RETURN(auto planes, udp::ResolvePlanes(config.planes, interfaces));
-  return udp::UdpProvider::Open(std::move(planes), config, /*first_shard=*/true);
+  const bool may_have_threads = config.progress != Progress::kManual || config.stat;
+  METAROCE_ASSIGN_OR_RETURN(auto links, udp::LinkWatcher::Open(planes, may_have_threads));
+  return udp::UdpProvider::Open(std::move(planes), config, std::move(links), /*first_shard=*/true);
 }
 
 }  // namespace metaroce

@@ -8,7 +8,7 @@ metaroce_compile_as(metaroce_provider_contract test)
 metaroce_test(udp_test
   SOURCES udp/planes_test.cc udp/udp_provider_test.cc
   USES metaroce_provider_contract metaroce_udp)
-metaroce_test(udp_namespace_test
+metaroce_test(udp_namespace_test THREADED
   SOURCES udp/namespace_test.cc
   USES metaroce_provider_traffic metaroce_udp)
 metaroce_test(faults_test

@@ -1,15 +1,13 @@
 #include "tools/devices/links.h"
 
 #include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 
 #include <array>
 #include <cstring>
 #include <optional>
 #include <string_view>
 
+#include "base/net/interface_ioctl.h"
 #include "providers/udp/link_rate.h"
 
 namespace metaroce::devices {
@@ -30,39 +28,18 @@ constexpr KnownOffload kOffloads[] = {
     {"gro", {"rx-gro"}},
 };
 
-bool AskInterface(const UniqueFd& socket, const std::string& name, uint32_t what, ifreq& request) {
-  name.copy(request.ifr_name, IFNAMSIZ - 1);
-  return ioctl(socket.get(), what, &request) == 0;
-}
-
-// The requests are structures of words with a tail of any length, which C++ cannot declare.
-bool AskEthtool(const UniqueFd& socket, const std::string& name, std::vector<uint32_t>& words) {
-  ifreq request = {};
-  request.ifr_data = reinterpret_cast<char*>(words.data());
-  return AskInterface(socket, name, SIOCETHTOOL, request);
-}
-
-// The driver's word comes first, because IFF_RUNNING lags by up to a second.
-bool HasCarrier(const UniqueFd& socket, const std::string& name) {
-  std::vector<uint32_t> link = {ETHTOOL_GLINK, 0};
-  if (AskEthtool(socket, name, link)) return link[1] != 0;
-  ifreq request = {};
-  return AskInterface(socket, name, SIOCGIFFLAGS, request) &&
-         (request.ifr_flags & IFF_RUNNING) != 0;
-}
-
 // In the order of their bits, which differs between kernels.
-std::vector<std::string> FeatureNames(const UniqueFd& socket, const std::string& name) {
+std::vector<std::string> FeatureNames(const UniqueFd& socket, uint32_t interface) {
   constexpr size_t kWordsEach = ETH_GSTRING_LEN / sizeof(uint32_t);
   std::vector<uint32_t> sets = {ETHTOOL_GSSET_INFO, 0, 0, 0, 0};
   const uint64_t mask = uint64_t{1} << ETH_SS_FEATURES;
   std::memcpy(&sets[2], &mask, sizeof(mask));
-  if (!AskEthtool(socket, name, sets)) return {};
+  if (!AskEthtool(socket, interface, sets)) return {};
 
   const uint32_t count = sets[4];
   std::vector<uint32_t> strings = {ETHTOOL_GSTRINGS, ETH_SS_FEATURES, count};
   strings.resize(3 + count * kWordsEach);
-  if (count == 0 || !AskEthtool(socket, name, strings)) return {};
+  if (count == 0 || !AskEthtool(socket, interface, strings)) return {};
   std::vector<std::string> names;
   for (size_t i = 0; i < count; ++i) {
     const auto* text = reinterpret_cast<const char*>(&strings[3 + i * kWordsEach]);
@@ -71,13 +48,13 @@ std::vector<std::string> FeatureNames(const UniqueFd& socket, const std::string&
   return names;
 }
 
-std::vector<Offload> QueryOffloads(const UniqueFd& socket, const std::string& name) {
+std::vector<Offload> QueryOffloads(const UniqueFd& socket, uint32_t interface) {
   // Each 32 features have four words: available, requested, active and never changed.
-  const std::vector<std::string> names = FeatureNames(socket, name);
+  const std::vector<std::string> names = FeatureNames(socket, interface);
   const auto blocks = static_cast<uint32_t>((names.size() + 31) / 32);
   std::vector<uint32_t> words = {ETHTOOL_GFEATURES, blocks};
   words.resize(2 + 4 * blocks);
-  if (names.empty() || !AskEthtool(socket, name, words)) return {};
+  if (names.empty() || !AskEthtool(socket, interface, words)) return {};
 
   std::vector<Offload> offloads;
   for (const KnownOffload& known : kOffloads) {
@@ -99,9 +76,9 @@ std::vector<Offload> QueryOffloads(const UniqueFd& socket, const std::string& na
 Link QueryLink(const UniqueFd& socket, const Interface& interface) {
   const std::optional<udp::RateClaim> claim = udp::QueryRate(socket, interface.index);
   return {.interface = interface,
-          .carrier = HasCarrier(socket, interface.name),
+          .carrier = udp::HasCarrier(socket, interface.index),
           .mbps = claim ? udp::BelievedMbps(*claim, udp::MayBeVirtualMachine()) : 0,
-          .offloads = QueryOffloads(socket, interface.name)};
+          .offloads = QueryOffloads(socket, interface.index)};
 }
 
 }  // namespace metaroce::devices

@@ -4,12 +4,18 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
+#include <cstdarg>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <set>
 #include <string>
@@ -18,10 +24,33 @@
 #include "absl/strings/str_cat.h"
 #include "base/net/ip_address.h"
 #include "base/net/socket.h"
+#include "base/net/wait.h"
 #include "base/unique_fd.h"
 #include "providers/udp/link_rate.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"
+#include "tests/support/waiting.h"
+
+namespace {
+
+thread_local int own_ethtool_calls = 0;
+std::atomic<int> all_ethtool_calls = 0;
+
+}  // namespace
+
+// Takes the place of the C library's, in order to count.
+// NOLINTNEXTLINE(cert-dcl50-cpp,readability-inconsistent-declaration-parameter-name)
+extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
+  va_list arguments;
+  va_start(arguments, request);
+  void* const argument = va_arg(arguments, void*);
+  va_end(arguments);
+  if (request == SIOCETHTOOL) {
+    ++own_ethtool_calls;
+    ++all_ethtool_calls;
+  }
+  return static_cast<int>(syscall(SYS_ioctl, fd, request, argument));
+}
 
 namespace metaroce::testing {
 namespace {
@@ -38,7 +67,8 @@ bool EnterNewNetwork() {
 }
 
 bool Shell(const std::string& script) {
-  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe): fixed text, and there is one thread.
+  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe): fixed text, and no other thread uses the
+  // environment.
   return std::system(("set -e; PATH=$PATH:/usr/sbin:/sbin; " + script).c_str()) == 0;
 }
 
@@ -46,9 +76,10 @@ bool Shell(const std::string& script) {
 bool PortsBecome(Provider& provider, uint16_t up) {
   const Time end = std::chrono::steady_clock::now() + std::chrono::seconds(30);
   while ((provider.ports().up & 0b11) != up) {
-    if (provider.deadline() > end) return false;
-    std::this_thread::sleep_until(provider.deadline());
-    provider.Receive(std::chrono::steady_clock::now());
+    const Time now = std::chrono::steady_clock::now();
+    const bool readable = WaitReadable(provider.fd(), std::min(provider.deadline(), end) - now);
+    if (!readable && provider.deadline() > end) return false;
+    EXPECT_TRUE(provider.Receive(std::chrono::steady_clock::now()).empty());
   }
   return true;
 }
@@ -234,6 +265,50 @@ TEST_F(TwoHosts, PortsFollowTheCarrierAndTheAdministrator) {
   EXPECT_TRUE(PortsBecome(*a, 0b10));
 }
 
+TEST_F(TwoHosts, ALinkThatComesUpCostsTheCallerNoEthtoolCall) {
+  ASSERT_TRUE(ShellOnB("ip link set b1 down"));
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  ASSERT_TRUE(PortsBecome(*a, 0b01));
+  own_ethtool_calls = all_ethtool_calls = 0;
+  ASSERT_TRUE(ShellOnB("ip link set b1 up"));
+  ASSERT_TRUE(PortsBecome(*a, 0b11));
+  EXPECT_EQ(own_ethtool_calls, 0);
+  EXPECT_TRUE(test::Eventually([] { return all_ethtool_calls > 0; })) << "nobody asks for the rate";
+}
+
+TEST_F(TwoHosts, AnIdleShardHasNoTimerAndIsWokenByALinksChange) {
+  const std::vector<std::vector<std::string>> devices = {
+      {"a1"}, {"fd00:1::1"}, {"fd00:1::1", "a0"}};
+  for (const std::vector<std::string>& planes : devices) {
+    const auto a = OpenUdp({.planes = planes});
+    const auto shard = a->OpenShard().value();
+    ASSERT_TRUE(PortsBecome(*shard, 0b11));
+    Drain(*shard, std::chrono::steady_clock::now());
+    EXPECT_EQ(shard->deadline(), kNever);
+    ASSERT_TRUE(ShellOnB("ip link set b1 down"));
+    EXPECT_TRUE(WaitReadable(shard->fd(), std::chrono::seconds(30))) << planes[0];
+    ASSERT_TRUE(PortsBecome(*shard, 0b10));
+    ASSERT_TRUE(ShellOnB("ip link set b1 up"));
+    ASSERT_TRUE(PortsBecome(*shard, 0b11));
+  }
+}
+
+TEST_F(TwoHosts, WithoutThreadsEachShardFollowsTheCarrierAndNoneCallsEthtool) {
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  ASSERT_TRUE(ShellOnB("ip link set b1 down"));
+  const auto before = threads();
+  const auto a = OpenUdp({.planes = {"a0", "a1"}, .progress = Progress::kManual, .stat = false});
+  const auto shard = a->OpenShard().value();
+  EXPECT_LE(threads(), before);
+  ASSERT_TRUE(PortsBecome(*a, 0b01));
+  all_ethtool_calls = 0;
+  ASSERT_TRUE(ShellOnB("ip link set b1 up"));
+  ASSERT_TRUE(PortsBecome(*shard, 0b11) && PortsBecome(*a, 0b11));
+  EXPECT_EQ(all_ethtool_calls, 0);
+}
+
 TEST_F(TwoHosts, PlanesOnOneInterfaceShareItsFate) {
   const auto a = OpenUdp({.planes = {"10.0.0.1", "fd00::1"}});
   ASSERT_TRUE(PortsBecome(*a, 0b11));
@@ -242,7 +317,8 @@ TEST_F(TwoHosts, PlanesOnOneInterfaceShareItsFate) {
 }
 
 TEST_F(TwoHosts, PortsAreRightAfterAnnouncementsWereLost) {
-  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  // A thread would read them in time.
+  const auto a = OpenUdp({.planes = {"a0", "a1"}, .progress = Progress::kManual, .stat = false});
   ASSERT_TRUE(PortsBecome(*a, 0b11));
   ASSERT_TRUE(Shell("seq -f 'link set lo mtu %g' 2000 4000 | ip -batch -"));
   ASSERT_TRUE(Shell("ip link set a1 down; ip link delete a0"));

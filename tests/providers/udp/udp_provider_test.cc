@@ -144,6 +144,42 @@ TEST(UdpProvider, SharesSocketsOnceDescriptorsRunOut) {
   EXPECT_LE(ports.size(), 3);
 }
 
+// Opens a device's sixteen shards, and uses each entropy value of each.
+void OpenAndUseShards(const char* planes, std::vector<std::unique_ptr<Provider>>& shards) {
+  const size_t first = shards.size();
+  shards.push_back(OpenUdp(UdpConfig({planes})));
+  while (shards.size() < first + 16) shards.push_back(shards[first]->OpenShard().value());
+  for (const auto& shard : std::span(shards).subspan(first)) {
+    EXPECT_GE(shard->info().entropy_values, 2);
+    for (size_t plane = 0; plane < shard->info().planes.size(); ++plane) {
+      for (uint32_t entropy = 0; entropy < shard->info().entropy_values; ++entropy) {
+        Send(*shard, MakePackets(1, 64, RouteTo(*shard, plane, entropy)));
+        EXPECT_EQ(Await(*shard, 1).size(), 1);
+      }
+    }
+  }
+}
+
+TEST(UdpProvider, ShardsLeaveTheProgramDescriptors) {
+  rlimit usual = {};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit common = {1024, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &common), 0);
+  struct Case {
+    const char* planes;
+    int devices;
+    int most_in_use;
+  };
+  for (const Case& each : {Case{"1", 1, 450}, Case{"8", 1, 450}, Case{"1", 3, 800}}) {
+    std::vector<std::unique_ptr<Provider>> shards;
+    for (int i = 0; i < each.devices; ++i) OpenAndUseShards(each.planes, shards);
+    const UniqueFd next(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    EXPECT_TRUE(next.valid());
+    EXPECT_LT(next.get(), each.most_in_use) << each.planes << " planes, devices: " << each.devices;
+  }
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+}
+
 TEST(UdpProvider, ASocketUsedToOnePeerStillReachesAnother) {
   const auto a = OpenUdp();
   const auto b = OpenUdp();
@@ -176,6 +212,15 @@ std::vector<Endpoint> AwaitClosedPorts(Provider& provider) {
     closed = provider.TakeClosedPorts();
   }
   return {closed.begin(), closed.end()};
+}
+
+TEST(UdpProvider, ReportsAClosedShardToTheShardThatSentToIt) {
+  const auto a = OpenUdp();
+  const auto ours = a->OpenShard().value();
+  const Route gone = RouteTo(*a->OpenShard().value());
+  Send(*ours, MakePackets(1, 64, gone));
+  EXPECT_THAT(AwaitClosedPorts(*ours), ElementsAre(gone.peer));
+  EXPECT_THAT(a->TakeClosedPorts(), ::testing::IsEmpty());
 }
 
 TEST(UdpProvider, ReportsAClosedPortWhateverItsSocketIsUsedTo) {
