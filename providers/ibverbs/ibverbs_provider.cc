@@ -219,8 +219,7 @@ void IbverbsProvider::ReadEvents(Time now) {
     sender->OnPortChange();
     UpdateStatus(index);
     if (!port->gone()) continue;
-    // A removed device's descriptors stay ready for ever.
-    epoll_.Remove(port->event_fd());
+    // A removed device's descriptor stays ready for ever.
     epoll_.Remove(receiver->event_fd());
   }
 }

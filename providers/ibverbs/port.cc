@@ -19,12 +19,24 @@ namespace {
 
 // Soft-RoCE's rate is that of the processor, whatever it claims.
 constexpr uint32_t kRxeVendor = 0xffffff;
-// A port that flaps without pause must not keep us from the other planes.
+// A port that flaps without pause must still be reported.
 constexpr int kMaxEventsPerRead = 64;
 
 size_t BytesOf(ibv_mtu mtu) { return std::min(size_t{128} << mtu, kLargestMtu); }
 
 bool SetNonblocking(int fd) { return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0; }
+
+// An address that is removed and added again may get another index.
+bool FindGid(ibv_context* context, Source& source) {
+  for (const GidEntry& entry : ListGids(context)) {
+    Source moved = source;
+    moved.gid_index = entry.source.gid_index;
+    if (entry.source != moved) continue;
+    source = moved;
+    return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -46,7 +58,8 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const PlaneChoice& choice) {
   std::unique_ptr<Port> self(new Port(choice));
   METAROCE_ASSIGN_OR_RETURN(self->context_, OpenContext(choice.device));
   ibv_context* const context = self->context_.get();
-  if (!SetNonblocking(context->async_fd)) return self->Failure("watch the port", errno);
+  if (!self->reported_.valid() || !SetNonblocking(context->async_fd))
+    return self->Failure("watch the port", errno);
   ibv_port_attr attributes = {};
   int error = ibv_query_device(context, &self->limits_);
   if (error == 0) error = ibv_query_port(context, self->number_, &attributes);
@@ -61,6 +74,11 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const PlaneChoice& choice) {
   self->host_ = self->HostAt(attributes);
   self->mtu_ = BytesOf(attributes.active_mtu);
   self->Update(attributes);
+  const auto query = [&port = *self, opened = choice.source] {
+    return port.QueryAfterEvents(opened);
+  };
+  METAROCE_ASSIGN_OR_RETURN(self->thread_,
+                            LinkThread::Start(context->async_fd, Duration::max(), query));
   return self;
 }
 
@@ -77,19 +95,8 @@ void Port::Update(const ibv_port_attr& attributes) {
       has_rate ? LinkMbps(source_.network, attributes.active_width, attributes.active_speed) : 0;
 }
 
-// An address that is removed and added again may get another index.
-bool Port::FindGid() {
-  for (const GidEntry& entry : ListGids(context_.get())) {
-    Source moved = source_;
-    moved.gid_index = entry.source.gid_index;
-    if (entry.source != moved) continue;
-    source_ = moved;
-    return true;
-  }
-  return false;
-}
-
-bool Port::ReadEvents() {
+bool Port::QueryAfterEvents(const Source& opened) {
+  Report report = {.source = opened};
   bool concerned = false;
   ibv_async_event event;
   for (int i = 0; i < kMaxEventsPerRead && ibv_get_async_event(context_.get(), &event) == 0; ++i) {
@@ -98,15 +105,30 @@ bool Port::ReadEvents() {
                            type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE;
     // A QP's failure shows in its completions.
     concerned |= type == IBV_EVENT_DEVICE_FATAL || (of_a_port && event.element.port_num == number_);
-    gone_ |= type == IBV_EVENT_DEVICE_FATAL;
+    report.gone |= type == IBV_EVENT_DEVICE_FATAL;
     ibv_ack_async_event(&event);
   }
-  if (!concerned) return false;
-  ibv_port_attr attributes = {};
-  if (gone_ || ibv_query_port(context_.get(), number_, &attributes) != 0 || !FindGid()) {
-    attributes.state = IBV_PORT_DOWN;
+  if (!concerned) return true;
+  if (report.gone || ibv_query_port(context_.get(), number_, &report.attributes) != 0 ||
+      !FindGid(context_.get(), report.source)) {
+    report.attributes.state = IBV_PORT_DOWN;
   }
-  Update(attributes);
+  {
+    const std::lock_guard hold(report_mutex_);
+    report_ = report;
+  }
+  reported_.Signal();
+  return !report.gone;
+}
+
+bool Port::ReadEvents() {
+  reported_.Clear();
+  const std::lock_guard hold(report_mutex_);
+  if (!report_) return false;
+  source_ = report_->source;
+  gone_ = report_->gone;
+  Update(report_->attributes);
+  report_.reset();
   return true;
 }
 

@@ -4,10 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/net/link_thread.h"
+#include "base/net/wait.h"
 #include "providers/ibverbs/framing.h"
 #include "providers/ibverbs/objects.h"
 #include "providers/ibverbs/planes.h"
@@ -35,8 +39,9 @@ class Port {
   // The device has failed or been removed, and this port will never be up again.
   bool gone() const { return gone_; }
 
-  int event_fd() const { return context_->async_fd; }
-  // Returns whether any concerned the port.
+  // Readable when the port may have changed.
+  int event_fd() const { return reported_.fd(); }
+  // Takes up the change, if there was one, and returns whether there was. It never waits.
   bool ReadEvents();
 
   absl::StatusOr<Owned<ibv_mr>> Register(std::span<std::byte> memory, int access) const;
@@ -48,12 +53,20 @@ class Port {
   int Restart(ibv_qp* qp) const;
 
  private:
+  struct Report {
+    ibv_port_attr attributes = {};
+    Source source = {};
+    bool gone = false;
+  };
+
   explicit Port(const PlaneChoice& choice)
       : name_(choice.device), number_(choice.source.port), source_(choice.source) {}
 
   IpAddress HostAt(const ibv_port_attr& attributes) const;
   void Update(const ibv_port_attr& attributes);
-  bool FindGid();
+  // On `thread_`, since a query may wait for firmware or for the lock on the network's
+  // configuration. Returns whether the device is still there.
+  bool QueryAfterEvents(const Source& opened);
   absl::Status Failure(const std::string& action, int error) const;
 
   std::string name_;
@@ -68,6 +81,11 @@ class Port {
   bool gone_ = false;
   bool up_ = false;
   uint32_t mbps_ = 0;
+
+  std::mutex report_mutex_;
+  std::optional<Report> report_;
+  Wakeup reported_;
+  std::unique_ptr<LinkThread> thread_;
 };
 
 // From the codes in ibv_port_attr; 0 for those that it does not know.
