@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/process/blocked_signals.h"
 #include "base/status.h"
 
 namespace metaroce::capture {
@@ -87,59 +88,65 @@ absl::StatusOr<UniqueFd> Claim(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<PcapFile> PcapFile::Create(const std::string& pattern, uint64_t limit_bytes) {
+absl::StatusOr<std::shared_ptr<PcapFile>> PcapFile::Create(const std::string& pattern,
+                                                           uint64_t limit_bytes) {
   const std::string wanted = absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())}});
   for (int number = 0;; ++number) {
     const std::string path = number == 0 ? wanted : Numbered(wanted, number);
     METAROCE_ASSIGN_OR_RETURN(UniqueFd fd, Claim(path));
     if (!fd.valid()) continue;
 
-    PcapFile file(std::move(fd), std::min(limit_bytes, LargestFile()));
+    auto file = std::make_shared<PcapFile>(std::move(fd), std::min(limit_bytes, LargestFile()));
     const FileHeader header;
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(&header, 1));
-    file.pending_.assign(bytes.begin(), bytes.end());
-    const int error = file.limit_bytes_ < sizeof(header) ? EFBIG : file.WritePending();
+    const int error = file->limit_bytes_ < sizeof(header)
+                          ? EFBIG
+                          : file->WriteBytes(std::as_bytes(std::span(&header, 1)));
     if (error != 0) return absl::ErrnoToStatus(error, Failure(path));
     return file;
   }
 }
 
-void PcapFile::Add(Duration since_epoch, std::span<const std::byte> headers,
-                   std::span<const std::byte> pdu) {
-  if (ended()) return;
+void PcapRecords::Add(Duration since_epoch, std::span<const std::byte> headers,
+                      std::span<const std::byte> pdu) {
   const auto bytes = static_cast<uint32_t>(headers.size() + pdu.size());
-  if (written_bytes_ + pending_.size() + sizeof(RecordHeader) + bytes > limit_bytes_) {
-    Flush();
-    ended_ = true;
-    return;
-  }
   const auto seconds = std::chrono::floor<std::chrono::seconds>(since_epoch);
   const RecordHeader record = {static_cast<uint32_t>(seconds.count()),
                                static_cast<uint32_t>((since_epoch - seconds).count()), bytes,
                                bytes};
-  Append(pending_, std::as_bytes(std::span(&record, 1)));
-  Append(pending_, headers);
-  Append(pending_, pdu);
-  ++pending_frames_;
+  Append(bytes_, std::as_bytes(std::span(&record, 1)));
+  Append(bytes_, headers);
+  Append(bytes_, pdu);
+  ends_.push_back(bytes_.size());
 }
 
-void PcapFile::Flush() {
-  if (ended() || WritePending() == 0) return;
+void PcapRecords::Clear() {
+  bytes_.clear();
+  ends_.clear();
+}
+
+size_t PcapFile::Write(const PcapRecords& records) {
+  // A handler that called exit() while this thread held the lock would wait for it for ever.
+  const BlockedSignals blocked;
+  const std::lock_guard hold(mutex_);
+  if (ended_) return 0;
+  const std::vector<size_t>& ends = records.ends_;
+  const size_t count = std::ranges::upper_bound(ends, limit_bytes_ - written_bytes_) - ends.begin();
+  ended_ = count < ends.size();
+  if (count == 0 || WriteBytes(std::span(records.bytes_).first(ends[count - 1])) == 0) return count;
   ended_ = true;
   // If this fails too, a reader finds the last frame cut short.
   [[maybe_unused]] const int result = ftruncate(fd_.get(), static_cast<off_t>(written_bytes_));
+  return 0;
 }
 
-int PcapFile::WritePending() {
-  for (std::span<const std::byte> rest = pending_; !rest.empty();) {
+int PcapFile::WriteBytes(std::span<const std::byte> bytes) {
+  for (std::span<const std::byte> rest = bytes; !rest.empty();) {
     const ssize_t count = write(fd_.get(), rest.data(), rest.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return count < 0 ? errno : ENOSPC;
     rest = rest.subspan(count);
   }
-  written_bytes_ += pending_.size();
-  written_frames_ += std::exchange(pending_frames_, 0);
-  pending_.clear();
+  written_bytes_ += bytes.size();
   return 0;
 }
 

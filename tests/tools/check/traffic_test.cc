@@ -4,9 +4,12 @@
 
 #include <csignal>
 #include <filesystem>
+#include <thread>
+#include <vector>
 
 #include "base/random.h"
 #include "samples.h"
+#include "tests/support/host.h"
 
 namespace metaroce::cli {
 namespace {
@@ -41,6 +44,42 @@ TEST_F(CheckTraffic, PassesOurCapturesUnderFaultsAndAnyPartOfThem) {
       EXPECT_EQ(output.status, 0) << percent_lost << "% lost:\n" << output.out;
     }
   }
+}
+
+TEST_F(CheckTraffic, PassesTheCaptureOfADeviceWithSeveralShards) {
+  constexpr uint32_t kShards = 3;
+  {
+    const Config config = {
+        .planes = {"2"}, .capture = PathOf("a.pcap"), .threads = 4, .faults = {.loss = 0.02}};
+    test::Host a(Device::Open(config).value());
+    test::Host b(Device::Open(config).value());
+    const test::Memory source(a.domain, 40000);
+    std::vector<std::jthread> threads;
+    threads.reserve(kShards);
+    for (uint32_t shard = 0; shard < kShards; ++shard) {
+      threads.emplace_back([&, shard] {
+        // The last connection joins two shards of one device.
+        test::Host& peer = shard + 1 < kShards ? b : a;
+        const test::Memory target(peer.domain, source.bytes.size());
+        CompletionQueue ours = a.device.CreateCompletionQueue({.shard = shard}).value();
+        CompletionQueue theirs = peer.device.CreateCompletionQueue({.shard = shard + 1}).value();
+        QueuePair from = a.domain.CreateQueuePair(ours).value();
+        QueuePair to = peer.domain.CreateQueuePair(theirs).value();
+        test::Connect(from, to);
+        for (int i = 0; i < 30; ++i) {
+          ASSERT_OK(from.Write(source.region, target.region.remote()));
+          ASSERT_TRUE(ours.Wait().value().ok());
+        }
+      });
+    }
+    threads.clear();
+    EXPECT_EQ(a.device.max_shards(), 4);
+    EXPECT_EQ(a.device.counters().capture_drops, 0);
+  }
+  EXPECT_FALSE(std::filesystem::exists(PathOf("a.2.pcap")));
+  const nlohmann::json report = Report(frames::ReadFile(PathOf("a.pcap")));
+  EXPECT_EQ(report["status"], 0) << report;
+  EXPECT_GE(report["packets"], kShards * 300) << report;
 }
 
 TEST_F(CheckTraffic, BlamesCorruptionOnTheMcrcAlone) {

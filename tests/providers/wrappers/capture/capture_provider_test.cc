@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include "providers/wrappers/capture/outer_headers.h"
 #include "tests/providers/contract.h"
@@ -64,6 +66,28 @@ class CaptureFile : public ::testing::Test {
   const std::string directory_ = NewDirectory();
   const std::string path_ = directory_ + "a.pcap";
 };
+
+TEST_F(CaptureFile, ShardsShareOneFileAndOneLimit) {
+  constexpr size_t kFileHeader = 24;
+  constexpr size_t kRecord = 16 + 42 + 100;
+  std::vector<std::unique_ptr<Provider>> shards;
+  shards.push_back(OpenCapturing(path_, kFileHeader + 1000 * kRecord + 50).value());
+  while (shards.size() < 4) shards.push_back(shards[0]->OpenShard().value());
+  std::vector<std::thread> threads;
+  threads.reserve(shards.size());
+  for (const auto& shard : shards) {
+    threads.emplace_back([&shard] {
+      for (int i = 0; i < 100; ++i) Send(*shard, MakePackets(3, 100, RouteTo(*shard)));
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+
+  EXPECT_EQ(std::filesystem::file_size(path_), kFileHeader + 1000 * kRecord);
+  EXPECT_THAT(ReadPcap(path_), SizeIs(1000));
+  Counters sum;
+  for (const auto& shard : shards) shard->AddCounters(sum);
+  EXPECT_EQ(sum.capture_drops, 200);
+}
 
 TEST_F(CaptureFile, HoldsBothDirectionsWhileTheDeviceIsStillOpen) {
   const auto a = OpenCapturing(path_).value();
