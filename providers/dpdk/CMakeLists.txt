@@ -6,7 +6,7 @@ endif()
 
 metaroce_layer(dpdk
   SOURCES address_resolution.cc dpdk_provider.cc driver.cc eal.cc frames.cc interrupt_gate.cc
-          neighbours.cc plane.cc plane_name.cc pool.cc port.cc
+          neighbours.cc plane.cc plane_name.cc pool.cc port.cc steering.cc
   USES metaroce_base
   PRIVATE PkgConfig::dpdk Threads::Threads absl::str_format
   AS apart)

@@ -15,6 +15,7 @@
 #include "providers/dpdk/eal.h"
 #include "providers/dpdk/plane.h"
 #include "providers/dpdk/pool.h"
+#include "providers/dpdk/relay.h"
 #include "providers/dpdk/slots.h"
 
 namespace metaroce {
@@ -35,21 +36,43 @@ constexpr uint32_t kLeastPayload = 256;
 // What the engine takes a waiting datagram to need, at the least.
 constexpr size_t kBytesPerRingEntry = 4096;
 
-// A peer checks the name, so it is that of the framing: over UDP we are the provider udp's equal.
+// A peer checks the name, so it is that of the framing: over UDP it is the same as the provider
+// udp's.
 const char* NameOf(Encapsulation encapsulation) {
   if (encapsulation == Encapsulation::kUdp) return "udp";
   return encapsulation == Encapsulation::kEsun ? "esun" : "ethernet";
 }
 
-ProviderInfo Declare(const Planes& planes, const Config& config) {
+// What the shards of one device share.
+struct SharedPorts {
+  Config config;
+  std::vector<PlaneName> names;
+  Ports ports;
+  std::unique_ptr<Relay> relay;
+  uint16_t next_shard = 1;  // Under OpeningMutex().
+};
+
+absl::StatusOr<std::unique_ptr<Provider>> OpenQueues(const std::shared_ptr<SharedPorts>& shared,
+                                                     uint16_t shard);
+
+// DPDK's ports and pools are found and made by one thread at a time.
+std::mutex& OpeningMutex() {
+  static auto* const kMutex = new std::mutex;
+  return *kMutex;
+}
+
+ProviderInfo Declare(const Planes& planes, const SharedPorts& shared, uint16_t shard) {
+  const Config& config = shared.config;
   const bool direct = config.encapsulation == Encapsulation::kEthernet;
   const auto share = static_cast<uint32_t>(config.source_ports / planes.size());
   ProviderInfo info = {.name = NameOf(config.encapsulation),
+                       .instance = static_cast<uint8_t>(shard),
                        .max_pdu = kBufferBytes,
                        .has_mcrc = !direct,
                        .min_pdu = planes[0]->framer().min_pdu(),
                        .entropy_values = direct ? 1 : std::clamp(share, 1U, kSourcePorts),
-                       .burst_datagrams = kBurstDatagrams};
+                       .burst_datagrams = kBurstDatagrams,
+                       .max_shards = shared.relay->shards()};
   size_t ring = SIZE_MAX;
   for (const auto& plane : planes) {
     const size_t headers = plane->framer().header_bytes();
@@ -67,18 +90,29 @@ ProviderInfo Declare(const Planes& planes, const Config& config) {
 
 class DpdkProvider final : public Provider {
  public:
-  DpdkProvider(Planes planes, std::unique_ptr<Slots> slots, const Config& config)
-      : planes_(std::move(planes)),
+  DpdkProvider(std::shared_ptr<SharedPorts> shared, uint16_t shard, Planes planes,
+               std::unique_ptr<Slots> slots)
+      : shared_(std::move(shared)),
+        mailbox_(shared_->relay->Open(shard)),
+        planes_(std::move(planes)),
         slots_(std::move(slots)),
-        has_ip_(config.encapsulation == Encapsulation::kUdp),
-        peer_port_(config.peer_port),
-        info_(Declare(planes_, config)),
+        has_ip_(shared_->config.encapsulation == Encapsulation::kUdp),
+        info_(Declare(planes_, *shared_, shard)),
         outbox_(slots_->starts(), info_.max_pdu) {
     Tick({});
   }
   ~DpdkProvider() override { FreeFrames(); }
 
   const ProviderInfo& info() const override { return info_; }
+  absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
+    const std::lock_guard hold(OpeningMutex());
+    if (shared_->next_shard == info_.max_shards) {
+      return absl::ResourceExhaustedError("the ports have no more queues");
+    }
+    METAROCE_ASSIGN_OR_RETURN(auto shard, OpenQueues(shared_, shared_->next_shard));
+    ++shared_->next_shard;
+    return shard;
+  }
   const PortStatus& ports() const override { return ports_; }
   Outbox& outbox() override { return outbox_; }
 
@@ -101,6 +135,8 @@ class DpdkProvider final : public Provider {
   // A burst comes from one plane, and they take turns.
   std::span<const Datagram> Receive(Time now) override {
     if (now >= next_tick_) Tick(now);
+    if (!mailbox_.empty()) [[unlikely]]
+      ReadMailbox(now);
     size_t count = 0;
     for (size_t i = 0; i < planes_.size() && count == 0; ++i) {
       FreeFrames();
@@ -126,9 +162,9 @@ class DpdkProvider final : public Provider {
   }
 
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
-    const uint32_t ours = info_.planes[0].port;
-    if (!has_ip_) return {source.host, ours};
-    return {source.host, peer_port_ != 0 ? peer_port_ : ours + instance};
+    if (!has_ip_) return {source.host, info_.planes[0].port};
+    const Config& config = shared_->config;
+    return {source.host, config.peer_port != 0 ? config.peer_port : config.udp_port + instance};
   }
 
   std::string Describe(const Endpoint& endpoint) const override {
@@ -140,7 +176,8 @@ class DpdkProvider final : public Provider {
     counters.send_drops += drops_;
     for (const auto& plane : planes_) {
       counters.send_drops += plane->drops();
-      counters.receive_overflows += plane->port().Overflows();
+      // A port has one count for all its queues.
+      if (info_.instance == 0) counters.receive_overflows += plane->port().Overflows();
     }
   }
 
@@ -154,14 +191,22 @@ class DpdkProvider final : public Provider {
     }
   }
 
+  void ReadMailbox(Time now) {
+    for (const Relay::Message& message : mailbox_.Take()) {
+      if (message.resolution) planes_[message.plane]->Learn(now, *message.resolution);
+      if (message.closed_port) closed_.Add(*message.closed_port);
+    }
+  }
+
   void FreeFrames() {
     if (frame_count_ > 0) rte_pktmbuf_free_bulk(frames_.data(), std::exchange(frame_count_, 0));
   }
 
+  const std::shared_ptr<SharedPorts> shared_;
+  Relay::Mailbox& mailbox_;
   Planes planes_;
   std::unique_ptr<Slots> slots_;
   bool has_ip_;
-  uint32_t peer_port_;
   ProviderInfo info_;
   Outbox outbox_;
   PortStatus ports_;
@@ -189,6 +234,13 @@ absl::StatusOr<std::vector<PlaneName>> ParsePlaneNames(const Config& config) {
   return names;
 }
 
+// A queue must be set up, with its receive buffers, before its port starts, and each shard polls on
+// a core. So there is one unless `threads` asks for more. Only a UDP port tells shards apart.
+uint16_t QueuesWanted(const Config& config) {
+  if (config.encapsulation != Encapsulation::kUdp || config.udp_port > kLastUdpPort) return 1;
+  return std::clamp(config.threads, 1U, std::min(kMaxShards, kLastUdpPort + 1 - config.udp_port));
+}
+
 absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& config) {
   const bool has_ip = config.encapsulation == Encapsulation::kUdp;
   Ports ports;
@@ -196,14 +248,16 @@ absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& 
     const PortOptions options = {.mtu = config.transport.mtu + kRoomForHeaders,
                                  .least_mtu = kLeastPayload + kRoomForHeaders,
                                  .checksum_offload = has_ip && config.offload,
-                                 .multicast = has_ip && !IsIpv4(name.address)};
+                                 .ipv6 = has_ip && !IsIpv4(name.address),
+                                 .queues = QueuesWanted(config),
+                                 .udp_port = config.udp_port};
     METAROCE_ASSIGN_OR_RETURN(auto port, Port::Open(name.port, options));
     ports.push_back(std::move(port));
   }
   // A NIC that has just been started may negotiate for longer than a QP waits.
   const Time end = std::chrono::steady_clock::now() + kCarrierPatience;
   for (const auto& port : ports) {
-    while (port->physical() && !port->link().up && std::chrono::steady_clock::now() < end) {
+    while (port->physical() && !port->ReadLink().up && std::chrono::steady_clock::now() < end) {
       std::this_thread::sleep_for(kTickInterval);
     }
   }
@@ -211,7 +265,7 @@ absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& 
 }
 
 // Its buffers hold the largest frame and no more: memif frees larger ones singly, at a lock each.
-absl::StatusOr<rte_mempool*> TransmitPool(const Ports& ports) {
+absl::StatusOr<rte_mempool*> TransmitPool(const Ports& ports, uint16_t shard) {
   // A burst that a plane sent to itself stays with the engine until the next Receive().
   uint32_t count = Slots::kCount + Port::kMaxBurst + 1;
   uint32_t mtu = 0;
@@ -219,23 +273,28 @@ absl::StatusOr<rte_mempool*> TransmitPool(const Ports& ports) {
     count += Plane::kMaxBuffers + port->transmit_ring();
     mtu = std::max(mtu, port->mtu());
   }
-  return FindOrMakePool(absl::StrCat("tx", ports[0]->id()), count, mtu + kEthernetHeaderBytes,
-                        ports[0]->socket());
+  return FindOrMakePool(absl::StrCat("tx", ports[0]->id(), "q", shard), count,
+                        mtu + kEthernetHeaderBytes, ports[0]->socket());
 }
 
-absl::StatusOr<std::unique_ptr<Provider>> OpenAlone(const Config& config) {
-  METAROCE_ASSIGN_OR_RETURN(std::vector<PlaneName> names, ParsePlaneNames(config));
-  std::vector<std::string> port_names;
-  port_names.reserve(names.size());
-  for (const PlaneName& name : names) port_names.push_back(name.port);
-  METAROCE_RETURN_IF_ERROR(JoinEal(config.dpdk_args, port_names));
-  METAROCE_ASSIGN_OR_RETURN(Ports ports, OpenPorts(names, config));
+// Anything in the queue was sent before its shard existed.
+void DiscardWaitingFrames(Port& port, uint16_t queue) {
+  std::array<rte_mbuf*, Port::kMaxBurst> frames = {};
+  for (size_t discarded = 0; discarded < port.receive_ring(); discarded += frames.size()) {
+    rte_pktmbuf_free_bulk(frames.data(), port.Receive(queue, frames));
+  }
+}
 
-  METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool, TransmitPool(ports));
+absl::StatusOr<std::unique_ptr<Provider>> OpenQueues(const std::shared_ptr<SharedPorts>& shared,
+                                                     uint16_t shard) {
+  const Ports& ports = shared->ports;
+  METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool, TransmitPool(ports, shard));
   Planes planes;
   size_t header_bytes = 0;
   for (size_t i = 0; i < ports.size(); ++i) {
-    planes.push_back(std::make_unique<Plane>(names[i], std::move(ports[i]), config, pool));
+    if (shard > 0) DiscardWaitingFrames(*ports[i], shard);
+    planes.push_back(std::make_unique<Plane>(shared->names[i], *ports[i], i, shard, *shared->relay,
+                                             shared->config, pool));
     header_bytes = std::max(header_bytes, planes[i]->framer().header_bytes());
   }
   auto slots = std::make_unique<Slots>(pool, header_bytes);
@@ -243,16 +302,31 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenAlone(const Config& config) {
     return absl::ResourceExhaustedError(
         "the ports have kept the buffers of earlier devices; start the program again");
   }
-  return std::make_unique<DpdkProvider>(std::move(planes), std::move(slots), config);
+  return std::make_unique<DpdkProvider>(shared, shard, std::move(planes), std::move(slots));
+}
+
+absl::StatusOr<std::unique_ptr<Provider>> OpenFirstShard(const Config& config) {
+  const std::lock_guard hold(OpeningMutex());
+  const auto shared = std::make_shared<SharedPorts>();
+  shared->config = config;
+  METAROCE_ASSIGN_OR_RETURN(shared->names, ParsePlaneNames(config));
+  std::vector<std::string> port_names;
+  port_names.reserve(shared->names.size());
+  for (const PlaneName& name : shared->names) port_names.push_back(name.port);
+  METAROCE_RETURN_IF_ERROR(JoinEal(config.dpdk_args, port_names));
+  METAROCE_ASSIGN_OR_RETURN(shared->ports, OpenPorts(shared->names, config));
+
+  uint16_t shards = kMaxShards;
+  for (const auto& port : shared->ports) shards = std::min(shards, port->queues());
+  shared->relay = std::make_unique<Relay>(shards);
+  return OpenQueues(shared, 0);
 }
 
 }  // namespace
 }  // namespace dpdk
 
 absl::StatusOr<std::unique_ptr<Provider>> OpenDpdkProvider(const Config& config) {
-  static std::mutex opening;
-  const std::lock_guard hold(opening);
-  return dpdk::OpenAlone(config);
+  return dpdk::OpenFirstShard(config);
 }
 
 }  // namespace metaroce

@@ -17,7 +17,7 @@ struct DriverTraits {
   uint32_t own_ring = 0;
   // If not 0, the kernel's interface, which knows the MTU and the carrier.
   uint32_t interface = 0;
-  // Whether there is a cable: its link takes time to come up, and its rate is true.
+  // Whether it is a real NIC, whose link takes time to come up, and whose rate is true.
   bool physical = false;
   bool memif = false;
   bool memif_client = false;

@@ -219,7 +219,9 @@ std::optional<Datagram> Framer::UnwrapUdp(std::span<std::byte> segment, const Ip
   const auto from = in.Get<uint16_t>();
   const auto to = in.Get<uint16_t>();
   const size_t length = in.Get<uint16_t>();
-  if (to != self_.port || length < kUdpHeaderBytes || length > segment.size()) return std::nullopt;
+  if (to - first_port_ >= port_count_ || length < kUdpHeaderBytes || length > segment.size()) {
+    return std::nullopt;
+  }
   return Datagram{segment.subspan(kUdpHeaderBytes, length - kUdpHeaderBytes),
                   {.peer = {source, from}, .entropy = from, .traffic_class = traffic_class}};
 }

@@ -35,6 +35,12 @@ class Framer {
   // Where no header gives a length, a receiver could not tell a short PDU from the frame's padding.
   size_t min_pdu() const;
 
+  // Has Unwrap() accept these UDP ports, those of all the device's shards, and not only its own.
+  void AcceptUdpPorts(uint32_t first, uint32_t count) {
+    first_port_ = first;
+    port_count_ = count;
+  }
+
   // Writes the header_bytes() before `pdu`. The route's entropy must be below kSourcePorts.
   void Wrap(std::span<std::byte> pdu, const Route& route, const MacAddress& next_hop,
             Checksums checksums) const;
@@ -55,6 +61,8 @@ class Framer {
   Encapsulation encapsulation_;
   MacAddress mac_;
   Endpoint self_;
+  uint32_t first_port_ = self_.port;
+  uint32_t port_count_ = 1;
   uint16_t ether_type_;
   size_t header_bytes_;
 };

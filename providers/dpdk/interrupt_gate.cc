@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 namespace metaroce::dpdk {
 namespace {
@@ -28,26 +29,28 @@ struct InterruptGate::Shared {
   bool alarm_set = false;
   bool hurried = false;
   uint64_t arrivals = 0;
-  int gates = 0;
+  std::vector<const InterruptGate*> gates;
 };
 
-absl::StatusOr<std::unique_ptr<InterruptGate>> InterruptGate::Create() {
+absl::StatusOr<std::unique_ptr<InterruptGate>> InterruptGate::Create(
+    std::function<void()> after_interrupts) {
   // Never destroyed, because the EAL's threads outlive main().
   static auto* const kShared = new Shared;
   Shared& shared = *kShared;
-  std::unique_ptr<InterruptGate> gate(new InterruptGate(shared));
+  std::unique_ptr<InterruptGate> gate(new InterruptGate(shared, std::move(after_interrupts)));
   if (!gate->AwaitTurn()) return absl::ResourceExhaustedError("cannot set an alarm in DPDK's EAL");
   return gate;
 }
 
-InterruptGate::InterruptGate(Shared& shared) : shared_(shared) {
+InterruptGate::InterruptGate(Shared& shared, std::function<void()> after_interrupts)
+    : shared_(shared), after_interrupts_(std::move(after_interrupts)) {
   const std::lock_guard hold(shared_.mutex);
-  ++shared_.gates;
+  shared_.gates.push_back(this);
 }
 
 InterruptGate::~InterruptGate() {
   const std::lock_guard hold(shared_.mutex);
-  --shared_.gates;
+  std::erase(shared_.gates, this);
 }
 
 std::shared_lock<std::shared_mutex> InterruptGate::Hold() const {
@@ -75,9 +78,12 @@ bool InterruptGate::AwaitTurn() const {
 
 void InterruptGate::Wait(void* argument) {
   Shared& shared = *static_cast<Shared*>(argument);
-  if (shared.excluding) shared.driver.unlock();
   {
     std::unique_lock hold(shared.mutex);
+    if (shared.excluding) {
+      for (const InterruptGate* gate : shared.gates) gate->after_interrupts_();
+      shared.driver.unlock();
+    }
     ++shared.arrivals;
     shared.changed.notify_all();
     shared.changed.wait_for(hold, kShutFor, [&] { return std::exchange(shared.hurried, false); });
@@ -86,7 +92,7 @@ void InterruptGate::Wait(void* argument) {
   shared.driver.lock();
   const std::lock_guard hold(shared.mutex);
   shared.alarm_set =
-      shared.gates > 0 && rte_eal_alarm_set(kOpenForMicroseconds, Wait, &shared) == 0;
+      !shared.gates.empty() && rte_eal_alarm_set(kOpenForMicroseconds, Wait, &shared) == 0;
   shared.excluding = shared.alarm_set;
   if (shared.excluding) return;
   shared.driver.unlock();

@@ -1,10 +1,11 @@
 // When a memif peer goes away, the driver unmaps the rings from the EAL's interrupt thread, though
-// another thread may be reading them. No driver call or callback can hold that off. So while a gate
+// another thread may be reading them. No driver call or callback can delay that. So while a gate
 // exists, the interrupt thread waits in an alarm of ours, and runs on now and then, at a
 // moment when nobody is in the driver.
 #ifndef METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
 #define METAROCE_PROVIDERS_DPDK_INTERRUPT_GATE_H_
 
+#include <functional>
 #include <memory>
 #include <shared_mutex>
 
@@ -14,8 +15,10 @@ namespace metaroce::dpdk {
 
 class InterruptGate {
  public:
-  // One thread at a time.
-  static absl::StatusOr<std::unique_ptr<InterruptGate>> Create();
+  // One thread at a time. The interrupt thread calls `after_interrupts` each time that it has run,
+  // before anybody may enter the driver again.
+  static absl::StatusOr<std::unique_ptr<InterruptGate>> Create(
+      std::function<void()> after_interrupts);
   InterruptGate(const InterruptGate&) = delete;
   InterruptGate& operator=(const InterruptGate&) = delete;
   ~InterruptGate();
@@ -30,10 +33,11 @@ class InterruptGate {
  private:
   struct Shared;
 
-  explicit InterruptGate(Shared& shared);
+  InterruptGate(Shared& shared, std::function<void()> after_interrupts);
   static void Wait(void* argument);
 
   Shared& shared_;
+  std::function<void()> after_interrupts_;
 };
 
 }  // namespace metaroce::dpdk

@@ -11,25 +11,33 @@
 namespace metaroce::dpdk {
 namespace {
 
-constexpr Duration kLongestHold = std::chrono::seconds(1);
+constexpr Duration kResolutionTimeout = std::chrono::seconds(1);
 
 }  // namespace
 
-Plane::Plane(PlaneName name, std::unique_ptr<Port> port, const Config& config, rte_mempool* pool)
+Plane::Plane(PlaneName name, Port& port, uint8_t index, uint16_t shard, Relay& relay,
+             const Config& config, rte_mempool* pool)
     : name_(std::move(name)),
-      port_(std::move(port)),
+      port_(port),
+      index_(index),
+      shard_(shard),
+      relay_(relay),
+      sender_steers_(port.sender_steers()),
+      first_udp_port_(config.udp_port),
       has_ip_(config.encapsulation == Encapsulation::kUdp),
-      self_{port_->mac(), name_.address},
+      self_{port_.mac(), name_.address},
       framer_(config.encapsulation, self_.mac,
-              has_ip_ ? Endpoint{self_.ip, config.udp_port}
+              has_ip_ ? Endpoint{self_.ip, config.udp_port + shard}
                       : ToEndpoint(self_.mac, config.encapsulation)),
       pool_(pool) {
+  // The engine forwards a datagram that is for another shard.
+  if (has_ip_) framer_.AcceptUdpPorts(config.udp_port, relay.shards());
   outgoing_.reserve(Port::kMaxBurst);
   looped_.reserve(kMaxLooped);
 }
 
 Plane::~Plane() {
-  for (const Held& held : held_) rte_pktmbuf_free(held.frame);
+  for (const Unresolved& waiting : unresolved_) rte_pktmbuf_free(waiting.frame);
   rte_pktmbuf_free_bulk(looped_.data(), looped_.size());
   rte_pktmbuf_free_bulk(outgoing_.data(), outgoing_.size());
 }
@@ -51,8 +59,8 @@ absl::Status Plane::CheckReach(const Endpoint& peer) const {
 
 void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
   if (recent_ && recent_->ip == route.peer.host) {
-    Wrap(buffer, route, recent_->mac, port_->offloads_checksums());
-    Enqueue(buffer);
+    Wrap(buffer, route, recent_->mac, port_.offloads_checksums());
+    Enqueue(buffer, QueueTo(route.peer.port));
   } else if (route.peer.host == framer_.self().host) {
     // No switch sends a frame back by the port that it came from.
     if (looped_.size() == kMaxLooped) return Drop(buffer);
@@ -62,7 +70,7 @@ void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
     SendByIp(now, buffer, route);
   } else if (const std::optional<MacAddress> mac = ToMac(route.peer.host)) {
     Wrap(buffer, route, *mac, /*offload=*/false);
-    Enqueue(buffer);
+    Enqueue(buffer, QueueTo(route.peer.port));
   } else {
     Drop(buffer);
   }
@@ -73,13 +81,13 @@ void Plane::SendByIp(Time now, rte_mbuf* buffer, const Route& route) {
   if (!next_hop) return Drop(buffer);
   const Neighbours::Found found = neighbours_.Find(now, *next_hop);
   if (found.ask) Ask(*next_hop);
-  Wrap(buffer, route, found.mac.value_or(MacAddress{}), port_->offloads_checksums());
+  Wrap(buffer, route, found.mac.value_or(MacAddress{}), port_.offloads_checksums());
   if (found.mac) {
     recent_ = Station{*found.mac, route.peer.host};
-    return Enqueue(buffer);
+    return Enqueue(buffer, QueueTo(route.peer.port));
   }
-  if (held_.size() == kMaxHeld) DropOldestHeld();
-  held_.push_back({buffer, *next_hop, now + kLongestHold});
+  if (unresolved_.size() == kMaxUnresolved) DropOldestUnresolved();
+  unresolved_.push_back({buffer, QueueTo(route.peer.port), *next_hop, now + kResolutionTimeout});
 }
 
 void Plane::Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, bool offload) const {
@@ -98,7 +106,11 @@ void Plane::Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, boo
                      (ipv4 ? RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM : RTE_MBUF_F_TX_IPV6);
 }
 
-void Plane::Enqueue(rte_mbuf* frame) {
+void Plane::Enqueue(rte_mbuf* frame, uint16_t queue) {
+  if (queue != outgoing_queue_) [[unlikely]] {
+    Flush();
+    outgoing_queue_ = queue;
+  }
   outgoing_.push_back(frame);
   if (outgoing_.size() == Port::kMaxBurst) Flush();
 }
@@ -107,15 +119,16 @@ void Plane::Flush() {
   recent_.reset();
   if (outgoing_.empty()) return;
   // A driver may keep what it is given without a carrier, and send it long after.
-  const size_t taken = up_ || port_->link().up ? port_->Transmit(outgoing_) : 0;
+  const size_t taken = up_ || port_.ReadLink().up ? port_.Transmit(outgoing_queue_, outgoing_) : 0;
   for (rte_mbuf* frame : std::span(outgoing_).subspan(taken)) Drop(frame);
   outgoing_.clear();
 }
 
 size_t Plane::Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames) {
-  if (looped_.empty()) return port_->Receive(frames);
-  wire_first_ = !wire_first_;
-  if (const size_t count = wire_first_ ? port_->Receive(frames) : 0; count > 0) return count;
+  if (looped_.empty()) return port_.Receive(shard_, frames);
+  port_has_turn_ = !port_has_turn_;
+  if (const size_t count = port_has_turn_ ? port_.Receive(shard_, frames) : 0; count > 0)
+    return count;
   const auto count = std::min(std::ssize(looped_), std::ssize(frames));
   std::copy_n(looped_.begin(), count, frames.begin());
   looped_.erase(looped_.begin(), looped_.begin() + count);
@@ -127,7 +140,11 @@ std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame, ClosedPor
   std::optional<Datagram> datagram = framer_.Unwrap(BytesOf(frame));
   if (datagram || !has_ip_) return datagram;
   if (const auto message = ReadResolution(BytesOf(frame))) Resolve(now, *message);
-  if (const auto port = framer_.ReadClosedPort(BytesOf(frame))) closed.Add(*port);
+  if (const auto port = framer_.ReadClosedPort(BytesOf(frame))) {
+    closed.Add(*port);
+    relay_.Share(shard_, {.plane = index_, .closed_port = port});
+  }
+  port_.Notice(BytesOf(frame));
   return std::nullopt;
 }
 
@@ -135,15 +152,21 @@ void Plane::Resolve(Time now, const Resolution& message) {
   const Station& sender = message.sender;
   if (sender == self_) return;
   const bool to_us = message.target == self_.ip;
-  neighbours_.Learn(now, sender, to_us);
   if (rte_mbuf* answer = message.request && to_us ? rte_pktmbuf_alloc(pool_) : nullptr) {
     SetSize(answer, WriteReply(self_, sender, BytesOf(answer).data()));
-    Enqueue(answer);
+    Enqueue(answer, QueueTo(first_udp_port_));
   }
-  std::erase_if(held_, [&](const Held& held) {
-    if (held.next_hop != sender.ip) return false;
-    std::memcpy(BytesOf(held.frame).data(), sender.mac.data(), sender.mac.size());
-    Enqueue(held.frame);
+  Learn(now, message);
+  relay_.Share(shard_, {.plane = index_, .resolution = message});
+}
+
+void Plane::Learn(Time now, const Resolution& message) {
+  const Station& sender = message.sender;
+  neighbours_.Learn(now, sender, message.target == self_.ip);
+  std::erase_if(unresolved_, [&](const Unresolved& waiting) {
+    if (waiting.next_hop != sender.ip) return false;
+    std::memcpy(BytesOf(waiting.frame).data(), sender.mac.data(), sender.mac.size());
+    Enqueue(waiting.frame, waiting.queue);
     return true;
   });
   Flush();
@@ -153,12 +176,12 @@ void Plane::Ask(const IpAddress& ip) {
   rte_mbuf* request = rte_pktmbuf_alloc(pool_);
   if (request == nullptr) return;
   SetSize(request, WriteRequest(self_, ip, BytesOf(request).data()));
-  Enqueue(request);
+  Enqueue(request, QueueTo(first_udp_port_));
 }
 
 LinkState Plane::Tick(Time now) {
-  while (!held_.empty() && held_.front().expiry <= now) DropOldestHeld();
-  const LinkState link = port_->link();
+  while (!unresolved_.empty() && unresolved_.front().expiry <= now) DropOldestUnresolved();
+  const LinkState link = port_.ReadLink();
   const bool was_up = std::exchange(up_, link.up);
   // It saves the first packet a wait, and tells the gateway where this address now is.
   if (up_ && !was_up && has_ip_ && name_.gateway) {
@@ -174,9 +197,9 @@ void Plane::Drop(rte_mbuf* frame) {
   ++drops_;
 }
 
-void Plane::DropOldestHeld() {
-  Drop(held_.front().frame);
-  held_.pop_front();
+void Plane::DropOldestUnresolved() {
+  Drop(unresolved_.front().frame);
+  unresolved_.pop_front();
 }
 
 }  // namespace metaroce::dpdk

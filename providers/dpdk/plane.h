@@ -1,5 +1,5 @@
-// A port with an address: it frames what it sends, finds the next hop, and answers those who look
-// for it.
+// One shard's use of a port with an address: it frames what it sends, finds the next hop, and
+// answers ARP and neighbour solicitations.
 #ifndef METAROCE_PROVIDERS_DPDK_PLANE_H_
 #define METAROCE_PROVIDERS_DPDK_PLANE_H_
 
@@ -9,7 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -22,6 +21,7 @@
 #include "providers/dpdk/neighbours.h"
 #include "providers/dpdk/plane_name.h"
 #include "providers/dpdk/port.h"
+#include "providers/dpdk/relay.h"
 
 namespace metaroce::dpdk {
 
@@ -29,18 +29,19 @@ class Plane {
  public:
   // Frames that wait for a neighbour's answer, and those that the plane has sent to itself. Each
   // bound covers a QP's first window.
-  static constexpr size_t kMaxHeld = 256;
+  static constexpr size_t kMaxUnresolved = 256;
   static constexpr size_t kMaxLooped = 256;
   // All the sent buffers that a plane may keep, beside those of its port.
-  static constexpr size_t kMaxBuffers = kMaxHeld + kMaxLooped + Port::kMaxBurst;
+  static constexpr size_t kMaxBuffers = kMaxUnresolved + kMaxLooped + Port::kMaxBurst;
 
-  // `pool` is for ARP and neighbour discovery.
-  Plane(PlaneName name, std::unique_ptr<Port> port, const Config& config, rte_mempool* pool);
+  // `pool` is for ARP and neighbour discovery. The port and the relay must outlive the plane.
+  Plane(PlaneName name, Port& port, uint8_t index, uint16_t shard, Relay& relay,
+        const Config& config, rte_mempool* pool);
   Plane(const Plane&) = delete;
   Plane& operator=(const Plane&) = delete;
   ~Plane();
 
-  const Port& port() const { return *port_; }
+  const Port& port() const { return port_; }
   const Framer& framer() const { return framer_; }
   uint64_t drops() const { return drops_; }
   absl::Status CheckReach(const Endpoint& peer) const;
@@ -53,12 +54,16 @@ class Plane {
   size_t Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames);
   std::optional<Datagram> Accept(Time now, const rte_mbuf* frame, ClosedPorts& closed);
 
+  // Enters the sender, and sends the frames that were waiting for its address.
+  void Learn(Time now, const Resolution& message);
+
   // To be called every few milliseconds.
   LinkState Tick(Time now);
 
  private:
-  struct Held {
+  struct Unresolved {
     rte_mbuf* frame;
+    uint16_t queue;
     IpAddress next_hop;
     Time expiry;
   };
@@ -67,12 +72,20 @@ class Plane {
   void Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, bool offload) const;
   void Resolve(Time now, const Resolution& message);
   void Ask(const IpAddress& ip);
-  void Enqueue(rte_mbuf* frame);
+  uint16_t QueueTo(uint32_t udp_port) const {
+    return sender_steers_ ? port_.QueueTo(udp_port) : shard_;
+  }
+  void Enqueue(rte_mbuf* frame, uint16_t queue);
   void Drop(rte_mbuf* frame);
-  void DropOldestHeld();
+  void DropOldestUnresolved();
 
   PlaneName name_;
-  std::unique_ptr<Port> port_;
+  Port& port_;
+  uint8_t index_;
+  uint16_t shard_;
+  Relay& relay_;
+  bool sender_steers_;
+  uint32_t first_udp_port_;
   bool has_ip_;
   Station self_;
   Framer framer_;
@@ -82,9 +95,10 @@ class Plane {
   std::optional<Station> recent_;
   bool up_ = false;
   std::vector<rte_mbuf*> outgoing_;
-  std::deque<Held> held_;
+  uint16_t outgoing_queue_ = 0;
+  std::deque<Unresolved> unresolved_;
   std::vector<rte_mbuf*> looped_;
-  bool wire_first_ = false;
+  bool port_has_turn_ = false;
   uint64_t drops_ = 0;
 };
 

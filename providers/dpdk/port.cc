@@ -1,12 +1,12 @@
 #include "providers/dpdk/port.h"
 
 #include <rte_errno.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <chrono>
 #include <iterator>
+#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -14,6 +14,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/net/interface_ioctl.h"
 #include "base/status.h"
 #include "providers/dpdk/eal.h"
 #include "providers/dpdk/pool.h"
@@ -23,9 +24,15 @@ namespace {
 
 constexpr std::chrono::seconds kMemifPatience(10);
 constexpr std::chrono::milliseconds kMemifHandshake(150);
-// Beyond the ring: the burst that the engine holds, and what a driver takes ahead to refill.
+// Beyond the ring: the burst that the engine is reading, and what a driver takes ahead to refill.
 constexpr uint32_t kSpareReceiveBuffers = 8 * Port::kMaxBurst;
+constexpr std::chrono::milliseconds kLinkInterval(5);
+constexpr int kLinkReadsPerStatsRead = 20;
 constexpr uint64_t kChecksumOffloads = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+
+std::string ReceivePoolName(uint16_t port, uint16_t queue) {
+  return absl::StrCat("rx", port, "q", queue);
+}
 
 }  // namespace
 
@@ -60,11 +67,13 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const std::string& name,
   std::unique_ptr<Port> port(new Port(name, id, owner.id));
   METAROCE_RETURN_IF_ERROR(port->Prepare(options));
   METAROCE_RETURN_IF_ERROR(port->traits_.memif_client ? port->ConnectMemif() : port->Start());
-  if (options.multicast && rte_eth_allmulticast_enable(id) != 0 &&
-      rte_eth_promiscuous_get(id) == 0) {
+  METAROCE_RETURN_IF_ERROR(port->StartSteering(options));
+  // Neighbour discovery uses multicast.
+  if (options.ipv6 && rte_eth_allmulticast_enable(id) != 0 && rte_eth_promiscuous_get(id) == 0) {
     port->made_promiscuous_ = rte_eth_promiscuous_enable(id) == 0;
   }
-  port->earlier_overflows_ = port->Overflows();
+  port->earlier_overflows_ = port->QueryOverflows();
+  METAROCE_RETURN_IF_ERROR(port->Watch());
   return port;
 }
 
@@ -72,6 +81,8 @@ Port::Port(std::string name, uint16_t id, uint64_t owner)
     : name_(std::move(name)), id_(id), owner_(owner) {}
 
 Port::~Port() {
+  thread_.reset();
+  steering_.reset();
   if (made_promiscuous_) rte_eth_promiscuous_disable(id_);
   Stop();
   rte_eth_dev_owner_unset(id_, owner_);
@@ -87,19 +98,30 @@ absl::Status Port::Prepare(const PortOptions& options) {
   METAROCE_RETURN_IF_ERROR(Check(rte_eth_macaddr_get(id_, &mac), "query"));
   std::copy(std::begin(mac.addr_bytes), std::end(mac.addr_bytes), mac_.begin());
 
+  udp_port_ = options.udp_port;
+  transmit_locks_ = std::vector<BoundedLock>(options.queues);
   if (traits_.memif) {
-    METAROCE_ASSIGN_OR_RETURN(gate_, InterruptGate::Create());
+    // The next client may bring fewer queues.
+    const auto forget_client = [this] {
+      if (connected_queues_ > 1 && !QueryLink().up) connected_queues_ = 1;
+    };
+    METAROCE_ASSIGN_OR_RETURN(gate_, InterruptGate::Create(forget_client));
     // A stopped server still accepts a client, whose rings new queues would not know.
-    if (info.nb_rx_queues > 0 && info.nb_tx_queues > 0) return absl::OkStatus();
+    const bool keep = !traits_.memif_client || info.nb_rx_queues == options.queues;
+    if (keep && info.nb_rx_queues > 0 && info.nb_tx_queues > 0) {
+      queues_ = std::min({options.queues, info.nb_rx_queues, info.nb_tx_queues});
+      return absl::OkStatus();
+    }
   }
   const auto hold = Enter();
-  return Configure(info, options.checksum_offload);
+  return Configure(options, std::min({options.queues, info.max_rx_queues, info.max_tx_queues}));
 }
 
 absl::Status Port::ChooseMtu(const PortOptions& options) {
   mtu_ = std::min<uint32_t>(traits_.max_mtu, kBufferBytes - kEthernetHeaderBytes);
   if (traits_.own_ring == 0) mtu_ = std::min(mtu_, std::max<uint32_t>(options.mtu, RTE_ETHER_MTU));
-  if (ifreq answer = {}; AskKernel(SIOCGIFMTU, answer)) {
+  if (ifreq answer = {};
+      kernel_.valid() && AskInterface(kernel_, traits_.interface, SIOCGIFMTU, answer)) {
     mtu_ = std::min<uint32_t>(mtu_, answer.ifr_mtu);
   }
   if (mtu_ >= options.least_mtu) return absl::OkStatus();
@@ -108,25 +130,33 @@ absl::Status Port::ChooseMtu(const PortOptions& options) {
                                                     " is needed; ", traits_.mtu_remedy));
 }
 
-absl::Status Port::Configure(const rte_eth_dev_info& info, bool checksum_offload) {
+absl::Status Port::Configure(const PortOptions& options, uint16_t queues) {
+  rte_eth_dev_info info = {};
+  METAROCE_RETURN_IF_ERROR(Check(rte_eth_dev_info_get(id_, &info), "query"));
+  queues_ = queues;
   rte_eth_conf settings = {};
   if (traits_.own_ring == 0) settings.rxmode.mtu = mtu_;
   offloads_checksums_ =
-      checksum_offload && (info.tx_offload_capa & kChecksumOffloads) == kChecksumOffloads;
+      options.checksum_offload && (info.tx_offload_capa & kChecksumOffloads) == kChecksumOffloads;
   if (offloads_checksums_) settings.txmode.offloads = kChecksumOffloads;
   // With the interrupt, reading the link's state does not wait for the NIC's firmware.
   settings.intr_conf.lsc = traits_.physical && (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
-  METAROCE_RETURN_IF_ERROR(Check(rte_eth_dev_configure(id_, 1, 1, &settings), "configure"));
+  METAROCE_RETURN_IF_ERROR(
+      Check(rte_eth_dev_configure(id_, queues, queues, &settings), "configure"));
   METAROCE_RETURN_IF_ERROR(Check(
       rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_ring_, &transmit_ring_), "size the rings of"));
 
   const uint32_t buffers = kSpareReceiveBuffers + (traits_.own_ring > 0 ? 0 : receive_ring_);
-  METAROCE_ASSIGN_OR_RETURN(
-      rte_mempool * pool, FindOrMakePool(absl::StrCat("rx", id_), buffers, kBufferBytes, socket()));
   const auto where = static_cast<unsigned>(socket());
-  METAROCE_RETURN_IF_ERROR(
-      Check(rte_eth_rx_queue_setup(id_, 0, receive_ring_, where, nullptr, pool), "receive on"));
-  return Check(rte_eth_tx_queue_setup(id_, 0, transmit_ring_, where, nullptr), "send on");
+  for (uint16_t queue = 0; queue < queues; ++queue) {
+    METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool, FindOrMakePool(ReceivePoolName(id_, queue),
+                                                                 buffers, kBufferBytes, socket()));
+    METAROCE_RETURN_IF_ERROR(Check(
+        rte_eth_rx_queue_setup(id_, queue, receive_ring_, where, nullptr, pool), "receive on"));
+    METAROCE_RETURN_IF_ERROR(
+        Check(rte_eth_tx_queue_setup(id_, queue, transmit_ring_, where, nullptr), "send on"));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Port::Start() {
@@ -135,28 +165,79 @@ absl::Status Port::Start() {
   return absl::OkStatus();
 }
 
-// The driver dials once, and the server may not be ready yet. A refusal looks just like a slow
+// Only a port that has started can tell whether it takes the rules.
+absl::Status Port::StartSteering(const PortOptions& options) {
+  if (traits_.memif || queues_ == 1) return absl::OkStatus();
+  steering_ =
+      Steering::Create(id_, options.ipv6, udp_port_, queues_, /*spreads=*/!traits_.physical);
+  if (steering_) {
+    connected_queues_ = queues_;
+    return absl::OkStatus();
+  }
+  Stop();
+  TakeLog();
+  METAROCE_RETURN_IF_ERROR(Configure(options, 1));
+  return Start();
+}
+
+// The driver connects once, and the server may not be ready yet. A refusal looks just like a slow
 // handshake, so each try is given longer than the last.
 absl::Status Port::ConnectMemif() {
   const auto now = std::chrono::steady_clock::now;
-  auto handshake = kMemifHandshake;
+  Duration handshake = kMemifHandshake + kMemifHandshake * (queues_ - 1) / 4;
   for (const auto end = now() + kMemifPatience; now() < end; Stop()) {
     // An event left from the last socket would be taken for the next one's, which gets the same
     // number, and the interrupt thread would block in reading it.
     gate_->AwaitTurn();
-    const bool dialled = Start().ok();
+    const bool started = Start().ok();
     const auto retry = now() + handshake;
-    if (dialled) handshake *= 2;
+    if (started) handshake *= 2;
     do {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      if (dialled && link().up) {
-        Receive({});  // The server can send nothing until a poll has offered it the ring.
+      if (started && ReadLink().up) {
+        connected_queues_ = queues_;
+        // The server can send nothing until a poll has offered it the ring.
+        for (uint16_t queue = 0; queue < queues_; ++queue) Receive(queue, {});
+        if (queues_ > 1) AnnounceQueues();
         return absl::OkStatus();
       }
-    } while (dialled && now() < retry);
+    } while (started && now() < retry);
   }
   return absl::UnavailableError(absl::StrCat(
-      "port ", name_, " found no memif server; start one with role=server and the same socket"));
+      "port ", name_, " found no memif server; start one with role=server and the same socket",
+      queues_ > 1 ? absl::StrCat(", and with threads=", queues_, " or more") : ""));
+}
+
+// The driver does not tell a server how many queues its client has, so the client does.
+void Port::AnnounceQueues() {
+  rte_mbuf* frame = nullptr;
+  if (const auto pool =
+          FindOrMakePool(ReceivePoolName(id_, 0), kSpareReceiveBuffers, kBufferBytes, socket());
+      pool.ok()) {
+    frame = rte_pktmbuf_alloc(*pool);
+  }
+  if (frame == nullptr) return;
+  SetSize(frame, WriteQueueCount(mac_, queues_, BytesOf(frame).data()));
+  if (Transmit(0, {&frame, 1}) == 0) rte_pktmbuf_free(frame);
+}
+
+void Port::Notice(std::span<const std::byte> frame) {
+  if (!traits_.memif || traits_.memif_client) return;
+  if (const auto count = ReadQueueCount(frame)) connected_queues_ = std::min(*count, queues_);
+}
+
+// memif and af_packet answer at once. Any other driver may wait for the NIC's firmware.
+absl::Status Port::Watch() {
+  if (traits_.own_ring > 0) return absl::OkStatus();
+  link_ = QueryLink();
+  const auto update = [this, reads = 0]() mutable {
+    link_ = QueryLink();
+    reads = (reads + 1) % kLinkReadsPerStatsRead;
+    if (reads == 0) overflows_ = QueryOverflows();
+    return true;
+  };
+  METAROCE_ASSIGN_OR_RETURN(thread_, LinkThread::Start(-1, kLinkInterval, update));
+  return absl::OkStatus();
 }
 
 void Port::Stop() {
@@ -164,46 +245,49 @@ void Port::Stop() {
   if (std::exchange(started_, false)) rte_eth_dev_stop(id_);
 }
 
-LinkState Port::link() const {
-  if (traits_.interface != 0) {
-    ifreq answer = {};
-    return {.up = AskKernel(SIOCGIFFLAGS, answer) && (answer.ifr_flags & IFF_RUNNING) != 0};
-  }
+LinkState Port::ReadLink() const {
+  if (thread_) return link_;
   const auto hold = Enter();
+  const LinkState link = QueryLink();
+  if (!link.up && gate_) gate_->Hurry();  // Each step of a handshake needs the interrupt thread.
+  return link;
+}
+
+LinkState Port::QueryLink() const {
+  if (traits_.interface != 0) return {.up = IsRunning(kernel_, traits_.interface)};
   rte_eth_link state = {};
-  if (rte_eth_link_get_nowait(id_, &state) != 0 || state.link_status == RTE_ETH_LINK_DOWN) {
-    if (gate_) gate_->Hurry();  // Each step of a handshake needs the interrupt thread.
+  if (rte_eth_link_get_nowait(id_, &state) != 0 || state.link_status == RTE_ETH_LINK_DOWN)
     return {};
-  }
   const bool known = traits_.physical && state.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
   return {.up = true, .mbps = known ? state.link_speed : 0};
 }
 
-uint64_t Port::Overflows() const {
+uint64_t Port::Overflows() const { return thread_ ? overflows_.load() : QueryOverflows(); }
+
+uint64_t Port::QueryOverflows() const {
   const auto hold = Enter();
   rte_eth_stats stats = {};
   if (rte_eth_stats_get(id_, &stats) != 0) return 0;
   return stats.imissed - std::min(stats.imissed, earlier_overflows_);
 }
 
-size_t Port::Receive(std::span<rte_mbuf*> frames) {
+size_t Port::Receive(uint16_t queue, std::span<rte_mbuf*> frames) {
   const auto hold = Enter();
-  return rte_eth_rx_burst(id_, 0, frames.data(), frames.size());
+  if (!IsConnected(queue)) return 0;
+  return rte_eth_rx_burst(id_, queue, frames.data(), frames.size());
 }
 
-size_t Port::Transmit(std::span<rte_mbuf*> frames) {
+size_t Port::Transmit(uint16_t queue, std::span<rte_mbuf*> frames) {
   const auto hold = Enter();
+  std::unique_lock<BoundedLock> turn;
+  if (sender_steers()) {
+    turn = std::unique_lock(transmit_locks_[queue], std::try_to_lock);
+    if (!turn || !IsConnected(queue)) return 0;
+  }
   const size_t ready = offloads_checksums_
-                           ? rte_eth_tx_prepare(id_, 0, frames.data(), frames.size())
+                           ? rte_eth_tx_prepare(id_, queue, frames.data(), frames.size())
                            : frames.size();
-  return rte_eth_tx_burst(id_, 0, frames.data(), ready);
-}
-
-// Through our own socket, since the calling thread may be in another network namespace by now.
-bool Port::AskKernel(unsigned long request, ifreq& answer) const {
-  answer.ifr_ifindex = static_cast<int>(traits_.interface);
-  return kernel_.valid() && ioctl(kernel_.get(), SIOCGIFNAME, &answer) == 0 &&
-         ioctl(kernel_.get(), request, &answer) == 0;
+  return rte_eth_tx_burst(id_, queue, frames.data(), ready);
 }
 
 absl::Status Port::Check(int result, const char* action) const {

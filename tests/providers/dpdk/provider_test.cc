@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -32,13 +33,17 @@ using ::testing::HasSubstr;
 
 constexpr size_t kLinks = 2;
 
-// End 1 is the server, and must be opened first.
-Config MemifEnd(int end, Encapsulation encapsulation = Encapsulation::kUdp, bool ipv6 = false) {
+// End 1 is the server, and must be opened first. A server's port keeps the queues that it first
+// had, so the links for several `threads` are others.
+Config MemifEnd(int end, Encapsulation encapsulation = Encapsulation::kUdp, bool ipv6 = false,
+                uint32_t threads = 0) {
   Config config = {.provider = "dpdk",
                    .module_path = METAROCE_MODULE_PATH,
-                   .dpdk_args = "--no-huge --no-pci -m 128",
+                   .dpdk_args = "--no-huge --no-pci -m 256",
                    .encapsulation = encapsulation};
-  for (size_t link = 0; link < kLinks; ++link) {
+  config.threads = threads;
+  const size_t first = threads == 0 ? 0 : kLinks;
+  for (size_t link = first; link < first + kLinks; ++link) {
     const std::string port = absl::StrCat("net_memif", end, link);
     absl::StrAppendFormat(&config.dpdk_args,
                           " --vdev %s,role=%s,socket=metaroce-test-%d-%d,bsize=4352", port,
@@ -64,15 +69,18 @@ std::vector<Packet> Poll(Provider& receiver, size_t count, Provider* other = nul
   return packets;
 }
 
-ProviderPair OpenPair(Encapsulation encapsulation = Encapsulation::kUdp, bool ipv6 = false) {
-  return {OpenDpdk(MemifEnd(1, encapsulation, ipv6)), OpenDpdk(MemifEnd(2, encapsulation, ipv6)),
+ProviderPair OpenPair(Encapsulation encapsulation = Encapsulation::kUdp, bool ipv6 = false,
+                      uint32_t threads = 0) {
+  return {OpenDpdk(MemifEnd(1, encapsulation, ipv6, threads)),
+          OpenDpdk(MemifEnd(2, encapsulation, ipv6, threads)),
           [](Provider& receiver, size_t count) { return Poll(receiver, count); }};
 }
 
 // The contract polls only the receiver, so each end must know the other's MAC address already.
-Subject Acquainted(const char* name, Encapsulation encapsulation, bool ipv6, uint8_t class_bits) {
+Subject Acquainted(const char* name, Encapsulation encapsulation, bool ipv6, uint8_t class_bits,
+                   uint32_t threads = 0) {
   return {name, [=] {
-            ProviderPair pair = OpenPair(encapsulation, ipv6);
+            ProviderPair pair = OpenPair(encapsulation, ipv6, threads);
             pair.class_bits = class_bits;
             for (size_t plane = 0; plane < kLinks; ++plane) {
               Send(*pair.a, MakePackets(1, 64, RouteTo(*pair.b, plane)));
@@ -82,15 +90,16 @@ Subject Acquainted(const char* name, Encapsulation encapsulation, bool ipv6, uin
           }};
 }
 
-INSTANTIATE_TEST_SUITE_P(Dpdk, ProviderContract,
-                         ::testing::Values(Acquainted("Ipv4", Encapsulation::kUdp, false, 0xff),
-                                           Acquainted("Ipv6", Encapsulation::kUdp, true, 0xff),
-                                           Acquainted("Esun", Encapsulation::kEsun, false, 0xe3),
-                                           Acquainted("Ethernet", Encapsulation::kEthernet, false,
-                                                      0)),
-                         SubjectName);
+INSTANTIATE_TEST_SUITE_P(
+    Dpdk, ProviderContract,
+    ::testing::Values(Acquainted("Ipv4", Encapsulation::kUdp, false, 0xff),
+                      Acquainted("Ipv6", Encapsulation::kUdp, true, 0xff),
+                      Acquainted("ThreeQueues", Encapsulation::kUdp, false, 0xff, 3),
+                      Acquainted("Esun", Encapsulation::kEsun, false, 0xe3),
+                      Acquainted("Ethernet", Encapsulation::kEthernet, false, 0)),
+    SubjectName);
 
-TEST(DpdkProvider, HoldsTheLatestPacketsUntilTheNeighbourAnswers) {
+TEST(DpdkProvider, QueuesTheLatestPacketsUntilTheNeighbourAnswers) {
   const ProviderPair pair = OpenPair();
   const auto sent = MakePackets(300, 64, RouteTo(*pair.b));
   Send(*pair.a, sent);
@@ -135,10 +144,10 @@ TEST(DpdkProvider, SendsFromTheOutboxWithoutACopy) {
   EXPECT_NE(pair.a->outbox().next(), slot);
 }
 
-TEST(DpdkProvider, SendsByCopyWhileThePoolIsDryAndRecovers) {
+TEST(DpdkProvider, SendsByCopyWhileThePoolIsEmptyAndRecovers) {
   const auto provider = OpenDpdk(MemifEnd(1));
   rte_mempool* const pool =
-      dpdk::FindOrMakePool("dry", dpdk::Slots::kCount, 512, SOCKET_ID_ANY).value();
+      dpdk::FindOrMakePool("empty", dpdk::Slots::kCount, 512, SOCKET_ID_ANY).value();
   {
     dpdk::Slots slots(pool, 42);
     std::byte* const own = slots.starts()[0];
@@ -194,6 +203,28 @@ TEST(DpdkProvider, FollowsAPeerThatComesAndGoesWhileItIsPolled) {
   }
   done = true;
   poller.join();
+}
+
+TEST(DpdkProvider, HasAShardForEachQueueAndNoMore) {
+  EXPECT_EQ(OpenDpdk(MemifEnd(1))->info().max_shards, 1);
+  const auto first = OpenDpdk(MemifEnd(1, Encapsulation::kUdp, false, 3));
+  const auto second = first->OpenShard().value();
+  const auto third = first->OpenShard().value();
+  EXPECT_EQ(third->info().planes[0].port, kDefaultPort + 2);
+  EXPECT_THAT(first->OpenShard().status().ToString(), HasSubstr("no more queues"));
+}
+
+TEST(DpdkProvider, HasOneShardOnAPortThatCannotSteer) {
+  const Config config = {.provider = "dpdk",
+                         .planes = {"net_null0=10.0.9.1/24"},
+                         .dpdk_args = "--no-huge --no-pci -m 256 --vdev net_null0,no-rx=1"};
+  Config two = config;
+  two.threads = 2;
+  const auto provider = OpenDpdkProvider(two);
+  if (!provider.ok() && !OpenDpdkProvider(config).ok()) GTEST_SKIP() << "net_null is not installed";
+  ASSERT_EQ(provider.status(), absl::OkStatus());
+  EXPECT_EQ((*provider)->info().max_shards, 1);
+  EXPECT_EQ((*provider)->ports().up & 1, 1);
 }
 
 // A process starts the EAL once, so each of these needs one of its own.
@@ -270,6 +301,52 @@ TEST(DpdkModule, CarriesAWriteThroughLossAndAgainAfterReopening) {
     EXPECT_GT(b.device.counters().crc_errors, 0);
     EXPECT_GT(a.device.counters().retransmissions, 0);
     EXPECT_TRUE(b.bytes == a.bytes);
+  }
+}
+
+// Three threads each write from one shard of the server to another of the client, and read it back.
+void ExpectShardsWork(Device& server, Device& client) {
+  ProtectionDomain ours = server.CreateProtectionDomain();
+  ProtectionDomain theirs = client.CreateProtectionDomain();
+  std::vector<std::jthread> threads;
+  threads.reserve(3);
+  std::array<uint32_t, 3> udp_ports = {};
+  for (uint32_t shard = 0; shard < 3; ++shard) {
+    threads.emplace_back([&, shard] {
+      Bytes source = Pattern(shard, 2 << 20);
+      Bytes target(source.size());
+      Bytes copy(source.size());
+      const MemoryRegion from = ours.Register(source).value();
+      const MemoryRegion back = ours.Register(copy).value();
+      const MemoryRegion to =
+          theirs.Register(target, Access::kRemoteWrite | Access::kRemoteRead).value();
+      CompletionQueue cq = server.CreateCompletionQueue({.shard = shard}).value();
+      CompletionQueue peers_cq = client.CreateCompletionQueue({.shard = shard / 2 + 1}).value();
+      QueuePair qp = ours.CreateQueuePair(cq).value();
+      QueuePair peer = theirs.CreateQueuePair(peers_cq).value();
+      udp_ports[shard] = qp.address().planes[0].port - kDefaultPort;
+      ASSERT_EQ(qp.Connect(peer.address()), absl::OkStatus());
+      ASSERT_EQ(peer.Connect(qp.address()), absl::OkStatus());
+      ASSERT_EQ(qp.Write(from, to.remote()), absl::OkStatus());
+      ASSERT_EQ(cq.Wait().value().cause, absl::OkStatus());
+      ASSERT_EQ(qp.Read(back, to.remote()), absl::OkStatus());
+      ASSERT_EQ(cq.Wait().value().cause, absl::OkStatus());
+      EXPECT_TRUE(copy == source);
+    });
+  }
+  threads.clear();
+  EXPECT_THAT(udp_ports, ::testing::UnorderedElementsAre(0, 1, 2));
+}
+
+TEST(DpdkModule, ShardsCarryTrafficAtOnceAlsoToAClientWithFewerQueues) {
+  for (const bool ipv6 : {false, true}) {
+    Device server = Device::Open(MemifEnd(1, Encapsulation::kUdp, ipv6, 3)).value();
+    for (const uint32_t threads : {3, 1, 2}) {
+      SCOPED_TRACE(threads);
+      Device client = Device::Open(MemifEnd(2, Encapsulation::kUdp, ipv6, threads)).value();
+      EXPECT_EQ(client.max_shards(), threads);
+      ExpectShardsWork(server, client);
+    }
   }
 }
 
