@@ -180,5 +180,48 @@ TEST_P(ProviderContract, DescribesEachEndpointDifferently) {
   EXPECT_EQ(names.size(), 2 * a().info().planes.size());
 }
 
+TEST_P(ProviderContract, AFurtherShardHasTheSameHostsAndListenersOfItsOwn) {
+  const ProviderInfo& first = a().info();
+  if (first.max_shards == 1) {
+    EXPECT_FALSE(a().OpenShard().ok());
+    return;
+  }
+  std::vector<std::unique_ptr<Provider>> shards;
+  std::set<uint8_t> instances = {first.instance};
+  while (instances.size() < std::min(first.max_shards, 3U)) {
+    const ProviderInfo& info = shards.emplace_back(a().OpenShard().value())->info();
+    ASSERT_TRUE(instances.insert(info.instance).second);
+    EXPECT_EQ(info.name, first.name);
+    EXPECT_EQ(info.max_pdu, first.max_pdu);
+    EXPECT_GE(info.entropy_values, 1);
+    EXPECT_NE(&shards.back()->outbox(), &a().outbox());
+    ASSERT_EQ(info.planes.size(), first.planes.size());
+    for (size_t plane = 0; plane < info.planes.size(); ++plane) {
+      EXPECT_EQ(info.planes[plane].host, first.planes[plane].host);
+      EXPECT_NE(info.planes[plane].port, first.planes[plane].port);
+    }
+  }
+}
+
+TEST_P(ProviderContract, FurtherShardsAnswerEachOtherWithoutTheFirstSeeingIt) {
+  if (a().info().max_shards == 1) return;
+  const std::unique_ptr<Provider> ours = a().OpenShard().value();
+  const std::unique_ptr<Provider> theirs = b().OpenShard().value();
+  for (size_t plane = 0; plane < a().info().planes.size(); ++plane) {
+    const auto carry = [&](Provider& from, Provider& to, const Route& route) {
+      Send(from, MakePackets(3, 64, route));
+      // The first shards may have to resolve an address.
+      for (Provider* other : {&a(), &b(), &a(), &from}) EXPECT_TRUE(Drain(*other).empty());
+      return AwaitAt(to, 3);
+    };
+    const auto request = carry(*ours, *theirs, RouteTo(*theirs, plane));
+    ASSERT_THAT(IdsOf(request), ::testing::ElementsAre(0, 1, 2));
+    Route back = request[0].route;
+    back.peer = theirs->ListenerOf(back.peer, ours->info().instance);
+    ASSERT_EQ(back.peer, ours->info().planes[plane]);
+    EXPECT_THAT(IdsOf(carry(*theirs, *ours, back)), ::testing::ElementsAre(0, 1, 2));
+  }
+}
+
 }  // namespace
 }  // namespace metaroce::testing
