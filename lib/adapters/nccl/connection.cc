@@ -46,7 +46,7 @@ Request* Connection::Claim(size_t count) {
 }
 
 void Connection::NoteMessageSize(size_t bytes) {
-  in_bulk_ = bytes >= kMinBulkBytes && parts_.node->device().max_shards() > 1;
+  in_bulk_ = bytes >= kMinBulkBytes && parts_.node->has_cores_for_bulk();
 }
 
 absl::Status Connection::Poll() {

@@ -52,6 +52,12 @@ Node::~Node() {
                    " retransmissions=", counters.retransmissions));
 }
 
+// NCCL keeps a core or two busy itself. With fewer than two more, the shards' threads would only
+// take turns with it. A setting of `threads` says that there are enough.
+bool Node::has_cores_for_bulk() const {
+  return device_.max_shards() >= (device_.config().threads == 0 ? 4U : 2U);
+}
+
 // Each direction takes all shards in turn, so that traffic in only one direction can use them all.
 // They start from opposite ends, so that a few connections have a shard each.
 uint32_t Node::NextShard(Direction direction) {

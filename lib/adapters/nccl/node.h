@@ -38,6 +38,8 @@ class Node {
   ~Node();
 
   Device& device() { return device_; }
+  // Whether large messages go faster on the shards' threads than on NCCL's.
+  bool has_cores_for_bulk() const;
   // The shard for a new connection.
   uint32_t NextShard(Direction direction);
 
