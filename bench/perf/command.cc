@@ -54,7 +54,8 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
            "Queue pairs in all, raised to one for each thread. A latency test uses a thread's "
            "in turn."),
        ValueFlag("--threads", "N", Count{1, kMaxShards}, test.threads,
-                 "Threads at each end, each with its share of the QPs, on a shard of its own."),
+                 "Threads at each end, each with its share of the QPs, on a shard of its own. With "
+                 "dpdk, give it to the server too."),
        ValueFlag("-t,--tx-depth", "N", Count{1, kMaxDepth}, test.depth,
                  "Requests pending on each QP, lowered to keep 131072 in all, and with --duration "
                  "256 MiB."),
@@ -99,6 +100,9 @@ absl::Status CheckPerfFlags(PerfFlags& flags) {
   METAROCE_ASSIGN_OR_RETURN(options.cpus, ReadCpus(flags.cpus, !ends.server(), !ends.host));
   if (flags.mtu) flags.device.settings.emplace_back("mtu", *flags.mtu);
   METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(options.config));
+  if (options.config.threads == 0 && options.config.provider == "dpdk") {
+    options.config.threads = options.parameters.threads;
+  }
   if (flags.mtu) options.parameters.mtu = options.config.transport.mtu;
   return absl::OkStatus();
 }

@@ -31,7 +31,8 @@ class PerfEnd final : public End {
     // First, so that the device's thread is pinned too.
     METAROCE_RETURN_IF_ERROR(PinTo(cpus_));
     // A server may not know yet how many its client wants, and only those in use cost anything.
-    if (config_.threads == 0) config_.threads = kMaxShards;
+    // DPDK is the exception, since it sets up all its queues at the start.
+    if (config_.threads == 0 && config_.provider != "dpdk") config_.threads = kMaxShards;
     METAROCE_ASSIGN_OR_RETURN(Device device, Device::Open(config_));
     outcome_.planes = device.planes();
     device_ = std::move(device);

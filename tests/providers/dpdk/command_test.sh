@@ -37,6 +37,7 @@ test_local() {
     # Shorter than the shortest frame.
     holds '.verified' "${perf[@]}" send_bw -s 1 --set "encapsulation=$name"
   done
+  holds '.verified and .threads == 2' "${perf[@]}" write_bw --threads 2
   holds '.verified and .mtu == 8192' "${perf[@]}" write_bw -m 8192
   holds '.bytes > 0' "$metaroce" limit bw --provider dpdk -D 0.5 --json
 }
