@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "base/big_endian.h"
-#include "metaroce/config.h"
 
 namespace metaroce::sim {
 namespace {
@@ -12,8 +11,8 @@ constexpr uint16_t kUniqueLocalPrefix = 0xfd00;
 
 }  // namespace
 
-Endpoint ToEndpoint(const SimOptions& options, Port port) {
-  Endpoint endpoint = {.port = kDefaultPort};
+Endpoint ToEndpoint(const SimOptions& options, Port port, uint8_t instance) {
+  Endpoint endpoint = {.port = uint32_t{kDefaultPort} + instance};
   BigEndianWriter writer(reinterpret_cast<std::byte*>(endpoint.host.data()));
   writer.Put<uint16_t>(kUniqueLocalPrefix);
   writer.Put<uint16_t>(static_cast<uint16_t>(LeafOf(options, port.host)));
@@ -29,7 +28,9 @@ std::optional<Port> ToPort(const SimOptions& options, const Endpoint& endpoint) 
   reader.Get<uint32_t>();
   port.plane = reader.Get<uint32_t>() >> 16;
   port.host = reader.Get<uint64_t>();
-  if (port.plane >= options.planes || ToEndpoint(options, port) != endpoint) return std::nullopt;
+  if (port.plane >= options.planes || ToEndpoint(options, port, InstanceAt(endpoint)) != endpoint) {
+    return std::nullopt;
+  }
   return port;
 }
 

@@ -76,11 +76,21 @@ size_t Fabric::AddHost() {
   return hosts_.size() - 1;
 }
 
-void Fabric::Close(size_t host) {
-  Host& closing = hosts_[host];
+std::optional<ShardId> Fabric::OpenShard(size_t host) {
+  auto& further = hosts_[host].further;
+  const size_t index = std::ranges::find_if(further, &Listener::closed) - further.begin();
+  if (index + 1 == kMaxShards) return std::nullopt;
+  if (index == further.size()) further.emplace_back();
+  further[index] = std::make_unique<Listener>();
+  return ShardId{host, static_cast<uint8_t>(index + 1)};
+}
+
+void Fabric::Close(ShardId shard) {
+  Listener& closing = At(shard);
   closing.closed = true;
   TakeBack(closing);
   for (Packet* packet : closing.inbox) Recycle(packet);
+  hosts_[shard.host].in_inboxes -= closing.inbox.size();
   closing.inbox.clear();
   closing.inbox_bytes = 0;
 }
@@ -104,7 +114,8 @@ absl::Status Fabric::ChangeLinks(const SimLinks& links, const SimLinkChange& cha
   for (const auto& [link, host] : chosen) {
     link->Change(change);
     if (host && (change.gbps || change.carrier)) {
-      hosts_[*host].ports_changed = true;
+      hosts_[*host].first.ports_changed = true;
+      for (const auto& listener : hosts_[*host].further) listener->ports_changed = true;
       Wake(*host);
     }
   }
@@ -121,11 +132,11 @@ std::array<size_t, kMaxPlanes> Fabric::TakePeakQueueBytes() {
   return std::exchange(peak_queue_bytes_, {});
 }
 
-PortStatus Fabric::TakePorts(size_t host) {
-  hosts_[host].ports_changed = false;
+PortStatus Fabric::TakePorts(ShardId shard) {
+  At(shard).ports_changed = false;
   PortStatus ports;
   for (size_t plane = 0; plane < options_.planes; ++plane) {
-    const Link& link = topology_.HostLink({host, plane});
+    const Link& link = topology_.HostLink({shard.host, plane});
     if (!link.carrier()) ports.up &= ~(1U << plane);
     if (options_.hide_link_rates) continue;
     ports.mbps[plane] = static_cast<uint32_t>(std::min(std::round(link.gbps() * 1000), 4e9));
@@ -133,14 +144,15 @@ PortStatus Fabric::TakePorts(size_t host) {
   return ports;
 }
 
-void Fabric::Send(size_t host, const Datagram& datagram) {
+void Fabric::Send(ShardId shard, const Datagram& datagram) {
+  const size_t host = shard.host;
   Wake(host);
   const Port from = {host, datagram.route.plane};
   const std::optional<Port> to = ToPort(options_, datagram.route.peer);
   if (from.plane >= options_.planes || datagram.bytes.size() > options_.max_pdu || !to ||
       (to->plane != from.plane && !options_.joined_planes) || to->host >= hosts_.size() ||
       !topology_.HostLink(from).carrier()) {
-    ++hosts_[host].send_drops;
+    ++At(shard).send_drops;
     return;
   }
 
@@ -150,6 +162,8 @@ void Fabric::Send(size_t host, const Datagram& datagram) {
   const SimPacket seen = ShowToTap({host, to->host, {packet->bytes, datagram.route}}, *packet);
   packet->from = from;
   packet->to = *to;
+  packet->from_instance = shard.instance;
+  packet->to_instance = InstanceAt(datagram.route.peer);
   packet->frame_bytes = packet->bytes.size() + options_.frame_overhead;
   packet->entropy = datagram.route.entropy;
   packet->traffic_class = seen.datagram.route.traffic_class;
@@ -180,25 +194,28 @@ SimPacket Fabric::ShowToTap(SimPacket seen, Packet& packet) {
   return seen;
 }
 
-std::span<const Datagram> Fabric::Receive(size_t host) {
-  Wake(host);
-  Host& receiver = hosts_[host];
+std::span<const Datagram> Fabric::Receive(ShardId shard) {
+  Wake(shard.host);
+  Host& host = hosts_[shard.host];
+  Listener& receiver = host.At(shard.instance);
   TakeBack(receiver);
-  while (CanReceive(host) && receiver.burst.size() < kReceiveBurst) {
+  while (!host.paused && !receiver.inbox.empty() && receiver.burst.size() < kReceiveBurst) {
     Packet* packet = receiver.inbox.front();
     receiver.inbox.pop_front();
+    --host.in_inboxes;
     receiver.inbox_bytes -= packet->bytes.size();
     receiver.lent.push_back(packet);
-    receiver.burst.push_back({packet->bytes,
-                              {ToEndpoint(options_, packet->from), packet->entropy,
-                               static_cast<uint8_t>(packet->to.plane), packet->traffic_class}});
+    receiver.burst.push_back(
+        {packet->bytes,
+         {ToEndpoint(options_, packet->from, packet->from_instance), packet->entropy,
+          static_cast<uint8_t>(packet->to.plane), packet->traffic_class}});
   }
   return receiver.burst;
 }
 
-void Fabric::AddCounters(size_t host, Counters& counters) const {
-  counters.send_drops += hosts_[host].send_drops;
-  counters.receive_overflows += hosts_[host].receive_overflows;
+void Fabric::AddCounters(ShardId shard, Counters& counters) const {
+  counters.send_drops += At(shard).send_drops;
+  counters.receive_overflows += At(shard).receive_overflows;
 }
 
 void Fabric::Advance(Time limit) {
@@ -285,10 +302,11 @@ bool Fabric::Cross(Packet& packet, Link& link, Direction direction, Stop stop, D
 }
 
 bool Fabric::Deliver(Packet& packet) {
-  Host& receiver = hosts_[packet.to.host];
+  Host& host = hosts_[packet.to.host];
+  Listener& receiver = host.At(packet.to_instance);
   if (receiver.closed) {
-    std::vector<Endpoint>& reported = hosts_[packet.from.host].closed_ports;
-    const Endpoint port = ToEndpoint(options_, packet.to);
+    std::vector<Endpoint>& reported = At({packet.from.host, packet.from_instance}).closed_ports;
+    const Endpoint port = ToEndpoint(options_, packet.to, packet.to_instance);
     if (options_.reports_closed_ports && std::ranges::count(reported, port) == 0) {
       reported.push_back(port);
     }
@@ -300,6 +318,7 @@ bool Fabric::Deliver(Packet& packet) {
     return false;
   }
   receiver.inbox.push_back(&packet);
+  ++host.in_inboxes;
   receiver.inbox_bytes += packet.bytes.size();
   Wake(packet.to.host);
   return true;
@@ -334,10 +353,10 @@ void Fabric::Recycle(Packet* packet) {
   spare_[packet->bytes.capacity() > kShortPacketBytes ? 1 : 0].push_back(packet);
 }
 
-void Fabric::TakeBack(Host& host) {
-  for (Packet* packet : host.lent) Recycle(packet);
-  host.lent.clear();
-  host.burst.clear();
+void Fabric::TakeBack(Listener& listener) {
+  for (Packet* packet : listener.lent) Recycle(packet);
+  listener.lent.clear();
+  listener.burst.clear();
 }
 
 }  // namespace metaroce::sim

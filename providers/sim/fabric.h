@@ -14,6 +14,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -34,6 +35,12 @@ namespace metaroce::sim {
 
 absl::Status CheckOptions(const SimOptions& options);
 
+// One shard of the device on a host. The shards of a host share its links.
+struct ShardId {
+  size_t host = 0;
+  uint8_t instance = 0;
+};
+
 class Fabric {
  public:
   // Options that fail CheckOptions() are brought into range.
@@ -45,12 +52,16 @@ class Fabric {
   size_t hosts() const { return hosts_.size(); }
   Time now() const { return now_; }
 
+  // Its first shard, of instance 0, is open.
   size_t AddHost();
-  // From now on the host drops what it gets. What it has sent still arrives.
-  void Close(size_t host);
-  // Returns false unless there is such a host, and it was closed.
+  // Opens a further shard, with the lowest instance number that is free. Nothing if the host has
+  // kMaxShards already.
+  std::optional<ShardId> OpenShard(size_t host);
+  // From now on the shard drops what it gets. What it has sent still arrives.
+  void Close(ShardId shard);
+  // Opens the first shard again. Returns false unless there is such a host, and it was closed.
   bool Reopen(size_t host) {
-    return host < hosts_.size() && std::exchange(hosts_[host].closed, false);
+    return host < hosts_.size() && std::exchange(hosts_[host].first.closed, false);
   }
   void SetPaused(size_t host, bool paused);
   bool paused(size_t host) const { return hosts_[host].paused; }
@@ -62,18 +73,26 @@ class Fabric {
   const SimStatistics& statistics() const { return statistics_; }
   std::array<size_t, kMaxPlanes> TakePeakQueueBytes();
 
-  // Whether a host's links have changed since it last took their state.
-  bool PortsChanged(size_t host) const { return hosts_[host].ports_changed; }
-  PortStatus TakePorts(size_t host);
+  // Whether any shard of the host has datagrams to take.
+  bool CanReceive(size_t host) const { return !paused(host) && hosts_[host].in_inboxes > 0; }
+  // Whether the shard has datagrams to take, or PortsChanged().
+  bool NeedsReceive(ShardId shard) const {
+    const Host& host = hosts_[shard.host];
+    const Listener& listener = host.At(shard.instance);
+    return listener.ports_changed || (!host.paused && !listener.inbox.empty());
+  }
+
+  // Whether the host's links have changed since the shard last took their state.
+  bool PortsChanged(ShardId shard) const { return At(shard).ports_changed; }
+  PortStatus TakePorts(ShardId shard);
 
   // As the members of Provider.
-  void Send(size_t host, const Datagram& datagram);
-  std::span<const Datagram> Receive(size_t host);
-  bool CanReceive(size_t host) const { return !paused(host) && !hosts_[host].inbox.empty(); }
-  std::vector<Endpoint> TakeClosedPorts(size_t host) {
-    return std::exchange(hosts_[host].closed_ports, {});
+  void Send(ShardId shard, const Datagram& datagram);
+  std::span<const Datagram> Receive(ShardId shard);
+  std::vector<Endpoint> TakeClosedPorts(ShardId shard) {
+    return std::exchange(At(shard).closed_ports, {});
   }
-  void AddCounters(size_t host, Counters& counters) const;
+  void AddCounters(ShardId shard, Counters& counters) const;
 
   // Moves the clock to the next instant at which a datagram reaches a host, but not past `limit`.
   void Advance(Time limit);
@@ -98,12 +117,15 @@ class Fabric {
     uint16_t entropy = 0;
     uint16_t spine = 0;
     uint8_t traffic_class = 0;
+    uint8_t from_instance = 0;
+    uint8_t to_instance = 0;
     Stop stop = Stop::kHost;
     float loss_survived = 0;
     std::vector<std::byte> bytes;
   };
 
-  struct Host {
+  // What each shard has of its own.
+  struct Listener {
     std::deque<Packet*> inbox;
     size_t inbox_bytes = 0;
     // What the last Receive() returned, and the packets behind it.
@@ -113,14 +135,30 @@ class Fabric {
     uint64_t send_drops = 0;
     uint64_t receive_overflows = 0;
     bool closed = false;
-    bool paused = false;
-    bool woken = false;
     bool ports_changed = false;
   };
 
+  struct Host {
+    // The first shard stands for any instance that the host has never had. So a host that is worked
+    // by hand may use any QP numbers.
+    Listener& At(size_t instance) {
+      return instance == 0 || instance > further.size() ? first : *further[instance - 1];
+    }
+    const Listener& At(size_t instance) const { return const_cast<Host*>(this)->At(instance); }
+
+    Listener first;
+    std::vector<std::unique_ptr<Listener>> further;  // From instance 1 on, closed ones included.
+    size_t in_inboxes = 0;                           // The datagrams of all of them.
+    bool paused = false;
+    bool woken = false;
+  };
+
+  Listener& At(ShardId shard) { return hosts_[shard.host].At(shard.instance); }
+  const Listener& At(ShardId shard) const { return hosts_[shard.host].At(shard.instance); }
+
   Packet* NewPacket(size_t bytes);
   void Recycle(Packet* packet);
-  void TakeBack(Host& host);
+  void TakeBack(Listener& listener);
   SimPacket ShowToTap(SimPacket seen, Packet& packet);
   // Each returns whether the packet is still in use.
   bool Arrive(Packet& packet);

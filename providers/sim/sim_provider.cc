@@ -26,8 +26,9 @@ Duration TimeOfTwoBursts(const SimOptions& options) {
   return Duration(static_cast<Duration::rep>(std::ceil(bits / options.link_gbps)));
 }
 
-ProviderInfo MakeInfo(const SimOptions& options, size_t host) {
+ProviderInfo MakeInfo(const SimOptions& options, ShardId shard) {
   ProviderInfo info = {.name = "sim",
+                       .instance = shard.instance,
                        .max_pdu = options.max_pdu,
                        .entropy_values = kEntropyValues,
                        .burst_datagrams = options.burst,
@@ -35,43 +36,52 @@ ProviderInfo MakeInfo(const SimOptions& options, size_t host) {
                        .receive_capacity_bytes = options.receive_capacity_bytes,
                        .frame_overhead = options.frame_overhead,
                        .transmit_ahead = TimeOfTwoBursts(options),
-                       .reports_closed_ports = options.reports_closed_ports};
+                       .reports_closed_ports = options.reports_closed_ports,
+                       .max_shards = kMaxShards};
   for (size_t plane = 0; plane < options.planes; ++plane) {
-    info.planes.push_back(ToEndpoint(options, {host, plane}));
+    info.planes.push_back(ToEndpoint(options, {shard.host, plane}, shard.instance));
   }
   return info;
 }
 
 class SimProvider final : public Provider {
  public:
-  SimProvider(std::shared_ptr<Fabric> fabric, size_t host)
+  SimProvider(std::shared_ptr<Fabric> fabric, ShardId shard)
       : fabric_(std::move(fabric)),
-        host_(host),
-        info_(MakeInfo(fabric_->options(), host)),
-        ports_(fabric_->TakePorts(host)),
+        shard_(shard),
+        info_(MakeInfo(fabric_->options(), shard)),
+        ports_(fabric_->TakePorts(shard)),
         memory_(std::make_unique_for_overwrite<std::byte[]>(2 * info_.burst_bytes)),
         outbox_({memory_.get(), 2 * info_.burst_bytes}) {}
-  ~SimProvider() override { fabric_->Close(host_); }
+  ~SimProvider() override { fabric_->Close(shard_); }
 
   const ProviderInfo& info() const override { return info_; }
+
+  absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
+    const std::optional<ShardId> further = fabric_->OpenShard(shard_.host);
+    if (!further) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("a simulated host has at most ", kMaxShards, " shards"));
+    }
+    return std::make_unique<SimProvider>(fabric_, *further);
+  }
+
   const PortStatus& ports() const override { return ports_; }
   Outbox& outbox() override { return outbox_; }
 
   void Send(Time /*now*/, std::span<const Datagram> datagrams) override {
-    for (const Datagram& datagram : datagrams) fabric_->Send(host_, datagram);
+    for (const Datagram& datagram : datagrams) fabric_->Send(shard_, datagram);
   }
 
   std::span<const Datagram> Receive(Time /*now*/) override {
-    if (fabric_->PortsChanged(host_)) ports_ = fabric_->TakePorts(host_);
-    return fabric_->Receive(host_);
+    if (fabric_->PortsChanged(shard_)) ports_ = fabric_->TakePorts(shard_);
+    return fabric_->Receive(shard_);
   }
 
-  Time deadline() const override {
-    return fabric_->CanReceive(host_) || fabric_->PortsChanged(host_) ? fabric_->now() : kNever;
-  }
+  Time deadline() const override { return fabric_->NeedsReceive(shard_) ? fabric_->now() : kNever; }
 
   std::span<const Endpoint> TakeClosedPorts() override {
-    return closed_ports_ = fabric_->TakeClosedPorts(host_);
+    return closed_ports_ = fabric_->TakeClosedPorts(shard_);
   }
 
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
@@ -92,8 +102,8 @@ class SimProvider final : public Provider {
     return absl::OkStatus();
   }
 
-  Endpoint ListenerOf(const Endpoint& source, uint8_t /*instance*/) const override {
-    return {source.host, kDefaultPort};
+  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
+    return {source.host, uint32_t{kDefaultPort} + instance};
   }
 
   std::string Describe(const Endpoint& endpoint) const override {
@@ -101,11 +111,11 @@ class SimProvider final : public Provider {
     return port ? absl::StrCat("host", port->host, "/", port->plane) : "no simulated host";
   }
 
-  void AddCounters(Counters& counters) const override { fabric_->AddCounters(host_, counters); }
+  void AddCounters(Counters& counters) const override { fabric_->AddCounters(shard_, counters); }
 
  private:
   std::shared_ptr<Fabric> fabric_;
-  size_t host_;
+  ShardId shard_;
   ProviderInfo info_;
   PortStatus ports_;
   std::vector<Endpoint> closed_ports_;
@@ -116,7 +126,7 @@ class SimProvider final : public Provider {
 }  // namespace
 
 std::unique_ptr<Provider> OpenProvider(std::shared_ptr<Fabric> fabric, size_t host) {
-  return std::make_unique<SimProvider>(std::move(fabric), host);
+  return std::make_unique<SimProvider>(std::move(fabric), ShardId{host});
 }
 
 }  // namespace metaroce::sim

@@ -9,8 +9,8 @@
 
 namespace metaroce::sim {
 
-// The provider of a host from Fabric::AddHost(), which it closes when destroyed. It goes by the
-// fabric's clock, whatever time its caller passes.
+// The provider of the first shard of a host from Fabric::AddHost(), which it closes when destroyed.
+// It goes by the fabric's clock, whatever time its caller passes.
 std::unique_ptr<Provider> OpenProvider(std::shared_ptr<Fabric> fabric, size_t host);
 
 }  // namespace metaroce::sim

@@ -18,12 +18,20 @@ using std::chrono::seconds;
 
 constexpr size_t kMessageBytes = 100000;
 
+// A device gives out its shards in the order in which their numbers are first used.
+CompletionQueue CqOn(Device& device, uint32_t shard) {
+  for (uint32_t before = 0; before < shard; ++before) {
+    EXPECT_TRUE(device.CreateCompletionQueue({.shard = before}).ok());
+  }
+  return device.CreateCompletionQueue({.shard = shard}).value();
+}
+
 // It keeps no Device handle, so the network has only the objects behind it to go by.
 struct End {
-  End(Device device, uint32_t pattern)
+  End(Device device, uint32_t pattern, uint32_t shard = 0)
       : memory(Pattern(pattern, kMessageBytes)),
         domain(device.CreateProtectionDomain()),
-        cq(device.CreateCompletionQueue().value()),
+        cq(CqOn(device, shard)),
         region(domain.Register(memory, Access::kLocalWrite | Access::kRemoteWrite).value()),
         qp(domain.CreateQueuePair(cq).value()) {}
 
@@ -35,8 +43,9 @@ struct End {
 };
 
 struct Pair {
-  explicit Pair(SimNetwork& network, const Config& config = {})
-      : a(network.AddDevice(config).value(), 1), b(network.AddDevice(config).value(), 2) {
+  explicit Pair(SimNetwork& network, const Config& config = {}, uint32_t shard = 0)
+      : a(network.AddDevice(config).value(), 1, shard),
+        b(network.AddDevice(config).value(), 2, shard) {
     EXPECT_EQ(a.qp.Connect(b.qp.address()), absl::OkStatus());
     EXPECT_EQ(b.qp.Connect(a.qp.address()), absl::OkStatus());
   }
@@ -96,6 +105,36 @@ TEST(SimNetwork, ReportsAClosedPortOnlyIfAskedTo) {
     network.RunFor(seconds(2));
     EXPECT_EQ(pair.a.qp.error().ok(), !reports);
   }
+}
+
+TEST(SimNetwork, ADeviceHasOneShardUnlessItsSettingsAskForMore) {
+  SimNetwork network;
+  EXPECT_EQ(network.AddDevice().value().max_shards(), 1);
+  EXPECT_EQ(network.AddDevice({.threads = kMaxShards}).value().max_shards(), kMaxShards);
+}
+
+TEST(SimNetwork, AFurtherShardIsSeenToEndAndIsReopenedAtItsAddresses) {
+  SimNetwork network({.planes = 2, .reports_closed_ports = true});
+  const Config config = {.threads = 3};
+  Pair pair(network, config, 2);
+  const std::vector<Endpoint> planes = pair.b.qp.address().planes;
+  EXPECT_EQ(planes[0].port, kDefaultPort + 2U);
+  pair.Post();
+  ASSERT_TRUE(pair.Finish(network));
+  {
+    const End gone = std::move(pair.b);
+  }
+  network.RunFor(seconds(2));
+  EXPECT_FALSE(pair.a.qp.error().ok());
+
+  pair.b = End(network.ReopenDevice(1, config).value(), 3, 2);
+  EXPECT_EQ(pair.b.qp.address().planes, planes);
+  ASSERT_EQ(pair.a.qp.Reset(), absl::OkStatus());
+  ASSERT_EQ(pair.a.qp.Connect(pair.b.qp.address()), absl::OkStatus());
+  ASSERT_EQ(pair.b.qp.Connect(pair.a.qp.address()), absl::OkStatus());
+  pair.Post();
+  ASSERT_TRUE(pair.Finish(network));
+  EXPECT_TRUE(pair.b.memory == pair.a.memory);
 }
 
 TEST(SimNetwork, RunsWhatIsPostedInsideDone) {

@@ -184,6 +184,59 @@ TEST(Fabric, WhatAHostSentOutlivesItAndWhatItGetsIsDropped) {
   EXPECT_FALSE(network.fabric->CanReceive(0));
 }
 
+TEST(Fabric, ShardsShareTheirHostsLinkAndHaveListenersOfTheirOwn) {
+  Network network;
+  const auto second = network.a->OpenShard().value();
+  EXPECT_EQ(second->info().instance, 1);
+  Send(*network.a, MakePackets(2, kSize, RouteTo(*network.c)));
+  Send(*second, MakePackets(1, kSize, RouteTo(*network.c)));
+  const Endpoint source = network.Run().at(2).route.peer;
+  EXPECT_THAT(network.arrivals_us, ElementsAre(12, 13, 14));
+
+  Send(*network.c, MakePackets(1, kSize, {network.c->ListenerOf(source, 1)}, 7));
+  RunOut(*network.fabric);
+  EXPECT_EQ(network.a->deadline(), kNever);
+  EXPECT_TRUE(network.fabric->CanReceive(0));
+  EXPECT_THAT(IdsOf(Drain(*second)), ElementsAre(7));
+  EXPECT_FALSE(network.fabric->CanReceive(0));
+}
+
+TEST(Fabric, EveryShardSeesAPauseAndALostCarrier) {
+  Network network;
+  const auto second = network.c->OpenShard().value();
+  network.fabric->SetPaused(2, true);
+  Send(*network.a, MakePackets(1, kSize, RouteTo(*second)));
+  RunOut(*network.fabric);
+  EXPECT_TRUE(Drain(*second).empty());
+  network.fabric->SetPaused(2, false);
+  EXPECT_EQ(Drain(*second).size(), 1);
+
+  ASSERT_EQ(network.fabric->ChangeLinks({.host = 2}, {.carrier = false}), absl::OkStatus());
+  for (Provider* shard : {network.c.get(), second.get()}) {
+    EXPECT_EQ(shard->deadline(), network.fabric->now());
+    Drain(*shard);
+    EXPECT_EQ(shard->ports().up & 1, 0);
+  }
+}
+
+TEST(Fabric, AClosedShardIsReportedToTheShardThatSentAndItsNumberIsFreeAgain) {
+  Network network({.reports_closed_ports = true});
+  const auto sender = network.a->OpenShard().value();
+  const Route route = RouteTo(*network.c->OpenShard().value());
+  Send(*sender, MakePackets(1, kSize, route));
+  EXPECT_TRUE(network.Run().empty());
+  EXPECT_TRUE(network.a->TakeClosedPorts().empty());
+  EXPECT_THAT(sender->TakeClosedPorts(), ElementsAre(route.peer));
+  EXPECT_EQ(RouteTo(*network.c->OpenShard().value()), route);
+}
+
+TEST(Fabric, AHostHasNoMoreShardsThanItDeclares) {
+  Network network;
+  std::vector<std::unique_ptr<Provider>> further(network.a->info().max_shards - 1);
+  for (auto& shard : further) shard = network.a->OpenShard().value();
+  EXPECT_TRUE(absl::IsResourceExhausted(network.a->OpenShard().status()));
+}
+
 TEST(Fabric, ExplainsOptionsOutOfRange) {
   EXPECT_EQ(sim::CheckOptions({}), absl::OkStatus());
   EXPECT_THAT(sim::CheckOptions({.planes = 17}).ToString(), HasSubstr("1 to 16 planes"));
