@@ -21,6 +21,7 @@ constexpr uint64_t kLongRunOfSmallMessagesEvery = 4096;
 // In the others of these, a single message has that many packets.
 constexpr uint64_t kLongMessageEvery = 256;
 constexpr uint64_t kAbsenceEvery = 16;
+constexpr uint64_t kShardsEvery = 3;
 
 // A run with only some kinds of fault reaches states that it would not with all of them at once.
 double Rate(Dice& dice, std::initializer_list<double> rates) {
@@ -305,6 +306,25 @@ void DrawConnecting(Dice& dice, const Scenario& scenario, PairPlan& pair) {
   }
 }
 
+void DrawShards(Dice& dice, Scenario& scenario) {
+  for (uint32_t& shards : scenario.shards) shards = dice.OneOf({1, 2, 2, 3});
+  uint32_t& of_responder = scenario.shards[scenario.pairs[0].ends[1].host];
+  of_responder = std::max(of_responder, 2U);
+  scenario.work.shared_region = scenario.work.restart == 0 && dice.Chance(0.8);
+  for (PairPlan& pair : scenario.pairs) {
+    pair.to_first_shard = !pair.discovers && dice.Chance(pair.foreign ? 0.8 : 0.3);
+    for (EndPlan& end : pair.ends) {
+      const uint32_t shards = scenario.shards[end.host];
+      const uint32_t own = dice.Below(shards);
+      for (TagPlan& tag : end.tags) {
+        tag.send_shard = dice.Chance(0.5) ? own : dice.Below(shards);
+        tag.receive_shard = dice.Chance(0.5) ? own : dice.Below(shards);
+      }
+      end.tags[0].send_shard = own;
+    }
+  }
+}
+
 }  // namespace
 
 Scenario DrawScenario(uint64_t seed) {
@@ -325,6 +345,9 @@ Scenario DrawScenario(uint64_t seed) {
   }
   if (seed % kAbsenceEvery == 1) AddAbsence(dice, scenario);
   for (PairPlan& pair : scenario.pairs) DrawConnecting(dice, scenario, pair);
+  scenario.shards.assign(scenario.hosts, 1);
+  // Each step drives every shard, which would make a long run much longer.
+  if (seed % kShardsEvery == 0 && seed % kLongRunEvery != 0) DrawShards(dice, scenario);
   return scenario;
 }
 

@@ -30,6 +30,7 @@ Tag* End::TagAt(size_t tag) {
 QueuePairOptions End::OptionsOf(size_t tag) const {
   QueuePairOptions options = plan_.tags[tag].options;
   if (plan_.tags[tag].shared_receives) options.shared_receives = &host_.shared_queue();
+  options.receive_cq = &host_.cq(plan_.tags[tag].receive_shard);
   if (tag == 0) {
     options.transport = plan_.transport;
     options.number = number_;
@@ -43,8 +44,14 @@ QueuePairOptions End::OptionsOf(size_t tag) const {
 void End::Open(const FirstMessages& sent, const FirstMessages& received) {
   sent_ = sent;
   received_ = received;
-  if (!qp_) qp_ = host_.domain().CreateQueuePair(host_.cq(), OptionsOf(0)).value();
+  if (number_ && ShardOf(*number_) != 0) {
+    world_.tally.Count(qp_ ? ShardCase::kReset : ShardCase::kReusedNumber);
+  }
+  if (!qp_) qp_ = host_.domain().CreateQueuePair(SendCqOf(0), OptionsOf(0)).value();
   number_ = qp_->number();
+  if (ShardOf(*number_) != plan_.tags[0].send_shard) {
+    world_.journal.Fail(absl::StrFormat("QP %d is not on the shard of its send CQ", *number_));
+  }
   open_ = true;
   for (size_t tag = 1; tag < further_tags_.size(); ++tag) {
     create_at_[tag] =
@@ -58,7 +65,8 @@ bool End::CreateTags() {
   for (size_t tag = 1; tag < further_tags_.size(); ++tag) {
     if (world_.network.now() < create_at_[tag]) continue;
     create_at_[tag] = kNever;
-    further_tags_[tag] = qp_->CreateTag(pair_.tag_numbers[tag], host_.cq(), OptionsOf(tag)).value();
+    further_tags_[tag] =
+        qp_->CreateTag(pair_.tag_numbers[tag], SendCqOf(tag), OptionsOf(tag)).value();
     created = true;
   }
   return created;

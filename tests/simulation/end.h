@@ -48,6 +48,7 @@ class End {
   void Destroy();
 
  private:
+  CompletionQueue& SendCqOf(size_t tag) const { return host_.cq(plan_.tags[tag].send_shard); }
   QueuePairOptions OptionsOf(size_t tag) const;
 
   World& world_;

@@ -13,18 +13,20 @@
 namespace metaroce::simulation {
 
 Host::Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal& journal,
-           uint64_t seed)
+           Tally& tally, uint64_t seed)
     : network_(network),
       number_(number),
       scenario_(scenario),
       plan_(scenario.work),
       journal_(journal),
+      tally_(tally),
       seed_(seed) {
   Start(false);
 }
 
 void Host::Start(bool again) {
-  const Config config = {.link_gbps = scenario_.link_gbps[number_]};
+  Config config = {.link_gbps = scenario_.link_gbps[number_]};
+  config.threads = shards();
   const std::map<std::string, ControllerFactory> controllers = {
       {kErratic, ErraticControllers(journal_, seed_)}};
   Device device = (again ? network_.ReopenDevice(number_, config, controllers)
@@ -34,13 +36,16 @@ void Host::Start(bool again) {
   for (size_t plane = 0; plane < planes.size(); ++plane) port_down_[plane] = !planes[plane].up;
   reported_ = {};
 
-  CompletionQueueOptions options;
-  if (plan_.tight_cq) options.capacity = scenario_.QueueEntriesAt(number_);
-  CompletionQueue cq = device.CreateCompletionQueue(options).value();
+  std::vector<CompletionQueue> cqs;
+  for (uint32_t shard = 0; shard < shards(); ++shard) {
+    CompletionQueueOptions options = {.shard = shard};
+    if (plan_.tight_cq) options.capacity = scenario_.QueueEntriesAt(number_, shard);
+    cqs.push_back(device.CreateCompletionQueue(options).value());
+  }
   ProtectionDomain domain = device.CreateProtectionDomain();
   SharedReceiveQueue shared =
       domain.CreateSharedReceiveQueue({.depth = plan_.shared_receives}).value();
-  process_ = {std::move(device), std::move(domain), std::move(cq), std::move(shared)};
+  process_ = {std::move(device), std::move(domain), std::move(cqs), std::move(shared)};
 }
 
 void Host::Stop(Dice& dice, Graveyard& graveyard) {
@@ -86,8 +91,14 @@ const Host::Streams* Host::Find(uint32_t qp_number, uint8_t tag) {
 
 size_t Host::Collect() {
   size_t total = 0;
+  for (uint32_t shard = 0; shard < shards(); ++shard) total += Collect(shard);
+  return total;
+}
+
+size_t Host::Collect(uint32_t shard) {
+  size_t total = 0;
   for (size_t count = batch_.size(); count == batch_.size(); total += count) {
-    const absl::StatusOr<size_t> polled = cq().Poll(batch_);
+    const absl::StatusOr<size_t> polled = cq(shard).Poll(batch_);
     journal_.ExpectOk(polled.status());
     count = polled.value_or(0);
     for (const Completion& completion : std::span(batch_.data(), count)) {
@@ -99,10 +110,21 @@ size_t Host::Collect() {
       if (completion.ok() != completion.cause.ok()) {
         journal_.Fail("status and cause disagree in the " + Describe(completion));
       }
+      if (completion.ok()) CountShardCases(completion, shard, model);
       receive ? model.OnReceiveCompletion(completion) : model.OnRequestCompletion(completion);
     }
   }
   return total;
+}
+
+void Host::CountShardCases(const Completion& completion, uint32_t cq_shard, const Model& model) {
+  const bool receive = completion.operation >= Operation::kReceive;
+  const uint32_t shard = ShardOf(completion.qp_number);
+  if (shard != cq_shard) tally_.Count(receive ? ShardCase::kReceiveCq : ShardCase::kTagCq);
+  if (receive && model.options().shared_receives != nullptr &&
+      std::exchange(shard_of_shared_receive_, shard).value_or(shard) != shard) {
+    tally_.Count(ShardCase::kSharedReceives);
+  }
 }
 
 void Host::OnPortEvent(const AsyncEvent& event) {
@@ -118,6 +140,7 @@ void Host::CollectEvents() {
       OnPortEvent(*event);
       continue;
     }
+    if (event->kind == EventKind::kTagError && may_fail_.contains(event->qp_number)) continue;
     const Streams* streams = Find(event->qp_number, event->tag);
     if (streams == nullptr) continue;
     const Model& model = *streams->inbound;

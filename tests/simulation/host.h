@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -17,19 +18,24 @@
 #include "tests/simulation/memory.h"
 #include "tests/simulation/model.h"
 #include "tests/simulation/scenario.h"
+#include "tests/simulation/tally.h"
 
 namespace metaroce::simulation {
+
+// The instance number in a QP number. A Host's shard n has instance n.
+inline uint32_t ShardOf(uint32_t qp_number) { return qp_number >> 16; }
 
 // A device and the program on it, which hands each completion to the model of its stream.
 class Host {
  public:
-  Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal& journal,
+  Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal& journal, Tally& tally,
        uint64_t seed);
 
   size_t number() const { return number_; }
   Device& device() { return process_->device; }
   ProtectionDomain& domain() { return process_->domain; }
-  CompletionQueue& cq() { return process_->cq; }
+  uint32_t shards() const { return scenario_.shards[number_]; }
+  CompletionQueue& cq(uint32_t shard) { return process_->cqs[shard]; }
   SharedReceiveQueue& shared_queue() { return process_->shared_queue; }
   Receives& shared_receives() { return shared_receives_; }
 
@@ -47,6 +53,8 @@ class Host {
 
   void Attach(uint32_t qp_number, uint8_t tag, Model& outbound, Model& inbound);
   void Detach(uint32_t qp_number, uint8_t tag) { tags_.erase({qp_number, tag}); }
+  // For a QP that has no model, and whose tag is meant to fail.
+  void AllowTagError(uint32_t qp_number) { may_fail_.insert(qp_number); }
 
   // Returns how many completions there were.
   size_t Collect();
@@ -69,13 +77,15 @@ class Host {
   struct Process {
     Device device;
     ProtectionDomain domain;
-    CompletionQueue cq;
+    std::vector<CompletionQueue> cqs;  // One on each shard.
     SharedReceiveQueue shared_queue;
     std::vector<std::weak_ptr<Block>> blocks = {};  // Kept only if it may be restarted.
   };
 
   void Start(bool again);
   const Streams* Find(uint32_t qp_number, uint8_t tag);
+  size_t Collect(uint32_t shard);
+  void CountShardCases(const Completion& completion, uint32_t cq_shard, const Model& model);
   void OnPortEvent(const AsyncEvent& event);
 
   SimNetwork& network_;
@@ -83,10 +93,13 @@ class Host {
   const Scenario& scenario_;
   const WorkPlan& plan_;
   Journal& journal_;
+  Tally& tally_;
   uint64_t seed_;
   std::optional<Process> process_;
   Receives shared_receives_;
   std::map<std::pair<uint32_t, uint8_t>, Streams> tags_;
+  std::set<uint32_t> may_fail_;
+  std::optional<uint32_t> shard_of_shared_receive_;  // Of the latest to succeed.
   std::array<Completion, 16> batch_;
   Counters reported_;
   Time paused_until_ = kNever;

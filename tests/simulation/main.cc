@@ -30,6 +30,7 @@ constexpr char kUsage[] = R"(usage: simulation [OPTION...]
   --jobs N           how many to run at once (one for each core)
   --max-failures N   start no more seeds after this many have failed (1)
   --require-wraps    fail unless an FSN, an MSN, a CSN and a timestamp wrapped
+  --require-shards   fail unless each case that needs several shards happened
   --trace            print each post, packet and completion
 )";
 
@@ -43,6 +44,7 @@ struct Flags {
   uint64_t jobs = 1;
   uint64_t max_failures = 1;
   bool require_wraps = false;
+  bool require_shards = false;
   bool trace = false;
 };
 
@@ -53,6 +55,7 @@ struct Board {
   Count started, finished, failed;
   Count requests, doomed, resets, restarts, packets, retransmissions;
   Count fsn_wraps, msn_wraps, csn_wraps, timestamp_wraps;
+  std::array<Count, kShardCaseNames.size()> seeds_with_shard_case;
   std::array<Count, kMaxJobs> seed_of_worker;
 };
 
@@ -68,6 +71,8 @@ std::optional<Flags> ParseFlags(int argc, char** argv) {
     const std::string_view name = argv[i];
     if (name == "--require-wraps") {
       flags.require_wraps = true;
+    } else if (name == "--require-shards") {
+      flags.require_shards = true;
     } else if (name == "--trace") {
       flags.trace = true;
     } else if (!numbers.contains(name) || ++i == argc ||
@@ -105,6 +110,9 @@ void Work(const Flags& flags, size_t worker, Board& board) {
     board.msn_wraps += outcome.packets.msn_wraps;
     board.csn_wraps += outcome.packets.csn_wraps;
     board.timestamp_wraps += outcome.packets.timestamp_wraps;
+    for (size_t which = 0; which < kShardCaseNames.size(); ++which) {
+      if (outcome.tally.shard_cases[which] > 0) ++board.seeds_with_shard_case[which];
+    }
   }
 }
 
@@ -151,10 +159,20 @@ int Main(const Flags& flags) {
       board.packets.load(), board.retransmissions.load());
   absl::PrintF("wraps: FSN %d, MSN %d, CSN %d, timestamp %d\n", board.fsn_wraps.load(),
                board.msn_wraps.load(), board.csn_wraps.load(), board.timestamp_wraps.load());
+  for (size_t which = 0; which < kShardCaseNames.size(); ++which) {
+    absl::PrintF("%s %s %d", which == 0 ? "seeds with shards:" : ",", kShardCaseNames[which],
+                 board.seeds_with_shard_case[which].load());
+  }
+  std::puts("");
   if (board.failed > 0 || board.finished != flags.count) return EXIT_FAILURE;
   if (flags.require_wraps && (board.fsn_wraps == 0 || board.msn_wraps == 0 ||
                               board.csn_wraps == 0 || board.timestamp_wraps == 0)) {
     std::puts("one of the four never wrapped");
+    return EXIT_FAILURE;
+  }
+  const auto never = [](const Board::Count& seeds) { return seeds == 0; };
+  if (flags.require_shards && std::ranges::any_of(board.seeds_with_shard_case, never)) {
+    std::puts("one of the cases with shards never happened");
     return EXIT_FAILURE;
   }
   return EXIT_SUCCESS;

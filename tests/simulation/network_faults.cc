@@ -45,8 +45,9 @@ void NetworkFaults::SendFromTwin(const SimPacket& packet, size_t to_host) {
   Datagram copy = packet.datagram;
   if (packet.to_host != to_host) {
     const std::vector<Endpoint>& twin = twins_[to_host]->info().planes;
-    copy.route.peer =
-        planes_[to_host].at(std::find(twin.begin(), twin.end(), copy.route.peer) - twin.begin());
+    auto& address = copy.route.peer.host;
+    const size_t plane = std::ranges::find(twin, address, &Endpoint::host) - twin.begin();
+    address = planes_[to_host].at(plane).host;
   }
   twins_[packet.from_host]->Send(network_.now(), {&copy, 1});
 }

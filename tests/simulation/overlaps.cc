@@ -18,9 +18,11 @@ Bytes BytesOf(const Block& block) { return {block.pieces()[0].data, block.size()
 
 }  // namespace
 
-Overlaps::Side Overlaps::Open(Host& host, TransportConfig config) {
+Overlaps::Side Overlaps::Open(Host& host, const EndPlan& plan) {
+  TransportConfig config = plan.transport;
   config.rc_ordering = true;
-  CompletionQueue cq = host.device().CreateCompletionQueue().value();
+  CompletionQueue cq =
+      host.device().CreateCompletionQueue({.shard = plan.tags[0].send_shard}).value();
   QueuePair qp = host.domain().CreateQueuePair(cq, {.transport = std::move(config)}).value();
   return {host, std::move(cq), std::move(qp)};
 }
@@ -29,8 +31,8 @@ Overlaps::Overlaps(World& world, const PairPlan& plan, std::deque<Host>& hosts)
     : world_(world),
       foreign_(plan.foreign),
       reads_into_target_(world.dice.Chance(0.15)),
-      sides_{Open(hosts[plan.ends[0].host], plan.ends[0].transport),
-             Open(hosts[plan.ends[1].host], plan.ends[1].transport)},
+      sides_{Open(hosts[plan.ends[0].host], plan.ends[0]),
+             Open(hosts[plan.ends[1].host], plan.ends[1])},
       target_(sides_[reads_into_target_ ? 0 : 1].host.NewBlock(
           world.dice.Between(1, 6) * plan.mtu(), 1, world.dice)),
       landed_(BytesOf(*target_).begin(), BytesOf(*target_).end()),

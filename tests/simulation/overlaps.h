@@ -45,7 +45,7 @@ class Overlaps {
     QueuePair qp;
   };
 
-  static Side Open(Host& host, TransportConfig config);
+  static Side Open(Host& host, const EndPlan& plan);
   Access Draw();
   void Post();
   void OnLanded(uint64_t id);

@@ -150,7 +150,11 @@ void Pair::Connect(size_t side) {
     }
     end.Discover(std::move(contact));
   } else {
-    end.Connect(*address);
+    Address given = *address;
+    if (plan_.to_first_shard) {
+      for (Endpoint& plane : given.planes) plane.port = kDefaultPort;
+    }
+    end.Connect(given);
   }
   world_.checker.SetMtu(end.plan().host,
                         plan_.foreign ? end.number() : end.qp().address().wire_number, plan_.mtu());
@@ -206,6 +210,9 @@ void Pair::Leave(size_t side, bool by_reset) {
   State& state = states_[side];
   Announce(side, by_reset ? "resets" : "is destroyed");
   if (!state.connection->has_left(1 - side)) ++world_.tally.resets;
+  if (plan_.to_first_shard && ShardOf(end.number()) != 0 && state.connection->HasHeard(side)) {
+    world_.tally.Count(ShardCase::kForwarded);
+  }
   state.connection->Disturb();
   by_reset ? end.Reset() : end.Destroy();
   Collect(side);

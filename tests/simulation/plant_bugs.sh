@@ -1,12 +1,16 @@
 #!/usr/bin/env bash
 # Checks the simulation: plants protocol bugs, one at a time, in a temporary copy of the tree, and
 # fails unless the simulation catches each. CMAKE_BUILD_PARALLEL_LEVEL limits the cores it builds on.
+#
+# usage: plant_bugs.sh [WORD]   With a word, only the bugs whose names contain it.
 set -euo pipefail
 
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd)
 seeds=127 # Fewer than CI runs, and none of them a long run.
 copy=$(mktemp -d)
 trap 'rm -rf -- "$copy"' EXIT
+only=${1:-}
+planted=0
 problems=0
 
 build() {
@@ -34,6 +38,8 @@ replace() {
 # plant NAME FILE OLD NEW [OLD NEW...]
 plant() {
   local name=$1 file=$copy/$2 verdict=caught
+  [[ $name == *"$only"* ]] || return 0
+  planted=$((planted + 1))
   shift 2
   cp -- "$file" "$copy/original"
   if ! replace "$file" "$@"; then
@@ -135,5 +141,14 @@ plant "a pause while connecting is taken for death" transport/qp/discovery.cc \
 plant "a peer's end goes unnoticed" transport/qp/connection.cc \
   'if (!hello.gone || ' 'if (true || '
 
-echo "$problems of the planted bugs not caught"
-((problems == 0))
+plant "deregistering skips a shard" lib/core/regions.cc \
+  'const ShardSet users = entry.users;' 'const ShardSet users = entry.users & ~ShardBit(1);'
+
+plant "an invalidation holds on one shard only" transport/memory/region_table.cc \
+  '*region->invalidated = true;' 'regions_.at(key).access = Access::kLocalWrite;'
+
+plant "a shared receive is not checked again on another shard" transport/message/posted_buffers.h \
+  'if (std::exchange(regions_, &regions) != &regions) MarkInvalid();' 'regions_ = &regions;'
+
+echo "$problems of the $planted planted bugs not caught"
+((planted > 0 && problems == 0))

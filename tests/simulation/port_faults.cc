@@ -45,6 +45,7 @@ bool PortFaults::Set(const Fault& fault, bool on) {
       trace("drained");
       Device& device = host.device();
       const absl::Status status = on ? device.Drain(fault.plane) : device.Restore(fault.plane);
+      if (on && status.ok() && host.shards() > 1) world_.tally.Count(ShardCase::kDrained);
       // It refuses the last plane in service.
       if (!on || !absl::IsFailedPrecondition(status)) journal.ExpectOk(status);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace metaroce::simulation {
 
@@ -20,13 +21,15 @@ uint32_t Scenario::most_gbps() const {
   return static_cast<uint32_t>(port) * network.planes;
 }
 
-uint32_t Scenario::QueueEntriesAt(size_t host) const {
+uint32_t Scenario::QueueEntriesAt(size_t host, uint32_t shard) const {
   uint32_t entries = work.shared_receives;
   for (const PairPlan& pair : pairs) {
     for (const EndPlan& end : pair.ends) {
       if (end.host != host) continue;
       for (const TagPlan& tag : end.tags) {
-        entries += tag.options.send_depth + (tag.shared_receives ? 0 : tag.options.receive_depth);
+        if (tag.send_shard == shard) entries += tag.options.send_depth;
+        if (tag.receive_shard == shard && !tag.shared_receives)
+          entries += tag.options.receive_depth;
       }
     }
   }
@@ -35,13 +38,15 @@ uint32_t Scenario::QueueEntriesAt(size_t host) const {
 
 std::string Scenario::ToString() const {
   std::string text = absl::StrFormat(
-      "%d hosts, %d planes (dead %#x), loss %g, duplicate %g, reorder %g, long delay %g", hosts,
-      network.planes, faults.dead_planes, faults.loss, faults.duplicate, faults.reorder,
-      faults.long_delay);
+      "%d hosts with %s shards, %d planes (dead %#x), loss %g, duplicate %g, reorder %g, "
+      "long delay %g",
+      hosts, absl::StrJoin(shards, ", "), network.planes, faults.dead_planes, faults.loss,
+      faults.duplicate, faults.reorder, faults.long_delay);
   for (size_t pair = 0; pair < pairs.size(); ++pair) {
-    absl::StrAppendFormat(&text, "\npair %d: foreign %d, discovers %d, renewal %d", pair,
-                          pairs[pair].foreign, pairs[pair].discovers,
-                          static_cast<int>(pairs[pair].renewal));
+    absl::StrAppendFormat(&text,
+                          "\npair %d: foreign %d, discovers %d, to first shard %d, renewal %d",
+                          pair, pairs[pair].foreign, pairs[pair].discovers,
+                          pairs[pair].to_first_shard, static_cast<int>(pairs[pair].renewal));
     for (const EndPlan& end : pairs[pair].ends) {
       const TransportConfig& config = end.transport;
       absl::StrAppendFormat(
@@ -54,7 +59,8 @@ std::string Scenario::ToString() const {
           config.keepalive > Duration::zero(), config.congestion_control, config.wiring[0]);
       for (size_t i = 0; i < end.tags.size(); ++i) {
         const TagPlan& tag = end.tags[i];
-        absl::StrAppendFormat(&text, "\n  tag %d:%s%s%s", pairs[pair].tag_numbers[i],
+        absl::StrAppendFormat(&text, "\n  tag %d: shards %d and %d%s%s%s",
+                              pairs[pair].tag_numbers[i], tag.send_shard, tag.receive_shard,
                               tag.options.unordered_requests ? " unordered_requests" : "",
                               tag.options.unordered_receives ? " unordered_receives" : "",
                               tag.shared_receives ? " shared_receives" : "");

@@ -39,6 +39,9 @@ struct TagPlan {
   // How many receives to keep posted beyond those that messages already wait for.
   uint32_t receives_ahead = 0;
   Duration created_after = {};
+  // Those of its two completion queues. The QP is on the `send_shard` of its first tag.
+  uint32_t send_shard = 0;
+  uint32_t receive_shard = 0;
 };
 
 struct EndPlan {
@@ -60,6 +63,7 @@ struct PairPlan {
   bool foreign = false;    // Each end takes the other for another implementation.
   bool discovers = false;  // Each end knows only the other's plane 0, unless it names all paths.
   bool names_all_paths = false;
+  bool to_first_shard = false;  // Each end sends to the first shard of the other's device.
   Renewal renewal = Renewal::kReset;
 
   uint32_t mtu() const { return std::min(ends[0].transport.mtu, ends[1].transport.mtu); }
@@ -85,6 +89,7 @@ struct WorkPlan {
   bool long_message = false;  // The first has more than 65,536 packets.
   // How many requests a further pair of QPs aims at the same few bytes.
   uint32_t overlapping_requests = 0;
+  bool shared_region = false;  // Further QPs, one on each shard, use one region until it goes.
   uint32_t most_at_once = 0;
   Duration pace = {};  // The longest time between rounds of posts.
   // Whether completions are taken at each event, or only before each round.
@@ -118,6 +123,7 @@ struct Scenario {
   size_t hosts = 0;
   // Config::link_gbps of each host. One that is wrong gives wrong rate hints and pacing.
   std::vector<double> link_gbps = {};
+  std::vector<uint32_t> shards = {};  // How many each host has.
   std::vector<PairPlan> pairs = {};
   FaultPlan faults = {};
   WorkPlan work = {};
@@ -127,8 +133,8 @@ struct Scenario {
   bool has_keepalive() const;
   // The most that any host takes its ports to carry; 0 if one may not know.
   uint32_t most_gbps() const;
-  // Of all the work queues of a host together.
-  uint32_t QueueEntriesAt(size_t host) const;
+  // Of all the work queues that complete on one shard's completion queue.
+  uint32_t QueueEntriesAt(size_t host, uint32_t shard) const;
   std::string ToString() const;
 };
 

@@ -12,6 +12,7 @@
 #include "tests/simulation/overlaps.h"
 #include "tests/simulation/pair.h"
 #include "tests/simulation/port_faults.h"
+#include "tests/simulation/shared_region.h"
 
 namespace metaroce::simulation {
 namespace {
@@ -55,6 +56,7 @@ class Workload {
   PortFaults port_faults_{world_, hosts_};
   std::deque<Pair> pairs_;
   std::optional<Overlaps> overlaps_;
+  std::optional<SharedRegion> shared_region_;
   uint32_t requests_left_;
   Time absent_until_ = {};
   Time shared_queues_starved_until_ = {};
@@ -68,7 +70,8 @@ Workload::Workload(uint64_t seed, bool tracing)
   const Scenario& scenario = world_.scenario;
   if (tracing) world_.journal.Trace(scenario.ToString());
   while (hosts_.size() < scenario.hosts) {
-    hosts_.emplace_back(world_.network, hosts_.size(), scenario, world_.journal, dice_.Next());
+    hosts_.emplace_back(world_.network, hosts_.size(), scenario, world_.journal, world_.tally,
+                        dice_.Next());
   }
   faults_.emplace(world_.network, scenario, world_.checker, world_.journal, dice_.Next());
   for (Host& host : hosts_) faults_->SetPlanes(host.number(), host.device().endpoints());
@@ -76,6 +79,7 @@ Workload::Workload(uint64_t seed, bool tracing)
     pairs_.emplace_back(world_, pairs_.size(), hosts_, *faults_);
   }
   if (plan_.overlapping_requests > 0) overlaps_.emplace(world_, scenario.pairs[0], hosts_);
+  if (plan_.shared_region) shared_region_.emplace(world_, scenario.pairs[0], hosts_);
 }
 
 Outcome Workload::Run() {
@@ -130,6 +134,7 @@ bool Workload::Act() {
     if (requests_left_ == 0) pair.PostLastRequests();
   }
   if (overlaps_ && overlaps_->Act()) acted = true;
+  if (shared_region_ && shared_region_->Act()) acted = true;
   if (world_.scenario.absence.kind == AbsencePlan::Kind::kIdle &&
       world_.network.now() < absent_until_) {
     return acted;
@@ -217,6 +222,7 @@ bool Workload::Observe() {
     if (!host.paused()) completions += host.Collect();
   }
   if (overlaps_) completions += overlaps_->Collect();
+  if (shared_region_) completions += shared_region_->Collect();
   return completions > 0;
 }
 
@@ -233,6 +239,7 @@ std::string Workload::Awaited() {
     if (std::string awaited = pair.Awaited(); !awaited.empty()) return awaited;
   }
   if (overlaps_ && !overlaps_->done()) return "overlapping requests are pending";
+  if (shared_region_ && !shared_region_->done()) return "the shared region is still in use";
   if (world_.network.now() < absent_until_) return "a host is absent";
   if (port_faults_.any()) return "a port is out of service";
   const auto paused = [](const Host& host) { return host.paused(); };

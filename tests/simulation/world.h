@@ -9,17 +9,10 @@
 #include "tests/simulation/journal.h"
 #include "tests/simulation/memory.h"
 #include "tests/simulation/scenario.h"
+#include "tests/simulation/tally.h"
 #include "tools/validity/checker.h"
 
 namespace metaroce::simulation {
-
-// What the programs did.
-struct Tally {
-  uint64_t requests = 0;
-  uint64_t doomed = 0;
-  uint64_t resets = 0;
-  uint64_t restarts = 0;
-};
 
 // What all the parts of one run share.
 struct World {
