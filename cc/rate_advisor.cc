@@ -36,6 +36,10 @@ void RateAdvisor::OnBurst(Time now, bool empty) {
   caught_up_ = caught_up_ || empty;
   epoch_bits_ += std::exchange(burst_bits_, 0);
   if (now - epoch_began_ >= kEpoch) EndEpoch(now);
+  if (const uint64_t raises = device_load_.raises(); raises != raises_seen_) {
+    raises_seen_ = raises;
+    others_ = device_load_.Others(shard_, now);
+  }
 }
 
 void RateAdvisor::MeasureDrain(Duration busy) {
@@ -50,6 +54,11 @@ void RateAdvisor::Recount(SenderEntry& entry, bool has_more) {
   if (entry.epoch_ + 1 >= epoch_) --senders_[entry.epoch_ % 2];
   entry.epoch_ = has_more ? epoch_ : 0;
   if (has_more) ++senders_[epoch_ % 2];
+  // A fall waits for the end of the epoch, so senders that come and go seldom disturb other shards.
+  if (senders() <= senders_told_) return;
+  senders_told_ = senders();
+  device_load_.RaiseSenders(shard_, senders_told_);
+  ++raises_seen_;
 }
 
 void RateAdvisor::EndEpoch(Time now) {
@@ -59,7 +68,7 @@ void RateAdvisor::EndEpoch(Time now) {
   if (drain_gbps_[0] + drain_gbps_[1] > 0 && arrived > std::max(drain_gbps_[0], drain_gbps_[1])) {
     drain_gbps_[0] = arrived;
   }
-  others_ = device_load_.Exchange(shard_, {senders(), arrived}, now, now + kLoadLifetime);
+  others_ = device_load_.Others(shard_, now);
   const double on_links = arrived + others_.gbps;
   const double capacity = capacity_gbps();
   const bool caught_up = std::exchange(caught_up_, false);
@@ -71,6 +80,8 @@ void RateAdvisor::EndEpoch(Time now) {
   }
 
   for (int epochs = length >= 2 * kEpoch ? 2 : 1; epochs > 0; --epochs) senders_[++epoch_ % 2] = 0;
+  senders_told_ = senders();
+  device_load_.Set(shard_, {senders_told_, arrived}, now + kLoadLifetime);
   const double most = std::max(senders(), 1U) * (capacity > 0 ? ceiling_gbps() / capacity : 1);
   boost_ = std::clamp(boost_, 1.0, most);
 

@@ -58,7 +58,9 @@ class RateAdvisor {
 
   ReceiveLoad& device_load_;
   size_t shard_;
-  ReceiveLoad::Load others_;  // That of the other shards, when the last epoch ended.
+  ReceiveLoad::Load others_;  // That of the other shards, as last read.
+  uint64_t raises_seen_ = 0;
+  uint32_t senders_told_ = 0;  // What `device_load_` has for this shard.
   double link_gbps_ = 0;
   double boost_ = 1;
 

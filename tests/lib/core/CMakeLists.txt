@@ -11,3 +11,6 @@ metaroce_test(processes_test
 metaroce_test(shards_test
   SOURCES shard_placement_test.cc shard_sharing_test.cc shard_threads_test.cc
   USES metaroce_base metaroce_test_support THREADED)
+metaroce_test(shard_links_test
+  SOURCES shard_links_test.cc
+  USES metaroce_test_support BOTH_CONTROLLERS)
