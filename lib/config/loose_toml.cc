@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/text/text.h"
 #include "lib/config/toml_file.h"
 
@@ -55,16 +56,15 @@ class Rewriter {
 
   void Step() {
     const char symbol = rest_[0];
-    if (const size_t length = LeadingSpaceBytes(rest_);
-        length > 0 && symbol != '\n' && symbol != '\r') {
+    if (const size_t length = LeadingSpaceBytes(rest_); length > 0 && symbol != '\n') {
       Take(length);
       output_ += ' ';
     } else if (symbol == '#') {
-      absl::StrAppend(&output_, Take(rest_.find('\n')));
+      Take(rest_.find('\n'));  // Dropped unread, so that a comment may hold any bytes.
     } else if (symbol == '"' || symbol == '\'') {
       absl::StrAppend(&output_, Take(StringLength(rest_)));
       wants_value_ = false;
-    } else if (wants_value_ && !absl::StrContains("[]{},=\r\n", symbol)) {
+    } else if (wants_value_ && !absl::StrContains("[]{},=\n", symbol)) {
       CopyBareValue();
       wants_value_ = false;
     } else {
@@ -75,7 +75,7 @@ class Rewriter {
 
   // Outside brackets a value may have commas, as a variable's does.
   void CopyBareValue() {
-    const absl::string_view typed = Take(rest_.find_first_of(open_.empty() ? "#\r\n" : "#\r\n,]}"));
+    const absl::string_view typed = Take(rest_.find_first_of(open_.empty() ? "#\n" : "#\n,]}"));
     const absl::string_view value = Trim(typed);
     const auto has = [&](absl::string_view quote) { return absl::StrContains(value, quote); };
     // In `a#b`, the # may be meant as part of the value.
@@ -111,7 +111,8 @@ class Rewriter {
 }  // namespace
 
 absl::StatusOr<std::string> ToStrictToml(const std::string& path, absl::string_view text) {
-  Rewriter rewriter(text);
+  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  Rewriter rewriter(lines);
   if (rewriter.Run()) return rewriter.output();
   return AtLine(path, 1 + std::ranges::count(rewriter.output(), '\n'),
                 absl::InvalidArgumentError(absl::StrCat("nested more than ", kMaxDepth, " deep")));

@@ -1,5 +1,5 @@
-// Two things that our files allow and TOML does not: values without quotes, and non-breaking
-// spaces.
+// What our files allow and TOML does not: values without quotes, non-breaking spaces, a lone CR as
+// a line end, and any bytes in a comment.
 
 #ifndef METAROCE_LIB_CONFIG_LOOSE_TOML_H_
 #define METAROCE_LIB_CONFIG_LOOSE_TOML_H_

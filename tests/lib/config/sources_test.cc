@@ -103,17 +103,17 @@ TEST_F(SettingsFile, TakesNonBreakingSpacesAndAnyUtf8InAComment) {
 
 TEST_F(SettingsFile, SaysThatAnotherEncodingIsNotUtf8) {
   using namespace std::string_literals;
-  EXPECT_THAT(Apply("mtu = 1024\n# In \xB5s.\n"), FailsSaying(Line(2), "invalid utf-8"));
+  EXPECT_THAT(Apply("mtu = 1024\ncapture = '\xB5s'\n"), FailsSaying(Line(2), "invalid utf-8"));
   for (const std::string& text : {"min_rto = 500\xB5s"s, "\xFF\xFEm\0=\0x\0\r\0\n\0"s,
                                   "\xFE\xFF\0m\0=\0x"s, "m\0=\0x\0"s, "#\0\n\0m\0=\0x\0"s}) {
     EXPECT_THAT(Apply(text), FailsSaying(path_, "save it as UTF-8"));
   }
 }
 
-TEST_F(SettingsFile, RefusesACarriageReturnWithoutALineFeed) {
-  for (const char* text : {"mtu = 1024\rflows = 4\r", "# First.\rflows = 4\r", "min_rto = 1ms\r"}) {
-    EXPECT_THAT(Apply(text), FailsSaying(Line(1), "after '\\r'")) << text;
-  }
+TEST_F(SettingsFile, TakesPastedSpacesAnyLineEndingAndAnyComment) {
+  ASSERT_EQ(Apply("\u00A0mtu\u00A0=\u00A01024\u00A0\r# In \xB5s.\x01\r\uFEFFmin_rto = 1\u00A0ms\r"),
+            absl::OkStatus());
+  EXPECT_TRUE(config_ == (Config{.transport = {.mtu = 1024, .min_rto = 1ms}}));
 }
 
 TEST_F(SettingsFile, MayBeEmpty) {
@@ -136,6 +136,7 @@ TEST_F(SettingsFile, SaysWhatWouldBeRight) {
   EXPECT_THAT(Apply("\xFF\xFEm"), FailsSaying(Line(1), "save it as UTF-8"));
   EXPECT_THAT(Apply("\ncongestion_control = Telemtry"),
               FailsSaying(Line(2), "did you mean telemetry?"));
+  EXPECT_THAT(Apply("\r\rbeta = 0,25"), FailsSaying(Line(3), "\"0,25\""));
   EXPECT_THAT(Apply("\r\n\r\nbeta = 0,25"), FailsSaying(Line(3), "\"0,25\""));
   EXPECT_THAT(Apply("min_rto = 500"), FailsSaying(Line(1), "a unit"));
   EXPECT_THAT(Apply("beta = nan"), FailsSaying(Line(1), "nan"));
