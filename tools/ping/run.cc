@@ -196,7 +196,6 @@ Outcome Run(const Options& options) {
   const bench::Ends& ends = options.ends;
   Outcome outcome;
   const auto make_end = [&](Config config, bool forked) {
-    if (forked) config.capture.clear();
     return std::make_unique<PingEnd>(std::move(config), forked || ends.server(), options.plan,
                                      outcome);
   };
