@@ -1,5 +1,5 @@
 metaroce_layer(limit
-  SOURCES bandwidth.cc dpdk_loader.cc latency.cc socket.cc
+  SOURCES bandwidth.cc latency.cc socket.cc
   TEXT command.cc
   USES metaroce_bench_support
   PRIVATE metaroce_module absl::str_format PkgConfig::isal)

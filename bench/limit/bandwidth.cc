@@ -4,12 +4,14 @@
 #include <span>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/net/socket.h"
 #include "base/status.h"
 #include "bench/limit/limit.h"
 #include "bench/limit/packet.h"
 #include "bench/limit/socket.h"
+#include "providers/module/loader.h"
 
 namespace metaroce::bench {
 namespace {
@@ -91,6 +93,18 @@ absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options
       options.cpus, [&] { return Stream(sockets.first, options, window, limit); },
       [&] { return ReceiveStream(sockets.second, options, window); }));
   return limit;
+}
+
+absl::StatusOr<BandwidthLimit> MeasureDpdkLimit(const LimitOptions& options) {
+  const absl::StatusOr<void*> symbol =
+      internal::LoadPrivateSymbol("libmetaroce-dpdk-limit.so", "metaroce_dpdk_limit");
+  if (!symbol.ok()) {
+    return absl::NotFoundError(
+        absl::StrCat(symbol.status().message(), "; ", internal::kDpdkModule.remedy));
+  }
+  absl::StatusOr<BandwidthLimit> result;
+  reinterpret_cast<decltype(&metaroce_dpdk_limit)>(*symbol)(options, result);
+  return result;
 }
 
 }  // namespace metaroce::bench

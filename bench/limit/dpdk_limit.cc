@@ -1,6 +1,6 @@
 // Streams frames through memif from one lcore to another. The ring itself is the flow control.
 
-#include "bench/limit/dpdk_limit.h"
+#include "bench/limit/limit.h"
 
 #include <rte_eal.h>
 #include <rte_ethdev.h>

@@ -42,4 +42,9 @@ absl::StatusOr<RoundTrips> MeasureLatencyLimit(const LimitOptions& options);
 
 }  // namespace metaroce::bench
 
+// The DPDK limit is a module, so that the command links no DPDK. This is its one symbol.
+// NOLINTNEXTLINE(readability-identifier-naming): a C name, since it is looked up as text.
+extern "C" void metaroce_dpdk_limit(const metaroce::bench::LimitOptions& options,
+                                    absl::StatusOr<metaroce::bench::BandwidthLimit>& result);
+
 #endif  // METAROCE_BENCH_LIMIT_LIMIT_H_

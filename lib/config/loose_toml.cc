@@ -1,4 +1,3 @@
-#include "lib/config/loose_toml.h"
 
 #include <algorithm>
 #include <cstddef>

@@ -15,7 +15,6 @@
 #include "base/text/text.h"
 #include "base/unique_fd.h"
 #include "lib/config/kinds.h"
-#include "lib/config/loose_toml.h"
 
 namespace metaroce {
 namespace {

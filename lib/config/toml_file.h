@@ -12,10 +12,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
 namespace metaroce {
 
-// Also takes the forms of loose_toml.h. Refuses a file above 64 KiB, or nested more than 8 deep.
+// Also takes the forms of ToStrictToml(). Refuses a file above 64 KiB, or nested more than 8 deep.
 // Errors name the file and the line.
 absl::StatusOr<toml::table> ReadTomlFile(const std::string& path);
 // The same for text of any length, which errors call `path`.
@@ -36,6 +37,13 @@ std::optional<std::string> ValueText(const toml::node& node);
 
 // Puts "path:line" before the message.
 absl::Status AtLine(const std::string& path, size_t line, const absl::Status& status);
+
+// What our files allow and TOML does not: values without quotes, non-breaking spaces, a lone CR as
+// a line end, and any bytes in a comment.
+//
+// Rewrites `text` for a strict parser, line for line. What is TOML already keeps its meaning, and
+// what cannot be rewritten is left for the parser to refuse. Errors call the text `path`.
+absl::StatusOr<std::string> ToStrictToml(const std::string& path, absl::string_view text);
 
 }  // namespace metaroce
 

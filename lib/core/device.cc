@@ -6,7 +6,6 @@
 
 #include "base/add_counters.h"
 #include "base/status.h"
-#include "lib/core/device_access.h"
 #include "lib/core/states.h"
 
 namespace metaroce {

@@ -6,7 +6,6 @@
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 #include "tools/devices/host.h"
-#include "tools/devices/report.h"
 
 namespace metaroce::devices {
 namespace {

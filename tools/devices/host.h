@@ -51,6 +51,10 @@ absl::StatusOr<Host> Survey(const Config& config);
 // The largest `mtu` of a plane that names this interface, or 0 if it is too small for any.
 uint32_t AllowedMtu(const Interface& interface);
 
+// What the command prints. Both include the advice.
+std::string TableReport(const Host& host);
+std::string JsonReport(const Host& host);
+
 }  // namespace metaroce::devices
 
 #endif  // METAROCE_TOOLS_DEVICES_HOST_H_

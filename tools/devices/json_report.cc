@@ -1,7 +1,7 @@
 
 #include "lib/command/json.h"
 #include "tools/devices/advice.h"
-#include "tools/devices/report.h"
+#include "tools/devices/host.h"
 
 namespace metaroce::devices {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/text/table.h"
 #include "base/text/text.h"
 #include "tools/devices/advice.h"
-#include "tools/devices/report.h"
+#include "tools/devices/host.h"
 
 namespace metaroce::devices {
 namespace {

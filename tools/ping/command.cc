@@ -7,7 +7,6 @@
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 #include "tools/ping/echo_port.h"
-#include "tools/ping/report.h"
 #include "tools/ping/run.h"
 
 namespace metaroce::ping {

@@ -1,4 +1,4 @@
-#include "tools/ping/joined_provider.h"
+#include "tools/ping/ports.h"
 
 #include <algorithm>
 #include <array>

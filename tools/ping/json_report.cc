@@ -1,6 +1,6 @@
 
 #include "lib/command/json.h"
-#include "tools/ping/report.h"
+#include "tools/ping/run.h"
 #include "tools/support/packet_size.h"
 
 namespace metaroce::ping {

@@ -8,7 +8,6 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/core/open_provider.h"
-#include "tools/ping/joined_provider.h"
 
 namespace metaroce::ping {
 namespace {

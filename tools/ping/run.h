@@ -1,4 +1,4 @@
-// `metaroce ping`, without its flags and its output.
+// `metaroce ping`, without its flags.
 //
 // The ends talk over a Channel. Each sends its Side, and the client measures. It then asks for the
 // server's Side again, for what was heard there, and tells its verdict.
@@ -40,6 +40,10 @@ struct Outcome {
 };
 
 Outcome Run(const Options& options);
+
+// What the command prints. The table leaves out Outcome::status, unless that is OK.
+std::string TableReport(const Outcome& outcome);
+std::string JsonReport(const Outcome& outcome);
 
 }  // namespace metaroce::ping
 

@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text/table.h"
 #include "base/text/text.h"
-#include "tools/ping/report.h"
+#include "tools/ping/run.h"
 #include "tools/support/packet_size.h"
 
 namespace metaroce::ping {

@@ -15,8 +15,7 @@
 #include "base/text/text.h"
 #include "lib/command/console.h"
 #include "tools/stat/client.h"
-#include "tools/stat/prometheus.h"
-#include "tools/stat/table.h"
+#include "tools/stat/sample.h"
 
 namespace metaroce::stat_tool {
 namespace {

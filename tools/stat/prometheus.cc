@@ -1,4 +1,4 @@
-#include "tools/stat/prometheus.h"
+#include "tools/stat/sample.h"
 
 #include <map>
 #include <string_view>

@@ -27,6 +27,17 @@ absl::StatusOr<Json> ParseAnswer(const std::string& answer);
 // Adds the rates since an earlier sample, to each device that was there then.
 void AddRates(const Json& earlier_devices, Json& devices);
 
+struct TableOptions {
+  bool all_qps = false;  // Or else a screenful: those in trouble, and then the busiest.
+  bool planes_of_qps = false;
+};
+
+// For people: each device's planes and QPs, and what is waiting for what.
+std::string Tables(const Json& devices, const TableOptions& options);
+
+// In the text exposition format, version 0.0.4.
+std::string PrometheusText(const Json& devices);
+
 }  // namespace metaroce::stat_tool
 
 #endif  // METAROCE_TOOLS_STAT_SAMPLE_H_

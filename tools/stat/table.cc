@@ -1,4 +1,4 @@
-#include "tools/stat/table.h"
+#include "tools/stat/sample.h"
 
 #include <algorithm>
 #include <map>

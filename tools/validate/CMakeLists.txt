@@ -1,5 +1,5 @@
 metaroce_layer(validate
-  SOURCES collectives.cc links.cc ranks.cc run.cc
+  SOURCES links.cc ranks.cc run.cc
   TEXT command.cc json_report.cc launcher.cc options.cc table.cc verdict.cc
   USES metaroce metaroce_command
   PRIVATE metaroce_base metaroce_module absl::str_format)

@@ -34,8 +34,6 @@ using OpenedCollectives = absl::StatusOr<std::unique_ptr<Collectives>>;
 extern "C" void metaroce_open_collectives(Ranks& ranks, const Config& config,
                                           const std::string& tcp_host, OpenedCollectives& out);
 
-absl::StatusOr<decltype(&metaroce_open_collectives)> LoadCollectives();
-
 }  // namespace metaroce::validate
 
 #endif  // METAROCE_TOOLS_VALIDATE_COLLECTIVES_H_

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "base/text/text.h"
 #include "lib/command/device_flags.h"
-#include "tools/validate/launcher.h"
+#include "tools/validate/options.h"
 #include "tools/validate/run.h"
 
 namespace metaroce::validate {

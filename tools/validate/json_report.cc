@@ -1,6 +1,6 @@
 
 #include "lib/command/json.h"
-#include "tools/validate/report.h"
+#include "tools/validate/run.h"
 
 namespace metaroce::validate {
 namespace {

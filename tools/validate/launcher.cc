@@ -1,4 +1,4 @@
-#include "tools/validate/launcher.h"
+#include "tools/validate/options.h"
 
 #include <array>
 #include <string_view>

@@ -1,4 +1,4 @@
-#include "tools/validate/links.h"
+#include "tools/validate/run.h"
 
 #include <algorithm>
 #include <chrono>

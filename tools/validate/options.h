@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <functional>
+#include <optional>
 #include "absl/status/status.h"
 #include "metaroce/config.h"
 #include "metaroce/time.h"
@@ -74,6 +76,16 @@ struct Options {
 
 // All that the ranks must agree on, as flags.
 std::string SharedFlags(const Options& options);
+
+// What torchrun, mpirun or Slurm tells a process, as text.
+struct Launched {
+  std::optional<std::string> rank = {};
+  std::optional<std::string> ranks = {};
+  std::optional<std::string> root = {};
+};
+
+// `variable` works as getenv() does.
+Launched AskLauncher(const std::function<const char*(const char*)>& variable);
 
 }  // namespace metaroce::validate
 

@@ -12,13 +12,24 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "lib/command/console.h"
+#include "providers/module/loader.h"
 #include "tools/validate/collectives.h"
-#include "tools/validate/links.h"
 #include "tools/validate/ranks.h"
-#include "tools/validate/report.h"
 
 namespace metaroce::validate {
 namespace {
+
+absl::StatusOr<decltype(&metaroce_open_collectives)> LoadCollectives() {
+  const absl::StatusOr<void*> symbol =
+      internal::LoadPrivateSymbol("libmetaroce-collectives.so", "metaroce_open_collectives");
+  if (!symbol.ok()) {
+    return absl::NotFoundError(absl::StrCat(
+        symbol.status().message(),
+        "; for collectives install the package metaroce-gloo, or install libgloo-dev and build "
+        "again, or give --tests p2p"));
+  }
+  return reinterpret_cast<decltype(&metaroce_open_collectives)>(*symbol);
+}
 
 // From "10.0.0.2:2766" or "[fd00::2]:2766".
 std::string WithoutPort(const std::string& endpoint) {

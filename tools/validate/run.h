@@ -8,8 +8,11 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "metaroce/device.h"
 #include "tools/validate/figures.h"
 #include "tools/validate/options.h"
+#include "tools/validate/ranks.h"
 #include "tools/validate/verdict.h"
 
 namespace metaroce::validate {
@@ -26,6 +29,24 @@ struct Outcome {
 
 // Rank 0 prints the results. Returns the exit status, but not before rank 0 has printed or is lost.
 int Run(const Options& options);
+
+// The results as text. As in nccl-tests, each line that is not a row of figures starts with "#".
+std::string HostTable(const std::vector<Host>& hosts);
+std::string LinkHeader();
+// One row for each size, from the links of one choice of plane.
+std::string LinkRows(const std::vector<LinkFigure>& links);
+std::string CollectiveHeader(Collective collective, bool tcp);
+std::string CollectiveRow(const CollectiveFigure& figure);
+std::string VerdictText(const Outcome& outcome);
+
+std::string JsonReport(const Options& options, const Outcome& outcome);
+
+// The point-to-point sweep. All ranks write at once, each to the next and then to the next but one,
+// so the time does not grow with the cluster, and a slow host shows on more links than its peers.
+//
+// All ranks call it together. A link that fails is a figure, and not an error.
+absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
+                                                   const Sweeps& sweeps, PlaneChoice plane);
 
 }  // namespace metaroce::validate
 

@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text/table.h"
-#include "tools/validate/report.h"
+#include "tools/validate/run.h"
 
 namespace metaroce::validate {
 namespace {

@@ -1,7 +1,6 @@
 #include "lib/adapters/verbs/batch.h"
 
 #include "lib/adapters/verbs/context.h"
-#include "lib/adapters/verbs/post.h"
 #include "lib/adapters/verbs/queue_pair.h"
 
 namespace metaroce::verbs {

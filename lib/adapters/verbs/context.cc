@@ -5,7 +5,6 @@
 #include <chrono>
 #include "lib/adapters/verbs/objects.h"
 #include "lib/adapters/verbs/queue_pair.h"
-#include "lib/adapters/verbs/report.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::verbs {

@@ -134,6 +134,11 @@ int DestroyCall(const char* name, const Context& context, Body body) {
 // The two blocking calls. It is a cancellation point.
 int AwaitEvent(const char* name, Context& context, EventQueue& queue, EventQueue::Event& event);
 
+// What a context says of itself when it opens and closes: in the log, and in METAROCE_REPORT.
+void ReportOpen(Context& context);
+// Only the first call for a context does anything.
+void ReportClose(Context& context);
+
 }  // namespace metaroce::verbs
 
 #endif  // METAROCE_LIB_ADAPTERS_VERBS_CONTEXT_H_

@@ -1,7 +1,5 @@
 // Work requests. What a NIC's driver checks fails the post, and the rest fails the request.
 
-#include "lib/adapters/verbs/post.h"
-
 #include <endian.h>
 
 #include <array>

@@ -13,6 +13,7 @@
 #include <mutex>
 #include <optional>
 
+#include <span>
 #include "lib/adapters/verbs/address_vectors.h"
 #include "lib/adapters/verbs/batch.h"
 #include "metaroce/queue_pair.h"
@@ -83,6 +84,9 @@ struct Qp : ibv_qp_ex {
 // Drops all that the tags of tag 0's QP have pending, with no completions, and makes the core's
 // objects new under the same number. The QP is then in RESET. Returns 0 or an errno value.
 int Remake(Qp& first);
+
+// Posts all of them or none, ignoring their `next`. Returns 0 or an errno value.
+int PostWhole(Qp& qp, std::span<const ibv_send_wr> requests);
 
 }  // namespace metaroce::verbs
 

@@ -1,4 +1,4 @@
-#include "lib/adapters/verbs/report.h"
+#include "lib/adapters/verbs/context.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "lib/core/stat/answer.h"
+#include "lib/core/stat/server.h"
 
 #include <algorithm>
 #include <array>

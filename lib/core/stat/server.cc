@@ -20,7 +20,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/process/thread.h"
-#include "lib/core/stat/answer.h"
 #include "lib/core/stat/protocol.h"
 
 namespace metaroce::internal {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <thread>
 
+#include <string>
 #include "base/net/wait.h"
 #include "base/unique_fd.h"
 #include "metaroce/handle.h"
@@ -33,6 +34,13 @@ class StatServer {
   Wakeup stop_;
   std::thread thread_;
 };
+
+// Whole answers to the requests of stat/protocol.h.
+//
+// It takes the device's lock for a few QPs at a time, and gives up on one that is never free.
+std::string AnswerStat(DeviceState& device, const std::string& request);
+
+std::string RefuseStat(const std::string& why);
 
 }  // namespace metaroce::internal
 

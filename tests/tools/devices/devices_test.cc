@@ -9,7 +9,7 @@
 
 #include "command.h"
 #include "tools/devices/advice.h"
-#include "tools/devices/report.h"
+#include "tools/devices/host.h"
 
 namespace metaroce::devices {
 namespace {

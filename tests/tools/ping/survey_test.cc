@@ -15,8 +15,8 @@
 #include "tools/ping/diagnosis.h"
 #include "tools/ping/prober.h"
 #include "tools/ping/profile.h"
-#include "tools/ping/report.h"
 #include "tools/ping/responder.h"
+#include "tools/ping/run.h"
 
 namespace metaroce::ping {
 namespace {
