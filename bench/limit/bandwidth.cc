@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <cerrno>
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/net/socket.h"
@@ -71,12 +72,12 @@ absl::Status ReceiveStream(Socket& socket, const LimitOptions& options, Window w
 }
 
 absl::StatusOr<Window> Configure(Socket& sender, Socket& receiver) {
-  METAROCE_RETURN_IF_ERROR(
-      sender.SetOption(SOL_UDP, UDP_SEGMENT, kLimitPacketBytes, "UDP_SEGMENT"));
-  METAROCE_RETURN_IF_ERROR(receiver.SetOption(SOL_UDP, UDP_GRO, 1, "UDP_GRO"));
-  METAROCE_RETURN_IF_ERROR(
-      receiver.SetOption(SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes, "SO_RCVBUF"));
-  const size_t granted = receiver.ReceiveBufferBytes();
+  if (!SetOption(sender.fd(), SOL_UDP, UDP_SEGMENT, kLimitPacketBytes) ||
+      !SetOption(receiver.fd(), SOL_UDP, UDP_GRO, 1) ||
+      !SetBufferSize(receiver.fd(), SO_RCVBUF, kSocketBufferBytes)) {
+    return absl::ErrnoToStatus(errno, "this benchmark needs UDP_SEGMENT and UDP_GRO");
+  }
+  const size_t granted = GetOption(receiver.fd(), SOL_SOCKET, SO_RCVBUF);
   // The kernel may go on charging for up to a quarter of the buffer after it has been read.
   const uint64_t bursts =
       std::clamp<uint64_t>(granted / 4 * 3 / kChargePerBurst, 1, kMaxWindowBursts);

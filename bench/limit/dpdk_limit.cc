@@ -13,11 +13,11 @@
 #include <filesystem>
 #include <new>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/spin_until.h"
 #include "base/status.h"
 #include "bench/limit/packet.h"
 #include "bench/limit/socket.h"
@@ -41,11 +41,8 @@ struct Tally {
 
 template <typename Condition>
 absl::Status Await(Condition holds) {
-  for (const Time end = Now() + kStartTimeout; !holds();) {
-    if (Now() > end) return absl::UnavailableError("the other process did not start its memif");
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return absl::OkStatus();
+  if (SpinUntil(holds, kStartTimeout)) return absl::OkStatus();
+  return absl::UnavailableError("the other process did not start its memif");
 }
 
 absl::StatusOr<rte_mempool*> SetUpMemif(const char* role, const std::string& socket) {

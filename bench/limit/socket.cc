@@ -5,8 +5,6 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "absl/strings/str_cat.h"
-#include "base/net/socket.h"
 #include "base/net/wait.h"
 #include "base/status.h"
 
@@ -31,13 +29,6 @@ absl::StatusOr<std::pair<Socket, Socket>> Socket::OpenPair() {
   }
   return std::pair(Socket(std::move(first)), Socket(std::move(second)));
 }
-
-absl::Status Socket::SetOption(int level, int option, int value, const char* name) {
-  if (metaroce::SetOption(fd_, level, option, value)) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, absl::StrCat("this benchmark needs ", name));
-}
-
-size_t Socket::ReceiveBufferBytes() const { return GetOption(fd_, SOL_SOCKET, SO_RCVBUF); }
 
 absl::Status Socket::Send(std::span<const std::byte> bytes) {
   if (send(fd_.get(), bytes.data(), bytes.size(), 0) >= 0) return absl::OkStatus();

@@ -18,8 +18,7 @@ class Socket {
  public:
   static absl::StatusOr<std::pair<Socket, Socket>> OpenPair();
 
-  absl::Status SetOption(int level, int option, int value, const char* name);
-  size_t ReceiveBufferBytes() const;
+  const UniqueFd& fd() const { return fd_; }
 
   absl::Status Send(std::span<const std::byte> bytes);
   // Busy polls, and sleeps only when the peer seems to be without a core. Fails if it stays silent.

@@ -25,6 +25,13 @@ Json OrNull(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+// An array of convert(item).
+Json JsonList(const auto& items, auto convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
 inline Json CountersJson(const Counters& counters) {
   Json object = Json::object();
   for (const CounterInfo& counter : DescribeCounters()) {

@@ -8,10 +8,6 @@
 
 namespace metaroce {
 
-absl::Status Setting::Refuse(absl::string_view text, absl::string_view hint) const {
-  return CannotBe(name_, text, Accepts(), hint);
-}
-
 absl::StatusOr<const Setting*> FindSetting(absl::string_view name,
                                            std::span<const absl::string_view> other_keys) {
   const std::string wanted = CanonicalName(name);

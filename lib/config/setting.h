@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/text/text.h"
 #include "lib/config/kinds.h"
 #include "metaroce/config.h"
 
@@ -37,9 +38,6 @@ class Setting {
   // A setting of the whole device has nothing to check here.
   virtual absl::Status Check(const TransportConfig& config) const = 0;
 
-  // The error for a value that this setting does not take.
-  absl::Status Refuse(absl::string_view text, absl::string_view hint = {}) const;
-
  private:
   absl::string_view name_;
   absl::string_view help_;
@@ -60,7 +58,7 @@ class MemberSetting final : public Setting {
 
   absl::Status Apply(absl::string_view text, Config& config) const override {
     absl::StatusOr<Value> value = kinds::Read(kind_, text);
-    if (!value.ok()) return Refuse(text, value.status().message());
+    if (!value.ok()) return CannotBe(name(), text, Accepts(), value.status().message());
     OwnerIn(config).*member_ = static_cast<Member>(*std::move(value));
     return absl::OkStatus();
   }
@@ -85,7 +83,8 @@ class MemberSetting final : public Setting {
 
   absl::Status CheckIn(const Owner& owner) const {
     const auto value = static_cast<Value>(owner.*member_);
-    return kind_.Allows(value) ? absl::OkStatus() : Refuse(kind_.Format(value));
+    if (kind_.Allows(value)) return absl::OkStatus();
+    return CannotBe(name(), kind_.Format(value), Accepts(), "");
   }
 
   Member Owner::* member_;

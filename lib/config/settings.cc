@@ -33,8 +33,7 @@ std::string VariableOf(absl::string_view name) {
 
 // A blank variable counts as unset, as it does to the shell's ${NAME:-default}.
 absl::string_view ReadVariable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value == nullptr ? "" : Trim(value);
+  return Trim(absl::NullSafeStringView(std::getenv(name.c_str())));
 }
 
 // The drop-ins, scripts and installers use the prefix too, so only a near miss is refused.

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include <type_traits>
 #include "base/status.h"
 #include "lib/config/profiles.h"
 #include "lib/core/states.h"
@@ -19,6 +20,16 @@ void Flush(internal::TagState& tag, const char* why) {
        return absl::OkStatus();
      })
       .IgnoreError();
+}
+
+// Calls an accessor of the connection under its shard's lock. In a forked child or a callback the
+// result is empty.
+template <typename Accessor>
+auto Inspect(const internal::TagState& tag, Accessor accessor) {
+  using Value = std::decay_t<std::invoke_result_t<Accessor, const Connection&>>;
+  if (!tag.device->usable()) return Value();
+  const std::lock_guard hold(tag.shard.lock());
+  return (tag.connection().*accessor)();
 }
 
 // Connects a QP. `call` is Engine::Connect or Engine::Discover.
@@ -40,23 +51,11 @@ absl::Status Join(internal::QueuePairState& qp, std::span<const Endpoint> hosts,
 
 }  // namespace
 
-Address QueuePair::address() const {
-  if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().shard.lock());
-  return state().connection().address();
-}
+Address QueuePair::address() const { return Inspect(state(), &Connection::address); }
 
-uint32_t QueuePair::number() const {
-  if (!state().device->usable()) return 0;
-  const std::lock_guard hold(state().shard.lock());
-  return state().connection().number();
-}
+uint32_t QueuePair::number() const { return Inspect(state(), &Connection::number); }
 
-uint32_t QueuePair::mtu() const {
-  if (!state().device->usable()) return 0;
-  const std::lock_guard hold(state().shard.lock());
-  return state().connection().mtu();
-}
+uint32_t QueuePair::mtu() const { return Inspect(state(), &Connection::mtu); }
 
 std::string QueuePair::profile() const {
   if (!state().device->usable()) return {};
@@ -72,17 +71,9 @@ TransportConfig QueuePair::config() const {
   return *qp.Settings(qp.choices);
 }
 
-Counters QueuePair::counters() const {
-  if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().shard.lock());
-  return state().connection().counters();
-}
+Counters QueuePair::counters() const { return Inspect(state(), &Connection::counters); }
 
-SendState QueuePair::send_state() const {
-  if (!state().device->usable()) return {};
-  const std::lock_guard hold(state().shard.lock());
-  return state().connection().send_state();
-}
+SendState QueuePair::send_state() const { return Inspect(state(), &Connection::send_state); }
 
 absl::Status QueuePair::Connect(const Address& peer) {
   return Join(*state().qp, peer.planes, std::nullopt, &transport::Engine::Connect, peer);

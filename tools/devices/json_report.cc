@@ -6,13 +6,13 @@
 namespace metaroce::devices {
 namespace {
 
-using cli::Json, cli::OrNull;
+using cli::Json, cli::JsonList, cli::OrNull;
 
-Json ToJson(const ProviderEntry& provider) {
+Json ProviderJson(const ProviderEntry& provider) {
   return {{"name", provider.name}, {"available", provider.available}, {"detail", provider.detail}};
 }
 
-Json ToJson(const RdmaPort& port) {
+Json PortJson(const RdmaPort& port) {
   return {{"device", port.device},
           {"port", port.port},
           {"state", port.state},
@@ -20,9 +20,7 @@ Json ToJson(const RdmaPort& port) {
           {"rate", port.rate}};
 }
 
-Json ToJson(const Link& link) {
-  Json addresses = Json::array();
-  for (const IpAddress& ip : link.interface.addresses) addresses.push_back(FormatIpAddress(ip));
+Json LinkJson(const Link& link) {
   Json offloads = Json::object();
   for (const Offload& offload : link.offloads) offloads[offload.name] = offload.on;
   return {{"name", link.interface.name},
@@ -30,11 +28,11 @@ Json ToJson(const Link& link) {
           {"gbps", link.mbps == 0 ? Json() : Json(link.mbps / 1e3)},
           {"link_mtu", link.interface.mtu},
           {"mtu", AllowedMtu(link.interface)},
-          {"addresses", addresses},
+          {"addresses", JsonList(link.interface.addresses, FormatIpAddress)},
           {"offloads", offloads}};
 }
 
-Json ToJson(const PlaneEntry& plane) {
+Json PlaneJson(const PlaneEntry& plane) {
   return {{"name", plane.name},
           {"interface", plane.link ? Json(plane.link->interface.name) : Json()},
           {"state", plane.link ? Json(plane.link->state()) : Json()},
@@ -43,15 +41,8 @@ Json ToJson(const PlaneEntry& plane) {
           {"error", OrNull(plane.error)}};
 }
 
-Json ToJson(const Advice& advice) {
+Json AdviceJson(const Advice& advice) {
   return {{"kind", advice.kind}, {"text", advice.text}, {"command", OrNull(advice.command)}};
-}
-
-template <typename T>
-Json ToJson(const std::vector<T>& items) {
-  Json list = Json::array();
-  for (const T& item : items) list.push_back(ToJson(item));
-  return list;
 }
 
 }  // namespace
@@ -59,17 +50,17 @@ Json ToJson(const std::vector<T>& items) {
 std::string JsonReport(const Host& host) {
   const Limits& limits = host.limits;
   const Json report = {{"provider", host.config.provider},
-                       {"providers", ToJson(host.providers)},
-                       {"rdma_ports", ToJson(host.rdma_ports)},
-                       {"interfaces", ToJson(host.links)},
-                       {"planes", ToJson(host.planes)},
+                       {"providers", JsonList(host.providers, ProviderJson)},
+                       {"rdma_ports", JsonList(host.rdma_ports, PortJson)},
+                       {"interfaces", JsonList(host.links, LinkJson)},
+                       {"planes", JsonList(host.planes, PlaneJson)},
                        {"limits",
                         {{"receive_buffer_bytes", limits.receive_buffer_bytes},
                          {"send_buffer_bytes", limits.send_buffer_bytes},
                          {"udp_gso", limits.udp_gso},
                          {"udp_gro", limits.udp_gro},
                          {"open_files", limits.open_files}}},
-                       {"advice", ToJson(Advise(host))},
+                       {"advice", JsonList(Advise(host), AdviceJson)},
                        {"error", OrNull(std::string(host.status.message()))}};
   return cli::JsonLine(report, /*only_ascii=*/true);
 }

@@ -25,8 +25,7 @@ namespace {
 constexpr std::array kLibraries = {"libibverbs.so.1", "librdmacm.so.1"};
 
 std::string Current(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value == nullptr ? "" : value;
+  return std::string(absl::NullSafeStringView(std::getenv(variable)));
 }
 
 // An empty entry of LD_LIBRARY_PATH would mean the working directory.

@@ -5,17 +5,17 @@
 namespace metaroce::validate {
 namespace {
 
-using cli::Json, cli::OrNull;
+using cli::Json, cli::JsonList, cli::OrNull;
 
-Json ToJson(const Host& host) { return {{"name", host.name}, {"planes", host.planes}}; }
+Json HostJson(const Host& host) { return {{"name", host.name}, {"planes", host.planes}}; }
 
-Json ToJson(const LinkFigure& link) {
+Json LinkJson(const LinkFigure& link) {
   return {{"from", link.from},          {"to", link.to},     {"plane", OrNull(link.plane)},
           {"size", link.bytes},         {"gbps", link.gbps}, {"wrong", link.wrong},
           {"error", OrNull(link.error)}};
 }
 
-Json ToJson(const CollectiveFigure& figure) {
+Json CollectiveJson(const CollectiveFigure& figure) {
   return {{"name", Name(figure.collective)},
           {"size", figure.bytes},
           {"time_us", figure.seconds * 1e6},
@@ -24,18 +24,11 @@ Json ToJson(const CollectiveFigure& figure) {
           {"wrong", figure.wrong}};
 }
 
-Json ToJson(const Finding& finding) {
+Json FindingJson(const Finding& finding) {
   return {{"kind", finding.kind},
           {"plane", OrNull(finding.plane)},
           {"ranks", finding.ranks},
           {"text", finding.text}};
-}
-
-template <typename T>
-Json ToJson(const std::vector<T>& items) {
-  Json list = Json::array();
-  for (const T& item : items) list.push_back(ToJson(item));
-  return list;
 }
 
 }  // namespace
@@ -43,12 +36,12 @@ Json ToJson(const std::vector<T>& items) {
 std::string JsonReport(const Options& options, const Outcome& outcome) {
   const Figures& figures = outcome.figures;
   Json report = {{"pass", outcome.Verdict().ok()},
-                 {"findings", ToJson(outcome.findings)},
+                 {"findings", JsonList(outcome.findings, FindingJson)},
                  {"flags", SharedFlags(options)},
-                 {"hosts", ToJson(figures.hosts)},
-                 {"links", ToJson(figures.links)},
+                 {"hosts", JsonList(figures.hosts, HostJson)},
+                 {"links", JsonList(figures.links, LinkJson)},
                  {"transport", options.sweeps.tcp ? "tcp" : "metaroce"},
-                 {"collectives", ToJson(figures.collectives)},
+                 {"collectives", JsonList(figures.collectives, CollectiveJson)},
                  {"bytes_received", figures.bytes_received},
                  {"retransmissions", figures.retransmissions}};
   if (!outcome.status.ok()) report["error"] = std::string(outcome.status.message());

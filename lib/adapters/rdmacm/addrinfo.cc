@@ -8,13 +8,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include "lib/adapters/rdmacm/manager.h"
 
 namespace {
 
-int Fail(int error) {
-  errno = error;
-  return -1;
-}
+using metaroce::cm::Result;
 
 bool CopyAddress(const sockaddr* from, socklen_t length, sockaddr*& to, socklen_t& to_length) {
   if (from == nullptr || length == 0) return true;
@@ -44,7 +42,7 @@ int LookUp(const char* node, const char* service, rdma_addrinfo& info) {
       CopyAddress(found->ai_addr, found->ai_addrlen, passive ? info.ai_src_addr : info.ai_dst_addr,
                   passive ? info.ai_src_len : info.ai_dst_len);
   freeaddrinfo(found);
-  return copied ? 0 : Fail(ENOMEM);
+  return copied ? 0 : Result(ENOMEM);
 }
 
 }  // namespace
@@ -52,13 +50,13 @@ int LookUp(const char* node, const char* service, rdma_addrinfo& info) {
 int rdma_getaddrinfo(const char* node, const char* service, const rdma_addrinfo* hints,
                      rdma_addrinfo** res) {
   const bool named = node != nullptr || service != nullptr;
-  if (res == nullptr || (!named && hints == nullptr)) return Fail(EINVAL);
+  if (res == nullptr || (!named && hints == nullptr)) return Result(EINVAL);
   const rdma_addrinfo given = hints == nullptr ? rdma_addrinfo{} : *hints;
-  if (given.ai_family == AF_IB) return Fail(EOPNOTSUPP);
+  if (given.ai_family == AF_IB) return Result(EOPNOTSUPP);
 
   std::unique_ptr<rdma_addrinfo, decltype(&rdma_freeaddrinfo)> info(
       static_cast<rdma_addrinfo*>(std::calloc(1, sizeof(rdma_addrinfo))), rdma_freeaddrinfo);
-  if (info == nullptr) return Fail(ENOMEM);
+  if (info == nullptr) return Result(ENOMEM);
   const bool datagrams = given.ai_qp_type == IBV_QPT_UD || given.ai_port_space == RDMA_PS_UDP ||
                          given.ai_port_space == RDMA_PS_IPOIB;
   info->ai_flags = given.ai_flags;
@@ -72,11 +70,11 @@ int rdma_getaddrinfo(const char* node, const char* service, const rdma_addrinfo*
     if (const int error = LookUp(node, service, *info)) return error;
   } else if (!CopyAddress(given.ai_dst_addr, given.ai_dst_len, info->ai_dst_addr,
                           info->ai_dst_len)) {
-    return Fail(ENOMEM);
+    return Result(ENOMEM);
   }
   if (info->ai_src_addr == nullptr &&
       !CopyAddress(given.ai_src_addr, given.ai_src_len, info->ai_src_addr, info->ai_src_len)) {
-    return Fail(ENOMEM);
+    return Result(ENOMEM);
   }
   *res = info.release();
   return 0;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include <cstring>
 #include "lib/adapters/rdmacm/manager.h"
 
 using metaroce::cm::Id;
@@ -120,13 +121,7 @@ int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   if (qp_init_attr == nullptr) return Result(EINVAL);
   ibv_qp_init_attr& plain = *qp_init_attr;
   ibv_qp_init_attr_ex attr = {};
-  attr.qp_context = plain.qp_context;
-  attr.send_cq = plain.send_cq;
-  attr.recv_cq = plain.recv_cq;
-  attr.srq = plain.srq;
-  attr.cap = plain.cap;
-  attr.qp_type = plain.qp_type;
-  attr.sq_sig_all = plain.sq_sig_all;
+  std::memcpy(&attr, &plain, sizeof(plain));  // The extended structure starts with the plain one.
   attr.comp_mask = IBV_QP_INIT_ATTR_PD;
   attr.pd = pd;
   if (rdma_create_qp_ex(id, &attr) != 0) return -1;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <cstring>
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
 
@@ -239,13 +240,8 @@ extern "C" {
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   ibv_qp_init_attr_ex attr = {};
-  attr.qp_context = qp_init_attr->qp_context;
-  attr.send_cq = qp_init_attr->send_cq;
-  attr.recv_cq = qp_init_attr->recv_cq;
-  attr.srq = qp_init_attr->srq;
-  attr.cap = qp_init_attr->cap;
-  attr.qp_type = qp_init_attr->qp_type;
-  attr.sq_sig_all = qp_init_attr->sq_sig_all;
+  // The extended structure starts with the plain one.
+  std::memcpy(&attr, qp_init_attr, sizeof(*qp_init_attr));
   attr.comp_mask = IBV_QP_INIT_ATTR_PD;
   attr.pd = pd;
   ibv_qp* const qp = CreateQp(__func__, pd->context, attr);

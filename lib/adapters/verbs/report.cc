@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/unique_fd.h"
 
 namespace metaroce::verbs {
@@ -35,10 +36,8 @@ void Append(const Context& context, const char* event, const std::string& member
 
 void ReportOpen(Context& context) {
   if (const char* path = std::getenv("METAROCE_REPORT")) context.report_path = path;
-  std::string planes;
-  for (const std::string& plane : context.core->planes()) {
-    absl::StrAppend(&planes, Comma(planes), "\"", plane, "\"");
-  }
+  const std::string planes =
+      absl::StrCat("\"", absl::StrJoin(context.core->planes(), R"(",")"), "\"");
   Log(LogLevel::kInfo, "opened %s on %s", context.context.device->name, planes.c_str());
   Append(context, "open", absl::StrCat(R"("planes":[)", planes, "]"));
 }

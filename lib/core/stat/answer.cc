@@ -16,6 +16,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/add_counters.h"
 #include "base/status.h"
 #include "lib/core/device_state.h"
 #include "transport/qp/report.h"
@@ -68,14 +69,7 @@ class Record {
   }
   Record& Totals(const Counters& counters) {
     PlaneCounters sum;
-    for (const PlaneCounters& plane : counters.planes) {
-      sum.packets_sent += plane.packets_sent;
-      sum.bytes_sent += plane.bytes_sent;
-      sum.packets_received += plane.packets_received;
-      sum.bytes_received += plane.bytes_received;
-      sum.retransmissions += plane.retransmissions;
-      sum.ce_marks_received += plane.ce_marks_received;
-    }
+    for (const PlaneCounters& plane : counters.planes) AddCounters(plane, sum);
     return Traffic(sum).Number("timeouts", counters.timeout_retransmissions);
   }
 

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
 #include "base/process/thread.h"
 #include "lib/core/stat/protocol.h"
 
@@ -123,8 +124,7 @@ StatServer::~StatServer() {
 // It listens only once the name is gone, so /proc, which is shut to other users, is the one way in.
 bool StatServer::Listen() {
   uint64_t unique = 0;
-  listener_ = UniqueFd::CloseOnFork(
-      [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
+  listener_ = OpenSocket(AF_UNIX, SOCK_STREAM);
   if (!listener_.valid() || getentropy(&unique, sizeof(unique)) != 0) return false;
   fchmod(listener_.get(), S_IRUSR | S_IWUSR);  // The file takes its mode from the socket.
   const std::array<const char*, 3> directories = {"/dev/shm", "/tmp", secure_getenv("TMPDIR")};

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <memory>
 #include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/add_counters.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text/text.h"
@@ -28,14 +28,6 @@ double Sum(const auto& values) { return std::accumulate(values.begin(), values.e
 
 double Share(uint64_t part, uint64_t whole) {
   return Fraction(static_cast<double>(part), static_cast<double>(whole));
-}
-
-void Add(const Counters& part, Counters& total) {
-  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
-  const auto addend = std::bit_cast<Words>(part);
-  auto sum = std::bit_cast<Words>(total);
-  for (size_t i = 0; i < sum.size(); ++i) sum[i] += addend[i];
-  total = std::bit_cast<Counters>(sum);
 }
 
 // One run: it goes from one timed action to the next, and then works out the figures.
@@ -175,8 +167,9 @@ class Runner {
 
   void MeasurePackets() {
     Counters& counters = result_.counters;
-    for (size_t host = 0; host < scenario_.hosts; ++host)
-      Add(workload_.device(host).counters(), counters);
+    for (size_t host = 0; host < scenario_.hosts; ++host) {
+      AddCounters(workload_.device(host).counters(), counters);
+    }
     const SimStatistics fabric = network_.statistics();
     result_.dropped = Share(fabric.dropped, counters.data_packets_sent);
     result_.marked = Share(fabric.marked, counters.data_packets_sent);
