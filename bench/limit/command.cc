@@ -1,4 +1,3 @@
-#include "bench/limit/command.h"
 
 #include <memory>
 
@@ -7,6 +6,7 @@
 #include "base/status.h"
 #include "base/text/units.h"
 #include "bench/limit/limit.h"
+#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/json.h"
 

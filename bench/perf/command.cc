@@ -1,4 +1,3 @@
-#include "bench/perf/command.h"
 
 #include <algorithm>
 #include <memory>
@@ -8,6 +7,7 @@
 #include "base/text/text.h"
 #include "bench/perf/report.h"
 #include "bench/perf/run.h"
+#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 

@@ -1,4 +1,3 @@
-#include "tools/stat/command.h"
 
 #include <algorithm>
 #include <chrono>
@@ -13,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text/text.h"
+#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "tools/stat/client.h"
 #include "tools/stat/sample.h"

@@ -1,4 +1,3 @@
-#include "tools/validate/command.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text/text.h"
+#include "lib/command/commands.h"
 #include "lib/command/device_flags.h"
 #include "tools/validate/options.h"
 #include "tools/validate/run.h"
