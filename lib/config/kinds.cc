@@ -42,10 +42,6 @@ absl::Status Misspelt(absl::string_view word, std::span<const absl::string_view>
   return absl::InvalidArgumentError(absl::StrCat("did you mean ", Nearest(word, choices), "?"));
 }
 
-bool IsWord(const std::string& text) {
-  return !text.empty() && std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
-}
-
 absl::Status ApplyFault(const std::string& key, absl::string_view text, Faults& faults) {
   const auto bad_value = [&] {
     return absl::InvalidArgumentError(absl::StrCat(key, " is ", Quote(text)));
@@ -86,8 +82,6 @@ absl::StatusOr<uint64_t> Count::Parse(absl::string_view text) {
                                                  " or ", Value{digits} << 10 * (power + 1)));
 }
 
-std::string Count::Format(Value value) { return absl::StrCat(value); }
-
 std::string Count::Accepts() const {
   if (unit.empty()) return absl::StrCat("a whole number from ", min, " to ", max);
   return absl::StrCat(min, " to ", max, " ", unit);
@@ -123,8 +117,6 @@ absl::StatusOr<Duration> Interval::Parse(absl::string_view text) {
   if (value.ok()) return *value;
   return absl::InvalidArgumentError("write a number and a unit: ns, us, ms, s, min or h");
 }
-
-std::string Interval::Format(Value value) { return FormatDuration(value); }
 
 std::string Interval::Accepts() const {
   return absl::StrCat("a duration from ", Format(min), " to ", Format(max));
@@ -218,21 +210,15 @@ absl::StatusOr<std::string> Name::Parse(absl::string_view text) const {
   return word;
 }
 
-bool Name::Allows(const Value& value) { return IsWord(value); }
-
-absl::StatusOr<std::string> Line::Parse(absl::string_view text) { return std::string(Trim(text)); }
+bool Name::Allows(const Value& value) {
+  return !value.empty() && std::ranges::all_of(value, absl::ascii_isgraph);
+}
 
 bool Line::Allows(const Value& value) { return std::ranges::none_of(value, absl::ascii_iscntrl); }
 
-absl::StatusOr<std::vector<std::string>> PlaneList::Parse(absl::string_view text) {
-  return SplitList(text);
-}
-
 bool PlaneList::Allows(const Value& value) {
-  return value.size() <= kMaxPlanes && std::all_of(value.begin(), value.end(), IsWord);
+  return value.size() <= kMaxPlanes && std::ranges::all_of(value, Name::Allows);
 }
-
-std::string PlaneList::Format(const Value& value) { return JoinList(value); }
 
 std::string PlaneList::Accepts() {
   return absl::StrCat(
@@ -258,9 +244,8 @@ absl::StatusOr<Faults> FaultList::Parse(absl::string_view text) {
 }
 
 bool FaultList::Allows(const Value& value) {
-  return std::all_of(std::begin(kFaultRates), std::end(kFaultRates), [&](const FaultRate& rate) {
-    return kProbability.Allows(value.*rate.member);
-  });
+  return std::ranges::all_of(
+      kFaultRates, [&](const FaultRate& rate) { return kProbability.Allows(value.*rate.member); });
 }
 
 std::string FaultList::Format(const Value& value) {

@@ -19,6 +19,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "base/text/text.h"
+#include "base/text/units.h"
 #include "metaroce/config.h"
 #include "metaroce/time.h"
 
@@ -32,7 +34,7 @@ struct Count {
 
   static absl::StatusOr<Value> Parse(absl::string_view text);
   bool Allows(Value value) const { return value >= min && value <= max; }
-  static std::string Format(Value value);
+  static std::string Format(Value value) { return absl::StrCat(value); }
   std::string Accepts() const;
 };
 
@@ -55,7 +57,7 @@ struct Interval {
 
   static absl::StatusOr<Value> Parse(absl::string_view text);
   bool Allows(Value value) const { return value >= min && value <= max; }
-  static std::string Format(Value value);
+  static std::string Format(Value value) { return FormatDuration(value); }
   std::string Accepts() const;
 };
 
@@ -125,7 +127,7 @@ struct Line {
   using Value = std::string;
   absl::string_view accepts;
 
-  static absl::StatusOr<Value> Parse(absl::string_view text);
+  static absl::StatusOr<Value> Parse(absl::string_view text) { return std::string(Trim(text)); }
   static bool Allows(const Value& value);
   static std::string Format(const Value& value) { return value; }
   std::string Accepts() const { return std::string(accepts); }
@@ -135,9 +137,9 @@ struct Line {
 struct PlaneList {
   using Value = std::vector<std::string>;
 
-  static absl::StatusOr<Value> Parse(absl::string_view text);
+  static absl::StatusOr<Value> Parse(absl::string_view text) { return SplitList(text); }
   static bool Allows(const Value& value);
-  static std::string Format(const Value& value);
+  static std::string Format(const Value& value) { return JoinList(value); }
   static std::string Accepts();
 };
 

@@ -1,4 +1,4 @@
-#include "tools/devices/advice.h"
+#include "tools/devices/host.h"
 
 #include <algorithm>
 #include <bit>
@@ -30,9 +30,8 @@ bool IsOnLoopback(const PlaneEntry& plane) { return plane.link && plane.link->in
 
 // Every interface has a link-local address, also one that nobody means to use.
 bool CouldBePlane(const Link& link) {
-  const std::vector<IpAddress>& addresses = link.interface.addresses;
   return !link.interface.loopback &&
-         !std::all_of(addresses.begin(), addresses.end(), IsIpv6LinkLocal);
+         !std::ranges::all_of(link.interface.addresses, IsIpv6LinkLocal);
 }
 
 void AdviseOnLoopback(const std::vector<Link>& candidates, AdviceList& advice) {

@@ -55,6 +55,16 @@ uint32_t AllowedMtu(const Interface& interface);
 std::string TableReport(const Host& host);
 std::string JsonReport(const Host& host);
 
+struct Advice {
+  std::string kind = {};  // For programs; docs/fabric.md lists them.
+  std::string text = {};
+  std::string command = {};  // That fixes it, if one can.
+};
+
+// What would limit the provider `udp`. It is about the planes' interfaces, or while those are all
+// loopback, about the ones that could be planes.
+std::vector<Advice> Advise(const Host& host);
+
 }  // namespace metaroce::devices
 
 #endif  // METAROCE_TOOLS_DEVICES_HOST_H_

@@ -1,6 +1,5 @@
 
 #include "lib/command/json.h"
-#include "tools/devices/advice.h"
 #include "tools/devices/host.h"
 
 namespace metaroce::devices {

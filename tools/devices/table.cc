@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "base/text/table.h"
 #include "base/text/text.h"
-#include "tools/devices/advice.h"
 #include "tools/devices/host.h"
 
 namespace metaroce::devices {

@@ -88,9 +88,7 @@ class Prober {
   // Probes until each pair answers, so that address resolution counts as neither loss nor delay.
   void WarmUp() {
     const Time deadline = clock_.now() + plan_.timeout;
-    const auto reachable = [&] {
-      return std::all_of(pairs_.begin(), pairs_.end(), std::mem_fn(&PortPair::reachable));
-    };
+    const auto reachable = [&] { return std::ranges::all_of(pairs_, &PortPair::reachable); };
     for (uint32_t round = 0; !reachable() && clock_.now() < deadline; ++round) {
       for (const PortPair& pair : pairs_) {
         if (!pair.reachable) Send(pair, Purpose::kWarmUp, round % pair.paths.size(), round);
@@ -224,9 +222,7 @@ class Prober {
     }
     const auto has_room = [&] { return pair.streamed - pair.stream_echoed <= window * 3 / 4; };
     const size_t path =
-        std::max_element(pair.paths.begin(), pair.paths.end(),
-                         [](const Path& a, const Path& b) { return a.received < b.received; }) -
-        pair.paths.begin();
+        std::ranges::max_element(pair.paths, {}, &Path::received) - pair.paths.begin();
     const Duration half = std::max(kLeastHalfStream, 3 * pair.rtt());
     pair.stream_echoed = pair.streamed;
     Time start;

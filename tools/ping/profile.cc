@@ -57,12 +57,8 @@ Profile FarProfile(Duration rtt, const Side& server) {
 
 }  // namespace
 
-std::string ProfileFor(const Config& config, const Side& server) {
-  return ChooseProfile(config, OpenEndpoints(server));
-}
-
 TransportConfig SettingsFor(const Config& config, const Side& server) {
-  return WithProfile(config, ProfileFor(config, server), config.transport)
+  return WithProfile(config, ChooseProfile(config, OpenEndpoints(server)), config.transport)
       .value_or(config.transport);
 }
 
@@ -78,7 +74,7 @@ std::optional<Distance> JudgeDistance(const Survey& survey, const Config& config
 
   Distance distance = {.rtt_us = rtt_us,
                        .km = rtt_us / kRoundTripUsPerKm,
-                       .configured_profile = ProfileFor(config, survey.server),
+                       .configured_profile = ChooseProfile(config, OpenEndpoints(survey.server)),
                        .configured_suits = Suits(SettingsFor(config, survey.server), rtt)};
   if (!Suits(TransportConfig(), rtt)) distance.profile = FarProfile(rtt, survey.server);
   if (const uint64_t bytes = survey.server.receive_capacity_bytes; bytes != 0 && rtt_us > 0) {

@@ -29,8 +29,7 @@ inline constexpr const char* kFarProfile = "far";
 // Nothing if no plane answered.
 std::optional<Distance> JudgeDistance(const Survey& survey, const Config& config);
 
-// The name of the profile that `config` chooses for the server, and the settings that result.
-std::string ProfileFor(const Config& config, const Side& server);
+// The settings of `config`, under the profile that it chooses for the server.
 TransportConfig SettingsFor(const Config& config, const Side& server);
 
 }  // namespace metaroce::ping

@@ -56,12 +56,10 @@ class PingEnd final : public bench::End {
     return absl::OkStatus();
   }
 
-  absl::Status Run(Channel channel) override {
-    return server_ ? Serve(std::move(channel)) : Probe(std::move(channel));
-  }
+  absl::Status Run(Channel channel) override { return server_ ? Serve(channel) : Probe(channel); }
 
  private:
-  absl::Status Probe(Channel channel) {
+  absl::Status Probe(Channel& channel) {
     METAROCE_ASSIGN_OR_RETURN(const Side server, ExchangeSides(channel));
     Provider& provider = *ports_.provider;
     const TransportConfig settings = SettingsFor(config_, server);
@@ -89,7 +87,7 @@ class PingEnd final : public bench::End {
     return verdict;
   }
 
-  absl::Status Serve(Channel channel) {
+  absl::Status Serve(Channel& channel) {
     METAROCE_ASSIGN_OR_RETURN(const Side client, ExchangeSides(channel));
     Provider& provider = *ports_.provider;
     Responder responder(provider, ports_.side, client, SettingsFor(config_, client));

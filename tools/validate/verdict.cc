@@ -18,11 +18,9 @@ Links Select(Links links, Predicate wanted) {
 }
 
 // The upper quartile: among three hosts, one that is slow affects four links of the six.
-double HealthyRate(const Links& links) {
-  std::vector<double> rates(links.size());
-  std::transform(links.begin(), links.end(), rates.begin(), [](const auto& l) { return l.gbps; });
-  std::sort(rates.begin(), rates.end());
-  return rates.empty() ? 0 : rates[rates.size() * 3 / 4];
+double HealthyRate(Links links) {
+  std::ranges::sort(links, {}, &LinkFigure::gbps);
+  return links.empty() ? 0 : links[links.size() * 3 / 4].gbps;
 }
 
 std::string OnPlane(PlaneChoice plane) {
@@ -40,8 +38,7 @@ std::string NameLink(const Figures& figures, const LinkFigure& link) {
 
 // Describes the fastest of some slow links.
 std::string DescribeSlow(const Links& slow, const std::string& where, double least_gbps) {
-  const LinkFigure& best = *std::max_element(
-      slow.begin(), slow.end(), [](const auto& a, const auto& b) { return a.gbps < b.gbps; });
+  const LinkFigure& best = *std::ranges::max_element(slow, {}, &LinkFigure::gbps);
   if (!best.error.empty()) return absl::StrCat(" fails", where, ": ", best.error);
   return absl::StrFormat(" is slow%s: %.4g Gbit/s, where %.4g is the least", where, best.gbps,
                          least_gbps);

@@ -11,6 +11,12 @@ constexpr uint32_t kMagic = 0x4d52434d;  // "MRCM"
 constexpr uint8_t kVersion = 1;
 constexpr uint8_t kMtu8192 = IBV_MTU_4096 + 1;  // §10.5.
 
+// In their order on the wire.
+constexpr uint8_t Message::* kByteFields[] = {
+    &Message::mtu,         &Message::responder_resources, &Message::initiator_depth,
+    &Message::retry_count, &Message::rnr_retry_count,     &Message::ack_timeout,
+    &Message::tos};
+
 size_t Length(size_t backups, size_t private_bytes) {
   return Message::kFixedBytes + backups * Message::kBackupBytes + private_bytes;
 }
@@ -37,13 +43,7 @@ std::vector<std::byte> Encode(const Message& message) {
   out.PutBytes(message.gid);
   out.Put<uint64_t>(message.token);
   out.Put<uint16_t>(message.reason);
-  out.Put<uint8_t>(message.mtu);
-  out.Put<uint8_t>(message.responder_resources);
-  out.Put<uint8_t>(message.initiator_depth);
-  out.Put<uint8_t>(message.retry_count);
-  out.Put<uint8_t>(message.rnr_retry_count);
-  out.Put<uint8_t>(message.ack_timeout);
-  out.Put<uint8_t>(message.tos);
+  for (const auto field : kByteFields) out.Put<uint8_t>(message.*field);
   out.Put<uint8_t>(message.flow_control);
   out.Put<uint8_t>(message.srq);
   out.Put<uint8_t>(0);
@@ -79,13 +79,7 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
   in.GetBytes(message.gid);
   message.token = in.Get<uint64_t>();
   message.reason = in.Get<uint16_t>();
-  message.mtu = in.Get<uint8_t>();
-  message.responder_resources = in.Get<uint8_t>();
-  message.initiator_depth = in.Get<uint8_t>();
-  message.retry_count = in.Get<uint8_t>();
-  message.rnr_retry_count = in.Get<uint8_t>();
-  message.ack_timeout = in.Get<uint8_t>();
-  message.tos = in.Get<uint8_t>();
+  for (const auto field : kByteFields) message.*field = in.Get<uint8_t>();
   message.flow_control = in.Get<uint8_t>() != 0;
   message.srq = in.Get<uint8_t>() != 0;
   in.Skip(1);

@@ -3,6 +3,7 @@
 #include "lib/adapters/verbs/context.h"
 
 #include <chrono>
+#include "base/status.h"
 #include "lib/adapters/verbs/objects.h"
 #include "lib/adapters/verbs/queue_pair.h"
 #include "metaroce/settings.h"
@@ -32,16 +33,14 @@ absl::Status OpenCore(Context& context) {
   }
   // A QP's attributes say how long it waits, and these are their floors (§10.4). A NIC tells a QP
   // that only receives nothing of its peer.
-  absl::StatusOr<Config> config =
+  METAROCE_ASSIGN_OR_RETURN(
+      Config config,
       ConfigFromEnvironment({}, {.transport = {.timeout = std::chrono::seconds(4),
                                                .watch_peer = false,
-                                               .hrnr_timeout = std::chrono::seconds(1)}});
-  if (!config.ok()) return config.status();
-  config->progress = Progress::kAutomatic;
-  absl::StatusOr<Device> device = Device::Open(
-      *config, {.on_event = [&context](const AsyncEvent& event) { context.events.Handle(event); }});
-  if (!device.ok()) return device.status();
-  context.core = *std::move(device);
+                                               .hrnr_timeout = std::chrono::seconds(1)}}));
+  config.progress = Progress::kAutomatic;
+  const auto on_event = [&context](const AsyncEvent& event) { context.events.Handle(event); };
+  METAROCE_ASSIGN_OR_RETURN(context.core, Device::Open(config, {.on_event = on_event}));
   context.context.num_comp_vectors = static_cast<int>(context.core->max_shards());
   context.events.SetPlanes(context.core->plane_states());
   return absl::OkStatus();

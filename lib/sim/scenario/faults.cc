@@ -63,7 +63,7 @@ absl::Status FaultInjector::Drain(const SimLinks& links, bool begins) {
 }
 
 void FaultInjector::Record(Duration now) {
-  const size_t leaves = (scenario_.hosts - 1) / scenario_.fabric.hosts_per_leaf + 1;
+  const size_t leaves = scenario_.leaves();
   Capacity capacity = {now, std::vector<PlaneRates>(scenario_.hosts),
                        std::vector<PlaneRates>(leaves)};
   for (size_t plane = 0; plane < scenario_.fabric.planes; ++plane) {

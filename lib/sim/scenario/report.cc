@@ -35,14 +35,10 @@ std::string Cell(const Trial& trial, const Figure& figure) {
   return cell;
 }
 
-bool IsVerified(const Trial& trial) {
-  return std::all_of(trial.runs.begin(), trial.runs.end(),
-                     [](const Result& run) { return run.verified(); });
-}
+bool IsVerified(const Trial& trial) { return std::ranges::all_of(trial.runs, &Result::verified); }
 
 bool IsMemoryLimited(const Trial& trial) {
-  return std::any_of(trial.runs.begin(), trial.runs.end(),
-                     [](const Result& run) { return run.memory_limited; });
+  return std::ranges::any_of(trial.runs, &Result::memory_limited);
 }
 
 }  // namespace

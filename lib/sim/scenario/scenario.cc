@@ -69,10 +69,6 @@ struct IndexList {
   }
 };
 
-size_t LeavesOf(const Scenario& scenario) {
-  return (scenario.hosts - 1) / scenario.fabric.hosts_per_leaf + 1;
-}
-
 absl::Status ReadFabric(const Node* table, Scenario& scenario) {
   SimOptions& fabric = scenario.fabric;
   fabric = {.planes = 8,
@@ -112,7 +108,7 @@ absl::Status ReadDistance(const Node& table, Scenario& scenario) {
   TableReader reader(table, "[[distance]]");
   std::vector<size_t> indices;
   const bool hosts = reader.Read("hosts", IndexList{scenario.hosts}, indices);
-  const bool leaves = reader.Read("leaves", IndexList{LeavesOf(scenario)}, indices);
+  const bool leaves = reader.Read("leaves", IndexList{scenario.leaves()}, indices);
   double km = 0;
   const bool has_km = reader.Read("km", Real{0, 100'000}, km);
   Duration delay(static_cast<Duration::rep>(km * kNanosecondsPerKm));
@@ -122,7 +118,7 @@ absl::Status ReadDistance(const Node& table, Scenario& scenario) {
   METAROCE_RETURN_IF_ERROR(reader.Finish());
   std::vector<Duration>& distances =
       hosts ? scenario.fabric.host_distances : scenario.fabric.leaf_distances;
-  distances.resize(hosts ? scenario.hosts : LeavesOf(scenario));
+  distances.resize(hosts ? scenario.hosts : scenario.leaves());
   for (const size_t index : indices) distances[index] = delay;
   return absl::OkStatus();
 }
@@ -238,7 +234,7 @@ absl::Status ReadFault(const Node& table, Scenario& scenario) {
     reader.Require(links.plane.has_value(), "", "a drain needs a plane");
   } else {
     reader.Read("tier", Choice{{"both", "host", "spine"}}, links.tier);
-    reader.Read("leaf", Count{0, LeavesOf(scenario) - 1}, links.leaf);
+    reader.Read("leaf", Count{0, scenario.leaves() - 1}, links.leaf);
     reader.Read("spine", Count{0, scenario.fabric.spines - 1}, links.spine);
     reader.Require(!links.host || !(links.leaf || links.spine || links.tier == SimTier::kSpine),
                    "host", "a host's links go with no leaf, no spine and no tier but \"host\"");

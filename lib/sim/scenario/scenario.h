@@ -65,6 +65,8 @@ struct Scenario {
   Duration limit = std::chrono::seconds(5);
   Duration sample = std::chrono::microseconds(20);
   uint64_t memory = uint64_t{3} << 30;  // For messages on their way.
+
+  size_t leaves() const { return (hosts - 1) / fabric.hosts_per_leaf + 1; }
 };
 
 // Each override is "KEY=VALUE", where the key is a path such as "fabric.planes" or "traffic.size",

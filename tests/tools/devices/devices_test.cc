@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "command.h"
-#include "tools/devices/advice.h"
 #include "tools/devices/host.h"
 
 namespace metaroce::devices {
