@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <array>
 #include "absl/functional/function_ref.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
@@ -67,6 +68,24 @@ class EchoPort {
   uint16_t flow_count_;
   wire::Framing framing_;
   std::vector<std::byte> payload_;
+};
+
+// The server's part: it sends each probe back, and counts in `ours` those that measure loss.
+class Responder {
+ public:
+  // The provider and the sides must outlive it.
+  Responder(Provider& provider, Side& ours, const Side& theirs, const TransportConfig& config)
+      : port_(provider, Role::kServer, ours, theirs, config), ours_(ours) {}
+
+  // Answers one burst. Returns how many probes it had.
+  size_t Step(Time now);
+
+ private:
+  void Count(const Probe& probe);
+
+  EchoPort port_;
+  Side& ours_;
+  std::array<std::array<std::vector<bool>, kMaxPlanes>, kMaxPlanes> counted_;
 };
 
 }  // namespace metaroce::ping

@@ -1,4 +1,4 @@
-#include "tools/ping/profile.h"
+#include "tools/ping/diagnosis.h"
 
 #include <algorithm>
 #include <chrono>

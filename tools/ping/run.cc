@@ -11,9 +11,9 @@
 #include "base/status.h"
 #include "base/text/text.h"
 #include "metaroce/channel.h"
+#include "tools/ping/echo_port.h"
 #include "tools/ping/ports.h"
 #include "tools/ping/prober.h"
-#include "tools/ping/responder.h"
 
 namespace metaroce::ping {
 namespace {

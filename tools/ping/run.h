@@ -15,7 +15,6 @@
 #include "metaroce/config.h"
 #include "tools/ping/diagnosis.h"
 #include "tools/ping/measurement.h"
-#include "tools/ping/profile.h"
 
 namespace metaroce::ping {
 

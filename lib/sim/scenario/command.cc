@@ -11,7 +11,6 @@
 #include "base/text/text.h"
 #include "lib/command/commands.h"
 #include "lib/command/console.h"
-#include "lib/sim/scenario/plot.h"
 #include "lib/sim/scenario/report.h"
 #include "metaroce/scenario.h"
 #include "metaroce/settings.h"

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include "lib/sim/scenario/metrics.h"
 
 namespace metaroce::scenario {
 namespace {
@@ -102,8 +103,6 @@ PlaneRates FairShares(const FluidNetwork& network, const Capacity& capacity,
   return gbps;
 }
 
-double Rate(double bits, double ns) { return ns > 0 ? bits / ns : 0; }
-
 }  // namespace
 
 Ideal::Ideal(const FluidNetwork& network, const std::vector<StreamPlan>& streams,
@@ -143,11 +142,11 @@ Ideal::Ideal(const FluidNetwork& network, const std::vector<StreamPlan>& streams
   double bits = 0;
   double start = now;
   for (const Fluid& fluid : fluids) {
-    stream_gbps_.push_back(Rate(fluid.bits, fluid.end_ns - Ns(fluid.plan->start)));
+    stream_gbps_.push_back(Fraction(fluid.bits, fluid.end_ns - Ns(fluid.plan->start)));
     bits += fluid.bits;
     start = std::min(start, Ns(fluid.plan->start));
   }
-  total_gbps_ = Rate(bits, now - start);
+  total_gbps_ = Fraction(bits, now - start);
 }
 
 PlaneRates Ideal::PlaneGbps(Duration from, Duration to) const {

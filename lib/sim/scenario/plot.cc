@@ -1,4 +1,3 @@
-#include "lib/sim/scenario/plot.h"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -13,9 +13,8 @@
 #include "metaroce/settings.h"
 #include "metaroce/sim.h"
 #include "tools/ping/diagnosis.h"
+#include "tools/ping/echo_port.h"
 #include "tools/ping/prober.h"
-#include "tools/ping/profile.h"
-#include "tools/ping/responder.h"
 #include "tools/ping/run.h"
 
 namespace metaroce::ping {
