@@ -1,7 +1,6 @@
 #include "cc/congestion_control.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace metaroce::cc {

@@ -1,10 +1,8 @@
 #include "base/text/text.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <numeric>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"

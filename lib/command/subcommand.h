@@ -5,7 +5,6 @@
 #define METAROCE_LIB_COMMAND_SUBCOMMAND_H_
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>

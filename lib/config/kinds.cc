@@ -1,6 +1,5 @@
 #include "lib/config/kinds.h"
 
-#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -11,13 +10,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "base/text/text.h"
-#include "base/text/units.h"
 #include "metaroce/address.h"
 
 namespace metaroce::kinds {

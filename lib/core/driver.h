@@ -2,12 +2,10 @@
 #define METAROCE_LIB_CORE_DRIVER_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
-#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "lib/core/device_lock.h"

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <deque>
-#include <functional>
 #include <optional>
 
 #include "absl/functional/function_ref.h"

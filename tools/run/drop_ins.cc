@@ -4,12 +4,8 @@
 
 #include <array>
 #include <cstdlib>
-#include <cstring>
-#include <memory>
-#include <string>
 #include <string_view>
 #include <system_error>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"

@@ -1,6 +1,5 @@
 #include "tools/stat/processes.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <set>

@@ -14,7 +14,6 @@
 #include "lib/command/console.h"
 #include "providers/module/loader.h"
 #include "tools/validate/collectives.h"
-#include "tools/validate/ranks.h"
 
 namespace metaroce::validate {
 namespace {

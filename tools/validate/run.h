@@ -3,7 +3,6 @@
 #ifndef METAROCE_TOOLS_VALIDATE_RUN_H_
 #define METAROCE_TOOLS_VALIDATE_RUN_H_
 
-#include <cstdint>
 #include <string>
 #include <vector>
 

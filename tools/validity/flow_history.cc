@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "tools/validity/tag_history.h"
 
 namespace metaroce::validity {
 namespace {

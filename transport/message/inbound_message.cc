@@ -1,7 +1,5 @@
 #include "transport/message/inbound_message.h"
 
-#include <algorithm>
-
 #include "transport/wire/opcodes.h"
 
 namespace metaroce::transport {

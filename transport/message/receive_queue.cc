@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "base/status.h"
 
 namespace metaroce::transport {
 

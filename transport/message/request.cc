@@ -1,7 +1,6 @@
 #include "transport/message/request.h"
 
 #include "absl/strings/str_format.h"
-#include "base/status.h"
 #include "transport/message/parts.h"
 
 namespace metaroce::transport {

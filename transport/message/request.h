@@ -1,7 +1,6 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_REQUEST_H_
 #define METAROCE_TRANSPORT_MESSAGE_REQUEST_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>

@@ -1,6 +1,5 @@
 #include "transport/message/responder.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_format.h"

@@ -1,7 +1,5 @@
 #include "transport/message/send_queue.h"
 
-#include <algorithm>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_format.h"

@@ -10,7 +10,6 @@
 #include "absl/strings/str_format.h"
 #include "base/optional_mutex.h"
 #include "base/ring.h"
-#include "base/status.h"
 #include "metaroce/request.h"
 #include "transport/message/posted_buffers.h"
 #include "transport/message/unpolled_slots.h"

@@ -1,7 +1,6 @@
 #include "transport/message/tag_set.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace metaroce::transport {
 

@@ -1,7 +1,6 @@
 #ifndef METAROCE_TRANSPORT_PATH_PORT_PAIRS_H_
 #define METAROCE_TRANSPORT_PATH_PORT_PAIRS_H_
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>

@@ -1,7 +1,6 @@
 #include "transport/qp/discovery.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_format.h"

@@ -1,6 +1,5 @@
 #include "transport/qp/recovery.h"
 
-#include <algorithm>
 #include <bit>
 #include <chrono>
 

@@ -5,7 +5,6 @@
 #include <optional>
 #include <utility>
 
-#include "base/bitset256.h"
 #include "transport/path/paths.h"
 #include "transport/path/port_pairs.h"
 #include "transport/qp/connection_context.h"

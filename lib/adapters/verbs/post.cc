@@ -2,8 +2,6 @@
 
 #include <endian.h>
 
-#include <array>
-
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
 #include "lib/adapters/verbs/queue_pair.h"

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/address_range.h"
 #include "base/unique_fd.h"
-#include "lib/core/memory/range_counts.h"
 
 namespace metaroce::internal {
 

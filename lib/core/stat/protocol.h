@@ -11,7 +11,6 @@
 #define METAROCE_LIB_CORE_STAT_PROTOCOL_H_
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <optional>
 

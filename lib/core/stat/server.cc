@@ -13,8 +13,6 @@
 #include <exception>
 #include <optional>
 #include <span>
-#include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 

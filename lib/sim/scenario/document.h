@@ -4,7 +4,6 @@
 #ifndef METAROCE_LIB_SIM_SCENARIO_DOCUMENT_H_
 #define METAROCE_LIB_SIM_SCENARIO_DOCUMENT_H_
 
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>

@@ -1,7 +1,6 @@
 #ifndef METAROCE_LIB_SIM_SCENARIO_FAULTS_H_
 #define METAROCE_LIB_SIM_SCENARIO_FAULTS_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -3,7 +3,6 @@
 #ifndef METAROCE_LIB_SIM_SCENARIO_FIGURES_H_
 #define METAROCE_LIB_SIM_SCENARIO_FIGURES_H_
 
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
