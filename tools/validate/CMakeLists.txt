@@ -1,6 +1,6 @@
 metaroce_layer(validate
   SOURCES links.cc ranks.cc run.cc
-  TEXT command.cc json_report.cc launcher.cc options.cc table.cc verdict.cc
+  TEXT command.cc findings.cc json_report.cc launcher.cc options.cc table.cc
   USES metaroce metaroce_command
   PRIVATE metaroce_base metaroce_module absl::str_format)
 

@@ -10,9 +10,9 @@
 #include "absl/status/statusor.h"
 #include "metaroce/device.h"
 #include "tools/validate/figures.h"
+#include "tools/validate/findings.h"
 #include "tools/validate/options.h"
 #include "tools/validate/ranks.h"
-#include "tools/validate/verdict.h"
 
 namespace metaroce::validate {
 

@@ -1,5 +1,5 @@
 metaroce_test(validate_test
-  SOURCES command_test.cc launcher_test.cc verdict_test.cc
+  SOURCES command_test.cc findings_test.cc launcher_test.cc
   USES metaroce_validate metaroce_test_command)
 
 add_test(NAME Fabric.validate

@@ -1,4 +1,4 @@
-#include "tools/validate/verdict.h"
+#include "tools/validate/findings.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,7 +1,7 @@
 // Judges figures against thresholds, and blames as few parts of the cluster as explain them.
 
-#ifndef METAROCE_TOOLS_VALIDATE_VERDICT_H_
-#define METAROCE_TOOLS_VALIDATE_VERDICT_H_
+#ifndef METAROCE_TOOLS_VALIDATE_FINDINGS_H_
+#define METAROCE_TOOLS_VALIDATE_FINDINGS_H_
 
 #include <string>
 #include <vector>
@@ -25,4 +25,4 @@ std::vector<Finding> Judge(const Figures& figures, const Thresholds& thresholds)
 
 }  // namespace metaroce::validate
 
-#endif  // METAROCE_TOOLS_VALIDATE_VERDICT_H_
+#endif  // METAROCE_TOOLS_VALIDATE_FINDINGS_H_

@@ -1,4 +1,4 @@
-#include "tools/validate/verdict.h"
+#include "tools/validate/findings.h"
 
 #include <algorithm>
 #include <map>
