@@ -42,7 +42,7 @@ class LossSorter {
   // Factors applied in each round.
   static constexpr double kPeakDecay = 0.96;
   static constexpr double kFading = 0.95;
-  // Allowances for error, since both rates are estimated from few losses.
+  // Margins for error, since both rates are estimated from few losses.
   static constexpr double kMargin = 1.5;
   static constexpr double kNoise = 0.002;
 

@@ -33,7 +33,7 @@ class Deadline {
  public:
   explicit Deadline(Duration timeout) : timeout_(std::max(timeout, Duration::zero())) {}
 
-  // For people: "within 30s".
+  // For error messages: "within 30s".
   std::string Describe() const;
 
   // Subtracting, where a point in time would need adding, keeps Duration::max() from overflowing.

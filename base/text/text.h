@@ -1,4 +1,4 @@
-// Words as people type them, and as error messages show them.
+// Parsing of names and lists that users type, and quoting them in error messages.
 
 #ifndef METAROCE_BASE_TEXT_TEXT_H_
 #define METAROCE_BASE_TEXT_TEXT_H_

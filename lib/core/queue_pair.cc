@@ -63,7 +63,7 @@ std::string QueuePair::profile() const {
   return state().qp->named_profile.value_or(state().qp->choices.matched_profile);
 }
 
-// Worked out on demand, so that no QP holds a further copy. Each change has seen it succeed.
+// Computed on demand, to save memory in each QP. It cannot fail, since each change checked it.
 TransportConfig QueuePair::config() const {
   if (!state().device->usable()) return {};
   const internal::QueuePairState& qp = *state().qp;

@@ -13,7 +13,7 @@
 
 namespace metaroce::internal {
 
-// A descriptor that a program can sleep on. It costs nothing until someone asks for it.
+// An eventfd that a program can poll. Until Open() there is none, and SetReadable() does nothing.
 class ReadyFd {
  public:
   absl::StatusOr<int> Open() {

@@ -15,7 +15,7 @@ absl::Status Post(internal::TagState& tag, const transport::WorkRequest& request
   const std::lock_guard hold(tag.shard.lock());
   absl::Status status =
       tag.Change([&](Connection& connection) { return connection.Post(tag.number, request); });
-  // After an error the promised next post may never come.
+  // After an error the next post, which `more` announced, may never come.
   const bool wait = status.ok() && (request.options.more || tag.connection().ShouldGather());
   tag.shard.FinishCall(!wait);
   return status;

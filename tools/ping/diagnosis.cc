@@ -179,7 +179,7 @@ std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
   return findings;
 }
 
-absl::Status Verdict(const std::vector<Finding>& findings) {
+absl::Status StatusOf(const std::vector<Finding>& findings) {
   constexpr size_t kMostNamed = 16;
   if (findings.empty()) return absl::OkStatus();
   const size_t named = std::min(findings.size(), kMostNamed);

@@ -44,7 +44,7 @@ struct Finding {
 std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan);
 
 // OK if there is none, and otherwise their headlines.
-absl::Status Verdict(const std::vector<Finding>& findings);
+absl::Status StatusOf(const std::vector<Finding>& findings);
 
 // "35.2 us" or "12.4 ms".
 std::string Microseconds(double us);

@@ -22,7 +22,7 @@ namespace {
 constexpr std::string_view kSideWord = "ping1 side ";
 constexpr std::string_view kFailureWord = "ping1 failure ";
 constexpr std::string_view kTallyWord = "ping1 tally ";
-constexpr std::string_view kVerdictWord = "ping1 verdict ";
+constexpr std::string_view kResultWord = "ping1 verdict ";
 
 constexpr size_t kMostTextBytes = 1000;
 constexpr std::chrono::seconds kConnectLimit(10);
@@ -82,9 +82,9 @@ class PingEnd final : public bench::End {
       return absl::UnavailableError(absl::StrCat(
           "lost the server, so the planes may not be to blame: ", tally.status().message()));
     }
-    absl::Status verdict = Verdict(outcome_.findings);
-    Tell(channel, kVerdictWord, std::string(verdict.message()));
-    return verdict;
+    absl::Status result = StatusOf(outcome_.findings);
+    Tell(channel, kResultWord, std::string(result.message()));
+    return result;
   }
 
   absl::Status Serve(Channel& channel) {
@@ -103,7 +103,7 @@ class PingEnd final : public bench::End {
       const absl::StatusOr<std::string> message = channel.Receive(Duration::zero());
       if (absl::IsDeadlineExceeded(message.status())) continue;
       METAROCE_RETURN_IF_ERROR(message.status());
-      if (*message != kTallyWord) return TakeVerdict(*message);
+      if (*message != kTallyWord) return TakeResult(*message);
       UpdateLinks(provider, ports_.side);
       Tell(channel, kSideWord, Encode(ports_.side));
     }
@@ -144,9 +144,9 @@ class PingEnd final : public bench::End {
         absl::StrCat("from ", outcome_.peer, ": ", side.status().message()));
   }
 
-  absl::Status TakeVerdict(const std::string& message) const {
-    if (!message.starts_with(kVerdictWord)) return UnexpectedMessage();
-    const std::string text = BodyOf(message, kVerdictWord);
+  absl::Status TakeResult(const std::string& message) const {
+    if (!message.starts_with(kResultWord)) return UnexpectedMessage();
+    const std::string text = BodyOf(message, kResultWord);
     return text.empty() ? absl::OkStatus() : absl::UnavailableError(text);
   }
 

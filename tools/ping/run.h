@@ -1,7 +1,7 @@
 // `metaroce ping`, without its flags.
 //
 // The ends talk over a Channel. Each sends its Side, and the client measures. It then asks for the
-// server's Side again, for what was heard there, and tells its verdict.
+// server's Side again, for what was heard there, and tells it the result.
 
 #ifndef METAROCE_TOOLS_PING_RUN_H_
 #define METAROCE_TOOLS_PING_RUN_H_
@@ -26,12 +26,12 @@ struct Options {
 
 struct Outcome {
   std::string peer = {};
-  // Why the run broke off, or else the verdict.
+  // Why the run broke off, or else the faults that were found.
   absl::Status status = {};
 
   // The rest is a client's, once it has measured.
   std::optional<Survey> survey = {};
-  // For people, by port.
+  // As text, by port.
   std::vector<std::string> client_addresses = {};
   std::vector<std::string> server_addresses = {};
   std::vector<Finding> findings = {};

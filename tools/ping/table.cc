@@ -78,11 +78,11 @@ std::string TableReport(const Outcome& outcome) {
     parts.push_back(FormatTable(rows));
   }
   if (outcome.distance) parts.push_back(DistanceText(*outcome.distance));
-  std::string verdict = outcome.status.ok() ? "Every plane is well.\n" : "";
+  std::string result = outcome.status.ok() ? "Every plane is healthy.\n" : "";
   for (const Finding& finding : outcome.findings) {
-    absl::StrAppend(&verdict, "- ", finding.headline, ": ", Printable(finding.detail), ".\n");
+    absl::StrAppend(&result, "- ", finding.headline, ": ", Printable(finding.detail), ".\n");
   }
-  if (!verdict.empty()) parts.push_back(verdict);
+  if (!result.empty()) parts.push_back(result);
   return absl::StrJoin(parts, "\n");
 }
 

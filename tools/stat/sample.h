@@ -32,7 +32,7 @@ struct TableOptions {
   bool planes_of_qps = false;
 };
 
-// For people: each device's planes and QPs, and what is waiting for what.
+// As text: each device's planes and QPs, and what is waiting for what.
 std::string Tables(const Json& devices, const TableOptions& options);
 
 // In the text exposition format, version 0.0.4.

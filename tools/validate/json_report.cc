@@ -35,7 +35,7 @@ Json FindingJson(const Finding& finding) {
 
 std::string JsonReport(const Options& options, const Outcome& outcome) {
   const Figures& figures = outcome.figures;
-  Json report = {{"pass", outcome.Verdict().ok()},
+  Json report = {{"pass", outcome.FinalStatus().ok()},
                  {"findings", JsonList(outcome.findings, FindingJson)},
                  {"flags", SharedFlags(options)},
                  {"hosts", JsonList(figures.hosts, HostJson)},

@@ -149,7 +149,7 @@ class Validation {
 
 }  // namespace
 
-absl::Status Outcome::Verdict() const {
+absl::Status Outcome::FinalStatus() const {
   if (!status.ok() || findings.empty()) return status;
   const size_t more = findings.size() - 1;
   return absl::FailedPreconditionError(
@@ -163,8 +163,8 @@ int Run(const Options& options) {
   if (!outcome.status.ok()) ranks.Abort(outcome.status);
   outcome.findings = Judge(outcome.figures, options.thresholds);
   if (ranks.rank() == 0)
-    cli::Print(options.json ? JsonReport(options, outcome) : VerdictText(outcome));
-  const int exit_status = cli::Finish(outcome.Verdict());
+    cli::Print(options.json ? JsonReport(options, outcome) : FindingsText(outcome));
+  const int exit_status = cli::Finish(outcome.FinalStatus());
   ranks.Leave();
   return exit_status;
 }

@@ -23,7 +23,7 @@ struct Outcome {
   std::vector<Finding> findings = {};
 
   // OK for a pass.
-  absl::Status Verdict() const;
+  absl::Status FinalStatus() const;
 };
 
 // Rank 0 prints the results. Returns the exit status, but not before rank 0 has printed or is lost.
@@ -36,7 +36,7 @@ std::string LinkHeader();
 std::string LinkRows(const std::vector<LinkFigure>& links);
 std::string CollectiveHeader(Collective collective, bool tcp);
 std::string CollectiveRow(const CollectiveFigure& figure);
-std::string VerdictText(const Outcome& outcome);
+std::string FindingsText(const Outcome& outcome);
 
 std::string JsonReport(const Options& options, const Outcome& outcome);
 

@@ -66,10 +66,10 @@ std::string CollectiveRow(const CollectiveFigure& figure) {
                          Fixed(figure.bus_gbytes_per_s(), 3), absl::StrCat(figure.wrong)});
 }
 
-std::string VerdictText(const Outcome& outcome) {
+std::string FindingsText(const Outcome& outcome) {
   std::string text = "#\n";
   for (const Finding& finding : outcome.findings) absl::StrAppend(&text, "# ", finding.text, "\n");
-  return text + (outcome.Verdict().ok() ? "# PASS\n" : "# FAIL\n");
+  return text + (outcome.FinalStatus().ok() ? "# PASS\n" : "# FAIL\n");
 }
 
 }  // namespace metaroce::validate

@@ -9,7 +9,7 @@
 
 namespace metaroce::transport {
 
-// Why a request or a queue failed: a status for programs to test, and a message for people.
+// Why a request or a queue failed: a status for programs to test, and a readable message.
 struct Failure {
   Failure(CompletionStatus kind, std::string_view text);
 

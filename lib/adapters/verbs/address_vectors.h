@@ -12,13 +12,14 @@
 
 namespace metaroce::verbs {
 
-// The GID pairs of a QP, which each IBV_QP_AV adds to (§10.8.1): a list, or two pools.
+// The GID pairs of a QP, which each IBV_QP_AV adds to (§10.8.1): either a list of pairs, or a pool
+// of source GIDs and a pool of destination GIDs.
 class AddressVectors {
  public:
   // Returns 0, or an errno value having changed nothing.
   int Add(const ibv_ah_attr& attr, size_t planes);
 
-  // The list, or the product of the pools.
+  // The listed pairs, or each source of one pool with each destination of the other.
   std::vector<Contact::Path> Paths() const;
 
  private:

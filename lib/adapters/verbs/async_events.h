@@ -19,15 +19,15 @@ class AsyncEvents {
  public:
   EventQueue& queue() { return queue_; }
 
-  // Environment::on_event.
+  // The core calls this as its Environment::on_event.
   void Handle(const AsyncEvent& event);
 
-  // The port is up while any plane is. An event that came before this call is the newer news.
+  // The port is up while any plane is. A plane that has had an event keeps that state.
   void SetPlanes(std::span<const PlaneState> planes);
 
   void Watch(Qp& qp);
   void Unwatch(const Qp& qp);
-  // By the number that the program knows. Null if there is none.
+  // By its verbs QP number, which includes the tag. Null if there is none.
   Qp* Find(uint32_t qp_num);
   // The program has put `qp` in error.
   void OnAborted(Qp& qp);

@@ -44,7 +44,7 @@ class Batch {
   const HomeProcess home_;
   std::mutex open_;
   int error_ = 0;
-  // Until Post(), these do not point into one another, since they may still move.
+  // Until Post(), requests hold no pointers into the other two vectors, which may reallocate.
   std::vector<ibv_send_wr> requests_;
   std::vector<ibv_sge> sges_;
   std::vector<std::byte> inline_bytes_;

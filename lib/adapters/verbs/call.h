@@ -1,4 +1,4 @@
-// What surrounds each call from the program.
+// What every verbs call does: it blocks cancellation, catches exceptions and logs why it fails.
 
 #ifndef METAROCE_LIB_ADAPTERS_VERBS_CALL_H_
 #define METAROCE_LIB_ADAPTERS_VERBS_CALL_H_
@@ -21,8 +21,8 @@ void StartLog();
 
 int ErrnoOf(const absl::Status& status);
 
-// While one exists its thread cannot be cancelled, since the core makes system calls under its
-// lock.
+// Marks a verbs call in progress. The thread cannot be cancelled meanwhile, since the core makes
+// system calls while it holds a shard's lock.
 class Call {
  public:
   explicit Call(const char* name);
@@ -30,7 +30,7 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call();
 
-  // Whether this thread is in one, as a signal handler may find it.
+  // Whether this thread is in a call. If so, a new call comes from a signal handler.
   static bool InProgress();
 
  private:

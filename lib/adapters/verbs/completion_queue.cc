@@ -106,7 +106,7 @@ int RequestNotification(ibv_cq* cq, int solicited_only) {
   });
 }
 
-// ---- The extended way to poll
+// ---- Polling with ibv_start_poll()
 
 int NextPoll(ibv_cq_ex* cq) {
   Cq& self = *static_cast<Cq*>(cq);
@@ -146,15 +146,15 @@ void InstallPolling(Cq& self) {
   self.read_dlid_path_bits = [](ibv_cq_ex* cq) { return Current(cq).dlid_path_bits; };
 }
 
-// ---- Making
+// ---- Creation
 
 int CheckSize(uint32_t entries) {
   if (entries >= 1 && entries <= kMaxCqEntries) return 0;
   return Refuse(EINVAL, "cqe must be from 1 to %u", kMaxCqEntries);
 }
 
-// NICs round up like this, and a program that relies on the slack would not know it. Asking for 1,
-// `ib_send_lat -e` needs 2 as soon as a reply overtakes an ack.
+// NICs round the size up like this, and programs rely on it unknowingly. For example,
+// `ib_send_lat -e` asks for 1 entry, and needs 2 as soon as a reply overtakes an ack.
 uint32_t CapacityFor(uint32_t entries) { return std::bit_ceil(std::max(entries, 2U) + 1) - 1; }
 
 int CheckAttributes(const Context& context, const ibv_cq_init_attr_ex& attr) {

@@ -31,8 +31,8 @@ absl::Status OpenCore(Context& context) {
   if (context.events.queue().fd() < 0) {
     return absl::ResourceExhaustedError("there is no descriptor left for its events");
   }
-  // A QP's attributes say how long it waits, and these are their floors (§10.4). A NIC tells a QP
-  // that only receives nothing of its peer.
+  // A QP's attributes set its timeouts, and these are the minimums (§10.4). `watch_peer` is off
+  // because on a NIC a QP that only receives never learns that its peer has gone.
   METAROCE_ASSIGN_OR_RETURN(
       Config config,
       ConfigFromEnvironment({}, {.transport = {.timeout = std::chrono::seconds(4),

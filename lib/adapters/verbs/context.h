@@ -1,4 +1,4 @@
-// An open device, and the ways into it.
+// An open device, and the wrappers of its calls. "The core" is the C++ API of include/metaroce.
 //
 // Each object that the program holds is the base of one of ours. Locks are taken in this order: a
 // context's `control`, a QP's or CQ's own, the core's, and those of AsyncEvents and EventQueue.
@@ -33,7 +33,7 @@ struct Pd;
 struct Qp;
 struct Srq;
 
-// A context's objects of one kind. Those that the program leaves go with the context.
+// A context's objects of one kind. Any that the program leaks are freed with the context.
 template <typename Object>
 class Owned {
  public:
@@ -82,13 +82,13 @@ inline Context& ContextOf(ibv_context* context) {
   return *static_cast<Context*>(verbs_get_ctx(context));
 }
 
-// Each fills in the entries through which the inline functions of verbs.h reach its part.
+// Each fills in some of the function pointers that the inline functions of verbs.h call.
 void InstallQueries(Context& context);
 void InstallCompletionQueues(Context& context);
 void InstallQueuePairs(Context& context);
 void InstallPosting(Context& context);
 
-// The most that a peer may have outstanding.
+// The most reads and atomics that a peer may have outstanding on a QP.
 uint32_t MaxIncomingReads(const Context& context);
 
 // In the next four, `body` returns 0 or an errno value, which also goes into errno.
@@ -113,7 +113,7 @@ int ControlCall(const char* name, const Context& context, Body body) {
   });
 }
 
-// `body` gets the lock, and a place for the result.
+// `body` runs under `control`, and stores the new object in its argument.
 template <typename Object, typename Body>
 Object* CreateCall(const char* name, Context& context, Body body) {
   Object* object = nullptr;
@@ -124,17 +124,17 @@ Object* CreateCall(const char* name, Context& context, Body body) {
   return error == 0 ? object : nullptr;
 }
 
-// A forked child may tidy up what it inherited, to no effect. So may static destructors, when a
-// signal handler has called exit() during another call.
+// It succeeds and does nothing in a forked child, and in the static destructors that run when a
+// signal handler calls exit() during another call.
 template <typename Body>
 int DestroyCall(const char* name, const Context& context, Body body) {
   return context.home.inherited() || Call::InProgress() ? 0 : ControlCall(name, context, body);
 }
 
-// The two blocking calls. It is a cancellation point.
+// The wait of ibv_get_cq_event() and ibv_get_async_event(). It is a cancellation point.
 int AwaitEvent(const char* name, Context& context, EventQueue& queue, EventQueue::Event& event);
 
-// What a context says of itself when it opens and closes: in the log, and in METAROCE_REPORT.
+// These write the planes, and on closing the counters, to the log and to METAROCE_REPORT.
 void ReportOpen(Context& context);
 // Only the first call for a context does anything.
 void ReportClose(Context& context);

@@ -44,7 +44,8 @@ void EventQueue::Forget(const void* object) {
   std::unique_lock hold(mutex_);
   if (!unacknowledged_.contains(object)) return;
   size_t dropped = std::erase_if(events_, [&](const Event& each) { return each.object == object; });
-  // A reader may have taken a token already, and O_NONBLOCK is the program's to set.
+  // A reader may have taken a token already, so this must not block. But O_NONBLOCK is the
+  // program's to set, hence RWF_NOWAIT.
   eventfd_t token = 0;
   const iovec into = {&token, sizeof(token)};
   while (dropped > 0 && preadv2(fd_.get(), &into, 1, -1, RWF_NOWAIT) > 0) --dropped;

@@ -38,7 +38,7 @@ class EventQueue {
   void Forget(const void* object);
 
  private:
-  // A semaphore. Its count and the readers that have just taken one cover all of `events_`.
+  // An eventfd semaphore. Each event has a token in it, or a reader that has just taken the token.
   UniqueFd fd_;
   std::mutex mutex_;
   std::condition_variable acknowledged_;

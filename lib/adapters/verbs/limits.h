@@ -15,7 +15,7 @@ inline constexpr uint32_t kMaxPds = 1U << 16;
 inline constexpr uint32_t kMaxMrs = 1U << 18;
 inline constexpr uint32_t kMaxCqs = 1U << 16;
 inline constexpr uint32_t kMaxSrqs = 1U << 16;
-// Tags count too. The rest of the core's numbers are for destroyed QPs that still answer.
+// Tags count too. The core's other QP numbers are kept for destroyed QPs that still linger.
 inline constexpr uint32_t kMaxQps = 1U << 14;
 
 inline constexpr uint32_t kMaxCqEntries = (1U << 22) - 1;

@@ -14,8 +14,8 @@ namespace metaroce::verbs {
 // The remote rights among verbs access flags.
 Access RemoteAccessOf(unsigned int flags);
 
-// The regions that are not addressed by their pointers. Verbs names local bytes by iova too, and
-// the core does not.
+// The regions whose iova differs from their virtual address. A verbs SGE holds an iova, and the
+// core needs a pointer.
 class IovaTable {
  public:
   void Add(uint32_t key, uintptr_t pointer_minus_iova);

@@ -15,7 +15,7 @@ using std::chrono::microseconds;
 
 constexpr uint8_t kMaxRetries = 7;
 constexpr uint8_t kMaxTimerCode = 31;
-// §10.3 allows it, and a program may leave bits above these that a NIC would ignore.
+// A PSN has 24 bits (§10.3). A program may set higher ones, which a NIC would ignore.
 constexpr uint32_t kPsnMask = 0xffffff;
 
 constexpr int kPsns = IBV_QP_SQ_PSN | IBV_QP_RQ_PSN;
@@ -117,7 +117,8 @@ int CheckTransition(ibv_qp_state from, ibv_qp_state to, int mask) {
 
 // ---- Attributes
 
-// Those that the tags share. NICs take retry counts above 7, and libfabric passes 15.
+// Applies a change to the attributes that all tags share. NICs take retry counts above 7, and
+// libfabric passes 15.
 ibv_qp_attr Merged(ibv_qp_attr merged, const Change& change) {
   const ibv_qp_attr& attr = change.attr;
   if (change.Has(IBV_QP_ACCESS_FLAGS)) merged.qp_access_flags = attr.qp_access_flags;
@@ -160,7 +161,7 @@ Adjustment AdjustmentFor(const ibv_qp_attr& attr, ibv_qp_state state) {
   return adjustment;
 }
 
-// ---- Acting
+// ---- Transitions
 
 int SetPsns(Qp& qp, const Change& change) {
   absl::Status status;
@@ -195,7 +196,7 @@ int Connect(Qp& qp, const ibv_qp_attr& attr, const AddressVectors& addresses, ui
   return 0;
 }
 
-// To INIT, RTR or RTS. What a failed call has told the core, the one that succeeds tells it again.
+// To INIT, RTR or RTS. If it fails halfway nothing is undone, since a retry sets the same values.
 int Advance(Qp& qp, ibv_qp_state to, const Change& change) {
   Connection& connection = *qp.connection;
   const auto unmade = [](const auto& entry) { return entry.second->core == nullptr; };
@@ -243,8 +244,8 @@ int Abort(Qp& qp) {
   return 0;
 }
 
-// A further tag has only its numbers to set, and no transitions of its own (§10.6.3). A program
-// that brings it up like any QP passes the shared attributes too, which tag 0's calls decide.
+// A tag other than 0 has only its PSNs to set, and no state transitions (§10.6.3). A program that
+// brings it up like any QP passes the shared attributes too. They are ignored: tag 0 sets them.
 int ConfigureTag(Qp& qp, const Change& change) {
   const ibv_qp_state state = qp.state();
   if (!change.Has(IBV_QP_STATE)) {

@@ -1,4 +1,4 @@
-// What stands behind each of the program's objects but the QP. `users` counts the objects that
+// Our state for each verbs object other than the QP. `users` counts the objects that
 // must be destroyed first.
 
 #ifndef METAROCE_LIB_ADAPTERS_VERBS_OBJECTS_H_

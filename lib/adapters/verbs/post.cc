@@ -1,4 +1,5 @@
-// Work requests. What a NIC's driver checks fails the post, and the rest fails the request.
+// Work requests. A mistake that a NIC's driver would catch fails the post itself. Any other, such
+// as a bad key, gives an error completion.
 
 #include <endian.h>
 
@@ -29,8 +30,8 @@ class LocalBuffers {
   size_t count_;
 };
 
-// A full queue is routine, and gets no line in the log.
-int Verdict(const absl::Status& status) {
+// Like Refuse(), but a full queue is routine and is not logged.
+int ErrnoOfPost(const absl::Status& status) {
   if (status.ok()) return 0;
   return absl::IsResourceExhausted(status) ? ENOMEM : Refuse(status);
 }
@@ -79,7 +80,7 @@ int CheckSending(const Qp& qp) {
   return Refuse(EINVAL, "the QP has not reached RTS");
 }
 
-// CheckRequest() has passed it.
+// `wr` must have passed CheckRequest().
 int PostRequest(Qp& qp, const ibv_send_wr& wr, bool more) {
   RequestOptions options = {.id = wr.wr_id,
                             .signalled = qp.signals_all || (wr.send_flags & IBV_SEND_SIGNALED) != 0,
@@ -103,27 +104,27 @@ int PostRequest(Qp& qp, const ibv_send_wr& wr, bool more) {
       options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_SEND:
-      return Verdict(core.Send(local, options));
+      return ErrnoOfPost(core.Send(local, options));
     case IBV_WR_RDMA_WRITE_WITH_IMM:
       options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_RDMA_WRITE:
-      return Verdict(core.Write(local, remote(wr.wr.rdma), options));
+      return ErrnoOfPost(core.Write(local, remote(wr.wr.rdma), options));
     case IBV_WR_DRIVER1:  // §10.7.
       options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_RDMA_READ:
-      return Verdict(core.Read(local, remote(wr.wr.rdma), options));
+      return ErrnoOfPost(core.Read(local, remote(wr.wr.rdma), options));
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
-      return Verdict(core.FetchAdd(local[0], remote(atomic), atomic.compare_add, options));
+      return ErrnoOfPost(core.FetchAdd(local[0], remote(atomic), atomic.compare_add, options));
     default:
-      return Verdict(
+      return ErrnoOfPost(
           core.CompareSwap(local[0], remote(atomic), atomic.compare_add, atomic.swap, options));
   }
 }
 
-// Leaves `wr` at the first that was not posted. It checks one ahead, so that `more` is never
-// promised for a request that the core will not see.
+// Leaves `wr` at the first that was not posted. It checks the next request before it posts this
+// one, so that `more` is set only if another post does follow.
 int PostChain(Qp& qp, ibv_send_wr*& wr) {
   const std::lock_guard hold(qp.sending);
   int error = CheckSending(qp);
@@ -152,7 +153,7 @@ int PostReceives(Context& context, Queue& queue, uint32_t max_sge, ibv_recv_wr*&
     LocalBuffers buffers(wr->sg_list, wr->num_sge);
     context.iovas.Translate(buffers.list());
     const ReceiveOptions options = {.id = wr->wr_id, .defer_errors = true};
-    if (const int error = Verdict(queue.Receive(buffers.list(), options))) return error;
+    if (const int error = ErrnoOfPost(queue.Receive(buffers.list(), options))) return error;
   }
   return 0;
 }
@@ -187,7 +188,7 @@ int PostWhole(Qp& qp, std::span<const ibv_send_wr> requests) {
   for (const ibv_send_wr& wr : requests) {
     if (const int error = CheckRequest(qp, wr)) return error;
   }
-  // While we hold the lock the room can only grow.
+  // Nobody else can post while we hold the lock, so the free slots can only increase.
   if (requests.size() > 1 && requests.size() > qp.core->send_room()) return ENOMEM;
   for (const ibv_send_wr& wr : requests) {
     if (const int error = PostRequest(qp, wr, &wr != &requests.back())) return error;

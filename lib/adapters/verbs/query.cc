@@ -1,4 +1,4 @@
-// What the device says of itself, its port and its addresses. GID i is the address of plane i.
+// The queries of the device, its port and its GIDs. GID i is the address of plane i.
 
 #include <endian.h>
 #include <unistd.h>

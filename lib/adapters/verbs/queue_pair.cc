@@ -101,8 +101,8 @@ int MakePair(Qp& qp, std::optional<uint32_t> number) {
   options.number = number;
   options.transport = ContextOf(qp.qp_base.context).core->config().transport;
   options.transport->rc_ordering = true;
-  // A NIC drops what comes for a destroyed QP, and the sender's error comes late. Programs count on
-  // that when they send more than their peer stays for, as ibv_srq_pingpong does.
+  // A NIC silently drops packets for a destroyed QP, so the sender's error comes late. Programs
+  // rely on that when they still send after their peer has finished, as ibv_srq_pingpong does.
   options.transport->close_grace =
       std::max<Duration>(options.transport->close_grace, std::chrono::milliseconds(100));
   options.transport->mtu = BytesOf(kMtu8192);  // Until path_mtu lowers it.
@@ -131,7 +131,7 @@ void DropCore(Qp& qp) {
   qp.further_tag.reset();
 }
 
-// ---- Making
+// ---- Creation
 
 // §10.6.1 and §10.6.3.
 int CheckNewTag(const Qp* first, const ibv_qp_init_attr_ex& attr) {
@@ -256,7 +256,7 @@ ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
   return nullptr;
 }
 
-// The mask names the least that the program needs, so it gets everything.
+// The mask is only a minimum, so all attributes are returned.
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
   Context& context = ContextOf(qp->context);
   return ControlCall(__func__, context, [&] {

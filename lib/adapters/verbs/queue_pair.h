@@ -40,9 +40,9 @@ struct Qp;
 // What the tags of a QP share.
 struct Connection {
   std::map<uint8_t, Qp*> tags;
-  // The core gives a tag's number out only once in the life of its QP.
+  // The core allows each tag number once in the life of a QP, so reusing one takes Remake().
   std::bitset<256> tags_used;
-  // RESET, INIT, RTR or RTS. Only a tag is ever in error.
+  // RESET, INIT, RTR or RTS. ERR is kept for each tag, in Qp::failed.
   std::atomic<ibv_qp_state> phase = IBV_QPS_RESET;
   std::atomic<bool> failure_logged = false;
   ibv_qp_attr attr = {};
@@ -81,8 +81,8 @@ struct Qp : ibv_qp_ex {
   Tag* core = nullptr;  // One of those two. In RESET it is null if it could not be made again.
 };
 
-// Drops all that the tags of tag 0's QP have pending, with no completions, and makes the core's
-// objects new under the same number. The QP is then in RESET. Returns 0 or an errno value.
+// Given tag 0, drops the pending work of all its QP's tags without completions, and recreates the
+// core's objects with the same number. The QP is then in RESET. Returns 0 or an errno value.
 int Remake(Qp& first);
 
 // Posts all of them or none, ignoring their `next`. Returns 0 or an errno value.

@@ -1,5 +1,5 @@
-// The calls that we lack, each failing as its kind does. verbs.h itself refuses those that go
-// through an empty entry of the context, and exports.cmake any that are not here.
+// The unsupported calls, each failing in its own convention. verbs.h itself refuses those whose
+// function pointer in the context is null, and exports.cmake generates stubs for the rest.
 
 #include <infiniband/verbs.h>
 
@@ -49,7 +49,7 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) {
   return LackObject(__func__, "a region must be memory that the processor can reach");
 }
 
-// Of its codes, this is the one that leaves the region as it was.
+// Of its error codes, only this one says that the region is still valid.
 int ibv_rereg_mr(ibv_mr*, int, ibv_pd*, void*, size_t, int) {
   Lack(__func__, "deregister the region and register it again");
   return IBV_REREG_MR_ERR_INPUT;

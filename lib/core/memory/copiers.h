@@ -9,21 +9,22 @@
 
 namespace metaroce::internal {
 
-// A shard, as the fault handler and the unmap watcher see it.
+// What the fault handler and the unmap watcher know of one shard's copies of registered memory.
 struct Copier {
   transport::CopyState state;
-  std::atomic<pthread_t> thread = {};  // That of the running copy.
+  std::atomic<pthread_t> thread = {};  // The thread that makes the running copy.
   // The watcher has given up waiting for the running copy.
   std::atomic<bool> stuck = false;
   std::atomic<bool> taken = true;
   Copier* next = nullptr;
-  // That of its device's first shard, or null while it is free. The unmap watcher guards it.
+  // The Copier of its device's first shard, or null if unused. The unmap watcher guards it.
   Copier* device = nullptr;
   // Keeps the next shard's copies off these cache lines.
   char padding[128] = {};
 };
 
-// Those of a process. They are used again but never freed, so a signal handler may walk the list.
+// All of a process's Copiers. They are reused but never freed, so a signal handler may walk the
+// list.
 class Copiers {
  public:
   Copier& Take() {

@@ -19,8 +19,8 @@ namespace {
 using transport::CopyState;
 
 // The program may replace our handler, block its signals or begin to unmap at any time, and finding
-// out takes four system calls. A thread makes them before each turn's first copy, until it has so
-// many turns that they would cost it more than about 1%.
+// out takes four system calls. A thread makes them before its first copy each time that it has
+// locked a shard. A token bucket with this rate and depth keeps their cost below about 1%.
 constexpr Duration kCheckEvery = std::chrono::microseconds(100);
 constexpr Duration kCheckBurst = 256 * kCheckEvery;
 

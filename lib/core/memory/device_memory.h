@@ -16,8 +16,8 @@ class RegionWatch {
   virtual const transport::LostPages& lost() const = 0;
 };
 
-// What keeps one shard safe from memory that goes away: its part in the process's fault handler
-// and unmap watcher.
+// Protects one shard's copies from registered memory that is unmapped, by connecting the shard to
+// the process's fault handler and unmap watcher.
 //
 // A process may hold several copies of this library, but a signal has one handler and a page one
 // userfaultfd. So the copy that was loaded first makes these for all, and the others know only what
@@ -29,11 +29,11 @@ class DeviceMemory : public transport::MemoryGuard {
   // For a further shard of the same device. It must be destroyed before this one.
   virtual std::unique_ptr<DeviceMemory> MakeForShard() = 0;
 
-  // Call it on the device's first; it protects all its shards. Null if the kernel will not tell us
-  // of that memory. It needs no lock, and the result must be destroyed before this.
+  // Call it on the first shard's object; it covers all shards. Null if the kernel cannot watch
+  // that memory. It needs no lock, and the result must be destroyed before this.
   virtual std::unique_ptr<RegionWatch> Watch(const std::byte* data, size_t size) = 0;
 
-  // The thread that holds the shard's lock is about to let go.
+  // Call just before releasing the shard's lock.
   void OnUnlock() {
     prepared_ = false;
     if (blocked_signals_ != 0) Reblock();
@@ -49,7 +49,7 @@ class DeviceMemory : public transport::MemoryGuard {
 
 inline constexpr int kDeviceMemoryVersion = 2;
 
-// This copy's own. The caller owns the result.
+// The factory of this copy of the library. The caller owns the result.
 extern "C" [[gnu::visibility("hidden")]] DeviceMemory* MetaroceNewDeviceMemory();
 
 }  // namespace metaroce::internal

@@ -19,8 +19,8 @@ using Handler = void (*)(int, siginfo_t*, void*);
 
 constexpr std::array<int, 2> kSignals = {SIGSEGV, SIGBUS};
 
-// A handler that replaces ours may call it or put it back, and expects it to lead where it did
-// then. So ours has an entry point for each action that it has ever replaced.
+// A handler that replaces ours may call it or put it back, and expects it to chain to the same
+// action as before. So ours has a separate entry point for each action that it has ever replaced.
 constexpr size_t kMaxEntries = 32;
 struct Replaced {
   std::array<Action, kMaxEntries> actions;
@@ -42,7 +42,7 @@ transport::GuardedCopy* FindCopy(const siginfo_t& info) {
     // In this order, since `thread` may be left over from an earlier copy.
     transport::GuardedCopy* const copy = copier->state.running;
     if (copy == nullptr || pthread_equal(copier->thread, pthread_self()) == 0) continue;
-    // The kernel gives no address for one that the processor cannot map.
+    // For a non-canonical address the kernel reports SI_KERNEL, and no address.
     const auto address = reinterpret_cast<uintptr_t>(info.si_addr);
     if (info.si_code == SI_KERNEL || address - copy->begin < copy->size) return copy;
   }
@@ -90,7 +90,7 @@ void HandleSignal(const Action& before, int signal, siginfo_t* info, void* conte
       !informed || info->si_code <= 0 || (signal == SIGBUS && info->si_code == BUS_MCEERR_AO);
   if (sent && before.sa_handler == SIG_IGN) return;
   SetDefault(signal);
-  // A fault comes again on return, and the core dump then shows its own context.
+  // A real fault repeats when we return, so the core dump shows the faulting instruction.
   if (sent || info->si_code == SI_KERNEL) raise(signal);
 }
 

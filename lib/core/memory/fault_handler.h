@@ -9,7 +9,7 @@
 
 namespace metaroce::internal {
 
-// Those that the handler looks at.
+// The list in which the handler looks for the copy that faulted.
 Copiers& ProcessCopiers();
 
 // Puts the handler in front of whatever the program has installed since the last call.

@@ -68,7 +68,7 @@ LibraryCopy FindFirstCopy() {
   return copy;
 }
 
-// Its fault handler stays installed, or known to another, so dlclose() must leave it in place.
+// Its fault handler stays installed, or another handler chains to it, so it must never be unloaded.
 Factory KeepFirstCopy() {
   for (LibraryCopy copy = FindFirstCopy();;) {
     if (!copy.file.empty()) dlopen(copy.file.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);

@@ -16,7 +16,7 @@ class RangeCounts {
   void Add(AddressRange range) {
     Change(range, 1, [](AddressRange /*unused*/) {});
   }
-  // Takes part or all of one that was added. Calls uncovered(part) for what no other covers.
+  // Removes part or all of an added range. Calls uncovered(part) for what no other range covers.
   template <typename Uncovered>
   void Remove(AddressRange range, Uncovered uncovered) {
     Change(range, -1, uncovered);
@@ -66,8 +66,8 @@ class RangeCounts {
     Merge(first);
   }
 
-  Counts counts_;     // Each holds up to the next, and differs from it.
-  size_t zeros_ = 0;  // Among them. One ends each run.
+  Counts counts_;     // Each count applies up to the next key. Neighbours differ.
+  size_t zeros_ = 0;  // The entries with count 0. One ends each run.
 };
 
 }  // namespace metaroce::internal

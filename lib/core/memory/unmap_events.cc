@@ -55,7 +55,7 @@ std::optional<UnmapEvents> UnmapEvents::Open() {
   self.fd_ = UniqueFd::CloseOnFork(OpenUserfaultfd);
   if (!self.fd_.valid()) return std::nullopt;
   for (const uint64_t more : {kAnyMapping | kSharedAndHuge, kSharedAndHuge, uint64_t{0}}) {
-    // Without the event for mremap(), a range that moves is reported as unmapped, and let go.
+    // Without the event for mremap(), a range that moves is reported as unmapped.
     uffdio_api api = {.api = UFFD_API, .features = UFFD_FEATURE_EVENT_UNMAP | more, .ioctls = 0};
     if (ioctl(self.fd(), UFFDIO_API, &api) != 0) continue;
     self.maps_ =
@@ -91,7 +91,7 @@ std::optional<uintptr_t> UnmapEvents::EndOfMapping(uintptr_t address) const {
   return query.end;
 }
 
-// The kernel asks for another try before it finds that the range is empty.
+// During an unmap the kernel returns EAGAIN, and it checks that before it rejects the empty range.
 bool UnmapEvents::AnyUnderWay() const {
   uffdio_writeprotect nothing = {};
   return ioctl(fd(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EAGAIN;

@@ -28,9 +28,9 @@ class UnmapEvents {
   // Where the mapping that holds `address` ends, if the kernel can say so cheaply (Linux 6.11).
   std::optional<uintptr_t> EndOfMapping(uintptr_t address) const;
 
-  // Whether some call has begun to unmap a registered range, and has not yet been let go.
+  // Whether some call has begun to unmap a registered range, and still waits for Read().
   bool AnyUnderWay() const;
-  // It does not wait.
+  // The next range that was unmapped, if any. It does not block.
   std::optional<AddressRange> Read() const;
 
  private:

@@ -34,7 +34,7 @@ size_t MostRuns() {
   return (limit > 0 ? limit : kUsualLimit) / 8;
 }
 
-// A signal handler that interrupted a holder might unmap memory, or call exit().
+// Blocks signals while it holds the lock, since a handler might unmap memory or call exit().
 struct HoldWithoutSignals {
   explicit HoldWithoutSignals(std::mutex& mutex) : lock(mutex) {}
 
@@ -128,7 +128,8 @@ void UnmapWatcher::AwaitUnmapping() const {
   if (running_) SpinUntil([&] { return !events_->AnyUnderWay(); }, kPatience);
 }
 
-// The kernel has forgotten those pages. What is there now may be watched by somebody else.
+// Takes unmapped pages out of `counts_`. They are no longer registered with the kernel, and a new
+// mapping at the same addresses may be watched separately.
 void UnmapWatcher::UncountLostPages() {
   {
     // The thread may have read an event, and not yet have marked its pages.
@@ -191,7 +192,7 @@ void UnmapWatcher::PauseCopies() {
   }
   Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
   for (Copier* copier = first; copier != nullptr; copier = copier->next) {
-    // A copy never ends if a signal handler has interrupted it, and is the one that waits for us.
+    // A copy never ends if a signal handler interrupted it and made the munmap() that waits for us.
     if (!SpinUntil([&] { return copier->state.running == nullptr || copier->stuck; }, kPatience)) {
       copier->stuck = true;
     }

@@ -5,8 +5,8 @@
 // thread first pauses every shard's copies, and lets them go on only once it has marked the pages.
 // So when that call returns, no copy is in those pages, and none will be.
 //
-// The caller may hold any lock, malloc's and a device's among them. So the thread allocates and
-// frees nothing, and takes only a lock whose holders do not either.
+// The unmapping thread may hold any lock, such as malloc's or a shard's. So our thread never
+// allocates or frees, and its one lock is never held by a thread that does.
 
 #ifndef METAROCE_LIB_CORE_MEMORY_UNMAP_WATCHER_H_
 #define METAROCE_LIB_CORE_MEMORY_UNMAP_WATCHER_H_
@@ -36,7 +36,7 @@ class UnmapWatcher {
 
     Copier& copier;
     transport::LostPages lost;
-    std::vector<AddressRange> counted;  // Its share of `counts_`.
+    std::vector<AddressRange> counted;  // The ranges that it has added to `counts_`.
     std::atomic<bool> newly_lost = false;
   };
   using Ticket = std::list<Watch>::iterator;
@@ -47,7 +47,7 @@ class UnmapWatcher {
   void Join(Copier& shard, Copier& first_shard);
   void Leave(Copier& shard);
 
-  // Nothing if the kernel will not tell us of this memory. The range must not be empty.
+  // Nothing if the kernel cannot watch this memory. The range must not be empty.
   std::optional<Ticket> Add(Copier& copier, AddressRange range);
   void Remove(Ticket watch);
   // Another thread can map the addresses again before the call that unmapped them has told us.

@@ -42,7 +42,7 @@ absl::Status Visit(Shard& shard, absl::FunctionRef<void()> visit) {
   return absl::OkStatus();
 }
 
-// Appends one record. It begins with its newline, so that it is whole after each field.
+// Appends one record. The newline comes first, so no call is needed to end it.
 class Record {
  public:
   Record(std::string& out, const char* kind) : out_(out) { absl::StrAppend(&out_, "\n", kind); }
@@ -77,7 +77,7 @@ class Record {
   std::string& out_;
 };
 
-// What the settings called it, unless they gave a count.
+// The plane's entry in the setting `planes`, or "" if that is a count.
 std::string PlaneName(const Config& config, size_t plane, size_t planes) {
   if (config.planes.size() != planes) return "";
   const std::string& name = config.planes[plane];
@@ -87,7 +87,7 @@ std::string PlaneName(const Config& config, size_t plane, size_t planes) {
 // The sums of a device's shards.
 struct DeviceTotals {
   Counters counters;
-  Time last_driven;  // Of the shard that has waited longest.
+  Time last_driven;  // Of the shard that was driven least recently.
   size_t shards = 0;
 };
 
@@ -160,7 +160,7 @@ void WriteTag(const transport::TagReport& tag, std::string& out) {
       .Text("waits_for", kWaits[static_cast<size_t>(tag.oldest->waits_for)]);
 }
 
-// `peers` has the QP's peer in words, and then that of each of its planes.
+// `peers` has the address of the QP's peer as text, and then its address on each plane.
 void WriteQueuePair(const transport::QueuePairReport& qp, const std::vector<std::string>& peers,
                     size_t shard, std::string& out) {
   Record record(out, "qp");
@@ -192,7 +192,7 @@ void WriteQueuePair(const transport::QueuePairReport& qp, const std::vector<std:
         .Traffic(qp.counters.planes[plane.plane]);
   }
   for (const transport::TagReport& tag : qp.tags) {
-    // No peer waits any longer for a tag that a closed QP never had.
+    // A tag that does not exist is shown only while a peer may still be waiting for it.
     if (tag.exists || qp.state != "closed") WriteTag(tag, out);
   }
 }

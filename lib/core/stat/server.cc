@@ -73,7 +73,7 @@ class StatClient {
 
 // Returns false once `stop` is readable, or the listener is of no more use.
 bool ServeClients(int listener, int stop, std::vector<StatClient>& clients, DeviceState& device) {
-  // An idle thread allocates nothing, and so is given no arena.
+  // On the stack, so that malloc makes no arena for a thread that never gets a client.
   std::array<pollfd, kMaxClients + 2> entries = {{{listener, POLLIN, 0}, {stop, POLLIN, 0}}};
   const std::span<pollfd> of_clients = std::span(entries).subspan(2);
   for (size_t i = 0; i < clients.size(); ++i) of_clients[i] = clients[i].interest();
@@ -119,7 +119,7 @@ StatServer::~StatServer() {
   thread_.join();
 }
 
-// It listens only once the name is gone, so /proc, which is shut to other users, is the one way in.
+// It listens only after unlinking the file, so clients need /proc/PID/fd, which other users lack.
 bool StatServer::Listen() {
   uint64_t unique = 0;
   listener_ = OpenSocket(AF_UNIX, SOCK_STREAM);

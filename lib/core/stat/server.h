@@ -12,14 +12,14 @@
 namespace metaroce::internal {
 
 // Serves `metaroce stat` for one device; see stat/protocol.h. Its thread sleeps until a client
-// comes, and is not the one that drives the device, so it answers when the program hangs.
+// comes, and does not drive any shard, so it answers when the program hangs.
 class StatServer {
  public:
   // Null if it cannot listen. The device must outlive it.
   static std::unique_ptr<StatServer> Start(DeviceState& device);
   StatServer(const StatServer&) = delete;
   StatServer& operator=(const StatServer&) = delete;
-  // Without the device's lock.
+  // The caller must hold no shard's lock.
   ~StatServer();
 
  private:
@@ -35,9 +35,8 @@ class StatServer {
   std::thread thread_;
 };
 
-// Whole answers to the requests of stat/protocol.h.
-//
-// It takes the device's lock for a few QPs at a time, and gives up on one that is never free.
+// The answer to a request of stat/protocol.h, and an error answer. The first holds a shard's lock
+// for a few QPs at a time, and fails if it cannot get one within a second.
 std::string AnswerStat(DeviceState& device, const std::string& request);
 
 std::string RefuseStat(const std::string& why);

@@ -16,7 +16,7 @@ namespace metaroce::scenario {
 struct Figure {
   const char* key;
   const char* label;
-  // People see the value times `scale`, with this many decimals and then the unit.
+  // The tables show the value times `scale`, with this many decimals and then the unit.
   double scale;
   int decimals;
   const char* unit;

@@ -16,7 +16,7 @@ namespace metaroce::scenario {
 // The file's name, without its directory and ".toml".
 std::string ShortName(const Scenario& scenario);
 
-// For people: a column for each controller, with the median and range over the seeds.
+// A text table: a column for each controller, with the median and range over the seeds.
 std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials);
 
 // A Markdown table with a row for each scenario and controller.

@@ -44,18 +44,18 @@ std::vector<std::string> Texts(const Figures& figures, const Thresholds& thresho
   return texts;
 }
 
-TEST(Verdict, PassesAnEvenClusterThatMeetsItsThresholds) {
+TEST(Findings, PassesAnEvenClusterThatMeetsItsThresholds) {
   EXPECT_THAT(Texts(SoundCluster(), {.share = 1, .plane_gbps = 10, .link_gbps = 20}), IsEmpty());
 }
 
-TEST(Verdict, NamesAPlaneThatIsSlowEverywhere) {
+TEST(Findings, NamesAPlaneThatIsSlowEverywhere) {
   for (const int ranks : {2, 3, 8}) {
     EXPECT_THAT(Texts(SlowCluster(ranks, [](const auto& link) { return link.plane == 1; })),
                 ElementsAre("plane 1 (b on rank 0) is slow: 1 Gbit/s, where 5 is the least"));
   }
 }
 
-TEST(Verdict, NamesASlowHostAndNotItsPeers) {
+TEST(Findings, NamesASlowHostAndNotItsPeers) {
   for (const int ranks : {3, 4, 8}) {
     EXPECT_THAT(Texts(SlowCluster(ranks, [](const auto& l) { return l.from == 2 || l.to == 2; })),
                 ElementsAre(StartsWith("rank 2 (h2) is slow on plane 0"),
@@ -64,28 +64,28 @@ TEST(Verdict, NamesASlowHostAndNotItsPeers) {
   }
 }
 
-TEST(Verdict, NamesOnePortThatIsSlowOneWay) {
+TEST(Findings, NamesOnePortThatIsSlowOneWay) {
   EXPECT_THAT(Texts(SlowCluster(8, [](const auto& l) { return l.to == 5 && l.plane == 0; })),
               ElementsAre(StartsWith("rank 5 (h5) is slow on plane 0")));
 }
 
-TEST(Verdict, NamesALinkWhenEitherEndCouldBeAtFault) {
+TEST(Findings, NamesALinkWhenEitherEndCouldBeAtFault) {
   EXPECT_THAT(Texts(SlowCluster(2, [](const auto& l) { return l.to == 0 && l.plane == 0; })),
               ElementsAre(StartsWith("the link from rank 1 (h1) to rank 0 (h0) is slow on plane")));
 }
 
-TEST(Verdict, HoldsAnEvenClusterToAbsoluteThresholds) {
+TEST(Findings, HoldsAnEvenClusterToAbsoluteThresholds) {
   EXPECT_THAT(Texts(SoundCluster(), {.plane_gbps = 11}),
               ElementsAre(StartsWith("plane 0"), StartsWith("plane 1")));
   EXPECT_THAT(Texts(SoundCluster(), {.link_gbps = 21}), ElementsAre(StartsWith("every link")));
 }
 
-TEST(Verdict, AFailedLinkFailsWhateverTheThresholds) {
+TEST(Findings, AFailedLinkFailsWhateverTheThresholds) {
   const Figures figures = Cluster(3, [](LinkFigure& l) { l.error = l.plane == 0 ? "dead" : ""; });
   EXPECT_THAT(Texts(figures, {.share = 0}), ElementsAre("plane 0 (a on rank 0) fails: dead"));
 }
 
-TEST(Verdict, JudgesRatesAtTheLargestSizeAndDataAtEvery) {
+TEST(Findings, JudgesRatesAtTheLargestSizeAndDataAtEvery) {
   Figures figures = SoundCluster();
   figures.links.push_back({.from = 0, .to = 1, .bytes = 8, .gbps = 0.1, .wrong = 3});
   figures.collectives = {{Collective::kAllReduce, 4, 8, 1, 2},
