@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -28,6 +29,19 @@ TEST(PingCommand, PassesGoodLoopbackPlanes) {
   EXPECT_EQ(report["planes"][1]["received"], 20);
   EXPECT_EQ(report["planes"][1]["mtu"], 8192);
   EXPECT_GT(report["distance_km"], 0);
+}
+
+TEST(PingCommand, CapturesBothEndsOfALocalRunAsPerfDoes) {
+  for (const std::string& command :
+       {Patient("--local"), std::string("perf send_lat --local -n 5")}) {
+    const TemporaryDirectory directory;
+    const Output output = RunCommand(
+        command + " --set capture_limit_bytes=64K --set capture=" + directory.path() + "/a.pcap");
+    ASSERT_EQ(output.status, 0) << output.err;
+    constexpr size_t kFileHeaderBytes = 24;
+    EXPECT_GT(std::filesystem::file_size(directory.path() + "/a.pcap"), kFileHeaderBytes);
+    EXPECT_GT(std::filesystem::file_size(directory.path() + "/a.1.pcap"), kFileHeaderBytes);
+  }
 }
 
 TEST(PingCommand, NamesADeadPlaneAtBothEnds) {
