@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <stdexcept>
-#include <utility>
-
-#include "bench/micro/null_provider.h"
 
 namespace metaroce::bench {
 namespace {

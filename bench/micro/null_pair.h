@@ -6,7 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include <utility>
 #include "metaroce/metaroce.h"
+#include "metaroce/provider.h"
 
 namespace metaroce::bench {
 
@@ -62,6 +64,10 @@ class NullPair {
   size_t next_region_ = 0;
   uint64_t under_way_ = 0;
 };
+
+// Two providers that hand each other their buffers, with no copy and no system call, in bursts as
+// large as udp's. Both belong to one thread.
+std::pair<std::unique_ptr<Provider>, std::unique_ptr<Provider>> OpenNullProviders();
 
 }  // namespace metaroce::bench
 

@@ -1,4 +1,4 @@
-#include "bench/micro/null_provider.h"
+#include "bench/micro/null_pair.h"
 
 #include <algorithm>
 #include <array>

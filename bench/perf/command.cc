@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "bench/perf/report.h"
+#include "bench/perf/result.h"
 #include "bench/perf/run.h"
 #include "lib/command/commands.h"
 #include "lib/command/console.h"

@@ -1,4 +1,4 @@
-#include "bench/perf/report.h"
+#include "bench/perf/result.h"
 
 #include <optional>
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <array>
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "bench/perf/served.h"
@@ -30,6 +32,17 @@ constexpr uint32_t kLeastReceives = 8192;
 
 // For each QP. Only one message is ever under way.
 constexpr uint32_t kPingPongReceives = 16;
+
+constexpr std::array kTests = {
+    PerfTest{"write_bw", "RDMA Write bandwidth", Verb::kWrite, Measure::kBandwidth},
+    PerfTest{"write_lat", "RDMA Write latency", Verb::kWrite, Measure::kLatency},
+    PerfTest{"send_bw", "Send bandwidth", Verb::kSend, Measure::kBandwidth},
+    PerfTest{"send_lat", "Send latency", Verb::kSend, Measure::kLatency},
+    PerfTest{"read_bw", "RDMA Read bandwidth", Verb::kRead, Measure::kBandwidth},
+    PerfTest{"read_lat", "RDMA Read latency", Verb::kRead, Measure::kLatency},
+    PerfTest{"atomic_bw", "Atomic bandwidth", Verb::kAtomic, Measure::kBandwidth},
+    PerfTest{"atomic_lat", "Atomic latency", Verb::kAtomic, Measure::kLatency},
+};
 
 absl::Status CheckRange(const char* flag, uint64_t value, uint64_t most) {
   if (value >= 1 && value <= most) return absl::OkStatus();
@@ -133,6 +146,22 @@ std::vector<ThreadPlan> DivideAmongThreads(const Parameters& parameters, const P
     first_qp += qps;
   }
   return parts;
+}
+
+std::span<const PerfTest> AllTests() { return kTests; }
+
+std::string TestNames() {
+  std::string names;
+  for (const PerfTest& test : kTests) names.append(names.empty() ? "" : ", ").append(test.name);
+  return names;
+}
+
+absl::StatusOr<const PerfTest*> FindTest(std::string_view name) {
+  for (const PerfTest& test : kTests) {
+    if (test.name == name) return &test;
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "unknown test \"", absl::CEscape(std::string(name)), "\"; choose from ", TestNames()));
 }
 
 }  // namespace metaroce::bench

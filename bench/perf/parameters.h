@@ -8,8 +8,11 @@
 #include <optional>
 #include <vector>
 
+#include <span>
+#include <string>
+#include <string_view>
 #include "absl/status/status.h"
-#include "bench/perf/tests.h"
+#include "absl/status/statusor.h"
 #include "metaroce/time.h"
 
 namespace metaroce::bench {
@@ -21,6 +24,25 @@ inline constexpr uint32_t kMaxDepth = 32768;
 inline constexpr uint32_t kMaxReads = 4096;
 inline constexpr uint64_t kAtomicSize = sizeof(uint64_t);
 inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 30);
+
+// The tests that `metaroce perf` knows. Each is an operation, and what is measured of it.
+enum class Verb : uint8_t { kWrite, kSend, kRead, kAtomic };
+
+enum class Measure : uint8_t { kBandwidth, kLatency };
+
+struct PerfTest {
+  std::string_view name;
+  std::string_view title;
+  Verb verb;
+  Measure measure;
+};
+
+std::span<const PerfTest> AllTests();
+
+// "write_bw, write_lat, ...".
+std::string TestNames();
+
+absl::StatusOr<const PerfTest*> FindTest(std::string_view name);
 
 enum class Role : uint8_t { kClient, kServer };
 
@@ -34,7 +56,7 @@ struct Parameters {
   // For each QP. With neither this nor a duration, about a second's worth.
   std::optional<uint64_t> iterations = {};
   std::optional<Duration> duration = {};
-  // At each end. The QPs are dealt out among them, and each has at least one.
+  // At each end. The QPs are divided among them, and each has at least one.
   uint32_t threads = 1;
   uint32_t qps = 1;
   uint32_t depth = 128;

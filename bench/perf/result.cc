@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <functional>
+#include "base/add_counters.h"
 #include "base/clock.h"
 
 namespace metaroce::bench {
@@ -55,20 +57,7 @@ double Result::PlaneShare(size_t plane) const {
 }
 
 Counters CountedSince(const Counters& before, Counters after) {
-  for (const CounterInfo& counter : DescribeCounters()) {
-    after.*counter.member -= before.*counter.member;
-  }
-  for (size_t plane = 0; plane < kMaxPlanes; ++plane) {
-    after.planes[plane].packets_sent -= before.planes[plane].packets_sent;
-    after.planes[plane].bytes_sent -= before.planes[plane].bytes_sent;
-    after.planes[plane].packets_received -= before.planes[plane].packets_received;
-    after.planes[plane].bytes_received -= before.planes[plane].bytes_received;
-    after.planes[plane].retransmissions -= before.planes[plane].retransmissions;
-    after.planes[plane].ce_marks_received -= before.planes[plane].ce_marks_received;
-  }
-  for (size_t bucket = 0; bucket < after.rtt_histogram.size(); ++bucket) {
-    after.rtt_histogram[bucket] -= before.rtt_histogram[bucket];
-  }
+  AddCounters(before, after, std::minus());
   return after;
 }
 

@@ -72,6 +72,34 @@ struct Outcome {
 // What was counted between two readings.
 Counters CountedSince(const Counters& before, Counters after);
 
+// Is told of the progress of a run. By itself it ignores everything.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // Once, when the parameters and the MTU are settled.
+  virtual void Connected(const Outcome& /*outcome*/) {}
+  // A few times a second, with the messages that this end has completed or received so far.
+  virtual void Running(const Plan& /*plan*/, uint64_t /*messages*/, Duration /*elapsed*/) {}
+  // After each size that succeeded, which is the last of the outcome's results.
+  virtual void Measured(const Outcome& /*outcome*/) {}
+};
+
+// A run's results as text. The table is laid out as perftest's. Each string ends in a newline, but
+// for the progress line.
+//
+// The parameters, and the heads of the columns.
+std::string TableHeader(const Outcome& outcome);
+std::string TableLine(const Parameters& parameters, const Result& result);
+// The closing rule, and what the columns leave out.
+std::string TableFooter(const Outcome& outcome);
+
+std::string ProgressLine(const Parameters& parameters, const Plan& plan, uint64_t messages,
+                         Duration elapsed);
+
+// One JSON object on one line. A run that failed has the same keys, and `error`.
+std::string JsonReport(const Outcome& outcome);
+
 }  // namespace metaroce::bench
 
 #endif  // METAROCE_BENCH_PERF_RESULT_H_

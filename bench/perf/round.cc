@@ -1,4 +1,4 @@
-#include "bench/perf/round.h"
+#include "bench/perf/run.h"
 
 #include <algorithm>
 #include <atomic>

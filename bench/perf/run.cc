@@ -8,9 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "bench/perf/control.h"
 #include "bench/perf/encoding.h"
-#include "bench/perf/round.h"
 #include "metaroce/metaroce.h"
 
 namespace metaroce::bench {

@@ -3,12 +3,14 @@
 #ifndef METAROCE_BENCH_PERF_RUN_H_
 #define METAROCE_BENCH_PERF_RUN_H_
 
-#include "bench/perf/observer.h"
+#include "absl/status/status.h"
+#include "bench/perf/control.h"
 #include "bench/perf/parameters.h"
 #include "bench/perf/result.h"
 #include "bench/support/ends.h"
 #include "bench/support/process.h"
 #include "metaroce/config.h"
+#include "metaroce/device.h"
 
 namespace metaroce::bench {
 
@@ -22,6 +24,10 @@ struct PerfOptions {
 
 // A run that fails still returns what it had measured.
 Outcome RunPerf(const PerfOptions& options, Observer& observer);
+
+// Runs one end of one message size, on fresh QPs, and adds its result to `outcome` however it goes.
+absl::Status RunRound(Device& device, Control& control, uint64_t size, Observer& observer,
+                      Outcome& outcome);
 
 }  // namespace metaroce::bench
 

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/perf/encoding.h"
-#include "bench/perf/report.h"
+#include "bench/perf/result.h"
 
 namespace metaroce::bench {
 namespace {
