@@ -40,21 +40,21 @@ struct Address {
   // The numbers that this queue pair gives to the first message it sends (§2.2, §2.4).
   uint16_t first_msn = 0;
   uint16_t first_csn = 0;
-  // How many full packets can wait for the device before it drops some; 0 if there is no limit.
+  // How many full packets can wait for its shard before some are dropped; 0 if there is no limit.
   uint32_t receive_capacity = 0;
   // How many reads and atomics of one tag it answers at once; 0 if it does not say.
   uint16_t max_responses = 0;
-  // Whether it always fills in the Padding field, as we do. If it might not, a send up to 3 bytes
-  // longer than its receive must be taken for a padded one, and is cut short (§5.2.5).
+  // Whether it always fills in the Padding field, as we do. If not, a send that is up to 3 bytes
+  // longer than its receive is assumed to end in padding, and is truncated (§5.2.5).
   bool declares_padding = false;
   // Whether it has rc_ordering, and so may acknowledge a write before storing all of it.
   bool holds_writes = false;
-  // Whether its packets say which messages are solicited. If not, all count as that.
+  // Whether its packets say which messages are solicited. If not, all count as solicited.
   bool marks_solicited = false;
-  // What stands for the queue pair in the packets of this one connection, in place of its number,
-  // which a later one may have too. With 0, as for another implementation, both ends use numbers.
+  // The value of the QP fields in this connection's packets. Unlike `qp_number`, it tells this QP
+  // from a later one with that number. With 0, as for another implementation, both use QP numbers.
   uint32_t wire_number = 0;
-  // Tells the device from others that have had its address; 0 if it does not say.
+  // A random id that tells its shard from earlier ones at the same address; 0 if not given.
   uint64_t device = 0;
 
   // A portable binary form, and its inverse.
@@ -64,7 +64,7 @@ struct Address {
   friend bool operator==(const Address&, const Address&) = default;
 };
 
-// The little that a verbs program knows of its peer. QueuePair::Discover() learns the rest.
+// What ibv_modify_qp() says of a peer: less than an Address. QueuePair::Discover() learns the rest.
 struct Contact {
   struct Path {
     uint8_t plane = 0;                  // Ours.
@@ -73,13 +73,13 @@ struct Contact {
     friend bool operator==(const Path&, const Path&) = default;
   };
 
-  // With one, the peer's other planes are used too, as `wiring` says. With more, just these are
-  // (§10.8). They may name up to 16 hosts.
+  // With one path, the peer's other planes are used too, as `wiring` says. With several, only these
+  // paths are used (§10.8). They may name up to 16 hosts.
   std::vector<Path> paths = {};
   uint32_t qp_number = 0;
-  // The most that we will use. The peer's answer may lower it.
+  // The largest MTU that we will use. The peer's answer may lower it.
   uint32_t mtu = 4096;
-  // For the tags that have no numbers of their own.
+  // Those of the peer's first message, for each tag that was given no `first_received`.
   uint16_t first_msn = 0;
   uint16_t first_csn = 0;
   // In place of the setting `data_dscp`, and of `ack_dscp` if that is the same. A profile overrides

@@ -19,7 +19,7 @@ enum class Access : uint32_t {
   kRemoteWrite = 1U << 1,
   kRemoteRead = 1U << 2,
   kRemoteAtomic = 1U << 3,
-  // A peer's send may take away all remote access for good (§8.8.4). Local access stays.
+  // A peer's Send with Invalidate may end all remote access (§8.8.4). Local access stays.
   kRemoteInvalidate = 1U << 4,
 };
 

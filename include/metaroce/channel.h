@@ -1,7 +1,7 @@
 // A small TCP helper, for programs that have no other way to exchange addresses and keys. It is
 // neither authenticated nor encrypted. Calls block, each for at most its timeout, and one thread
 // at a time may use an object. Unlike a device, an object passes to a forked child as a socket
-// does: either process may use it, and it closes when both have let go.
+// does: either process may use it, and it closes when both have closed it.
 
 #ifndef METAROCE_CHANNEL_H_
 #define METAROCE_CHANNEL_H_
@@ -30,7 +30,7 @@ class Channel {
   static absl::StatusOr<Channel> Connect(const std::string& host, uint16_t port,
                                          Duration timeout = kDefaultTimeout);
   // For a peer that should be listening already: keeps trying only while the host is silent.
-  // Returns NotFound once it says that nothing listens.
+  // Returns NotFound if the connection is refused.
   static absl::StatusOr<Channel> ConnectToListening(const std::string& host, uint16_t port,
                                                     Duration timeout = kDefaultTimeout);
 
@@ -52,7 +52,7 @@ class Channel {
 
   // Our own IP address on this connection, which suits a device's plane.
   std::string local_host() const;
-  // For people: "10.0.0.2:18515".
+  // The peer's address as text: "10.0.0.2:18515".
   std::string peer() const;
 
  private:

@@ -16,11 +16,11 @@
 namespace metaroce {
 
 struct CompletionQueueOptions {
-  // How many completions may wait to be taken. Memory is spent only on those that do.
+  // How many completions may wait to be taken. Memory is allocated only as they accumulate.
   uint32_t capacity = 1U << 20;
   // Names the queue in an AsyncEvent.
   uint64_t id = 0;
-  // Called once for each RequestNotification() that comes true. It runs on whichever thread adds
+  // Called once for each RequestNotification() that is satisfied. It runs on whichever thread adds
   // the completion, so it must be brief, and must not call the device or its objects. No two
   // callbacks of a device run at the same time.
   std::function<void()> on_notification = {};
@@ -46,17 +46,17 @@ class CompletionQueue {
   absl::StatusOr<Completion> Wait(Duration timeout = Duration::max());
 
   // For a program with an event loop of its own. Returns a descriptor, the same each time, that
-  // becomes readable once Poll() has something to return, or is so already, and stays so until the
-  // next Arm(). The queue owns it. Call this last before sleeping: it hands the queue's shard to
-  // that shard's thread.
+  // is readable as soon as Poll() has something to return, and stays so until the next Arm(). The
+  // queue owns it. Call this just before sleeping: like Device::HandOver(), it makes the shards'
+  // threads take over.
   absl::StatusOr<int> Arm();
 
   // As in verbs: the next such completion to be added calls `on_notification`; those that already
-  // wait do not. A pending request for kAny is not narrowed. Until then the shard's thread keeps
+  // wait do not. A pending kAny outranks a later kSolicited. Until then the shard's thread keeps
   // driving it even while the caller polls this queue, so the caller may go to sleep at any time.
   void RequestNotification(Notify which = Notify::kAny);
 
-  // Changes the capacity, to no less than what waits.
+  // Changes the capacity. It must cover the completions that are waiting.
   absl::Status Resize(uint32_t capacity);
 
  private:

@@ -25,7 +25,7 @@ enum class SackMode : uint8_t {
   kImmediate,
   kDelayed,
   kOff,
-  kAdaptive,  // At once, until a flow is seen to reorder; then after as long as that took.
+  kAdaptive,  // At once until reordering is seen, and then after a reordering window.
 };
 
 // Bit j of entry i says that our port i reaches the peer's port j (§7.5.4).
@@ -65,7 +65,7 @@ struct TransportConfig {
   Duration probe_interval = std::chrono::milliseconds(5);  // For a plane that has gone silent.
 
   Duration discovery_timeout = std::chrono::milliseconds(250);  // For QueuePair::Discover().
-  double max_plane_loss = 0.15;  // Above it a plane is left, if the others lose far less.
+  double max_plane_loss = 0.15;  // Above it a plane is avoided, if the others lose far less.
 
   // Loss recovery (chapter 4).
   SackMode sack = SackMode::kAdaptive;
@@ -88,7 +88,7 @@ struct TransportConfig {
   // Giving up, and receivers that are not ready (chapter 5, §4.10).
   Duration timeout = std::chrono::minutes(2);
   // The verbs attributes (§10.4). They can only lengthen `timeout` and `hrnr_timeout`, which are
-  // their floors. kEndlessAckTimeout takes away both limits.
+  // the minimums. kEndlessAckTimeout removes both limits.
   Duration ack_timeout = Duration::zero();
   uint32_t retry_count = 7;
   Duration request_timeout = Duration::zero();  // 0 sets no limit.
@@ -168,11 +168,11 @@ struct Config {
   // Interfaces or addresses, one for each plane, or a lone count of loopback planes such as "8".
   // None means loopback only.
   std::vector<std::string> planes = {};
-  // The first of 256 UDP ports. The device takes the first that is free, and each further shard one
-  // from the far end. Peers need the same value.
+  // The first of 256 UDP ports. The first shard takes the lowest that is free, and each further one
+  // the highest. Peers need the same value.
   uint32_t udp_port = kDefaultPort;
-  // Where peers listen that we hold no address of, if they are other implementations. With 0, the
-  // offset from `udp_port` is read from their QP numbers.
+  // The UDP port on which to answer another implementation whose Address we lack. With 0, it is
+  // `udp_port` plus the instance number in the peer's QP number, which suits our own.
   uint32_t peer_port = 0;
   // The size of the pool of UDP source ports, shared out among the planes.
   uint32_t source_ports = 128;
@@ -196,7 +196,7 @@ struct Config {
   // Whether `metaroce stat` can look at the device, and drain its planes.
   bool stat = true;
   // The most shards that the device makes, and so the most cores that it uses: up to kMaxShards.
-  // With 0, as many as the process has cores, up to 16. See docs/threads.md.
+  // With 0, as many as the process has cores, up to 16, but one on "dpdk". See docs/threads.md.
   uint32_t threads = 0;
   Faults faults = {};
   // The default for each queue pair.

@@ -3,8 +3,9 @@
 // The baseline algorithm runs on every ack. A controller is called about once a round trip, and
 // sets up the next few: it adjusts the baseline's parameters, and may set windows outright.
 //
-// Calling contract: a controller serves one QP, and is called with the device's lock held. It must
-// not block, throw or call the API. Windows are in packets.
+// Calling contract: a controller serves one QP, and is called with the lock of that QP's shard
+// held. Controllers on different shards run in parallel. One must not block, throw or call the API.
+// Windows are in packets.
 
 #ifndef METAROCE_CONGESTION_H_
 #define METAROCE_CONGESTION_H_
@@ -31,8 +32,8 @@ struct CongestionParameters {
   uint32_t average_window = 1;
   uint32_t fast_start_burst = 1;
   uint32_t initial_qwnd_max = 1;
-  // No setting. A flow then leaves the end of its window unused, rather than send smaller bursts.
-  // Flows with room for a whole one go first, and new data fills up a burst of retransmissions.
+  // Not a setting. If true, a flow leaves the rest of its window unused rather than send a short
+  // burst. Flows with room for a whole burst go first, and new data fills up a burst of resends.
   bool whole_bursts = false;
 };
 
@@ -72,14 +73,14 @@ struct QueuePairSignals {
   // The peer's latest rate hint, and the sum of our own usable ports. Each is 0 if it is unknown.
   uint32_t target_gbps = 0;
   double link_gbps = 0;
-  // What all the device's QPs together have lately sent, with each packet counted as a full one.
+  // The recent sending rate of all the QPs of this shard, with each packet counted as a full one.
   double device_gbps = 0;
   uint32_t planes = 0;
   uint32_t mtu = 0;
-  uint32_t burst = 0;  // The packets that the provider likes to send in one go.
+  uint32_t burst = 0;  // How many full packets the provider sends in one call.
 };
 
-// A controller's hold on its QP, for the length of one call.
+// A controller's access to its QP. It is valid only during one call.
 class CongestionContext {
  public:
   virtual const TransportConfig& config() const = 0;
@@ -101,7 +102,7 @@ class CongestionContext {
   // Gives the flow another path on its plane, once its packets in flight have been acknowledged.
   virtual void Reroute(uint32_t id) = 0;
 
-  // Device::controller_counters(), which all the controllers of a device share (§6.2.3).
+  // Shared by a shard's controllers. Device::controller_counters() sums the shards' (§6.2.3).
   virtual std::span<uint64_t, kControllerCounters> counters() = 0;
 
  protected:

@@ -18,7 +18,7 @@ struct PlaneCounters {
   uint64_t bytes_sent = 0;
   uint64_t packets_received = 0;  // Only those placed in memory.
   uint64_t bytes_received = 0;
-  uint64_t retransmissions = 0;  // On the plane that carried the repeat.
+  uint64_t retransmissions = 0;  // On the plane that carried the retransmission.
   uint64_t ce_marks_received = 0;
 };
 
@@ -101,8 +101,8 @@ struct Counters {
   uint64_t capture_drops = 0;
 
   std::array<PlaneCounters, kMaxPlanes> planes = {};
-  // Entry i counts the round trips of under 2^i µs that no earlier entry does; the last, all
-  // longer.
+  // Entry i counts the round trips below 2^i µs that are in no earlier entry. The last entry also
+  // has all longer ones.
   std::array<uint64_t, 20> rtt_histogram = {};
 };
 

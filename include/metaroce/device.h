@@ -32,10 +32,11 @@ namespace metaroce {
 class Device;
 
 namespace internal {
+// Device::Progress() that does not keep the device alive. It returns kNever once that has gone.
 std::function<Time()> WeakProgress(const Device& device);
 }  // namespace internal
 
-// What a device takes from the world around it. A simulation replaces the first three.
+// The dependencies that a program can give a device. A simulation replaces the first three.
 struct Environment {
   // In place of the one that Config::provider names. Config::faults applies to it too.
   std::unique_ptr<Provider> provider = {};
@@ -90,7 +91,7 @@ class Device {
   uint32_t max_shards() const;
   // Where its first shard listens on each plane, as text: "10.0.0.2:2766".
   std::vector<std::string> planes() const;
-  // The same for programs.
+  // The same as Endpoints.
   std::vector<Endpoint> endpoints() const;
   // The largest `mtu` that all its planes carry.
   uint32_t max_mtu() const;

@@ -28,7 +28,7 @@ struct AsyncEvent {
   uint8_t tag = 0;
   uint64_t cq_id = 0;  // For the first two kinds: CompletionQueueOptions::id.
   absl::Status cause = {};
-  uint8_t plane = 0;  // For the two about ports.
+  uint8_t plane = 0;  // For kPortDown and kPortUp.
   // For kTagError and kQueuePairError: the kind of failure, and whether a completion reports it
   // too.
   CompletionStatus status = CompletionStatus::kSuccess;

@@ -27,8 +27,8 @@ class ProtectionDomain {
   // its pointers. For atomics, the two must be equal modulo 8.
   absl::StatusOr<MemoryRegion> RegisterAt(void* data, size_t size, Access access,
                                           uint64_t remote_address);
-  // The same as Register(), for memory that is sure to outlive the region. It saves some
-  // microseconds, and more for each page, but the key would reach whatever is mapped there later.
+  // The same as Register(), for memory that is sure to outlive the region. It skips watching for
+  // munmap(), which is faster, but after one the key would reach whatever is mapped there next.
   absl::StatusOr<MemoryRegion> RegisterUnwatched(void* data, size_t size,
                                                  Access access = Access::kLocalWrite);
   // Constant memory can be the source of a request, and nothing more.

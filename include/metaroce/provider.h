@@ -105,16 +105,16 @@ struct ProviderInfo {
   size_t min_pdu = 0;
   // How many distinct paths each plane offers: at least 1.
   uint32_t entropy_values = 1;
-  // The most that is worth sending on one route in one go. It holds at least `max_pdu`.
+  // The largest burst that is worth sending on one route at once. It holds at least `max_pdu`.
   size_t burst_datagrams = 1;
   size_t burst_bytes = 0;
-  // Inbound datagrams beyond this are dropped unless the device keeps up; 0 if there is no limit.
-  // Each datagram takes its own size and a share for bookkeeping, which is already taken off.
+  // How many bytes of datagrams can wait for Receive() before more are dropped; 0 for no limit. Any
+  // overhead for each datagram, such as the kernel's, has already been subtracted.
   size_t receive_capacity_bytes = 0;
   // What a datagram takes of a link beyond its own size: outer headers, preamble and gap.
   size_t frame_overhead = 0;
-  // Where a port's rate is known, the engine hands it no new data while this much time's worth is
-  // still waiting there. It must cover the usual pause between two calls.
+  // Pacing: a port of known rate gets no new data while what is queued there would take this long
+  // to send. It must cover the usual pause between two calls.
   Duration transmit_ahead = std::chrono::microseconds(500);
   // Whether Provider::TakeClosedPorts() can tell that a peer's process has ended.
   bool reports_closed_ports = false;
@@ -172,8 +172,8 @@ class Provider {
   // When Receive() must be called even though the descriptor is silent.
   virtual Time deadline() const { return kNever; }
 
-  // The peers' listeners that their hosts have called closed (ICMP port unreachable) since the last
-  // call, however long ago that was. They stay valid until the next Send() or call of this. It may
+  // The peers' endpoints for which an ICMP port unreachable has arrived since the last call,
+  // however long ago that was. They stay valid until the next Send() or call of this. It may
   // cost system calls: a device asks a few times a second for each peer that it watches.
   virtual std::span<const Endpoint> TakeClosedPorts() { return {}; }
 
@@ -181,10 +181,10 @@ class Provider {
   // about each pair of ports that TransportConfig::wiring joins.
   virtual absl::Status CheckPeer(size_t plane, const Endpoint& peer) const = 0;
 
-  // Where the device listens that sent from `source` and has this instance number.
+  // The listening endpoint of the shard that sent from `source` and has this instance number.
   virtual Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const = 0;
 
-  // For people: "10.0.0.2:2766".
+  // As text for messages: "10.0.0.2:2766".
   virtual std::string Describe(const Endpoint& endpoint) const = 0;
 
   // Adds the counters that a provider keeps.

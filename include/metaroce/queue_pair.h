@@ -34,8 +34,8 @@ struct QueuePairOptions {
   // kTagError event then gives the cause, unless the program called Abort().
   bool fails_whole = false;
   // As in verbs: a request or receive keeps its slot until its completion is polled, and an
-  // unsignalled request until a later one's is. By default only a completion keeps a slot, not
-  // one of a shared queue, and only while its completion queue has no room to spare.
+  // unsignalled request until a later one's is. By default an unpolled completion keeps its
+  // slot only while its completion queue has no room to spare, and never that of a shared queue.
   bool slots_until_polled = false;
   // A longer send is refused, as one over `max_msg_sz` is in verbs.
   uint64_t max_send_bytes = UINT64_MAX;
@@ -48,8 +48,8 @@ struct QueuePairOptions {
   std::optional<TransportConfig> transport = {};
   // One of Config::profiles, or "" for none, whoever the peer is. By default Connect() chooses.
   std::optional<std::string> profile = {};
-  // Any of this device's that no queue pair has, such as that of one that has been destroyed. The
-  // queue pair is then on the shard that the number belongs to.
+  // The QP number: any unused one of this device, such as a destroyed queue pair's. The queue pair
+  // is then on the shard that the number belongs to.
   std::optional<uint32_t> number = {};
 };
 
@@ -65,7 +65,7 @@ struct Adjustment {
   std::optional<Access> remote_access = {};
 };
 
-// How a connection's outbound half stands. All is zero unless it is connected.
+// A snapshot of a connection's sending side. All is zero unless it is connected.
 struct SendState {
   uint32_t qwnd = 0;  // In packets, like the next.
   uint32_t in_flight = 0;
@@ -73,7 +73,7 @@ struct SendState {
   Duration smoothed_rtt = Duration::zero();
   Duration min_rtt = Duration::zero();
   uint32_t target_gbps = 0;  // The peer's rate hint.
-  uint16_t planes = 0;       // Bit i: our plane i is fit to carry data to this peer.
+  uint16_t planes = 0;       // Bit i: our plane i is usable for data to this peer.
 };
 
 // A reliable connection to one other queue pair, which also serves as its own tag 0. The connection

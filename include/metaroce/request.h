@@ -21,7 +21,7 @@ struct RequestOptions {
   uint64_t id = 0;
   // Shows in the peer's completion. With it, a write or a read consumes one of the peer's receives.
   std::optional<uint32_t> immediate = {};
-  // For a send without an immediate: a key of the peer's, which ends as its receive completes.
+  // For a send without an immediate: a remote key, invalidated when the peer's receive completes.
   std::optional<uint32_t> invalidate_key = {};
   // If false, only a failure gives a completion.
   bool signalled = true;
@@ -66,7 +66,7 @@ enum class Operation : uint8_t {
   kPing,
   kReceive,       // A send landed in the receive's buffer. A receive that failed is this too.
   kReceiveWrite,  // A write with immediate landed; the receive's own buffer is untouched.
-  kReceiveRead,   // A read with immediate has all reached the peer; likewise.
+  kReceiveRead,   // The peer has all the data of its read with immediate; no buffer is used.
 };
 
 enum class CompletionStatus : uint8_t {
@@ -102,7 +102,7 @@ struct Completion {
   CompletionStatus status = CompletionStatus::kSuccess;
   // Of a receive: the sender asked for it, or is an implementation that has no way to ask.
   bool solicited = false;
-  // OK on success. Otherwise it says, for a person, what went wrong and with which peer.
+  // OK on success. Otherwise its message says what went wrong and with which peer.
   absl::Status cause = {};
 
   bool ok() const { return status == CompletionStatus::kSuccess; }

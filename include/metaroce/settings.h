@@ -31,8 +31,8 @@ absl::Status ApplySetting(std::string_view name, std::string_view value, Config&
 // Applies a TOML file of settings and profiles. On error `config` is unchanged.
 absl::Status ApplySettingsFile(const std::string& path, Config& config);
 
-// The defaults, under a settings file, under the METAROCE_* variables. The file is `path`, or else
-// the one that METAROCE_CONFIG names, if any.
+// The defaults, overridden by a settings file, and that by the METAROCE_* variables. The file is
+// `path`, or else the one that METAROCE_CONFIG names, if any.
 absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path = {});
 // The same, with other defaults.
 absl::StatusOr<Config> ConfigFromEnvironment(const std::string& path, Config defaults);

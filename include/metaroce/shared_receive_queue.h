@@ -18,16 +18,16 @@ struct SharedReceiveQueueOptions {
   uint64_t id = 0;
 };
 
-// Receives that any number of tags draw on, in the order in which their messages arrive (§3.4.1).
-// Each completes on the tag that drew it. One that is never drawn gives no completion.
+// Receives that any number of tags consume, in the order in which their messages arrive (§3.4.1).
+// Each completes on the tag that consumed it. One that is never consumed gives no completion.
 class SharedReceiveQueue {
  public:
   absl::Status Receive(const Buffers& into, const ReceiveOptions& options = {});
 
   // Asks for one kSharedReceivesLow event, when a message next leaves fewer than `limit` receives
-  // waiting. 0 takes that back.
+  // waiting. 0 cancels that.
   void SetLimit(uint32_t limit);
-  // Changes the depth, to no less than what waits.
+  // Changes the depth. It must cover the receives that are waiting.
   absl::Status Resize(uint32_t depth);
 
  private:

@@ -27,7 +27,7 @@ struct FirstMessage {
 // Bytes land in any order. Only a completion says that a message is whole; on an ordered tag, the
 // peer's completion of a message says so of all earlier writes and sends too (§3.2.1).
 //
-// Destroying a tag drops what is pending without completions, except that receives drawn from a
+// Destroying a tag drops what is pending without completions, except that receives taken from a
 // shared queue are flushed.
 class Tag {
  public:
@@ -53,9 +53,9 @@ class Tag {
   // their order, and its failure stops nothing.
   absl::Status Ping(const PingOptions& options = {});
 
-  // For numbers that are not known when the tag is made (§10.3). The first is possible until a
-  // request is posted, and the second until the queue pair connects. The peer's tag must
-  // be given the same, whatever our address says. They last until Reset().
+  // These set the first MSN and CSN after the tag is made (§10.3). SetFirstSent() works until a
+  // request is posted, and SetFirstReceived() until the queue pair connects. The peer's tag must be
+  // given the same numbers, whatever our address says. They last until Reset().
   absl::Status SetFirstSent(FirstMessage first);
   absl::Status SetFirstReceived(FirstMessage first);
 

@@ -10,7 +10,7 @@ using Duration = std::chrono::nanoseconds;
 // An instant on a device's clock: the steady clock, or a simulation's.
 using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 
-// The deadline of something that is not waiting for any time.
+// The deadline that never comes.
 inline constexpr Time kNever = Time::max();
 
 }  // namespace metaroce
