@@ -1,3 +1,4 @@
+#include "bench/limit/command.h"
 
 #include <memory>
 
@@ -6,7 +7,6 @@
 #include "base/status.h"
 #include "base/text/units.h"
 #include "bench/limit/limit.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/json.h"
 

@@ -1,3 +1,4 @@
+#include "bench/perf/command.h"
 
 #include <algorithm>
 #include <memory>
@@ -7,7 +8,6 @@
 #include "base/text/text.h"
 #include "bench/perf/result.h"
 #include "bench/perf/run.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 

@@ -4,5 +4,5 @@ target_compile_definitions(metaroce_cli PRIVATE METAROCE_VERSION="${PROJECT_VERS
 metaroce_compile_as(metaroce_cli text)
 target_link_libraries(metaroce_cli PRIVATE
   metaroce_check_command metaroce_demo_command metaroce_devices_command metaroce_limit
-  metaroce_perf metaroce_ping_command metaroce_run_command metaroce_scenarios
+  metaroce_perf metaroce_ping_command metaroce_run_command metaroce_sim_command
   metaroce_stat_command metaroce_validate)

@@ -1,3 +1,4 @@
+#include "tools/demo/command.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +8,6 @@
 #include "base/status.h"
 #include "base/text/table.h"
 #include "bench/perf/run.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 
 namespace metaroce::demo {

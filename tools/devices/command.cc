@@ -1,8 +1,8 @@
+#include "tools/devices/command.h"
 
 #include <memory>
 
 #include "base/text/text.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 #include "tools/devices/host.h"

@@ -1,9 +1,9 @@
+#include "tools/ping/command.h"
 
 #include <memory>
 
 #include "base/status.h"
 #include "base/text/text.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 #include "tools/ping/echo_port.h"

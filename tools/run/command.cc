@@ -1,5 +1,7 @@
 // `metaroce run`: a program, with the drop-in libraries in place of rdma-core's.
 
+#include "tools/run/command.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -19,7 +21,6 @@
 #include "base/status.h"
 #include "base/text/text.h"
 #include "base/unique_fd.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 #include "lib/config/setting.h"

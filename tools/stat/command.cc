@@ -1,3 +1,4 @@
+#include "tools/stat/command.h"
 
 #include <algorithm>
 #include <chrono>
@@ -12,7 +13,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text/text.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "tools/stat/client.h"
 #include "tools/stat/sample.h"

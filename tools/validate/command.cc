@@ -1,3 +1,4 @@
+#include "tools/validate/command.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,7 +8,6 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "lib/command/commands.h"
 #include "lib/command/device_flags.h"
 #include "tools/validate/options.h"
 #include "tools/validate/run.h"

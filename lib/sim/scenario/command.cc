@@ -1,3 +1,4 @@
+#include "lib/sim/scenario/command.h"
 
 #include <memory>
 #include <optional>
@@ -9,10 +10,8 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "lib/command/commands.h"
 #include "lib/command/console.h"
 #include "lib/sim/scenario/report.h"
-#include "metaroce/scenario.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::scenario {
@@ -106,7 +105,8 @@ absl::Status RunAll(const SimFlags& flags) {
   return failure;
 }
 
-// Without a name and a footer.
+}  // namespace
+
 cli::Subcommand ScenarioCommand(const Controllers& controllers,
                                 const std::string& default_scenario) {
   using cli::SwitchFlag, cli::TextFlag, cli::ValueFlag;
@@ -140,21 +140,6 @@ cli::Subcommand ScenarioCommand(const Controllers& controllers,
           .groups = {options},
           .check = [=] { return ReadScenarios(default_scenario, *flags); },
           .run = [flags] { return cli::Finish(RunAll(*flags)); }};
-}
-
-}  // namespace
-
-cli::Subcommand SimCommand() {
-  cli::Subcommand command = ScenarioCommand(/*controllers=*/{}, /*default_scenario=*/"");
-  command.name = "sim";
-  command.footer = R"(Examples, in bench/sim/scenarios:
-  metaroce sim incast.toml --controller telemetry,baseline --seeds 5
-  metaroce sim plane_death.toml --plot plots
-  metaroce sim permutation.toml --set fabric.spines=8 --set traffic.size=8M --set flows=64
-
-The exit status is 1 if a request fails, a byte is wrong or the traffic passes its limit, and 2 for
-a mistake in a flag or a file. METAROCE_* variables have no effect.)";
-  return command;
 }
 
 int Main(int argc, char** argv, const Controllers& controllers,

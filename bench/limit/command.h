@@ -1,0 +1,12 @@
+#ifndef METAROCE_BENCH_LIMIT_COMMAND_H_
+#define METAROCE_BENCH_LIMIT_COMMAND_H_
+
+#include "lib/command/subcommand.h"
+
+namespace metaroce::bench {
+
+cli::Subcommand LimitCommand();
+
+}  // namespace metaroce::bench
+
+#endif  // METAROCE_BENCH_LIMIT_COMMAND_H_
