@@ -3,14 +3,14 @@
 namespace metaroce::transport {
 
 std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
-  const Identity identity = {context.peer_planes[0].host, context.peer_planes[0].port,
-                             context.peer_device};
+  const PeerIdentity identity = {context.peer_planes[0].host, context.peer_planes[0].port,
+                                 context.peer_device};
   std::weak_ptr<PeerDevice>& known = by_identity_[identity];
   if (std::shared_ptr<PeerDevice> peer = known.lock()) return peer;
 
   // Keys start at random, so that an answer to an earlier device at our address matches none.
   const uint32_t key = static_cast<uint32_t>(engine_.id) + made_++;
-  std::shared_ptr<PeerDevice> peer(new PeerDevice(context, key),
+  std::shared_ptr<PeerDevice> peer(new PeerDevice(context, key, engine_.sending_shards(identity)),
                                    [this, identity, key](const PeerDevice* unused) {
                                      by_identity_.erase(identity);
                                      by_key_.erase(key);

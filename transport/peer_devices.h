@@ -5,20 +5,20 @@
 #include <map>
 #include <memory>
 #include <span>
-#include <tuple>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "base/timer_queue.h"
-#include "transport/peer_budget.h"
 #include "transport/peer_watch.h"
 #include "transport/qp/connection_context.h"
+#include "transport/qp/peer_budget.h"
 
 namespace metaroce::transport {
 
 // What all our QPs to one peer device share.
 struct PeerDevice {
-  PeerDevice(const ConnectionContext& context, uint32_t key) : watch(context, key) {}
+  PeerDevice(const ConnectionContext& context, uint32_t key, std::shared_ptr<SendingShards> senders)
+      : budget(std::move(senders)), watch(context, key) {}
 
   PeerBudget budget;
   PeerWatch watch;
@@ -52,15 +52,13 @@ class PeerDevices {
   void HandleTimers(Time now, absl::FunctionRef<void(const PeerDevice&, Time)> ended);
 
  private:
-  using Identity = std::tuple<decltype(Endpoint::host), uint32_t, uint64_t>;
-
   void Wake(PeerDevice& peer) {
     if (!std::exchange(peer.ticking, true)) timers_.FireBy(peer.timer, Time());
   }
 
   const EngineContext& engine_;
   TimerQueue<PeerDevice> timers_;
-  std::map<Identity, std::weak_ptr<PeerDevice>> by_identity_;
+  std::map<PeerIdentity, std::weak_ptr<PeerDevice>> by_identity_;
   std::map<uint32_t, PeerDevice*> by_key_;
   uint32_t made_ = 0;
 };

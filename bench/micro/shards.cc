@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/process/cores.h"
 #include "base/status.h"
 #include "bench/support/process.h"
 #include "metaroce/metaroce.h"

@@ -15,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/process/cores.h"
 #include "base/status.h"
 #include "base/text/text.h"
 #include "lib/command/subcommand.h"
@@ -42,16 +43,6 @@ absl::Status CheckCpu(int cpu) {
 }
 
 }  // namespace
-
-std::vector<int> AllowedCpus() {
-  std::vector<int> cpus;
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
-  }
-  return cpus;
-}
 
 Cpus SplitCpus() {
   const std::vector<int> cpus = AllowedCpus();

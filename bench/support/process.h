@@ -23,9 +23,6 @@ struct Cpus {
   std::vector<int> server = {};
 };
 
-// Those that the calling thread may run on, in order.
-std::vector<int> AllowedCpus();
-
 // Gives each end half of the CPUs that this process may use. Left alone, the scheduler tends to put
 // two processes that wake each other on one core, where each spins while the other waits. Halves
 // rather than single CPUs let runs that start together spread out.

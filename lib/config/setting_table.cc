@@ -48,7 +48,7 @@ std::span<const Setting* const> AllSettings() {
           "The pool of UDP source ports that gives flows their entropy, shared among the planes."),
       Row(METAROCE_DEVICE(threads), Count{0, kMaxShards, "threads"},
           "The most shards, and so cores, that a device uses. 0 means as many as the process has "
-          "cores, up to 16."),
+          "cores, up to 16, or one on dpdk."),
       Row(METAROCE_DEVICE(offload), Switch{},
           "Use segmentation and receive offload (GSO, GRO) where the kernel has them."),
       Row(METAROCE_DEVICE(socket_buffer_bytes), Size{4 << 10, 1 << 30},

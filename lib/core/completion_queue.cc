@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <utility>
 
 #include "absl/time/time.h"
 #include "base/status.h"
@@ -41,8 +42,18 @@ void VisitOthers(CompletionQueueState& cq, Visitor visit) {
 // the queue's others, and those of any other queue that the caller has been polling.
 void HandOverOthers(CompletionQueueState& cq) {
   if (cq.device->shards().all().size() == 1) return;
-  cq.device->shards().HandOverPolled();
+  cq.device->shards().VisitPolledByThisThread(0, [](Shard& shard) { shard.HandOver(); });
   VisitOthers(cq, [](Shard& shard) { shard.HandOver(); });
+}
+
+// A caller that spins on one queue may be waiting for something that needs the shard of a queue
+// that it polled before, whose thread it has thereby put off. So it drives those shards too. A
+// caller that polls its queues in turn has no need to. `driven` are the queue's own shards.
+void DriveEarlierShards(CompletionQueueState& cq, internal::ShardSet driven) {
+  static constinit thread_local const CompletionQueueState* last_found_empty = nullptr;
+  if (std::exchange(last_found_empty, &cq) != &cq) return;
+  cq.device->shards().VisitPolledByThisThread(driven,
+                                              [](Shard& shard) { shard.StepUntilTakenOver(); });
 }
 
 struct Polled {
@@ -55,8 +66,10 @@ Polled PollOnce(CompletionQueueState& cq, std::span<Completion> out) {
   Polled polled;
   VisitOthers(cq, [&](Shard& shard) { polled.busy |= Refill(cq, shard); });
   bool emptied = false;
+  internal::ShardSet driven = cq.place.others();
   {
     const LockedShard own = cq.place.Lock();
+    driven |= internal::ShardBit(own->index());
     polled.busy |= Refill(cq, own.shard) || own->engine().HasOutput();
     {
       const std::lock_guard hold(cq.ring.mutex());
@@ -66,6 +79,7 @@ Polled PollOnce(CompletionQueueState& cq, std::span<Completion> out) {
     }
     if (emptied) own->OnQueueEmptied();
   }
+  if (polled.count == 0 && cq.device->shards().all().size() > 1) DriveEarlierShards(cq, driven);
   if (emptied) VisitOthers(cq, [](Shard& shard) { shard.OnQueueEmptied(); });
   // The program may now reuse the region, so a write to it on another shard must have ended.
   for (const Completion& completion : out.first(polled.count)) {

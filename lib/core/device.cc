@@ -68,8 +68,9 @@ Time Device::Progress() { return StepOnce(*state_.shared()); }
 void Device::HandOver() {
   if (!state_->usable()) return;
   internal::Shards& shards = state_->shards();
-  if (shards.all().size() > 1) return shards.HandOverPolled();
-  shards.VisitAll([](Shard& shard) { shard.HandOver(); });
+  const auto hand_over = [](Shard& shard) { shard.HandOver(); };
+  shards.all().size() > 1 ? shards.VisitPolledByThisThread(0, hand_over)
+                          : shards.VisitAll(hand_over);
 }
 
 std::optional<AsyncEvent> Device::PollEvent() {

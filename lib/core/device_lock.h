@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/process/exit.h"
 #include "base/spin_until.h"
 #include "lib/core/memory/device_memory.h"
 #include "metaroce/handle.h"
@@ -34,10 +35,12 @@ class DeviceLock {
       waiting_.fetch_sub(1, std::memory_order_relaxed);
     }
     outer_ = outer;
+    holder_.store(&innermost_, std::memory_order_relaxed);
   }
   void unlock() {
     if (memory_ != nullptr) memory_->OnUnlock();
     const DeviceState* const outer = outer_;
+    holder_.store(nullptr, std::memory_order_relaxed);
     mutex_.unlock();
     innermost_ = outer;
   }
@@ -51,7 +54,18 @@ class DeviceLock {
     const bool locked = SpinUntil([&] { return mutex_.try_lock(); }, patience);
     waiting_.fetch_sub(1, std::memory_order_relaxed);
     (locked ? outer_ : innermost_) = outer;
+    if (locked) holder_.store(&innermost_, std::memory_order_relaxed);
     return locked;
+  }
+
+  // For a thread that may hold any of the device's locks already, as during exit() from a callback.
+  // Returns false if it holds this one, or if the holder does not let go. That holder is then taken
+  // to be waiting for this thread, and is not waited for again.
+  bool LockFromInside() {
+    if (holder_.load(std::memory_order_relaxed) == &innermost_) return false;
+    if (LockWithin(gave_up_ ? Duration::zero() : kExitPatience)) return true;
+    gave_up_ = true;
+    return false;
   }
 
   // Whether this thread holds any of the device's locks, as it may within a callback or a signal
@@ -73,7 +87,9 @@ class DeviceLock {
   DeviceMemory* memory_;
   std::mutex mutex_;
   const DeviceState* outer_ = nullptr;  // The device whose lock the holder took before this one.
+  std::atomic<const void*> holder_ = nullptr;  // The address of that thread's `innermost_`.
   std::atomic<int> waiting_ = 0;
+  std::atomic<bool> gave_up_ = false;
 };
 
 }  // namespace metaroce::internal

@@ -1,6 +1,5 @@
 #include "lib/core/device_state.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "base/process/cores.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/config/profiles.h"
@@ -39,13 +39,7 @@ std::function<uint64_t()> RandomSource(std::optional<uint64_t> seed) {
 }
 
 // What `threads = 0` stands for. The limit leaves UDP ports for the host's other processes.
-uint32_t DefaultThreads() {
-  constexpr int kMost = 16;
-  cpu_set_t cores;
-  // It fails only on a host with more cores than a cpu_set_t holds.
-  if (sched_getaffinity(getpid(), sizeof(cores), &cores) != 0) return kMost;
-  return std::min(CPU_COUNT(&cores), kMost);
-}
+uint32_t DefaultThreads() { return std::min<size_t>(AllowedCpus(getpid()).size(), 16); }
 
 // A simulation must repeat on any machine, so it does not count the cores.
 uint32_t ShardLimit(const Config& config, const ProviderInfo& info, bool real_clock) {
@@ -139,6 +133,8 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
       .regions = [this, index](uint32_t key) { return regions_.Use(key, index); },
       .memory_guard = memory.get(),
       .on_event = [this](AsyncEvent event) { events_.Push(std::move(event)); },
+      .sending_shards =
+          [this](const transport::PeerIdentity& peer) { return peer_senders_.Of(peer); },
       .forward =
           [this](uint8_t instance, const Datagram& datagram) {
             Shard* const shard = shards_.WithInstance(instance);
@@ -175,7 +171,13 @@ absl::Status DeviceState::Unusable() const {
 // If our last ack was lost, the peer is about to ask again. During exit() there may still be queue
 // pairs, whose memory static destructors have freed, so nothing new is taken meanwhile.
 void DeviceState::Linger() {
-  if (!usable()) return;
+  if (home_.inherited()) return;
+  // exit() was called from a callback or a signal handler. This thread's own shard has stopped for
+  // good, in the middle of a step, and the others must not go on using memory either.
+  if (!usable()) {
+    for (const auto& shard : shards_.all()) shard->lock().LockFromInside();
+    return;
+  }
   // It stops at a shard whose lock it cannot get, and returns false.
   const auto visit_all = [&](auto visit) {
     return std::ranges::all_of(shards_.all(), [&](const std::unique_ptr<Shard>& shard) {

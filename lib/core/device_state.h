@@ -12,6 +12,7 @@
 #include "base/process/fork.h"
 #include "cc/receive_load.h"
 #include "lib/core/events.h"
+#include "lib/core/peer_senders.h"
 #include "lib/core/regions.h"
 #include "lib/core/shards.h"
 #include "lib/core/stat/server.h"
@@ -35,6 +36,7 @@ class DeviceState {
   // on a thread that is inside the device already, as one that calls exit() from a callback or a
   // signal handler is.
   bool usable() const { return !home_.inherited() && !DeviceLock::AnyHeldByThisThread(*this); }
+  bool inherited() const { return home_.inherited(); }
   absl::Status CheckUsable() const { return usable() ? absl::OkStatus() : Unusable(); }
 
   const Config& config() const { return config_; }
@@ -67,6 +69,7 @@ class DeviceState {
   std::atomic<uint32_t> domains_ = 0;
   transport::LinkQueues link_queues_;
   cc::ReceiveLoad receive_load_;
+  PeerSenders peer_senders_;
   Events events_;
   Shards shards_;
   Regions regions_{*this, shards_};

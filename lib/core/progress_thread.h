@@ -42,6 +42,7 @@ class ProgressThread {
 
   // These need the lock.
 
+  bool armed() const { return armed_.load(std::memory_order_relaxed); }
   // A call may have made work, or set a timer.
   void OnCall() {
     called_ = true;
@@ -50,7 +51,7 @@ class ProgressThread {
   void OnPoll(Time now) {
     if (now - std::exchange(last_poll_, now) > kTick / 2) OnPollingPaused();
     if (now >= put_off_at_) PutOffTakeover(now);
-    if (armed_.load(std::memory_order_relaxed)) SetArmed(false);
+    if (armed()) SetArmed(false);
     if (std::exchange(took_last_completion_, false)) polls_on_.OnHit();
     OnCall();
   }
@@ -69,8 +70,10 @@ class ProgressThread {
     return polls_on_.confident();
   }
   void Arm() {
-    if (armed_.load(std::memory_order_relaxed)) return;
+    if (armed()) return;
     SetArmed(true);
+    // The wake-up for a datagram from another shard may have come while the caller was polling.
+    if (!driver_.inbox().empty()) Wake();
     OnPollingPaused();
   }
 

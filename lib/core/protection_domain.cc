@@ -58,9 +58,9 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::AddRegion(void* data, size_t size
     region->watch = device.shards().first().memory().Watch(bytes, size);
   }
   const transport::LostPages* const lost = region->watch ? &region->watch->lost() : nullptr;
-  region->key =
-      device.regions().Add({bytes, size, access, state_->id, shift, lost}, device.random());
-  const LocalBuffer whole = {bytes, size, region->key};
+  region->entry =
+      &device.regions().Add({bytes, size, access, state_->id, shift, lost}, device.random());
+  const LocalBuffer whole = {bytes, size, region->entry->key};
   return MemoryRegion(internal::Handle(std::move(region)), whole, remote_address);
 }
 

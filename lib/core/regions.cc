@@ -4,7 +4,7 @@
 
 namespace metaroce::internal {
 
-uint32_t Regions::Add(transport::Region region, const std::function<uint64_t()>& random) {
+Regions::Entry& Regions::Add(transport::Region region, const std::function<uint64_t()>& random) {
   while (true) {
     const auto key = static_cast<uint32_t>(random());
     if (key == 0) continue;
@@ -14,33 +14,42 @@ uint32_t Regions::Add(transport::Region region, const std::function<uint64_t()>&
     Entry& entry = added->second;
     if (Allows(region.access, Access::kRemoteInvalidate)) region.invalidated = &entry.invalidated;
     entry.region = region;
-    return key;
+    entry.key = key;
+    return entry;
   }
 }
 
 std::optional<transport::Region> Regions::Use(uint32_t key, size_t shard) {
   const std::lock_guard hold(lock_);
   const auto found = entries_.find(key);
-  if (found == entries_.end() || found->second.removed) return std::nullopt;
+  if (found == entries_.end()) return std::nullopt;
+  // In this order, since removing does the opposite without the lock.
   found->second.users |= ShardBit(shard);
+  if (found->second.removed) return std::nullopt;
   return found->second.region;
 }
 
-void Regions::Remove(uint32_t key) {
-  std::unique_lock hold(lock_);
-  Entry& entry = entries_.at(key);
+void Regions::Remove(Entry& entry) {
+  const uint32_t key = entry.key;
   entry.removed = true;
-  const ShardSet users = entry.users;
-  hold.unlock();
-  shards_.Visit(users, [&](Shard& shard) { shard.engine().regions().Remove(key); });
-  hold.lock();
+  shards_.Visit(entry.users, [&](Shard& shard) { shard.engine().regions().Remove(key); });
+  const std::lock_guard hold(lock_);
   entries_.erase(key);
+}
+
+void Regions::RemoveFromInside(Entry& entry) {
+  entry.removed = true;
+  for (const auto& shard : shards_.all()) {
+    if ((entry.users & ShardBit(shard->index())) == 0 || !shard->lock().LockFromInside()) continue;
+    const std::lock_guard hold(shard->lock(), std::adopt_lock);
+    shard->engine().regions().Remove(entry.key);
+  }
 }
 
 void Regions::AwaitInvalidation(uint32_t key) {
   std::unique_lock hold(lock_);
   const auto found = entries_.find(key);
-  const ShardSet users = found != entries_.end() ? found->second.users : 0;
+  const ShardSet users = found != entries_.end() ? found->second.users.load() : 0;
   hold.unlock();
   shards_.Visit(users, [](Shard& /*unused*/) {});
 }

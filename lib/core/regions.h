@@ -20,10 +20,19 @@ namespace metaroce::internal {
 // one of its users. So registering disturbs no shard, and deregistering only the region's users.
 class Regions {
  public:
+  struct Entry {
+    uint32_t key = 0;
+    transport::Region region;
+    std::atomic<bool> invalidated = false;
+    std::atomic<ShardSet> users = 0;
+    std::atomic<bool> removed =
+        false;  // Its key stays taken until its users have dropped their copies.
+  };
+
   Regions(const DeviceState& device, Shards& shards) : lock_(device), shards_(shards) {}
 
-  // Returns the key. All 32 bits of it come from `random`, and it is never 0.
-  uint32_t Add(transport::Region region, const std::function<uint64_t()>& random);
+  // All 32 bits of the key come from `random`, and it is never 0. The entry lasts until Remove().
+  Entry& Add(transport::Region region, const std::function<uint64_t()>& random);
   // For the shard of that index, with its lock.
   std::optional<transport::Region> Use(uint32_t key, size_t shard);
 
@@ -31,18 +40,15 @@ class Regions {
   // them without a lock.
 
   // Afterwards no shard reads or writes the region's memory.
-  void Remove(uint32_t key);
+  void Remove(Entry& entry);
   // Call once a peer has invalidated the region. Afterwards no peer's access is still under way.
   void AwaitInvalidation(uint32_t key);
 
- private:
-  struct Entry {
-    transport::Region region;
-    std::atomic<bool> invalidated = false;
-    ShardSet users = 0;
-    bool removed = false;  // Its key stays taken until its users have dropped their copies.
-  };
+  // Remove() for a thread that is inside the device, whose own shard is therefore stopped. The
+  // entry is leaked.
+  void RemoveFromInside(Entry& entry);
 
+ private:
   DeviceLock lock_;
   Shards& shards_;
   absl::node_hash_map<uint32_t, Entry> entries_;

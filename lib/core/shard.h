@@ -71,10 +71,11 @@ class alignas(128) Shard {
   // without telling us, for which the thread stays armed. Returns whether anything arrived.
   template <typename Done>
   bool Poll(Done done, bool may_sleep = false) {
-    last_poller_.store(std::this_thread::get_id(), std::memory_order_relaxed);
     if (may_sleep) {
       HandOver();
       FinishCall(false);
+    } else {
+      SetLastPoller(std::this_thread::get_id());
     }
     const Time now = driver_.Now();
     const bool takes_over = !may_sleep && thread_ != nullptr;
@@ -87,13 +88,20 @@ class alignas(128) Shard {
     return true;
   }
 
+  // For a caller that has polled it, and so kept its thread asleep, but now polls another shard.
+  // This does not put off the thread's taking over.
+  void StepUntilTakenOver() {
+    if (thread_ == nullptr || thread_->armed()) return SetLastPoller({});
+    driver_.Step();
+  }
+
   // The caller has emptied its completion queue.
   void OnQueueEmptied() {
     if (thread_ != nullptr && !engine().HasPacketsInFlight()) thread_->OnLastCompletion();
   }
   // The caller will not poll again soon. Returns false if there is no thread to take over.
   bool HandOver() {
-    last_poller_.store({}, std::memory_order_relaxed);
+    SetLastPoller({});
     if (driver_.has_unread()) driver_.Step();
     if (thread_ != nullptr) thread_->Arm();
     return thread_ != nullptr;
@@ -106,13 +114,18 @@ class alignas(128) Shard {
  private:
   static constexpr int kMaxStepsPerPoll = 32;
 
+  void SetLastPoller(std::thread::id thread) {
+    if (last_poller_.load(std::memory_order_relaxed) == thread) return;
+    last_poller_.store(thread, std::memory_order_relaxed);
+  }
+
   const size_t index_;
   const uint8_t instance_;
   std::atomic<uint32_t> queues_ = 0;
-  std::unique_ptr<DeviceMemory> memory_;
-  // What follows is written all the time, and other shards read `instance_`.
-  alignas(128) DeviceLock lock_;
   std::atomic<std::thread::id> last_poller_;
+  std::unique_ptr<DeviceMemory> memory_;
+  // What follows is written all the time. Other threads read what is above.
+  alignas(128) DeviceLock lock_;
   Driver driver_;
   std::unique_ptr<ProgressThread> thread_;
 };

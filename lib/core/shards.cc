@@ -39,14 +39,6 @@ Shard* Shards::WithInstance(uint8_t instance) const {
   return nullptr;
 }
 
-void Shards::HandOverPolled() const {
-  for (const auto& shard : all()) {
-    if (!shard->LastPolledByThisThread()) continue;
-    const std::lock_guard hold(shard->lock());
-    shard->HandOver();
-  }
-}
-
 Shard& Shards::Numbered(uint32_t number) {
   Shard*& shard = numbered_[number % limit_];
   if (shard == nullptr) {

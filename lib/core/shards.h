@@ -67,9 +67,15 @@ class Shards {
     Visit(~ShardSet{0} >> (64 - all().size()), visit);
   }
 
-  // For a thread that is about to sleep: hands over each shard that it was the last to poll. Call
-  // it without a lock.
-  void HandOverPolled() const;
+  // The same for each shard that the calling thread was the last to poll, and has not handed over.
+  template <typename Visitor>
+  void VisitPolledByThisThread(ShardSet except, Visitor visit) const {
+    ShardSet set = 0;
+    for (const auto& shard : all()) {
+      if (shard->LastPolledByThisThread()) set |= ShardBit(shard->index());
+    }
+    Visit(set & ~except, visit);
+  }
 
   // Drains or restores a plane on every shard, and on those made later. It sends nothing.
   absl::Status SetDrained(size_t plane, bool drained, Locker lock);

@@ -29,15 +29,22 @@ struct DeviceObject {
   DeviceObject& operator=(const DeviceObject&) = delete;
   ~DeviceObject() = default;
 
+  // See MakeState().
+  void BeforeLeak() {}
+
   const std::shared_ptr<DeviceState> device;
 };
 
 // Makes a DeviceObject, which is leaked if its last handle is destroyed where the device is not
-// usable, as in a forked child.
+// usable, as in a forked child or a callback. Its BeforeLeak() then runs in place of its
+// destructor.
 template <typename State, typename... Arguments>
 std::shared_ptr<State> MakeState(Arguments&&... arguments) {
-  return {new State(std::forward<Arguments>(arguments)...),
-          [](State* state) { state->device->usable() ? delete state : Abandon(state); }};
+  return {new State(std::forward<Arguments>(arguments)...), [](State* state) {
+            if (state->device->usable()) return delete state;
+            state->BeforeLeak();
+            Abandon(state);
+          }};
 }
 
 struct DomainState : DeviceObject {
@@ -49,10 +56,15 @@ struct DomainState : DeviceObject {
 struct RegionState : DeviceObject {
   using DeviceObject::DeviceObject;
   ~RegionState() {
-    if (key != 0) device->regions().Remove(key);
+    if (entry != nullptr) device->regions().Remove(*entry);
   }
 
-  uint32_t key = 0;
+  // The program may free the memory next, while other shards are still at work.
+  void BeforeLeak() {
+    if (entry != nullptr && !device->inherited()) device->regions().RemoveFromInside(*entry);
+  }
+
+  Regions::Entry* entry = nullptr;
   std::unique_ptr<RegionWatch> watch;  // May be null.
 };
 

@@ -41,9 +41,9 @@ absl::StatusOr<uint32_t> BindFirstFree(const UniqueFd& socket, const IpAddress& 
     if (Bind(socket, {address, port}, interface)) return port;
     if (errno != EADDRINUSE) return BindError({address, port});
   }
-  return absl::ResourceExhaustedError(absl::StrCat("UDP ports ", first, " to ", last,
-                                                   " are all taken on ", FormatIpAddress(address),
-                                                   "; close a device, or choose another udp_port"));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "UDP ports ", first, " to ", last, " are all taken on ", FormatIpAddress(address),
+      "; close a device, lower threads, or choose another udp_port"));
 }
 
 }  // namespace

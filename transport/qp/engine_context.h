@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "cc/rate_advisor.h"
@@ -16,6 +17,7 @@
 #include "transport/message/queue_context.h"
 #include "transport/path/entropy.h"
 #include "transport/path/local_ports.h"
+#include "transport/qp/peer_budget.h"
 #include "transport/qp/replies.h"
 #include "transport/wire/codec.h"
 
@@ -35,6 +37,8 @@ struct EngineEnvironment {
   RegionTable::Source regions;
   MemoryGuard* memory_guard;
   std::function<void(AsyncEvent)> on_event;
+  // The same count for every shard that asks about that peer.
+  std::function<std::shared_ptr<SendingShards>(const PeerIdentity&)> sending_shards;
   // Passes a datagram to the device's shard with that instance number. False if there is none.
   std::function<bool(uint8_t instance, const Datagram&)> forward;
 };
@@ -51,7 +55,8 @@ struct EngineContext : MessageResources {
         entropy(info.entropy_values),
         replies(framing),
         advisor(device.receive_load, device.shard),
-        controllers(device.controllers) {}
+        controllers(device.controllers),
+        sending_shards(device.sending_shards) {}
 
   // Used only to check and describe addresses. The engine neither sends nor receives.
   const Provider& provider;
@@ -67,6 +72,7 @@ struct EngineContext : MessageResources {
   cc::RateAdvisor advisor;
   cc::SendRate send_rate;
   Controllers controllers;
+  decltype(EngineEnvironment::sending_shards) sending_shards;
   ControllerCounters controller_counters = {};
   // When the provider last had no packets for us. A packet may have waited in it since then.
   Time last_drained = {};

@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <functional>
+#include <optional>
 #include <thread>
+#include <vector>
 
 #include "tests/support/host.h"
 #include "tests/support/process.h"
@@ -36,6 +39,47 @@ TEST(Exit, FromACallbackOnTheDevicesOwnThread) {
     traffic.cq.RequestNotification();
     traffic.Write();
     pause();
+    ADD_FAILURE() << "it did not exit";
+  }));
+}
+
+// A peer keeps writing to a region on one shard, while a callback of another calls exit().
+struct WrittenOnAnotherShard {
+  WrittenOnAnotherShard() { Connect(peer.qp, qp); }
+
+  // Whether a byte changes once the region has been destroyed.
+  bool IsWrittenAfterRemoval() {
+    target.reset();
+    std::ranges::fill(bytes, std::byte{0});
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return bytes != std::vector<std::byte>(bytes.size());
+  }
+
+  Host peer{Device::Open().value()};
+  Device device = Device::Open({.threads = 2}).value();
+  ProtectionDomain domain = device.CreateProtectionDomain();
+  CompletionQueue exits =
+      device.CreateCompletionQueue({.on_notification = [] { std::exit(0); }, .shard = 0}).value();
+  CompletionQueue cq = device.CreateCompletionQueue({.shard = 1}).value();
+  QueuePair qp = domain.CreateQueuePair(cq).value();
+  Memory source{peer.domain, Pattern(4096, 1)};
+  std::vector<std::byte> bytes = std::vector<std::byte>(4096);
+  std::optional<MemoryRegion> target = domain.Register(bytes, kAnyAccess).value();
+};
+
+TEST(Exit, FromACallbackLetsNoOtherShardWriteToADestroyedRegion) {
+  EXPECT_TRUE(InChild([] {
+    static auto& test = *new WrittenOnAnotherShard;
+    std::atexit([] { _exit(test.IsWrittenAfterRemoval() ? 1 : 0); });
+    std::thread([remote = test.target->remote()] {
+      while (test.peer.qp.Write(test.source.region, remote).ok() && test.peer.cq.Wait().ok()) {
+      }
+    }).detach();
+    while (test.qp.counters().data_packets_received == 0) std::this_thread::yield();
+    QueuePair qp = test.domain.CreateQueuePair(test.exits).value();
+    EXPECT_OK(qp.Receive({}));
+    test.exits.RequestNotification();
+    qp.Abort();
     ADD_FAILURE() << "it did not exit";
   }));
 }

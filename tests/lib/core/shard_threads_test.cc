@@ -133,6 +133,32 @@ TEST(ShardThreads, EveryMessageFromSeveralShardsReachesOneSharedQueueOnce) {
   EXPECT_THAT(seen, testing::Each(1));
 }
 
+// The event of a refused write shows who drove the target's shard. Its thread does so if the caller
+// loses its core for a millisecond, so one success in many tries is enough.
+TEST(ShardThreads, ACallerThatTurnsToAnotherQueueGoesOnDrivingTheShardThatItPolled) {
+  std::atomic<bool> driven_by_caller = false;
+  ShardedDevice host(
+      {}, {.on_event = [&, caller = std::this_thread::get_id()](const AsyncEvent& event) {
+        if (event.kind == EventKind::kTagError && std::this_thread::get_id() == caller) {
+          driven_by_caller = true;
+        }
+      }});
+  const Memory memory(host.domain, 8, Access::kLocalRead);
+  CompletionQueue requests = host.Cq(0);
+  CompletionQueue other = host.Cq(1);
+  for (int tries = 0; tries < 200 && !driven_by_caller; ++tries) {
+    QueuePair from = host.Qp(requests);
+    QueuePair to = host.Qp(other);
+    Connect(from, to);
+    std::array<Completion, 1> done;
+    ASSERT_EQ(other.Poll(done).value(), 0U);
+    ASSERT_OK(from.Write(memory.region, memory.region.remote()));
+    while (requests.Poll(done).value() == 0) {
+    }
+  }
+  EXPECT_TRUE(driven_by_caller);
+}
+
 TEST(ShardThreads, NoTwoCallbacksOfADeviceRunAtOnce) {
   std::atomic<int> running = 0;
   std::atomic<int> calls = 0;
