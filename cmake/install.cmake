@@ -108,7 +108,7 @@ metaroce_install(core ${private_dir} metaroce_verbs metaroce_rdmacm metaroce_ibv
 # NCCL opens it by name. A path that led to the private directory would bring the drop-ins too.
 metaroce_install(core ${CMAKE_INSTALL_LIBDIR} metaroce_nccl)
 
-install(FILES README.md CONTRIBUTING.md DESTINATION ${doc_dir} COMPONENT core)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION ${doc_dir} COMPONENT core)
 install(DIRECTORY docs examples DESTINATION ${doc_dir} COMPONENT core
         PATTERN CMakeLists.txt EXCLUDE)
 install(DIRECTORY bench/sim/scenarios DESTINATION ${data_dir} COMPONENT core)

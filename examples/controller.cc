@@ -2,7 +2,7 @@
 // simulator. The program takes the flags of `metaroce sim`:
 //
 //   controller                                         the scenario below
-//   controller incast.toml --seeds 5 --plot plots      any other
+//   controller FILE.toml --seeds 5 --plot plots        any other, as in share/metaroce/scenarios
 //
 // On a real network, put the same factory in Environment::controllers, and set congestion_control.
 #include <algorithm>

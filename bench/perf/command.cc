@@ -53,9 +53,10 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
            "-q,--qp", "N", Count{1, kMaxQps}, test.qps,
            "Queue pairs in all, raised to one for each thread. A latency test uses a thread's "
            "in turn."),
-       ValueFlag("--threads", "N", Count{1, kMaxShards}, test.threads,
-                 "Threads at each end, each with its share of the QPs, on a shard of its own. With "
-                 "dpdk, give it to the server too."),
+       ValueFlag(
+           "--threads", "N", Count{1, kMaxShards}, test.threads,
+           "Threads at each end, each with its share of the QPs, and a shard of its own as far as "
+           "the provider and the setting threads allow. With dpdk, give it to the server too."),
        ValueFlag("-t,--tx-depth", "N", Count{1, kMaxDepth}, test.depth,
                  "Requests pending on each QP, lowered to keep 131072 in all, and with --duration "
                  "256 MiB."),

@@ -30,6 +30,8 @@ void AddParameters(const Outcome& outcome, Json& object) {
   object["peer"] = cli::OrNull(outcome.peer);
   object["mtu"] = outcome.mtu == 0 ? Json() : Json(outcome.mtu);
   object["threads"] = parameters.threads;
+  object["shards"] = outcome.shards;
+  object["peer_shards"] = outcome.peer_shards;
   object["qps"] = parameters.qps;
   object["duration_s"] = parameters.duration ? Json(Seconds(*parameters.duration)) : Json();
   object["bidirectional"] = parameters.bidirectional;

@@ -90,8 +90,9 @@ absl::Status Validate(const Parameters& parameters) {
   METAROCE_RETURN_IF_ERROR(Require(
       !parameters.bidirectional || !parameters.latency(),
       "--bidirectional is for bandwidth tests; a latency test times one message at a time"));
-  return Require(!parameters.verify || Sizes(parameters).back() * parameters.qps <= kMaxSize,
-                 "--verify needs a buffer for each QP; keep --size times --qp within 1 GiB");
+  return Require(
+      !parameters.verify || Sizes(parameters).back() * parameters.qps <= kMaxSize,
+      "--verify needs a buffer for each QP; keep --size times --qp (or --threads) within 1 GiB");
 }
 
 std::vector<uint64_t> Sizes(const Parameters& parameters) {

@@ -64,6 +64,9 @@ struct Outcome {
   // What the two ends agreed on.
   uint32_t mtu = 0;
   uint32_t max_reads = 0;
+  // How many the threads got, here and at the peer.
+  size_t shards = 0;
+  size_t peer_shards = 0;
   // One for each size that was begun.
   std::vector<Result> results = {};
   absl::Status status = {};

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <deque>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -65,6 +66,14 @@ class Round {
     if (outcome_.mtu == 0) {
       outcome_.mtu = workers_.front().streams.mtu();
       outcome_.max_reads = workers_.front().streams.max_reads();
+      std::set<uint32_t> shards;
+      std::set<uint32_t> peer_shards;
+      for (const Worker& worker : workers_) {
+        shards.insert(worker.streams.shard());
+        peer_shards.insert(worker.streams.peer_shard());
+      }
+      outcome_.shards = shards.size();
+      outcome_.peer_shards = peer_shards.size();
       observer_.Connected(outcome_);
     }
     return absl::OkStatus();
@@ -81,8 +90,8 @@ class Round {
     for (size_t i = 1; i < workers_.size(); ++i) {
       absl::StatusOr<std::thread> thread =
           StartThread("metaroce-perf", [&, i] { Work(workers_[i], start); });
-      if (thread.ok()) threads.push_back(*std::move(thread));
       control_.Fail(thread.status());
+      if (thread.ok()) threads.push_back(*std::move(thread));
     }
     Work(workers_.front(), start);
     for (std::thread& thread : threads) thread.join();

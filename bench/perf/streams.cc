@@ -64,6 +64,7 @@ absl::StatusOr<QueuePair> Streams::ConnectQueuePair(Control& control, uint32_t d
   METAROCE_ASSIGN_OR_RETURN(const std::string bytes, control.Expect(Message::kAddress));
   METAROCE_ASSIGN_OR_RETURN(const Address address, Address::Parse(bytes));
   METAROCE_RETURN_IF_ERROR(pair.Connect(address));
+  peer_shard_ = address.qp_number >> 16;
   const TransportConfig in_effect = pair.config();  // A profile may have changed it.
   max_reads_ = std::min<uint32_t>(in_effect.max_reads, address.max_responses);
   longest_timeout_ = std::max(in_effect.timeout, in_effect.hrnr_timeout);

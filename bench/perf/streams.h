@@ -70,6 +70,9 @@ class Streams {
   Role role() const { return role_; }
   Arrival arrival() const { return arrival_; }
   uint32_t mtu() const { return streams_.front().qp.mtu(); }
+  // Bits 16 to 23 of a QP number tell a device's shards apart.
+  uint32_t shard() const { return streams_.front().qp.number() >> 16; }
+  uint32_t peer_shard() const { return peer_shard_; }
   uint32_t max_reads() const { return max_reads_; }
   CompletionQueue& cq() { return *cq_; }  // NOLINT(bugprone-unchecked-optional-access)
 
@@ -130,6 +133,7 @@ class Streams {
   Plan plan_;
   Role role_;
   Arrival arrival_ = Arrival::kUnnoticed;
+  uint32_t peer_shard_ = 0;
   uint32_t max_reads_ = 0;
   Duration longest_timeout_ = Duration::zero();
 

@@ -45,7 +45,11 @@ std::string TableHeader(const Outcome& outcome) {
   absl::StrAppend(&text, Fact("Provider", outcome.provider),
                   Fact("Planes", absl::StrJoin(outcome.planes, " ")), Fact("Peer", outcome.peer),
                   Fact("Number of qps", parameters.qps), Fact("Mtu", outcome.mtu));
-  if (parameters.threads > 1) text += Fact("Threads", parameters.threads);
+  if (parameters.threads > 1) {
+    absl::StrAppend(&text, Fact("Threads", parameters.threads),
+                    Fact("Shards", absl::StrCat(outcome.shards, " here, ", outcome.peer_shards,
+                                                " at the peer")));
+  }
   if (parameters.test->verb == Verb::kAtomic) text += Fact("Atomic type", parameters.atomic_type());
   if (parameters.fetches()) text += Fact("Outstand reads", outcome.max_reads);
   if (!parameters.latency()) {

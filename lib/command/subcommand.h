@@ -59,6 +59,7 @@ inline absl::Status Require(bool holds, absl::string_view otherwise) {
 }
 
 // Two kinds of value that only flags have, beside those of lib/config/kinds.h.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a kind is only a template argument.
 struct Bytes : kinds::Size {
   std::string Accepts() const;
 };
@@ -67,6 +68,7 @@ struct Period : kinds::Interval {
   static absl::StatusOr<Duration> Parse(absl::string_view text);
   std::string Accepts() const;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 inline constexpr Period kRunTime = {{Duration(1), std::chrono::hours(24 * 30)}};
 
 template <typename Kind, typename T>

@@ -15,7 +15,9 @@ absl::StatusOr<const Setting*> FindSetting(absl::string_view name,
     if (setting->name() == wanted) return setting;
     names.push_back(setting->name());
   }
-  const absl::string_view nearest = Nearest(absl::StripPrefix(wanted, "metaroce_"), names);
+  // The manual speaks of shards, and their setting is spelt nothing like that.
+  const absl::string_view nearest =
+      wanted == "shards" ? "threads" : Nearest(absl::StripPrefix(wanted, "metaroce_"), names);
   return absl::InvalidArgumentError(
       absl::StrCat("there is no setting ", Quote(name), "; did you mean ", nearest, "?"));
 }

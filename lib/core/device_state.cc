@@ -88,6 +88,7 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
     return absl::UnavailableError("the system gives no randomness for keys; allow getrandom()");
   }
   std::unique_ptr<Provider> provider = std::move(environment.provider);
+  std::string provider_name = provider != nullptr ? provider->info().name : config.provider;
   if (provider == nullptr) {
     METAROCE_ASSIGN_OR_RETURN(provider, OpenProvider(config));
   }
@@ -99,6 +100,7 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   std::shared_ptr<DeviceState> self(
       new DeviceState(config, std::move(environment)),
       [](DeviceState* state) { state->usable() ? delete state : Abandon(state); });
+  self->provider_name_ = std::move(provider_name);
   METAROCE_RETURN_IF_ERROR(self->shards_.Open(limit));
   METAROCE_RETURN_IF_ERROR(self->CheckControllers());
   self->opened_ = self->shards_.first().driver().Now();

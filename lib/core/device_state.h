@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "base/process/exit.h"
@@ -40,6 +41,8 @@ class DeviceState {
   absl::Status CheckUsable() const { return usable() ? absl::OkStatus() : Unusable(); }
 
   const Config& config() const { return config_; }
+  // As the program chose it. ProviderInfo::name is "udp" for all that use that encapsulation.
+  const std::string& provider_name() const { return provider_name_; }
   bool has_real_clock() const { return !clock_; }
   Time opened() const { return opened_; }
   // Whether a queue for which the program names no shard may get one of its own.
@@ -64,6 +67,7 @@ class DeviceState {
   const std::function<Time()> clock_;
   const std::function<uint64_t()> random_;
   const transport::Controllers controllers_;
+  std::string provider_name_;
   Time opened_ = {};
   std::unique_ptr<Provider> first_provider_;  // Until its shard is made.
   std::atomic<uint32_t> domains_ = 0;

@@ -29,20 +29,17 @@ struct DeviceObject {
   DeviceObject& operator=(const DeviceObject&) = delete;
   ~DeviceObject() = default;
 
-  // See MakeState().
-  void BeforeLeak() {}
-
   const std::shared_ptr<DeviceState> device;
 };
 
 // Makes a DeviceObject, which is leaked if its last handle is destroyed where the device is not
-// usable, as in a forked child or a callback. Its BeforeLeak() then runs in place of its
-// destructor.
+// usable, as in a forked child or a callback. Its BeforeLeak(), if it has one, then runs in place
+// of its destructor.
 template <typename State, typename... Arguments>
 std::shared_ptr<State> MakeState(Arguments&&... arguments) {
   return {new State(std::forward<Arguments>(arguments)...), [](State* state) {
             if (state->device->usable()) return delete state;
-            state->BeforeLeak();
+            if constexpr (requires { state->BeforeLeak(); }) state->BeforeLeak();
             Abandon(state);
           }};
 }

@@ -90,8 +90,9 @@ void HandleCache::WakeWorker() {
 bool HandleCache::AddThread() {
   threads_.reserve(kMaxThreads);  // So that a thread that has started is sure of its place.
   absl::StatusOr<std::thread> thread = StartThread("metaroce-ah", [this] { Work(); });
-  if (thread.ok()) threads_.push_back(*std::move(thread));
-  return thread.ok();
+  if (!thread.ok()) return false;
+  threads_.push_back(*std::move(thread));
+  return true;
 }
 
 std::deque<HandleCache::Key>::iterator HandleCache::NextRequest() {

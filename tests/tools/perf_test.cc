@@ -84,6 +84,8 @@ TEST_P(EachTest, SendsItsIterationsOnEachQp) {
 TEST_P(EachTest, DealsItsQpsAmongThreadsAndVerifiesThemAll) {
   const Json json = Perf("--threads 3 -q 4 -n 20 -s 10000 --verify");
   EXPECT_EQ(json.at("threads"), 3);
+  EXPECT_EQ(json.at("shards"), 3);
+  EXPECT_EQ(json.at("peer_shards"), 3);
   EXPECT_EQ(json.at("messages"), 4 * 20 * ways());
   EXPECT_EQ(json.at("planes").at(0).at("bytes"), 4 * 20 * 10000 * ways());
   EXPECT_EQ(json.at("latency_us_p50").is_number(), latency());
@@ -178,6 +180,11 @@ TEST(PerfTest, KeepsAsManyReadsOutstandingAsAsked) {
 
 TEST(PerfTest, ReadsMoreThanOneMessageHoldsUnderLoss) {
   Local("read_bw -s 17M -m 256 -n 1 --planes 2 --verify --faults loss=0.001");
+}
+
+TEST(PerfTest, SaysHowFewShardsItsThreadsGot) {
+  EXPECT_THAT(RunCommand("perf write_bw --local -n 5 --threads 4 --set threads=2").out,
+              HasSubstr("2 here, 2 at the peer"));
 }
 
 TEST(PerfTest, GoesBothWays) {

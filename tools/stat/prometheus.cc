@@ -33,6 +33,7 @@ constexpr Metric kMetrics[] = {
     {"since_ack_ns", "since_ack_seconds", "The time since the peer's last ack."},
     {"window", "window_packets", "The congestion window."},
     {"in_flight", "in_flight_packets", "Packets not yet acknowledged."},
+    {"shards", "shards", "The shards that have been made."},
     {"flows", "flows", "Flows that have a window."},
     {"recent_packets", "recent_packets", "Packets sent lately."},
     {"recent_losses", "recent_losses", "Those of the recent packets that were lost."},

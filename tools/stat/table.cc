@@ -175,6 +175,8 @@ std::string DeviceTables(const Json& device, const TableOptions& options) {
       absl::StrFormat("Process %d (%s), %s device %s: %s Gb/s out, %s in", Count(device, "pid"),
                       Text(device, "command"), Text(device, "provider"), Text(device, "device"),
                       Figure(device, "send_gbps", 2), Figure(device, "receive_gbps", 2)));
+  if (Count(device, "shards") > 1)
+    absl::StrAppend(&text, ", on ", Count(device, "shards"), " shards");
   text += '\n';
   if (Real(device, "since_progress_ns") >= kLongWaitNs) {
     absl::StrAppend(&text, "  Its progress is manual, and the program has not driven it for ",

@@ -140,6 +140,8 @@ Finding FlowHistory::OnFirst(const Binding& binding, const wire::Meth& meth, boo
   next_ = meth.fsn - gap;
   while (next_ != meth.fsn) Append({});
   Append(binding);
+  // Its original was lost before the capture, or went on another plane.
+  if (meth.retransmission) ++context_.totals.retransmissions;
 
   if (!context_.options.complete) return std::nullopt;
   if (meth.fsn != expected) {

@@ -119,7 +119,7 @@ void WriteDevice(DeviceState& device, const DeviceTotals& totals, std::string& o
   const bool manual = device.config().progress == Progress::kManual;
   Record record(out, "device");
   record.Text("device", provider.Describe(planes[0]))
-      .Text("provider", provider.info().name)
+      .Text("provider", device.provider_name())
       .Text("progress", manual ? "manual" : "automatic")
       .Number("shards", totals.shards)
       .Span("clock_ns", now.time_since_epoch())

@@ -147,6 +147,7 @@ TEST(ApplySetting, AsksForTheUnitOfABareNumber) {
 
 TEST(ApplySetting, OffersTheNearestName) {
   EXPECT_THAT(Refusal("min_rot", "1ms"), FailsSaying("\"min_rot\"", "did you mean min_rto?"));
+  EXPECT_THAT(Refusal("shards", "2"), FailsSaying("did you mean threads?"));
   EXPECT_THAT(Refusal("socket_buffer", "1M"), FailsSaying("did you mean socket_buffer_bytes?"));
   EXPECT_THAT(Refusal("port", "1"), FailsSaying("did you mean udp_port?"));
   EXPECT_THAT(Refusal("sack", "delay"), FailsSaying("did you mean delayed?", "immediate"));

@@ -37,9 +37,22 @@ test_local() {
     # Shorter than the shortest frame.
     holds '.verified' "${perf[@]}" send_bw -s 1 --set "encapsulation=$name"
   done
-  holds '.verified and .threads == 2' "${perf[@]}" write_bw --threads 2
+  holds '.verified and .shards == 2 and .peer_shards == 2' "${perf[@]}" write_bw --threads 2
   holds '.verified and .mtu == 8192' "${perf[@]}" write_bw -m 8192
   holds '.bytes > 0' "$metaroce" limit bw --provider dpdk -D 0.5 --json
+  test_stat
+}
+
+test_stat() {
+  local shown='' tries
+  "$metaroce" perf write_bw --local --provider dpdk --threads 2 -D 60 >/dev/null 2>&1 &
+  for ((tries = 0; tries < 300; ++tries)); do
+    shown=$("$metaroce" stat $! -i 10ms -n 1 2>&1) || true
+    [[ $shown != *"on 2 shards"* ]] || break
+    sleep 0.1
+  done
+  kill $!
+  [[ $shown == *"dpdk device"*"on 2 shards"* ]] || fail "stat showed:" "$shown"
 }
 
 test_errors() {

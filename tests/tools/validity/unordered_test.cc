@@ -44,6 +44,13 @@ TEST_F(Unordered, PacketsAndAcksMayComeLate) {
   EXPECT_EQ(checker_->totals().overtaken, 2);
 }
 
+TEST_F(Unordered, CountsARetransmissionWhoseOriginalItDidNotSee) {
+  wire::DataPacket packet = Nth(0);
+  packet.meth.retransmission = true;
+  EXPECT_EQ(Show(packet), kValid);
+  EXPECT_EQ(checker_->totals().retransmissions, 1);
+}
+
 TEST_F(Unordered, AnAckThatEchoesALaterPacketMayNotGoBack) {
   for (uint32_t i = 0; i < 3; ++i) Exchange(Nth(i));
   ASSERT_EQ(Show(Nth(3)), kValid);
