@@ -1,9 +1,10 @@
 #include "base/net/socket.h"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <limits>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
 
@@ -18,7 +19,11 @@ UniqueFd Own(absl::FunctionRef<int()> open, bool close_on_fork) {
 
 }  // namespace
 
-std::string DescribeErrno(int error) { return std::generic_category().message(error); }
+// Not std::error_category, whose virtual call UBSan cannot check once descriptors have run out.
+std::string DescribeErrno(int error) {
+  std::array<char, 128> buffer = {};
+  return strerror_r(error, buffer.data(), buffer.size());
+}
 
 absl::Status SystemError(std::string_view what) {
   const int error = errno;
