@@ -153,13 +153,14 @@ void CompletionQueue::RequestNotification(Notify which) {
   if (!state_->device->usable()) return;
   {
     const LockedShard own = state_->place.Lock();
-    const std::lock_guard hold(state_->ring.mutex());
-    state_->ring.RequestNotification(which);
+    {
+      const std::lock_guard hold(state_->ring.mutex());
+      state_->ring.RequestNotification(which);
+    }
+    own->HandOver();
+    own->WakeForOutput();
   }
   VisitOthers(*state_.shared(), [](Shard& shard) { shard.HandOver(); });
-  const LockedShard own = state_->place.Lock();
-  own->HandOver();
-  own->WakeForOutput();
 }
 
 absl::Status CompletionQueue::Resize(uint32_t capacity) {
