@@ -35,7 +35,8 @@ struct Address {
   std::string provider = {};
   std::vector<Endpoint> planes = {};
   uint32_t qp_number = 0;
-  // The largest payload of one packet. A connection uses the smaller of its two ends' values.
+  // The largest payload of one packet, as a power of two. A connection uses the smaller of its two
+  // ends' values, unless both give `max_payload`.
   uint32_t mtu = 0;
   // The numbers that this queue pair gives to the first message it sends (§2.2, §2.4).
   uint16_t first_msn = 0;
@@ -56,6 +57,9 @@ struct Address {
   uint32_t wire_number = 0;
   // A random id that tells its shard from earlier ones at the same address; 0 if not given.
   uint64_t device = 0;
+  // `mtu` before it was rounded down: a multiple of 8. With 0, as for another implementation, it
+  // takes only powers of two. It is ignored if it does not round down to `mtu`.
+  uint32_t max_payload = 0;
 
   // A portable binary form, and its inverse.
   std::string Serialize() const;
@@ -77,7 +81,7 @@ struct Contact {
   // paths are used (§10.8). They may name up to 16 hosts.
   std::vector<Path> paths = {};
   uint32_t qp_number = 0;
-  // The largest MTU that we will use. The peer's answer may lower it.
+  // The largest MTU that we will use, a multiple of 8. The peer's answer may lower it.
   uint32_t mtu = 4096;
   // Those of the peer's first message, for each tag that was given no `first_received`.
   uint16_t first_msn = 0;

@@ -43,6 +43,7 @@ struct Counters {
   uint64_t plane_failures = 0;
   uint64_t plane_recoveries = 0;
   uint64_t reorderings = 0;
+  uint64_t packets_fragmented = 0;
 
   uint64_t acks_sent = 0;
   uint64_t sacks_sent = 0;

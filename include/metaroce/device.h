@@ -93,7 +93,7 @@ class Device {
   std::vector<std::string> planes() const;
   // The same as Endpoints.
   std::vector<Endpoint> endpoints() const;
-  // The largest `mtu` that all its planes carry.
+  // The largest `mtu` that all its planes carry. It is a power of two, unlike QueuePair::mtu().
   uint32_t max_mtu() const;
   // These two are the sums of all its shards.
   Counters counters() const;

@@ -189,6 +189,13 @@ class Provider {
 
   // Adds the counters that a provider keeps.
   virtual void AddCounters(Counters& /*counters*/) const {}
+
+  // How many full packets with this payload can wait for Receive(); 0 for no limit. By default each
+  // takes at least a page of ProviderInfo::receive_capacity_bytes, however small it is.
+  virtual size_t ReceiveCapacity(size_t payload) const {
+    const size_t bytes = info().receive_capacity_bytes;
+    return bytes == 0 ? 0 : std::max<size_t>(bytes / std::max<size_t>(payload, 4096), 1);
+  }
 };
 
 }  // namespace metaroce

@@ -82,7 +82,9 @@ class QueuePair : public Tag {
  public:
   Address address() const;
   uint32_t number() const;
-  // The payload of a full packet. Connect() may lower it to the peer's.
+  // The payload of a full packet: the setting `mtu`, or the largest multiple of 8 that the planes
+  // carry. Connect() may lower it to the peer's. It is a power of two with another implementation,
+  // and so also from Discover() until the peer answers.
   uint32_t mtu() const;
   // The name of its profile; empty if it has none, or Connect() has yet to choose.
   std::string profile() const;

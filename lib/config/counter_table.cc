@@ -41,6 +41,8 @@ constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(plane_recoveries), "Times that such a plane answered a probe again."},
     {METAROCE_COUNTER(reorderings),
      "Packets seen to arrive after later ones of their flow, as when switches spray (§4.6.1)."},
+    {METAROCE_COUNTER(packets_fragmented),
+     "Packets sent in two halves, since their path may be narrower than the link."},
 
     {METAROCE_COUNTER(acks_sent), "Acks sent, SACKs and BRNR NAKs included."},
     {METAROCE_COUNTER(sacks_sent), "Acks sent that showed a hole."},
