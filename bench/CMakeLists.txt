@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_subdirectory(cable)
 add_subdirectory(limit)
 add_subdirectory(micro)
 add_subdirectory(perf)

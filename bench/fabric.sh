@@ -5,8 +5,8 @@ set -euo pipefail
 export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 
 script=$(readlink -f -- "${BASH_SOURCE[0]}")
-root=${script%/*/*}
-fabric=$root/tools/fabric/fabric.sh
+# shellcheck source=bench/support/script.sh
+source "${script%/*}/support/script.sh"
 
 planes=(0 1 2 3)
 payload_bytes=4096
@@ -17,28 +17,6 @@ warm_up_s=2
 
 usage() {
   echo "usage: $0 [-r ROUNDS] [-D SECONDS] [-l MBPS] [-t TRANSPORTS] [-s SCENARIOS] [-v] [-m METAROCE]"
-}
-
-say() { echo "${script##*/}: $1" >&2; }
-
-refuse() {
-  say "$1"
-  exit "${2:-2}"
-}
-
-# await WHAT COMMAND...
-await() {
-  local end=$((SECONDS + 60))
-  until "${@:2}"; do
-    ((SECONDS < end)) || refuse "gave up waiting for $1" 1
-    sleep 0.05
-  done
-}
-
-end_jobs() {
-  local pid
-  for pid in $(jobs -pr); do kill "$pid" 2>/dev/null || true; done
-  rm -rf "$scratch"
 }
 
 # Prints how much each plane's router has passed, as a JSON array.
@@ -131,8 +109,8 @@ measure() {
 }
 
 summarize() {
-  jq -s --argjson link_mbps "$mbps" --argjson ideal_mbps "$ideal" --argjson duration_s "$seconds" '
-    def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+  jq -s --argjson link_mbps "$mbps" --argjson ideal_mbps "$ideal" --argjson duration_s "$seconds" \
+    "$jq_median"'
     {$link_mbps, $ideal_mbps, $duration_s,
      summary: (group_by([.scenario, .transport]) | map({
        scenario: .[0].scenario, transport: .[0].transport, mbps: (map(.mbps) | median),
@@ -176,8 +154,7 @@ uses_mptcp() { [[ ${transports[*]} == *mptcp* ]]; }
 run_rounds() {
   local round scenario transport
   read_flags "$@"
-  scratch=$(mktemp -d)
-  trap end_jobs EXIT
+  make_scratch
   touch "$scratch/runs"
   ideal=$(jq -n "${#planes[@]} * $mbps * $payload_bytes / ($payload_bytes + $header_bytes)")
   if uses_mptcp; then prepare_mptcp; fi
@@ -195,14 +172,12 @@ run_rounds() {
 
 main() {
   read_flags "$@"
-  local tool tools=(jq)
+  local tools=(jq)
   if uses_mptcp; then
     tools+=(iperf3 mptcpize)
     [[ -d /proc/sys/net/mptcp ]] || refuse "this kernel lacks MPTCP; leave it out with -t" 77
   fi
-  for tool in "${tools[@]}"; do
-    command -v "$tool" >/dev/null || refuse "$tool is missing; install: ${tools[*]}" 77
-  done
+  need_tools "${tools[@]}"
   # shellcheck disable=SC2016
   exec "$fabric" start -r "$mbps" "$BASH" -c 'source "$1"; run_rounds "${@:2}"' bash "$script" "$@"
 }

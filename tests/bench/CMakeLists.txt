@@ -2,6 +2,8 @@ metaroce_test(bench_test
   SOURCES parameters_test.cc pattern_test.cc report_test.cc statistics_test.cc
   USES metaroce_perf nlohmann_json::nlohmann_json)
 
+metaroce_test(cable_test SOURCES cable_test.cc USES metaroce_cable)
+
 if(TARGET metaroce_allocations)
   metaroce_test(allocations_test SOURCES allocations_test.cc
                 USES metaroce_allocations metaroce_null_pair)

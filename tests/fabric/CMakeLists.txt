@@ -20,4 +20,11 @@ fabric_test(marks ${fabric} start sh -c [["$0" mark all 1 && exec "$1" "--gtest_
             ${fabric} $<TARGET_FILE:fabric_test>)
 if(METAROCE_BUILD_TOOLS)
   fabric_test(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts_test.sh $<TARGET_FILE:metaroce_cli>)
+  # A sanitizer's runtime must be the first library, and the benchmark preloads another.
+  if(NOT METAROCE_SANITIZE)
+    foreach(part cable tcp)
+      fabric_test(${part} ${CMAKE_CURRENT_SOURCE_DIR}/tcp_test.sh ${part} $<TARGET_FILE:metaroce_cli>
+                  ${PROJECT_BINARY_DIR})
+    endforeach()
+  endif()
 endif()

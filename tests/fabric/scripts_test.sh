@@ -6,15 +6,8 @@ set -euo pipefail
 metaroce=$1
 root=$(dirname -- "$(readlink -f -- "$0")")/../..
 fabric=$root/tools/fabric/fabric.sh
-
-# expect STATUS TEXT COMMAND...
-expect() {
-  local output status=0
-  output=$("${@:3}" 2>&1) || status=$?
-  [[ $status == "$1" && $output == *"$2"* ]] && return
-  printf '%s\n' "${*:3}" "gave $status, where $1 and \"$2\" were expected:" "$output" >&2
-  exit $((status == 77 ? 77 : 1))
-}
+# shellcheck source=tests/fabric/expect.sh
+source "$root/tests/fabric/expect.sh"
 
 expect 3 "" "$fabric" start -p 1 sh -c 'exit 3'
 expect 2 "there is no fabric here" "$fabric" cut p0

@@ -7,7 +7,7 @@ test_packages=(libgtest-dev libgmock-dev)
 
 # The optional parts, by the names that CMake gives them when it leaves one out.
 declare -A part_packages=(
-  [benchmarks]="libbenchmark-dev libfabric-bin ucx-utils valgrind"
+  [benchmarks]="libbenchmark-dev iperf3 libfabric-bin ucx-utils valgrind"
   [ccache]=ccache
   [DPDK]=libdpdk-dev
   [Gloo]=libgloo-dev
