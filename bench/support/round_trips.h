@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
+#include "base/histogram.h"
 #include "metaroce/time.h"
 
 namespace metaroce::bench {
@@ -25,24 +25,18 @@ struct Latency {
 class RoundTrips {
  public:
   // As perftest does, a ping-pong counts as two legs, and a read or an atomic as one.
-  explicit RoundTrips(uint32_t legs = 2);
+  explicit RoundTrips(uint32_t legs = 2) : legs_(legs) {}
 
   void Add(Duration round_trip);
   void Merge(const RoundTrips& other);
 
-  uint64_t count() const { return count_; }
+  uint64_t count() const { return ns_.count(); }
   // Nothing if there are no samples.
   std::optional<Latency> Summarize() const;
 
  private:
-  double PercentileNs(uint64_t per_thousand) const;
-  double LegInUs(double ns) const { return ns / (1000.0 * legs_); }
-
   uint32_t legs_;
-  std::vector<uint64_t> buckets_;
-  uint64_t count_ = 0;
-  uint64_t min_ns_ = UINT64_MAX;
-  uint64_t max_ns_ = 0;
+  Histogram ns_;
   // Welford's running mean, and sum of squared deviations from it.
   double mean_ns_ = 0;
   double squares_ = 0;

@@ -57,9 +57,32 @@ struct PlaneSeries {
   std::vector<size_t> queue_bytes = {};  // The longest in any switch.
 };
 
+struct Spread {
+  double min = 0;
+  double median = 0;
+  double max = 0;
+};
+
+// Over those QPs of a series that were sending at `time`.
+struct QpSample {
+  Duration time = Duration::zero();
+  Spread goodput_gbps = {};
+  Spread qwnd = {};  // In packets, like the next.
+  Spread in_flight = {};
+  Spread rtt_us = {};  // Smoothed. All 0 until one of the QPs has measured it.
+};
+
+// Of one QP if the scenario has at most 8, and otherwise of all those of a [[traffic]].
+struct QpSeries {
+  std::string name = {};
+  size_t qps = 0;
+  std::vector<QpSample> samples = {};  // Evenly spaced, and at most 1,000.
+};
+
 struct Series {
   Duration interval = Duration::zero();
   std::vector<PlaneSeries> planes = {};
+  std::vector<QpSeries> qps = {};  // Only with RunOptions::sample_qps.
 };
 
 // How long goodput took to recover from a plane's failures, or to use the plane after its returns.
@@ -80,7 +103,11 @@ struct Result {
 
   uint64_t bytes = 0;
   Duration elapsed = Duration::zero();
+  // From a message's post to its completion at the receiver. The percentiles are within 0.1%.
   Duration slowest_message = Duration::zero();
+  Duration message_p50 = Duration::zero();
+  Duration message_p99 = Duration::zero();
+  Duration message_p999 = Duration::zero();
   double goodput_gbps = 0;
   double ideal_gbps = 0;
   double share_of_ideal = 0;
@@ -90,7 +117,8 @@ struct Result {
   double jain_index = 0;
 
   // For each data packet sent.
-  double dropped = 0;
+  double dropped = 0;     // By switches' queues and policers.
+  double overflowed = 0;  // By hosts' receive buffers.
   double marked = 0;
   double retransmitted = 0;
   double spurious = 0;
@@ -114,6 +142,8 @@ struct RunOptions {
   Controllers controllers = {};
   // Called with the simulated time at each sample.
   std::function<void(Duration)> on_progress = {};
+  // Whether to fill Series::qps. It changes no figure.
+  bool sample_qps = false;
 };
 
 // Runs the scenario in `text` once. Each override is "KEY=VALUE", as for --set. It fails only if

@@ -63,6 +63,9 @@ struct SimOptions {
   bool reports_closed_ports = false;
   // The packets that a host sends on one path in one go: 1 to 64. On `udp` it is 15 full ones.
   size_t burst = 4;
+  // How fast each shard of a host works through what it receives, counted as on a link. It takes up
+  // to 64 datagrams at once, and then no more for their time. With 0, there is no limit.
+  double receive_gbps = 0;
 
   Time start = Time(std::chrono::seconds(1));
   uint64_t seed = 1;
@@ -83,6 +86,12 @@ struct SimLinks {
   std::optional<size_t> spine = {};
 };
 
+// A token bucket at each end of a link. It drops what arrives beyond its rate, and queues nothing.
+struct SimPolicer {
+  double gbps = 0;         // With 0, there is none.
+  size_t burst_bytes = 0;  // With 0, 10 ms at that rate.
+};
+
 // What is not given stays as it is.
 struct SimLinkChange {
   // A path loses datagrams at the highest rate among its links, so rates do not compound.
@@ -93,12 +102,14 @@ struct SimLinkChange {
   std::optional<bool> silent = {};
   // Without one a link loses everything too, but its host is told, and leaves route around it.
   std::optional<bool> carrier = {};
+  // No host sees it. It starts with a full bucket.
+  std::optional<SimPolicer> policer = {};
 };
 
 // Totals of all datagrams, acks included.
 struct SimStatistics {
   uint64_t sent = 0;
-  uint64_t dropped = 0;  // By a full queue.
+  uint64_t dropped = 0;  // By a full queue or a policer.
   uint64_t lost = 0;     // By a faulty link.
   uint64_t marked = 0;
   size_t peak_queue_bytes = 0;
@@ -145,7 +156,8 @@ class SimNetwork {
 
   // Changes links of the hosts and leaves that there are so far. It fails if none is chosen.
   absl::Status ChangeLinks(const SimLinks& links, const SimLinkChange& change);
-  // The sum of the rates of those of `links` that are neither silent nor without a carrier.
+  // The sum of the rates of those of `links` that are neither silent nor without a carrier. A
+  // policer's rate counts if it is the lower.
   double WorkingGbps(const SimLinks& links) const;
 
   SimStatistics statistics() const;

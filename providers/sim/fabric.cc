@@ -25,6 +25,8 @@ SimOptions InRange(SimOptions options) {
   options.burst = std::clamp<size_t>(options.burst, 1, kReceiveBurst);
   options.spines = std::clamp<size_t>(options.spines, 1, kMaxSpines);
   if (options.spine_gbps != 0) options.spine_gbps = std::max(kMinLinkGbps, options.spine_gbps);
+  if (options.receive_gbps != 0)
+    options.receive_gbps = std::max(kMinLinkGbps, options.receive_gbps);
   options.ecn_probability = std::min(1.0, std::max(0.0, options.ecn_probability));
   for (Duration& distance : options.host_distances) distance = std::max(distance, Duration::zero());
   return options;
@@ -53,6 +55,9 @@ absl::Status CheckOptions(const SimOptions& options) {
   }
   if (options.link_gbps != in_range.link_gbps) return TooSlow("link_gbps", options.link_gbps);
   if (options.spine_gbps != in_range.spine_gbps) return TooSlow("spine_gbps", options.spine_gbps);
+  if (options.receive_gbps != in_range.receive_gbps) {
+    return TooSlow("receive_gbps", options.receive_gbps);
+  }
   if (options.ecn_probability != in_range.ecn_probability) {
     return absl::InvalidArgumentError(
         absl::StrCat("ecn_probability must be from 0 to 1, not ", options.ecn_probability));
@@ -106,6 +111,9 @@ void Fabric::SetTap(std::function<void(SimPacket&)> tap) {
 
 absl::Status Fabric::ChangeLinks(const SimLinks& links, const SimLinkChange& change) {
   if (change.gbps && !(*change.gbps >= kMinLinkGbps)) return TooSlow("gbps", *change.gbps);
+  if (change.policer && change.policer->gbps != 0 && !(change.policer->gbps >= kMinLinkGbps)) {
+    return TooSlow("a policer's gbps", change.policer->gbps);
+  }
   if (change.loss && !(*change.loss >= 0 && *change.loss <= 1)) {
     return absl::InvalidArgumentError(absl::StrCat("loss must be from 0 to 1, not ", *change.loss));
   }
@@ -124,12 +132,20 @@ absl::Status Fabric::ChangeLinks(const SimLinks& links, const SimLinkChange& cha
 
 double Fabric::WorkingGbps(const SimLinks& links) {
   double gbps = 0;
-  for (const auto& [link, host] : topology_.Choose(links)) gbps += link->works() ? link->gbps() : 0;
+  for (const auto& [link, host] : topology_.Choose(links)) gbps += link->WorkingGbps();
   return gbps;
 }
 
 std::array<size_t, kMaxPlanes> Fabric::TakePeakQueueBytes() {
   return std::exchange(peak_queue_bytes_, {});
+}
+
+bool Fabric::CanReceive(size_t host) const {
+  const Host& receiver = hosts_[host];
+  if (receiver.paused || receiver.in_inboxes == 0) return false;
+  return receiver.first.ReadableAt() <= now_ ||
+         std::ranges::any_of(receiver.further,
+                             [&](const auto& listener) { return listener->ReadableAt() <= now_; });
 }
 
 PortStatus Fabric::TakePorts(ShardId shard) {
@@ -199,16 +215,22 @@ std::span<const Datagram> Fabric::Receive(ShardId shard) {
   Host& host = hosts_[shard.host];
   Listener& receiver = host.At(shard.instance);
   TakeBack(receiver);
-  while (!host.paused && !receiver.inbox.empty() && receiver.burst.size() < kReceiveBurst) {
+  if (host.paused || receiver.ReadableAt() > now_) return {};
+  double bits = 0;
+  while (!receiver.inbox.empty() && receiver.burst.size() < kReceiveBurst) {
     Packet* packet = receiver.inbox.front();
     receiver.inbox.pop_front();
     --host.in_inboxes;
     receiver.inbox_bytes -= packet->bytes.size();
+    bits += 8.0 * packet->frame_bytes;
     receiver.lent.push_back(packet);
     receiver.burst.push_back(
         {packet->bytes,
          {ToEndpoint(options_, packet->from, packet->from_instance), packet->entropy,
           static_cast<uint8_t>(packet->to.plane), packet->traffic_class}});
+  }
+  if (options_.receive_gbps != 0) {
+    receiver.busy_until = now_ + Duration(std::llround(bits / options_.receive_gbps));
   }
   return receiver.burst;
 }
@@ -231,6 +253,10 @@ void Fabric::Advance(Time limit) {
 bool Fabric::Arrive(Packet& packet) {
   if (!Survives(packet)) {
     ++statistics_.lost;
+    return false;
+  }
+  if (!packet.link->Admits(packet.direction, now_, packet.frame_bytes)) {
+    ++statistics_.dropped;
     return false;
   }
   switch (packet.stop) {
@@ -296,6 +322,7 @@ bool Fabric::Cross(Packet& packet, Link& link, Direction direction, Stop stop, D
   const Duration half = options_.delay / 2;
   packet.link = &link;
   packet.stop = stop;
+  packet.direction = direction;
   events_.Push(now_, sent + delay + (direction == Direction::kUp ? half : options_.delay - half),
                &packet);
   return true;

@@ -73,13 +73,13 @@ class Fabric {
   const SimStatistics& statistics() const { return statistics_; }
   std::array<size_t, kMaxPlanes> TakePeakQueueBytes();
 
-  // Whether any shard of the host has datagrams to take.
-  bool CanReceive(size_t host) const { return !paused(host) && hosts_[host].in_inboxes > 0; }
-  // Whether the shard has datagrams to take, or PortsChanged().
-  bool NeedsReceive(ShardId shard) const {
-    const Host& host = hosts_[shard.host];
-    const Listener& listener = host.At(shard.instance);
-    return listener.ports_changed || (!host.paused && !listener.inbox.empty());
+  // Whether any shard of the host can take datagrams now.
+  bool CanReceive(size_t host) const;
+  // When the shard can take the datagrams that it has, or now if PortsChanged().
+  Time ReceiveDeadline(ShardId shard) const {
+    const Listener& listener = At(shard);
+    if (listener.ports_changed) return now_;
+    return paused(shard.host) ? kNever : std::max(now_, listener.ReadableAt());
   }
 
   // Whether the host's links have changed since the shard last took their state.
@@ -119,15 +119,19 @@ class Fabric {
     uint8_t traffic_class = 0;
     uint8_t from_instance = 0;
     uint8_t to_instance = 0;
-    Stop stop = Stop::kHost;
+    Stop stop : 4 = Stop::kHost;
+    Direction direction : 4 = Direction::kUp;
     float loss_survived = 0;
     std::vector<std::byte> bytes;
   };
 
   // What each shard has of its own.
   struct Listener {
+    Time ReadableAt() const { return inbox.empty() ? kNever : busy_until; }
+
     std::deque<Packet*> inbox;
     size_t inbox_bytes = 0;
+    Time busy_until = Time::min();  // With the last burst, at SimOptions::receive_gbps.
     // What the last Receive() returned, and the packets behind it.
     std::vector<Datagram> burst;
     std::vector<Packet*> lent;

@@ -5,9 +5,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "metaroce/sim.h"
 #include "metaroce/time.h"
+#include "providers/sim/policer.h"
 
 namespace metaroce::sim {
 
@@ -24,6 +26,10 @@ class alignas(64) Link {
   double loss() const { return loss_; }
   bool carrier() const { return carrier_; }
   bool works() const { return carrier_ && !silent_; }
+  double WorkingGbps() const {
+    if (!works()) return 0;
+    return policers_ ? std::min(gbps_, policers_->front().gbps()) : gbps_;
+  }
 
   // Frames already queued keep their times.
   void Change(const SimLinkChange& change) {
@@ -31,6 +37,15 @@ class alignas(64) Link {
     loss_ = change.loss.value_or(loss_);
     silent_ = change.silent.value_or(silent_);
     carrier_ = change.carrier.value_or(carrier_);
+    if (!change.policer) return;
+    const Policer policer(*change.policer);
+    policers_ =
+        policer.gbps() == 0 ? nullptr : std::make_unique<Policers>(Policers{policer, policer});
+  }
+
+  // For a frame that has crossed.
+  bool Admits(Direction direction, Time now, size_t bytes) {
+    return !policers_ || (*policers_)[static_cast<size_t>(direction)].Admits(now, bytes);
   }
 
   size_t QueuedBytes(Direction direction, Time now) const {
@@ -51,6 +66,8 @@ class alignas(64) Link {
   }
 
  private:
+  using Policers = std::array<Policer, 2>;
+
   struct Lane {
     Time idle_at = Time::min();
     int64_t spare_picoseconds = 0;
@@ -61,6 +78,7 @@ class alignas(64) Link {
   double loss_ = 0;
   bool silent_ = false;
   bool carrier_ = true;
+  std::unique_ptr<Policers> policers_;  // Apart, so that a link fits a cache line.
 };
 
 }  // namespace metaroce::sim

@@ -78,7 +78,7 @@ class SimProvider final : public Provider {
     return fabric_->Receive(shard_);
   }
 
-  Time deadline() const override { return fabric_->NeedsReceive(shard_) ? fabric_->now() : kNever; }
+  Time deadline() const override { return fabric_->ReceiveDeadline(shard_); }
 
   std::span<const Endpoint> TakeClosedPorts() override {
     return closed_ports_ = fabric_->TakeClosedPorts(shard_);

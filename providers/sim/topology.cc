@@ -17,14 +17,21 @@ Range Among(std::optional<size_t> choice, size_t count) {
 
 uint64_t Mix(uint64_t value) { return Random(value).Next(); }
 
+std::vector<Link> MakeLinks(size_t count, double gbps) {
+  std::vector<Link> links;
+  links.reserve(count);
+  while (links.size() < count) links.emplace_back(gbps);
+  return links;
+}
+
 }  // namespace
 
 void Topology::AddHost() {
   if (options_.hosts_per_leaf != 0 && host_links_.size() % options_.hosts_per_leaf == 0) {
     const double gbps = options_.spine_gbps != 0 ? options_.spine_gbps : options_.link_gbps;
-    spine_links_.emplace_back(options_.planes * options_.spines, Link(gbps));
+    spine_links_.push_back(MakeLinks(options_.planes * options_.spines, gbps));
   }
-  host_links_.emplace_back(options_.planes, Link(options_.link_gbps));
+  host_links_.push_back(MakeLinks(options_.planes, options_.link_gbps));
 }
 
 std::vector<Topology::Chosen> Topology::Choose(const SimLinks& links) {

@@ -17,12 +17,13 @@ FaultInjector::FaultInjector(const Scenario& scenario, SimNetwork& network, Work
       fluid_network_{
           scenario.fabric.planes, scenario.fabric.hosts_per_leaf,
           scenario.fabric.joined_planes && scenario.config.transport.wiring != kPlanarWiring} {
+  fluid_network_.receive_gbps = scenario.fabric.receive_gbps;
   Record(Duration::zero());
 }
 
 absl::Status FaultInjector::Apply(const Fault& fault, bool begins, Duration now) {
   METAROCE_RETURN_IF_ERROR(From(fault.source, Change(fault, begins)));
-  if (fault.kind != Kind::kLoss) Record(now);
+  if (fault.kind != Kind::kLoss && fault.kind != Kind::kPause) Record(now);
   return absl::OkStatus();
 }
 
@@ -37,6 +38,12 @@ absl::Status FaultInjector::Change(const Fault& fault, bool begins) {
       return network_.ChangeLinks(links, {.silent = begins});
     case Kind::kCarrier:
       return network_.ChangeLinks(links, {.carrier = !begins});
+    case Kind::kPolicer:
+      return network_.ChangeLinks(
+          links, {.policer = begins ? SimPolicer{fault.value, fault.burst_bytes} : SimPolicer{}});
+    case Kind::kPause:
+      Pause(links, begins);
+      return absl::OkStatus();
     case Kind::kDrain:
       break;
   }
@@ -62,6 +69,12 @@ absl::Status FaultInjector::Drain(const SimLinks& links, bool begins) {
   return absl::OkStatus();
 }
 
+void FaultInjector::Pause(const SimLinks& links, bool begins) {
+  for (size_t host = 0; host < scenario_.hosts; ++host) {
+    if (!links.host || host == *links.host) network_.SetPaused(host, begins);
+  }
+}
+
 void FaultInjector::Record(Duration now) {
   const size_t leaves = scenario_.leaves();
   Capacity capacity = {now, std::vector<PlaneRates>(scenario_.hosts),
@@ -82,7 +95,9 @@ void FaultInjector::Record(Duration now) {
 std::vector<Outage> OutagesOf(const Scenario& scenario) {
   std::vector<Outage> outages;
   for (const Fault& fault : scenario.faults) {
-    if (fault.kind == Kind::kLoss || fault.kind == Kind::kRate || !fault.links.plane) continue;
+    const bool stops_links =
+        fault.kind == Kind::kSilent || fault.kind == Kind::kCarrier || fault.kind == Kind::kDrain;
+    if (!stops_links || !fault.links.plane) continue;
     for (size_t i = 0; i < fault.repeat; ++i) {
       const Duration from = fault.at + static_cast<int64_t>(i) * fault.every;
       outages.push_back(

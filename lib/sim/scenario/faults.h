@@ -27,6 +27,7 @@ class FaultInjector {
   absl::Status Change(const Fault& fault, bool begins);
   absl::Status RestoreRates(SimLinks links);
   absl::Status Drain(const SimLinks& links, bool begins);
+  void Pause(const SimLinks& links, bool begins);
   void Record(Duration now);
 
   const Scenario& scenario_;

@@ -15,6 +15,12 @@ std::optional<double> Of(const Result& result) {
 }
 
 template <auto member>
+std::optional<double> OfMessages(const Result& result) {
+  if (result.slowest_message == Duration::zero()) return std::nullopt;  // None arrived.
+  return Number(result.*member);
+}
+
+template <auto member>
 std::optional<double> OfWindow(const Result& result) {
   if (!result.window) return std::nullopt;
   return *result.window.*member;
@@ -39,8 +45,12 @@ constexpr Figure kFigures[] = {
     {"slowest_share", "slowest QP", 100, 1, "%", Of<&Result::slowest_share>},
     {"jain_index", "Jain index", 1, 3, "", Of<&Result::jain_index>},
     {"elapsed_ms", "elapsed", 1, 3, " ms", Of<&Result::elapsed>},
+    {"message_p50_ms", "message p50", 1, 3, " ms", OfMessages<&Result::message_p50>},
+    {"message_p99_ms", "message p99", 1, 3, " ms", OfMessages<&Result::message_p99>},
+    {"message_p999_ms", "message p99.9", 1, 3, " ms", OfMessages<&Result::message_p999>},
     {"slowest_message_ms", "slowest message", 1, 3, " ms", Of<&Result::slowest_message>},
     {"dropped", "dropped by queues", 100, 3, "%", Of<&Result::dropped>},
+    {"overflowed", "dropped by hosts", 100, 3, "%", Of<&Result::overflowed>},
     {"lost", "lost to faults", 100, 3, "%", Of<&Result::lost>},
     {"marked", "marked", 100, 3, "%", Of<&Result::marked>},
     {"retransmitted", "retransmitted", 100, 3, "%", Of<&Result::retransmitted>},

@@ -41,11 +41,16 @@ std::vector<size_t> LinksOf(const FluidNetwork& network, const StreamPlan& plan)
   return {2 * plan.from, 2 * from_leaf, 2 * to_leaf + 1, 2 * plan.to + 1};
 }
 
-std::vector<double> RoomOn(const Capacity& capacity, size_t plane, bool pooled) {
+std::vector<double> RoomOn(const FluidNetwork& network, const Capacity& capacity, size_t plane) {
   std::vector<double> room;
   for (const auto* tier : {&capacity.hosts, &capacity.leaves}) {
     for (const PlaneRates& rates : *tier)
-      room.insert(room.end(), 2, pooled ? Total(rates) : rates[plane]);
+      room.insert(room.end(), 2, network.pooled ? Total(rates) : rates[plane]);
+  }
+  // A host that is slower than its links divides its rate as they do.
+  for (size_t host = 0; host < capacity.hosts.size() && network.receive_gbps != 0; ++host) {
+    room[2 * host + 1] *=
+        std::min(1.0, Fraction(network.receive_gbps, Total(capacity.hosts[host])));
   }
   return room;
 }
@@ -88,12 +93,12 @@ PlaneRates FairShares(const FluidNetwork& network, const Capacity& capacity,
   PlaneRates gbps = {};
   if (!network.pooled) {
     for (size_t plane = 0; plane < network.planes; ++plane) {
-      gbps[plane] = Fill(RoomOn(capacity, plane, false), running);
+      gbps[plane] = Fill(RoomOn(network, capacity, plane), running);
     }
     return gbps;
   }
   // Goodput is counted where it arrives, so it divides as the receivers' links do.
-  Fill(RoomOn(capacity, 0, true), running);
+  Fill(RoomOn(network, capacity, 0), running);
   for (const Fluid* fluid : running) {
     const PlaneRates& ports = capacity.hosts[fluid->plan->to];
     for (size_t plane = 0; plane < network.planes && fluid->gbps > 0; ++plane) {

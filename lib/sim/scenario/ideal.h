@@ -30,6 +30,8 @@ struct FluidNetwork {
   bool pooled = false;
   // The first is from time zero.
   std::vector<Capacity> capacities = {};
+  // What each host can take from all its planes together; 0 for no limit.
+  double receive_gbps = 0;
 };
 
 class Ideal {

@@ -15,12 +15,6 @@ inline double Fraction(double part, double whole) { return whole > 0 ? part / wh
 // 1 if all are equal, down to 1/n if one has everything.
 double JainIndex(const std::vector<double>& values);
 
-struct Spread {
-  double min = 0;
-  double median = 0;
-  double max = 0;
-};
-
 // There must be a value.
 Spread SpreadOf(std::vector<double> values);
 

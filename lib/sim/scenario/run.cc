@@ -71,6 +71,7 @@ class Runner {
     const Ideal ideal(faults_.fluid_network(), plans_, efficiencies, scenario_.limit);
     Judge();
     MeasureGoodput(ideal);
+    MeasureMessages();
     MeasurePackets();
     if (scenario_.window) MeasureWindow(*scenario_.window, ideal);
     MeasureRecovery(ideal);
@@ -155,13 +156,20 @@ class Runner {
       last = std::max(last, end);
     }
     result_.elapsed = last - first;
-    result_.slowest_message = workload_.slowest_message();
     result_.goodput_gbps = Gbps(result_.bytes, result_.elapsed);
     result_.ideal_gbps = ideal.TotalGbps();
     result_.share_of_ideal = Fraction(result_.goodput_gbps, result_.ideal_gbps);
     result_.mean_share = Sum(shares) / static_cast<double>(shares.size());
     result_.slowest_share = SpreadOf(shares).min;
     result_.jain_index = JainIndex(shares);
+  }
+
+  void MeasureMessages() {
+    const Histogram& latencies = workload_.latencies_ns();
+    result_.slowest_message = Duration(latencies.max());
+    result_.message_p50 = Duration(latencies.Percentile(500));
+    result_.message_p99 = Duration(latencies.Percentile(990));
+    result_.message_p999 = Duration(latencies.Percentile(999));
   }
 
   void MeasurePackets() {
@@ -171,6 +179,7 @@ class Runner {
     }
     const SimStatistics fabric = network_.statistics();
     result_.dropped = Share(fabric.dropped, counters.data_packets_sent);
+    result_.overflowed = Share(counters.receive_overflows, counters.data_packets_sent);
     result_.marked = Share(fabric.marked, counters.data_packets_sent);
     result_.retransmitted = Share(counters.retransmissions, counters.data_packets_sent);
     result_.spurious =

@@ -30,8 +30,9 @@ constexpr size_t kMaxQps = 200'000;
 constexpr int64_t kMaxSamples = 2'000'000;
 constexpr uint64_t kMaxBytes = uint64_t{1} << 40;
 constexpr double kNanosecondsPerKm = 5000;
-// Preamble and gap, Ethernet with its FCS, IPv6, UDP.
-constexpr size_t kFrameOverhead = 20 + 18 + 40 + 8;
+constexpr size_t kIpv6AndUdpBytes = 40 + 8;
+// With preamble and gap, and Ethernet with its FCS.
+constexpr size_t kFrameOverhead = 20 + 18 + kIpv6AndUdpBytes;
 
 constexpr kinds::Interval kInstant = {Duration::zero(), hours(1)};
 constexpr kinds::Interval kSpan = {Duration(1), hours(1)};
@@ -99,6 +100,11 @@ absl::Status ReadFabric(const Node* table, Scenario& scenario) {
   reader.Read("burst", Count{1, 64, "packets"}, fabric.burst);
   reader.Read("hide_link_rates", Switch(), fabric.hide_link_rates);
   reader.Read("frame_overhead", Size{0, 1024}, fabric.frame_overhead);
+  if (size_t mtu = 0; reader.Read("link_mtu", Size{1280, 65535}, mtu) && mtu != 0) {
+    fabric.max_pdu = mtu - kIpv6AndUdpBytes;
+  }
+  reader.Read("receive_buffer", Size{1, kMaxBytes}, fabric.receive_capacity_bytes);
+  reader.Read("receive_gbps", kRate, fabric.receive_gbps);
   reader.Require(fabric.ecn_bytes <= fabric.ecn_max_bytes, has_min ? "ecn_min" : "ecn_max",
                  "ecn_min must not exceed ecn_max");
   return reader.Finish();
@@ -218,21 +224,25 @@ absl::Status ReadFault(const Node& table, Scenario& scenario) {
   TableReader reader(table, "this [[fault]]");
   Fault& fault = scenario.faults.emplace_back();
   fault.source = table.source;
-  if (!reader.Read("kind", Choice{{"loss", "rate", "silent", "carrier", "drain"}}, fault.kind)) {
-    return From(table.source, absl::InvalidArgumentError(
-                                  "a fault needs a kind: loss, rate, silent, carrier or drain"));
+  const Choice choice = {{"loss", "rate", "silent", "carrier", "drain", "policer", "pause"}};
+  if (!reader.Read("kind", choice, fault.kind)) {
+    return From(table.source,
+                absl::InvalidArgumentError("a fault needs a kind: " + choice.Accepts()));
   }
   if (fault.kind == Kind::kLoss) {
     reader.Require(reader.Read("loss", kProbability, fault.value), "", "this fault needs a loss");
-  } else if (fault.kind == Kind::kRate) {
+  } else if (fault.kind == Kind::kRate || fault.kind == Kind::kPolicer) {
     reader.Require(reader.Read("gbps", kRate, fault.value), "", "this fault needs gbps");
   }
+  if (fault.kind == Kind::kPolicer) reader.Read("burst", Size{1, kMaxBytes}, fault.burst_bytes);
   SimLinks& links = fault.links;
-  reader.Read("plane", Count{0, scenario.fabric.planes - 1}, links.plane);
+  if (fault.kind != Kind::kPause) {
+    reader.Read("plane", Count{0, scenario.fabric.planes - 1}, links.plane);
+  }
   reader.Read("host", Count{0, scenario.hosts - 1}, links.host);
   if (fault.kind == Kind::kDrain) {
     reader.Require(links.plane.has_value(), "", "a drain needs a plane");
-  } else {
+  } else if (fault.kind != Kind::kPause) {
     reader.Read("tier", Choice{{"both", "host", "spine"}}, links.tier);
     reader.Read("leaf", Count{0, scenario.leaves() - 1}, links.leaf);
     reader.Read("spine", Count{0, scenario.fabric.spines - 1}, links.spine);
@@ -289,6 +299,9 @@ absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& ov
                     "this program reads scenarios that start with version = ", kVersion)));
   }
   reader.Read("limit", kSpan, scenario.limit);
+  if (scenario.limit / scenario.sample > kMaxSamples) {
+    scenario.sample = std::chrono::ceil<std::chrono::milliseconds>(scenario.limit / kMaxSamples);
+  }
   reader.Read("sample", kSpan, scenario.sample);
   reader.Require(scenario.limit / scenario.sample <= kMaxSamples, "sample",
                  absl::StrCat("`limit` may be at most ", kMaxSamples, " times `sample`"));

@@ -37,11 +37,12 @@ struct Traffic {
 };
 
 struct Fault {
-  enum class Kind : uint8_t { kLoss, kRate, kSilent, kCarrier, kDrain };
+  enum class Kind : uint8_t { kLoss, kRate, kSilent, kCarrier, kDrain, kPolicer, kPause };
 
   Kind kind = Kind::kLoss;
   SimLinks links = {};
-  double value = 0;  // The loss, or the rate in Gbit/s.
+  double value = 0;        // The loss, or the rate in Gbit/s.
+  size_t burst_bytes = 0;  // As in SimPolicer.
   Duration at = Duration::zero();
   std::optional<Duration> duration = {};
   size_t repeat = 1;

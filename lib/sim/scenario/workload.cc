@@ -144,7 +144,7 @@ void Workload::Complete(const Completion& completion) {
   const uint32_t slot = completion.immediate.value_or(UINT32_MAX);
   const absl::Status status = pool_.Finish(slot, completion.id, completion.bytes);
   if (!status.ok()) return Fail(stream, status);
-  slowest_message_ = std::max(slowest_message_, network_.now() - posted_at_[slot]);
+  latencies_ns_.Add((network_.now() - posted_at_[slot]).count());
   if (--stream.unreceived >= kOwnSlots) ++shared_slots_;
   stream.received_bytes += completion.bytes;
   NoteProgress(stream);

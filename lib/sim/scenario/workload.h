@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/histogram.h"
 #include "lib/sim/scenario/messages.h"
 #include "lib/sim/scenario/plan.h"
 #include "lib/sim/scenario/scenario.h"
@@ -44,10 +45,11 @@ class Workload {
   bool memory_limited() const { return memory_limited_; }
 
   // From a post to its completion at the receiver.
-  Duration slowest_message() const { return slowest_message_; }
+  const Histogram& latencies_ns() const { return latencies_ns_; }
 
   Device& device(size_t host) { return hosts_[host].device; }
   uint32_t mtu(size_t stream) const { return streams_[stream].mtu; }
+  SendState send_state(size_t stream) const { return streams_[stream].sender.send_state(); }
   // In the receiver's memory, each byte counted once, whether or not its message is whole.
   uint64_t PlacedBytes(size_t stream) const;
   std::array<uint64_t, kMaxPlanes> PlacedBytesByPlane() const;
@@ -104,7 +106,7 @@ class Workload {
   std::vector<Stream> streams_;
   std::array<Completion, 16> completions_;
   std::vector<Time> posted_at_;  // By slot.
-  Duration slowest_message_ = Duration::zero();
+  Histogram latencies_ns_;
   size_t unfinished_ = 0;
   uint64_t errors_ = 0;
   absl::Status first_error_;

@@ -185,6 +185,34 @@ TEST(Clos, ASlowUplinkQueuesAndDropsWithoutMarksIfEcnIsOff) {
   EXPECT_THAT(clos.fabric->TakePeakQueueBytes(), Each(0));
 }
 
+TEST(Clos, APolicerPassesItsBucketAndItsRateWithoutDelayAndTellsNobody) {
+  Clos clos;
+  clos.Change({.host = 0}, {.policer = SimPolicer{2, 10 * kPacketBytes}});
+  EXPECT_EQ(clos.hosts[0]->deadline(), kNever);
+  EXPECT_EQ(clos.fabric->WorkingGbps({.host = 0}), 2);
+  // Each way has a bucket of its own, and a pause fills it no further than its size.
+  for (int round = 0; round < 2; ++round) {
+    clos.Post(0, 2, 401);
+    clos.Post(2, 0, 401);
+    EXPECT_EQ(clos.Collect(2).size(), 10 + 100);
+    EXPECT_EQ(clos.took, 408us);
+    EXPECT_EQ(Drain(*clos.hosts[0]).size(), 10 + 100);
+  }
+  EXPECT_EQ(clos.fabric->statistics().dropped, 4 * 291);
+  EXPECT_EQ(clos.fabric->statistics().lost, 0);
+  clos.Change({}, {.policer = SimPolicer{}});
+  EXPECT_EQ(clos.TimeOf(0, 2, 401), 408us);
+}
+
+TEST(Clos, APolicersBucketHoldsTenMillisecondsAndAtLeastOneFrame) {
+  for (const auto& [gbps, passed] : {std::pair{0.008, 10}, {0.00008, 1}}) {
+    Clos clos;
+    clos.Change({.tier = SimTier::kSpine}, {.policer = SimPolicer{gbps}});
+    clos.Post(0, 2, 50);
+    EXPECT_EQ(clos.Collect(2).size(), passed);
+  }
+}
+
 TEST(Clos, APathLosesAtTheHighestRateAmongItsLinks) {
   Clos clos;
   clos.Change({}, {.loss = 0.1});
@@ -274,6 +302,7 @@ TEST(Clos, RefusesAChangeThatCannotBe) {
   EXPECT_THAT(error({.plane = 1}, {}), HasSubstr("no such link"));
   EXPECT_THAT(error({.host = 0, .leaf = 1}, {}), HasSubstr("no such link"));
   EXPECT_THAT(error({}, {.loss = 1.5}), HasSubstr("from 0 to 1"));
+  EXPECT_THAT(error({}, {.policer = SimPolicer{-1}}), HasSubstr("a policer's gbps"));
   EXPECT_THAT(error({}, {.gbps = 0}), HasSubstr("at least"));
   EXPECT_THAT(sim::CheckOptions({.spines = 0}).ToString(), HasSubstr("spines"));
 }

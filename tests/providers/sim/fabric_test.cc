@@ -168,6 +168,21 @@ TEST(Fabric, AHostHoldsNoMoreThanItDeclares) {
   EXPECT_EQ(CountersOf(*network.c).receive_overflows, 2);
 }
 
+TEST(Fabric, ASlowHostTakesNothingWhileItWorksOnItsLastBurst) {
+  Network network({.receive_gbps = 0.008});
+  Send(*network.a, MakePackets(3, kSize, RouteTo(*network.c)));
+  RunOut(*network.fabric);
+  EXPECT_EQ(Drain(*network.c).size(), 3);
+  const Time done = network.fabric->now() + milliseconds(3);
+  Send(*network.a, MakePackets(1, kSize, RouteTo(*network.c)));
+  network.fabric->Advance(done);
+  EXPECT_FALSE(network.fabric->CanReceive(2));
+  EXPECT_TRUE(Drain(*network.c).empty());
+  EXPECT_EQ(network.c->deadline(), done);
+  network.fabric->Advance(done);
+  EXPECT_EQ(Drain(*network.c).size(), 1);
+}
+
 TEST(Fabric, RefusesADatagramOverTheLargestPdu) {
   Network network({.max_pdu = kSize - 1});
   Send(*network.a, MakePackets(1, kSize, RouteTo(*network.c)));
@@ -241,6 +256,7 @@ TEST(Fabric, ExplainsOptionsOutOfRange) {
   EXPECT_EQ(sim::CheckOptions({}), absl::OkStatus());
   EXPECT_THAT(sim::CheckOptions({.planes = 17}).ToString(), HasSubstr("1 to 16 planes"));
   EXPECT_THAT(sim::CheckOptions({.link_gbps = 0}).ToString(), HasSubstr("link_gbps"));
+  EXPECT_THAT(sim::CheckOptions({.receive_gbps = -1}).ToString(), HasSubstr("receive_gbps"));
   EXPECT_THAT(sim::CheckOptions({.delay = Duration(-1)}).ToString(), HasSubstr("delay"));
 }
 

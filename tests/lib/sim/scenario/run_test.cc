@@ -184,6 +184,36 @@ TEST(Runs, ARingWaitsForEachStep) {
   EXPECT_LT(result.elapsed, 1000us);
 }
 
+TEST(Runs, LatencyPercentilesAreOverAllMessages) {
+  // 980 messages stay within a leaf, 18 go to a host 1 ms away, and 2 to one 20 ms away.
+  const Result result = Simulate(R"(
+    from = 0
+    to = 1
+    size = 980
+    [[traffic]]
+    from = 1
+    to = 2
+    size = 18
+    [[traffic]]
+    from = 1
+    to = 3
+    size = 2
+    [[distance]]
+    hosts = 2
+    delay = "1ms"
+    [[distance]]
+    hosts = 3
+    delay = "20ms"
+  )",
+                                 {"traffic.message_size=1"});
+  EXPECT_GT(result.message_p50, 2us);
+  EXPECT_LT(result.message_p50, 1ms);
+  EXPECT_GT(result.message_p99, 1ms);
+  EXPECT_LT(result.message_p99, 20ms);
+  EXPECT_GT(result.message_p999, 19ms);
+  EXPECT_LE(result.message_p999, result.slowest_message);
+}
+
 TEST(Runs, RepeatExactlyFromTheirSeedAndCountLosses) {
   const std::string lossy =
       "from = 0\nto = 2\nsize = '8MiB'\n[[fault]]\nkind = 'loss'\nloss = 0.05";
@@ -228,6 +258,44 @@ TEST(Runs, ADrainedPlaneLeavesTheIdealAndTheLastCannotBeDrained) {
   const std::string last = "version = 1\nfabric.planes = 1\n[[traffic]]\n" + drain;
   EXPECT_THAT(RunText(last, {"fault.plane=0", "traffic.to=1"}).status().ToString(),
               HasSubstr("scenario:7: "));
+}
+
+TEST(Runs, APolicerLowersTheIdealAndDropsButIsNoOutage) {
+  const Result result =
+      Simulate(kTimedStream + std::string("[[fault]]\nkind = 'policer'\ngbps = 2\nburst = '32KiB'\n"
+                                          "plane = 0\nhost = 2\nat = '1ms'\nduration = '1ms'"));
+  EXPECT_EQ(result.status, absl::OkStatus());
+  EXPECT_NEAR(result.ideal_gbps, 18 * kEfficiency, 1e-6);
+  const std::vector<double>& gbps = result.series.planes[0].goodput_gbps;
+  EXPECT_LT(std::accumulate(&gbps[50], &gbps[100], 0.0) / 50, 2.3);
+  EXPECT_GT(result.dropped, 0);
+  EXPECT_EQ(result.lost, 0);
+  EXPECT_EQ(result.failover.count, 0);
+}
+
+TEST(Runs, ASlowReceiverIsTheBottleneckAndItsBufferOverflows) {
+  const Result result = Simulate("pattern = 'incast'\nto = 2\nduration = '10ms'",
+                                 {"fabric.receive_gbps=4", "fabric.receive_buffer=32KiB"});
+  EXPECT_EQ(result.status, absl::OkStatus());
+  EXPECT_NEAR(result.ideal_gbps, 4 * kEfficiency, 1e-6);
+  EXPECT_GT(result.share_of_ideal, 0.5);
+  EXPECT_LT(result.share_of_ideal, 1.01);
+  EXPECT_GT(result.overflowed, 0);
+  EXPECT_EQ(result.dropped, 0);
+}
+
+TEST(Runs, APausedHostNeitherReceivesNorSends) {
+  for (const char* host : {"fault.host=0", "fault.host=2"}) {
+    const Result result =
+        Simulate(kTimedStream + std::string("[[fault]]\nkind = 'pause'\nat = '1ms'\n"
+                                            "duration = '1ms'\nrepeat = 2\nevery = '1500us'"),
+                 {host});
+    EXPECT_EQ(result.status, absl::OkStatus());
+    const std::vector<double>& gbps = result.series.planes[0].goodput_gbps;
+    EXPECT_EQ(std::accumulate(&gbps[75], &gbps[99], 0.0), 0) << host;
+    EXPECT_GT(std::accumulate(&gbps[100], &gbps[125], 0.0), 0) << host;
+    EXPECT_EQ(std::accumulate(&gbps[150], &gbps[174], 0.0), 0) << host;
+  }
 }
 
 TEST(Runs, ReportAFailureAndTheLimit) {

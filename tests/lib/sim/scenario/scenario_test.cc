@@ -78,6 +78,13 @@ TEST(Scenario, ReadsDistancesAndFaults) {
   EXPECT_FALSE(fault.duration);
 }
 
+TEST(Scenario, ALongLimitNeedsNoSample) {
+  EXPECT_EQ(Parse("", {"limit=40s"}).sample, 20us);
+  EXPECT_EQ(Parse("", {"limit=60s"}).sample, 1ms);
+  EXPECT_EQ(Parse("", {"limit=1h"}).sample, 2ms);
+  EXPECT_EQ(Parse("", {"limit=60s", "sample=50us"}).sample, 50us);
+}
+
 TEST(Scenario, TrafficAddsItsSettingsToTheScenarios) {
   const Scenario scenario = Parse(R"(
     settings.flows = 4
@@ -164,6 +171,8 @@ TEST(Scenario, AMistakeNamesItsLineAndCause) {
       {"[[fault]]\nkind = \"silent\"\nplane = 8", ":10: plane cannot be \"8\""},
       {"[[fault]]\nkind = \"silent\"\nrepeat = 2", ":10: a fault that repeats needs a duration"},
       {"[[fault]]\nkind = \"silent\"\nhost = 1\nspine = 1", ":10: a host's links go with no"},
+      {"[[fault]]\nkind = \"policer\"", ":8: this fault needs gbps"},
+      {"[[fault]]\nkind = \"pause\"\nplane = 1", ":10: this [[fault]] has no key \"plane\""},
       {"[[distance]]\nleaves = 2\nkm = 1",
        ":9: leaves cannot be \"2\"; it takes numbers from 0 to 1"},
       {"[[distance]]\nhosts = 2", ":8: a distance needs either km or delay"},
