@@ -123,9 +123,13 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_QP(tail_probe), Switch{},
           "Probe a silent flow before its timeout, to find a loss at the end of a burst."),
       Row(METAROCE_QP(initial_rtt), Interval{1us, 1s},
-          "The RTT assumed before the first measurement (§6.1.3)."),
-      Row(METAROCE_QP(min_rto), Interval{1us, 1s}, "The shortest retransmission timeout (§4.5.2)."),
-      Row(METAROCE_QP(max_rto), Interval{1ms, 1s}, "The longest retransmission timeout."),
+          "The RTT assumed until the peer first answers (§6.1.3). Until then only one flow times "
+          "out."),
+      Row(METAROCE_QP(min_rto), Interval{1us, 1s},
+          "The shortest retransmission timeout (§4.5.2), and on a long path the least by which an "
+          "ack may be late."),
+      Row(METAROCE_QP(max_rto), Interval{1ms, 1s},
+          "The longest retransmission timeout, unless twice the latest round trip is longer."),
       Row(METAROCE_QP(rto_offset), Interval{0s, 1s}, "Added to the computed timeout (ρ, §4.5.2)."),
       Row(METAROCE_QP(rto_packets), Count{0, 256, "packets"},
           "Resent by one timeout, oldest first; 0 means all (§4.5.3)."),
@@ -144,7 +148,8 @@ std::span<const Setting* const> AllSettings() {
           "How long the ack of a small message waits for a reply to go first; 0 never waits."),
 
       Row(METAROCE_QP(timeout), Interval{1ms, 24h},
-          "How long a queue pair goes without progress before it fails (§10.4). In verbs, 4s."),
+          "How long a queue pair goes without progress before it fails (§10.4), but at least 16 "
+          "round trips. In verbs, 4s."),
       Row(METAROCE_QP(ack_timeout), Interval{0s, kEndlessAckTimeout},
           "The timeout of verbs. If longer, it times `retry_count` + 1 replaces `timeout` and "
           "`hrnr_timeout` (§10.4). 24h waits for ever."),

@@ -19,8 +19,11 @@ void FlowTimer::OnProgress(Time now, bool una_advanced, const RttEstimator& rtt,
 }
 
 void FlowTimer::Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss) {
-  const uint32_t doublings = timeouts_ - std::min(timeouts_, config_.rto_linear_retries);
-  Duration wait = std::min(config_.max_rto, rtt.Rto(config_) * (1 << std::min(doublings, 20U)));
+  Duration wait = rtt.Rto(config_);
+  if (timeouts_ > config_.rto_linear_retries) {
+    const uint32_t doublings = std::min(timeouts_ - config_.rto_linear_retries, 20U);
+    wait = std::min(rtt.MaxRto(config_), wait * (1 << doublings));
+  }
   Event event = Event::kTimeout;
   if (suspect_loss && config_.tail_probe && timeouts_ == 0 && probes_ < kMaxProbes) {
     const Duration probe = ProbeWait(rtt) * (1 << probes_);
@@ -31,6 +34,7 @@ void FlowTimer::Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss) 
   }
   if (last_sent_ + wait >= at_latest) return;
   deadline_ = last_sent_ + wait;
+  wait_ = wait;
   event_ = event;
 }
 
@@ -47,13 +51,14 @@ void FlowTimer::Resume(Time now) {
 
 FlowTimer::Event FlowTimer::Expire(Time now) {
   const Event event = event_;
-  deadline_ = now + config_.max_rto;  // In case nothing turns out to need sending.
+  const Duration longest = std::max(config_.max_rto, wait_);
+  deadline_ = now + longest;  // In case nothing turns out to need sending.
   event_ = Event::kTimeout;
   if (event == Event::kTailProbe) ++probes_;
   if (event == Event::kTimeout) {
     ++timeouts_;
     // Time in which this process did not run, and so did not retry, is not the peer's fault.
-    stalled_for_ += std::min(now - stall_counted_until_, 2 * config_.max_rto);
+    stalled_for_ += std::min(now - stall_counted_until_, 2 * longest);
     stall_counted_until_ = now;
   }
   return event;

@@ -23,12 +23,15 @@ class FlowTimer {
 
   Time deadline() const { return deadline_; }
   Time last_sent() const { return last_sent_; }
+  // How long after the last transmission the deadline was set.
+  Duration wait() const { return wait_; }
+  bool paused() const { return event_ == Event::kResume; }
   // How many in a row, with nothing acknowledged between them.
   uint32_t timeouts() const { return timeouts_; }
   uint32_t probes() const { return probes_; }
   // The time after which the ack of the last transmission is overdue.
   Duration ProbeWait(const RttEstimator& rtt) const {
-    const Duration usual = rtt.smoothed() + std::max(rtt.smoothed(), 4 * rtt.deviation());
+    const Duration usual = rtt.Overdue(config_);
     return ack_may_wait_ ? usual + config_.ack_delay : usual;
   }
   // How long snd.una has stood still, as of the last timeout.
@@ -42,9 +45,20 @@ class FlowTimer {
   void OnSend(Time now, bool first, const RttEstimator& rtt, bool suspect_loss);
   // For an ack that newly reports a packet. It can only bring the deadline nearer.
   void OnProgress(Time now, bool una_advanced, const RttEstimator& rtt, bool suspect_loss);
-  // Loss has just come to be suspected. This too can only bring the deadline nearer.
-  void OnSuspicion(const RttEstimator& rtt) {
-    if (event_ != Event::kResume) Arm(deadline_, rtt, true);
+  // For a shorter estimate or a new suspicion. This too can only bring the deadline nearer.
+  void Hasten(const RttEstimator& rtt, bool suspect_loss) {
+    if (!paused()) Arm(deadline_, rtt, suspect_loss);
+  }
+  // Replaces a deadline that was set by a guess.
+  void Rearm(const RttEstimator& rtt, bool suspect_loss) {
+    if (!paused()) Arm(kNever, rtt, suspect_loss);
+  }
+  // Call at the deadline in place of Expire(), if the ack cannot be expected yet.
+  void Postpone(Time until) { deadline_ = until; }
+  // The peer has shown that it is reached, so stalled_for() starts again.
+  void ForgetStall(Time now) {
+    stalled_for_ = Duration::zero();
+    stall_counted_until_ = now;
   }
   // For an HRNR: the peer is alive, and asks us to send again at `until`.
   void Pause(Time now, Time until);
@@ -58,10 +72,6 @@ class FlowTimer {
   static constexpr uint32_t kMaxProbes = 6;
 
   void Arm(Time at_latest, const RttEstimator& rtt, bool suspect_loss);
-  void ForgetStall(Time now) {
-    stalled_for_ = Duration::zero();
-    stall_counted_until_ = now;
-  }
 
   const TransportConfig& config_;
   Time deadline_ = kNever;
@@ -70,6 +80,7 @@ class FlowTimer {
   uint32_t timeouts_ = 0;
   uint32_t probes_ = 0;
   Time last_sent_ = {};
+  Duration wait_ = Duration::zero();
   Duration stalled_for_ = Duration::zero();
   Time stall_counted_until_ = {};
 };

@@ -10,7 +10,8 @@
 namespace metaroce::transport {
 
 // Decides whether a QP's flows send tail probes (§4.7). On a path without loss every probe would be
-// spurious, so they are enabled only for a second after each sign of loss.
+// spurious, so they are enabled only for a second, or 64 round trips if that is longer, after each
+// sign of loss.
 //
 // One such sign is a flow that gets no ack while later packets of other flows do, which a
 // descheduled peer would not explain. This class also schedules the check for such flows.
@@ -18,9 +19,10 @@ class LossSuspicion {
  public:
   bool active(Time now) const { return now < until_; }
   // Call on a sign of loss. Returns whether the suspicion was not active before.
-  bool Raise(Time now) {
+  bool Raise(Time now, Duration rtt) {
     check_at_ = kNever;
-    return now >= std::exchange(until_, now + std::chrono::seconds(1));
+    return now >=
+           std::exchange(until_, now + std::max<Duration>(std::chrono::seconds(1), 64 * rtt));
   }
 
   void OnAck(Time now, Time echoed, Duration rtt, bool more_in_flight) {

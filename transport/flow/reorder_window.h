@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "metaroce/time.h"
+#include "transport/flow/rtt_estimator.h"
 
 namespace metaroce::transport {
 
@@ -17,8 +18,9 @@ class ReorderWindow {
   // A packet arrived after one that was sent `overtaken_by` later. The window is twice that, since
   // the next may be later still, and is capped so that one outlier cannot delay recovery for long.
   void OnReordering(Time now, Duration overtaken_by, Duration rtt) {
+    const Duration least = Slack(rtt, std::chrono::milliseconds(2));
     window_ =
-        std::clamp(std::max(At(now), 2 * overtaken_by), rtt + Duration(1), 4 * rtt + Duration(1));
+        std::clamp(std::max(At(now), 2 * overtaken_by), least + Duration(1), 4 * rtt + Duration(1));
     until_ = now + std::max<Duration>(std::chrono::milliseconds(100), 64 * rtt);
   }
 

@@ -9,6 +9,13 @@
 
 namespace metaroce::transport {
 
+// How much later than usual a packet may be on a path with that round trip, however steady it has
+// been. On a short path that is a round trip. On a long one, a host's `pause` or a small share of
+// the round trip is enough, and more would only delay recovery.
+constexpr Duration Slack(Duration rtt, Duration pause) {
+  return std::max(std::min(rtt, pause), rtt / 8);
+}
+
 // The smoothed round trip of a flow or a QP, and the limits that follow from it (§4.5).
 class RttEstimator {
  public:
@@ -27,6 +34,17 @@ class RttEstimator {
     measured_ = true;
   }
 
+  // Replaces the guess with a round trip that is no sample, such as that of a NAK.
+  void Guess(Duration round_trip) {
+    if (measured_) return;
+    smoothed_ = latest_ = round_trip;
+    deviation_ = round_trip / 2;
+  }
+
+  // These two take what is known of the path from elsewhere.
+  void LimitDeviation(Duration at_most) { deviation_ = std::min(deviation_, at_most); }
+  void LimitLatest(Duration at_most) { latest_ = std::min(latest_, at_most); }
+
   // An ack that is too old is discarded with its RTT sample (§4.2.3), so after a lasting rise in
   // RTT every ack would be too old for ever. Each such ack therefore doubles the deviation, which
   // raises the age limit until one is accepted.
@@ -38,16 +56,29 @@ class RttEstimator {
   bool measured() const { return measured_; }
   Duration smoothed() const { return smoothed_; }
   Duration deviation() const { return deviation_; }
+  Duration latest() const { return latest_; }
 
-  // §4.5.2.
-  Duration Rto(const TransportConfig& config) const {
-    const Duration expected = smoothed_ + 4 * deviation_ + config.rto_offset;
-    return std::min(config.max_rto, std::max({config.min_rto, expected, latest_}));
+  // The time after which an ack is overdue.
+  Duration Overdue(const TransportConfig& config) const {
+    return smoothed_ + std::max(4 * deviation_, Slack(smoothed_, config.min_rto));
   }
 
-  // §4.2.3: an ack older than this might date from before the FSNs wrapped.
+  // §4.5.2. The deviation of a steady path tends to zero, hence the slack.
+  Duration Rto(const TransportConfig& config) const {
+    const Duration margin = std::max(4 * deviation_, 2 * Slack(smoothed_, config.min_rto));
+    const Duration expected = smoothed_ + margin + config.rto_offset;
+    return std::min(MaxRto(config), std::max({config.min_rto, expected, latest_}));
+  }
+
+  // The limit of the RTO and its backoff. It goes by the latest sample, so that the long sample of
+  // a paused peer counts only until the next.
+  Duration MaxRto(const TransportConfig& config) const {
+    return std::max(config.max_rto, 2 * latest_);
+  }
+
+  // §4.2.3, without its limit of twice MaxRTO. See WrapGuard.
   Duration MaxAckAge(const TransportConfig& config) const {
-    return std::min(2 * config.max_rto, config.max_ack_age * (smoothed_ + deviation_));
+    return config.max_ack_age * (smoothed_ + deviation_);
   }
 
  private:

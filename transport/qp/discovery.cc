@@ -67,6 +67,7 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
   if (joins) {
     join(TopologyOf(contact_, hello, wiring_, context_.engine));
     ++challenge_;
+    silent_for_ = Duration::zero();  // The next answer takes a round trip of its own.
   }
   bool ready = false;
   if (fresh && data_waits && hello.peer_wire_number == context_.ours.wire_number) {
@@ -100,11 +101,13 @@ bool Discovery::OnAck(const wire::AckPacket& ack) {
   return ++probes_answered_ >= kLeastProbes && waited_ >= context_.config.discovery_timeout;
 }
 
-// The peer has said that it is not ready. Of the silence before that, only a few intervals count
-// towards `hrnr_timeout`, since the peer may have been stopped.
+// The peer has said that it is not ready. The wait for its first such answer is the round trip, and
+// does not count towards `hrnr_timeout`. Of a later silence only a few intervals count, since the
+// peer may have been stopped.
 void Discovery::OnNotReady() {
+  const Duration silence = std::exchange(silent_for_, Duration::zero());
+  if (refused_) not_ready_for_ += std::min(silence, 4 * interval_);
   answered_ = refused_ = true;
-  not_ready_for_ += std::min(std::exchange(silent_for_, Duration::zero()), 4 * interval_);
 }
 
 std::optional<Failure> Discovery::HandleTimer(Time now) {

@@ -12,6 +12,8 @@ namespace {
 
 // Above the longest backoff (Table 8.4).
 constexpr Duration kLongestHrnrGap = std::chrono::milliseconds(250);
+// However short its timeout, a QP waits for this many round trips, which allows several resends.
+constexpr int kLeastRoundTrips = 16;
 
 bool IsResponse(const PacketId& packet) { return packet.response; }
 
@@ -78,9 +80,9 @@ void Recovery::RefreshDrained() {
 
 // If one flow has lost packets the others may have too, so all of them start to send tail probes.
 void Recovery::SuspectLoss(Time now) {
-  if (!suspicion_.Raise(now)) return;
+  if (!suspicion_.Raise(now, rtt_.latest())) return;
   busy_.ForEach([&](size_t id) {
-    flows_[id]->timer.OnSuspicion(RttOf(*flows_[id]));
+    flows_[id]->timer.Hasten(RttOf(*flows_[id]), /*suspect_loss=*/true);
     deadline_ = std::min(deadline_, flows_[id]->timer.deadline());
   });
 }
@@ -99,6 +101,7 @@ void Recovery::OnBurstSent(Time now, uint32_t id, uint32_t packets, bool was_idl
                            bool ack_may_wait) {
   cc_.OnSent(id, packets);
   flows_[id]->timer.SetAckMayWait(ack_may_wait);
+  flows_[id]->wrap.OnSent(now, flows_[id]->tracker.next());
   AfterSending(now, id, packets, was_idle);
 }
 
@@ -128,7 +131,9 @@ void Recovery::OnResend(Time now, uint32_t id, ResendCause cause) {
     router_.OnLoss(id, now);
     SuspectLoss(now);
   }
-  if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) {
+  if (cause == ResendCause::kTimeout && flows_[id]->timer.timeouts() > 0) {
+    ++flows_[id]->timeout_resends;
+  } else if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) {
     cc_.OnLoss(id, cause == ResendCause::kTimeout);
   }
 }
@@ -144,7 +149,7 @@ void Recovery::HandleAck(Time now, const wire::AckPacket& ack) {
   }
   Flow& flow = *flows_[ack.base.flow];
   if (!Accepts(now, ack, flow)) return Sync(ack.base.flow);
-  last_heard_ = now;
+  const bool first = !std::exchange(last_heard_, now);
   const bool was_blocked = blocked_on_hrnr();
   if (ack.describes_flow()) {
     HandleFlowState(now, ack, flow);
@@ -152,7 +157,12 @@ void Recovery::HandleAck(Time now, const wire::AckPacket& ack) {
     HandleNak(now, ack, flow);
   }
   Sync(ack.base.flow);
-  if (blocked_on_hrnr() != was_blocked) busy_.ForEach([&](size_t id) { Sync(id); });
+  if (first || blocked_on_hrnr() != was_blocked) {
+    busy_.ForEach([&](size_t id) {
+      if (first) flows_[id]->timer.Rearm(RttOf(*flows_[id]), suspicion_.active(now));
+      Sync(id);
+    });
+  }
   suspicion_.OnAck(now, now - ack.echo.AgeAt(now), rtt_.smoothed(), in_flight_ > 0);
   router_.OnAck(now, ack);
   FollowRouter(now);
@@ -164,31 +174,65 @@ bool Recovery::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
   const SendTracker::AckCheck check = flow.tracker.Check(ack);
   if (check == SendTracker::AckCheck::kUnsentData) ++counters.acks_of_unsent_data;
   if (check == SendTracker::AckCheck::kMalformed) ++counters.acks_malformed;
-  if (check != SendTracker::AckCheck::kAccept) return false;
-
   // FSNs start at zero on every connection, so only its echo reveals an ack of an earlier one.
   const Time echoed = now - ack.echo.AgeAt(now);
-  const bool ours = echoed >= connected_at_;
-  // Time that the ack may have waited in our own socket does not count towards its age, as long as
-  // the flow used no FSNs meanwhile. Its sender may have exited since, and then no other will come.
-  const Duration age = std::max(context_.engine.last_drained, flow.timer.last_sent()) - echoed;
-  if (ours && age <= RttOf(flow).MaxAckAge(context_.config)) return true;
-  ++counters.acks_too_old;
-  if (!ours) return false;
-  if (age > 2 * context_.config.max_rto) too_late_ = {now, age};
-  (flow.rtt.measured() ? flow.rtt : rtt_).WidenDeviation(context_.config.max_rto);
-  // The peer is running again after a pause. Resend now, not when the backed-off timer next fires.
-  if (flow.timer.timeouts() > 0 &&
-      flow.timer.last_sent() <= flow.timed_out_at + flow.rtt.smoothed()) {
-    flow.tracker.ProbeTail();
+  const bool ours = echoed >= connected_at_ && flow.wrap.Admits(echoed);
+  if (check != SendTracker::AckCheck::kAccept) {
+    // After a pause, the peer's answers to our latest resends are stale.
+    if (check == SendTracker::AckCheck::kStale && ours) NoteRoundTrip(now, now - echoed);
+    return false;
   }
+
+  const Duration age = AgeOf(echoed, flow);
+  // A guess sets no limit.
+  if (ours && (age <= RttOf(flow).MaxAckAge(context_.config) || !rtt_.measured())) return true;
+  ++counters.acks_too_old;
+  if (ours) OnTooOld(now, echoed, age, flow);
   return false;
+}
+
+// Time that an ack may have waited in our own socket does not count towards its age, as long as the
+// flow used no FSNs meanwhile. Its sender may have exited since, and then no other will come.
+Duration Recovery::AgeOf(Time echoed, const Flow& flow) const {
+  return std::max(context_.engine.last_drained, flow.timer.last_sent()) - echoed;
+}
+
+// Either the peer has paused, or the round trip has risen.
+void Recovery::OnTooOld(Time now, Time echoed, Duration age, Flow& flow) {
+  (flow.rtt.measured() ? flow.rtt : rtt_).WidenDeviation(std::max(context_.config.max_rto, age));
+  if (flow.timer.timeouts() == 0) return;
+  flow.timer.ForgetStall(now);
+  if (echoed < flow.first_timed_out_at) flow.only_late = true;
+  // Resend now, not when the backed-off timer next fires.
+  if (flow.timer.last_sent() <= flow.timed_out_at + flow.rtt.smoothed()) flow.tracker.ProbeTail();
+}
+
+// A much shorter round trip shows that a long one was a pause, or a queue that has gone. No flow
+// should then wait by the long one.
+void Recovery::NoteRoundTrip(Time now, Duration round_trip) {
+  if (2 * round_trip < long_round_trip_) {
+    long_round_trip_ = Duration::zero();
+    rtt_.LimitLatest(round_trip);
+    for (const std::unique_ptr<Flow>& flow : flows_) flow->rtt.LimitLatest(round_trip);
+    busy_.ForEach([&](size_t id) {
+      flows_[id]->timer.Hasten(RttOf(*flows_[id]), suspicion_.active(now));
+      deadline_ = std::min(deadline_, flows_[id]->timer.deadline());
+    });
+  }
+  if (2 * round_trip > context_.config.max_rto) {
+    long_round_trip_ = std::max(long_round_trip_, round_trip);
+  }
 }
 
 void Recovery::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow) {
   const uint32_t id = ack.base.flow;
   const Time echoed = now - ack.echo.AgeAt(now);
-  const Duration sample = std::min(now - echoed, 2 * context_.config.max_rto);
+  Duration sample = now - echoed;
+  if (2 * sample > context_.config.max_rto || long_round_trip_ > Duration::zero()) {
+    // Unless this process has paused, the flow has sent within one RTO.
+    sample = std::min(sample, AgeOf(echoed, flow) + 2 * RttOf(flow).MaxRto(context_.config));
+    NoteRoundTrip(now, sample);
+  }
   const bool data_pending = tags_.HasPacket(!blocked_on_hrnr());
   if (data_pending && WaitsForWindow(id)) window_limited_at_ = now;
   const bool window_limited = window_limited_at_ >= echoed;
@@ -230,10 +274,13 @@ void Recovery::NoteReordering(Time now, uint32_t id, Time echoed, Duration overt
 void Recovery::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advanced) {
   Flow& flow = *flows_[id];
   const Time probed_at = std::exchange(flow.probed_at, kNever);
-  const bool by_probe = echoed >= probed_at;
-  if (by_probe && router_.paths().WasOnThisPath(id, probed_at)) router_.OnLoss(id, now);
   const bool timed_out = flow.timer.timeouts() > 0;
+  const bool by_probe = echoed >= probed_at && !(timed_out && flow.only_late);
+  if (by_probe && router_.paths().WasOnThisPath(id, probed_at)) router_.OnLoss(id, now);
   if (by_probe && !timed_out) cc_.OnLoss(id, /*timeout=*/false);
+  if (timed_out && echoed >= flow.first_timed_out_at && !flow.only_late) {
+    for (uint32_t i = 0; i < flow.timeout_resends; ++i) cc_.OnLoss(id, /*timeout=*/true);
+  }
   if (timed_out ? echoed >= flow.timed_out_at : by_probe) SuspectLoss(now);
   flow.timer.OnProgress(now, una_advanced, flow.rtt, suspicion_.active(now));
   not_ready_since_.reset();
@@ -247,8 +294,12 @@ bool Recovery::WaitsForWindow(uint32_t id) const {
 }
 
 void Recovery::RecordRtt(Duration sample, Flow& flow) {
+  const bool first = !flow.rtt.measured();
   flow.rtt.Update(sample, context_.config.flow_rtt_gain);
   rtt_.Update(sample, context_.config.qp_rtt_gain);
+  // With half its first sample as the deviation (§4.5.1), each new flow of a long path would take
+  // several round trips to find a loss.
+  if (first && sample > context_.config.min_rto) flow.rtt.LimitDeviation(rtt_.deviation());
   auto& histogram = context_.counters.rtt_histogram;
   const auto microseconds = static_cast<uint64_t>(sample / std::chrono::microseconds(1));
   ++histogram[std::min<size_t>(std::bit_width(microseconds), histogram.size() - 1)];
@@ -256,10 +307,17 @@ void Recovery::RecordRtt(Duration sample, Flow& flow) {
 
 void Recovery::HandleNak(Time now, const wire::AckPacket& nak, Flow& flow) {
   ++CountersOf(nak.status, context_.counters).received;
+  if (!rtt_.measured()) {
+    const Duration round_trip = nak.echo.AgeAt(now);
+    rtt_.Guess(round_trip);
+    NoteRoundTrip(now, round_trip);
+  }
   // An HRNR may come from a peer with no state, whose sequence fields say little (§8.5.6).
   if (nak.status == wire::AckStatus::kHrnr) {
-    // A gap longer than any backoff is a pause, ours or the peer's, and does not count in full.
-    const Duration gap = std::min(now - std::exchange(last_hrnr_, now), kLongestHrnrGap);
+    // A gap longer than any backoff and a round trip is a pause, ours or the peer's, and does not
+    // count in full.
+    const Duration gap =
+        std::min(now - std::exchange(last_hrnr_, now), kLongestHrnrGap + rtt_.latest());
     not_ready_for_ = not_ready_since_ ? not_ready_for_ + gap : Duration::zero();
     backoff_until_ = now + nak.backoff;
     not_ready_since_ = not_ready_since_.value_or(now);
@@ -334,8 +392,24 @@ void Recovery::CheckForSilentFlows(Time now) {
   overdue <= now ? SuspectLoss(now) : suspicion_.CheckBy(overdue);
 }
 
+// For a flow whose timer is due: a later time, if there is a reason to wait until then.
+Time Recovery::ExpectedBy(Time now, uint32_t id) const {
+  if (!last_heard_) return id == busy_.FirstFrom(0) ? now : now + context_.config.max_rto;
+  const FlowTimer& timer = flows_[id]->timer;
+  if (timer.paused() || timer.timeouts() > 0 || suspicion_.WasOvertaken(timer.last_sent())) {
+    return now;
+  }
+  // Acks of earlier packets are still arriving, and may show that a queue has grown meanwhile. The
+  // latest round trip is a lower bound of the RTO (§4.5.2).
+  return std::min(timer.last_sent() + rtt_.latest() * 9 / 8, *last_heard_ + timer.wait());
+}
+
 std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
   Flow& flow = *flows_[id];
+  if (const Time expected = ExpectedBy(now, id); expected > now) {
+    flow.timer.Postpone(expected);
+    return std::nullopt;
+  }
   switch (flow.timer.Expire(now)) {
     case FlowTimer::Event::kTailProbe:
       router_.OnUnanswered(id, flow.timer.probes() - 1, flow.probed_at, now, /*timeouts=*/false);
@@ -352,23 +426,22 @@ std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kTimeout:
       break;
   }
-  const Duration timeout = context_.TimeoutFor(tags_.HasRequests());
+  const Duration timeout = std::max(context_.TimeoutFor(tags_.HasRequests()),
+                                    kLeastRoundTrips * std::min(rtt_.smoothed(), rtt_.latest()));
   if (flow.timer.stalled_for() >= timeout) return Unreachable(now, id, timeout);
   router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
                        /*timeouts=*/true);
+  if (flow.timer.timeouts() == 1) {
+    flow.first_timed_out_at = now;
+    flow.only_late = false;
+  }
   flow.timed_out_at = now;
+  flow.timeout_resends = 0;
   flow.tracker.Restart(now, ResendCause::kTimeout, context_.config.rto_packets);
   return std::nullopt;
 }
 
 Failure Recovery::Unreachable(Time now, uint32_t id, Duration timeout) {
-  if (too_late_ && now - too_late_->first < timeout / 2) {
-    return {CompletionStatus::kPeerUnreachable,
-            absl::StrFormat("%s answers too late: an ack took %s, and none may take more than "
-                            "twice max_rto, which is %s; raise max_rto, or shorten the queue of %s",
-                            context_.PeerName(), InWords(too_late_->second),
-                            InWords(context_.config.max_rto), context_.PlaneNames())};
-  }
   const SendTracker& tracker = flows_[id]->tracker;
   wire::DataPacket packet;
   tags_.Describe(*tracker.Find(tracker.una()), packet);

@@ -16,6 +16,7 @@
 #include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"
 #include "transport/flow/send_tracker.h"
+#include "transport/flow/wrap_guard.h"
 #include "transport/message/failure.h"
 #include "transport/message/tag_set.h"
 #include "transport/qp/connection_context.h"
@@ -37,6 +38,10 @@ struct QueuePairReport;
 //   has stood still for ConnectionContext::TimeoutFor().
 // - End of an HRNR's backoff (§8.5.6): resend one packet, to see whether the peer is ready.
 //
+// Until the peer first answers, the timers run on a guess, and a far peer looks like a lost first
+// flight. So only one flow times out, and the first answer sets the timers of all. Congestion
+// control hears of a timeout only once an echo has shown that the resend was needed.
+//
 // Invariant: the count of packets in flight, the sets of flows, the deadline and congestion
 // control's view of each flow agree with the trackers. Sync() follows every change to a tracker.
 class Recovery {
@@ -47,6 +52,7 @@ class Recovery {
   const cc::CongestionControl& cc() const { return cc_; }
   Router& router() { return router_; }
 
+  const RttEstimator& rtt() const { return rtt_; }
   uint32_t in_flight() const { return in_flight_; }
   // Leaves out the packets that a peer which answers with HRNRs has discarded.
   uint32_t in_network() const { return not_ready_since_ ? 0 : in_flight_; }
@@ -101,9 +107,13 @@ class Recovery {
     SendTracker tracker;
     RttEstimator rtt;
     FlowTimer timer;
+    WrapGuard wrap;
     uint32_t counted_in_flight = 0;  // Its part of in_flight_.
+    uint32_t timeout_resends = 0;    // By the latest timeout, and not yet known to be needed.
     Time timed_out_at = {};
-    Time probed_at = kNever;  // The first tail probe since the last progress.
+    Time first_timed_out_at = {};  // Since the last progress.
+    Time probed_at = kNever;       // The first tail probe since the last progress.
+    bool only_late = false;        // A discarded ack has shown that these timeouts were spurious.
   };
 
   // A flow that has no sample of its own uses the QP's estimate.
@@ -117,6 +127,9 @@ class Recovery {
   void SuspectLoss(Time now);
 
   bool Accepts(Time now, const wire::AckPacket& ack, Flow& flow);
+  void OnTooOld(Time now, Time echoed, Duration age, Flow& flow);
+  Duration AgeOf(Time echoed, const Flow& flow) const;
+  void NoteRoundTrip(Time now, Duration round_trip);
   void HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow);
   bool WaitsForWindow(uint32_t id) const;
   void NoteReordering(Time now, uint32_t id, Time echoed, Duration overtaken_by);
@@ -126,6 +139,7 @@ class Recovery {
   void LimitFlows(uint32_t count);
 
   void CheckForSilentFlows(Time now);
+  Time ExpectedBy(Time now, uint32_t id) const;
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
   Failure Unreachable(Time now, uint32_t id, Duration timeout);
 
@@ -142,8 +156,8 @@ class Recovery {
   Time window_limited_at_ = Time::min();
   Time connected_at_;
   std::optional<Time> last_heard_;
-  // The arrival time and age of the latest ack that was too old for any RTT estimate to accept.
-  std::optional<std::pair<Time, Duration>> too_late_;
+  // The longest round trip that timers may still go by, if that has lifted them above `max_rto`.
+  Duration long_round_trip_ = Duration::zero();
   LossSuspicion suspicion_;
   Time deadline_ = kNever;  // No later than any flow's timer.
   // HRNR (§8.5.6): when the present backoff ends, and when and for how long the series has run.

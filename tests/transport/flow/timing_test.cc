@@ -6,6 +6,7 @@
 #include "transport/flow/flow_timer.h"
 #include "transport/flow/reorder_window.h"
 #include "transport/flow/rtt_estimator.h"
+#include "transport/flow/wrap_guard.h"
 
 namespace metaroce::transport {
 namespace {
@@ -37,6 +38,24 @@ TEST(RttEstimator, BoundsTheRto) {
   EXPECT_EQ(rtt.Rto({.min_rto = 10us, .rto_offset = 7us}), 307us);
   EXPECT_EQ(rtt.Rto({.min_rto = 2ms}), 2ms);
   EXPECT_EQ(rtt.Rto({.min_rto = 10us, .max_rto = 200us}), 200us);
+}
+
+TEST(WrapGuard, AdmitsRecentEchoesAndNoneFromHalfTheFsnSpaceAgo) {
+  for (const uint32_t burst : {1, 15, 255, 256}) {
+    WrapGuard guard;
+    const auto time_of = [&](int64_t packet) { return Time(1s) + packet / burst * 1us; };
+    for (int64_t sent = burst; sent < 200'000; sent += burst) {
+      guard.OnSent(time_of(sent - 1), wire::Fsn() + sent);
+      ASSERT_TRUE(guard.Admits(time_of(sent - 15'000)));
+      ASSERT_TRUE(sent < 32'768 || !guard.Admits(time_of(sent - 32'768)));
+    }
+  }
+}
+
+TEST(ReorderWindow, IsASmallShareOfALongRoundTrip) {
+  ReorderWindow window;
+  window.OnReordering(Time(1s), 15us, /*rtt=*/400ms);
+  EXPECT_LT(window.At(Time(1s)), 51ms);
 }
 
 TEST(ReorderWindow, OpensOnReorderingWithinBoundsAndClosesAfterAWhile) {

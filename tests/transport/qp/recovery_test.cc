@@ -129,29 +129,17 @@ TEST(Recovery, FollowsALastingRiseOfTheRoundTrip) {
     pair.Watch([&](const Seen& seen, SimPacket& packet) {
       packet.extra_delay = seen.is_ack() ? delay : 0ms;
     });
+    // An ack ages only while we are seen not to have it.
+    ASSERT_OK(pair.b.qp.Receive({}));
+    ASSERT_OK(pair.a.qp.Send({}));
+    pair.network.RunFor(delay);
+    pair.a.device.Progress();
+    ASSERT_TRUE(pair.Finish(51));
     for (int i = 0; i < 400; ++i) TimeAWrite(pair, 8);
     const Counters before = pair.a.device.counters();
     EXPECT_GT(before.acks_too_old, 0U);
     for (int i = 0; i < 50; ++i) EXPECT_LT(TimeAWrite(pair, 8), delay + 20us);
     EXPECT_EQ(pair.a.device.counters().acks_too_old, before.acks_too_old);
-  }
-}
-
-TEST(Recovery, NamesMaxRtoWhenEveryAckIsOlderThanItAllows) {
-  for (const Duration max_rto : {100ms, 500ms}) {
-    SimPair pair({.config = {.transport = {.max_rto = max_rto, .timeout = 4s}}});
-    pair.Watch([](const Seen& seen, SimPacket& packet) {
-      packet.extra_delay = seen.is_ack() ? 600ms : 0ms;
-    });
-    Memory source(pair.a.domain, Pattern(8, 1));
-    Memory target(pair.b.domain, 8);
-    ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
-    ASSERT_TRUE(pair.Finish(1));
-    if (max_rto == 500ms) {
-      EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
-    } else {
-      EXPECT_THAT(CauseOf(pair.a.done[0]), testing::HasSubstr("raise max_rto"));
-    }
   }
 }
 
