@@ -27,12 +27,12 @@ alone    400ms            cable:1500:400:50:2500:0
 alone    400ms-loss       cable:1500:400:50:2500:1
 policed  policer          router:4200+15000pps
 policed  policer-20ms     cable:1500:20:500:1500:0+10000pps
-shared   tbf-cubic        router:4200:500:1024+cubic
-shared   tbf-bbr          router:4200:500:1024+bbr
-shared   1ms-cubic        cable:1500:1:500:500:0+cubic
-shared   1ms-bbr          cable:1500:1:500:500:0+bbr
-shared   20ms-cubic       cable:1500:20:200:500:0+cubic
-shared   20ms-bbr         cable:1500:20:200:500:0+bbr'
+shared   tbf-cubic        router:4200:100:256+cubic
+shared   tbf-bbr          router:4200:100:256+bbr
+shared   1ms-cubic        cable:4200:1:100:256:0+cubic
+shared   1ms-bbr          cable:4200:1:100:256:0+bbr
+shared   20ms-cubic       cable:4200:20:100:256:0+cubic
+shared   20ms-bbr         cable:4200:20:100:256:0+bbr'
 
 usage() {
   echo "usage: $0 [-s CASES] [-r ROUNDS] [-w SECONDS] [-D SECONDS] [-t TRANSPORTS] [-b stock|host]" \

@@ -61,12 +61,12 @@ start() {
     if [[ $buffers == stock ]]; then perf=(env "LD_PRELOAD=$stock_buffers" "${perf[@]}"); fi
     "$fabric" on h2 "${perf[@]}" &>/dev/null &
     receivers[$1]=$!
-    "$fabric" on h1 "${perf[@]}" "$address" -s 1M -D "$2" >"$scratch/$1" 2>/dev/null &
+    "$fabric" on h1 "${perf[@]}" "$address" -s 1M -D "$2" >"$scratch/$1" 2>"$scratch/$1.err" &
   else
     "$fabric" on h2 iperf3 --server --one-off --port $iperf_port &>/dev/null &
     await "iperf3" is_listening
     "$fabric" on h1 iperf3 --client "$address" --port $iperf_port --congestion "$1" --time "$2" \
-      --interval 0 --json >"$scratch/$1" 2>/dev/null &
+      --interval 0 --json >"$scratch/$1" 2>"$scratch/$1.err" &
   fi
   senders[$1]=$!
 }
@@ -128,7 +128,8 @@ run_once() {
   for transport; do
     error=
     if ! is_sending "$transport"; then
-      error=$(jq -r '.error // empty' "$scratch/$transport")
+      error=$(jq -r '.error // empty' "$scratch/$transport" || true)
+      : "${error:=$(tail -n 1 "$scratch/$transport.err")}"
       : "${error:=the sender ended early}"
     fi
     jq -nc --arg transport "$transport" --arg error "$error" --argjson a "${before[$transport]}" \

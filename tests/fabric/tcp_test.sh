@@ -44,6 +44,7 @@ test_tcp() {
   expect 2 "not below 100 percent" "${bench[@]}" -s cable:1500:1:100:100:100
   expect 2 "above 0" "${bench[@]}" -D 0.0
   expect 2 "name a build with -B" "${bench[@]}" -B "$build/none"
+  METAROCE_MTU=7 expect 1 '"error": "metaroce: ' "${bench[@]}" -w 0 -D 0.01 -t metaroce -s veth
 
   results=$("${bench[@]}" -w 0 -D 0.1 -s router:1500:50:64+2000pps+cubic)
   expect 0 true jq '(.runs | map(.transport) == ["cubic", "metaroce"])
