@@ -62,7 +62,10 @@ bool SetOption(const UniqueFd& socket, int level, int name, int value) {
 bool SetBufferSize(const UniqueFd& socket, int name, uint64_t bytes) {
   // The kernel doubles the value.
   constexpr uint64_t kMost = std::numeric_limits<int>::max() / 2;
-  return SetOption(socket, SOL_SOCKET, name, static_cast<int>(std::min(bytes, kMost)));
+  const auto value = static_cast<int>(std::min(bytes, kMost));
+  return SetOption(socket, SOL_SOCKET, name == SO_RCVBUF ? SO_RCVBUFFORCE : SO_SNDBUFFORCE,
+                   value) ||
+         SetOption(socket, SOL_SOCKET, name, value);
 }
 
 bool Bind(const UniqueFd& socket, const Endpoint& endpoint, uint32_t interface) {

@@ -38,7 +38,7 @@ absl::StatusOr<UniqueFd> OpenUdpSocket(bool ipv4);
 
 // These return false and leave errno if they fail.
 bool SetOption(const UniqueFd& socket, int level, int name, int value);
-// `name` is SO_SNDBUF or SO_RCVBUF.
+// `name` is SO_SNDBUF or SO_RCVBUF. Without CAP_NET_ADMIN, wmem_max or rmem_max caps the size.
 bool SetBufferSize(const UniqueFd& socket, int name, uint64_t bytes);
 bool Bind(const UniqueFd& socket, const Endpoint& endpoint, uint32_t interface);
 

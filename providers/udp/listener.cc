@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <utility>
 
@@ -77,7 +78,10 @@ absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Con
   return Listener(std::move(socket), port);
 }
 
-Listener::Listener(UniqueFd socket, uint32_t port) : socket_(std::move(socket)), port_(port) {}
+Listener::Listener(UniqueFd socket, uint32_t port)
+    : socket_(std::move(socket)),
+      port_(port),
+      buffer_bytes_(static_cast<size_t>(GetOption(socket_, SOL_SOCKET, SO_RCVBUF))) {}
 
 void Listener::Wake(std::span<const Plane> planes) const {
   for (const Plane& plane : planes) {
@@ -88,10 +92,22 @@ void Listener::Wake(std::span<const Plane> planes) const {
 }
 
 size_t Listener::CapacityBytes() const {
-  const int granted = GetOption(socket_, SOL_SOCKET, SO_RCVBUF);
   // Unless it is coalesced, a datagram of just over 4 KiB is charged for an allocation of 8 KiB and
   // for its descriptor: a little over twice its size.
-  return static_cast<size_t>(granted) * 15 / 32;
+  return buffer_bytes_ * 15 / 32;
+}
+
+// The kernel charges a datagram its "truesize": an sk_buff, and an allocation of a power of two
+// that also holds the outer headers and an skb_shared_info.
+size_t Listener::Capacity(size_t pdu_bytes) const {
+  constexpr size_t kDescriptorBytes = 256;
+  constexpr size_t kBesidePduBytes = 128 + 320;
+  // A NIC's driver commonly gives each frame half a page, however short it is.
+  constexpr size_t kLeastAllocation = 2048;
+  const size_t charge =
+      std::bit_ceil(std::max(pdu_bytes + kBesidePduBytes, kLeastAllocation)) + kDescriptorBytes;
+  // Acks and other control packets share the socket.
+  return std::max<size_t>(buffer_bytes_ * 31 / 32 / charge, 1);
 }
 
 uint64_t Listener::Drops() const {

@@ -33,6 +33,8 @@ class Listener {
 
   // As ProviderInfo::receive_capacity_bytes.
   size_t CapacityBytes() const;
+  // How many datagrams of this size the socket holds, if the kernel coalesces none.
+  size_t Capacity(size_t pdu_bytes) const;
   // How often the kernel has dropped something. A coalesced batch counts once, and what the filter
   // refuses counts too.
   uint64_t Drops() const;
@@ -42,6 +44,7 @@ class Listener {
 
   UniqueFd socket_;
   uint32_t port_;
+  size_t buffer_bytes_;
 };
 
 }  // namespace metaroce::udp

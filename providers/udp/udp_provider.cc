@@ -94,6 +94,11 @@ class UdpProvider final : public Provider {
     counters.receive_overflows += listener_.Drops();
   }
 
+  size_t ReceiveCapacity(size_t payload) const override {
+    constexpr size_t kHeaderBytes = 64;  // More than any packet has.
+    return listener_.Capacity(payload + kHeaderBytes);
+  }
+
  private:
   const std::vector<Plane> planes_;
   const Config config_;

@@ -8,10 +8,12 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <fstream>
 #include <set>
 
 #include "base/net/interfaces.h"
 #include "base/net/ip_address.h"
+#include "base/net/socket.h"
 #include "base/unique_fd.h"
 #include "tests/providers/contract.h"
 #include "tests/providers/traffic.h"
@@ -330,6 +332,34 @@ TEST(UdpProvider, HoldsItsDeclaredCapacityWithoutOffloadAndCountsOverflow) {
   // A busy kernel delivers after the send has returned.
   for (int i = 0; i < 1000 && CountersOf(*b).receive_overflows == 0; ++i) poll(nullptr, 0, 10);
   EXPECT_GT(CountersOf(*b).receive_overflows, 0);
+}
+
+TEST(UdpProvider, HoldsAsManyPacketsAsItSaysAtAnyPayload) {
+  Config config = UdpConfig();
+  config.offload = false;
+  config.socket_buffer_bytes = 212992;
+  const auto a = OpenUdp(config);
+  const auto b = OpenUdp(config);
+  EXPECT_EQ(b->ReceiveCapacity(1416), 179);
+  EXPECT_EQ(b->ReceiveCapacity(4096), 48);
+  for (const size_t payload : {256, 1416, 1536, 1544, 2048, 3584, 3592, 4096, 7680, 8192}) {
+    const size_t capacity = b->ReceiveCapacity(payload);
+    Send(*a, MakePackets(capacity, payload + 56, RouteTo(*b)));
+    EXPECT_EQ(Await(*b, capacity).size(), capacity) << payload;
+  }
+  EXPECT_EQ(CountersOf(*b).receive_overflows, 0);
+}
+
+TEST(UdpProvider, PassesRmemMaxOnlyWithPrivilege) {
+  uint64_t limit = 0;
+  if (!(std::ifstream("/proc/sys/net/core/rmem_max") >> limit) || limit > 1 << 28) {
+    GTEST_SKIP() << "rmem_max is hidden, or leaves no room above it";
+  }
+  const bool privileged = SetOption(OpenUdpSocket(true).value(), SOL_SOCKET, SO_RCVBUFFORCE, 4096);
+  Config config = UdpConfig();
+  config.socket_buffer_bytes = 2 * limit;
+  EXPECT_EQ(GetOption(UniqueFd(dup(OpenUdp(config)->fd())), SOL_SOCKET, SO_RCVBUF),
+            (privileged ? 4 : 2) * limit);
 }
 
 TEST(UdpProvider, CountsADatagramTooLargeForUdpAsADrop) {
