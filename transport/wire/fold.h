@@ -14,9 +14,10 @@
 
 namespace metaroce::wire {
 
-// Each continues `crc` over `size` bytes, a multiple of kFoldBytes, and copies them to `to`. Each
-// has a file that is compiled for the instructions in its name, with VPCLMULQDQ.
+// Each continues `crc` over `size` bytes, a multiple of kFoldStep from kFoldBytes up, and copies
+// them to `to`. Each has a file that is compiled for the instructions in its name, with VPCLMULQDQ.
 inline constexpr size_t kFoldBytes = 256;
+inline constexpr size_t kFoldStep = 64;
 uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
 uint32_t CopyAndFoldAvx512(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
 
@@ -41,9 +42,9 @@ auto FoldFactors() {
 template <typename Lanes>
 uint32_t CopyAndFold(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
   constexpr size_t kWidth = Lanes::kBytes;
-  const auto copy = [=](size_t offset) {
-    const auto block = Lanes::Load(from + offset);
-    Lanes::Store(to + offset, block);
+  const auto copy = [=](size_t at) {
+    const auto block = Lanes::Load(from + at);
+    Lanes::Store(to + at, block);
     return block;
   };
   // Four chains at once hide the multiplier's latency.
@@ -52,14 +53,16 @@ uint32_t CopyAndFold(uint32_t crc, const std::byte* from, std::byte* to, size_t 
   auto c = copy(2 * kWidth);
   auto d = copy(3 * kWidth);
   const auto far = FoldFactors<Lanes, 4 * kWidth>();
-  for (size_t offset = 4 * kWidth; offset < size; offset += 4 * kWidth) {
+  size_t offset = 4 * kWidth;
+  for (; offset + 4 * kWidth <= size; offset += 4 * kWidth) {
     a = Lanes::Fold(a, far) ^ copy(offset);
     b = Lanes::Fold(b, far) ^ copy(offset + kWidth);
     c = Lanes::Fold(c, far) ^ copy(offset + 2 * kWidth);
     d = Lanes::Fold(d, far) ^ copy(offset + 3 * kWidth);
   }
   const auto near = FoldFactors<Lanes, kWidth>();
-  const auto last = Lanes::Fold(Lanes::Fold(Lanes::Fold(a, near) ^ b, near) ^ c, near) ^ d;
+  auto last = Lanes::Fold(Lanes::Fold(Lanes::Fold(a, near) ^ b, near) ^ c, near) ^ d;
+  for (; offset < size; offset += kWidth) last = Lanes::Fold(last, near) ^ copy(offset);
   return crc32_gzip_refl(UINT32_MAX, reinterpret_cast<const unsigned char*>(&last), kWidth);
 }
 

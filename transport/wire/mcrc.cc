@@ -55,9 +55,12 @@ std::vector<CopyWithCrc> WaysToCopyWithCrc() {
 
 void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byte> payload) {
   std::byte* const end = headers.data() + headers.size();
-  const CopyWithCrc copy =
-      payload.size() % kFoldBytes == 0 ? fastest.load(std::memory_order_relaxed) : CopyThenCrc;
-  PutMcrc(copy(Mcrc(headers), payload.data(), end, payload.size()), end + payload.size());
+  // What is over a multiple of the step goes with the headers. A fixed size copies fastest.
+  const size_t odd = payload.size() % kFoldStep;
+  if (odd != 0) std::memcpy(end, payload.data(), kFoldStep);
+  const uint32_t crc = Mcrc({headers.data(), headers.size() + odd});
+  const CopyWithCrc copy = fastest.load(std::memory_order_relaxed);
+  PutMcrc(copy(crc, &payload[odd], end + odd, payload.size() - odd), end + payload.size());
 }
 
 }  // namespace metaroce::wire

@@ -19,7 +19,7 @@ uint32_t Mcrc(std::span<const std::byte> bytes);
 inline void PutMcrc(uint32_t mcrc, std::byte* out) {
   BigEndianWriter(out).Put<uint32_t>(__builtin_bswap32(mcrc));
 }
-// Each writes just past the end of its first argument. A payload must not be empty.
+// Each writes just past the end of its first argument. A payload must have kFoldBytes or more.
 inline void AppendMcrc(std::span<std::byte> bytes) {
   PutMcrc(Mcrc(bytes), bytes.data() + bytes.size());
 }

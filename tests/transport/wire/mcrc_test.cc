@@ -24,7 +24,7 @@ TEST(CopyWithCrc, EachWayCopiesJustItsBytesAndAgreesWithTheDefinition) {
   std::vector<std::byte> from(8192 + 64);
   for (std::byte& byte : from) byte = static_cast<std::byte>(random.Next());
   for (const CopyWithCrc way : WaysToCopyWithCrc()) {
-    for (size_t size = 256; size <= 8192; size += 256) {
+    for (size_t size = 256; size <= 8192; size += size < 1024 ? 64 : 448) {
       const auto crc = static_cast<uint32_t>(random.Next());
       const std::span<const std::byte> source(&from[random.Below(64)], size);
       const size_t offset = random.Below(64);
@@ -34,6 +34,21 @@ TEST(CopyWithCrc, EachWayCopiesJustItsBytesAndAgreesWithTheDefinition) {
       EXPECT_EQ(way(crc, source.data(), &to[offset], size), CrcBitByBit(crc, source)) << size;
       EXPECT_TRUE(to == expected) << size;
     }
+  }
+}
+
+TEST(AppendPayloadAndMcrc, TakesAPayloadOfAnyLength) {
+  Random random(2);
+  std::vector<std::byte> expected(2048);
+  for (std::byte& byte : expected) byte = static_cast<std::byte>(random.Next());
+  constexpr size_t kHeaders = 48;
+  for (size_t size = 256; size <= 1500; size += 4) {
+    const auto covered = std::span(expected).first(kHeaders + size);
+    std::vector<std::byte> pdu(covered.size() + kMcrcBytes);
+    std::copy_n(expected.begin(), kHeaders, pdu.begin());
+    AppendPayloadAndMcrc(std::span(pdu).first(kHeaders), covered.subspan(kHeaders));
+    EXPECT_TRUE(std::equal(covered.begin(), covered.end(), pdu.begin())) << size;
+    EXPECT_TRUE(HasRightMcrc(pdu)) << size;
   }
 }
 
