@@ -177,11 +177,15 @@ bool Engine::AnnounceReceive(SharedReceives::Waiter waiter) {
 
 // ---- What arrives
 
-// A burst is mostly for one QP, which is then looked up and rescheduled once.
 void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
   if (datagrams.empty()) context_.last_drained = now;
   FollowPorts(now);
   context_.advisor.OnBurst(now, datagrams.empty());
+  Dispatch(now, datagrams);
+}
+
+// A burst is mostly for one QP, which is then looked up and rescheduled once.
+void Engine::Dispatch(Time now, std::span<const Datagram> datagrams) {
   QueuePairSlot* qp = nullptr;
   uint32_t number = 0;  // The destination QP field that `qp` was found by.
   while (!datagrams.empty()) {
@@ -218,6 +222,12 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
                            const Datagram& datagram) {
   const wire::BaseHeader& base = pdu.base();
   const Route& from = datagram.route;
+  const bool marked = (from.traffic_class & kEcnMask) == kEcnCongested;
+  if (const auto whole = context_.reassembly.Add(pdu.AsControl(), marked)) {
+    Datagram joined = {whole->pdu, from};
+    if (whole->marked) joined.route.traffic_class |= kEcnCongested;
+    return Dispatch(now, {&joined, 1});
+  }
   const std::optional<wire::Hello> hello = wire::DecodeHello(pdu.AsControl());
   if (!hello) {
     if (qp == nullptr || !qp->connection_.TakesEcho(base)) {

@@ -106,6 +106,7 @@ class Engine {
   Time last_drained() const { return context_.last_drained; }
 
  private:
+  void Dispatch(Time now, std::span<const Datagram> datagrams);
   bool Admit(const wire::Pdu& pdu);
   bool Forward(uint32_t number, const Datagram& datagram) const;
   void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);

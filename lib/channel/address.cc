@@ -6,8 +6,9 @@
 //   provider
 //   for each plane: host (16)  port (4)
 //   if its flag is set: wire number (4)  device (8)
+//   if its flag is set: max payload (2)
 //
-// The flags, from bit 0, are declares_padding, holds_writes, marks_solicited and that one.
+// The flags, from bit 0, are declares_padding, holds_writes, marks_solicited and those two.
 // A later release may append fields, which this one ignores. Any other change takes a new version.
 
 #include "metaroce/address.h"
@@ -30,14 +31,17 @@ constexpr size_t kFixedBytes = 24;
 constexpr size_t kPlaneBytes = 20;
 constexpr size_t kIdentityBytes = 12;
 constexpr uint8_t kHasIdentity = 8;
+constexpr uint8_t kHasMaxPayload = 16;
 
 constexpr size_t kMaxProviderBytes = 64;
 constexpr uint32_t kMaxQpNumber = (1U << 24) - 1;
 constexpr uint32_t kMinMtu = 256;
 constexpr uint32_t kMaxMtu = 8192;
 
-constexpr size_t SerializedSize(size_t provider_bytes, size_t planes, bool identity) {
-  return kFixedBytes + provider_bytes + planes * kPlaneBytes + (identity ? kIdentityBytes : 0);
+constexpr size_t SerializedSize(size_t provider_bytes, size_t planes, bool identity,
+                                bool max_payload) {
+  return kFixedBytes + provider_bytes + planes * kPlaneBytes + (identity ? kIdentityBytes : 0) +
+         (max_payload ? sizeof(uint16_t) : 0);
 }
 
 template <typename... Parts>
@@ -72,7 +76,8 @@ std::string Address::Serialize() const {
   const size_t plane_count = std::min<size_t>(planes.size(), UINT8_MAX);
 
   const bool identity = wire_number != 0 || device != 0;
-  std::string bytes(SerializedSize(provider_bytes, plane_count, identity), '\0');
+  const bool has_max_payload = max_payload != 0 && max_payload <= UINT16_MAX;
+  std::string bytes(SerializedSize(provider_bytes, plane_count, identity, has_max_payload), '\0');
   BigEndianWriter out(reinterpret_cast<std::byte*>(bytes.data()));
   out.Put<uint16_t>(kMagic);
   out.Put<uint8_t>(kVersion);
@@ -85,7 +90,7 @@ std::string Address::Serialize() const {
   out.Put<uint32_t>(receive_capacity);
   out.Put<uint16_t>(max_responses);
   out.Put<uint8_t>((declares_padding ? 1 : 0) | (holds_writes ? 2 : 0) | (marks_solicited ? 4 : 0) |
-                   (identity ? kHasIdentity : 0));
+                   (identity ? kHasIdentity : 0) | (has_max_payload ? kHasMaxPayload : 0));
   for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
   for (size_t i = 0; i < plane_count; ++i) {
     out.PutBytes(planes[i].host);
@@ -95,6 +100,7 @@ std::string Address::Serialize() const {
     out.Put<uint32_t>(wire_number);
     out.Put<uint64_t>(device);
   }
+  if (has_max_payload) out.Put<uint16_t>(max_payload);
   return bytes;
 }
 
@@ -118,7 +124,9 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   address.max_responses = in.Get<uint16_t>();
   const auto flags = in.Get<uint8_t>();
   const bool identity = (flags & kHasIdentity) != 0;
-  const size_t size = SerializedSize(address.provider.size(), address.planes.size(), identity);
+  const bool has_max_payload = (flags & kHasMaxPayload) != 0;
+  const size_t size =
+      SerializedSize(address.provider.size(), address.planes.size(), identity, has_max_payload);
   if (bytes.size() < size)
     return Invalid("it is cut short, at ", bytes.size(), " of ", size, " bytes");
 
@@ -134,6 +142,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
     address.wire_number = in.Get<uint32_t>();
     address.device = in.Get<uint64_t>();
   }
+  if (has_max_payload) address.max_payload = in.Get<uint16_t>();
   METAROCE_RETURN_IF_ERROR(Check(address));
   return address;
 }

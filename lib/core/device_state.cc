@@ -50,7 +50,7 @@ uint32_t ShardLimit(const Config& config, const ProviderInfo& info, bool real_cl
 
 absl::Status CheckProvider(Provider& provider) {
   const ProviderInfo& info = provider.info();
-  const size_t least = transport::kMinMtu + wire::kMaxOverheadBytes;
+  const size_t least = wire::kMinMtu + wire::kMaxOverheadBytes;
   if (info.max_pdu < least) {
     return absl::FailedPreconditionError(
         absl::StrFormat("a plane carries only %d bytes a packet, and %d are needed; raise its MTU",

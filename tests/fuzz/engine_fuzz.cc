@@ -24,7 +24,7 @@ SimOptions PickNetwork(Input& in) {
   // The second start is just before timestamps wrap.
   return {.planes = in.Pick<size_t>({1, 2, 4}),
           .link_gbps = in.Pick({100.0, 100.0, 1.0}),
-          .max_pdu = 2048,
+          .max_pdu = in.Pick<size_t>({2048, 2048, 400, 500}),
           .joined_planes = true,
           .hide_link_rates = in.OneIn(2),
           .start = Time(in.Pick<Duration>({1s, Duration(uint64_t{1} << 32) - 200us}))};

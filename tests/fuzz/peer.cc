@@ -65,6 +65,8 @@ Address Peer::Meet(const Address& engine) {
                   .max_responses = in_.Pick<uint16_t>({0, 1, 4}),
                   .declares_padding = !in_.OneIn(2)};
   wire_number_ = ours.wire_number = in_.OneIn(2) ? ours.qp_number | 1 << 24 : 0;
+  ours.max_payload = in_.OneIn(4) ? 0 : engine.max_payload;
+  mtu_ = wire_number_ != 0 && ours.max_payload != 0 ? ours.max_payload : ours.mtu;
   if (in_.OneIn(4)) ours.planes.resize(1 + in_.Below(ours.planes.size()));
   for (const uint8_t tag : kTags) {
     tags_[tag] = {wire::Msn(ours.first_msn), wire::Csn(ours.first_csn),
@@ -89,10 +91,15 @@ void Peer::Listen() {
       if (pdu.layout().Has(wire::kMeth)) {
         Note(pdu.AsData(), datagram.route.plane);
       } else if (pdu.layout().Has(wire::kControl)) {
+        if (const auto whole = reassembly_.Add(pdu.AsControl(), /*marked=*/false)) {
+          const wire::Pdu joined(whole->pdu, {});
+          FUZZ_CHECK(joined.validity() == wire::Validity::kValid);
+          Note(joined.AsData(), datagram.route.plane);
+        }
         if (const auto hello = wire::DecodeHello(pdu.AsControl())) challenge_ = hello->challenge;
         if (pdu.AsControl().control.type != wire::ControlType::kEchoRequest) continue;
         last_echo_ = pdu.AsControl();
-        FUZZ_CHECK(datagram.bytes.size() <= engine_.mtu + wire::kMaxOverheadBytes);
+        FUZZ_CHECK(datagram.bytes.size() <= engine_.max_payload + wire::kMaxOverheadBytes);
         last_echo_.payload = Payload(last_echo_.payload.size());
         last_echo_plane_ = datagram.route.plane;
       }
@@ -102,7 +109,7 @@ void Peer::Listen() {
 
 void Peer::Note(const wire::DataPacket& packet, uint8_t plane) {
   const wire::Meth& meth = packet.meth;
-  FUZZ_CHECK(packet.payload.size() <= engine_.mtu);
+  FUZZ_CHECK(packet.payload.size() <= engine_.max_payload);
   FUZZ_CHECK(meth.una <= meth.fsn && tags_.contains(meth.tag));
   Heard& heard = heard_.emplace_back(Heard{packet, plane});
   heard.packet.payload = {};
@@ -124,7 +131,7 @@ void Peer::SendMessage() {
                 Opcode::kSendInvalidate, Opcode::kReadRequest, Opcode::kReadRequest,
                 Opcode::kReadRequestImmediatePresent, Opcode::kFetchAdd, Opcode::kCompareSwap});
   const bool immediate = wire::LayoutOf(last).Has(wire::kImmediate);
-  const uint32_t mtu = engine_.mtu;
+  const uint32_t mtu = mtu_;
   uint32_t length = in_.Pick<uint32_t>(
       {8, 1, 0, 3, mtu - 1, mtu, mtu + 1, 2 * mtu, 3 * mtu + 5, Arena::kRegionBytes});
   if (IsAtomic(last) || (last == Opcode::kWrite && length == 0)) length = sizeof(uint64_t);
@@ -159,13 +166,13 @@ void Peer::SendResponse() {
 }
 
 void Peer::SendPackets(wire::DataPacket packet, Opcode last, uint32_t length) {
-  for (uint32_t offset = 0; offset == 0 || offset < length; offset += engine_.mtu) {
-    if (offset + engine_.mtu >= length) packet.base.opcode = last;
-    packet.payload = Payload(std::min(engine_.mtu, length - offset));
+  for (uint32_t offset = 0; offset == 0 || offset < length; offset += mtu_) {
+    if (offset + mtu_ >= length) packet.base.opcode = last;
+    packet.payload = Payload(std::min(mtu_, length - offset));
     packet.base.flow = congested_ ? 0 : in_.Below(next_fsn_.size());
     wire::Fsn& next = next_fsn_[packet.base.flow];
     packet.meth.fsn = std::exchange(next, next + 1);
-    packet.meth.posn = offset / engine_.mtu;
+    packet.meth.posn = offset / mtu_;
     packet.meth.ack_request = !congested_ && !in_.OneIn(4);
     packet.meth.timestamp = wire::Timestamp(network_.now());
     // A UNA that has caught up says that the holes before it will never be filled.
@@ -279,7 +286,8 @@ void Peer::SendHello() {
       .expected_csn = in_.OneIn(8) ? uint16_t{0} : engine_.first_csn,
       .mtu = static_cast<uint16_t>(in_.OneIn(4) ? in_.Below(9000) & ~255U : engine_.mtu),
       .max_responses = static_cast<uint16_t>(in_.Below(4)),
-      .receive_capacity = static_cast<uint32_t>(in_.Below(40))};
+      .receive_capacity = static_cast<uint32_t>(in_.Below(40)),
+      .max_payload = static_cast<uint16_t>(in_.OneIn(4) ? in_.Below(600) : mtu_)};
   for (const Endpoint& plane : provider_->info().planes) hello.hosts.push_back(plane.host);
   if (in_.OneIn(4)) hello.hosts.resize(in_.Below(20), hello.hosts.back());
   if (in_.OneIn(4)) std::reverse(hello.hosts.begin(), hello.hosts.end());
@@ -339,7 +347,12 @@ void Peer::Send(Packet packet, uint8_t plane) {
     bytes[where] ^= in_.Any<std::byte>();
     if (in_.OneIn(2)) bytes.resize(where);
   }
-  SendBytes(Sealed(std::move(bytes)), plane);
+  bytes = Sealed(std::move(bytes));
+  if (!in_.OneIn(16)) return SendBytes(std::move(bytes), plane);
+  for (wire::ControlPacket fragment : wire::FragmentsOf(bytes, packet.base, in_.Below(4))) {
+    if (in_.OneIn(kDistortOneIn)) fragment.control.response_id ^= 1U << in_.Below(16);
+    SendBytes({room.begin(), room.begin() + wire::Encode(fragment, {}, room.data())}, plane);
+  }
 }
 
 void Peer::SendBytes(std::vector<std::byte> bytes, uint8_t plane) {

@@ -12,6 +12,7 @@
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/target.h"
 #include "transport/wire/codec.h"
+#include "transport/wire/fragment.h"
 
 namespace metaroce::fuzz {
 
@@ -71,6 +72,8 @@ class Peer {
 
   Input& in_;
   SimNetwork& network_;
+  wire::Reassembly reassembly_;
+  uint32_t mtu_ = 0;
   const Arena& arena_;
   std::unique_ptr<Provider> provider_;
   Address engine_;

@@ -1,5 +1,6 @@
 #include "tests/fuzz/program.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -95,7 +96,7 @@ void Program::Connect(Peer& peer) {
   const Address address = peer.Meet(qp_->address());
   const Contact contact = {{{0, address.planes[0].host}},
                            address.qp_number,
-                           address.mtu,
+                           std::max(address.mtu, address.max_payload),
                            address.first_msn,
                            address.first_csn};
   connected_ = (in_.OneIn(6) ? qp_->Discover(contact) : qp_->Connect(address)).ok();

@@ -64,7 +64,7 @@ check_errors() {
 
 check_clean() {
   transfer -n 100
-  expect '.messages == 100' '.mtu == 2048' 'all(.planes[]; .bytes > 0)' \
+  expect '.messages == 100' '.mtu == 4040' 'all(.planes[]; .bytes > 0)' \
     '.counters.send_drops + .peer_counters.send_drops + .peer_counters.crc_errors == 0'
 }
 

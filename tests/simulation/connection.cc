@@ -33,7 +33,7 @@ Connection::Connection(World& world, const std::string& name, const PairPlan& pl
           absl::StrFormat("%s, from host %d, tag %d", name, from.plan().host,
                           plan.tag_numbers[tag]),
           Stream::End{from.host(), from.plan().tags[tag], from.plan().transport},
-          Stream::End{to.host(), to.plan().tags[tag], to.plan().transport});
+          Stream::End{to.host(), to.plan().tags[tag], to.plan().transport}, plan.mtu());
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "tests/simulation/dice.h"
 #include "tests/simulation/erratic.h"
+#include "transport/wire/mtu.h"
 
 namespace metaroce::simulation {
 namespace {
@@ -325,6 +326,25 @@ void DrawShards(Dice& dice, Scenario& scenario) {
   }
 }
 
+// Links that carry more than `mtu` and less than twice that, which most pairs then fill.
+void DrawLinkPayload(Dice& dice, uint32_t mtu, Scenario& scenario) {
+  // A hello must pass with all its planes, and a long message fit its buffer.
+  constexpr size_t kLongestHello = 332;
+  constexpr uint32_t kLeast = 280;
+  const uint32_t most = scenario.work.until_fsn_wraps ? kLeast : 2 * mtu - 1;
+  scenario.network.max_pdu =
+      dice.Between(std::max(mtu + 8, kLeast), most) + wire::kMaxOverheadBytes;
+  for (PairPlan& pair : scenario.pairs) {
+    pair.link_payload = wire::LargestMtu(scenario.network.max_pdu);
+    for (EndPlan& end : pair.ends) {
+      if (dice.Chance(0.9)) end.transport.mtu = std::max(end.transport.mtu, 2 * mtu);
+    }
+  }
+  if (scenario.work.until_fsn_wraps || dice.Chance(0.6)) return;
+  scenario.faults.narrow_planes = dice.Chance(0.5) ? UINT32_MAX : dice.Next();
+  scenario.faults.narrow_pdu = std::max(mtu + wire::kMaxOverheadBytes, kLongestHello);
+}
+
 }  // namespace
 
 Scenario DrawScenario(uint64_t seed) {
@@ -348,6 +368,8 @@ Scenario DrawScenario(uint64_t seed) {
   scenario.shards.assign(scenario.hosts, 1);
   // Each step drives every shard, which would make a long run much longer.
   if (seed % kShardsEvery == 0 && seed % kLongRunEvery != 0) DrawShards(dice, scenario);
+  const uint32_t standard = scenario.work.until_fsn_wraps ? 256 : mtu;
+  if (standard < 8192 && dice.Chance(0.4)) DrawLinkPayload(dice, standard, scenario);
   return scenario;
 }
 

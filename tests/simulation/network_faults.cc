@@ -103,7 +103,9 @@ void NetworkFaults::Maltreat(SimPacket& packet, size_t from_host) {
   const Time now = network_.now();
   packet.drop = from_host == muted_ || now < cut_off_until_[from_host] ||
                 now < cut_off_until_[packet.to_host % scenario_.hosts] ||
-                Loses(from_host, route.plane);
+                Loses(from_host, route.plane) ||
+                ((faults_.narrow_planes >> route.plane & 1) != 0 &&
+                 packet.datagram.bytes.size() > faults_.narrow_pdu);
   if (dice_.Chance(faults_.reorder)) {
     packet.extra_delay = dice_.Spread(Duration::zero(), 4 * scenario_.network.delay);
   }

@@ -133,7 +133,7 @@ plant "data goes to a QP that has yet to reset" transport/qp/discovery.cc \
   'ready = hello.expected_msn == first.msn && hello.expected_csn == first.csn;' 'ready = true;'
 
 plant "an unused QP keeps the MTU of its peer's earlier connection" transport/qp/connection.cc \
-  'std::min(advertiser_.mtu(), peer.mtu)' 'std::min(context_.config.mtu, peer.mtu)'
+  'advertiser_.MtuWith(peer, topology.has_settled_mtu)' 'std::min(context_.config.mtu, peer.mtu)'
 
 plant "a pause while connecting is taken for death" transport/qp/discovery.cc \
   'silent_for_ >= context_.timeout()' 'silent_for_ >= std::chrono::milliseconds(900)'

@@ -42,6 +42,8 @@ std::string Scenario::ToString() const {
       "long delay %g",
       hosts, absl::StrJoin(shards, ", "), network.planes, faults.dead_planes, faults.loss,
       faults.duplicate, faults.reorder, faults.long_delay);
+  absl::StrAppendFormat(&text, "\nPDUs of %d bytes, and of %d on planes %#x", network.max_pdu,
+                        faults.narrow_pdu, faults.narrow_planes);
   for (size_t pair = 0; pair < pairs.size(); ++pair) {
     absl::StrAppendFormat(&text,
                           "\npair %d: foreign %d, discovers %d, to first shard %d, renewal %d",

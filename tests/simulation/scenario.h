@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -27,7 +28,9 @@ struct FaultPlan {
   double burst = 0;   // Starts a run of losses from its host.
   double outage = 0;  // Takes its plane down for a while.
   Duration longest_delay = {};
-  uint32_t dead_planes = 0;  // Bit i is plane i.
+  uint32_t dead_planes = 0;    // Bit i is plane i.
+  uint32_t narrow_planes = 0;  // These drop what is longer than `narrow_pdu`.
+  size_t narrow_pdu = 0;
   // Packets are held back across a reset, and sent again as a QP connects.
   bool replays = false;
 };
@@ -65,8 +68,12 @@ struct PairPlan {
   bool names_all_paths = false;
   bool to_first_shard = false;  // Each end sends to the first shard of the other's device.
   Renewal renewal = Renewal::kReset;
+  uint32_t link_payload = 8192;  // The most that the planes carry.
 
-  uint32_t mtu() const { return std::min(ends[0].transport.mtu, ends[1].transport.mtu); }
+  uint32_t mtu() const {
+    return std::min({ends[0].transport.mtu, ends[1].transport.mtu,
+                     foreign ? std::bit_floor(link_payload) : link_payload});
+  }
 };
 
 // An absence of a host that lasts for seconds. It happens at most once in a run.

@@ -9,13 +9,14 @@
 
 namespace metaroce::simulation {
 
-Stream::Stream(World& world, std::string name, const End& requester, const End& responder)
+Stream::Stream(World& world, std::string name, const End& requester, const End& responder,
+               uint32_t mtu)
     : world_(world),
       dice_(world.dice),
       plan_(world.scenario.work),
       requester_(requester),
       responder_(responder),
-      mtu_(std::min(requester.transport.mtu, responder.transport.mtu)),
+      mtu_(mtu),
       model_({.name = std::move(name),
               .unordered_requests = requester.plan.options.unordered_requests,
               .unordered_receives = responder.plan.options.unordered_receives,

@@ -21,7 +21,7 @@ class Stream {
     const TransportConfig& transport;
   };
 
-  Stream(World& world, std::string name, const End& requester, const End& responder);
+  Stream(World& world, std::string name, const End& requester, const End& responder, uint32_t mtu);
 
   Model& model() { return model_; }
 

@@ -1,4 +1,6 @@
-metaroce_test(wire_test SOURCES wire/codec_test.cc wire/mcrc_test.cc wire/train_test.cc USES metaroce_wire)
+metaroce_test(wire_test
+  SOURCES wire/codec_test.cc wire/fragment_test.cc wire/mcrc_test.cc wire/train_test.cc
+  USES metaroce_wire)
 metaroce_test(flow_test
   SOURCES flow/receive_tracker_test.cc flow/send_tracker_test.cc flow/timing_test.cc
   USES metaroce_flow)
@@ -12,5 +14,5 @@ metaroce_test(transport_test
   SOURCES qp/discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
           peer_watch_test.cc qp/keepalive_test.cc qp/pinger_test.cc qp/receiver_test.cc
           qp/reconnect_test.cc qp/recovery_test.cc qp/train_test.cc qp/transfer_test.cc
-          qp/transmitter_test.cc qp/long_path_test.cc
+          qp/transmitter_test.cc qp/payload_test.cc qp/long_path_test.cc
   USES metaroce_test_support metaroce_wrapper BOTH_CONTROLLERS)

@@ -57,6 +57,10 @@ Finding Checker::Check(Time time, HostId source, HostId destination,
   if (layout.Has(wire::kRnrCancel)) return receiver.OnRnrCancel(pdu.AsRnrCancel());
 
   const wire::ControlPacket packet = pdu.AsControl();
+  if (const auto whole = reassembly_.Add(packet, /*marked=*/false)) {
+    --context_.totals.packets;  // Its fragments have been counted.
+    return Check(time, source, destination, whole->pdu);
+  }
   if (packet.control.type == wire::ControlType::kEchoResponse) {
     return receiver.OnEchoResponse(packet);
   }

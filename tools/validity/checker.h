@@ -21,6 +21,7 @@
 #include "tools/validity/options.h"
 #include "tools/validity/rules.h"
 #include "transport/wire/codec.h"
+#include "transport/wire/fragment.h"
 
 namespace metaroce::validity {
 
@@ -56,6 +57,7 @@ class Checker {
   void ForgetIfOutdated(const Qp& from, const Qp& to, const wire::DataPacket& packet);
 
   Context context_;
+  wire::Reassembly reassembly_;
   std::map<Qp, uint32_t> mtus_;
   std::map<std::pair<Qp, Qp>, EndHistory> ends_;
 };

@@ -1,23 +1,23 @@
 #include "tools/validity/tag_history.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "absl/strings/str_format.h"
+#include "transport/wire/mtu.h"
 
 namespace metaroce::validity {
 namespace {
 
+using wire::kMaxMtu;
+using wire::kMinMtu;
 using wire::Opcode;
 
-constexpr uint32_t kMinMtu = 256;
-constexpr uint32_t kMaxMtu = 8192;
 // A gap in a capture is unlikely to end this close to a full wrap of the MSNs.
 constexpr uint32_t kSmallStep = 16;
 
 // Takes `bytes` to be the payload of a full packet.
 Finding LearnMtu(uint32_t bytes, uint32_t& mtu) {
-  if (bytes < kMinMtu || bytes > kMaxMtu || !std::has_single_bit(bytes)) {
+  if (!wire::IsMtu(bytes)) {
     return Violation{Rule::kPacketSize, absl::StrFormat("no MTU is %d bytes", bytes)};
   }
   mtu = bytes;

@@ -8,7 +8,7 @@ metaroce.prefs.check_mcrc = Pref.bool("Check the mCRC", true, "Long captures loa
 local FIRST_PORT, LAST_PORT = 2766, 3021
 local ETHERTYPE_DIRECT, ETHERTYPE_ESUN = 0x88b6, 0xfc0e
 local BASE_BYTES, MCRC_BYTES, VECTOR_BYTES = 12, 4, 32
-local ECHO_REQUEST, ECHO_RESPONSE, HELLO = 0, 1, 0x4d48
+local ECHO_REQUEST, ECHO_RESPONSE, FRAGMENT, HELLO = 0, 1, 0x4d46, 0x4d48
 local HELLO_VERSION = 2
 local OUT_OF_ORDER, HRNR, BRNR = 0x01, 0x20, 0x40
 
@@ -47,6 +47,7 @@ for status = 0, 255 do statuses[status] = statuses[status] or "Reserved NAK" end
 
 local control_types = {
   [ECHO_REQUEST] = "Echo request", [ECHO_RESPONSE] = "Echo response", [HELLO] = "Hello",
+  [FRAGMENT] = "Fragment",
 }
 local echo_errors = {
   [0] = "None", [1] = "Unknown QP", [3] = "Unknown tag", [4] = "Wrong source address",
@@ -157,6 +158,7 @@ header("hello", "Hello, of the metaroce library", 48, {
   { "receive_capacity", "Receive capacity", 44, 4 },
 })
 declare("ipv6", "hello.host", "Address of a plane")
+declare("uint16", "hello.max_payload", "Largest payload")
 declare("uint32", "ack.backoff_us", "RNR backoff (microseconds)")
 declare("bytes", "ack.fsn_vector", "FSN bit vector")
 declare("bytes", "ack.rnr_vector", "RNR bit vector")
@@ -269,6 +271,9 @@ function Reader:rest_of_control()
   for _ = 1, hello and self.values["hello.planes"] or 0 do
     if self:left() < 16 then return false end
     hello:add(fields["hello.host"], self:take(16))
+  end
+  if hello and self:left() >= 4 then
+    hello:add(fields["hello.max_payload"], self:take(4):range(0, 2))
   end
   return true
 end

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -17,16 +16,11 @@
 #include "transport/memory/region_table.h"
 #include "transport/message/failure.h"
 #include "transport/message/placement.h"
+#include "transport/wire/mtu.h"
 #include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
-
-inline constexpr uint32_t kMinMtu = 256;
-inline constexpr uint32_t kMaxMtu = 8192;
-constexpr bool IsMtu(uint32_t bytes) {
-  return bytes >= kMinMtu && bytes <= kMaxMtu && std::has_single_bit(bytes);
-}
 
 // How many messages a tag may have in flight, from its oldest unfinished one. A responder tracks no
 // more than this, which bounds its memory and leaves most of the MSN space for recognising stale
@@ -53,7 +47,7 @@ struct MessageResources {
   std::function<void(AsyncEvent)> on_event;
   uint64_t one_sided_messages = 0;
   // For a payload that spans two buffers of a list, on its way into a packet.
-  std::array<std::byte, kMaxMtu> scratch = {};
+  std::array<std::byte, wire::kMaxMtu> scratch = {};
 };
 
 // What the queues of one QP have in common.

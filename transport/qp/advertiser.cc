@@ -1,16 +1,21 @@
 #include "transport/qp/advertiser.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 #include <vector>
 
 namespace metaroce::transport {
 namespace {
 
-uint32_t CapacityInPackets(const ProviderInfo& info, uint32_t mtu) {
-  if (info.receive_capacity_bytes == 0) return 0;
-  // A kernel spends about a page on a datagram, however small it is.
-  return std::clamp<size_t>(info.receive_capacity_bytes / std::max(mtu, 4096U), 1, UINT32_MAX);
+uint32_t CapacityInPackets(const EngineContext& engine, uint32_t mtu) {
+  return std::min<size_t>(engine.provider.ReceiveCapacity(mtu), UINT32_MAX);
+}
+
+// A program may have lowered `mtu` in the address, and left the rest.
+bool TakesAnyMtu(const Address& peer) {
+  return peer.wire_number != 0 && wire::IsMtu(peer.max_payload) &&
+         std::bit_floor(peer.max_payload) == peer.mtu;
 }
 
 }  // namespace
@@ -27,8 +32,14 @@ void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_q
 }
 
 void Advertiser::Start(const Address& peer) {
-  mtu_ = std::min(mtu_, peer.mtu);
+  mtu_ = MtuWith(peer);
   expected_ = expected_.value_or(FirstMessage{peer.first_msn, peer.first_csn});
+}
+
+uint32_t Advertiser::MtuWith(const Address& peer, bool settled) const {
+  if (!TakesAnyMtu(peer)) return std::min(std::bit_floor(mtu_), peer.mtu);
+  // Such a peer went by our Address, whose `mtu` the program may also have given in its Contact.
+  return std::min(settled && peer.mtu == mtu_ ? widest_ : mtu_, peer.max_payload);
 }
 
 Address Advertiser::address() const {
@@ -36,16 +47,17 @@ Address Advertiser::address() const {
   return {.provider = info.name,
           .planes = info.planes,
           .qp_number = context_.ours.number,
-          .mtu = context_.config.mtu,
+          .mtu = context_.standard_mtu(),
           .first_msn = offered_.msn,
           .first_csn = offered_.csn,
-          .receive_capacity = CapacityInPackets(info, context_.config.mtu),
+          .receive_capacity = CapacityInPackets(context_.engine, context_.config.mtu),
           .max_responses = static_cast<uint16_t>(context_.config.max_responses),
           .declares_padding = true,
           .holds_writes = context_.config.rc_ordering,
           .marks_solicited = true,
           .wire_number = context_.ours.wire_number,
-          .device = context_.engine.id};
+          .device = context_.engine.id,
+          .max_payload = context_.config.mtu};
 }
 
 // It is addressed by QP number, not wire number, to reach whichever connection that QP has now.
@@ -60,9 +72,10 @@ void Advertiser::Advertise(wire::Hello hello, const Route& route) const {
   hello.peer_wire_number = context_.theirs.wire_number;
   hello.expected_msn = expected.msn;
   hello.expected_csn = expected.csn;
-  hello.mtu = static_cast<uint16_t>(mtu_);
+  hello.mtu = static_cast<uint16_t>(std::bit_floor(mtu_));
+  hello.max_payload = static_cast<uint16_t>(mtu_);
   hello.max_responses = ours.max_responses;
-  hello.receive_capacity = CapacityInPackets(context_.engine.info, mtu_);
+  hello.receive_capacity = CapacityInPackets(context_.engine, mtu_);
   for (const Endpoint& plane : ours.planes) hello.hosts.push_back(plane.host);
   SendHello(context_.engine, context_.theirs.number, context_.ours.number, std::move(hello), route);
 }

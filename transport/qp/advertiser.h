@@ -1,6 +1,7 @@
 #ifndef METAROCE_TRANSPORT_QP_ADVERTISER_H_
 #define METAROCE_TRANSPORT_QP_ADVERTISER_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -19,17 +20,23 @@ void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_q
 class Advertiser {
  public:
   Advertiser(ConnectionContext& context, FirstMessage first_sent)
-      : context_(context), offered_(first_sent), sent_(first_sent), mtu_(context.config.mtu) {}
+      : context_(context),
+        offered_(first_sent),
+        sent_(first_sent),
+        widest_(context.config.mtu),
+        mtu_(widest_) {}
 
   // The program's choices for tag 0.
   void SetFirstSent(FirstMessage first) { sent_ = first; }
   void SetFirstReceived(FirstMessage first) { expected_ = first; }
-  // Call as the QP connects. mtu() is then the lower of ours and that peer's, and stays so even if
-  // discovery later joins a connection with another MTU.
+  // Call as the QP connects. The MTU that we offer is then the one agreed with that peer.
   void Start(const Address& peer);
+  // For discovery, after Start(): offers up to this MTU, whichever connections it later joins.
+  void Limit(uint32_t mtu) { mtu_ = std::min(widest_, mtu); }
+  // The MTU that both ends arrive at. `settled` is PeerTopology::has_settled_mtu.
+  uint32_t MtuWith(const Address& peer, bool settled = false) const;
 
   Address address() const;
-  uint32_t mtu() const { return mtu_; }
   FirstMessage first_sent() const { return sent_; }
 
   // Sends the peer a hello. It takes `challenge`, `response` and `wants_answer` from `hello`.
@@ -42,6 +49,7 @@ class Advertiser {
   // What tag 0 will use, if the program has changed it since.
   FirstMessage sent_;
   std::optional<FirstMessage> expected_;
+  uint32_t widest_;  // What the setting and the planes allow.
   uint32_t mtu_;
 };
 

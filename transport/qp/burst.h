@@ -13,7 +13,8 @@
 namespace metaroce::transport {
 
 // The data packets that one QP sends in one turn, all on one route: as many as the provider sends
-// in one call. The outbox must have room for them.
+// in one call. The outbox must have room for them. Once one has gone to the Fragmenter all the rest
+// do, so that they stay in order.
 class Burst {
  public:
   Burst(ConnectionContext& context, const Route& route, Outbox& outbox)
@@ -45,8 +46,9 @@ class Burst {
     return Ends(packets_ + 1, bytes_ + packet.payload.size() + wire::kMaxOverheadBytes);
   }
 
-  // How many more packets of a whole MTU are sure to fit.
+  // How many more packets of a whole MTU are sure to fit as a train.
   uint32_t room() const {
+    if (fragmented_) return 0;
     const ProviderInfo& info = context_.engine.info;
     return std::min(info.burst_datagrams - packets_,
                     (most_bytes_ - bytes_) / (context_.config.mtu + wire::kMaxOverheadBytes));
@@ -57,7 +59,17 @@ class Burst {
     const size_t size =
         EncodeData(context_.engine.regions, packet, context_.engine.framing, outbox_.next());
     if (size == 0) return false;
-    outbox_.Commit(size, route_);
+    if (packet.payload.size() > context_.standard_mtu() &&
+        context_.fragmenter.Applies(packet, route_, packets_ == 0)) {
+      fragmented_ = true;
+    }
+    if (fragmented_) [[unlikely]] {
+      // It is out of reach afterwards, so any may have to serve as the burst's last.
+      wire::RequestAck({outbox_.next(), size}, context_.engine.framing);
+      context_.fragmenter.Send(context_, packet.base, {outbox_.next(), size}, route_);
+    } else {
+      outbox_.Commit(size, route_);
+    }
     Count(1, size, packet.payload.size());
     return true;
   }
@@ -76,7 +88,8 @@ class Burst {
 
   // Sets the ack request bit of the last packet, if there is one.
   void RequestAck() {
-    if (packets_ > 0) wire::RequestAck(outbox_.datagrams().back().bytes, context_.engine.framing);
+    if (packets_ > 0 && !fragmented_)
+      wire::RequestAck(outbox_.datagrams().back().bytes, context_.engine.framing);
   }
 
  private:
@@ -103,6 +116,7 @@ class Burst {
   uint32_t packets_ = 0;
   size_t bytes_ = 0;
   uint64_t payload_bytes_ = 0;
+  bool fragmented_ = false;
 };
 
 }  // namespace metaroce::transport

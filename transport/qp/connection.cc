@@ -21,7 +21,7 @@ constexpr Duration kAskWhetherGoneAfter = std::chrono::milliseconds(100);
 constexpr Duration kLongestLinger = std::chrono::minutes(2);
 
 TransportConfig WithinMtu(TransportConfig config, const EngineContext& engine) {
-  config.mtu = std::min(config.mtu, engine.max_mtu);
+  config.mtu = std::min(config.mtu, engine.max_payload);
   return config;
 }
 
@@ -69,7 +69,7 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
 void Connection::Join(Time now, const PeerTopology& topology) {
   const Address& peer = topology.address;
   recovery_.reset();
-  context_.config.mtu = std::min(advertiser_.mtu(), peer.mtu);
+  context_.config.mtu = advertiser_.MtuWith(peer, topology.has_settled_mtu);
   context_.config.wiring = topology.wiring;
   context_.SetPeer({peer.qp_number, peer.wire_number});
   context_.peer_device = peer.device;
@@ -111,6 +111,7 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
   TransportConfig wired = config;
   wired.wiring = topology.wiring;
   METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));
+  advertiser_.Limit(peer.mtu);
   peer_is_final_ = false;
   transmitter_->SetPaused(true);
   discovery_ =
@@ -380,6 +381,7 @@ void Connection::Settle() {
 void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
   if (packet.control.type == wire::ControlType::kEchoResponse && keepalive_) {
     if (!context_.Owns(packet.base)) return;
+    if (context_.fragmenter.HandleEchoResponse(packet, from.plane)) return;
     recovery_->HandleEchoResponse(now, packet);
     if (ProbedPair(packet)) return;
     pinger_.HandleEchoResponse(now, packet);
@@ -435,6 +437,9 @@ void Connection::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outb
   const size_t before = outbox.datagrams().size();
   transmitter_->TakeTurn(now, budget, ports, outbox);
   if (outbox.datagrams().size() > before) receiver_.OnDataSent(now, outbox);
+  if (context_.fragmenter.may_probe()) [[unlikely]] {
+    context_.fragmenter.Probe(context_, now, recovery_->state().smoothed_rtt);
+  }
   keepalive_->StartTicking(now);
   Settle();
   gathered_posts_ = 0;

@@ -2,6 +2,7 @@
 #define METAROCE_TRANSPORT_QP_CONNECTION_CONTEXT_H_
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -15,6 +16,7 @@
 #include "transport/path/local_ports.h"
 #include "transport/path/wiring.h"
 #include "transport/qp/engine_context.h"
+#include "transport/qp/fragmenter.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -44,6 +46,10 @@ struct ConnectionContext {
   // The QP fields of our packets: the wire numbers if the peer has one, or else the QP numbers.
   uint32_t local_qp = ours.number;
   uint32_t peer_qp = 0;
+  Fragmenter fragmenter = {};
+
+  // `config.mtu` rounded down to a power of two. A path need carry no more; see Fragmenter.
+  uint32_t standard_mtu() const { return std::bit_floor(config.mtu); }
 
   void SetPeer(QpNumbers peer) {
     theirs = peer;

@@ -16,7 +16,7 @@ constexpr uint32_t kLeastProbes = kLeastTries / 2;
 
 bool IsUsable(const wire::Hello& hello) {
   return hello.connected && hello.wire_number != 0 && hello.hosts.size() <= kMaxPlanes &&
-         IsMtu(hello.mtu);
+         wire::IsStandardMtu(hello.mtu);
 }
 
 }  // namespace

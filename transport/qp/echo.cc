@@ -6,11 +6,20 @@
 namespace metaroce::transport {
 
 std::span<const std::byte> EchoPadding(size_t bytes) {
-  static constexpr std::array<std::byte, kMaxMtu + wire::kMaxOverheadBytes> kZeros = {};
+  static constexpr std::array<std::byte, wire::kMaxMtu + wire::kMaxOverheadBytes> kZeros = {};
   return std::span(kZeros).first(bytes);
 }
 
+std::span<const std::byte> FullSizePadding(uint32_t mtu) {
+  return EchoPadding(mtu + wire::kMaxOverheadBytes - kEchoOverhead);
+}
+
 void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, PortPair pair,
+              std::span<const std::byte> payload) {
+  SendEcho(context, now, id, tag, context.RouteOn(pair, context.counters.pings_sent), payload);
+}
+
+void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, const Route& route,
               std::span<const std::byte> payload) {
   const wire::ControlPacket request = {
       context.Header(wire::Opcode::kUnreliableControl, 0),
@@ -18,7 +27,8 @@ void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, Po
       {tag, wire::EchoError::kNone, static_cast<uint16_t>(context.config.flows),
        context.engine.ports.active_set()},
       payload};
-  context.engine.replies.Add(request, context.RouteOn(pair, context.counters.pings_sent++));
+  ++context.counters.pings_sent;
+  context.engine.replies.Add(request, route);
 }
 
 std::optional<uint32_t> ProbedPair(const wire::ControlPacket& echo) {

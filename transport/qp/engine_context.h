@@ -1,7 +1,6 @@
 #ifndef METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
 #define METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <functional>
@@ -20,6 +19,8 @@
 #include "transport/qp/peer_budget.h"
 #include "transport/qp/replies.h"
 #include "transport/wire/codec.h"
+#include "transport/wire/fragment.h"
+#include "transport/wire/mtu.h"
 
 namespace metaroce::transport {
 
@@ -50,7 +51,8 @@ struct EngineContext : MessageResources {
         provider(its_provider),
         info(provider.info()),
         framing{info.has_mcrc, info.min_pdu},
-        max_mtu(std::min<size_t>(kMaxMtu, std::bit_floor(info.max_pdu - wire::kMaxOverheadBytes))),
+        max_payload(wire::LargestMtu(info.max_pdu)),
+        max_mtu(std::bit_floor(max_payload)),
         ports(provider, link_gbps, device.link_queues, device.shard),
         entropy(info.entropy_values),
         replies(framing),
@@ -62,6 +64,7 @@ struct EngineContext : MessageResources {
   const Provider& provider;
   const ProviderInfo& info;
   wire::Framing framing;
+  uint32_t max_payload;  // These two are what the planes carry, as in an Address.
   uint32_t max_mtu;
   uint64_t id = 0;  // Address::device.
   LocalPorts ports;
@@ -69,6 +72,7 @@ struct EngineContext : MessageResources {
   // The base port of the next QP (§7.5.3). A counter spreads a few QPs more evenly than a hash.
   uint32_t next_base = 0;
   Replies replies;
+  wire::Reassembly reassembly;
   cc::RateAdvisor advisor;
   cc::SendRate send_rate;
   Controllers controllers;

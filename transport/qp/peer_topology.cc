@@ -1,6 +1,7 @@
 #include "transport/qp/peer_topology.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -61,9 +62,10 @@ absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& e
     return absl::InvalidArgumentError(absl::StrFormat(
         "the peer uses the provider '%s', and this device '%s'", peer.provider, info.name));
   }
-  if (!IsMtu(peer.mtu)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the peer's MTU is %d, not a power of two from %d to %d", peer.mtu, kMinMtu, kMaxMtu));
+  if (!wire::IsStandardMtu(peer.mtu)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the peer's MTU is %d, not a power of two from %d to %d", peer.mtu,
+                        wire::kMinMtu, wire::kMaxMtu));
   }
   bool joined = false;
   for (size_t local = 0; local < info.planes.size(); ++local) {
@@ -82,9 +84,14 @@ absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& e
 
 absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine) {
   if (contact.paths.empty()) return absl::InvalidArgumentError("the contact has no path");
+  if (!wire::IsMtu(contact.mtu)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the contact's MTU is %d, not a multiple of %d from %d to %d", contact.mtu,
+                        wire::kMtuStep, wire::kMinMtu, wire::kMaxMtu));
+  }
   PeerTopology topology = {{.provider = engine.info.name,
                             .qp_number = contact.qp_number,
-                            .mtu = contact.mtu,
+                            .mtu = std::bit_floor(contact.mtu),
                             .first_msn = contact.first_msn,
                             .first_csn = contact.first_csn}};
   std::vector<Endpoint>& planes = topology.address.planes;
@@ -110,6 +117,8 @@ PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const 
   PeerTopology topology = *TopologyOf(contact, engine);
   Address& peer = topology.address;
   peer.mtu = hello.mtu;
+  peer.max_payload = hello.max_payload;
+  topology.has_settled_mtu = hello.challenge == 0;
   peer.receive_capacity = hello.receive_capacity;
   peer.max_responses = hello.max_responses;
   peer.declares_padding = hello.declares_padding;

@@ -14,6 +14,8 @@ struct PeerTopology {
   Address address;
   Wiring wiring = {};
   PortSet unproven = 0;  // See ConnectionContext::unproven.
+  // Whether the peer answered discovery after Connect(), and so will not lower its MTU to ours.
+  bool has_settled_mtu = false;
 };
 
 // Returns an error if this device cannot connect to that peer.

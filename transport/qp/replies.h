@@ -12,7 +12,8 @@
 namespace metaroce::transport {
 
 // Packets that count against no flow's window and cannot be merged with later ones, such as NAKs
-// and echoes. They wait here for the next burst. All are safe to lose, so a full queue drops them.
+// and echoes, and the fragments of data packets. They wait here for the next burst. All are safe to
+// lose, so a full queue drops them.
 class Replies {
  public:
   explicit Replies(const wire::Framing& framing) : framing_(framing) {}

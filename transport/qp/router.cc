@@ -91,9 +91,8 @@ void Router::HandleTimer(Time now) {
 }
 
 void Router::Probe(Time now, uint32_t pair, bool full_size) {
-  const size_t bytes =
-      full_size ? context_.config.mtu + wire::kMaxOverheadBytes - kEchoOverhead : 0;
-  SendEcho(context_, now, kPairEcho | pair, 0, pairs_[pair], EchoPadding(bytes));
+  SendEcho(context_, now, kPairEcho | pair, 0, pairs_[pair],
+           full_size ? FullSizePadding(context_.standard_mtu()) : EchoPadding(0));
 }
 
 }  // namespace metaroce::transport

@@ -8,6 +8,7 @@ namespace {
 constexpr uint8_t kVersion = 2;
 constexpr size_t kFixedBytes = 48;
 constexpr size_t kHostBytes = 16;
+constexpr size_t kMaxPayloadFieldBytes = 4;
 constexpr std::array kFlags = {&Hello::connected,    &Hello::gone,
                                &Hello::wants_answer, &Hello::declares_padding,
                                &Hello::holds_writes, &Hello::marks_solicited};
@@ -18,7 +19,8 @@ std::vector<std::byte> EncodeHello(const Hello& hello) {
   uint8_t flags = 0;
   for (size_t bit = 0; bit < kFlags.size(); ++bit) flags |= (hello.*kFlags[bit] ? 1 : 0) << bit;
 
-  std::vector<std::byte> bytes(kFixedBytes + kHostBytes * hello.hosts.size());
+  std::vector<std::byte> bytes(kFixedBytes + kHostBytes * hello.hosts.size() +
+                               (hello.max_payload != 0 ? kMaxPayloadFieldBytes : 0));
   BigEndianWriter writer(bytes.data());
   writer.Put<uint8_t>(kVersion);
   writer.Put<uint8_t>(flags);
@@ -37,6 +39,7 @@ std::vector<std::byte> EncodeHello(const Hello& hello) {
   for (const auto& host : hello.hosts) {
     for (const uint8_t octet : host) writer.Put<uint8_t>(octet);
   }
+  if (hello.max_payload != 0) writer.Put<uint16_t>(hello.max_payload);
   return bytes;
 }
 
@@ -66,6 +69,9 @@ std::optional<Hello> DecodeHello(const ControlPacket& packet) {
   hello.hosts.resize(planes);
   for (auto& host : hello.hosts) {
     for (uint8_t& octet : host) octet = reader.Get<uint8_t>();
+  }
+  if (packet.payload.size() >= kFixedBytes + kHostBytes * planes + kMaxPayloadFieldBytes) {
+    hello.max_payload = reader.Get<uint16_t>();
   }
   return hello;
 }

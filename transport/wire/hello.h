@@ -7,6 +7,7 @@
 //   wire number (4)  peer's wire number (4)  expected MSN (2)  expected CSN (2)
 //   MTU (2)  max responses (2)  receive capacity (4)
 //   for each plane: host (16)
+//   unless it is 0: max payload (2)  zero (2)
 //
 // The flags are the booleans below, from bit 0. A later release may append fields.
 
@@ -48,6 +49,7 @@ struct Hello {
   uint16_t max_responses = 0;
   uint32_t receive_capacity = 0;
   std::vector<std::array<uint8_t, 16>> hosts = {};
+  uint16_t max_payload = 0;
 
   friend bool operator==(const Hello&, const Hello&) = default;
 };

@@ -91,7 +91,8 @@ struct AtomicEth {
 enum class ControlType : uint16_t {
   kEchoRequest = 0,
   kEchoResponse = 1,
-  kHello = 0x4d48,  // Our own; see hello.h.
+  kFragment = 0x4d46,  // These two are our own; see fragment.h and hello.h.
+  kHello = 0x4d48,
 };
 
 // §8.7.

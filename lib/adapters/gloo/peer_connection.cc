@@ -75,7 +75,7 @@ absl::Status PeerConnection::Connect(std::span<const char> peer_address) {
                                ? qp_.Connect(peer)
                                : qp_.Discover({.paths = {{0, peer.planes[0].host}},
                                                .qp_number = peer.qp_number,
-                                               .mtu = peer.mtu,
+                                               .mtu = std::max(peer.mtu, peer.max_payload),
                                                .first_msn = peer.first_msn,
                                                .first_csn = peer.first_csn}));
   connected_ = true;

@@ -47,8 +47,8 @@ static_assert(kMaxSends <= UINT8_MAX + 1);
 
 using OfferBytes = std::array<std::byte, kMaxGroup * Target::kWireBytes>;
 
-// A long write travels as several messages, and its completion counts only the last. The others
-// are multiples of 16 MiB at any MTU, so the immediate carries the top byte of the size.
+// A long write travels as several messages, and without our extensions its completion counts only
+// the last. The others are then multiples of 16 MiB, so the immediate has the size's top byte.
 struct Notice {
   static constexpr uint32_t kTopByte = 0xff000000;
 

@@ -179,11 +179,19 @@ void RecordPsns(Qp& qp, const Change& change) {
   if (change.Has(IBV_QP_SQ_PSN)) qp.sq_psn = change.attr.sq_psn & kPsnMask;
 }
 
+// A program can only name powers of two. One that names the largest that the planes carry gets all
+// that they do carry, unless the setting `mtu` asks for no more.
+uint32_t MtuLimit(const Device& device, ibv_mtu path_mtu) {
+  const uint32_t asked = BytesOf(path_mtu);
+  if (asked < device.max_mtu()) return asked;
+  return std::max(device.max_mtu(), device.config().transport.mtu);
+}
+
 int Connect(Qp& qp, const ibv_qp_attr& attr, const AddressVectors& addresses, uint32_t rq_psn) {
   const FirstMessage first = FirstMessageOf(rq_psn & kPsnMask);
   Contact contact = {.paths = addresses.Paths(),
                      .qp_number = attr.dest_qp_num,
-                     .mtu = BytesOf(attr.path_mtu),
+                     .mtu = MtuLimit(*ContextOf(qp.qp_base.context).core, attr.path_mtu),
                      .first_msn = first.msn,
                      .first_csn = first.csn};
   if (contact.paths.empty()) return Refuse(EINVAL, "RTR needs a source and a destination GID");
@@ -192,7 +200,7 @@ int Connect(Qp& qp, const ibv_qp_attr& attr, const AddressVectors& addresses, ui
 
   Log(LogLevel::kInfo, "QP 0x%06x connects to QP 0x%06x at %s; path MTU %u, GID pairs %zu",
       qp.qp_base.qp_num, contact.qp_number, FormatIpAddress(contact.paths[0].host).c_str(),
-      contact.mtu, contact.paths.size());
+      BytesOf(attr.path_mtu), contact.paths.size());
   return 0;
 }
 

@@ -43,6 +43,17 @@ TEST(Address, HasAFixedBinaryForm) {
   EXPECT_EQ(Address::Parse(bytes).value(), Sample());
 }
 
+TEST(Address, AppendsItsMaxPayloadToWhatEarlierReleasesRead) {
+  Address address = Sample();
+  address.max_payload = 0x1588;
+  std::string bytes = Sample().Serialize() + "\x15\x88";
+  bytes[23] |= 0x10;
+  EXPECT_EQ(address.Serialize(), bytes);
+  EXPECT_EQ(Address::Parse(bytes).value(), address);
+  bytes.pop_back();
+  EXPECT_THAT(ErrorOf(bytes), HasSubstr("cut short"));
+}
+
 TEST(Address, NeedNotHaveAWireNumber) {
   const std::string bytes = test::HexString(
       "4d41010301"

@@ -109,7 +109,7 @@ test_fabric() {
   exchange "$both" 10.0.2.2,10.1.2.2 "$ipv4" "$ports" -b -n 30
   exchange "$both" fd00:0:2::2,fd00:1:2::2 "$ipv6" "$ports" -b -n 30 -s 65533
   # The driver's default frames are smaller than the interface's.
-  exchange '.mtu == 1024' 10.0.2.2 "${ipv4%,*}" --vdev=net_af_packet0,iface=e0 -n 10
+  exchange '.mtu == 1880' 10.0.2.2 "${ipv4%,*}" --vdev=net_af_packet0,iface=e0 -n 10
 
   # The cable is pulled once the plane is in use.
   passed=$("$fabric" bytes p1)

@@ -29,6 +29,7 @@
 #include "providers/udp/link_rate.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"
+#include "tests/support/network_namespace.h"
 #include "tests/support/waiting.h"
 
 namespace {
@@ -55,22 +56,10 @@ extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
 namespace metaroce::testing {
 namespace {
 
+using test::EnterNewNetwork;
+using test::Shell;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-bool EnterNewNetwork() {
-  if (unshare(CLONE_NEWNET) == 0) return true;
-  const uid_t user = geteuid();
-  if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return false;
-  std::ofstream map("/proc/self/uid_map");
-  return static_cast<bool>(map << absl::StrCat("0 ", user, " 1") << std::flush);
-}
-
-bool Shell(const std::string& script) {
-  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe): fixed text, and no other thread uses the
-  // environment.
-  return std::system(("set -e; PATH=$PATH:/usr/sbin:/sbin; " + script).c_str()) == 0;
-}
 
 // Calls an idle provider only when it asks, and returns whether its first two ports became `up`.
 bool PortsBecome(Provider& provider, uint16_t up) {

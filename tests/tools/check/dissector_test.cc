@@ -205,14 +205,15 @@ class DissectorByHand : public Dissector {
                                                             4096,
                                                             16,
                                                             212992,
-                                                            {{0xfd, 1}, {0xfd, 2}}});
+                                                            {{0xfd, 1}, {0xfd, 2}},
+                                                            4200});
     wire::ControlPacket packet = {
         .control = {wire::ControlType::kEchoResponse, 41, wire::Timestamp(42)},
         .echo = {5, wire::EchoError::kUnknownTag, 64, 0xf},
         .payload = hello};
     AddPacket(packet,
               "control.type=1;control.id=41;control.timestamp=42;echo.tag=5;echo.error=3;"
-              "echo.flows=64;echo.active_ports=15;payload_length=80");
+              "echo.flows=64;echo.active_ports=15;payload_length=84");
     packet.control.type = wire::ControlType::kHello;
     AddPacket(
         packet,
@@ -221,7 +222,7 @@ class DissectorByHand : public Dissector {
         "hello.device=1;hello.challenge=2;hello.response=3;hello.wire_number=4;"
         "hello.peer_wire_number=5;hello.expected_msn=6;hello.expected_csn=7;"
         "hello.mtu=4096;hello.max_responses=16;hello.receive_capacity=212992;hello.host=fd01::,"
-        "fd02::");
+        "fd02::;hello.max_payload=4200");
   }
 
   void AddFramings() {

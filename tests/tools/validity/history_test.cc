@@ -88,6 +88,9 @@ TEST_F(Messages, TeachTheMtu) {
   EXPECT_EQ(Show(Request(Opcode::kWrite, 1, 0, 512, 2000)), kValid);
   EXPECT_EQ(Show(Request(Opcode::kWrite, 2, 1, 256, 2000)), Rule::kPacketSize);
   Restart({}, 0);
+  EXPECT_EQ(Show(Request(Opcode::kWrite, 0, 0, 1416, 2000)), kValid);
+  EXPECT_EQ(Show(Request(Opcode::kWrite, 1, 1, 584, 2000)), kValid);
+  Restart({}, 0);
   EXPECT_EQ(Show(Request(Opcode::kSend, 0, 0, 512)), kValid);
   EXPECT_EQ(Show(Request(Opcode::kSendLast, 1, 1, 1024)), Rule::kPacketSize);
 }

@@ -58,6 +58,11 @@ TEST(Hello, HasFixedBytesAndIsReadOnlyWhole) {
   for (size_t size = 0; size < 64; ++size) EXPECT_EQ(decode(size), std::nullopt);
   bytes.resize(80);
   EXPECT_EQ(decode(80), hello);
+  bytes[64] = std::byte{0x11};
+  bytes[65] = std::byte{0x88};
+  EXPECT_EQ(decode(64)->max_payload, 0);
+  EXPECT_EQ(decode(68)->max_payload, 0x1188);
+  EXPECT_EQ(wire::EncodeHello(*decode(68)), std::vector(bytes.begin(), bytes.begin() + 68));
   bytes[0] = std::byte{1};
   EXPECT_EQ(decode(80), std::nullopt);
 }
@@ -296,7 +301,7 @@ TEST(Discovery, RefusesAContactThatCannotBe) {
   };
   refuses([](Contact& c) { c.paths.clear(); }, "no path");
   refuses([](Contact& c) { c.paths[0].plane = 1; }, "no plane 1");
-  refuses([](Contact& c) { c.mtu = 1000; }, "MTU");
+  refuses([](Contact& c) { c.mtu = 1004; }, "MTU");
   refuses([](Contact& c) { c.dscp = 64; }, "dscp");
   refuses(
       [](Contact& c) {

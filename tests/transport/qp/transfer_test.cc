@@ -190,7 +190,7 @@ TEST(Transfer, EndsWithDifferentMtusAgreeOnTheSmaller) {
 
 TEST(Transfer, LowersTheMtuToWhatThePlanesCarry) {
   SimPair pair({.network = {.max_pdu = 1472}});
-  EXPECT_EQ(pair.a.qp.mtu(), 1024U);
+  EXPECT_EQ(pair.a.qp.mtu(), 1416U);
   ExpectExactTransfers(pair, {5000});
 }
 

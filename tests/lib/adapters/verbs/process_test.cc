@@ -11,9 +11,11 @@
 #include <csignal>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #include "tests/lib/adapters/verbs/fixture.h"
 #include "tests/lib/adapters/verbs/report_file.h"
+#include "tests/support/network_namespace.h"
 #include "tests/support/process.h"
 
 namespace metaroce::test {
@@ -49,6 +51,38 @@ TEST_F(VerbsProcess, AChildCanOnlyLetGoOfWhatItInheritsAndTheTransferGoesOn) {
     for (int i = 0; i < 4; ++i) ASSERT_THAT(Next(a_.cq), Succeeds(i));
     EXPECT_TRUE(b_.Get(0, Host::kBytes) == bytes);
   }
+}
+
+TEST(VerbsOnEthernet, ShowsAPowerOfTwoAndFillsTheLinkUnlessAskedForLess) {
+  if (!Shell("unshare --map-root-user --net ip link set lo mtu 1500")) {
+    GTEST_SKIP() << "cannot make a network namespace";
+  }
+  const auto expect_payload = [](const char* setting, ibv_mtu path_mtu, int payload) {
+    const Variable mtu("METAROCE_MTU", setting);
+    const ReportFile report;
+    Host a;
+    Host b;
+    ibv_port_attr port;
+    ASSERT_EQ(ibv_query_port(a.context, 1, &port), 0);
+    EXPECT_EQ(port.active_mtu, IBV_MTU_1024);
+    for (const auto& [from, to] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+      ibv_qp_attr attr = Towards(*to, to->qp);
+      attr.path_mtu = path_mtu;
+      BringUp(from->qp, attr);
+    }
+    ASSERT_EQ(Perform(a, {IBV_WR_RDMA_WRITE, a.Sge(0, 65536), b.Address(), b.mr->rkey}),
+              IBV_WC_SUCCESS);
+    EXPECT_THAT(report.Close(b, "data_packets_received"),
+                ElementsAre((65536 + payload - 1) / payload));
+  };
+  EXPECT_TRUE(InChild([&] {
+    ASSERT_TRUE(EnterNewNetwork() && Shell("ip link set lo mtu 1500 up"));
+    expect_payload("4096", IBV_MTU_1024, 1416);
+    expect_payload("4096", IBV_MTU_4096, 1416);
+    expect_payload("4096", IBV_MTU_512, 512);
+    expect_payload("1024", IBV_MTU_1024, 1024);
+    expect_payload("1024", IBV_MTU_4096, 1024);
+  }));
 }
 
 TEST_F(VerbsProcess, AChildOpensADeviceOfItsOwnAndTalksToItsParent) {
