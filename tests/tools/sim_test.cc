@@ -63,19 +63,93 @@ TEST_F(SimCommand, ATableHasARowForEachScenarioAndController) {
   EXPECT_THAT(output.out, HasSubstr("\n| one_qp_1_plane | baseline | "));
 }
 
-TEST_F(SimCommand, DrawsEachRunWhateverItsName) {
+TEST_F(SimCommand, ASweepGivesOneTableOfAllItsRuns) {
+  const Output output = Sim(
+      "one_qp_1_plane.toml --sweep fabric.link_gbps=500Mbps,10G --controller telemetry,baseline "
+      "--seeds 2");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_EQ(std::count(output.out.begin(), output.out.end(), '\n'), 2 + 8);
+  EXPECT_THAT(output.out, ContainsRegex("scenario +fabric.link_gbps +controller +goodput .*p99.9"));
+  EXPECT_THAT(output.out,
+              ContainsRegex("\n  one_qp_1_plane +10G +baseline +[0-9]\\.[0-9]{2} Gbit/s"));
+}
+
+TEST_F(SimCommand, EachValueOfASweepRunsAsIfItWereSet) {
+  const Output output = Sim("--json --set traffic.from=3 --sweep traffic.from=0,[1,2]");
+  nlohmann::json last = nlohmann::json::parse(output.out.substr(output.out.find('\n')));
+  EXPECT_EQ(last.at("sweep"), nlohmann::json({{"key", "traffic.from"}, {"value", "1,2"}}));
+  last.erase("sweep");
+  EXPECT_EQ(last, nlohmann::json::parse(Sim("--json --set traffic.from=1,2").out));
+  EXPECT_GT(last.at("controllers").at(0).at("runs").at(0).at("message_p999_ms"), 0);
+}
+
+TEST_F(SimCommand, ASweepGoesOnAfterAValueThatFailsAndNamesIt) {
+  const Output output = Sim("--table --sweep limit=201us,1s");
+  EXPECT_EQ(output.status, 1);
+  EXPECT_THAT(output.out, ContainsRegex("\n. 201us [^\n]* FAILED .\n. 1s "));
+  EXPECT_THAT(output.err, HasSubstr("limit=201us, telemetry, seed 1: the traffic had not ended"));
+}
+
+TEST_F(SimCommand, RefusesABadSweepBeforeAnythingRuns) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"flows", "write KEY=V1,V2"},
+      {"=1,2", "write KEY=V1,V2"},
+      {"flows=1,", "a value is empty"},
+      {"flows=1,2,1", "\"1\" is there twice"},
+      {"traffic.from=[0,1", "a [ has no ]"},
+      {"traffic.from=[0]1", "a comma must follow"},
+      {"flows=1 --sweep mtu=1024", "give --sweep once"},
+      {"fabric.plains=1,2", "did you mean planes?"},
+      {"fabric.planes=1,17", "--sweep \"fabric.planes=17\": planes cannot be"},
+      {"fabric.hosts=32,16", "(with \"fabric.hosts=16\")"},
+      {"congestion_control=baseline,unheard_of", "unheard_of"},
+      {"congestion_control=baseline --controller telemetry", "not both"},
+      {"traffic.message_size=4K,1M --set memory=1M", "must hold two messages"},
+  };
+  for (const auto& [sweep, error] : cases) {
+    const Output output = Sim("--json --sweep " + sweep);
+    ExpectOneLineError(output, error);
+    EXPECT_EQ(output.status, 2) << sweep;
+    EXPECT_EQ(output.out, "") << sweep;
+  }
+}
+
+// It stands in for the Python, which takes a second or two for each picture.
+TEST_F(SimCommand, NoPictureReplacesAnotherAndARepeatAddsNone) {
+  std::filesystem::create_directory(scratch_);
+  std::ofstream(scratch_ + "/python3") << "#!/bin/sh\n[ -z \"$4\" ] || : >\"$4\"\n";
+  std::filesystem::permissions(scratch_ + "/python3", std::filesystem::perms::owner_all);
+  for (const char* flags : {"--controller telemetry,baseline", "--set flows=2", "--set flows=2",
+                            "--sweep flows=1,2 --seeds 2", "--sweep flows=1,3"}) {
+    const Output output = Sim(flags + (" --plot " + scratch_), {.variables = {"PATH=" + scratch_}});
+    EXPECT_THAT(output.err, HasSubstr("drew " + scratch_ + "/one_qp_2_planes-"));
+  }
+  std::vector<std::string> pictures;
+  for (const auto& file : std::filesystem::directory_iterator(scratch_)) {
+    if (file.path().extension() == ".png")
+      pictures.push_back(file.path().stem().string().substr(16));
+  }
+  EXPECT_THAT(pictures,
+              ::testing::UnorderedElementsAre("telemetry-1", "baseline-1", "1", "telemetry-1.2",
+                                              "sweep-flows", "sweep-flows.2"));
+}
+
+TEST_F(SimCommand, DrawsARunAndASweepWhateverTheirName) {
   const std::string stem = scratch_ + "/$\\no_formula$";
   std::filesystem::create_directory(scratch_);
   std::filesystem::copy_file("one_qp_2_planes.toml", stem + ".toml");
-  const Output output =
-      RunCommand("sim " + stem +
-                 ".toml --set traffic.duration=200us --controller baseline --plot " + scratch_);
-  if (output.err.find("needs python3 with matplotlib") != std::string::npos)
-    GTEST_SKIP() << output.err;
-  ASSERT_EQ(output.status, 0) << output.err;
-  std::string magic;
-  std::ifstream(stem + "-baseline-1.png") >> magic;
-  EXPECT_EQ(magic, "\x89PNG");
+  for (const auto& [flags, picture] : {std::pair{"--set traffic.qps=9", "-baseline-1.png"},
+                                       {"--sweep flows=1,2", "-sweep-flows.png"}}) {
+    const Output output =
+        RunCommand("sim " + stem + ".toml --set traffic.duration=200us --controller baseline " +
+                   flags + " --plot " + scratch_);
+    if (output.err.find("needs python3 with matplotlib") != std::string::npos)
+      GTEST_SKIP() << output.err;
+    ASSERT_EQ(output.status, 0) << output.err;
+    std::string magic;
+    std::ifstream(stem + picture) >> magic;
+    EXPECT_EQ(magic, "\x89PNG");
+  }
 }
 
 TEST_F(SimCommand, SaysWhatToInstallBeforeItRuns) {

@@ -76,6 +76,10 @@ constexpr Figure kFigures[] = {
 
 std::span<const Figure> Figures() { return kFigures; }
 
+const Figure& FigureOf(absl::string_view key) {
+  return *std::ranges::find_if(kFigures, [&](const Figure& figure) { return figure.key == key; });
+}
+
 std::optional<Spread> SpreadOver(const Trial& trial, const Figure& figure) {
   std::vector<double> values;
   for (const Result& run : trial.runs) {

@@ -3,11 +3,13 @@
 #ifndef METAROCE_LIB_SIM_SCENARIO_FIGURES_H_
 #define METAROCE_LIB_SIM_SCENARIO_FIGURES_H_
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "lib/sim/scenario/metrics.h"
 #include "metaroce/scenario.h"
 
@@ -25,11 +27,15 @@ struct Figure {
 };
 
 std::span<const Figure> Figures();
+// There must be one with that key.
+const Figure& FigureOf(absl::string_view key);
 
 // The runs of one scenario under one controller.
 struct Trial {
   std::string controller = {};
   std::vector<Result> runs = {};
+
+  bool verified() const { return std::ranges::all_of(runs, &Result::verified); }
 };
 
 std::optional<Spread> SpreadOver(const Trial& trial, const Figure& figure);

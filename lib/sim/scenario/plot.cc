@@ -1,17 +1,23 @@
+#include "lib/sim/scenario/plot.h"
 
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <system_error>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "lib/sim/scenario/report.h"
+#include "base/status.h"
+#include "base/unique_fd.h"
+#include "lib/command/console.h"
+#include "lib/command/json.h"
 
 namespace metaroce::scenario {
 namespace {
@@ -43,6 +49,31 @@ std::string Isolated(const char* program) {
   return absl::StrCat("import sys; sys.path[:] = filter(None, sys.path)\n", program);
 }
 
+bool Holds(const std::string& path, const std::string& text) {
+  std::error_code error;
+  if (std::filesystem::file_size(path, error) != text.size()) return false;
+  std::ifstream file(path);
+  return std::equal(text.begin(), text.end(), std::istreambuf_iterator<char>(file));
+}
+
+// Returns false if STEM.json or STEM.png is there already, for other data.
+absl::StatusOr<bool> Claim(const std::string& stem, const std::string& json) {
+  const std::string path = stem + ".json";
+  if (Holds(path, json)) return true;
+  if (std::error_code error; std::filesystem::exists(stem + ".png", error)) return false;
+  // Exclusively, since several commands may be drawing into one directory.
+  if (!UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)).valid()) {
+    const int error = errno;
+    if (error == EEXIST) return false;
+    return absl::ErrnoToStatus(error, "cannot write " + path);
+  }
+  std::ofstream file(path);
+  file << json;
+  file.close();
+  if (!file) return absl::UnavailableError("cannot write " + path);
+  return true;
+}
+
 }  // namespace
 
 absl::StatusOr<Plotter> Plotter::Open(const std::string& directory) {
@@ -59,16 +90,21 @@ absl::StatusOr<Plotter> Plotter::Open(const std::string& directory) {
       "--plot needs python3 with matplotlib; on Debian or Ubuntu, install python3-matplotlib");
 }
 
-absl::Status Plotter::Plot(const std::string& name, const Series& series) const {
-  const std::string stem = (std::filesystem::path(directory_) / name).string();
-  std::ofstream file(stem + ".json");
-  file << JsonSeries(name, series);
-  file.close();
-  if (!file) return absl::UnavailableError(absl::StrCat("cannot write ", stem, ".json"));
-  if (Execute({python_, "-c", Isolated(kScript), stem + ".json", stem + ".png"}, /*quiet=*/false)) {
-    return absl::OkStatus();
+absl::StatusOr<std::string> Plotter::Plot(const std::string& name, const std::string& json) const {
+  // plot.py finds a file by a name that it reads from JSON, which must be UTF-8.
+  const auto base = cli::Json::parse(cli::JsonLine(name)).get<std::string>();
+  for (size_t number = 1;; ++number) {
+    const std::string unique = number == 1 ? base : absl::StrCat(base, ".", number);
+    const std::string stem = (std::filesystem::path(directory_) / unique).string();
+    METAROCE_ASSIGN_OR_RETURN(const bool claimed, Claim(stem, json));
+    if (!claimed) continue;
+    if (!Execute({python_, "-c", Isolated(kScript), stem + ".json", stem + ".png"},
+                 /*quiet=*/false)) {
+      return absl::UnavailableError(absl::StrCat(python_, " could not draw ", stem, ".png"));
+    }
+    cli::PrintNote(absl::StrCat("drew ", stem, ".png"));
+    return unique + ".json";
   }
-  return absl::UnavailableError(absl::StrCat(python_, " could not draw ", stem, ".png"));
 }
 
 }  // namespace metaroce::scenario

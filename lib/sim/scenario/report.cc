@@ -1,9 +1,11 @@
 #include "lib/sim/scenario/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -12,36 +14,69 @@
 namespace metaroce::scenario {
 namespace {
 
-constexpr const char* kColumns[] = {"share_of_ideal", "mean_share", "slowest_share",
-                                    "jain_index",     "dropped",    "spurious"};
+constexpr const char* kColumns[] = {"share_of_ideal", "mean_share", "slowest_share", "jain_index",
+                                    "dropped",        "spurious",   "message_p99_ms"};
 // These share the last column, in the scenarios that have them. A count of none is left out.
 constexpr const char* kNotes[] = {"window_share_of_ideal", "window_least_fraction",
                                   "failover_worst_ms",     "failovers_missed",
                                   "failback_worst_ms",     "failbacks_missed"};
 
-const Figure& FigureOf(absl::string_view key) {
-  return *std::find_if(Figures().begin(), Figures().end(),
-                       [&](const Figure& figure) { return figure.key == key; });
+// A slow link's rate gets three digits too.
+int DecimalsOf(const Figure& figure, double value) {
+  if (!absl::EndsWith(figure.key, "_gbps") || value <= 0) return figure.decimals;
+  return std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), figure.decimals, 6);
 }
 
-std::string Cell(const Trial& trial, const Figure& figure) {
+std::string Cell(const Trial& trial, const Figure& figure, bool with_range = true) {
   const std::optional<Spread> spread = SpreadOver(trial, figure);
   if (!spread) return "";
-  const auto format = [&](double value) { return Fixed(value * figure.scale, figure.decimals); };
+  const int decimals = DecimalsOf(figure, spread->median);
+  const auto format = [&](double value) { return Fixed(value * figure.scale, decimals); };
   std::string cell = format(spread->median) + figure.unit;
-  if (format(spread->min) != format(spread->max)) {
+  if (with_range && format(spread->min) != format(spread->max)) {
     absl::StrAppend(&cell, " (", format(spread->min), " to ", format(spread->max), ")");
   }
   return cell;
 }
 
-bool IsVerified(const Trial& trial) { return std::ranges::all_of(trial.runs, &Result::verified); }
-
 bool IsMemoryLimited(const Trial& trial) {
   return std::ranges::any_of(trial.runs, &Result::memory_limited);
 }
 
+std::string WithWarnings(TableRow notes, const Trial& trial) {
+  if (!trial.verified()) notes.emplace_back("FAILED");
+  if (IsMemoryLimited(trial)) notes.emplace_back("held back by `memory`");
+  return absl::StrJoin(notes, "; ");
+}
+
+// The heading comes first.
+TableRows SweepTable(const Sweep& sweep, const std::vector<SweepRow>& rows, bool with_ranges) {
+  TableRows table(1 + rows.size());
+  const auto add_column = [&](const std::string& label, const auto& cell_of) {
+    table[0].push_back(label);
+    for (size_t i = 0; i < rows.size(); ++i) table[1 + i].push_back(cell_of(rows[i]));
+  };
+  if (HasSeveralScenarios(rows)) {
+    add_column("scenario", [](const SweepRow& row) { return row.scenario; });
+  }
+  add_column(sweep.key, [](const SweepRow& row) { return row.value; });
+  add_column("controller", [](const SweepRow& row) { return row.trial.controller; });
+  for (const Figure* figure : SweepFigures(rows)) {
+    add_column(figure->label,
+               [&](const SweepRow& row) { return Cell(row.trial, *figure, with_ranges); });
+  }
+  const auto notes = [](const SweepRow& row) { return WithWarnings({}, row.trial); };
+  if (!std::ranges::all_of(rows, &std::string::empty, notes)) add_column("notes", notes);
+  return table;
+}
+
 }  // namespace
+
+std::string SeedsOf(const Trial& trial) {
+  const std::vector<Result>& runs = trial.runs;
+  return runs.size() == 1 ? absl::StrCat("seed ", runs[0].seed)
+                          : absl::StrCat("seeds ", runs[0].seed, " to ", runs.back().seed);
+}
 
 std::string ShortName(const Scenario& scenario) {
   std::string name = std::filesystem::path(scenario.name).stem().string();
@@ -63,14 +98,12 @@ std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials) 
   for (const Figure& figure : Figures()) {
     add_row(figure.label, [&](const Trial& trial) { return Cell(trial, figure); });
   }
-  add_row("verified", [](const Trial& trial) { return IsVerified(trial) ? "yes" : "NO"; });
+  add_row("verified", [](const Trial& trial) { return trial.verified() ? "yes" : "NO"; });
   add_row("held back by `memory`",
           [](const Trial& trial) { return IsMemoryLimited(trial) ? "yes" : ""; });
 
   const std::vector<Result>& runs = trials[0].runs;
-  const std::string seeds = runs.size() == 1 ? absl::StrCat("seed ", runs[0].seed)
-                                             : absl::StrCat("median and range of seeds ",
-                                                            runs[0].seed, " to ", runs.back().seed);
+  const std::string seeds = (runs.size() == 1 ? "" : "median and range of ") + SeedsOf(trials[0]);
   return absl::StrFormat("%s: hosts %d, QPs %d, planes %d x %g Gbit/s, %s\n%s", ShortName(scenario),
                          scenario.hosts, runs[0].qps.size(), scenario.fabric.planes,
                          scenario.fabric.link_gbps, seeds, FormatTable(rows, {.indent = "  "}));
@@ -95,11 +128,26 @@ std::string MarkdownRows(const Scenario& scenario, const std::vector<Trial>& tri
       if (trial.runs[0].qps.size() == 1 && &figure == &FigureOf("window_least_fraction")) continue;
       if (!cell.empty() && cell != "0") notes.push_back(absl::StrCat(figure.label, " ", cell));
     }
-    if (!IsVerified(trial)) notes.emplace_back("FAILED");
-    if (IsMemoryLimited(trial)) notes.emplace_back("held back by `memory`");
-    row.push_back(absl::StrJoin(notes, "; "));
+    row.push_back(WithWarnings(std::move(notes), trial));
     text += MarkdownRow(row);
   }
+  return text;
+}
+
+std::string SweepSummary(const Sweep& sweep, const std::vector<SweepRow>& rows) {
+  const bool several = HasSeveralScenarios(rows);
+  const Trial& first = rows[0].trial;
+  return absl::StrCat(several ? "" : rows[0].scenario + ": ",
+                      first.runs.size() == 1 ? "" : "median of ", SeedsOf(first), "\n",
+                      FormatTable(SweepTable(sweep, rows, /*with_ranges=*/false),
+                                  {.align = several ? "lllr" : "llr", .indent = "  "}));
+}
+
+std::string SweepMarkdown(const Sweep& sweep, const std::vector<SweepRow>& rows) {
+  TableRows table = SweepTable(sweep, rows, /*with_ranges=*/true);
+  table.insert(table.begin() + 1, TableRow(table[0].size(), "---"));
+  std::string text;
+  for (const TableRow& row : table) text += MarkdownRow(row);
   return text;
 }
 

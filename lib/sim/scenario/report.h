@@ -4,11 +4,9 @@
 #include <string>
 #include <vector>
 
-#include <utility>
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "lib/sim/scenario/figures.h"
 #include "lib/sim/scenario/scenario.h"
+#include "lib/sim/scenario/sweep.h"
 #include "metaroce/scenario.h"
 
 namespace metaroce::scenario {
@@ -23,27 +21,23 @@ std::string Summary(const Scenario& scenario, const std::vector<Trial>& trials);
 std::string MarkdownHeader();
 std::string MarkdownRows(const Scenario& scenario, const std::vector<Trial>& trials);
 
-// One object on one line.
-std::string JsonReport(const Scenario& scenario, const std::vector<Trial>& trials);
-// What plot.py reads.
-std::string JsonSeries(const std::string& title, const Series& series);
+// "seed 1", or "seeds 1 to 5".
+std::string SeedsOf(const Trial& trial);
 
-// Draws with plot.py, whose text is built into the program.
-class Plotter {
- public:
-  // Finds a Python that has matplotlib, and makes the directory.
-  static absl::StatusOr<Plotter> Open(const std::string& directory);
+// Each has a line for each row. The text has only the medians, and the Markdown the ranges too.
+std::string SweepSummary(const Sweep& sweep, const std::vector<SweepRow>& rows);
+std::string SweepMarkdown(const Sweep& sweep, const std::vector<SweepRow>& rows);
 
-  // Writes NAME.json, and draws NAME.png from it.
-  absl::Status Plot(const std::string& name, const Series& series) const;
+// One object on one line. `key` and `value` are those of a sweep, if there is one.
+std::string JsonReport(const Scenario& scenario, const std::vector<Trial>& trials,
+                       const std::string& key = {}, const std::string& value = {});
 
- private:
-  Plotter(std::string python, std::string directory)
-      : python_(std::move(python)), directory_(std::move(directory)) {}
-
-  std::string python_;
-  std::string directory_;
-};
+// What plot.py reads: a run, the files of several runs, and a sweep.
+std::string JsonSeries(const std::string& title, const std::string& controller,
+                       const Series& series);
+std::string JsonSideBySide(const std::string& title, const std::vector<std::string>& files);
+std::string JsonSweep(const std::string& title, const Sweep& sweep,
+                      const std::vector<SweepRow>& rows);
 
 }  // namespace metaroce::scenario
 

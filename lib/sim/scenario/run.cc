@@ -15,6 +15,7 @@
 #include "lib/sim/scenario/ideal.h"
 #include "lib/sim/scenario/metrics.h"
 #include "lib/sim/scenario/plan.h"
+#include "lib/sim/scenario/qp_sampler.h"
 #include "lib/sim/scenario/workload.h"
 
 namespace metaroce::scenario {
@@ -45,7 +46,9 @@ class Runner {
     Schedule();
   }
 
-  absl::Status Play(const std::function<void(Duration)>& on_progress) {
+  absl::Status Play(const RunOptions& options) {
+    std::optional<QpSampler> qps;
+    if (options.sample_qps) qps.emplace(plans_, workload_);
     Duration next_sample = scenario_.sample;
     for (auto action = actions_.begin(); now() < scenario_.limit;) {
       for (; action != actions_.end() && action->first <= now(); ++action) {
@@ -57,8 +60,10 @@ class Runner {
       if (now() < next_sample) continue;
       TakeSample();
       next_sample += scenario_.sample;
-      if (on_progress) on_progress(now());
+      if (qps) qps->Tick(now());
+      if (options.on_progress) options.on_progress(now());
     }
+    if (qps) result_.series.qps = qps->Finish();
     return absl::OkStatus();
   }
 
@@ -233,6 +238,12 @@ class Runner {
 
 }  // namespace
 
+absl::Status CheckSetUp(const Scenario& scenario, const Controllers& controllers) {
+  SimNetwork network(scenario.fabric);
+  const std::vector<StreamPlan> plans = PlanStreams(scenario, scenario.fabric.seed);
+  return From(scenario.name, Workload::Open(network, scenario, plans, controllers).status());
+}
+
 absl::StatusOr<Result> RunScenario(const Scenario& scenario, const RunOptions& options) {
   SimOptions fabric = scenario.fabric;
   fabric.seed = options.seed;
@@ -241,7 +252,7 @@ absl::StatusOr<Result> RunScenario(const Scenario& scenario, const RunOptions& o
   const auto workload = Workload::Open(network, scenario, plans, options.controllers);
   METAROCE_RETURN_IF_ERROR(From(scenario.name, workload.status()));
   Runner runner(scenario, plans, network, **workload);
-  METAROCE_RETURN_IF_ERROR(runner.Play(options.on_progress));
+  METAROCE_RETURN_IF_ERROR(runner.Play(options));
   Result result = std::move(runner).Finish();
   result.seed = options.seed;
   return result;

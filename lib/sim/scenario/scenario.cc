@@ -270,8 +270,8 @@ absl::Status ReadWindow(const Node* table, Scenario& scenario) {
   return reader.Finish();
 }
 
-absl::Status ApplyOverride(const std::string& assignment, Node& root) {
-  const std::string source = "--set " + Quote(assignment);
+absl::Status ApplyOverride(const char* flag, const std::string& assignment, Node& root) {
+  const std::string source = absl::StrCat(flag, " ", Quote(assignment));
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos) {
     return From(source, absl::InvalidArgumentError("write KEY=VALUE, such as fabric.planes=4"));
@@ -284,10 +284,12 @@ absl::Status ApplyOverride(const std::string& assignment, Node& root) {
   return SetValue(path, std::string(Trim(assignment.substr(equals + 1))), source, root);
 }
 
-absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& overrides) {
+absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& overrides,
+                                   const std::string& swept) {
   for (const std::string& assignment : overrides) {
-    METAROCE_RETURN_IF_ERROR(ApplyOverride(assignment, root));
+    METAROCE_RETURN_IF_ERROR(ApplyOverride("--set", assignment, root));
   }
+  if (!swept.empty()) METAROCE_RETURN_IF_ERROR(ApplyOverride("--sweep", swept, root));
   Scenario scenario = {.name = root.source};
   TableReader reader(root, "a scenario");
   uint64_t version = 0;
@@ -330,15 +332,17 @@ absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& ov
 }  // namespace
 
 absl::StatusOr<Scenario> ReadScenario(const std::string& path,
-                                      const std::vector<std::string>& overrides) {
+                                      const std::vector<std::string>& overrides,
+                                      const std::string& swept) {
   METAROCE_ASSIGN_OR_RETURN(Node root, ReadDocument(path));
-  return Interpret(std::move(root), overrides);
+  return Interpret(std::move(root), overrides, swept);
 }
 
 absl::StatusOr<Scenario> ParseScenario(const std::string& text,
-                                       const std::vector<std::string>& overrides) {
+                                       const std::vector<std::string>& overrides,
+                                       const std::string& swept) {
   METAROCE_ASSIGN_OR_RETURN(Node root, ParseDocument("scenario", text));
-  return Interpret(std::move(root), overrides);
+  return Interpret(std::move(root), overrides, swept);
 }
 
 }  // namespace metaroce::scenario

@@ -71,11 +71,17 @@ struct Scenario {
 };
 
 // Each override is "KEY=VALUE", where the key is a path such as "fabric.planes" or "traffic.size",
-// or the name of a setting. An error names the file and line, or the override.
+// or the name of a setting. An error names the file and line, or the override. `swept` is a last
+// override, from --sweep.
 absl::StatusOr<Scenario> ReadScenario(const std::string& path,
-                                      const std::vector<std::string>& overrides = {});
+                                      const std::vector<std::string>& overrides = {},
+                                      const std::string& swept = {});
 absl::StatusOr<Scenario> ParseScenario(const std::string& text,
-                                       const std::vector<std::string>& overrides = {});
+                                       const std::vector<std::string>& overrides = {},
+                                       const std::string& swept = {});
+
+// Opens the devices and connects the QPs, as a run would, and sends nothing.
+absl::Status CheckSetUp(const Scenario& scenario, const Controllers& controllers);
 
 // As RunText().
 absl::StatusOr<Result> RunScenario(const Scenario& scenario, const RunOptions& options = {});

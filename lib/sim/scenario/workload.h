@@ -49,7 +49,7 @@ class Workload {
 
   Device& device(size_t host) { return hosts_[host].device; }
   uint32_t mtu(size_t stream) const { return streams_[stream].mtu; }
-  SendState send_state(size_t stream) const { return streams_[stream].sender.send_state(); }
+  const QueuePair& sender(size_t stream) const { return streams_[stream].sender; }
   // In the receiver's memory, each byte counted once, whether or not its message is whole.
   uint64_t PlacedBytes(size_t stream) const;
   std::array<uint64_t, kMaxPlanes> PlacedBytesByPlane() const;

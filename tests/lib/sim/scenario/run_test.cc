@@ -50,6 +50,21 @@ TEST(Main, RunsAProgramsOwnControllerBesideTheBuiltInOnes) {
               testing::ContainsRegex("small . [0-4]?[0-9]\\.[0-9]%.*telemetry . 9[0-9].*baseline"));
 }
 
+TEST(Main, SweepsOverAProgramsOwnControllerToo) {
+  std::string words[] = {"program", "--table", "--sweep", "congestion_control=mine,baseline"};
+  char* argv[] = {words[0].data(), words[1].data(), words[2].data(), words[3].data()};
+  struct Mine : CongestionController {
+    void Evaluate(CongestionContext& /*qp*/) override {}
+  };
+  testing::internal::CaptureStdout();
+  const int status = Main(4, argv, {{"mine", [] { return std::make_unique<Mine>(); }}},
+                          "version = 1\n[[traffic]]\nfrom = 0\nto = 1\nsize = 1");
+  const std::string table = testing::internal::GetCapturedStdout();
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(std::ranges::count(table, '\n'), 4);
+  EXPECT_THAT(table, testing::ContainsRegex("\n. mine . mine .*\n. baseline . baseline "));
+}
+
 TEST(Metrics, JainIndexRunsFromOneOverNToOne) {
   EXPECT_DOUBLE_EQ(JainIndex({3, 3, 3}), 1);
   EXPECT_DOUBLE_EQ(JainIndex({5, 0, 0, 0}), 0.25);
@@ -212,6 +227,63 @@ TEST(Runs, LatencyPercentilesAreOverAllMessages) {
   EXPECT_LT(result.message_p99, 20ms);
   EXPECT_GT(result.message_p999, 19ms);
   EXPECT_LE(result.message_p999, result.slowest_message);
+}
+
+Result SampleQps(const std::vector<std::string>& overrides, bool sample_qps = true) {
+  return RunText(R"(
+    version = 1
+    limit = "1s"
+    sample = "1us"
+    fabric = {hosts = 3, planes = 1, link_gbps = 10, link_delay = "5us"}
+    traffic = [{from = 0, to = 2, duration = "4500us"},
+               {from = 1, to = 2, start = "2ms", duration = "1ms"}]
+  )",
+                 overrides, {.sample_qps = sample_qps})
+      .value();
+}
+
+TEST(Runs, SampleEachOfAFewQpsEvenlyWhileItSendsAndChangeNothing) {
+  const Result result = SampleQps({});
+  ASSERT_EQ(result.series.qps.size(), 2);
+  const std::vector<QpSample>& first = result.series.qps[0].samples;
+  ASSERT_EQ(first.size(), 4500 / 8);
+  for (size_t i = 0; i < first.size(); ++i) ASSERT_EQ(first[i].time, (i + 1) * 8us);
+  EXPECT_EQ(first[0].rtt_us.max, 0);
+  const QpSample& alone = first[1900 / 8];
+  EXPECT_NEAR(alone.goodput_gbps.median, 10 * kEfficiency, 0.5);
+  // Little's law.
+  const double packets = alone.goodput_gbps.median * alone.rtt_us.median * 1000 / 8 / 4096;
+  EXPECT_NEAR(alone.in_flight.median, packets, 0.25 * packets);
+  EXPECT_GT(alone.qwnd.median, 0.75 * packets);
+
+  const QpSeries& second = result.series.qps[1];
+  EXPECT_EQ(second.name, "QP 1: 1 to 2");
+  EXPECT_EQ(second.samples.front().time, 2008us);
+  EXPECT_EQ(second.samples.back().time, 3ms);
+
+  const Result plain = SampleQps({}, /*sample_qps=*/false);
+  EXPECT_TRUE(plain.series.qps.empty());
+  EXPECT_EQ(plain.series.planes[0].goodput_gbps, result.series.planes[0].goodput_gbps);
+}
+
+TEST(Runs, SampleManyQpsByTheirTraffic) {
+  const Result result =
+      SampleQps({"traffic.0.qps=6", "traffic.1.qps=3", "traffic.message_size=8K"});
+  ASSERT_EQ(result.series.qps.size(), 2);
+  const QpSeries& series = result.series.qps[0];
+  EXPECT_EQ(series.name, "traffic 0");
+  EXPECT_EQ(series.qps, 6);
+  const Spread& gbps = series.samples.at(1900 / 8).goodput_gbps;
+  EXPECT_LT(gbps.min, 10 * kEfficiency / 6);
+  EXPECT_GT(gbps.max, 10 * kEfficiency / 6);
+}
+
+TEST(Runs, TheIdealFollowsThePayloadThatALinksMtuLeaves) {
+  const Result result = Simulate(kTimedStream, {"fabric.planes=1", "fabric.link_mtu=1500"});
+  EXPECT_EQ(result.status, absl::OkStatus());
+  EXPECT_LT(result.ideal_gbps, 10.0 * 1400 / 1538 + 1e-9);
+  EXPECT_GT(result.share_of_ideal, 0.9);
+  EXPECT_LE(result.share_of_ideal, 1);
 }
 
 TEST(Runs, RepeatExactlyFromTheirSeedAndCountLosses) {
