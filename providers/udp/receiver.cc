@@ -125,11 +125,15 @@ void Receiver::Split(size_t slot) {
                        .plane = *plane,
                        .traffic_class = metadata.traffic_class};
   std::span<std::byte> rest(&memory_[slot * kBufferBytes], messages_[slot].msg_len);
-  while (metadata.segment_bytes != 0 && rest.size() > metadata.segment_bytes) {
-    burst_.push_back({rest.first(metadata.segment_bytes), route});
-    rest = rest.subspan(metadata.segment_bytes);
-  }
+  const size_t first = burst_.size();
   burst_.push_back({rest, route});
+  // Copying a datagram that was just put together on the stack would stall, for each segment.
+  while (metadata.segment_bytes != 0 && rest.size() > metadata.segment_bytes) {
+    burst_.back().bytes = rest.first(metadata.segment_bytes);
+    rest = rest.subspan(metadata.segment_bytes);
+    burst_.push_back(burst_[first]);
+    burst_.back().bytes = rest;
+  }
 }
 
 std::optional<uint8_t> Receiver::FindPlane(const IpAddress& destination, uint32_t interface) const {

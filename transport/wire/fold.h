@@ -20,6 +20,8 @@ inline constexpr size_t kFoldBytes = 256;
 inline constexpr size_t kFoldStep = 64;
 uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
 uint32_t CopyAndFoldAvx512(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
+// The same without the copy. ISA-L uses VPCLMULQDQ only with AVX-512, and is half as fast without.
+uint32_t FoldAvx2(uint32_t crc, const std::byte* from, size_t size);
 
 // x to that power, modulo the polynomial, in the bit order that a reflected product needs.
 constexpr int64_t FoldFactor(size_t power) {
@@ -39,12 +41,12 @@ auto FoldFactors() {
 }
 
 // `Lanes` has the operations on one width of vector.
-template <typename Lanes>
+template <typename Lanes, bool kCopies = true>
 uint32_t CopyAndFold(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
   constexpr size_t kWidth = Lanes::kBytes;
   const auto copy = [=](size_t at) {
     const auto block = Lanes::Load(from + at);
-    Lanes::Store(to + at, block);
+    if constexpr (kCopies) Lanes::Store(to + at, block);
     return block;
   };
   // Four chains at once hide the multiplier's latency.

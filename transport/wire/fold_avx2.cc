@@ -29,4 +29,8 @@ uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, siz
   return CopyAndFold<Avx2Lanes>(crc, from, to, size);
 }
 
+uint32_t FoldAvx2(uint32_t crc, const std::byte* from, size_t size) {
+  return CopyAndFold<Avx2Lanes, false>(crc, from, nullptr, size);
+}
+
 }  // namespace metaroce::wire

@@ -33,18 +33,28 @@ size_t AllWays(std::array<CopyWithCrc, 3>& ways) {
   return count;
 }
 
-uint32_t ChooseThenCopy(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
-constinit std::atomic<CopyWithCrc> fastest = ChooseThenCopy;
+constinit std::atomic<CopyWithCrc> fastest = nullptr;
 
-uint32_t ChooseThenCopy(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
+[[gnu::cold]] CopyWithCrc ChooseFastest() {
   std::array<CopyWithCrc, 3> ways = {};
-  fastest = ways[AllWays(ways) - 1];
-  return fastest.load()(crc, from, to, size);
+  return fastest = ways[AllWays(ways) - 1];
+}
+
+CopyWithCrc Fastest() {
+  const CopyWithCrc way = fastest.load(std::memory_order_relaxed);
+  return way != nullptr ? way : ChooseFastest();
 }
 
 }  // namespace
 
 uint32_t Mcrc(std::span<const std::byte> bytes) {
+#ifdef METAROCE_FOLD
+  constexpr size_t kLeastWorthFolding = 512;
+  if (bytes.size() >= kLeastWorthFolding && Fastest() == CopyAndFoldAvx2) {
+    const size_t odd = bytes.size() % kFoldStep;
+    return FoldAvx2(ContinueCrc(0, bytes.data(), odd), &bytes[odd], bytes.size() - odd);
+  }
+#endif
   return ContinueCrc(0, bytes.data(), bytes.size());
 }
 
@@ -58,9 +68,8 @@ void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byt
   // What is over a multiple of the step goes with the headers. A fixed size copies fastest.
   const size_t odd = payload.size() % kFoldStep;
   if (odd != 0) std::memcpy(end, payload.data(), kFoldStep);
-  const uint32_t crc = Mcrc({headers.data(), headers.size() + odd});
-  const CopyWithCrc copy = fastest.load(std::memory_order_relaxed);
-  PutMcrc(copy(crc, &payload[odd], end + odd, payload.size() - odd), end + payload.size());
+  const uint32_t crc = ContinueCrc(0, headers.data(), headers.size() + odd);
+  PutMcrc(Fastest()(crc, &payload[odd], end + odd, payload.size() - odd), end + payload.size());
 }
 
 }  // namespace metaroce::wire

@@ -37,6 +37,16 @@ TEST(CopyWithCrc, EachWayCopiesJustItsBytesAndAgreesWithTheDefinition) {
   }
 }
 
+TEST(Mcrc, AgreesWithTheDefinitionAtAnyLength) {
+  Random random(3);
+  std::vector<std::byte> bytes(8300);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random.Next());
+  for (size_t size = 0; size < 8250; size += size < 800 ? 1 : 131) {
+    const auto covered = std::span(bytes).subspan(random.Below(32), size);
+    EXPECT_EQ(Mcrc(covered), CrcBitByBit(0, covered)) << size;
+  }
+}
+
 TEST(AppendPayloadAndMcrc, TakesAPayloadOfAnyLength) {
   Random random(2);
   std::vector<std::byte> expected(2048);
