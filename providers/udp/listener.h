@@ -33,7 +33,8 @@ class Listener {
 
   // As ProviderInfo::receive_capacity_bytes.
   size_t CapacityBytes() const;
-  // How many datagrams of this size the socket holds, if the kernel coalesces none.
+  // How many datagrams of this size the socket holds, if the kernel coalesces none. While a backlog
+  // is being read it holds up to a quarter fewer, since the kernel credits reads in batches.
   size_t Capacity(size_t pdu_bytes) const;
   // How often the kernel has dropped something. A coalesced batch counts once, and what the filter
   // refuses counts too.

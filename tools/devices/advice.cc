@@ -71,9 +71,9 @@ void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList
        absl::StrFormat(
            "The link MTU of %s, %d, %s. Raise it here, on the switches and at the peers.",
            interface.name, interface.mtu,
-           allowed == 0
-               ? "is too small for any packet"
-               : absl::StrCat("lowers mtu from ", wanted, " to ", allowed, " on all planes")),
+           allowed == 0 ? "is too small for any packet"
+                        : absl::StrCat("keeps the payload of a packet below ", 2 * allowed,
+                                       " bytes on all planes, where mtu is ", wanted)),
        absl::StrCat("sudo ip link set ", ShellWord(interface.name), " mtu ", LinkMtuFor(wanted))});
 }
 

@@ -46,6 +46,17 @@ TEST_F(CheckTraffic, PassesOurCapturesUnderFaultsAndAnyPartOfThem) {
   }
 }
 
+TEST_F(CheckTraffic, ReadsPacketsThatWentAsFragments) {
+  test::SimPair pair(FourPlanes(PathOf("a.pcap"), {}));
+  pair.network.SetTap([](SimPacket& packet) { packet.drop = packet.datagram.bytes.size() > 1080; });
+  DoEverything(pair);
+  EXPECT_GT(pair.a.qp.counters().packets_fragmented, 0U);
+  for (const char* name : {"a.pcap", "a.1.pcap"}) {
+    const nlohmann::json report = Report(frames::ReadFile(PathOf(name)));
+    EXPECT_EQ(report["status"], 0) << report;
+  }
+}
+
 TEST_F(CheckTraffic, PassesTheCaptureOfADeviceWithSeveralShards) {
   constexpr uint32_t kShards = 3;
   {
