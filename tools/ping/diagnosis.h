@@ -49,21 +49,13 @@ absl::Status StatusOf(const std::vector<Finding>& findings);
 // "35.2 us" or "12.4 ms".
 std::string Microseconds(double us);
 
-// What the round trip says of the distance, and of the settings to use over it (§10.2).
+// What the round trip says of the distance.
 struct Distance {
   double rtt_us = 0;  // The least on a typical plane.
   double km = 0;      // At most: the hosts and switches take some of the time.
-  // Nothing if the default settings suit it.
-  std::optional<Profile> profile = {};
-  // The one that the configuration already chooses for the server, or "".
+  // The profile that the configuration chooses for the server (§10.2), or "".
   std::string configured_profile = {};
-  // Whether the timers that result from the configuration are long enough.
-  bool configured_suits = true;
-  // What the server's receive capacity allows one connection, if it has a limit.
-  std::optional<double> buffer_gbps = {};
 };
-
-inline constexpr const char* kFarProfile = "far";
 
 // Nothing if no plane answered.
 std::optional<Distance> JudgeDistance(const Survey& survey, const Config& config);

@@ -43,13 +43,13 @@ Json FindingJson(const Survey& survey, const Finding& finding) {
           {"text", finding.headline + ": " + finding.detail}};
 }
 
+// Timers and windows follow the round trip, so the defaults suit any distance.
 Json ProfileJson(const Distance& distance) {
-  const Profile profile = distance.profile.value_or(Profile());
-  return {{"name", distance.profile ? kFarProfile : "default"},
-          {"prefixes", profile.prefixes},
-          {"settings", profile.settings},
+  return {{"name", "default"},
+          {"prefixes", Json::array()},
+          {"settings", Json::object()},
           {"configured", OrNull(distance.configured_profile)},
-          {"configured_suits", distance.configured_suits}};
+          {"configured_suits", true}};
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ std::string JsonReport(const Outcome& outcome) {
                    {"findings", findings},
                    {"rtt_us", distance ? Json(distance->rtt_us) : Json()},
                    {"distance_km", distance ? Json(distance->km) : Json()},
-                   {"buffer_limit_gbps", distance ? OrNull(distance->buffer_gbps) : Json()},
+                   {"buffer_limit_gbps", Json()},
                    {"profile", distance ? ProfileJson(*distance) : Json()}});
   }
   return cli::JsonLine(report, /*only_ascii=*/true);

@@ -34,37 +34,12 @@ std::vector<std::string> RowOf(const Outcome& outcome, size_t index) {
           kinds.empty() ? "ok" : absl::StrJoin(kinds, ", ")};
 }
 
-std::string ProfileText(const Distance& distance) {
-  const std::string& configured = distance.configured_profile;
-  if (distance.configured_suits && !configured.empty()) {
-    return absl::StrCat("Your profile ", configured, " suits that.\n");
-  }
-  if (!distance.profile) return "The default settings suit that, with no profile.\n";
-  if (distance.configured_suits) return "Your settings suit that.\n";
-  std::string text = absl::StrCat(
-      "This profile suits that. The server needs the same, with this host's addresses.\n\n",
-      "  [profiles.", configured.empty() ? kFarProfile : configured, "]\n");
-  if (configured.empty()) {
-    absl::StrAppend(&text, "  prefixes = [\"", absl::StrJoin(distance.profile->prefixes, "\", \""),
-                    "\"]\n");
-  }
-  for (const auto& [name, value] : distance.profile->settings) {
-    absl::StrAppend(&text, "  ", name, " = \"", value, "\"\n");
-  }
-  return text;
-}
-
 std::string DistanceText(const Distance& distance) {
-  std::string text =
-      absl::StrFormat("A round trip of %s is at most %.1f km of fibre.\n%s",
-                      Microseconds(distance.rtt_us), distance.km, ProfileText(distance));
-  if (distance.profile && distance.buffer_gbps) {
-    absl::StrAppendFormat(&text,
-                          "\nOver it, the server's receive buffer allows %.3g Gbit/s. For more, "
-                          "raise socket_buffer_bytes there.\n",
-                          *distance.buffer_gbps);
-  }
-  return text;
+  const std::string& profile = distance.configured_profile;
+  return absl::StrFormat("A round trip of %s is at most %.1f km of fibre.\n%s",
+                         Microseconds(distance.rtt_us), distance.km,
+                         profile.empty() ? "The default settings suit that, with no profile.\n"
+                                         : absl::StrCat("Your profile ", profile, " applies.\n"));
 }
 
 }  // namespace

@@ -24,7 +24,6 @@ using namespace std::chrono_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using testing::Pair;
 
 constexpr size_t kServerHost = 1;
 
@@ -142,7 +141,7 @@ TEST_F(Planes, AreSlowByTheirDelayOrTheirRate) {
   EXPECT_THAT(Ping(), ElementsAre("plane 0 is slow", "plane 2 is slow"));
   EXPECT_THAT(detail(), HasSubstr("its shortest round trip is 2."));
   EXPECT_NEAR(plane(2).gbps.value(), 0.1, 0.01);
-  EXPECT_FALSE(outcome_.distance->profile);
+  EXPECT_LT(outcome_.distance->rtt_us, 1000);
   plan_.min_share = 0;
   EXPECT_THAT(Diagnose(*outcome_.survey, plan_), IsEmpty());
 }
@@ -196,23 +195,20 @@ TEST_F(Planes, FollowTheWiring) {
   EXPECT_EQ(outcome_.survey->planes.size(), 3);
 }
 
-TEST_F(Planes, ThatAreLongGetAProfileWhichThenSuits) {
+TEST_F(Planes, ThatAreLongNeedNoProfileEither) {
   SimOptions options = Fabric();
-  options.delay = 6ms;
+  options.delay = 200ms;
+  plan_.timeout = Plan().timeout;
   network_ = SimNetwork(options);
   EXPECT_THAT(Ping(), IsEmpty());
-  const Distance distance = outcome_.distance.value();
-  EXPECT_NEAR(distance.km, 1200, 15);
-  EXPECT_FALSE(distance.configured_suits);
-  EXPECT_THAT(
-      distance.profile.value().settings,
-      ElementsAre(Pair("initial_rtt", "20ms"), Pair("max_rto", "200ms"), Pair("min_rto", "50ms")));
-  EXPECT_THAT(TableReport(outcome_), HasSubstr("[profiles.far]\n  prefixes = [\"fd00:"));
+  EXPECT_EQ(plane(2).received, 200);
+  EXPECT_EQ(plane(2).largest_pdu, 9000);
+  EXPECT_NEAR(outcome_.distance.value().km, 40'000, 15);
+  EXPECT_THAT(TableReport(outcome_), HasSubstr("The default settings suit that"));
 
-  config_.profiles["site"] = *distance.profile;
-  EXPECT_TRUE(Validate(config_).ok());
+  config_.profiles["site"] = {.prefixes = {"::/0"}};
   outcome_.distance = JudgeDistance(*outcome_.survey, config_);
-  EXPECT_THAT(TableReport(outcome_), HasSubstr("Your profile site suits that"));
+  EXPECT_THAT(TableReport(outcome_), HasSubstr("Your profile site applies"));
 }
 
 TEST(PingSide, SurvivesEncodingAndIsRefusedIfCutShort) {
