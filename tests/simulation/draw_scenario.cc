@@ -22,6 +22,7 @@ constexpr uint64_t kLongRunOfSmallMessagesEvery = 4096;
 // In the others of these, a single message has that many packets.
 constexpr uint64_t kLongMessageEvery = 256;
 constexpr uint64_t kAbsenceEvery = 16;
+constexpr uint64_t kLongPathEvery = 16;
 constexpr uint64_t kShardsEvery = 3;
 
 // A run with only some kinds of fault reaches states that it would not with all of them at once.
@@ -364,6 +365,10 @@ Scenario DrawScenario(uint64_t seed) {
     AddLongMessage(scenario);
   }
   if (seed % kAbsenceEvery == 1) AddAbsence(dice, scenario);
+  // Longer than many a `max_rto` drawn, yet no packet is held for a lap of the timestamp.
+  if (seed % kLongPathEvery == 5) {
+    scenario.network.delay = dice.Spread(1ms, 30ms);
+  }
   for (PairPlan& pair : scenario.pairs) DrawConnecting(dice, scenario, pair);
   scenario.shards.assign(scenario.hosts, 1);
   // Each step drives every shard, which would make a long run much longer.
