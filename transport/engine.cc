@@ -237,7 +237,7 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
     return qp->connection_.HandlePdu(now, pdu, datagram, none);
   }
   if (PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskingIndex)) {
-    return peers_.HandleAnswer(*hello);
+    return peers_.HandleAnswer(now, *hello);
   }
   using enum Connection::HelloOutcome;
   switch (qp != nullptr ? qp->connection_.HandleHello(now, base, *hello, from) : kNotForUs) {

@@ -91,6 +91,8 @@ class Engine {
   bool AnyAboutToSend() const;
   // When a data packet last arrived.
   Time last_data() const { return last_data_; }
+  // See PeerDevices::LongestRoundTrip(). It visits every peer.
+  Duration LongestRoundTrip() const { return peers_.LongestRoundTrip(); }
   // Counts the peers' messages that gave no completion here.
   uint64_t one_sided_messages() const { return context_.one_sided_messages; }
   // It visits every QP.

@@ -1,5 +1,7 @@
 #include "transport/peer_devices.h"
 
+#include <algorithm>
+
 namespace metaroce::transport {
 
 std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
@@ -14,6 +16,8 @@ std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
                                    [this, identity, key](const PeerDevice* unused) {
                                      by_identity_.erase(identity);
                                      by_key_.erase(key);
+                                     longest_former_rtt_ =
+                                         std::max(longest_former_rtt_, unused->watch.round_trip());
                                      delete unused;
                                    });
   known = peer;
@@ -23,9 +27,15 @@ std::shared_ptr<PeerDevice> PeerDevices::Of(const ConnectionContext& context) {
   return peer;
 }
 
-void PeerDevices::HandleAnswer(const wire::Hello& answer) {
+void PeerDevices::HandleAnswer(Time now, const wire::Hello& answer) {
   const auto found = by_key_.find(PeerWatch::KeyOf(answer));
-  if (found != by_key_.end()) found->second->watch.OnAnswer(answer);
+  if (found != by_key_.end()) found->second->watch.OnAnswer(now, answer);
+}
+
+Duration PeerDevices::LongestRoundTrip() const {
+  Duration longest = longest_former_rtt_;
+  for (const auto& [key, peer] : by_key_) longest = std::max(longest, peer->watch.round_trip());
+  return longest;
 }
 
 void PeerDevices::HandleReplaced(PeerDevice& peer, const Route& from, bool had_answered) {

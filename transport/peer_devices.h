@@ -42,9 +42,11 @@ class PeerDevices {
   }
   static void RemoveWatcher(PeerDevice& peer) { --peer.watchers; }
 
-  void HandleAnswer(const wire::Hello& answer);
+  void HandleAnswer(Time now, const wire::Hello& answer);
   void HandleReplaced(PeerDevice& peer, const Route& from, bool had_answered);
   void HandleClosedPorts(std::span<const Endpoint> listeners);
+  // Of the farthest peer that has answered a PeerWatch, even one that no QP leads to any more.
+  Duration LongestRoundTrip() const;
 
   Time deadline() const { return timers_.deadline(); }
   // Calls ended(peer, since) for each peer that is found to have ended. `since` is when that was
@@ -61,6 +63,7 @@ class PeerDevices {
   std::map<PeerIdentity, std::weak_ptr<PeerDevice>> by_identity_;
   std::map<uint32_t, PeerDevice*> by_key_;
   uint32_t made_ = 0;
+  Duration longest_former_rtt_ = Duration::zero();
 };
 
 }  // namespace metaroce::transport

@@ -1,5 +1,6 @@
 #include "transport/peer_watch.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -12,6 +13,12 @@ namespace {
 constexpr Duration kPeriod = std::chrono::milliseconds(400);
 constexpr Duration kRoundPeriod = std::chrono::milliseconds(50);
 constexpr uint32_t kRounds = 8;
+
+// The low half of a challenge is a timestamp, with the path in these bits.
+constexpr uint32_t kPathMask = kMaxPlanes - 1;
+// A first answer that takes longer than this may have waited for either process.
+constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
+constexpr Duration kMostUnconfirmedRtt = std::chrono::milliseconds(400);
 
 }  // namespace
 
@@ -29,8 +36,9 @@ PeerWatch::PeerWatch(const ConnectionContext& context, uint32_t key)
   }
 }
 
-void PeerWatch::OnAnswer(const wire::Hello& answer) {
-  const auto path = static_cast<uint32_t>(answer.response);
+void PeerWatch::OnAnswer(Time now, const wire::Hello& answer) {
+  const auto low_half = static_cast<uint32_t>(answer.response);
+  const uint32_t path = low_half & kPathMask;
   if (path >= paths_.size()) return;
   if (id_ != 0 && answer.device != id_) {
     closed_ |= PortBit(path);
@@ -40,6 +48,21 @@ void PeerWatch::OnAnswer(const wire::Hello& answer) {
   answering_ = (answering_ & ~std::exchange(closed_, 0)) | PortBit(path);
   answered_ = true;
   rounds_ = 0;
+  Measure(now, now - wire::Timestamp(low_half & ~kPathMask).AgeAt(now), path);
+}
+
+void PeerWatch::Measure(Time now, Time asked, uint32_t path) {
+  latest_rtt_ = now - asked;
+  least_rtt_ = std::min(least_rtt_, latest_rtt_);
+  if (asked + Duration(kPathMask) >= first_answer_at_) measured_twice_ = true;
+  if (first_answer_at_ != kNever) return;
+  first_answer_at_ = now;
+  if (latest_rtt_ > kPromptAnswer) Ask(now, path);
+}
+
+Duration PeerWatch::round_trip() const {
+  if (first_answer_at_ == kNever) return Duration::zero();
+  return measured_twice_ ? least_rtt_ : std::min(least_rtt_, kMostUnconfirmedRtt);
 }
 
 void PeerWatch::OnClosed(const Endpoint& listener) {
@@ -59,14 +82,15 @@ void PeerWatch::OnReplaced(const Route& from, bool had_answered) {
 Time PeerWatch::Tick(Time now) {
   ++ticks_;
   if (std::exchange(answered_, false) && closed_ == 0) {
-    Ask(ticks_ % paths_.size());
+    Ask(now, ticks_ % paths_.size());
     return now + kPeriod;
   }
-  for (uint32_t path = 0; path < paths_.size(); ++path) Ask(path);
+  for (uint32_t path = 0; path < paths_.size(); ++path) Ask(now, path);
   const bool on_all = closed_ == (1U << paths_.size()) - 1;
   if (!on_all && (closed_ & answering_) == 0) return now + kPeriod;
   if (rounds_++ == 0) suspected_at_ = now;
-  return now + kRoundPeriod;
+  // A path that is not closed must have time to answer: the rounds then last two round trips.
+  return now + (on_all ? kRoundPeriod : std::max(kRoundPeriod, 2 * latest_rtt_ / kRounds));
 }
 
 std::optional<Time> PeerWatch::TakeEnd() {
@@ -76,14 +100,15 @@ std::optional<Time> PeerWatch::TakeEnd() {
   return suspected_at_;
 }
 
-void PeerWatch::Ask(uint32_t path) {
+void PeerWatch::Ask(Time now, uint32_t path) {
   Route route = paths_[path];
   if ((engine_.ports.up() & PortBit(route.plane)) == 0) return;
   // A drained port sends nothing, unless the peer is suspected and an answer could clear it.
   if ((engine_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
   route.entropy = static_cast<uint16_t>(ticks_);
+  const uint32_t low_half = (wire::Timestamp(now).value() & ~kPathMask) | path;
   SendHello(engine_, asked_qp_, uint32_t{engine_.info.instance} << 16 | kAskingIndex,
-            {.wants_answer = true, .challenge = uint64_t{key_} << 32 | path}, route);
+            {.wants_answer = true, .challenge = uint64_t{key_} << 32 | low_half}, route);
 }
 
 }  // namespace metaroce::transport

@@ -18,6 +18,8 @@ namespace metaroce::transport {
 // A firewall or a wrong route can give the same evidence on one plane. So it counts only on a path
 // where the device has answered before, or if all paths give it. It is then confirmed by several
 // quick rounds of hellos on all paths, none of which may be answered.
+//
+// The hellos also measure the round trip, which a device that only receives has no other way to do.
 class PeerWatch {
  public:
   // These hellos are sent from QP index kAskingIndex to kAskedIndex. No real QP has either index.
@@ -29,12 +31,14 @@ class PeerWatch {
   PeerWatch(const ConnectionContext& context, uint32_t key);
   static uint32_t KeyOf(const wire::Hello& answer) { return answer.response >> 32; }
 
-  void OnAnswer(const wire::Hello& answer);
+  void OnAnswer(Time now, const wire::Hello& answer);
   void OnClosed(const Endpoint& listener);
   // A different device has answered from there, for a QP that the watched device had.
   // `had_answered` says that this QP was acknowledged on that plane before.
   void OnReplaced(const Route& from, bool had_answered);
   bool seems_closed() const { return closed_ != 0; }
+  // The shortest so far, or 0.
+  Duration round_trip() const;
 
   // Sends the next hellos, and returns when to call again.
   Time Tick(Time now);
@@ -42,7 +46,8 @@ class PeerWatch {
   std::optional<Time> TakeEnd();
 
  private:
-  void Ask(uint32_t path);
+  void Measure(Time now, Time asked, uint32_t path);
+  void Ask(Time now, uint32_t path);
 
   EngineContext& engine_;
   uint64_t id_;
@@ -56,6 +61,10 @@ class PeerWatch {
   uint32_t ticks_ = 0;
   uint32_t rounds_ = 0;
   Time suspected_at_ = {};
+  Duration latest_rtt_ = Duration::zero();
+  Duration least_rtt_ = Duration::max();
+  Time first_answer_at_ = kNever;
+  bool measured_twice_ = false;
   bool answered_ = false;  // Whether it has answered since the last tick.
 };
 

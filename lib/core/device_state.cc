@@ -19,9 +19,15 @@
 namespace metaroce::internal {
 namespace {
 
-// However much keeps coming, a closing device stays for at most this many times Config::linger.
+// However much keeps coming, a closing device stays for at most this many times LingerOf().
 constexpr int kMaxLingers = 10;
 constexpr Duration kLingerStep = std::chrono::milliseconds(1);
+
+// A far peer that misses our last ack resends after up to two round trips, and a queue adds more.
+Duration LingerOf(const Config& config, const transport::Engine& engine) {
+  return config.linger == Duration::zero() ? config.linger
+                                           : config.linger + 3 * engine.LongestRoundTrip();
+}
 
 std::optional<uint64_t> SystemRandom() {
   uint64_t value = 0;
@@ -193,15 +199,18 @@ void DeviceState::Linger() {
   if (!visit_all([](Shard& shard) { shard.engine().SetDropsNewData(true); })) return;
 
   const auto now = std::chrono::steady_clock::now;
-  const Time at_latest = now() + kMaxLingers * config_.linger;
+  const Time began = now();
   while (true) {
     Time until = {};
+    Time at_latest = began;
     const bool stepped = visit_all([&](Shard& shard) {
       transport::Engine& engine = shard.engine();
       engine.ReleaseAcks();
       shard.driver().Step();
-      until = std::max(until, engine.AnyAboutToSend() ? now() + kLingerStep
-                                                      : engine.last_data() + config_.linger);
+      const Duration linger = LingerOf(config_, engine);
+      at_latest = std::max(at_latest, began + kMaxLingers * linger);
+      until = std::max(until,
+                       engine.AnyAboutToSend() ? now() + kLingerStep : engine.last_data() + linger);
     });
     if (!stepped) return;
     const Duration left = std::min(at_latest, until) - now();

@@ -50,6 +50,9 @@ class Refusals : public ProviderWrapper {
 
 class PeerWatchTest : public testing::Test {
  protected:
+  explicit PeerWatchTest(Duration delay = SimOptions().delay)
+      : network({.planes = 4, .delay = delay}) {}
+
   Device OpenOurs() {
     auto provider = std::make_unique<Refusals>(network.AddHost());
     icmp = provider.get();
@@ -71,11 +74,28 @@ class PeerWatchTest : public testing::Test {
     icmp->closed = planes;
   }
 
-  SimNetwork network{{.planes = 4}};
+  SimNetwork network;
   Host peer{network.AddDevice().value()};
   Refusals* icmp = nullptr;
   Host ours{OpenOurs()};
 };
+
+class FarPeerWatchTest : public PeerWatchTest {
+ protected:
+  FarPeerWatchTest() : PeerWatchTest(/*delay=*/1s) {}
+};
+
+TEST_F(FarPeerWatchTest, WaitsForTheAnswersOfThePlanesThatAreNotClosed) {
+  Connect(ours.qp, peer.qp);
+  ASSERT_OK(ours.qp.Receive({}));
+  RunFor(5s);
+  ASSERT_OK(network.ChangeLinks({}, {.silent = true}));
+  RunFor(3s);
+  ASSERT_OK(network.ChangeLinks({}, {.silent = false}));
+  icmp->closed = 0b0100;
+  RunFor(6s);
+  EXPECT_THAT(ours.done, testing::IsEmpty());
+}
 
 TEST_F(PeerWatchTest, TellsASideThatOnlyReceivesWithinTwoSecondsThoughOnePlaneAloneSaysSo) {
   Connect(ours.qp, peer.qp);

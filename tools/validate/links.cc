@@ -140,11 +140,12 @@ class RingMember {
       const uint64_t late_before = outbound_->counters().acks_too_old;
       METAROCE_ASSIGN_OR_RETURN(const bool completed, AwaitWrite());
       if (completed) continue;
-      return absl::UnavailableError(absl::StrCat(
-          "rank ", Ahead(ranks_.rank()),
-          outbound_->counters().acks_too_old > late_before
-              ? " answers too late: its acks take over twice max_rto; shorten the queue on the way"
-              : " answers over TCP, but acknowledges no write"));
+      return absl::UnavailableError(
+          absl::StrCat("rank ", Ahead(ranks_.rank()),
+                       outbound_->counters().acks_too_old > late_before
+                           ? " answers too late: its acks take over max_ack_age round trips; "
+                             "shorten the queue on the way"
+                           : " answers over TCP, but acknowledges no write"));
     }
     return absl::OkStatus();
   }

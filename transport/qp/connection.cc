@@ -426,7 +426,7 @@ void Connection::HandleTimers(Time now) {
   receiver_.HandleTimer(now);
   tags_.HandleTimers(now);
   pinger_.HandleTimer(now);
-  std::optional<Failure> failure = keepalive_->HandleTimer(now);
+  std::optional<Failure> failure = keepalive_->HandleTimer(now, recovery_->least_timeout());
   Settle();
   if (!failure) failure = recovery_->HandleTimers(now);
   if (failure) Fail(*failure);

@@ -29,7 +29,9 @@ std::optional<Failure> Keepalive::HandleEchoResponse(Time now, const wire::Contr
                                                      bool idle) {
   const wire::EchoError error = echo.echo.error;
   const uint16_t id = echo.control.response_id;
-  qp_unknown_ = error == wire::EchoError::kUnknownQp;
+  const bool was_unknown = std::exchange(qp_unknown_, error == wire::EchoError::kUnknownQp);
+  // The wait for the first answer is the round trip, and does not count towards `hrnr_timeout`.
+  if (qp_unknown_ && !was_unknown && !ever_heard_) unanswered_for_ = Duration::zero();
   const bool asked_since_heard = now - echo.control.timestamp.AgeAt(now) >= last_heard_;
   if (!qp_unknown_) OnHeard(now);
 
@@ -45,7 +47,7 @@ std::optional<Failure> Keepalive::HandleEchoResponse(Time now, const wire::Contr
                  context_.PeerName() + " has failed, been reset or been destroyed");
 }
 
-std::optional<Failure> Keepalive::Tick(Time now) {
+std::optional<Failure> Keepalive::Tick(Time now, Duration least_timeout) {
   tags_.Watch(
       now, [&](uint8_t tag, wire::Msn msn) { Probe(now, kResponseEcho | msn.value(), tag); },
       [&](uint8_t tag) { Probe(now, kKeepaliveEcho, tag, kAboutRequests); });
@@ -63,8 +65,8 @@ std::optional<Failure> Keepalive::Tick(Time now) {
                         ? Duration::zero()
                         : unanswered_for_ + std::min(now - previous, 2 * period_);
   const bool absent = qp_unknown_ && !ever_heard_;
-  const Duration limit =
-      absent ? context_.hrnr_timeout() : context_.TimeoutFor(tags_.HasRequests());
+  const Duration limit = absent ? context_.hrnr_timeout()
+                                : std::max(context_.TimeoutFor(tags_.HasRequests()), least_timeout);
   if (unanswered_for_ >= limit) {
     return Failure(
         absent ? CompletionStatus::kPeerNotReady : CompletionStatus::kPeerUnreachable,

@@ -39,8 +39,8 @@ class Keepalive {
   Time deadline() const { return next_tick_; }
   // These two return a failure if the peer is gone. `idle` says that no packet is in flight.
   std::optional<Failure> HandleEchoResponse(Time now, const wire::ControlPacket& echo, bool idle);
-  std::optional<Failure> HandleTimer(Time now) {
-    return now >= next_tick_ ? Tick(now) : std::nullopt;
+  std::optional<Failure> HandleTimer(Time now, Duration least_timeout) {
+    return now >= next_tick_ ? Tick(now, least_timeout) : std::nullopt;
   }
 
  private:
@@ -48,7 +48,7 @@ class Keepalive {
     return tags_.AwaitsPeer() ||
            (context_.config.request_timeout > Duration::zero() && tags_.HasRequests());
   }
-  std::optional<Failure> Tick(Time now);
+  std::optional<Failure> Tick(Time now, Duration least_timeout);
   void Probe(Time now, uint16_t id, uint8_t tag, std::span<const std::byte> payload = {});
 
   ConnectionContext& context_;

@@ -12,8 +12,6 @@ namespace {
 
 // Above the longest backoff (Table 8.4).
 constexpr Duration kLongestHrnrGap = std::chrono::milliseconds(250);
-// However short its timeout, a QP waits for this many round trips, which allows several resends.
-constexpr int kLeastRoundTrips = 16;
 
 bool IsResponse(const PacketId& packet) { return packet.response; }
 
@@ -426,8 +424,7 @@ std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
     case FlowTimer::Event::kTimeout:
       break;
   }
-  const Duration timeout = std::max(context_.TimeoutFor(tags_.HasRequests()),
-                                    kLeastRoundTrips * std::min(rtt_.smoothed(), rtt_.latest()));
+  const Duration timeout = std::max(context_.TimeoutFor(tags_.HasRequests()), least_timeout());
   if (flow.timer.stalled_for() >= timeout) return Unreachable(now, id, timeout);
   router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
                        /*timeouts=*/true);

@@ -53,6 +53,8 @@ class Recovery {
   Router& router() { return router_; }
 
   const RttEstimator& rtt() const { return rtt_; }
+  // However short its timeout, a QP waits for this long, which allows several resends.
+  Duration least_timeout() const { return 16 * std::min(rtt_.smoothed(), rtt_.latest()); }
   uint32_t in_flight() const { return in_flight_; }
   // Leaves out the packets that a peer which answers with HRNRs has discarded.
   uint32_t in_network() const { return not_ready_since_ ? 0 : in_flight_; }

@@ -225,6 +225,33 @@ TEST(LongPath, APeerThatIsNotReadyIsAskedOnceARoundTrip) {
   EXPECT_THAT(pair.a.done.back(), Succeeded(0));
 }
 
+TEST(LongPath, AReadOutlastsATimeoutOfAFewRoundTrips) {
+  SimPair pair({.network = {.delay = kFar / 2}, .config = {.transport = {.timeout = 2 * kFar}}});
+  WriteSmall(pair, 1);
+  Memory source(pair.b.domain, Pattern(8, 1));
+  Memory target(pair.a.domain, 8);
+  const Time outage_ends = pair.network.now() + 3 * kFar;
+  pair.Watch([&](const Seen& seen, SimPacket& packet) {
+    packet.drop = !seen.is_ack() && seen.from_host == 1 && seen.time < outage_ends;
+  });
+  ASSERT_OK(pair.b.qp.Adjust({.ack_timeout = 1s}));
+  ASSERT_OK(pair.a.qp.Read(target.region, source.region.remote()));
+  ASSERT_TRUE(pair.Finish(2));
+  EXPECT_THAT(pair.a.done.back(), Succeeded(0));
+}
+
+TEST(LongPath, AKeepaliveGivesAPeerAllOfHrnrTimeoutToConnect) {
+  PairOptions options = Apart(2s);
+  options.connect = false;
+  options.config.transport.keepalive = 10ms;
+  SimPair pair(options);
+  ASSERT_OK(pair.a.qp.Connect(pair.b.qp.address()));
+  pair.network.RunFor(1500ms);
+  ASSERT_OK(pair.b.qp.Connect(pair.a.qp.address()));
+  pair.network.RunFor(5s);
+  EXPECT_OK(pair.a.qp.error());
+}
+
 TEST(LongPath, ReadsAndLateReceivesWork) {
   for (const Duration rtt : {400ms, 3000ms}) {
     SimPair pair(Apart(rtt));
