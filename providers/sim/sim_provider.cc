@@ -113,6 +113,12 @@ class SimProvider final : public Provider {
 
   void AddCounters(Counters& counters) const override { fabric_->AddCounters(shard_, counters); }
 
+  // An inbox charges a datagram only its own size.
+  size_t ReceiveCapacity(size_t payload) const override {
+    const size_t bytes = info_.receive_capacity_bytes;
+    return bytes == 0 ? 0 : std::max<size_t>(bytes / std::max<size_t>(payload, 1), 1);
+  }
+
  private:
   std::shared_ptr<Fabric> fabric_;
   ShardId shard_;

@@ -162,6 +162,7 @@ TEST(Fabric, DatagramsWaitForAPausedHost) {
 
 TEST(Fabric, AHostHoldsNoMoreThanItDeclares) {
   Network network({.receive_capacity_bytes = 3 * kSize});
+  EXPECT_EQ(network.c->ReceiveCapacity(kSize), 3);
   Send(*network.a, MakePackets(5, kSize, RouteTo(*network.c)));
   RunOut(*network.fabric);
   EXPECT_THAT(IdsOf(Drain(*network.c)), ElementsAre(0, 1, 2));
