@@ -44,6 +44,7 @@ void Fragmenter::Probe(ConnectionContext& context, Time now, Duration rtt) {
   if (now < probing.next) return;
   if (probing.unanswered > 0) narrow_ |= PortBit(route.plane);
   const uint32_t doublings = std::min(probing.unanswered++, kMostEchoDoublings);
+  rtt = std::max<Duration>(rtt, std::chrono::microseconds(1));  // A coarse clock measures 0.
   probing.next = now + std::min(rtt * (2 << doublings), kLongestEchoInterval);
   route.traffic_class &= ~kEcnMask;
   SendEcho(context, now, kFullSizeEcho, 0, route, FullSizePadding(context.config.mtu));
