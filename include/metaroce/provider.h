@@ -166,7 +166,8 @@ class Provider {
   virtual std::span<const Datagram> Receive(Time now) = 0;
 
   // A descriptor that is readable while Receive() has something. With -1, the device polls: without
-  // a pause while there is traffic, and each millisecond otherwise.
+  // a pause while there is traffic, and each millisecond otherwise. Receive() may change it to
+  // another that is not -1, and the earlier one must then stay open.
   virtual int fd() const { return -1; }
 
   // When Receive() must be called even though the descriptor is silent.

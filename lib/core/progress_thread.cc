@@ -40,7 +40,7 @@ ProgressThread::ProgressThread(Driver& driver, DeviceLock& lock)
 absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& driver,
                                                                       DeviceLock& lock) {
   std::unique_ptr<ProgressThread> self(new ProgressThread(driver, lock));
-  const int fd = driver.provider().fd();
+  const int fd = self->fd_ = driver.provider().fd();
   if (!self->epoll_.valid() || !self->wake_.valid() || !self->takeover_timer_.valid() ||
       (fd >= 0 && !self->epoll_.Add(fd))) {
     return absl::ResourceExhaustedError(
@@ -104,7 +104,10 @@ Duration ProgressThread::Serve() {
     polls_on_.OnMiss();
 
   const Time now = driver_.Now();
-  const bool no_fd = driver_.provider().fd() < 0;
+  if (const int fd = driver_.provider().fd(); fd != fd_ && epoll_.Add(fd)) {
+    epoll_.Remove(std::exchange(fd_, fd));
+  }
+  const bool no_fd = fd_ < 0;
   found_nothing_ = no_fd && received == 0;
   if (no_fd && (received > 0 || std::exchange(called_, false))) {
     spin_until_ = now + kSpinWithoutFd;
@@ -130,8 +133,7 @@ void ProgressThread::Sleep(Duration timeout) {
 
 void ProgressThread::SetArmed(bool armed) {
   armed_.store(armed, std::memory_order_relaxed);
-  const int fd = driver_.provider().fd();
-  if (fd >= 0) epoll_.Change(fd, {}, armed ? uint32_t{EPOLLIN} : 0);
+  if (fd_ >= 0) epoll_.Change(fd_, {}, armed ? uint32_t{EPOLLIN} : 0);
 }
 
 void ProgressThread::Unpark() {

@@ -94,6 +94,7 @@ class ProgressThread {
   Driver& driver_;
   DeviceLock& lock_;
   Epoll epoll_;
+  int fd_ = -1;  // The provider's, as it is in `epoll_`.
   Wakeup wake_;
   UniqueFd takeover_timer_;
   std::atomic<bool> stop_ = false;

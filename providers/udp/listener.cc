@@ -33,6 +33,32 @@ bool AskForMetadata(const UniqueFd& socket, bool ipv4, bool ipv6, bool destinati
          (!destination || SetOption(socket, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1));
 }
 
+bool HasIpv4(const Plane& plane) { return IsIpv4(plane.address); }
+
+absl::StatusOr<UniqueFd> OpenUnbound(std::span<const Plane> planes, const Config& config) {
+  const bool ipv4 = std::ranges::any_of(planes, HasIpv4);
+  const bool ipv6 = !std::ranges::all_of(planes, HasIpv4);
+  const bool wildcard = planes.size() > 1;
+
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUdpSocket(!ipv6));
+  if (!AskForMetadata(socket, ipv4, ipv6, wildcard) ||
+      !SetBufferSize(socket, SO_RCVBUF, config.socket_buffer_bytes)) {
+    return SystemError("set up the receive socket");
+  }
+  // A kernel may lack either of these. §4.1: a UDP checksum of zero is no reason to reject.
+  if (ipv6) SetOption(socket, SOL_UDP, UDP_NO_CHECK6_RX, 1);
+  if (config.offload) SetOption(socket, SOL_UDP, UDP_GRO, 1);
+
+  // The filter goes on before the bind, so that no datagram arrives unfiltered.
+  if (wildcard) METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, planes));
+  return socket;
+}
+
+const IpAddress& AddressToBind(std::span<const Plane> planes) {
+  if (planes.size() == 1) return planes[0].address;
+  return std::ranges::all_of(planes, HasIpv4) ? kAnyIpv4 : kAnyIpv6;
+}
+
 absl::StatusOr<uint32_t> BindFirstFree(const UniqueFd& socket, const IpAddress& address,
                                        uint32_t interface, uint32_t first, bool first_shard) {
   const uint32_t last = std::min(first + kPorts - 1, kLastUdpPort);
@@ -55,27 +81,24 @@ absl::StatusOr<Listener> Listener::Open(std::span<const Plane> planes, const Con
     return absl::InvalidArgumentError(
         absl::StrCat("udp_port must be 1 to ", kLastUdpPort, ", not ", config.udp_port));
   }
-  const auto is_ipv4 = [](const Plane& plane) { return IsIpv4(plane.address); };
-  const bool ipv4 = std::any_of(planes.begin(), planes.end(), is_ipv4);
-  const bool ipv6 = !std::all_of(planes.begin(), planes.end(), is_ipv4);
-  const bool wildcard = planes.size() > 1;
-
-  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUdpSocket(!ipv6));
-  if (!AskForMetadata(socket, ipv4, ipv6, wildcard) ||
-      !SetBufferSize(socket, SO_RCVBUF, config.socket_buffer_bytes)) {
-    return SystemError("set up the receive socket");
-  }
-  // A kernel may lack either of these. §4.1: a UDP checksum of zero is no reason to reject.
-  if (ipv6) SetOption(socket, SOL_UDP, UDP_NO_CHECK6_RX, 1);
-  if (config.offload) SetOption(socket, SOL_UDP, UDP_GRO, 1);
-
-  // The filter goes on before the bind, so that no datagram arrives unfiltered.
-  if (wildcard) METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, planes));
-  const IpAddress& any = ipv6 ? kAnyIpv6 : kAnyIpv4;
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUnbound(planes, config));
   METAROCE_ASSIGN_OR_RETURN(const uint32_t port,
-                            BindFirstFree(socket, wildcard ? any : planes[0].address,
-                                          planes[0].interface_index, config.udp_port, first_shard));
+                            BindFirstFree(socket, AddressToBind(planes), planes[0].interface_index,
+                                          config.udp_port, first_shard));
   return Listener(std::move(socket), port);
+}
+
+// The listener gets SO_REUSEPORT only now. With it from the start, a second device of the same user
+// would have bound the same UDP port.
+absl::StatusOr<UniqueFd> Listener::OpenFurther(std::span<const Plane> planes,
+                                               const Config& config) const {
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUnbound(planes, config));
+  if (!SetOption(socket_, SOL_SOCKET, SO_REUSEPORT, 1) ||
+      !SetOption(socket, SOL_SOCKET, SO_REUSEPORT, 1) ||
+      !Bind(socket, {AddressToBind(planes), port_}, planes[0].interface_index)) {
+    return SystemError("add a receive socket");
+  }
+  return socket;
 }
 
 Listener::Listener(UniqueFd socket, uint32_t port)
@@ -110,8 +133,8 @@ size_t Listener::Capacity(size_t pdu_bytes) const {
   return std::max<size_t>(buffer_bytes_ * 31 / 32 / charge, 1);
 }
 
-uint64_t Listener::Drops() const {
-  return GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(socket_, SOL_SOCKET,
+uint64_t DropsOf(const UniqueFd& socket) {
+  return GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(socket, SOL_SOCKET,
                                                           SO_MEMINFO)[SK_MEMINFO_DROPS];
 }
 

@@ -1,5 +1,5 @@
-// The one socket on which a shard receives, for all its planes: polling one costs far less than
-// polling several.
+// The socket on which a shard receives, for all its planes: polling one costs far less than polling
+// several.
 
 #ifndef METAROCE_PROVIDERS_UDP_LISTENER_H_
 #define METAROCE_PROVIDERS_UDP_LISTENER_H_
@@ -23,6 +23,10 @@ class Listener {
   static absl::StatusOr<Listener> Open(std::span<const Plane> planes, const Config& config,
                                        bool first_shard);
 
+  // Another socket like it on the same UDP port, which then gets a part of the datagrams.
+  absl::StatusOr<UniqueFd> OpenFurther(std::span<const Plane> planes, const Config& config) const;
+
+  const UniqueFd& socket() const { return socket_; }
   int fd() const { return socket_.get(); }
   uint32_t port() const { return port_; }
 
@@ -31,14 +35,13 @@ class Listener {
   // in the way of every packet.
   void Wake(std::span<const Plane> planes) const;
 
+  // Of `socket_buffer_bytes`. The kernel doubles that for its own overhead.
+  size_t granted_bytes() const { return buffer_bytes_ / 2; }
   // As ProviderInfo::receive_capacity_bytes.
   size_t CapacityBytes() const;
   // How many datagrams of this size the socket holds, if the kernel coalesces none. While a backlog
   // is being read it holds up to a quarter fewer, since the kernel credits reads in batches.
   size_t Capacity(size_t pdu_bytes) const;
-  // How often the kernel has dropped something. A coalesced batch counts once, and what the filter
-  // refuses counts too.
-  uint64_t Drops() const;
 
  private:
   Listener(UniqueFd socket, uint32_t port);
@@ -47,6 +50,10 @@ class Listener {
   uint32_t port_;
   size_t buffer_bytes_;
 };
+
+// How often the kernel has dropped something at a socket. A coalesced batch counts once, and what
+// the filter refuses counts too.
+uint64_t DropsOf(const UniqueFd& socket);
 
 }  // namespace metaroce::udp
 

@@ -58,9 +58,8 @@ Metadata ReadMetadata(msghdr& message) {
 
 }  // namespace
 
-Receiver::Receiver(const Listener& listener, std::span<const Plane> planes)
-    : fd_(listener.fd()),
-      port_(listener.port()),
+Receiver::Receiver(uint32_t port, std::span<const Plane> planes)
+    : port_(port),
       planes_(planes),
       memory_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kBufferBytes)) {
   burst_.reserve(kSlots * kMaxSegments);
@@ -75,8 +74,8 @@ Receiver::Receiver(const Listener& listener, std::span<const Plane> planes)
   }
 }
 
-std::span<const Datagram> Receiver::Receive() {
-  const size_t count = Read();
+std::span<const Datagram> Receiver::Receive(int fd) {
+  const size_t count = Read(fd);
   if (count == 0) {
     // The first message after a pause is most often alone, so reading a second would only delay it.
     slots_to_read_ = 1;
@@ -92,13 +91,13 @@ std::span<const Datagram> Receiver::Receive() {
   return burst_;
 }
 
-size_t Receiver::Read() {
+size_t Receiver::Read(int fd) {
   if (slots_to_read_ > 1) {
     const int count =
-        recvmmsg(fd_, messages_.data(), static_cast<unsigned>(slots_to_read_), 0, nullptr);
+        recvmmsg(fd, messages_.data(), static_cast<unsigned>(slots_to_read_), 0, nullptr);
     return static_cast<size_t>(std::max(count, 0));
   }
-  const ssize_t bytes = recvmsg(fd_, &messages_[0].msg_hdr, 0);
+  const ssize_t bytes = recvmsg(fd, &messages_[0].msg_hdr, 0);
   if (bytes < 0) return 0;
   messages_[0].msg_len = static_cast<unsigned>(bytes);
   return 1;

@@ -14,21 +14,20 @@
 
 #include "base/net/socket_address.h"
 #include "metaroce/provider.h"
-#include "providers/udp/listener.h"
 #include "providers/udp/planes.h"
 
 namespace metaroce::udp {
 
-// Reads a Listener's socket with one system call a burst, and splits what the kernel coalesced.
+// Reads a shard's sockets with one system call a burst, and splits what the kernel coalesced.
 class Receiver {
  public:
-  // The listener and the planes must outlive it.
-  Receiver(const Listener& listener, std::span<const Plane> planes);
+  // `port` is the shard's UDP port. The planes must outlive it.
+  Receiver(uint32_t port, std::span<const Plane> planes);
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
 
   // As Provider::Receive().
-  std::span<const Datagram> Receive();
+  std::span<const Datagram> Receive(int fd);
 
  private:
   static constexpr size_t kSlots = 16;
@@ -43,12 +42,11 @@ class Receiver {
     RawAddress source;
   };
 
-  size_t Read();
+  size_t Read(int fd);
   void Rearm(size_t slot);
   void Split(size_t slot);
   std::optional<uint8_t> FindPlane(const IpAddress& destination, uint32_t interface) const;
 
-  int fd_;
   uint32_t port_;
   std::span<const Plane> planes_;
   size_t slots_to_read_ = 1;

@@ -14,8 +14,8 @@
 #include "providers/udp/link_watcher.h"
 #include "providers/udp/listener.h"
 #include "providers/udp/planes.h"
-#include "providers/udp/receiver.h"
 #include "providers/udp/sender.h"
+#include "providers/udp/socket_group.h"
 
 namespace metaroce {
 namespace udp {
@@ -38,7 +38,7 @@ class UdpProvider final : public Provider {
       : planes_(std::move(planes)),
         config_(config),
         listener_(std::move(listener)),
-        receiver_(listener_, planes_),
+        sockets_(listener_, planes_, config_),
         sender_(std::move(sender)),
         links_(std::move(links), first_shard, [this] { listener_.Wake(planes_); }),
         info_{.name = "udp",
@@ -64,13 +64,13 @@ class UdpProvider final : public Provider {
   const PortStatus& ports() const override { return links_.ports(); }
   Outbox& outbox() override { return outbox_; }
   void Send(Time /*now*/, std::span<const Datagram> datagrams) override { sender_.Send(datagrams); }
-  int fd() const override { return listener_.fd(); }
+  int fd() const override { return sockets_.fd(); }
   Time deadline() const override { return links_.deadline(); }
   std::span<const Endpoint> TakeClosedPorts() override { return sender_.TakeClosedPorts(); }
 
   std::span<const Datagram> Receive(Time now) override {
     links_.Poll(now);
-    return receiver_.Receive();
+    return sockets_.Receive(now);
   }
 
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
@@ -91,7 +91,7 @@ class UdpProvider final : public Provider {
 
   void AddCounters(Counters& counters) const override {
     counters.send_drops += sender_.drops();
-    counters.receive_overflows += listener_.Drops();
+    counters.receive_overflows += sockets_.Drops();
   }
 
   size_t ReceiveCapacity(size_t payload) const override {
@@ -103,7 +103,7 @@ class UdpProvider final : public Provider {
   const std::vector<Plane> planes_;
   const Config config_;
   Listener listener_;
-  Receiver receiver_;
+  SocketGroup sockets_;
   Sender sender_;
   LinkView links_;
   ProviderInfo info_;

@@ -19,6 +19,7 @@ class ProviderWrapper : public Provider {
   const PortStatus& ports() const final { return inner_->ports(); }
   Outbox& outbox() final { return inner_->outbox(); }
   int fd() const final { return inner_->fd(); }
+  size_t ReceiveCapacity(size_t payload) const final { return inner_->ReceiveCapacity(payload); }
   Time deadline() const override { return inner_->deadline(); }
   std::span<const Endpoint> TakeClosedPorts() override { return inner_->TakeClosedPorts(); }
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const final {

@@ -107,7 +107,7 @@ void AdviseOnSockets(const Config& config, const Limits& limits, AdviceList& adv
     advice.push_back(
         {"socket_buffer",
          absl::StrFormat("A socket asks for %s, and gets %s to receive and %s to send. That limits "
-                         "the data in flight.",
+                         "how far a receiver may fall behind.",
                          FormatSize(config.socket_buffer_bytes),
                          FormatSize(limits.receive_buffer_bytes),
                          FormatSize(limits.send_buffer_bytes)),

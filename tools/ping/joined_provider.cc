@@ -52,9 +52,14 @@ class JoinedProvider final : public Provider {
     for (size_t plane = 0; plane < parts_.size(); ++plane) {
       if (!parts_[plane] || ((ready >> plane & 1) == 0 && now < parts_[plane]->deadline()))
         continue;
+      const int fd = parts_[plane]->fd();
       for (const Datagram& datagram : parts_[plane]->Receive(now)) {
         inbound_.emplace_back(datagram).route.plane = plane;
         busy_ |= 1U << plane;
+      }
+      if (parts_[plane]->fd() != fd &&
+          epoll_.Add(parts_[plane]->fd(), {.u32 = static_cast<uint32_t>(plane)})) {
+        epoll_.Remove(fd);
       }
     }
     GatherPorts();
