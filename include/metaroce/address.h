@@ -58,7 +58,7 @@ struct Address {
   // A random id that tells its shard from earlier ones at the same address; 0 if not given.
   uint64_t device = 0;
   // `mtu` before it was rounded down: a multiple of 8. With 0, as for another implementation, it
-  // takes only powers of two. It is ignored if it does not round down to `mtu`.
+  // takes only powers of two. It is ignored if a program has lowered `mtu` below both ends' values.
   uint32_t max_payload = 0;
 
   // A portable binary form, and its inverse.
@@ -81,7 +81,8 @@ struct Contact {
   // paths are used (§10.8). They may name up to 16 hosts.
   std::vector<Path> paths = {};
   uint32_t qp_number = 0;
-  // The largest MTU that we will use, a multiple of 8. The peer's answer may lower it.
+  // The largest MTU that we will use, a multiple of 8. The peer's answer may lower it. A peer that
+  // gave our Address to Connect() has chosen already, up to our `max_payload`.
   uint32_t mtu = 4096;
   // Those of the peer's first message, for each tag that was given no `first_received`.
   uint16_t first_msn = 0;

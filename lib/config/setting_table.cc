@@ -77,7 +77,8 @@ std::span<const Setting* const> AllSettings() {
           "Damage done on purpose to the packets that the device sends."),
 
       Row(METAROCE_QP(mtu), Size{.min = 256, .max = 8192, .power_of_two = true},
-          "The payload of a full packet, lowered to what the planes and the peer carry (§2.3.1)."),
+          "The largest payload of a packet. It is lowered to what the planes and the peer carry: a "
+          "multiple of 8 between our own ends (§2.3.1)."),
       Row(METAROCE_QP(data_dscp), Count{0, 63}, "The DSCP of data packets."),
       Row(METAROCE_QP(ack_dscp), Count{0, 63}, "The DSCP of acks (§4.2.2)."),
       Row(METAROCE_QP(send_last), Switch{},

@@ -12,12 +12,6 @@ uint32_t CapacityInPackets(const EngineContext& engine, uint32_t mtu) {
   return std::min<size_t>(engine.provider.ReceiveCapacity(mtu), UINT32_MAX);
 }
 
-// A program may have lowered `mtu` in the address, and left the rest.
-bool TakesAnyMtu(const Address& peer) {
-  return peer.wire_number != 0 && wire::IsMtu(peer.max_payload) &&
-         std::bit_floor(peer.max_payload) == peer.mtu;
-}
-
 }  // namespace
 
 void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_qp,
@@ -37,9 +31,14 @@ void Advertiser::Start(const Address& peer) {
 }
 
 uint32_t Advertiser::MtuWith(const Address& peer, bool settled) const {
-  if (!TakesAnyMtu(peer)) return std::min(std::bit_floor(mtu_), peer.mtu);
   // Such a peer went by our Address, whose `mtu` the program may also have given in its Contact.
-  return std::min(settled && peer.mtu == mtu_ ? widest_ : mtu_, peer.max_payload);
+  const uint32_t ours = settled && peer.mtu == std::bit_floor(mtu_) ? widest_ : mtu_;
+  const uint32_t both = std::min(ours, peer.max_payload);
+  // A program may have lowered `mtu` in the address, and left the rest. If that was only to the
+  // lesser of the two ends' values, the peer sees nothing lowered, and we must agree with it.
+  const bool takes_any = peer.wire_number != 0 && wire::IsMtu(peer.max_payload) &&
+                         peer.max_payload >= peer.mtu && std::bit_floor(both) <= peer.mtu;
+  return takes_any ? both : std::min(std::bit_floor(mtu_), peer.mtu);
 }
 
 Address Advertiser::address() const {

@@ -101,6 +101,25 @@ TEST(Payload, IsAPowerOfTwoUnlessBothAddressesOfferMore) {
   }
 }
 
+TEST(Payload, IsAgreedThoughAProgramGivesBothAddressesTheLesserMtu) {
+  SimPair pair({.connect = false});
+  const TransportConfig narrower = UnderTest(TransportConfig{.mtu = 1024});
+  pair.b.qp = pair.b.domain.CreateQueuePair(pair.b.cq, {.transport = narrower}).value();
+  Address a = pair.a.qp.address();
+  Address b = pair.b.qp.address();
+  a.mtu = b.mtu;
+  ASSERT_OK(pair.a.qp.Connect(b));
+  ASSERT_OK(pair.b.qp.Connect(a));
+  ExpectAgreed(pair, 1024);
+
+  SimPair ethernet(OnEthernet(false));
+  Address jumbo = ethernet.a.qp.address();
+  jumbo.max_payload = 4096;
+  ASSERT_OK(ethernet.a.qp.Connect(ethernet.b.qp.address()));
+  ASSERT_OK(ethernet.b.qp.Connect(jumbo));
+  ExpectAgreed(ethernet, kFilling);
+}
+
 TEST(Payload, IsDiscoveredWithinTheContactsLimit) {
   for (const uint32_t limit : {4096U, 1200U, 1024U, 512U}) {
     SimPair pair(OnEthernet(false));
