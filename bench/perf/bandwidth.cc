@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,6 +9,11 @@
 
 namespace metaroce::bench {
 namespace {
+
+constexpr uint64_t kLeastPendingBytes = 2 << 20;
+constexpr Duration kPendingTime = std::chrono::milliseconds(500);
+// Enough for a window that doubles in each.
+constexpr int kPendingRoundTrips = 12;
 
 class Bandwidth {
  public:
@@ -34,7 +40,8 @@ class Bandwidth {
   absl::Status Send() {
     const bool time_is_up = streams_.posted() > 0 && loop_.TimeIsUp();
     if (!time_is_up) {
-      for (const uint32_t qp : refillable_) METAROCE_RETURN_IF_ERROR(Refill(qp));
+      const uint64_t depth = Depth();
+      for (const uint32_t qp : refillable_) METAROCE_RETURN_IF_ERROR(Refill(qp, depth));
     }
     const uint64_t all = streams_.plan().iterations * streams_.parameters().qps;
     if (streams_.completed() == (time_is_up ? streams_.posted() : all)) {
@@ -44,11 +51,29 @@ class Bandwidth {
     return absl::OkStatus();
   }
 
-  absl::Status Refill(uint32_t qp) {
+  // A timed run also waits for what is pending when its time is up. On a slow link that could take
+  // minutes, so it keeps only about half a second's worth pending, or several round trips'.
+  uint64_t Depth() const {
+    const Plan& plan = streams_.plan();
+    const uint32_t qps = streams_.parameters().qps;
+    const uint64_t least = std::max<uint64_t>(2, kLeastPendingBytes / qps / plan.size);
+    if (!streams_.parameters().duration || least >= plan.depth) return plan.depth;
+    const Duration elapsed = std::max(loop_.waiter.now() - loop_.meter.start(), Duration(1));
+    const auto depth_for = [&](Duration time) {
+      const double done = static_cast<double>(streams_.completed()) / qps;
+      const double more = done * (std::chrono::duration<double>(time) / elapsed);
+      return static_cast<uint64_t>(std::min<double>(plan.depth, static_cast<double>(least) + more));
+    };
+    const uint64_t depth = depth_for(kPendingTime);
+    if (depth == plan.depth) return depth;
+    return std::max(depth, depth_for(kPendingRoundTrips * streams_.round_trip()));
+  }
+
+  absl::Status Refill(uint32_t qp, uint64_t depth) {
     uint64_t limit = streams_.plan().iterations;
     if (credits_ != nullptr) limit = std::min(limit, credits_->limit(qp));
-    uint64_t room =
-        std::min(limit - streams_.posted(qp), streams_.plan().depth - streams_.pending(qp));
+    const uint64_t pending = streams_.pending(qp);
+    uint64_t room = std::min(limit - streams_.posted(qp), depth - std::min(depth, pending));
     for (; room > 0; --room) METAROCE_RETURN_IF_ERROR(streams_.Post(qp, /*more=*/room > 1));
     return absl::OkStatus();
   }

@@ -70,6 +70,7 @@ class Streams {
   Role role() const { return role_; }
   Arrival arrival() const { return arrival_; }
   uint32_t mtu() const { return streams_.front().qp.mtu(); }
+  Duration round_trip() const { return streams_.front().qp.send_state().smoothed_rtt; }
   // Bits 16 to 23 of a QP number tell a device's shards apart.
   uint32_t shard() const { return streams_.front().qp.number() >> 16; }
   uint32_t peer_shard() const { return peer_shard_; }

@@ -17,7 +17,9 @@ using std::chrono::seconds;
 
 // Longer than the gaps of a healthy run, which a sleep would distort.
 constexpr Duration kLatencySpin = microseconds(200);
-constexpr Duration kBandwidthSpin = milliseconds(2);
+// After this CompletionQueue::Wait() takes over, which polls for as long as packets keep coming. To
+// spin through the gaps of a slow link would take a core from whatever else shares the host.
+constexpr Duration kBandwidthSpin = microseconds(50);
 // More than one poll can bring in, or a receiver would fall ever further behind.
 constexpr size_t kBatch = 512;
 // Credits wait for the end of a batch.

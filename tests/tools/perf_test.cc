@@ -187,6 +187,11 @@ TEST(PerfTest, SaysHowFewShardsItsThreadsGot) {
               HasSubstr("2 here, 2 at the peer"));
 }
 
+// At this rate the whole depth would take 21 s.
+TEST(PerfTest, ATimedRunOnASlowLinkLeavesLittlePendingAtItsEnd) {
+  EXPECT_LE(Local("write_bw -s 64K -t 2048 -D 0.01 --set link_gbps=0.05")["messages"], 128);
+}
+
 TEST(PerfTest, GoesBothWays) {
   for (const char* test : {"write_bw", "send_bw", "read_bw", "atomic_bw", "write_bw --verify",
                            "send_bw --verify", "read_bw --verify", "atomic_bw --verify"}) {
