@@ -5,24 +5,13 @@ set -euo pipefail
 export LC_ALL=C
 
 script=$(readlink -f -- "${BASH_SOURCE[0]}")
-root=${script%/*/*}
-fabric=$root/tools/fabric/fabric.sh
+# shellcheck source=bench/support/script.sh
+source "${script%/*}/support/script.sh"
 
 # Network, transport and percentage lost.
 runs=("fabric metaroce 0" "fabric tcp 0" "fabric metaroce 1" "loopback metaroce 0" "loopback tcp 0")
 
 usage() { echo "usage: $0 [-r ROUNDS] [-n ITERATIONS] [-s SIZE] [-l MBPS] [-m METAROCE]"; }
-
-refuse() {
-  echo "${script##*/}: $1" >&2
-  exit "${2:-2}"
-}
-
-end_jobs() {
-  local pid
-  for pid in $(jobs -pr); do kill "$pid" 2>/dev/null || true; done
-  rm -rf "$scratch"
-}
 
 # measure ROUND NETWORK TRANSPORT LOSS
 measure() {
@@ -51,8 +40,7 @@ measure() {
 }
 
 summarize() {
-  jq -s --arg size "$size" --argjson link_mbps "$mbps" '
-    def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+  jq -s --arg size "$size" --argjson link_mbps "$mbps" "$jq_median"'
     def rate($network; $transport; $loss):
       map(select([.network, .transport, .loss_percent] == [$network, $transport, $loss]).busbw_gbps)
       | median;
@@ -91,8 +79,7 @@ read_flags() {
 run_rounds() {
   local round run network transport loss
   read_flags "$@"
-  scratch=$(mktemp -d)
-  trap end_jobs EXIT
+  make_scratch
   for ((round = 1; round <= rounds; round++)); do
     for run in "${runs[@]}"; do
       read -r network transport loss <<<"$run"
@@ -104,7 +91,7 @@ run_rounds() {
 
 main() {
   read_flags "$@"
-  command -v jq >/dev/null || refuse "jq is missing; install it" 77
+  need_tools jq
   # shellcheck disable=SC2016
   exec "$fabric" start -r "$mbps" "$BASH" -c 'source "$1"; run_rounds "${@:2}"' bash "$script" "$@"
 }
