@@ -22,6 +22,9 @@ class Ring {
   T& front() { return slots_[head_]; }
   const T& front() const { return slots_[head_]; }
 
+  void Reserve(uint32_t count) {
+    while (count > capacity_) Grow();
+  }
   // Adds a slot at the back. It holds whatever its last use left, so its memory can be reused.
   T& Extend() {
     if (size_ == capacity_) Grow();
@@ -31,7 +34,7 @@ class Ring {
   // Adds make(0) to make(count - 1).
   template <typename Make>
   void PushEach(uint32_t count, Make make) {
-    while (size_ + count > capacity_) Grow();
+    Reserve(size_ + count);
     const uint32_t end = head_ + size_;
     const uint32_t mask = mask_;
     for (uint32_t i = 0; i < count; ++i) slots_[(end + i) & mask] = make(i);

@@ -11,6 +11,7 @@ CongestionControl::CongestionControl(const TransportConfig& config, Setup setup,
       planes_(setup.planes),
       windows_(setup.burst),
       baseline_(config, parameters_, planes_, counters),
+      limiter_(setup.transmit_ahead),
       device_rate_(setup.device_rate),
       link_gbps_(setup.link_gbps),
       rtt_{config.initial_rtt, config.initial_rtt / 2} {
@@ -40,6 +41,11 @@ uint32_t CongestionControl::DesiredGbps(uint64_t unsent) const {
   return std::max(1U, static_cast<uint32_t>(fast_start_ ? link_gbps_ : std::min(gbps, most)));
 }
 
+void CongestionControl::WaivePacing(uint64_t unsent) {
+  limiter_.Waive(8.0 * config_.mtu *
+                 std::min<double>(static_cast<double>(unsent), windows_.qwnd()));
+}
+
 std::optional<Turn> CongestionControl::NextTurn(Time now, bool idle, const Bitset256& eligible) {
   const Duration rested = now - std::exchange(last_turn_, now);
   if (idle && config_.fast_start_idle > Duration::zero() && rested >= config_.fast_start_idle) {
@@ -56,11 +62,16 @@ std::optional<Turn> CongestionControl::NextTurn(Time now, bool idle, const Bitse
     }
     LeaveFastStart();
   }
-  return windows_.NextTurn(eligible);
+  std::optional<Turn> turn = windows_.NextTurn(eligible);
+  const uint32_t most = parameters_.max_in_flight;
+  if (turn)
+    turn->packets = std::min(turn->packets, most - std::min(most - 1, windows_.total_in_flight()));
+  return turn;
 }
 
 void CongestionControl::OnSent(uint32_t flow, uint32_t packets) {
   if (device_rate_ != nullptr) device_rate_->OnSent(last_turn_, uint64_t{packets} * config_.mtu);
+  Pace(last_turn_, packets);
   if (!fast_start_) return windows_.OnSent(packets);
   if (windows_.fwnd(flow) == 0) baseline_.SetUnproven(flow, packets > 0);
   fast_start_->OnSent(flow, packets, windows_);
@@ -72,7 +83,13 @@ void CongestionControl::OnAck(Time now, const AckSignal& signal, const RttSample
   OnRateHint(signal.target_gbps);
   baseline_.SetUnproven(signal.flow, false);
   if (data_pending || signal.marked > 0) LeaveFastStart();
-  if (!fast_start_) baseline_.OnAck(signal, qwnd_max(), windows_);
+  if (!fast_start_) {
+    AckSignal for_baseline = signal;
+    for_baseline.window_limited = signal.window_limited && rtt.sample <= parameters_.max_growth_rtt;
+    baseline_.OnAck(for_baseline, qwnd_max(), windows_);
+  }
+
+  if (parameters_.fast_flows_first) windows_.SetSlow(signal.flow, rtt.sample > rtt_.rtt * 6 / 5);
 
   // The RTT is updated last. Otherwise a fast flow's own sample would lower QWND_max, and that same
   // flow would take the reduction (§6.3.3).
@@ -82,12 +99,17 @@ void CongestionControl::OnAck(Time now, const AckSignal& signal, const RttSample
   if (!supervisor_) return;
   supervisor_->OnAck(signal, rtt.sample, rtt.flow);
   if (!fast_start_ && supervisor_->RoundIsOver(now, rtt_.rtt)) {
+    const double gbps_before = parameters_.rate_limit_gbps;
     supervisor_->Evaluate(Signals(now, unsent));
+    // A wait that was reckoned at a far lower rate would now be far too long.
+    const double gbps = parameters_.rate_limit_gbps;
+    if (gbps == 0 || gbps > 4 * gbps_before) limiter_.Waive(0);
   }
 }
 
-void CongestionControl::OnLoss(uint32_t flow, bool timeout) {
+void CongestionControl::OnLoss(uint32_t flow, bool timeout, Time sent) {
   LeaveFastStart();
+  if (sent < parameters_.ignore_losses_before) return;
   baseline_.OnLoss(flow, 1, windows_);
   if (supervisor_) supervisor_->OnLoss(flow, timeout);
 }
@@ -127,7 +149,7 @@ QueuePairSignals CongestionControl::Signals(Time now, uint64_t unsent) const {
           .device_gbps = device_rate_ != nullptr ? device_rate_->gbps() : 0,
           .planes = planes_,
           .mtu = config_.mtu,
-          .burst = windows_.burst()};
+          .burst = windows_.largest_burst()};
 }
 
 }  // namespace metaroce::cc

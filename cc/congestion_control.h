@@ -7,6 +7,7 @@
 
 #include "cc/baseline.h"
 #include "cc/fast_start.h"
+#include "cc/rate_limiter.h"
 #include "cc/send_rate.h"
 #include "cc/supervisor.h"
 #include "cc/windows.h"
@@ -21,6 +22,7 @@ namespace metaroce::cc {
 struct Setup {
   uint32_t planes = 1;
   uint32_t burst = 1;  // How many packets of a whole MTU the provider sends in one call.
+  Duration transmit_ahead = Duration::zero();  // As in ProviderInfo.
   double link_gbps = 0;
   Time now = {};
   // Without one the baseline runs alone, and needs no counters.
@@ -52,17 +54,29 @@ class CongestionControl {
   uint32_t qwnd_max() const;
   uint32_t target_gbps() const { return target_gbps_; }
   Duration min_rtt() const { return min_rtt_; }
+  // Whether a flow could send new data, but for the rate limiter.
+  bool HasWindow() const {
+    return ready().any() && windows_.total_in_flight() < parameters_.max_in_flight;
+  }
+  // While this is true the QP must send no data. HandleTimer() ends it at deadline().
+  bool paced() const { return limiter_.blocked(); }
+  Time deadline() const { return limiter_.deadline(); }
+  void HandleTimer(Time now) { limiter_.HandleTimer(now); }
+  // Lets up to `unsent` packets go at once, as far as the window allows.
+  void WaivePacing(uint64_t unsent);
   // The rate hint for a data header (§8.2.1), when `unsent` packets are left to send.
   uint32_t DesiredGbps(uint64_t unsent) const;
 
   // Call when there is data. Chooses one of `eligible`. `idle` says that nothing is in flight.
   std::optional<Turn> NextTurn(Time now, bool idle, const Bitset256& eligible);
   void OnSent(uint32_t flow, uint32_t packets);
+  void OnResent(Time now, uint32_t packets) { Pace(now, packets); }
 
   // `unsent` is how many packets have never been sent, and `data_pending` whether one could be now.
   void OnAck(Time now, const AckSignal& signal, const RttSample& rtt, bool data_pending,
              uint64_t unsent);
-  void OnLoss(uint32_t flow, bool timeout);
+  // `sent` is when the lost packet was.
+  void OnLoss(uint32_t flow, bool timeout, Time sent = kNever);
   // A hint that comes without an ack.
   void OnRateHint(uint32_t gbps) {
     if (gbps > 0) target_gbps_ = gbps;
@@ -79,6 +93,9 @@ class CongestionControl {
   Bitset256 TakeDrained() { return windows_.TakeDrained(); }
 
  private:
+  void Pace(Time now, uint32_t packets) {
+    limiter_.OnSent(now, 8.0 * config_.mtu * packets, parameters_.rate_limit_gbps);
+  }
   void EnterFastStart(Time now);
   void LeaveFastStart();
   QueuePairSignals Signals(Time now, uint64_t unsent) const;
@@ -88,6 +105,7 @@ class CongestionControl {
   uint32_t planes_;
   Windows windows_;
   Baseline baseline_;
+  RateLimiter limiter_;
   std::optional<Supervisor> supervisor_;
   std::optional<FastStart> fast_start_;
   Time fast_start_began_ = {};

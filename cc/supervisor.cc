@@ -14,12 +14,13 @@ constexpr double kLargestParameter = 1 << 16;
 double InRange(double value) { return value > 0 ? std::min(value, kLargestParameter) : 0; }
 
 void BringInRange(CongestionParameters& parameters) {
-  for (double* value :
-       {&parameters.epsilon, &parameters.beta, &parameters.lambda, &parameters.gamma}) {
+  for (double* value : {&parameters.epsilon, &parameters.beta, &parameters.lambda,
+                        &parameters.gamma, &parameters.rate_limit_gbps}) {
     *value = InRange(*value);
   }
   parameters.omega = std::clamp<Duration>(parameters.omega, {}, std::chrono::seconds(1));
   parameters.average_window = std::clamp<uint32_t>(parameters.average_window, 1, Bitset256::kSize);
+  parameters.max_in_flight = std::max(parameters.max_in_flight, 1U);
   parameters.fast_start_burst = std::max(parameters.fast_start_burst, 1U);
 }
 
@@ -77,6 +78,8 @@ void Supervisor::Call(void (CongestionController::*method)(CongestionContext&),
   signals_ = nullptr;
   BringInRange(parts_.parameters);
   parts_.windows.SetWholeBursts(parts_.parameters.whole_bursts);
+  if (!parts_.parameters.fast_flows_first) parts_.windows.ForgetSlow();
+  parts_.windows.LimitBurst(parts_.parameters.max_burst);
 
   recent_ = {};
   recent_min_rtt_ = Duration::max();
@@ -126,6 +129,16 @@ void Supervisor::SetQwnd(uint32_t packets) {
   while (windows.qwnd() < std::min(packets, signals_->qwnd_max) && parts_.baseline.Grow(windows)) {
   }
   signals_->qwnd = windows.qwnd();
+}
+
+void Supervisor::MoveFwnd(uint32_t from, uint32_t to) {
+  Windows& windows = parts_.windows;
+  if (!may_set_windows_ || from == to || to >= parts_.config.flows) return;
+  const uint32_t packets = std::min(windows.fwnd(from), parts_.config.fwnd_max - windows.fwnd(to));
+  if (packets == 0) return;
+  if (windows.fwnd(to) == 0) windows.Drain(to);
+  windows.SetFwnd(from, windows.fwnd(from) - packets);
+  windows.SetFwnd(to, windows.fwnd(to) + packets);
 }
 
 void Supervisor::Reroute(uint32_t id) {

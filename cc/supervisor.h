@@ -62,6 +62,7 @@ class Supervisor final : private CongestionContext {
   Duration rtt_deviation(uint32_t id) const override { return SmoothedOf(id).deviation; }
   void SetFwnd(uint32_t id, uint32_t packets) override;
   void SetQwnd(uint32_t packets) override;
+  void MoveFwnd(uint32_t from, uint32_t to) override;
   void Reroute(uint32_t id) override;
   std::span<uint64_t, kControllerCounters> counters() override { return parts_.counters; }
 

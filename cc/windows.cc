@@ -27,7 +27,8 @@ void Windows::SetUse(uint32_t flow, uint32_t in_flight, uint32_t room) {
 int Windows::MinTurnPackets(const Flow& flow) const {
   const int fwnd = std::max<int>(flow.fwnd, 1);
   if (whole_bursts_) return std::min((fwnd + 1) / 2, static_cast<int>(burst_));
-  return std::min({(fwnd + 1) / 2, fwnd / Pieces(fwnd), static_cast<int>(3 * burst_ + 3) / 4});
+  return std::min({fwnd < 8 ? (fwnd + 1) / 2 : fwnd / 2, fwnd / Pieces(fwnd),
+                   static_cast<int>(3 * burst_ + 3) / 4});
 }
 
 void Windows::UpdateReady(uint32_t flow) {
@@ -61,6 +62,7 @@ std::optional<Turn> Windows::NextTurn(const Bitset256& eligible) {
   if (whole_bursts_ && ++turns_ % kTurnsForEachShortOne != 0 && (candidates & ~short_).any()) {
     candidates = candidates & ~short_;
   }
+  if (slow_.any() && (candidates & ~slow_).any()) candidates = candidates & ~slow_;
   if (!(candidates & ~served_).any()) served_ = served_ & ~eligible;
   const uint32_t flow = (candidates & ~served_).FirstFromWrapping(current_);
   if (flow != current_) turn_left_ = burst_;

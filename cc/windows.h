@@ -24,8 +24,9 @@ struct Turn {
 // same reason a flow waits for an ack rather than send a small remainder of its window.
 class Windows {
  public:
-  explicit Windows(uint32_t burst) : burst_(burst), turn_left_(burst) {}
+  explicit Windows(uint32_t burst) : largest_burst_(burst), burst_(burst), turn_left_(burst) {}
 
+  uint32_t largest_burst() const { return largest_burst_; }
   uint32_t burst() const { return burst_; }
   uint32_t qwnd() const { return qwnd_; }
   uint32_t total_in_flight() const { return total_in_flight_; }
@@ -40,9 +41,13 @@ class Windows {
   uint32_t active_count() const { return active_count_; }
 
   void SetFwnd(uint32_t flow, uint32_t packets);
-  // See CongestionParameters. It applies to each flow from the next change of its window or use.
+  // See CongestionParameters. They apply to each flow from the next change of its window or use.
   void SetWholeBursts(bool whole) { whole_bursts_ = whole; }
+  void LimitBurst(uint32_t packets) { burst_ = std::clamp(packets, 1U, largest_burst_); }
   bool whole_bursts() const { return whole_bursts_; }
+  // A slow flow gets a turn only if no other can take it.
+  void SetSlow(uint32_t flow, bool slow) { slow_.Assign(flow, slow); }
+  void ForgetSlow() { slow_ = {}; }
   // `room` is how many more packets the flow can keep track of, whatever its window.
   void SetUse(uint32_t flow, uint32_t in_flight, uint32_t room);
 
@@ -78,10 +83,12 @@ class Windows {
   Bitset256 active_;
   Bitset256 ready_;
   Bitset256 draining_;
+  Bitset256 slow_;
   Bitset256 short_;  // Those without window for a burst. With whole_bursts, they come last.
   // The flows that have had a turn in this rotation. A cursor alone could skip some flows for ever,
   // because they are eligible only while their ports are not busy.
   Bitset256 served_;
+  uint32_t largest_burst_;
   uint32_t burst_;
   uint32_t qwnd_ = 0;
   uint32_t total_in_flight_ = 0;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/add_counters.h"
 #include "base/status.h"
-#include "cc/telemetry.h"
+#include "cc/telemetry/telemetry.h"
 
 namespace metaroce::transport {
 
@@ -121,7 +121,7 @@ absl::Status Engine::Discover(Time now, QueuePairSlot& qp, const Contact& peer,
 void Engine::Attach(QueuePairSlot& qp) {
   SetWatching(qp, false);
   qp.peer_ = peers_.Of(qp.connection_.context());
-  qp.peer_->budget.Limit(qp.connection_.context().peer_capacity);
+  qp.connection_.SetBudget(qp.peer_->budget);
 }
 
 void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
@@ -283,6 +283,7 @@ void Engine::HandleTimers(Time now) {
       Destroy(*qp);
     } else {
       qp->connection_.HandleTimers(now);
+      if (qp->peer_ != nullptr) qp->peer_->budget.Advance(now);
       Reschedule(*qp);
     }
   }
@@ -349,8 +350,12 @@ bool Engine::GiveTurn(Time now, Outbox& outbox) {
 void Engine::TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox) {
   qp.turn_.Leave();
   if (const Transmitter* transmitter = qp.connection_.transmitter()) {
-    const uint32_t budget = qp.peer_->budget.Available(transmitter->burst());
-    if (budget > 0 || transmitter->HasResend()) qp.connection_.TakeTurn(now, budget, ports, outbox);
+    PeerBudget& budget = qp.peer_->budget;
+    budget.Advance(now);
+    const uint32_t available = budget.Available(transmitter->burst());
+    if (available > 0 || transmitter->HasResend()) {
+      qp.connection_.TakeTurn(now, available, ports, outbox);
+    }
   }
   Reschedule(qp);
 }
@@ -369,6 +374,13 @@ void Engine::WaitForPorts(QueuePairSlot& qp, PortSet ports) {
 void Engine::ReleaseAcks() {
   for (QueuePairSlot* const qp : qps_.All()) {
     qp->connection_.ReleaseAck();
+    Reschedule(*qp);
+  }
+}
+
+void Engine::WaivePacing() {
+  for (QueuePairSlot* const qp : qps_.All()) {
+    qp->connection_.WaivePacing();
     Reschedule(*qp);
   }
 }

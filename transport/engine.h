@@ -72,6 +72,8 @@ class Engine {
   void PollTransmit(Time now, Outbox& outbox);
   // Makes every delayed ack (see AckDelay) due at once.
   void ReleaseAcks();
+  // See Connection::WaivePacing().
+  void WaivePacing();
   // While this is set, only repeats of delivered packets are acknowledged. New data is dropped.
   void SetDropsNewData(bool drops) { context_.drops_new_data = drops; }
 

@@ -14,8 +14,8 @@ constexpr size_t kBufferBytes = 4096 + 64;
 constexpr size_t kBurstDatagrams = 64;
 constexpr size_t kBurstBytes = 15 * kBufferBytes;
 constexpr size_t kCapacityPackets = 240;
-// The engine's own limit is on data. Acks and resends come on top of it.
-constexpr size_t kMostWaiting = 2 * kCapacityPackets;
+// More than a device sends in one step, so nothing is dropped.
+constexpr size_t kMostWaiting = 16 * kBurstDatagrams;
 
 struct Wire {
   std::vector<std::byte> memory;

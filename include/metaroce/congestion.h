@@ -32,9 +32,25 @@ struct CongestionParameters {
   uint32_t average_window = 1;
   uint32_t fast_start_burst = 1;
   uint32_t initial_qwnd_max = 1;
-  // Not a setting. If true, a flow leaves the rest of its window unused rather than send a short
+
+  // The rest are not settings.
+
+  // If true, a flow leaves the rest of its window unused rather than send a short
   // burst. Flows with room for a whole burst go first, and new data fills up a burst of resends.
   bool whole_bursts = false;
+  // If true, a flow whose last RTT was a fifth above the QP's sends only when no other can.
+  bool fast_flows_first = false;
+  // The most full packets in a burst, if that is less than the provider sends in one call.
+  uint32_t max_burst = UINT32_MAX;
+  // The QP's rate limiter (§6.2.1), for new and resent packets, each counted as a full one. The QP
+  // may run ahead by ProviderInfo::transmit_ahead and one burst. 0 turns it off.
+  double rate_limit_gbps = 0;
+  // No new data is sent while this many packets are in flight, whatever the windows. At least 1.
+  uint32_t max_in_flight = UINT32_MAX;
+  // The loss of a packet that was sent before this time neither costs λ nor shows in the signals.
+  Time ignore_losses_before = {};
+  // An ack whose RTT is above this does not raise the window.
+  Duration max_growth_rtt = Duration::max();
 };
 
 // What the acks since the last evaluation have said.
@@ -99,6 +115,8 @@ class CongestionContext {
   virtual void SetFwnd(uint32_t id, uint32_t packets) = 0;
   // A decrease comes from the flows in proportion. An increase goes where the baseline's would.
   virtual void SetQwnd(uint32_t packets) = 0;
+  // Adds the window of one flow to another's, as far as `fwnd_max` allows. QWND stays as it is.
+  virtual void MoveFwnd(uint32_t from, uint32_t to) = 0;
   // Gives the flow another path on its plane, once its packets in flight have been acknowledged.
   virtual void Reroute(uint32_t id) = 0;
 

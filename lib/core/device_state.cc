@@ -196,7 +196,11 @@ void DeviceState::Linger() {
     });
   };
   // A thread that is stuck in a callback would hold up a callback from any other shard too.
-  if (!visit_all([](Shard& shard) { shard.engine().SetDropsNewData(true); })) return;
+  const bool visited = visit_all([](Shard& shard) {
+    shard.engine().SetDropsNewData(true);
+    shard.engine().WaivePacing();
+  });
+  if (!visited) return;
 
   const auto now = std::chrono::steady_clock::now;
   const Time began = now();

@@ -142,11 +142,17 @@ absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePai
   return Handle(std::move(tag));
 }
 
-void TagState::SendWhatWasPosted() const {
+void TagState::SendWhatWasPosted() {
   for (;; std::this_thread::sleep_for(std::chrono::microseconds(20))) {
     const std::lock_guard hold(shard.lock());
     if (!device->has_real_clock()) return;
-    if (!connection().AboutToSend()) return shard.FinishCall(true);
+    if (!connection().AboutToSend()) {
+      Change([](transport::Connection& connection) {
+        connection.WaivePacing();
+        return absl::OkStatus();
+      }).IgnoreError();
+      return shard.FinishCall(true);
+    }
     shard.driver().Step();
   }
 }

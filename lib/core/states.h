@@ -146,7 +146,7 @@ struct TagState : DeviceObject {
   // Call without the lock, before requests are flushed. A NIC sends at the post, so some programs
   // post a last message and leave, while ours may still be gathering a burst or waiting for the
   // peer's hello.
-  void SendWhatWasPosted() const;
+  void SendWhatWasPosted();
   // Runs call(connection). It needs the shard's lock.
   template <typename Call>
   absl::Status Change(Call call) {

@@ -48,6 +48,14 @@ TEST(Windows, WaitsForAnAckRatherThanSendASmallRemainder) {
   EXPECT_FALSE(windows.NextTurn(kAll)) << "the tracker is full";
 }
 
+TEST(Windows, UsesAllOfAnOddWindowThatIsSmallerThanABurst) {
+  Windows windows(44);
+  windows.SetFwnd(0, 33);
+  EXPECT_EQ(windows.NextTurn(kAll).value_or(Turn()).full_packets, 17U);
+  windows.SetUse(0, 17, 200);
+  EXPECT_EQ(windows.NextTurn(kAll).value_or(Turn()).packets, 16U);
+}
+
 TEST(Windows, GivesTurnsOnlyToEligibleFlowsAndMakesUpForThoseMissed) {
   Windows windows(4);
   for (uint32_t flow = 0; flow < 4; ++flow) windows.SetFwnd(flow, 60);

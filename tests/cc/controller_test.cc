@@ -173,6 +173,47 @@ TEST_F(ControlsTest, NeitherCallRaisesQwndAboveWhatTheRateHintAllows) {
   EXPECT_THAT(Fwnds(), ElementsAre(10, 10, 10, 6));
 }
 
+TEST_F(ControlsTest, MoveFwndKeepsQwndAndStopsAtFwndMax) {
+  Evaluate([](CongestionContext& qp) { qp.MoveFwnd(0, 3); });
+  EXPECT_THAT(Fwnds(), ElementsAre(0, 10, 10, 10));
+  Evaluate([](CongestionContext& qp) {
+    qp.SetFwnd(1, 28);
+    qp.MoveFwnd(2, 1);
+    qp.MoveFwnd(3, 3);
+    qp.MoveFwnd(3, 4);
+  });
+  EXPECT_THAT(Fwnds(), ElementsAre(0, 32, 6, 10));
+}
+
+TEST_F(ControlsTest, AnAckAboveMaxGrowthRttRaisesNoWindow) {
+  Evaluate([](CongestionContext& qp) {
+    qp.parameters().epsilon = 30;
+    qp.parameters().max_growth_rtt = 25us;
+  });
+  Ack({.delivered = 2, .window_limited = true}, 26us);
+  EXPECT_EQ(control.windows().qwnd(), 30U);
+  Ack({.delivered = 2, .window_limited = true}, 25us);
+  EXPECT_EQ(control.windows().qwnd(), 32U);
+}
+
+TEST_F(ControlsTest, IgnoresTheLossOfPacketsSentBeforeTheGivenTime) {
+  Evaluate([&](CongestionContext& qp) { qp.parameters().ignore_losses_before = now; });
+  control.OnLoss(0, /*timeout=*/false, now - 1ns);
+  control.OnLoss(1, /*timeout=*/false, now);
+  EXPECT_THAT(Fwnds(), ElementsAre(10, 9, 10, 0));
+  Evaluate([](CongestionContext& qp) { EXPECT_EQ(qp.signals().recent.retransmissions, 1U); });
+}
+
+TEST_F(ControlsTest, WithFastFlowsFirstASlowOneSendsOnlyIfNoOtherCan) {
+  Evaluate([](CongestionContext& qp) { qp.parameters().fast_flows_first = true; });
+  Ack({0}, 25us);
+  const auto next_flow = [&](const Bitset256& eligible) {
+    return control.NextTurn(now, /*idle=*/false, eligible).value_or(cc::Turn{9}).flow;
+  };
+  EXPECT_EQ(next_flow(Bitset256::Below(1)), 0U);
+  EXPECT_EQ(next_flow(Bitset256::Below(3)), 1U);
+}
+
 TEST_F(ControlsTest, TheBaselineFollowsTheParameters) {
   Evaluate([](CongestionContext& qp) {
     EXPECT_EQ(qp.parameters().beta, qp.config().beta);
@@ -258,6 +299,39 @@ TEST(Controller, StartShapesFastStartButSetsNoWindows) {
   stream.Run(pair.network, 100us);
   const SendState state = stream.sender.send_state();
   EXPECT_EQ(std::tuple(state.qwnd, state.in_flight, state.active_flows), std::tuple(6U, 6U, 3U));
+}
+
+TEST(Controller, TheRateLimiterHoldsNewAndResentPacketsToItsRateInSmallBursts) {
+  const auto limit = [](CongestionContext& qp) {
+    qp.parameters().rate_limit_gbps = 2;
+    qp.parameters().max_burst = 2;
+    qp.parameters().lambda = 0;
+  };
+  PairOptions options = Controlled(limit, limit);
+  options.config.faults.loss = 0.1;
+  SimPair pair(options);
+  Stream stream(pair.a, pair.b);
+  stream.Run(pair.network, 1ms);
+  pair.Watch();
+  stream.Run(pair.network, 20ms);
+  const std::vector<Seen> sent = pair.SeenData();
+  // The faults take a tenth before the network sees them.
+  EXPECT_NEAR(Gbps(sent.size() * 4096, 20ms), 1.8, 0.05);
+  std::map<Time, size_t> at_once;
+  for (const Seen& seen : sent) EXPECT_LE(++at_once[seen.time], 2U);
+}
+
+TEST(Controller, MaxInFlightLimitsAQpWhateverItsWindows) {
+  SimPair pair(
+      Controlled(nullptr, [](CongestionContext& qp) { qp.parameters().max_in_flight = 8; }));
+  Stream stream(pair.a, pair.b);
+  stream.Run(pair.network, 1ms);
+  for (int i = 0; i < 20; ++i) {
+    stream.Run(pair.network, 3us);
+    EXPECT_THAT(stream.sender.send_state().in_flight,
+                testing::AllOf(testing::Gt(0), testing::Le(8)));
+  }
+  EXPECT_GT(stream.sender.send_state().qwnd, 16U);
 }
 
 TEST(Controller, EachQpHasItsOwnWhoseWindowSetsItsRate) {

@@ -14,7 +14,7 @@ source "$root/tests/fabric/expect.sh"
 transfer() {
   # shellcheck disable=SC2016
   "$fabric" start -p 1 "$BASH" -c 'source "$1"; read_flags "${@:2}"
-    read_link cable:1500:4:1000:500:2; check_cases; make_scratch; lay_link 600
+    check_cases; read_link cable:1500:4:1000:500:2; make_scratch; lay_link 600
     perf=("$metaroce" perf write_bw --planes cable --json)
     "$fabric" on h2 "${perf[@]}" >/dev/null &
     "$fabric" on h1 "${perf[@]}" "$address" -s 64K -n 8 --verify' \
@@ -35,7 +35,7 @@ test_cable() {
 
   report=$(transfer)
   expect 0 true jq '.verified and .messages == 8 and .counters.retransmissions > 0
-                    and .elapsed_s >= 0.004' <<<"$report"
+                    and .elapsed_s >= 0.008' <<<"$report"
 }
 
 test_tcp() {

@@ -4,6 +4,7 @@ metaroce_test(wire_test
 metaroce_test(flow_test
   SOURCES flow/receive_tracker_test.cc flow/send_tracker_test.cc flow/timing_test.cc
   USES metaroce_flow)
+metaroce_test(peer_budget_test SOURCES qp/peer_budget_test.cc USES metaroce_qp)
 metaroce_test(path_test SOURCES path/paths_test.cc USES metaroce_path metaroce)
 metaroce_test(message_test
   SOURCES message/errors_test.cc message/held_packets_test.cc message/ordering_test.cc

@@ -1,5 +1,7 @@
 #include "transport/flow/send_tracker.h"
 
+#include <utility>
+
 namespace metaroce::transport {
 
 const PacketId* SendTracker::Find(wire::Fsn fsn) const {
@@ -117,9 +119,8 @@ std::optional<Resend> SendTracker::TakeResend(Time now) {
 Resend SendTracker::Take(uint32_t offset, ResendCause cause, Time now) {
   Entry& entry = entries_[offset];
   Unmark(entry);
-  entry.sent = now;
   entry.resent = true;
-  return {una_ + offset, entry.packet, cause};
+  return {una_ + offset, entry.packet, cause, std::exchange(entry.sent, now)};
 }
 
 }  // namespace metaroce::transport

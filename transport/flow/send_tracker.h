@@ -40,6 +40,7 @@ struct Resend {
   wire::Fsn fsn;
   PacketId packet;
   ResendCause cause;
+  Time last_sent;  // Before this.
 };
 
 class SendTracker {

@@ -61,6 +61,11 @@ class Connection {
   // `config` replaces the QP's own, except for the settings that its address has told the peer.
   absl::Status Connect(Time now, const Address& peer, const TransportConfig& config);
   absl::Status Discover(Time now, const Contact& peer, const TransportConfig& config);
+  // Call once it has a peer, and before it sends. The budget must last until Close().
+  void SetBudget(PeerBudget& budget) {
+    context_.budget = &budget;
+    budget.Limit(context_.peer_capacity);
+  }
   // Takes from `config` what an Adjustment can change.
   void Adjust(const TransportConfig& config, std::optional<Access> remote_access);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
@@ -96,6 +101,11 @@ class Connection {
   bool ShouldGather() const;
   // Whether the first data waits for an answer to discovery that should arrive at any moment.
   bool AboutToSend() const { return DataAwaitsDiscovery() && discovery_->expects_answer_soon(); }
+
+  // For a QP that is about to end: what was posted no longer waits for the rate limiter.
+  void WaivePacing() {
+    if (recovery_) recovery_->cc().WaivePacing(tags_.unsent_packets());
+  }
 
   // Call for a packet that arrives before Connect(), whose sender is then owed an RNR-Cancel.
   void NoteEarlyPacket() { peer_was_early_ = true; }

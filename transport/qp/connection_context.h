@@ -36,6 +36,7 @@ struct ConnectionContext {
   QpNumbers theirs = {};
   uint64_t peer_device = 0;
   uint32_t peer_capacity = 0;
+  PeerBudget* budget = nullptr;
   std::vector<Endpoint> peer_planes = {};
   std::vector<PortPair> initial_pairs = {};
   // Remote ports whose addresses came only from the peer's hello. Such an address may lead

@@ -24,6 +24,7 @@ Recovery::Recovery(ConnectionContext& context, TagSet& tags, Time now)
       cc_(context.config,
           {.planes = router_.pairs().width(),
            .burst = Burst::FullPackets(context),
+           .transmit_ahead = context.engine.info.transmit_ahead,
            .link_gbps = router_.link_gbps(),
            .now = now,
            .controller = context.engine.controllers[context.config.congestion_control](),
@@ -105,6 +106,7 @@ void Recovery::OnBurstSent(Time now, uint32_t id, uint32_t packets, bool was_idl
 
 void Recovery::OnBurstResent(Time now, uint32_t id, uint32_t packets) {
   if (packets > 0) flows_[id]->timer.SetAckMayWait(false);
+  context_.budget->OnResent(packets);
   AfterSending(now, id, packets, /*was_idle=*/false);
 }
 
@@ -112,11 +114,14 @@ void Recovery::AfterSending(Time now, uint32_t id, uint32_t packets, bool was_id
   if (packets > 0) {
     flows_[id]->timer.OnSend(now, was_idle, RttOf(*flows_[id]), suspicion_.active(now));
     router_.OnSent(id, now, packets);
+    context_.budget->OnSent(now, packets);
   }
   Sync(id);
 }
 
-void Recovery::OnResend(Time now, uint32_t id, ResendCause cause) {
+void Recovery::OnResend(Time now, uint32_t id, const Resend& resend) {
+  const ResendCause cause = resend.cause;
+  flows_[id]->presumed_lost = resend.last_sent;
   Counters& counters = context_.counters;
   ++counters.retransmissions;
   if (cause == ResendCause::kTailProbe) {
@@ -132,7 +137,7 @@ void Recovery::OnResend(Time now, uint32_t id, ResendCause cause) {
   if (cause == ResendCause::kTimeout && flows_[id]->timer.timeouts() > 0) {
     ++flows_[id]->timeout_resends;
   } else if (cause == ResendCause::kSack || cause == ResendCause::kTimeout) {
-    cc_.OnLoss(id, cause == ResendCause::kTimeout);
+    cc_.OnLoss(id, cause == ResendCause::kTimeout, resend.last_sent);
   }
 }
 
@@ -192,7 +197,7 @@ bool Recovery::Accepts(Time now, const wire::AckPacket& ack, Flow& flow) {
 // Time that an ack may have waited in our own socket does not count towards its age, as long as the
 // flow used no FSNs meanwhile. Its sender may have exited since, and then no other will come.
 Duration Recovery::AgeOf(Time echoed, const Flow& flow) const {
-  return std::max(context_.engine.last_drained, flow.timer.last_sent()) - echoed;
+  return std::max({context_.engine.last_drained, flow.timer.last_sent(), echoed}) - echoed;
 }
 
 // Either the peer has paused, or the round trip has risen.
@@ -252,6 +257,7 @@ void Recovery::HandleFlowState(Time now, const wire::AckPacket& ack, Flow& flow)
   const cc::AckSignal signal = {
       id, delivered, ack.ce_count, window_limited, sample > rtt_.smoothed(), ack.rate_hint_gbps};
   RecordRtt(sample, flow);
+  context_.budget->OnAck(now, {sample, delivered, ack.rate_hint_gbps, context_.config.mtu});
   cc_.OnAck(
       now, signal,
       {sample, {flow.rtt.smoothed(), flow.rtt.deviation()}, {rtt_.smoothed(), rtt_.deviation()}},
@@ -275,9 +281,10 @@ void Recovery::NoteProgress(Time now, uint32_t id, Time echoed, bool una_advance
   const bool timed_out = flow.timer.timeouts() > 0;
   const bool by_probe = echoed >= probed_at && !(timed_out && flow.only_late);
   if (by_probe && router_.paths().WasOnThisPath(id, probed_at)) router_.OnLoss(id, now);
-  if (by_probe && !timed_out) cc_.OnLoss(id, /*timeout=*/false);
+  if (by_probe && !timed_out) cc_.OnLoss(id, /*timeout=*/false, flow.presumed_lost);
   if (timed_out && echoed >= flow.first_timed_out_at && !flow.only_late) {
-    for (uint32_t i = 0; i < flow.timeout_resends; ++i) cc_.OnLoss(id, /*timeout=*/true);
+    for (uint32_t i = 0; i < flow.timeout_resends; ++i)
+      cc_.OnLoss(id, /*timeout=*/true, flow.presumed_lost);
   }
   if (timed_out ? echoed >= flow.timed_out_at : by_probe) SuspectLoss(now);
   flow.timer.OnProgress(now, una_advanced, flow.rtt, suspicion_.active(now));
@@ -365,6 +372,7 @@ void Recovery::HandleRnrCancel(Time now, const wire::RnrCancelPacket& cancel) {
 // ---- Timers
 
 std::optional<Failure> Recovery::HandleTimers(Time now) {
+  cc_.HandleTimer(now);
   router_.HandleTimer(now);
   FollowRouter(now);
   if (suspicion_.TakeDueCheck(now) && !blocked_on_hrnr()) CheckForSilentFlows(now);

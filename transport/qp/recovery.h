@@ -73,7 +73,7 @@ class Recovery {
   }
   void OnBurstSent(Time now, uint32_t id, uint32_t packets, bool was_idle, bool ack_may_wait);
   void OnBurstResent(Time now, uint32_t id, uint32_t packets);
-  void OnResend(Time now, uint32_t id, ResendCause cause);
+  void OnResend(Time now, uint32_t id, const Resend& resend);
   // Data is waiting for window. That counts for every packet now in flight (§6.1.2).
   void OnWindowLimited(Time now) { window_limited_at_ = now; }
   // Gives up the packets in flight whose requests or responses have failed.
@@ -92,8 +92,8 @@ class Recovery {
 
   // There may turn out to be nothing to do then.
   Time deadline() const {
-    if (in_flight_ == 0 && !backoff_until_) return router_.deadline();
-    return std::min({router_.deadline(), deadline_, suspicion_.deadline()});
+    if (in_flight_ == 0 && !backoff_until_) return std::min(router_.deadline(), cc_.deadline());
+    return std::min({router_.deadline(), deadline_, suspicion_.deadline(), cc_.deadline()});
   }
   // Returns a failure if it is time to give up on the peer (§5.3.1).
   std::optional<Failure> HandleTimers(Time now);
@@ -114,6 +114,7 @@ class Recovery {
     uint32_t timeout_resends = 0;    // By the latest timeout, and not yet known to be needed.
     Time timed_out_at = {};
     Time first_timed_out_at = {};  // Since the last progress.
+    Time presumed_lost = {};       // When the packet that was last resent had been sent before.
     Time probed_at = kNever;       // The first tail probe since the last progress.
     bool only_late = false;        // A discarded ack has shown that these timeouts were spurious.
   };

@@ -77,7 +77,9 @@ void Transmitter::SendAgain(Time now, uint32_t id, Burst& burst) {
   SendTracker& tracker = recovery_.TrackerOf(id);
   wire::DataPacket packet = NewPacket(now, id, tracker.una());
   packet.meth.ack_request = packet.meth.retransmission = true;
-  while (!burst.full()) {
+  cc::CongestionControl& cc = recovery_.cc();
+  const uint64_t most_payload = uint64_t{cc.windows().burst()} * context_.config.mtu;
+  while (!burst.full() && burst.payload_bytes() < most_payload) {
     const std::optional<Resend> resend = tracker.TakeResend(now);
     if (!resend) break;
     if (!tags_.Describe(resend->packet, packet)) {
@@ -86,10 +88,11 @@ void Transmitter::SendAgain(Time now, uint32_t id, Burst& burst) {
     }
     packet.meth.fsn = resend->fsn;
     packet.meth.timeout = resend->cause == ResendCause::kTimeout;
-    recovery_.OnResend(now, id, resend->cause);
+    recovery_.OnResend(now, id, *resend);
     ++context_.counters.planes[burst.plane()].retransmissions;
     if (!burst.Add(packet) && !AddWithoutPayload(resend->packet, packet, burst)) break;
   }
+  cc.OnResent(now, burst.packets());
   recovery_.OnBurstResent(now, id, burst.packets());
 }
 

@@ -24,8 +24,11 @@ class Transmitter {
   // While it is paused, it sends no new data.
   void SetPaused(bool paused) { paused_ = paused; }
 
-  bool HasResend() const { return recovery_.HasResend(); }
-  bool HasNewData() const { return HasPacket() && recovery_.cc().ready().any(); }
+  // Both are false while the QP waits for its rate limiter.
+  bool HasResend() const { return recovery_.HasResend() && !recovery_.cc().paced(); }
+  bool HasNewData() const {
+    return HasPacket() && recovery_.cc().HasWindow() && !recovery_.cc().paced();
+  }
   // The local ports of the flows that have window for new data.
   PortSet ReadyPorts() const { return recovery_.router().paths().PortsOf(recovery_.cc().ready()); }
   uint32_t burst() const { return recovery_.cc().windows().burst(); }

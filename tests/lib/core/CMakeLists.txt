@@ -4,7 +4,7 @@ metaroce_test(api_test
 metaroce_test(progress_test
   SOURCES lifetimes_test.cc memory_signals_test.cc memory_test.cc memory_watch_test.cc
           progress_test.cc stat_test.cc
-  USES metaroce_base metaroce_test_support THREADED)
+  USES metaroce_base metaroce_test_support metaroce_udp THREADED)
 metaroce_test(processes_test
   SOURCES exit_test.cc fork_test.cc leaving_test.cc processes_test.cc
   USES metaroce_base metaroce_test_support)

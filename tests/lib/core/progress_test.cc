@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/net/wait.h"
+#include "providers/udp/udp_provider.h"
 #include "tests/support/host.h"
 #include "tests/support/process.h"
 #include "tests/support/waiting.h"
@@ -35,6 +37,63 @@ TEST(Progress, ATargetThatMakesNoCallsReceivesWrites) {
     EXPECT_EQ(b.device.counters().data_packets_received, 1024U);
     EXPECT_TRUE(target.bytes == source.bytes);
   }
+}
+
+// Its descriptor is never readable until the first Receive(), and is then the real one.
+class ChangingDescriptor final : public Provider {
+ public:
+  const ProviderInfo& info() const override { return udp_->info(); }
+  const PortStatus& ports() const override { return udp_->ports(); }
+  Outbox& outbox() override { return udp_->outbox(); }
+  void Send(Time now, std::span<const Datagram> all) override { udp_->Send(now, all); }
+  std::span<const Datagram> Receive(Time now) override {
+    changed_ = true;
+    return udp_->Receive(now);
+  }
+  int fd() const override { return changed_ ? udp_->fd() : silent_.fd(); }
+  absl::Status CheckPeer(size_t plane, const Endpoint& peer) const override {
+    return udp_->CheckPeer(plane, peer);
+  }
+  Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
+    return udp_->ListenerOf(source, instance);
+  }
+  std::string Describe(const Endpoint& endpoint) const override { return udp_->Describe(endpoint); }
+
+ private:
+  std::unique_ptr<Provider> udp_ = OpenUdpProvider({}).value();
+  Wakeup silent_;
+  bool changed_ = false;
+};
+
+TEST(Progress, TheThreadFollowsAProviderWhoseDescriptorChanges) {
+  Host a = Open();
+  Host b(Device::Open({.transport = {.watch_peer = false}},
+                      {.provider = std::make_unique<ChangingDescriptor>()})
+             .value());
+  Connect(a.qp, b.qp);
+  Memory source(a.domain, 8);
+  Memory target(b.domain, 8);
+  std::this_thread::sleep_for(250ms);  // Its thread parks, with no timer left.
+  ASSERT_OK(a.qp.Write(source.region, target.region.remote()));
+  EXPECT_THAT(a.cq.Wait(kPatience).value(), Succeeded(0));
+}
+
+TEST(Progress, AQpThatIsDestroyedSendsWhatItsRateLimiterHeldBack) {
+  struct Crawl final : CongestionController {
+    void Start(CongestionContext& qp) override { qp.parameters().rate_limit_gbps = 1e-6; }
+    void Evaluate(CongestionContext& /*qp*/) override {}
+  };
+  Host a(Device::Open({.transport = {.congestion_control = "crawl"}},
+                      {.controllers = {{"crawl", [] { return std::make_unique<Crawl>(); }}}})
+             .value());
+  Host b = Open({.transport = {.watch_peer = false}});
+  {
+    QueuePair leaving = a.domain.CreateQueuePair(a.cq).value();
+    Connect(leaving, b.qp);
+    for (int i = 0; i < 3; ++i) ASSERT_OK(b.qp.Receive({}));
+    for (int i = 0; i < 3; ++i) ASSERT_OK(leaving.Send({}));
+  }
+  for (int i = 0; i < 3; ++i) ASSERT_THAT(b.cq.Wait(kPatience).value(), Succeeded(0));
 }
 
 TEST(Progress, AnInitiatorThatStopsCallingStillSendsAndRetransmits) {

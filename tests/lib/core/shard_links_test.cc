@@ -154,25 +154,28 @@ INSTANTIATE_TEST_SUITE_P(, ShardsOnTheSameLinks,
                                          Placement{0, 0, 0, 0, 0, 0, 1, 2}));
 
 TEST(ShardsToOnePeer, TogetherStayWithinItsSocketBuffer) {
-  constexpr uint32_t kCapacity = 16;  // In packets, and less than the path holds.
-  SimNetwork network({.link_gbps = 400, .receive_capacity_bytes = size_t{kCapacity} * 4096});
+  constexpr uint32_t kCapacity = 16;  // In packets.
+  // The path holds almost nothing.
+  SimNetwork network(
+      {.link_gbps = 400, .delay = 1ns, .receive_capacity_bytes = size_t{kCapacity} * 4096});
   Config config = UnderTest(Config());
   config.threads = 4;
   Host ours(network.AddDevice(config).value());
   Host peer(network.AddDevice(config).value());
   std::deque<Writer> writers;
   for (uint32_t shard = 0; shard < 4; ++shard) writers.emplace_back(ours, shard, peer, 0);
-  uint32_t most_in_flight = 0;
-  for (int step = 0; step < 100; ++step) {
-    uint32_t in_flight = 0;
-    for (Writer& writer : writers) {
-      writer.Refill();
-      in_flight += writer.state().in_flight;
+  const auto run = [&] {
+    for (int step = 0; step < 50; ++step) {
+      for (Writer& writer : writers) writer.Refill();
+      network.RunFor(10us);
     }
-    if (step >= 20) most_in_flight = std::max(most_in_flight, in_flight);
-    network.RunFor(10us);
-  }
-  EXPECT_EQ(most_in_flight, kCapacity);
+  };
+  run();
+  network.SetPaused(1, true);
+  run();
+  uint32_t in_flight = 0;
+  for (Writer& writer : writers) in_flight += writer.state().in_flight;
+  EXPECT_EQ(in_flight, kCapacity);
   for (const Writer& writer : writers) EXPECT_GT(writer.bytes_received(), kWriteBytes);
 }
 

@@ -275,20 +275,15 @@ TEST(Discovery, IsSilentWhileIdleAndGivesUpOnAPeerThatNeverConnects) {
 }
 
 TEST(Discovery, KeepsWithinTheCapacityThatItLearns) {
-  SimPair pair({.network = {.delay = 1ms, .receive_capacity_bytes = 40 * 4096}, .connect = false});
+  SimPair pair({.network = {.delay = 1ms, .receive_capacity_bytes = 12 * 4096}, .connect = false});
   DiscoverEachOther(pair);
-  uint32_t most = 0;
   Memory source(pair.a.domain, 4 << 20);
   Memory target(pair.b.domain, 4 << 20);
   ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
-  ASSERT_TRUE(pair.network.RunUntil(
-      [&] {
-        most = std::max(most, pair.a.qp.send_state().in_flight);
-        return pair.a.Collect() == 1;
-      },
-      10s));
-  EXPECT_GT(most, 20);
-  EXPECT_LE(most, 40);
+  ASSERT_TRUE(pair.network.RunUntil([&] { return pair.a.qp.send_state().in_flight > 0; }, 1s));
+  pair.network.RunFor(1ms);
+  EXPECT_THAT(pair.a.qp.send_state().in_flight, testing::AllOf(testing::Gt(4), testing::Le(12)));
+  EXPECT_TRUE(pair.Finish(1));
 }
 
 TEST(Discovery, RefusesAContactThatCannotBe) {

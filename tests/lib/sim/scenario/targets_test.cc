@@ -43,6 +43,14 @@ TEST(Targets, ManyQpsFillEightPlanesWithoutATimeout) {
   EXPECT_EQ(result.counters.retransmissions, 0U);
 }
 
+TEST(Targets, QpsWithFewerPacketsThanPlanesAreEven) {
+  EXPECT_GT(Small("many_qps", {"traffic.qps=1000", "traffic.duration=3ms"},
+                  "[window]\nfrom = '1ms'\nto = '3ms'\n")
+                .window.value_or(WindowResult())
+                .jain_index,
+            0.99);
+}
+
 TEST(Targets, RandomLossCostsLittleMoreThanTheLostPackets) {
   for (const char* rates : kRatesKnownOrNot) {
     EXPECT_GT(Small("loss_1_percent", {"traffic.duration=2ms", rates}).share_of_ideal, 0.95)
@@ -85,6 +93,57 @@ TEST(Targets, AnOversubscribedLeafIsSharedEvenWithShallowQueuesThatDoNotMark) {
   EXPECT_GT(dropping.share_of_ideal, 0.95);
   EXPECT_GT(dropping.jain_index, 0.9);
   EXPECT_LT(dropping.dropped, 0.1);
+}
+
+TEST(Targets, AShallowQueueDropsNoMoreThanUnderTheBaseline) {
+  const auto dropped = [](const std::string& controller) {
+    return Small("oversubscribed_no_ecn",
+                 {"fabric.planes=2", "traffic.duration=6ms", "congestion_control=" + controller})
+        .dropped;
+  };
+  EXPECT_LE(dropped("telemetry"), dropped("baseline"));
+}
+
+TEST(Targets, ALatecomerBehindAQueueThatDoesNotMarkGetsAnEvenShare) {
+  const Result result =
+      Small("latecomer", {"traffic.0.duration=6ms", "traffic.1.start=2ms", "traffic.1.duration=4ms",
+                          "window.from=4500us", "window.to=6ms"});
+  EXPECT_GT(result.window.value_or(WindowResult()).jain_index, 0.98);
+  EXPECT_GT(result.share_of_ideal, 0.99);
+  EXPECT_EQ(result.dropped, 0);
+}
+
+TEST(Targets, APolicerIsFollowedWithFewResends) {
+  for (const char* change : {"fault.burst=64KiB", "fault.burst=2MiB", "fabric.link_delay=1ms"}) {
+    const Result result = Small("policer", {"traffic.duration=1s", change});
+    EXPECT_GT(result.share_of_ideal, 0.85) << change;
+    EXPECT_LT(result.retransmitted, 0.1) << change;
+  }
+}
+
+TEST(Targets, AStockHostFillsAPathThatHoldsFarMoreThanItsSocket) {
+  for (const char* delay : {"distance.delay=10ms", "distance.delay=200ms"}) {
+    for (const char* loss : {"", "[[fault]]\nkind = 'loss'\nloss = '1%'\n"}) {
+      const bool far = delay == std::string("distance.delay=200ms");
+      const Result result = Small("far_site",
+                                  {delay, far ? "fabric.spine_gbps=0.03" : "fabric.spine_gbps=0.25",
+                                   far ? "traffic.duration=14s" : "traffic.duration=1500ms",
+                                   far ? "window.from=6s" : "window.from=600ms",
+                                   far ? "window.to=14s" : "window.to=1500ms"},
+                                  loss);
+      EXPECT_GT(result.window.value_or(WindowResult()).share_of_ideal, 0.95) << delay << loss;
+      EXPECT_EQ(result.overflowed, 0) << delay << loss;
+    }
+  }
+}
+
+TEST(Targets, ManyQpsDoNotOverflowTheSocketOfASlowReceiver) {
+  const Result result =
+      Small("far_site", {"distance.delay=50us", "fabric.spine_gbps=10", "fabric.receive_gbps=2",
+                         "traffic.qps=50", "traffic.message_size=64KiB", "traffic.duration=250ms",
+                         "window.from=50ms", "window.to=250ms"});
+  EXPECT_GT(result.share_of_ideal, 0.95);
+  EXPECT_LT(result.overflowed, 0.01);
 }
 
 TEST(Targets, ASlowPlaneDoesNotHoldTheOthersBack) {

@@ -1,5 +1,5 @@
-#ifndef METAROCE_CC_FLOW_BALANCER_H_
-#define METAROCE_CC_FLOW_BALANCER_H_
+#ifndef METAROCE_CC_TELEMETRY_FLOW_BALANCER_H_
+#define METAROCE_CC_TELEMETRY_FLOW_BALANCER_H_
 
 #include <cstdint>
 #include <vector>
@@ -20,6 +20,10 @@ class FlowBalancer {
   static void PlanFlows(CongestionContext& qp, uint32_t qwnd);
   // Closes the flows that QWND has become too small for.
   static void CloseSpareFlows(CongestionContext& qp);
+  // A window of fewer packets than planes would stay on the same ports, and more QPs may wait at
+  // those than at others. So while the QP waits for its turns, its window moves from plane to
+  // plane.
+  static void TakePlanesInTurn(CongestionContext& qp);
 
   // Call once a round, with its mean queueing delay and its delivery rate in packets a nanosecond.
   // Returns by how many packets it lowered QWND.
@@ -36,4 +40,4 @@ class FlowBalancer {
 
 }  // namespace metaroce::cc
 
-#endif  // METAROCE_CC_FLOW_BALANCER_H_
+#endif  // METAROCE_CC_TELEMETRY_FLOW_BALANCER_H_

@@ -1,8 +1,8 @@
-#include "cc/flow_balancer.h"
+#include "cc/telemetry/flow_balancer.h"
 
 #include <algorithm>
 
-#include "cc/telemetry.h"
+#include "cc/telemetry/telemetry.h"
 
 namespace metaroce::cc {
 namespace {
@@ -49,6 +49,19 @@ void FlowBalancer::CloseSpareFlows(CongestionContext& qp) {
     }
   }
   qp.SetQwnd(qwnd);
+}
+
+void FlowBalancer::TakePlanesInTurn(CongestionContext& qp) {
+  const QueuePairSignals& signals = qp.signals();
+  const uint32_t planes = std::min(signals.planes, qp.config().flows);
+  if (signals.qwnd >= planes || signals.elapsed < 2 * signals.smoothed_rtt) return;
+  for (uint32_t id = 0; id < qp.flow_count(); ++id) {
+    const FlowSignals flow = qp.flow(id);
+    if (flow.fwnd == 0 || flow.in_flight > 0 || flow.recent.delivered == 0) continue;
+    uint32_t next = (id + 1) % planes;
+    while (qp.flow(next).fwnd > 0) next = (next + 1) % planes;
+    return qp.MoveFwnd(id, next);
+  }
 }
 
 int FlowBalancer::Shift(CongestionContext& qp, double delay_ns, double rate) {

@@ -9,8 +9,8 @@
 // Within the QP, window moves from flows with long queues to the others, and a flow that stays slow
 // gets another path. docs/congestion.md has more.
 
-#ifndef METAROCE_CC_TELEMETRY_H_
-#define METAROCE_CC_TELEMETRY_H_
+#ifndef METAROCE_CC_TELEMETRY_TELEMETRY_H_
+#define METAROCE_CC_TELEMETRY_TELEMETRY_H_
 
 #include <memory>
 
@@ -31,4 +31,4 @@ std::unique_ptr<CongestionController> MakeTelemetry();
 
 }  // namespace metaroce::cc
 
-#endif  // METAROCE_CC_TELEMETRY_H_
+#endif  // METAROCE_CC_TELEMETRY_TELEMETRY_H_
