@@ -1,6 +1,7 @@
 #include "base/text/table.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -44,5 +45,11 @@ std::string MarkdownRow(const TableRow& row) {
 }
 
 std::string Fixed(double value, int decimals) { return absl::StrFormat("%.*f", decimals, value); }
+
+int DecimalsFor(double value, int least) {
+  constexpr double kMost = 9;
+  if (value <= 0) return least;
+  return static_cast<int>(std::clamp<double>(2 - std::floor(std::log10(value)), least, kMost));
+}
 
 }  // namespace metaroce

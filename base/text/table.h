@@ -30,6 +30,9 @@ std::string MarkdownRow(const TableRow& row);
 // A cell with so many digits after the point.
 std::string Fixed(double value, int decimals);
 
+// How many of them show three digits of `value`, but no fewer than `least`.
+int DecimalsFor(double value, int least);
+
 }  // namespace metaroce
 
 #endif  // METAROCE_BASE_TEXT_TABLE_H_

@@ -57,7 +57,7 @@ class Bandwidth {
     const Plan& plan = streams_.plan();
     const uint32_t qps = streams_.parameters().qps;
     const uint64_t least = std::max<uint64_t>(2, kLeastPendingBytes / qps / plan.size);
-    if (!streams_.parameters().duration || least >= plan.depth) return plan.depth;
+    if (!streams_.parameters().time_limit() || least >= plan.depth) return plan.depth;
     const Duration elapsed = std::max(loop_.waiter.now() - loop_.meter.start(), Duration(1));
     const auto depth_for = [&](Duration time) {
       const double done = static_cast<double>(streams_.completed()) / qps;

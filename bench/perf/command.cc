@@ -4,12 +4,14 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text/text.h"
 #include "bench/perf/result.h"
 #include "bench/perf/run.h"
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
+#include "metaroce/settings.h"
 
 namespace metaroce::bench {
 namespace {
@@ -46,7 +48,8 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
        SwitchFlag("-a,--all", test.all_sizes,
                   "Every power of two from 2 B to 8 MiB, each on new QPs. Not for atomics."),
        ValueFlag("-n,--iters", "N", Count{1, kMaxIterations}, test.iterations,
-                 "Messages or round trips for each QP; by default about a second's worth."),
+                 "Messages or round trips for each QP; by default about a second's worth on a fast "
+                 "link, and no more than start within 2 s."),
        ValueFlag("-D,--duration", "TIME", cli::kRunTime, test.duration,
                  "Run each size for this long, in place of --iters."),
        ValueFlag(
@@ -65,7 +68,8 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
                  "effect on latency, on atomics, or with --verify."),
        SwitchFlag("-b,--bidirectional", test.bidirectional, "Both ends send. Only for bandwidth."),
        TextFlag("-m,--mtu", "BYTES", flags.mtu,
-                "The setting mtu (4096) at both ends: a power of two from 256 to 8192."),
+                "The setting mtu (4096) at both ends: a power of two from 256 to 8192. Packets are "
+                "as long as both it and the link allow."),
        ValueFlag("-o,--outs", "N", Count{1, kMaxReads}, test.max_reads,
                  "Reads or atomics outstanding on each QP; by default the setting max_reads (64). "
                  "It raises max_responses to match."),
@@ -92,6 +96,16 @@ absl::Status CheckTest(const PerfFlags& flags, Parameters& parameters) {
   return Validate(parameters);
 }
 
+// The header may show an MTU, such as 1416, that the setting does not take.
+absl::Status CheckMtu(const std::string& text) {
+  Config config;
+  const absl::Status status = ApplySetting("mtu", text, config);
+  if (status.ok()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(status.message(), "; without --mtu, packets already fill the link, up to ",
+                   TransportConfig().mtu));
+}
+
 absl::Status CheckPerfFlags(PerfFlags& flags) {
   PerfOptions& options = flags.options;
   METAROCE_RETURN_IF_ERROR(CheckTest(flags, options.parameters));
@@ -99,7 +113,10 @@ absl::Status CheckPerfFlags(PerfFlags& flags) {
   if (ends.host == "") ends.host.reset();
   METAROCE_RETURN_IF_ERROR(ends.Check());
   METAROCE_ASSIGN_OR_RETURN(options.cpus, ReadCpus(flags.cpus, !ends.server(), !ends.host));
-  if (flags.mtu) flags.device.settings.emplace_back("mtu", *flags.mtu);
+  if (flags.mtu) {
+    METAROCE_RETURN_IF_ERROR(CheckMtu(*flags.mtu));
+    flags.device.settings.emplace_back("mtu", *flags.mtu);
+  }
   METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(options.config));
   if (options.config.threads == 0 && options.config.provider == "dpdk") {
     options.config.threads = options.parameters.threads;

@@ -55,9 +55,16 @@ void AddLatency(const std::optional<Latency>& latency, Json& object) {
   add("latency_us_stdev", &Latency::stdev_us);
 }
 
+bool EndedByTheClock(const Outcome& outcome, const Result& result) {
+  const Parameters& parameters = outcome.parameters;
+  const uint64_t senders = parameters.Sends(Role::kServer) ? 2 : 1;
+  const uint64_t planned = result.plan.iterations * parameters.qps * senders;
+  return parameters.duration || (outcome.status.ok() && result.messages() < planned);
+}
+
 void AddResult(const Outcome& outcome, const Result& result, Json& object) {
   object["size"] = result.plan.size;
-  object["iterations"] = outcome.parameters.duration ? Json() : Json(result.plan.iterations);
+  object["iterations"] = EndedByTheClock(outcome, result) ? Json() : Json(result.plan.iterations);
   object["tx_depth"] = result.plan.depth;
   object["messages"] = result.messages();
   object["elapsed_s"] = Seconds(result.elapsed());

@@ -20,15 +20,14 @@ struct Loop {
   Meter& meter;
 
   bool TimeIsUp() const {
-    const std::optional<Duration>& duration = streams.parameters().duration;
-    return duration && waiter.now() - meter.start() >= *duration;
+    const std::optional<Duration> limit = streams.parameters().time_limit();
+    return limit && waiter.now() - meter.start() >= *limit;
   }
 
   // Whether everything that the peer sends has arrived.
   bool AllArrived() const {
-    const Parameters& parameters = streams.parameters();
-    if (parameters.duration) return control.peer_sent(streams.thread()) == streams.arrived();
-    return streams.arrived() == streams.plan().iterations * parameters.qps;
+    return streams.arrived() == streams.plan().iterations * streams.parameters().qps ||
+           control.peer_sent(streams.thread()) == streams.arrived();
   }
 };
 

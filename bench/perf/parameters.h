@@ -24,6 +24,7 @@ inline constexpr uint32_t kMaxDepth = 32768;
 inline constexpr uint32_t kMaxReads = 4096;
 inline constexpr uint64_t kAtomicSize = sizeof(uint64_t);
 inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 30);
+inline constexpr Duration kDefaultTimeLimit = std::chrono::seconds(2);
 
 // The tests that `metaroce perf` knows. Each is an operation, and what is measured of it.
 enum class Verb : uint8_t { kWrite, kSend, kRead, kAtomic };
@@ -53,7 +54,7 @@ struct Parameters {
   // Without a value, perftest's: 65536 for bandwidth, 2 for latency and 8 for atomics.
   std::optional<uint64_t> size = {};
   bool all_sizes = false;
-  // For each QP. With neither this nor a duration, about a second's worth.
+  // For each QP. With neither this nor a duration, see time_limit().
   std::optional<uint64_t> iterations = {};
   std::optional<Duration> duration = {};
   // At each end. The QPs are divided among them, and each has at least one.
@@ -77,6 +78,11 @@ struct Parameters {
   bool ping_pong() const { return latency() && !fetches(); }
   // The messages in one timed round trip.
   uint32_t legs() const { return ping_pong() ? 2 : 1; }
+  // When to stop posting, for each size. The default count takes about a second on a fast link,
+  // but could take minutes on a slow or long one.
+  std::optional<Duration> time_limit() const {
+    return iterations ? std::nullopt : std::optional(duration.value_or(kDefaultTimeLimit));
+  }
   // Whether an end posts requests.
   bool Sends(Role role) const { return role == Role::kClient || bidirectional || ping_pong(); }
   // As perftest names it.
@@ -91,7 +97,7 @@ std::vector<uint64_t> Sizes(const Parameters& parameters);
 
 struct Plan {
   uint64_t size = 0;
-  // For each QP; kMaxIterations if the clock ends the run.
+  // For each QP; kMaxIterations if only the clock ends the run.
   uint64_t iterations = 0;
   // The requests, and the receives, that each QP keeps posted.
   uint32_t depth = 0;

@@ -21,6 +21,8 @@ std::string Fact(const char* name, const absl::AlphaNum& value) {
 
 const char* OnOff(bool on) { return on ? "ON" : "OFF"; }
 
+std::string GbpsCell(double gbps) { return Fixed(gbps, DecimalsFor(gbps, 2)); }
+
 // The columns start where perftest's do.
 std::string Line(const Parameters& parameters, const TableRow& row) {
   TableStyle style = {.indent = " ", .widths = {9, 12, 17, 20}};
@@ -72,7 +74,7 @@ std::string TableLine(const Parameters& parameters, const Result& result) {
       row.push_back(Fixed(us, 2));
     }
   } else {
-    row.insert(row.end(), {Fixed(result.peak_gbps(), 2), Fixed(result.goodput_gbps(), 2),
+    row.insert(row.end(), {GbpsCell(result.peak_gbps()), GbpsCell(result.goodput_gbps()),
                            Fixed(result.messages_per_s() / 1e6, 6)});
   }
   return Line(parameters, row);
@@ -83,28 +85,36 @@ std::string TableFooter(const Outcome& outcome) {
   if (!outcome.status.ok() || outcome.results.empty()) return text;
   uint64_t retransmissions = 0;
   uint64_t packets = 0;
+  uint64_t fragmented = 0;
   Duration stall = {};
   for (const Result& result : outcome.results) {
     retransmissions += result.Total(&Counters::retransmissions);
     packets += result.Total(&Counters::data_packets_sent);
+    fragmented += result.Total(&Counters::packets_fragmented);
     stall = std::max(stall, result.longest_stall());
   }
   absl::StrAppendFormat(&text, " Resent %d of %d packets. Longest stall %.2f ms.%s\n",
                         retransmissions, packets, Seconds(stall) * 1e3,
                         outcome.results.back().verified ? " Every byte verified." : "");
+  if (fragmented > 0) {
+    absl::StrAppend(
+        &text, " Sent ", fragmented,
+        " packets as fragments: the path is narrower than the link. Try metaroce ping.\n");
+  }
   return text;
 }
 
 std::string ProgressLine(const Parameters& parameters, const Plan& plan, uint64_t messages,
                          Duration elapsed) {
-  const double done =
-      parameters.duration
-          ? Seconds(elapsed) / Seconds(*parameters.duration)
-          : static_cast<double>(messages) / static_cast<double>(plan.iterations * parameters.qps);
+  double done =
+      static_cast<double>(messages) / static_cast<double>(plan.iterations * parameters.qps);
+  if (const std::optional<Duration> limit = parameters.time_limit()) {
+    done = std::max(done, Seconds(elapsed) / Seconds(*limit));
+  }
   std::string line = absl::StrFormat(" %-10d %-12d %3.0f%%  %.1f s", plan.size, messages,
                                      std::min(done, 1.0) * 100, Seconds(elapsed));
   if (!parameters.latency()) {
-    absl::StrAppendFormat(&line, "  %.2f Gb/sec", Gbps(messages * plan.size, elapsed));
+    absl::StrAppend(&line, "  ", GbpsCell(Gbps(messages * plan.size, elapsed)), " Gb/sec");
   } else if (messages > 0) {
     absl::StrAppendFormat(&line, "  %.2f usec",
                           1e6 / parameters.legs() / PerSecond(messages, elapsed));

@@ -36,6 +36,7 @@ TEST(JsonReportTest, DescribesABandwidthRun) {
   EXPECT_DOUBLE_EQ(json.at("goodput_gbps"), 4);
   EXPECT_DOUBLE_EQ(json.at("messages_per_s"), 500);
   EXPECT_DOUBLE_EQ(json.at("longest_stall_ms"), 1.5);
+  EXPECT_EQ(json.at("iterations"), 1000);
   EXPECT_TRUE(json.at("latency_us_p50").is_null());
   EXPECT_EQ(json.at("verified"), false);
   EXPECT_EQ(json.at("counters").size(), DescribeCounters().size());
@@ -70,6 +71,20 @@ TEST(TableTest, HasPerftestsBandwidthColumns) {
   EXPECT_THAT(TableHeader(outcome), AllOf(HasSubstr("#bytes"), HasSubstr("BW average[Gb/sec]")));
   EXPECT_THAT(TableLine(outcome.parameters, outcome.results[0]),
               MatchesRegex(" 1000000 +1000 +4.00 +4.00 +0.000500\n"));
+}
+
+TEST(TableTest, GivesThreeDigitsOfALowRate) {
+  Outcome outcome = Example("write_bw");
+  outcome.results[0].plan.size = 2;
+  EXPECT_THAT(TableLine(outcome.parameters, outcome.results[0]),
+              MatchesRegex(" 2 +1000 +0.00000800 +0.00000800 +0.000500\n"));
+}
+
+TEST(TableTest, SaysIfEitherEndSentFragments) {
+  Outcome outcome = Example("read_bw");
+  EXPECT_THAT(TableFooter(outcome), testing::Not(HasSubstr("fragments")));
+  outcome.results[0].peers->counters.packets_fragmented = 12;
+  EXPECT_THAT(TableFooter(outcome), HasSubstr("12 packets as fragments"));
 }
 
 TEST(TableTest, AServerShowsItsClientsLatency) {

@@ -192,6 +192,19 @@ TEST(PerfTest, ATimedRunOnASlowLinkLeavesLittlePendingAtItsEnd) {
   EXPECT_LE(Local("write_bw -s 64K -t 2048 -D 0.01 --set link_gbps=0.05")["messages"], 128);
 }
 
+// At this rate the default counts would take from 40 s to 3 minutes.
+TEST(PerfTest, TheClockEndsADefaultRunOnASlowLink) {
+  std::list<Command> runs;
+  for (const char* test : {"write_bw", "send_bw -b --verify", "send_lat -s 64K"}) {
+    runs.emplace_back(absl::StrCat("perf ", test, " --local --json --set link_gbps=0.05"));
+  }
+  for (Command& run : runs) EXPECT_TRUE(Report(run.Finish()).at("iterations").is_null());
+}
+
+TEST(PerfTest, SaysThatTheMtuOfALinkNeedsNoFlag) {
+  ExpectOneLineError(RunCommand("perf write_bw --local -m 1416"), "already fill the link");
+}
+
 TEST(PerfTest, GoesBothWays) {
   for (const char* test : {"write_bw", "send_bw", "read_bw", "atomic_bw", "write_bw --verify",
                            "send_bw --verify", "read_bw --verify", "atomic_bw --verify"}) {
