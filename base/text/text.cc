@@ -39,11 +39,15 @@ size_t EditDistance(absl::string_view from, absl::string_view to) {
   return row.back();
 }
 
-// As EditDistance(), but a part of a long name, such as "port", counts as a near miss.
+// Such as "port" of "udp_port".
+bool IsPartOf(absl::string_view word, absl::string_view choice) {
+  return word.size() >= 3 && absl::StrContains(choice, word);
+}
+
+// As EditDistance(), but a part of a long name counts as a near miss.
 size_t DistanceOrPart(absl::string_view word, absl::string_view choice) {
   const size_t edits = EditDistance(word, choice);
-  const bool is_part = word.size() >= 3 && absl::StrContains(choice, word);
-  return is_part ? std::min<size_t>(edits, 2) : edits;
+  return IsPartOf(word, choice) ? std::min<size_t>(edits, 2) : edits;
 }
 
 }  // namespace
@@ -131,6 +135,14 @@ absl::string_view Nearest(absl::string_view word, std::span<const absl::string_v
   return *std::min_element(choices.begin(), choices.end(), [&](auto a, auto b) {
     return DistanceOrPart(word, a) < DistanceOrPart(word, b);
   });
+}
+
+std::string Suggestion(absl::string_view word, std::span<const absl::string_view> choices) {
+  std::vector<absl::string_view> near;
+  for (const absl::string_view choice : choices) {
+    if (IsMisspellingOf(word, choice) || IsPartOf(word, choice)) near.push_back(choice);
+  }
+  return near.empty() ? "" : absl::StrCat("did you mean ", Nearest(word, near), "?");
 }
 
 }  // namespace metaroce

@@ -53,6 +53,9 @@ bool IsMisspellingOf(absl::string_view word, absl::string_view choice);
 // The choice that is the fewest edits from `word`. There must be at least one.
 absl::string_view Nearest(absl::string_view word, std::span<const absl::string_view> choices);
 
+// "did you mean X?" if `word` is a misspelling or a part of some choice, and otherwise "".
+std::string Suggestion(absl::string_view word, std::span<const absl::string_view> choices);
+
 }  // namespace metaroce
 
 #endif  // METAROCE_BASE_TEXT_TEXT_H_

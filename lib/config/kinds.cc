@@ -35,7 +35,7 @@ constexpr FaultRate kFaultRates[] = {{"loss", &Faults::loss},
 absl::Status Refused() { return absl::InvalidArgumentError(""); }
 
 absl::Status Misspelt(absl::string_view word, std::span<const absl::string_view> choices) {
-  return absl::InvalidArgumentError(absl::StrCat("did you mean ", Nearest(word, choices), "?"));
+  return absl::InvalidArgumentError(Suggestion(word, choices));
 }
 
 absl::Status ApplyFault(const std::string& key, absl::string_view text, Faults& faults) {

@@ -15,11 +15,13 @@ absl::StatusOr<const Setting*> FindSetting(absl::string_view name,
     if (setting->name() == wanted) return setting;
     names.push_back(setting->name());
   }
-  // The manual speaks of shards, and their setting is spelt nothing like that.
-  const absl::string_view nearest =
-      wanted == "shards" ? "threads" : Nearest(absl::StripPrefix(wanted, "metaroce_"), names);
+  absl::string_view word = absl::StripPrefix(wanted, "metaroce_");
+  // The manual speaks of these, and their settings are spelt nothing like that.
+  if (word == "shards") word = "threads";
+  if (word == "controller") word = "congestion_control";
+  const std::string hint = Suggestion(word, names);
   return absl::InvalidArgumentError(
-      absl::StrCat("there is no setting ", Quote(name), "; did you mean ", nearest, "?"));
+      absl::StrCat("there is no setting ", Quote(name), hint.empty() ? "" : "; ", hint));
 }
 
 absl::Status SetTwice(absl::string_view name) {

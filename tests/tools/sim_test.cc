@@ -167,7 +167,24 @@ TEST_F(SimCommand, ARunThatFailsIsShownAndFailsTheCommand) {
   EXPECT_THAT(output.err, HasSubstr("seed 1: the traffic had not ended"));
 }
 
+TEST_F(SimCommand, WarnsOnceOfAFaultThatDoesLessThanItSeemsTo) {
+  std::filesystem::create_directory(scratch_);
+  std::filesystem::current_path(scratch_);
+  std::ofstream("s.toml") << "version = 1\n[[traffic]]\nfrom = 0\nto = 1\nsize = '64K'\n"
+                             "start = '1ms'\n[[fault]]\nkind = 'loss'\nloss = 0\nat = '1ms'\n";
+  const std::pair<std::string, std::string> cases[] = {
+      {"fault.every=1ms", "this fault happens once, since it has `every` but no `repeat`"},
+      {"fault.at=2ms", "the traffic ended before this fault began at 2ms"}};
+  for (const auto& [assignment, warning] : cases) {
+    const Output output = RunCommand("sim s.toml --seeds 2 --set " + assignment);
+    EXPECT_EQ(output.status, 0);
+    EXPECT_EQ(output.err, "metaroce: warning: s.toml:7: " + warning + "\n");
+  }
+  EXPECT_EQ(RunCommand("sim s.toml --set fault.every=1ms --set fault.repeat=1").err, "");
+}
+
 TEST_F(SimCommand, ExplainsBadInput) {
+  ExpectOneLineError(RunCommand("sim --plot s.toml"), "--plot took \"s.toml\" as the directory");
   ExpectOneLineError(RunCommand("sim"), "name a scenario file");
   ExpectOneLineError(Sim("absent.toml"), "absent.toml: cannot read");
   ExpectOneLineError(Sim("--seeds 0"), "--seeds takes a whole number from 1");

@@ -8,7 +8,7 @@ file(CONFIGURE OUTPUT plot_script.inc CONTENT "R\"python(@plot_script@)python\"\
 metaroce_layer(scenarios
   SOURCES faults.cc figures.cc ideal.cc messages.cc metrics.cc plan.cc qp_sampler.cc run.cc
           workload.cc
-  TEXT command.cc document.cc json_report.cc plot.cc report.cc scenario.cc sweep.cc
+  TEXT command.cc document.cc json_report.cc override.cc plot.cc report.cc scenario.cc sweep.cc
   USES metaroce
   PRIVATE metaroce_base metaroce_command absl::str_format tomlplusplus::tomlplusplus)
 add_library(metaroce::scenarios ALIAS metaroce_scenarios)

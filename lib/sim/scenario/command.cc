@@ -1,8 +1,10 @@
 #include "lib/sim/scenario/command.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -14,6 +16,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text/text.h"
+#include "base/text/units.h"
 #include "lib/command/console.h"
 #include "lib/sim/scenario/plot.h"
 #include "lib/sim/scenario/report.h"
@@ -84,9 +87,11 @@ absl::StatusOr<Scenario> ReadOne(const SimFlags& flags, const std::string& sourc
 
 // Reads every file first, so that a mistake in the last does not wait for all the others to run.
 absl::Status ReadCases(const std::string& default_scenario, SimFlags& flags) {
-  METAROCE_RETURN_IF_ERROR(
-      cli::Require(!flags.files.empty() || !default_scenario.empty(),
-                   "name a scenario file, such as bench/sim/scenarios/incast.toml"));
+  if (flags.files.empty() && default_scenario.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "name a scenario file, such as bench/sim/scenarios/incast.toml",
+        flags.plot ? "; --plot took " + Quote(*flags.plot) + " as the directory to draw in" : ""));
+  }
   METAROCE_RETURN_IF_ERROR(
       cli::Require(!flags.json || !flags.table, "give --json or --table, not both"));
   METAROCE_ASSIGN_OR_RETURN(const auto variants, VariantsOf(flags));
@@ -184,6 +189,7 @@ class Batch {
         absl::StrCat(flags_.sweep ? absl::StrCat(", ", flags_.sweep->key, "=", one.value) : "",
                      ", ", scenario.config.transport.congestion_control, ", seed ", seed);
     Time shown = {};
+    for (const std::string& warning : scenario.warnings) Warn(warning);
     const auto show = [&](Duration now) {
       if (Now() - shown < kProgressInterval) return;
       shown = Now();
@@ -195,7 +201,22 @@ class Batch {
                                                      .on_progress = show,
                                                      .sample_qps = draws_runs()}));
     failure_.Update(From(scenario.name + which, result.status));
+    if (result.verified()) WarnOfLateFaults(scenario, result);
     return result;
+  }
+
+  // Only a run tells when traffic of a given size ends.
+  void WarnOfLateFaults(const Scenario& scenario, const Result& result) {
+    const Duration start = std::ranges::min_element(scenario.traffic, {}, &Traffic::start)->start;
+    for (const Fault& fault : scenario.faults) {
+      if (fault.at < start + result.elapsed) continue;
+      Warn(absl::StrCat(fault.source, ": the traffic ended before this fault began at ",
+                        FormatDuration(fault.at)));
+    }
+  }
+
+  void Warn(const std::string& text) {
+    if (warned_.insert(text).second) cli::PrintNote("metaroce: warning: " + Printable(text));
   }
 
   std::string Title(const std::string& name, const std::string& seeds) const {
@@ -209,6 +230,7 @@ class Batch {
 
   const SimFlags& flags_;
   std::optional<Plotter> plotter_;
+  std::set<std::string> warned_;
   absl::Status failure_;  // Of the first run whose traffic failed, which does not stop the others.
 };
 

@@ -154,9 +154,10 @@ absl::Status TableReader::Finish() const {
   for (const Node& child : table_.children) {
     const std::string key = CanonicalName(child.key);
     if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
-    return Invalid(child.source, absl::StrCat(title_, " has no key ", Quote(child.key),
-                                              "; it takes ", absl::StrJoin(known_, ", "),
-                                              "; did you mean ", Nearest(key, known_), "?"));
+    const std::string hint = Suggestion(key, known_);
+    return Invalid(child.source,
+                   absl::StrCat(title_, " has no key ", Quote(child.key), "; it takes ",
+                                absl::StrJoin(known_, ", "), hint.empty() ? "" : "; ", hint));
   }
   return broken_rule_;
 }

@@ -49,7 +49,7 @@ constexpr Figure kFigures[] = {
     {"message_p99_ms", "message p99", 1, 3, " ms", OfMessages<&Result::message_p99>},
     {"message_p999_ms", "message p99.9", 1, 3, " ms", OfMessages<&Result::message_p999>},
     {"slowest_message_ms", "slowest message", 1, 3, " ms", Of<&Result::slowest_message>},
-    {"dropped", "dropped by queues", 100, 3, "%", Of<&Result::dropped>},
+    {"dropped", "queue and policer drops", 100, 3, "%", Of<&Result::dropped>},
     {"overflowed", "dropped by hosts", 100, 3, "%", Of<&Result::overflowed>},
     {"lost", "lost to faults", 100, 3, "%", Of<&Result::lost>},
     {"marked", "marked", 100, 3, "%", Of<&Result::marked>},

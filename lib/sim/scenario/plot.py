@@ -8,6 +8,7 @@ import math
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ Data = dict[str, Any]
 # More than a picture has pixels for would only blur it.
 MAX_POINTS = 1000
 MAX_LEGEND = 16
+# Over fewer, goodput would show little but whether a packet happened to arrive.
+BYTES_FOR_GOODPUT = 256 * 1024
 
 
 class Units(NamedTuple):
@@ -53,6 +56,19 @@ def total(planes: list[list[float]]) -> list[float]:
     return [sum(sample) for sample in zip(*planes)]
 
 
+def samples_for_goodput(gbps: list[float], interval_ms: float) -> int:
+    """At most a twentieth of the run, so that changes still show."""
+    run_bytes = sum(gbps) * interval_ms * 1e6 / 8
+    return max(1, int(len(gbps) * BYTES_FOR_GOODPUT / max(run_bytes, 20 * BYTES_FOR_GOODPUT)))
+
+
+def moving_mean(values: list[float], span: int) -> list[float]:
+    sums = [0, *accumulate(values)]
+    starts = (i - span // 2 for i in range(len(values)))
+    bounds = ((max(0, start), min(start + span, len(values))) for start in starts)
+    return [(sums[end] - sums[start]) / (end - start) for start, end in bounds]
+
+
 def draw_samples(
     axes: Axes,
     interval: float,
@@ -70,12 +86,16 @@ def draw_planes(panels: dict[str, Axes], run: Data, units: Units) -> None:
     interval = run["interval_ms"] * units.time
     goodput = [scaled(plane, units.rate) for plane in run["goodput_gbps"]]
     ideal = scaled(total(run["ideal_gbps"]), units.rate)
-    draw_samples(panels["total"], interval, total(goodput), fmean, color="black", label="goodput")
+    span = samples_for_goodput(total(run["goodput_gbps"]), run["interval_ms"])
+    busiest = max(run["goodput_gbps"], key=sum)
+    plane_span = samples_for_goodput(busiest, run["interval_ms"])
+    mean = moving_mean(total(goodput), span)
+    draw_samples(panels["total"], interval, mean, fmean, color="black", label="goodput")
     draw_samples(panels["total"], interval, ideal, fmean, color="gray", ls="--", label="ideal")
     for plane, rates in enumerate(goodput):
         style = {"color": color(plane, len(goodput)), "label": f"plane {plane}"}
         if "planes" in panels:
-            draw_samples(panels["planes"], interval, rates, fmean, **style)
+            draw_samples(panels["planes"], interval, moving_mean(rates, plane_span), fmean, **style)
         kib = scaled(run["queue_bytes"][plane], 1 / 1024)
         draw_samples(panels["queues"], interval, kib, max, **style)
 
@@ -109,8 +129,17 @@ def choose_units(runs: list[Data]) -> Units:
     return Units(1e-3 if ms > 2000 else 1, 1e3 if gbps < 1 else 1, 1e-3 if us > 2000 else 1)
 
 
+def while_sending(run: Data) -> Data:
+    """Leaves out, as the figures do, what was still to arrive when the last `duration` ended."""
+    end_ms = max((time for qps in run["qps"] for time in qps["time_ms"]), default=0)
+    count = round(end_ms / run["interval_ms"]) or None
+    keys = ("goodput_gbps", "ideal_gbps", "queue_bytes")
+    return run | {key: [plane[:count] for plane in run[key]] for key in keys}
+
+
 def draw_runs(runs: list[Data]) -> Figure:
     """A column for each run, and a row with one scale for each quantity."""
+    runs = [while_sending(run) for run in runs]
     units = choose_units(runs)
     rate = "Gbit/s" if units.rate == 1 else "Mbit/s"
     rows = {

@@ -1,7 +1,6 @@
 #include "lib/sim/scenario/report.h"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
@@ -23,8 +22,8 @@ constexpr const char* kNotes[] = {"window_share_of_ideal", "window_least_fractio
 
 // A slow link's rate gets three digits too.
 int DecimalsOf(const Figure& figure, double value) {
-  if (!absl::EndsWith(figure.key, "_gbps") || value <= 0) return figure.decimals;
-  return std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), figure.decimals, 6);
+  return absl::EndsWith(figure.key, "_gbps") ? DecimalsFor(value, figure.decimals)
+                                             : figure.decimals;
 }
 
 std::string Cell(const Trial& trial, const Figure& figure, bool with_range = true) {

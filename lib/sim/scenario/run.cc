@@ -21,9 +21,6 @@
 namespace metaroce::scenario {
 namespace {
 
-// In each packet of a write: the base header, METH, RETH and mCRC (chapter 8).
-constexpr size_t kWriteHeaderBytes = 12 + 20 + 16 + 4;
-
 double Sum(const auto& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
 double Share(uint64_t part, uint64_t whole) {

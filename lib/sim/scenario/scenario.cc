@@ -11,6 +11,7 @@
 #include "base/text/text.h"
 #include "lib/config/kinds.h"
 #include "lib/sim/scenario/document.h"
+#include "lib/sim/scenario/override.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::scenario {
@@ -219,6 +220,29 @@ absl::Status ReadTraffic(const Node& table, size_t& qps, Scenario& scenario) {
               absl::InvalidArgumentError("traffic can change only the settings of a queue pair"));
 }
 
+// The longest that the traffic puts on a link.
+size_t FrameBytes(const Scenario& scenario) {
+  size_t mtu = 0;
+  for (const Traffic& traffic : scenario.traffic)
+    mtu = std::max<size_t>(mtu, traffic.transport.mtu);
+  return std::min(mtu + kWriteHeaderBytes, scenario.fabric.max_pdu) +
+         scenario.fabric.frame_overhead;
+}
+
+void ReadTimes(TableReader& reader, Fault& fault, std::vector<std::string>& warnings) {
+  reader.Read("at", kInstant, fault.at);
+  reader.Read("duration", kSpan, fault.duration);
+  reader.Require(fault.duration || fault.kind != Fault::Kind::kPause, "",
+                 "a pause needs a duration, or its hosts would never go on");
+  const bool has_repeat = reader.Read("repeat", Count{1, 100'000}, fault.repeat);
+  if (reader.Read("every", kSpan, fault.every) && !has_repeat) {
+    warnings.push_back(fault.source +
+                       ": this fault happens once, since it has `every` but no `repeat`");
+  }
+  reader.Require(fault.repeat == 1 || (fault.duration && fault.every > *fault.duration), "repeat",
+                 "a fault that repeats needs a duration, and an `every` that is longer");
+}
+
 absl::Status ReadFault(const Node& table, Scenario& scenario) {
   using Kind = Fault::Kind;
   TableReader reader(table, "this [[fault]]");
@@ -234,7 +258,13 @@ absl::Status ReadFault(const Node& table, Scenario& scenario) {
   } else if (fault.kind == Kind::kRate || fault.kind == Kind::kPolicer) {
     reader.Require(reader.Read("gbps", kRate, fault.value), "", "this fault needs gbps");
   }
-  if (fault.kind == Kind::kPolicer) reader.Read("burst", Size{1, kMaxBytes}, fault.burst_bytes);
+  if (fault.kind == Kind::kPolicer && reader.Read("burst", Size{1, kMaxBytes}, fault.burst_bytes)) {
+    const size_t frame = FrameBytes(scenario);
+    reader.Require(
+        fault.burst_bytes >= frame, "burst",
+        absl::StrCat("a policer's burst is in bytes, not packets, and must hold a frame of ",
+                     frame));
+  }
   SimLinks& links = fault.links;
   if (fault.kind != Kind::kPause) {
     reader.Read("plane", Count{0, scenario.fabric.planes - 1}, links.plane);
@@ -251,12 +281,7 @@ absl::Status ReadFault(const Node& table, Scenario& scenario) {
     reader.Require(!links.spine || links.tier != SimTier::kHost, "spine",
                    "a spine has no links in the host tier");
   }
-  reader.Read("at", kInstant, fault.at);
-  reader.Read("duration", kSpan, fault.duration);
-  reader.Read("repeat", Count{1, 100'000}, fault.repeat);
-  reader.Read("every", kSpan, fault.every);
-  reader.Require(fault.repeat == 1 || (fault.duration && fault.every > *fault.duration), "repeat",
-                 "a fault that repeats needs a duration, and an `every` that is longer");
+  ReadTimes(reader, fault, scenario.warnings);
   return reader.Finish();
 }
 
@@ -268,20 +293,6 @@ absl::Status ReadWindow(const Node* table, Scenario& scenario) {
   reader.Read("to", kInstant, window.to);
   reader.Require(window.from < window.to, "to", "a window needs a `to` that is after its `from`");
   return reader.Finish();
-}
-
-absl::Status ApplyOverride(const char* flag, const std::string& assignment, Node& root) {
-  const std::string source = absl::StrCat(flag, " ", Quote(assignment));
-  const size_t equals = assignment.find('=');
-  if (equals == std::string::npos) {
-    return From(source, absl::InvalidArgumentError("write KEY=VALUE, such as fabric.planes=4"));
-  }
-  std::string path = Tidy(assignment.substr(0, equals));
-  const std::string key = CanonicalName(path);
-  if (key.find('.') == std::string::npos && key != "limit" && key != "sample" && key != "memory") {
-    path = "settings." + path;
-  }
-  return SetValue(path, std::string(Trim(assignment.substr(equals + 1))), source, root);
 }
 
 absl::StatusOr<Scenario> Interpret(Node root, const std::vector<std::string>& overrides,

@@ -19,6 +19,9 @@
 
 namespace metaroce::scenario {
 
+// In each packet of a write: the base header, METH, RETH and mCRC (chapter 8).
+inline constexpr size_t kWriteHeaderBytes = 12 + 20 + 16 + 4;
+
 enum class Pattern : uint8_t { kStream, kIncast, kPermutation, kRingAllReduce, kAllToAll };
 
 struct Traffic {
@@ -66,6 +69,8 @@ struct Scenario {
   Duration limit = std::chrono::seconds(5);
   Duration sample = std::chrono::microseconds(20);
   uint64_t memory = uint64_t{3} << 30;  // For messages on their way.
+  // Likely mistakes that version 1 allows.
+  std::vector<std::string> warnings = {};
 
   size_t leaves() const { return (hosts - 1) / fabric.hosts_per_leaf + 1; }
 };

@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <set>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "lib/sim/scenario/plan.h"
 #include "lib/sim/scenario/report.h"
 
@@ -14,8 +16,11 @@ namespace metaroce::scenario {
 namespace {
 
 using namespace std::chrono_literals;
+using ::testing::AllOf;
 using ::testing::ElementsAre;
+using ::testing::EndsWith;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 // What follows it starts at line 8.
 constexpr const char* kSmall = R"(version = 1
@@ -140,6 +145,36 @@ TEST(Scenario, AMistakeGetsTheNearestChoice) {
   EXPECT_THAT(ErrorOf(kSmall, {"a.a.a.a.a.a.a.a.a=1"}), HasSubstr("more than 8 deep"));
 }
 
+TEST(Scenario, AKeyOutOfPlaceIsSentToItsPlace) {
+  for (const auto& [key, place] : {std::pair<std::string, std::string>{"buffer", "fabric.buffer"},
+                                   {"size", "traffic.size"},
+                                   {"controller", "--controller"},
+                                   {"seed", "--seeds"}}) {
+    EXPECT_THAT(ErrorOf(kSmall, {key + "=1"}), EndsWith("did you mean " + place + "?"));
+  }
+  const std::vector<std::string> parts = absl::StrSplit(ErrorOf(kSmall, {"fabric.x=1"}), "takes ");
+  for (const absl::string_view key : absl::StrSplit(parts.at(1), ", ")) {
+    if (key == "link_gbps") continue;  // It is a setting too.
+    EXPECT_THAT(ErrorOf(kSmall, {absl::StrCat(key, "=1")}),
+                HasSubstr(absl::StrCat("fabric.", key)));
+  }
+}
+
+TEST(Scenario, AMistakeThatIsNearNothingGetsNoSuggestion) {
+  const std::string pause = kSmall + std::string("[[fault]]\nkind = 'pause'\nduration = '1ms'");
+  for (const char* assignment : {"fault.rate=1", "fault.gbps=1", "fault.kind=flood", "colour=1"}) {
+    EXPECT_THAT(ErrorOf(pause, {assignment}), AllOf(HasSubstr(assignment), Not(HasSubstr("mean"))));
+  }
+}
+
+TEST(Scenario, APolicersBurstHoldsAFrame) {
+  const std::string policer = "[[fault]]\nkind = 'policer'\ngbps = 1\nburst = 1538";
+  EXPECT_THAT(
+      ErrorOf(kSmall + policer),
+      HasSubstr(":11: a policer's burst is in bytes, not packets, and must hold a frame of 4234"));
+  EXPECT_EQ(Parse(policer, {"fabric.link_mtu=1500"}).faults.at(0).burst_bytes, 1538);
+}
+
 TEST(Scenario, AnOddNameBreaksNoReport) {
   Scenario scenario = Parse("");
   scenario.name = "some/where/a|\"\xFF\n$\\oops$.toml";
@@ -173,6 +208,7 @@ TEST(Scenario, AMistakeNamesItsLineAndCause) {
       {"[[fault]]\nkind = \"silent\"\nhost = 1\nspine = 1", ":10: a host's links go with no"},
       {"[[fault]]\nkind = \"policer\"", ":8: this fault needs gbps"},
       {"[[fault]]\nkind = \"pause\"\nplane = 1", ":10: this [[fault]] has no key \"plane\""},
+      {"[[fault]]\nkind = \"pause\"", ":8: a pause needs a duration"},
       {"[[distance]]\nleaves = 2\nkm = 1",
        ":9: leaves cannot be \"2\"; it takes numbers from 0 to 1"},
       {"[[distance]]\nhosts = 2", ":8: a distance needs either km or delay"},
