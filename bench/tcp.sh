@@ -34,6 +34,9 @@ shared   1ms-bbr          cable:4200:1:100:256:0+bbr
 shared   20ms-cubic       cable:4200:20:100:256:0+cubic
 shared   20ms-bbr         cable:4200:20:100:256:0+bbr'
 
+whole='([1-9][0-9]{0,7})'
+number='((0|[1-9][0-9]{0,3})(\.[0-9]{1,3})?)'
+
 usage() {
   echo "usage: $0 [-s CASES] [-r ROUNDS] [-w SECONDS] [-D SECONDS] [-t TRANSPORTS] [-b stock|host]" \
     "[-m METAROCE] [-B BUILD]"
@@ -63,9 +66,37 @@ $named_cases
 TEXT
 }
 
+# check_fields LINK FORM: refuses a link that has as many fields as FORM, if one of them is wrong.
+check_fields() {
+  local index fields values pattern takes
+  IFS=: read -ra values <<<"${1%%+*}"
+  IFS=: read -ra fields <<<"$2"
+  [[ ${values[0]:-} == "${fields[0]}" && ${#values[@]} == "${#fields[@]}" ]] || return 0
+  for ((index = 1; index < ${#fields[@]}; index++)); do
+    pattern=$whole takes="a whole number from 1 to 99999999"
+    if [[ ${fields[index]} =~ ^(RTT_MS|LOSS_PERCENT)$ ]]; then
+      pattern=$number takes="a number under 10000 with up to 3 decimals"
+    fi
+    [[ ${values[index]} =~ ^$pattern$ ]] ||
+      refuse "${fields[index]} of $1 takes $takes and no unit, not \"${values[index]}\""
+  done
+}
+
+# Says which part of a link is wrong.
+refuse_link() {
+  local form forms=(veth:MTU router:MTU router:MTU:MBPS:QUEUE_KIB
+    cable:MTU:RTT_MS:MBPS:QUEUE_KIB:LOSS_PERCENT) right=''
+  for form in "${forms[@]}"; do
+    check_fields "$1" "$form"
+    if [[ $1 == "${form%%:*}":* ]]; then right+=${right:+ or }$form; fi
+  done
+  [[ -n $right ]] || refuse "-s takes groups, names and links, not \"$1\"; -h lists them"
+  refuse "write $right, then perhaps +NUMBERpps or +NUMBERmbps, then +cubic or +bbr, not \"$1\""
+}
+
 # Sets the parts of a link, and the times that suit it where no flag gave them.
 read_link() {
-  local whole='([1-9][0-9]{0,7})' number='((0|[1-9][0-9]{0,3})(\.[0-9]{1,3})?)' rest=$1
+  local rest=$1
   rival='' policer='' rtt_ms=0 mbps='' queue_kib='' loss_percent=0 kind=${1%%:*}
   if [[ $rest =~ ^(.*)\+(cubic|bbr)$ ]]; then rest=${BASH_REMATCH[1]} rival=${BASH_REMATCH[2]}; fi
   if [[ $rest =~ ^(.*)\+($whole(pps|mbps))$ ]]; then
@@ -76,7 +107,7 @@ read_link() {
   elif [[ $rest =~ ^(veth:$whole|router:$whole(:$whole:$whole)?)$ ]]; then
     IFS=: read -r _ mtu mbps queue_kib <<<"$rest"
   else
-    refuse "-s takes groups, names and links, not \"$1\"; -h lists them"
+    refuse_link "$1"
   fi
   ((mtu >= 1280 && mtu <= 65000)) || refuse "the MTU of $1 is not from 1280 to 65000"
   ((${loss_percent%.*} < 100)) || refuse "the loss of $1 is not below 100 percent"

@@ -9,10 +9,12 @@ import argparse
 import json
 import math
 import random
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 FRAME_BITS = 8 * (4096 + 52 + 86)
@@ -65,8 +67,9 @@ def draw(seed: int) -> tuple[str, str]:
         lines.append(f'[[fault]]\nkind = "loss"\nloss = {loss}')
     lines.append(f'[window]\nfrom = "{0.65 * end_us:.0f}us"\nto = "{0.99 * end_us:.0f}us"')
     description = (
-        f"{seed:4} {qps} QPs {planes} x {gbps:3} of {host_gbps:4g} Gbit/s, path {path:3.0f} x {farthest}"
-        f" buffer {buffer:3.0f} {'ecn' if ecn else '   '} {'udp' if software else '   '} loss {loss:<5}"
+        f"{seed:4} {qps} QPs {planes} x {gbps:3} of {host_gbps:4g} Gbit/s,"
+        f" path {path:3.0f} x {farthest} buffer {buffer:3.0f}"
+        f" {'ecn' if ecn else '   '} {'udp' if software else '   '} loss {loss:<5}"
     )
     return description, "\n".join(lines) + "\n"
 
@@ -76,15 +79,23 @@ def simulate(metaroce: str, text: str, controllers: str) -> dict[str, list[float
         file.write(text)
         file.flush()
         command = [metaroce, "sim", file.name, "--json", "--controller", controllers]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        try:
+            done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        except OSError as error:
+            sys.exit(f"cannot run {metaroce}: {error.strerror}")
     if done.returncode != 0:
         sys.exit(f"this scenario failed:\n{text}")
-    return {
-        name: [entry["summary"][figure]["median"] for figure in FIGURES]
-        for name, entry in zip(
-            controllers.split(","), json.loads(done.stdout)["controllers"], strict=True
-        )
-    }
+    try:
+        return {
+            entry["controller"]: [entry["summary"][figure]["median"] for figure in FIGURES]
+            for entry in json.loads(done.stdout)["controllers"]
+        }
+    except (ValueError, KeyError, TypeError):
+        sys.exit(f"{metaroce} did not print the JSON of metaroce sim")
+
+
+def print_row(first: str, cells: Iterable[str]) -> None:
+    print(first, *(f"{cell:>21}" for cell in cells), sep=" | ", flush=True)
 
 
 def main() -> None:
@@ -96,17 +107,22 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="that of the first scenario")
     parser.add_argument("--show", action="store_true", help="only print the first scenario")
     flags = parser.parse_args()
+    if flags.count < 1:
+        parser.error(f"--count takes 1 or more, not {flags.count}")
     if flags.show:
         print(draw(flags.seed)[1], end="")
         return
+    if not shutil.which(flags.metaroce):
+        parser.error(f"there is no command {flags.metaroce}; do ./run build, or name it with -m")
 
-    print("For each controller: goodput over the ideal, Jain index, and share dropped")
     results = []
     for seed in range(flags.seed, flags.seed + flags.count):
         description, text = draw(seed)
         results.append(simulate(flags.metaroce, text, flags.controller))
-        cells = (f"{a:6.1%} {b:5.3f} {c:6.2%}" for a, b, c in results[-1].values())
-        print(description, *cells, sep=" | ", flush=True)
+        if seed == flags.seed:
+            print_row(" " * len(description), results[0])
+            print_row("seed".ljust(len(description)), ["of ideal Jain dropped"] * len(results[0]))
+        print_row(description, (f"{a:.1%} {b:5.3f} {c:7.2%}" for a, b, c in results[-1].values()))
     for name in results[0]:
         columns = [sorted(column) for column in zip(*(r[name] for r in results), strict=True)]
         tenth = len(results) // 10

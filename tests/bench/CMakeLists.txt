@@ -22,3 +22,9 @@ if(TARGET microbenchmarks AND TARGET metaroce_dpdk_limit)
     LABELS unit TIMEOUT 900 SKIP_RETURN_CODE 77 PROCESSORS 2 COST 40
     ENVIRONMENT PYTHONDONTWRITEBYTECODE=1)
 endif()
+
+if(python3)
+  add_test(NAME Bench.DrawsScenarios
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/draw_test.sh ${python3} $<TARGET_FILE:metaroce_cli>)
+  set_tests_properties(Bench.DrawsScenarios PROPERTIES LABELS unit TIMEOUT 300)
+endif()

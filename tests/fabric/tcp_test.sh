@@ -41,6 +41,8 @@ test_cable() {
 test_tcp() {
   local results
   expect 2 'not "cable:1500:1"' "${bench[@]}" -s 1ms,cable:1500:1
+  expect 2 'RTT_MS of' "${bench[@]}" -s cable:1500:20ms:500:1500:0
+  expect 2 'LOSS_PERCENT of' "${bench[@]}" -s cable:1500:20:500:1500:1%+bbr
   expect 2 "not below 100 percent" "${bench[@]}" -s cable:1500:1:100:100:100
   expect 2 "above 0" "${bench[@]}" -D 0.0
   expect 2 "name a build with -B" "${bench[@]}" -B "$build/none"
