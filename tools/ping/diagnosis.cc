@@ -1,6 +1,7 @@
 #include "tools/ping/diagnosis.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <utility>
 
@@ -86,24 +87,32 @@ std::string WhyLossy(const Survey& survey, const Measurement& plane, const Plan&
 }
 
 std::string WhySmall(const Survey& survey, const Measurement& plane, const Reference& reference) {
-  if (!plane.largest_pdu || MtuFor(*plane.largest_pdu) >= reference.mtu) return "";
+  if (!plane.largest_pdu) return "";
   const size_t largest = *plane.largest_pdu;
+  const Survey::Fit fit = survey.FitOn(plane);
+  if (fit == Survey::Fit::kWhole && MtuFor(largest) >= reference.mtu) return "";
+  const uint32_t mtu = fit == Survey::Fit::kWhole ? reference.mtu : survey.QpMtu();
   const Port& ours = survey.client_port(plane);
   const Port& theirs = survey.server_port(plane);
   std::string text = absl::StrCat("it carries PDUs of up to ", largest, " bytes");
-  size_t needed = FullPdu(reference.mtu);
+  size_t needed = FullPdu(mtu);
   if (survey.client.provider == "udp") {
     const size_t outer = UdpAndIpBytes(ours.endpoint.host);
     absl::StrAppend(&text, ", a link MTU of ", largest + outer);
     needed += outer;
   }
-  absl::StrAppend(&text, ", and mtu ", reference.mtu, " needs ", needed, ". ");
+  absl::StrAppend(&text, ", and mtu ", mtu, " needs ", needed, ". ");
   if (largest == MaxProbeBytes(ours, theirs)) {
     return absl::StrCat(text, "The limit is the ",
                         ours.max_pdu <= theirs.max_pdu ? "client" : "server",
                         "'s interface, and it lowers mtu on every plane");
   }
-  absl::StrAppend(&text, "Larger ones are dropped on the way: raise the MTU of the switches");
+  absl::StrAppend(&text, "Larger ones are dropped on the way",
+                  fit == Survey::Fit::kFragments
+                      ? ", so a QP sends each full packet as two fragments, which is slower"
+                  : fit == Survey::Fit::kDropped ? ", so a QP's full packets never arrive"
+                                                 : "",
+                  ": raise the MTU of the switches");
   const uint32_t allowed = MtuFor(largest);
   return allowed == 0 ? text : absl::StrCat(text, ", or set mtu=", allowed);
 }
@@ -141,6 +150,22 @@ std::string WhySlow(const Survey& survey, const Measurement& plane, const Plan& 
 std::optional<uint32_t> Survey::Arrived(const Measurement& plane) const {
   if (!tallied) return std::nullopt;
   return std::clamp(server_port(plane).heard[plane.client_port], plane.received, plane.sent);
+}
+
+uint32_t Survey::QpMtu() const {
+  uint32_t mtu = std::min(client.mtu, server.mtu);
+  for (const Side* side : {&client, &server}) {
+    for (const Port& port : side->ports) {
+      if (port.error.empty()) mtu = std::min(mtu, wire::LargestMtu(port.max_pdu));
+    }
+  }
+  return mtu;
+}
+
+Survey::Fit Survey::FitOn(const Measurement& plane) const {
+  const uint32_t mtu = QpMtu();
+  if (plane.largest_pdu >= FullPdu(mtu)) return Fit::kWhole;
+  return plane.largest_pdu >= FullPdu(std::bit_floor(mtu)) ? Fit::kFragments : Fit::kDropped;
 }
 
 std::string Survey::NameOf(const Measurement& plane) const {

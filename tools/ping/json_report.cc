@@ -66,6 +66,7 @@ std::string JsonReport(const Outcome& outcome) {
     const auto& distance = outcome.distance;
     report.update({{"planes", planes},
                    {"findings", findings},
+                   {"qp_mtu", survey->QpMtu()},
                    {"rtt_us", distance ? Json(distance->rtt_us) : Json()},
                    {"distance_km", distance ? Json(distance->km) : Json()},
                    {"buffer_limit_gbps", Json()},

@@ -7,12 +7,18 @@
 #include "base/text/table.h"
 #include "base/text/text.h"
 #include "tools/ping/run.h"
-#include "tools/support/packet_size.h"
 
 namespace metaroce::ping {
 namespace {
 
 std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+
+std::string MtuCell(const Survey& survey, const Measurement& plane) {
+  const Survey::Fit fit = survey.FitOn(plane);
+  return absl::StrCat(survey.QpMtu(), fit == Survey::Fit::kFragments ? ", in fragments"
+                                      : fit == Survey::Fit::kDropped ? ", too large"
+                                                                     : "");
+}
 
 std::vector<std::string> RowOf(const Outcome& outcome, size_t index) {
   const Measurement& plane = outcome.survey->planes[index];
@@ -29,7 +35,7 @@ std::vector<std::string> RowOf(const Outcome& outcome, size_t index) {
           plane.rtt ? Microseconds(plane.rtt->p50_us) : "-",
           plane.rtt ? Microseconds(plane.rtt->p99_us) : "-",
           largest ? absl::StrCat(*largest) : "-",
-          largest ? absl::StrCat(MtuFor(*largest)) : "-",
+          largest ? MtuCell(*outcome.survey, plane) : "-",
           plane.gbps ? absl::StrFormat("%.3f", *plane.gbps) : "-",
           kinds.empty() ? "ok" : absl::StrJoin(kinds, ", ")};
 }
@@ -48,7 +54,7 @@ std::string TableReport(const Outcome& outcome) {
   std::vector<std::string> parts;
   if (outcome.survey) {
     TableRows rows = {{"Plane", "Client", "Server", "Loss", "RTT min", "p50", "p99", "Largest PDU",
-                       "Allows mtu", "Echo Gbit/s", "State"}};
+                       "QP mtu", "Echo Gbit/s", "State"}};
     for (size_t i = 0; i < outcome.survey->planes.size(); ++i) rows.push_back(RowOf(outcome, i));
     parts.push_back(FormatTable(rows));
   }

@@ -125,6 +125,7 @@ TEST_F(Planes, CarryOnlyWhatTheirNarrowestPathDoes) {
   EXPECT_EQ(plane(0).largest_pdu, 1472);
   EXPECT_EQ(plane(1).largest_pdu, 4200);
   EXPECT_THAT(detail(), HasSubstr("or set mtu=1024"));
+  EXPECT_THAT(TableReport(outcome_), HasSubstr("4096, too large"));
 }
 
 TEST_F(Planes, AreWellIfAllTheirInterfacesAreEquallySmall) {
@@ -133,6 +134,21 @@ TEST_F(Planes, AreWellIfAllTheirInterfacesAreEquallySmall) {
   };
   EXPECT_THAT(Ping(), IsEmpty());
   EXPECT_EQ(plane(0).largest_pdu, 1472);
+  EXPECT_THAT(TableReport(outcome_), testing::ContainsRegex(" 1472 +1416 "));
+}
+
+TEST_F(Planes, AreSmallIfFullPacketsWouldTravelAsFragments) {
+  prepare_ = [](Survey& survey) {
+    for (Port& port : survey.server.ports) port.max_pdu = 1472;
+  };
+  Tap([](SimPacket& packet, size_t plane) {
+    packet.drop = plane == 1 && packet.datagram.bytes.size() > 1172;
+  });
+  ASSERT_THAT(Ping(), ElementsAre("plane 1 has a small MTU"));
+  EXPECT_THAT(detail(), testing::ContainsRegex("mtu 1416 needs 1472.*two fragments.*mtu=1024"));
+  EXPECT_THAT(TableReport(outcome_), HasSubstr("1416, in fragments"));
+  outcome_.survey->client.mtu = 1024;
+  EXPECT_THAT(Diagnose(*outcome_.survey, plan_), IsEmpty());
 }
 
 TEST_F(Planes, AreSlowByTheirDelayOrTheirRate) {
