@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace metaroce::cc {
+namespace {
+
+// Under a rate limit, small packets fill a burst only as far as the limit allows in this time.
+constexpr double kLongestBurstNs = 1e6;
+
+}  // namespace
 
 CongestionControl::CongestionControl(const TransportConfig& config, Setup setup, Counters& counters)
     : config_(config),
@@ -63,9 +69,15 @@ std::optional<Turn> CongestionControl::NextTurn(Time now, bool idle, const Bitse
     LeaveFastStart();
   }
   std::optional<Turn> turn = windows_.NextTurn(eligible);
+  if (!turn) return turn;
   const uint32_t most = parameters_.max_in_flight;
-  if (turn)
-    turn->packets = std::min(turn->packets, most - std::min(most - 1, windows_.total_in_flight()));
+  turn->packets = std::min(turn->packets, most - std::min(most - 1, windows_.total_in_flight()));
+  if (turn->packets > turn->full_packets && parameters_.rate_limit_gbps > 0) {
+    // A burst holds many more small packets than full ones, but a policer may count packets.
+    const double allowed = parameters_.rate_limit_gbps * kLongestBurstNs / (8.0 * config_.mtu);
+    if (allowed < turn->packets)
+      turn->packets = std::max(turn->full_packets, static_cast<uint32_t>(allowed));
+  }
   return turn;
 }
 

@@ -89,21 +89,24 @@ bool DrainSchedule::WantsDrain(const QueuePairSignals& signals, const Round& rou
   const double window = std::exchange(last_qwnd_, signals.qwnd);  // That sent the round's packets.
   const bool others_drain = HasShrunk(round, window) && drains_allowed_ >= 1;
   usual_window_ += (window - usual_window_) / 2;
+  usual_rate_ += (round.rate - usual_rate_) / 4;
+  // A QP that almost fills its links shares little. One that gets no more than a busy receiver
+  // offers takes nobody's share.
+  const double link_rate = PacketsPerNs(signals.link_gbps, signals);
+  const double hint = PacketsPerNs(signals.target_gbps, signals);
+  const bool by_hint = hint < link_rate && usual_rate_ < (1 + kNearHint) * hint;
+  if (by_hint || (link_rate > 0 && round.rate > kMostOfLink * link_rate)) {
+    rounds_with_queue_ = 0;
+    return false;
+  }
   if (others_drain || (state.base_fell && rounds_with_queue_ > 0)) return true;
 
   // If some path has no queue, any latecomer sees the base RTT there.
   const bool has_queue = state.has_backlog && round.least_delay > round.mean_delay / 2;
   rounds_with_queue_ = has_queue ? rounds_with_queue_ + 1 : 0;
   const bool has_grown = TrackGrowth(round);
-  // Loss evens out the shares by itself, and a QP that almost fills its links shares little.
-  const double link_rate = PacketsPerNs(signals.link_gbps, signals);
-  if (state.limited_by_loss || (link_rate > 0 && round.rate > kMostOfLink * link_rate)) {
-    return false;
-  }
+  if (state.limited_by_loss) return false;  // That evens out the shares by itself.
   if (!has_drained_) return rounds_with_queue_ >= 2;
-  // A QP that gets what a shared receiver offers it already has its share.
-  const double hint = PacketsPerNs(signals.target_gbps, signals);
-  if (hint < link_rate && std::abs(usual_rate_ - hint) < kNearHint * hint) return false;
   return (has_grown && drains_allowed_ >= 1) ||
          (failures_ > 0 && rounds_with_queue_ >= kRoundsToStand << failures_);
 }
@@ -122,7 +125,6 @@ bool DrainSchedule::HasShrunk(const Round& round, double window) const {
 // Returns whether the queue has grown since it settled.
 bool DrainSchedule::TrackGrowth(const Round& round) {
   usual_least_ += (round.least_delay - usual_least_) / 2;
-  usual_rate_ += (round.rate - usual_rate_) / 4;
   usual_mean_ += (round.mean_delay - usual_mean_) / 2;
   if (rounds_ <= kRoundsToSettle) {
     settled_least_ = std::max(settled_least_, usual_least_);

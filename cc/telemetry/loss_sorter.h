@@ -35,7 +35,7 @@ class LossSorter {
   bool TestNeedsMore() const;
   // Returns whether the recent loss has turned out to be random.
   bool EndTest();
-  // The base RTT has fallen, so what seemed a short queue was not.
+  // Their result is in doubt, as when the base RTT falls and what seemed a short queue was not.
   void ForgetTests();
 
  private:

@@ -11,13 +11,20 @@ namespace {
 
 constexpr double kPacketsForARate = 32;
 constexpr double kPacketsOfInterval = 256;
+constexpr Duration kLongInterval = std::chrono::milliseconds(50);
 
 // The share of an interval's packets whose loss sets the limit, and the share that cuts it again.
 constexpr double kHeavyLoss = 0.03;
 constexpr double kSomeLoss = 0.01;
-constexpr double kCut = 0.98;
-// Loss that outlasts so many intervals does not depend on this QP's rate.
-constexpr uint32_t kMostLossyIntervals = 5;
+// A cut goes this many packets below what was delivered, within bounds, so that QPs which share a
+// policer leave each other room.
+constexpr double kPacketsOfCut = 3;
+constexpr double kLeastLeftByCut = 0.85;
+constexpr double kMostLeftByCut = 0.98;
+// Loss that goes on at these fractions of the highest limit may not depend on this QP's rate, and
+// surely does not.
+constexpr double kInDoubt = 1.0 / 3;
+constexpr double kInVain = 1.0 / 32;
 
 // A queue that lasts this many rounds explains the losses of the next kRoundsAfterQueue.
 constexpr uint32_t kRoundsOfQueue = 6;
@@ -32,9 +39,17 @@ constexpr double kEndsAtTimesTheCut = 16;
 
 // Loss ends an interval early, and so does time at a low rate.
 bool Policer::Interval::IsLongEnough() const {
-  const double wanted =
-      elapsed > std::chrono::milliseconds(50) ? kPacketsForARate : kPacketsOfInterval;
-  return rounds >= 2 && delivered >= 6 && delivered + 8 * lost >= wanted;
+  const double wanted = elapsed > kLongInterval ? kPacketsForARate : kPacketsOfInterval;
+  return rounds >= 2 && delivered >= 6 &&
+         (delivered + 8 * lost >= wanted || elapsed > 4 * kLongInterval);
+}
+
+bool Policer::ExplainsLoss() const { return limit_ != kNoLimit && limit_ > kInDoubt * peak_; }
+
+void Policer::OnTested(bool random) {
+  if (limit_ == kNoLimit) return;
+  peak_ = limit_;
+  if (random) growth_ = kMostGrowth;
 }
 
 double Policer::DeliveryRate(uint32_t delivered, double rate) const {
@@ -59,10 +74,11 @@ bool Policer::OnRound(const QueuePairSignals& signals, const Losses& round) {
   since_cut_.delivered += done.delivered;
   if (done.lost <= std::max(2.0, done.delivered * (binds ? kSomeLoss : kHeavyLoss))) {
     lossy_intervals_ = 0;
-    if (binds) Raise(done);
+    if (binds && done.lost <= done.delivered * kSomeLoss) Raise(done);
     return false;
   }
-  if (rounds_to_wait_ > 0 || ++lossy_intervals_ > kMostLossyIntervals) {
+  ++lossy_intervals_;
+  if (rounds_to_wait_ > 0 || limit_ < kInVain * peak_) {
     lossy_intervals_ = 0;
     Lift();
     return false;
@@ -76,15 +92,21 @@ bool Policer::OnRound(const QueuePairSignals& signals, const Losses& round) {
   const Interval since = std::exchange(since_cut_, {});
   const double passed = limit_ == kNoLimit ? 0 : since.delivered / Ns(since.elapsed);
   const double rate = std::max(delivery_rate_, passed) / (1 - round.random_loss);
-  last_cut_ = limit_ = kCut * std::min(limit_, rate);
+  const double left =
+      std::clamp(1 - kPacketsOfCut / done.delivered, kLeastLeftByCut, kMostLeftByCut);
+  last_cut_ = limit_ = left * std::min(limit_, rate);
+  peak_ = std::max(peak_, limit_);
   // With so much loss the QP waited for timeouts, and the policer may allow far more.
   growth_ = overwhelmed && passed <= delivery_rate_ ? kMostGrowth : 0;
   return true;
 }
 
 void Policer::Raise(const Interval& interval) {
-  growth_ = std::min(std::max(kSpeedUp * growth_, 1 / interval.delivered), kMostGrowth);
+  // A slow QP has fewer intervals, and must still catch up with faster ones.
+  const double packets = std::max(1.0, Ns(interval.elapsed) / Ns(kLongInterval));
+  growth_ = std::min(std::max(kSpeedUp * growth_, packets / interval.delivered), kMostGrowth);
   limit_ *= 1 + growth_;
+  peak_ = std::max(peak_, limit_);
   if (limit_ > kEndsAtTimesTheCut * last_cut_) Lift();
 }
 

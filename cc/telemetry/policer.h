@@ -31,7 +31,12 @@ class Policer {
 
   // Returns whether it has cut the limit.
   bool OnRound(const QueuePairSignals& signals, const Losses& round);
-  void Lift() { limit_ = kNoLimit; }
+
+  // Other QPs at the same policer go on causing loss during this one's test, which would take that
+  // for random. So there is no test while this holds, and one that finds random loss only makes the
+  // limit rise fast.
+  bool ExplainsLoss() const;
+  void OnTested(bool random);
 
  private:
   struct Interval {
@@ -44,12 +49,17 @@ class Policer {
   };
 
   void Raise(const Interval& interval);
+  void Lift() {
+    limit_ = kNoLimit;
+    peak_ = 0;
+  }
 
   Interval interval_;
   Interval since_cut_;
   double delivery_rate_ = kNoLimit;
   double limit_ = kNoLimit;
   double last_cut_ = 0;  // The limit just after it.
+  double peak_ = 0;      // The highest limit since the last test.
   double growth_ = 0;
   uint32_t lossy_intervals_ = 0;  // In a row.
   uint32_t rounds_with_queue_ = 0;

@@ -31,6 +31,8 @@ constexpr double kBurstNs = 200e3;
 constexpr double kTestRate = 0.9;
 constexpr double kTestRateUnderHeavyLoss = 0.85;
 constexpr double kLossOfPolicer = 0.03;
+// Behind a policer, a test that found more than this saw other QPs overrun it.
+constexpr double kLossOfOthersAtPolicer = 0.11;
 
 class Telemetry final : public CongestionController {
  public:
@@ -81,6 +83,7 @@ class Telemetry final : public CongestionController {
     if (busy && policer_.OnRound(signals, {lost, loss_.random_rate(), round.sees_queue,
                                            target_.at_least_ceiling()})) {
       parameters.ignore_losses_before = signals.now;
+      if (loss_.random_rate() > kLossOfOthersAtPolicer) loss_.ForgetTests();
     }
     if (lost > 0) window_.OnLoss(qp, round, lost);
     target_.OnRound(qp, round, lost, loss_.random_rate());
@@ -150,7 +153,8 @@ class Telemetry final : public CongestionController {
     if (!has_backlog) base_.Confirm(signals.now);
     const bool scheduled =
         schedule_.WantsDrain(signals, round, {has_backlog, base_.fell(), target_.at_ceiling()});
-    return base_.Expired(signals) || (busy && (scheduled || loss_.WantsTest(round)));
+    const bool test = loss_.WantsTest(round) && !policer_.ExplainsLoss();
+    return base_.Expired(signals) || (busy && (scheduled || test));
   }
 
   void BeginDrain(CongestionContext& qp, const Round& round) {
@@ -203,10 +207,11 @@ class Telemetry final : public CongestionController {
     } else {
       target_.StopMatching();
     }
-    if (loss_.EndTest()) {
+    const bool random = loss_.EndTest();
+    if (drain_tests_loss_ || random) policer_.OnTested(random);
+    if (random) {
       if (target_.has_ceiling()) window_.Hurry();
       target_.RemoveCeiling();
-      policer_.Lift();
     } else if (!drain_replaces_base_) {
       // The window may have been cut since that backlog was sent.
       const double above_path = qp.signals().qwnd - drain.path();

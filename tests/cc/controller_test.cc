@@ -321,6 +321,27 @@ TEST(Controller, TheRateLimiterHoldsNewAndResentPacketsToItsRateInSmallBursts) {
   for (const Seen& seen : sent) EXPECT_LE(++at_once[seen.time], 2U);
 }
 
+TEST(Controller, AtALowRateABurstOfSmallPacketsIsShortToo) {
+  const auto limit = [](CongestionContext& qp) {
+    qp.parameters().rate_limit_gbps = 0.1;
+    qp.parameters().max_burst = 2;
+  };
+  PairOptions options = Controlled(limit, limit);
+  options.network.burst = 16;
+  SimPair pair(options);
+  TimeAWrite(pair, 1 << 20);
+  Memory ours(pair.a.domain, 64);
+  Memory theirs(pair.b.domain, 64);
+  pair.Watch();
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_OK(pair.a.qp.Write(ours.region, theirs.region.remote(), {.more = i < 99}));
+  }
+  pair.network.RunFor(100ms);
+  std::map<Time, size_t> at_once;
+  for (const Seen& seen : pair.SeenData()) EXPECT_LE(++at_once[seen.time], 3U);
+  EXPECT_EQ(pair.SeenData().size(), 100U);
+}
+
 TEST(Controller, MaxInFlightLimitsAQpWhateverItsWindows) {
   SimPair pair(
       Controlled(nullptr, [](CongestionContext& qp) { qp.parameters().max_in_flight = 8; }));

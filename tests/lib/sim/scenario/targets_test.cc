@@ -121,6 +121,17 @@ TEST(Targets, APolicerIsFollowedWithFewResends) {
   }
 }
 
+TEST(Targets, SeveralQpsBehindAPolicerDoNotTakeEachOthersLossForRandom) {
+  const Result few = Small("policer", {"traffic.duration=4s", "traffic.qps=4"});
+  EXPECT_GT(few.share_of_ideal, 0.95);
+  EXPECT_GT(few.jain_index, 0.95);
+  EXPECT_LT(few.retransmitted, 0.1);
+  // Their first windows alone are 4% of what this run delivers.
+  const Result many = Small("policer", {"traffic.duration=4s", "traffic.qps=16"});
+  EXPECT_GT(many.share_of_ideal, 0.95);
+  EXPECT_LT(many.retransmitted, 0.15);
+}
+
 TEST(Targets, AStockHostFillsAPathThatHoldsFarMoreThanItsSocket) {
   for (const char* delay : {"distance.delay=10ms", "distance.delay=200ms"}) {
     for (const char* loss : {"", "[[fault]]\nkind = 'loss'\nloss = '1%'\n"}) {
