@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <utility>
 
 namespace metaroce::cc {
@@ -37,6 +36,8 @@ constexpr double kNsPerDrainInSoftware = 500e6;
 constexpr double kMostDrainsAtOnce = 4;
 
 constexpr double kMostOfLink = 0.7;
+// A receiver whose links have room raises its hint above this part of them.
+constexpr double kSharedHint = 0.6;
 constexpr double kNearHint = 0.15;
 constexpr int kMostBackoffs = 3;
 constexpr Duration kTimeToSuspectOthers = std::chrono::milliseconds(100);
@@ -90,22 +91,25 @@ bool DrainSchedule::WantsDrain(const QueuePairSignals& signals, const Round& rou
   const bool others_drain = HasShrunk(round, window) && drains_allowed_ >= 1;
   usual_window_ += (window - usual_window_) / 2;
   usual_rate_ += (round.rate - usual_rate_) / 4;
-  // A QP that almost fills its links shares little. One that gets no more than a busy receiver
-  // offers takes nobody's share.
+  // The base RTT also falls in a QP's first rounds, which is no sign.
+  const bool saw_error = state.base_fell && had_backlog_ && signals.window_limited;
+  had_backlog_ = had_backlog_ || state.has_backlog;
+  // A QP that gets no more than a busy receiver offers takes nobody's share, and one that almost
+  // fills its links shares little.
   const double link_rate = PacketsPerNs(signals.link_gbps, signals);
   const double hint = PacketsPerNs(signals.target_gbps, signals);
-  const bool by_hint = hint < link_rate && usual_rate_ < (1 + kNearHint) * hint;
-  if (by_hint || (link_rate > 0 && round.rate > kMostOfLink * link_rate)) {
+  const bool by_hint = hint < kSharedHint * link_rate && usual_rate_ < (1 + kNearHint) * hint;
+  if (by_hint || (link_rate > 0 && round.rate > kMostOfLink * link_rate && !saw_error)) {
     rounds_with_queue_ = 0;
     return false;
   }
-  if (others_drain || (state.base_fell && rounds_with_queue_ > 0)) return true;
+  if (others_drain || saw_error) return true;
 
   // If some path has no queue, any latecomer sees the base RTT there.
   const bool has_queue = state.has_backlog && round.least_delay > round.mean_delay / 2;
   rounds_with_queue_ = has_queue ? rounds_with_queue_ + 1 : 0;
   const bool has_grown = TrackGrowth(round);
-  if (state.limited_by_loss) return false;  // That evens out the shares by itself.
+  if (state.congested) return false;
   if (!has_drained_) return rounds_with_queue_ >= 2;
   return (has_grown && drains_allowed_ >= 1) ||
          (failures_ > 0 && rounds_with_queue_ >= kRoundsToStand << failures_);

@@ -58,7 +58,7 @@ class DrainSchedule {
   struct State {
     bool has_backlog = false;  // One that is worth draining.
     bool base_fell = false;
-    bool limited_by_loss = false;
+    bool congested = false;  // Marks or loss limit the target, and even out shares by themselves.
   };
 
   // Call for each round outside a drain.
@@ -78,6 +78,7 @@ class DrainSchedule {
   int failures_ = 0;  // Drains in a row that left a queue.
   Time first_failure_ = {};
   bool has_drained_ = false;
+  bool had_backlog_ = false;
   double drains_allowed_ = 4;
   // Recent delays, and the highest that the first of them reached soon after the last drain.
   double usual_least_ = 0;

@@ -23,6 +23,7 @@ class TargetBacklog {
   bool has_ceiling() const { return ceiling_ != kNoCeiling; }
   bool at_ceiling() const { return value_ >= ceiling_; }
   bool at_least_ceiling() const;
+  bool lowered() const { return at_ceiling() || scale_ < 0.9; }  // By loss or marks.
 
   // Call for each round outside a drain, with its congestive losses.
   void OnRound(const CongestionContext& qp, const Round& round, double lost, double random_loss);

@@ -46,6 +46,8 @@ class Telemetry final : public CongestionController {
     parameters.fast_start_burst =
         std::min(qp.config().fast_start_burst, std::max(signals.burst, 4U));
     parameters.whole_bursts = WorksInBatches(signals);
+    // Rounds are too slow to move window off crowded paths. In software, RTTs are too noisy.
+    parameters.fast_flows_first = !WorksInBatches(signals);
     parameters.lambda = 0;
     parameters.gamma = kLooseGamma;
     parameters.max_in_flight = UINT32_MAX;
@@ -152,7 +154,7 @@ class Telemetry final : public CongestionController {
     const bool has_backlog = HasBacklog(signals, round);
     if (!has_backlog) base_.Confirm(signals.now);
     const bool scheduled =
-        schedule_.WantsDrain(signals, round, {has_backlog, base_.fell(), target_.at_ceiling()});
+        schedule_.WantsDrain(signals, round, {has_backlog, base_.fell(), target_.lowered()});
     const bool test = loss_.WantsTest(round) && !policer_.ExplainsLoss();
     return base_.Expired(signals) || (busy && (scheduled || test));
   }

@@ -118,8 +118,6 @@ void WindowControl::Move(CongestionContext& qp, const Round& round, const Target
   const double delay = std::max(target.value() / 2 / (speed_up * round.rate), round.base / 8);
   parameters.max_growth_rtt =
       step > target.value() ? Duration(static_cast<int64_t>(round.base + delay)) : Duration::max();
-  // Until then there is window to spare, and rounds are too slow to move it off crowded paths.
-  parameters.fast_flows_first = starting() && !WorksInBatches(qp.signals());
 }
 
 double WindowControl::Accelerate(double step, uint32_t qwnd, double congestion_limit) const {
