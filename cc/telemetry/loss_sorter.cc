@@ -131,6 +131,11 @@ bool LossSorter::EndTest() {
   return stayed;
 }
 
+void LossSorter::TakeForRandom(double rate) {
+  random_ = std::max(random_, rate);
+  credit_ = Explained(random_rate()) * kCreditPackets / 2;
+}
+
 void LossSorter::ForgetTests() {
   test_ = earlier_tests_ = {};
   random_ = std::min(random_, kUntestedRandom);

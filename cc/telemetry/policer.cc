@@ -16,22 +16,27 @@ constexpr Duration kLongInterval = std::chrono::milliseconds(50);
 // The share of an interval's packets whose loss sets the limit, and the share that cuts it again.
 constexpr double kHeavyLoss = 0.03;
 constexpr double kSomeLoss = 0.01;
-// A cut goes this many packets below what was delivered, within bounds, so that QPs which share a
-// policer leave each other room.
-constexpr double kPacketsOfCut = 3;
-constexpr double kLeastLeftByCut = 0.85;
-constexpr double kMostLeftByCut = 0.98;
-// Loss that goes on at these fractions of the highest limit may not depend on this QP's rate, and
-// surely does not.
-constexpr double kInDoubt = 1.0 / 3;
-constexpr double kInVain = 1.0 / 32;
+// A cut leaves this part of what was delivered, so that QPs which share a policer converge. A few
+// losses are much of a slow QP's interval, and leave at least kLeftByFewLosses of the limit.
+constexpr double kLeftOfRate = 0.93;
+constexpr double kFewLosses = 6;
+constexpr double kLeftByFewLosses = 0.85;
+
+// A descent to kDeepDescent of its peak is judged by at least this many packets below kWellBelow.
+constexpr double kPacketsOfDescent = 512;
+constexpr double kDeepDescent = 0.5;
+constexpr double kWellBelow = 0.75;
+// Losses that were due in a pause: so many keep loss from being taken for random, or take that
+// back.
+constexpr double kMissedToDoubt = 8;
+constexpr double kMissedToRefute = 12;
 
 // A queue that lasts this many rounds explains the losses of the next kRoundsAfterQueue.
 constexpr uint32_t kRoundsOfQueue = 6;
 constexpr uint32_t kRoundsAfterQueue = 16;
 
 // The limit's growth in an interval starts at one packet, and rises to at most kMostGrowth.
-constexpr double kSpeedUp = 1.5;
+constexpr double kSpeedUp = 1.25;
 constexpr double kMostGrowth = 0.25;
 constexpr double kEndsAtTimesTheCut = 16;
 
@@ -44,20 +49,12 @@ bool Policer::Interval::IsLongEnough() const {
          (delivered + 8 * lost >= wanted || elapsed > 4 * kLongInterval);
 }
 
-bool Policer::ExplainsLoss() const { return limit_ != kNoLimit && limit_ > kInDoubt * peak_; }
-
-void Policer::OnTested(bool random) {
-  if (limit_ == kNoLimit) return;
-  peak_ = limit_;
-  if (random) growth_ = kMostGrowth;
-}
-
 double Policer::DeliveryRate(uint32_t delivered, double rate) const {
   const bool few = delivered < kPacketsForARate && delivery_rate_ != kNoLimit;
   return few ? delivery_rate_ : std::min(rate, delivery_rate_);
 }
 
-bool Policer::OnRound(const QueuePairSignals& signals, const Losses& round) {
+Policer::Findings Policer::OnRound(const QueuePairSignals& signals, const Losses& round) {
   rounds_with_queue_ = round.sees_queue ? rounds_with_queue_ + 1 : 0;
   rounds_to_wait_ -= std::min(rounds_to_wait_, 1U);
   if (rounds_with_queue_ >= kRoundsOfQueue) rounds_to_wait_ = kRoundsAfterQueue;
@@ -65,9 +62,35 @@ bool Policer::OnRound(const QueuePairSignals& signals, const Losses& round) {
   interval_.delivered += signals.recent.delivered;
   interval_.lost += round.lost;
   ++interval_.rounds;
-  if (!interval_.IsLongEnough()) return false;
+  TrackDescent(signals.recent);
 
-  const Interval done = std::exchange(interval_, {});
+  Findings findings;
+  if (interval_.IsLongEnough()) findings = OnInterval(std::exchange(interval_, {}), round);
+  findings.not_random = limits() && pause_ * round.random_loss >= kMissedToRefute;
+  return findings;
+}
+
+void Policer::TrackDescent(const AckTally& tally) {
+  pause_ = tally.retransmissions > 0 ? 0 : pause_ + tally.delivered;
+  if (limit_ > descent_.peak || !limits()) descent_ = {.peak = limit_};
+  descent_.longest_pause = std::max(descent_.longest_pause, pause_);
+  if (limit_ >= kWellBelow * descent_.peak) return;
+  descent_.sent += tally.delivered + tally.retransmissions;
+  descent_.resent += tally.retransmissions;
+}
+
+std::optional<double> Policer::JudgeDescent() {
+  if (descent_.sent < kPacketsOfDescent || limit_ >= kDeepDescent * descent_.peak) return {};
+  const Descent descent = std::exchange(descent_, {.peak = limit_});
+  const double loss = descent.resent / descent.sent;
+  if (descent.longest_pause * loss >= kMissedToDoubt) return {};
+  limit_ = descent.peak;
+  growth_ = kMostGrowth;
+  since_cut_ = {};
+  return loss;
+}
+
+Policer::Findings Policer::OnInterval(const Interval& done, const Losses& round) {
   delivery_rate_ = done.delivered / std::max(1.0, Ns(done.elapsed));
   const bool binds = limit_ < 1.5 * delivery_rate_;
   since_cut_.elapsed += done.elapsed;
@@ -75,30 +98,33 @@ bool Policer::OnRound(const QueuePairSignals& signals, const Losses& round) {
   if (done.lost <= std::max(2.0, done.delivered * (binds ? kSomeLoss : kHeavyLoss))) {
     lossy_intervals_ = 0;
     if (binds && done.lost <= done.delivered * kSomeLoss) Raise(done);
-    return false;
+    return {};
   }
   ++lossy_intervals_;
-  if (rounds_to_wait_ > 0 || limit_ < kInVain * peak_) {
+  if (rounds_to_wait_ > 0) {
     lossy_intervals_ = 0;
-    Lift();
-    return false;
+    limit_ = kNoLimit;
+    return {};
   }
+  if (const std::optional<double> loss = JudgeDescent()) return {.random_loss = loss};
   // One lossy interval may be an overshoot or a pause, and its rate includes a policer's bucket.
   const bool overwhelmed = done.lost > done.delivered / 2;
-  if (limit_ == kNoLimit && (lossy_intervals_ < 2 || !(round.has_least_target || overwhelmed))) {
-    return false;
-  }
+  if (!limits() && (lossy_intervals_ < 2 || !(round.has_least_target || overwhelmed))) return {};
+  Cut(done, round.random_loss, overwhelmed);
+  return {.cut = true};
+}
+
+void Policer::Cut(const Interval& done, double random_loss, bool overwhelmed) {
+  const bool first = !limits();
   // The bucket was as empty at the last cut as now, so the policer allows what has passed since.
   const Interval since = std::exchange(since_cut_, {});
-  const double passed = limit_ == kNoLimit ? 0 : since.delivered / Ns(since.elapsed);
-  const double rate = std::max(delivery_rate_, passed) / (1 - round.random_loss);
-  const double left =
-      std::clamp(1 - kPacketsOfCut / done.delivered, kLeastLeftByCut, kMostLeftByCut);
-  last_cut_ = limit_ = left * std::min(limit_, rate);
-  peak_ = std::max(peak_, limit_);
+  const double passed = first ? 0 : since.delivered / Ns(since.elapsed);
+  const double rate = std::max(delivery_rate_, passed) / (1 - random_loss);
+  const double least = first || done.lost > kFewLosses ? 0 : kLeftByFewLosses * limit_;
+  last_cut_ = limit_ = std::max(least, kLeftOfRate * std::min(limit_, rate));
+  if (first || overwhelmed) descent_ = {.peak = limit_};
   // With so much loss the QP waited for timeouts, and the policer may allow far more.
   growth_ = overwhelmed && passed <= delivery_rate_ ? kMostGrowth : 0;
-  return true;
 }
 
 void Policer::Raise(const Interval& interval) {
@@ -106,8 +132,7 @@ void Policer::Raise(const Interval& interval) {
   const double packets = std::max(1.0, Ns(interval.elapsed) / Ns(kLongInterval));
   growth_ = std::min(std::max(kSpeedUp * growth_, packets / interval.delivered), kMostGrowth);
   limit_ *= 1 + growth_;
-  peak_ = std::max(peak_, limit_);
-  if (limit_ > kEndsAtTimesTheCut * last_cut_) Lift();
+  if (limit_ > kEndsAtTimesTheCut * last_cut_) limit_ = kNoLimit;
 }
 
 }  // namespace metaroce::cc

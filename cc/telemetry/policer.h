@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 #include "metaroce/congestion.h"
 
@@ -11,6 +12,10 @@ namespace metaroce::cc {
 // Follows the rate of a policer. That drops without delay, and on a short path even the least
 // window is too fast for it. So when heavy loss goes on though there is no queue, the QP's rate is
 // limited to what is delivered. The limit rises ever faster while nothing is lost, until it ends.
+//
+// Random loss would cut the limit for ever. A drain cannot tell it apart here: it holds too few
+// packets, and other QPs at the same policer go on causing loss. But a policer's loss pauses once
+// all have slowed down, and random loss stays through any number of cuts.
 //
 // Rates are in packets a nanosecond, and are measured over intervals of several rounds.
 class Policer {
@@ -25,18 +30,20 @@ class Policer {
     bool has_least_target = false;
   };
 
+  struct Findings {
+    bool cut = false;
+    // Loss has paused for too long to be as random as `Losses` says.
+    bool not_random = false;
+    // The rate of loss that stayed however low the limit went.
+    std::optional<double> random_loss = std::nullopt;
+  };
+
   double limit() const { return limit_; }
+  bool limits() const { return limit_ != kNoLimit; }
   // The lower of a round's rate and the last interval's, unless the round had too few packets.
   double DeliveryRate(uint32_t delivered, double rate) const;
 
-  // Returns whether it has cut the limit.
-  bool OnRound(const QueuePairSignals& signals, const Losses& round);
-
-  // Other QPs at the same policer go on causing loss during this one's test, which would take that
-  // for random. So there is no test while this holds, and one that finds random loss only makes the
-  // limit rise fast.
-  bool ExplainsLoss() const;
-  void OnTested(bool random);
+  Findings OnRound(const QueuePairSignals& signals, const Losses& round);
 
  private:
   struct Interval {
@@ -48,18 +55,29 @@ class Policer {
     bool IsLongEnough() const;
   };
 
+  // Since the limit was at its highest.
+  struct Descent {
+    double peak = kNoLimit;
+    double longest_pause = 0;
+    // Well below the peak.
+    double sent = 0;
+    double resent = 0;
+  };
+
+  void TrackDescent(const AckTally& tally);
+  // Returns the rate of loss, if the descent has not ended it.
+  std::optional<double> JudgeDescent();
+  Findings OnInterval(const Interval& done, const Losses& round);
+  void Cut(const Interval& done, double random_loss, bool overwhelmed);
   void Raise(const Interval& interval);
-  void Lift() {
-    limit_ = kNoLimit;
-    peak_ = 0;
-  }
 
   Interval interval_;
   Interval since_cut_;
+  Descent descent_;
+  double pause_ = 0;  // Packets delivered since the last resend.
   double delivery_rate_ = kNoLimit;
   double limit_ = kNoLimit;
   double last_cut_ = 0;  // The limit just after it.
-  double peak_ = 0;      // The highest limit since the last test.
   double growth_ = 0;
   uint32_t lossy_intervals_ = 0;  // In a row.
   uint32_t rounds_with_queue_ = 0;

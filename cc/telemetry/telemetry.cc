@@ -31,8 +31,6 @@ constexpr double kBurstNs = 200e3;
 constexpr double kTestRate = 0.9;
 constexpr double kTestRateUnderHeavyLoss = 0.85;
 constexpr double kLossOfPolicer = 0.03;
-// Behind a policer, a test that found more than this saw other QPs overrun it.
-constexpr double kLossOfOthersAtPolicer = 0.11;
 
 class Telemetry final : public CongestionController {
  public:
@@ -82,11 +80,7 @@ class Telemetry final : public CongestionController {
     CongestionParameters& parameters = qp.parameters();
     const double lost = loss_.OnRound(signals.recent, round, window_.starting());
     qp.counters()[lost > 0 ? kCongestionLosses : kRandomLosses] += signals.recent.retransmissions;
-    if (busy && policer_.OnRound(signals, {lost, loss_.random_rate(), round.sees_queue,
-                                           target_.at_least_ceiling()})) {
-      parameters.ignore_losses_before = signals.now;
-      if (loss_.random_rate() > kLossOfOthersAtPolicer) loss_.ForgetTests();
-    }
+    if (busy) FollowPolicer(qp, round, lost);
     if (lost > 0) window_.OnLoss(qp, round, lost);
     target_.OnRound(qp, round, lost, loss_.random_rate());
     parameters.lambda = target_.at_ceiling() ? qp.config().lambda * loss_.congestive_share() : 0;
@@ -104,6 +98,22 @@ class Telemetry final : public CongestionController {
     FlowBalancer::CloseSpareFlows(qp);
     FlowBalancer::TakePlanesInTurn(qp);
     Pace(qp);
+  }
+
+  void FollowPolicer(CongestionContext& qp, const Round& round, double lost) {
+    const Policer::Findings found = policer_.OnRound(
+        qp.signals(), {lost, loss_.random_rate(), round.sees_queue, target_.at_least_ceiling()});
+    if (found.cut) qp.parameters().ignore_losses_before = qp.signals().now;
+    if (found.not_random) loss_.ForgetTests();
+    if (found.random_loss) {
+      loss_.TakeForRandom(*found.random_loss);
+      OnRandomLoss();
+    }
+  }
+
+  void OnRandomLoss() {
+    if (target_.has_ceiling()) window_.Hurry();
+    target_.RemoveCeiling();
   }
 
   // QPs that start into a queue overestimate their base RTTs, each by its own amount, and so would
@@ -155,7 +165,7 @@ class Telemetry final : public CongestionController {
     if (!has_backlog) base_.Confirm(signals.now);
     const bool scheduled =
         schedule_.WantsDrain(signals, round, {has_backlog, base_.fell(), target_.lowered()});
-    const bool test = loss_.WantsTest(round) && !policer_.ExplainsLoss();
+    const bool test = loss_.WantsTest(round) && !policer_.limits();
     return base_.Expired(signals) || (busy && (scheduled || test));
   }
 
@@ -167,7 +177,7 @@ class Telemetry final : public CongestionController {
     drain_replaces_base_ = base_.Expired(signals);
     parameters.epsilon = parameters.lambda = 0;
     parameters.ignore_losses_before = signals.now;
-    drain_tests_loss_ = loss_.CanTest(round) && has_data_;
+    drain_tests_loss_ = loss_.CanTest(round) && has_data_ && !policer_.limits();
     if (!drain_tests_loss_ || round.sees_queue || HasBacklog(signals, round)) {
       parameters.max_in_flight = drain_->max_in_flight();
     }
@@ -209,11 +219,8 @@ class Telemetry final : public CongestionController {
     } else {
       target_.StopMatching();
     }
-    const bool random = loss_.EndTest();
-    if (drain_tests_loss_ || random) policer_.OnTested(random);
-    if (random) {
-      if (target_.has_ceiling()) window_.Hurry();
-      target_.RemoveCeiling();
+    if (loss_.EndTest()) {
+      OnRandomLoss();
     } else if (!drain_replaces_base_) {
       // The window may have been cut since that backlog was sent.
       const double above_path = qp.signals().qwnd - drain.path();

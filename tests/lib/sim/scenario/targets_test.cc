@@ -122,14 +122,22 @@ TEST(Targets, APolicerIsFollowedWithFewResends) {
 }
 
 TEST(Targets, SeveralQpsBehindAPolicerDoNotTakeEachOthersLossForRandom) {
-  const Result few = Small("policer", {"traffic.duration=4s", "traffic.qps=4"});
+  const Result few = Small("policer", {"traffic.duration=8s", "traffic.qps=4", "limit=30s"});
   EXPECT_GT(few.share_of_ideal, 0.95);
   EXPECT_GT(few.jain_index, 0.95);
   EXPECT_LT(few.retransmitted, 0.1);
   // Their first windows alone are 4% of what this run delivers.
-  const Result many = Small("policer", {"traffic.duration=4s", "traffic.qps=16"});
+  const Result many = Small("policer", {"traffic.duration=4s", "traffic.qps=16", "limit=30s"});
   EXPECT_GT(many.share_of_ideal, 0.95);
   EXPECT_LT(many.retransmitted, 0.15);
+}
+
+TEST(Targets, RandomLossBehindAPolicerDoesNotCutTheRateForEver) {
+  for (const std::string loss : {"3%", "5%", "10%"}) {
+    const Result result = Small("policer", {"traffic.duration=4s"},
+                                "[[fault]]\nkind = 'loss'\nloss = '" + loss + "'\n");
+    EXPECT_GT(result.share_of_ideal, 0.7) << loss;
+  }
 }
 
 TEST(Targets, AStockHostFillsAPathThatHoldsFarMoreThanItsSocket) {
