@@ -14,7 +14,10 @@ namespace metaroce::cc {
 // rises at once but falls gradually.
 class SendRate {
  public:
-  double gbps() const { return gbps_; }
+  // What the present period has sent so far already counts.
+  double gbps() const {
+    return std::max(gbps_, 8 * static_cast<double>(bytes_) / static_cast<double>(kPeriod.count()));
+  }
 
   void OnSent(Time now, uint64_t bytes) {
     if (const Duration age = now - since_; age >= kPeriod) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <vector>
 
+#include "cc/send_rate.h"
 #include "tests/support/writes.h"
 
 namespace metaroce::test {
@@ -48,6 +49,14 @@ TEST(Telemetry, SendsWholeBurstsOnAFastPathThoughPacketsAreLost) {
   });
   EXPECT_GT(std::ssize(data), 13 * bursts);
   EXPECT_GT(pair.a.device.counters().retransmissions, before.retransmissions);
+}
+
+TEST(Telemetry, KnowsABusyDeviceWithinItsFirstMillisecond) {
+  cc::SendRate rate;
+  const Time start = Time() + 1s;
+  for (int us = 0; us < 1000; ++us) rate.OnSent(start + us * 1us, 4000);  // 32 Gbit/s.
+  EXPECT_GT(rate.gbps(), 7);
+  EXPECT_LE(rate.gbps(), 32);
 }
 
 }  // namespace
