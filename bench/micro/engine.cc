@@ -39,6 +39,7 @@ void Engine(benchmark::State& state, const Shape& shape) {
   const auto allocations = static_cast<double>(Allocations() - allocations_before);
 
   if (!pair.delivered()) state.SkipWithError("the target's memory is wrong");
+  if (pair.resent() > 0) state.SkipWithError("packets were lost, and their resends were timed");
   state.counters["allocations"] = allocations;
   ReportPackets(state, pair.packets() - packets_before);
 }

@@ -120,6 +120,10 @@ void NullPair::Drain() {
   while (under_way_ > 0) Step(/*refill=*/false);
 }
 
+uint64_t NullPair::resent() const {
+  return ends_[0].device.counters().retransmissions + ends_[1].device.counters().retransmissions;
+}
+
 uint64_t NullPair::packets() const {
   return ends_[0].device.counters().data_packets_received +
          ends_[1].device.counters().data_packets_received;

@@ -37,6 +37,7 @@ class NullPair {
   void DestroyAnEnd() { ends_.pop_back(); }
 
   uint64_t packets() const;
+  uint64_t resent() const;
   uint64_t messages_under_way() const { return under_way_; }
   // Whether the target's memory is like the source's.
   bool delivered() const { return ends_[0].memory == ends_[1].memory; }
