@@ -14,7 +14,7 @@ constexpr double kEmpty = 1.0 / 16;
 // Others take two rounds to notice a drain, and theirs takes two to show.
 constexpr int kLeastRounds = 4;
 constexpr int kMostRounds = 8;
-constexpr int kMostRoundsOfTest = 24;
+constexpr int kMostRoundsOfTest = 48;
 
 // A queue stands once it has lasted this many rounds, and has settled this many after a drain.
 constexpr int kRoundsToStand = 4;
