@@ -18,6 +18,7 @@ class Drain {
   Drain(const QueuePairSignals& signals, const Round& before);
 
   int rounds() const { return rounds_; }
+  double rate() const { return rate_; }
   Duration least_rtt() const { return least_rtt_; }
   // These four go by the base RTT as it is now known.
   double path() const { return rate_ * base_; }

@@ -31,6 +31,7 @@ constexpr double kBurstNs = 200e3;
 constexpr double kTestRate = 0.9;
 constexpr double kTestRateUnderHeavyLoss = 0.85;
 constexpr double kLossOfPolicer = 0.03;
+constexpr double kLossThatStallsDrain = 0.005;
 
 constexpr uint32_t kMostSkippedRounds = 15;
 
@@ -215,7 +216,7 @@ class Telemetry final : public CongestionController {
       loss_.OnTestRound(signals.recent);
     }
     drain_->OnRound(signals, round);
-    if (parameters.max_in_flight != UINT32_MAX) parameters.max_in_flight = drain_->max_in_flight();
+    if (parameters.max_in_flight != UINT32_MAX) LimitDrain(qp);
     // The next message must not find limits that were meant for a few rounds.
     const bool idle = !has_data_ && !drain_replaces_base_;
     if (idle || drain_->IsOver(base_.fell(), drain_tests_loss_ && short_queue && has_data_ &&
@@ -223,6 +224,15 @@ class Telemetry final : public CongestionController {
       EndDrain(qp, *drain_);
       drain_.reset();
     }
+  }
+
+  // A short path holds a few packets, and in software the timers are far longer than it. If those
+  // few were lost, the whole QP would wait. So under loss, pacing keeps an emptied queue empty.
+  void LimitDrain(CongestionContext& qp) const {
+    const bool paces = WorksInBatches(qp.signals()) && base_.value() < qp.config().min_rto &&
+                       loss_.recent_rate() > kLossThatStallsDrain && drain_->emptied_queue();
+    qp.parameters().max_in_flight = paces ? UINT32_MAX : drain_->max_in_flight();
+    if (paces && !drain_tests_loss_) LimitRate(qp, kTestRate * drain_->rate());
   }
 
   void EndDrain(CongestionContext& qp, const Drain& drain) {

@@ -33,6 +33,18 @@ TEST(Telemetry, KeepsThreeQuartersOfASlowPathThatLosesOnePacketInTwenty) {
   EXPECT_GT(stream.RunForGbps(pair.network, 200ms), 1.5);
 }
 
+TEST(Telemetry, ADrainOfAShortLossyPathDoesNotWaitForTimers) {
+  SimPair pair(
+      {.network =
+           {.planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15},
+       .config = {.faults = {.loss = 0.05}}});
+  Stream stream(pair.a, pair.b);
+  stream.Run(pair.network, 20ms);
+  double slowest = 2;
+  for (int i = 0; i < 50; ++i) slowest = std::min(slowest, stream.RunForGbps(pair.network, 20ms));
+  EXPECT_GT(slowest, 1.6);
+}
+
 TEST(Telemetry, SendsWholeBurstsOnAFastPathThoughPacketsAreLost) {
   SimPair pair({.network = {.link_gbps = 40, .hide_link_rates = true, .burst = 15},
                 .config = {.faults = {.loss = 0.01}}});
