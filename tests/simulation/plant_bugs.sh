@@ -142,7 +142,7 @@ plant "a peer's end goes unnoticed" transport/qp/connection.cc \
   'if (!hello.gone || ' 'if (true || '
 
 plant "deregistering skips a shard" lib/core/regions.cc \
-  'const ShardSet users = entry.users;' 'const ShardSet users = entry.users & ~ShardBit(1);'
+  'shards_.Visit(entry.users,' 'shards_.Visit(entry.users & ~ShardBit(1),'
 
 plant "an invalidation holds on one shard only" transport/memory/region_table.cc \
   '*region->invalidated = true;' 'regions_.at(key).access = Access::kLocalWrite;'
