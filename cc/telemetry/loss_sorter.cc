@@ -116,8 +116,7 @@ bool LossSorter::EndTest() {
   if (stayed) {
     // The rate before the test is from more packets, and is taken as far as the test allows.
     const double at_most = (test.lost + std::sqrt(test.lost)) / test.sent;
-    random_ = std::max(random_, std::min(recent_.rate(), at_most));
-    credit_ = Explained(random_rate()) * kCreditPackets / 2;
+    TakeForRandom(std::min(recent_.rate(), at_most));
   }
   if (lossy_rounds_ >= lossy_rounds_before_test_) {
     lossy_rounds_before_test_ =

@@ -35,7 +35,7 @@ class LossSorter {
   bool TestNeedsMore() const;
   // Returns whether the recent loss has turned out to be random.
   bool EndTest();
-  // Loss at this rate has outlasted a longer test than a drain.
+  // Loss at this rate has stayed although the QP slowed down.
   void TakeForRandom(double rate);
   // Their result is in doubt, as when the base RTT falls and what seemed a short queue was not.
   void ForgetTests();

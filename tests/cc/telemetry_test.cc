@@ -12,10 +12,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+PairOptions SlowPlanes(double loss) {
+  return {.network =
+              {.planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15},
+          .config = {.faults = {.loss = loss}}};
+}
+
 TEST(Telemetry, FillsSlowPlanesWithAShortQueueThoughItsBurstsAreLarge) {
-  SimPair pair(
-      {.network = {
-           .planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15}});
+  SimPair pair(SlowPlanes(/*loss=*/0));
   Stream stream(pair.a, pair.b);
   stream.Run(pair.network, 100ms);
   EXPECT_GT(stream.RunForGbps(pair.network, 400ms), 1.9);
@@ -24,20 +28,14 @@ TEST(Telemetry, FillsSlowPlanesWithAShortQueueThoughItsBurstsAreLarge) {
 }
 
 TEST(Telemetry, KeepsThreeQuartersOfASlowPathThatLosesOnePacketInTwenty) {
-  SimPair pair(
-      {.network =
-           {.planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15},
-       .config = {.faults = {.loss = 0.05}}});
+  SimPair pair(SlowPlanes(/*loss=*/0.05));
   Stream stream(pair.a, pair.b);
   stream.Run(pair.network, 100ms);
   EXPECT_GT(stream.RunForGbps(pair.network, 200ms), 1.5);
 }
 
 TEST(Telemetry, ADrainOfAShortLossyPathDoesNotWaitForTimers) {
-  SimPair pair(
-      {.network =
-           {.planes = 4, .link_gbps = 0.5, .ecn = false, .hide_link_rates = true, .burst = 15},
-       .config = {.faults = {.loss = 0.05}}});
+  SimPair pair(SlowPlanes(/*loss=*/0.05));
   Stream stream(pair.a, pair.b);
   stream.Run(pair.network, 20ms);
   double slowest = 2;
