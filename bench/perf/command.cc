@@ -61,8 +61,8 @@ cli::FlagGroup TestFlags(PerfFlags& flags) {
            "Threads at each end, each with its share of the QPs, and a shard of its own as far as "
            "the provider and the setting threads allow. With dpdk, give it to the server too."),
        ValueFlag("-t,--tx-depth", "N", Count{1, kMaxDepth}, test.depth,
-                 "Requests pending on each QP, lowered to keep 131072 in all, and with --duration "
-                 "256 MiB."),
+                 "Requests pending on each QP, lowered to keep 131072 in all, and without --iters "
+                 "about half a second of traffic."),
        ValueFlag("--working-set", "SIZE", kSize, test.working_set,
                  "Each QP has a buffer for each direction, and QPs share them beyond this. No "
                  "effect on latency, on atomics, or with --verify."),
