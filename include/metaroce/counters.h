@@ -95,6 +95,7 @@ struct Counters {
   // Kept by the provider.
   uint64_t send_drops = 0;
   uint64_t receive_overflows = 0;
+  uint64_t wrong_interface = 0;
   uint64_t faults_lost = 0;
   uint64_t faults_reordered = 0;
   uint64_t faults_duplicated = 0;

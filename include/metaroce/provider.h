@@ -182,6 +182,13 @@ class Provider {
   // about each pair of ports that TransportConfig::wiring joins.
   virtual absl::Status CheckPeer(size_t plane, const Endpoint& peer) const = 0;
 
+  // What on this host may be losing the packets between `plane` and `peer`, such as a missing
+  // route, and the command that cures it; empty if nothing is known. It is asked only once they
+  // have gone unanswered, so it may cost system calls.
+  virtual std::string ExplainSilence(size_t /*plane*/, const Endpoint& /*peer*/) const {
+    return {};
+  }
+
   // The listening endpoint of the shard that sent from `source` and has this instance number.
   virtual Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const = 0;
 

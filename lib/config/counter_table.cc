@@ -113,6 +113,8 @@ constexpr CounterInfo kCounters[] = {
 
     {METAROCE_COUNTER(send_drops), "Datagrams that the provider could not send."},
     {METAROCE_COUNTER(receive_overflows), "Datagrams dropped because the receive buffer was full."},
+    {METAROCE_COUNTER(wrong_interface),
+     "Datagrams for one plane that arrived on the interface of another."},
     {METAROCE_COUNTER(faults_lost), "Datagrams dropped by the `faults` setting."},
     {METAROCE_COUNTER(faults_reordered), "Datagrams held back by the `faults` setting."},
     {METAROCE_COUNTER(faults_duplicated), "Datagrams sent twice by the `faults` setting."},

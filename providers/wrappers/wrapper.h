@@ -25,6 +25,9 @@ class ProviderWrapper : public Provider {
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const final {
     return inner_->CheckPeer(plane, peer);
   }
+  std::string ExplainSilence(size_t plane, const Endpoint& peer) const final {
+    return inner_->ExplainSilence(plane, peer);
+  }
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const final {
     return inner_->ListenerOf(source, instance);
   }
