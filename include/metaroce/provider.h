@@ -118,6 +118,9 @@ struct ProviderInfo {
   Duration transmit_ahead = std::chrono::microseconds(500);
   // Whether Provider::TakeClosedPorts() can tell that a peer's process has ended.
   bool reports_closed_ports = false;
+  // Whether a path may carry less than `max_pdu`, as one through a switch may. The first data for a
+  // peer then waits for an echo of full size, so that the QP can still lower its MTU.
+  bool paths_may_be_narrower = false;
   // How many shards a device may have, counting this one. See Provider::OpenShard().
   uint32_t max_shards = 1;
 };

@@ -57,6 +57,7 @@ struct SimOptions {
   // What the hosts declare under the same names in ProviderInfo.
   size_t frame_overhead = 0;
   size_t receive_capacity_bytes = 0;
+  bool paths_may_be_narrower = false;
   // Hosts report the rates of their ports as unknown.
   bool hide_link_rates = false;
   // A datagram that finds its host's device gone is reported to its sender, as ICMP would.

@@ -81,6 +81,7 @@ ProviderInfo Declare(const Planes& planes, const SharedPorts& shared, uint16_t s
     info.frame_overhead = std::max(info.frame_overhead, headers + kWireBytes);
     ring = std::min<size_t>(ring, plane->port().receive_ring());
   }
+  info.paths_may_be_narrower = true;
   info.reports_closed_ports = config.encapsulation == Encapsulation::kUdp;
   info.burst_bytes = kBurstDatagrams * info.max_pdu;
   // All may come on one plane, and acks share its ring.

@@ -37,6 +37,7 @@ ProviderInfo MakeInfo(const SimOptions& options, ShardId shard) {
                        .frame_overhead = options.frame_overhead,
                        .transmit_ahead = TimeOfTwoBursts(options),
                        .reports_closed_ports = options.reports_closed_ports,
+                       .paths_may_be_narrower = options.paths_may_be_narrower,
                        .max_shards = kMaxShards};
   for (size_t plane = 0; plane < options.planes; ++plane) {
     info.planes.push_back(ToEndpoint(options, {shard.host, plane}, shard.instance));
