@@ -14,8 +14,10 @@ namespace {
 
 // The last byte is the version.
 constexpr std::string_view kSignature = "MRC\x01";
+constexpr std::string_view kOfAnyVersion = kSignature.substr(0, kSignature.size() - 1);
 constexpr size_t kHeaderBytes = 8;
 constexpr int kLengthBits = 24;
+constexpr uint32_t kLengthMask = (1U << kLengthBits) - 1;
 static_assert(Channel::kMaxMessageBytes >> kLengthBits == 0);
 
 const char* Describe(FrameKind kind) {
@@ -76,9 +78,8 @@ absl::Status FrameStream::Send(FrameKind kind, std::string_view payload, const D
 
 absl::StatusOr<std::string> FrameStream::Receive(FrameKind kind, const Deadline& deadline) {
   METAROCE_RETURN_IF_ERROR(Fill(kHeaderBytes, kind, deadline));
-  const auto word = BigEndianReader(reinterpret_cast<const std::byte*>(&inbox_[kSignature.size()]))
-                        .Get<uint32_t>();
-  const size_t length = word & ((1U << kLengthBits) - 1);
+  const uint32_t word = HeaderWord();
+  const size_t length = word & kLengthMask;
   if (length > Channel::kMaxMessageBytes) {
     return absl::DataLossError(absl::StrCat(peer_, " announced ", length,
                                             " bytes; a message may have at most ",
@@ -91,6 +92,28 @@ absl::StatusOr<std::string> FrameStream::Receive(FrameKind kind, const Deadline&
   }
   METAROCE_RETURN_IF_ERROR(Fill(kHeaderBytes + length, kind, deadline));
   return std::exchange(inbox_, {}).substr(kHeaderBytes);
+}
+
+FrameStream::Opening FrameStream::ReadOpening() {
+  int error = ReceiveUpTo(socket_, kHeaderBytes, inbox_);
+  if (!CheckSignature().ok()) {
+    // A version is a small number, so text that happens to begin like the signature is not one.
+    const bool ours = inbox_.starts_with(kOfAnyVersion) &&
+                      static_cast<uint8_t>(inbox_[kOfAnyVersion.size()]) < '\t';
+    return ours ? Opening::kOurs : Opening::kForeign;
+  }
+  if (error == 0) {
+    const size_t length = HeaderWord() & kLengthMask;
+    if (length > Channel::kMaxMessageBytes) return Opening::kForeign;
+    error = ReceiveUpTo(socket_, kHeaderBytes + length, inbox_);
+  }
+  if (error == 0) return Opening::kOurs;
+  return error == EAGAIN || error == EINTR ? Opening::kIncomplete : Opening::kForeign;
+}
+
+uint32_t FrameStream::HeaderWord() const {
+  return BigEndianReader(reinterpret_cast<const std::byte*>(&inbox_[kSignature.size()]))
+      .Get<uint32_t>();
 }
 
 absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& deadline) {
@@ -113,7 +136,7 @@ absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& dead
 absl::Status FrameStream::CheckSignature() const {
   const std::string_view start = std::string_view(inbox_).substr(0, kSignature.size());
   if (kSignature.starts_with(start)) return absl::OkStatus();
-  if (start.starts_with(kSignature.substr(0, kSignature.size() - 1))) {
+  if (start.starts_with(kOfAnyVersion)) {
     return absl::FailedPreconditionError(absl::StrCat(
         peer_, " speaks another version of the channel; run the same release at both ends"));
   }

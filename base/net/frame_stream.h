@@ -30,6 +30,12 @@ class FrameStream {
   // A part of a frame, or a frame of another kind, stays for a later call.
   absl::StatusOr<std::string> Receive(FrameKind kind, const Deadline& deadline);
 
+  // kOurs is a whole frame, which stays for Receive(), or the signature of another version.
+  enum class Opening : uint8_t { kIncomplete, kOurs, kForeign };
+  // Reads what has come of the first frame, without waiting.
+  Opening ReadOpening();
+
+  int fd() const { return socket_.get(); }
   std::string local_host() const { return SocketAddress::LocalOf(socket_).HostText(); }
   const std::string& peer() const { return peer_; }
 
@@ -39,6 +45,8 @@ class FrameStream {
   // Checks as much of the signature as has come, since another protocol may send less than a
   // header.
   absl::Status CheckSignature() const;
+  // The kind and the length, once the header has come.
+  uint32_t HeaderWord() const;
   absl::Status Lost(int error) const;
 
   UniqueFd socket_;

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <thread>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status.h"
 
 namespace metaroce {
@@ -17,6 +20,9 @@ namespace {
 constexpr Duration kRetryPause = std::chrono::milliseconds(20);
 // So that a silent address does not use up the time of a host's other ones.
 constexpr Duration kMaxAttempt = std::chrono::seconds(3);
+// Every path carries this (RFC 9293 §3.7.1). On one that silently drops large packets the ends must
+// still meet, so that the transport can adapt or name the fault.
+constexpr int kSegmentBytes = 536;
 
 TcpConnection Established(UniqueFd socket, const SocketAddress& peer) {
   // A probe every 2 s after the first 10, so the connection fails after 2 min of silence.
@@ -31,6 +37,7 @@ int TryConnect(const SocketAddress& address, const Deadline& deadline, UniqueFd&
   if (!out.valid()) return errno;
   // An attempt may be given the very port that a local listener is about to bind.
   SetOption(out, SOL_SOCKET, SO_REUSEADDR, 1);
+  SetOption(out, IPPROTO_TCP, TCP_MAXSEG, kSegmentBytes);
   int error = address.Connect(out);
   if (error == EINPROGRESS || error == EINTR) {
     error = deadline.Wait(out.get(), POLLOUT) ? GetOption(out, SOL_SOCKET, SO_ERROR) : ETIMEDOUT;
@@ -45,9 +52,21 @@ int TryListen(const SocketAddress& address, bool close_on_fork, UniqueFd& out) {
   out = OpenSocket(address.family(), SOCK_STREAM, close_on_fork);
   if (!out.valid()) return errno;
   SetOption(out, SOL_SOCKET, SO_REUSEADDR, 1);
+  SetOption(out, IPPROTO_TCP, TCP_MAXSEG, kSegmentBytes);
   if (address.family() == AF_INET6) SetOption(out, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (const int error = address.Bind(out)) return error;
   return listen(out.get(), SOMAXCONN) == 0 ? 0 : errno;
+}
+
+// With or without its domain.
+bool IsOwnName(const std::string& host) {
+  std::array<char, HOST_NAME_MAX + 1> own = {};
+  gethostname(own.data(), HOST_NAME_MAX);
+  const auto first_label = [](const std::string& name) {
+    return absl::AsciiStrToLower(name.substr(0, name.find('.')));
+  };
+  const std::string label = first_label(host);
+  return !ParseIpAddress(host) && label != "localhost" && label == first_label(own.data());
 }
 
 bool IsMissingAddress(int error) { return error == EAFNOSUPPORT || error == EADDRNOTAVAIL; }
@@ -102,6 +121,10 @@ absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
 
 absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool close_on_fork) {
   METAROCE_ASSIGN_OR_RETURN(const auto addresses, SocketAddress::Resolve(host, port));
+  const auto is_loopback = [](const SocketAddress& address) { return IsLoopback(address.host); };
+  if (std::ranges::all_of(addresses, is_loopback) && IsOwnName(host)) {
+    return TcpListen("::", port, close_on_fork);
+  }
   int error = 0;
   for (const SocketAddress& address : addresses) {
     UniqueFd socket;
@@ -127,9 +150,18 @@ absl::StatusOr<TcpConnection> TcpAccept(const UniqueFd& listener, const Deadline
     }
     if (deadline.passed()) break;
   }
-  return absl::DeadlineExceededError(absl::StrCat("nobody connected to ", here, " ",
-                                                  deadline.Describe(),
-                                                  "; start the other end with this host and port"));
+  return NobodyConnected(listener, deadline);
+}
+
+absl::Status NobodyConnected(const UniqueFd& listener, const Deadline& deadline) {
+  return absl::DeadlineExceededError(
+      absl::StrCat("nobody connected to ", SocketAddress::LocalOf(listener).ToString(), " ",
+                   deadline.Describe(), "; start the other end with this host and port"));
+}
+
+Time EstablishedAt(const UniqueFd& socket) {
+  const auto info = GetOption<tcp_info>(socket, IPPROTO_TCP, TCP_INFO);
+  return Now() - std::chrono::milliseconds(info.tcpi_last_data_recv);
 }
 
 void SetUpConnection(const UniqueFd& socket, std::chrono::seconds idle) {

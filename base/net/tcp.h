@@ -23,10 +23,18 @@ struct TcpConnection {
 absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
                                          const Deadline& deadline, bool await_listener);
 
+// This host's own name stands for all its addresses if it resolves only to loopback, as on Debian.
 absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool close_on_fork);
 
 absl::StatusOr<TcpConnection> TcpAccept(const UniqueFd& listener, const Deadline& deadline,
                                         bool close_on_fork);
+
+// The DeadlineExceeded of TcpAccept().
+absl::Status NobodyConnected(const UniqueFd& listener, const Deadline& deadline);
+
+// Of a connection that has just been accepted, and may have waited for that. If it has sent
+// anything, the time of that instead.
+Time EstablishedAt(const UniqueFd& socket);
 
 // Sends small messages at once, and has the kernel probe a peer that has been silent for `idle`,
 // since a host that loses power closes nothing.

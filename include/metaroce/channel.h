@@ -79,7 +79,11 @@ class Listener {
   ~Listener();
 
   uint16_t port() const;
+  // The next connection, whatever it is.
   absl::StatusOr<Channel> Accept(Duration timeout = Duration::max());
+  // For clients that begin with Send(), Exchange() or Barrier(): the next whose first message has
+  // come. Health checks, port scans and silent clients are passed over.
+  absl::StatusOr<Channel> AcceptSender(Duration timeout = Duration::max());
 
  private:
   struct State;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/big_endian.h"
+#include "base/net/frame_listener.h"
 #include "base/net/frame_stream.h"
 #include "base/net/tcp.h"
 #include "base/net/wait.h"
@@ -20,6 +21,7 @@ constexpr size_t kBufferBytes = 20;
 
 struct Channel::State {
   explicit State(TcpConnection connection) : stream(std::move(connection)) {}
+  explicit State(FrameStream accepted) : stream(std::move(accepted)) {}
 
   // Repeating a call that ran out of time only waits on, since the peer must hear from us once.
   absl::StatusOr<std::string> Exchange(FrameKind kind, std::string_view ours, Duration timeout) {
@@ -94,8 +96,7 @@ std::string Channel::local_host() const { return state_->stream.local_host(); }
 std::string Channel::peer() const { return state_->stream.peer(); }
 
 struct Listener::State {
-  UniqueFd socket;
-  bool close_on_fork;
+  FrameListener listener;
 };
 
 Listener::Listener(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -106,15 +107,19 @@ Listener::~Listener() = default;
 absl::StatusOr<Listener> Listener::Open(const std::string& host, uint16_t port, OnFork on_fork) {
   const bool close_on_fork = on_fork == OnFork::kClose;
   METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, TcpListen(host, port, close_on_fork));
-  return Listener(std::make_unique<State>(State{std::move(socket), close_on_fork}));
+  return Listener(std::make_unique<State>(State{{std::move(socket), close_on_fork}}));
 }
 
-uint16_t Listener::port() const { return SocketAddress::LocalOf(state_->socket).port; }
+uint16_t Listener::port() const { return state_->listener.port(); }
 
 absl::StatusOr<Channel> Listener::Accept(Duration timeout) {
-  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
-                            TcpAccept(state_->socket, Deadline(timeout), state_->close_on_fork));
-  return Channel(std::make_unique<Channel::State>(std::move(connection)));
+  METAROCE_ASSIGN_OR_RETURN(FrameStream stream, state_->listener.Accept(Deadline(timeout)));
+  return Channel(std::make_unique<Channel::State>(std::move(stream)));
+}
+
+absl::StatusOr<Channel> Listener::AcceptSender(Duration timeout) {
+  METAROCE_ASSIGN_OR_RETURN(FrameStream stream, state_->listener.AcceptSender(Deadline(timeout)));
+  return Channel(std::make_unique<Channel::State>(std::move(stream)));
 }
 
 }  // namespace metaroce

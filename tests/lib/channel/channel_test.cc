@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 
 #include <chrono>
@@ -11,8 +12,10 @@
 #include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/socket.h"
 #include "base/unique_fd.h"
 
 namespace metaroce {
@@ -44,10 +47,16 @@ class RawSocket {
 
   Channel ConnectToNewChannel() {
     Listener listener = Listener::Open(kLoopback, 0).value();
-    const sockaddr_in to = Loopback(listener.port());
-    EXPECT_EQ(connect(fd_.get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)), 0);
+    ConnectTo(listener);
     return listener.Accept().value();
   }
+
+  void ConnectTo(const Listener& listener) {
+    const sockaddr_in to = Loopback(listener.port());
+    EXPECT_EQ(connect(fd_.get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)), 0);
+  }
+
+  int SegmentBytes() const { return GetOption(fd_, IPPROTO_TCP, TCP_MAXSEG); }
 
   void Write(const std::string& bytes) {
     EXPECT_EQ(send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
@@ -289,6 +298,50 @@ TEST(Listener, ReopensAPortThatStillHasAConnection) {
   const uint16_t port = pair.listener.port();
   Destroy(pair.listener);
   EXPECT_TRUE(Listener::Open(kLoopback, port).ok());
+}
+
+TEST(Listener, AsksForSegmentsThatEveryPathCarries) {
+  RawSocket raw;
+  const Channel channel = raw.ConnectToNewChannel();
+  EXPECT_LE(raw.SegmentBytes(), 536);
+}
+
+TEST(Listener, PassesOverAllThatSendNoWholeMessage) {
+  Listener listener = Listener::Open(kLoopback, 0).value();
+  std::vector<RawSocket> staying;
+  for (const std::string& bytes : {""s, "GET / HTTP/1.0\r\n\r\n"s, "\26\3\1\2\0\1"s, "MR"s,
+                                   "MRCM\1\1\0\0"s, "MRC\1\0\0\0\2?"s, "MRC\1\0\77\0\0"s}) {
+    RawSocket leaving;
+    for (RawSocket* stray : {&leaving, &staying.emplace_back()}) {
+      stray->ConnectTo(listener);
+      stray->Write(bytes);
+    }
+  }
+  EXPECT_THAT(listener.AcceptSender(0s).status(), Fails(StatusCode::kDeadlineExceeded, "nobody"));
+  Channel client = Channel::Connect(kLoopback, listener.port()).value();
+  ASSERT_TRUE(client.Send("hello").ok());
+  EXPECT_EQ(listener.AcceptSender().value().Receive().value(), "hello");
+}
+
+TEST(Listener, ClosesTheOldestOfTooManySilentClients) {
+  Listener listener = Listener::Open(kLoopback, 0).value();
+  std::vector<Channel> clients;
+  clients.reserve(200);
+  while (clients.size() < 200) clients.push_back(Channel::Connect(kLoopback, listener.port()).value());
+  ASSERT_TRUE(clients.back().Send("last").ok());
+  EXPECT_EQ(listener.AcceptSender().value().Receive().value(), "last");
+  EXPECT_THAT(clients.front().Receive().status(), Fails(StatusCode::kUnavailable, "closed"));
+  ASSERT_TRUE(clients[150].Send("slow").ok());
+  EXPECT_EQ(listener.AcceptSender().value().Receive().value(), "slow");
+}
+
+TEST(Listener, HandsOverAClientOfAnotherVersionToBeExplained) {
+  Listener listener = Listener::Open(kLoopback, 0).value();
+  RawSocket raw;
+  raw.ConnectTo(listener);
+  raw.Write("MRC\2");
+  EXPECT_THAT(listener.AcceptSender().value().Receive().status(),
+              Fails(StatusCode::kFailedPrecondition, "another version"));
 }
 
 TEST(Listener, GivesUpWhenNobodyConnects) {
