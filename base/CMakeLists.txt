@@ -1,6 +1,6 @@
 metaroce_layer(base
   SOURCES net/closed_ports.cc net/frame_listener.cc net/frame_stream.cc
-          net/interfaces.cc net/ip_address.cc net/socket.cc
+          net/interfaces.cc net/ip_address.cc net/loopback.cc net/socket.cc
           net/socket_address.cc net/tcp.cc net/wait.cc
           process/exit.cc process/fork.cc process/log.cc
   USES metaroce_headers Threads::Threads

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/add_counters.h"
+#include "base/net/loopback.h"
 #include "base/status.h"
 #include "cc/telemetry/telemetry.h"
 
@@ -20,6 +21,10 @@ Engine::Engine(const Provider& provider, const Config& config, const EngineEnvir
       peers_(context_),
       qps_(context_.info.instance, random_()) {
   context_.id = std::max<uint64_t>(random_(), 1);
+  if (device.loopback) {
+    context_.id = uint64_t{*device.loopback} << 32 | std::max<uint32_t>(context_.id, 1);
+    context_.on_loopback_alone = AreAllLoopback(context_.info.planes);
+  }
   context_.next_base = static_cast<uint16_t>(context_.id);
   context_.controllers.emplace("baseline", [] { return nullptr; });
   context_.controllers.emplace("telemetry", cc::MakeTelemetry);

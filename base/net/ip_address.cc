@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/loopback.h"
 
 namespace metaroce {
 
@@ -34,8 +35,8 @@ const char* WhyUnreachable(const IpAddress& own, const Endpoint& peer) {
   if (peer.port == 0 || peer.port > UINT16_MAX) return "a UDP port is 1 to 65535";
   if (!IsUnicast(peer.host)) return "a peer needs a unicast address";
   if (IsLoopback(own) != IsLoopback(peer.host)) {
-    return IsLoopback(own) ? "this end is on loopback; name its planes, as in METAROCE_PLANES=eth0"
-                           : "the peer is on loopback; name its planes, as in METAROCE_PLANES=eth0";
+    return IsLoopback(own) ? "this end is on loopback; name its planes, " METAROCE_NAME_THE_PLANES
+                           : "the peer is on loopback; name its planes, " METAROCE_NAME_THE_PLANES;
   }
   if (IsIpv4(own) == IsIpv4(peer.host)) return nullptr;
   return "one is IPv4 and the other IPv6; name addresses of one family on both ends";

@@ -9,6 +9,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "base/net/ip_address.h"
+#include "base/net/loopback.h"
 #include "base/process/cores.h"
 #include "base/random.h"
 #include "base/status.h"
@@ -52,6 +54,12 @@ uint32_t ShardLimit(const Config& config, const ProviderInfo& info, bool real_cl
   uint32_t threads = config.threads;
   if (threads == 0) threads = real_clock ? DefaultThreads() : 1;
   return std::clamp(info.max_shards, 1U, threads);
+}
+
+std::optional<uint32_t> LoopbackOf(const ProviderInfo& info) {
+  const auto on_loopback = [](const Endpoint& plane) { return IsLoopback(plane.host); };
+  if (info.name != "udp" || std::ranges::none_of(info.planes, on_loopback)) return std::nullopt;
+  return LoopbackId();
 }
 
 absl::Status CheckProvider(Provider& provider) {
@@ -148,7 +156,8 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
             Shard* const shard = shards_.WithInstance(instance);
             if (shard != nullptr) shard->Deliver(datagram);
             return shard != nullptr;
-          }};
+          },
+      .loopback = LoopbackOf(provider->info())};
   return std::make_unique<Shard>(*this, config_, std::move(provider), std::move(memory), clock_,
                                  environment);
 }

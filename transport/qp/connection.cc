@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "base/net/loopback.h"
 #include "base/status.h"
 #include "transport/qp/echo.h"
 #include "transport/qp/nak.h"
@@ -23,6 +24,13 @@ constexpr Duration kLongestLinger = std::chrono::minutes(2);
 TransportConfig WithinMtu(TransportConfig config, const EngineContext& engine) {
   config.mtu = std::min(config.mtu, engine.max_payload);
   return config;
+}
+
+// A contact from another host that is on loopback too looks like one from this host.
+Failure WithLoopbackAdvice(const Failure& failure, const ConnectionContext& context) {
+  if (!context.engine.on_loopback_alone || context.has_wire_numbers()) return failure;
+  return {failure.status, absl::StrFormat("%s. If the peer is on another host: %s",
+                                          failure.cause.message(), kOnLoopbackAlone)};
 }
 
 }  // namespace
@@ -420,7 +428,9 @@ Time Connection::deadline() const {
 
 void Connection::HandleTimers(Time now) {
   if (DataAwaitsDiscovery() && now >= discovery_->deadline()) {
-    if (const std::optional<Failure> failure = discovery_->HandleTimer(now)) Fail(*failure);
+    if (const std::optional<Failure> failure = discovery_->HandleTimer(now)) {
+      Fail(WithLoopbackAdvice(*failure, context_));
+    }
   }
   if (!recovery_) return;
   receiver_.HandleTimer(now);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "cc/rate_advisor.h"
@@ -42,6 +43,8 @@ struct EngineEnvironment {
   std::function<std::shared_ptr<SendingShards>(const PeerIdentity&)> sending_shards;
   // Passes a datagram to the device's shard with that instance number. False if there is none.
   std::function<bool(uint8_t instance, const Datagram&)> forward;
+  // LoopbackId(), if any plane is on the kernel's loopback.
+  std::optional<uint32_t> loopback = {};
 };
 
 // What all the connections of one engine share.
@@ -66,7 +69,8 @@ struct EngineContext : MessageResources {
   wire::Framing framing;
   uint32_t max_payload;  // These two are what the planes carry, as in an Address.
   uint32_t max_mtu;
-  uint64_t id = 0;  // Address::device.
+  uint64_t id = 0;  // Address::device. With a plane on loopback, its high half is LoopbackId().
+  bool on_loopback_alone = false;
   LocalPorts ports;
   EntropyCounter entropy;
   // The base port of the next QP (§7.5.3). A counter spreads a few QPs more evenly than a hash.

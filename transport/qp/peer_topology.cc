@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "base/net/ip_address.h"
+#include "base/net/loopback.h"
 #include "base/status.h"
 
 namespace metaroce::transport {
@@ -75,6 +77,11 @@ absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& e
       METAROCE_RETURN_IF_ERROR(engine.provider.CheckPeer(local, peer.planes[remote]));
       joined = true;
     }
+  }
+  if (engine.on_loopback_alone && AreDifferentLoopbacks(engine.id >> 32, peer.device >> 32) &&
+      std::ranges::any_of(peer.planes, [](const Endpoint& at) { return IsLoopback(at.host); })) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the peer is on another host, and %s", kOnLoopbackAlone));
   }
   if (joined) return absl::OkStatus();
   return absl::InvalidArgumentError(

@@ -70,6 +70,7 @@ struct Context : verbs_context {
   // Guards what follows, each object's count of users, and the attributes of QPs and SRQs.
   std::mutex control;
   uint32_t next_handle = 0;
+  bool explained_loopback = false;
   Owned<Channel> channels;
   Owned<Pd> pds;
   Owned<Mr> mrs;

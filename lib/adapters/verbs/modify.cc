@@ -6,6 +6,7 @@
 
 #include "base/net/ip_address.h"
 #include "lib/adapters/verbs/context.h"
+#include "lib/adapters/verbs/loopback_peer.h"
 #include "lib/adapters/verbs/queue_pair.h"
 
 namespace metaroce::verbs {
@@ -196,7 +197,13 @@ int Connect(Qp& qp, const ibv_qp_attr& attr, const AddressVectors& addresses, ui
                      .first_csn = first.csn};
   if (contact.paths.empty()) return Refuse(EINVAL, "RTR needs a source and a destination GID");
   if (attr.ah_attr.grh.traffic_class != 0) contact.dscp = attr.ah_attr.grh.traffic_class >> 2;
-  if (const absl::Status status = qp.pair->Discover(contact); !status.ok()) return Refuse(status);
+  if (const absl::Status status = qp.pair->Discover(contact); !status.ok()) {
+    // The planes are at fault, and programs report only "failed to modify QP".
+    Log(LogLevel::kError, "QP 0x%06x cannot connect: %s", qp.qp_base.qp_num,
+        std::string(status.message()).c_str());
+    return ErrnoOf(status);
+  }
+  ExplainAbsentLoopbackPeer(ContextOf(qp.qp_base.context), contact);
 
   Log(LogLevel::kInfo, "QP 0x%06x connects to QP 0x%06x at %s; path MTU %u, GID pairs %zu",
       qp.qp_base.qp_num, contact.qp_number, FormatIpAddress(contact.paths[0].host).c_str(),

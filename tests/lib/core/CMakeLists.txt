@@ -6,7 +6,7 @@ metaroce_test(progress_test
           progress_test.cc stat_test.cc
   USES metaroce_base metaroce_test_support metaroce_udp THREADED)
 metaroce_test(processes_test
-  SOURCES exit_test.cc fork_test.cc leaving_test.cc processes_test.cc
+  SOURCES exit_test.cc fork_test.cc leaving_test.cc loopback_test.cc processes_test.cc
   USES metaroce_base metaroce_test_support)
 metaroce_test(shards_test
   SOURCES shard_placement_test.cc shard_sharing_test.cc shard_threads_test.cc

@@ -28,6 +28,25 @@ std::string StderrOf(Body body) {
   return ::testing::internal::GetCapturedStderr();
 }
 
+// ---- Forgotten planes
+
+TEST(VerbsLoopback, APeerThatIsNotOnThisHostIsNamedAtRtr) {
+  const auto towards = [](auto number_of) {
+    const Host host;
+    ibv_qp_attr attr = Towards(host, host.qp);
+    attr.dest_qp_num = number_of(host.qp->qp_num);
+    return StderrOf([&] { BringUp(host.qp, attr); });
+  };
+  const auto names_the_cure = AllOf(HasSubstr("loopback alone"), HasSubstr("METAROCE_PLANES"));
+  EXPECT_THAT(towards([](uint32_t own) { return own ^ 0x100; }), names_the_cure);
+  // No device has the UDP port in the middle of the range.
+  EXPECT_THAT(towards([](uint32_t /*own*/) { return 0x7f1234; }), names_the_cure);
+  EXPECT_EQ(towards([](uint32_t own) { return own; }), "");
+  Host a;
+  Host b;
+  EXPECT_EQ(StderrOf([&] { Connect(a, b); }), "");
+}
+
 // ---- The ABI
 
 // With their versions.
