@@ -1,6 +1,7 @@
 // In network order:
 //
 //   a handle:    magic (4)  token (8)  count (1)  and for each listener: host (16)  TCP port (2)
+//                and then the id of its loopback (4)
 //   a request:   token (8)  the serialized Address
 
 #include "lib/adapters/nccl/handle.h"
@@ -16,7 +17,7 @@ namespace {
 
 // "MRN", and the version of all that two plugins say to each other.
 constexpr uint32_t kHandleMagic = 0x4d524e01;
-static_assert(13 + Handle::kMaxEndpoints * 18 <= kHandleBytes);
+static_assert(17 + Handle::kMaxEndpoints * 18 <= kHandleBytes);
 
 }  // namespace
 
@@ -30,6 +31,7 @@ void Handle::Store(void* to) const {
     out.PutBytes(endpoint.host);
     out.Put<uint16_t>(endpoint.port);
   }
+  out.Put<uint32_t>(loopback);
 }
 
 absl::StatusOr<Handle> Handle::Load(const void* from) {
@@ -46,6 +48,7 @@ absl::StatusOr<Handle> Handle::Load(const void* from) {
     in.GetBytes(endpoint.host);
     endpoint.port = in.Get<uint16_t>();
   }
+  handle.loopback = in.Get<uint32_t>();
   return handle;
 }
 

@@ -23,6 +23,7 @@ struct Handle {
   // Where the process listens for TCP. Each is on another plane, so that a job can start while one
   // plane is dead.
   std::vector<Endpoint> endpoints = {};
+  uint32_t loopback = 0;  // LoopbackId(), if those are on loopback.
 
   // Each takes kHandleBytes.
   void Store(void* to) const;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/net/ip_address.h"
+#include "base/net/loopback.h"
 #include "base/process/process_lock.h"
 #include "base/random.h"
 #include "base/status.h"
@@ -12,9 +13,6 @@
 
 namespace metaroce::nccl {
 namespace {
-
-// How many silent TCP connections are kept, beyond one for each handle that a peer may be using.
-constexpr size_t kSpareIncoming = 64;
 
 struct Current {
   std::mutex mutex;
@@ -85,7 +83,7 @@ absl::StatusOr<Handle> Node::Expect() {
   if (endpoints_.empty()) METAROCE_RETURN_IF_ERROR(OpenListeners());
   const uint64_t token = SystemRandom();
   expected_[token].reset();
-  return Handle{token, endpoints_};
+  return Handle{token, endpoints_, AreAllLoopback(endpoints_) ? LoopbackId() : 0};
 }
 
 void Node::Forget(uint64_t token) {
@@ -93,35 +91,25 @@ void Node::Forget(uint64_t token) {
   expected_.erase(token);
 }
 
-absl::Status Node::AcceptConnections() {
-  for (Listener& listener : listeners_) {
-    absl::StatusOr<Channel> channel = listener.Accept(Duration::zero());
-    if (absl::IsDeadlineExceeded(channel.status())) continue;
-    if (!channel.ok()) return channel.status();
-    incoming_.push_back(*std::move(channel));
-  }
-  return absl::OkStatus();
-}
-
 // A connection that sends anything but a request with a token of ours is closed, with no error.
-bool Node::ReadRequest(Channel& channel) {
-  const absl::StatusOr<std::string> message = channel.Receive(Duration::zero());
-  if (!message.ok()) return !absl::IsDeadlineExceeded(message.status());
-  const absl::StatusOr<ConnectRequest> request = ConnectRequest::Parse(*message);
-  if (!request.ok()) return true;
+void Node::ReadRequest(Channel channel) {
+  const absl::StatusOr<ConnectRequest> request =
+      ConnectRequest::Parse(channel.Receive(Duration::zero()).value_or(""));
+  if (!request.ok()) return;
   const auto found = expected_.find(request->token);
   if (found != expected_.end() && !found->second) {
     found->second = Requester{std::move(channel), request->address};
   }
-  return true;
 }
 
 absl::StatusOr<std::optional<Requester>> Node::TakeRequester(uint64_t token) {
   const std::lock_guard hold(mutex_);
-  METAROCE_RETURN_IF_ERROR(AcceptConnections());
-  incoming_.remove_if([this](Channel& channel) { return ReadRequest(channel); });
-  // A peer sends its request as soon as it has connected, so the oldest is least likely to be one.
-  while (incoming_.size() > expected_.size() + kSpareIncoming) incoming_.pop_front();
+  for (Listener& listener : listeners_) {
+    absl::StatusOr<Channel> channel = listener.AcceptSender(Duration::zero());
+    if (absl::IsDeadlineExceeded(channel.status())) continue;
+    if (!channel.ok()) return channel.status();
+    ReadRequest(*std::move(channel));
+  }
   return std::exchange(expected_[token], std::nullopt);
 }
 

@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -51,9 +50,7 @@ class Node {
 
  private:
   absl::Status OpenListeners();
-  absl::Status AcceptConnections();
-  // Returns false if the request has yet to arrive.
-  bool ReadRequest(Channel& channel);
+  void ReadRequest(Channel channel);
 
   Device device_;
   std::atomic<uint32_t> senders_made_ = 0;
@@ -61,7 +58,6 @@ class Node {
   std::mutex mutex_;
   std::vector<Listener> listeners_;
   std::vector<Endpoint> endpoints_;
-  std::list<Channel> incoming_;  // Those that have yet to send a request, oldest first.
   std::map<uint64_t, std::optional<Requester>> expected_;
 };
 

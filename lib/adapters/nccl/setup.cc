@@ -5,10 +5,12 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "base/net/ip_address.h"
+#include "base/net/loopback.h"
 #include "base/net/wait.h"
 #include "base/process/process_lock.h"
 #include "base/process/thread.h"
@@ -27,6 +29,19 @@ absl::Status SetupFailure(const absl::Status& cause) {
       absl::StrCat(cause.message(),
                    ". The peer may have ended; if it is on another host, set METAROCE_PLANES on "
                    "both and let TCP through on those planes"));
+}
+
+// Whether either end's planes were forgotten.
+absl::Status CheckLoopback(std::span<const Endpoint> ours, const Handle& peer) {
+  const bool theirs_is_loopback = AreAllLoopback(peer.endpoints);
+  if (AreAllLoopback(ours)) {
+    if (theirs_is_loopback && !AreDifferentLoopbacks(LoopbackId(), peer.loopback)) {
+      return absl::OkStatus();
+    }
+    return absl::InvalidArgumentError(absl::StrCat("cannot reach the peer: ", kOnLoopbackAlone));
+  }
+  if (!theirs_is_loopback || IsLoopback(ours.front().host)) return absl::OkStatus();
+  return absl::InvalidArgumentError(WhyUnreachable(ours.front().host, peer.endpoints.front()));
 }
 
 // The connecting thread's pointer to a queue pair, which the owner may cancel at any time.
@@ -75,8 +90,16 @@ absl::StatusOr<Channel> SendRequest(const Handle& handle, const std::string& req
 
 // Once the peer has answered it waits only `hrnr_timeout` for us, so this cannot be left to NCCL's
 // next call.
-absl::Status ExchangeAddresses(const Handle& handle, const std::string& request, Duration timeout,
+absl::Status ExchangeAddresses(const Handle& handle, const Address& ours, Duration timeout,
                                SharedQp& qp) {
+  const std::string request = ConnectRequest{handle.token, ours}.Serialize();
+  if (absl::Status reach = CheckLoopback(ours.planes, handle); !reach.ok()) {
+    // A peer that gets our address says the same, and stops waiting.
+    if (!AreAllLoopback(handle.endpoints)) {
+      SendRequest(handle, request, Duration::zero(), qp).IgnoreError();
+    }
+    return reach;
+  }
   absl::StatusOr<Channel> channel = SendRequest(handle, request, timeout, qp);
   if (!channel.ok()) return SetupFailure(channel.status());
   while (!qp.cancelled()) {
@@ -97,9 +120,8 @@ class Attempt {
         shared_qp_(std::make_shared<SharedQp>(parts_.qp)) {
     // The thread shares only `shared_qp_`, so nobody need wait for it.
     std::packaged_task<absl::Status()> task(
-        [handle, request = ConnectRequest{handle.token, parts_.qp.address()}.Serialize(),
-         timeout = parts_.qp.config().timeout,
-         qp = shared_qp_] { return ExchangeAddresses(handle, request, timeout, *qp); });
+        [handle, ours = parts_.qp.address(), timeout = parts_.qp.config().timeout,
+         qp = shared_qp_] { return ExchangeAddresses(handle, ours, timeout, *qp); });
     result_ = task.get_future();
     absl::StatusOr<std::thread> thread = StartThread("metaroce-nccl", std::move(task));
     started_ = thread.status();

@@ -452,6 +452,22 @@ TEST_F(Nccl, ConnectFailsOnAForeignHandleOrAClosedListener) {
   net.calls.close_listener(second);
 }
 
+TEST_F(Nccl, ConnectRefusesTheLoopbackOfAnotherHost) {
+  Set("METAROCE_PLANES", "127.0.0.1");
+  ASSERT_EQ(net.init(), kOk);
+  HandleBytes handle = {};
+  void* listener = nullptr;
+  ASSERT_EQ(net.listen(handle.data(), &listener), kOk);
+  // The id of the loopback follows the one listener's port.
+  auto* const id = reinterpret_cast<std::byte*>(&handle[31]);
+  BigEndianWriter(id).Put<uint32_t>(~BigEndianReader(id).Get<uint32_t>());
+  void* sender = nullptr;
+  Result result = kOk;
+  Spin([&] { return (result = net.connect(handle.data(), &sender)) != kOk; });
+  EXPECT_EQ(result, Result::kInvalidArgument);
+  net.calls.close_listener(listener);
+}
+
 TEST_F(Nccl, ClosesTheOldestOfTooManySilentTcpConnections) {
   Set("METAROCE_PLANES", "127.0.0.1");
   ASSERT_EQ(net.init(), kOk);
