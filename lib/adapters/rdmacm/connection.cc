@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "base/net/loopback.h"
+
 namespace metaroce::cm {
 namespace {
 
@@ -188,7 +190,7 @@ void Connection::OnStreamLost(int error) {
     case State::kConnecting:
     case State::kRequestSent:
       if (error == ECONNREFUSED || PeerClosed(error)) {
-        Explain(LogLevel::kInfo, "nothing listens there");
+        ExplainRefusal();
         return FailRejected(kRejectNoListener);
       }
       if (error != EPROTO) return Fail(RDMA_CM_EVENT_UNREACHABLE, -error);
@@ -267,8 +269,12 @@ void Connection::Enter(State state, Clock::duration timeout) {
 void Connection::Connect() {
   Enter(State::kConnecting, services_.settings.timeout);
   const UniqueFd& fd = stream_->socket().fd();
+  // The listener on a further loopback address may be a wildcard.
+  const bool further = IsIpv4(peer_.host) && IsLoopback(peer_.host) && peer_.host != kLoopbackIpv4;
+  SocketAddress to = peer_;
+  if (further && attempts_++ % 2 == 1) to.host = kOwnNameHost;
   // TCP would let a socket connect to itself.
-  const int error = local_ == peer_ ? ECONNREFUSED : peer_.Connect(fd);
+  const int error = local_ == to ? ECONNREFUSED : to.Connect(fd);
   if (error != EINPROGRESS) return OnConnectResult(error);
   stream_->socket().Watch(EPOLLOUT,
                           [this, &fd] { OnConnectResult(GetOption(fd, SOL_SOCKET, SO_ERROR)); });
@@ -324,6 +330,15 @@ void Connection::Fail(rdma_cm_event_type type, int status, const Message* cause)
 void Connection::FailRejected(uint16_t reason) {
   const Message rejection = {.type = MessageType::kReject};
   Fail(RDMA_CM_EVENT_REJECTED, reason, &rejection);
+}
+
+void Connection::ExplainRefusal() const {
+  if (IsLoopback(peer_.host) || std::exchange(services_.advised_requester, true)) {
+    return Explain(LogLevel::kInfo, "nothing listens there");
+  }
+  Explain(LogLevel::kError,
+          "nothing listens there. If the server is running, that address is not on its planes. "
+          "Without any it is on loopback alone; name them, " METAROCE_NAME_THE_PLANES);
 }
 
 void Connection::Explain(LogLevel level, const char* what) const {

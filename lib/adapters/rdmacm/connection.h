@@ -82,6 +82,7 @@ class Connection {
 
   void Enter(State state, Clock::duration timeout);
   void Connect();
+  void ExplainRefusal() const;
   // Returns false if it is too late to try again.
   bool PrepareRetry();
   void Offer(Message& message);
@@ -106,6 +107,7 @@ class Connection {
   Message request_;
   Message offer_;
   bool peer_left_early_ = false;
+  uint32_t attempts_ = 0;  // To connect.
 };
 
 }  // namespace metaroce::cm

@@ -7,6 +7,12 @@
 #include "base/net/interfaces.h"
 
 namespace metaroce::cm {
+namespace {
+
+// A wildcard takes a descriptor for each, and some hosts have hundreds of addresses.
+constexpr size_t kMaxOtherHosts = 32;
+
+}  // namespace
 
 std::unique_ptr<Device> Device::Open() {
   ibv_device** list = ibv_get_device_list(nullptr);
@@ -49,8 +55,24 @@ int Device::Describe() {
     if (!IsUnspecified(address.host)) planes_.push_back({address, static_cast<uint8_t>(index)});
   }
   if (planes_.empty()) return ENODEV;
+  FindOtherHosts();
   default_pd_ = ibv_alloc_pd(context_);
   return default_pd_ == nullptr ? errno : 0;
+}
+
+void Device::FindOtherHosts() {
+  const std::vector<Interface> interfaces = ListInterfaces().value_or(std::vector<Interface>());
+  for (const Plane& plane : planes_) {
+    const IpAddress& own = plane.address.host;
+    for (const Interface& interface : interfaces) {
+      if (IsLoopback(own) || !(interface.loopback || interface.Owns(own))) continue;
+      for (const IpAddress& host : interface.addresses) {
+        if (IsIpv4(host) != IsIpv4(own) || IsLoopback(host) || IsIpv6LinkLocal(host)) continue;
+        if (Find(host) != nullptr || other_hosts_.size() == kMaxOtherHosts) continue;
+        other_hosts_.emplace(host, interface.loopback ? nullptr : &plane);
+      }
+    }
+  }
 }
 
 bool Device::loopback_only() const {
@@ -65,8 +87,14 @@ const Device::Plane* Device::Find(const IpAddress& host) const {
   return nullptr;
 }
 
-const Device::Plane& Device::PlaneOf(const IpAddress& host) const {
+bool Device::Serves(const IpAddress& host) const {
+  return Find(host) != nullptr || other_hosts_.contains(host);
+}
+
+const Device::Plane& Device::PlaneOf(const IpAddress& host, const IpAddress& peer) const {
   const Plane* plane = Find(host);
+  if (plane == nullptr && other_hosts_.contains(host)) plane = other_hosts_.at(host);
+  if (plane == nullptr && IsUnicast(peer) && !IsLoopback(peer)) plane = Nearest({peer});
   return plane == nullptr ? planes_.front() : *plane;
 }
 
@@ -77,7 +105,9 @@ std::vector<SocketAddress> Device::WildcardHosts(bool ipv4, bool ipv6) const {
     if (!known && (IsIpv4(address.host) ? ipv4 : ipv6)) hosts.push_back(address);
   };
   for (const Plane& plane : planes_) add(plane.address);
+  for (const auto& [host, plane] : other_hosts_) add({host});
   add({kLoopbackIpv4});
+  add({kOwnNameHost});
   add({kLoopbackIpv6});
   return hosts;
 }
@@ -102,7 +132,7 @@ int Device::Route(const SocketAddress& destination, SocketAddress& source) const
     if (plane == nullptr) {
       SocketAddress routed = source;
       const int error = LookUpRoute(destination, routed);
-      if (IsLoopback(destination.host) || (error == 0 && Find(routed.host) != nullptr)) {
+      if (IsLoopback(destination.host) || (error == 0 && Serves(routed.host))) {
         source = routed;
         return error;
       }

@@ -4,12 +4,17 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "base/net/socket_address.h"
 
 namespace metaroce::cm {
+
+// What Debian maps a host's own name to. A wildcard listens there too, for all of 127.0.0.0/8: no
+// socket can take that subnet alone.
+inline constexpr IpAddress kOwnNameHost = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 1, 1};
 
 // The process's one verbs context, and the choice of a plane for each connection.
 class Device {
@@ -39,10 +44,14 @@ class Device {
 
   // The plane that has this host, if any.
   const Plane* Find(const IpAddress& host) const;
-  // The plane for a connection from this local host. A loopback address stands for the first.
-  const Plane& PlaneOf(const IpAddress& host) const;
+  // Whether it is a plane's, or stands for one: as another address of its interface, or one on
+  // `lo`.
+  bool Serves(const IpAddress& host) const;
+  // The plane for a connection from this local host. For one on `lo`, that is the nearest to
+  // `peer`.
+  const Plane& PlaneOf(const IpAddress& host, const IpAddress& peer) const;
 
-  // Where a wildcard listens: on the planes of those families, and on loopback.
+  // Where a wildcard listens: on the hosts of those families that it serves, and on loopback.
   std::vector<SocketAddress> WildcardHosts(bool ipv4, bool ipv6) const;
 
   // Fills in the host of a wildcard `source`, and checks that there is a route from it. Returns 0,
@@ -51,6 +60,7 @@ class Device {
 
  private:
   int Describe();
+  void FindOtherHosts();
   const Plane* Nearest(const SocketAddress& destination) const;
 
   ibv_context* context_;
@@ -59,6 +69,8 @@ class Device {
   uint8_t max_responder_resources_ = 0;
   uint8_t max_initiator_depth_ = 0;
   std::vector<Plane> planes_;
+  // Those that it serves beside the planes' own, each with its plane, or null if it is on `lo`.
+  std::map<IpAddress, const Plane*> other_hosts_;
 };
 
 }  // namespace metaroce::cm

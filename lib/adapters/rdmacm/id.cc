@@ -1,10 +1,15 @@
 #include "lib/adapters/rdmacm/id.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "base/net/interfaces.h"
+#include "base/net/loopback.h"
 
 namespace metaroce::cm {
 namespace {
@@ -17,6 +22,17 @@ int Import(const Settings& settings, const sockaddr* given, SocketAddress& addre
   address = *parsed;
   address.port = settings.ToTcpPort(parsed->port);
   return address.port == 0 && parsed->port != 0 ? EADDRNOTAVAIL : 0;
+}
+
+// A client on another host never reaches such a listener, so only the wait can tell of it.
+constexpr std::chrono::seconds kAdviceDelay(3);
+
+bool MayHaveForgottenPlanes(const Device& device) {
+  const char* planes = std::getenv("METAROCE_PLANES");
+  if (!device.loopback_only() || (planes != nullptr && *planes != '\0')) return false;
+  return std::ranges::any_of(
+      ListInterfaces().value_or(std::vector<Interface>()),
+      [](const Interface& each) { return each.up && !each.loopback && !each.addresses.empty(); });
 }
 
 template <typename T>
@@ -77,7 +93,8 @@ int Id::Bind(const sockaddr* address) {
   if (const int error = Import(services_.settings, address, local)) return error;
   if (const int error = CheckLocal(local)) return error;
   std::vector<SocketAddress> hosts = {local};
-  if (IsUnspecified(local.host))
+  // The host's own name is a plane's address to other hosts.
+  if (IsUnspecified(local.host) || local.host == kOwnNameHost)
     hosts = device.WildcardHosts(IsIpv4(local.host) || !one_family_, !IsIpv4(local.host));
 
   auto port = std::make_unique<TcpPort>(services_);
@@ -89,7 +106,7 @@ int Id::Bind(const sockaddr* address) {
   source_ = {local.host, port_->tcp_port(), local.scope};
   state_ = State::kBound;
   PublishAddress(source_, address->sa_family, visible_.route.addr.src_storage);
-  if (device.Find(local.host) != nullptr) PublishDevice();
+  if (device.Serves(local.host)) PublishDevice();
   return 0;
 }
 
@@ -105,8 +122,16 @@ int Id::Listen(int backlog) {
     channel_->Push(std::move(event));
   });
   ExplainPortInUse(error, source_.port);
-  if (error == 0) state_ = State::kListening;
-  return error;
+  if (error != 0) return error;
+  state_ = State::kListening;
+  if (IsUnspecified(source_.host) && MayHaveForgottenPlanes(*services_.device)) {
+    port_->UnlessRequestedWithin(kAdviceDelay, [this] {
+      if (std::exchange(services_.advised_listener, true)) return;
+      Log(LogLevel::kError, "rdmacm: no client has come yet. If it is on another host: %s",
+          kOnLoopbackAlone);
+    });
+  }
+  return 0;
 }
 
 int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
@@ -118,6 +143,7 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
     if (const int error = Import(services_.settings, source, from)) return error;
     if (const int error = CheckLocal(from)) return error;
   }
+  if (from.host == kOwnNameHost && IsUnicast(to.host) && !IsLoopback(to.host)) from.host = kAnyIpv4;
   if (!IsUnspecified(from.host) && IsIpv4(from.host) != IsIpv4(to.host)) return EINVAL;
   // As in the kernel, a wildcard destination means this host.
   if (IsUnspecified(to.host))
@@ -151,12 +177,12 @@ int Id::ResolveRoute() {
 
 int Id::CheckLocal(SocketAddress& address) const {
   if (IsUnspecified(address.host) || IsLoopback(address.host)) return 0;
-  const Device::Plane* plane = services_.device->Find(address.host);
-  if (plane == nullptr) {
+  if (!services_.device->Serves(address.host)) {
     ExplainNoPlane(address);
     return ENODEV;
   }
-  address.scope = plane->address.scope;
+  const Device::Plane* plane = services_.device->Find(address.host);
+  address.scope = plane != nullptr ? plane->address.scope : 0;
   return 0;
 }
 
@@ -187,10 +213,7 @@ void Id::ExplainPortInUse(int error, uint16_t tcp_port) const {
 void Id::ExplainNoPlane(const SocketAddress& address) const {
   const std::string host = FormatIpAddress(address.host);
   if (services_.device->loopback_only()) {
-    Log(LogLevel::kError,
-        "rdmacm: cannot use %s: the device is on loopback only; name its planes, as in "
-        "METAROCE_PLANES=eth0",
-        host.c_str());
+    Log(LogLevel::kError, "rdmacm: cannot use %s: %s", host.c_str(), kOnLoopbackAlone);
   } else {
     Log(LogLevel::kInfo, "rdmacm: none of METAROCE_PLANES has or reaches %s", host.c_str());
   }
@@ -207,14 +230,17 @@ void Id::PublishAddress(SocketAddress address, int family, sockaddr_storage& pub
 
 void Id::PublishDevice() {
   const Device& device = *services_.device;
-  negotiation_.SetPlane(device.PlaneOf(source_.host));
+  const Message* offer = connection_ ? connection_->offer() : nullptr;
+  const Device::Plane& plane =
+      device.PlaneOf(source_.host, offer != nullptr ? offer->gid : destination_.host);
+  negotiation_.SetPlane(plane);
   visible_.verbs = device.context();
   visible_.port_num = Device::kPort;
   if (visible_.pd == nullptr) visible_.pd = device.default_pd();
   // A loopback destination is this host, which the QP reaches through its own plane.
   path_ =
       negotiation_.Path(IsLoopback(destination_.host) && device.Find(destination_.host) == nullptr
-                            ? device.PlaneOf(source_.host).address.host
+                            ? plane.address.host
                             : destination_.host);
   visible_.route.addr.addr.ibaddr = {path_.sgid, path_.dgid, path_.pkey};
 }

@@ -24,6 +24,9 @@ struct Services {
   const std::unique_ptr<const Device> device;
   Reactor reactor;
   BackupSockets backup_sockets;
+  // Each piece of advice on planes is given once, since programs retry.
+  bool advised_listener = false;
+  bool advised_requester = false;
 };
 
 }  // namespace metaroce::cm

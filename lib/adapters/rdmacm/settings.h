@@ -19,8 +19,6 @@ struct Settings {
   // Reads the log level too. Returns false, having said why, if a variable is malformed.
   bool ReadEnvironment();
 
-  // After this long, a connection that has sent no request is closed if too many are waiting.
-  Milliseconds idle_timeout() const { return timeout / 30; }
   // Between probes of a peer that has been answering.
   Milliseconds keepalive() const { return std::min(timeout / 4, Milliseconds(10'000)); }
   Milliseconds disconnect_timeout() const { return std::min(timeout, Milliseconds(2'000)); }

@@ -8,7 +8,6 @@ namespace metaroce::cm {
 namespace {
 
 constexpr int kMaxBacklog = 1024;  // The kernel's, for RoCE.
-constexpr size_t kMaxIncoming = 64;
 
 }  // namespace
 
@@ -59,37 +58,44 @@ int TcpPort::Listen(int backlog, RequestHandler on_request) {
   return 0;
 }
 
+void TcpPort::UnlessRequestedWithin(Clock::duration time, Handler handler) {
+  no_request_.emplace(services_.reactor, std::move(handler)).Set(time);
+}
+
 void TcpPort::OnRequestTaken() {
   --queued_requests_;
   UpdateAccepting();
 }
 
 void TcpPort::Accept(const Socket& listener) {
+  incoming_.MakeRoom();
   SocketAddress peer;
   UniqueFd fd = AcceptSocket(listener.fd(), peer);
   if (!fd.valid()) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
+    if (errno == EMFILE && incoming_.LowerLimit()) return UpdateAccepting();
     // Out of descriptors, most likely, and the listener stays readable.
     SetAccepting(false);
     retry_.Set(std::chrono::milliseconds(100));
     return;
   }
-  const auto incoming = incoming_.emplace(incoming_.end());
+  const auto incoming = incoming_.Add({}, EstablishedAt(fd));
   incoming->stream = std::make_unique<Stream>(
       std::make_unique<Socket>(services_.reactor, std::move(fd)), services_.settings);
   incoming->stream->socket().Watch(EPOLLIN, [this, incoming] { Read(incoming); });
   incoming->timeout =
-      std::make_unique<Timer>(services_.reactor, [this, incoming] { OnSilence(incoming); });
-  incoming->timeout->Set(services_.settings.idle_timeout());
+      std::make_unique<Timer>(services_.reactor, [this, incoming] { Drop(incoming); });
+  incoming->timeout->Set(services_.settings.timeout);
   UpdateAccepting();
 }
 
-void TcpPort::Read(IncomingList::iterator incoming) {
+void TcpPort::Read(Unheard::Iterator incoming) {
   Message request;
   const int error = incoming->stream->Receive(request);
   if (error == EAGAIN) return;
   if (error == 0 && request.type == MessageType::kRequest) {
     ++queued_requests_;
+    no_request_.reset();
     on_request_(
         std::make_unique<Connection>(services_, std::move(incoming->stream), std::move(request)));
   } else if (error == 0 || error == EPROTO) {
@@ -100,24 +106,17 @@ void TcpPort::Read(IncomingList::iterator incoming) {
   Drop(incoming);
 }
 
-// The requester may have been stopped just after it connected.
-void TcpPort::OnSilence(IncomingList::iterator incoming) {
-  const Settings& settings = services_.settings;
-  incoming->silence += settings.idle_timeout();
-  if (incoming_.size() == kMaxIncoming || incoming->silence >= settings.timeout)
-    return Drop(incoming);
-  incoming->timeout->Set(settings.idle_timeout());
-}
-
-void TcpPort::Drop(IncomingList::iterator incoming) {
-  incoming_.erase(incoming);
+void TcpPort::Drop(Unheard::Iterator incoming) {
+  incoming_.Remove(incoming);
   UpdateAccepting();
 }
 
 // A connection counts against the backlog only once its request has come. Otherwise one that
 // sends nothing would fill a backlog of 1.
 void TcpPort::UpdateAccepting() {
-  SetAccepting(incoming_.size() < kMaxIncoming && queued_requests_ < backlog_);
+  const Duration until_room = incoming_.TimeUntilRoom(Clock::now());
+  if (until_room > Duration::zero()) retry_.Set(until_room);
+  SetAccepting(until_room == Duration::zero() && queued_requests_ < backlog_);
 }
 
 void TcpPort::SetAccepting(bool accepting) {

@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/net/socket_address.h"
+#include "base/net/unheard_connections.h"
 #include "lib/adapters/rdmacm/connection.h"
 #include "lib/adapters/rdmacm/reactor.h"
 #include "lib/adapters/rdmacm/services.h"
@@ -18,7 +19,7 @@
 namespace metaroce::cm {
 
 // One TCP port on one or more local hosts, and the connections to it that no id has yet. While
-// there are too many of those, further ones wait in the kernel.
+// the backlog is full, further ones wait in the kernel.
 class TcpPort {
  public:
   using RequestHandler = std::function<void(std::unique_ptr<Connection>)>;
@@ -30,6 +31,8 @@ class TcpPort {
   int Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared);
   int Listen(int backlog, RequestHandler on_request);
 
+  // Runs `handler` unless a request comes first.
+  void UnlessRequestedWithin(Clock::duration time, Handler handler);
   // To be called when the program takes one of the requests.
   void OnRequestTaken();
   void CloseIpv4();
@@ -41,15 +44,13 @@ class TcpPort {
   struct Incoming {
     std::unique_ptr<Stream> stream;
     std::unique_ptr<Timer> timeout;
-    Clock::duration silence = {};
   };
-  using IncomingList = std::list<Incoming>;
+  using Unheard = UnheardConnections<Incoming>;
 
   int BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared);
   void Accept(const Socket& listener);
-  void Read(IncomingList::iterator incoming);
-  void OnSilence(IncomingList::iterator incoming);
-  void Drop(IncomingList::iterator incoming);
+  void Read(Unheard::Iterator incoming);
+  void Drop(Unheard::Iterator incoming);
   void UpdateAccepting();
   void SetAccepting(bool accepting);
 
@@ -57,11 +58,12 @@ class TcpPort {
   uint16_t tcp_port_ = 0;
   std::vector<std::unique_ptr<Socket>> sockets_;
   RequestHandler on_request_;
-  IncomingList incoming_;
+  Unheard incoming_;
   size_t queued_requests_ = 0;
   size_t backlog_ = 0;
   bool accepting_ = false;
   Timer retry_;
+  std::optional<Timer> no_request_;
 };
 
 }  // namespace metaroce::cm

@@ -49,6 +49,14 @@ TEST(CmConnection, EachEndSeesTheOthersAddress) {
 
 TEST(CmConnection, AnIpv6WildcardTakesIpv4Too) { EXPECT_TRUE(Pair("::", "127.0.0.1").Carries()); }
 
+TEST(CmConnection, AWildcardTakesEveryLoopbackAddress) {
+  for (const char* host : {"127.0.1.1", "127.9.8.7"}) {
+    Pair pair("0.0.0.0", host);
+    EXPECT_EQ(HostOf(rdma_get_peer_addr(pair.active)), host);
+    EXPECT_TRUE(pair.Carries());
+  }
+}
+
 TEST(CmConnection, WorksOverIpv6) {
   if (rdma_bind_addr(Side().NewId(), At("::1", 0).get()) != 0) GTEST_SKIP() << "there is no ::1";
   Pair pair("::", "::1");

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "fixture.h"
+#include "tests/support/network_namespace.h"
 #include "tests/support/process.h"
 
 namespace metaroce::cm_test {
@@ -176,8 +177,8 @@ TEST(CmSettings, TheTimeoutEndsEveryWaitForThePeer) {
 }
 
 TEST(CmSettings, ASilentRequesterIsDroppedEarlyOnlyToMakeRoom) {
-  // So that one must make way after half a second.
-  ExpectWith("METAROCE_CM_TIMEOUT_MS", "15000", [] {
+  // Far longer than the test waits for an event.
+  ExpectWith("METAROCE_CM_TIMEOUT_MS", "30000000", [] {
     Side server;
     const uint16_t port = PortOf(server.Listen());
     std::vector<Tcp> crowd;
@@ -191,6 +192,26 @@ TEST(CmSettings, ASilentRequesterIsDroppedEarlyOnlyToMakeRoom) {
     const auto dropped = std::ranges::count_if(crowd, &Tcp::HasInput);
     EXPECT_GE(dropped, 1);
     EXPECT_LE(dropped, 2) << "the client fills the place again for a moment";
+  });
+}
+
+TEST(CmSettings, AWildcardTakesEveryAddressThatStandsForAPlane) {
+  ExpectWith("METAROCE_PLANES", "10.1.0.1,10.2.0.1", [] {
+    ASSERT_TRUE(test::EnterNewNetwork() &&
+                test::Shell("ip link set lo up; ip address add 10.9.9.9/32 dev lo;"
+                            "for i in 1 2 3; do ip link add e$i up type veth peer name p$i;"
+                            "  ip link set p$i up; ip address add 10.$i.0.1/24 dev e$i; done;"
+                            "ip address add 192.168.5.1/24 dev e2 label e2:a"));
+    for (const char* host : {"127.0.1.1", "10.9.9.9"}) EXPECT_TRUE(Pair("0.0.0.0", host).Carries());
+    EXPECT_TRUE(Pair("127.0.1.1", "10.2.0.1").Carries());
+    Pair labelled("0.0.0.0", "192.168.5.1");
+    EXPECT_TRUE(labelled.Carries());
+    EXPECT_EQ(Query(labelled.passive->qp).ah_attr.grh.sgid_index, 1);
+
+    testing::internal::CaptureStderr();
+    labelled.client.Connect(PortOf(labelled.listener), "10.3.0.1");
+    labelled.client.Await(RDMA_CM_EVENT_REJECTED);
+    EXPECT_NE(testing::internal::GetCapturedStderr().find("METAROCE_PLANES"), std::string::npos);
   });
 }
 
