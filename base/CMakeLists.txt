@@ -3,5 +3,6 @@ metaroce_layer(base
           net/interfaces.cc net/ip_address.cc net/loopback.cc net/socket.cc
           net/socket_address.cc net/tcp.cc net/wait.cc
           process/exit.cc process/fork.cc process/log.cc
+          net/netlink.cc net/routes.cc net/subnet.cc net/uplinks.cc
   USES metaroce_headers Threads::Threads
   PRIVATE absl::time)
