@@ -1,6 +1,7 @@
 #include "lib/command/device_flags.h"
 
 #include "base/status.h"
+#include "lib/config/controllers.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::cli {
@@ -43,7 +44,8 @@ absl::Status DeviceFlags::ReadConfig(Config& config) const {
   for (const auto& [name, value] : settings) {
     METAROCE_RETURN_IF_ERROR(ApplySetting(name, value, config));
   }
-  return Validate(config);
+  METAROCE_RETURN_IF_ERROR(Validate(config));
+  return CheckControllerNames(config);
 }
 
 }  // namespace metaroce::cli

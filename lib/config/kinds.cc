@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -156,7 +157,12 @@ absl::StatusOr<double> Rate::Parse(absl::string_view text) {
   const size_t multiple = tidy.find_first_of("kmgtKMGT");
   double value = 0;
   if (!absl::SimpleAtod(tidy.substr(0, multiple), &value)) return Refused();
-  if (multiple == std::string::npos) return value;
+  // A rate too small for a double must not pass for 0, which has a meaning of its own.
+  const bool zero = tidy.find_first_of("123456789") >= tidy.find_first_of("eEkmgtKMGT");
+  const auto unless_underflowed = [zero](double gbps) {
+    return gbps == 0 && !zero ? std::numeric_limits<double>::min() : gbps;
+  };
+  if (multiple == std::string::npos) return unless_underflowed(value);
   const std::string unit = tidy.substr(multiple + 1);
   value = value * kPerSecond[std::string("kmgt").find(absl::ascii_tolower(tidy[multiple]))] / 1e9;
   if (std::ranges::count(kBytes, unit) > 0) {
@@ -164,11 +170,15 @@ absl::StatusOr<double> Rate::Parse(absl::string_view text) {
                                                    "Gbps or ", Format(8 * value), "Gbps"));
   }
   if (std::ranges::count(kBits, absl::AsciiStrToLower(unit)) == 0) return Refused();
-  return value;
+  return unless_underflowed(value);
 }
 
 std::string Rate::Accepts() const {
   return absl::StrCat("a rate from ", Format(min), " to ", Format(max), " Gbit/s");
+}
+
+std::string RateOrZero::Accepts() const {
+  return absl::StrCat(Rate{0, max}.Accepts(), ", but none between 0 and ", Format(min));
 }
 
 absl::StatusOr<bool> Switch::Parse(absl::string_view text) {

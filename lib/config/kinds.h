@@ -88,6 +88,12 @@ struct Rate {
   std::string Accepts() const;
 };
 
+// A rate, or 0 for none.
+struct RateOrZero : Rate {
+  bool Allows(Value value) const { return value == 0 || Rate::Allows(value); }
+  std::string Accepts() const;
+};
+
 struct Switch {
   using Value = bool;
 

@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text/text.h"
 #include "lib/config/prefix.h"
@@ -36,13 +37,16 @@ absl::Status CheckAllowedInProfile(const Setting& setting) {
 }
 
 absl::Status NoSuchProfile(const Config& config, absl::string_view name,
-                           absl::string_view or_else) {
+                           absl::string_view remedy = {}) {
   std::vector<absl::string_view> names;
   names.reserve(config.profiles.size());
   for (const auto& [known, profile] : config.profiles) names.emplace_back(known);
-  return absl::InvalidArgumentError(absl::StrCat(
-      "there is no profile ", Quote(name), "; ",
-      names.empty() ? or_else : absl::StrCat("did you mean ", Nearest(name, names), "?")));
+  std::string hint = Suggestion(name, names);
+  if (hint.empty()) {
+    hint = absl::StrCat("the device has ", names.empty() ? "none" : absl::StrJoin(names, ", "),
+                        remedy);
+  }
+  return absl::InvalidArgumentError(absl::StrCat("there is no profile ", Quote(name), "; ", hint));
 }
 
 bool HasPrefix(const Profile& profile, const Prefix& prefix) {
@@ -116,7 +120,7 @@ absl::Status SetInNamedProfile(absl::string_view path, absl::string_view text, C
     return InProfile(name, SetInProfile(key, text, found->second));
 
   if (CanonicalName(key) != kPrefixesKey) {
-    return NoSuchProfile(config, name, absl::StrCat("set profiles.", name, ".prefixes first"));
+    return NoSuchProfile(config, name, absl::StrCat("; set profiles.", name, ".prefixes first"));
   }
   Profile profile;
   METAROCE_RETURN_IF_ERROR(InProfile(name, SetInProfile(key, text, profile)));
@@ -171,7 +175,7 @@ absl::StatusOr<TransportConfig> WithProfile(const Config& config, const std::str
                                             const TransportConfig& base) {
   if (name.empty()) return base;
   const auto found = config.profiles.find(name);
-  if (found == config.profiles.end()) return NoSuchProfile(config, name, "the device has none");
+  if (found == config.profiles.end()) return NoSuchProfile(config, name);
   Config changed = {.transport = base};
   METAROCE_RETURN_IF_ERROR(InProfile(name, Override(found->second, changed)));
   return std::move(changed.transport);

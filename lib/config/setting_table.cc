@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/process/process_lock.h"
+#include "lib/config/controllers.h"
 #include "lib/config/kinds.h"
 #include "lib/config/setting.h"
 #include "metaroce/config.h"
@@ -53,8 +54,10 @@ std::span<const Setting* const> AllSettings() {
           "Use segmentation and receive offload (GSO, GRO) where the kernel has them."),
       Row(METAROCE_DEVICE(socket_buffer_bytes), Size{4 << 10, 1 << 30},
           "The buffer to ask for on each socket. The kernel may grant less."),
-      Row(METAROCE_DEVICE(link_gbps), kinds::Rate{0, 65535},
-          "The rate of each plane's link, for pacing and rate hints; 0 asks the provider."),
+      Row(METAROCE_DEVICE(link_gbps), kinds::RateOrZero{{1e-6, 65535}},
+          "The rate of each plane's link, for pacing and rate hints; 0 asks the provider. Pacing "
+          "is "
+          "never slower than 0.001."),
       Row(METAROCE_DEVICE(module_path), kinds::Line{"directories between colons"},
           "Where to look first for the module of the provider `dpdk` or `ibverbs`."),
       Row(METAROCE_DEVICE(dpdk_args), kinds::Line{"arguments between spaces"},
@@ -176,7 +179,7 @@ std::span<const Setting* const> AllSettings() {
 
       Row(METAROCE_QP(congestion_control),
           kinds::Name{.accepts = "telemetry, baseline, or a controller that the program adds",
-                      .known = {"telemetry", "baseline"},
+                      .known = {kBuiltInControllers.begin(), kBuiltInControllers.end()},
                       .open = true},
           "What steers the windows (§6.2)."),
       Row(METAROCE_QP(target_delay), Interval{1us, 100ms},

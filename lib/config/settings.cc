@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <utility>
@@ -45,11 +46,12 @@ absl::Status CheckVariableName(absl::string_view variable) {
     const bool cut_short = absl::StrContains(word, '_') && absl::StartsWith(name, word + "_");
     return !cut_short && !IsMisspellingOf(word, name);
   });
-  if (names.empty()) return absl::OkStatus();
-  const std::string meant = VariableOf(Nearest(word, names));
-  if (meant == variable) return absl::OkStatus();
-  return From(variable, absl::InvalidArgumentError(
-                            absl::StrCat("there is no such setting; did you mean ", meant, "?")));
+  std::vector<std::string> variables(names.size());
+  std::ranges::transform(names, variables.begin(), VariableOf);
+  if (names.empty() || std::ranges::count(variables, variable) > 0) return absl::OkStatus();
+  names.assign(variables.begin(), variables.end());
+  return From(variable, absl::InvalidArgumentError("there is no such setting; " +
+                                                   Suggestion(VariableOf(word), names)));
 }
 
 absl::Status CheckVariableNames() {

@@ -14,6 +14,7 @@
 #include "base/text/text.h"
 #include "base/unique_fd.h"
 #include "lib/config/kinds.h"
+#include "lib/config/toml_advice.h"
 
 namespace metaroce {
 namespace {
@@ -61,9 +62,8 @@ absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string
   } catch (const toml::parse_error& error) {
     return AtLine(path, error.source().begin.line,
                   absl::InvalidArgumentError(
-                      absl::StrCat("not valid TOML (", error.what(),
-                                   "); save it as UTF-8, and write name = value, with straight "
-                                   "quotes around a value that has # in it")));
+                      absl::StrCat("not valid TOML (", error.what(), "); ",
+                                   AdviseOnToml(error.what(), text, error.source().begin.line))));
   }
 }
 

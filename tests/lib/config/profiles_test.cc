@@ -127,6 +127,8 @@ TEST(Profile, IsMadeAndChangedByDottedNames) {
   ASSERT_EQ(ApplySetting("profiles.far.prefixes", "10.0.0.0/8, ::1", config), absl::OkStatus());
   ASSERT_EQ(ApplySetting("profiles.far.flows", "2", config), absl::OkStatus());
   EXPECT_THAT(ApplySetting("profiles.fra.flows", "3", config), FailsSaying("did you mean far?"));
+  EXPECT_THAT(ApplySetting("profiles.storage.flows", "3", config),
+              FailsSaying("the device has far", "set profiles.storage.prefixes first"));
   EXPECT_TRUE(config == (Config{.profiles = {{"far", {{"10.0.0.0/8", "::1"}, {{"flows", "2"}}}}}}));
 }
 

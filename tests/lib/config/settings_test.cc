@@ -127,6 +127,16 @@ TEST(ApplySetting, ReadsARateInBitsWithAnyUnit) {
   }
 }
 
+TEST(ApplySetting, RefusesARateThatNoLinkHas) {
+  for (const char* text : {"1e-300", "5e-324", "1e-999", "1e-320k", "1e-9", "-1", "1e999", "nan"}) {
+    EXPECT_THAT(Refusal("link_gbps", text), FailsSaying(text, "none between 0 and 1e-06"));
+  }
+  EXPECT_THAT(Validate(Config{.link_gbps = 1e-300}), FailsSaying("link_gbps", "1e-300"));
+  for (const char* text : {"0", "0.0", "0e5", "0G"})
+    EXPECT_EQ(With("link_gbps", text).link_gbps, 0);
+  EXPECT_EQ(With("link_gbps", "500k").link_gbps, 0.0005);
+}
+
 TEST(ApplySetting, OffersBothReadingsOfAnAmbiguousValue) {
   EXPECT_THAT(Refusal("link_gbps", "25GB/s"), FailsSaying("25Gbps or 200Gbps"));
   EXPECT_THAT(Refusal("receive_flows", "4K"), FailsSaying("4000 or 4096"));

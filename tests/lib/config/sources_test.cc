@@ -146,6 +146,26 @@ TEST_F(SettingsFile, SaysWhatWouldBeRight) {
   EXPECT_THAT(Apply("mtu = 1024\nMTU = 2048"), FailsSaying(Line(2), "twice"));
 }
 
+TEST_F(SettingsFile, GivesTheAdviceThatFitsEachMistakeOfSyntax) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"mtu = 1024\nmtu = 2048", "each name and [table] once"},
+      {"mtu 1024", "one name = value on each line"},
+      {"mtu: 1024", "one name = value on each line"},
+      {"mtu =", "one name = value on each line"},
+      {"capture = \"a.pcap\nmtu = 1024", "close the quotes"},
+      {R"(capture = "C:\dumps")", "single quotes"},
+      {"capture = it's", "the whole value"},
+      {"capture = run#1.pcap", "# in it"},
+      {"planes = [eth0, eth1\nmtu = 1024", "[first, second]"},
+      {"[profiles.far", "[name] or [[name]]"},
+      {"profiles = {far = {flows = 1}", "on one line"}};
+  for (const auto& [text, advice] : cases) {
+    const absl::Status status = Apply(text);
+    EXPECT_THAT(status, FailsSaying("not valid TOML", advice)) << text;
+    EXPECT_THAT(status, ::testing::Not(FailsSaying("UTF-8"))) << text;
+  }
+}
+
 TEST_F(SettingsFile, RefusesWhatIsNotToml) {
   for (const char* text : {"\xFF", "a = b'", "a =\nb", "[", "[[[", "[\n", "=", "a = {,}", "a = [}",
                            "a = \"\\", "a.=1"}) {
