@@ -4,5 +4,6 @@ metaroce_layer(base
           net/socket_address.cc net/tcp.cc net/wait.cc
           process/exit.cc process/fork.cc process/log.cc
           net/netlink.cc net/routes.cc net/subnet.cc net/uplinks.cc
+          process/memory.cc
   USES metaroce_headers Threads::Threads
   PRIVATE absl::time)

@@ -4,17 +4,29 @@
 #include <malloc.h>
 
 #include <cstddef>
+#include <type_traits>
 
 namespace metaroce {
 
-// What the program has allocated and not freed. Before glibc 2.33 it is right only below 2 GiB.
-inline size_t HeapBytes() {
+// Before glibc 2.33 it is right only below 2 GiB.
+inline auto HeapInfo() {
 #if __GLIBC_PREREQ(2, 33)
-  const auto heap = mallinfo2();
+  return mallinfo2();
 #else
-  const auto heap = mallinfo();
+  return mallinfo();
 #endif
+}
+
+// What the program has allocated and not freed.
+inline size_t HeapBytes() {
+  const auto heap = HeapInfo();
   return heap.uordblks + heap.hblkhd;
+}
+
+// What it has freed and the allocator keeps, which the kernel counts as used.
+inline size_t SpareHeapBytes() {
+  const auto heap = HeapInfo();
+  return static_cast<std::make_unsigned_t<decltype(heap.fordblks)>>(heap.fordblks);
 }
 
 }  // namespace metaroce

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
+#include "base/process/memory.h"
 #include "base/status.h"
 #include "base/text/units.h"
 #include "bench/limit/limit.h"
@@ -31,6 +32,11 @@ absl::Status CheckLimitFlags(LimitFlags& flags) {
   }
   LimitOptions& options = flags.options;
   options.working_set_bytes -= options.working_set_bytes % kLimitPayloadBytes;
+  if (flags.test == "bw") {
+    METAROCE_RETURN_IF_ERROR(
+        CheckBuffersFit(options.working_set_bytes, 2,
+                        "--working-set " + FormatSize(options.working_set_bytes), "lower it"));
+  }
   METAROCE_ASSIGN_OR_RETURN(options.cpus,
                             ReadCpus(flags.cpus, /*client_here=*/true, /*server_here=*/true));
   return absl::OkStatus();

@@ -5,8 +5,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/process/memory.h"
 #include "base/status.h"
 #include "base/text/text.h"
+#include "base/text/units.h"
 #include "bench/perf/result.h"
 #include "bench/perf/run.h"
 #include "lib/command/console.h"
@@ -106,12 +108,25 @@ absl::Status CheckMtu(const std::string& text) {
                    TransportConfig().mtu));
 }
 
+// A server learns the test from its client, and so checks only as it allocates.
+absl::Status CheckTestFits(const Parameters& parameters, const Ends& ends) {
+  if (ends.server()) return absl::OkStatus();
+  constexpr uint64_t kQpBytes = 12 << 10;
+  const Plan plan = MakePlan(parameters, Sizes(parameters).back());
+  const uint64_t directions = parameters.Sends(Role::kServer) ? 2 : 1;
+  return CheckBuffersFit(
+      directions * plan.slots * plan.size + parameters.qps * kQpBytes, ends.local ? 2 : 1,
+      absl::StrCat("--size ", FormatSize(plan.size), " with --qp ", parameters.qps),
+      "lower --size, --qp or --working-set");
+}
+
 absl::Status CheckPerfFlags(PerfFlags& flags) {
   PerfOptions& options = flags.options;
   METAROCE_RETURN_IF_ERROR(CheckTest(flags, options.parameters));
   Ends& ends = options.ends;
   if (ends.host == "") ends.host.reset();
   METAROCE_RETURN_IF_ERROR(ends.Check());
+  METAROCE_RETURN_IF_ERROR(CheckTestFits(options.parameters, ends));
   METAROCE_ASSIGN_OR_RETURN(options.cpus, ReadCpus(flags.cpus, !ends.server(), !ends.host));
   if (flags.mtu) {
     METAROCE_RETURN_IF_ERROR(CheckMtu(*flags.mtu));

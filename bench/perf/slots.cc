@@ -4,11 +4,14 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
+#include "base/process/memory.h"
+#include "base/status.h"
 
 namespace metaroce::bench {
 namespace {
 
 constexpr std::align_val_t kPageAligned{4096};
+constexpr size_t kLargeBytes = 16 << 20;
 
 }  // namespace
 
@@ -25,6 +28,11 @@ absl::StatusOr<Slots> Slots::Allocate(size_t count, size_t size) {
   if (slots.memory_ == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", slots.Offset(count),
                                                      " bytes; try a smaller --size or --qp"));
+  }
+  // Linux grants more than it has, and would kill us for filling it.
+  if (slots.Offset(count) >= kLargeBytes) {
+    METAROCE_RETURN_IF_ERROR(CheckMemory(ReadMemoryRoom().resident, slots.Offset(count),
+                                         "a buffer of the test", "try a smaller --size or --qp"));
   }
   std::fill_n(slots.memory_.get(), slots.Offset(count), kGuard);
   return slots;

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/process/memory.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/sim/scheduler.h"
@@ -11,6 +12,29 @@
 #include "providers/sim/sim_provider.h"
 
 namespace metaroce {
+namespace {
+
+// Memory is read once for so many hosts. A device starts with about 40 KiB.
+constexpr size_t kHostsPerCheck = 64;
+constexpr uint64_t kDeviceBytes = 256 << 10;
+
+absl::Status CheckRoomForHosts(const sim::Fabric& fabric) {
+  if (fabric.hosts() == 0 || fabric.hosts() % kHostsPerCheck != 0) return absl::OkStatus();
+  const SimOptions& options = fabric.options();
+  const uint64_t links = options.planes * (1 + options.spines) * sizeof(sim::Link);
+  const uint64_t outbox = 2 * options.burst * options.max_pdu;
+  const MemoryRoom room = RoomWithSpareHeap();
+  const auto check = [&](const MemoryLimit& limit, uint64_t bytes) {
+    return CheckMemory(
+        limit, kHostsPerCheck * bytes,
+        absl::StrCat("a simulated network that grows past ", fabric.hosts(), " hosts"),
+        "simulate fewer hosts, planes or spines");
+  };
+  METAROCE_RETURN_IF_ERROR(check(room.resident, kDeviceBytes + links));
+  return check(room.mapped, kDeviceBytes + links + outbox);
+}
+
+}  // namespace
 
 struct [[gnu::visibility("hidden")]] SimNetwork::State {
   explicit State(const SimOptions& options)
@@ -58,6 +82,7 @@ absl::StatusOr<Device> SimNetwork::State::OpenDevice(
 absl::StatusOr<Device> SimNetwork::AddDevice(Config config,
                                              std::map<std::string, ControllerFactory> controllers) {
   METAROCE_RETURN_IF_ERROR(state_->options_status);
+  METAROCE_RETURN_IF_ERROR(CheckRoomForHosts(*state_->fabric));
   return state_->OpenDevice(state_->fabric->AddHost(), std::move(config), std::move(controllers));
 }
 

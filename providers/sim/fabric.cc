@@ -5,73 +5,22 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace metaroce::sim {
 namespace {
 
 constexpr size_t kReceiveBurst = 64;
-constexpr double kMinLinkGbps = 1e-6;
-constexpr size_t kMaxSpines = 1024;
 constexpr size_t kShortPacketBytes = 128;
 constexpr size_t kBlockPackets = 256;
 // Keeps the fabric's draws apart from the seeds that a network gives its devices.
 constexpr uint64_t kSeedOffset = 0x666162726963;
 
-SimOptions InRange(SimOptions options) {
-  options.planes = std::clamp<size_t>(options.planes, 1, kMaxPlanes);
-  options.link_gbps = std::max(kMinLinkGbps, options.link_gbps);
-  options.delay = std::max(options.delay, Duration::zero());
-  options.burst = std::clamp<size_t>(options.burst, 1, kReceiveBurst);
-  options.spines = std::clamp<size_t>(options.spines, 1, kMaxSpines);
-  if (options.spine_gbps != 0) options.spine_gbps = std::max(kMinLinkGbps, options.spine_gbps);
-  if (options.receive_gbps != 0)
-    options.receive_gbps = std::max(kMinLinkGbps, options.receive_gbps);
-  options.ecn_probability = std::min(1.0, std::max(0.0, options.ecn_probability));
-  for (Duration& distance : options.host_distances) distance = std::max(distance, Duration::zero());
-  return options;
-}
-
-absl::Status TooSlow(const char* name, double gbps) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(name, " must be at least ", kMinLinkGbps, ", not ", gbps));
-}
-
 }  // namespace
-
-absl::Status CheckOptions(const SimOptions& options) {
-  const SimOptions in_range = InRange(options);
-  if (options.planes != in_range.planes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a simulated network has 1 to ", kMaxPlanes, " planes, not ", options.planes));
-  }
-  if (options.spines != in_range.spines) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a plane has 1 to ", kMaxSpines, " spines, not ", options.spines));
-  }
-  if (options.burst != in_range.burst) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a burst has 1 to ", kReceiveBurst, " packets, not ", options.burst));
-  }
-  if (options.link_gbps != in_range.link_gbps) return TooSlow("link_gbps", options.link_gbps);
-  if (options.spine_gbps != in_range.spine_gbps) return TooSlow("spine_gbps", options.spine_gbps);
-  if (options.receive_gbps != in_range.receive_gbps) {
-    return TooSlow("receive_gbps", options.receive_gbps);
-  }
-  if (options.ecn_probability != in_range.ecn_probability) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("ecn_probability must be from 0 to 1, not ", options.ecn_probability));
-  }
-  if (options.delay != in_range.delay || options.host_distances != in_range.host_distances) {
-    return absl::InvalidArgumentError(
-        "a simulated network's delay and its hosts' distances must be zero or more");
-  }
-  return absl::OkStatus();
-}
 
 Fabric::Fabric(const SimOptions& options)
     : options_(InRange(options)),
-      now_(options.start),
+      now_(options_.start),
       random_(options.seed ^ kSeedOffset),
       topology_(options_, random_.Next()) {}
 
@@ -110,13 +59,7 @@ void Fabric::SetTap(std::function<void(SimPacket&)> tap) {
 }
 
 absl::Status Fabric::ChangeLinks(const SimLinks& links, const SimLinkChange& change) {
-  if (change.gbps && !(*change.gbps >= kMinLinkGbps)) return TooSlow("gbps", *change.gbps);
-  if (change.policer && change.policer->gbps != 0 && !(change.policer->gbps >= kMinLinkGbps)) {
-    return TooSlow("a policer's gbps", change.policer->gbps);
-  }
-  if (change.loss && !(*change.loss >= 0 && *change.loss <= 1)) {
-    return absl::InvalidArgumentError(absl::StrCat("loss must be from 0 to 1, not ", *change.loss));
-  }
+  METAROCE_RETURN_IF_ERROR(CheckChange(change));
   const std::vector<Topology::Chosen> chosen = topology_.Choose(links);
   if (chosen.empty()) return absl::InvalidArgumentError("the network has no such link");
   for (const auto& [link, host] : chosen) {
@@ -193,7 +136,7 @@ void Fabric::Send(ShardId shard, const Datagram& datagram) {
   }
   const bool local = LeafOf(options_, host) == LeafOf(options_, to->host);
   const Duration delay =
-      topology_.HostDistance(host) + std::max(seen.extra_delay, Duration::zero());
+      topology_.HostDistance(host) + std::clamp(seen.extra_delay, Duration::zero(), kMaxDelay);
   if (!Cross(*packet, link, Direction::kUp, local ? Stop::kLastLeaf : Stop::kFirstLeaf, delay)) {
     Recycle(packet);
   }

@@ -29,11 +29,10 @@
 #include "providers/sim/address.h"
 #include "providers/sim/event_wheel.h"
 #include "providers/sim/link.h"
+#include "providers/sim/options.h"
 #include "providers/sim/topology.h"
 
 namespace metaroce::sim {
-
-absl::Status CheckOptions(const SimOptions& options);
 
 // One shard of the device on a host. The shards of a host share its links.
 struct ShardId {

@@ -114,6 +114,34 @@ TEST_F(SimCommand, RefusesABadSweepBeforeAnythingRuns) {
   }
 }
 
+TEST_F(SimCommand, RefusesWhatCouldNotRunBeforeItStarts) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"--controller unheard_of", "\"unheard_of\"; choose from telemetry, baseline"},
+      {"--set traffic.settings.congestion_control=unheard_of", "unheard_of"},
+      {"--set profiles.far.prefixes=fd00::/8 --set profiles.far.congestion_control=unheard_of",
+       "profile far: there is no congestion_control"},
+      {"--set link_gbps=1e-300", "link_gbps cannot be \"1e-300\""},
+      {"--set memory=1M --set traffic.qps=3", "must hold two messages"},
+      {"--set fabric.hosts=4 --set traffic.from=1-3 --set traffic.to=0 --set traffic.qps=30000",
+       "host 0 would have 90000 QPs"},
+      {"--set fabric.hosts=16384 --set memory=1T --set traffic.qps=30000 "
+       "--set traffic.message_size=16M",
+       "of memory, but this process has only"}};
+  for (const auto& [flags, error] : cases) {
+    const Output output = Sim(flags);
+    ExpectOneLineError(output, error);
+    EXPECT_EQ(output.status, 2) << flags;
+  }
+}
+
+TEST(Commands, RefuseAnUnknownControllerAsAWrongCommandLine) {
+  for (const std::string command : {"perf write_bw --local", "ping --local"}) {
+    const Output output = RunCommand(command + " --set congestion_control=unheard_of");
+    ExpectOneLineError(output, "there is no congestion_control");
+    EXPECT_EQ(output.status, 2) << command;
+  }
+}
+
 // It stands in for the Python, which takes a second or two for each picture.
 TEST_F(SimCommand, NoPictureReplacesAnotherAndARepeatAddsNone) {
   std::filesystem::create_directory(scratch_);

@@ -6,8 +6,10 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/process/memory.h"
 #include "base/status.h"
 #include "base/text/text.h"
+#include "base/text/units.h"
 #include "lib/command/device_flags.h"
 #include "tools/validate/options.h"
 #include "tools/validate/run.h"
@@ -134,6 +136,10 @@ absl::Status CheckValidateFlags(ValidateFlags& flags) {
         cli::ReadValue("--maxbytes", *flags.max_bytes, sizes, sweeps.max_bytes));
   }
   sweeps.min_bytes = flags.min_bytes.value_or(std::min(sweeps.min_bytes, sweeps.max_bytes));
+  if (!sweeps.collectives.empty()) {
+    METAROCE_RETURN_IF_ERROR(CheckBuffersFit(
+        3 * sweeps.max_bytes, 1, "--maxbytes " + FormatSize(sweeps.max_bytes), "lower it"));
+  }
   METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(flags.options.config));
   return cli::Require(
       flags.options.config.progress == Progress::kAutomatic,

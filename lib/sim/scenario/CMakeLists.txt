@@ -6,8 +6,8 @@ file(READ plot.py plot_script)
 file(CONFIGURE OUTPUT plot_script.inc CONTENT "R\"python(@plot_script@)python\"\n" @ONLY)
 
 metaroce_layer(scenarios
-  SOURCES faults.cc figures.cc ideal.cc messages.cc metrics.cc plan.cc qp_sampler.cc run.cc
-          workload.cc
+  SOURCES faults.cc figures.cc footprint.cc ideal.cc messages.cc metrics.cc plan.cc qp_sampler.cc
+          run.cc workload.cc
   TEXT command.cc document.cc json_report.cc override.cc plot.cc report.cc scenario.cc sweep.cc
   USES metaroce
   PRIVATE metaroce_base metaroce_command absl::str_format tomlplusplus::tomlplusplus)

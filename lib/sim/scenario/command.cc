@@ -72,7 +72,11 @@ absl::StatusOr<Scenario> ReadOne(const SimFlags& flags, const std::string& sourc
                                  const std::vector<std::string>& overrides,
                                  const std::string& value) {
   const auto read = flags.files.empty() ? ParseScenario : ReadScenario;
-  if (!flags.sweep) return read(source, overrides, "");
+  if (!flags.sweep) {
+    METAROCE_ASSIGN_OR_RETURN(Scenario scenario, read(source, overrides, ""));
+    METAROCE_RETURN_IF_ERROR(CheckRunnable(scenario, flags.own_controllers));
+    return scenario;
+  }
   const std::string swept = flags.sweep->key + "=" + value;
   absl::StatusOr<Scenario> scenario = read(source, overrides, swept);
   const absl::Status status =

@@ -11,7 +11,9 @@
 #include "base/status.h"
 #include "base/text/text.h"
 #include "base/text/units.h"
+#include "lib/config/controllers.h"
 #include "lib/sim/scenario/faults.h"
+#include "lib/sim/scenario/footprint.h"
 #include "lib/sim/scenario/ideal.h"
 #include "lib/sim/scenario/metrics.h"
 #include "lib/sim/scenario/plan.h"
@@ -47,19 +49,22 @@ class Runner {
     std::optional<QpSampler> qps;
     if (options.sample_qps) qps.emplace(plans_, workload_);
     Duration next_sample = scenario_.sample;
+    MemoryWatch memory;
+    const std::function<bool()> done = [&] { return workload_.done() || memory.Exhausted(); };
     for (auto action = actions_.begin(); now() < scenario_.limit;) {
-      for (; action != actions_.end() && action->first <= now(); ++action) {
+      for (; action != actions_.end() && action->first <= now() && !memory.Exhausted(); ++action) {
         METAROCE_RETURN_IF_ERROR(action->second());
       }
       Duration until = std::min(next_sample, scenario_.limit);
       if (action != actions_.end()) until = std::min(until, action->first);
-      if (network_.RunUntil([this] { return workload_.done(); }, until - now())) break;
+      if (network_.RunUntil(done, until - now())) break;
       if (now() < next_sample) continue;
       TakeSample();
       next_sample += scenario_.sample;
       if (qps) qps->Tick(now());
       if (options.on_progress) options.on_progress(now());
     }
+    METAROCE_RETURN_IF_ERROR(From(scenario_.name, memory.status()));
     if (qps) result_.series.qps = qps->Finish();
     return absl::OkStatus();
   }
@@ -235,7 +240,21 @@ class Runner {
 
 }  // namespace
 
+absl::Status CheckRunnable(const Scenario& scenario, const Controllers& controllers) {
+  std::vector<absl::string_view> own;
+  for (const auto& [name, factory] : controllers) own.emplace_back(name);
+  Config config = scenario.config;
+  absl::Status status = CheckControllerNames(config, own);
+  for (const Traffic& traffic : scenario.traffic) {
+    config.transport = traffic.transport;
+    status.Update(CheckControllerNames(config, own));
+  }
+  if (status.ok()) status = FitRun(scenario, PlanStreams(scenario, scenario.fabric.seed)).status();
+  return From(scenario.name, status);
+}
+
 absl::Status CheckSetUp(const Scenario& scenario, const Controllers& controllers) {
+  METAROCE_RETURN_IF_ERROR(CheckRunnable(scenario, controllers));
   SimNetwork network(scenario.fabric);
   const std::vector<StreamPlan> plans = PlanStreams(scenario, scenario.fabric.seed);
   return From(scenario.name, Workload::Open(network, scenario, plans, controllers).status());

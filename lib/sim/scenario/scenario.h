@@ -85,7 +85,9 @@ absl::StatusOr<Scenario> ParseScenario(const std::string& text,
                                        const std::vector<std::string>& overrides = {},
                                        const std::string& swept = {});
 
-// Opens the devices and connects the QPs, as a run would, and sends nothing.
+// Whether its controllers exist, and it fits in the memory of this process. It opens nothing.
+absl::Status CheckRunnable(const Scenario& scenario, const Controllers& controllers);
+// Also opens the devices and connects the QPs, as a run would, and sends nothing.
 absl::Status CheckSetUp(const Scenario& scenario, const Controllers& controllers);
 
 // As RunText().

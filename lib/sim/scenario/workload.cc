@@ -6,14 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "base/text/units.h"
+#include "lib/sim/scenario/footprint.h"
 
 namespace metaroce::scenario {
 namespace {
 
-constexpr uint32_t kDepth = 16384;
-// Each stream can always have this many messages on their way. The other slots are for any.
-constexpr size_t kOwnSlots = 2;
 // What a host keeps posted and unsent, over all its streams. Each has a message at the least.
 constexpr size_t kBacklogBytes = size_t{1} << 20;
 
@@ -23,17 +20,10 @@ absl::StatusOr<std::unique_ptr<Workload>> Workload::Open(SimNetwork& network,
                                                          const Scenario& scenario,
                                                          const std::vector<StreamPlan>& plans,
                                                          const Controllers& controllers) {
-  size_t slot_bytes = 1;
-  for (const StreamPlan& plan : plans) slot_bytes = std::max(slot_bytes, plan.message_size);
-  const size_t slots = std::min<uint64_t>(scenario.memory / slot_bytes, plans.size() * kDepth);
-  if (slots < kOwnSlots * plans.size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("`memory` must hold two messages of ", FormatSize(slot_bytes), " for each of ",
-                     plans.size(), " QPs; raise it, or lower message_size"));
-  }
-  METAROCE_ASSIGN_OR_RETURN(MessagePool pool, MessagePool::Create(slots, slot_bytes));
+  METAROCE_ASSIGN_OR_RETURN(const PoolSize size, FitRun(scenario, plans));
+  METAROCE_ASSIGN_OR_RETURN(MessagePool pool, MessagePool::Create(size.slots, size.slot_bytes));
   std::unique_ptr<Workload> workload(
-      new Workload(network, std::move(pool), slots - kOwnSlots * plans.size()));
+      new Workload(network, std::move(pool), size.slots - kOwnSlots * plans.size()));
   for (size_t host = 0; host < scenario.hosts; ++host) {
     METAROCE_RETURN_IF_ERROR(workload->AddHost(scenario.config, controllers));
   }

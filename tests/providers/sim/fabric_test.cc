@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <chrono>
+#include <cmath>
 
 #include "providers/sim/sim_provider.h"
 #include "tests/providers/contract.h"
@@ -259,6 +260,25 @@ TEST(Fabric, ExplainsOptionsOutOfRange) {
   EXPECT_THAT(sim::CheckOptions({.link_gbps = 0}).ToString(), HasSubstr("link_gbps"));
   EXPECT_THAT(sim::CheckOptions({.receive_gbps = -1}).ToString(), HasSubstr("receive_gbps"));
   EXPECT_THAT(sim::CheckOptions({.delay = Duration(-1)}).ToString(), HasSubstr("delay"));
+}
+
+TEST(Fabric, RefusesNumbersThatWouldOverflow) {
+  const std::pair<SimOptions, const char*> cases[] = {
+      {{.link_gbps = 1e-300},
+       "link_gbps must be at least 1e-06 and at most 1e+09 Gbit/s, not 1e-300"},
+      {{.link_gbps = INFINITY}, "link_gbps"},
+      {{.spine_gbps = NAN}, "spine_gbps"},
+      {{.delay = Duration::max()}, "delay"},
+      {{.max_pdu = SIZE_MAX}, "max_pdu"},
+      {{.frame_overhead = SIZE_MAX}, "frame_overhead"},
+      {{.host_distances = {Duration::max()}}, "host_distances"},
+      {{.leaf_distances = {Duration::min()}}, "leaf_distances"},
+      {{.start = Time::max()}, "start"}};
+  for (const auto& [options, name] : cases) {
+    EXPECT_THAT(sim::CheckOptions(options).ToString(), HasSubstr(name));
+    EXPECT_EQ(sim::CheckOptions(sim::InRange(options)), absl::OkStatus());
+  }
+  EXPECT_THAT(sim::CheckChange({.gbps = INFINITY}).ToString(), HasSubstr("not inf"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 metaroce_test(scenario_test
-  SOURCES run_test.cc scenario_test.cc targets_test.cc
-  USES metaroce_scenarios)
+  SOURCES footprint_test.cc run_test.cc scenario_test.cc targets_test.cc
+  USES metaroce_scenarios metaroce_base)
 target_compile_definitions(scenario_test PRIVATE
   METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
 
