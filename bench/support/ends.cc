@@ -24,8 +24,10 @@ constexpr int kMemifRingLog2 = 8;
 
 // The socket is an abstract one, and so leaves no file. Its name is public, and the secret is not.
 void AddMemifs(Config& config, size_t count, bool server, uint64_t name, uint64_t secret) {
-  std::string arguments =
-      absl::StrFormat("--no-huge --no-pci -m %d", 48 + (12 + 6 * config.threads) * count);
+  // In MiB. Most of it is the buffers that a shard may hold back.
+  const uint32_t each_shard = 4 + config.transport.mtu / 600;
+  std::string arguments = absl::StrFormat(
+      "--no-huge --no-pci -m %d", 48 + (12 + each_shard * std::max(config.threads, 1U)) * count);
   config.planes.clear();
   for (size_t i = 0; i < count; ++i) {
     absl::StrAppendFormat(

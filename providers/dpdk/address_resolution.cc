@@ -123,11 +123,13 @@ std::optional<Resolution> ReadDiscovery(std::span<const std::byte> packet, MacAd
 
 }  // namespace
 
+Station SolicitedNodes(const IpAddress& ip) {
+  return Group({0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0xff, ip[13], ip[14], ip[15]});
+}
+
 size_t WriteRequest(const Station& self, const IpAddress& wanted, std::byte* frame) {
   if (IsIpv4(self.ip)) return WriteArp(kArpRequest, self, {.ip = wanted}, frame);
-  const IpAddress solicited_nodes = {0xff, 2, 0, 0, 0,    0,          0,          0,
-                                     0,    0, 0, 1, 0xff, wanted[13], wanted[14], wanted[15]};
-  return WriteDiscovery(kSolicitation, 0, self, Group(solicited_nodes), wanted, frame);
+  return WriteDiscovery(kSolicitation, 0, self, SolicitedNodes(wanted), wanted, frame);
 }
 
 size_t WriteReply(const Station& self, const Station& asker, std::byte* frame) {

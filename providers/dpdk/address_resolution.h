@@ -27,6 +27,9 @@ struct Resolution {
   friend bool operator==(const Resolution&, const Resolution&) = default;
 };
 
+// The multicast group in which an IPv6 address is asked for.
+Station SolicitedNodes(const IpAddress& ip);
+
 // Each writes a whole frame, of at most 86 bytes, and returns its size.
 size_t WriteRequest(const Station& self, const IpAddress& wanted, std::byte* frame);
 size_t WriteReply(const Station& self, const Station& asker, std::byte* frame);

@@ -129,7 +129,7 @@ class DpdkProvider final : public Provider {
       route.entropy %= info_.entropy_values;
       planes_[route.plane]->Send(now, buffer, route);
     }
-    for (const auto& plane : planes_) plane->Flush();
+    for (const auto& plane : planes_) plane->Flush(now);
     slots_->Refill();
   }
 
@@ -138,13 +138,14 @@ class DpdkProvider final : public Provider {
     if (now >= next_tick_) Tick(now);
     if (!mailbox_.empty()) [[unlikely]]
       ReadMailbox(now);
+    for (const auto& plane : planes_) plane->Poll(now, closed_);
     size_t count = 0;
     for (size_t i = 0; i < planes_.size() && count == 0; ++i) {
       FreeFrames();
       if (++turn_ >= planes_.size()) turn_ = 0;
       Plane& plane = *planes_[turn_];
       frame_count_ = plane.Receive(frames_);
-      for (const rte_mbuf* frame : std::span(frames_).first(frame_count_)) {
+      for (rte_mbuf* frame : std::span(frames_).first(frame_count_)) {
         const std::optional<Datagram> datagram = plane.Accept(now, frame, closed_);
         if (!datagram) continue;
         received_[count] = *datagram;
@@ -152,6 +153,12 @@ class DpdkProvider final : public Provider {
       }
     }
     return std::span(received_).first(count);
+  }
+
+  Time deadline() const override {
+    Time earliest = kNever;
+    for (const auto& plane : planes_) earliest = std::min(earliest, plane->deadline());
+    return earliest;
   }
 
   std::span<const Endpoint> TakeClosedPorts() override { return closed_.Take(); }
@@ -246,12 +253,14 @@ absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& 
   const bool has_ip = config.encapsulation == Encapsulation::kUdp;
   Ports ports;
   for (const PlaneName& name : names) {
-    const PortOptions options = {.mtu = config.transport.mtu + kRoomForHeaders,
-                                 .least_mtu = kLeastPayload + kRoomForHeaders,
-                                 .checksum_offload = has_ip && config.offload,
-                                 .ipv6 = has_ip && !IsIpv4(name.address),
-                                 .queues = QueuesWanted(config),
-                                 .udp_port = config.udp_port};
+    const PortOptions options = {
+        .mtu = config.transport.mtu + kRoomForHeaders,
+        .least_mtu = kLeastPayload + kRoomForHeaders,
+        .checksum_offload = has_ip && config.offload,
+        .queues = QueuesWanted(config),
+        .ours = {.ether_type = EtherTypeOf(config.encapsulation, name.address),
+                 .ip = name.address,
+                 .udp_port = config.udp_port}};
     METAROCE_ASSIGN_OR_RETURN(auto port, Port::Open(name.port, options));
     ports.push_back(std::move(port));
   }

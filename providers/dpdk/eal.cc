@@ -1,5 +1,6 @@
 #include "providers/dpdk/eal.h"
 
+#include <dlfcn.h>
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -17,6 +18,7 @@
 #include <fstream>
 #include <initializer_list>
 #include <mutex>
+#include <string_view>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -32,6 +34,9 @@
 #include "base/process/fork.h"
 #include "base/process/thread.h"
 #include "base/status.h"
+#include "providers/module/verbs_nic.h"
+
+struct ibv_device;  // NOLINT(readability-identifier-naming)
 
 namespace metaroce::dpdk {
 namespace {
@@ -169,6 +174,23 @@ void RemoveRuntimeDirectory() {
   if (rmdir(directory.c_str()) == 0) rmdir(directory.parent_path().c_str());
 }
 
+// The module does not link libibverbs, since most NICs do without.
+bool HasVerbsDropIn() {
+  void* const library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return false;
+  const auto list = reinterpret_cast<ibv_device** (*)(int*)>(dlsym(library, "ibv_get_device_list"));
+  const auto name =
+      reinterpret_cast<const char* (*)(ibv_device*)>(dlsym(library, "ibv_get_device_name"));
+  const auto release =
+      reinterpret_cast<void (*)(ibv_device**)>(dlsym(library, "ibv_free_device_list"));
+  ibv_device** const devices = list(nullptr);
+  const bool ours =
+      devices != nullptr && *devices != nullptr && std::string_view(name(*devices)) == "metaroce0";
+  if (devices != nullptr) release(devices);
+  dlclose(library);
+  return ours;
+}
+
 absl::Status StartEal(Words words) {
   const bool huge = !HasOption(words, {"--no-huge"});
   const bool shared = HasOption(words, {"--file-prefix", "--proc-type"});
@@ -205,6 +227,12 @@ absl::Status StartEal(Words words) {
 absl::Status AddVirtualDevice(const std::string& device) {
   const std::string name = device.substr(0, device.find(','));
   if (HasPort(name)) return absl::OkStatus();
+  // The driver redirects as soon as it is probed, before it could be isolated.
+  if (absl::StartsWith(name, "net_tap") && absl::StrContains(device, ",remote=")) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(name, " with remote= would take the kernel's traffic on that interface; use ",
+                     "net_af_packet0,iface=INTERFACE, which leaves it"));
+  }
   TakeLog();
   const int result = rte_dev_probe(device.c_str());
   const std::string log = TakeLog();
@@ -224,6 +252,10 @@ absl::Status JoinEal(const std::string& arguments, const std::vector<std::string
         "use; fork before the first device opens");
   }
   METAROCE_RETURN_IF_ERROR(ThisProcess().failure);
+  for (const std::string& port : ports) {
+    const absl::Status status = internal::CheckPortUnderDropIn(port);
+    if (!status.ok() && HasVerbsDropIn()) return status;
+  }
   Words words = absl::StrSplit(arguments, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   const Words devices = TakeVirtualDevices(words);
   const Words nics = PciDevices(ports);

@@ -11,12 +11,6 @@ namespace {
 
 constexpr uint16_t kFragmentBits = 0x3fff;
 
-uint16_t EtherTypeOf(Encapsulation encapsulation, const IpAddress& host) {
-  if (encapsulation == Encapsulation::kEthernet) return kEtherTypeDirect;
-  if (encapsulation == Encapsulation::kEsun) return kEtherTypeEsun;
-  return IsIpv4(host) ? kEtherTypeIpv4 : kEtherTypeIpv6;
-}
-
 size_t BytesAfterEthernet(uint16_t ether_type) {
   if (ether_type == kEtherTypeIpv4) return kIpv4HeaderBytes + kUdpHeaderBytes;
   if (ether_type == kEtherTypeIpv6) return kIpv6HeaderBytes + kUdpHeaderBytes;
@@ -62,6 +56,12 @@ std::optional<IpHeader> TakeIpHeader(std::span<const std::byte>& bytes, bool ipv
 }
 
 }  // namespace
+
+uint16_t EtherTypeOf(Encapsulation encapsulation, const IpAddress& host) {
+  if (encapsulation == Encapsulation::kEthernet) return kEtherTypeDirect;
+  if (encapsulation == Encapsulation::kEsun) return kEtherTypeEsun;
+  return IsIpv4(host) ? kEtherTypeIpv4 : kEtherTypeIpv6;
+}
 
 Endpoint ToEndpoint(const MacAddress& mac, Encapsulation encapsulation) {
   const IpAddress host = {

@@ -20,6 +20,8 @@ Endpoint ToEndpoint(const MacAddress& mac, Encapsulation encapsulation);
 std::optional<MacAddress> ToMac(const IpAddress& host);
 std::string ToString(const MacAddress& mac);
 
+uint16_t EtherTypeOf(Encapsulation encapsulation, const IpAddress& host);
+
 enum class Checksums : uint8_t {
   kSoftware,   // The UDP checksum is left at zero on IPv4, as §4.1 allows.
   kOffloaded,  // IPv4's is zero, and UDP's holds the sum of the pseudo-header.

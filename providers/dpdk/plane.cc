@@ -12,6 +12,8 @@ namespace metaroce::dpdk {
 namespace {
 
 constexpr Duration kResolutionTimeout = std::chrono::seconds(1);
+// Each read is a system call, and a first packet waits for one.
+constexpr Duration kControlInterval = std::chrono::microseconds(250);
 
 }  // namespace
 
@@ -29,7 +31,9 @@ Plane::Plane(PlaneName name, Port& port, uint8_t index, uint16_t shard, Relay& r
       framer_(config.encapsulation, self_.mac,
               has_ip_ ? Endpoint{self_.ip, config.udp_port + shard}
                       : ToEndpoint(self_.mac, config.encapsulation)),
-      pool_(pool) {
+      pool_(pool),
+      transmit_(port),
+      next_control_read_(shard == 0 && port.control_link() != nullptr ? Time::min() : kNever) {
   // The engine forwards a datagram that is for another shard.
   if (has_ip_) framer_.AcceptUdpPorts(config.udp_port, relay.shards());
   outgoing_.reserve(Port::kMaxBurst);
@@ -60,7 +64,7 @@ absl::Status Plane::CheckReach(const Endpoint& peer) const {
 void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
   if (recent_ && recent_->ip == route.peer.host) {
     Wrap(buffer, route, recent_->mac, port_.offloads_checksums());
-    Enqueue(buffer, QueueTo(route.peer.port));
+    Enqueue(now, buffer, QueueTo(route.peer.port));
   } else if (route.peer.host == framer_.self().host) {
     // No switch sends a frame back by the port that it came from.
     if (looped_.size() == kMaxLooped) return Drop(buffer);
@@ -70,7 +74,7 @@ void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
     SendByIp(now, buffer, route);
   } else if (const std::optional<MacAddress> mac = ToMac(route.peer.host)) {
     Wrap(buffer, route, *mac, /*offload=*/false);
-    Enqueue(buffer, QueueTo(route.peer.port));
+    Enqueue(now, buffer, QueueTo(route.peer.port));
   } else {
     Drop(buffer);
   }
@@ -80,11 +84,11 @@ void Plane::SendByIp(Time now, rte_mbuf* buffer, const Route& route) {
   const std::optional<IpAddress> next_hop = name_.NextHop(route.peer.host);
   if (!next_hop) return Drop(buffer);
   const Neighbours::Found found = neighbours_.Find(now, *next_hop);
-  if (found.ask) Ask(*next_hop);
+  if (found.ask) Ask(now, *next_hop);
   Wrap(buffer, route, found.mac.value_or(MacAddress{}), port_.offloads_checksums());
   if (found.mac) {
     recent_ = Station{*found.mac, route.peer.host};
-    return Enqueue(buffer, QueueTo(route.peer.port));
+    return Enqueue(now, buffer, QueueTo(route.peer.port));
   }
   if (unresolved_.size() == kMaxUnresolved) DropOldestUnresolved();
   unresolved_.push_back({buffer, QueueTo(route.peer.port), *next_hop, now + kResolutionTimeout});
@@ -106,21 +110,24 @@ void Plane::Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, boo
                      (ipv4 ? RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM : RTE_MBUF_F_TX_IPV6);
 }
 
-void Plane::Enqueue(rte_mbuf* frame, uint16_t queue) {
+void Plane::Enqueue(Time now, rte_mbuf* frame, uint16_t queue) {
   if (queue != outgoing_queue_) [[unlikely]] {
-    Flush();
+    Flush(now);
     outgoing_queue_ = queue;
   }
   outgoing_.push_back(frame);
-  if (outgoing_.size() == Port::kMaxBurst) Flush();
+  if (outgoing_.size() == Port::kMaxBurst) Flush(now);
 }
 
-void Plane::Flush() {
+void Plane::Flush(Time now) {
   recent_.reset();
   if (outgoing_.empty()) return;
   // A driver may keep what it is given without a carrier, and send it long after.
-  const size_t taken = up_ || port_.ReadLink().up ? port_.Transmit(outgoing_queue_, outgoing_) : 0;
-  for (rte_mbuf* frame : std::span(outgoing_).subspan(taken)) Drop(frame);
+  if (up_ || port_.ReadLink().up) {
+    transmit_.Send(now, outgoing_queue_, outgoing_);
+  } else {
+    for (rte_mbuf* frame : outgoing_) Drop(frame);
+  }
   outgoing_.clear();
 }
 
@@ -135,17 +142,31 @@ size_t Plane::Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames) {
   return count;
 }
 
-std::optional<Datagram> Plane::Accept(Time now, const rte_mbuf* frame, ClosedPorts& closed) {
-  if (frame->nb_segs != 1) return std::nullopt;
+std::optional<Datagram> Plane::Accept(Time now, rte_mbuf* frame, ClosedPorts& closed) {
+  // The first buffer has room for all of it, even where the NIC fills only a part.
+  if (rte_pktmbuf_linearize(frame) != 0) return std::nullopt;
   std::optional<Datagram> datagram = framer_.Unwrap(BytesOf(frame));
-  if (datagram || !has_ip_) return datagram;
-  if (const auto message = ReadResolution(BytesOf(frame))) Resolve(now, *message);
-  if (const auto port = framer_.ReadClosedPort(BytesOf(frame))) {
+  if (!datagram && has_ip_) AcceptControl(now, BytesOf(frame), closed);
+  return datagram;
+}
+
+void Plane::ReadControlLink(Time now, ClosedPorts& closed) {
+  next_control_read_ = now + kControlInterval;
+  std::array<std::byte, KernelLink::kMaxFrameBytes> buffer = {};
+  for (size_t i = 0; i < Port::kMaxBurst; ++i) {
+    const std::span<const std::byte> frame = port_.control_link()->Receive(buffer);
+    if (frame.empty()) return;
+    AcceptControl(now, frame, closed);
+  }
+}
+
+void Plane::AcceptControl(Time now, std::span<const std::byte> frame, ClosedPorts& closed) {
+  if (const auto message = ReadResolution(frame)) Resolve(now, *message);
+  if (const auto port = framer_.ReadClosedPort(frame)) {
     closed.Add(*port);
     relay_.Share(shard_, {.plane = index_, .closed_port = port});
   }
-  port_.Notice(BytesOf(frame));
-  return std::nullopt;
+  port_.Notice(frame);
 }
 
 void Plane::Resolve(Time now, const Resolution& message) {
@@ -154,7 +175,7 @@ void Plane::Resolve(Time now, const Resolution& message) {
   const bool to_us = message.target == self_.ip;
   if (rte_mbuf* answer = message.request && to_us ? rte_pktmbuf_alloc(pool_) : nullptr) {
     SetSize(answer, WriteReply(self_, sender, BytesOf(answer).data()));
-    Enqueue(answer, QueueTo(first_udp_port_));
+    Enqueue(now, answer, QueueTo(first_udp_port_));
   }
   Learn(now, message);
   relay_.Share(shard_, {.plane = index_, .resolution = message});
@@ -166,28 +187,29 @@ void Plane::Learn(Time now, const Resolution& message) {
   std::erase_if(unresolved_, [&](const Unresolved& waiting) {
     if (waiting.next_hop != sender.ip) return false;
     std::memcpy(BytesOf(waiting.frame).data(), sender.mac.data(), sender.mac.size());
-    Enqueue(waiting.frame, waiting.queue);
+    Enqueue(now, waiting.frame, waiting.queue);
     return true;
   });
-  Flush();
+  Flush(now);
 }
 
-void Plane::Ask(const IpAddress& ip) {
+void Plane::Ask(Time now, const IpAddress& ip) {
   rte_mbuf* request = rte_pktmbuf_alloc(pool_);
   if (request == nullptr) return;
   SetSize(request, WriteRequest(self_, ip, BytesOf(request).data()));
-  Enqueue(request, QueueTo(first_udp_port_));
+  Enqueue(now, request, QueueTo(first_udp_port_));
 }
 
 LinkState Plane::Tick(Time now) {
   while (!unresolved_.empty() && unresolved_.front().expiry <= now) DropOldestUnresolved();
   const LinkState link = port_.ReadLink();
   const bool was_up = std::exchange(up_, link.up);
+  if (was_up && !up_) transmit_.DropAll();
   // It saves the first packet a wait, and tells the gateway where this address now is.
   if (up_ && !was_up && has_ip_ && name_.gateway) {
     neighbours_.Find(now, *name_.gateway);
-    Ask(*name_.gateway);
-    Flush();
+    Ask(now, *name_.gateway);
+    Flush(now);
   }
   return link;
 }

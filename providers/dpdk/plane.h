@@ -22,6 +22,7 @@
 #include "providers/dpdk/plane_name.h"
 #include "providers/dpdk/port.h"
 #include "providers/dpdk/relay.h"
+#include "providers/dpdk/transmit_queue.h"
 
 namespace metaroce::dpdk {
 
@@ -32,7 +33,8 @@ class Plane {
   static constexpr size_t kMaxUnresolved = 256;
   static constexpr size_t kMaxLooped = 256;
   // All the sent buffers that a plane may keep, beside those of its port.
-  static constexpr size_t kMaxBuffers = kMaxUnresolved + kMaxLooped + Port::kMaxBurst;
+  static constexpr size_t kMaxBuffers =
+      kMaxUnresolved + kMaxLooped + TransmitQueue::kMaxHeld + Port::kMaxBurst;
 
   // `pool` is for ARP and neighbour discovery. The port and the relay must outlive the plane.
   Plane(PlaneName name, Port& port, uint8_t index, uint16_t shard, Relay& relay,
@@ -43,16 +45,24 @@ class Plane {
 
   const Port& port() const { return port_; }
   const Framer& framer() const { return framer_; }
-  uint64_t drops() const { return drops_; }
+  uint64_t drops() const { return drops_ + transmit_.drops(); }
+  // When Poll() is due, for frames that a full ring holds back.
+  Time deadline() const { return transmit_.deadline(); }
   absl::Status CheckReach(const Endpoint& peer) const;
 
   // Takes a buffer that holds a PDU. It leaves by the next Flush().
   void Send(Time now, rte_mbuf* buffer, const Route& route);
-  void Flush();
+  void Flush(Time now);
+
+  // Sends what was held back, and reads what has come through the kernel.
+  void Poll(Time now, ClosedPorts& closed) {
+    transmit_.Retry(now);
+    if (now >= next_control_read_) ReadControlLink(now, closed);
+  }
 
   // The caller frees the frames, and gives each to Accept().
   size_t Receive(std::span<rte_mbuf*, Port::kMaxBurst> frames);
-  std::optional<Datagram> Accept(Time now, const rte_mbuf* frame, ClosedPorts& closed);
+  std::optional<Datagram> Accept(Time now, rte_mbuf* frame, ClosedPorts& closed);
 
   // Enters the sender, and sends the frames that were waiting for its address.
   void Learn(Time now, const Resolution& message);
@@ -70,12 +80,14 @@ class Plane {
 
   void SendByIp(Time now, rte_mbuf* buffer, const Route& route);
   void Wrap(rte_mbuf* buffer, const Route& route, const MacAddress& to, bool offload) const;
+  void ReadControlLink(Time now, ClosedPorts& closed);
+  void AcceptControl(Time now, std::span<const std::byte> frame, ClosedPorts& closed);
   void Resolve(Time now, const Resolution& message);
-  void Ask(const IpAddress& ip);
+  void Ask(Time now, const IpAddress& ip);
   uint16_t QueueTo(uint32_t udp_port) const {
     return sender_steers_ ? port_.QueueTo(udp_port) : shard_;
   }
-  void Enqueue(rte_mbuf* frame, uint16_t queue);
+  void Enqueue(Time now, rte_mbuf* frame, uint16_t queue);
   void Drop(rte_mbuf* frame);
   void DropOldestUnresolved();
 
@@ -96,6 +108,8 @@ class Plane {
   bool up_ = false;
   std::vector<rte_mbuf*> outgoing_;
   uint16_t outgoing_queue_ = 0;
+  TransmitQueue transmit_;
+  Time next_control_read_;
   std::deque<Unresolved> unresolved_;
   std::vector<rte_mbuf*> looped_;
   bool port_has_turn_ = false;

@@ -1,7 +1,6 @@
 #include "providers/dpdk/port.h"
 
 #include <rte_errno.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <chrono>
@@ -14,10 +13,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/net/interface_ioctl.h"
 #include "base/status.h"
 #include "providers/dpdk/eal.h"
 #include "providers/dpdk/pool.h"
+#include "providers/module/verbs_nic.h"
 
 namespace metaroce::dpdk {
 namespace {
@@ -46,8 +45,9 @@ std::string PortChoices() {
   }
   return absl::StrCat(
       names.empty() ? "" : absl::StrCat("choose from ", absl::StrJoin(names, ", "), ", or "),
-      "bind a NIC with `dpdk-devbind.py -b vfio-pci` and install its driver (Debian's "
-      "librte-net-*), or add a --vdev to dpdk_args");
+      "install the NIC's driver (Debian's librte-net-*) and bind it with `dpdk-devbind.py -b "
+      "vfio-pci`, or add a --vdev to dpdk_args. An NVIDIA NIC must not be bound, and needs "
+      "rdma-core's libibverbs, which `metaroce run` replaces");
 }
 
 absl::StatusOr<std::unique_ptr<Port>> Port::Open(const std::string& name,
@@ -55,8 +55,10 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const std::string& name,
   uint16_t id = 0;
   if (rte_eth_dev_get_port_by_name(name.c_str(), &id) != 0 &&
       rte_eth_dev_get_port_by_name(("0000:" + name).c_str(), &id) != 0) {
+    const std::string advice = internal::AdviseOnVerbsNic(name);
     return absl::NotFoundError(absl::StrCat("DPDK has no port \"", absl::CHexEscape(name), "\"",
-                                            TakeLog(), "; ", PortChoices()));
+                                            TakeLog(), "; ",
+                                            advice.empty() ? PortChoices() : advice));
   }
   rte_eth_dev_owner owner = {0, "metaroce"};
   if (rte_eth_dev_owner_new(&owner.id) != 0 || rte_eth_dev_owner_set(id, &owner) != 0) {
@@ -69,7 +71,8 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const std::string& name,
   METAROCE_RETURN_IF_ERROR(port->traits_.memif_client ? port->ConnectMemif() : port->Start());
   METAROCE_RETURN_IF_ERROR(port->StartSteering(options));
   // Neighbour discovery uses multicast.
-  if (options.ipv6 && rte_eth_allmulticast_enable(id) != 0 && rte_eth_promiscuous_get(id) == 0) {
+  if (options.ours.ipv6() && !port->kernel_ && rte_eth_allmulticast_enable(id) != 0 &&
+      rte_eth_promiscuous_get(id) == 0) {
     port->made_promiscuous_ = rte_eth_promiscuous_enable(id) == 0;
   }
   port->earlier_overflows_ = port->QueryOverflows();
@@ -92,13 +95,14 @@ absl::Status Port::Prepare(const PortOptions& options) {
   rte_eth_dev_info info = {};
   METAROCE_RETURN_IF_ERROR(Check(rte_eth_dev_info_get(id_, &info), "query"));
   traits_ = TraitsOf(info);
-  if (traits_.interface != 0) kernel_ = UniqueFd(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  METAROCE_RETURN_IF_ERROR(ChooseMtu(options));
+  ours_ = options.ours;
+  if (traits_.interface != 0) kernel_.emplace(traits_.interface);
+  METAROCE_RETURN_IF_ERROR(ShareWithKernel());
+  METAROCE_RETURN_IF_ERROR(ChooseMtu(options.mtu, options.least_mtu));
   rte_ether_addr mac = {};
   METAROCE_RETURN_IF_ERROR(Check(rte_eth_macaddr_get(id_, &mac), "query"));
-  std::copy(std::begin(mac.addr_bytes), std::end(mac.addr_bytes), mac_.begin());
+  std::copy(std::begin(mac.addr_bytes), std::end(mac.addr_bytes), ours_.mac.begin());
 
-  udp_port_ = options.udp_port;
   transmit_locks_ = std::vector<BoundedLock>(options.queues);
   if (traits_.memif) {
     // The next client may bring fewer queues.
@@ -114,45 +118,84 @@ absl::Status Port::Prepare(const PortOptions& options) {
     }
   }
   const auto hold = Enter();
+  if (traits_.spread_queues > 0) return Configure(options, 1);
   return Configure(options, std::min({options.queues, info.max_rx_queues, info.max_tx_queues}));
 }
 
-absl::Status Port::ChooseMtu(const PortOptions& options) {
-  mtu_ = std::min<uint32_t>(traits_.max_mtu, kBufferBytes - kEthernetHeaderBytes);
-  if (traits_.own_ring == 0) mtu_ = std::min(mtu_, std::max<uint32_t>(options.mtu, RTE_ETHER_MTU));
-  if (ifreq answer = {};
-      kernel_.valid() && AskInterface(kernel_, traits_.interface, SIOCGIFMTU, answer)) {
-    mtu_ = std::min<uint32_t>(mtu_, answer.ifr_mtu);
+// Isolation must come before the port is configured, or the driver makes rules that take every
+// frame for the MAC address, which is the kernel's too.
+absl::Status Port::ShareWithKernel() {
+  if (traits_.bifurcated) {
+    METAROCE_RETURN_IF_ERROR(CannotShare(Isolate(id_), "isolate it"));
+    if (!kernel_ || !kernel_->ReadMtu()) {
+      return CannotShare(absl::NotFoundError("it is not in this network namespace"),
+                         "find its interface");
+    }
+    if (ours_.has_ip()) METAROCE_RETURN_IF_ERROR(kernel_->Listen(ours_.ipv6()));
   }
-  if (mtu_ >= options.least_mtu) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("port ", name_, " has an MTU of ", mtu_,
-                                                    ", and at least ", options.least_mtu,
-                                                    " is needed; ", traits_.mtu_remedy));
+  return kernel_ && ours_.ipv6() ? kernel_->JoinSolicitedNodes(ours_.ip) : absl::OkStatus();
+}
+
+absl::Status Port::CannotShare(const absl::Status& cause, const char* action) const {
+  if (cause.ok()) return cause;
+  return absl::FailedPreconditionError(
+      absl::StrCat("port ", name_, " shares its NIC with the kernel, and would take the kernel's ",
+                   "traffic, because its driver cannot ", action, ": ", cause.message(), TakeLog(),
+                   "; use the provider udp on its interface"));
+}
+
+absl::Status Port::ChooseMtu(uint32_t wanted, uint32_t least) {
+  sizes_ = FitFrames(traits_, wanted, kernel_ ? kernel_->ReadMtu() : std::nullopt);
+  if (mtu() >= least) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("port ", name_, " has an MTU of ", mtu(),
+                                                    ", and at least ", least, " is needed; ",
+                                                    traits_.mtu_remedy));
 }
 
 absl::Status Port::Configure(const PortOptions& options, uint16_t queues) {
   rte_eth_dev_info info = {};
   METAROCE_RETURN_IF_ERROR(Check(rte_eth_dev_info_get(id_, &info), "query"));
   queues_ = queues;
+  const uint16_t receive_queues = std::max(queues, traits_.spread_queues);
   rte_eth_conf settings = {};
-  if (traits_.own_ring == 0) settings.rxmode.mtu = mtu_;
   offloads_checksums_ =
       options.checksum_offload && (info.tx_offload_capa & kChecksumOffloads) == kChecksumOffloads;
   if (offloads_checksums_) settings.txmode.offloads = kChecksumOffloads;
   // With the interrupt, reading the link's state does not wait for the NIC's firmware.
   settings.intr_conf.lsc = traits_.physical && (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
-  METAROCE_RETURN_IF_ERROR(
-      Check(rte_eth_dev_configure(id_, queues, queues, &settings), "configure"));
+  const auto configure = [&] {
+    settings.rxmode.mtu = sizes_.port_mtu;
+    settings.rxmode.offloads = sizes_.scatter ? RTE_ETH_RX_OFFLOAD_SCATTER : 0;
+    METAROCE_RETURN_IF_ERROR(
+        Check(rte_eth_dev_configure(id_, receive_queues, queues, &settings), "configure"));
+    if (traits_.own_ring > 0 || kernel_) return absl::OkStatus();
+    // Some drivers tell the NIC only in this call, and others lack it.
+    const int result = rte_eth_dev_set_mtu(id_, sizes_.port_mtu);
+    return Check(result == -ENOTSUP ? 0 : result, "set the MTU of");
+  };
+  absl::Status status = configure();
+  // A virtual function claims jumbo frames even where its host allows none.
+  if (!status.ok() && !kernel_ && sizes_.port_mtu > RTE_ETHER_MTU) {
+    METAROCE_RETURN_IF_ERROR(ChooseMtu(RTE_ETHER_MTU, options.least_mtu));
+    status = configure();
+  }
+  METAROCE_RETURN_IF_ERROR(status);
+  return SetUpQueues(receive_queues);
+}
+
+absl::Status Port::SetUpQueues(uint16_t receive_queues) {
   METAROCE_RETURN_IF_ERROR(Check(
       rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_ring_, &transmit_ring_), "size the rings of"));
-
   const uint32_t buffers = kSpareReceiveBuffers + (traits_.own_ring > 0 ? 0 : receive_ring_);
   const auto where = static_cast<unsigned>(socket());
-  for (uint16_t queue = 0; queue < queues; ++queue) {
-    METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool, FindOrMakePool(ReceivePoolName(id_, queue),
-                                                                 buffers, kBufferBytes, socket()));
+  for (uint16_t queue = 0; queue < receive_queues; ++queue) {
+    const std::string name = ReceivePoolName(id_, queue < queues_ ? queue : 0);
+    METAROCE_ASSIGN_OR_RETURN(rte_mempool * pool,
+                              FindOrMakePool(name, buffers, sizes_.buffer_bytes, socket()));
     METAROCE_RETURN_IF_ERROR(Check(
         rte_eth_rx_queue_setup(id_, queue, receive_ring_, where, nullptr, pool), "receive on"));
+  }
+  for (uint16_t queue = 0; queue < queues_; ++queue) {
     METAROCE_RETURN_IF_ERROR(
         Check(rte_eth_tx_queue_setup(id_, queue, transmit_ring_, where, nullptr), "send on"));
   }
@@ -167,17 +210,24 @@ absl::Status Port::Start() {
 
 // Only a port that has started can tell whether it takes the rules.
 absl::Status Port::StartSteering(const PortOptions& options) {
-  if (traits_.memif || queues_ == 1) return absl::OkStatus();
-  steering_ =
-      Steering::Create(id_, options.ipv6, udp_port_, queues_, /*spreads=*/!traits_.physical);
-  if (steering_) {
-    connected_queues_ = queues_;
-    return absl::OkStatus();
+  using Others = Steering::Others;
+  const Others others = traits_.bifurcated ? Others::kKernel
+                        : traits_.physical ? Others::kFirstQueue
+                                           : Others::kAnyQueue;
+  while (traits_.bifurcated || (!traits_.memif && queues_ > 1)) {
+    auto steering = Steering::Create(id_, ours_, queues_, others);
+    if (steering.ok()) {
+      steering_ = *std::move(steering);
+      connected_queues_ = queues_;
+      break;
+    }
+    if (queues_ == 1) return CannotShare(steering.status(), "steer only ours to us");
+    Stop();
+    TakeLog();
+    METAROCE_RETURN_IF_ERROR(Configure(options, 1));
+    METAROCE_RETURN_IF_ERROR(Start());
   }
-  Stop();
-  TakeLog();
-  METAROCE_RETURN_IF_ERROR(Configure(options, 1));
-  return Start();
+  return absl::OkStatus();
 }
 
 // The driver connects once, and the server may not be ready yet. A refusal looks just like a slow
@@ -217,7 +267,7 @@ void Port::AnnounceQueues() {
     frame = rte_pktmbuf_alloc(*pool);
   }
   if (frame == nullptr) return;
-  SetSize(frame, WriteQueueCount(mac_, queues_, BytesOf(frame).data()));
+  SetSize(frame, WriteQueueCount(mac(), queues_, BytesOf(frame).data()));
   if (Transmit(0, {&frame, 1}) == 0) rte_pktmbuf_free(frame);
 }
 
@@ -254,7 +304,7 @@ LinkState Port::ReadLink() const {
 }
 
 LinkState Port::QueryLink() const {
-  if (traits_.interface != 0) return {.up = IsRunning(kernel_, traits_.interface)};
+  if (kernel_ && !traits_.bifurcated) return {.up = kernel_->IsUp()};
   rte_eth_link state = {};
   if (rte_eth_link_get_nowait(id_, &state) != 0 || state.link_status == RTE_ETH_LINK_DOWN)
     return {};
@@ -274,7 +324,13 @@ uint64_t Port::QueryOverflows() const {
 size_t Port::Receive(uint16_t queue, std::span<rte_mbuf*> frames) {
   const auto hold = Enter();
   if (!IsConnected(queue)) return 0;
-  return rte_eth_rx_burst(id_, queue, frames.data(), frames.size());
+  if (traits_.spread_queues <= 1) return rte_eth_rx_burst(id_, queue, frames.data(), frames.size());
+  size_t count = 0;
+  for (uint16_t i = 0; i < traits_.spread_queues && count == 0; ++i) {
+    spread_turn_ = (spread_turn_ + 1) % traits_.spread_queues;
+    count = rte_eth_rx_burst(id_, spread_turn_, frames.data(), frames.size());
+  }
+  return count;
 }
 
 size_t Port::Transmit(uint16_t queue, std::span<rte_mbuf*> frames) {

@@ -2,7 +2,8 @@
 // a time, and is stopped but never closed, so that the next device can start it again.
 //
 // A NIC steers each shard's UDP port to its queue, and all else to queue 0. On memif a transmit
-// queue is the peer's receive queue of the same number, so there the sender steers.
+// queue is the peer's receive queue of the same number, so there the sender steers. A
+// bifurcated NIC gives us only the shards' datagrams, and all else to the kernel.
 #ifndef METAROCE_PROVIDERS_DPDK_PORT_H_
 #define METAROCE_PROVIDERS_DPDK_PORT_H_
 
@@ -12,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <shared_mutex>
 #include <span>
 #include <string>
@@ -19,11 +21,11 @@
 
 #include "absl/status/statusor.h"
 #include "base/net/link_thread.h"
-#include "base/unique_fd.h"
 #include "providers/dpdk/bounded_lock.h"
 #include "providers/dpdk/driver.h"
 #include "providers/dpdk/headers.h"
 #include "providers/dpdk/interrupt_gate.h"
+#include "providers/dpdk/kernel_link.h"
 #include "providers/dpdk/steering.h"
 
 namespace metaroce::dpdk {
@@ -33,10 +35,10 @@ struct PortOptions {
   uint32_t mtu = 0;
   uint32_t least_mtu = 0;
   bool checksum_offload = false;
-  bool ipv6 = false;
-  // How many shards would like queues. Shard i listens on `udp_port` + i.
+  // How many shards would like queues.
   uint16_t queues = 1;
-  uint32_t udp_port = 0;
+  // The port fills in the MAC address.
+  Destination ours = {};
 };
 
 struct alignas(8) LinkState {
@@ -62,15 +64,17 @@ class Port {
 
   uint16_t id() const { return id_; }
   int socket() const { return rte_eth_dev_socket_id(id_); }
-  const MacAddress& mac() const { return mac_; }
-  uint32_t mtu() const { return mtu_; }
+  const MacAddress& mac() const { return ours_.mac; }
+  uint32_t mtu() const { return sizes_.mtu; }
   // As many as were asked for, or fewer.
   uint16_t queues() const { return queues_; }
   bool sender_steers() const { return traits_.memif && queues_ > 1; }
   bool physical() const { return traits_.physical; }
   bool offloads_checksums() const { return offloads_checksums_; }
   // How many frames can wait to be received.
-  uint32_t receive_ring() const { return traits_.own_ring > 0 ? traits_.own_ring : receive_ring_; }
+  uint32_t receive_ring() const {
+    return traits_.own_ring > 0 ? traits_.own_ring : receive_ring_ / sizes_.segments;
+  }
   // How many sent buffers the driver may keep.
   uint32_t transmit_ring() const { return traits_.own_ring > 0 ? 0 : transmit_ring_; }
 
@@ -84,17 +88,24 @@ class Port {
 
   // If sender_steers(), the queue that leads to the peer's shard on this UDP port.
   uint16_t QueueTo(uint32_t udp_port) const {
-    const uint32_t shard = udp_port - udp_port_;
+    const uint32_t shard = udp_port - ours_.udp_port;
     return shard < connected_queues_.load(std::memory_order_relaxed) ? shard : 0;
   }
   // To be shown each frame that is not a datagram.
   void Notice(std::span<const std::byte> frame);
+  // Where ARP, neighbour discovery and ICMP arrive, if not on queue 0. For that queue's thread.
+  const KernelLink* control_link() const {
+    return traits_.bifurcated && ours_.has_ip() ? &*kernel_ : nullptr;
+  }
 
  private:
   Port(std::string name, uint16_t id, uint64_t owner);
 
   absl::Status Prepare(const PortOptions& options);
-  absl::Status ChooseMtu(const PortOptions& options);
+  absl::Status ShareWithKernel();
+  absl::Status CannotShare(const absl::Status& cause, const char* action) const;
+  absl::Status ChooseMtu(uint32_t wanted, uint32_t least);
+  absl::Status SetUpQueues(uint16_t receive_queues);
   absl::Status Configure(const PortOptions& options, uint16_t queues);
   absl::Status Start();
   absl::Status StartSteering(const PortOptions& options);
@@ -114,12 +125,13 @@ class Port {
   uint16_t id_;
   uint64_t owner_;
   DriverTraits traits_;
-  MacAddress mac_ = {};
-  uint32_t mtu_ = 0;
+  Destination ours_;
+  FrameSizes sizes_;
   uint16_t receive_ring_ = 2048;
   uint16_t transmit_ring_ = 1024;
   uint16_t queues_ = 1;
-  uint32_t udp_port_ = 0;
+  // Which of DriverTraits::spread_queues was read last.
+  uint16_t spread_turn_ = 0;
   // The queues that may be used now. A memif server has those that its client has brought, and the
   // driver would take any other for queue 0.
   std::atomic<uint16_t> connected_queues_ = 1;
@@ -129,7 +141,7 @@ class Port {
   bool started_ = false;
   bool made_promiscuous_ = false;
   uint64_t earlier_overflows_ = 0;
-  UniqueFd kernel_;
+  std::optional<KernelLink> kernel_;
   std::unique_ptr<InterruptGate> gate_;
   // What `thread_` has last read, on a port that has one.
   std::atomic<LinkState> link_;

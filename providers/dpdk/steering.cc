@@ -1,9 +1,13 @@
 #include "providers/dpdk/steering.h"
 
 #include <netinet/in.h>
+#include <rte_errno.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+
+#include "base/status.h"
 
 namespace metaroce::dpdk {
 namespace {
@@ -17,24 +21,72 @@ rte_flow_item Item(rte_flow_item_type type, const void* spec = nullptr,
   return {type, spec, nullptr, mask};
 }
 
+absl::Status FlowRefusal(const rte_flow_error& error) {
+  return absl::FailedPreconditionError(error.message != nullptr ? error.message
+                                                                : rte_strerror(rte_errno));
+}
+
+// The types of these fields differ between releases of DPDK.
+template <typename Field>
+void MatchExactly(Field& spec, Field& mask, const void* value) {
+  std::memcpy(&spec, value, sizeof(Field));
+  std::memset(&mask, 0xff, sizeof(Field));
+}
+
+template <typename Fields>
+struct Match {
+  Fields spec = {};
+  Fields mask = {};
+
+  rte_flow_item AsItem(rte_flow_item_type type, bool given = true) const {
+    return given ? Item(type, &spec, &mask) : Item(type);
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Steering> Steering::Create(uint16_t port, bool ipv6, uint32_t udp_port,
-                                           uint16_t queues, bool spreads) {
+absl::Status Isolate(uint16_t port) {
+  rte_flow_error error = {};
+  return rte_flow_isolate(port, 1, &error) == 0 ? absl::OkStatus() : FlowRefusal(error);
+}
+
+absl::StatusOr<std::unique_ptr<Steering>> Steering::Create(uint16_t port, const Destination& ours,
+                                                           uint16_t queues, Others others) {
   auto steering = std::make_unique<Steering>(port);
-  rte_flow_item_udp udp = {};
-  rte_flow_item_udp mask = {};
-  mask.hdr.dst_port = UINT16_MAX;
-  const std::array by_udp_port = {
-      Item(RTE_FLOW_ITEM_TYPE_ETH), Item(ipv6 ? RTE_FLOW_ITEM_TYPE_IPV6 : RTE_FLOW_ITEM_TYPE_IPV4),
-      Item(RTE_FLOW_ITEM_TYPE_UDP, &udp, &mask), Item(RTE_FLOW_ITEM_TYPE_END)};
-  for (uint16_t queue = 1; queue < queues; ++queue) {
-    udp.hdr.dst_port = htons(udp_port + queue);
-    if (!steering->AddRule(0, by_udp_port, queue)) return nullptr;
+  const bool isolated = others == Others::kKernel;
+  for (uint16_t queue = isolated ? 0 : 1; queue < queues; ++queue) {
+    METAROCE_RETURN_IF_ERROR(steering->AddShard(ours, queue, isolated));
   }
   const std::array any = {Item(RTE_FLOW_ITEM_TYPE_ETH), Item(RTE_FLOW_ITEM_TYPE_END)};
-  if (spreads && !steering->AddRule(1, any, 0)) return nullptr;
+  if (others == Others::kAnyQueue) METAROCE_RETURN_IF_ERROR(steering->AddRule(1, any, 0));
   return steering;
+}
+
+// Only an isolated port matches addresses, which other NICs may not take in one rule with a port.
+// mlx4 would take a rule without the MAC address for one that matches every frame, and refuses one
+// with an EtherType.
+absl::Status Steering::AddShard(const Destination& ours, uint16_t queue, bool isolated) {
+  const rte_flow_item end = Item(RTE_FLOW_ITEM_TYPE_END);
+  Match<rte_flow_item_eth> ethernet;
+  MatchExactly(ethernet.spec.hdr.dst_addr, ethernet.mask.hdr.dst_addr, ours.mac.data());
+  const rte_flow_item link = ethernet.AsItem(RTE_FLOW_ITEM_TYPE_ETH, isolated);
+  if (!ours.has_ip()) {
+    ethernet.spec.hdr.ether_type = htons(ours.ether_type);
+    ethernet.mask.hdr.ether_type = UINT16_MAX;
+    return AddRule(0, std::array{link, end}, queue);
+  }
+  Match<rte_flow_item_ipv4> ipv4;
+  ipv4.spec.hdr.dst_addr =
+      htonl(HeaderReader(std::as_bytes(std::span(ours.ip).last<4>()).data()).Get<uint32_t>());
+  ipv4.mask.hdr.dst_addr = UINT32_MAX;
+  Match<rte_flow_item_ipv6> ipv6;
+  MatchExactly(ipv6.spec.hdr.dst_addr, ipv6.mask.hdr.dst_addr, ours.ip.data());
+  Match<rte_flow_item_udp> udp;
+  udp.spec.hdr.dst_port = htons(ours.udp_port + queue);
+  udp.mask.hdr.dst_port = UINT16_MAX;
+  const rte_flow_item ip = ours.ipv6() ? ipv6.AsItem(RTE_FLOW_ITEM_TYPE_IPV6, isolated)
+                                       : ipv4.AsItem(RTE_FLOW_ITEM_TYPE_IPV4, isolated);
+  return AddRule(0, std::array{link, ip, udp.AsItem(RTE_FLOW_ITEM_TYPE_UDP), end}, queue);
 }
 
 Steering::~Steering() {
@@ -42,7 +94,8 @@ Steering::~Steering() {
   for (rte_flow* rule : rules_) rte_flow_destroy(port_, rule, &error);
 }
 
-bool Steering::AddRule(uint32_t priority, std::span<const rte_flow_item> pattern, uint16_t queue) {
+absl::Status Steering::AddRule(uint32_t priority, std::span<const rte_flow_item> pattern,
+                               uint16_t queue) {
   rte_flow_attr attributes = {};
   attributes.priority = priority;
   attributes.ingress = 1;
@@ -51,8 +104,9 @@ bool Steering::AddRule(uint32_t priority, std::span<const rte_flow_item> pattern
       {{RTE_FLOW_ACTION_TYPE_QUEUE, &to}, {RTE_FLOW_ACTION_TYPE_END, nullptr}}};
   rte_flow_error error = {};
   rte_flow* rule = rte_flow_create(port_, &attributes, pattern.data(), actions.data(), &error);
-  if (rule != nullptr) rules_.push_back(rule);
-  return rule != nullptr;
+  if (rule == nullptr) return FlowRefusal(error);
+  rules_.push_back(rule);
+  return absl::OkStatus();
 }
 
 // It is addressed to its own sender, so that no bridge passes it on.

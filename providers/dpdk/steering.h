@@ -11,18 +11,39 @@
 #include <span>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "providers/dpdk/headers.h"
 
 namespace metaroce::dpdk {
 
+// The frames that are ours.
+struct Destination {
+  MacAddress mac = {};
+  uint16_t ether_type = 0;
+  // With IP. Shard i listens on `udp_port` + i.
+  IpAddress ip = {};
+  uint32_t udp_port = 0;
+
+  bool ipv6() const { return ether_type == kEtherTypeIpv6; }
+  bool has_ip() const { return ipv6() || ether_type == kEtherTypeIpv4; }
+};
+
+// Has a stopped port receive nothing but what a rule takes. A failure's message is the driver's.
+absl::Status Isolate(uint16_t port);
+
 // The rte_flow rules of a started port, which last as long as this.
 class Steering {
  public:
-  // Steers UDP port `udp_port` + i to queue i. A port that `spreads` other frames over its queues
-  // even without RSS, as tap does, gets a further rule that takes them to queue 0. Null if the
-  // driver refuses any rule.
-  static std::unique_ptr<Steering> Create(uint16_t port, bool ipv6, uint32_t udp_port,
-                                          uint16_t queues, bool spreads);
+  // Where the frames go that no rule takes.
+  enum class Others : uint8_t {
+    kFirstQueue,
+    kAnyQueue,  // Even without RSS, as on tap. A further rule then takes them to queue 0.
+    kKernel,    // The port is isolated.
+  };
+
+  // Steers the frames of shard i to queue i. A failure's message is the driver's.
+  static absl::StatusOr<std::unique_ptr<Steering>> Create(uint16_t port, const Destination& ours,
+                                                          uint16_t queues, Others others);
 
   explicit Steering(uint16_t port) : port_(port) {}
   Steering(const Steering&) = delete;
@@ -31,7 +52,8 @@ class Steering {
 
  private:
   // The lowest `priority` is tried first.
-  bool AddRule(uint32_t priority, std::span<const rte_flow_item> pattern, uint16_t queue);
+  absl::Status AddRule(uint32_t priority, std::span<const rte_flow_item> pattern, uint16_t queue);
+  absl::Status AddShard(const Destination& ours, uint16_t queue, bool isolated);
 
   uint16_t port_;
   std::vector<rte_flow*> rules_;

@@ -11,10 +11,10 @@ namespace metaroce {
 
 // Matches an error whose message is one line that has every one of `parts`.
 template <typename... Parts>
-testing::Matcher<const absl::Status&> FailsSaying(const Parts&... parts) {
-  return testing::ResultOf(
+::testing::Matcher<const absl::Status&> FailsSaying(const Parts&... parts) {
+  return ::testing::ResultOf(
       [](const absl::Status& status) { return std::string(status.message()); },
-      testing::AllOf(testing::Not(testing::HasSubstr("\n")), testing::HasSubstr(parts)...));
+      ::testing::AllOf(::testing::Not(::testing::HasSubstr("\n")), ::testing::HasSubstr(parts)...));
 }
 
 }  // namespace metaroce

@@ -24,6 +24,7 @@
 #include "lib/command/console.h"
 #include "lib/command/device_flags.h"
 #include "lib/config/setting.h"
+#include "providers/module/verbs_nic.h"
 #include "tools/run/drop_ins.h"
 #include "tools/run/supervisor.h"
 
@@ -89,6 +90,11 @@ absl::Status CheckRunFlags(RunFlags& flags) {
   if (!file.empty()) flags.variables.emplace_back("METAROCE_CONFIG", file);
   Config config;
   METAROCE_RETURN_IF_ERROR(flags.device.ReadConfig(config));
+  if (config.provider == "dpdk") {
+    for (const std::string& plane : config.planes) {
+      METAROCE_RETURN_IF_ERROR(internal::CheckPortUnderDropIn(plane.substr(0, plane.find('='))));
+    }
+  }
   for (const auto& [name, value] : flags.device.settings) {
     METAROCE_RETURN_IF_ERROR(AddVariable(name, value, config, flags.variables));
   }

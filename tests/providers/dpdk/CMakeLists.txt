@@ -11,6 +11,11 @@ add_dependencies(dpdk_test metaroce_dpdk_module)
 target_compile_definitions(dpdk_test PRIVATE
   METAROCE_MODULE_PATH="$<TARGET_FILE_DIR:metaroce_dpdk_module>")
 
+metaroce_test(dpdk_nic_test
+  SOURCES fake_nic.cc nic_test.cc
+  USES metaroce_dpdk metaroce_module metaroce_provider_traffic metaroce_udp PkgConfig::dpdk)
+set_target_properties(dpdk_nic_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+
 if(METAROCE_BUILD_TOOLS)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/command_test.sh $<TARGET_FILE:metaroce_cli>)
   add_test(NAME DpdkCommand.Local COMMAND ${script} local)

@@ -119,6 +119,28 @@ TEST(DpdkProvider, GivesUpOnANeighbourThatNeverAnswers) {
   EXPECT_EQ(CountersOf(*pair.a).send_drops, 3);
 }
 
+// memif's ring and the transmit queue each hold 1024 frames.
+TEST(DpdkProvider, HoldsBackInOrderWhatAFullRingRefusesAndDropsOnlyTheExcess) {
+  const ProviderPair pair = OpenPair(Encapsulation::kEsun);
+  const auto sent = MakePackets(2100, 64, RouteTo(*pair.b));
+  EXPECT_EQ(pair.a->deadline(), kNever);
+  Send(*pair.a, sent);
+  EXPECT_LT(pair.a->deadline(), Time(std::chrono::milliseconds(1)));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 52);
+  EXPECT_EQ(IdsOf(Poll(*pair.b, 2048, pair.a.get())), IdsOf(std::span(sent).first(2048)));
+  EXPECT_EQ(pair.a->deadline(), kNever);
+}
+
+TEST(DpdkProvider, GivesUpOnARingThatStaysFull) {
+  const ProviderPair pair = OpenPair(Encapsulation::kEsun);
+  Send(*pair.a, MakePackets(1030, 64, RouteTo(*pair.b)));
+  Drain(*pair.a, Time(std::chrono::milliseconds(50)));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 0);
+  Drain(*pair.a, Time(std::chrono::seconds(1)));
+  EXPECT_EQ(CountersOf(*pair.a).send_drops, 6);
+  EXPECT_EQ(pair.a->deadline(), kNever);
+}
+
 TEST(DpdkProvider, FindsTheNextHopOfEachPeerInABurst) {
   const ProviderPair pair = OpenPair();
   Send(*pair.a, MakePackets(1, 64, RouteTo(*pair.b)));
