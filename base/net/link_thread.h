@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/net/wait.h"
+#include "base/process/errors.h"
 #include "base/process/thread.h"
 #include "base/status.h"
 
@@ -23,7 +24,7 @@ class LinkThread {
   static absl::StatusOr<std::unique_ptr<LinkThread>> Start(int fd, Duration interval,
                                                            std::function<bool()> update) {
     auto self = std::make_unique<LinkThread>();
-    if (!self->stop_.valid()) return absl::ErrnoToStatus(errno, "cannot watch the links");
+    if (!self->stop_.valid()) return ErrnoStatus(errno, "cannot watch the links");
     const auto run = [fd, interval, stop = self->stop_.fd(), update = std::move(update)] {
       std::array<pollfd, 2> entries = {{{stop, POLLIN, 0}, {fd, POLLIN, 0}}};
       do {

@@ -1,9 +1,7 @@
 #include "base/net/socket.h"
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <cstring>
 #include <limits>
 
 #include "absl/strings/str_cat.h"
@@ -18,22 +16,6 @@ UniqueFd Own(absl::FunctionRef<int()> open, bool close_on_fork) {
 }
 
 }  // namespace
-
-// Not std::error_category, whose virtual call UBSan cannot check once descriptors have run out.
-std::string DescribeErrno(int error) {
-  std::array<char, 128> buffer = {};
-  return strerror_r(error, buffer.data(), buffer.size());
-}
-
-absl::Status SystemError(std::string_view what) {
-  const int error = errno;
-  const std::string message =
-      absl::StrCat("cannot ", std::string(what), ": ", DescribeErrno(error));
-  if (error == EMFILE) {
-    return absl::ResourceExhaustedError(absl::StrCat(message, "; raise the limit with ulimit -n"));
-  }
-  return absl::UnavailableError(message);
-}
 
 UniqueFd OpenSocket(int family, int type, bool close_on_fork) {
   return Own([&] { return socket(family, type | kSocketFlags, 0); }, close_on_fork);

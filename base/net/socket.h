@@ -7,11 +7,10 @@
 #include <sys/socket.h>
 
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "base/net/socket_address.h"
+#include "base/process/errors.h"
 #include "base/unique_fd.h"
 
 // glibc lacks these before 2.30, although the kernel has them.
@@ -23,11 +22,6 @@
 #endif
 
 namespace metaroce {
-
-// strerror(), for any thread.
-std::string DescribeErrno(int error);
-// "cannot WHAT: " and the text of errno.
-absl::Status SystemError(std::string_view what);
 
 // With `close_on_fork` no child process has the socket, so its port closes when ours ends. On
 // failure these two leave errno.

@@ -12,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/process/errors.h"
 
 namespace metaroce {
 namespace {
@@ -74,8 +75,10 @@ absl::StatusOr<std::vector<SocketAddress>> SocketAddress::Resolve(const std::str
   hints.ai_socktype = SOCK_STREAM;
   hints.ai_flags = AI_NUMERICSERV | (absl::StrContains(bare, ':') ? AI_NUMERICHOST : 0);
   addrinfo* list = nullptr;
+  errno = 0;
   const int error = getaddrinfo(bare.c_str(), absl::StrCat(port).c_str(), &hints, &list);
   if (error != 0) {
+    if (IsOutOfDescriptors(errno)) return ErrnoStatus(errno, "cannot resolve " + bare);
     return absl::NotFoundError(absl::StrCat("cannot resolve ", JoinHostPort(name, port), " (",
                                             gai_strerror(error),
                                             "); check the name, or give an IP address"));

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/net/wait.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 
 namespace metaroce::bench {
@@ -25,21 +26,21 @@ absl::StatusOr<std::pair<Socket, Socket>> Socket::OpenPair() {
   if (!first.valid() || !second.valid() || loopback.Bind(first) != 0 ||
       loopback.Bind(second) != 0 || SocketAddress::LocalOf(second).Connect(first) != 0 ||
       SocketAddress::LocalOf(first).Connect(second) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot open a UDP socket on 127.0.0.1");
+    return ErrnoStatus(errno, "cannot open a UDP socket on 127.0.0.1");
   }
   return std::pair(Socket(std::move(first)), Socket(std::move(second)));
 }
 
 absl::Status Socket::Send(std::span<const std::byte> bytes) {
   if (send(fd_.get(), bytes.data(), bytes.size(), 0) >= 0) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot send on 127.0.0.1");
+  return ErrnoStatus(errno, "cannot send on 127.0.0.1");
 }
 
 absl::StatusOr<size_t> Socket::Receive(std::span<std::byte> into) {
   for (int polls = 1;; ++polls) {
     const ssize_t size = recv(fd_.get(), into.data(), into.size(), MSG_DONTWAIT);
     if (size >= 0) return static_cast<size_t>(size);
-    if (errno != EAGAIN) return absl::ErrnoToStatus(errno, "cannot receive on 127.0.0.1");
+    if (errno != EAGAIN) return ErrnoStatus(errno, "cannot receive on 127.0.0.1");
     if (polls >= kPollsBeforeSleep && !Deadline(kLongestSilence).Wait(fd_.get(), POLLIN)) {
       return absl::UnavailableError("the other process stopped answering");
     }

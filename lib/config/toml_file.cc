@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 #include "base/text/text.h"
 #include "base/unique_fd.h"
@@ -22,9 +23,9 @@ namespace {
 constexpr size_t kMaxFileKib = 64;
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  constexpr absl::string_view kFailure = "cannot read the file";
+  constexpr const char* kFailure = "cannot read the file";
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid()) return From(path, absl::ErrnoToStatus(errno, kFailure));
+  if (!file.valid()) return From(path, ErrnoStatus(errno, kFailure));
   std::string text(kMaxFileKib * 1024 + 1, '\0');
   for (size_t size = 0; size < text.size();) {
     const ssize_t count = read(file.get(), &text[size], text.size() - size);
@@ -32,7 +33,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     if (count > 0) {
       size += count;
     } else if (errno != EINTR) {
-      return From(path, absl::ErrnoToStatus(errno, kFailure));
+      return From(path, ErrnoStatus(errno, kFailure));
     }
   }
   return From(path, absl::InvalidArgumentError(

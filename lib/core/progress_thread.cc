@@ -7,9 +7,9 @@
 #include <array>
 #include <cerrno>
 #include <mutex>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "base/process/errors.h"
 #include "base/process/thread.h"
 #include "base/status.h"
 
@@ -44,7 +44,7 @@ absl::StatusOr<std::unique_ptr<ProgressThread>> ProgressThread::Start(Driver& dr
   if (!self->epoll_.valid() || !self->wake_.valid() || !self->takeover_timer_.valid() ||
       (fd >= 0 && !self->epoll_.Add(fd))) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("cannot start the device's thread: ", std::generic_category().message(errno)));
+        absl::StrCat("cannot start the device's thread: ", DescribeErrno(errno)));
   }
   METAROCE_ASSIGN_OR_RETURN(self->thread_,
                             StartThread("metaroce", [&self = *self] { self.Run(); }));

@@ -4,11 +4,11 @@
 #include <sys/eventfd.h>
 
 #include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "base/process/errors.h"
 #include "base/unique_fd.h"
 
 namespace metaroce::internal {
@@ -20,7 +20,7 @@ class ReadyFd {
     if (!fd_.valid()) fd_ = UniqueFd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (fd_.valid()) return fd_.get();
     return absl::ResourceExhaustedError(
-        absl::StrCat("cannot make a descriptor: ", std::generic_category().message(errno)));
+        absl::StrCat("cannot make a descriptor: ", DescribeErrno(errno)));
   }
 
   void SetReadable(bool readable) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/process/errors.h"
 #include "base/status.h"
 
 namespace metaroce::internal {
@@ -32,6 +33,14 @@ absl::Status Shards::Add() {
   return absl::OkStatus();
 }
 
+bool Shards::TryToAdd() {
+  const absl::Status status = Add();
+  if (DescriptorErrno(status) != 0 && !std::exchange(warned_, true)) {
+    WarnIfOutOfDescriptors(status, "the device goes on with fewer shards");
+  }
+  return status.ok();
+}
+
 Shard* Shards::WithInstance(uint8_t instance) const {
   for (const auto& shard : all()) {
     if (shard->instance() == instance) return shard.get();
@@ -42,7 +51,7 @@ Shard* Shards::WithInstance(uint8_t instance) const {
 Shard& Shards::Numbered(uint32_t number) {
   Shard*& shard = numbered_[number % limit_];
   if (shard == nullptr) {
-    if (numbers_used_ == count_) Add().IgnoreError();
+    if (numbers_used_ == count_) TryToAdd();
     shard = shards_[numbers_used_++ % count_].get();
   }
   return *shard;
@@ -51,7 +60,7 @@ Shard& Shards::Numbered(uint32_t number) {
 Shard& Shards::LeastUsed() {
   const auto queues = [](const std::unique_ptr<Shard>& shard) { return shard->queues().load(); };
   Shard& least = **std::ranges::min_element(all(), {}, queues);
-  return least.queues() > 0 && Add().ok() ? *all().back() : least;
+  return least.queues() > 0 && TryToAdd() ? *all().back() : least;
 }
 
 absl::Status Shards::SetDrained(size_t plane, bool drained, Locker lock) {

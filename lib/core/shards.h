@@ -91,6 +91,7 @@ class Shards {
 
  private:
   absl::Status Add();
+  bool TryToAdd();
 
   DeviceLock lock_;
   const bool with_threads_;
@@ -101,6 +102,7 @@ class Shards {
   std::array<Shard*, kMaxShards> numbered_ = {};
   size_t numbers_used_ = 0;
   transport::PortSet drained_ = 0;
+  bool warned_ = false;
 };
 
 }  // namespace metaroce::internal

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/net/wait.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 #include "providers/ibverbs/buffers.h"
 #include "providers/ibverbs/inventory.h"
@@ -113,7 +114,7 @@ absl::Status IbverbsProvider::Open(const Config& config, std::span<const PlaneCh
 
   const size_t share = SendBuffersPerPlane(planes_.size());
   send_buffers_.emplace(Outbox::kMaxDatagrams + planes_.size() * share, info_.max_pdu);
-  if (send_buffers_->all().empty()) return absl::ErrnoToStatus(errno, "cannot map send buffers");
+  if (send_buffers_->all().empty()) return ErrnoStatus(errno, "cannot map send buffers");
   for (size_t i = 0; i < Outbox::kMaxDatagrams; ++i) slots_.array()[i] = (*send_buffers_)[i].data();
   outbox_.emplace(slots_.array(), info_.max_pdu);
   received_.reserve(planes_.size() * Receiver::kBurst);
@@ -151,7 +152,7 @@ absl::Status IbverbsProvider::OpenPlane(const Config& config, size_t index, size
 
 absl::Status IbverbsProvider::Watch(int fd, uint32_t meaning) {
   if (epoll_.valid() && fd >= 0 && epoll_.Add(fd, {.u32 = meaning})) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot watch the RDMA devices; check `ulimit -n`");
+  return ErrnoStatus(errno, "cannot watch the RDMA devices");
 }
 
 void IbverbsProvider::UpdateStatus(size_t plane) {

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 
 namespace metaroce::ibverbs {
@@ -47,9 +48,10 @@ absl::StatusOr<Owned<ibv_context>> OpenListed(ibv_device* device) {
   }
   Owned<ibv_context> context(ibv_open_device(device));
   if (context != nullptr) return context;
-  return absl::FailedPreconditionError(absl::StrCat(
-      "cannot open ", name, ": ", std::strerror(errno), "; see that /dev/infiniband/",
-      device->dev_name, " can be read and written, and that `ulimit -l` and `ulimit -n` suffice"));
+  if (IsOutOfDescriptors(errno)) return SystemError("open " + name);
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot open ", name, ": ", DescribeErrno(errno), "; see that /dev/infiniband/",
+                   device->dev_name, " can be read and written, and that `ulimit -l` suffices"));
 }
 
 }  // namespace

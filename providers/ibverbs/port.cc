@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 #include "providers/ibverbs/inventory.h"
 
@@ -134,7 +135,7 @@ bool Port::ReadEvents() {
 
 absl::Status Port::Failure(const std::string& action, int error) const {
   const std::string what =
-      absl::StrCat("cannot ", action, " on ", name_, ": ", std::strerror(error));
+      absl::StrCat("cannot ", action, " on ", name_, ": ", DescribeErrno(error));
   rlimit locked = {};
   getrlimit(RLIMIT_MEMLOCK, &locked);
   if ((error == ENOMEM || error == EPERM || error == EAGAIN) && locked.rlim_cur != RLIM_INFINITY) {

@@ -7,9 +7,11 @@
 #include <system_error>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 
 namespace metaroce::internal {
@@ -54,6 +56,10 @@ std::vector<std::string> SearchPath(const Config& config) {
 absl::StatusOr<LoadedModule> LoadModuleFile(const std::string& file) {
   const absl::StatusOr<void*> symbol = LoadSymbol(file, "metaroce_provider_module");
   if (!symbol.ok()) {
+    // dlopen() leaves no errno.
+    if (absl::EndsWith(symbol.status().message(), std::strerror(EMFILE))) {
+      return ErrnoStatus(EMFILE, "cannot load " + file);
+    }
     return absl::FailedPreconditionError(
         absl::StrCat("cannot load ", file, ": ", symbol.status().message(),
                      "; install what is missing, or build it again"));

@@ -1,4 +1,4 @@
-# hex.h, process.h and waiting.h, which bring no library of ours with them.
+# descriptors.h, hex.h, process.h and waiting.h, which bring no library of ours with them.
 metaroce_layer(test_helpers USES absl::strings)
 
 metaroce_layer(test_support

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/net/wait.h"
+#include "base/process/errors.h"
 
 namespace metaroce::ping {
 namespace {
@@ -123,10 +124,10 @@ class JoinedProvider final : public Provider {
 
 absl::StatusOr<std::unique_ptr<Provider>> Join(std::vector<std::unique_ptr<Provider>> parts) {
   Epoll epoll;
-  if (!epoll.valid()) return absl::ErrnoToStatus(errno, "cannot watch the planes");
+  if (!epoll.valid()) return ErrnoStatus(errno, "cannot watch the planes");
   for (uint32_t plane = 0; plane < parts.size(); ++plane) {
     if (parts[plane] && !epoll.Add(parts[plane]->fd(), {.u32 = plane})) {
-      return absl::ErrnoToStatus(errno, "cannot watch a plane");
+      return ErrnoStatus(errno, "cannot watch a plane");
     }
   }
   return std::make_unique<JoinedProvider>(std::move(parts), std::move(epoll));

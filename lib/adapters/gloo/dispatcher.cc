@@ -5,6 +5,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/process/errors.h"
 #include "base/process/thread.h"
 #include "base/status.h"
 #include "lib/adapters/gloo/peer_connection.h"
@@ -50,6 +51,7 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> Dispatcher::Open(Device device) {
 }
 
 absl::Status Dispatcher::Start() {
+  if (!wake_.valid() || !further_shards_.valid()) return SystemError("open an eventfd");
   for (uint32_t i = 0; i < kInboxBlocks; ++i) {
     METAROCE_ASSIGN_OR_RETURN(Block block, TakeBlock());
     METAROCE_RETURN_IF_ERROR(receives_.Receive(block.region, {.id = i}));
@@ -57,8 +59,6 @@ absl::Status Dispatcher::Start() {
   }
   // Only the first Arm() can fail.
   METAROCE_RETURN_IF_ERROR(cq_.Arm().status());
-  if (!wake_.valid() || !further_shards_.valid())
-    return absl::ResourceExhaustedError("cannot open an eventfd");
   METAROCE_ASSIGN_OR_RETURN(thread_, StartThread("metaroce-gloo", [this] { Run(); }));
   exit_hook_.emplace([this] { AwaitLeaving(); });
   return absl::OkStatus();

@@ -8,11 +8,18 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/process/errors.h"
+
 namespace metaroce::verbs {
 namespace {
 
 std::atomic<bool> named_bad_level = false;
 thread_local const char* call_name = nullptr;
+
+// Programs print only errno, which does not name the cure.
+LogLevel LevelOf(int error) {
+  return IsOutOfDescriptors(error) ? LogLevel::kError : LogLevel::kInfo;
+}
 
 }  // namespace
 
@@ -25,13 +32,14 @@ void StartLog() {
 }
 
 int Refuse(int error, const char* format, ...) {
-  if (!Logs(LogLevel::kInfo)) return error;
+  const LogLevel level = LevelOf(error);
+  if (!Logs(level)) return error;
   std::array<char, 1024> reason;
   va_list arguments;
   va_start(arguments, format);
   std::vsnprintf(reason.data(), reason.size(), format, arguments);
   va_end(arguments);
-  Log(LogLevel::kInfo, "%s refused: %s", call_name, reason.data());
+  Log(level, "%s refused: %s", call_name, reason.data());
   return error;
 }
 
@@ -45,6 +53,7 @@ int ErrnoOf(const absl::Status& status) {
     case absl::StatusCode::kOk:
       return 0;
     case absl::StatusCode::kResourceExhausted:
+      if (const int error = DescriptorErrno(status)) return error;
       return ENOMEM;
     case absl::StatusCode::kPermissionDenied:
       return EACCES;

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 
+#include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
 #include "lib/adapters/verbs/queue_pair.h"
@@ -260,7 +261,7 @@ ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   Context& self = ContextOf(context);
   return CreateCall<Channel>(__func__, self, [&](Channel*& result) {
     auto channel = std::make_unique<Channel>();
-    if (channel->events.fd() < 0) return Refuse(errno, "the system gave no descriptor");
+    if (channel->events.fd() < 0) return Refuse(SystemError("make a descriptor"));
     channel->context = context;
     channel->fd = channel->events.fd();
     result = self.channels.Add(std::move(channel));

@@ -3,6 +3,7 @@
 #include "lib/adapters/verbs/context.h"
 
 #include <chrono>
+#include "base/process/errors.h"
 #include "base/status.h"
 #include "lib/adapters/verbs/objects.h"
 #include "lib/adapters/verbs/queue_pair.h"
@@ -28,9 +29,7 @@ void ReportAtExit(Context& context) {
 }
 
 absl::Status OpenCore(Context& context) {
-  if (context.events.queue().fd() < 0) {
-    return absl::ResourceExhaustedError("there is no descriptor left for its events");
-  }
+  if (context.events.queue().fd() < 0) return SystemError("make a descriptor for its events");
   // A QP's attributes set its timeouts, and these are the minimums (§10.4). `watch_peer` is off
   // because on a NIC a QP that only receives never learns that its peer has gone.
   METAROCE_ASSIGN_OR_RETURN(

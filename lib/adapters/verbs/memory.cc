@@ -9,6 +9,7 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
 
@@ -74,6 +75,7 @@ int CheckRegion(uintptr_t start, size_t length, uint64_t iova, unsigned int flag
   }
   const bool write = (flags & IBV_ACCESS_LOCAL_WRITE) != 0;
   if (!MayAccess(start, length, write)) {
+    if (IsOutOfDescriptors(errno)) return Refuse(SystemError("read /proc/self/maps"));
     return Refuse(EFAULT, "not all %zu bytes at %#" PRIxPTR " are mapped and %s", length, start,
                   write ? "writable" : "readable");
   }

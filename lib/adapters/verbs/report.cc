@@ -6,11 +6,11 @@
 #include <cinttypes>
 #include <cstdlib>
 #include <string>
-#include <system_error>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/process/errors.h"
 #include "base/unique_fd.h"
 
 namespace metaroce::verbs {
@@ -28,7 +28,7 @@ void Append(const Context& context, const char* event, const std::string& member
   const UniqueFd file(open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
   if (!file.valid() || write(file.get(), line.data(), line.size()) < 0) {
     Log(LogLevel::kError, "cannot write to METAROCE_REPORT, %s: %s", path,
-        std::generic_category().message(errno).c_str());
+        DescribeErrno(errno).c_str());
   }
 }
 

@@ -18,6 +18,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/net/socket.h"
+#include "base/process/errors.h"
 #include "base/process/thread.h"
 #include "lib/core/stat/protocol.h"
 
@@ -105,7 +106,10 @@ bool ServeClients(int listener, int stop, std::vector<StatClient>& clients, Devi
 
 std::unique_ptr<StatServer> StatServer::Start(DeviceState& device) {
   std::unique_ptr<StatServer> self(new StatServer(device));
-  if (!self->stop_.valid() || !self->Listen()) return nullptr;
+  if (!self->stop_.valid() || !self->Listen()) {
+    WarnIfOutOfDescriptors(SystemError("listen"), "metaroce stat will not see this device");
+    return nullptr;
+  }
   absl::StatusOr<std::thread> thread =
       StartThread("metaroce-stat", [&self = *self] { self.Run(); });
   if (!thread.ok()) return nullptr;

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/process/blocked_signals.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 
 namespace metaroce::capture {
@@ -73,7 +74,7 @@ absl::StatusOr<UniqueFd> Claim(const std::string& path) {
   UniqueFd fd = UniqueFd::CloseOnFork([&] {
     return open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_APPEND | O_CLOEXEC, kPrivate);
   });
-  if (!fd.valid()) return absl::ErrnoToStatus(errno, Failure(path));
+  if (!fd.valid()) return ErrnoStatus(errno, Failure(path));
   if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return UniqueFd();
 
   // So that a slip of the keyboard destroys nothing but an earlier capture.
@@ -81,7 +82,7 @@ absl::StatusOr<UniqueFd> Claim(const std::string& path) {
   if (pread(fd.get(), &magic, sizeof(magic), 0) != 0 && magic != FileHeader().nanosecond_magic) {
     return refuse("that file is not an earlier capture");
   }
-  if (ftruncate(fd.get(), 0) != 0) return absl::ErrnoToStatus(errno, Failure(path));
+  if (ftruncate(fd.get(), 0) != 0) return ErrnoStatus(errno, Failure(path));
   fchmod(fd.get(), kPrivate);  // Some file systems keep no modes.
   return fd;
 }
@@ -101,7 +102,7 @@ absl::StatusOr<std::shared_ptr<PcapFile>> PcapFile::Create(const std::string& pa
     const int error = file->limit_bytes_ < sizeof(header)
                           ? EFBIG
                           : file->WriteBytes(std::as_bytes(std::span(&header, 1)));
-    if (error != 0) return absl::ErrnoToStatus(error, Failure(path));
+    if (error != 0) return ErrnoStatus(error, Failure(path));
     return file;
   }
 }

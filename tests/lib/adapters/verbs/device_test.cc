@@ -12,6 +12,7 @@
 
 #include "tests/lib/adapters/verbs/fixture.h"
 #include "tests/lib/adapters/verbs/report_file.h"
+#include "tests/support/descriptors.h"
 
 namespace metaroce::test {
 namespace {
@@ -344,6 +345,28 @@ TEST(VerbsLog, ABadSettingIsNamedWhenTheDeviceFailsToOpen) {
   const Variable mtu("METAROCE_MTU", "1000");
   EXPECT_THAT(StderrOf([] { EXPECT_EQ(ErrnoOf(OpenDevice()), EINVAL); }),
               HasSubstr("METAROCE_MTU"));
+}
+
+TEST(VerbsLog, NamesTheLimitWhereverDescriptorsRunOut) {
+  const Variable level("METAROCE_LOG", "error");
+  const Variable threads("METAROCE_THREADS", "2");
+  const DescriptorLimit limit(128);
+  // The device takes 9, its second shard 5 and the channel 1.
+  for (size_t left = 0; left <= 15; ++left) {
+    const std::string log = StderrOf([&] {
+      const TakenDescriptors files(left);
+      ibv_context* const context = OpenDevice();
+      if (context == nullptr) {
+        EXPECT_EQ(errno, EMFILE);
+        return;
+      }
+      ibv_cq* const first = ibv_create_cq(context, 1, nullptr, nullptr, 0);
+      ibv_cq* const second = ibv_create_cq(context, 1, nullptr, nullptr, 1);
+      if (auto* const channel = ibv_create_comp_channel(context)) ibv_destroy_comp_channel(channel);
+      EXPECT_EQ(ibv_destroy_cq(first) + ibv_destroy_cq(second) + ibv_close_device(context), 0);
+    });
+    EXPECT_EQ(log.find("ulimit -n") != std::string::npos, left < 15) << left << ": " << log;
+  }
 }
 
 TEST(VerbsReport, OpeningAndClosingEachAppendALine) {
