@@ -1,4 +1,4 @@
 metaroce_layer(udp
-  SOURCES filter.cc link_rate.cc link_watcher.cc listener.cc planes.cc receiver.cc sender.cc
-          socket_group.cc source_ports.cc udp_provider.cc
+  SOURCES descriptor_share.cc filter.cc link_rate.cc link_watcher.cc listener.cc planes.cc
+          port_plan.cc receiver.cc sender.cc socket_group.cc source_ports.cc udp_provider.cc
   USES metaroce_base)

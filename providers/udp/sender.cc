@@ -10,6 +10,7 @@
 #include "base/net/outer_frame.h"
 #include "base/net/socket.h"
 #include "base/status.h"
+#include "providers/udp/descriptor_share.h"
 
 namespace metaroce::udp {
 namespace {
@@ -31,14 +32,22 @@ bool KernelSegments(int fd) {
   return getsockopt(fd, SOL_UDP, UDP_SEGMENT, &size, &length) == 0;
 }
 
+// Older kernels count the UDP and IP headers towards their limit of 64 segments. That leaves 63, or
+// fewer of a size below those headers'.
+size_t MostBytesOfRun(size_t segment) {
+  constexpr size_t kHeaderBytes = kUdpHeaderBytes + kIpv6HeaderBytes;
+  return std::min(kMaxSendBytes, (kMaxSegments + 1) * segment - kHeaderBytes);
+}
+
 size_t RunLength(std::span<const Datagram> datagrams) {
   const size_t segment = datagrams[0].bytes.size();
   const size_t most = std::min(datagrams.size(), kMaxSegments);
+  const size_t most_bytes = MostBytesOfRun(segment);
   size_t bytes = segment;
   size_t count = 1;
   while (count < most && datagrams[count].route == datagrams[0].route) {
     const size_t size = datagrams[count].bytes.size();
-    if (size == 0 || size > segment || bytes + size > kMaxSendBytes) break;
+    if (size == 0 || size > segment || bytes + size > most_bytes) break;
     bytes += size;
     ++count;
     if (size < segment) break;
@@ -46,15 +55,13 @@ size_t RunLength(std::span<const Datagram> datagrams) {
   return count;
 }
 
-// Between them, the further shards get a quarter of the process's descriptors. The host's source
-// ports are scarce too, so they also get no more than four times what the first shard has.
+// Between them, the further shards get no more than four times what the first has.
 size_t PortsPerPlane(const Config& config, size_t planes, bool first_shard) {
   const size_t first =
       std::clamp<size_t>(config.source_ports / planes, kMinPortsPerPlane, kSourcePorts);
   if (first_shard) return first;
   const size_t shards = config.threads != 0 ? config.threads : kDefaultShards;
-  const size_t of_all = std::min(DescriptorLimit() / 4 / planes, 4 * first);
-  return std::clamp(of_all / std::max<size_t>(shards - 1, 1), kMinPortsOfFurtherShard, first);
+  return std::clamp(4 * first / std::max<size_t>(shards - 1, 1), kMinPortsOfFurtherShard, first);
 }
 
 template <typename T>
@@ -71,13 +78,14 @@ void AddControl(msghdr& message, int level, int type, T value) {
 }  // namespace
 
 absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config& config,
-                                    bool first_shard) {
+                                    uint32_t port, bool first_shard) {
   Sender sender;
   sender.entropy_values_ = static_cast<uint32_t>(PortsPerPlane(config, planes.size(), first_shard));
   for (const Plane& plane : planes) {
     METAROCE_ASSIGN_OR_RETURN(
         SourcePorts ports,
-        SourcePorts::Open(plane, sender.entropy_values_, config.socket_buffer_bytes, first_shard));
+        SourcePorts::Open(plane, sender.entropy_values_, config.socket_buffer_bytes,
+                          PortPlan(config.udp_port, port)));
     const bool segmentation = config.offload && KernelSegments(ports.Get(0).fd());
     sender.planes_.push_back(
         {std::move(ports), plane.interface_index, IsIpv4(plane.address), segmentation});
@@ -85,7 +93,7 @@ absl::StatusOr<Sender> Sender::Open(std::span<const Plane> planes, const Config&
   return sender;
 }
 
-void Sender::Send(std::span<const Datagram> datagrams) {
+void Sender::Send(Time now, std::span<const Datagram> datagrams) {
   while (!datagrams.empty()) {
     const Route& route = datagrams[0].route;
     SendSocket* socket = Find(route);
@@ -102,6 +110,17 @@ void Sender::Send(std::span<const Datagram> datagrams) {
     socket->Learn(route);
     Gather(plane, *socket, datagrams);
     datagrams = datagrams.subspan(Transmit(plane, *socket));
+    if (next_review_ == kNever && plane.ports.NeedsReview()) [[unlikely]] {
+      next_review_ = now + kShareInterval;
+    }
+  }
+}
+
+void Sender::Review(Time now) {
+  next_review_ = kNever;
+  for (PlaneSockets& plane : planes_) {
+    plane.ports.Review(closed_);
+    if (plane.ports.NeedsReview()) next_review_ = now + kShareInterval;
   }
 }
 

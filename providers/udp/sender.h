@@ -24,10 +24,16 @@ namespace metaroce::udp {
 // call.
 class Sender {
  public:
+  // `port` is the one on which the shard listens.
   static absl::StatusOr<Sender> Open(std::span<const Plane> planes, const Config& config,
-                                     bool first_shard);
+                                     uint32_t port, bool first_shard);
 
-  void Send(std::span<const Datagram> datagrams);
+  void Send(Time now, std::span<const Datagram> datagrams);
+  // Gives back source ports, or takes more. It must be called at deadline().
+  void Poll(Time now) {
+    if (now >= next_review_) Review(now);
+  }
+  Time deadline() const { return next_review_; }
   // As Provider::TakeClosedPorts().
   std::span<const Endpoint> TakeClosedPorts();
 
@@ -56,6 +62,7 @@ class Sender {
 
   Sender() = default;
 
+  void Review(Time now);
   // The socket for a route, or null if no plane of ours can carry it.
   SendSocket* Find(const Route& route);
   // Makes messages of the leading datagrams that use `socket` as it is, as many as fit.
@@ -70,6 +77,7 @@ class Sender {
 
   std::vector<PlaneSockets> planes_;  // By plane.
   ClosedPorts closed_;
+  Time next_review_ = kNever;
   uint32_t entropy_values_ = 0;
   uint64_t drops_ = 0;
   size_t message_count_ = 0;

@@ -1,18 +1,11 @@
 #include "providers/udp/socket_group.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
+#include "providers/udp/descriptor_share.h"
+
 namespace metaroce::udp {
-namespace {
-
-// It looks for an overflow after so many datagrams. Further sockets close if those take longer
-// than kBulkTime.
-constexpr size_t kBulkDatagrams = 512;
-constexpr Duration kBulkTime = std::chrono::milliseconds(100);
-
-}  // namespace
 
 std::span<const Datagram> SocketGroup::Receive(Time now) {
   const std::span<const Datagram> burst =
@@ -21,9 +14,14 @@ std::span<const Datagram> SocketGroup::Receive(Time now) {
   if (datagrams_ >= kBulkDatagrams) [[unlikely]] {
     datagrams_ = 0;
     last_bulk_ = now;
-    if (further_.empty()) OpenFurther();
-  } else if (!further_.empty() && burst.empty() && now - last_bulk_ > kBulkTime) {
-    CloseFurther();
+    if (further_.empty()) {
+      OpenFurther();
+    } else if (now >= next_review_) {
+      next_review_ = now + kShareInterval;
+      CloseFurther(ExcessOf(further_.size()));
+    }
+  } else if (burst.empty() && now >= deadline()) {
+    CloseFurther(further_.size());
   }
   return burst;
 }
@@ -45,19 +43,24 @@ void SocketGroup::OpenFurther() {
   const uint64_t drops = DropsOf(listener_.socket());
   if (drops == std::exchange(listener_drops_, drops)) return;
   // If descriptors or memory are short, fewer sockets will do.
+  if (!MayHoldAnother(0)) return;
   if (!all_ && !(all_.emplace().valid() && all_->Add(listener_.fd(), {.fd = listener_.fd()}))) {
     return all_.reset();
   }
-  while (further_.size() + 1 < sockets) {
-    absl::StatusOr<UniqueFd> socket = listener_.OpenFurther(planes_, config_);
-    if (!socket.ok() || !all_->Add(socket->get(), {.fd = socket->get()})) break;
-    further_.push_back(*std::move(socket));
+  while (further_.size() + 1 < sockets && MayHoldAnother(further_.size())) {
+    UniqueFd socket = MoveToShare(listener_.OpenFurther(planes_, config_).value_or(UniqueFd()));
+    if (!socket.valid() || !all_->Add(socket.get(), {.fd = socket.get()})) break;
+    further_.push_back(std::move(socket));
   }
 }
 
-void SocketGroup::CloseFurther() {
-  for (const UniqueFd& socket : further_) closed_drops_ += DropsOf(socket);
-  further_.clear();
+void SocketGroup::CloseFurther(size_t count) {
+  if (count == 0) return;
+  for (; count > 0; --count) {
+    closed_drops_ += DropsOf(further_.back());
+    further_.pop_back();
+  }
+  unread_ = {};
   listener_drops_ = DropsOf(listener_.socket());
 }
 

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -36,15 +37,20 @@ class SocketGroup {
   // As in Provider.
   std::span<const Datagram> Receive(Time now);
   int fd() const { return further_.empty() ? listener_.fd() : all_->fd(); }
+  Time deadline() const { return further_.empty() ? kNever : last_bulk_ + kBulkTime; }
   // As in DropsOf(), for all the sockets that there have been.
   uint64_t Drops() const;
 
  private:
   static constexpr size_t kMostSockets = 16;
+  // It looks for an overflow after so many datagrams. Further sockets close if those take longer
+  // than kBulkTime.
+  static constexpr size_t kBulkDatagrams = 512;
+  static constexpr Duration kBulkTime = std::chrono::milliseconds(100);
 
   std::span<const Datagram> ReadInTurn();
   void OpenFurther();
-  void CloseFurther();
+  void CloseFurther(size_t count);
 
   const Listener& listener_;
   std::span<const Plane> planes_;
@@ -56,6 +62,7 @@ class SocketGroup {
   std::span<const epoll_event> unread_;  // Of `events_`.
   size_t datagrams_ = 0;                 // Since `last_bulk_`.
   Time last_bulk_ = {};
+  Time next_review_ = {};
   uint64_t listener_drops_ = 0;  // When last looked at.
   uint64_t closed_drops_ = 0;
 };

@@ -1,18 +1,18 @@
 #include "providers/udp/source_ports.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
-#include "base/net/outer_frame.h"
 #include "base/net/socket.h"
 #include "base/net/wait.h"
-#include "base/random.h"
 #include "base/status.h"
+#include "providers/udp/descriptor_share.h"
 #include "providers/udp/filter.h"
 
 namespace metaroce::udp {
@@ -67,34 +67,25 @@ void SendSocket::LearnUnusual(const Route& route) {
   }
 }
 
-void SendSocket::Replace(UniqueFd socket) {
-  socket_ = std::move(socket);
+bool SendSocket::Replace(const UniqueFd& socket) {
+  if (dup3(socket.get(), fd(), O_CLOEXEC) < 0) return false;
   connected_ = false;
   traffic_class_ = 0;
   sends_in_a_row_ = 0;
   sends_to_connect_ = std::min(sends_to_connect_ * kConnectBackoff, kMaxSendsToConnect);
-}
-
-size_t DescriptorLimit() {
-  rlimit limit = {};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+  return true;
 }
 
 absl::StatusOr<SourcePorts> SourcePorts::Open(const Plane& plane, size_t count,
-                                              uint64_t buffer_bytes, bool first_shard) {
-  SourcePorts ports(plane, count, buffer_bytes);
-  METAROCE_RETURN_IF_ERROR(ports.OpenAnother());
-  ports.by_entropy_[0] = ports.sockets_[0].get();
-  if (!first_shard) ports.descriptor_bound_ = DescriptorLimit() / 2;
+                                              uint64_t buffer_bytes, PortPlan plan) {
+  SourcePorts ports(plane, count, buffer_bytes, plan);
+  METAROCE_RETURN_IF_ERROR(ports.OpenFirst());
+  PrepareShare(ports.sockets_[0]->socket());
   return ports;
 }
 
-SourcePorts::SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes)
-    : plane_(std::move(plane)),
-      buffer_bytes_(buffer_bytes),
-      // Devices that start apart neither contend for ports nor repeat each other's paths.
-      port_counter_(SystemRandom()),
-      by_entropy_(count) {
+SourcePorts::SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes, PortPlan plan)
+    : plane_(std::move(plane)), buffer_bytes_(buffer_bytes), plan_(plan), values_(count) {
   sockets_.reserve(count);
   polled_.reserve(count);
 }
@@ -111,11 +102,7 @@ void SourcePorts::Disconnect(SendSocket& socket) {
   const bool bound = fresh.ok() && share(1) &&
                      Bind(*fresh, {plane_.address, socket.port()}, plane_.interface_index);
   if (fresh.ok()) share(0);
-  if (bound) {
-    socket.Replace(*std::move(fresh));
-  } else {
-    socket.StayConnected();
-  }
+  if (!bound || !socket.Replace(*fresh)) socket.StayConnected();
 }
 
 // An epoll set would be cheaper to ask, but the kernel would visit it after every send.
@@ -128,29 +115,66 @@ void SourcePorts::ReadErrors(ClosedPorts& closed) {
   }
 }
 
+void SourcePorts::Review(ClosedPorts& closed) {
+  if (!needs_review_) return;
+  ReadErrors(closed);
+  // Value 0 always has the first socket.
+  const std::span<Value> further = std::span(values_).subspan(1);
+  for (Value& value : further) {
+    if (!std::exchange(value.used, false)) Assign(value, nullptr);
+  }
+  std::erase_if(sockets_, [](const auto& socket) { return socket->users() == 0; });
+
+  const size_t excess = ExcessOf(sockets_.size() - 1);
+  for (size_t i = 0; i < excess; ++i) {
+    for (Value& value : further) {
+      if (value.socket == sockets_.back().get()) Assign(value, nullptr);
+    }
+    sockets_.pop_back();
+  }
+  exhausted_ = excess > 0;
+  for (size_t i = 1; i < values_.size() && !exhausted_; ++i) {
+    if (values_[i].socket != nullptr && values_[i].socket->users() > 1) {
+      exhausted_ = !OpenFurther(i).ok();
+    }
+  }
+  needs_review_ = exhausted_ || std::ranges::any_of(further, &Value::socket);
+}
+
 SendSocket& SourcePorts::OpenOrShare(size_t value) {
+  needs_review_ = true;
   SendSocket& shared = *sockets_[value % sockets_.size()];
   if (uses_until_retry_ > 0) {
     --uses_until_retry_;
     return shared;
   }
-  const absl::Status status = OpenAnother();
-  if (absl::IsUnavailable(status)) {
-    uses_until_retry_ = kUsesBetweenRetries;
-    return shared;
+  if (!exhausted_) {
+    const absl::Status status = OpenFurther(value);
+    if (status.ok()) return *values_[value].socket;
+    if (absl::IsUnavailable(status)) {
+      uses_until_retry_ = kUsesBetweenRetries;
+      return shared;
+    }
+    exhausted_ = true;
   }
-  by_entropy_[value] = status.ok() ? sockets_.back().get() : &shared;
-  return *by_entropy_[value];
+  Assign(values_[value], &shared);
+  return shared;
 }
 
-absl::Status SourcePorts::OpenAnother() {
+// The range is only a recommendation (§7.1), so where others have taken it, any port will do.
+absl::Status SourcePorts::OpenFirst() {
   METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUnbound());
-  if (static_cast<size_t>(socket.get()) >= descriptor_bound_) {
-    return absl::ResourceExhaustedError("the remaining descriptors are left to the program");
-  }
-  METAROCE_ASSIGN_OR_RETURN(const uint32_t port, BindNextPort(socket));
-  sockets_.push_back(std::make_unique<SendSocket>(std::move(socket), plane_, port));
-  return absl::OkStatus();
+  std::vector<uint16_t> ports = plan_.Candidates(0);
+  ports.push_back(0);
+  return Add(std::move(socket), ports, 0);
+}
+
+absl::Status SourcePorts::OpenFurther(size_t value) {
+  const auto none = [] { return absl::ResourceExhaustedError("no descriptor is spare"); };
+  if (!MayHoldAnother(sockets_.size() - 1)) return none();
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, OpenUnbound());
+  socket = MoveToShare(std::move(socket));
+  return socket.valid() ? Add(std::move(socket), plan_.Candidates(value), value) : none();
 }
 
 absl::StatusOr<UniqueFd> SourcePorts::OpenUnbound() const {
@@ -169,18 +193,25 @@ absl::StatusOr<UniqueFd> SourcePorts::OpenUnbound() const {
   return socket;
 }
 
-// Ports come from a counter (§7.1). Being consecutive, they also select distinct sockets for the
-// peer's acks, which take the port modulo the size of its own pool (§7.1.1).
-absl::StatusOr<uint32_t> SourcePorts::BindNextPort(const UniqueFd& socket) {
-  for (uint32_t tried = 0; tried < kSourcePorts; ++tried) {
-    const Endpoint source = {plane_.address, kFirstSourcePort + port_counter_++ % kSourcePorts};
-    if (Bind(socket, source, plane_.interface_index)) return source.port;
-    if (errno != EADDRINUSE) return BindError(source);
+absl::Status SourcePorts::Add(UniqueFd socket, std::span<const uint16_t> ports, size_t value) {
+  for (const uint16_t port : ports) {
+    if (Bind(socket, {plane_.address, port}, plane_.interface_index)) {
+      const uint16_t bound = port != 0 ? port : SocketAddress::LocalOf(socket).port;
+      sockets_.push_back(std::make_unique<SendSocket>(std::move(socket), plane_, bound));
+      Assign(values_[value], sockets_.back().get());
+      return absl::OkStatus();
+    }
+    if (errno != EADDRINUSE) return BindError({plane_.address, port});
   }
-  return absl::ResourceExhaustedError(
-      absl::StrCat("UDP ports ", kFirstSourcePort, " to ", kLastUdpPort, " are all taken on ",
-                   FormatIpAddress(plane_.address),
-                   "; close a device, or lower the other devices' source_ports"));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "every UDP source port is taken on ", FormatIpAddress(plane_.address),
+      "; `ss -uap` shows by whom, and sysctl net.ipv4.ip_local_port_range gives more"));
+}
+
+void SourcePorts::Assign(Value& value, SendSocket* socket) {
+  if (value.socket != nullptr) value.socket->RemoveUser();
+  if (socket != nullptr) socket->AddUser();
+  value.socket = socket;
 }
 
 }  // namespace metaroce::udp

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,7 @@
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
 #include "providers/udp/planes.h"
+#include "providers/udp/port_plan.h"
 
 namespace metaroce::udp {
 
@@ -35,6 +37,11 @@ class SendSocket {
   int fd() const { return socket_.get(); }
   const UniqueFd& socket() const { return socket_; }
   uint32_t port() const { return port_; }
+
+  // How many entropy values have it.
+  uint32_t users() const { return users_; }
+  void AddUser() { ++users_; }
+  void RemoveUser() { --users_; }
 
   // To be called before each system call. Learning between its messages would redirect the earlier.
   void Learn(const Route& route) {
@@ -53,8 +60,9 @@ class SendSocket {
   bool IsConnectedElsewhere(const Endpoint& peer) const {
     return connected_ && !stays_connected_ && peer != peer_;
   }
-  // Goes on with an unconnected socket on the same port, and is slower to connect from now on.
-  void Replace(UniqueFd socket);
+  // Goes on with an unconnected socket on the same port, under the same descriptor number, and is
+  // slower to connect from now on. Returns false if that number is no longer within the limit.
+  bool Replace(const UniqueFd& socket);
   // Until it next connects.
   void StayConnected() { stays_connected_ = true; }
 
@@ -67,6 +75,7 @@ class SendSocket {
   UniqueFd socket_;
   uint32_t port_;
   uint32_t interface_;
+  uint32_t users_ = 0;
   bool ipv4_;
   bool connected_ = false;
   bool stays_connected_ = false;
@@ -78,22 +87,27 @@ class SendSocket {
   uint32_t sends_to_connect_ = kSendsToLearn;
 };
 
-// How many descriptors the process may have: the soft RLIMIT_NOFILE.
-size_t DescriptorLimit();
-
+// The first socket stays open. The others come from the process's share of descriptors as their
+// entropy values are used, and go back when idle. Values that get none share those that there are.
 class SourcePorts {
  public:
-  // Opens the first socket, and leaves the others until they are used. A further shard opens no
-  // others once half of the process's descriptors are in use, since it may have several devices.
   static absl::StatusOr<SourcePorts> Open(const Plane& plane, size_t count, uint64_t buffer_bytes,
-                                          bool first_shard);
+                                          PortPlan plan);
 
-  // Shares a socket with another value if the process can open no more, and for as long as the
-  // plane's address is away, as an IPv6 one is while its interface is down.
+  // It also shares a socket for as long as the plane's address is away, as an IPv6 one is while its
+  // interface is down.
   SendSocket& Get(uint16_t entropy) {
-    const size_t value = entropy % by_entropy_.size();
-    return by_entropy_[value] != nullptr ? *by_entropy_[value] : OpenOrShare(value);
+    const size_t index = entropy % values_.size();
+    Value& value = values_[index];
+    value.used = true;
+    return value.socket != nullptr ? *value.socket : OpenOrShare(index);
   }
+
+  // Closes the sockets that were idle since the last review, after reading their errors. A value in
+  // use keeps its socket, since a change reorders its flows' packets, unless the share calls for
+  // fewer sockets or allows it one of its own.
+  void Review(ClosedPorts& closed);
+  bool NeedsReview() const { return needs_review_; }
 
   // Lets one of these sockets get the errors of every peer again, if another can be opened.
   void Disconnect(SendSocket& socket);
@@ -101,21 +115,30 @@ class SourcePorts {
   void ReadErrors(ClosedPorts& closed);
 
  private:
-  SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes);
+  struct Value {
+    SendSocket* socket = nullptr;
+    bool used = false;  // Since the last review.
+  };
+
+  SourcePorts(Plane plane, size_t count, uint64_t buffer_bytes, PortPlan plan);
 
   SendSocket& OpenOrShare(size_t value);
-  absl::Status OpenAnother();
+  absl::Status OpenFirst();
+  // Unavailable means that it may succeed soon.
+  absl::Status OpenFurther(size_t value);
   absl::StatusOr<UniqueFd> OpenUnbound() const;
-  absl::StatusOr<uint32_t> BindNextPort(const UniqueFd& socket);
+  // Binds `socket` to the first of `ports` that is free, and gives it to `value`.
+  absl::Status Add(UniqueFd socket, std::span<const uint16_t> ports, size_t value);
+  static void Assign(Value& value, SendSocket* socket);
 
   Plane plane_;
   uint64_t buffer_bytes_;
-  // The kernel gives out the lowest free descriptor, so a number tells how many are in use.
-  size_t descriptor_bound_ = SIZE_MAX;
-  uint32_t port_counter_;
+  PortPlan plan_;
   uint32_t uses_until_retry_ = 0;
+  bool needs_review_ = false;
+  bool exhausted_ = false;  // Descriptors or ports have run out since the last review.
   std::vector<std::unique_ptr<SendSocket>> sockets_;
-  std::vector<SendSocket*> by_entropy_;
+  std::vector<Value> values_;
   std::vector<pollfd> polled_;
 };
 

@@ -28,7 +28,8 @@ class UdpProvider final : public Provider {
                                                         std::shared_ptr<LinkWatcher> links,
                                                         bool first_shard) {
     METAROCE_ASSIGN_OR_RETURN(auto listener, Listener::Open(planes, config, first_shard));
-    METAROCE_ASSIGN_OR_RETURN(auto sender, Sender::Open(planes, config, first_shard));
+    METAROCE_ASSIGN_OR_RETURN(auto sender,
+                              Sender::Open(planes, config, listener.port(), first_shard));
     return std::make_unique<UdpProvider>(std::move(planes), config, std::move(listener),
                                          std::move(sender), std::move(links), first_shard);
   }
@@ -64,13 +65,18 @@ class UdpProvider final : public Provider {
   }
   const PortStatus& ports() const override { return links_.ports(); }
   Outbox& outbox() override { return outbox_; }
-  void Send(Time /*now*/, std::span<const Datagram> datagrams) override { sender_.Send(datagrams); }
+  void Send(Time now, std::span<const Datagram> datagrams) override {
+    sender_.Send(now, datagrams);
+  }
   int fd() const override { return sockets_.fd(); }
-  Time deadline() const override { return links_.deadline(); }
+  Time deadline() const override {
+    return std::min({links_.deadline(), sender_.deadline(), sockets_.deadline()});
+  }
   std::span<const Endpoint> TakeClosedPorts() override { return sender_.TakeClosedPorts(); }
 
   std::span<const Datagram> Receive(Time now) override {
     links_.Poll(now);
+    sender_.Poll(now);
     return sockets_.Receive(now);
   }
 

@@ -6,7 +6,7 @@ target_link_libraries(metaroce_provider_contract PUBLIC metaroce_provider_traffi
 metaroce_compile_as(metaroce_provider_contract test)
 
 metaroce_test(udp_test
-  SOURCES udp/planes_test.cc udp/socket_group_test.cc udp/udp_provider_test.cc
+  SOURCES udp/planes_test.cc udp/sharing_test.cc udp/socket_group_test.cc udp/udp_provider_test.cc
   USES metaroce_provider_contract metaroce_udp)
 metaroce_test(udp_namespace_test THREADED
   SOURCES udp/namespace_test.cc

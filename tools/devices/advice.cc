@@ -122,15 +122,15 @@ void AdviseOnSockets(const Config& config, const Limits& limits, AdviceList& adv
 }
 
 void AdviseOnFiles(const Config& config, const Limits& limits, AdviceList& advice) {
-  // For the device's other descriptors, and the program's own.
-  constexpr uint64_t kOtherFiles = 64;
-  const uint64_t needed = config.source_ports + kOtherFiles;
+  // A device gets up to half of the quarter of the limit that source ports may take.
+  constexpr uint64_t kFilesPerPort = 8;
+  const uint64_t needed = kFilesPerPort * config.source_ports;
   if (limits.open_files >= needed) return;
-  const uint64_t ample = std::bit_ceil(2 * needed);
+  const uint64_t ample = std::bit_ceil(needed);
   advice.push_back(
       {"open_files",
-       absl::StrFormat("A process may open %d files, and a device takes up to %d sockets. With "
-                       "fewer, it sprays over fewer paths.",
+       absl::StrFormat("A process may open %d files. Source ports keep to a share of those, so a "
+                       "device may get fewer than its %d, and spray over fewer paths.",
                        limits.open_files, config.source_ports),
        limits.hard_open_files >= needed
            ? absl::StrCat("ulimit -n ", std::min(ample, limits.hard_open_files))

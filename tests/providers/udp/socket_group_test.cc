@@ -11,6 +11,7 @@
 #include "base/net/interfaces.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"
+#include "tests/support/descriptors.h"
 
 namespace metaroce::testing {
 namespace {
@@ -69,11 +70,22 @@ TEST_F(SocketGroupTest, HoldsFarMoreAfterAnOverflowUntilTheTrafficEnds) {
   EXPECT_EQ(Transfer(group, 20), 20 * kFlows);
   EXPECT_NE(OpenUdp(wanted)->info().planes[0].port, listener.port()) << "no other device joins";
 
-  now += 1s;
+  ASSERT_LT(group.deadline(), now + 1s);
+  now = group.deadline();
   EXPECT_TRUE(group.Receive(now).empty());
   EXPECT_EQ(group.fd(), listener.fd());
+  EXPECT_EQ(group.deadline(), kNever);
   EXPECT_EQ(group.Drops(), drops);
   EXPECT_EQ(Transfer(group, 4), 4 * kFlows);
+}
+
+TEST_F(SocketGroupTest, StaysOneSocketWhereDescriptorsAreShort) {
+  udp::SocketGroup group(listener, planes, wanted);
+  Transfer(group, 1);  // Each flow gets its source port.
+  const DescriptorLimit limit(256);
+  const TakenDescriptors files(24);
+  Overflow(group);
+  EXPECT_EQ(group.fd(), listener.fd());
 }
 
 TEST_F(SocketGroupTest, StaysOneSocketWithoutAnOverflow) {

@@ -61,7 +61,7 @@ TEST(DeviceAdvice, RaisesTheLimitsThatAreTooLow) {
   host.limits.receive_buffer_bytes = 212'992;
   host.limits.open_files = 64;
   EXPECT_THAT(Commands(host),
-              ElementsAre("sudo sysctl -w net.core.rmem_max=4194304", "ulimit -n 512"));
+              ElementsAre("sudo sysctl -w net.core.rmem_max=4194304", "ulimit -n 1024"));
 }
 
 TEST(DeviceAdvice, OffersPlanesToAHostOnLoopback) {
