@@ -9,8 +9,8 @@
 
 namespace metaroce::check {
 
-// Gives `on_frame` each frame of a pcap or pcapng file, or with "-" of standard input. The error is
-// kDataLoss if the file starts well, and then is cut short or damaged.
+// Gives `on_frame` each frame of a pcap or pcapng file, gzipped or not, or with "-" of standard
+// input. The error is kDataLoss if the file starts well, and then is cut short or damaged.
 absl::Status ReadCapture(const std::string& path, absl::FunctionRef<void(const Frame&)> on_frame);
 
 }  // namespace metaroce::check

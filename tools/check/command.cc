@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "absl/strings/str_join.h"
 #include "base/text/text.h"
 #include "lib/command/console.h"
 #include "tools/check/capture_reader.h"
@@ -27,8 +28,10 @@ absl::Status ReadRules(const std::string& list, std::set<validity::Rule>& rules)
     const std::string name = CanonicalName(text);
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-      return absl::InvalidArgumentError(absl::StrCat("--ignore: no rule is named ", Quote(text),
-                                                     "; the nearest is ", Nearest(name, names)));
+      const std::string hint = Suggestion(name, names);
+      return absl::InvalidArgumentError(
+          absl::StrCat("--ignore: no rule is named ", Quote(text), "; ",
+                       hint.empty() ? "the rules are " + absl::StrJoin(names, ", ") : hint));
     }
     rules.insert(validity::AllRules()[found - names.begin()].rule);
   }
@@ -63,7 +66,8 @@ cli::Subcommand CheckCommand() {
   };
   const cli::FlagGroup options = {
       "Options",
-      {TextFlag("FILE", "", flags->file, "A pcap or pcapng file, or - for standard input."),
+      {TextFlag("FILE", "", flags->file,
+                "A pcap or pcapng file, gzipped or not, or - for standard input."),
        SwitchFlag("--strict", flags->options.strict,
                   "The capture has every packet of each connection from its start, in the order of "
                   "sending."),

@@ -154,6 +154,8 @@ std::optional<Payload> FindPayload(const Frame& frame) {
       break;
     case Link::kRawIp:
       break;
+    case Link::kOther:
+      return std::nullopt;
   }
   return PeelIp(payload);
 }

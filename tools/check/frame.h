@@ -18,7 +18,7 @@ using Bytes = std::span<const std::byte>;
 // An IPv6, IPv4 or MAC address, filled up with zeros.
 using HostAddress = std::array<std::byte, 16>;
 
-enum class Link : uint8_t { kEthernet, kCooked, kCooked2, kRawIp, kLoopback };
+enum class Link : uint8_t { kEthernet, kCooked, kCooked2, kRawIp, kLoopback, kOther };
 
 struct Frame {
   Link link = Link::kEthernet;

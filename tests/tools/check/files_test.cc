@@ -215,7 +215,8 @@ TEST_F(CheckFiles, SaysWhyItCheckedNothing) {
       {RunCommand("check"), "name a capture"},
       {Check(good, "--port 65536"), "--port takes a whole number from 1 to 65535"},
       {Check(good, "--link-gbps 100GB"), "B may mean bytes"},
-      {Check(good, "--ignore crc"), "the nearest is mcrc"},
+      {Check(good, "--ignore crc"), "did you mean mcrc?"},
+      {Check(good, "--ignore banana"), "the rules are whole_headers, "},
   };
   for (const auto& [output, text] : refusals) {
     EXPECT_EQ(output.status, 2) << text;
