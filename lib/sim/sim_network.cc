@@ -1,4 +1,5 @@
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -21,17 +22,17 @@ constexpr uint64_t kDeviceBytes = 256 << 10;
 absl::Status CheckRoomForHosts(const sim::Fabric& fabric) {
   if (fabric.hosts() == 0 || fabric.hosts() % kHostsPerCheck != 0) return absl::OkStatus();
   const SimOptions& options = fabric.options();
-  const uint64_t links = options.planes * (1 + options.spines) * sizeof(sim::Link);
-  const uint64_t outbox = 2 * options.burst * options.max_pdu;
+  const uint64_t leaves =
+      options.hosts_per_leaf == 0 ? 0 : kHostsPerCheck / options.hosts_per_leaf + 1;
+  const uint64_t bytes =
+      kHostsPerCheck * kDeviceBytes + leaves * options.planes * options.spines * sizeof(sim::Link);
+  const uint64_t outboxes = kHostsPerCheck * 2 * options.burst * options.max_pdu;
+  const std::string what =
+      absl::StrCat("growing the simulated network past ", fabric.hosts(), " hosts");
+  constexpr const char* kRemedy = "simulate fewer hosts, planes or spines";
   const MemoryRoom room = RoomWithSpareHeap();
-  const auto check = [&](const MemoryLimit& limit, uint64_t bytes) {
-    return CheckMemory(
-        limit, kHostsPerCheck * bytes,
-        absl::StrCat("a simulated network that grows past ", fabric.hosts(), " hosts"),
-        "simulate fewer hosts, planes or spines");
-  };
-  METAROCE_RETURN_IF_ERROR(check(room.resident, kDeviceBytes + links));
-  return check(room.mapped, kDeviceBytes + links + outbox);
+  METAROCE_RETURN_IF_ERROR(CheckMemory(room.resident, bytes, what, kRemedy));
+  return CheckMemory(room.mapped, bytes + outboxes, what, kRemedy);
 }
 
 }  // namespace

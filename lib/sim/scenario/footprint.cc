@@ -40,12 +40,14 @@ uint64_t FabricBytes(const Scenario& scenario) {
 }
 
 // The run lasts at least so long.
-Duration LeastEnd(const Scenario& scenario) {
+Duration LeastEnd(const Scenario& scenario, const std::vector<StreamPlan>& plans) {
+  const double gbps = scenario.fabric.link_gbps * static_cast<double>(scenario.fabric.planes);
   Duration end = Duration::zero();
-  for (const Traffic& traffic : scenario.traffic) {
-    end = std::max(end, traffic.start + traffic.duration);
+  for (const StreamPlan& plan : plans) {
+    const Duration on_links(static_cast<Duration::rep>(8 * static_cast<double>(plan.bytes) / gbps));
+    end = std::max(end, plan.bytes == 0 ? plan.stop : plan.start + on_links);
   }
-  return end;
+  return std::min(end, scenario.limit);
 }
 
 // Each change of a rate leaves a record of all the links, for the ideal.
@@ -114,7 +116,7 @@ absl::StatusOr<PoolSize> FitRun(const Scenario& scenario, const std::vector<Stre
   }
 
   const SimOptions& fabric = scenario.fabric;
-  const Duration end = LeastEnd(scenario);
+  const Duration end = LeastEnd(scenario, plans);
   const uint64_t messages = MessageBytes(scenario, plans);
   std::array<Part, 5> parts = {{
       {FabricBytes(scenario), "lower the fabric's `hosts`, `planes` or `spines`"},

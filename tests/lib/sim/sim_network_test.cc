@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <array>
 #include <chrono>
+#include <fstream>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -233,6 +236,21 @@ TEST(SimNetwork, CallsAProgramOnlyWhileItsHostHasWork) {
   calls = 0;
   network.RunFor(seconds(10));
   EXPECT_EQ(calls, 1);
+}
+
+TEST(SimNetwork, RefusesHostsBeforeTheyUseUpTheMemory) {
+  SimNetwork network({.planes = 4, .hosts_per_leaf = 1, .spines = 1024});
+  for (int host = 0; host < 64; ++host) network.AddHost();
+  uint64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  rlimit usual = {};
+  getrlimit(RLIMIT_AS, &usual);
+  const rlimit tight = {pages * getpagesize() + (4 << 20), usual.rlim_max};
+  setrlimit(RLIMIT_AS, &tight);
+  const absl::Status status = network.AddDevice().status();
+  setrlimit(RLIMIT_AS, &usual);
+  EXPECT_THAT(status.ToString(), ::testing::ContainsRegex("past 64 hosts.*ulimit -v"));
+  EXPECT_EQ(network.AddDevice().status(), absl::OkStatus());
 }
 
 }  // namespace

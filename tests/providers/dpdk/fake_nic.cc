@@ -130,6 +130,7 @@ int rte_eth_dev_info_get(uint16_t port, rte_eth_dev_info* info) {
   if (!Faking()) return result;
   info->driver_name = TheFakeNic().driver.c_str();
   info->max_rx_pktlen = 16384;
+  info->max_mtu = 16384 - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
   return result;
 }
 

@@ -30,6 +30,8 @@ TEST(Footprint, NamesWhatMakesARunTooLarge) {
       {{"traffic.qps=20000", "traffic.message_size=1K"}, "40000 QPs.*; lower the traffic's `qps`"},
       {{"traffic.qps=20", "traffic.message_size=16M"}, "`message_size`"},
       {{"fabric.hosts=100", "fault.repeat=100000"}, "`repeat`"},
+      {{"fabric.hosts=100", "fault.repeat=100000", "traffic.duration=", "traffic.size=1T"},
+       "`repeat`"},
       {{"fabric.planes=16", "sample=2.5us"}, "`sample`"}};
   for (const auto& [overrides, error] : cases) {
     EXPECT_THAT(FitPermutation(overrides).status().ToString(), ::testing::ContainsRegex(error));
