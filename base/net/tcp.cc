@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 
 namespace metaroce {
@@ -99,6 +100,7 @@ absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
       const int result =
           TryConnect(address, Deadline(std::min(deadline.remaining(), kMaxAttempt)), socket);
       if (result == 0) return Established(std::move(socket), address);
+      if (IsOutOfDescriptors(result)) return ErrnoStatus(result, failure);
       refused = refused || result == ECONNREFUSED;
       if (!may_change) error = result;
       may_change = error == ECONNREFUSED || error == ECONNRESET || error == ETIMEDOUT;
@@ -146,7 +148,7 @@ absl::StatusOr<TcpConnection> TcpAccept(const UniqueFd& listener, const Deadline
     UniqueFd socket = AcceptSocket(listener, peer, close_on_fork);
     if (socket.valid()) return Established(std::move(socket), peer);
     if (const int error = errno; IsFatalToListener(error)) {
-      return absl::ErrnoToStatus(error, "cannot accept on " + here);
+      return ErrnoStatus(error, "cannot accept on " + here);
     }
     if (deadline.passed()) break;
   }

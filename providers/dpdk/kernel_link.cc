@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/net/interface_ioctl.h"
+#include "base/process/errors.h"
 #include "base/status.h"
 #include "providers/dpdk/address_resolution.h"
 
@@ -86,7 +87,7 @@ absl::Status KernelLink::OpenPacketSocket() {
   if (packets_.valid()) return absl::OkStatus();
   packets_ = UniqueFd(socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (packets_.valid()) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot open a packet socket, which needs CAP_NET_RAW");
+  return ErrnoStatus(errno, "cannot open a packet socket, which needs CAP_NET_RAW");
 }
 
 absl::Status KernelLink::JoinSolicitedNodes(const IpAddress& address) {
@@ -97,7 +98,7 @@ absl::Status KernelLink::JoinSolicitedNodes(const IpAddress& address) {
   if (SetPacketOption(packets_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, membership)) {
     return absl::OkStatus();
   }
-  return absl::ErrnoToStatus(errno, "cannot join the multicast group of neighbour discovery");
+  return ErrnoStatus(errno, "cannot join the multicast group of neighbour discovery");
 }
 
 absl::Status KernelLink::Listen(bool ipv6) {
@@ -115,7 +116,7 @@ absl::Status KernelLink::Listen(bool ipv6) {
       bind(packets_.get(), reinterpret_cast<const sockaddr*>(&link), sizeof(link)) == 0) {
     return absl::OkStatus();
   }
-  return absl::ErrnoToStatus(errno, "cannot listen for ARP on the kernel's interface");
+  return ErrnoStatus(errno, "cannot listen for ARP on the kernel's interface");
 }
 
 std::span<const std::byte> KernelLink::Receive(std::span<std::byte, kMaxFrameBytes> buffer) const {

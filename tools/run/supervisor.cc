@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "base/process/errors.h"
 #include "base/unique_fd.h"
 
 namespace metaroce::run {
@@ -43,20 +44,20 @@ absl::Status Supervisor::Start(std::vector<std::string> words) {
 
   // A successful exec closes the pipe, and a failed one sends its errno.
   std::array<int, 2> ends = {};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, failure);
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return ErrnoStatus(errno, failure);
   const UniqueFd errors(ends[0]);
   {
     const UniqueFd childs_end(ends[1]);
     const pid_t parent = getpid();
     const pid_t child = fork();
-    if (child < 0) return absl::ErrnoToStatus(errno, failure);
+    if (child < 0) return ErrnoStatus(errno, failure);
     if (child == 0) BecomeProgram(parent, argv.data(), childs_end.get());
     child_ = child;
   }
   int error = 0;
   if (read(errors.get(), &error, sizeof(error)) != sizeof(error)) return absl::OkStatus();
   waitpid(child_, nullptr, 0);
-  return absl::ErrnoToStatus(error, failure);
+  return ErrnoStatus(error, failure);
 }
 
 void Supervisor::BecomeProgram(pid_t parent, char** argv, int errors) const {

@@ -12,6 +12,7 @@
 #include "base/net/ip_address.h"
 #include "base/net/loopback.h"
 #include "base/net/wait.h"
+#include "base/process/errors.h"
 #include "base/process/process_lock.h"
 #include "base/process/thread.h"
 #include "base/status.h"
@@ -25,6 +26,7 @@ constexpr Duration kRetryPause = std::chrono::milliseconds(200);
 constexpr Duration kCancelCheckPeriod = std::chrono::seconds(1);
 
 absl::Status SetupFailure(const absl::Status& cause) {
+  if (DescriptorErrno(cause) != 0) return cause;
   return absl::AbortedError(
       absl::StrCat(cause.message(),
                    ". The peer may have ended; if it is on another host, set METAROCE_PLANES on "
@@ -84,7 +86,8 @@ absl::StatusOr<Channel> SendRequest(const Handle& handle, const std::string& req
       if (status.ok()) return channel;
       if (failure.ok() || absl::IsNotFound(status)) failure = status;
     }
-    if (last || absl::IsNotFound(failure) || qp.cancelled()) return failure;
+    if (last || absl::IsNotFound(failure) || DescriptorErrno(failure) != 0 || qp.cancelled())
+      return failure;
   }
 }
 

@@ -10,8 +10,12 @@
 #include <memory>
 #include "lib/adapters/rdmacm/manager.h"
 
+#include "lib/adapters/rdmacm/shortage.h"
+
 namespace {
 
+using metaroce::IsOutOfDescriptors;
+using metaroce::cm::ExplainShortage;
 using metaroce::cm::Result;
 
 bool CopyAddress(const sockaddr* from, socklen_t length, sockaddr*& to, socklen_t& to_length) {
@@ -32,7 +36,9 @@ int LookUp(const char* node, const char* service, rdma_addrinfo& info) {
   hints.ai_family = info.ai_family;
   hints.ai_socktype = info.ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM;
   addrinfo* found = nullptr;
+  errno = 0;
   if (const int error = getaddrinfo(node, service, &hints, &found)) {
+    if (IsOutOfDescriptors(ExplainShortage(errno, "resolve a name"))) return EAI_SYSTEM;
     // libfabric reads errno whatever the code.
     if (error != EAI_SYSTEM) errno = EADDRNOTAVAIL;
     return error;

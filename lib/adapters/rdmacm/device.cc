@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "base/net/interfaces.h"
+#include "base/process/errors.h"
 
 namespace metaroce::cm {
 namespace {
@@ -132,6 +133,7 @@ int Device::Route(const SocketAddress& destination, SocketAddress& source) const
     if (plane == nullptr) {
       SocketAddress routed = source;
       const int error = LookUpRoute(destination, routed);
+      if (IsOutOfDescriptors(error)) return error;
       if (IsLoopback(destination.host) || (error == 0 && Serves(routed.host))) {
         source = routed;
         return error;

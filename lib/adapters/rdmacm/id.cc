@@ -10,6 +10,7 @@
 
 #include "base/net/interfaces.h"
 #include "base/net/loopback.h"
+#include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
 namespace {
@@ -154,6 +155,7 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
 
   if (const int error = services_.device->Route(to, from)) {
     if (error == ENODEV) ExplainNoPlane(to);
+    ExplainShortage(error, "look up a route");
     Post(RDMA_CM_EVENT_ADDR_ERROR, -error);
     return 0;
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/process/process_lock.h"
+#include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
 namespace {
@@ -57,7 +58,11 @@ Manager* Manager::Start() {
 
 std::shared_ptr<Channel> Manager::CreateChannel() {
   std::shared_ptr<Channel> channel = Channel::Open();
-  if (channel != nullptr) channels_[channel->visible()] = channel;
+  if (channel == nullptr) {
+    ExplainShortage(errno, "make an event channel");
+  } else {
+    channels_[channel->visible()] = channel;
+  }
   return channel;
 }
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/process/thread.h"
+#include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
 
@@ -14,7 +15,7 @@ int Reactor::Start() {
   Epoll epoll;
   UniqueFd alarm = UniqueFd::CloseOnFork(
       [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); });
-  if (!epoll.valid() || !alarm.valid()) return errno;
+  if (!epoll.valid() || !alarm.valid()) return ExplainShortage(errno, "start its thread");
 
   // It first waits for the lock, and so finds the descriptors in place.
   absl::StatusOr<std::thread> thread = StartThread("metaroce-cm", [this] { Run(); });
@@ -71,7 +72,10 @@ void Reactor::SetAlarm() {
 
 std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const SocketAddress& local) {
   UniqueFd fd = OpenSocket(local.family(), type);
-  if (!fd.valid()) return nullptr;
+  if (!fd.valid()) {
+    ExplainShortage(errno, "open a socket");
+    return nullptr;
+  }
   auto result = std::make_unique<Socket>(reactor, std::move(fd));
   // On RoCE a port is free once its listener has gone, whatever connections came from it.
   if (type == SOCK_STREAM) SetOption(result->fd(), SOL_SOCKET, SO_REUSEADDR, 1);

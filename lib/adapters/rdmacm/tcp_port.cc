@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "lib/adapters/rdmacm/shortage.h"
+
 namespace metaroce::cm {
 namespace {
 
@@ -75,10 +77,12 @@ void TcpPort::Accept(const Socket& listener) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
     if (errno == EMFILE && incoming_.LowerLimit()) return UpdateAccepting();
     // Out of descriptors, most likely, and the listener stays readable.
+    if (!std::exchange(stalled_, true)) ExplainShortage(errno, "accept a connection");
     SetAccepting(false);
     retry_.Set(std::chrono::milliseconds(100));
     return;
   }
+  stalled_ = false;
   const auto incoming = incoming_.Add({}, EstablishedAt(fd));
   incoming->stream = std::make_unique<Stream>(
       std::make_unique<Socket>(services_.reactor, std::move(fd)), services_.settings);

@@ -62,6 +62,7 @@ class TcpPort {
   size_t queued_requests_ = 0;
   size_t backlog_ = 0;
   bool accepting_ = false;
+  bool stalled_ = false;  // The latest accept() failed.
   Timer retry_;
   std::optional<Timer> no_request_;
 };

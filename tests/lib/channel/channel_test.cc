@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/net/socket.h"
 #include "base/unique_fd.h"
+#include "tests/support/descriptors.h"
 
 namespace metaroce {
 namespace {
@@ -327,7 +328,8 @@ TEST(Listener, ClosesTheOldestOfTooManySilentClients) {
   Listener listener = Listener::Open(kLoopback, 0).value();
   std::vector<Channel> clients;
   clients.reserve(200);
-  while (clients.size() < 200) clients.push_back(Channel::Connect(kLoopback, listener.port()).value());
+  while (clients.size() < 200)
+    clients.push_back(Channel::Connect(kLoopback, listener.port()).value());
   ASSERT_TRUE(clients.back().Send("last").ok());
   EXPECT_EQ(listener.AcceptSender().value().Receive().value(), "last");
   EXPECT_THAT(clients.front().Receive().status(), Fails(StatusCode::kUnavailable, "closed"));
@@ -348,6 +350,15 @@ TEST(Listener, GivesUpWhenNobodyConnects) {
   Listener listener = Listener::Open(kLoopback, 0).value();
   EXPECT_THAT(listener.Accept(1ms).status(),
               Fails(StatusCode::kDeadlineExceeded, "nobody connected"));
+}
+
+TEST(ChannelDescriptors, AFailureForLackOfThemNamesTheLimitAlone) {
+  const DescriptorLimit limit(64);
+  const TakenDescriptors all;
+  for (const char* host : {"127.0.0.1", "localhost"}) {
+    const std::string message(Channel::Connect(host, 1).status().message());
+    EXPECT_TRUE(message.ends_with("raise the limit with ulimit -n")) << message;
+  }
 }
 
 }  // namespace

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "fixture.h"
+#include "tests/support/descriptors.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/process.h"
 
@@ -220,6 +221,53 @@ TEST(CmSettings, AnMtuOf8192IsAgreedOn) {
     Pair pair;
     EXPECT_EQ(Query(pair.active->qp).path_mtu, IBV_MTU_4096 + 1);
     EXPECT_TRUE(pair.Carries());
+  });
+}
+
+TEST(RdmacmDescriptors, EachCallThatFindsNoneNamesTheLimit) {
+  ExpectWith("METAROCE_LOG", "error", [] {
+    const DescriptorLimit limit(128);
+    Side server;
+    const uint16_t port = PortOf(server.Listen());
+    rdma_cm_id* const unbound = server.NewId();
+    rdma_cm_id* const unresolved = server.NewId();
+    testing::internal::CaptureStderr();
+    {
+      const TakenDescriptors all;
+      EXPECT_EQ(rdma_create_event_channel(), nullptr);
+      EXPECT_EQ(ErrorOf(rdma_bind_addr(unbound, At("127.0.0.1", 0).get())), EMFILE);
+      EXPECT_EQ(rdma_resolve_addr(unresolved, nullptr, At("127.0.0.1", port).get(), 1000), 0);
+      EXPECT_EQ(server.Await(RDMA_CM_EVENT_ADDR_ERROR).status, -EMFILE);
+    }
+    const std::string log = testing::internal::GetCapturedStderr();
+    for (const std::string what : {"make an event channel", "open a socket", "look up a route"}) {
+      EXPECT_NE(log.find(what + ": Too many open files; raise the limit with ulimit -n"),
+                std::string::npos)
+          << log;
+    }
+  });
+}
+
+TEST(RdmacmDescriptors, AListenerThatFindsNoneSaysSoAndAcceptsLater) {
+  ExpectWith("METAROCE_LOG", "error", [] {
+    const DescriptorLimit limit(128);
+    Side server;
+    Side client;
+    rdma_cm_id* const id = client.Resolve(PortOf(server.Listen()));
+    client.AddQp(id);
+    std::array<int, 2> log = {};
+    Must(pipe(log.data()) == 0 && dup2(log[1], STDERR_FILENO) >= 0, "redirect the log");
+    {
+      const TakenDescriptors all;
+      Must(rdma_connect(id, nullptr) == 0, "rdma_connect");
+      std::array<char, 256> line = {};
+      Must(read(log[0], line.data(), line.size() - 1) > 0, "read the log");
+      EXPECT_STREQ(line.data(),
+                   "metaroce: rdmacm: cannot accept a connection: Too many open files; raise the "
+                   "limit with ulimit -n\n");
+    }
+    server.Accept();
+    client.Await(RDMA_CM_EVENT_ESTABLISHED);
   });
 }
 
