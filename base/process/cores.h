@@ -4,6 +4,9 @@
 #include <sched.h>
 #include <sys/types.h>
 
+#include <cstddef>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace metaroce {
@@ -20,6 +23,10 @@ inline std::vector<int> AllowedCpus(pid_t thread = 0) {
   }
   return cpus;
 }
+
+// How many CPUs' worth of time the process's cgroups allow it, rounded up, as with `docker --cpus`.
+// The files are read under `root`.
+std::optional<size_t> CpuQuota(const std::string& root = "");
 
 }  // namespace metaroce
 

@@ -3,8 +3,12 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <future>
+#include <string>
 
+#include "base/process/cores.h"
 #include "base/process/log.h"
 #include "base/process/thread.h"
 #include "gtest/gtest.h"
@@ -33,6 +37,25 @@ TEST(StartThread, NamesTheThreadAndBlocksAllItsSignalsButFaults) {
   thread->join();
   EXPECT_STREQ(name.data(), "a-name");
   EXPECT_FALSE(IsBlocked(SIGINT));
+}
+
+TEST(CpuQuota, IsTheLeastOfTheCgroupAndItsAncestors) {
+  std::string root = testing::TempDir() + "cgroups.XXXXXX";
+  ASSERT_NE(mkdtemp(root.data()), nullptr);
+  const auto write = [&](const std::string& path, const char* text) {
+    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
+    std::ofstream(root + path) << text;
+  };
+  write("/proc/self/cgroup", "0::/job/task\n");
+  write("/sys/fs/cgroup/job/task/cpu.max", "max 100000\n");
+  EXPECT_EQ(CpuQuota(root), std::nullopt);
+  write("/sys/fs/cgroup/job/cpu.max", "250000 100000\n");
+  EXPECT_EQ(CpuQuota(root), 3U);
+  write("/proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/docker/1f\n");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(CpuQuota(root), 1U);
+  std::filesystem::remove_all(root);
 }
 
 TEST(Log, WritesTheLinesUpToItsLevel) {
