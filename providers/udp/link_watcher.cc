@@ -49,20 +49,20 @@ absl::StatusOr<std::shared_ptr<LinkWatcher>> LinkWatcher::Open(std::span<const P
                                                                bool with_thread) {
   auto watcher = std::make_shared<LinkWatcher>();
   std::vector<Link>& links = watcher->links_;
+  watcher->planes_.assign(planes.begin(), planes.end());
   for (size_t i = 0; i < planes.size(); ++i) {
-    if (!planes[i].pinned) continue;
-    const uint32_t interface = planes[i].interface_index;
-    auto link = std::ranges::find(links, interface, &Link::interface);
-    if (link == links.end()) link = links.insert(link, {.interface = interface});
-    link->planes |= 1U << i;
+    if (planes[i].pinned) watcher->Follow(planes[i].interface_index, i);
+    if (planes[i].awaits_address) watcher->without_address_ |= 1U << i;
   }
-  if (links.empty()) return watcher;
+  if (links.empty() && watcher->without_address_ == 0) return watcher;
 
   UniqueFd fd = UniqueFd::CloseOnFork(
       [] { return socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE); });
   if (!fd.valid()) return SystemError("open a socket to watch the links");
+  const uint32_t addresses =
+      watcher->without_address_ != 0 ? RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR : 0;
   const sockaddr_nl group = {
-      .nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = RTMGRP_LINK};
+      .nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = RTMGRP_LINK | addresses};
   // Where a sandbox forbids this, a dead link is left for the engine to find by its silence.
   if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&group), sizeof(group)) != 0) return watcher;
   watcher->socket_ = std::move(fd);
@@ -83,7 +83,31 @@ absl::StatusOr<std::shared_ptr<LinkWatcher>> LinkWatcher::Open(std::span<const P
   return watcher;
 }
 
+void LinkWatcher::Follow(uint32_t interface, size_t plane) {
+  auto link = std::ranges::find(links_, interface, &Link::interface);
+  if (link == links_.end()) link = links_.insert(link, {.interface = interface});
+  link->planes |= 1U << plane;
+}
+
+void LinkWatcher::FindAddresses() {
+  for (const Interface& interface : ListInterfaces().value_or(std::vector<Interface>())) {
+    for (size_t i = 0; i < planes_.size(); ++i) {
+      const Plane& plane = planes_[i];
+      if ((without_address_ >> i & 1) == 0 || !interface.up || !interface.Owns(plane.address) ||
+          interface.StateOf(plane.address).tentative ||
+          (plane.has_own_link() && interface.index != plane.interface_index)) {
+        continue;
+      }
+      without_address_ &= ~(1U << i);
+      if (plane.interface_index != 0) continue;
+      Follow(interface.index, i);
+      missed_announcements_ = true;
+    }
+  }
+}
+
 void LinkWatcher::ReadAnnouncements() {
+  bool changed = false;
   for (int i = 0; i < kMaxMessagesPerLook; ++i) {
     LinkMessage message = {};
     if (recv(socket_.get(), &message, sizeof(message), 0) < 0) {
@@ -91,11 +115,13 @@ void LinkWatcher::ReadAnnouncements() {
       missed_announcements_ = true;
     }
     const uint16_t type = message.header.nlmsg_type;
+    changed = true;
     // A bridge announces its ports' comings and goings in the same types, under its own family.
     if ((type == RTM_NEWLINK || type == RTM_DELLINK) && message.link.ifi_family == AF_UNSPEC) {
       SetCarrier(message.link.ifi_index, type == RTM_NEWLINK && CanSend(message.link.ifi_flags));
     }
   }
+  if (without_address_ != 0 && (changed || missed_announcements_)) FindAddresses();
   // An announcement that is still unread would undo the newer answer.
   if (missed_announcements_ && !WaitReadable(socket_.get(), Duration::zero())) {
     missed_announcements_ = false;
@@ -123,6 +149,7 @@ void LinkWatcher::QueryRates() {
 
 void LinkWatcher::Publish() {
   PortStatus status;
+  status.up &= ~without_address_;
   for (const Link& link : links_) {
     if (!link.up) status.up &= ~link.planes;
     for (size_t plane = 0; plane < kMaxPlanes && link.up; ++plane) {

@@ -31,7 +31,7 @@ namespace metaroce::udp {
 
 class LinkWatcher {
  public:
-  // A plane that is not pinned has no link of its own, and is always up.
+  // A plane that is not pinned has no link of its own, and is up once it has its address.
   static absl::StatusOr<std::shared_ptr<LinkWatcher>> Open(std::span<const Plane> planes,
                                                            bool with_thread);
 
@@ -48,7 +48,9 @@ class LinkWatcher {
     bool may_have_rate = true;
   };
 
+  void Follow(uint32_t interface, size_t plane);
   void ReadAnnouncements();
+  void FindAddresses();
   void SetCarrier(uint32_t interface, bool up);
   void QueryRates();
   void Publish();
@@ -56,6 +58,8 @@ class LinkWatcher {
   UniqueFd socket_;
   // These belong to the thread, or without one to the shard that has set `reading_`.
   std::vector<Link> links_;
+  std::vector<Plane> planes_;
+  uint16_t without_address_ = 0;
   PortStatus published_;
   bool missed_announcements_ = true;
   std::atomic_flag reading_;

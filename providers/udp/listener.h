@@ -1,5 +1,6 @@
 // The socket on which a shard receives, for all its planes: polling one costs far less than polling
-// several.
+// several. But a socket hears only one VRF, so planes that are in different ones each have their
+// own.
 
 #ifndef METAROCE_PROVIDERS_UDP_LISTENER_H_
 #define METAROCE_PROVIDERS_UDP_LISTENER_H_
@@ -7,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/unique_fd.h"
@@ -26,8 +28,9 @@ class Listener {
   // Another socket like it on the same UDP port, which then gets a part of the datagrams.
   absl::StatusOr<UniqueFd> OpenFurther(std::span<const Plane> planes, const Config& config) const;
 
-  const UniqueFd& socket() const { return socket_; }
-  int fd() const { return socket_.get(); }
+  std::span<const UniqueFd> sockets() const { return sockets_; }
+  const UniqueFd& socket() const { return sockets_.front(); }
+  int fd() const { return socket().get(); }
   uint32_t port() const { return port_; }
 
   // Makes the socket readable, from any thread, by sending it an empty datagram from itself on each
@@ -44,9 +47,9 @@ class Listener {
   size_t Capacity(size_t pdu_bytes) const;
 
  private:
-  Listener(UniqueFd socket, uint32_t port);
+  Listener(std::vector<UniqueFd> sockets, uint32_t port);
 
-  UniqueFd socket_;
+  std::vector<UniqueFd> sockets_;
   uint32_t port_;
   size_t buffer_bytes_;
 };

@@ -31,10 +31,32 @@ struct Plane {
   bool pinned = false;
   size_t max_pdu = 0;
   size_t frame_overhead = 0;
+  // Whether the address stands for the host, and routing chooses the way out to others.
+  bool routed = false;
+  // The index of the VRF that it is in, or 0. A routed plane is pinned to that.
+  uint32_t vrf = 0;
+  std::string vrf_name = {};
+  // Why it was down when the device opened, if that was for more than a missing carrier. Its
+  // address may then be unspecified, and it never comes up; or its interface unknown, with index 0.
+  absl::Status down = {};
+  // Whether the kernel did not serve the address then.
+  bool awaits_address = false;
+
+  bool has_own_link() const { return pinned && !routed; }
 };
 
+// Planes that are down keep their places, unless all are.
 absl::StatusOr<std::vector<Plane>> ResolvePlanes(std::span<const std::string> names,
                                                  std::span<const Interface> interfaces);
+
+// As that, but a name may also be one of this host's, and a routed plane has the MTU of its routes.
+absl::StatusOr<std::vector<Plane>> FindPlanes(std::span<const std::string> names,
+                                              std::span<const Interface> interfaces);
+
+size_t MaxPdu(const IpAddress& address, size_t link_mtu);
+
+// Lets a socket bind to the plane's address before the kernel serves it. False leaves errno.
+bool AllowEarlyBind(const UniqueFd& socket, const Plane& plane);
 
 // Says why `peer` is out of the plane's reach, where their addresses show it.
 absl::Status CheckReach(const Plane& plane, const Endpoint& peer);

@@ -19,6 +19,9 @@ constexpr size_t kBufferBytes = 65536 + 5 * 64;
 constexpr size_t kLargeMessageBytes = 16384;
 constexpr size_t kLargeMessagesPerRead = 4;
 
+// In every namespace.
+constexpr uint32_t kLoopbackIndex = 1;
+
 struct Metadata {
   IpAddress destination = {};
   uint32_t interface = 0;
@@ -135,6 +138,12 @@ void Receiver::Split(size_t slot) {
     rest = rest.subspan(metadata.segment_bytes);
     burst_.push_back(burst_[first]);
     burst_.back().bytes = rest;
+  }
+  const Plane& own = planes_[*plane];
+  if (metadata.interface != own.interface_index && metadata.interface > kLoopbackIndex &&
+      own.has_own_link() && metadata.interface != own.vrf) [[unlikely]] {
+    misdirected_ += burst_.size() - first;
+    wrong_interfaces_[*plane] = metadata.interface;
   }
 }
 

@@ -29,6 +29,12 @@ class Receiver {
   // As Provider::Receive().
   std::span<const Datagram> Receive(int fd);
 
+  // How many datagrams came on an interface other than their plane's. It is known only with several
+  // planes, since asking costs each message some time.
+  uint64_t misdirected() const { return misdirected_; }
+  // The last such interface, or 0.
+  uint32_t wrong_interface(size_t plane) const { return wrong_interfaces_[plane]; }
+
  private:
   static constexpr size_t kSlots = 16;
   // The destination, the traffic class and the segment size.
@@ -50,10 +56,12 @@ class Receiver {
   uint32_t port_;
   std::span<const Plane> planes_;
   size_t slots_to_read_ = 1;
+  uint64_t misdirected_ = 0;
   std::unique_ptr<std::byte[]> memory_;
   std::vector<Datagram> burst_;
   std::array<mmsghdr, kSlots> messages_ = {};
   std::array<Slot, kSlots> slots_ = {};
+  std::array<uint32_t, kMaxPlanes> wrong_interfaces_ = {};
 };
 
 }  // namespace metaroce::udp

@@ -34,6 +34,8 @@ class SocketGroup {
   SocketGroup(const Listener& listener, std::span<const Plane> planes, const Config& config)
       : listener_(listener), planes_(planes), config_(config), receiver_(listener.port(), planes) {}
 
+  const Receiver& receiver() const { return receiver_; }
+
   // As in Provider.
   std::span<const Datagram> Receive(Time now);
   int fd() const { return further_.empty() ? listener_.fd() : all_->fd(); }

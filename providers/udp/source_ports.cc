@@ -183,7 +183,7 @@ absl::StatusOr<UniqueFd> SourcePorts::OpenUnbound() const {
   // Nobody reads this socket, so whatever it accepted would stay in memory.
   METAROCE_RETURN_IF_ERROR(AcceptOnly(socket, {}));
   // A datagram is charged to the send buffer until it has left the interface's queue.
-  if (!FixMtu(socket, ipv4) || !KeepErrors(socket, ipv4) ||
+  if (!FixMtu(socket, ipv4) || !KeepErrors(socket, ipv4) || !AllowEarlyBind(socket, plane_) ||
       !SetBufferSize(socket, SO_SNDBUF, buffer_bytes_)) {
     return SystemError("set up a send socket");
   }

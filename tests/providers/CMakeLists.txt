@@ -9,7 +9,7 @@ metaroce_test(udp_test
   SOURCES udp/planes_test.cc udp/sharing_test.cc udp/socket_group_test.cc udp/udp_provider_test.cc
   USES metaroce_provider_contract metaroce_udp)
 metaroce_test(udp_namespace_test THREADED
-  SOURCES udp/namespace_test.cc
+  SOURCES udp/host_faults_test.cc udp/namespace_test.cc
   USES metaroce_provider_traffic metaroce_udp)
 metaroce_test(faults_test
   SOURCES wrappers/faults/faults_provider_test.cc

@@ -1,12 +1,10 @@
 // What takes real interfaces, or every port. Each test moves the process into a new network
 // namespace, which is why these are a program of their own, and is skipped where that is forbidden.
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <linux/sockios.h>
 #include <net/if.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,9 +25,10 @@
 #include "base/net/wait.h"
 #include "base/unique_fd.h"
 #include "providers/udp/link_rate.h"
+#include "providers/udp/vrf_sockets.h"
 #include "tests/providers/traffic.h"
 #include "tests/providers/udp/open.h"
-#include "tests/support/network_namespace.h"
+#include "tests/providers/udp/two_hosts.h"
 #include "tests/support/waiting.h"
 
 namespace {
@@ -56,105 +55,8 @@ extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
 namespace metaroce::testing {
 namespace {
 
-using test::EnterNewNetwork;
-using test::Shell;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-// Calls an idle provider only when it asks, and returns whether its first two ports became `up`.
-bool PortsBecome(Provider& provider, uint16_t up) {
-  const Time end = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  while ((provider.ports().up & 0b11) != up) {
-    const Time now = std::chrono::steady_clock::now();
-    const bool readable = WaitReadable(provider.fd(), std::min(provider.deadline(), end) - now);
-    if (!readable && provider.deadline() > end) return false;
-    EXPECT_TRUE(provider.Receive(std::chrono::steady_clock::now()).empty());
-  }
-  return true;
-}
-
-// Two hosts, joined by two links: a0 to b0 with an MTU of 9000, and a1 to b1 with 1500.
-class TwoHosts : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (!EnterNewNetwork()) GTEST_SKIP() << "cannot make a network namespace";
-    b_ = UniqueFd(open("/proc/thread-self/ns/net", O_RDONLY));
-    ASSERT_TRUE(EnterNewNetwork());
-    a_ = UniqueFd(open("/proc/thread-self/ns/net", O_RDONLY));
-    for (const int link : {0, 1}) {
-      const int mtu = link == 0 ? 9000 : 1500;
-      // The kernel may take a second to act on the carrier of a veth whose ends have one index.
-      if (!Shell(absl::StrCat("ip link add a", link, " index 1", link, " mtu ", mtu,
-                              " type veth peer name b", link, " index 2", link, " mtu ", mtu,
-                              " netns /proc/self/fd/", b_.get()))) {
-        GTEST_SKIP() << "cannot make a veth pair; it takes iproute2";
-      }
-    }
-    if (!Configure(b_, "b", 2) || !Configure(a_, "a", 1)) GTEST_SKIP() << "cannot add addresses";
-    ASSERT_TRUE(AwaitReady(b_, 2));
-    ASSERT_TRUE(AwaitReady(a_, 1));
-  }
-
-  // Leaves the process on host a, where a's provider opens its later sockets.
-  std::unique_ptr<Provider> OpenOnB(std::vector<std::string> planes) {
-    Enter(b_);
-    auto provider = OpenUdp({.planes = std::move(planes)});
-    Enter(a_);
-    return provider;
-  }
-
-  bool ShellOnB(const std::string& script) {
-    Enter(b_);
-    const bool ok = Shell(script);
-    Enter(a_);
-    return ok;
-  }
-
-  bool AwaitAddressesOfA() { return AwaitReady(a_, 1); }
-
-  static void ExpectEachPlaneWorks(Provider& a, Provider& b) {
-    for (size_t plane = 0; plane < a.info().planes.size(); ++plane) {
-      for (int round = 0; round < 20; ++round) {
-        const auto sent = MakePackets(10, a.info().max_pdu, RouteTo(b, plane, 1, kEcnCapable));
-        Send(a, sent);
-        const auto received = Await(b, sent.size());
-        ASSERT_TRUE(BytesOf(received) == BytesOf(sent)) << "plane " << plane;
-        ASSERT_EQ(received.back().route.plane, plane);
-        ASSERT_EQ(received.back().route.traffic_class, kEcnCapable);
-        ASSERT_EQ(received.back().route.peer.host, a.info().planes[plane].host);
-      }
-    }
-  }
-
- private:
-  static void Enter(const UniqueFd& host) { ASSERT_EQ(setns(host.get(), CLONE_NEWNET), 0); }
-
-  static bool Configure(const UniqueFd& host, const char* name, int number) {
-    Enter(host);
-    return Shell(absl::StrCat("h=", name, " n=", number, R"(
-        ip link set lo up
-        for i in 0 1; do
-          ip address add 10.0.$i.$n/24 dev $h$i
-          ip address add fd00:$i::$n/64 dev $h$i nodad
-          ip address add fe80::$n/64 dev $h$i nodad
-          ip link set $h$i up
-        done)"));
-  }
-
-  // The kernel starts to serve an IPv6 address some time after its link comes up.
-  static bool AwaitReady(const UniqueFd& host, int number) {
-    Enter(host);
-    return Shell(absl::StrCat("n=", number, R"sh(
-        for try in $(seq 200); do
-          if [ "$(ip -6 route show table local | grep -c "^local f.*::$n ")" = 4 ]; then exit 0; fi
-          sleep 0.05
-        done
-        exit 1)sh"));
-  }
-
-  UniqueFd a_;
-  UniqueFd b_;
-};
 
 TEST_F(TwoHosts, InterfacesCarryTheSmallestMtu) {
   EXPECT_EQ(OpenUdp({.planes = {"a0"}})->info().max_pdu, 8972);
@@ -252,6 +154,92 @@ TEST_F(TwoHosts, PortsFollowTheCarrierAndTheAdministrator) {
 
   ASSERT_TRUE(Shell("ip link delete a0"));
   EXPECT_TRUE(PortsBecome(*a, 0b10));
+}
+
+TEST_F(TwoHosts, APlaneThatIsDownAtFirstIsUsedOnceItComesUp) {
+  const std::vector<std::string> names = {"a1", "10.0.1.1", "10.0.1.0/24", "fd00:1::1",
+                                          "fe80::1%a1"};
+  for (const std::string& name : names) {
+    SCOPED_TRACE(name);
+    ASSERT_TRUE(Shell("ip link set a1 down"));
+    const auto a = OpenUdp({.planes = {name, "a0"}});
+    ASSERT_NE(a, nullptr);
+    ASSERT_TRUE(PortsBecome(*a, 0b10));
+    ASSERT_TRUE(Shell(R"(ip link set a1 up
+                         ip address replace fd00:1::1/64 dev a1 nodad
+                         ip address replace fe80::1/64 dev a1 nodad)"));
+    ASSERT_TRUE(AwaitAddressesOfA());
+    const auto b = OpenOnB({name == names[3]   ? "fd00:1::2"
+                            : name == names[4] ? "fe80::2%b1"
+                                               : "b1",
+                            "b0"});
+    ASSERT_TRUE(PortsBecome(*a, 0b11) && PortsBecome(*b, 0b11));
+    Send(*a, MakePackets(1, 64, RouteTo(*b, 0)));
+    EXPECT_EQ(Await(*b, 1).at(0).route.plane, 0);
+  }
+}
+
+TEST_F(TwoHosts, APlaneWithoutAnAddressKeepsItsPlaceAndIsRefusedAtBothEnds) {
+  ASSERT_TRUE(Shell("ip link set a0 down; ip address flush dev a0"));
+  const auto b = OpenOnB({"b0", "b1"});
+  for (const char* name : {"a0", "10.0.0.0/24"}) {
+    const auto a = OpenUdp({.planes = {name, "a1"}});
+    ASSERT_NE(a, nullptr);
+    EXPECT_TRUE(PortsBecome(*a, 0b10));
+    EXPECT_THAT(a->CheckPeer(0, b->info().planes[0]).ToString(), HasSubstr("is down"));
+    EXPECT_FALSE(b->CheckPeer(0, a->info().planes[0]).ok());
+    Send(*b, MakePackets(1, 64, RouteTo(*a, 1)));
+    EXPECT_EQ(Await(*a, 1).at(0).route.plane, 1);
+  }
+}
+
+// A socket that is tied to an ordinary interface hears as little as one in a VRF, which many
+// kernels lack.
+TEST_F(TwoHosts, PlanesInDifferentVrfsShareAUdpPort) {
+  const Config config = {.planes = {"a0", "a1"}};
+  auto planes = udp::FindPlanes(config.planes, ListInterfaces().value()).value();
+  planes[1].vrf = planes[1].interface_index;
+  planes[1].vrf_name = "a1";
+  const auto in_the_way = OpenUdp({.planes = {"a1"}});
+  const udp::Listener listener = udp::Listener::Open(planes, config, /*first_shard=*/true).value();
+  ASSERT_EQ(listener.port(), kDefaultPort + 1);
+  const auto sockets = udp::VrfSockets::Open(listener, planes).value();
+  const auto b = OpenOnB({"b0", "b1"});
+  for (const uint8_t plane : {0, 1}) {
+    Send(*b,
+         MakePackets(1, 64, {.peer = {planes[plane].address, listener.port()}, .plane = plane}));
+    ASSERT_TRUE(WaitReadable(sockets->fd(), std::chrono::seconds(30)));
+    const std::span<const Datagram> burst = sockets->Receive();
+    ASSERT_EQ(burst.size(), 1);
+    EXPECT_EQ(burst[0].route.plane, plane);
+  }
+}
+
+TEST_F(TwoHosts, AnAddressHasManyNames) {
+  ASSERT_TRUE(Shell(R"(ip address add 169.254.0.1/16 dev a0 scope link
+                       ip address add 10.0.0.7/24 dev a0 label a0:1
+                       ip address add 10.5.0.1 peer 10.5.0.2 dev a0 label a0far
+                       ip address add fd00::9/64 dev a0 nodad preferred_lft 0
+                       ip link property add dev a0 altname first)"));
+  const std::pair<const char*, const char*> names[] = {
+      {"a0", "10.0.0.1"},       {"first", "10.0.0.1"},       {"a0:1", "10.0.0.7"},
+      {"a0far", "10.5.0.1"},    {"10.5.0.0/16", "10.5.0.1"}, {"10.0.0.0/24", "10.0.0.1"},
+      {"fd00::/64", "fd00::1"}, {"127.0.1.1", "127.0.1.1"},  {"localhost", "127.0.0.1"}};
+  for (const auto& [name, address] : names) {
+    const auto a = OpenUdp({.planes = {name}});
+    ASSERT_NE(a, nullptr) << name;
+    EXPECT_EQ(FormatIpAddress(a->info().planes[0].host), address) << name;
+  }
+}
+
+TEST_F(TwoHosts, AnAddressOfTheWholeHostHasTheMtuOfItsRoutes) {
+  ASSERT_TRUE(ShellOnB("ip address add 10.9.0.2/32 dev lo; ip route add 10.9.0.1 via 10.0.0.1"));
+  ASSERT_TRUE(Shell("ip address add 10.9.0.1/32 dev lo; ip route add 10.9.0.2 via 10.0.0.2"));
+  EXPECT_EQ(OpenUdp({.planes = {"10.9.0.1"}})->info().max_pdu, 1472);
+  ASSERT_TRUE(Shell("ip route change 10.9.0.2 via 10.0.0.2 src 10.9.0.1"));
+  const auto a = OpenUdp({.planes = {"10.9.0.1"}});
+  EXPECT_EQ(a->info().max_pdu, 8972);
+  ExpectEachPlaneWorks(*a, *OpenOnB({"10.9.0.2"}));
 }
 
 TEST_F(TwoHosts, ALinkThatComesUpCostsTheCallerNoEthtoolCall) {

@@ -131,6 +131,14 @@ TEST(Planes, AnInterfaceMustBeUpAndHaveAnAddress) {
   EXPECT_THAT(Error({"eth3"}), HasSubstr("eth3 has no IP address"));
 }
 
+TEST(Planes, ThatAreDownKeepTheirPlacesBesideOneThatIsUp) {
+  EXPECT_THAT(Addresses({"eth2", "eth0"}), ElementsAre("10.2.0.2", "10.0.0.2"));
+  EXPECT_THAT(Addresses({"fd02::2", "fd03::/16", "eth0"}),
+              ElementsAre("fd02::2", "0.0.0.0", "10.0.0.2"));
+  EXPECT_THAT(Error({"10.2.0.3", "eth0"}), HasSubstr("is not an address"))
+      << "eth2 has not lost it";
+}
+
 TEST(Planes, AreDistinctAndAtMostSixteen) {
   EXPECT_THAT(Error({"eth0", "10.0.0.2"}), HasSubstr("eth0 and 10.0.0.2 are both 10.0.0.2"));
   EXPECT_THAT(Error(std::vector<std::string>(17, "lo")), HasSubstr("at most 16"));

@@ -1,0 +1,90 @@
+// The part of FindPlanes() that asks the resolver and the routes.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "base/net/routes.h"
+#include "base/net/uplinks.h"
+#include "base/status.h"
+#include "providers/udp/planes.h"
+
+namespace metaroce::udp {
+namespace {
+
+// "node7", "node7.example.org" or "node7-ib0" on node7. Asking the resolver about any word would
+// make a mistyped interface wait for DNS.
+bool IsNameOfThisHost(const std::string& name) {
+  std::array<char, HOST_NAME_MAX + 1> buffer = {};
+  gethostname(buffer.data(), buffer.size() - 1);
+  std::string host = buffer.data();
+  host = host.substr(0, host.find('.'));
+  return !host.empty() && name.starts_with(host) &&
+         (name.size() == host.size() || name[host.size()] == '.' || name[host.size()] == '-');
+}
+
+// The plane that a name of this host stands for, and otherwise `name`.
+std::string SpellOut(const std::string& name, std::span<const Interface> interfaces) {
+  if (name == "localhost") return FormatIpAddress(kLoopbackIpv4);
+  if (!IsNameOfThisHost(name) || InterfaceNamed(interfaces, name) != nullptr) return name;
+  const auto addresses = SocketAddress::Resolve(name, 0);
+  if (!addresses.ok()) return name;
+  for (const bool ipv4 : {true, false}) {
+    for (const SocketAddress& address : *addresses) {
+      const auto owns = [&](const Interface& interface) { return interface.Owns(address.host); };
+      if (IsIpv4(address.host) == ipv4 && !IsLoopback(address.host) && !IsLinkLocal(address.host) &&
+          std::ranges::any_of(interfaces, owns)) {
+        return FormatIpAddress(address.host);
+      }
+    }
+  }
+  // Debian gives the host's own name 127.0.1.1, by which no other host knows it.
+  if (!IsLoopback(addresses->front().host)) return addresses->front().HostText();
+  const std::vector<std::string> planes = SuggestPlanes(interfaces, ListRoutes());
+  return planes.empty() ? addresses->front().HostText() : planes.front();
+}
+
+// The least MTU among the interfaces by which its packets may leave the host, or 0 if none is
+// known.
+size_t RoutedMtu(const Plane& plane, std::span<const Interface> interfaces,
+                 std::span<const KernelRoute> routes) {
+  for (const bool preferred : {true, false}) {
+    size_t mtu = 0;
+    for (const Interface& interface : interfaces) {
+      const auto leaves = [&](const KernelRoute& route) {
+        return route.interface == interface.index &&
+               IsIpv4(route.destination.address) == IsIpv4(plane.address) &&
+               (preferred ? route.preferred_source == plane.address
+                          : !IsLinkLocal(route.destination.address));
+      };
+      if (std::ranges::any_of(routes, leaves) &&
+          UplinkOf(interface, interfaces, routes) != Uplink::kNone) {
+        mtu = mtu == 0 ? interface.mtu : std::min(mtu, interface.mtu);
+      }
+    }
+    if (mtu != 0) return mtu;
+  }
+  return 0;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Plane>> FindPlanes(std::span<const std::string> names,
+                                              std::span<const Interface> interfaces) {
+  std::vector<std::string> spelt;
+  for (const std::string& name : names) spelt.push_back(SpellOut(name, interfaces));
+  METAROCE_ASSIGN_OR_RETURN(std::vector<Plane> planes, ResolvePlanes(spelt, interfaces));
+  std::vector<KernelRoute> routes;
+  for (Plane& plane : planes) {
+    if (!plane.routed) continue;
+    if (routes.empty()) routes = ListRoutes();
+    if (const size_t mtu = RoutedMtu(plane, interfaces, routes); mtu != 0) {
+      plane.max_pdu = MaxPdu(plane.address, mtu);
+    }
+  }
+  return planes;
+}
+
+}  // namespace metaroce::udp
