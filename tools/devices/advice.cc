@@ -4,9 +4,6 @@
 #include <bit>
 #include <cstdint>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -18,30 +15,20 @@ namespace {
 
 using AdviceList = std::vector<Advice>;
 
-// As one word of a command that is safe to paste.
-std::string ShellWord(const std::string& text) {
-  const bool plain = std::all_of(text.begin(), text.end(), [](char symbol) {
-    return absl::ascii_isalnum(symbol) || absl::StrContains("-_.,:/%@", symbol);
-  });
-  return plain ? text : absl::StrCat("$'", absl::CHexEscape(text), "'");
+using udp::ShellWord;
+
+// A NIC that was given an address is meant to be used.
+bool IsUnplugged(const Link& link) {
+  const Interface& interface = link.interface;
+  return !link.working() && !interface.loopback && interface.kind != "bridge" &&
+         !std::ranges::all_of(interface.addresses, IsLinkLocal);
 }
 
-bool IsOnLoopback(const PlaneEntry& plane) { return plane.link && plane.link->interface.loopback; }
-
-// Every interface has a link-local address, also one that nobody means to use.
-bool CouldBePlane(const Link& link) {
-  return !link.interface.loopback &&
-         !std::ranges::all_of(link.interface.addresses, IsIpv6LinkLocal);
-}
-
-void AdviseOnLoopback(const std::vector<Link>& candidates, AdviceList& advice) {
-  std::vector<std::string> names;
-  for (const Link& link : candidates) {
-    if (link.working() && names.size() < kMaxPlanes) names.push_back(link.interface.name);
-  }
+void AdviseOnLoopback(const std::vector<std::string>& names, AdviceList& advice) {
   const std::string text = "A device listens on loopback only, where no other host reaches it. ";
   if (names.empty()) {
-    advice.push_back({"loopback", text + "No other interface is up and has an address."});
+    advice.push_back(
+        {"loopback", text + "No interface that leads to one is up and has an address."});
     return;
   }
   advice.push_back({"loopback", text + "Name the planes, in the same order on each host.",
@@ -72,7 +59,7 @@ void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList
            "The link MTU of %s, %d, %s. Raise it here, on the switches and at the peers.",
            interface.name, interface.mtu,
            allowed == 0 ? "is too small for any packet"
-                        : absl::StrCat("keeps the payload of a packet below ", 2 * allowed,
+                        : absl::StrCat("limits the payload of a packet to ", allowed,
                                        " bytes on all planes, where mtu is ", wanted)),
        absl::StrCat("sudo ip link set ", ShellWord(interface.name), " mtu ", LinkMtuFor(wanted))});
 }
@@ -143,21 +130,25 @@ std::vector<Advice> Advise(const Host& host) {
   AdviceList advice;
   if (host.config.provider != "udp") return advice;
 
-  const bool loopback = std::all_of(host.planes.begin(), host.planes.end(), IsOnLoopback);
+  const bool loopback = IsOnLoopback(host);
   const auto is_on = [](const Link& link, const PlaneEntry& plane) {
-    return plane.link && plane.link->interface.name == link.interface.name;
+    return plane.link && !plane.routed && plane.link->interface.name == link.interface.name;
   };
   std::vector<Link> links;
   uint32_t best_mbps = 0;
   for (const Link& link : host.links) {
     const bool named = std::any_of(host.planes.begin(), host.planes.end(),
                                    [&](const PlaneEntry& plane) { return is_on(link, plane); });
-    if (loopback ? CouldBePlane(link) : named) links.push_back(link);
+    const bool suggested = std::ranges::count(host.suggested_planes, link.interface.name) > 0;
+    if (loopback ? suggested || IsUnplugged(link) : named) links.push_back(link);
     // Interfaces that are not named may belong to different networks.
     if (named) best_mbps = std::max(best_mbps, link.mbps);
   }
 
-  if (loopback) AdviseOnLoopback(links, advice);
+  if (loopback) AdviseOnLoopback(host.suggested_planes, advice);
+  for (const udp::HostFault& fault : host.faults) {
+    advice.push_back({fault.kind, fault.text + ".", fault.command});
+  }
   for (const Link& link : links) {
     uint32_t allowed = AllowedMtu(link.interface);
     for (const PlaneEntry& plane : host.planes) {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/net/socket.h"
+#include "base/net/uplinks.h"
 #include "base/status.h"
 #include "providers/udp/planes.h"
 #include "tools/support/packet_size.h"
@@ -40,15 +41,19 @@ std::optional<Link> LinkNamed(const Host& host, const std::string& name) {
 }
 
 PlaneEntry EntryFor(const Host& host, const std::string& name, const udp::Plane& plane) {
+  if (IsUnspecified(plane.address) || plane.interface_index == 0) {
+    return {name, std::string(plane.down.message()), LinkNamed(host, plane.interface_name)};
+  }
   return {.name = name,
           .link = LinkNamed(host, plane.interface_name),
           .address = FormatIpAddress(plane.address),
-          .mtu = MtuFor(plane.max_pdu)};
+          .mtu = wire::LargestMtu(plane.max_pdu),
+          .routed = plane.routed};
 }
 
 void AddUdpPlanes(std::span<const Interface> interfaces, Host& host) {
   const std::vector<std::string>& names = host.config.planes;
-  const auto all = udp::ResolvePlanes(names, interfaces);
+  const auto all = udp::FindPlanes(names, interfaces);
   host.status = all.status();
   if (all.ok()) {
     for (size_t i = 0; i < all->size(); ++i) {
@@ -61,12 +66,21 @@ void AddUdpPlanes(std::span<const Interface> interfaces, Host& host) {
   }
   // One at a time, so that a bad plane does not hide the others.
   for (const std::string& name : names) {
-    const auto one = udp::ResolvePlanes({&name, 1}, interfaces);
+    const auto one = udp::FindPlanes({&name, 1}, interfaces);
     host.planes.push_back(one.ok() ? EntryFor(host, name, one->front())
                                    : PlaneEntry{.name = name,
                                                 .error = std::string(one.status().message()),
                                                 .link = LinkNamed(host, name)});
   }
+}
+
+void AddFaults(std::span<const Interface> interfaces, Host& host) {
+  const std::vector<KernelRoute> routes = ListRoutes();
+  host.suggested_planes = SuggestPlanes(interfaces, routes);
+  host.suggested_planes.resize(std::min(host.suggested_planes.size(), kMaxPlanes));
+  const auto planes =
+      udp::FindPlanes(IsOnLoopback(host) ? host.suggested_planes : host.config.planes, interfaces);
+  if (planes.ok()) host.faults = udp::PredictFaults(*planes, interfaces, routes);
 }
 
 }  // namespace
@@ -81,6 +95,7 @@ absl::StatusOr<Host> Survey(const Config& config) {
   for (const Interface& each : interfaces) host.links.push_back(QueryLink(socket, each));
   if (config.provider == "udp") {
     AddUdpPlanes(interfaces, host);
+    AddFaults(interfaces, host);
     return host;
   }
   for (const std::string& name : config.planes) host.planes.push_back({.name = name});
@@ -92,11 +107,21 @@ absl::StatusOr<Host> Survey(const Config& config) {
   return host;
 }
 
+bool IsOnLoopback(const Host& host) {
+  return std::ranges::all_of(host.planes, [](const PlaneEntry& plane) {
+    return plane.link && plane.link->interface.loopback && !plane.routed;
+  });
+}
+
+uint32_t QpMtu(const Host& host, uint32_t allowed) {
+  return std::min(allowed, host.config.transport.mtu);
+}
+
 uint32_t AllowedMtu(const Interface& interface) {
   const std::vector<IpAddress>& addresses = interface.addresses;
   const bool ipv4 = addresses.empty() || std::any_of(addresses.begin(), addresses.end(), IsIpv4);
   const size_t outer = UdpAndIpBytes(ipv4 ? kAnyIpv4 : kAnyIpv6);
-  return MtuFor(std::max(interface.mtu, outer) - outer);
+  return wire::LargestMtu(std::max(interface.mtu, outer) - outer);
 }
 
 }  // namespace metaroce::devices

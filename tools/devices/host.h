@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "metaroce/config.h"
+#include "providers/udp/host_faults.h"
 #include "tools/devices/links.h"
 #include "tools/devices/providers.h"
 
@@ -17,11 +18,12 @@ namespace metaroce::devices {
 
 struct PlaneEntry {
   std::string name = {};  // As configured.
-  // The rest is known only for the provider `udp`, and the last two only without an error.
+  // The rest is known only for the provider `udp`, and from `address` on only without an error.
   std::string error = {};
   std::optional<Link> link = {};
   std::string address = {};
-  uint32_t mtu = 0;
+  uint32_t mtu = 0;  // The largest payload, as AllowedMtu().
+  bool routed = false;
 };
 
 struct Limits {
@@ -42,14 +44,22 @@ struct Host {
   std::vector<PlaneEntry> planes = {};
   std::vector<Link> links = {};
   Limits limits = {};
+  // What to name in place of loopback.
+  std::vector<std::string> suggested_planes = {};
+  // Of the planes, or while those are all loopback, of the suggested ones.
+  std::vector<udp::HostFault> faults = {};
   // Why the provider or a plane would not open, as far as that shows without trying.
   absl::Status status = {};
 };
 
 absl::StatusOr<Host> Survey(const Config& config);
 
-// The largest `mtu` of a plane that names this interface, or 0 if it is too small for any.
+bool IsOnLoopback(const Host& host);
+
+// The largest payload on a plane that names this interface, or 0 if it is too small for any.
 uint32_t AllowedMtu(const Interface& interface);
+// What a QP uses of that, with a peer like this host.
+uint32_t QpMtu(const Host& host, uint32_t allowed);
 
 // What the command prints. Both include the advice.
 std::string TableReport(const Host& host);

@@ -1,3 +1,4 @@
+#include <bit>
 
 #include "lib/command/json.h"
 #include "tools/devices/host.h"
@@ -26,7 +27,7 @@ Json LinkJson(const Link& link) {
           {"state", link.state()},
           {"gbps", link.mbps == 0 ? Json() : Json(link.mbps / 1e3)},
           {"link_mtu", link.interface.mtu},
-          {"mtu", AllowedMtu(link.interface)},
+          {"mtu", std::bit_floor(AllowedMtu(link.interface))},
           {"addresses", JsonList(link.interface.addresses, FormatIpAddress)},
           {"offloads", offloads}};
 }
@@ -36,8 +37,17 @@ Json PlaneJson(const PlaneEntry& plane) {
           {"interface", plane.link ? Json(plane.link->interface.name) : Json()},
           {"state", plane.link ? Json(plane.link->state()) : Json()},
           {"address", OrNull(plane.address)},
-          {"mtu", plane.address.empty() ? Json() : Json(plane.mtu)},
+          {"mtu", plane.address.empty() ? Json() : Json(std::bit_floor(plane.mtu))},
           {"error", OrNull(plane.error)}};
+}
+
+Json QpMtuJson(const Host& host) {
+  Json least;
+  for (const PlaneEntry& plane : host.planes) {
+    const uint32_t mtu = QpMtu(host, plane.mtu);
+    if (!plane.address.empty() && (least.is_null() || mtu < least.get<uint32_t>())) least = mtu;
+  }
+  return least;
 }
 
 Json AdviceJson(const Advice& advice) {
@@ -53,6 +63,7 @@ std::string JsonReport(const Host& host) {
                        {"rdma_ports", JsonList(host.rdma_ports, PortJson)},
                        {"interfaces", JsonList(host.links, LinkJson)},
                        {"planes", JsonList(host.planes, PlaneJson)},
+                       {"qp_mtu", QpMtuJson(host)},
                        {"limits",
                         {{"receive_buffer_bytes", limits.receive_buffer_bytes},
                          {"send_buffer_bytes", limits.send_buffer_bytes},

@@ -36,7 +36,7 @@ std::string RdmaTable(const Host& host) {
 
 std::string PlaneTable(const Host& host) {
   if (host.planes.empty()) return "There is no plane.\n";
-  TableRows rows = {{"Plane", "Interface", "State", "Rate", "Link MTU", "Allows mtu", "Address"}};
+  TableRows rows = {{"Plane", "Interface", "State", "Rate", "Link MTU", "QP mtu", "Address"}};
   for (size_t i = 0; i < host.planes.size(); ++i) {
     const PlaneEntry& plane = host.planes[i];
     if (!plane.link || !plane.error.empty()) {
@@ -46,19 +46,20 @@ std::string PlaneTable(const Host& host) {
     }
     const Link& link = *plane.link;
     rows.push_back({absl::StrCat(i), link.interface.name, link.state(), RateCell(link),
-                    absl::StrCat(link.interface.mtu), MtuCell(plane.mtu), plane.address});
+                    absl::StrCat(link.interface.mtu), MtuCell(QpMtu(host, plane.mtu)),
+                    plane.address});
   }
   return FormatTable(rows);
 }
 
 std::string InterfaceTable(const Host& host) {
-  TableRows rows = {{"Interface", "State", "Rate", "Link MTU", "Allows mtu", "Addresses"}};
+  TableRows rows = {{"Interface", "State", "Rate", "Link MTU", "QP mtu", "Addresses"}};
   const auto append = [](std::string* out, const IpAddress& ip) { *out += FormatIpAddress(ip); };
   for (const Link& link : host.links) {
     const Interface& interface = link.interface;
     rows.push_back(
         {interface.name, link.state(), RateCell(link), absl::StrCat(interface.mtu),
-         MtuCell(AllowedMtu(interface)),
+         MtuCell(QpMtu(host, AllowedMtu(interface))),
          interface.addresses.empty() ? "none" : absl::StrJoin(interface.addresses, " ", append)});
   }
   return FormatTable(rows);

@@ -68,9 +68,16 @@ TEST(DeviceAdvice, OffersPlanesToAHostOnLoopback) {
   Link loopback = GoodLink("lo");
   loopback.interface.loopback = true;
   Host host = HostWith({loopback});
-  host.links.push_back(GoodLink("eth0"));
-  host.links.push_back(GoodLink("eth1"));
+  host.suggested_planes = {"eth0", "eth1"};
   EXPECT_THAT(Commands(host), ElementsAre("export METAROCE_PLANES=eth0,eth1"));
+}
+
+TEST(DeviceReports, ShowThePayloadThatAQpWouldUse) {
+  Link link = GoodLink("eth0");
+  EXPECT_EQ(json::parse(JsonReport(HostWith({link})))["qp_mtu"], 4096);
+  link.interface.mtu = 1500;
+  EXPECT_EQ(json::parse(JsonReport(HostWith({link})))["qp_mtu"], 1416);
+  EXPECT_THAT(TableReport(HostWith({link})), testing::ContainsRegex("1500 +1416 "));
 }
 
 TEST(DeviceReports, EscapeTheNameOfAnInterface) {

@@ -43,8 +43,8 @@ expect "$report" \
 expect "$("$fabric" on h1 "$metaroce" devices --planes e0,e1 --json)" \
   '[.planes[].state] == ["no carrier", "up"]' \
   'any(.advice[]; .kind == "offload" and (.command | test("ethtool -K e1 .*gso on")))'
-report=$("$fabric" on h2 "$metaroce" devices --planes e2,e3,e4 --json) && exit 1
+report=$("$fabric" on h2 "$metaroce" devices --planes e2,e3,e4 --json)
 expect "$report" \
-  '[.planes[].mtu] == [4096, 1024, null]' \
+  '[.planes[].mtu] == [4096, 1024, 4096]' \
   'any(.advice[]; .command == "sudo ip link set e3 mtu 4200")' \
   'any(.advice[]; .command == "sudo ip link set e4 up")'
