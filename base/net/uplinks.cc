@@ -23,6 +23,14 @@ bool IsNamedForGuests(const Interface& bridge) {
   return std::ranges::any_of(kPrefixes, [&](auto start) { return bridge.name.starts_with(start); });
 }
 
+// Likewise the two ends of a veth. Runtimes put a long random id in the name of the host's.
+bool IsNamedAsHostEnd(const Interface& veth) {
+  constexpr size_t kLeastLength = 10;
+  return veth.name.size() >= kLeastLength &&
+         (veth.name.starts_with("veth") || veth.name.starts_with("cali") ||
+          veth.name.starts_with("lxc"));
+}
+
 // Follows ports and lower links. `seen` ends the loops that veths can make.
 Uplink Follow(const Interface* interface, std::span<const Interface> interfaces,
               std::vector<const Interface*>& seen) {
@@ -77,7 +85,8 @@ Uplink Grade(const Interface& interface, std::span<const Interface> interfaces,
   if (std::ranges::none_of(interface.addresses, IsRoutable)) {
     return std::min(uplink, Uplink::kTunnel);
   }
-  return uplink == Uplink::kNamespace && !HasNeighbours(interface) ? Uplink::kTunnel : uplink;
+  const bool host_end = !HasNeighbours(interface) || IsNamedAsHostEnd(interface);
+  return uplink == Uplink::kNamespace && host_end ? Uplink::kTunnel : uplink;
 }
 
 // With `preferred`, only those that the routes through a gateway take for their source.

@@ -75,6 +75,7 @@ TEST_F(Uplinks, OfAContainerAreItsVeths) {
   Add("eth0", "veth").lower_is_elsewhere = true;
   Add("eth1", "veth").lower_is_elsewhere = true;
   Add("pod", "veth", 32).lower_is_elsewhere = true;
+  Add("veth3fa81c2", "veth").lower_is_elsewhere = true;
   Add("containers", "bridge");
   AddContainer("containers");
   AddDefaultRoute("eth0");
