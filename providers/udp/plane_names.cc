@@ -74,6 +74,7 @@ size_t RoutedMtu(const Plane& plane, std::span<const Interface> interfaces,
 absl::StatusOr<std::vector<Plane>> FindPlanes(std::span<const std::string> names,
                                               std::span<const Interface> interfaces) {
   std::vector<std::string> spelt;
+  spelt.reserve(names.size());
   for (const std::string& name : names) spelt.push_back(SpellOut(name, interfaces));
   METAROCE_ASSIGN_OR_RETURN(std::vector<Plane> planes, ResolvePlanes(spelt, interfaces));
   std::vector<KernelRoute> routes;

@@ -72,11 +72,12 @@ Plane MakePlane(const IpAddress& address, const Interface& interface,
                  (routed || StandsForHost(address, interface, interfaces));
   const Interface* vrf =
       interface.kind == "vrf" ? &interface : InterfaceAt(interfaces, interface.master);
-  if (vrf != nullptr && vrf->kind == "vrf") {
+  if (vrf != nullptr && vrf->kind != "vrf") vrf = nullptr;
+  if (vrf != nullptr) {
     plane.vrf = vrf->index;
     plane.vrf_name = vrf->name;
   }
-  const Interface& device = plane.routed && plane.vrf != 0 ? *vrf : interface;
+  const Interface& device = plane.routed && vrf != nullptr ? *vrf : interface;
   plane.interface_name = device.name;
   plane.interface_index = device.index;
   plane.pinned = plane.vrf != 0 || (!plane.routed && !interface.loopback);
@@ -170,7 +171,7 @@ absl::StatusOr<Plane> ResolveInterface(const std::string& name,
                                                       " has no IP address, since it is a port of ",
                                                       master->name, "; name that"));
   }
-  const absl::Status bare = absl::FailedPreconditionError(absl::StrCat(
+  absl::Status bare = absl::FailedPreconditionError(absl::StrCat(
       "interface ", name, " has no IP address", interface->carrier ? "" : " and no carrier",
       "; give it one, or ", Choices(interfaces)));
   if (interface->up && interface->carrier) return bare;
