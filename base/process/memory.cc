@@ -6,27 +6,24 @@
 #include <fstream>
 #include <optional>
 #include <sstream>
-#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "base/heap_bytes.h"
+#include "base/process/cgroups.h"
 
 namespace metaroce {
 namespace {
 
 struct CgroupFiles {
-  const char* mount;
   const char* limit;
   // In memory.stat. The page cache gives way, and so does not count.
   const char* anonymous;
   const char* shared;
 };
 
-constexpr CgroupFiles kCgroupV1 = {"/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss",
-                                   "total_shmem"};
-constexpr CgroupFiles kCgroupV2 = {"/sys/fs/cgroup", "/memory.max", "anon", "shmem"};
+constexpr CgroupFiles kCgroupV1 = {"/memory.limit_in_bytes", "total_rss", "total_shmem"};
+constexpr CgroupFiles kCgroupV2 = {"/memory.max", "anon", "shmem"};
 
 // From the line "KEY NUMBER", or "KEY NUMBER kB".
 std::optional<uint64_t> ReadBytes(const std::string& path, const char* key) {
@@ -46,21 +43,14 @@ void Tighten(MemoryLimit& limit, uint64_t most, uint64_t used, const char* name)
   if (left < limit.left) limit = {left, name};
 }
 
-// Every ancestor's limit holds too. A container may have its own group at the top of the mount,
-// and yet be told the path from the host's.
-void HeedCgroup(const std::string& root, const CgroupFiles& files, std::string group,
-                MemoryLimit& limit) {
-  for (;; group.erase(group.rfind('/'))) {
-    const std::string directory = absl::StrCat(root, files.mount, group);
-    if (uint64_t most = 0; std::ifstream(directory + files.limit) >> most && most < INT64_MAX / 2) {
-      const std::string stat = directory + "/memory.stat";
-      Tighten(
-          limit, most,
+void HeedCgroup(const Cgroup& cgroup, MemoryLimit& limit) {
+  const CgroupFiles& files = cgroup.unified ? kCgroupV2 : kCgroupV1;
+  uint64_t most = 0;
+  if (!(std::ifstream(cgroup.directory + files.limit) >> most) || most >= INT64_MAX / 2) return;
+  const std::string stat = cgroup.directory + "/memory.stat";
+  Tighten(limit, most,
           ReadBytes(stat, files.anonymous).value_or(0) + ReadBytes(stat, files.shared).value_or(0),
           "the memory limit of its cgroup");
-    }
-    if (!absl::StrContains(group, '/')) return;
-  }
 }
 
 std::string RoundedSize(uint64_t bytes) {
@@ -77,14 +67,7 @@ MemoryRoom ReadMemoryRoom(const std::string& root) {
     room.resident = {*available + ReadBytes(host, "SwapFree:").value_or(0),
                      "this host's RAM and swap"};
   }
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() < 3 || (!fields[1].empty() && !absl::StrContains(fields[1], "memory"))) {
-      continue;
-    }
-    HeedCgroup(root, fields[1].empty() ? kCgroupV2 : kCgroupV1, fields[2], room.resident);
-  }
+  for (const Cgroup& cgroup : CgroupsOf("memory", root)) HeedCgroup(cgroup, room.resident);
   const auto heed = [&](auto resource, const char* used, const char* name) {
     if (rlimit limit = {}; getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
       Tighten(room.mapped, limit.rlim_cur, ReadBytes(root + "/proc/self/status", used).value_or(0),
