@@ -1,6 +1,6 @@
 metaroce_layer(perf
-  SOURCES bandwidth.cc control.cc credits.cc latency.cc parameters.cc pattern.cc result.cc
-          round.cc run.cc slots.cc streams.cc waiter.cc
+  SOURCES backup_tag.cc bandwidth.cc control.cc control_stream.cc credits.cc latency.cc
+          parameters.cc pattern.cc result.cc round.cc run.cc slots.cc streams.cc waiter.cc
   TEXT command.cc encoding.cc json_report.cc table.cc
   USES metaroce metaroce_bench_support
   PRIVATE absl::str_format)

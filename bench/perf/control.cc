@@ -13,7 +13,6 @@
 namespace metaroce::bench {
 namespace {
 
-constexpr Duration kHeartbeatInterval = std::chrono::seconds(1);
 // Beyond `timeout`. A peer sends no heartbeat while it fills or checks one message, which may be a
 // gigabyte.
 constexpr Duration kSilenceMargin = std::chrono::seconds(30);
@@ -24,12 +23,10 @@ constexpr Duration kControlSleep = std::chrono::milliseconds(100);
 }  // namespace
 
 Control::Control(Channel channel, Role peer_role, Duration timeout)
-    : channel_(std::move(channel)),
+    : stream_(std::move(channel)),
       peer_name_(absl::StrCat(peer_role == Role::kClient ? "the client at " : "the server at ",
-                              channel_.peer())),
-      silence_limit_(timeout + kSilenceMargin),
-      last_sent_(Now()),
-      last_heard_(last_sent_) {
+                              stream_.channel().peer())),
+      silence_limit_(timeout + kSilenceMargin) {
   ForgetSent();
 }
 
@@ -38,8 +35,7 @@ void Control::ForgetSent() {
 }
 
 void Control::Send(Message kind, std::string_view body) {
-  last_sent_ = Now();
-  channel_.Send(std::string(1, static_cast<char>(kind)).append(body)).IgnoreError();
+  stream_.Send(std::string(1, static_cast<char>(kind)).append(body));
 }
 
 absl::StatusOr<std::string> Control::Expect(Message kind) {
@@ -97,30 +93,34 @@ absl::Status Control::Conclude(const absl::Status& status, Result& result) {
   return first;
 }
 
+void Control::Leave() {
+  stream_.SendHeartbeat();
+  const Time deadline = Now() + kPartingLimit;
+  while (!stream_.delivered() && Now() < deadline && WaitABit().ok()) {
+  }
+}
+
 absl::StatusOr<bool> Control::Listen(Duration timeout) {
   METAROCE_RETURN_IF_ERROR(lost_);
-  const absl::StatusOr<std::string> message = channel_.Receive(timeout);
-  const Time now = Now();
-  if (message.ok()) {
-    last_heard_ = now;
+  const absl::StatusOr<std::optional<std::string>> received = stream_.Receive(timeout);
+  const std::optional<std::string> message = received.value_or(std::nullopt);
+  if (message) {
     lost_ = message->empty() ? Confused()
                              : Accept(static_cast<Message>(message->front()), message->substr(1));
-  } else if (!absl::IsDeadlineExceeded(message.status())) {
+  } else if (!received.ok()) {
     // The channel's error names the peer too.
     const std::string cause =
-        absl::StrReplaceAll(message.status().message(), {{channel_.peer(), "it"}});
+        absl::StrReplaceAll(received.status().message(), {{channel().peer(), "it"}});
     lost_ = absl::UnavailableError(absl::StrCat("lost ", peer_name_, ": ", cause));
-  } else if (now - last_heard_ > silence_limit_) {
+  } else if (Now() - stream_.last_heard() > silence_limit_) {
     lost_ = absl::UnavailableError(absl::StrCat(peer_name_, " has been silent for ",
                                                 silence_limit_ / std::chrono::seconds(1), " s"));
   }
   METAROCE_RETURN_IF_ERROR(lost_);
-  if (now - last_sent_ > kHeartbeatInterval) Send(Message::kHeartbeat);
-  return message.ok();
+  return message.has_value();
 }
 
 absl::Status Control::Accept(Message kind, std::string body) {
-  if (kind == Message::kHeartbeat) return absl::OkStatus();
   if (kind == Message::kSent) {
     const std::pair<std::string, std::string> words = absl::StrSplit(body, ' ');
     uint64_t messages = 0;

@@ -1,6 +1,6 @@
-// The conversation between the two ends, over a Channel. The client opens with kParameters. Then,
-// for each size, both send kAddress for each QP, kBuffer, kReady, perhaps a kSent for each thread,
-// kDone and kTally.
+// The conversation between the two ends, over a ControlStream. The client opens with kParameters.
+// Then, for each size, both send kAddress for each QP, kBuffer, kReady, perhaps a kSent for each
+// thread, kDone and kTally.
 //
 // An end that fails skips ahead to its kTally, which carries the error and interrupts whatever the
 // peer is waiting for. Heartbeats tell a peer that is busy from one that is stopped or cut off.
@@ -19,6 +19,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "bench/perf/control_stream.h"
 #include "bench/perf/result.h"
 #include "metaroce/channel.h"
 #include "metaroce/config.h"
@@ -34,7 +35,6 @@ enum class Message : char {
   kSent = 'S',
   kDone = 'D',
   kTally = 'T',
-  kHeartbeat = 'H',
 };
 
 class Control {
@@ -42,7 +42,8 @@ class Control {
   // `peer_role` is for errors, and `timeout` is the setting of that name.
   Control(Channel channel, Role peer_role, Duration timeout = TransportConfig().timeout);
 
-  const Channel& channel() const { return channel_; }
+  const Channel& channel() const { return stream_.channel(); }
+  ControlStream& stream() { return stream_; }
 
   // Makes waiting call `work` over and over instead of sleeping.
   void WorkWhileWaiting(std::function<void()> work) { work_ = std::move(work); }
@@ -71,6 +72,8 @@ class Control {
 
   // Ends one size, however it went. Fills in both tallies, and returns the first cause of failure.
   absl::Status Conclude(const absl::Status& status, Result& result);
+  // Waits a little for the peer to get our last message, which only this process could send again.
+  void Leave();
 
  private:
   static constexpr uint64_t kUnknown = UINT64_MAX;
@@ -83,12 +86,10 @@ class Control {
   absl::Status PeerFailure() const;
   absl::Status Confused() const;
 
-  Channel channel_;
+  ControlStream stream_;
   std::string peer_name_;
   std::function<void()> work_;
   Duration silence_limit_;
-  Time last_sent_;
-  Time last_heard_;
   // The peer can be one step ahead of us, and no more.
   std::optional<std::pair<Message, std::string>> early_;
   std::array<std::atomic<uint64_t>, kMaxShards> peer_sent_;

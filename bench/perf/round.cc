@@ -58,7 +58,13 @@ class Round {
   absl::Status Connect() {
     const Parameters& parameters = outcome_.parameters;
     for (Worker& worker : workers_) {
+      const bool first = worker.streams.thread() == 0;
+      if (first && outcome_.role == Role::kClient && outcome_.mtu == 0) worker.streams.FailFast();
       METAROCE_RETURN_IF_ERROR(worker.streams.Open(control_));
+      if (first) {
+        METAROCE_ASSIGN_OR_RETURN(auto backup, worker.streams.OpenBackupTag());
+        control_.stream().AddBackup(std::move(backup));
+      }
       if (parameters.verify && !parameters.latency() && !parameters.fetches()) {
         METAROCE_ASSIGN_OR_RETURN(worker.credits, Credits::Open(worker.streams, control_));
       }
@@ -83,6 +89,7 @@ class Round {
     // The server sends its kReady last, so it is already running when the client starts its clock.
     if (outcome_.role == Role::kClient) control_.Send(Message::kReady);
     METAROCE_RETURN_IF_ERROR(control_.Expect(Message::kReady).status());
+    control_.stream().DropEarlierBackups();
     if (outcome_.role == Role::kServer) control_.Send(Message::kReady);
 
     const Time start = Now();
@@ -114,6 +121,7 @@ class Round {
     Waiter waiter(device_, streams, control_, [&] {
       worker.messages = std::max(streams.completed(), streams.arrived());
       if (streams.thread() != 0) return;
+      streams.RestoreTimeoutIfAnswered();
       uint64_t messages = 0;
       for (const Worker& each : workers_) messages += each.messages;
       observer_.Running(plan_, messages, Now() - start);
@@ -123,6 +131,7 @@ class Round {
         outcome_.parameters.latency()
             ? RunLatency(loop, worker.round_trips)
             : RunBandwidth(loop, worker.credits ? &*worker.credits : nullptr);
+    streams.RestoreTimeoutIfAnswered();
     if (!status.ok()) worker.meter.Add(Now(), 0);
     control_.Fail(status);
   }

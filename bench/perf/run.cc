@@ -57,6 +57,7 @@ class PerfEnd final : public End {
     for (const uint64_t size : Sizes(outcome_.parameters)) {
       METAROCE_RETURN_IF_ERROR(RunRound(device, control, size, observer_, outcome_));
     }
+    control.Leave();
     return absl::OkStatus();
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,8 @@
 
 namespace metaroce::bench {
 namespace {
+
+constexpr Duration kFirstAnswerTimeout = std::chrono::seconds(8);
 
 // Slots are aligned, and the device's thread changes a counter atomically.
 std::atomic_ref<uint64_t> WordOf(std::span<std::byte> slot) {
@@ -53,6 +56,7 @@ absl::StatusOr<QueuePair> Streams::ConnectQueuePair(Control& control, uint32_t d
                                                     uint32_t receive_depth) {
   TransportConfig transport = device_.config().transport;
   transport.mtu = parameters_.mtu.value_or(transport.mtu);
+  if (fails_fast_ && streams_.empty()) transport.timeout = kFirstAnswerTimeout;
   if (parameters_.max_reads) {
     transport.max_reads = *parameters_.max_reads;
     transport.max_responses = std::max(transport.max_responses, transport.max_reads);
@@ -68,7 +72,19 @@ absl::StatusOr<QueuePair> Streams::ConnectQueuePair(Control& control, uint32_t d
   const TransportConfig in_effect = pair.config();  // A profile may have changed it.
   max_reads_ = std::min<uint32_t>(in_effect.max_reads, address.max_responses);
   longest_timeout_ = std::max(in_effect.timeout, in_effect.hrnr_timeout);
+  if (fails_fast_) longest_timeout_ = std::max(longest_timeout_, TransportConfig().timeout);
   return pair;
+}
+
+// `timeout` is fixed once a QP has connected, but `ack_timeout` can lengthen it.
+void Streams::RestoreTimeoutIfAnswered() {
+  if (!fails_fast_ || device_.counters().acks_received == 0) return;
+  fails_fast_ = false;
+  QueuePair& qp = streams_.front().qp;
+  const TransportConfig config = qp.config();
+  if (config.timeout != kFirstAnswerTimeout) return;  // A profile has its own.
+  const Duration each_try = TransportConfig().timeout / (config.retry_count + 1);
+  qp.Adjust({.ack_timeout = std::max(config.ack_timeout, each_try)}).IgnoreError();
 }
 
 absl::Status Streams::Post(uint32_t qp, bool more) {

@@ -42,14 +42,22 @@ enum class Arrival : uint8_t {
 // fills and checks payloads. The functions of loops.h decide when to post.
 class Streams {
  public:
-  // Every method but Open() and Record() needs Open() to have succeeded.
+  // Every method but FailFast(), Open() and Record() needs Open() to have succeeded.
   Streams(Device& device, const ThreadPlan& part, Role role);
+
+  // Call before Open(). Unless the user has set `timeout`, the first QP then gives up within
+  // seconds on a path that has never worked. One that has worked may be in an outage.
+  void FailFast() { fails_fast_ = device_.config().transport.timeout == TransportConfig().timeout; }
+  void RestoreTimeoutIfAnswered();
 
   // Connects to the peer's Streams, and posts the first receives.
   absl::Status Open(Control& control);
   // One more QP on the same completion queue, connected to the one that the peer makes this way.
   absl::StatusOr<QueuePair> ConnectQueuePair(Control& control, uint32_t depth,
                                              uint32_t receive_depth);
+  absl::StatusOr<std::unique_ptr<BackupTag>> OpenBackupTag() {
+    return BackupTag::Open(device_, domain_, streams_.front().qp);
+  }
 
   // Posts a QP's next message.
   absl::Status Post(uint32_t qp, bool more);
@@ -137,6 +145,7 @@ class Streams {
   uint32_t peer_shard_ = 0;
   uint32_t max_reads_ = 0;
   Duration longest_timeout_ = Duration::zero();
+  bool fails_fast_ = false;
 
   ProtectionDomain domain_;
   std::optional<CompletionQueue> cq_;

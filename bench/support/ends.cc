@@ -101,7 +101,7 @@ absl::StatusOr<Channel> AcceptOne(const Ends& ends) {
     // A script needs to learn a port that the system picked.
     (ends.port == 0 ? cli::PrintNote : cli::ShowProgress)(line);
   }
-  return listener.Accept();
+  return listener.AcceptSender();
 }
 
 }  // namespace

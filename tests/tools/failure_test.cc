@@ -175,9 +175,56 @@ TEST(FailureTest, ACounterThatDisagreesWithTheAtomicsSentIsNamed) {
 
 TEST(FailureTest, ALostPeerIsNamedOnce) {
   Command server("perf write_bw --bind 127.0.0.1 -p 0");
-  ASSERT_TRUE(Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).ok());
+  ASSERT_TRUE(Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value().Send("H").ok());
   EXPECT_THAT(server.Finish().err,
               testing::ContainsRegex("lost the client at 127.0.0.1:[0-9]+: it closed the channel"));
+}
+
+TEST(FailureTest, AHealthCheckOrASilentClientDoesNotEndAServer) {
+  for (const std::string command : {"perf write_bw -n 5", "ping -c 5 -W 20 --min-share 0"}) {
+    Command server(command + " --bind 127.0.0.1 -p 0");
+    const std::string port = server.AwaitPort();
+    ASSERT_TRUE(Channel::Connect("127.0.0.1", std::stoi(port)).ok());
+    const Channel silent = Channel::Connect("127.0.0.1", std::stoi(port)).value();
+    EXPECT_EQ(RunCommand(absl::StrCat(command, " 127.0.0.1 -p ", port)).status, 0);
+    EXPECT_EQ(server.Finish().status, 0);
+  }
+}
+
+// Passes the messages of a run on, and falls silent at the first from the client of this kind.
+void RelayUntil(bench::Message last, Channel& client, Channel& server) {
+  for (;;) {
+    if (const auto message = server.Receive(Duration::zero()); message.ok()) {
+      ASSERT_TRUE(client.Send(*message).ok());
+    }
+    const auto message = client.Receive(std::chrono::milliseconds(1));
+    if (absl::IsDeadlineExceeded(message.status())) continue;
+    if (static_cast<bench::Message>(message.value().front()) == last) return;
+    ASSERT_TRUE(server.Send(*message).ok());
+  }
+}
+
+TEST(FailureTest, ARunGivesItsResultAfterItsTcpConnectionFallsSilent) {
+  struct Run {
+    Run(const std::string& test, const std::string& flags)
+        : server(absl::StrCat("perf ", test, " --json --bind 127.0.0.1 -p 0")),
+          client(absl::StrCat("perf ", test, " --json 127.0.0.1 -p ", relay.port(), " ", flags)) {}
+
+    Listener relay = Listener::Open("127.0.0.1", 0).value();
+    Command server;
+    Command client;
+    Channel to_client = relay.Accept().value();
+    Channel to_server = Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value();
+  };
+  // Together, so that they share the wait for the silence.
+  Run sweep("send_lat", "-a -n 1");
+  RelayUntil(bench::Message::kSent, sweep.to_client, sweep.to_server);
+  Run last_message("write_bw", "-n 5 -b --verify");
+  RelayUntil(bench::Message::kTally, last_message.to_client, last_message.to_server);
+  for (Command* end : {&sweep.client, &sweep.server, &last_message.client, &last_message.server}) {
+    const Output output = end->Finish();
+    EXPECT_EQ(output.status, 0) << output.err;
+  }
 }
 
 TEST(UsageTest, EachMistakeGivesOneLineThatSaysWhatWouldBeRight) {
