@@ -2,25 +2,24 @@
 
 #include <algorithm>
 #include <chrono>
-#include <list>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/net/ip_address.h"
 #include "base/net/wait.h"
 #include "base/status.h"
+#include "lib/command/console.h"
 
 namespace metaroce::validate {
 namespace {
 
 // A message is a run of LENGTH:BYTES, or this mark and a cause.
 constexpr const char* kFailureMark = "!";
-constexpr const char* kGreeting = "metaroce validate 1";
-// Connections that have yet to say anything: how many are kept, and how often they are looked at.
-constexpr size_t kMaxUnheard = 256;
-constexpr Duration kGreetingPoll = std::chrono::milliseconds(5);
+constexpr const char* kGreeting = "metaroce validate 2";
+constexpr const char* kGreetingOfAnyRelease = "metaroce validate ";
 // Rank 0 knows best who is missing, so the others wait longer than it does.
 constexpr Duration kGrace = std::chrono::seconds(15);
 
@@ -70,38 +69,30 @@ absl::Status Ranks::Meet(const std::string& flags, const std::function<void(uint
 
 absl::Status Ranks::Welcome(Listener& listener, const std::string& flags) {
   const Deadline deadline(timeout());
-  std::list<Channel> unheard;
   while (std::ssize(channels_) + 1 < size()) {
-    const Duration left = deadline.remaining();
-    absl::StatusOr<Channel> caller =
-        listener.Accept(unheard.empty() ? left : std::min(left, kGreetingPoll));
-    if (caller.ok()) {
-      if (unheard.size() == kMaxUnheard) unheard.pop_front();
-      unheard.push_back(std::move(*caller));
-    } else if (!absl::IsDeadlineExceeded(caller.status())) {
-      return caller.status();
+    absl::StatusOr<Channel> caller = listener.AcceptSender(deadline.remaining());
+    if (absl::IsDeadlineExceeded(caller.status())) return Missing();
+    METAROCE_RETURN_IF_ERROR(caller.status());
+    const Fields hello = Unpack(caller->Receive(Duration::zero()).value_or(""));
+    if (hello.size() == 3 && hello[0].starts_with(kGreetingOfAnyRelease)) {
+      METAROCE_RETURN_IF_ERROR(Admit(*std::move(caller), hello, flags));
+      continue;
     }
-    for (auto channel = unheard.begin(); channel != unheard.end();) {
-      const absl::StatusOr<std::string> message = channel->Receive(Duration::zero());
-      if (absl::IsDeadlineExceeded(message.status())) {
-        ++channel;
-        continue;
-      }
-      const Fields hello = Unpack(message.value_or(""));
-      if (hello.size() == 3 && hello[0] == kGreeting) {
-        METAROCE_RETURN_IF_ERROR(Admit(std::move(*channel), hello, flags));
-      }
-      channel = unheard.erase(channel);
-    }
-    if (left == Duration::zero() && !caller.ok()) break;
+    // It cannot be one of the ranks, so they are still awaited. Any answer tells it of the mistake.
+    caller->Send(Pack({kGreeting}), Duration::zero()).IgnoreError();
+    cli::PrintNote(absl::StrCat("metaroce: warning: the client at ", caller->peer(),
+                                " runs another command than validate; check its --port"));
+    if (deadline.passed()) return Missing();
   }
-  return std::ssize(channels_) + 1 < size() ? Missing() : absl::OkStatus();
+  return absl::OkStatus();
 }
 
 absl::Status Ranks::Admit(Channel channel, const Fields& hello, const std::string& flags) {
   int rank = 0;
   std::string fault;
-  if (hello[2] != flags) {
+  if (hello[0] != kGreeting) {
+    fault = "runs another release than rank 0; run the same on every host";
+  } else if (hello[2] != flags) {
     fault = absl::StrCat("has ", hello[2], ", but rank 0 has ", flags);
   } else if (!absl::SimpleAtoi(hello[1], &rank) || rank <= 0 || rank >= size()) {
     fault = "is out of range";
@@ -159,6 +150,21 @@ absl::StatusOr<std::vector<Fields>> Ranks::Share(const Fields& ours) {
   std::vector<Fields> by_rank(size());
   for (size_t i = 0; i < all.size(); ++i) by_rank[i / ours.size()].push_back(std::move(all[i]));
   return by_rank;
+}
+
+// A rank on the root's host may have reached it over loopback, as when its name means 127.0.1.1
+// there. If there are other hosts, it takes the address at which they reached the root.
+absl::StatusOr<std::string> Ranks::AgreeOnLocalHost() {
+  const auto is_loopback = [](const std::string& host) {
+    return IsLoopback(ParseIpAddress(host).value_or(IpAddress()));
+  };
+  std::string ours;
+  for (const auto& [rank, channel] : channels_) {
+    if (ours.empty() || is_loopback(ours)) ours = channel.local_host();
+  }
+  METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all, Share({ours}));
+  const std::string& roots = all[0][0];
+  return is_loopback(ours) && !is_loopback(roots) ? roots : ours;
 }
 
 void Ranks::Abort(const absl::Status& cause) {

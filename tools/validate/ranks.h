@@ -30,6 +30,9 @@ class Ranks {
   absl::StatusOr<std::vector<Fields>> Share(const Fields& ours);
   absl::Status Barrier() { return Share({""}).status(); }
 
+  // Our address on the way to the others. All must call it.
+  absl::StatusOr<std::string> AgreeOnLocalHost();
+
   // Makes the others' Meet() or Share() fail with this cause.
   void Abort(const absl::Status& cause);
 
@@ -40,8 +43,6 @@ class Ranks {
   int rank() const { return meeting_.rank; }
   int size() const { return meeting_.size; }
   Duration timeout() const { return meeting_.timeout; }
-  // Our address on the way to the others.
-  std::string local_host() const { return channels_.begin()->second.local_host(); }
 
  private:
   absl::Status Welcome(Listener& listener, const std::string& flags);

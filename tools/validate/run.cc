@@ -51,7 +51,8 @@ class Validation {
     const bool collectives = !options_.sweeps.collectives.empty();
     if (collectives) METAROCE_RETURN_IF_ERROR(LoadCollectives().status());
     Config config = options_.config;
-    if (config.planes.empty()) config.planes = {ranks_.local_host()};
+    METAROCE_ASSIGN_OR_RETURN(const std::string local_host, ranks_.AgreeOnLocalHost());
+    if (config.planes.empty()) config.planes = {local_host};
     config.faults.seed += ranks_.rank();
     METAROCE_RETURN_IF_ERROR(TestLinks(config));
     return collectives ? TestCollectives(config) : absl::OkStatus();
