@@ -153,6 +153,19 @@ TEST(RunTest, FailsAsAShellDoesForAProgramThatCannotStart) {
   EXPECT_EQ(RunCommand("run -- /dev/null").status, 126);
 }
 
+TEST(RunTest, NamesThePlanesIfAProgramWithoutThemFailsHavingReceivedNothing) {
+  const auto errors = [](const std::string& flags, int packets, int status) {
+    return Shell(flags, absl::StrCat(R"(echo '"packets_received":)", packets,
+                                     "' >>$METAROCE_REPORT; exit ", status))
+        .Finish()
+        .err;
+  };
+  EXPECT_THAT(errors("", 0, 1), HasSubstr("loopback alone"));
+  EXPECT_THAT(errors("", 0, 0), IsEmpty());
+  EXPECT_THAT(errors("", 5, 1), IsEmpty());
+  EXPECT_THAT(errors("--planes lo", 0, 1), IsEmpty());
+}
+
 TEST(RunTest, WarnsOnlyWhenNothingWasAddedToTheReport) {
   const TemporaryDirectory directory;
   const Launch kept = {.variables = {"METAROCE_REPORT=" + directory.path() + "/report"}};

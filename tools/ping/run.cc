@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/net/interfaces.h"
+#include "base/net/loopback.h"
 #include "base/net/wait.h"
 #include "base/status.h"
 #include "base/text/text.h"
@@ -27,6 +29,8 @@ constexpr std::string_view kResultWord = "ping1 verdict ";
 constexpr size_t kMostTextBytes = 1000;
 constexpr std::chrono::seconds kConnectLimit(10);
 constexpr std::chrono::seconds kConnectLimitForEach(2);
+// The plane under the TCP connection may have failed meanwhile, and the table is still of use.
+constexpr std::chrono::seconds kTallyLimit(10);
 constexpr Duration kChannelInterval = std::chrono::milliseconds(10);
 // Well above the timeouts of a client on whose planes nothing gets through.
 constexpr std::chrono::seconds kIdleLimit(120);
@@ -44,6 +48,27 @@ std::vector<std::string> AddressesOf(const Provider& provider, const Side& side)
     addresses.push_back(port.error.empty() ? provider.Describe(port.endpoint) : "");
   }
   return addresses;
+}
+
+bool IsOnLoopbackAlone(const Side& side) {
+  return side.provider == "udp" && std::ranges::all_of(side.ports, [](const Port& port) {
+           return IsLoopback(port.endpoint.host);
+         });
+}
+
+// Probes to another host's loopback would reach our own.
+absl::Status CheckLoopback(const Channel& channel, const Side& ours, const Side& theirs) {
+  const bool we_are = IsOnLoopbackAlone(ours);
+  const bool they_are = IsOnLoopbackAlone(theirs);
+  if (!we_are && !they_are) return absl::OkStatus();
+  const std::string peer = channel.peer();
+  const auto hosts = SocketAddress::Resolve(peer.substr(0, peer.rfind(':')), 0);
+  if (we_are == they_are && (!hosts.ok() || FindInterface(hosts->front().host))) {
+    return absl::OkStatus();
+  }
+  if (we_are) return absl::FailedPreconditionError(kOnLoopbackAlone);
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the peer at ", peer, " is on loopback alone; name its planes, " METAROCE_NAME_THE_PLANES));
 }
 
 class PingEnd final : public bench::End {
@@ -70,7 +95,7 @@ class PingEnd final : public bench::End {
     survey.client = ports_.side;
 
     channel.Send(kTallyWord).IgnoreError();
-    const absl::StatusOr<Side> tally = ReceiveSide(channel);
+    const absl::StatusOr<Side> tally = ReceiveSide(channel, kTallyLimit);
     survey.tallied = tally.ok() && tally->ports.size() == server.ports.size();
     if (survey.tallied) survey.server = *tally;
 
@@ -125,14 +150,18 @@ class PingEnd final : public bench::End {
     }
     Tell(channel, kSideWord, Encode(ports_.side));
     METAROCE_ASSIGN_OR_RETURN(Side peer, ReceiveSide(channel));
-    if (peer.provider == ports_.side.provider) return peer;
+    if (peer.provider == ports_.side.provider) {
+      METAROCE_RETURN_IF_ERROR(CheckLoopback(channel, ports_.side, peer));
+      return peer;
+    }
     return absl::FailedPreconditionError(absl::StrCat(outcome_.peer, " uses the provider '",
                                                       peer.provider, "', and this end '",
                                                       ports_.side.provider, "'"));
   }
 
-  absl::StatusOr<Side> ReceiveSide(Channel& channel) const {
-    METAROCE_ASSIGN_OR_RETURN(const std::string message, channel.Receive());
+  absl::StatusOr<Side> ReceiveSide(Channel& channel,
+                                   Duration timeout = Channel::kDefaultTimeout) const {
+    METAROCE_ASSIGN_OR_RETURN(const std::string message, channel.Receive(timeout));
     if (message.starts_with(kFailureWord)) {
       return absl::AbortedError(
           absl::StrCat(outcome_.peer, " failed: ", BodyOf(message, kFailureWord)));

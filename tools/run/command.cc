@@ -10,13 +10,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include <memory>
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/net/loopback.h"
 #include "base/process/log.h"
 #include "base/status.h"
 #include "base/text/text.h"
@@ -53,6 +56,7 @@ struct RunFlags {
   cli::DeviceFlags device = {};
   // The METAROCE_* variables that stand for `device`. Of two with one name, the later wins.
   NamedValues variables = {};
+  bool lacks_planes = false;
 };
 
 // The file that a flag or else a variable names, or "". The path is absolute, because the program
@@ -95,6 +99,7 @@ absl::Status CheckRunFlags(RunFlags& flags) {
       METAROCE_RETURN_IF_ERROR(internal::CheckPortUnderDropIn(plane.substr(0, plane.find('='))));
     }
   }
+  flags.lacks_planes = config.provider == "udp" && config.planes.empty();
   for (const auto& [name, value] : flags.device.settings) {
     METAROCE_RETURN_IF_ERROR(AddVariable(name, value, config, flags.variables));
   }
@@ -137,12 +142,29 @@ class Report {
     file_ =
         UniqueFd(open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
     if (!file_.valid()) return absl::ErrnoToStatus(errno, "cannot write the report " + path);
+    path_ = path;
     first_size_ = Size();
     return absl::OkStatus();
   }
 
   // False also where that cannot be known, as with a pipe or a terminal.
   bool Untouched() const { return first_size_ && Size() == first_size_; }
+
+  // Whether a device was opened, and none says that a packet reached it.
+  bool ShowsNoTraffic() const {
+    if (!first_size_ || Untouched()) return false;
+    std::ifstream lines(path_);
+    lines.seekg(*first_size_);
+    for (std::string line; std::getline(lines, line);) {
+      for (const std::string_view key : {R"("acks_received":)", R"("packets_received":)"}) {
+        for (size_t at = 0; (at = line.find(key, at)) != std::string::npos;) {
+          at += key.size();
+          if (line[at] != '0') return false;
+        }
+      }
+    }
+    return true;
+  }
 
  private:
   std::optional<off_t> Size() const {
@@ -151,6 +173,7 @@ class Report {
     return status.st_size;
   }
 
+  std::string path_;
   UniqueFd file_;
   std::optional<off_t> first_size_;
 };
@@ -218,6 +241,14 @@ int Supervise(const RunFlags& flags) {
         "may have needed no device, stopped early, chosen another transport, been linked "
         "statically or for another rdma-core than ours, or lost its environment through sudo, ssh "
         "or setuid.");
+  }
+  // If only this end lacks planes, the other fails first, and all that this one sees is that it
+  // left.
+  const bool failed = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
+  if (warn && failed && flags.lacks_planes && report.ShowsNoTraffic()) {
+    cli::PrintNote(
+        absl::StrCat("metaroce: no packet reached the program. If its peer is on another host: ",
+                     kOnLoopbackAlone));
   }
   return wait_status;
 }
