@@ -64,7 +64,10 @@ absl::Status Ranks::Meet(const std::string& flags, const std::function<void(uint
   }
   METAROCE_RETURN_IF_ERROR(channel->Send(Pack({kGreeting, absl::StrCat(rank()), flags})));
   channels_.emplace(0, *std::move(channel));
-  return Barrier();
+  absl::Status met = Barrier();
+  if (!absl::IsInternal(met)) return met;
+  return absl::FailedPreconditionError(absl::StrCat(
+      channels_.at(0).peer(), " runs another command than validate; check --root and --port"));
 }
 
 absl::Status Ranks::Welcome(Listener& listener, const std::string& flags) {

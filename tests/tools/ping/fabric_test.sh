@@ -17,6 +17,11 @@ expect() {
   done
 }
 
+"$fabric" on h2 "$metaroce" ping --planes lo >/dev/null 2>&1 &
+report=$("$fabric" on h1 "$metaroce" ping 10.0.2.2 --planes lo --json 2>/dev/null) && exit 1
+wait
+expect "$report" '.error | test("loopback alone")'
+
 "$fabric" carrier p0 h1 off
 "$fabric" loss p1 20 to1
 "$fabric" on p2 ip link set to1 mtu 2500

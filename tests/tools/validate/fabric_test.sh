@@ -30,6 +30,13 @@ planes_named='[.findings[] | select(.kind == "plane" and .plane != null) | .plan
 expect 0 '.pass and (.links | length == 10 and all(.gbps > 0))
           and (.hosts[1].planes[3] | startswith("10.3.2.2:"))' --min-share 0
 
+# Without planes, and with a rank that knows the root by the address of its own name on Debian.
+three=("$metaroce" validate --ranks 3 -t p2p -b 4K -e 4K -D 10ms --min-share 0)
+"$fabric" on h1 "${three[@]}" --rank 1 --root 127.0.1.1 &
+"$fabric" on h2 "${three[@]}" --rank 2 --root 10.0.1.2 &
+"$fabric" on h1 "${three[@]}" --rank 0 >/dev/null
+wait
+
 # Long enough that neither the limiter's burst nor a stall of the machine decides a rate.
 "$fabric" rate p2 1 32
 expect 1 "(.pass | not) and $planes_named == [2]" --min-share 0.1 -D 1
