@@ -1,7 +1,6 @@
 #include "tools/check/input.h"
 
 #include <fcntl.h>
-#include <isa-l/igzip_lib.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -50,8 +49,6 @@ absl::StatusOr<std::unique_ptr<Input>> Input::Open(const std::string& path) {
 }
 
 Input::Input(UniqueFd fd) : fd_(std::move(fd)), buffer_(kInputBytes), unread_(buffer_.data(), 0) {}
-
-Input::~Input() = default;
 
 void Input::Fill() {
   size_t size = unread_.size();

@@ -1,6 +1,8 @@
 #ifndef METAROCE_TOOLS_CHECK_INPUT_H_
 #define METAROCE_TOOLS_CHECK_INPUT_H_
 
+#include <isa-l/igzip_lib.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,8 +13,6 @@
 #include "absl/status/statusor.h"
 #include "base/unique_fd.h"
 
-struct inflate_state;
-
 namespace metaroce::check {
 
 // The bytes of a file or a pipe, decompressed if they are gzipped. It never seeks.
@@ -22,7 +22,6 @@ class Input {
   static absl::StatusOr<std::unique_ptr<Input>> Open(const std::string& path);
 
   explicit Input(UniqueFd fd);
-  ~Input();
 
   // Returns how many bytes it wrote, which is 0 only at the end.
   size_t Read(std::span<uint8_t> out);
