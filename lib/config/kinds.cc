@@ -174,11 +174,8 @@ absl::StatusOr<double> Rate::Parse(absl::string_view text) {
 }
 
 std::string Rate::Accepts() const {
-  return absl::StrCat("a rate from ", Format(min), " to ", Format(max), " Gbit/s");
-}
-
-std::string RateOrZero::Accepts() const {
-  return absl::StrCat(Rate{0, max}.Accepts(), ", but none between 0 and ", Format(min));
+  return absl::StrCat("a rate from ", Format(or_zero ? 0 : min), " to ", Format(max), " Gbit/s",
+                      or_zero ? ", but none between 0 and " + Format(min) : "");
 }
 
 absl::StatusOr<bool> Switch::Parse(absl::string_view text) {

@@ -81,16 +81,13 @@ struct Rate {
   using Value = double;
   Value min;
   Value max;
+  bool or_zero = false;
 
   static absl::StatusOr<Value> Parse(absl::string_view text);
-  bool Allows(Value value) const { return value >= min && value <= max; }
+  bool Allows(Value value) const {
+    return (value >= min && value <= max) || (or_zero && value == 0);
+  }
   static std::string Format(Value value) { return Real::Format(value); }
-  std::string Accepts() const;
-};
-
-// A rate, or 0 for none.
-struct RateOrZero : Rate {
-  bool Allows(Value value) const { return value == 0 || Rate::Allows(value); }
   std::string Accepts() const;
 };
 

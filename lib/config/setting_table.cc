@@ -54,7 +54,7 @@ std::span<const Setting* const> AllSettings() {
           "Use segmentation and receive offload (GSO, GRO) where the kernel has them."),
       Row(METAROCE_DEVICE(socket_buffer_bytes), Size{4 << 10, 1 << 30},
           "The buffer to ask for on each socket. The kernel may grant less."),
-      Row(METAROCE_DEVICE(link_gbps), kinds::RateOrZero{{1e-6, 65535}},
+      Row(METAROCE_DEVICE(link_gbps), kinds::Rate{.min = 1e-6, .max = 65535, .or_zero = true},
           "The rate of each plane's link, for pacing and rate hints; 0 asks the provider. Pacing "
           "is "
           "never slower than 0.001."),
