@@ -48,7 +48,7 @@ absl::StatusOr<Owned<ibv_context>> OpenListed(ibv_device* device) {
   }
   Owned<ibv_context> context(ibv_open_device(device));
   if (context != nullptr) return context;
-  if (IsOutOfDescriptors(errno)) return SystemError("open " + name);
+  if (IsOutOfDescriptors(errno)) return SystemError(absl::StrCat("open ", name));
   return absl::FailedPreconditionError(
       absl::StrCat("cannot open ", name, ": ", DescribeErrno(errno), "; see that /dev/infiniband/",
                    device->dev_name, " can be read and written, and that `ulimit -l` suffices"));
