@@ -1,6 +1,8 @@
 #ifndef METAROCE_BASE_NET_UNHEARD_CONNECTIONS_H_
 #define METAROCE_BASE_NET_UNHEARD_CONNECTIONS_H_
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
@@ -46,15 +48,22 @@ class UnheardConnections {
   }
   void Remove(Iterator entry) {
     entries_.erase(entry);
-    if (entries_.empty()) limit_ = kLimit;
+    if (entries_.empty()) limit_ = UsualLimit();
   }
 
   Iterator begin() { return entries_.begin(); }
   Iterator end() { return entries_.end(); }
 
  private:
+  // Strangers must leave the program the descriptors that it needs to serve a real client.
+  static size_t UsualLimit() {
+    rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    return std::clamp<rlim_t>(descriptors.rlim_cur / 16, 1, kLimit);
+  }
+
   std::list<Entry> entries_;
-  size_t limit_ = kLimit;
+  size_t limit_ = UsualLimit();
 };
 
 }  // namespace metaroce

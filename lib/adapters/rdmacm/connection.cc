@@ -190,7 +190,7 @@ void Connection::OnStreamLost(int error) {
     case State::kConnecting:
     case State::kRequestSent:
       if (error == ECONNREFUSED || PeerClosed(error)) {
-        ExplainRefusal();
+        ExplainRefusal(error);
         return FailRejected(kRejectNoListener);
       }
       if (error != EPROTO) return Fail(RDMA_CM_EVENT_UNREACHABLE, -error);
@@ -332,8 +332,9 @@ void Connection::FailRejected(uint16_t reason) {
   Fail(RDMA_CM_EVENT_REJECTED, reason, &rejection);
 }
 
-void Connection::ExplainRefusal() const {
-  if (IsLoopback(peer_.host) || std::exchange(services_.advised_requester, true)) {
+void Connection::ExplainRefusal(int error) const {
+  if (error != ECONNREFUSED || IsLoopback(peer_.host) ||
+      std::exchange(services_.advised_requester, true)) {
     return Explain(LogLevel::kInfo, "nothing listens there");
   }
   Explain(LogLevel::kError,

@@ -82,7 +82,7 @@ class Connection {
 
   void Enter(State state, Clock::duration timeout);
   void Connect();
-  void ExplainRefusal() const;
+  void ExplainRefusal(int error) const;
   // Returns false if it is too late to try again.
   bool PrepareRetry();
   void Offer(Message& message);

@@ -6,7 +6,9 @@
 #include <gtest/gtest.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <string>
@@ -335,6 +337,20 @@ TEST(Listener, ClosesTheOldestOfTooManySilentClients) {
   EXPECT_THAT(clients.front().Receive().status(), Fails(StatusCode::kUnavailable, "closed"));
   ASSERT_TRUE(clients[150].Send("slow").ok());
   EXPECT_EQ(listener.AcceptSender().value().Receive().value(), "slow");
+}
+
+TEST(Listener, LeavesMostDescriptorsToTheProgram) {
+  rlimit before = {};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &before), 0);
+  const rlimit low = {64, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &low), 0);
+  Listener listener = Listener::Open(kLoopback, 0).value();
+  std::array<RawSocket, 8> silent;
+  for (RawSocket& each : silent) each.ConnectTo(listener);
+  const int first_free = UniqueFd(dup(STDERR_FILENO)).get();
+  EXPECT_FALSE(listener.AcceptSender(0s).ok());
+  EXPECT_LE(UniqueFd(dup(STDERR_FILENO)).get(), first_free + 4);
+  setrlimit(RLIMIT_NOFILE, &before);
 }
 
 TEST(Listener, HandsOverAClientOfAnotherVersionToBeExplained) {
