@@ -50,6 +50,20 @@ Reference ReferenceOf(const Survey& survey) {
   return reference;
 }
 
+// What the two hosts say of the pair.
+std::string Explanations(const Survey& survey, const Measurement& plane, bool only_misdirected) {
+  std::vector<std::string> parts;
+  const auto add = [&](const char* where, const Side& side, uint32_t port, uint32_t peer_port) {
+    for (const Explanation& each : side.explanations) {
+      if (each.port != port || each.peer_port != peer_port) continue;
+      if (each.misdirected || !only_misdirected) parts.push_back(where + each.text);
+    }
+  };
+  add("On the client, ", survey.client, plane.client_port, plane.server_port);
+  add("On the server, ", survey.server, plane.server_port, plane.client_port);
+  return absl::StrJoin(parts, ". ");
+}
+
 // Each of these returns "" if the plane does not have that fault.
 
 std::string WhyDead(const Survey& survey, const Measurement& plane) {
@@ -58,16 +72,19 @@ std::string WhyDead(const Survey& survey, const Measurement& plane) {
   if (!survey.client_port(plane).carrier) return "the client's port has no carrier";
   if (!survey.server_port(plane).carrier) return "the server's port has no carrier";
   const std::optional<uint32_t> arrived = survey.Arrived(plane);
+  const std::string causes = Explanations(survey, plane, /*only_misdirected=*/false);
   if (arrived > 0U) {
     return absl::StrFormat(
-        "%d of %d probes reached the server, but no answer came back in time. Check the way back, "
-        "and the client's firewall",
-        *arrived, plane.sent);
+        "%d of %d probes reached the server, but no answer came back in time. %s", *arrived,
+        plane.sent,
+        causes.empty() ? "Check the way back: NAT or a one-way firewall is the likely cause"
+                       : causes);
   }
-  return absl::StrFormat(
-      "none of %d probes %s. Check the switches, routes and firewalls, and that both ends list "
-      "their planes in the same order",
-      plane.sent, arrived ? "reached the server" : "was answered");
+  return absl::StrFormat("none of %d probes %s. %s", plane.sent,
+                         arrived ? "reached the server" : "was answered",
+                         causes.empty() ? "Check the switches, routes and firewalls, and that both "
+                                          "ends list their planes in the same order"
+                                        : causes);
 }
 
 std::string WhyLossy(const Survey& survey, const Measurement& plane, const Plan& plan) {
@@ -197,6 +214,8 @@ std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
     };
     add("dead", "is dead", WhyDead(survey, plane));
     if (plane.received == 0) continue;
+    add("wrong_interface", "may share a NIC with another",
+        Explanations(survey, plane, /*only_misdirected=*/true));
     add("lossy", "is lossy", WhyLossy(survey, plane, plan));
     add("small_mtu", "has a small MTU", WhySmall(survey, plane, reference));
     add("slow", "is slow", WhySlow(survey, plane, plan, reference));

@@ -89,6 +89,10 @@ class JoinedProvider final : public Provider {
     return absl::FailedPreconditionError("the plane is not open");
   }
 
+  std::string ExplainSilence(size_t plane, const Endpoint& peer) const override {
+    return plane < parts_.size() && parts_[plane] ? parts_[plane]->ExplainSilence(0, peer) : "";
+  }
+
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
     return first_.ListenerOf(source, instance);
   }

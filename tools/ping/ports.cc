@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/core/open_provider.h"
+#include "providers/udp/planes.h"
 
 namespace metaroce::ping {
 namespace {
@@ -43,7 +44,21 @@ absl::StatusOr<OpenedPorts> OpenOneByOne(const Config& config) {
   return opened;
 }
 
+// Its planes open together, as a device's do, so that they are heard in just the same way.
+absl::StatusOr<OpenedPorts> OpenUdp(const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(auto provider, internal::OpenProvider(config));
+  METAROCE_ASSIGN_OR_RETURN(const auto interfaces, ListInterfaces());
+  METAROCE_ASSIGN_OR_RETURN(const auto planes, udp::FindPlanes(config.planes, interfaces));
+  OpenedPorts opened = WithSide(std::move(provider), config);
+  for (size_t i = 0; i < planes.size(); ++i) {
+    opened.side.ports[i].max_pdu = planes[i].max_pdu;
+    opened.side.ports[i].error = std::string(planes[i].down.message());
+  }
+  return opened;
+}
+
 absl::StatusOr<OpenedPorts> OpenBare(const Config& config) {
+  if (config.provider == "udp") return OpenUdp(config);
   // DPDK probes its ports once, and gives them all one MTU.
   const bool together = config.planes.size() < 2 || config.provider == "dpdk";
   // Even if not, this finds what is wrong with the list as a whole.

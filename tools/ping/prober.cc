@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "tools/ping/echo_port.h"
 #include "tools/support/packet_size.h"
@@ -317,6 +318,31 @@ std::string WhySkipped(const Provider& provider, size_t plane, const Port& ours,
   return std::string(provider.CheckPeer(plane, theirs.endpoint).message());
 }
 
+// Two processes of one host share its addresses. But once a pair shows that the server is
+// elsewhere, probes for an address that both hosts have, as on Docker's bridge, would only come
+// back to us.
+void SkipOwnAddresses(const Side& ours, const Side& theirs, std::vector<Measurement>& results) {
+  const auto host_of = [&](const Measurement& pair) {
+    return theirs.ports[pair.server_port].endpoint.host;
+  };
+  const auto is_own = [&](const Measurement& pair) {
+    return std::ranges::any_of(
+        ours.ports, [&](const Port& port) { return port.endpoint.host == host_of(pair); });
+  };
+  const auto is_elsewhere = [&](const Measurement& pair) {
+    return pair.skip_reason.empty() && !is_own(pair);
+  };
+  if (ours.provider != "udp" || std::ranges::none_of(results, is_elsewhere)) return;
+  for (Measurement& pair : results) {
+    if (!pair.skip_reason.empty() || !is_own(pair) || IsLoopback(host_of(pair)) ||
+        IsIpv6LinkLocal(host_of(pair)))
+      continue;
+    pair.skip_reason =
+        absl::StrCat("both hosts have the address ", FormatIpAddress(host_of(pair)),
+                     ", so its packets never leave this one. Leave it out of the planes");
+  }
+}
+
 }  // namespace
 
 size_t MaxProbeBytes(const Port& ours, const Port& theirs) {
@@ -335,6 +361,7 @@ std::vector<Measurement> Measure(Provider& provider, const Side& ours, const Sid
                          .skip_reason = WhySkipped(provider, i, ours.ports[i], theirs.ports[j])});
     }
   }
+  SkipOwnAddresses(ours, theirs, results);
   Prober(provider, ours, theirs, config, plan, clock, results).Run();
   return results;
 }

@@ -92,6 +92,7 @@ class PingEnd final : public bench::End {
     Survey& survey = outcome_.survey.emplace(Survey{.server = server, .wiring = settings.wiring});
     survey.planes = Measure(provider, ports_.side, server, settings, plan_, clock);
     UpdateLinks(provider, ports_.side);
+    UpdateExplanations(provider, server, settings.wiring, ports_.side);
     survey.client = ports_.side;
 
     channel.Send(kTallyWord).IgnoreError();
@@ -130,6 +131,7 @@ class PingEnd final : public bench::End {
       METAROCE_RETURN_IF_ERROR(message.status());
       if (*message != kTallyWord) return TakeResult(*message);
       UpdateLinks(provider, ports_.side);
+      UpdateExplanations(provider, client, SettingsFor(config_, client).wiring, ports_.side);
       Tell(channel, kSideWord, Encode(ports_.side));
     }
     return absl::DeadlineExceededError(absl::StrCat(

@@ -1,5 +1,6 @@
 // The first line is an Address in base 64 and the receive capacity. Each port then has a line of
-// its largest PDU, carrier, rate, counts between commas, and error.
+// its largest PDU, carrier, rate, counts between commas, and error. Each explanation follows
+// on a line, with its members in order.
 
 #include "tools/ping/side.h"
 
@@ -15,6 +16,7 @@ namespace metaroce::ping {
 namespace {
 
 constexpr size_t kMaxPortErrorBytes = 200;
+constexpr size_t kMaxExplanationBytes = 1000;
 
 bool DecodePort(const std::string& line, Port& port) {
   const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(' ', 4));
@@ -27,6 +29,15 @@ bool DecodePort(const std::string& line, Port& port) {
   port.error = Printable(fields[4].substr(0, kMaxPortErrorBytes));
   return absl::SimpleAtoi(fields[0], &port.max_pdu) && absl::SimpleAtob(fields[1], &port.carrier) &&
          absl::SimpleAtoi(fields[2], &port.mbps);
+}
+
+bool DecodeExplanation(const std::string& line, Explanation& explanation) {
+  const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(' ', 3));
+  if (fields.size() != 4) return false;
+  explanation.text = Printable(fields[3].substr(0, kMaxExplanationBytes));
+  return absl::SimpleAtoi(fields[0], &explanation.port) &&
+         absl::SimpleAtoi(fields[1], &explanation.peer_port) &&
+         absl::SimpleAtob(fields[2], &explanation.misdirected);
 }
 
 }  // namespace
@@ -51,6 +62,21 @@ void UpdateLinks(const Provider& provider, Side& side) {
   }
 }
 
+void UpdateExplanations(const Provider& provider, const Side& peer, const Wiring& wiring,
+                        Side& side) {
+  Counters counters;
+  provider.AddCounters(counters);
+  side.explanations.clear();
+  for (uint32_t i = 0; i < side.ports.size(); ++i) {
+    for (uint32_t j = 0; j < peer.ports.size(); ++j) {
+      if ((wiring[i] >> j & 1) == 0 || !side.ports[i].error.empty()) continue;
+      std::string text = provider.ExplainSilence(i, peer.ports[j].endpoint);
+      if (text.empty()) continue;
+      side.explanations.push_back({i, j, counters.wrong_interface > 0, std::move(text)});
+    }
+  }
+}
+
 std::string Encode(const Side& side) {
   Address address = {.provider = side.provider, .qp_number = side.qp_number, .mtu = side.mtu};
   std::string lines;
@@ -59,6 +85,10 @@ std::string Encode(const Side& side) {
     absl::StrAppend(&lines, "\n", port.max_pdu, port.carrier ? " 1 " : " 0 ", port.mbps, " ",
                     absl::StrJoin(port.heard, ","), " ",
                     Printable(port.error).substr(0, kMaxPortErrorBytes));
+  }
+  for (const Explanation& each : side.explanations) {
+    absl::StrAppend(&lines, "\n", each.port, " ", each.peer_port, each.misdirected ? " 1 " : " 0 ",
+                    Printable(each.text));
   }
   return absl::StrCat(absl::Base64Escape(address.Serialize()), " ", side.receive_capacity_bytes,
                       lines);
@@ -74,13 +104,16 @@ absl::StatusOr<Side> DecodeSide(std::string_view text) {
   if (first.size() != 2 || !absl::Base64Unescape(first[0], &bytes)) return malformed();
   METAROCE_ASSIGN_OR_RETURN(const Address address, Address::Parse(bytes));
   Side side = {.provider = address.provider, .qp_number = address.qp_number, .mtu = address.mtu};
-  if (lines.size() != 1 + address.planes.size() ||
+  if (lines.size() < 1 + address.planes.size() ||
       !absl::SimpleAtoi(first[1], &side.receive_capacity_bytes)) {
     return malformed();
   }
   for (size_t i = 0; i < address.planes.size(); ++i) {
     side.ports.push_back({.endpoint = address.planes[i]});
     if (!DecodePort(lines[1 + i], side.ports.back())) return malformed();
+  }
+  for (size_t i = 1 + address.planes.size(); i < lines.size(); ++i) {
+    if (!DecodeExplanation(lines[i], side.explanations.emplace_back())) return malformed();
   }
   return side;
 }

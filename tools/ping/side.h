@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "metaroce/config.h"
 #include "metaroce/provider.h"
 
 namespace metaroce::ping {
@@ -27,6 +28,17 @@ struct Port {
   friend bool operator==(const Port&, const Port&) = default;
 };
 
+// Provider::ExplainSilence() for one of a side's ports and one of its peer's.
+struct Explanation {
+  uint32_t port = 0;
+  uint32_t peer_port = 0;
+  // Whether any of the side's probes arrived on the wrong interface.
+  bool misdirected = false;
+  std::string text = {};
+
+  friend bool operator==(const Explanation&, const Explanation&) = default;
+};
+
 struct Side {
   std::string provider = {};
   // It names no QP, and only tells this run's packets from any others (§8.7).
@@ -34,6 +46,7 @@ struct Side {
   uint32_t mtu = 4096;                  // The setting.
   uint64_t receive_capacity_bytes = 0;  // 0 if there is no limit.
   std::vector<Port> ports = {};
+  std::vector<Explanation> explanations = {};
 
   friend bool operator==(const Side&, const Side&) = default;
 };
@@ -41,6 +54,9 @@ struct Side {
 // A side whose ports all carry the provider's `max_pdu`.
 Side SideOf(const Provider& provider, uint32_t qp_number, uint32_t mtu);
 void UpdateLinks(const Provider& provider, Side& side);
+// Asks about every wired pair, since a server cannot know whose answers were lost.
+void UpdateExplanations(const Provider& provider, const Side& peer, const Wiring& wiring,
+                        Side& side);
 
 // The text is short, since it may have to cross a plane that drops large packets.
 std::string Encode(const Side& side);

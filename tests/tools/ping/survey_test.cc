@@ -180,6 +180,17 @@ TEST_F(Planes, AreNotSlowBesideADeadOneWhoseSlowerEndHasNoRate) {
   EXPECT_THAT(Ping(), ElementsAre("plane 2 is dead"));
 }
 
+TEST_F(Planes, AreExplainedByTheirHosts) {
+  Tap([](SimPacket& packet, size_t plane) { packet.drop = plane == 0; });
+  prepare_ = [](Survey& survey) {
+    survey.client.explanations = {{0, 0, false, "no route"}, {1, 1, false, "only a guess"}};
+    survey.server.explanations = {{0, 0, true, "a filter"}, {2, 2, true, "ARP"}};
+    EXPECT_EQ(DecodeSide(Encode(survey.server)).value(), survey.server);
+  };
+  EXPECT_THAT(Ping(), ElementsAre("plane 0 is dead", "plane 2 may share a NIC with another"));
+  EXPECT_THAT(detail(), HasSubstr("On the client, no route. On the server, a filter"));
+}
+
 TEST_F(Planes, CarryEchoesWithEachEndsFlowsAndPorts) {
   config_.transport.flows = 8;
   config_.transport.receive_flows = 32;
