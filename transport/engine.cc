@@ -108,7 +108,7 @@ absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
                              const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer, config));
-  Attach(qp);
+  Attach(now, qp);
   Reschedule(qp);
   return absl::OkStatus();
 }
@@ -117,16 +117,29 @@ absl::Status Engine::Discover(Time now, QueuePairSlot& qp, const Contact& peer,
                               const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Discover(now, peer, config));
-  Attach(qp);
+  Attach(now, qp);
   Reschedule(qp);
   return absl::OkStatus();
 }
 
 // The QP has yet to send, so it is neither charged to an earlier peer's budget nor waiting there.
-void Engine::Attach(QueuePairSlot& qp) {
+void Engine::Attach(Time now, QueuePairSlot& qp) {
   SetWatching(qp, false);
   qp.peer_ = peers_.Of(qp.connection_.context());
-  qp.connection_.SetBudget(qp.peer_->budget);
+  qp.connection_.Attach(now, qp.peer_->budget, qp.peer_->path_mtu);
+}
+
+std::vector<QueuePairSlot*> Engine::QpsTo(const PeerDevice& peer) const {
+  std::vector<QueuePairSlot*> qps = qps_.All();
+  std::erase_if(qps, [&](const QueuePairSlot* qp) { return qp->peer_.get() != &peer; });
+  return qps;
+}
+
+void Engine::OnPathChecked(const PeerDevice& peer) {
+  for (QueuePairSlot* const qp : QpsTo(peer)) {
+    qp->connection_.OnPathChecked();
+    Reschedule(*qp);
+  }
 }
 
 void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
@@ -138,8 +151,7 @@ void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
 // Congestion may have dropped the answers to PeerWatch's hellos while data got through, so a packet
 // on any QP to that peer overrules it.
 void Engine::OnPeerEnded(const PeerDevice& peer, Time since) {
-  std::vector<QueuePairSlot*> qps = qps_.All();
-  std::erase_if(qps, [&](const QueuePairSlot* qp) { return qp->peer_.get() != &peer; });
+  const std::vector<QueuePairSlot*> qps = QpsTo(peer);
   if (std::ranges::any_of(qps, [&](auto* qp) { return qp->connection_.HeardSince(since); })) return;
   for (QueuePairSlot* const qp : qps) {
     if (qp->watching_) qp->connection_.OnPeerEnded();
@@ -173,6 +185,17 @@ Counters Engine::counters() const {
   Counters total = counters_;
   for (const QueuePairSlot* const qp : qps_.All()) AddCounters(qp->connection_.counters(), total);
   return total;
+}
+
+std::optional<QueuePairReport> Engine::Report(Time now, Time driven_at, uint32_t number) const {
+  const QueuePairSlot* const qp = qps_.Find(number);
+  if (qp == nullptr) return std::nullopt;
+  QueuePairReport report = qp->connection_.Report(now);
+  for (PlaneReport& plane : report.planes) {
+    const bool in_service = plane.state == "up" || plane.state == "unproven";
+    if (in_service && qp->peer_->watch.IsSilent(plane.peer, driven_at)) plane.state = "failed";
+  }
+  return report;
 }
 
 bool Engine::AnnounceReceive(SharedReceives::Waiter waiter) {
@@ -241,8 +264,9 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
     std::span<const Datagram> none;
     return qp->connection_.HandlePdu(now, pdu, datagram, none);
   }
-  if (PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskingIndex)) {
-    return peers_.HandleAnswer(now, *hello);
+  if (IsAskingQp(base.destination_qp)) {
+    if (const PeerDevice* const checked = peers_.HandleAnswer(now, *hello)) OnPathChecked(*checked);
+    return;
   }
   using enum Connection::HelloOutcome;
   switch (qp != nullptr ? qp->connection_.HandleHello(now, base, *hello, from) : kNotForUs) {
@@ -252,9 +276,9 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
       return unknown_peers_.AnswerHello(now, base, *hello,
                                         QueuePairTable::IsWireNumber(base.destination_qp), from);
     case kJoined:
-      return Attach(*qp);
+      return Attach(now, *qp);
     case kPeerReplaced:
-      return peers_.HandleReplaced(*qp->peer_, from, qp->connection_.WasAckedOn(from.plane));
+      return peers_.HandleReplaced(*qp->peer_, from, qp->connection_.WasHeardOn(from.plane));
   }
 }
 
@@ -293,6 +317,7 @@ void Engine::HandleTimers(Time now) {
     }
   }
   if (now < peers_.deadline()) return;
+  peers_.HandleCheckTimers(now, [&](const PeerDevice& peer) { OnPathChecked(peer); });
   peers_.HandleTimers(now, [&](const PeerDevice& peer, Time since) { OnPeerEnded(peer, since); });
 }
 

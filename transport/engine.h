@@ -13,6 +13,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@
 #include "transport/peer_devices.h"
 #include "transport/qp/connection.h"
 #include "transport/qp/engine_context.h"
+#include "transport/qp/report.h"
 #include "transport/queue_pair_table.h"
 #include "transport/unknown_peers.h"
 
@@ -65,7 +67,7 @@ class Engine {
 
   void HandleDatagrams(Time now, std::span<const Datagram> datagrams);
   // If this is true, pass Provider::TakeClosedPorts() to HandleClosedPorts() before HandleTimers().
-  bool WantsClosedPorts(Time now) const { return now >= peers_.deadline(); }
+  bool WantsClosedPorts(Time now) const { return now >= peers_.watch_deadline(); }
   void HandleClosedPorts(std::span<const Endpoint> closed) { peers_.HandleClosedPorts(closed); }
   void HandleTimers(Time now);
   // Adds acks, and then a burst from each ready QP in turn (§7.2), for as long as they fit.
@@ -102,10 +104,11 @@ class Engine {
   const ControllerCounters& controller_counters() const { return context_.controller_counters; }
   // The QP numbers in use, in no order, including those of closed QPs that still linger.
   std::vector<uint32_t> Numbers() const { return qps_.Numbers(); }
-  const Connection* Find(uint32_t number) const {
-    const QueuePairSlot* const qp = qps_.Find(number);
-    return qp == nullptr ? nullptr : &qp->connection_;
-  }
+  // Nothing if there is no such QP. All that arrived before `driven_at` has been handled.
+  std::optional<QueuePairReport> Report(Time now, Time driven_at, uint32_t number) const;
+  // A QP judges its planes only by what it sends. This asks the peers on every plane, so that a
+  // later Report() can tell also for one that is idle or only receives.
+  void SurveyPlanes(Time now, Time driven_at) { peers_.Survey(now, driven_at); }
   // When the provider last had no packets for us.
   Time last_drained() const { return context_.last_drained; }
 
@@ -114,7 +117,9 @@ class Engine {
   bool Admit(const wire::Pdu& pdu);
   bool Forward(uint32_t number, const Datagram& datagram) const;
   void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);
-  void Attach(QueuePairSlot& qp);
+  void Attach(Time now, QueuePairSlot& qp);
+  std::vector<QueuePairSlot*> QpsTo(const PeerDevice& peer) const;
+  void OnPathChecked(const PeerDevice& peer);
   void SetWatching(QueuePairSlot& qp, bool watching);
   void OnPeerEnded(const PeerDevice& peer, Time since);
   void FollowPorts(Time now);

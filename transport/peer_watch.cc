@@ -13,11 +13,12 @@ namespace {
 constexpr Duration kPeriod = std::chrono::milliseconds(400);
 constexpr Duration kRoundPeriod = std::chrono::milliseconds(50);
 constexpr uint32_t kRounds = 8;
+// Enough that neither loss nor one bad path makes a plane seem silent.
+constexpr int kSurveyHellos = 4;
+constexpr Duration kLeastSurveyWait = std::chrono::milliseconds(100);
 
 // The low half of a challenge is a timestamp, with the path in these bits.
 constexpr uint32_t kPathMask = kMaxPlanes - 1;
-// A first answer that takes longer than this may have waited for either process.
-constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
 constexpr Duration kMostUnconfirmedRtt = std::chrono::milliseconds(400);
 
 }  // namespace
@@ -26,7 +27,7 @@ PeerWatch::PeerWatch(const ConnectionContext& context, uint32_t key)
     : engine_(context.engine),
       id_(context.peer_device),
       key_(key),
-      asked_qp_((context.theirs.number & 0xff0000) | kAskedIndex) {
+      asked_qp_(AskedQp(context.theirs.number)) {
   PortSet reached = 0;
   for (const PortPair& pair : context.initial_pairs) {
     if ((reached & PortBit(pair.remote)) != 0) continue;
@@ -46,6 +47,8 @@ void PeerWatch::OnAnswer(Time now, const wire::Hello& answer) {
   }
   // The device is alive, so paths that reported it closed are unreliable until they answer again.
   answering_ = (answering_ & ~std::exchange(closed_, 0)) | PortBit(path);
+  unanswered_ &= ~PortBit(path);
+  silent_ &= ~PortBit(path);
   answered_ = true;
   rounds_ = 0;
   Measure(now, now - wire::Timestamp(low_half & ~kPathMask).AgeAt(now), path);
@@ -57,6 +60,7 @@ void PeerWatch::Measure(Time now, Time asked, uint32_t path) {
   if (asked + Duration(kPathMask) >= first_answer_at_) measured_twice_ = true;
   if (first_answer_at_ != kNever) return;
   first_answer_at_ = now;
+  // A slow first answer may have waited for either process.
   if (latest_rtt_ > kPromptAnswer) Ask(now, path);
 }
 
@@ -79,8 +83,31 @@ void PeerWatch::OnReplaced(const Route& from, bool had_answered) {
   }
 }
 
+void PeerWatch::Survey(Time now, Time driven_at) {
+  // Another implementation answers no hello.
+  if (id_ == 0 || !CanJudgeSurvey(driven_at)) return;
+  silent_ = std::exchange(unanswered_, 0);
+  surveyed_at_ = now;
+  for (int i = 0; i < kSurveyHellos; ++i, ++entropy_) {
+    for (uint32_t path = 0; path < paths_.size(); ++path) {
+      if (Ask(now, path)) unanswered_ |= PortBit(path);
+    }
+  }
+}
+
+bool PeerWatch::CanJudgeSurvey(Time driven_at) const {
+  return driven_at >= surveyed_at_ + kLeastSurveyWait + 2 * latest_rtt_;
+}
+
+bool PeerWatch::IsSilent(const Endpoint& peer, Time driven_at) const {
+  const size_t path = std::ranges::find(paths_, peer, &Route::peer) - paths_.begin();
+  return path < paths_.size() &&
+         ((CanJudgeSurvey(driven_at) ? unanswered_ : silent_) & PortBit(path)) != 0;
+}
+
 Time PeerWatch::Tick(Time now) {
   ++ticks_;
+  ++entropy_;
   if (std::exchange(answered_, false) && closed_ == 0) {
     Ask(now, ticks_ % paths_.size());
     return now + kPeriod;
@@ -100,15 +127,16 @@ std::optional<Time> PeerWatch::TakeEnd() {
   return suspected_at_;
 }
 
-void PeerWatch::Ask(Time now, uint32_t path) {
+bool PeerWatch::Ask(Time now, uint32_t path) {
   Route route = paths_[path];
-  if ((engine_.ports.up() & PortBit(route.plane)) == 0) return;
+  if ((engine_.ports.up() & PortBit(route.plane)) == 0) return false;
   // A drained port sends nothing, unless the peer is suspected and an answer could clear it.
-  if ((engine_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return;
-  route.entropy = static_cast<uint16_t>(ticks_);
+  if ((engine_.ports.ready() & PortBit(route.plane)) == 0 && closed_ == 0) return false;
+  route.entropy = entropy_;
   const uint32_t low_half = (wire::Timestamp(now).value() & ~kPathMask) | path;
-  SendHello(engine_, asked_qp_, uint32_t{engine_.info.instance} << 16 | kAskingIndex,
+  SendHello(engine_, asked_qp_, AskingQp(engine_.info.instance),
             {.wants_answer = true, .challenge = uint64_t{key_} << 32 | low_half}, route);
+  return true;
 }
 
 }  // namespace metaroce::transport

@@ -22,11 +22,6 @@ namespace metaroce::transport {
 // The hellos also measure the round trip, which a device that only receives has no other way to do.
 class PeerWatch {
  public:
-  // These hellos are sent from QP index kAskingIndex to kAskedIndex. No real QP has either index.
-  static constexpr uint32_t kAskedIndex = 0;
-  static constexpr uint32_t kAskingIndex = 1;
-  static bool IsFor(uint32_t qp, uint32_t index) { return (qp & 0xff00ffff) == index; }
-
   // It takes its paths from `context`, and puts `key` in the high half of its challenges.
   PeerWatch(const ConnectionContext& context, uint32_t key);
   static uint32_t KeyOf(const wire::Hello& answer) { return answer.response >> 32; }
@@ -40,6 +35,12 @@ class PeerWatch {
   // The shortest so far, or 0.
   Duration round_trip() const;
 
+  // For a report: asks on every path, unless it is still too early to judge the last time. What
+  // has arrived since `driven_at` may be waiting in the provider.
+  void Survey(Time now, Time driven_at);
+  // Whether nothing has answered from there since a Survey() that can be judged.
+  bool IsSilent(const Endpoint& peer, Time driven_at) const;
+
   // Sends the next hellos, and returns when to call again.
   Time Tick(Time now);
   // Call after Tick(). If the device has now surely ended, returns when that was first suspected.
@@ -47,7 +48,8 @@ class PeerWatch {
 
  private:
   void Measure(Time now, Time asked, uint32_t path);
-  void Ask(Time now, uint32_t path);
+  bool Ask(Time now, uint32_t path);
+  bool CanJudgeSurvey(Time driven_at) const;
 
   EngineContext& engine_;
   uint64_t id_;
@@ -58,6 +60,11 @@ class PeerWatch {
   // since its last answer.
   PortSet answering_ = 0;
   PortSet closed_ = 0;
+  // Where the latest Survey() is unanswered, and where the one before it still is.
+  PortSet unanswered_ = 0;
+  PortSet silent_ = 0;
+  Time surveyed_at_ = Time::min();
+  uint16_t entropy_ = 0;
   uint32_t ticks_ = 0;
   uint32_t rounds_ = 0;
   Time suspected_at_ = {};

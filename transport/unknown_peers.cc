@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "transport/peer_watch.h"
 #include "transport/qp/advertiser.h"
 #include "transport/qp/echo.h"
 #include "transport/qp/nak.h"
@@ -45,16 +44,14 @@ void UnknownPeers::Answer(Time now, const wire::Pdu& pdu, const Route& from) {
 
 void UnknownPeers::AnswerHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello,
                                bool gone, const Route& from) {
-  if (!PeerWatch::IsFor(base.destination_qp, PeerWatch::kAskedIndex)) ++counters_.unknown_qp;
+  if (!IsAskedQp(base.destination_qp)) ++counters_.unknown_qp;
   if (!hello.wants_answer || !MayAnswer(now, hellos_served_until_)) return;
   SendHello(engine_, base.source_qp, base.destination_qp,
             {.gone = gone, .response = hello.challenge}, RouteBack(base, from));
 }
 
 Route UnknownPeers::RouteBack(const wire::BaseHeader& base, const Route& from) const {
-  const auto instance = static_cast<uint8_t>(base.source_qp >> 16);
-  return {engine_.provider.ListenerOf(from.peer, instance), from.entropy, from.plane,
-          static_cast<uint8_t>(config_.ack_dscp << 2)};
+  return engine_.RouteBack(base, from, config_.ack_dscp);
 }
 
 }  // namespace metaroce::transport

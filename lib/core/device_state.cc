@@ -12,6 +12,7 @@
 #include "base/net/ip_address.h"
 #include "base/net/loopback.h"
 #include "base/process/cores.h"
+#include "base/process/log.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/config/profiles.h"
@@ -95,6 +96,7 @@ DeviceState::DeviceState(Config config, Environment environment)
 absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& config,
                                                                Environment environment) {
   METAROCE_RETURN_IF_ERROR(Validate(config));
+  ReadLogLevel();
   if (environment.clock && config.progress == Progress::kAutomatic) {
     return absl::InvalidArgumentError("a device with a clock of its own needs Progress::kManual");
   }
@@ -151,6 +153,11 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
       .on_event = [this](AsyncEvent event) { events_.Push(std::move(event)); },
       .sending_shards =
           [this](const transport::PeerIdentity& peer) { return peer_senders_.Of(peer); },
+      .remember_planes = [this](std::span<const Endpoint> all) { known_planes_.Remember(all); },
+      .known_planes = [this](const Endpoint& peer) { return known_planes_.Of(peer); },
+      // The faults of a simulation are put there on purpose.
+      .warn = [level = clock_ ? LogLevel::kInfo : LogLevel::kError](
+                  const std::string& text) { Log(level, "%s", text.c_str()); },
       .forward =
           [this](uint8_t instance, const Datagram& datagram) {
             Shard* const shard = shards_.WithInstance(instance);

@@ -13,6 +13,7 @@
 #include "base/process/fork.h"
 #include "cc/receive_load.h"
 #include "lib/core/events.h"
+#include "lib/core/known_planes.h"
 #include "lib/core/peer_senders.h"
 #include "lib/core/regions.h"
 #include "lib/core/shards.h"
@@ -74,6 +75,7 @@ class DeviceState {
   transport::LinkQueues link_queues_;
   cc::ReceiveLoad receive_load_;
   PeerSenders peer_senders_;
+  KnownPlanes known_planes_;
   Events events_;
   Shards shards_;
   Regions regions_{*this, shards_};

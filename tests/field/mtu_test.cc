@@ -116,8 +116,22 @@ TEST_P(Mtu, AnAddressWithAFalseMtuFailsWithNoWrongByteAndNamesOurs) {
   });
 }
 
-TEST_P(Mtu, APathThatDropsLargePacketsFailsInBoundedTimeNamingPlaneAndSize) {
+TEST_P(Mtu, APathThatDropsLargePacketsCarriesThemAsFragments) {
   SimPair pair;
+  DropLargePackets(pair, 0);
+  const Transfer transfer(pair, GetParam());
+  ASSERT_TRUE(pair.Finish(1, 0, 1s));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
+  EXPECT_TRUE(transfer.whole());
+}
+
+TEST_P(Mtu, WithAPeerThatTakesNoFragmentsItFailsInBoundedTimeNamingPlaneSizeAndMtu) {
+  SimPair pair({.connect = false});
+  Address a = pair.a.qp.address();
+  Address b = pair.b.qp.address();
+  a.max_payload = b.max_payload = 0;
+  ASSERT_OK(pair.a.qp.Connect(b));
+  ASSERT_OK(pair.b.qp.Connect(a));
   DropLargePackets(pair, 0);
   const Transfer small(pair, GetParam(), 1000);
   ASSERT_TRUE(pair.Finish(1));
@@ -131,8 +145,8 @@ TEST_P(Mtu, APathThatDropsLargePacketsFailsInBoundedTimeNamingPlaneAndSize) {
   EXPECT_FALSE(pair.a.done[1].ok());
   EXPECT_THAT(CauseOf(pair.a.done[1]), AllOf(HasSubstr("plane 0"), HasSubstr("bytes")));
   const absl::Status cause = read ? pair.b.qp.error() : pair.a.done[1].cause;
-  EXPECT_THAT(cause.ToString(),
-              AllOf(HasSubstr("plane 0"), ContainsRegex("packet of 4[01][0-9][0-9] bytes")));
+  EXPECT_THAT(cause.ToString(), AllOf(HasSubstr("plane 0"), HasSubstr("MTU may have been lowered"),
+                                      ContainsRegex("packet of 4[01][0-9][0-9] bytes")));
   EXPECT_EQ(large.WrongBytes(), 0U);
 }
 

@@ -349,7 +349,10 @@ void Peer::Send(Packet packet, uint8_t plane) {
   }
   bytes = Sealed(std::move(bytes));
   if (!in_.OneIn(16)) return SendBytes(std::move(bytes), plane);
-  for (wire::ControlPacket fragment : wire::FragmentsOf(bytes, packet.base, in_.Below(4))) {
+  const uint32_t number = in_.Below(4);
+  const uint32_t count = 1 + in_.Below(4);
+  for (uint32_t index = 0; index < count; ++index) {
+    wire::ControlPacket fragment = wire::FragmentOf(bytes, packet.base, number, index, count);
     if (in_.OneIn(kDistortOneIn)) fragment.control.response_id ^= 1U << in_.Below(16);
     SendBytes({room.begin(), room.begin() + wire::Encode(fragment, {}, room.data())}, plane);
   }

@@ -25,6 +25,25 @@ Duration TimeAWrite(SimPair& pair, size_t size) {
   return pair.network.now() - start;
 }
 
+void MoveEachWay(SimPair& pair, size_t size, Duration limit) {
+  const Memory source(pair.a.domain, Pattern(size, 1));
+  const Memory written(pair.b.domain, size);
+  const Memory sent(pair.b.domain, size);
+  const Memory read(pair.a.domain, size);
+  pair.a.done.clear();
+  pair.b.done.clear();
+  ASSERT_OK(pair.b.qp.Receive(sent.region));
+  ASSERT_OK(pair.b.qp.Receive(sent.region));
+  ASSERT_OK(pair.a.qp.Write(source.region, written.region.remote(), {.immediate = 1}));
+  ASSERT_OK(pair.a.qp.Send(source.region));
+  ASSERT_OK(pair.a.qp.Read(read.region, written.region.remote(), {.fence = true}));
+  ASSERT_TRUE(pair.Finish(3, 2, limit));
+  EXPECT_THAT(pair.a.done, testing::Each(Succeeded(0)));
+  EXPECT_TRUE(written.bytes == source.bytes);
+  EXPECT_TRUE(sent.bytes == source.bytes);
+  EXPECT_TRUE(read.bytes == source.bytes);
+}
+
 Stream::Stream(Host& from, Host& to, const QueuePairOptions& options)
     : cq_(from.device.CreateCompletionQueue().value()),
       source_(from.domain, Pattern(kMessageBytes, 1)),

@@ -1,6 +1,7 @@
 #ifndef METAROCE_TESTS_SUPPORT_WRITES_H_
 #define METAROCE_TESTS_SUPPORT_WRITES_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -11,6 +12,9 @@ namespace metaroce::test {
 
 // Writes `size` bytes from a to b, checks them, and returns the virtual time that it took.
 Duration TimeAWrite(SimPair& pair, size_t size);
+
+// Writes with an immediate, sends and reads `size` bytes, and checks them.
+void MoveEachWay(SimPair& pair, size_t size, Duration limit = std::chrono::seconds(1));
 
 inline double Gbps(uint64_t bytes, Duration time) { return 8.0 * bytes / time.count(); }
 

@@ -16,4 +16,5 @@ metaroce_test(transport_test
           peer_watch_test.cc qp/keepalive_test.cc qp/pinger_test.cc qp/receiver_test.cc
           qp/reconnect_test.cc qp/recovery_test.cc qp/train_test.cc qp/transfer_test.cc
           qp/transmitter_test.cc qp/payload_test.cc qp/long_path_test.cc
+          qp/narrow_path_test.cc qp/diagnosis_test.cc
   USES metaroce_test_support metaroce_wrapper BOTH_CONTROLLERS)

@@ -134,11 +134,12 @@ int Stat(const StatFlags& flags) {
   const uint64_t count = flags.count.value_or(flags.interval ? UINT64_MAX : 1);
   int status = 0;
   for (uint64_t done = 0; done < count && std::ferror(stdout) == 0; ++done) {
-    // A rate takes two samples.
-    if (!flags.prometheus && (!survey.targets.empty() || done > 0)) {
-      std::this_thread::sleep_for(flags.interval.value_or(std::chrono::seconds(1)));
+    // A rate takes two samples, and so does the state of a plane that the first has had pinged.
+    if (!survey.targets.empty() || done > 0) {
+      std::this_thread::sleep_for(flags.interval.value_or(
+          flags.prometheus ? Duration(std::chrono::milliseconds(250)) : std::chrono::seconds(1)));
       const Survey earlier = std::exchange(survey, TakeSamples(flags));
-      AddRates(earlier.devices, survey.devices);
+      if (!flags.prometheus) AddRates(earlier.devices, survey.devices);
     }
     if (particular && survey.targets.empty()) return ReportProblems(survey.problems);
     cli::Print((done > 0 && !flags.json ? "\n" : "") + Render(flags, survey));

@@ -40,6 +40,7 @@ void SumOverQueuePairs(const Json& qps, Json& plane) {
   uint64_t measured = 0;
   uint64_t users = 0;
   uint64_t avoiders = 0;
+  bool failed = false;
   const uint64_t number = Count(plane, "plane");
   for (const Json& qp : qps) {
     for (const Json& use : Part(qp, "planes")) {
@@ -50,10 +51,12 @@ void SumOverQueuePairs(const Json& qps, Json& plane) {
       rtt_ns += Count(use, "rtt_ns");
       measured += use.count("rtt_ns");
       ++(Text(use, "state") == "up" ? users : avoiders);
+      failed = failed || Text(use, "state") == "failed";
     }
   }
   for (const auto& [key, sum] : sums) plane[key] = sum;
   if (measured > 0) plane["rtt_ns"] = rtt_ns / measured;
+  if (failed && users == 0 && Text(plane, "state") == "up") plane["state"] = "failed";
   plane["qps_using"] = users;
   plane["qps_avoiding"] = avoiders;
 }

@@ -99,7 +99,7 @@ cli::FlagGroup SweepFlags(ValidateFlags& flags) {
 
 cli::FlagGroup ThresholdFlags(Thresholds& least) {
   constexpr kinds::Rate kRate = {0, 1'000'000};
-  return {"The least that passes, at the last size",
+  return {"What passes, at the last size",
           {ValueFlag("--min-share", "RATIO", kinds::Real{0, 1}, least.share,
                      "A link's rate over the upper quartile of comparable links. Give 0 where "
                      "planes differ by design, or ranks share a host."),
@@ -108,7 +108,9 @@ cli::FlagGroup ThresholdFlags(Thresholds& least) {
            ValueFlag("--min-link", "GBIT/S", kRate, least.link_gbps,
                      "Between two hosts on all planes together."),
            ValueFlag("--min-busbw", "GB/S", Gigabytes{{0, 1'000'000}}, least.bus_gbytes_per_s,
-                     "The bus bandwidth of each collective, in gigabytes a second.")}};
+                     "The bus bandwidth of each collective, in gigabytes a second."),
+           ValueFlag("--max-loss", "RATIO", kinds::Real{0, 1}, least.loss,
+                     "The most round trips that an idle plane may lose, as for ping.")}};
 }
 
 absl::Status CheckMeeting(const Launched& launched, Meeting& out) {

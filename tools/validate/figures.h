@@ -31,6 +31,9 @@ struct LinkFigure {
   double gbps = 0;
   uint64_t wrong = 0;  // Bytes.
   std::string error = {};
+  // These two are measured at the last size, and on one plane only.
+  std::optional<double> loss = {};  // Of round trips, without load.
+  uint32_t lowered_mtu = 0;         // The QP's, if the path is narrower than the ends' links.
 };
 
 struct CollectiveFigure {

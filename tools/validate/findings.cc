@@ -36,26 +36,44 @@ std::string NameLink(const Figures& figures, const LinkFigure& link) {
                       NameRank(figures, link.to));
 }
 
-// Describes the fastest of some slow links.
-std::string DescribeSlow(const Links& slow, const std::string& where, double least_gbps) {
-  const LinkFigure& best = *std::ranges::max_element(slow, {}, &LinkFigure::gbps);
+struct Limits {
+  double least_gbps;
+  double most_loss;
+
+  bool Fail(const LinkFigure& link) const {
+    return link.gbps < least_gbps || !link.error.empty() || link.loss > most_loss ||
+           link.lowered_mtu != 0;
+  }
+};
+
+// Describes the fastest of some bad links.
+std::string DescribeBad(const Links& bad, const std::string& where, const Limits& limits) {
+  const LinkFigure& best = *std::ranges::max_element(bad, {}, &LinkFigure::gbps);
   if (!best.error.empty()) return absl::StrCat(" fails", where, ": ", best.error);
+  if (best.loss > limits.most_loss) {
+    return absl::StrFormat(" is lossy%s: it loses %.3g%% of round trips, where %.3g%% is the most",
+                           where, 100 * *best.loss, 100 * limits.most_loss);
+  }
+  if (best.lowered_mtu != 0) {
+    return absl::StrCat(" has a small MTU", where, ": its path carries a payload of only ",
+                        best.lowered_mtu, " bytes, less than the links at its ends");
+  }
   return absl::StrFormat(" is slow%s: %.4g Gbit/s, where %.4g is the least", where, best.gbps,
-                         least_gbps);
+                         limits.least_gbps);
 }
 
 // `links` are all those of one choice of plane.
-void JudgePlane(const Figures& figures, const Links& links, double least_gbps,
+void JudgePlane(const Figures& figures, const Links& links, const Limits& limits,
                 std::vector<Finding>& findings) {
-  const auto is_slow = [&](const LinkFigure& l) { return l.gbps < least_gbps || !l.error.empty(); };
+  const auto is_bad = [&](const LinkFigure& l) { return limits.Fail(l); };
   const PlaneChoice plane = links.front().plane;
-  Links unexplained = Select(links, is_slow);
+  Links unexplained = Select(links, is_bad);
   if (unexplained.size() == links.size()) {
     const std::string name =
         plane ? absl::StrCat("plane ", *plane, " (", figures.hosts[0].planes[*plane], " on rank 0)")
               : "every link";
     findings.push_back(
-        {"plane", plane, {}, name + DescribeSlow(links, plane ? "" : OnPlane(plane), least_gbps)});
+        {"plane", plane, {}, name + DescribeBad(links, plane ? "" : OnPlane(plane), limits)});
     return;
   }
   for (int rank = 0; rank < std::ssize(figures.hosts); ++rank) {
@@ -63,23 +81,21 @@ void JudgePlane(const Figures& figures, const Links& links, double least_gbps,
     for (const auto end : {&LinkFigure::from, &LinkFigure::to}) {
       const Links own = Select(links, [&](const LinkFigure& l) { return l.*end == rank; });
       // One link alone could as well be the fault of its other end.
-      if (own.size() < 2 || !std::all_of(own.begin(), own.end(), is_slow)) continue;
+      if (own.size() < 2 || !std::all_of(own.begin(), own.end(), is_bad)) continue;
       blamed.insert(blamed.end(), own.begin(), own.end());
       std::erase_if(unexplained, [&](const LinkFigure& l) { return l.*end == rank; });
     }
     if (blamed.empty()) continue;
-    findings.push_back(
-        {"host",
-         plane,
-         {rank},
-         NameRank(figures, rank) + DescribeSlow(blamed, OnPlane(plane), least_gbps)});
+    findings.push_back({"host",
+                        plane,
+                        {rank},
+                        NameRank(figures, rank) + DescribeBad(blamed, OnPlane(plane), limits)});
   }
   for (const LinkFigure& link : unexplained) {
-    findings.push_back(
-        {"link",
-         plane,
-         {link.from, link.to},
-         NameLink(figures, link) + DescribeSlow({link}, OnPlane(plane), least_gbps)});
+    findings.push_back({"link",
+                        plane,
+                        {link.from, link.to},
+                        NameLink(figures, link) + DescribeBad({link}, OnPlane(plane), limits)});
   }
 }
 
@@ -101,12 +117,13 @@ void JudgeLinks(const Figures& figures, const Thresholds& least, std::vector<Fin
   std::map<size_t, Links> by_plane;
   for (const LinkFigure& link : single) by_plane[*link.plane].push_back(link);
   const double plane_gbps = std::max(least.plane_gbps, least.share * HealthyRate(single));
-  for (const auto& [plane, links] : by_plane) JudgePlane(figures, links, plane_gbps, findings);
+  for (const auto& [plane, links] : by_plane)
+    JudgePlane(figures, links, {plane_gbps, least.loss}, findings);
   if (together.empty()) return;
   // A lone plane is measured only once.
   const double link_gbps = std::max({least.link_gbps, single.empty() ? least.plane_gbps : 0,
                                      least.share * HealthyRate(together)});
-  JudgePlane(figures, together, link_gbps, findings);
+  JudgePlane(figures, together, {link_gbps, least.loss}, findings);
 }
 
 void JudgeCollectives(const Figures& figures, const Thresholds& least,

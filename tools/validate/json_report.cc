@@ -10,9 +10,10 @@ using cli::Json, cli::JsonList, cli::OrNull;
 Json HostJson(const Host& host) { return {{"name", host.name}, {"planes", host.planes}}; }
 
 Json LinkJson(const LinkFigure& link) {
-  return {{"from", link.from},          {"to", link.to},     {"plane", OrNull(link.plane)},
-          {"size", link.bytes},         {"gbps", link.gbps}, {"wrong", link.wrong},
-          {"error", OrNull(link.error)}};
+  return {{"from", link.from},           {"to", link.to},
+          {"plane", OrNull(link.plane)}, {"size", link.bytes},
+          {"gbps", link.gbps},           {"wrong", link.wrong},
+          {"loss", OrNull(link.loss)},   {"error", OrNull(link.error)}};
 }
 
 Json CollectiveJson(const CollectiveFigure& figure) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,6 +20,10 @@ constexpr uint64_t kMaxPendingWrites = 32;
 // A stream without an ack for this long has met a fault, or a rank that is stopped.
 constexpr Duration kSilence = std::chrono::seconds(2);
 constexpr int kMaxTries = 3;
+// Pings that measure loss: as many as `ping` sends, and few enough at once for any socket.
+constexpr uint32_t kPings = 1000;
+constexpr Duration kBetweenPings = std::chrono::microseconds(200);
+constexpr uint32_t kMaxPendingPings = 128;
 
 uint64_t Depth(uint64_t bytes) { return std::min(kMaxPendingWrites, kMaxPendingBytes / bytes); }
 
@@ -64,7 +69,9 @@ class RingMember {
     METAROCE_ASSIGN_OR_RETURN(const Address sender, Address::Parse(all[Behind()][0]));
     METAROCE_ASSIGN_OR_RETURN(const Address receiver, Address::Parse(ahead[1]));
     METAROCE_RETURN_IF_ERROR(inbound_->Connect(sender));
-    return outbound_->Connect(receiver);
+    METAROCE_RETURN_IF_ERROR(outbound_->Connect(receiver));
+    mtu_of_links_ = outbound_->mtu();
+    return absl::OkStatus();
   }
 
   absl::Status Measure(uint64_t bytes, Duration duration, std::vector<LinkFigure>& figures) {
@@ -90,7 +97,52 @@ class RingMember {
     return absl::OkStatus();
   }
 
+  // Adds to the figures of the last Measure(). Writes would not do to measure loss, since they find
+  // a link's rate by filling its queue.
+  absl::Status Inspect(double most_loss, std::span<LinkFigure> figures) {
+    METAROCE_ASSIGN_OR_RETURN(double loss, MeasureLoss());
+    // A rank may have been stopped, or a queue still draining.
+    METAROCE_RETURN_IF_ERROR(ranks_.Barrier());
+    if (loss > most_loss) {
+      METAROCE_ASSIGN_OR_RETURN(const double again, MeasureLoss());
+      loss = std::min(loss, again);
+    }
+    const uint32_t mtu = outbound_->mtu();
+    METAROCE_ASSIGN_OR_RETURN(
+        const std::vector<Fields> all,
+        ranks_.Share({absl::StrCat(loss), absl::StrCat(mtu < mtu_of_links_ ? mtu : 0)}));
+    for (LinkFigure& figure : figures) {
+      if (figure.error.empty()) figure.loss = ReadFigure<double>(all[figure.from][0]);
+      figure.lowered_mtu = ReadFigure<uint32_t>(all[figure.from][1]);
+    }
+    return absl::OkStatus();
+  }
+
  private:
+  absl::StatusOr<double> MeasureLoss() {
+    if (!failure_.ok()) return 0.0;
+    const PingOptions ping = {.plane = static_cast<uint32_t>(plane_.value_or(0))};
+    uint32_t sent = 0;
+    uint32_t done = 0;
+    uint32_t lost = 0;
+    // Each lost ping takes its whole timeout, and heavy loss needs few to show.
+    const auto has_more = [&] { return sent < kPings && lost < kPings / 10; };
+    for (Time next = Now(); has_more() || done < sent;) {
+      const bool may_send = has_more() && sent - done < kMaxPendingPings;
+      if (may_send && Now() >= next) {
+        METAROCE_RETURN_IF_ERROR(outbound_->Ping(ping));
+        ++sent;
+        next = Now() + kBetweenPings;
+      }
+      const absl::StatusOr<Completion> completion = cq_->Wait(kBetweenPings);
+      if (absl::IsDeadlineExceeded(completion.status())) continue;
+      METAROCE_RETURN_IF_ERROR(completion.status());
+      ++done;
+      lost += completion->ok() ? 0 : 1;
+    }
+    return static_cast<double>(lost) / sent;
+  }
+
   int Ahead(int rank) const { return (rank + distance_) % ranks_.size(); }
   int Behind() const { return (ranks_.rank() + ranks_.size() - distance_) % ranks_.size(); }
 
@@ -145,7 +197,8 @@ class RingMember {
                        outbound_->counters().acks_too_old > late_before
                            ? " answers too late: its acks take over max_ack_age round trips; "
                              "shorten the queue on the way"
-                           : " answers over TCP, but acknowledges no write"));
+                           : " answers over TCP, but acknowledges no write; a firewall, NAT or a "
+                             "missing route may stop UDP, and `metaroce ping` tells which"));
     }
     return absl::OkStatus();
   }
@@ -182,6 +235,7 @@ class RingMember {
   std::optional<QueuePair> inbound_;
   RemoteBuffer remote_;
   Duration silence_ = kSilence;
+  uint32_t mtu_of_links_ = 0;
   uint64_t pending_ = 0;
   absl::Status failure_;
 };
@@ -189,7 +243,8 @@ class RingMember {
 }  // namespace
 
 absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
-                                                   const Sweeps& sweeps, PlaneChoice plane) {
+                                                   const Options& options, PlaneChoice plane) {
+  const Sweeps& sweeps = options.sweeps;
   std::vector<LinkFigure> figures;
   for (int distance = 1; distance <= std::min(2, ranks.size() - 1); ++distance) {
     RingMember member(ranks, distance, plane);
@@ -197,6 +252,9 @@ absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
     for (const uint64_t bytes : sweeps.Sizes(kMaxWriteBytes)) {
       METAROCE_RETURN_IF_ERROR(member.Measure(bytes, sweeps.duration, figures));
     }
+    if (!plane && device.planes().size() > 1) continue;
+    METAROCE_RETURN_IF_ERROR(
+        member.Inspect(options.thresholds.loss, std::span(figures).last(ranks.size())));
   }
   return figures;
 }

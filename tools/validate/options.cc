@@ -54,7 +54,7 @@ std::string SharedFlags(const Options& options) {
       sweeps.max_bytes, " -f ", sweeps.factor, " -n ", sweeps.iterations, " -D ",
       std::chrono::duration<double>(sweeps.duration).count(), sweeps.tcp ? " --tcp" : "",
       " --min-share ", least.share, " --min-plane ", least.plane_gbps, " --min-link ",
-      least.link_gbps, " --min-busbw ", least.bus_gbytes_per_s);
+      least.link_gbps, " --min-busbw ", least.bus_gbytes_per_s, " --max-loss ", least.loss);
 }
 
 }  // namespace metaroce::validate

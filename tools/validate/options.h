@@ -61,6 +61,7 @@ absl::Status ChooseTests(const std::string& list, Sweeps& sweeps);
 
 struct Thresholds {
   double share = 0.5;
+  double loss = 0.001;
   double plane_gbps = 0;
   double link_gbps = 0;
   double bus_gbytes_per_s = 0;

@@ -91,7 +91,7 @@ class Validation {
     PrintTable(LinkHeader());
     for (const PlaneChoice plane : choices) {
       METAROCE_ASSIGN_OR_RETURN(const std::vector<LinkFigure> links,
-                                SweepLinks(device, ranks_, options_.sweeps, plane));
+                                SweepLinks(device, ranks_, options_, plane));
       figures_.links.insert(figures_.links.end(), links.begin(), links.end());
       PrintTable(LinkRows(links));
     }

@@ -45,7 +45,7 @@ std::string JsonReport(const Options& options, const Outcome& outcome);
 //
 // All ranks call it together. A link that fails is a figure, and not an error.
 absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
-                                                   const Sweeps& sweeps, PlaneChoice plane);
+                                                   const Options& options, PlaneChoice plane);
 
 }  // namespace metaroce::validate
 

@@ -145,6 +145,7 @@ header("hello", "Hello, of the metaroce library", 48, {
   { "declares_padding", "Declares padding", 1, 1, flag = 0x08 },
   { "holds_writes", "Holds writes", 1, 1, flag = 0x10 },
   { "marks_solicited", "Marks solicited messages", 1, 1, flag = 0x20 },
+  { "about_mtu", "About the MTU", 1, 1, flag = 0x40 },
   { "planes", "Planes", 2, 1 },
   { "device", "Device", 4, 8, hex = true },
   { "challenge", "Challenge", 12, 8, hex = true },

@@ -6,18 +6,18 @@
 #include <vector>
 
 namespace metaroce::transport {
-namespace {
 
 uint32_t CapacityInPackets(const EngineContext& engine, uint32_t mtu) {
   return std::min<size_t>(engine.provider.ReceiveCapacity(mtu), UINT32_MAX);
 }
 
-}  // namespace
-
 void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_qp,
-               wire::Hello hello, const Route& route) {
+               wire::Hello hello, const Route& route, size_t least_bytes) {
   hello.device = engine.id;
-  const std::vector<std::byte> data = wire::EncodeHello(hello);
+  std::vector<std::byte> data = wire::EncodeHello(hello);
+  if (least_bytes > data.size() + wire::kControlOverheadBytes) {
+    data.resize(least_bytes - wire::kControlOverheadBytes);
+  }
   engine.replies.Add(
       wire::ControlPacket{.base = {wire::Opcode::kUnreliableControl, 0, destination_qp, source_qp},
                           .control = {wire::ControlType::kHello},

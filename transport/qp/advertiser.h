@@ -2,6 +2,8 @@
 #define METAROCE_TRANSPORT_QP_ADVERTISER_H_
 
 #include <algorithm>
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -12,9 +14,21 @@
 
 namespace metaroce::transport {
 
-// Queues a hello from this engine's device.
+// Queues a hello from this engine's device, padded to make a PDU of `least_bytes`.
 void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_qp,
-               wire::Hello hello, const Route& route);
+               wire::Hello hello, const Route& route, size_t least_bytes = 0);
+
+// A hello for a shard as a whole goes from QP index 1 to index 0, which no real QP has.
+inline uint32_t AskedQp(uint32_t any_qp) { return any_qp & 0xff0000; }
+inline uint32_t AskingQp(uint8_t instance) { return uint32_t{instance} << 16 | 1; }
+inline bool IsAskedQp(uint32_t qp) { return qp == AskedQp(qp); }
+inline bool IsAskingQp(uint32_t qp) { return qp == (AskedQp(qp) | 1); }
+
+// The peer's progress thread may take 8 ms to take over from a program that has stopped polling.
+inline constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
+
+// As Address::receive_capacity.
+uint32_t CapacityInPackets(const EngineContext& engine, uint32_t mtu);
 
 // What a connection tells its peer about itself, in its Address and in its hellos (wire/hello.h).
 class Advertiser {

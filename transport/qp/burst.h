@@ -21,7 +21,8 @@ class Burst {
       : context_(context),
         route_(route),
         outbox_(outbox),
-        most_bytes_(context.engine.info.burst_bytes) {}
+        most_bytes_(context.engine.info.burst_bytes),
+        longest_pdu_(context.LimitOn(route.plane)) {}
 
   // How many packets of a whole MTU fit in one burst.
   static uint32_t FullPackets(const ConnectionContext& context) {
@@ -48,7 +49,7 @@ class Burst {
 
   // How many more packets of a whole MTU are sure to fit as a train.
   uint32_t room() const {
-    if (fragmented_) return 0;
+    if (fragmented()) return 0;
     const ProviderInfo& info = context_.engine.info;
     return std::min(info.burst_datagrams - packets_,
                     (most_bytes_ - bytes_) / (context_.config.mtu + wire::kMaxOverheadBytes));
@@ -59,11 +60,8 @@ class Burst {
     const size_t size =
         EncodeData(context_.engine.regions, packet, context_.engine.framing, outbox_.next());
     if (size == 0) return false;
-    if (packet.payload.size() > context_.standard_mtu() &&
-        context_.fragmenter.Applies(packet, route_, packets_ == 0)) {
-      fragmented_ = true;
-    }
-    if (fragmented_) [[unlikely]] {
+    if (size > longest_pdu_) [[unlikely]] {
+      longest_pdu_ = 0;
       // It is out of reach afterwards, so any may have to serve as the burst's last.
       wire::RequestAck({outbox_.next(), size}, context_.engine.framing);
       context_.fragmenter.Send(context_, packet.base, {outbox_.next(), size}, route_);
@@ -84,11 +82,12 @@ class Burst {
     return added;
   }
 
-  uint8_t plane() const { return route_.plane; }
+  const Route& route() const { return route_; }
+  bool fragmented() const { return longest_pdu_ == 0; }
 
   // Sets the ack request bit of the last packet, if there is one.
   void RequestAck() {
-    if (packets_ > 0 && !fragmented_)
+    if (packets_ > 0 && !fragmented())
       wire::RequestAck(outbox_.datagrams().back().bytes, context_.engine.framing);
   }
 
@@ -113,10 +112,10 @@ class Burst {
   Route route_;
   Outbox& outbox_;
   size_t most_bytes_;
+  uint32_t longest_pdu_;  // A longer one goes to the Fragmenter.
   uint32_t packets_ = 0;
   size_t bytes_ = 0;
   uint64_t payload_bytes_ = 0;
-  bool fragmented_ = false;
 };
 
 }  // namespace metaroce::transport

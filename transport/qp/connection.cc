@@ -55,8 +55,8 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
     return absl::FailedPreconditionError(
         "this queue pair is already connected, or has failed; Reset() it first");
   }
-  const PeerTopology topology = {peer, config.wiring};
-  METAROCE_RETURN_IF_ERROR(CheckReachable(topology, context_.engine));
+  PeerTopology topology = {peer, config.wiring};
+  METAROCE_RETURN_IF_ERROR(KeepReachable(topology, context_.engine));
   const TransportConfig advertised = std::exchange(context_.config, config);
   context_.config.mtu = advertised.mtu;
   context_.config.max_responses = advertised.max_responses;
@@ -77,12 +77,13 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
 void Connection::Join(Time now, const PeerTopology& topology) {
   const Address& peer = topology.address;
   recovery_.reset();
-  context_.config.mtu = advertiser_.MtuWith(peer, topology.has_settled_mtu);
   context_.config.wiring = topology.wiring;
   context_.SetPeer({peer.qp_number, peer.wire_number});
   context_.peer_device = peer.device;
   context_.peer_capacity = peer.receive_capacity;
+  context_.peer_takes_fragments = peer.wire_number != 0 && peer.max_payload != 0;
   context_.peer_planes = peer.planes;
+  if (peer.wire_number != 0 && peer.planes.size() > 1) context_.engine.remember_planes(peer.planes);
   context_.initial_pairs =
       InitialPairs(topology.wiring, context_.engine.ports.count(), peer.planes.size());
   context_.unproven = topology.unproven;
@@ -98,8 +99,62 @@ void Connection::Join(Time now, const PeerTopology& topology) {
   queue_context_.marks_solicited = queue_context_.peer_marks_solicited = peer.marks_solicited;
   // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
   queue_context_.padding_may_hide = !peer.declares_padding && context_.engine.framing.has_mcrc;
+  SetMtu(now, advertiser_.MtuWith(peer, topology.has_settled_mtu));
+}
+
+// No data may have been sent or received.
+void Connection::SetMtu(Time now, uint32_t mtu) {
+  recovery_.reset();
+  context_.config.mtu = mtu;
   tags_.Recut();
   transmitter_.emplace(context_, tags_, recovery_.emplace(context_, tags_, now));
+}
+
+void Connection::Attach(Time now, PeerBudget& budget, PathMtu& path_mtu) {
+  context_.budget = &budget;
+  context_.path_mtu = &path_mtu;
+  agreement_ =
+      MtuAgreement::IsNeeded(context_) ? std::make_unique<MtuAgreement>(context_, now) : nullptr;
+  OnPathChecked();
+}
+
+void Connection::OnPathChecked() {
+  if (!recovery_) return;
+  if (agreement_ != nullptr && agreement_->IsDone()) agreement_.reset();
+  // The capacity is in packets, so it holds only once their size does.
+  if (agreement_ == nullptr) context_.budget->Limit(context_.peer_capacity);
+  transmitter_->SetPaused(discovery_ != nullptr || agreement_ != nullptr);
+}
+
+void Connection::EndAgreement() {
+  agreement_.reset();
+  OnPathChecked();
+}
+
+// See MtuAgreement.
+Connection::HelloOutcome Connection::HandleMtuHello(Time now, const wire::BaseHeader& base,
+                                                    const wire::Hello& hello, const Route& from) {
+  if (state_ == State::kFailed || state_ == State::kClosed) return HelloOutcome::kNotForUs;
+  if (!recovery_ || !context_.Owns(base)) {
+    if (hello.wants_answer) MtuAgreement::Answer(context_, base, /*connected=*/false, from);
+    if (discovery_ != nullptr && !context_.has_wire_numbers()) discovery_->Ask();
+    return HelloOutcome::kNothing;
+  }
+  const bool answers_ours = !hello.wants_answer && agreement_ && agreement_->has_proposed();
+  if (answers_ours && !hello.connected) agreement_->OnPeerNotReady();
+  if (!wire::IsMtu(hello.max_payload) || !(hello.wants_answer || answers_ours)) {
+    return HelloOutcome::kNothing;
+  }
+  if (hello.max_payload < mtu() && context_.counters.data_packets_sent == 0) {
+    context_.peer_capacity = hello.receive_capacity;
+    SetMtu(now, hello.max_payload);
+  }
+  if (hello.wants_answer) MtuAgreement::Answer(context_, base, /*connected=*/true, from);
+  // Like data, a proposal shows that the peer has finished its discovery.
+  EndDiscovery();
+  if (answers_ours) EndAgreement();
+  Settle();
+  return HelloOutcome::kNothing;
 }
 
 void Connection::Adjust(const TransportConfig& config, std::optional<Access> remote_access) {
@@ -121,7 +176,6 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
   METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));
   advertiser_.Limit(peer.mtu);
   peer_is_final_ = false;
-  transmitter_->SetPaused(true);
   discovery_ =
       std::make_unique<Discovery>(context_, advertiser_, peer, config.wiring, first_challenge_);
   return absl::OkStatus();
@@ -129,9 +183,14 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
 
 Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeader& base,
                                                  const wire::Hello& hello, const Route& from) {
-  if (base.destination_qp == context_.ours.wire_number) {  // See AskWhetherGone().
+  if (base.destination_qp == context_.ours.wire_number) {
+    if (hello.about_mtu) return HandleMtuHello(now, base, hello, from);
+    // See AskWhetherGone().
     if (!hello.gone || !context_.Owns(base) || !recovery_) return HelloOutcome::kNothing;
-    if (hello.device != context_.peer_device) return HelloOutcome::kPeerReplaced;
+    if (hello.device != context_.peer_device) {
+      if (!WasHeardOn(from.plane)) recovery_->Distrust(now, context_.RemotesAt(from.peer));
+      return HelloOutcome::kPeerReplaced;
+    }
     Fail({CompletionStatus::kPeerNotReady, context_.PeerName() + " has been reset or destroyed"});
     return HelloOutcome::kNothing;
   }
@@ -140,11 +199,10 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
   if (discovery_ != nullptr) {
     const auto join = [&](const PeerTopology& topology) {
       Join(now, topology);
-      transmitter_->SetPaused(true);
       ++context_.counters.peers_discovered;
       outcome = HelloOutcome::kJoined;
     };
-    if (discovery_->OnHello(hello, from, DataAwaitsDiscovery(), join)) EndDiscovery();
+    if (discovery_->OnHello(now, hello, from, DataAwaitsDiscovery(), join)) EndDiscovery();
     Settle();
     return outcome;
   }
@@ -160,7 +218,7 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
 void Connection::EndDiscovery() {
   discovery_.reset();
   peer_is_final_ = true;
-  transmitter_->SetPaused(false);
+  OnPathChecked();
 }
 
 // Whether to handle a packet that arrives during discovery, or that may be an earlier connection's.
@@ -213,7 +271,22 @@ void Connection::Fail(const Failure& failure, bool report) {
 
 void Connection::OnPeerEnded() {
   Fail({CompletionStatus::kPeerUnreachable,
-        context_.PeerName() + " is gone: its process has ended, or has closed its device"});
+        context_.PeerName() + " is gone: its process has ended, or has closed its device" +
+            (heard_on_ != 0 ? "" : "; or a firewall rejects its UDP port, or NAT hides it")});
+}
+
+void Connection::NoteHeard(Time now, uint8_t plane) {
+  keepalive_->OnHeard(now);
+  if (WasHeardOn(plane)) return;
+  if (heard_on_ == 0) first_heard_at_ = now;
+  heard_on_ |= PortBit(plane);
+}
+
+// For an answer that says that there is no such QP, to what we sent at `asked`. If the QP was there
+// by then, and has never been heard on this plane, the plane's address leads to another device.
+bool Connection::IsFromElsewhere(Time now, wire::Timestamp asked, const Route& from) {
+  return heard_on_ != 0 && !WasHeardOn(from.plane) && now - asked.AgeAt(now) >= first_heard_at_ &&
+         recovery_->Distrust(now, context_.RemotesAt(from.peer));
 }
 
 // An HRNR does not say whether the peer's connection is yet to be made or is gone. A hello does.
@@ -235,6 +308,7 @@ void Connection::FailOnForbidden(wire::Opcode opcode) {
 void Connection::Stop(State state) {
   state_ = state;
   discovery_.reset();
+  agreement_.reset();
   transmitter_.reset();
   recovery_.reset();
   keepalive_.reset();
@@ -344,20 +418,26 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   }
   if ((discovery_ != nullptr || strays_ != nullptr) && !AdmitsAtStart(now, pdu, from)) return;
   if (layout.Has(wire::kMeth)) {
-    if (!receiver_.HandleData(now, pdu.AsData(), datagram, rest))
-      FailOnForbidden(pdu.base().opcode);
+    const wire::DataPacket packet = pdu.AsData();
+    if (agreement_ != nullptr && !wire::IsProbe(packet)) [[unlikely]] {
+      if (agreement_->has_proposed()) return;
+      EndAgreement();
+    }
+    if (packet.meth.timeout && recovery_) [[unlikely]] {
+      context_.diagnosis.OnAskedAgain(
+          context_, now, uint64_t{packet.base.flow} << 32 | packet.meth.fsn.value(), from);
+    }
+    if (!receiver_.HandleData(now, packet, datagram, rest)) FailOnForbidden(packet.base.opcode);
     if (keepalive_) {
-      keepalive_->OnHeard(now);
+      NoteHeard(now, from.plane);
       keepalive_->StartTicking(now);
     }
   } else if (layout.Has(wire::kSaeth)) {
     if (!recovery_) return;
     const wire::AckPacket ack = pdu.AsAck();
     // An HRNR is no sign of life: a device also sends them for QPs that do not exist.
-    if (ack.describes_flow()) {
-      keepalive_->OnHeard(now);
-      acked_on_ |= PortBit(from.plane);
-    }
+    if (ack.describes_flow()) NoteHeard(now, from.plane);
+    if (ack.status == wire::AckStatus::kHrnr && IsFromElsewhere(now, ack.echo, from)) return;
     recovery_->HandleAck(now, ack);
     if (ack.status == wire::AckStatus::kHrnr && context_.has_wire_numbers())
       AskWhetherGone(now, from);
@@ -389,10 +469,13 @@ void Connection::Settle() {
 void Connection::HandleControl(Time now, const wire::ControlPacket& packet, const Route& from) {
   if (packet.control.type == wire::ControlType::kEchoResponse && keepalive_) {
     if (!context_.Owns(packet.base)) return;
-    if (context_.fragmenter.HandleEchoResponse(packet, from.plane)) return;
+    pinger_.HandleEchoResponse(now, packet);
+    if (packet.echo.error == wire::EchoError::kUnknownQp &&
+        IsFromElsewhere(now, packet.control.timestamp, from)) {
+      return;
+    }
     recovery_->HandleEchoResponse(now, packet);
     if (ProbedPair(packet)) return;
-    pinger_.HandleEchoResponse(now, packet);
     const bool idle = recovery_->in_flight() == 0;
     if (const auto failure = keepalive_->HandleEchoResponse(now, packet, idle)) Fail(*failure);
   } else if (CanEcho(packet, context_.engine.info)) {
@@ -412,10 +495,8 @@ wire::EchoError Connection::EchoErrorFor(const wire::ControlPacket& request,
     return wire::EchoError::kUnknownTag;
   }
   if (request.base.flow >= context_.config.receive_flows) return wire::EchoError::kFlowUnsupported;
-  const bool known =
-      std::any_of(context_.peer_planes.begin(), context_.peer_planes.end(),
-                  [&](const Endpoint& plane) { return plane.host == from.peer.host; });
-  return known ? wire::EchoError::kNone : wire::EchoError::kWrongSourceAddress;
+  return context_.RemotesAt(from.peer) != 0 ? wire::EchoError::kNone
+                                            : wire::EchoError::kWrongSourceAddress;
 }
 
 Time Connection::deadline() const {
@@ -423,7 +504,7 @@ Time Connection::deadline() const {
   if (!recovery_) return kNever;
   return std::min({receiver_.deadline(), tags_.deadline(), recovery_->deadline(),
                    keepalive_->deadline(), pinger_.deadline(),
-                   DataAwaitsDiscovery() ? discovery_->deadline() : kNever});
+                   DataAwaitsDiscovery() ? discovery_->deadline() : kNever, AgreementDeadline()});
 }
 
 void Connection::HandleTimers(Time now) {
@@ -431,6 +512,9 @@ void Connection::HandleTimers(Time now) {
     if (const std::optional<Failure> failure = discovery_->HandleTimer(now)) {
       Fail(WithLoopbackAdvice(*failure, context_));
     }
+  }
+  if (now >= AgreementDeadline()) {
+    if (const std::optional<Failure> failure = agreement_->HandleTimer(now)) Fail(*failure);
   }
   if (!recovery_) return;
   receiver_.HandleTimer(now);
@@ -447,9 +531,6 @@ void Connection::TakeTurn(Time now, uint32_t budget, PortSet ports, Outbox& outb
   const size_t before = outbox.datagrams().size();
   transmitter_->TakeTurn(now, budget, ports, outbox);
   if (outbox.datagrams().size() > before) receiver_.OnDataSent(now, outbox);
-  if (context_.fragmenter.may_probe()) [[unlikely]] {
-    context_.fragmenter.Probe(context_, now, recovery_->state().smoothed_rtt);
-  }
   keepalive_->StartTicking(now);
   Settle();
   gathered_posts_ = 0;

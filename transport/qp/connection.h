@@ -14,6 +14,7 @@
 #include "transport/qp/connection_context.h"
 #include "transport/qp/discovery.h"
 #include "transport/qp/keepalive.h"
+#include "transport/qp/mtu_agreement.h"
 #include "transport/qp/pinger.h"
 #include "transport/qp/receiver.h"
 #include "transport/qp/stray_filter.h"
@@ -30,7 +31,8 @@ struct ConnectionOptions {
 };
 
 // One queue pair. It coordinates its parts (the tags, Transmitter, Recovery, Receiver, Keepalive,
-// Pinger and Discovery), passes each packet and timer to the right one, and keeps the state:
+// Pinger, Discovery and MtuAgreement), passes each packet and timer to the right one, and keeps the
+// state:
 //
 //   new --Connect--> connected --fatal error, Abort--> failed        any of them --Close--> closed
 //
@@ -61,11 +63,10 @@ class Connection {
   // `config` replaces the QP's own, except for the settings that its address has told the peer.
   absl::Status Connect(Time now, const Address& peer, const TransportConfig& config);
   absl::Status Discover(Time now, const Contact& peer, const TransportConfig& config);
-  // Call once it has a peer, and before it sends. The budget must last until Close().
-  void SetBudget(PeerBudget& budget) {
-    context_.budget = &budget;
-    budget.Limit(context_.peer_capacity);
-  }
+  // Call whenever it has a new peer, and before it sends. These two must last until Close().
+  void Attach(Time now, PeerBudget& budget, PathMtu& path_mtu);
+  // Call when a check of that PathMtu has ended.
+  void OnPathChecked();
   // Takes from `config` what an Adjustment can change.
   void Adjust(const TransportConfig& config, std::optional<Access> remote_access);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
@@ -74,7 +75,7 @@ class Connection {
     return recovery_ && (context_.config.watch_peer || tags_.HasRequests() || tags_.AwaitsPeer());
   }
   bool HeardSince(Time time) const { return keepalive_ && keepalive_->HeardSince(time); }
-  bool WasAckedOn(uint8_t plane) const { return (acked_on_ & PortBit(plane)) != 0; }
+  bool WasHeardOn(uint8_t plane) const { return (heard_on_ & PortBit(plane)) != 0; }
   void OnPeerEnded();
   // Its tags must be closed or aborted. It may be destroyed once expired() is true.
   void Close(Time now);
@@ -99,11 +100,17 @@ class Connection {
   // Whether what was just posted should wait, to share a burst with later posts. It is true only if
   // an ack is on its way, whose arrival will send it.
   bool ShouldGather() const;
-  // Whether the first data waits for an answer to discovery that should arrive at any moment.
-  bool AboutToSend() const { return DataAwaitsDiscovery() && discovery_->expects_answer_soon(); }
+  // Whether the first data waits for an answer that should arrive at any moment.
+  bool AboutToSend() const {
+    return (DataAwaitsDiscovery() && discovery_->expects_answer_soon()) ||
+           (agreement_ != nullptr && agreement_->expects_answer_soon());
+  }
 
-  // For a QP that is about to end: what was posted no longer waits for the rate limiter.
+  // For a QP that is about to end: what was posted no longer waits for the rate limiter, or for a
+  // check of the path.
   void WaivePacing() {
+    if (agreement_ != nullptr && !agreement_->has_proposed() && tags_.HasPacket(true))
+      EndAgreement();
     if (recovery_) recovery_->cc().WaivePacing(tags_.unsent_packets());
   }
 
@@ -141,6 +148,17 @@ class Connection {
   void Join(Time now, const PeerTopology& topology);
   bool DataAwaitsDiscovery() const { return discovery_ != nullptr && tags_.HasPacket(true); }
   void EndDiscovery();
+  void SetMtu(Time now, uint32_t mtu);
+  HelloOutcome HandleMtuHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello,
+                              const Route& from);
+  Time AgreementDeadline() const {
+    return agreement_ == nullptr
+               ? kNever
+               : agreement_->deadline(discovery_ == nullptr && tags_.HasPacket(true));
+  }
+  void EndAgreement();
+  void NoteHeard(Time now, uint8_t plane);
+  bool IsFromElsewhere(Time now, wire::Timestamp asked, const Route& from);
   bool AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from);
   void AskWhetherGone(Time now, const Route& from);
   void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
@@ -159,11 +177,13 @@ class Connection {
   std::optional<Keepalive> keepalive_;  // These three exist only while connected.
   std::optional<Recovery> recovery_;
   std::optional<Transmitter> transmitter_;
-  std::unique_ptr<Discovery> discovery_;  // From Discover() until data may flow.
+  std::unique_ptr<Discovery> discovery_;     // From Discover() until data may flow.
+  std::unique_ptr<MtuAgreement> agreement_;  // Until the MTU is final.
   std::unique_ptr<StrayFilter> strays_;
   uint32_t first_challenge_;
   uint16_t peer_max_responses_ = 0;
-  PortSet acked_on_ = 0;
+  PortSet heard_on_ = 0;  // Where data or acks of the peer's QP have arrived.
+  Time first_heard_at_ = {};
   uint64_t gathered_bytes_ = 0;
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;

@@ -15,8 +15,10 @@
 #include "transport/message/failure.h"
 #include "transport/path/local_ports.h"
 #include "transport/path/wiring.h"
+#include "transport/qp/diagnosis.h"
 #include "transport/qp/engine_context.h"
 #include "transport/qp/fragmenter.h"
+#include "transport/qp/path_mtu.h"
 #include "transport/wire/codec.h"
 
 namespace metaroce::transport {
@@ -36,11 +38,14 @@ struct ConnectionContext {
   QpNumbers theirs = {};
   uint64_t peer_device = 0;
   uint32_t peer_capacity = 0;
+  bool peer_takes_fragments = false;
+  // These two are shared by the QPs to that peer, and last until Connection::Close().
   PeerBudget* budget = nullptr;
+  PathMtu* path_mtu = nullptr;
   std::vector<Endpoint> peer_planes = {};
   std::vector<PortPair> initial_pairs = {};
-  // Remote ports whose addresses came only from the peer's hello. Such an address may lead
-  // elsewhere from here, so it gets only pings until it answers one.
+  // Remote ports whose addresses may lead elsewhere from here, such as those that came only from
+  // the peer's hello. Each gets only pings until it answers one.
   PortSet unproven = 0;
   Counters counters = {};
 
@@ -48,9 +53,14 @@ struct ConnectionContext {
   uint32_t local_qp = ours.number;
   uint32_t peer_qp = 0;
   Fragmenter fragmenter = {};
+  Diagnosis diagnosis = {};
 
-  // `config.mtu` rounded down to a power of two. A path need carry no more; see Fragmenter.
   uint32_t standard_mtu() const { return std::bit_floor(config.mtu); }
+  uint32_t full_pdu() const { return config.mtu + wire::kMaxOverheadBytes; }
+  // A longer PDU has to go as fragments.
+  uint32_t LimitOn(uint8_t plane) const {
+    return peer_takes_fragments ? path_mtu->LimitOn(plane) : PathMtu::kNoLimit;
+  }
 
   void SetPeer(QpNumbers peer) {
     theirs = peer;
@@ -94,12 +104,33 @@ struct ConnectionContext {
             static_cast<uint8_t>(config.data_dscp << 2)};
   }
   bool IsProven(PortPair pair) const { return (unproven & PortBit(pair.remote)) == 0; }
+  const Endpoint& first_peer() const { return peer_planes[initial_pairs[0].remote]; }
+  // The remote ports at that endpoint's host.
+  PortSet RemotesAt(const Endpoint& endpoint) const {
+    PortSet remotes = 0;
+    for (size_t remote = 0; remote < peer_planes.size(); ++remote) {
+      if (peer_planes[remote].host == endpoint.host) remotes |= PortBit(remote);
+    }
+    return remotes;
+  }
 
+  PortSet WiredPorts() const {
+    PortSet wired = 0;
+    for (const PortPair& pair : initial_pairs) wired |= PortBit(pair.local);
+    return wired;
+  }
+  // The next pair to send a control packet on. It advances `counter`.
+  PortPair PairInRotation(uint32_t& counter) const {
+    const PortSet ports = PortsToSendOn();
+    while (true) {
+      const PortPair pair = initial_pairs[counter++ % initial_pairs.size()];
+      if ((ports & PortBit(pair.local)) != 0) return pair;
+    }
+  }
   // Our ports that are wired to the peer and ready. If there are none, those that are drained, and
   // if there are none of those either, all that are wired.
   PortSet PortsToSendOn() const {
-    PortSet wired = 0;
-    for (const PortPair& pair : initial_pairs) wired |= PortBit(pair.local);
+    const PortSet wired = WiredPorts();
     if ((wired & engine.ports.ready()) != 0) return wired & engine.ports.ready();
     return (wired & engine.ports.up()) != 0 ? wired & engine.ports.up() : wired;
   }
@@ -123,8 +154,7 @@ struct ConnectionContext {
 
   // These three are for error messages.
   std::string PeerName() const {
-    return absl::StrFormat("peer %s (QP %#x)",
-                           engine.provider.Describe(peer_planes[initial_pairs[0].remote]),
+    return absl::StrFormat("peer %s (QP %#x)", engine.provider.Describe(first_peer()),
                            theirs.number);
   }
   Failure NotReady() const {

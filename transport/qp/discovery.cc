@@ -27,6 +27,7 @@ Discovery::Discovery(ConnectionContext& context, const Advertiser& advertiser, C
       advertiser_(advertiser),
       contact_(std::move(contact)),
       wiring_(wiring),
+      other_routes_(OtherRoutesTo(contact_, wiring, context)),
       challenge_(uint64_t{context.ours.wire_number} << 32 | random) {
   Ask();
 }
@@ -44,17 +45,29 @@ void Discovery::Ask() {
 }
 
 // Uses the port pairs in rotation: those of the contact, until the peer's hello has added more.
+// Until then the other routes follow them.
 Route Discovery::NextRoute() {
-  const PortSet ports = context_.PortsToSendOn();
-  PortPair pair;
-  do {
-    pair = context_.initial_pairs[asked_++ % context_.initial_pairs.size()];
-  } while ((ports & PortBit(pair.local)) == 0);
+  const size_t routes = 1 + other_routes_.size();
+  if (const size_t other = asked_ % routes; other > 0) {
+    Route route = other_routes_[other - 1];
+    route.entropy = static_cast<uint16_t>(++asked_);
+    return route;
+  }
+  const PortPair pair = context_.PairInRotation(asked_);
   return context_.RouteOn(pair, asked_);
 }
 
-bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
+bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, bool data_waits,
                         absl::FunctionRef<void(const PeerTopology&)> join) {
+  // An address that was remembered may lead to another host by now.
+  const auto is_source = [&](const Route& route) { return route.peer.host == from.peer.host; };
+  if (std::ranges::any_of(other_routes_, is_source) && hello.connected &&
+      std::ranges::count(hello.hosts, contact_.paths[0].host) == 0) {
+    return false;
+  }
+  if (hello.wants_answer && hello.connected && hello.peer_wire_number == 0) {
+    context_.diagnosis.OnAskedAgain(context_, now, hello.challenge, from);
+  }
   peer_knows_hello_ = true;
   probes_answered_ = 0;
   without_hello_for_ = Duration::zero();
@@ -65,7 +78,8 @@ bool Discovery::OnHello(const wire::Hello& hello, const Route& from, bool data_w
   }
   const bool joins = fresh && hello.wire_number != context_.theirs.wire_number;
   if (joins) {
-    join(TopologyOf(contact_, hello, wiring_, context_.engine));
+    join(TopologyOf(contact_, hello, from, wiring_, context_.engine));
+    other_routes_.clear();
     ++challenge_;
     silent_for_ = Duration::zero();  // The next answer takes a round trip of its own.
   }
@@ -116,13 +130,14 @@ std::optional<Failure> Discovery::HandleTimer(Time now) {
   const bool due = interval_ > Duration::zero();
   for (Duration* sum : {&waited_, &silent_for_, &without_hello_for_}) *sum += interval_;
   if (not_ready_for_ >= context_.hrnr_timeout()) return NotReady();
+  const Silence silence =
+      answered_ || context_.has_wire_numbers() ? Silence::kAfterAnswers : Silence::kFromTheStart;
   if (silent_for_ >= context_.timeout()) {
-    return Failure(
-        CompletionStatus::kPeerUnreachable,
-        absl::StrFormat("%s %s: no reply in %s to a request to connect, on %s", context_.PeerName(),
-                        answered_ || peer_knows_hello_ ? "went silent" : "never answered",
-                        InWords(context_.timeout()), context_.PlaneNames()));
+    return context_.diagnosis.Unreachable(
+        context_, now, silence,
+        absl::StrFormat("no reply in %s to a request to connect", InWords(context_.timeout())));
   }
+  context_.diagnosis.OnUnanswered(context_, now, silent_for_, silence);
   if (due) Ask();
   if (due && !context_.has_wire_numbers() && 2 * without_hello_for_ >= config.discovery_timeout) {
     Probe(now);

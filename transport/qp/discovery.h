@@ -1,9 +1,9 @@
 #ifndef METAROCE_TRANSPORT_QP_DISCOVERY_H_
 #define METAROCE_TRANSPORT_QP_DISCOVERY_H_
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "metaroce/address.h"
@@ -47,7 +47,7 @@ class Discovery {
   bool peer_knows_hello() const { return peer_knows_hello_; }
 
   // These two return whether data may now flow. OnHello() calls join() for a new connection.
-  bool OnHello(const wire::Hello& hello, const Route& from, bool data_waits,
+  bool OnHello(Time now, const wire::Hello& hello, const Route& from, bool data_waits,
                absl::FunctionRef<void(const PeerTopology&)> join);
   bool OnAck(const wire::AckPacket& ack);
   // Sends a hello that asks for an answer.
@@ -58,9 +58,6 @@ class Discovery {
   std::optional<Failure> HandleTimer(Time now);
 
  private:
-  // The peer's progress thread may take 8 ms to take over from a program that has stopped polling.
-  static constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
-
   void OnNotReady();
   Route NextRoute();
   void Probe(Time now);
@@ -70,6 +67,7 @@ class Discovery {
   const Advertiser& advertiser_;
   Contact contact_;
   Wiring wiring_;
+  std::vector<Route> other_routes_;  // See OtherRoutesTo().
   uint64_t challenge_;
   uint32_t asked_ = 0;
   uint32_t probes_answered_ = 0;  // Since the last hello.

@@ -16,11 +16,7 @@ std::span<const std::byte> FullSizePadding(uint32_t mtu) {
 
 void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, PortPair pair,
               std::span<const std::byte> payload) {
-  SendEcho(context, now, id, tag, context.RouteOn(pair, context.counters.pings_sent), payload);
-}
-
-void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, const Route& route,
-              std::span<const std::byte> payload) {
+  const Route route = context.RouteOn(pair, context.counters.pings_sent);
   const wire::ControlPacket request = {
       context.Header(wire::Opcode::kUnreliableControl, 0),
       {wire::ControlType::kEchoRequest, id, wire::Timestamp(now)},

@@ -11,16 +11,14 @@
 
 namespace metaroce::transport {
 
-// Echo requests and responses (§8.7.1). Four parts of a connection send requests, and the echo ID
+// Echo requests and responses (§8.7.1). Three parts of a connection send requests, and the echo ID
 // says whose a response is:
 //
 //   0                  Keepalive: is the peer there?
-//   0, of full size    Fragmenter: does this plane carry whole packets?
 //   1 to 0x7eff        Pinger: the program's pings
 //   0x7f00 + pair      Router: does this port pair work?
 //   0x8000 | MSN       Keepalive: will this read or atomic be answered?
 inline constexpr uint16_t kKeepaliveEcho = 0;
-inline constexpr uint16_t kFullSizeEcho = 0;
 inline constexpr uint16_t kPairEcho = 0x7f00;
 inline constexpr uint16_t kResponseEcho = 0x8000;
 
@@ -35,8 +33,6 @@ inline constexpr size_t kEchoOverhead = 32;
 std::span<const std::byte> EchoPadding(size_t bytes);
 // One that makes an echo as long as the longest data packet at that MTU.
 std::span<const std::byte> FullSizePadding(uint32_t mtu);
-void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, const Route& route,
-              std::span<const std::byte> payload);
 // Each request gets new entropy.
 void SendEcho(ConnectionContext& context, Time now, uint16_t id, uint8_t tag, PortPair pair,
               std::span<const std::byte> payload);

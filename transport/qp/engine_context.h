@@ -1,13 +1,16 @@
 #ifndef METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
 #define METAROCE_TRANSPORT_QP_ENGINE_CONTEXT_H_
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "cc/rate_advisor.h"
 #include "cc/send_rate.h"
@@ -19,6 +22,7 @@
 #include "transport/path/local_ports.h"
 #include "transport/qp/peer_budget.h"
 #include "transport/qp/replies.h"
+#include "transport/qp/warnings.h"
 #include "transport/wire/codec.h"
 #include "transport/wire/fragment.h"
 #include "transport/wire/mtu.h"
@@ -41,6 +45,11 @@ struct EngineEnvironment {
   std::function<void(AsyncEvent)> on_event;
   // The same count for every shard that asks about that peer.
   std::function<std::shared_ptr<SendingShards>(const PeerIdentity&)> sending_shards;
+  // The planes of a peer that any shard has met, by the host of one; none if it is not known.
+  std::function<void(std::span<const Endpoint>)> remember_planes;
+  std::function<std::vector<Endpoint>(const Endpoint&)> known_planes;
+  // Shows the user a line. See Warnings.
+  std::function<void(const std::string&)> warn;
   // Passes a datagram to the device's shard with that instance number. False if there is none.
   std::function<bool(uint8_t instance, const Datagram&)> forward;
   // LoopbackId(), if any plane is on the kernel's loopback.
@@ -61,7 +70,19 @@ struct EngineContext : MessageResources {
         replies(framing),
         advisor(device.receive_load, device.shard),
         controllers(device.controllers),
-        sending_shards(device.sending_shards) {}
+        sending_shards(device.sending_shards),
+        remember_planes(device.remember_planes),
+        known_planes(device.known_planes),
+        warnings(device.warn) {}
+
+  // The route for answering a packet that no connection owns.
+  Route RouteBack(const wire::BaseHeader& base, const Route& from, uint32_t dscp) const {
+    return {provider.ListenerOf(from.peer, static_cast<uint8_t>(base.source_qp >> 16)),
+            from.entropy, from.plane, static_cast<uint8_t>(dscp << 2)};
+  }
+  bool IsOurHost(const Endpoint& endpoint) const {
+    return std::ranges::count(info.planes, endpoint.host, &Endpoint::host) > 0;
+  }
 
   // Used only to check and describe addresses. The engine neither sends nor receives.
   const Provider& provider;
@@ -81,6 +102,9 @@ struct EngineContext : MessageResources {
   cc::SendRate send_rate;
   Controllers controllers;
   decltype(EngineEnvironment::sending_shards) sending_shards;
+  decltype(EngineEnvironment::remember_planes) remember_planes;
+  decltype(EngineEnvironment::known_planes) known_planes;
+  Warnings warnings;
   ControllerCounters controller_counters = {};
   // When the provider last had no packets for us. A packet may have waited in it since then.
   Time last_drained = {};

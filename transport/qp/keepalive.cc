@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "transport/qp/echo.h"
 
 namespace metaroce::transport {
@@ -68,11 +67,10 @@ std::optional<Failure> Keepalive::Tick(Time now, Duration least_timeout) {
   const Duration limit = absent ? context_.hrnr_timeout()
                                 : std::max(context_.TimeoutFor(tags_.HasRequests()), least_timeout);
   if (unanswered_for_ >= limit) {
-    return Failure(
-        absent ? CompletionStatus::kPeerNotReady : CompletionStatus::kPeerUnreachable,
-        absl::StrFormat("%s %s: no ping was answered by it in %s, on %s", context_.PeerName(),
-                        ever_heard_ ? "went silent" : "never answered", InWords(limit),
-                        context_.PlaneNames()));
+    if (absent) return context_.NotReady();
+    return context_.diagnosis.Unreachable(
+        context_, now, ever_heard_ ? Silence::kAfterAnswers : Silence::kFromTheStart,
+        "no ping was answered by it in " + InWords(limit));
   }
   Probe(now, kKeepaliveEcho, 0);
   next_tick_ = now + period_;

@@ -20,8 +20,8 @@ Endpoint ListenerOf(const EngineContext& engine, const decltype(Endpoint::host)&
 
 // Replaces the contact's planes with those in the hello, in the peer's order, because the active
 // port set in its acks is numbered that way (§8.5.7).
-void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring& allowed,
-                 const EngineContext& engine, PeerTopology& topology) {
+void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Route& from,
+                 const Wiring& allowed, const EngineContext& engine, PeerTopology& topology) {
   Wiring wiring = {};
   PortSet given = 0;
   for (const Contact::Path& path : contact.paths) {
@@ -46,13 +46,18 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Wiring&
       }
     }
   }
+  // The given plane may be dead if the hello came on another.
+  const size_t source = std::ranges::find(hello.hosts, from.peer.host) - hello.hosts.begin();
+  if (source < planes.size() && (topology.unproven & wiring[from.plane] & PortBit(source)) != 0) {
+    topology.unproven = (topology.unproven | given) & ~PortBit(source);
+  }
   topology.address.planes = std::move(planes);
   topology.wiring = wiring;
 }
 
 }  // namespace
 
-absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& engine) {
+absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine) {
   const ProviderInfo& info = engine.info;
   const Address& peer = topology.address;
   if (peer.planes.empty() || peer.planes.size() > kMaxPlanes) {
@@ -69,24 +74,52 @@ absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& e
         absl::StrFormat("the peer's MTU is %d, not a power of two from %d to %d", peer.mtu,
                         wire::kMinMtu, wire::kMaxMtu));
   }
-  bool joined = false;
-  for (size_t local = 0; local < info.planes.size(); ++local) {
-    for (size_t remote = 0; remote < peer.planes.size(); ++remote) {
-      if (!IsWired(topology.wiring, {static_cast<uint8_t>(local), static_cast<uint8_t>(remote)}))
-        continue;
-      METAROCE_RETURN_IF_ERROR(engine.provider.CheckPeer(local, peer.planes[remote]));
-      joined = true;
+  absl::Status first_error;
+  Wiring wiring = topology.wiring;
+  PortSet reached = 0;
+  PortSet ours_too = 0;
+  for (uint8_t local = 0; local < static_cast<uint8_t>(info.planes.size()); ++local) {
+    for (uint8_t remote = 0; remote < static_cast<uint8_t>(peer.planes.size()); ++remote) {
+      if (!IsWired(wiring, {local, remote})) continue;
+      const absl::Status status = engine.provider.CheckPeer(local, peer.planes[remote]);
+      first_error.Update(status);
+      status.ok() ? reached |= PortBit(remote) : wiring[local] &= ~PortBit(remote);
+      if (engine.IsOurHost(peer.planes[remote])) ours_too |= PortBit(remote);
     }
   }
-  if (engine.on_loopback_alone && AreDifferentLoopbacks(engine.id >> 32, peer.device >> 32) &&
+  if (first_error.ok() && engine.on_loopback_alone && AreDifferentLoopbacks(engine.id >> 32, peer.device >> 32) &&
       std::ranges::any_of(peer.planes, [](const Endpoint& at) { return IsLoopback(at.host); })) {
     return absl::InvalidArgumentError(
         absl::StrFormat("the peer is on another host, and %s", kOnLoopbackAlone));
   }
-  if (joined) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrFormat("the setting wiring joins none of our %d ports to any of the peer's %d",
-                      info.planes.size(), peer.planes.size()));
+  if (reached == 0) {
+    METAROCE_RETURN_IF_ERROR(first_error);
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the setting wiring joins none of our %d ports to any of the peer's %d",
+                        info.planes.size(), peer.planes.size()));
+  }
+  topology.wiring = wiring;
+  // Every host may have the same address on a bridge for containers.
+  if ((reached & ~topology.unproven & ~ours_too) != 0) topology.unproven |= ours_too & reached;
+  if ((reached & ~topology.unproven) == 0) topology.unproven = 0;
+  return absl::OkStatus();
+}
+
+std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
+                                 const ConnectionContext& context) {
+  const EngineContext& engine = context.engine;
+  if (contact.paths.size() > 1) return {};
+  const std::vector<Endpoint> known = engine.known_planes(context.first_peer());
+  std::vector<Route> routes;
+  for (const PortPair& pair : InitialPairs(wiring, engine.ports.count(), known.size())) {
+    const Endpoint peer = ListenerOf(engine, known[pair.remote].host, contact.qp_number);
+    if (peer != context.first_peer() && !engine.IsOurHost(peer) &&
+        (engine.ports.ready() & PortBit(pair.local)) != 0 &&
+        engine.provider.CheckPeer(pair.local, peer).ok()) {
+      routes.push_back({peer, 0, pair.local, static_cast<uint8_t>(context.config.data_dscp << 2)});
+    }
+  }
+  return routes;
 }
 
 absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine) {
@@ -119,8 +152,8 @@ absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineCont
   return topology;
 }
 
-PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
-                        const EngineContext& engine) {
+PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Route& from,
+                        const Wiring& wiring, const EngineContext& engine) {
   PeerTopology topology = *TopologyOf(contact, engine);
   Address& peer = topology.address;
   peer.mtu = hello.mtu;
@@ -133,7 +166,8 @@ PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const 
   peer.marks_solicited = hello.marks_solicited;
   peer.wire_number = hello.wire_number;
   peer.device = hello.device;
-  LearnPlanes(contact, hello, wiring, engine, topology);
+  LearnPlanes(contact, hello, from, wiring, engine, topology);
+  KeepReachable(topology, engine).IgnoreError();  // The contact's paths have passed before.
   return topology;
 }
 

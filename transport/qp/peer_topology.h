@@ -1,6 +1,8 @@
 #ifndef METAROCE_TRANSPORT_QP_PEER_TOPOLOGY_H_
 #define METAROCE_TRANSPORT_QP_PEER_TOPOLOGY_H_
 
+#include <vector>
+
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "metaroce/address.h"
@@ -18,15 +20,21 @@ struct PeerTopology {
   bool has_settled_mtu = false;
 };
 
-// Returns an error if this device cannot connect to that peer.
-absl::Status CheckReachable(const PeerTopology& topology, const EngineContext& engine);
+// Takes the pairs that are known to be useless out of the wiring, and makes doubtful ports
+// unproven. If no pair would be left, it changes nothing and returns why.
+absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine);
+
+// Routes to the other planes of a contact's host, if an earlier connection has shown them. Hellos
+// try these too, since the one plane that the contact names may be dead.
+std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
+                                 const ConnectionContext& context);
 
 // What a contact says by itself. If the peer is another implementation, nothing more is learned.
 absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine);
 // The same with what the peer's hello adds. `contact` must have passed the function above. `wiring`
 // applies to the planes that only the hello names.
-PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Wiring& wiring,
-                        const EngineContext& engine);
+PeerTopology TopologyOf(const Contact& contact, const wire::Hello& hello, const Route& from,
+                        const Wiring& wiring, const EngineContext& engine);
 
 }  // namespace metaroce::transport
 

@@ -434,6 +434,7 @@ std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
   }
   const Duration timeout = std::max(context_.TimeoutFor(tags_.HasRequests()), least_timeout());
   if (flow.timer.stalled_for() >= timeout) return Unreachable(now, id, timeout);
+  context_.diagnosis.OnUnanswered(context_, now, flow.timer.stalled_for(), SilenceOf(now, flow));
   router_.OnUnanswered(id, flow.timer.timeouts(), now - flow.timer.stalled_for(), now,
                        /*timeouts=*/true);
   if (flow.timer.timeouts() == 1) {
@@ -446,19 +447,20 @@ std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
   return std::nullopt;
 }
 
+Silence Recovery::SilenceOf(Time now, const Flow& flow) const {
+  if (!last_heard_) return Silence::kFromTheStart;
+  return now - *last_heard_ < flow.timer.stalled_for() / 2 ? Silence::kInPart
+                                                           : Silence::kAfterAnswers;
+}
+
 Failure Recovery::Unreachable(Time now, uint32_t id, Duration timeout) {
   const SendTracker& tracker = flows_[id]->tracker;
   wire::DataPacket packet;
   tags_.Describe(*tracker.Find(tracker.una()), packet);
   const size_t bytes = wire::EncodedSize(packet, context_.engine.framing);
-
-  const char* state = "went silent";
-  if (!last_heard_) state = "never answered";
-  if (last_heard_ && now - *last_heard_ < timeout / 2) state = "answers only in part";
-  return {
-      CompletionStatus::kPeerUnreachable,
-      absl::StrFormat("%s %s: no ack in %s for a packet of %d bytes, on %s", context_.PeerName(),
-                      state, InWords(timeout), bytes, context_.PlaneNames())};
+  return context_.diagnosis.Unreachable(
+      context_, now, SilenceOf(now, *flows_[id]),
+      absl::StrFormat("no ack in %s for a packet of %d bytes", InWords(timeout), bytes), bytes);
 }
 
 }  // namespace metaroce::transport

@@ -85,6 +85,11 @@ class Recovery {
     router_.OnEchoResponse(now, echo);
     FollowRouter(now);
   }
+  bool Distrust(Time now, PortSet remotes) {
+    const bool done = router_.Distrust(now, remotes);
+    FollowRouter(now);
+    return done;
+  }
   void OnPortsChanged(Time now) {
     router_.Reassess(now);
     FollowRouter(now);
@@ -144,6 +149,7 @@ class Recovery {
   void CheckForSilentFlows(Time now);
   Time ExpectedBy(Time now, uint32_t id) const;
   std::optional<Failure> HandleExpiry(Time now, uint32_t id);
+  Silence SilenceOf(Time now, const Flow& flow) const;
   Failure Unreachable(Time now, uint32_t id, Duration timeout);
 
   ConnectionContext& context_;

@@ -18,6 +18,7 @@ class Replies {
  public:
   explicit Replies(const wire::Framing& framing) : framing_(framing) {}
 
+  bool half_full() const { return queue_.size() >= kCapacity / 2; }
   bool empty() const { return queue_.empty(); }
 
   template <typename Packet>

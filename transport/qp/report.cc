@@ -94,7 +94,7 @@ QueuePairReport Connection::Report(Time now) const {
                             .peer_waits = state_ == State::kNew && peer_was_early_,
                             .counters = counters(),
                             .tags = tags_.Report(now)};
-  if (has_peer()) report.peer = context_.peer_planes[context_.initial_pairs[0].remote];
+  if (has_peer()) report.peer = context_.first_peer();
   if (recovery_) recovery_->Report(now, report);
   if (discovery_ != nullptr && (!context_.has_wire_numbers() || DataAwaitsDiscovery())) {
     report.state = "discovering";

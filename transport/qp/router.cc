@@ -1,5 +1,6 @@
 #include "transport/qp/router.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "transport/qp/echo.h"
@@ -78,6 +79,17 @@ void Router::OnEchoResponse(Time now, const wire::ControlPacket& echo) {
   if (pairs_.OnPeerPorts(echo.echo.active_ports, now) || revived) Reassess(now);
 }
 
+bool Router::Distrust(Time now, PortSet remotes) {
+  const auto stays = [&](PortPair pair) {
+    return context_.IsProven(pair) && (remotes & PortBit(pair.remote)) == 0;
+  };
+  if (remotes == 0 || std::ranges::none_of(context_.initial_pairs, stays)) return false;
+  context_.unproven |= remotes;
+  pairs_.SetUnproven(context_.unproven);
+  Reassess(now);
+  return true;
+}
+
 void Router::Reassess(Time now) {
   const Paths::Moves found = paths_.Reassess(now);
   moves() = {moves().evicted | found.evicted, moves().returning | found.returning};
@@ -91,8 +103,15 @@ void Router::HandleTimer(Time now) {
 }
 
 void Router::Probe(Time now, uint32_t pair, bool full_size) {
-  SendEcho(context_, now, kPairEcho | pair, 0, pairs_[pair],
-           full_size ? FullSizePadding(context_.standard_mtu()) : EchoPadding(0));
+  const PortPair ports = pairs_[pair];
+  if (!full_size) return SendEcho(context_, now, kPairEcho | pair, 0, ports, EchoPadding(0));
+  // The pair may only have narrowed, and then fragments keep it in use.
+  if (context_.peer_takes_fragments && !pairs_.watch().dead(pair)) {
+    context_.path_mtu->Check(now, context_.RouteOn(ports, 0), context_.full_pdu());
+  }
+  const uint32_t mtu =
+      std::min(context_.standard_mtu(), wire::LargestMtu(context_.LimitOn(ports.local)));
+  SendEcho(context_, now, kPairEcho | pair, 0, ports, FullSizePadding(mtu));
 }
 
 }  // namespace metaroce::transport

@@ -42,6 +42,8 @@ class Router {
   // Call TakeMoves() after each of these.
   void OnAck(Time now, const wire::AckPacket& ack);
   void OnEchoResponse(Time now, const wire::ControlPacket& echo);
+  // Makes those remote ports unproven, and returns true, unless that would leave none.
+  bool Distrust(Time now, PortSet remotes);
   void Reassess(Time now);
   void HandleTimer(Time now);
 

@@ -69,6 +69,8 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     last = last && added == train;
   }
   tags_.EndTurn();
+  if (burst.fragmented()) [[unlikely]]
+    Fragmenter::AfterBurst(context_, now, burst.route());
   recovery_.OnBurstSent(now, turn.flow, burst.packets() - resent, was_idle,
                         /*ack_may_wait=*/packet.meth.posn == 0);
 }
@@ -89,9 +91,11 @@ void Transmitter::SendAgain(Time now, uint32_t id, Burst& burst) {
     packet.meth.fsn = resend->fsn;
     packet.meth.timeout = resend->cause == ResendCause::kTimeout;
     recovery_.OnResend(now, id, *resend);
-    ++context_.counters.planes[burst.plane()].retransmissions;
+    ++context_.counters.planes[burst.route().plane].retransmissions;
+    if (burst.packets() == 0) context_.fragmenter.OnResend(context_, now, packet, burst.route());
     if (!burst.Add(packet) && !AddWithoutPayload(resend->packet, packet, burst)) break;
   }
+  if (burst.fragmented()) Fragmenter::AfterBurst(context_, now, burst.route());
   cc.OnResent(now, burst.packets());
   recovery_.OnBurstResent(now, id, burst.packets());
 }

@@ -11,7 +11,8 @@ constexpr size_t kHostBytes = 16;
 constexpr size_t kMaxPayloadFieldBytes = 4;
 constexpr std::array kFlags = {&Hello::connected,    &Hello::gone,
                                &Hello::wants_answer, &Hello::declares_padding,
-                               &Hello::holds_writes, &Hello::marks_solicited};
+                               &Hello::holds_writes, &Hello::marks_solicited,
+                               &Hello::about_mtu};
 
 }  // namespace
 

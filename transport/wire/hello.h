@@ -9,7 +9,8 @@
 //   for each plane: host (16)
 //   unless it is 0: max payload (2)  zero (2)
 //
-// The flags are the booleans below, from bit 0. A later release may append fields.
+// The flags are the booleans below, from bit 0. A later release may append fields. Zeros may
+// follow, to test a path's MTU.
 
 #ifndef METAROCE_TRANSPORT_WIRE_HELLO_H_
 #define METAROCE_TRANSPORT_WIRE_HELLO_H_
@@ -34,6 +35,9 @@ struct Hello {
   bool declares_padding = false;
   bool holds_writes = false;
   bool marks_solicited = false;
+  // It proposes `max_payload` as the connection's MTU, or answers that with the MTU that holds. It
+  // goes between wire numbers, and of the fields below has only `device` and `receive_capacity`.
+  bool about_mtu = false;
 
   uint64_t device = 0;
   // An answer repeats the challenge as `response`, which shows that it was sent after the question.

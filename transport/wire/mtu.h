@@ -16,6 +16,8 @@ inline constexpr uint32_t kMinMtu = 256;
 inline constexpr uint32_t kMaxMtu = 8192;
 // So that no packet ends within a 64-bit word of a message, which a program may be polling.
 inline constexpr uint32_t kMtuStep = 8;
+// What a control message other than an echo adds to its payload: two headers and the mCRC.
+inline constexpr size_t kControlOverheadBytes = 24;
 
 // Between two ends that both give Address::max_payload.
 constexpr bool IsMtu(uint32_t bytes) {

@@ -219,9 +219,19 @@ class PeerNames {
   std::map<std::pair<decltype(Endpoint::host), uint32_t>, std::string> known_;
 };
 
-absl::Status WriteQueuePairs(Shard& shard, std::string& out) {
+absl::Status WriteQueuePairs(Shard& shard, Progress progress, std::string& out) {
+  // A shard's own thread would have woken for anything that has arrived.
+  const auto driven_at = [&] {
+    return progress == Progress::kAutomatic
+               ? shard.driver().Now()
+               : std::max(shard.engine().last_drained(), shard.engine().last_data());
+  };
   std::vector<uint32_t> numbers;
-  METAROCE_RETURN_IF_ERROR(Visit(shard, [&] { numbers = shard.engine().Numbers(); }));
+  METAROCE_RETURN_IF_ERROR(Visit(shard, [&] {
+    shard.engine().SurveyPlanes(shard.driver().Now(), driven_at());
+    shard.FinishCall(/*transmit=*/false);
+    numbers = shard.engine().Numbers();
+  }));
   std::sort(numbers.begin(), numbers.end());
   PeerNames names;
   for (size_t first = 0; first < numbers.size(); first += kQueuePairsPerVisit) {
@@ -230,11 +240,11 @@ absl::Status WriteQueuePairs(Shard& shard, std::string& out) {
     METAROCE_RETURN_IF_ERROR(Visit(shard, [&] {
       const Time now = shard.driver().Now();
       for (size_t i = first; i < std::min(first + kQueuePairsPerVisit, numbers.size()); ++i) {
-        const transport::Connection* connection = shard.engine().Find(numbers[i]);
-        if (connection == nullptr) continue;
-        auto& [qp, peers] = reports.emplace_back();
-        qp = connection->Report(now);
-        peers = names.Of(qp, shard.driver().provider());
+        std::optional<transport::QueuePairReport> qp =
+            shard.engine().Report(now, driven_at(), numbers[i]);
+        if (!qp) continue;
+        std::vector<std::string> peers = names.Of(*qp, shard.driver().provider());
+        reports.emplace_back(*std::move(qp), std::move(peers));
       }
     }));
     for (const auto& [qp, peers] : reports) WriteQueuePair(qp, peers, shard.index(), out);
@@ -249,7 +259,7 @@ absl::Status Execute(DeviceState& device, const std::string& request, std::strin
         Visit(device.shards().first(), [&] { WriteDevice(device, totals, out); }));
     if (request == "planes") return absl::OkStatus();
     for (const auto& shard : device.shards().all()) {
-      METAROCE_RETURN_IF_ERROR(WriteQueuePairs(*shard, out));
+      METAROCE_RETURN_IF_ERROR(WriteQueuePairs(*shard, device.config().progress, out));
     }
     return absl::OkStatus();
   }

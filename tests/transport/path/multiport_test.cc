@@ -135,9 +135,9 @@ TEST_F(PlanesTest, ASilentPlaneIsGivenUpBeforeATimeoutAndFoundAgainByProbes) {
   EXPECT_EQ(counters().timeout_retransmissions, 0U);
 }
 
-TEST_F(PlanesTest, APlaneThatLosesOnlyFullPacketsOrOnlyAcksStaysOutOfUse) {
+TEST_F(PlanesTest, APlaneThatLosesAllButTinyPacketsOrOnlyAcksStaysOutOfUse) {
   pair.Watch([](const Seen& seen, SimPacket& packet) {
-    packet.drop = (seen.route.plane == 1 && packet.datagram.bytes.size() > 1500) ||
+    packet.drop = (seen.route.plane == 1 && packet.datagram.bytes.size() > 300) ||
                   (seen.route.plane == 2 && seen.from_host == 1);
   });
   Run(15ms);
@@ -254,7 +254,7 @@ TEST(Ports, UnequalCountsShareEvenlyUnderFullWiringAndPairOffOtherwise) {
 
 TEST(Ports, ConnectRefusesWiringThatJoinsNothingOrThatTheNetworkLacks) {
   for (const auto& [wiring, cause] :
-       {std::pair(Wiring{0b100}, "joins none"), std::pair(kFullWiring, "cannot reach")}) {
+       {std::pair(Wiring{0b100}, "joins none"), std::pair(Wiring{0b10, 0b01}, "cannot reach")}) {
     SimPair pair(
         {.network = {.planes = 2}, .config = {.transport = {.wiring = wiring}}, .connect = false});
     EXPECT_THAT(pair.a.qp.Connect(pair.b.qp.address()),

@@ -245,6 +245,25 @@ TEST(Discovery, NeedsTheGivenPlaneOnlyUntilTheEndsHaveMet) {
   EXPECT_LT(TimeAWrite(pair, 1 << 20), 100ms);
 }
 
+TEST(Discovery, DoesWithoutTheGivenPlaneOnceEitherEndKnowsTheOthers) {
+  for (const bool silent : {true, false}) {
+    for (const bool both_know : {true, false}) {
+      SimPair pair({.network = {.planes = 4}, .connect = false});
+      ASSERT_OK(pair.a.qp.Connect(pair.b.qp.address()));
+      if (both_know) {
+        ASSERT_OK(pair.b.qp.Connect(pair.a.qp.address()));
+      }
+      Remake(pair.a);
+      Remake(pair.b);
+      ASSERT_OK(pair.network.ChangeLinks(
+          {.plane = 0}, silent ? SimLinkChange{.silent = true} : SimLinkChange{.carrier = false}));
+      DiscoverEachOther(pair);
+      MoveEachWay(pair, 4 << 20, 20ms);
+      EXPECT_THAT(PacketsByPlane(pair.a), ElementsAre(0, Gt(0), Gt(0), Gt(0)));
+    }
+  }
+}
+
 TEST(Discovery, WaitsForAPeerThatIsNotReadyAsLongAsTheVerbsAttributesSay) {
   for (const Duration each : {Duration(1ms), Duration(2s), kEndlessAckTimeout}) {
     SimPair pair({.config = {.transport = {.timeout = 4s,

@@ -3,6 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "base/random.h"
@@ -22,46 +25,63 @@ std::vector<std::byte> RandomWrite(size_t size, uint64_t seed = 1) {
   return pdu;
 }
 
-TEST(Fragments, HaveTheDocumentedBytes) {
-  const std::vector<std::byte> pdu = RandomWrite(1468);
-  std::vector<std::byte> out(1000);
-  ASSERT_EQ(Encode(FragmentsOf(pdu, kWriteBase, 0x0a0b0c0d)[1], {}, out.data()), 20U + 736 + 4);
-  const std::vector<uint8_t> headers = {0xdf, 0,    0,    3,    0,    0,    0x12, 0x34, 0,    0,
-                                        0x56, 0x78, 0x4d, 0x46, 0x85, 0xbc, 0x0a, 0x0b, 0x0c, 0x0d};
-  EXPECT_TRUE(std::ranges::equal(std::span(out).first(20), std::as_bytes(std::span(headers))));
-  EXPECT_TRUE(std::ranges::equal(std::span(out).subspan(20, 736), std::span(pdu).last(736)));
+std::vector<ControlPacket> Cut(std::span<const std::byte> pdu, uint32_t number, uint32_t count = 2,
+                               BaseHeader base = kWriteBase) {
+  std::vector<ControlPacket> fragments(count);
+  for (uint32_t i = 0; i < count; ++i) fragments[i] = FragmentOf(pdu, base, number, i, count);
+  return fragments;
 }
 
-TEST(Fragments, FitWhereThePowerOfTwoDoesAndJoinInEitherOrder) {
+TEST(Fragments, HaveTheDocumentedBytes) {
+  const std::vector<std::byte> pdu = RandomWrite(4148);
+  std::vector<std::byte> out(2000);
+  ASSERT_EQ(FragmentCount(pdu.size(), 1472), 3U);
+  ASSERT_EQ(Encode(Cut(pdu, 0x028303, 3)[2], {}, out.data()), 20U + 1384 + 4);
+  const std::vector<uint8_t> headers = {0xdf, 0,    0,    3,    0,    0,    0x12, 0x34, 0,    0,
+                                        0x56, 0x78, 0x4d, 0x46, 0x10, 0x34, 0x0a, 0x0c, 0x0c, 0x42};
+  EXPECT_TRUE(std::ranges::equal(std::span(out).first(20), std::as_bytes(std::span(headers))));
+  EXPECT_TRUE(std::ranges::equal(std::span(out).subspan(20, 1384), std::span(pdu).last(1384)));
+}
+
+TEST(Fragments, FitAnyPathAndJoinInAnyOrder) {
   Reassembly reassembly;
-  std::vector<std::byte> out(kMaxMtu);
-  for (uint32_t mtu = kMinMtu; mtu < kMaxMtu; mtu = (mtu + 8) % 256 == 16 ? mtu + 240 : mtu + 8) {
-    const std::vector<std::byte> pdu = RandomWrite(mtu + kMaxOverheadBytes - mtu / 8 % 2 * 4, mtu);
-    const auto fragments = FragmentsOf(pdu, kWriteBase, mtu);
-    const size_t size = Encode(fragments[0], {}, out.data());
-    EXPECT_EQ(Encode(fragments[1], {}, out.data()), size);
-    EXPECT_LE(size, std::bit_floor(mtu) + kMaxOverheadBytes);
-    for (const size_t first : {0, 1}) {
-      EXPECT_FALSE(reassembly.Add(fragments[first], /*marked=*/first == 1));
-      const auto whole = reassembly.Add(fragments[1 - first], /*marked=*/false);
-      ASSERT_TRUE(whole);
-      EXPECT_TRUE(std::ranges::equal(whole->pdu, pdu)) << mtu;
-      EXPECT_EQ(whole->marked, first == 1);
+  Random random(1);
+  std::vector<std::byte> out(2 * kMaxMtu);
+  for (uint32_t number = 0; number < 300; ++number) {
+    const size_t size = number == 0 ? kMaxMtu + kMaxOverheadBytes : 40 + 4 * random.Below(2050);
+    const size_t most = kMinMtu + kMaxOverheadBytes + random.Below(1 + 10 * number);
+    const std::vector<std::byte> pdu = RandomWrite(size, number);
+    std::vector<ControlPacket> fragments = Cut(pdu, number, FragmentCount(size, most));
+    const size_t each = Encode(fragments[0], {}, out.data());
+    EXPECT_LE(each, most);
+    const size_t marked = random.Below(2 * fragments.size());
+    std::optional<Reassembly::Whole> whole;
+    for (size_t i = 0; i < fragments.size(); ++i) {
+      std::swap(fragments[i], fragments[i + random.Below(fragments.size() - i)]);
+      EXPECT_EQ(Encode(fragments[i], {}, out.data()), each);
+      ASSERT_FALSE(whole);
+      if (i > 0) {
+        ASSERT_FALSE(reassembly.Add(fragments[0], false)) << "a duplicate";
+      }
+      whole = reassembly.Add(fragments[i], i == marked);
     }
+    ASSERT_TRUE(whole);
+    EXPECT_TRUE(std::ranges::equal(whole->pdu, pdu)) << size << " in " << most;
+    EXPECT_EQ(whole->marked, marked < fragments.size());
   }
 }
 
-TEST(Fragments, JoinOnlyWithTheOtherHalfOfTheirOwnPdu) {
+TEST(Fragments, JoinOnlyWithThoseOfTheirOwnPdu) {
   const std::vector<std::byte> pdu = RandomWrite(1468);
-  const auto fragments = FragmentsOf(pdu, kWriteBase, 7);
+  const auto fragments = Cut(pdu, 7);
   BaseHeader other_qp = kWriteBase;
   ++other_qp.source_qp;
   ControlPacket cut_short = fragments[1];
   cut_short.payload = cut_short.payload.first(700);
   for (const ControlPacket& stranger :
-       {fragments[0], cut_short, FragmentsOf(pdu, other_qp, 7)[1],
-        FragmentsOf(pdu, kWriteBase, 7 + 65536)[1],
-        FragmentsOf(std::span(pdu).first(1464), kWriteBase, 7)[1]}) {
+       {fragments[0], cut_short, Cut(pdu, 7, 2, other_qp)[1], Cut(pdu, 7 + 65536)[1],
+        Cut(pdu, 7, 3)[1], FragmentOf(pdu, kWriteBase, 7, 2, 2),
+        Cut(std::span(pdu).first(1464), 7)[1]}) {
     Reassembly reassembly;
     EXPECT_FALSE(reassembly.Add(fragments[0], false));
     EXPECT_FALSE(reassembly.Add(stranger, false));
@@ -72,9 +92,7 @@ TEST(Fragments, CarryOnlyData) {
   std::vector<std::byte> pdu = RandomWrite(400);
   pdu[0] = static_cast<std::byte>(Opcode::kUnreliableControl);
   Reassembly reassembly;
-  for (const ControlPacket& fragment : FragmentsOf(pdu, kWriteBase, 0)) {
-    EXPECT_FALSE(reassembly.Add(fragment, false));
-  }
+  for (const ControlPacket& fragment : Cut(pdu, 0)) EXPECT_FALSE(reassembly.Add(fragment, false));
 }
 
 }  // namespace
