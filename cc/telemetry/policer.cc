@@ -26,6 +26,11 @@ constexpr double kLeftByFewLosses = 0.85;
 constexpr double kPacketsOfDescent = 512;
 constexpr double kDeepDescent = 0.5;
 constexpr double kWellBelow = 0.75;
+// Random loss of a third seems to overwhelm at each cut, so no descent lasts. It shows as so many
+// cuts, to this part of the limit, without a pause of kPauseOfPolicer packets.
+constexpr uint32_t kCutsOfPlunge = 6;
+constexpr double kPlunge = 1.0 / 8;
+constexpr double kPauseOfPolicer = 32;
 // Losses that were due in a pause: so many keep loss from being taken for random, or take that
 // back.
 constexpr double kMissedToDoubt = 8;
@@ -74,6 +79,7 @@ void Policer::TrackDescent(const AckTally& tally) {
   pause_ = tally.retransmissions > 0 ? 0 : pause_ + tally.delivered;
   if (limit_ > descent_.peak || !limits()) descent_ = {.peak = limit_};
   descent_.longest_pause = std::max(descent_.longest_pause, pause_);
+  if (pause_ >= kPauseOfPolicer) plunge_ = {.peak = limit_};
   if (limit_ >= kWellBelow * descent_.peak) return;
   descent_.sent += tally.delivered + tally.retransmissions;
   descent_.resent += tally.retransmissions;
@@ -90,6 +96,22 @@ std::optional<double> Policer::JudgeDescent() {
   return loss;
 }
 
+// After a plunge the QP goes without a limit until loss pauses. If it then loses more than it
+// delivers, there was a policer after all, and many QPs behind it.
+bool Policer::CutsAreFutile(const Interval& done) {
+  if (has_refuted_plunge_) return false;
+  if (!plunge_.since) {
+    if (plunge_.cuts < kCutsOfPlunge || !limits() || limit_ >= kPlunge * plunge_.peak) return false;
+    plunge_.since.emplace();
+    return true;
+  }
+  Interval& since = *plunge_.since;
+  since.delivered += done.delivered;
+  since.lost += done.lost;
+  has_refuted_plunge_ = since.lost > since.delivered + kPauseOfPolicer;
+  return !has_refuted_plunge_;
+}
+
 Policer::Findings Policer::OnInterval(const Interval& done, const Losses& round) {
   delivery_rate_ = done.delivered / std::max(1.0, Ns(done.elapsed));
   const bool binds = limit_ < 1.5 * delivery_rate_;
@@ -101,8 +123,9 @@ Policer::Findings Policer::OnInterval(const Interval& done, const Losses& round)
     return {};
   }
   ++lossy_intervals_;
-  if (rounds_to_wait_ > 0) {
+  if (rounds_to_wait_ > 0 || CutsAreFutile(done)) {
     lossy_intervals_ = 0;
+    if (limits()) delivery_rate_ = kNoLimit;  // It was the limit's, and not the path's.
     limit_ = kNoLimit;
     return {};
   }
@@ -123,6 +146,8 @@ void Policer::Cut(const Interval& done, double random_loss, bool overwhelmed) {
   const double least = first || done.lost > kFewLosses ? 0 : kLeftByFewLosses * limit_;
   last_cut_ = limit_ = std::max(least, kLeftOfRate * std::min(limit_, rate));
   if (first || overwhelmed) descent_ = {.peak = limit_};
+  if (first) plunge_ = {.peak = limit_};
+  ++plunge_.cuts;
   // With so much loss the QP waited for timeouts, and the policer may allow far more.
   growth_ = overwhelmed && passed <= delivery_rate_ ? kMostGrowth : 0;
 }

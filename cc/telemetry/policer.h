@@ -64,6 +64,14 @@ class Policer {
     double resent = 0;
   };
 
+  // Since loss last paused.
+  struct Plunge {
+    double peak = 0;
+    uint32_t cuts = 0;
+    std::optional<Interval> since = std::nullopt;  // It ended the limit.
+  };
+
+  bool CutsAreFutile(const Interval& done);
   void TrackDescent(const AckTally& tally);
   // Returns the rate of loss, if the descent has not ended it.
   std::optional<double> JudgeDescent();
@@ -74,6 +82,7 @@ class Policer {
   Interval interval_;
   Interval since_cut_;
   Descent descent_;
+  Plunge plunge_;
   double pause_ = 0;  // Packets delivered since the last resend.
   double delivery_rate_ = kNoLimit;
   double limit_ = kNoLimit;
@@ -82,6 +91,7 @@ class Policer {
   uint32_t lossy_intervals_ = 0;  // In a row.
   uint32_t rounds_with_queue_ = 0;
   uint32_t rounds_to_wait_ = 0;
+  bool has_refuted_plunge_ = false;
 };
 
 }  // namespace metaroce::cc

@@ -140,6 +140,13 @@ TEST(Targets, RandomLossBehindAPolicerDoesNotCutTheRateForEver) {
   }
 }
 
+TEST(Targets, RandomLossOfAThirdIsNotTakenForAPolicerForEver) {
+  EXPECT_GT(Small("loss_10_percent", {"fabric.planes=1", "fabric.link_gbps=1",
+                                      "traffic.duration=", "traffic.size=8MiB", "fault.loss=30%"})
+                .share_of_ideal,
+            0.03);
+}
+
 TEST(Targets, AStockHostFillsAPathThatHoldsFarMoreThanItsSocket) {
   for (const char* delay : {"distance.delay=10ms", "distance.delay=200ms"}) {
     for (const char* loss : {"", "[[fault]]\nkind = 'loss'\nloss = '1%'\n"}) {
