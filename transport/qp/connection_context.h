@@ -152,16 +152,10 @@ struct ConnectionContext {
                                                     : config.ack_timeout * (config.retry_count + 1);
   }
 
-  // These three are for error messages.
+  // These two are for error messages.
   std::string PeerName() const {
     return absl::StrFormat("peer %s (QP %#x)", engine.provider.Describe(first_peer()),
                            theirs.number);
-  }
-  Failure NotReady() const {
-    return {
-        CompletionStatus::kPeerNotReady,
-        absl::StrFormat("%s was not ready for %s: that queue pair has not connected, or is gone",
-                        PeerName(), InWords(hrnr_timeout()))};
   }
   std::string PlaneNames() const {
     std::string names = initial_pairs.size() > 1 ? "planes " : "plane ";

@@ -25,6 +25,7 @@ constexpr const char* kLikelyCauses =
 
 const char* Describe(Silence silence) {
   if (silence == Silence::kFromTheStart) return "never answered";
+  if (silence == Silence::kNotReady) return "is not ready";
   return silence == Silence::kAfterAnswers ? "went silent" : "answers only in part";
 }
 
@@ -80,6 +81,15 @@ Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silen
   return {CompletionStatus::kPeerUnreachable, text};
 }
 
+Failure Diagnosis::NotReady(const ConnectionContext& context, Time now) const {
+  const std::string evidence = Evidence(context, now);
+  return {
+      CompletionStatus::kPeerNotReady,
+      absl::StrFormat("%s was not ready for %s: that queue pair has not connected, or is gone%s%s",
+                      context.PeerName(), InWords(context.hrnr_timeout()),
+                      evidence.empty() ? "" : "; ", evidence)};
+}
+
 std::string Diagnosis::Evidence(const ConnectionContext& context, Time now) const {
   if (times_asked_ >= kLeastTimesAsked && now - last_asked_at_ <= kLongestGap) {
     return OneWay(context);
@@ -87,9 +97,9 @@ std::string Diagnosis::Evidence(const ConnectionContext& context, Time now) cons
   std::vector<std::string> found;
   for (size_t i = 0; i < std::min(context.initial_pairs.size(), kMaxPlanes); ++i) {
     const PortPair pair = context.initial_pairs[i];
-    std::string text =
-        context.engine.provider.ExplainSilence(pair.local, context.peer_planes[pair.remote]);
-    if (!text.empty() && std::ranges::count(found, text) == 0) found.push_back(std::move(text));
+    const std::string text =
+        context.engine.explanations.Of(now, pair.local, context.peer_planes[pair.remote]);
+    if (!text.empty() && std::ranges::count(found, text) == 0) found.push_back(text);
     if (found.size() == kMostExplanations) break;
   }
   return absl::StrJoin(found, "; ");
@@ -104,7 +114,7 @@ std::string Diagnosis::OneWay(const ConnectionContext& context) const {
         "through that NAT; the hosts need a route to each other without NAT",
         provider.Describe(asked_from_.peer));
   }
-  const std::string here = provider.ExplainSilence(back.plane, back.peer);
+  const std::string here = context.engine.explanations.Of(last_asked_at_, back.plane, back.peer);
   return absl::StrCat("its packets arrive, but our answers do not get to ",
                       provider.Describe(back.peer), "; ",
                       here.empty() ? "a firewall or NAT likely passes UDP one way only, so open "

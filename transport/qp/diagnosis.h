@@ -16,7 +16,8 @@ struct ConnectionContext;
 enum class Silence : uint8_t {
   kFromTheStart,
   kAfterAnswers,
-  kInPart,  // Other packets are still answered.
+  kInPart,    // Other packets are still answered.
+  kNotReady,  // Some device answers that it has no such QP.
 };
 
 // Names the likely cause when a peer does not answer: in the failure, and in a warning long before,
@@ -35,6 +36,7 @@ class Diagnosis {
   // `detail` says what went unanswered, and `bytes` how long that was if it was data.
   Failure Unreachable(const ConnectionContext& context, Time now, Silence silence,
                       std::string_view detail, size_t bytes = 0) const;
+  Failure NotReady(const ConnectionContext& context, Time now) const;
 
  private:
   // What is known beyond the silence itself; empty if nothing.

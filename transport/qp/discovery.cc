@@ -61,8 +61,8 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
                         absl::FunctionRef<void(const PeerTopology&)> join) {
   // An address that was remembered may lead to another host by now.
   const auto is_source = [&](const Route& route) { return route.peer.host == from.peer.host; };
-  if (std::ranges::any_of(other_routes_, is_source) && hello.connected &&
-      std::ranges::count(hello.hosts, contact_.paths[0].host) == 0) {
+  if (from.peer.host != contact_.paths[0].host && std::ranges::any_of(other_routes_, is_source) &&
+      hello.connected && std::ranges::count(hello.hosts, contact_.paths[0].host) == 0) {
     return false;
   }
   if (hello.wants_answer && hello.connected && hello.peer_wire_number == 0) {
@@ -129,7 +129,7 @@ std::optional<Failure> Discovery::HandleTimer(Time now) {
   // False on the first call after a post, which has just sent a hello.
   const bool due = interval_ > Duration::zero();
   for (Duration* sum : {&waited_, &silent_for_, &without_hello_for_}) *sum += interval_;
-  if (not_ready_for_ >= context_.hrnr_timeout()) return NotReady();
+  if (not_ready_for_ >= context_.hrnr_timeout()) return NotReady(now);
   const Silence silence =
       answered_ || context_.has_wire_numbers() ? Silence::kAfterAnswers : Silence::kFromTheStart;
   if (silent_for_ >= context_.timeout()) {
@@ -172,8 +172,8 @@ void Discovery::Probe(Time now) {
                               route);
 }
 
-Failure Discovery::NotReady() const {
-  if (!expected_instead_) return context_.NotReady();
+Failure Discovery::NotReady(Time now) const {
+  if (!expected_instead_) return context_.diagnosis.NotReady(context_, now);
   const FirstMessage first = advertiser_.first_sent();
   return {CompletionStatus::kPeerNotReady,
           absl::StrFormat("%s expects our first message to have MSN %#x and CSN %#x, not %#x and "

@@ -61,7 +61,7 @@ class Discovery {
   void OnNotReady();
   Route NextRoute();
   void Probe(Time now);
-  Failure NotReady() const;
+  Failure NotReady(Time now) const;
 
   ConnectionContext& context_;
   const Advertiser& advertiser_;

@@ -20,6 +20,7 @@
 #include "transport/message/queue_context.h"
 #include "transport/path/entropy.h"
 #include "transport/path/local_ports.h"
+#include "transport/qp/explanations.h"
 #include "transport/qp/peer_budget.h"
 #include "transport/qp/replies.h"
 #include "transport/qp/warnings.h"
@@ -73,7 +74,8 @@ struct EngineContext : MessageResources {
         sending_shards(device.sending_shards),
         remember_planes(device.remember_planes),
         known_planes(device.known_planes),
-        warnings(device.warn) {}
+        warnings(device.warn),
+        explanations(provider) {}
 
   // The route for answering a packet that no connection owns.
   Route RouteBack(const wire::BaseHeader& base, const Route& from, uint32_t dscp) const {
@@ -105,6 +107,7 @@ struct EngineContext : MessageResources {
   decltype(EngineEnvironment::remember_planes) remember_planes;
   decltype(EngineEnvironment::known_planes) known_planes;
   Warnings warnings;
+  Explanations explanations;
   ControllerCounters controller_counters = {};
   // When the provider last had no packets for us. A packet may have waited in it since then.
   Time last_drained = {};

@@ -67,7 +67,7 @@ std::optional<Failure> Keepalive::Tick(Time now, Duration least_timeout) {
   const Duration limit = absent ? context_.hrnr_timeout()
                                 : std::max(context_.TimeoutFor(tags_.HasRequests()), least_timeout);
   if (unanswered_for_ >= limit) {
-    if (absent) return context_.NotReady();
+    if (absent) return context_.diagnosis.NotReady(context_, now);
     return context_.diagnosis.Unreachable(
         context_, now, ever_heard_ ? Silence::kAfterAnswers : Silence::kFromTheStart,
         "no ping was answered by it in " + InWords(limit));

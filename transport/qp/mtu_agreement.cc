@@ -75,7 +75,7 @@ std::optional<Failure> MtuAgreement::HandleTimer(Time now) {
                                           absl::StrCat("no reply in ", InWords(context_.timeout()),
                                                        " to a request to lower the MTU"));
   }
-  if (not_ready_for_ >= context_.hrnr_timeout()) return context_.NotReady();
+  if (not_ready_for_ >= context_.hrnr_timeout()) return context_.diagnosis.NotReady(context_, now);
 
   wire::Hello proposal = Offer(context_, proposed_);
   proposal.wants_answer = true;

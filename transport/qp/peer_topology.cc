@@ -29,7 +29,10 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Route& 
         std::find(hello.hosts.begin(), hello.hosts.end(), path.host) - hello.hosts.begin();
     // The peer does not know the address that we reach it by (NAT), so its others are no use.
     if (remote == hello.hosts.size()) return;
-    wiring[path.plane] |= PortBit(remote);
+    // An answer on another plane shows that the two ends have not named the same one.
+    const bool other_plane = contact.paths.size() == 1 && from.peer.host == path.host &&
+                             IsWired(allowed, {from.plane, static_cast<uint8_t>(remote)});
+    wiring[other_plane ? from.plane : path.plane] |= PortBit(remote);
     given |= PortBit(remote);
   }
 
@@ -87,7 +90,8 @@ absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine) 
       if (engine.IsOurHost(peer.planes[remote])) ours_too |= PortBit(remote);
     }
   }
-  if (first_error.ok() && engine.on_loopback_alone && AreDifferentLoopbacks(engine.id >> 32, peer.device >> 32) &&
+  if (first_error.ok() && engine.on_loopback_alone &&
+      AreDifferentLoopbacks(engine.id >> 32, peer.device >> 32) &&
       std::ranges::any_of(peer.planes, [](const Endpoint& at) { return IsLoopback(at.host); })) {
     return absl::InvalidArgumentError(
         absl::StrFormat("the peer is on another host, and %s", kOnLoopbackAlone));
@@ -111,13 +115,20 @@ std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
   if (contact.paths.size() > 1) return {};
   const std::vector<Endpoint> known = engine.known_planes(context.first_peer());
   std::vector<Route> routes;
+  const auto add = [&](uint8_t plane, const Endpoint& peer) {
+    if ((engine.ports.ready() & PortBit(plane)) != 0 && wiring[plane] != 0 &&
+        engine.provider.CheckPeer(plane, peer).ok()) {
+      routes.push_back({peer, 0, plane, static_cast<uint8_t>(context.config.data_dscp << 2)});
+    }
+  };
   for (const PortPair& pair : InitialPairs(wiring, engine.ports.count(), known.size())) {
     const Endpoint peer = ListenerOf(engine, known[pair.remote].host, contact.qp_number);
-    if (peer != context.first_peer() && !engine.IsOurHost(peer) &&
-        (engine.ports.ready() & PortBit(pair.local)) != 0 &&
-        engine.provider.CheckPeer(pair.local, peer).ok()) {
-      routes.push_back({peer, 0, pair.local, static_cast<uint8_t>(context.config.data_dscp << 2)});
-    }
+    const bool given = peer == context.first_peer() && pair.local == contact.paths[0].plane;
+    if (!given && !engine.IsOurHost(peer)) add(pair.local, peer);
+  }
+  if (!known.empty() || engine.IsOurHost(context.first_peer())) return routes;
+  for (uint8_t plane = 0; plane < engine.ports.count(); ++plane) {
+    if (plane != contact.paths[0].plane) add(plane, context.first_peer());
   }
   return routes;
 }

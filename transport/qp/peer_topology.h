@@ -24,8 +24,9 @@ struct PeerTopology {
 // unproven. If no pair would be left, it changes nothing and returns why.
 absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine);
 
-// Routes to the other planes of a contact's host, if an earlier connection has shown them. Hellos
-// try these too, since the one plane that the contact names may be dead.
+// Hellos try these routes too, since the one path of a contact may be dead. They lead to the peer's
+// other planes if an earlier connection has shown those, and else to its host from our other
+// planes.
 std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
                                  const ConnectionContext& context);
 

@@ -423,8 +423,9 @@ std::optional<Failure> Recovery::HandleExpiry(Time now, uint32_t id) {
       return std::nullopt;
     case FlowTimer::Event::kResume:
       if (not_ready_since_ && not_ready_for_ >= context_.hrnr_timeout()) {
-        return context_.NotReady();
+        return context_.diagnosis.NotReady(context_, now);
       }
+      context_.diagnosis.OnUnanswered(context_, now, not_ready_for_, Silence::kNotReady);
       flow.tracker.Restart(now, ResendCause::kHrnr, 1);
       // Responses had no timeout during the backoff, and the peer may be waiting for one of them.
       flow.tracker.ResendEach(IsResponse, ResendCause::kHrnr);

@@ -20,7 +20,7 @@ void AddOnce(std::vector<Item>& items, const Item& item) {
 
 }  // namespace
 
-int AddressVectors::Add(const ibv_ah_attr& attr, size_t planes) {
+int AddressVectors::Add(const ibv_ah_attr& attr, std::span<const uint8_t> gid_planes) {
   if (attr.is_global == 0) {
     // The commonest mistake with any RoCE device, and programs report only "failed to modify QP".
     Log(LogLevel::kError,
@@ -28,18 +28,18 @@ int AddressVectors::Add(const ibv_ah_attr& attr, size_t planes) {
         "such as -g 0 or -x 0");
     return EINVAL;
   }
-  const uint8_t plane = attr.grh.sgid_index;
+  const uint8_t index = attr.grh.sgid_index;
   const Host host = std::to_array(attr.grh.dgid.raw);
-  const bool has_source = attr.port_num != UINT8_MAX || plane != UINT8_MAX;
+  const bool has_source = attr.port_num != UINT8_MAX || index != UINT8_MAX;
   const bool has_destination = std::ranges::count(host, UINT8_MAX) != std::ssize(host);
   const bool pair = has_source && has_destination;
 
   if ((!has_source && !has_destination) || host == Host()) {
     return Refuse(EINVAL, "the destination GID is not an address");
   }
-  if (has_source && (attr.port_num != kPort || plane >= planes)) {
-    return Refuse(EINVAL, "port %d has no GID %d; port 1 has 0 to %zu", attr.port_num, plane,
-                  planes - 1);
+  if (has_source && (attr.port_num != kPort || index >= gid_planes.size())) {
+    return Refuse(EINVAL, "port %d has no GID %d; port 1 has 0 to %zu", attr.port_num, index,
+                  gid_planes.size() - 1);
   }
   const bool pooled = pairs_.empty() && !(sources_.empty() && destinations_.empty());
   if (pair ? pooled : !pairs_.empty()) {
@@ -50,8 +50,8 @@ int AddressVectors::Add(const ibv_ah_attr& attr, size_t planes) {
   }
 
   if (has_destination) AddOnce(destinations_, host);
-  if (pair) AddOnce(pairs_, {plane, host});
-  if (!has_destination) AddOnce(sources_, plane);
+  if (pair) AddOnce(pairs_, {gid_planes[index], host});
+  if (!has_destination) AddOnce(sources_, gid_planes[index]);
   return 0;
 }
 

@@ -4,8 +4,8 @@
 #include <infiniband/verbs.h>
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "metaroce/address.h"
@@ -17,7 +17,7 @@ namespace metaroce::verbs {
 class AddressVectors {
  public:
   // Returns 0, or an errno value having changed nothing.
-  int Add(const ibv_ah_attr& attr, size_t planes);
+  int Add(const ibv_ah_attr& attr, std::span<const uint8_t> gid_planes);
 
   // The listed pairs, or each source of one pool with each destination of the other.
   std::vector<Contact::Path> Paths() const;

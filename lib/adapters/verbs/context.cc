@@ -2,7 +2,12 @@
 
 #include "lib/adapters/verbs/context.h"
 
+#include <algorithm>
 #include <chrono>
+#include <numeric>
+#include <utility>
+#include <vector>
+#include "base/net/uplinks.h"
 #include "base/process/errors.h"
 #include "base/status.h"
 #include "lib/adapters/verbs/objects.h"
@@ -28,6 +33,24 @@ void ReportAtExit(Context& context) {
   });
 }
 
+// Most programs give their peers GID 0. If plane 0 is of no use to a peer, as a bridge for
+// containers or a link that is down, the first good plane takes that index too, and plane 0 comes
+// last.
+std::vector<uint8_t> GidPlanes(const Device& device) {
+  const std::vector<Endpoint> endpoints = device.endpoints();
+  const std::vector<PlaneState> states = device.plane_states();
+  std::vector<uint8_t> planes(endpoints.size());
+  std::iota(planes.begin(), planes.end(), 0);
+  if (planes.size() == 1 || device.config().provider != "udp") return planes;
+  const auto good = std::ranges::find_if(planes, [&](uint8_t plane) {
+    return states[plane].up && !IsLoopback(endpoints[plane].host) &&
+           LeadsToOtherHosts(endpoints[plane].host);
+  });
+  if (good != planes.end() && good != planes.begin())
+    planes.push_back(std::exchange(planes[0], *good));
+  return planes;
+}
+
 absl::Status OpenCore(Context& context) {
   if (context.events.queue().fd() < 0) return SystemError("make a descriptor for its events");
   // A QP's attributes set its timeouts, and these are the minimums (§10.4). `watch_peer` is off
@@ -41,6 +64,7 @@ absl::Status OpenCore(Context& context) {
   const auto on_event = [&context](const AsyncEvent& event) { context.events.Handle(event); };
   METAROCE_ASSIGN_OR_RETURN(context.core, Device::Open(config, {.on_event = on_event}));
   context.context.num_comp_vectors = static_cast<int>(context.core->max_shards());
+  context.gid_planes = GidPlanes(*context.core);
   context.events.SetPlanes(context.core->plane_states());
   return absl::OkStatus();
 }

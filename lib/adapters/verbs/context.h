@@ -15,6 +15,7 @@
 #include <string>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "base/process/exit.h"
 #include "base/process/fork.h"
@@ -65,6 +66,7 @@ struct Context : verbs_context {
 
   AsyncEvents events;
   std::optional<Device> core;
+  std::vector<uint8_t> gid_planes;  // The plane of each GID index.
   IovaTable iovas;
 
   // Guards what follows, each object's count of users, and the attributes of QPs and SRQs.

@@ -221,7 +221,7 @@ int Advance(Qp& qp, ibv_qp_state to, const Change& change) {
   const ibv_qp_attr attr = Merged(connection.attr, change);
   AddressVectors addresses = connection.addresses;
   if (change.Has(IBV_QP_AV)) {
-    const size_t planes = ContextOf(qp.qp_base.context).core->endpoints().size();
+    const std::vector<uint8_t>& planes = ContextOf(qp.qp_base.context).gid_planes;
     if (const int error = addresses.Add(attr.ah_attr, planes)) return error;
   }
   if (const int error = SetPsns(qp, change)) return error;

@@ -1,4 +1,4 @@
-// The queries of the device, its port and its GIDs. GID i is the address of plane i.
+// The queries of the device, its port and its GIDs.
 
 #include <endian.h>
 #include <unistd.h>
@@ -105,7 +105,8 @@ void SetRate(double gbps, ibv_port_attr& attr) {
   attr.active_speed = chosen.speed;
 }
 
-ibv_port_attr PortAttributes(const Device& device) {
+ibv_port_attr PortAttributes(const Context& context) {
+  const Device& device = *context.core;
   constexpr uint8_t kDisabled = 3;
   constexpr uint8_t kLinkUp = 5;
   const std::vector<PlaneState> planes = device.plane_states();
@@ -121,7 +122,7 @@ ibv_port_attr PortAttributes(const Device& device) {
   // Programs index tables by it, so 8192 shows only where the setting asks for it.
   attr.max_mtu = std::max(attr.active_mtu, IBV_MTU_4096);
   attr.max_msg_sz = kMaxMessageBytes;
-  attr.gid_tbl_len = static_cast<int>(planes.size());
+  attr.gid_tbl_len = static_cast<int>(context.gid_planes.size());
   attr.pkey_tbl_len = 1;
   attr.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
   attr.max_vl_num = 1;
@@ -137,7 +138,7 @@ int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t siz
   const Context& self = ContextOf(context);
   return ControlCall("ibv_query_port", self, [&] {
     if (const int error = CheckPort(port)) return error;
-    CopyOut(PortAttributes(*self.core), out, size);
+    CopyOut(PortAttributes(self), out, size);
     return 0;
   });
 }
@@ -146,11 +147,11 @@ int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t siz
 
 int FindGid(const Context& context, uint32_t port, uint32_t index, ibv_gid& gid) {
   if (const int error = CheckPort(port)) return error;
-  const std::vector<Endpoint> planes = context.core->endpoints();
+  const std::vector<uint8_t>& planes = context.gid_planes;
   if (index >= planes.size()) {
     return Refuse(EINVAL, "there is no GID %u; the planes are 0 to %zu", index, planes.size() - 1);
   }
-  std::ranges::copy(planes[index].host, gid.raw);
+  std::ranges::copy(context.core->endpoints()[planes[index]].host, gid.raw);
   return 0;
 }
 
@@ -223,7 +224,7 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_
   const Context& self = ContextOf(context);
   size_t count = 0;
   const int error = ControlCall("ibv_query_gid_table", self, [&] {
-    count = self.core->endpoints().size();
+    count = self.gid_planes.size();
     if (flags != 0) return Refuse(EINVAL, "flags must be 0");
     if (max_entries < count) return Refuse(EINVAL, "there are %zu entries", count);
     for (size_t i = 0; i < count; ++i) {
