@@ -63,6 +63,7 @@ struct Outcome {
   std::string peer = {};
   // What the two ends agreed on.
   uint32_t mtu = 0;
+  bool path_lowered_mtu = false;  // After the header was printed.
   uint32_t max_reads = 0;
   // How many the threads got, here and at the peer.
   size_t shards = 0;

@@ -50,6 +50,10 @@ class Round {
         status = streams.CheckAtEnd(control_.peer_sent(streams.thread()).value_or(0));
       streams.Record(tally);
     }
+    if (status.ok() && workers_.front().streams.mtu() < outcome_.mtu) {
+      outcome_.mtu = workers_.front().streams.mtu();
+      outcome_.path_lowered_mtu = true;
+    }
     tally.counters = CountedSince(before, device_.counters());
     return status;
   }

@@ -96,6 +96,10 @@ std::string TableFooter(const Outcome& outcome) {
   absl::StrAppendFormat(&text, " Resent %d of %d packets. Longest stall %.2f ms.%s\n",
                         retransmissions, packets, Seconds(stall) * 1e3,
                         outcome.results.back().verified ? " Every byte verified." : "");
+  if (outcome.path_lowered_mtu) {
+    absl::StrAppend(&text, " The path is narrower than the links, so the MTU was ", outcome.mtu,
+                    ". Try metaroce ping.\n");
+  }
   if (fragmented > 0) {
     absl::StrAppend(
         &text, " Sent ", fragmented,

@@ -42,7 +42,7 @@ constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(reorderings),
      "Packets seen to arrive after later ones of their flow, as when switches spray (§4.6.1)."},
     {METAROCE_COUNTER(packets_fragmented),
-     "Packets sent in two halves, since their path may be narrower than the link."},
+     "Packets sent in parts, since their path is narrower than their MTU."},
 
     {METAROCE_COUNTER(acks_sent), "Acks sent, SACKs and BRNR NAKs included."},
     {METAROCE_COUNTER(sacks_sent), "Acks sent that showed a hole."},

@@ -99,11 +99,18 @@ class RingMember {
 
   // Adds to the figures of the last Measure(). Writes would not do to measure loss, since they find
   // a link's rate by filling its queue.
-  absl::Status Inspect(double most_loss, std::span<LinkFigure> figures) {
-    METAROCE_ASSIGN_OR_RETURN(double loss, MeasureLoss());
+  absl::Status Inspect(const Options& options, std::span<LinkFigure> figures) {
+    // Loss that the user puts on every plane tests the transport, and hides the network's own.
+    const Faults& faults = options.config.faults;
+    const bool injects = faults.loss + faults.corrupt > 0 && faults.planes == Faults().planes;
+    const Fields yes = {"injects"};
+    METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> injecting,
+                              ranks_.Share(injects ? yes : Fields{""}));
+    const bool measures = std::ranges::count(injecting, yes) == 0;
+    METAROCE_ASSIGN_OR_RETURN(double loss, measures ? MeasureLoss() : 0.0);
     // A rank may have been stopped, or a queue still draining.
     METAROCE_RETURN_IF_ERROR(ranks_.Barrier());
-    if (loss > most_loss) {
+    if (loss > options.thresholds.loss) {
       METAROCE_ASSIGN_OR_RETURN(const double again, MeasureLoss());
       loss = std::min(loss, again);
     }
@@ -112,7 +119,7 @@ class RingMember {
         const std::vector<Fields> all,
         ranks_.Share({absl::StrCat(loss), absl::StrCat(mtu < mtu_of_links_ ? mtu : 0)}));
     for (LinkFigure& figure : figures) {
-      if (figure.error.empty()) figure.loss = ReadFigure<double>(all[figure.from][0]);
+      if (measures && figure.error.empty()) figure.loss = ReadFigure<double>(all[figure.from][0]);
       figure.lowered_mtu = ReadFigure<uint32_t>(all[figure.from][1]);
     }
     return absl::OkStatus();
@@ -253,8 +260,7 @@ absl::StatusOr<std::vector<LinkFigure>> SweepLinks(Device& device, Ranks& ranks,
       METAROCE_RETURN_IF_ERROR(member.Measure(bytes, sweeps.duration, figures));
     }
     if (!plane && device.planes().size() > 1) continue;
-    METAROCE_RETURN_IF_ERROR(
-        member.Inspect(options.thresholds.loss, std::span(figures).last(ranks.size())));
+    METAROCE_RETURN_IF_ERROR(member.Inspect(options, std::span(figures).last(ranks.size())));
   }
   return figures;
 }

@@ -97,6 +97,21 @@ TEST_F(Stat, ShowsEachDeviceWithItsPlanesAndQueuePairs) {
   ExpectOneLineError(OnSelf("stat", "--device eth0"), a_.device.planes()[0]);
 }
 
+TEST_F(Stat, ShowsASilentPlaneAsFailedAtBothEndsThoughTheyAreIdle) {
+  Host silent(Device::Open({.planes = {"2"}, .faults = {.loss = 1, .planes = 0b10}}).value());
+  Host other(Device::Open({.planes = {"2"}}).value());
+  test::Connect(silent.qp, other.qp);
+  const auto states = [](const json& device) {
+    return absl::StrCat(device["planes"][0]["state"].get<std::string>(), " ",
+                        device["planes"][1]["state"].get<std::string>());
+  };
+  EXPECT_TRUE(Eventually([&] {
+    std::vector<std::string> all;
+    for (const json& device : DevicesOf(getpid())) all.push_back(states(device));
+    return std::ranges::count(all, "up failed") == 2 && std::ranges::count(all, "up up") == 2;
+  }));
+}
+
 TEST_F(Stat, MeasuresGoodputInEachInterval) {
   std::atomic<bool> done = false;
   std::thread writer([&] {

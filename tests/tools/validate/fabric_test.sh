@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: fabric.sh start fabric_test.sh METAROCE
-# Checks that `metaroce validate` passes a sound fabric, and names a throttled plane and a cut one.
+# Checks that `metaroce validate` passes a sound fabric, and names a throttled, a lossy, a narrow and
+# a cut plane.
 set -euo pipefail
 
 metaroce=$1
@@ -42,5 +43,13 @@ wait
 expect 1 "(.pass | not) and $planes_named == [2]" --min-share 0.1 -D 1
 
 "$fabric" rate p2 500
+"$fabric" loss p3 5
+expect 1 "$planes_named == [3] and (.findings[0].text | test(\"is lossy\"))" --min-share 0 -D 10ms
+
+"$fabric" loss p3 0
+"$fabric" on p0 ip link set to2 mtu 1500
+expect 1 "$planes_named == [0] and (.findings[0].text | test(\"only 1416\"))" --min-share 0 -D 10ms
+
+"$fabric" on p0 ip link set to2 mtu 4200
 "$fabric" cut p1
 expect 1 "$planes_named == [1] and (.links | all((.error != null) == (.plane == 1)))" --min-share 0
