@@ -28,8 +28,8 @@ constexpr double kDeepDescent = 0.5;
 constexpr double kWellBelow = 0.75;
 // Random loss of a third seems to overwhelm at each cut, so no descent lasts. It shows as so many
 // cuts, to this part of the limit, without a pause of kPauseOfPolicer packets.
-constexpr uint32_t kCutsOfPlunge = 6;
-constexpr double kPlunge = 1.0 / 8;
+constexpr uint32_t kCutsOfPlunge = 10;
+constexpr double kPlunge = 1.0 / 16;
 constexpr double kPauseOfPolicer = 32;
 // Losses that were due in a pause: so many keep loss from being taken for random, or take that
 // back.
@@ -103,12 +103,14 @@ bool Policer::CutsAreFutile(const Interval& done) {
   if (!plunge_.since) {
     if (plunge_.cuts < kCutsOfPlunge || !limits() || limit_ >= kPlunge * plunge_.peak) return false;
     plunge_.since.emplace();
+    plunge_.limit = limit_;
     return true;
   }
   Interval& since = *plunge_.since;
   since.delivered += done.delivered;
   since.lost += done.lost;
   has_refuted_plunge_ = since.lost > since.delivered + kPauseOfPolicer;
+  if (has_refuted_plunge_) limit_ = plunge_.limit;
   return !has_refuted_plunge_;
 }
 

@@ -68,7 +68,9 @@ class Policer {
   struct Plunge {
     double peak = 0;
     uint32_t cuts = 0;
-    std::optional<Interval> since = std::nullopt;  // It ended the limit.
+    // Once it has ended the limit: what that was, and what has happened since.
+    double limit = 0;
+    std::optional<Interval> since = std::nullopt;
   };
 
   bool CutsAreFutile(const Interval& done);
