@@ -48,7 +48,9 @@ std::function<uint64_t()> RandomSource(std::optional<uint64_t> seed) {
 }
 
 // What `threads = 0` stands for. The limit leaves UDP ports for the host's other processes.
-uint32_t DefaultThreads() { return std::min<size_t>(AllowedCpus(getpid()).size(), 16); }
+uint32_t DefaultThreads() {
+  return std::min<size_t>({AllowedCpus(getpid()).size(), CpuQuota().value_or(SIZE_MAX), 16});
+}
 
 // A simulation must repeat on any machine, so it does not count the cores.
 uint32_t ShardLimit(const Config& config, const ProviderInfo& info, bool real_clock) {
