@@ -1,7 +1,7 @@
 #include "tools/ping/diagnosis.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <limits>
 #include <utility>
 
@@ -108,7 +108,7 @@ std::string WhySmall(const Survey& survey, const Measurement& plane, const Refer
   const size_t largest = *plane.largest_pdu;
   const Survey::Fit fit = survey.FitOn(plane);
   if (fit == Survey::Fit::kWhole && MtuFor(largest) >= reference.mtu) return "";
-  const uint32_t mtu = fit == Survey::Fit::kWhole ? reference.mtu : survey.QpMtu();
+  const uint32_t mtu = fit == Survey::Fit::kWhole ? reference.mtu : survey.MtuOfEnds();
   const Port& ours = survey.client_port(plane);
   const Port& theirs = survey.server_port(plane);
   std::string text = absl::StrCat("it carries PDUs of up to ", largest, " bytes");
@@ -124,11 +124,10 @@ std::string WhySmall(const Survey& survey, const Measurement& plane, const Refer
                         ours.max_pdu <= theirs.max_pdu ? "client" : "server",
                         "'s interface, and it lowers mtu on every plane");
   }
-  absl::StrAppend(&text, "Larger ones are dropped on the way",
-                  fit == Survey::Fit::kFragments
-                      ? ", so a QP sends each full packet as two fragments, which is slower"
-                  : fit == Survey::Fit::kDropped ? ", so a QP's full packets never arrive"
-                                                 : "",
+  constexpr std::array kOutcomes = {"", ", so a QP lowers its MTU",
+                                    ", so a QP sends full packets as fragments, which is slower",
+                                    ", so a QP's full packets never arrive"};
+  absl::StrAppend(&text, "Larger ones are dropped on the way", kOutcomes[static_cast<size_t>(fit)],
                   ": raise the MTU of the switches");
   const uint32_t allowed = MtuFor(largest);
   return allowed == 0 ? text : absl::StrCat(text, ", or set mtu=", allowed);
@@ -169,7 +168,7 @@ std::optional<uint32_t> Survey::Arrived(const Measurement& plane) const {
   return std::clamp(server_port(plane).heard[plane.client_port], plane.received, plane.sent);
 }
 
-uint32_t Survey::QpMtu() const {
+uint32_t Survey::MtuOfEnds() const {
   uint32_t mtu = std::min(client.mtu, server.mtu);
   for (const Side* side : {&client, &server}) {
     for (const Port& port : side->ports) {
@@ -179,10 +178,18 @@ uint32_t Survey::QpMtu() const {
   return mtu;
 }
 
+uint32_t Survey::QpMtu() const {
+  uint32_t widest = 0;
+  for (const Measurement& plane : planes) {
+    widest = std::max(widest, wire::LargestMtu(plane.largest_pdu.value_or(0)));
+  }
+  return widest == 0 ? MtuOfEnds() : std::min(MtuOfEnds(), widest);
+}
+
 Survey::Fit Survey::FitOn(const Measurement& plane) const {
-  const uint32_t mtu = QpMtu();
-  if (plane.largest_pdu >= FullPdu(mtu)) return Fit::kWhole;
-  return plane.largest_pdu >= FullPdu(std::bit_floor(mtu)) ? Fit::kFragments : Fit::kDropped;
+  if (plane.largest_pdu >= FullPdu(MtuOfEnds())) return Fit::kWhole;
+  if (plane.largest_pdu >= FullPdu(QpMtu())) return Fit::kLowered;
+  return plane.largest_pdu >= FullPdu(wire::kMinMtu) ? Fit::kFragments : Fit::kDropped;
 }
 
 std::string Survey::NameOf(const Measurement& plane) const {

@@ -30,11 +30,12 @@ struct Survey {
   }
   // How many of the plane's counted probes reached the server.
   std::optional<uint32_t> Arrived(const Measurement& plane) const;
-  // The payload of a QP's full packets. It goes by the ends' settings and interfaces, and not by
-  // the path between them (docs/api.md#mtu).
+  // The payload of a QP's full packets (docs/api.md#mtu): as the ends' settings and interfaces
+  // allow, and as the widest plane then lowers it.
+  uint32_t MtuOfEnds() const;
   uint32_t QpMtu() const;
   // How those packets fare on a plane whose largest PDU was measured.
-  enum class Fit : uint8_t { kWhole, kFragments, kDropped };
+  enum class Fit : uint8_t { kWhole, kLowered, kFragments, kDropped };
   Fit FitOn(const Measurement& plane) const;
   // "2", or "2:3" where a port is not wired to the peer's of the same number alone.
   std::string NameOf(const Measurement& plane) const;

@@ -189,24 +189,22 @@ class DissectorByHand : public Dissector {
   }
 
   void AddControl() {
-    const std::vector<std::byte> hello = wire::EncodeHello({true,
-                                                            false,
-                                                            true,
-                                                            false,
-                                                            true,
-                                                            false,
-                                                            1,
-                                                            2,
-                                                            3,
-                                                            4,
-                                                            5,
-                                                            6,
-                                                            7,
-                                                            4096,
-                                                            16,
-                                                            212992,
-                                                            {{0xfd, 1}, {0xfd, 2}},
-                                                            4200});
+    const std::vector<std::byte> hello = wire::EncodeHello({.connected = true,
+                                                            .wants_answer = true,
+                                                            .holds_writes = true,
+                                                            .about_mtu = true,
+                                                            .device = 1,
+                                                            .challenge = 2,
+                                                            .response = 3,
+                                                            .wire_number = 4,
+                                                            .peer_wire_number = 5,
+                                                            .expected_msn = 6,
+                                                            .expected_csn = 7,
+                                                            .mtu = 4096,
+                                                            .max_responses = 16,
+                                                            .receive_capacity = 212992,
+                                                            .hosts = {{0xfd, 1}, {0xfd, 2}},
+                                                            .max_payload = 4200});
     wire::ControlPacket packet = {
         .control = {wire::ControlType::kEchoResponse, 41, wire::Timestamp(42)},
         .echo = {5, wire::EchoError::kUnknownTag, 64, 0xf},
@@ -219,7 +217,7 @@ class DissectorByHand : public Dissector {
         packet,
         "hello.version=2;hello.connected=1;hello.gone=0;hello.wants_answer=1;"
         "hello.declares_padding=0;hello.holds_writes=1;hello.marks_solicited=0;hello.planes=2;"
-        "hello.device=1;hello.challenge=2;hello.response=3;hello.wire_number=4;"
+        "hello.about_mtu=1;hello.device=1;hello.challenge=2;hello.response=3;hello.wire_number=4;"
         "hello.peer_wire_number=5;hello.expected_msn=6;hello.expected_csn=7;"
         "hello.mtu=4096;hello.max_responses=16;hello.receive_capacity=212992;hello.host=fd01::,"
         "fd02::;hello.max_payload=4200");

@@ -125,7 +125,7 @@ TEST_F(Planes, CarryOnlyWhatTheirNarrowestPathDoes) {
   EXPECT_EQ(plane(0).largest_pdu, 1472);
   EXPECT_EQ(plane(1).largest_pdu, 4200);
   EXPECT_THAT(detail(), HasSubstr("or set mtu=1024"));
-  EXPECT_THAT(TableReport(outcome_), HasSubstr("4096, too large"));
+  EXPECT_THAT(TableReport(outcome_), HasSubstr("4096, in fragments"));
 }
 
 TEST_F(Planes, AreWellIfAllTheirInterfacesAreEquallySmall) {
@@ -137,6 +137,15 @@ TEST_F(Planes, AreWellIfAllTheirInterfacesAreEquallySmall) {
   EXPECT_THAT(TableReport(outcome_), testing::ContainsRegex(" 1472 +1416 "));
 }
 
+TEST_F(Planes, AreSmallIfAQueuePairWouldLowerItsMtu) {
+  Tap([](SimPacket& packet, size_t /*plane*/) {
+    packet.drop = packet.datagram.bytes.size() > 1472;
+  });
+  EXPECT_THAT(Ping(), testing::Contains("plane 0 has a small MTU"));
+  EXPECT_THAT(detail(), HasSubstr("so a QP lowers its MTU"));
+  EXPECT_EQ(outcome_.survey->QpMtu(), 1416U);
+}
+
 TEST_F(Planes, AreSmallIfFullPacketsWouldTravelAsFragments) {
   prepare_ = [](Survey& survey) {
     for (Port& port : survey.server.ports) port.max_pdu = 1472;
@@ -145,7 +154,7 @@ TEST_F(Planes, AreSmallIfFullPacketsWouldTravelAsFragments) {
     packet.drop = plane == 1 && packet.datagram.bytes.size() > 1172;
   });
   ASSERT_THAT(Ping(), ElementsAre("plane 1 has a small MTU"));
-  EXPECT_THAT(detail(), testing::ContainsRegex("mtu 1416 needs 1472.*two fragments.*mtu=1024"));
+  EXPECT_THAT(detail(), testing::ContainsRegex("mtu 1416 needs 1472.*as fragments.*mtu=1024"));
   EXPECT_THAT(TableReport(outcome_), HasSubstr("1416, in fragments"));
   outcome_.survey->client.mtu = 1024;
   EXPECT_THAT(Diagnose(*outcome_.survey, plan_), IsEmpty());

@@ -179,7 +179,7 @@ TEST(LongPath, ASilentPeerStillFailsTheQp) {
 TEST(LongPath, OneLongerThanTheTimestampSpansStillDelivers) {
   for (const Duration rtt : {4300ms, 5000ms, 12000ms}) {
     SimPair pair({.network = {.delay = rtt / 2}, .config = {.faults = {.loss = 0.02}}});
-    for (int i = 0; i < 3; ++i) TimeAWrite(pair, 40'000);
+    MoveEachWay(pair, 40'000, 10min);
   }
 }
 

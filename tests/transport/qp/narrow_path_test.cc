@@ -131,7 +131,11 @@ TEST(MtuAgreement, GoesByTheWidestPlaneAndWaitsForNoDeadOne) {
   Narrow(pair, kEthernetPdu, 0b010);
   Connect(pair.a.qp, pair.b.qp);
   MoveEachWay(pair, 1 << 20, 50ms);
-  MoveEachWay(pair, 4 << 20, 50ms);
+  // A plane that was given up before its limit was known returns with a later probe.
+  for (int i = 0; i < 2; ++i) {
+    pair.network.RunFor(200ms);
+    MoveEachWay(pair, 4 << 20, 50ms);
+  }
   EXPECT_EQ(pair.a.qp.mtu(), 4096U);
   EXPECT_EQ(pair.a.qp.send_state().planes, 0b110);
 }

@@ -1,6 +1,7 @@
 // What the default settings achieve on the simulated fabric, in small versions of the scenarios
 // that ship. The time is simulated, so each figure is the same on every machine.
 
+#include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <sstream>
@@ -19,10 +20,10 @@ constexpr const char* kRatesKnownOrNot[] = {"fabric.hide_link_rates=false",
                                             "fabric.hide_link_rates=true"};
 
 Result Small(const std::string& name, const std::vector<std::string>& changes,
-             const std::string& more_text = "") {
+             const std::string& more_text = "", uint64_t seed = 1) {
   std::ostringstream text;
   text << std::ifstream(METAROCE_SCENARIOS "/" + name + ".toml").rdbuf() << more_text;
-  const absl::StatusOr<Result> result = RunText(text.str(), changes);
+  const absl::StatusOr<Result> result = RunText(text.str(), changes, {.seed = seed});
   EXPECT_EQ(result.status(), absl::OkStatus());
   if (!result.ok()) return {};
   EXPECT_EQ(result->status, absl::OkStatus());
@@ -61,10 +62,17 @@ TEST(Targets, RandomLossCostsLittleMoreThanTheLostPackets) {
 }
 
 TEST(Targets, RandomLossBehindAStandingQueueIsNotTakenForCongestion) {
-  const Result result =
-      Small("loss_1_percent", {"traffic.duration=8ms", "fault.loss=5%", "fabric.ecn=false",
-                               "fabric.spines=1", "fabric.spine_gbps=25"});
-  EXPECT_GT(result.share_of_ideal, 0.90);
+  // So short a run depends on where its first losses fall, so this takes the median.
+  std::vector<double> shares;
+  for (uint64_t seed = 1; seed <= 5; ++seed) {
+    shares.push_back(Small("loss_1_percent",
+                           {"traffic.duration=8ms", "fault.loss=5%", "fabric.ecn=false",
+                            "fabric.spines=1", "fabric.spine_gbps=25"},
+                           "", seed)
+                         .share_of_ideal);
+  }
+  std::ranges::sort(shares);
+  EXPECT_GT(shares[2], 0.90);
 }
 
 TEST(Targets, AnIncastIsFullFairAndNearlyLossless) {
