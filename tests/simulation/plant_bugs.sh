@@ -139,7 +139,7 @@ plant "a pause while connecting is taken for death" transport/qp/discovery.cc \
   'silent_for_ >= context_.timeout()' 'silent_for_ >= std::chrono::milliseconds(900)'
 
 plant "a peer's end goes unnoticed" transport/qp/connection.cc \
-  'if (!hello.gone || ' 'if (true || '
+  'if (hello.gone && ' 'if (false && '
 
 plant "deregistering skips a shard" lib/core/regions.cc \
   'shards_.Visit(entry.users,' 'shards_.Visit(entry.users & ~ShardBit(1),'

@@ -5,10 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "base/net/loopback.h"
 #include "base/status.h"
 #include "transport/qp/echo.h"
-#include "transport/qp/nak.h"
 
 namespace metaroce::transport {
 namespace {
@@ -26,13 +24,6 @@ TransportConfig WithinMtu(TransportConfig config, const EngineContext& engine) {
   return config;
 }
 
-// A contact from another host that is on loopback too looks like one from this host.
-Failure WithLoopbackAdvice(const Failure& failure, const ConnectionContext& context) {
-  if (!context.engine.on_loopback_alone || context.has_wire_numbers()) return failure;
-  return {failure.status, absl::StrFormat("%s. If the peer is on another host: %s",
-                                          failure.cause.message(), kOnLoopbackAlone)};
-}
-
 }  // namespace
 
 Connection::Connection(EngineContext& engine, QpNumbers numbers, const ConnectionOptions& options,
@@ -45,8 +36,7 @@ Connection::Connection(EngineContext& engine, QpNumbers numbers, const Connectio
       tags_(queue_context_, advertiser_.first_sent()),
       receiver_(context_, tags_),
       pinger_(context_, tags_),
-      first_challenge_(random >> 32),
-      reuses_number_(options.reuses_number) {}
+      handshake_(context_, tags_, advertiser_, random >> 32, options.reuses_number) {}
 
 // ---- Connecting
 
@@ -68,7 +58,6 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
   keepalive_.emplace(context_, tags_, now);
   Join(now, topology);
   state_ = State::kConnected;
-  peer_is_final_ = true;
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
 }
@@ -89,9 +78,7 @@ void Connection::Join(Time now, const PeerTopology& topology) {
   context_.unproven = topology.unproven;
   peer_max_responses_ = peer.max_responses;
   Adjust(context_.config, std::nullopt);
-  strays_ = reuses_number_ && !context_.has_wire_numbers()
-                ? std::make_unique<StrayFilter>(now + 2 * context_.config.max_rto)
-                : nullptr;
+  handshake_.OnJoined(now);
 
   queue_context_.peer = context_.PeerName();
   queue_context_.peer_has_extensions = context_.has_wire_numbers();
@@ -113,48 +100,15 @@ void Connection::SetMtu(Time now, uint32_t mtu) {
 void Connection::Attach(Time now, PeerBudget& budget, PathMtu& path_mtu) {
   context_.budget = &budget;
   context_.path_mtu = &path_mtu;
-  agreement_ =
-      MtuAgreement::IsNeeded(context_) ? std::make_unique<MtuAgreement>(context_, now) : nullptr;
-  OnPathChecked();
+  handshake_.OnAttached(now);
+  FollowHandshake();
 }
 
-void Connection::OnPathChecked() {
+void Connection::FollowHandshake() {
   if (!recovery_) return;
-  if (agreement_ != nullptr && agreement_->IsDone()) agreement_.reset();
   // The capacity is in packets, so it holds only once their size does.
-  if (agreement_ == nullptr) context_.budget->Limit(context_.peer_capacity);
-  transmitter_->SetPaused(discovery_ != nullptr || agreement_ != nullptr);
-}
-
-void Connection::EndAgreement() {
-  agreement_.reset();
-  OnPathChecked();
-}
-
-// See MtuAgreement.
-Connection::HelloOutcome Connection::HandleMtuHello(Time now, const wire::BaseHeader& base,
-                                                    const wire::Hello& hello, const Route& from) {
-  if (state_ == State::kFailed || state_ == State::kClosed) return HelloOutcome::kNotForUs;
-  if (!recovery_ || !context_.Owns(base)) {
-    if (hello.wants_answer) MtuAgreement::Answer(context_, base, /*connected=*/false, from);
-    if (discovery_ != nullptr && !context_.has_wire_numbers()) discovery_->Ask();
-    return HelloOutcome::kNothing;
-  }
-  const bool answers_ours = !hello.wants_answer && agreement_ && agreement_->has_proposed();
-  if (answers_ours && !hello.connected) agreement_->OnPeerNotReady();
-  if (!wire::IsMtu(hello.max_payload) || !(hello.wants_answer || answers_ours)) {
-    return HelloOutcome::kNothing;
-  }
-  if (hello.max_payload < mtu() && context_.counters.data_packets_sent == 0) {
-    context_.peer_capacity = hello.receive_capacity;
-    SetMtu(now, hello.max_payload);
-  }
-  if (hello.wants_answer) MtuAgreement::Answer(context_, base, /*connected=*/true, from);
-  // Like data, a proposal shows that the peer has finished its discovery.
-  EndDiscovery();
-  if (answers_ours) EndAgreement();
-  Settle();
-  return HelloOutcome::kNothing;
+  if (handshake_.has_final_mtu()) context_.budget->Limit(context_.peer_capacity);
+  transmitter_->SetPaused(handshake_.holds_data());
 }
 
 void Connection::Adjust(const TransportConfig& config, std::optional<Access> remote_access) {
@@ -175,82 +129,36 @@ absl::Status Connection::Discover(Time now, const Contact& peer, const Transport
   wired.wiring = topology.wiring;
   METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));
   advertiser_.Limit(peer.mtu);
-  peer_is_final_ = false;
-  discovery_ =
-      std::make_unique<Discovery>(context_, advertiser_, peer, config.wiring, first_challenge_);
+  handshake_.Discover(peer, config.wiring);
   return absl::OkStatus();
 }
 
 Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeader& base,
                                                  const wire::Hello& hello, const Route& from) {
-  if (base.destination_qp == context_.ours.wire_number) {
-    if (hello.about_mtu) return HandleMtuHello(now, base, hello, from);
-    // See AskWhetherGone().
-    if (!hello.gone || !context_.Owns(base) || !recovery_) return HelloOutcome::kNothing;
-    if (hello.device != context_.peer_device) {
-      if (!WasHeardOn(from.plane)) recovery_->Distrust(now, context_.RemotesAt(from.peer));
-      return HelloOutcome::kPeerReplaced;
-    }
-    Fail({CompletionStatus::kPeerNotReady, context_.PeerName() + " has been reset or destroyed"});
-    return HelloOutcome::kNothing;
-  }
-  if (!has_peer() || base.source_qp != context_.theirs.number) return HelloOutcome::kNotForUs;
   HelloOutcome outcome = HelloOutcome::kNothing;
-  if (discovery_ != nullptr) {
+  if (base.destination_qp != context_.ours.wire_number) {
     const auto join = [&](const PeerTopology& topology) {
       Join(now, topology);
       ++context_.counters.peers_discovered;
       outcome = HelloOutcome::kJoined;
     };
-    if (discovery_->OnHello(now, hello, from, DataAwaitsDiscovery(), join)) EndDiscovery();
-    Settle();
-    return outcome;
+    if (!has_peer() || base.source_qp != context_.theirs.number ||
+        !handshake_.HandleHello(now, hello, from, join)) {
+      return HelloOutcome::kNotForUs;
+    }
+  } else if (hello.about_mtu) {
+    if (state_ == State::kFailed || state_ == State::kClosed) return HelloOutcome::kNotForUs;
+    handshake_.HandleMtuHello(base, hello, from, [&](uint32_t mtu) { SetMtu(now, mtu); });
+  } else if (hello.gone && context_.Owns(base) && recovery_) {  // See AskWhetherGone().
+    if (hello.device != context_.peer_device) {
+      if (!WasHeardOn(from.plane)) recovery_->Distrust(now, context_.RemotesAt(from.peer));
+      return HelloOutcome::kPeerReplaced;
+    }
+    Fail({CompletionStatus::kPeerNotReady, context_.PeerName() + " has been reset or destroyed"});
   }
-  // We treat the peer as another implementation, so it must treat us as one too.
-  if (peer_is_final_ && !context_.has_wire_numbers()) return outcome;
-  if (!peer_is_final_ || hello.wire_number != context_.theirs.wire_number)
-    return HelloOutcome::kNotForUs;
-  if (hello.wants_answer)
-    advertiser_.Advertise({.response = hello.challenge}, context_.ReturnRoute(from));
+  FollowHandshake();
+  Settle();
   return outcome;
-}
-
-void Connection::EndDiscovery() {
-  discovery_.reset();
-  peer_is_final_ = true;
-  OnPathChecked();
-}
-
-// Whether to handle a packet that arrives during discovery, or that may be an earlier connection's.
-bool Connection::AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from) {
-  const wire::Layout layout = pdu.layout();
-  if (layout.Has(wire::kControl)) return true;
-  if (!layout.Has(wire::kMeth)) {
-    const bool ack = layout.Has(wire::kSaeth);
-    if (discovery_ == nullptr) return ack || strays_->quiet_for(now) == Duration::zero();
-    if (ack && discovery_->OnAck(pdu.AsAck())) {
-      ++context_.counters.discovery_timeouts;
-      EndDiscovery();
-    }
-    return false;
-  }
-  const wire::DataPacket packet = pdu.AsData();
-  if (wire::IsProbe(packet)) return discovery_ == nullptr || !discovery_->peer_knows_hello();
-  if (strays_ != nullptr) {
-    const StrayFilter::Action action =
-        strays_->Check(now, packet, tags_.cdmsn(packet.meth.tag) + 1);
-    if (action == StrayFilter::Action::kRefuse) {
-      wire::AckPacket nak = NakOf(packet, wire::AckStatus::kHrnr);
-      nak.active_ports = context_.engine.ports.active_set();
-      nak.backoff = std::max(context_.config.hrnr_backoff, strays_->quiet_for(now) / 2);
-      ++context_.counters.hrnr_sent;
-      context_.engine.replies.Add(nak, context_.ReturnRoute(from));
-    }
-    if (action != StrayFilter::Action::kTake) return false;
-  }
-  // Data shows that the peer has finished its discovery, so the MTU can no longer change.
-  if (discovery_ != nullptr) EndDiscovery();
-  return true;
 }
 
 // ---- Ending
@@ -307,8 +215,7 @@ void Connection::FailOnForbidden(wire::Opcode opcode) {
 
 void Connection::Stop(State state) {
   state_ = state;
-  discovery_.reset();
-  agreement_.reset();
+  handshake_.Stop();
   transmitter_.reset();
   recovery_.reset();
   keepalive_.reset();
@@ -358,9 +265,9 @@ absl::Status Connection::Post(uint8_t tag, const WorkRequest& request) {
   if (state_ == State::kNew && tags_.error(tag).ok()) {
     return absl::FailedPreconditionError("call Connect() before posting a request");
   }
-  const bool data_waited = DataAwaitsDiscovery();
+  const bool data_waited = handshake_.DataAwaitsDiscovery();
   METAROCE_RETURN_IF_ERROR(tags_.Post(tag, request));
-  if (!data_waited && DataAwaitsDiscovery()) discovery_->OnFirstPost();
+  if (!data_waited && handshake_.DataAwaitsDiscovery()) handshake_.OnFirstPost();
   ++gathered_posts_;
   for (const LocalBuffer& buffer : request.local) gathered_bytes_ += buffer.size;
   Settle();
@@ -402,7 +309,7 @@ bool Connection::ShouldGather() const {
 bool Connection::TakesEcho(const wire::BaseHeader& base) const {
   if (!has_peer()) return false;
   if (base.destination_qp == context_.ours.number) return base.source_qp == context_.theirs.number;
-  return context_.Owns(base) || discovery_ != nullptr;
+  return context_.Owns(base) || handshake_.discovery() != nullptr;
 }
 
 void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datagram,
@@ -411,18 +318,16 @@ void Connection::HandlePdu(Time now, const wire::Pdu& pdu, const Datagram& datag
   const wire::Layout layout = pdu.layout();
   if (!context_.Owns(pdu.base()) && !layout.Has(wire::kControl)) {
     ++context_.counters.wrong_source_qp;
-    // A peer knows our wire number without a hello only if it has our Address. Ask for its own.
-    const bool knows_us = pdu.base().destination_qp == context_.ours.wire_number;
-    if (discovery_ != nullptr && knows_us && !context_.has_wire_numbers()) discovery_->Ask();
+    if (pdu.base().destination_qp == context_.ours.wire_number) handshake_.OnKnownByPeer();
     return;
   }
-  if ((discovery_ != nullptr || strays_ != nullptr) && !AdmitsAtStart(now, pdu, from)) return;
+  if (handshake_.filters()) [[unlikely]] {
+    const bool admitted = handshake_.Admits(now, pdu, from);
+    FollowHandshake();
+    if (!admitted) return;
+  }
   if (layout.Has(wire::kMeth)) {
     const wire::DataPacket packet = pdu.AsData();
-    if (agreement_ != nullptr && !wire::IsProbe(packet)) [[unlikely]] {
-      if (agreement_->has_proposed()) return;
-      EndAgreement();
-    }
     if (packet.meth.timeout && recovery_) [[unlikely]] {
       context_.diagnosis.OnAskedAgain(
           context_, now, uint64_t{packet.base.flow} << 32 | packet.meth.fsn.value(), from);
@@ -503,19 +408,11 @@ Time Connection::deadline() const {
   if (state_ == State::kClosed) return linger_until_;
   if (!recovery_) return kNever;
   return std::min({receiver_.deadline(), tags_.deadline(), recovery_->deadline(),
-                   keepalive_->deadline(), pinger_.deadline(),
-                   DataAwaitsDiscovery() ? discovery_->deadline() : kNever, AgreementDeadline()});
+                   keepalive_->deadline(), pinger_.deadline(), handshake_.deadline()});
 }
 
 void Connection::HandleTimers(Time now) {
-  if (DataAwaitsDiscovery() && now >= discovery_->deadline()) {
-    if (const std::optional<Failure> failure = discovery_->HandleTimer(now)) {
-      Fail(WithLoopbackAdvice(*failure, context_));
-    }
-  }
-  if (now >= AgreementDeadline()) {
-    if (const std::optional<Failure> failure = agreement_->HandleTimer(now)) Fail(*failure);
-  }
+  if (const std::optional<Failure> failure = handshake_.HandleTimer(now)) Fail(*failure);
   if (!recovery_) return;
   receiver_.HandleTimer(now);
   tags_.HandleTimers(now);

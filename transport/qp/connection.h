@@ -2,7 +2,6 @@
 #define METAROCE_TRANSPORT_QP_CONNECTION_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 
@@ -12,12 +11,10 @@
 #include "transport/message/tag_set.h"
 #include "transport/qp/advertiser.h"
 #include "transport/qp/connection_context.h"
-#include "transport/qp/discovery.h"
+#include "transport/qp/handshake.h"
 #include "transport/qp/keepalive.h"
-#include "transport/qp/mtu_agreement.h"
 #include "transport/qp/pinger.h"
 #include "transport/qp/receiver.h"
-#include "transport/qp/stray_filter.h"
 #include "transport/qp/transmitter.h"
 #include "transport/wire/codec.h"
 
@@ -31,7 +28,7 @@ struct ConnectionOptions {
 };
 
 // One queue pair. It coordinates its parts (the tags, Transmitter, Recovery, Receiver, Keepalive,
-// Pinger, Discovery and MtuAgreement), passes each packet and timer to the right one, and keeps the
+// Pinger and Handshake), passes each packet and timer to the right one, and keeps the
 // state:
 //
 //   new --Connect--> connected --fatal error, Abort--> failed        any of them --Close--> closed
@@ -66,7 +63,10 @@ class Connection {
   // Call whenever it has a new peer, and before it sends. These two must last until Close().
   void Attach(Time now, PeerBudget& budget, PathMtu& path_mtu);
   // Call when a check of that PathMtu has ended.
-  void OnPathChecked();
+  void OnPathChecked() {
+    handshake_.OnPathChecked();
+    FollowHandshake();
+  }
   // Takes from `config` what an Adjustment can change.
   void Adjust(const TransportConfig& config, std::optional<Access> remote_access);
   void Abort(const Failure& failure) { Fail(failure, /*report=*/false); }
@@ -100,17 +100,13 @@ class Connection {
   // Whether what was just posted should wait, to share a burst with later posts. It is true only if
   // an ack is on its way, whose arrival will send it.
   bool ShouldGather() const;
-  // Whether the first data waits for an answer that should arrive at any moment.
-  bool AboutToSend() const {
-    return (DataAwaitsDiscovery() && discovery_->expects_answer_soon()) ||
-           (agreement_ != nullptr && agreement_->expects_answer_soon());
-  }
+  bool AboutToSend() const { return handshake_.AboutToSend(); }
 
   // For a QP that is about to end: what was posted no longer waits for the rate limiter, or for a
   // check of the path.
   void WaivePacing() {
-    if (agreement_ != nullptr && !agreement_->has_proposed() && tags_.HasPacket(true))
-      EndAgreement();
+    handshake_.SkipCheck();
+    FollowHandshake();
     if (recovery_) recovery_->cc().WaivePacing(tags_.unsent_packets());
   }
 
@@ -146,20 +142,10 @@ class Connection {
   enum class State : uint8_t { kNew, kConnected, kFailed, kClosed };
 
   void Join(Time now, const PeerTopology& topology);
-  bool DataAwaitsDiscovery() const { return discovery_ != nullptr && tags_.HasPacket(true); }
-  void EndDiscovery();
   void SetMtu(Time now, uint32_t mtu);
-  HelloOutcome HandleMtuHello(Time now, const wire::BaseHeader& base, const wire::Hello& hello,
-                              const Route& from);
-  Time AgreementDeadline() const {
-    return agreement_ == nullptr
-               ? kNever
-               : agreement_->deadline(discovery_ == nullptr && tags_.HasPacket(true));
-  }
-  void EndAgreement();
+  void FollowHandshake();
   void NoteHeard(Time now, uint8_t plane);
   bool IsFromElsewhere(Time now, wire::Timestamp asked, const Route& from);
-  bool AdmitsAtStart(Time now, const wire::Pdu& pdu, const Route& from);
   void AskWhetherGone(Time now, const Route& from);
   void HandleControl(Time now, const wire::ControlPacket& packet, const Route& from);
   wire::EchoError EchoErrorFor(const wire::ControlPacket& request, const Route& from) const;
@@ -174,13 +160,10 @@ class Connection {
   TagSet tags_;
   Receiver receiver_;
   Pinger pinger_;
+  Handshake handshake_;
   std::optional<Keepalive> keepalive_;  // These three exist only while connected.
   std::optional<Recovery> recovery_;
   std::optional<Transmitter> transmitter_;
-  std::unique_ptr<Discovery> discovery_;     // From Discover() until data may flow.
-  std::unique_ptr<MtuAgreement> agreement_;  // Until the MTU is final.
-  std::unique_ptr<StrayFilter> strays_;
-  uint32_t first_challenge_;
   uint16_t peer_max_responses_ = 0;
   PortSet heard_on_ = 0;  // Where data or acks of the peer's QP have arrived.
   Time first_heard_at_ = {};
@@ -188,8 +171,6 @@ class Connection {
   uint32_t gathered_posts_ = 0;
   State state_ = State::kNew;
   bool peer_was_early_ = false;
-  bool reuses_number_;
-  bool peer_is_final_ = false;  // Whether discovery can no longer join another connection.
   Time asked_whether_gone_ = {};
   Time linger_until_ = {};
 };

@@ -96,10 +96,11 @@ QueuePairReport Connection::Report(Time now) const {
                             .tags = tags_.Report(now)};
   if (has_peer()) report.peer = context_.first_peer();
   if (recovery_) recovery_->Report(now, report);
-  if (discovery_ != nullptr && (!context_.has_wire_numbers() || DataAwaitsDiscovery())) {
+  const Discovery* const discovery = handshake_.discovery();
+  if (discovery != nullptr && (!context_.has_wire_numbers() || handshake_.DataAwaitsDiscovery())) {
     report.state = "discovering";
     // It is not known which of several tags began the wait.
-    if (report.tags.size() == 1) RaiseAge(report.tags[0].number, discovery_->waited(), report.tags);
+    if (report.tags.size() == 1) RaiseAge(report.tags[0].number, discovery->waited(), report.tags);
   }
   return report;
 }
