@@ -61,7 +61,8 @@ std::optional<FrameStream> FrameListener::Hear(Unheard::Iterator stream) {
   const FrameStream::Opening opening = stream->ReadOpening();
   if (opening == FrameStream::Opening::kIncomplete) return std::nullopt;
   std::optional<FrameStream> sender;
-  if (opening == FrameStream::Opening::kOurs) sender = std::move(static_cast<FrameStream&>(*stream));
+  if (opening == FrameStream::Opening::kOurs)
+    sender = std::move(static_cast<FrameStream&>(*stream));
   unheard_.Remove(stream);
   return sender;
 }

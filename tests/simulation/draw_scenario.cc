@@ -375,6 +375,7 @@ Scenario DrawScenario(uint64_t seed) {
   if (seed % kShardsEvery == 0 && seed % kLongRunEvery != 0) DrawShards(dice, scenario);
   const uint32_t standard = scenario.work.until_fsn_wraps ? 256 : mtu;
   if (standard < 8192 && dice.Chance(0.4)) DrawLinkPayload(dice, standard, scenario);
+  scenario.network.paths_may_be_narrower = dice.Chance(0.5);
   return scenario;
 }
 

@@ -157,7 +157,8 @@ void Pair::Connect(size_t side) {
     end.Connect(given);
   }
   world_.checker.SetMtu(end.plan().host,
-                        plan_.foreign ? end.number() : end.qp().address().wire_number, plan_.mtu());
+                        plan_.foreign ? end.number() : end.qp().address().wire_number,
+                        world_.scenario.may_lower_mtu() ? 0 : plan_.mtu());
   faults_.Replay(end.plan().host, peer.plan().host);
 }
 
@@ -339,7 +340,7 @@ std::string Pair::PostWherePathsLack() {
     QueuePair& qp = ends_[side].qp();
     const uint32_t planes = qp.send_state().planes;
     if (stream.model().disturbed() || stream.model().doomed() ||
-        ((working & ~planes) == 0 && qp.mtu() == plan_.mtu())) {
+        ((working & ~planes) == 0 && (qp.mtu() == plan_.mtu() || scenario.may_lower_mtu()))) {
       continue;
     }
     stream.PostRequest(qp, false);

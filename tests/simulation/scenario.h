@@ -136,6 +136,7 @@ struct Scenario {
   WorkPlan work = {};
   AbsencePlan absence = {};
 
+  bool may_lower_mtu() const { return network.paths_may_be_narrower && faults.narrow_planes != 0; }
   // Whether idle QPs keep checking that their peers are alive.
   bool has_keepalive() const;
   // The most that any host takes its ports to carry; 0 if one may not know.
