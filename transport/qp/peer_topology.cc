@@ -127,7 +127,7 @@ std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
     if (!given && !engine.IsOurHost(peer)) add(pair.local, peer);
   }
   if (!known.empty() || engine.IsOurHost(context.first_peer())) return routes;
-  for (uint8_t plane = 0; plane < engine.ports.count(); ++plane) {
+  for (uint8_t plane = 0; plane < static_cast<uint8_t>(engine.ports.count()); ++plane) {
     if (plane != contact.paths[0].plane) add(plane, context.first_peer());
   }
   return routes;
