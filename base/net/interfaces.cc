@@ -67,6 +67,11 @@ bool Interface::Owns(const IpAddress& address) const {
          std::ranges::find(addresses, address) != addresses.end();
 }
 
+bool Interface::HasAddressIn(const Subnet& subnet) const {
+  return std::ranges::any_of(addresses,
+                             [&](const IpAddress& each) { return subnet.Contains(each); });
+}
+
 AddressState Interface::StateOf(const IpAddress& address) const {
   const auto state = states.find(address);
   return state == states.end() ? AddressState{.subnet = {address, 0}} : state->second;

@@ -50,6 +50,7 @@ struct Interface {
 
   // All of 127.0.0.0/8 is the loopback interface's, though it lists one address, or none when down.
   bool Owns(const IpAddress& address) const;
+  bool HasAddressIn(const Subnet& subnet) const;
   // An address that it does not list is in a subnet that holds every other.
   AddressState StateOf(const IpAddress& address) const;
   // Whether the address puts no other on the link, as a /32 without a peer.

@@ -116,9 +116,7 @@ std::optional<HostFault> ArpFault(const Plane& plane, const Interface& link,
   const std::optional<IpAddress> asker = PeerIn(subnet, interfaces);
   if (!asker || link.no_arp) return std::nullopt;
   for (const Interface& other : interfaces) {
-    const auto shares = [&](const IpAddress& address) { return subnet.Contains(address); };
-    if (other.loopback || std::ranges::none_of(other.addresses, shares) ||
-        !AnswersArpFor(plane, other, *asker)) {
+    if (other.loopback || !other.HasAddressIn(subnet) || !AnswersArpFor(plane, other, *asker)) {
       continue;
     }
     const auto [first, second] =
@@ -322,9 +320,9 @@ std::vector<HostFault> FindFaults(const Plane& plane, const IpAddress& peer,
   AddFault(WayOutFault(plane, *link, peer, interfaces), faults);
   // The command for a missing route loosens the filter too.
   if (!faults.empty() && faults.back().kind != "neighbour") return faults;
-  const std::optional<HostFault> arp = wrong_interface != 0
-                                           ? WrongInterfaceFault(plane, wrong_interface, interfaces)
-                                           : ArpFault(plane, *link, interfaces);
+  const std::optional<HostFault> arp =
+      wrong_interface != 0 ? WrongInterfaceFault(plane, peer, wrong_interface, interfaces)
+                           : ArpFault(plane, *link, interfaces);
   std::optional<HostFault> filter = FilterFault(plane, *link, peer, FormatIpAddress(peer));
   // The filter drops the answers to ARP too.
   if (filter) faults.clear();
@@ -353,24 +351,37 @@ std::optional<HostFault> OwnAddressFault(const Plane& plane, const IpAddress& pe
                    Assignment(other->name, "accept_local=1"), Loosen(*link), Loosen(*other))};
 }
 
-HostFault WrongInterfaceFault(const Plane& plane, uint32_t wrong_interface, Interfaces interfaces) {
+HostFault WrongInterfaceFault(const Plane& plane, const IpAddress& peer, uint32_t wrong_interface,
+                              Interfaces interfaces) {
   const Interface* link = InterfaceAt(interfaces, plane.interface_index);
   const Interface* other = InterfaceAt(interfaces, wrong_interface);
   const std::string seen = absl::StrCat("packets for ", FormatIpAddress(plane.address), " of ",
                                         plane.interface_name, " arrive on the wrong interface, ",
-                                        other != nullptr ? other->name : "one that has gone",
-                                        ", so the planes share a NIC and failover fails. ");
+                                        other != nullptr ? other->name : "one that has gone");
   if (link != nullptr && other != nullptr) {
-    const auto asker = PeerIn(link->StateOf(plane.address).subnet, interfaces);
+    const Subnet subnet = link->StateOf(plane.address).subnet;
+    const bool shared = other->HasAddressIn(subnet);
+    if (!shared && !subnet.Contains(peer)) {
+      return {"route", absl::StrCat(seen, ", from ", FormatIpAddress(peer),
+                                    ". The ends list their planes in different orders, or a route "
+                                    "joins two planes. List them in the same order at both ends")};
+    }
+    const auto asker = PeerIn(subnet, interfaces);
     if (asker && AnswersArpFor(plane, *other, *asker)) {
-      return {
-          "arp",
-          seen + "By default every NIC answers ARP for every address; change that on every host",
-          ArpCure(*link, *other)};
+      // With crossed cables, only the answers of the wrong NIC keep the planes working.
+      return {"arp",
+              seen + (shared ? ", so the planes share a NIC and failover fails. By default every "
+                               "NIC answers ARP for every address; change that on every host"
+                             : ". Check that the cables are not crossed. If both lead to one "
+                               "switch, each NIC answers ARP for the other's address, and failover "
+                               "fails; change that on every host"),
+              ArpCure(*link, *other)};
     }
   }
   return {"arp",
-          seen + "Check the cables and the routes to it, and clear old ARP entries at the peers",
+          seen +
+              ", so the planes share a NIC and failover fails. Check the cables and the routes to "
+              "it, and clear old ARP entries at the peers",
           "sudo ip neigh flush all"};
 }
 

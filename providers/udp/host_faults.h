@@ -41,7 +41,8 @@ std::vector<HostFault> FindFaults(const Plane& plane, const IpAddress& peer,
 std::optional<HostFault> OwnAddressFault(const Plane& plane, const IpAddress& peer,
                                          std::span<const Interface> interfaces);
 
-HostFault WrongInterfaceFault(const Plane& plane, uint32_t wrong_interface,
+// Why the packets of `peer` arrive on `wrong_interface`.
+HostFault WrongInterfaceFault(const Plane& plane, const IpAddress& peer, uint32_t wrong_interface,
                               std::span<const Interface> interfaces);
 
 }  // namespace metaroce::udp

@@ -83,6 +83,10 @@ Plane MakePlane(const IpAddress& address, const Interface& interface,
   plane.pinned = plane.vrf != 0 || (!plane.routed && !interface.loopback);
   plane.max_pdu = MaxPdu(address, interface.mtu);
   const AddressState state = interface.StateOf(address);
+  for (const Interface& other : interfaces) {
+    if (&other != &interface && other.HasAddressIn(state.subnet))
+      plane.same_subnet.push_back(other.index);
+  }
   plane.awaits_address = state.tentative || (!interface.up && !plane.pinned);
   if (!interface.up) {
     plane.down = DownError(interface);

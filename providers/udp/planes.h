@@ -41,6 +41,8 @@ struct Plane {
   absl::Status down = {};
   // Whether the kernel did not serve the address then.
   bool awaits_address = false;
+  // The other interfaces with an address in its subnet.
+  std::vector<uint32_t> same_subnet = {};
 
   bool has_own_link() const { return pinned && !routed; }
 };

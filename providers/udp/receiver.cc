@@ -22,6 +22,10 @@ constexpr size_t kLargeMessagesPerRead = 4;
 // In every namespace.
 constexpr uint32_t kLoopbackIndex = 1;
 
+// A peer that knows only one of our addresses sends hellos to it from all its planes, so a few
+// short datagrams come on the interface of another subnet on a healthy host too.
+constexpr size_t kHarmlessBytes = 32 << 10;
+
 struct Metadata {
   IpAddress destination = {};
   uint32_t interface = 0;
@@ -143,7 +147,14 @@ void Receiver::Split(size_t slot) {
   if (metadata.interface != own.interface_index && metadata.interface > kLoopbackIndex &&
       own.has_own_link() && metadata.interface != own.vrf) [[unlikely]] {
     misdirected_ += burst_.size() - first;
-    wrong_interfaces_[*plane] = metadata.interface;
+    misdirected_bytes_[*plane] += messages_[slot].msg_len;
+    if (misdirected_bytes_[*plane] > kHarmlessBytes ||
+        std::ranges::count(own.same_subnet, metadata.interface) > 0) {
+      misdirections_[*plane] = {metadata.interface, source.host};
+      has_misdirection_ = true;
+    }
+  } else {
+    misdirected_bytes_[*plane] = 0;
   }
 }
 

@@ -32,8 +32,13 @@ class Receiver {
   // How many datagrams came on an interface other than their plane's. It is known only with several
   // planes, since asking costs each message some time.
   uint64_t misdirected() const { return misdirected_; }
-  // The last such interface, or 0.
-  uint32_t wrong_interface(size_t plane) const { return wrong_interfaces_[plane]; }
+  // The last of them that shows a fault, with interface 0 if none does.
+  struct Misdirection {
+    uint32_t interface = 0;
+    IpAddress source = {};
+  };
+  const Misdirection& misdirection(size_t plane) const { return misdirections_[plane]; }
+  bool has_misdirection() const { return has_misdirection_; }
 
  private:
   static constexpr size_t kSlots = 16;
@@ -61,7 +66,10 @@ class Receiver {
   std::vector<Datagram> burst_;
   std::array<mmsghdr, kSlots> messages_ = {};
   std::array<Slot, kSlots> slots_ = {};
-  std::array<uint32_t, kMaxPlanes> wrong_interfaces_ = {};
+  bool has_misdirection_ = false;
+  // Since the plane's last message on its own interface.
+  std::array<size_t, kMaxPlanes> misdirected_bytes_ = {};
+  std::array<Misdirection, kMaxPlanes> misdirections_ = {};
 };
 
 }  // namespace metaroce::udp

@@ -103,7 +103,7 @@ class UdpProvider final : public Provider {
     links_.Poll(now);
     sender_.Poll(now);
     const std::span<const Datagram> burst = vrfs_ ? vrfs_->Receive() : sockets_.Receive(now);
-    if (receiver().misdirected() != 0 && !warned_) [[unlikely]] {
+    if (receiver().has_misdirection() && !warned_) [[unlikely]] {
       WarnOfWrongInterface();
     }
     return burst;
@@ -123,8 +123,8 @@ class UdpProvider final : public Provider {
     const std::vector<Interface> interfaces = InterfacesNow();
     if (plane >= planes_.size() || interfaces.empty()) return {};
     return absl::StrJoin(
-        FindFaults(planes_[plane], peer.host, receiver().wrong_interface(plane), interfaces), "; ",
-        [](std::string* out, const HostFault& fault) { *out += fault.ToString(); });
+        FindFaults(planes_[plane], peer.host, receiver().misdirection(plane).interface, interfaces),
+        "; ", [](std::string* out, const HostFault& fault) { *out += fault.ToString(); });
   }
 
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const override {
@@ -154,9 +154,9 @@ class UdpProvider final : public Provider {
     static constinit std::atomic_flag said;
     warned_ = true;
     for (size_t plane = 0; plane < planes_.size(); ++plane) {
-      const uint32_t wrong = receiver().wrong_interface(plane);
+      const auto& [wrong, source] = receiver().misdirection(plane);
       if (wrong == 0 || said.test_and_set()) continue;
-      Warn(WrongInterfaceFault(planes_[plane], wrong, InterfacesNow()).ToString());
+      Warn(WrongInterfaceFault(planes_[plane], source, wrong, InterfacesNow()).ToString());
     }
   }
 

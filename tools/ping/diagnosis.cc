@@ -221,7 +221,7 @@ std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
     };
     add("dead", "is dead", WhyDead(survey, plane));
     if (plane.received == 0) continue;
-    add("wrong_interface", "may share a NIC with another",
+    add("wrong_interface", "is heard on the wrong interface",
         Explanations(survey, plane, /*only_misdirected=*/true));
     add("lossy", "is lossy", WhyLossy(survey, plane, plan));
     add("small_mtu", "has a small MTU", WhySmall(survey, plane, reference));

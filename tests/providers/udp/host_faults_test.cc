@@ -19,6 +19,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::Not;
 
 class HostFaults : public TwoHosts {
  protected:
@@ -117,6 +118,29 @@ TEST_F(HostFaults, AStrictFilter) {
   Send(*b, MakePackets(1, 64, {.peer = a->info().planes[1]}));
   EXPECT_EQ(Await(*a, 1).at(0).route.plane, 1);
   EXPECT_THAT(Predicted({"a0", "a1"}), IsEmpty());
+}
+
+TEST_F(HostFaults, HellosFromAnotherPlaneAreNoneButItsDataShowsAnotherOrder) {
+  const auto a = OpenUdp({.planes = {"a0", "a1"}});
+  const auto b = OpenOnB({"b1", "b0"});
+  const Endpoint peer = b->info().planes[0];
+  // More than a fault takes, were they all in a row.
+  for (int round = 0; round < 20; ++round) {
+    Send(*b, MakePackets(20, 100, {.peer = a->info().planes[0]}));
+    ASSERT_EQ(Await(*a, 20).size(), 20);
+    Send(*b, MakePackets(1, 100, {.peer = a->info().planes[0], .plane = 1}));
+    ASSERT_EQ(Await(*a, 1).size(), 1);
+  }
+  EXPECT_EQ(CountersOf(*a).wrong_interface, 400);
+  EXPECT_EQ(a->ExplainSilence(0, b->info().planes[1]), "");
+
+  Send(*b, MakePackets(30, 1400, {.peer = a->info().planes[0]}));
+  ASSERT_EQ(Await(*a, 30).size(), 30);
+  Send(*a, MakePackets(1, 100, {.peer = peer}));
+  ASSERT_EQ(Await(*b, 1).size(), 1);
+  const std::string message = a->ExplainSilence(0, peer);
+  EXPECT_THAT(message, HasSubstr("list their planes in different orders"));
+  EXPECT_THAT(message, Not(HasSubstr("arp_ignore")));
 }
 
 // Host b is the switch.

@@ -196,7 +196,7 @@ TEST_F(Planes, AreExplainedByTheirHosts) {
     survey.server.explanations = {{0, 0, true, "a filter"}, {2, 2, true, "ARP"}};
     EXPECT_EQ(DecodeSide(Encode(survey.server)).value(), survey.server);
   };
-  EXPECT_THAT(Ping(), ElementsAre("plane 0 is dead", "plane 2 may share a NIC with another"));
+  EXPECT_THAT(Ping(), ElementsAre("plane 0 is dead", "plane 2 is heard on the wrong interface"));
   EXPECT_THAT(detail(), HasSubstr("On the client, no route. On the server, a filter"));
 }
 
