@@ -125,6 +125,12 @@ Uplink UplinkOf(const Interface& interface, std::span<const Interface> interface
                                                                             : uplink;
 }
 
+// Routes only ever add an uplink, and there may be very many.
+bool HasUplink(const Interface& interface, std::span<const Interface> interfaces) {
+  return UplinkOf(interface, interfaces, {}) != Uplink::kNone ||
+         (!HasNoWire(interface) && UplinkOf(interface, interfaces, ListRoutes()) != Uplink::kNone);
+}
+
 bool StandsForHost(const IpAddress& address, const Interface& interface,
                    std::span<const Interface> interfaces) {
   std::vector<const Interface*> seen;
@@ -137,9 +143,7 @@ bool LeadsToOtherHosts(const IpAddress& address) {
   return !IsLoopback(address) && std::ranges::any_of(interfaces, [&](const Interface& interface) {
     if (!interface.up || !interface.Owns(address)) return false;
     if (StandsForHost(address, interface, interfaces)) return true;
-    // Routes only ever add an uplink, and there may be very many.
-    return interface.carrier && (UplinkOf(interface, interfaces, {}) != Uplink::kNone ||
-                                 UplinkOf(interface, interfaces, ListRoutes()) != Uplink::kNone);
+    return interface.carrier && HasUplink(interface, interfaces);
   });
 }
 

@@ -28,6 +28,9 @@ enum class Uplink : uint8_t {
 Uplink UplinkOf(const Interface& interface, std::span<const Interface> interfaces,
                 std::span<const KernelRoute> routes);
 
+// Whether it has any. It asks the kernel for the routes if they matter.
+bool HasUplink(const Interface& interface, std::span<const Interface> interfaces);
+
 // False for an address that is not this host's, or whose interface is down or has no uplink. One
 // that stands for the host, as a /32 on the loopback interface does, leads wherever the routes do.
 bool LeadsToOtherHosts(const IpAddress& address);

@@ -51,8 +51,16 @@ std::optional<IpAddress> PeerIn(const Subnet& subnet, Interfaces interfaces) {
 }
 
 HostFault NoUplink(const Interface& link) {
-  return {"uplink",
-          absl::StrCat(link.name, " leads to no other host, so leave it out of the planes")};
+  return {.kind = "uplink",
+          .text = absl::StrCat(link.name, " leads to no other host, so leave it out of the planes"),
+          .useless_interface = link.name};
+}
+
+HostFault SameAddress(const IpAddress& address, const Interface& owner) {
+  HostFault fault = NoUplink(owner);
+  fault.text = absl::StrCat(FormatIpAddress(address), " is this host's own address too, and ",
+                            fault.text, ", and list them in the same order at both ends");
+  return fault;
 }
 
 // `model` is the gateway of another interface, whose place in its subnet this one's may share.
@@ -249,7 +257,7 @@ std::optional<HostFault> PredictOwnAddressFault(std::span<const Plane> planes,
           !from.down.ok() || !to.down.ok() || from.vrf != to.vrf)
         continue;
       std::optional<HostFault> fault = OwnAddressFault(from, to.address, interfaces);
-      if (!fault) continue;
+      if (!fault || fault->kind != "accept_local") continue;
       fault->text = absl::StrCat("Only a transfer within this host, from ", link->name, " to ",
                                  to.interface_name, ", needs accept_local");
       return fault;
@@ -307,9 +315,7 @@ std::vector<HostFault> FindFaults(const Plane& plane, const IpAddress& peer,
   if (IsIpv6LinkLocal(peer) ? link->Owns(peer) : owner_of(peer) != nullptr) {
     AddFault(OwnAddressFault(plane, peer, interfaces), faults);
     if (faults.empty() && !LeadsToOtherHosts(peer)) {
-      faults.push_back(NoUplink(*owner_of(peer)));
-      faults.back().text = absl::StrCat(
-          FormatIpAddress(peer), " is this host's own address too, and ", faults.back().text);
+      faults.push_back(SameAddress(peer, *owner_of(peer)));
     }
     return faults;
   }
@@ -336,9 +342,14 @@ std::optional<HostFault> OwnAddressFault(const Plane& plane, const IpAddress& pe
   const Interface* link = InterfaceAt(interfaces, plane.interface_index);
   if (!plane.has_own_link() || !IsIpv4(peer) || link == nullptr || link->Owns(peer)) return {};
   const auto other = std::ranges::find_if(interfaces, [&](auto& each) { return each.Owns(peer); });
-  if (other == interfaces.end() || !other->up || other->loopback ||
-      (WouldAccept(plane.address, peer, other->index) &&
-       WouldAccept(peer, plane.address, link->index))) {
+  if (other == interfaces.end() || !other->up || other->loopback) return {};
+  // Two interfaces that both lack an uplink may still be cabled to each other.
+  if (!StandsForHost(peer, *other, interfaces) && !HasUplink(*other, interfaces) &&
+      HasUplink(*link, interfaces)) {
+    return SameAddress(peer, *other);
+  }
+  if (WouldAccept(plane.address, peer, other->index) &&
+      WouldAccept(peer, plane.address, link->index)) {
     return {};
   }
   return HostFault{

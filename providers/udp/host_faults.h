@@ -20,6 +20,7 @@ struct HostFault {
   std::string kind = {};  // For programs; docs/fabric.md lists them.
   std::string text = {};  // Without a full stop.
   std::string command = {};
+  std::string useless_interface = {};  // If the cure is to do without it.
 
   std::string ToString() const;
 };
@@ -37,7 +38,7 @@ std::vector<HostFault> PredictFaults(std::span<const Plane> planes,
 std::vector<HostFault> FindFaults(const Plane& plane, const IpAddress& peer,
                                   uint32_t wrong_interface, std::span<const Interface> interfaces);
 
-// If `peer` is on another interface of this host, and Linux drops what passes between the two.
+// If `peer` is on another interface of this host, and no packet can pass between the two.
 std::optional<HostFault> OwnAddressFault(const Plane& plane, const IpAddress& peer,
                                          std::span<const Interface> interfaces);
 

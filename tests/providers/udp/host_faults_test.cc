@@ -205,6 +205,9 @@ TEST_F(HostFaults, OnlyPlanesThatLeadToOtherHostsAreSuggested) {
   EXPECT_THAT(Predicted({"guests", "a0"}), ElementsAre("uplink"));
   EXPECT_THAT(OpenUdp({.planes = {"guests"}})->ExplainSilence(0, At("172.17.0.1")),
               HasSubstr("this host's own address too, and guests leads to no other host"));
+  const std::string refusal(OpenUdp({.planes = {"a0"}})->CheckPeer(0, At("172.17.0.1")).message());
+  EXPECT_THAT(refusal, HasSubstr("own address too, and guests leads to no other host"));
+  EXPECT_THAT(refusal, Not(HasSubstr("accept_local")));
 
   ASSERT_TRUE(ShellOnB("ip link set b1 down"));
   EXPECT_THAT(Suggested(), ElementsAre("a0"));
