@@ -284,10 +284,13 @@ std::vector<HostFault> PredictFaults(std::span<const Plane> planes, Interfaces i
   HostFaults faults;
   for (const Plane& plane : planes) {
     const Interface* link = InterfaceAt(interfaces, plane.interface_index);
-    if (!plane.has_own_link() || LinkFault(plane, link)) continue;
-    if (UplinkOf(*link, interfaces, routes) == Uplink::kNone) {
+    if (!plane.has_own_link() || link == nullptr) continue;
+    const bool working = !LinkFault(plane, link);
+    // A bridge of containers has no carrier while none runs.
+    if ((working || link->kind == "bridge") &&
+        UplinkOf(*link, interfaces, routes) == Uplink::kNone) {
       AddFault(NoUplink(*link), faults);
-    } else if (!IsIpv6LinkLocal(plane.address)) {
+    } else if (working && !IsIpv6LinkLocal(plane.address)) {
       AddFault(ArpFault(plane, *link, interfaces), faults);
       PredictRouteFaults(plane, *link, planes, interfaces, routes, faults);
     }

@@ -69,6 +69,26 @@ size_t RoutedMtu(const Plane& plane, std::span<const Interface> interfaces,
   return 0;
 }
 
+// From the worst to the best.
+enum class Use : uint8_t { kDown, kNoCarrier, kThisHost, kOtherHosts };
+
+Use UseOf(const Plane& plane, std::span<const Interface> interfaces) {
+  const Interface* link = InterfaceAt(interfaces, plane.interface_index);
+  if (!plane.down.ok() || link == nullptr) return Use::kDown;
+  if (plane.routed) return Use::kOtherHosts;
+  if (!link->carrier) return Use::kNoCarrier;
+  return HasUplink(*link, interfaces) ? Use::kOtherHosts : Use::kThisHost;
+}
+
+void ChooseMtuLimits(std::span<Plane> planes, std::span<const Interface> interfaces) {
+  if (planes.size() == 1) return;
+  std::vector<Use> uses;
+  uses.reserve(planes.size());
+  for (const Plane& plane : planes) uses.push_back(UseOf(plane, interfaces));
+  const Use best = std::ranges::max(uses);
+  for (size_t i = 0; i < planes.size(); ++i) planes[i].limits_mtu = uses[i] == best;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Plane>> FindPlanes(std::span<const std::string> names,
@@ -85,6 +105,7 @@ absl::StatusOr<std::vector<Plane>> FindPlanes(std::span<const std::string> names
       plane.max_pdu = MaxPdu(plane.address, mtu);
     }
   }
+  ChooseMtuLimits(planes, interfaces);
   return planes;
 }
 

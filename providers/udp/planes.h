@@ -41,6 +41,9 @@ struct Plane {
   absl::Status down = {};
   // Whether the kernel did not serve the address then.
   bool awaits_address = false;
+  // Whether the device keeps to its `max_pdu`: not if it is down or leads to no other host, unless
+  // no plane is better.
+  bool limits_mtu = true;
   // The other interfaces with an address in its subnet.
   std::vector<uint32_t> same_subnet = {};
 
@@ -51,7 +54,8 @@ struct Plane {
 absl::StatusOr<std::vector<Plane>> ResolvePlanes(std::span<const std::string> names,
                                                  std::span<const Interface> interfaces);
 
-// As that, but a name may also be one of this host's, and a routed plane has the MTU of its routes.
+// As that, but a name may also be one of this host's, a routed plane has the MTU of its routes, and
+// `limits_mtu` is set.
 absl::StatusOr<std::vector<Plane>> FindPlanes(std::span<const std::string> names,
                                               std::span<const Interface> interfaces);
 

@@ -78,7 +78,7 @@ class UdpProvider final : public Provider {
               .max_shards = kMaxShards} {
     for (const Plane& plane : planes_) {
       info_.planes.push_back({plane.address, listener_.port()});
-      info_.max_pdu = std::min(info_.max_pdu, plane.max_pdu);
+      if (plane.limits_mtu) info_.max_pdu = std::min(info_.max_pdu, plane.max_pdu);
       info_.paths_may_be_narrower |= !IsLoopback(plane.address);
       info_.frame_overhead = std::max(info_.frame_overhead, plane.frame_overhead);
     }

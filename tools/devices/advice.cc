@@ -58,9 +58,11 @@ void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList
        absl::StrFormat(
            "The link MTU of %s, %d, %s. Raise it here, on the switches and at the peers.",
            interface.name, interface.mtu,
-           allowed == 0 ? "is too small for any packet"
-                        : absl::StrCat("limits the payload of a packet to ", allowed,
-                                       " bytes on all planes, where mtu is ", wanted)),
+           allowed == 0
+               ? "is too small for any packet"
+               : absl::StrCat("limits the payload of a packet to ", allowed,
+                              link.working() ? " bytes on all planes" : " bytes once it is up",
+                              ", where mtu is ", wanted)),
        absl::StrCat("sudo ip link set ", ShellWord(interface.name), " mtu ", LinkMtuFor(wanted))});
 }
 
@@ -140,6 +142,9 @@ std::vector<Advice> Advise(const Host& host) {
     const bool named = std::any_of(host.planes.begin(), host.planes.end(),
                                    [&](const PlaneEntry& plane) { return is_on(link, plane); });
     const bool suggested = std::ranges::count(host.suggested_planes, link.interface.name) > 0;
+    if (std::ranges::count(host.faults, link.interface.name, &udp::HostFault::useless_interface) >
+        0)
+      continue;
     if (loopback ? suggested || IsUnplugged(link) : named) links.push_back(link);
     // Interfaces that are not named may belong to different networks.
     if (named) best_mbps = std::max(best_mbps, link.mbps);

@@ -48,7 +48,8 @@ PlaneEntry EntryFor(const Host& host, const std::string& name, const udp::Plane&
           .link = LinkNamed(host, plane.interface_name),
           .address = FormatIpAddress(plane.address),
           .mtu = wire::LargestMtu(plane.max_pdu),
-          .routed = plane.routed};
+          .routed = plane.routed,
+          .limits_mtu = plane.limits_mtu};
 }
 
 void AddUdpPlanes(std::span<const Interface> interfaces, Host& host) {

@@ -24,6 +24,7 @@ struct PlaneEntry {
   std::string address = {};
   uint32_t mtu = 0;  // The largest payload, as AllowedMtu().
   bool routed = false;
+  bool limits_mtu = true;  // As in udp::Plane.
 };
 
 struct Limits {

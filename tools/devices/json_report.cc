@@ -45,7 +45,8 @@ Json QpMtuJson(const Host& host) {
   Json least;
   for (const PlaneEntry& plane : host.planes) {
     const uint32_t mtu = QpMtu(host, plane.mtu);
-    if (!plane.address.empty() && (least.is_null() || mtu < least.get<uint32_t>())) least = mtu;
+    if (plane.address.empty() || !plane.limits_mtu) continue;
+    if (least.is_null() || mtu < least.get<uint32_t>()) least = mtu;
   }
   return least;
 }

@@ -120,9 +120,10 @@ std::string WhySmall(const Survey& survey, const Measurement& plane, const Refer
   }
   absl::StrAppend(&text, ", and mtu ", mtu, " needs ", needed, ". ");
   if (largest == MaxProbeBytes(ours, theirs)) {
-    return absl::StrCat(text, "The limit is the ",
-                        ours.max_pdu <= theirs.max_pdu ? "client" : "server",
-                        "'s interface, and it lowers mtu on every plane");
+    const Port& narrower = ours.max_pdu <= theirs.max_pdu ? ours : theirs;
+    return absl::StrCat(text, "The limit is the ", &narrower == &ours ? "client" : "server",
+                        "'s interface",
+                        narrower.limits_mtu ? ", and it lowers mtu on every plane" : "");
   }
   constexpr std::array kOutcomes = {"", ", so a QP lowers its MTU",
                                     ", so a QP sends full packets as fragments, which is slower",
@@ -172,7 +173,8 @@ uint32_t Survey::MtuOfEnds() const {
   uint32_t mtu = std::min(client.mtu, server.mtu);
   for (const Side* side : {&client, &server}) {
     for (const Port& port : side->ports) {
-      if (port.error.empty()) mtu = std::min(mtu, wire::LargestMtu(port.max_pdu));
+      if (port.error.empty() && port.limits_mtu)
+        mtu = std::min(mtu, wire::LargestMtu(port.max_pdu));
     }
   }
   return mtu;

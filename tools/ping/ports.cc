@@ -52,6 +52,7 @@ absl::StatusOr<OpenedPorts> OpenUdp(const Config& config) {
   OpenedPorts opened = WithSide(std::move(provider), config);
   for (size_t i = 0; i < planes.size(); ++i) {
     opened.side.ports[i].max_pdu = planes[i].max_pdu;
+    opened.side.ports[i].limits_mtu = planes[i].limits_mtu;
     opened.side.ports[i].error = std::string(planes[i].down.message());
   }
   return opened;

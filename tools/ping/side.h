@@ -24,6 +24,7 @@ struct Port {
   std::array<uint32_t, kMaxPlanes> heard = {};
   // Why it did not open. The rest then means nothing.
   std::string error = {};
+  bool limits_mtu = true;  // As in udp::Plane.
 
   friend bool operator==(const Port&, const Port&) = default;
 };

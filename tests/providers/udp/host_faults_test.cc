@@ -196,6 +196,22 @@ TEST_F(OneSubnet, TwoNicsOfOneHostNeedAcceptLocal) {
   EXPECT_EQ(Await(*second, 1).size(), 1);
 }
 
+TEST_F(HostFaults, APlaneThatIsDownOrLeadsNowhereDoesNotLowerTheMtu) {
+  ASSERT_TRUE(Shell(R"(ip link add name guests up mtu 100 type bridge
+                       ip address add 172.17.0.1/16 dev guests
+                       ip link add name port up mtu 100 master guests type veth peer name guest)"));
+  const auto max_pdu = [](const char* first, const char* second) {
+    return OpenUdp({.planes = {first, second}})->info().max_pdu;
+  };
+  EXPECT_THAT(Predicted({"guests", "a0"}), ElementsAre("uplink"));
+  ASSERT_TRUE(Shell("ip link set guest up"));
+  EXPECT_EQ(max_pdu("guests", "a0"), 8972);
+  ASSERT_TRUE(ShellOnB("ip link set b1 down"));
+  EXPECT_EQ(max_pdu("a0", "a1"), 8972);
+  ASSERT_TRUE(Shell("ip link set a1 down"));
+  EXPECT_EQ(max_pdu("a0", "a1"), 8972);
+}
+
 TEST_F(HostFaults, OnlyPlanesThatLeadToOtherHostsAreSuggested) {
   ASSERT_TRUE(Shell(R"(ip link add name guests up type bridge
                        ip address add 172.17.0.1/16 dev guests

@@ -56,6 +56,17 @@ TEST(DeviceAdvice, FixesEachFaultOfALink) {
                           "sudo ip link set d mtu 4200", "sudo ethtool -K e gro on"));
 }
 
+TEST(DeviceAdvice, TunesNoPlaneThatItSaysToLeaveOut) {
+  Link bridge = GoodLink("docker0");
+  bridge.interface.mtu = 1500;
+  bridge.offloads = {{"gro", false}};
+  Host host = HostWith({bridge, GoodLink("eth0")});
+  host.planes[0].limits_mtu = false;
+  host.faults = {{.kind = "uplink", .useless_interface = "docker0"}};
+  EXPECT_THAT(Commands(host), ElementsAre(""));
+  EXPECT_EQ(json::parse(JsonReport(host))["qp_mtu"], 4096);
+}
+
 TEST(DeviceAdvice, RaisesTheLimitsThatAreTooLow) {
   Host host = HostWith({GoodLink("eth0")});
   host.limits.receive_buffer_bytes = 212'992;

@@ -137,6 +137,17 @@ TEST_F(Planes, AreWellIfAllTheirInterfacesAreEquallySmall) {
   EXPECT_THAT(TableReport(outcome_), testing::ContainsRegex(" 1472 +1416 "));
 }
 
+TEST_F(Planes, ThatTheDeviceLeavesOutDoNotLowerTheMtu) {
+  Tap([](SimPacket& packet, size_t plane) { packet.drop = plane == 0; });
+  prepare_ = [](Survey& survey) {
+    survey.server.ports[0].max_pdu = 1472;
+    survey.server.ports[0].limits_mtu = false;
+    EXPECT_EQ(DecodeSide(Encode(survey.server)).value(), survey.server);
+  };
+  EXPECT_THAT(Ping(), ElementsAre("plane 0 is dead"));
+  EXPECT_EQ(outcome_.survey->QpMtu(), 4096U);
+}
+
 TEST_F(Planes, AreSmallIfAQueuePairWouldLowerItsMtu) {
   Tap([](SimPacket& packet, size_t /*plane*/) {
     packet.drop = packet.datagram.bytes.size() > 1472;
