@@ -64,6 +64,28 @@ std::string Explanations(const Survey& survey, const Measurement& plane, bool on
   return absl::StrJoin(parts, ". ");
 }
 
+// A device may listen on the port of any ProviderInfo::instance.
+std::string PortsToOpen(const Survey& survey) {
+  if (!survey.client.uses_udp()) return "";
+  return absl::StrCat(". A firewall must pass UDP ports ", survey.udp_port, " to ",
+                      std::min<uint32_t>(survey.udp_port + UINT8_MAX, UINT16_MAX),
+                      " both ways, from any source port");
+}
+
+std::string WhyUnanswered(const Survey& survey, const Measurement& plane,
+                          const std::string& causes) {
+  if (const std::optional<IpAddress>& source = survey.server_port(plane).translated_source) {
+    return absl::StrCat("They came from ", FormatIpAddress(*source), ", not from ",
+                        FormatIpAddress(survey.client_port(plane).endpoint.host),
+                        ", and answers do not return through that NAT: the hosts need routes to "
+                        "each other without NAT",
+                        causes.empty() ? "" : ". ", causes);
+  }
+  return absl::StrCat(causes, causes.empty() ? "Check" : ". Otherwise check",
+                      " the way back: NAT or a one-way firewall is the likely cause",
+                      PortsToOpen(survey));
+}
+
 // Each of these returns "" if the plane does not have that fault.
 
 std::string WhyDead(const Survey& survey, const Measurement& plane) {
@@ -76,14 +98,13 @@ std::string WhyDead(const Survey& survey, const Measurement& plane) {
   if (arrived > 0U) {
     return absl::StrFormat(
         "%d of %d probes reached the server, but no answer came back in time. %s", *arrived,
-        plane.sent,
-        causes.empty() ? "Check the way back: NAT or a one-way firewall is the likely cause"
-                       : causes);
+        plane.sent, WhyUnanswered(survey, plane, causes));
   }
   return absl::StrFormat("none of %d probes %s. %s", plane.sent,
                          arrived ? "reached the server" : "was answered",
                          causes.empty() ? "Check the switches, routes and firewalls, and that both "
-                                          "ends list their planes in the same order"
+                                          "ends list their planes in the same order" +
+                                              PortsToOpen(survey)
                                         : causes);
 }
 

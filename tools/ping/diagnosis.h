@@ -21,6 +21,7 @@ struct Survey {
   bool tallied = false;
   Wiring wiring = kPlanarWiring;
   std::vector<Measurement> planes = {};
+  uint32_t udp_port = Config().udp_port;  // The setting.
 
   const Port& client_port(const Measurement& plane) const {
     return client.ports[plane.client_port];

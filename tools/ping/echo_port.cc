@@ -84,7 +84,8 @@ bool EchoPort::Receive(Time now, absl::FunctionRef<void(const Probe&)> take) {
                          .path = reader.Get<uint8_t>(),
                          .sequence = reader.Get<uint32_t>(),
                          .bytes = bytes,
-                         .sent = packet.control.timestamp};
+                         .sent = packet.control.timestamp,
+                         .source = datagram.route.peer.host};
     if (probe.client_port < (client_ ? ours_ : theirs_).ports.size() &&
         probe.server_port < (client_ ? theirs_ : ours_).ports.size()) {
       take(probe);
@@ -110,7 +111,11 @@ void Responder::Count(const Probe& probe) {
   counted.resize(kMaxCount);
   if (probe.sequence >= kMaxCount || counted[probe.sequence]) return;
   counted[probe.sequence] = true;
-  ++ours_.ports[probe.server_port].heard[probe.client_port];
+  Port& port = ours_.ports[probe.server_port];
+  ++port.heard[probe.client_port];
+  if (theirs_.uses_udp() && probe.source != theirs_.ports[probe.client_port].endpoint.host) {
+    port.translated_source = probe.source;
+  }
 }
 
 }  // namespace metaroce::ping

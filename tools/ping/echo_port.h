@@ -39,6 +39,7 @@ struct Probe {
 
   size_t bytes = kLeastProbeBytes;  // Of the PDU.
   wire::Timestamp sent = {};
+  IpAddress source = {};  // Of one that was received.
 };
 
 enum class Role : uint8_t { kClient, kServer };
@@ -75,7 +76,7 @@ class Responder {
  public:
   // The provider and the sides must outlive it.
   Responder(Provider& provider, Side& ours, const Side& theirs, const TransportConfig& config)
-      : port_(provider, Role::kServer, ours, theirs, config), ours_(ours) {}
+      : port_(provider, Role::kServer, ours, theirs, config), ours_(ours), theirs_(theirs) {}
 
   // Answers one burst. Returns how many probes it had.
   size_t Step(Time now);
@@ -85,6 +86,7 @@ class Responder {
 
   EchoPort port_;
   Side& ours_;
+  const Side& theirs_;
   std::array<std::array<std::vector<bool>, kMaxPlanes>, kMaxPlanes> counted_;
 };
 

@@ -89,7 +89,8 @@ class PingEnd final : public bench::End {
     Provider& provider = *ports_.provider;
     const TransportConfig settings = SettingsFor(config_, server);
     const Clock clock = {Now, [&](Time until) { SleepOn(provider, until); }};
-    Survey& survey = outcome_.survey.emplace(Survey{.server = server, .wiring = settings.wiring});
+    Survey& survey = outcome_.survey.emplace(
+        Survey{.server = server, .wiring = settings.wiring, .udp_port = config_.udp_port});
     survey.planes = Measure(provider, ports_.side, server, settings, plan_, clock);
     UpdateLinks(provider, ports_.side);
     UpdateExplanations(provider, server, settings.wiring, ports_.side);

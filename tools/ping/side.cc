@@ -1,6 +1,6 @@
 // The first line is an Address in base 64 and the receive capacity. Each port then has a line of
-// its largest PDU, carrier, rate, counts between commas, whether it limits the MTU, and error. Each
-// explanation follows on a line, with its members in order.
+// its largest PDU, carrier, rate, counts between commas, whether it limits the MTU, translated
+// source or "-", and error. Each explanation follows on a line, with its members in order.
 
 #include "tools/ping/side.h"
 
@@ -19,14 +19,15 @@ constexpr size_t kMaxPortErrorBytes = 200;
 constexpr size_t kMaxExplanationBytes = 1000;
 
 bool DecodePort(const std::string& line, Port& port) {
-  const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(' ', 5));
-  if (fields.size() != 6) return false;
+  const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(' ', 6));
+  if (fields.size() != 7) return false;
   const std::vector<std::string> counts = absl::StrSplit(fields[3], ',');
   if (counts.size() != port.heard.size()) return false;
   for (size_t i = 0; i < counts.size(); ++i) {
     if (!absl::SimpleAtoi(counts[i], &port.heard[i])) return false;
   }
-  port.error = Printable(fields[5].substr(0, kMaxPortErrorBytes));
+  port.translated_source = ParseIpAddress(fields[5]);
+  port.error = Printable(fields[6].substr(0, kMaxPortErrorBytes));
   return absl::SimpleAtoi(fields[0], &port.max_pdu) && absl::SimpleAtob(fields[1], &port.carrier) &&
          absl::SimpleAtoi(fields[2], &port.mbps) && absl::SimpleAtob(fields[4], &port.limits_mtu);
 }
@@ -84,6 +85,7 @@ std::string Encode(const Side& side) {
     address.planes.push_back(port.endpoint);
     absl::StrAppend(&lines, "\n", port.max_pdu, port.carrier ? " 1 " : " 0 ", port.mbps, " ",
                     absl::StrJoin(port.heard, ","), port.limits_mtu ? " 1 " : " 0 ",
+                    port.translated_source ? FormatIpAddress(*port.translated_source) : "-", " ",
                     Printable(port.error).substr(0, kMaxPortErrorBytes));
   }
   for (const Explanation& each : side.explanations) {

@@ -5,11 +5,13 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/net/ip_address.h"
 #include "metaroce/config.h"
 #include "metaroce/provider.h"
 
@@ -22,6 +24,8 @@ struct Port {
   uint32_t mbps = 0;  // 0 if unknown.
   // Of a server: how many of the counted probes came from each of the client's ports.
   std::array<uint32_t, kMaxPlanes> heard = {};
+  // Of a server: the source of those probes, if that was not the address of the client's port.
+  std::optional<IpAddress> translated_source = {};
   // Why it did not open. The rest then means nothing.
   std::string error = {};
   bool limits_mtu = true;  // As in udp::Plane.
@@ -48,6 +52,8 @@ struct Side {
   uint64_t receive_capacity_bytes = 0;  // 0 if there is no limit.
   std::vector<Port> ports = {};
   std::vector<Explanation> explanations = {};
+
+  bool uses_udp() const { return provider == "udp" || provider == "dpdk"; }
 
   friend bool operator==(const Side&, const Side&) = default;
 };

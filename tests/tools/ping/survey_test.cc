@@ -211,6 +211,21 @@ TEST_F(Planes, AreExplainedByTheirHosts) {
   EXPECT_THAT(detail(), HasSubstr("On the client, no route. On the server, a filter"));
 }
 
+TEST_F(Planes, WhoseAnswersAreLostNameNatAndThePortsToOpen) {
+  Tap([](SimPacket& packet, size_t) { packet.drop = packet.from_host == kServerHost; });
+  prepare_ = [](Survey& survey) {
+    survey.client.provider = "udp";
+    survey.client.ports[0].endpoint.host = ParseIpAddress("10.0.1.2").value();
+    survey.server.explanations = {{0, 0, false, "no route"}, {1, 1, false, "no route"}};
+    survey.udp_port = 4000;
+  };
+  ASSERT_EQ(Ping().size(), 3);
+  EXPECT_THAT(detail(), testing::ContainsRegex("not from 10.0.1.2.*that NAT.*no route"));
+  EXPECT_THAT(outcome_.findings[1].detail,
+              testing::ContainsRegex("no route.*NAT.*ports 4000 to 4255"));
+  EXPECT_EQ(DecodeSide(Encode(outcome_.survey->server)).value(), outcome_.survey->server);
+}
+
 TEST_F(Planes, CarryEchoesWithEachEndsFlowsAndPorts) {
   config_.transport.flows = 8;
   config_.transport.receive_flows = 32;
