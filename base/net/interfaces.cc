@@ -2,6 +2,7 @@
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -16,6 +17,7 @@ namespace {
 // The headers of Linux before 5.5 lack IFLA_PROP_LIST and IFLA_ALT_IFNAME.
 constexpr uint16_t kPropertyList = 52;
 constexpr uint16_t kAlternativeName = 53;
+constexpr uint16_t kParentName = 56;        // IFLA_PARENT_DEV_NAME, from Linux 5.14.
 constexpr unsigned kHasCarrier = 1U << 16;  // IFF_LOWER_UP, which the C library's header lacks.
 
 Interface InterfaceIn(std::string_view message) {
@@ -34,6 +36,10 @@ Interface InterfaceIn(std::string_view message) {
       .master = attributes.Number(IFLA_MASTER),
       .lower = elsewhere ? 0 : attributes.Number(IFLA_LINK),
       .lower_is_elsewhere = elsewhere};
+  // An older kernel names no parent of any interface, so sysfs has to agree.
+  interface.parentless = interface.kind.empty() && !interface.loopback &&
+                         attributes.Bytes(kParentName).empty() &&
+                         access(("/sys/devices/virtual/net/" + interface.name).c_str(), F_OK) == 0;
   for (const std::string_view name :
        netlink::Attributes(attributes.Bytes(kPropertyList)).All(kAlternativeName)) {
     interface.alternative_names.emplace_back(name.substr(0, name.find('\0')));

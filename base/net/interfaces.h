@@ -47,6 +47,8 @@ struct Interface {
   // That of the interface under a VLAN, or at a veth's other end; 0 if it is in another namespace.
   uint32_t lower = 0;
   bool lower_is_elsewhere = false;
+  // It has neither a kind nor a parent device, as the host-only networks of VirtualBox and VMware.
+  bool parentless = false;
 
   // All of 127.0.0.0/8 is the loopback interface's, though it lists one address, or none when down.
   bool Owns(const IpAddress& address) const;

@@ -58,6 +58,7 @@ Uplink Follow(const Interface* interface, std::span<const Interface> interfaces,
   if (lower != nullptr && IsKind(*interface, {"vlan", "macvlan", "ipvlan", "macsec"})) {
     return Follow(lower, interfaces, seen);
   }
+  if (interface->parentless) return interface->no_arp ? Uplink::kTunnel : Uplink::kNone;
   const bool tunnel =
       IsKind(*interface, {"tun", "vxlan", "geneve", "gretap", "ip6gretap"}) ||
       (interface->no_arp && !interface->kind.empty() && interface->kind != "ipvlan");

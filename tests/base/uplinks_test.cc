@@ -64,6 +64,7 @@ TEST_F(Uplinks, OfAServerAreItsNicsAndWhatStandsOnThem) {
   AddContainer("containers");
   Add("pod", "veth").lower_is_elsewhere = true;
   Add("vpn", "wireguard").no_arp = true;
+  Add("vboxnet0", "").parentless = true;
   Add("overlay", "vxlan");
   Add("services", "dummy", 32);
   Add("usb0", "").addresses = {ParseIpAddress("169.254.1.2").value()};
