@@ -1,5 +1,5 @@
 metaroce_layer(base
-  SOURCES net/closed_ports.cc net/frame_listener.cc net/frame_stream.cc
+  SOURCES net/closed_ports.cc net/frame_listener.cc net/frame_stream.cc net/host_name.cc
           net/interfaces.cc net/ip_address.cc net/loopback.cc net/netlink.cc net/routes.cc
           net/socket.cc net/socket_address.cc net/subnet.cc net/tcp.cc net/uplinks.cc net/wait.cc
           process/cores.cc process/errors.cc process/exit.cc process/fork.cc process/log.cc

@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <thread>
 #include <utility>
 
 #include "absl/status/status.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/net/host_name.h"
 #include "base/process/errors.h"
 #include "base/status.h"
 
@@ -57,17 +56,6 @@ int TryListen(const SocketAddress& address, bool close_on_fork, UniqueFd& out) {
   if (address.family() == AF_INET6) SetOption(out, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (const int error = address.Bind(out)) return error;
   return listen(out.get(), SOMAXCONN) == 0 ? 0 : errno;
-}
-
-// With or without its domain.
-bool IsOwnName(const std::string& host) {
-  std::array<char, HOST_NAME_MAX + 1> own = {};
-  gethostname(own.data(), HOST_NAME_MAX);
-  const auto first_label = [](const std::string& name) {
-    return absl::AsciiStrToLower(name.substr(0, name.find('.')));
-  };
-  const std::string label = first_label(host);
-  return !ParseIpAddress(host) && label != "localhost" && label == first_label(own.data());
 }
 
 bool IsMissingAddress(int error) { return error == EAFNOSUPPORT || error == EADDRNOTAVAIL; }
@@ -124,7 +112,7 @@ absl::StatusOr<TcpConnection> TcpConnect(const std::string& host, uint16_t port,
 absl::StatusOr<UniqueFd> TcpListen(const std::string& host, uint16_t port, bool close_on_fork) {
   METAROCE_ASSIGN_OR_RETURN(const auto addresses, SocketAddress::Resolve(host, port));
   const auto is_loopback = [](const SocketAddress& address) { return IsLoopback(address.host); };
-  if (std::ranges::all_of(addresses, is_loopback) && IsOwnName(host)) {
+  if (std::ranges::all_of(addresses, is_loopback) && ClassifyName(host) == NameOf::kHost) {
     return TcpListen("::", port, close_on_fork);
   }
   int error = 0;

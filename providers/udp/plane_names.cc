@@ -1,11 +1,8 @@
 // The part of FindPlanes() that asks the resolver and the routes.
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <climits>
 
+#include "base/net/host_name.h"
 #include "base/net/routes.h"
 #include "base/net/uplinks.h"
 #include "base/status.h"
@@ -14,21 +11,12 @@
 namespace metaroce::udp {
 namespace {
 
-// "node7", "node7.example.org" or "node7-ib0" on node7. Asking the resolver about any word would
-// make a mistyped interface wait for DNS.
-bool IsNameOfThisHost(const std::string& name) {
-  std::array<char, HOST_NAME_MAX + 1> buffer = {};
-  gethostname(buffer.data(), buffer.size() - 1);
-  std::string host = buffer.data();
-  host = host.substr(0, host.find('.'));
-  return !host.empty() && name.starts_with(host) &&
-         (name.size() == host.size() || name[host.size()] == '.' || name[host.size()] == '-');
-}
-
 // The plane that a name of this host stands for, and otherwise `name`.
 std::string SpellOut(const std::string& name, std::span<const Interface> interfaces) {
   if (name == "localhost") return FormatIpAddress(kLoopbackIpv4);
-  if (!IsNameOfThisHost(name) || InterfaceNamed(interfaces, name) != nullptr) return name;
+  // Asking the resolver about any word would make a mistyped interface wait for DNS.
+  if (ClassifyName(name) == NameOf::kOther || InterfaceNamed(interfaces, name) != nullptr)
+    return name;
   const auto addresses = SocketAddress::Resolve(name, 0);
   if (!addresses.ok()) return name;
   for (const bool ipv4 : {true, false}) {

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <string>
 
+#include "base/net/host_name.h"
 #include "base/net/interfaces.h"
 #include "base/net/ip_address.h"
 #include "base/net/tcp.h"
@@ -13,6 +14,15 @@ namespace metaroce {
 namespace {
 
 IpAddress Ip(const char* text) { return ParseIpAddress(text).value(); }
+
+TEST(HostName, IsKnownByItsFirstLabel) {
+  EXPECT_EQ(ClassifyName("Node7.example.org", "node7"), NameOf::kHost);
+  EXPECT_EQ(ClassifyName("node7-ib0", "node7.example.org"), NameOf::kInterface);
+  EXPECT_EQ(ClassifyName("node70", "node7"), NameOf::kOther);
+  EXPECT_EQ(ClassifyName("localhost", "localhost"), NameOf::kOther);
+  EXPECT_EQ(ClassifyName("127.0.0.1", "127"), NameOf::kOther);
+  EXPECT_EQ(ClassifyName("", ""), NameOf::kOther);
+}
 
 TEST(IpAddress, HasOneFormForIpv4) {
   EXPECT_EQ(Ip("127.0.0.1"), kLoopbackIpv4);

@@ -1,15 +1,12 @@
 #include "tools/validate/run.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <climits>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/net/host_name.h"
 #include "base/status.h"
 #include "lib/command/console.h"
 #include "providers/module/loader.h"
@@ -64,10 +61,8 @@ class Validation {
   }
 
   absl::Status Introduce(const Device& device) {
-    std::array<char, HOST_NAME_MAX + 1> name = {};
-    gethostname(name.data(), HOST_NAME_MAX);
     METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all,
-                              ranks_.Share({name.data(), absl::StrJoin(device.planes(), " ")}));
+                              ranks_.Share({HostName(), absl::StrJoin(device.planes(), " ")}));
     for (const Fields& fields : all) {
       figures_.hosts.push_back({.name = fields[0], .planes = absl::StrSplit(fields[1], ' ')});
       const size_t theirs = figures_.hosts.back().planes.size();

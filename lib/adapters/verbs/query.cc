@@ -1,7 +1,6 @@
 // The queries of the device, its port and its GIDs.
 
 #include <endian.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/net/host_name.h"
 #include "base/net/interfaces.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/queue_pair.h"
@@ -24,9 +24,7 @@ constexpr uint16_t kDefaultPkey = 0xffff;
 
 // The same for all processes of a host, and marked as locally administered.
 __be64 Guid() {
-  std::array<char, 256> name = {};
-  gethostname(name.data(), name.size() - 1);
-  return htobe64(uint64_t{0x02} << 56 | std::hash<std::string_view>()(name.data()) >> 8);
+  return htobe64(uint64_t{0x02} << 56 | std::hash<std::string_view>()(HostName()) >> 8);
 }
 
 // The program may have been built with a shorter or longer version of the structure.
