@@ -150,11 +150,11 @@ void Engine::SetWatching(QueuePairSlot& qp, bool watching) {
 
 // Congestion may have dropped the answers to PeerWatch's hellos while data got through, so a packet
 // on any QP to that peer overrules it.
-void Engine::OnPeerEnded(const PeerDevice& peer, Time since) {
+void Engine::OnPeerEnded(Time now, const PeerDevice& peer, Time since) {
   const std::vector<QueuePairSlot*> qps = QpsTo(peer);
   if (std::ranges::any_of(qps, [&](auto* qp) { return qp->connection_.HeardSince(since); })) return;
   for (QueuePairSlot* const qp : qps) {
-    if (qp->watching_) qp->connection_.OnPeerEnded();
+    if (qp->watching_) qp->connection_.OnPeerEnded(now);
     Reschedule(*qp);
   }
 }
@@ -318,7 +318,8 @@ void Engine::HandleTimers(Time now) {
   }
   if (now < peers_.deadline()) return;
   peers_.HandleCheckTimers(now, [&](const PeerDevice& peer) { OnPathChecked(peer); });
-  peers_.HandleTimers(now, [&](const PeerDevice& peer, Time since) { OnPeerEnded(peer, since); });
+  peers_.HandleTimers(now,
+                      [&](const PeerDevice& peer, Time since) { OnPeerEnded(now, peer, since); });
 }
 
 void Engine::PollTransmit(Time now, Outbox& outbox) {

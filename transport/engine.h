@@ -121,7 +121,7 @@ class Engine {
   std::vector<QueuePairSlot*> QpsTo(const PeerDevice& peer) const;
   void OnPathChecked(const PeerDevice& peer);
   void SetWatching(QueuePairSlot& qp, bool watching);
-  void OnPeerEnded(const PeerDevice& peer, Time since);
+  void OnPeerEnded(Time now, const PeerDevice& peer, Time since);
   void FollowPorts(Time now);
   void ReportPorts(PortSet were_up) const;
   void OnPortsChanged(Time now);

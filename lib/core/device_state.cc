@@ -13,6 +13,7 @@
 #include "base/net/loopback.h"
 #include "base/process/cores.h"
 #include "base/process/log.h"
+#include "base/process/process_lock.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lib/config/profiles.h"
@@ -21,6 +22,9 @@
 
 namespace metaroce::internal {
 namespace {
+
+// A verbs program may open a device for each connection.
+constinit PerProcess<KnownPlanes> planes_known_to_process;
 
 // However much keeps coming, a closing device stays for at most this many times LingerOf().
 constexpr int kMaxLingers = 10;
@@ -144,6 +148,7 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
   }
   std::unique_ptr<DeviceMemory> memory =
       index > 0 ? shards_.first().memory().MakeForShard() : DeviceMemory::Make();
+  KnownPlanes* const known = clock_ ? &simulated_planes_ : &planes_known_to_process.Get();
   const transport::EngineEnvironment environment = {
       .shard = index,
       .link_queues = link_queues_,
@@ -155,8 +160,8 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
       .on_event = [this](AsyncEvent event) { events_.Push(std::move(event)); },
       .sending_shards =
           [this](const transport::PeerIdentity& peer) { return peer_senders_.Of(peer); },
-      .remember_planes = [this](std::span<const Endpoint> all) { known_planes_.Remember(all); },
-      .known_planes = [this](const Endpoint& peer) { return known_planes_.Of(peer); },
+      .remember_planes = [known](std::span<const Endpoint> all) { known->Remember(all); },
+      .known_planes = [known](const Endpoint& peer) { return known->Of(peer); },
       // The faults of a simulation are put there on purpose.
       .warn = [level = clock_ ? LogLevel::kInfo : LogLevel::kError](
                   const std::string& text) { Log(level, "%s", text.c_str()); },

@@ -75,7 +75,7 @@ class DeviceState {
   transport::LinkQueues link_queues_;
   cc::ReceiveLoad receive_load_;
   PeerSenders peer_senders_;
-  KnownPlanes known_planes_;
+  KnownPlanes simulated_planes_;
   Events events_;
   Shards shards_;
   Regions regions_{*this, shards_};

@@ -12,7 +12,7 @@
 
 namespace metaroce::internal {
 
-// The planes of the peers that a device has connected to, found by the host of any one. They
+// The planes of the peers that have been met, found by the host of any one. They
 // outlast their QPs. Any thread may use it.
 class KnownPlanes {
  public:

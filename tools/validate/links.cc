@@ -71,6 +71,9 @@ class RingMember {
     METAROCE_RETURN_IF_ERROR(inbound_->Connect(sender));
     METAROCE_RETURN_IF_ERROR(outbound_->Connect(receiver));
     mtu_of_links_ = outbound_->mtu();
+    if (plane_ && !device.plane_states()[*plane_].up) {
+      failure_ = absl::UnavailableError(absl::StrCat("its port is down on rank ", ranks_.rank()));
+    }
     return absl::OkStatus();
   }
 

@@ -52,7 +52,10 @@ class Validation {
     if (config.planes.empty()) config.planes = {local_host};
     config.faults.seed += ranks_.rank();
     METAROCE_RETURN_IF_ERROR(TestLinks(config));
-    return collectives ? TestCollectives(config) : absl::OkStatus();
+    // Where a link fails on all its planes, a collective could only wait for its timeout.
+    const bool cut = std::ranges::any_of(
+        figures_.links, [](const LinkFigure& link) { return !link.plane && !link.error.empty(); });
+    return collectives && !cut ? TestCollectives(config) : absl::OkStatus();
   }
 
  private:

@@ -142,6 +142,8 @@ Connection::HelloOutcome Connection::HandleHello(Time now, const wire::BaseHeade
       ++context_.counters.peers_discovered;
       outcome = HelloOutcome::kJoined;
     };
+    // It may be the only one that gets through, if the peer is idle.
+    if (!has_peer()) RememberPlanes(hello, context_.engine);
     if (!has_peer() || base.source_qp != context_.theirs.number ||
         !handshake_.HandleHello(now, hello, from, join)) {
       return HelloOutcome::kNotForUs;
@@ -175,12 +177,6 @@ void Connection::Fail(const Failure& failure, bool report) {
   tags_.AbortAll(failure, report);
   pinger_.Flush(failure);
   Stop(State::kFailed);
-}
-
-void Connection::OnPeerEnded() {
-  Fail({CompletionStatus::kPeerUnreachable,
-        context_.PeerName() + " is gone: its process has ended, or has closed its device" +
-            (heard_on_ != 0 ? "" : "; or a firewall rejects its UDP port, or NAT hides it")});
 }
 
 void Connection::NoteHeard(Time now, uint8_t plane) {

@@ -76,7 +76,7 @@ class Connection {
   }
   bool HeardSince(Time time) const { return keepalive_ && keepalive_->HeardSince(time); }
   bool WasHeardOn(uint8_t plane) const { return (heard_on_ & PortBit(plane)) != 0; }
-  void OnPeerEnded();
+  void OnPeerEnded(Time now) { Fail(context_.diagnosis.Ended(context_, now, heard_on_ != 0)); }
   // Its tags must be closed or aborted. It may be destroyed once expired() is true.
   void Close(Time now);
   bool closed() const { return state_ == State::kClosed; }

@@ -20,8 +20,9 @@ constexpr Duration kLongestGap = std::chrono::seconds(1);
 constexpr size_t kMostExplanations = 2;
 
 constexpr const char* kLikelyCauses =
-    "if it is running, a firewall may pass UDP in one direction or none, or NAT may keep its "
-    "answers from returning; `metaroce ping` tells which";
+    "if it is running, a firewall may pass UDP in one direction or none (by default we need ports "
+    "2766 to 3021 both ways), or NAT may keep its answers from returning; `metaroce ping` tells "
+    "which";
 
 const char* Describe(Silence silence) {
   if (silence == Silence::kFromTheStart) return "never answered";
@@ -45,7 +46,8 @@ void Diagnosis::OnAskedAgain(const ConnectionContext& context, Time now, uint64_
   if (++times_asked_ < kLeastTimesAsked || now - first_asked_at_ < kWarnAfter) return;
   Warnings& warnings = context.engine.warnings;
   if (warnings.IsDue(now, Warnings::kOneWay, context.first_peer())) {
-    warnings.Say(absl::StrCat(context.PeerName(), " keeps repeating itself: ", OneWay(context)));
+    warnings.Say(now, Warnings::kOneWay, context.first_peer(),
+                 absl::StrCat(context.PeerName(), " keeps repeating itself: ", OneWay(context)));
   }
 }
 
@@ -57,7 +59,8 @@ void Diagnosis::OnUnanswered(const ConnectionContext& context, Time now, Duratio
   const std::string evidence = Evidence(context, now);
   // A peer that has answered before is most often just stopped.
   if (evidence.empty() && silence != Silence::kFromTheStart) return;
-  warnings.Say(absl::StrFormat("%s %s on %s, and the QP keeps trying; %s", context.PeerName(),
+  warnings.Say(now, Warnings::kNoAnswer, context.first_peer(),
+               absl::StrFormat("%s %s on %s, and the QP keeps trying; %s", context.PeerName(),
                                Describe(silence), context.PlaneNames(),
                                evidence.empty() ? kLikelyCauses : evidence));
 }
@@ -79,6 +82,18 @@ Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silen
                     " for that size: set mtu to what `metaroce ping` finds");
   }
   return {CompletionStatus::kPeerUnreachable, text};
+}
+
+Failure Diagnosis::Ended(const ConnectionContext& context, Time now, bool was_heard) const {
+  const std::string evidence = was_heard ? "" : Evidence(context, now);
+  if (!evidence.empty()) {
+    return {CompletionStatus::kPeerUnreachable,
+            absl::StrCat(context.PeerName(), " cannot be reached: ", evidence)};
+  }
+  return {
+      CompletionStatus::kPeerUnreachable,
+      absl::StrCat(context.PeerName(), " is gone: its process has ended, or has closed its device",
+                   was_heard ? "" : "; or a firewall rejects its UDP port, or NAT hides it")};
 }
 
 Failure Diagnosis::NotReady(const ConnectionContext& context, Time now) const {

@@ -36,6 +36,8 @@ class Diagnosis {
   // `detail` says what went unanswered, and `bytes` how long that was if it was data.
   Failure Unreachable(const ConnectionContext& context, Time now, Silence silence,
                       std::string_view detail, size_t bytes = 0) const;
+  // For a peer whose UDP port seems closed, or taken by another device.
+  Failure Ended(const ConnectionContext& context, Time now, bool was_heard) const;
   Failure NotReady(const ConnectionContext& context, Time now) const;
 
  private:

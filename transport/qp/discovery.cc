@@ -41,18 +41,16 @@ void Discovery::OnFirstPost() {
 }
 
 void Discovery::Ask() {
-  advertiser_.Advertise({.wants_answer = true, .challenge = challenge_}, NextRoute());
+  const wire::Hello hello = {.wants_answer = true, .challenge = challenge_};
+  advertiser_.Advertise(hello, NextRoute());
+  for (OtherRoute& other : other_routes_) {
+    ++other.route.entropy;
+    if (silent_for_ >= other.after) advertiser_.Advertise(hello, other.route);
+  }
 }
 
 // Uses the port pairs in rotation: those of the contact, until the peer's hello has added more.
-// Until then the other routes follow them.
 Route Discovery::NextRoute() {
-  const size_t routes = 1 + other_routes_.size();
-  if (const size_t other = asked_ % routes; other > 0) {
-    Route route = other_routes_[other - 1];
-    route.entropy = static_cast<uint16_t>(++asked_);
-    return route;
-  }
   const PortPair pair = context_.PairInRotation(asked_);
   return context_.RouteOn(pair, asked_);
 }
@@ -60,7 +58,9 @@ Route Discovery::NextRoute() {
 bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, bool data_waits,
                         absl::FunctionRef<void(const PeerTopology&)> join) {
   // An address that was remembered may lead to another host by now.
-  const auto is_source = [&](const Route& route) { return route.peer.host == from.peer.host; };
+  const auto is_source = [&](const OtherRoute& other) {
+    return other.route.peer.host == from.peer.host;
+  };
   if (from.peer.host != contact_.paths[0].host && std::ranges::any_of(other_routes_, is_source) &&
       hello.connected && std::ranges::count(hello.hosts, contact_.paths[0].host) == 0) {
     return false;

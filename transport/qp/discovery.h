@@ -67,7 +67,7 @@ class Discovery {
   const Advertiser& advertiser_;
   Contact contact_;
   Wiring wiring_;
-  std::vector<Route> other_routes_;  // See OtherRoutesTo().
+  std::vector<OtherRoute> other_routes_;  // Until it has joined.
   uint64_t challenge_;
   uint32_t asked_ = 0;
   uint32_t probes_answered_ = 0;  // Since the last hello.

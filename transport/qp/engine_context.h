@@ -46,7 +46,7 @@ struct EngineEnvironment {
   std::function<void(AsyncEvent)> on_event;
   // The same count for every shard that asks about that peer.
   std::function<std::shared_ptr<SendingShards>(const PeerIdentity&)> sending_shards;
-  // The planes of a peer that any shard has met, by the host of one; none if it is not known.
+  // The planes of a peer that has been met before, by the host of one; none if it is not known.
   std::function<void(std::span<const Endpoint>)> remember_planes;
   std::function<std::vector<Endpoint>(const Endpoint&)> known_planes;
   // Shows the user a line. See Warnings.

@@ -31,13 +31,15 @@ void Fragmenter::AfterBurst(ConnectionContext& context, Time now, const Route& r
   PathMtu& path = *context.path_mtu;
   const uint32_t limit = path.LimitOn(route.plane);
   if (context.engine.warnings.IsDue(now, Warnings::kNarrowPath, context.first_peer())) {
-    context.engine.warnings.Say(absl::StrFormat(
-        "the MTU of the path to %s on plane %d %s: it carries PDUs of %d bytes, and QP %#x has "
-        "agreed on %d. They now go as fragments, which is slower; `metaroce ping` shows each "
-        "plane's MTU",
-        context.engine.provider.Describe(route.peer), route.plane,
-        path.WasWiderOn(route.plane) ? "has been lowered" : "is below that of the links", limit,
-        context.ours.number, context.full_pdu()));
+    context.engine.warnings.Say(
+        now, Warnings::kNarrowPath, context.first_peer(),
+        absl::StrFormat(
+            "the MTU of the path to %s on plane %d %s: it carries PDUs of %d bytes, and QP %#x has "
+            "agreed on %d. They now go as fragments, which is slower; `metaroce ping` shows each "
+            "plane's MTU",
+            context.engine.provider.Describe(route.peer), route.plane,
+            path.WasWiderOn(route.plane) ? "has been lowered" : "is below that of the links", limit,
+            context.ours.number, context.full_pdu()));
   }
   path.CheckAgain(now, route, context.full_pdu());
 }

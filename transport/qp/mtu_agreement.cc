@@ -52,11 +52,12 @@ MtuAgreement::MtuAgreement(ConnectionContext& context, Time now) : context_(cont
   context.path_mtu->Await();
 }
 
-// A plane that does not answer holds up the decision only if none does.
+// A plane that does not answer holds up the decision only if none does. Nor does a check that is
+// not awaited, since nothing would wake the QP at its end.
 bool MtuAgreement::IsDecided() const {
   const PathMtu& path = *context_.path_mtu;
-  const PortSet awaited = WidestProven(context_) > 0 ? path.answering() : path.checking();
-  return (awaited & context_.WiredPorts()) == 0;
+  const PortSet matter = WidestProven(context_) > 0 ? path.answering() : kAllPorts;
+  return (path.awaited() & matter & context_.WiredPorts()) == 0;
 }
 
 bool MtuAgreement::IsDone() const {

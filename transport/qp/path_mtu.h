@@ -42,8 +42,9 @@ class PathMtu {
   }
   // Whether an earlier check got more through than the limit.
   bool WasWiderOn(uint8_t plane) const { return planes_[plane].widest > planes_[plane].limit; }
-  PortSet checking() const { return checking_; }
-  // Of those, the planes that have answered in this check or the last.
+  // The planes with a check whose end Await() will be told of.
+  PortSet awaited() const { return awaited_; }
+  // The planes under a check that have answered in it, or in the last.
   PortSet answering() const { return answering_; }
 
   // Checks whether that many bytes get through on the route, unless its plane was checked lately.

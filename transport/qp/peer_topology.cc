@@ -109,26 +109,41 @@ absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine) 
   return absl::OkStatus();
 }
 
-std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
-                                 const ConnectionContext& context) {
+void RememberPlanes(const wire::Hello& hello, const EngineContext& engine) {
+  if (hello.hosts.size() < 2 || hello.hosts.size() > kMaxPlanes) return;
+  std::vector<Endpoint> planes(hello.hosts.size());
+  for (size_t i = 0; i < planes.size(); ++i) planes[i].host = hello.hosts[i];
+  engine.remember_planes(planes);
+}
+
+std::vector<OtherRoute> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
+                                      const ConnectionContext& context) {
   const EngineContext& engine = context.engine;
   if (contact.paths.size() > 1) return {};
   const std::vector<Endpoint> known = engine.known_planes(context.first_peer());
-  std::vector<Route> routes;
-  const auto add = [&](uint8_t plane, const Endpoint& peer) {
+  std::vector<OtherRoute> routes;
+  const auto add = [&](uint8_t plane, const Endpoint& peer, Duration after) {
     if ((engine.ports.ready() & PortBit(plane)) != 0 && wiring[plane] != 0 &&
         engine.provider.CheckPeer(plane, peer).ok()) {
-      routes.push_back({peer, 0, plane, static_cast<uint8_t>(context.config.data_dscp << 2)});
+      routes.push_back(
+          {{peer, 0, plane, static_cast<uint8_t>(context.config.data_dscp << 2)}, after});
     }
   };
   for (const PortPair& pair : InitialPairs(wiring, engine.ports.count(), known.size())) {
     const Endpoint peer = ListenerOf(engine, known[pair.remote].host, contact.qp_number);
     const bool given = peer == context.first_peer() && pair.local == contact.paths[0].plane;
-    if (!given && !engine.IsOurHost(peer)) add(pair.local, peer);
+    if (!given && !engine.IsOurHost(peer)) add(pair.local, peer, context.config.initial_rtt);
   }
   if (!known.empty() || engine.IsOurHost(context.first_peer())) return routes;
+  // The ends name different planes if one has lost its first, and then an idle end must try too.
+  const auto likeness = [&](size_t plane) {
+    return CommonPrefixBits(engine.info.planes[plane].host, context.first_peer().host);
+  };
+  const uint8_t given = contact.paths[0].plane;
   for (uint8_t plane = 0; plane < static_cast<uint8_t>(engine.ports.count()); ++plane) {
-    if (plane != contact.paths[0].plane) add(plane, context.first_peer());
+    if (plane == given) continue;
+    add(plane, context.first_peer(),
+        likeness(plane) > likeness(given) ? Duration::zero() : context.config.discovery_timeout);
   }
   return routes;
 }

@@ -25,10 +25,16 @@ struct PeerTopology {
 absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine);
 
 // Hellos try these routes too, since the one path of a contact may be dead. They lead to the peer's
-// other planes if an earlier connection has shown those, and else to its host from our other
-// planes.
-std::vector<Route> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
-                                 const ConnectionContext& context);
+// other planes if those are known, and else to its host from our other planes.
+struct OtherRoute {
+  Route route;
+  Duration after;  // This much silence.
+};
+std::vector<OtherRoute> OtherRoutesTo(const Contact& contact, const Wiring& wiring,
+                                      const ConnectionContext& context);
+
+// Lets later connections know the planes in a hello.
+void RememberPlanes(const wire::Hello& hello, const EngineContext& engine);
 
 // What a contact says by itself. If the peer is another implementation, nothing more is learned.
 absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineContext& engine);

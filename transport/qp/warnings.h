@@ -2,6 +2,7 @@
 #define METAROCE_TRANSPORT_QP_WARNINGS_H_
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -18,22 +19,28 @@ namespace metaroce::transport {
 // the same one, so it names each for a host once in ten minutes, and only a few in all.
 class Warnings {
  public:
-  enum Kind : uint8_t { kNarrowPath, kNoAnswer, kOneWay };
+  enum Kind : uint8_t { kNarrowPath, kNoAnswer, kOneWay, kKinds };
 
   explicit Warnings(std::function<void(const std::string&)> say) : say_(std::move(say)) {}
 
-  // If this is true, the caller should Say() it.
+  // Whether the caller should find out if there is something to Say(). That may cost system calls,
+  // so it is seldom true twice running.
   bool IsDue(Time now, Kind kind, const Endpoint& peer) {
+    if (now < next_look_[kind]) return false;
     std::erase_if(said_, [&](const Said& said) { return now - said.time >= kQuiet; });
     const auto same = [&](const Said& said) { return said.kind == kind && said.host == peer.host; };
     if (said_.size() == kMost || std::ranges::any_of(said_, same)) return false;
-    said_.push_back({now, peer.host, kind});
+    next_look_[kind] = now + kBetweenLooks;
     return true;
   }
-  void Say(const std::string& text) const { say_(text); }
+  void Say(Time now, Kind kind, const Endpoint& peer, const std::string& text) {
+    said_.push_back({now, peer.host, kind});
+    say_(text);
+  }
 
  private:
   static constexpr Duration kQuiet = std::chrono::minutes(10);
+  static constexpr Duration kBetweenLooks = std::chrono::milliseconds(250);
   static constexpr size_t kMost = 8;
 
   struct Said {
@@ -44,6 +51,7 @@ class Warnings {
 
   std::function<void(const std::string&)> say_;
   std::vector<Said> said_;
+  std::array<Time, kKinds> next_look_ = {};
 };
 
 }  // namespace metaroce::transport

@@ -78,6 +78,26 @@ TEST(Diagnosis, SaysNothingOfHeavyLossOrAStoppedPeer) {
   EXPECT_THAT(CapturedLog::Lines(), ElementsAre());
 }
 
+TEST(Diagnosis, AHarmlessPauseHidesNoLaterWarning) {
+  SimPair pair;
+  const CapturedLog log;
+  TimeAWrite(pair, 8);
+  pair.network.SetPaused(1, true);
+  ASSERT_OK(pair.b.qp.Receive({}));
+  ASSERT_OK(pair.a.qp.Send({}));
+  pair.network.RunFor(5s);
+  pair.network.SetPaused(1, false);
+  ASSERT_TRUE(pair.Finish(2, 1));
+
+  Remake(pair.a);
+  Remake(pair.b);
+  DropAllFrom(pair, 0);
+  Connect(pair.a.qp, pair.b.qp);
+  ASSERT_OK(pair.a.qp.Send({}));
+  pair.network.RunFor(3s);
+  EXPECT_THAT(CapturedLog::Lines(), ElementsAre(HasSubstr("never answered")));
+}
+
 // Such as that of a bridge for containers, which is the same on every host.
 TEST(UselessPlane, WhoseAddressLeadsToUsOrAThirdHostFailsNothing) {
   for (const bool to_us : {true, false}) {

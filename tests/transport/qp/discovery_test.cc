@@ -264,6 +264,13 @@ TEST(Discovery, DoesWithoutTheGivenPlaneOnceEitherEndKnowsTheOthers) {
   }
 }
 
+TEST(Discovery, RecognisesAnotherImplementationAsSoonOnManyPlanes) {
+  SimPair pair({.network = {.planes = 16, .joined_planes = true}, .connect = false});
+  pair.Watch([](const Seen& seen, SimPacket& packet) { packet.drop = IsHello(seen); });
+  DiscoverEachOther(pair);
+  EXPECT_LT(TimeAWrite(pair, 8), 270ms);
+}
+
 TEST(Discovery, WaitsForAPeerThatIsNotReadyAsLongAsTheVerbsAttributesSay) {
   for (const Duration each : {Duration(1ms), Duration(2s), kEndlessAckTimeout}) {
     SimPair pair({.config = {.transport = {.timeout = 4s,

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
+#include <vector>
 
 #include "base/random.h"
 #include "tests/support/contact.h"
@@ -138,6 +138,29 @@ TEST(MtuAgreement, GoesByTheWidestPlaneAndWaitsForNoDeadOne) {
   }
   EXPECT_EQ(pair.a.qp.mtu(), 4096U);
   EXPECT_EQ(pair.a.qp.send_state().planes, 0b110);
+}
+
+TEST(MtuAgreement, IsNotHeldUpByChecksThatOtherQueuePairsStart) {
+  PairOptions options = Checked(2);
+  options.network.delay = 100us;
+  SimPair pair(options);
+  Narrow(pair, kEthernetPdu);
+  std::vector<QueuePair> ours;
+  std::vector<QueuePair> theirs;
+  for (int i = 0; i < 8; ++i) {
+    Connect(ours.emplace_back(pair.a.domain.CreateQueuePair(pair.a.cq).value()),
+            theirs.emplace_back(pair.b.domain.CreateQueuePair(pair.b.cq).value()));
+  }
+  pair.network.RunFor(1s);
+  ASSERT_OK(pair.network.ChangeLinks({.plane = 1}, {.silent = true}));
+  const Memory source(pair.a.domain, 100'000);
+  const Memory target(pair.b.domain, 100'000);
+  for (QueuePair& qp : ours) {
+    ASSERT_OK(qp.Write(source.region, target.region.remote()));
+    pair.network.RunFor(20ms);
+  }
+  ASSERT_TRUE(pair.Finish(ours.size(), 0, 500ms));
+  EXPECT_THAT(pair.a.done, testing::Each(Succeeded(0)));
 }
 
 TEST(MtuAgreement, WaitsForALatePeerAndGivesUpOnOneThatNeverConnects) {
