@@ -76,6 +76,13 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
     if (fresh) OnNotReady();
     return false;
   }
+  // An idle peer will not repeat a hello that has come by another way.
+  const bool is_contact = std::ranges::count(hello.hosts, contact_.paths[0].host) > 0;
+  if (!context_.has_wire_numbers() && contact_.paths.size() == 1 && is_contact &&
+      from.peer.host != contact_.paths[0].host && other_routes_.size() < 2 * kMaxPlanes &&
+      std::ranges::none_of(other_routes_, is_source)) {
+    other_routes_.push_back({context_.ReturnRoute(from), Duration::zero()});
+  }
   const bool joins = fresh && hello.wire_number != context_.theirs.wire_number;
   if (joins) {
     join(TopologyOf(contact_, hello, from, wiring_, context_.engine));

@@ -264,6 +264,20 @@ TEST(Discovery, DoesWithoutTheGivenPlaneOnceEitherEndKnowsTheOthers) {
   }
 }
 
+TEST(Discovery, MakesDoWithTheOneHelloOfAnIdlePeerOnAnotherPlane) {
+  for (const Duration peer_is_ahead : {0us, 7us, 100us}) {
+    for (const Duration post_after : {0us, 7us, 100us}) {
+      SimPair pair({.network = {.planes = 2}, .connect = false});
+      ASSERT_OK(pair.network.ChangeLinks({.plane = 0}, {.silent = true}));
+      ASSERT_OK(pair.b.qp.Discover(ContactOf(pair.a.qp.address(), {1})));
+      pair.network.RunFor(peer_is_ahead);
+      ASSERT_OK(pair.a.qp.Discover(ContactOf(pair.b.qp.address(), {0})));
+      pair.network.RunFor(post_after);
+      EXPECT_LT(TimeAWrite(pair, 1 << 20), 20ms);
+    }
+  }
+}
+
 TEST(Discovery, RecognisesAnotherImplementationAsSoonOnManyPlanes) {
   SimPair pair({.network = {.planes = 16, .joined_planes = true}, .connect = false});
   pair.Watch([](const Seen& seen, SimPacket& packet) { packet.drop = IsHello(seen); });
