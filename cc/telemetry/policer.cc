@@ -102,7 +102,7 @@ bool Policer::CutsAreFutile(const Interval& done) {
   if (has_refuted_plunge_) return false;
   if (!plunge_.since) {
     if (plunge_.cuts < kCutsOfPlunge || !limits() || limit_ >= kPlunge * plunge_.peak) return false;
-    plunge_.since.emplace();
+    plunge_.since = Interval();
     plunge_.limit = limit_;
     return true;
   }
