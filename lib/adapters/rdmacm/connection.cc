@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/net/loopback.h"
+#include "base/process/errors.h"
 
 namespace metaroce::cm {
 namespace {
@@ -31,6 +32,11 @@ Connection::Connection(Services& services, State state)
     : services_(services),
       state_(state),
       timer_(services.reactor, [this] { OnTimer(); }),
+      silence_timer_(services.reactor,
+                     [this] {
+                       if (state_ == State::kConnecting)
+                         ExplainSilence(PlaneAdvice::Kind::kSilent, "still trying, but no answer");
+                     }),
       token_(
           services.backup_sockets.Register([this](MessageType type) { OnBackupMessage(type); })) {
   timer_.Set(services.settings.timeout);
@@ -45,6 +51,7 @@ Connection::Connection(Services& services, std::unique_ptr<Socket> socket,
   peer_ = peer;
   stream_ = std::make_unique<Stream>(std::move(socket), services.settings);
   give_up_ = Clock::now() + services.settings.connect_retry_timeout();
+  silence_timer_.Set(services.settings.silence_notice());
   Connect();
 }
 
@@ -127,6 +134,7 @@ void Connection::OnConnectResult(int error) {
   if (error != 0) return OnStreamLost(error);
   Offer(request_);
   state_ = State::kRequestSent;
+  silence_timer_.Cancel();
   stream_->socket().Watch(EPOLLIN, [this] { OnReadable(); });
 }
 
@@ -320,6 +328,10 @@ void Connection::End(int status) {
 }
 
 void Connection::Fail(rdma_cm_event_type type, int status, const Message* cause) {
+  if (state_ == State::kConnecting && type == RDMA_CM_EVENT_UNREACHABLE) {
+    ExplainSilence(PlaneAdvice::Kind::kUnreachable,
+                   "gave up (" + DescribeErrno(-status) + ") with no answer");
+  }
   stream_.reset();
   timer_.Cancel();
   state_ = State::kFailed;
@@ -333,13 +345,19 @@ void Connection::FailRejected(uint16_t reason) {
 }
 
 void Connection::ExplainRefusal(int error) const {
-  if (error != ECONNREFUSED || IsLoopback(peer_.host) ||
-      std::exchange(services_.advised_requester, true)) {
+  if (error != ECONNREFUSED || IsLoopback(peer_.host)) {
     return Explain(LogLevel::kInfo, "nothing listens there");
   }
-  Explain(LogLevel::kError,
+  Explain(services_.advice.LevelOf(PlaneAdvice::Kind::kRefused),
           "nothing listens there. If the server is running, that address is not on its planes. "
           "Without any it is on loopback alone; name them, " METAROCE_NAME_THE_PLANES);
+}
+
+void Connection::ExplainSilence(PlaneAdvice::Kind kind, const std::string& what) const {
+  const std::string text = what + " to our " + FormatIpAddress(local_.host) +
+                           ". Open that port in any firewall, or if that plane does not reach the "
+                           "peer, name others, " METAROCE_NAME_THE_PLANES;
+  Explain(services_.advice.LevelOf(kind), text.c_str());
 }
 
 void Connection::Explain(LogLevel level, const char* what) const {

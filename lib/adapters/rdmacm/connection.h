@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "base/net/socket_address.h"
@@ -83,6 +84,7 @@ class Connection {
   void Enter(State state, Clock::duration timeout);
   void Connect();
   void ExplainRefusal(int error) const;
+  void ExplainSilence(PlaneAdvice::Kind kind, const std::string& what) const;
   // Returns false if it is too late to try again.
   bool PrepareRetry();
   void Offer(Message& message);
@@ -99,6 +101,7 @@ class Connection {
   Reporter reporter_;
   std::unique_ptr<Stream> stream_;
   Timer timer_;
+  Timer silence_timer_;
   // When to stop retrying connect(), or repeating a message on the backup sockets.
   Clock::time_point give_up_;
   const uint64_t token_;

@@ -10,6 +10,7 @@
 
 #include "base/net/interfaces.h"
 #include "base/net/loopback.h"
+#include "base/process/errors.h"
 #include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
@@ -106,6 +107,7 @@ int Id::Bind(const sockaddr* address) {
   port_ = std::move(port);
   source_ = {local.host, port_->tcp_port(), local.scope};
   state_ = State::kBound;
+  services_.advice.OnAddressUsed();
   PublishAddress(source_, address->sa_family, visible_.route.addr.src_storage);
   if (device.Serves(local.host)) PublishDevice();
   return 0;
@@ -127,8 +129,9 @@ int Id::Listen(int backlog) {
   state_ = State::kListening;
   if (IsUnspecified(source_.host) && MayHaveForgottenPlanes(*services_.device)) {
     port_->UnlessRequestedWithin(kAdviceDelay, [this] {
-      if (std::exchange(services_.advised_listener, true)) return;
-      Log(LogLevel::kError, "rdmacm: no client has come yet. If it is on another host: %s",
+      Log(services_.advice.LevelOf(PlaneAdvice::Kind::kNoClient),
+          "rdmacm: hint: still listening, and clients on this host can connect. For those on "
+          "others: %s",
           kOnLoopbackAlone);
     });
   }
@@ -154,7 +157,7 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
   if (IsIpv6LinkLocal(to.host) && to.scope == 0) to.scope = from.scope;
 
   if (const int error = services_.device->Route(to, from)) {
-    if (error == ENODEV) ExplainNoPlane(to);
+    if (!IsOutOfDescriptors(error) && !IsLoopback(to.host)) services_.advice.CannotReach(to.host);
     ExplainShortage(error, "look up a route");
     Post(RDMA_CM_EVENT_ADDR_ERROR, -error);
     return 0;
@@ -162,6 +165,7 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr* destination) {
   if (const int error = OpenSource(from)) return error;
   destination_ = to;
   state_ = State::kAddressResolved;
+  services_.advice.OnAddressUsed();
   PublishAddress(source_, destination->sa_family, visible_.route.addr.src_storage);
   PublishAddress(destination_, destination->sa_family, visible_.route.addr.dst_storage);
   PublishDevice();
@@ -180,7 +184,7 @@ int Id::ResolveRoute() {
 int Id::CheckLocal(SocketAddress& address) const {
   if (IsUnspecified(address.host) || IsLoopback(address.host)) return 0;
   if (!services_.device->Serves(address.host)) {
-    ExplainNoPlane(address);
+    services_.advice.CannotBind(address.host);
     return ENODEV;
   }
   const Device::Plane* plane = services_.device->Find(address.host);
@@ -209,16 +213,6 @@ void Id::ExplainPortInUse(int error, uint16_t tcp_port) const {
       "rdmacm: TCP port %u is taken. RDMA ports share TCP's numbers here; to move them, give "
       "METAROCE_CM_PORT_OFFSET the same value on all hosts",
       tcp_port);
-}
-
-// libfabric tries every interface, so this is logged as an error only if no plane has been named.
-void Id::ExplainNoPlane(const SocketAddress& address) const {
-  const std::string host = FormatIpAddress(address.host);
-  if (services_.device->loopback_only()) {
-    Log(LogLevel::kError, "rdmacm: cannot use %s: %s", host.c_str(), kOnLoopbackAlone);
-  } else {
-    Log(LogLevel::kInfo, "rdmacm: none of METAROCE_PLANES has or reaches %s", host.c_str());
-  }
 }
 
 void Id::PublishAddress(SocketAddress address, int family, sockaddr_storage& published) const {

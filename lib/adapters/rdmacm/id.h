@@ -73,7 +73,6 @@ class Id {
   int CheckLocal(SocketAddress& address) const;
   int OpenSource(const SocketAddress& source);
   void ExplainPortInUse(int error, uint16_t tcp_port) const;
-  void ExplainNoPlane(const SocketAddress& address) const;
   // These three fill in the rdma_cm_id that the program reads.
   void PublishAddress(SocketAddress address, int family, sockaddr_storage& published) const;
   void PublishDevice();

@@ -58,6 +58,7 @@ void rdma_destroy_event_channel(rdma_event_channel* channel) {
   Manager* manager = Manager::Running();
   if (manager == nullptr) return;
   const Manager::Lock lock(*manager);
+  manager->ConcludeAdvice();
   manager->DestroyChannel(channel);
 }
 

@@ -16,6 +16,10 @@ constinit PerProcess<Manager> managers;
 // exit() runs. Such a call fails rather than deadlock.
 thread_local bool holds_lock = false;
 
+[[gnu::destructor]] void ConcludeAdviceAtExit() {
+  if (Manager* manager = managers.Find()) manager->ConcludeAdvice();
+}
+
 }  // namespace
 
 void Manager::Lock::Acquire() {

@@ -46,6 +46,8 @@ class Manager {
   static Manager* Running();
 
   const Device& device() const { return *services_.device; }
+  // For when the program seems to be done with us. It needs no lock.
+  void ConcludeAdvice() { services_.advice.Conclude(); }
 
   // Null, with errno set, on failure.
   std::shared_ptr<Channel> CreateChannel();

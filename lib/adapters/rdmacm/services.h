@@ -7,6 +7,7 @@
 
 #include "lib/adapters/rdmacm/backup_sockets.h"
 #include "lib/adapters/rdmacm/device.h"
+#include "lib/adapters/rdmacm/plane_advice.h"
 #include "lib/adapters/rdmacm/reactor.h"
 #include "lib/adapters/rdmacm/settings.h"
 
@@ -18,15 +19,14 @@ struct Services {
       : settings(read),
         device(std::move(opened)),
         reactor(mutex),
-        backup_sockets(reactor, *device) {}
+        backup_sockets(reactor, *device),
+        advice(*device) {}
 
   const Settings settings;
   const std::unique_ptr<const Device> device;
   Reactor reactor;
   BackupSockets backup_sockets;
-  // Each piece of advice on planes is given once, since programs retry.
-  bool advised_listener = false;
-  bool advised_requester = false;
+  PlaneAdvice advice;
 };
 
 }  // namespace metaroce::cm

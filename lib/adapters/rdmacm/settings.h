@@ -23,6 +23,8 @@ struct Settings {
   Milliseconds keepalive() const { return std::min(timeout / 4, Milliseconds(10'000)); }
   Milliseconds disconnect_timeout() const { return std::min(timeout, Milliseconds(2'000)); }
   Milliseconds connect_retry_timeout() const { return std::min(timeout, Milliseconds(1'000)); }
+  // Until the user hears that a host does not answer. It is after TCP's third SYN.
+  Milliseconds silence_notice() const { return std::min(timeout / 2, Milliseconds(4'000)); }
 
   // Between the ports that programs see and TCP's. They wrap, and 0 still means any.
   uint16_t ToTcpPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }

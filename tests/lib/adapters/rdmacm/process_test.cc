@@ -1,5 +1,6 @@
 // fork(), death and cancellation, and the settings, which only a new process reads.
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <pthread.h>
 #include <sys/time.h>
@@ -214,6 +215,68 @@ TEST(CmSettings, AWildcardTakesEveryAddressThatStandsForAPlane) {
     labelled.client.Await(RDMA_CM_EVENT_REJECTED);
     EXPECT_NE(testing::internal::GetCapturedStderr().find("METAROCE_PLANES"), std::string::npos);
   });
+}
+
+// What a process logs on a host with 10.1.0.1 and 10.2.0.1, where 10.1.0.9 never answers.
+std::string LogOnTwoLinks(const char* planes, const std::function<void()>& body) {
+  testing::internal::CaptureStderr();
+  ExpectWith("METAROCE_PLANES", planes, [&] {
+    ASSERT_TRUE(test::EnterNewNetwork() &&
+                test::Shell("ip link set lo up;"
+                            "for i in 1 2; do ip link add e$i up type veth peer name p$i;"
+                            "  ip link set p$i up; ip address add 10.$i.0.1/24 dev e$i; done;"
+                            "ip neighbour add 10.1.0.9 lladdr 02:00:00:00:00:09 dev e1"));
+    body();
+  });
+  return testing::internal::GetCapturedStderr();
+}
+
+void FailToBindTwice(Side& side) {
+  for (const char* host : {"10.2.0.1", "10.3.0.1"}) {
+    EXPECT_EQ(ErrorOf(rdma_bind_addr(side.NewId(), At(host, 0).get())), ENODEV);
+  }
+}
+
+auto IsOneLine(const std::string& pattern) {
+  return testing::AllOf(testing::ContainsRegex(pattern), testing::MatchesRegex("[^\n]*\n"));
+}
+
+TEST(CmAdvice, AnAddressOffThePlanesIsNamedOnceUnlessItWasAProbe) {
+  const auto mistake = [] {
+    Side side;
+    FailToBindTwice(side);
+  };
+  const auto probe = [] {
+    Side side;
+    FailToBindTwice(side);
+    side.Bind("10.1.0.1");
+  };
+  EXPECT_THAT(LogOnTwoLinks("e1", mistake), IsOneLine("10.2.0.1.*10.1.0.1.*--planes 10.2.0.1"));
+  EXPECT_THAT(LogOnTwoLinks("lo", mistake), IsOneLine("10.2.0.1.*loopback alone"));
+  EXPECT_EQ(LogOnTwoLinks("e1", probe), "");
+}
+
+TEST(CmAdvice, APeerThatNoPlaneReachesIsNamedOnce) {
+  const auto resolve = [] {
+    Side side;
+    for (const char* host : {"fd00::2", "10.3.0.2"}) {
+      EXPECT_EQ(rdma_resolve_addr(side.NewId(), nullptr, At(host, 7174).get(), 1000), 0);
+      side.Await(RDMA_CM_EVENT_ADDR_ERROR);
+    }
+  };
+  EXPECT_THAT(LogOnTwoLinks("e1", resolve), IsOneLine("10.1.0.1.*fd00::2.*METAROCE_PLANES"));
+}
+
+TEST(CmAdvice, ASilentPortIsNamedWhileWaitingAndOnFailure) {
+  const auto connect = [] {
+    setenv("METAROCE_CM_TIMEOUT_MS", "100", 1);
+    Side side;
+    side.Connect(7174, "10.1.0.9");
+    side.Await(RDMA_CM_EVENT_UNREACHABLE);
+  };
+  EXPECT_THAT(LogOnTwoLinks("e1", connect),
+              testing::ContainsRegex("port 7174 of 10.1.0.9: still trying.*firewall.*"
+                                     "port 7174 of 10.1.0.9: gave up.*10.1.0.1.*firewall"));
 }
 
 TEST(CmSettings, AnMtuOf8192IsAgreedOn) {
