@@ -164,6 +164,8 @@ TEST(RunTest, NamesThePlanesIfAProgramWithoutThemFailsHavingReceivedNothing) {
   EXPECT_THAT(errors("", 0, 0), IsEmpty());
   EXPECT_THAT(errors("", 5, 1), IsEmpty());
   EXPECT_THAT(errors("--planes lo", 0, 1), IsEmpty());
+  EXPECT_THAT(Shell("", R"(echo '"peer_absent":true' >>$METAROCE_REPORT; exit 1)").Finish().err,
+              IsEmpty());
 }
 
 TEST(RunTest, WarnsOnlyWhenNothingWasAddedToTheReport) {

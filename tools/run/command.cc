@@ -150,12 +150,14 @@ class Report {
   // False also where that cannot be known, as with a pipe or a terminal.
   bool Untouched() const { return first_size_ && Size() == first_size_; }
 
-  // Whether a device was opened, and none says that a packet reached it.
-  bool ShowsNoTraffic() const {
+  // Whether a device was opened, and none says that a packet reached it or that it has told the
+  // user of an absent peer.
+  bool ShowsUnexplainedSilence() const {
     if (!first_size_ || Untouched()) return false;
     std::ifstream lines(path_);
     lines.seekg(*first_size_);
     for (std::string line; std::getline(lines, line);) {
+      if (line.find(R"("peer_absent":true)") != std::string::npos) return false;
       for (const std::string_view key : {R"("acks_received":)", R"("packets_received":)"}) {
         for (size_t at = 0; (at = line.find(key, at)) != std::string::npos;) {
           at += key.size();
@@ -245,7 +247,7 @@ int Supervise(const RunFlags& flags) {
   // If only this end lacks planes, the other fails first, and all that this one sees is that it
   // left.
   const bool failed = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
-  if (warn && failed && flags.lacks_planes && report.ShowsNoTraffic()) {
+  if (warn && failed && flags.lacks_planes && report.ShowsUnexplainedSilence()) {
     cli::PrintNote(
         absl::StrCat("metaroce: no packet reached the program. If its peer is on another host: ",
                      kOnLoopbackAlone));

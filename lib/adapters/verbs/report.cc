@@ -65,7 +65,9 @@ void ReportClose(Context& context) {
                     R"(,"packets_received":)", plane.packets_received, R"(,"bytes_received":)",
                     plane.bytes_received, "}");
   }
-  Append(context, "close", absl::StrCat(R"("counters":{)", totals, R"(},"planes":[)", planes, "]"));
+  Append(context, "close",
+         absl::StrCat(R"("counters":{)", totals, R"(},"planes":[)", planes, "]",
+                      context.explained_loopback ? R"(,"peer_absent":true)" : ""));
 }
 
 }  // namespace metaroce::verbs
