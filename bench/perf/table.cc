@@ -1,6 +1,8 @@
 #include "bench/perf/result.h"
 
 #include <algorithm>
+#include <array>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -36,6 +38,48 @@ TableRow ColumnHeads(const Parameters& parameters) {
   }
   return {"#bytes",      "#iterations",   "t_min[usec]", "t_max[usec]", "t_typical[usec]",
           "t_avg[usec]", "t_stdev[usec]", "99%[usec]",   "99.9%[usec]"};
+}
+
+// The planes that delivered nothing in a run that should have used them all.
+std::vector<size_t> IdlePlanes(const Outcome& outcome) {
+  constexpr uint64_t kEnoughPacketsForEach = 64;
+  uint64_t delivered = 0;
+  uint64_t resent = 0;
+  std::array<PlaneCounters, kMaxPlanes> totals = {};
+  for (const Result& result : outcome.results) {
+    resent += result.ours.counters.retransmissions;
+    for (size_t plane = 0; plane < kMaxPlanes; ++plane) {
+      const PlaneCounters& ours = result.ours.counters.planes[plane];
+      const uint64_t received =
+          ours.packets_received +
+          (result.peers ? result.peers->counters.planes[plane].packets_received : 0);
+      totals[plane].packets_sent += ours.packets_sent;
+      totals[plane].packets_received += received;
+      delivered += received;
+    }
+  }
+  std::vector<size_t> idle;
+  // One message at a time needs only one plane.
+  if (outcome.parameters.latency() || delivered < kEnoughPacketsForEach * outcome.planes.size())
+    return idle;
+  for (size_t plane = 0; plane < outcome.planes.size(); ++plane) {
+    // With `wiring`, packets that were not sent again may have arrived on another of the peer's.
+    if (totals[plane].packets_received == 0 && totals[plane].packets_sent <= resent)
+      idle.push_back(plane);
+  }
+  return idle;
+}
+
+std::string PlanesNote(const Outcome& outcome) {
+  if (outcome.planes.size() < 2) return "";
+  if (const std::vector<size_t> idle = IdlePlanes(outcome); !idle.empty()) {
+    return absl::StrCat(idle.size() == 1 ? " Plane " : " Planes ", absl::StrJoin(idle, ", "),
+                        " carried nothing. Try metaroce ping.\n");
+  }
+  const bool failed = std::ranges::any_of(outcome.results, [](const Result& result) {
+    return result.Total(&Counters::plane_failures) > 0;
+  });
+  return failed ? " A plane fell silent and was avoided. Try metaroce ping.\n" : "";
 }
 
 }  // namespace
@@ -105,7 +149,7 @@ std::string TableFooter(const Outcome& outcome) {
         &text, " Sent ", fragmented,
         " packets as fragments: the path is narrower than the link. Try metaroce ping.\n");
   }
-  return text;
+  return text + PlanesNote(outcome);
 }
 
 std::string ProgressLine(const Parameters& parameters, const Plan& plan, uint64_t messages,

@@ -87,6 +87,22 @@ TEST(TableTest, SaysIfEitherEndSentFragments) {
   EXPECT_THAT(TableFooter(outcome), HasSubstr("12 packets as fragments"));
 }
 
+TEST(TableTest, SaysIfAPlaneCarriedNothingOrFellSilent) {
+  Outcome outcome = Example("write_bw");
+  Counters& ours = outcome.results[0].ours.counters;
+  Counters& peers = outcome.results[0].peers->counters;
+  const auto is_quiet = testing::Not(HasSubstr("metaroce ping"));
+  peers.planes[0].packets_received = 10;
+  EXPECT_THAT(TableFooter(outcome), is_quiet) << "the run is too short to tell";
+  peers.planes[0].packets_received = 1000;
+  ours.planes[1].packets_sent = 7;
+  EXPECT_THAT(TableFooter(outcome), HasSubstr("Plane 1 carried nothing. Try metaroce ping."));
+  ours.planes[1].packets_sent = 500;
+  EXPECT_THAT(TableFooter(outcome), is_quiet) << "both planes lead to the peer's first";
+  ours.plane_failures = 1;
+  EXPECT_THAT(TableFooter(outcome), HasSubstr("A plane fell silent"));
+}
+
 TEST(TableTest, AServerShowsItsClientsLatency) {
   Outcome outcome = Example("send_lat");
   outcome.results[0].peers = Tally{.completed = 1000, .latency = Latency{1, 7, 3, 4, 2, 5, 6}};
