@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "bench/perf/encoding.h"
+#include "bench/support/ends.h"
 
 namespace metaroce::bench {
 namespace {
@@ -105,6 +106,8 @@ absl::StatusOr<bool> Control::Listen(Duration timeout) {
   const absl::StatusOr<std::optional<std::string>> received = stream_.Receive(timeout);
   const std::optional<std::string> message = received.value_or(std::nullopt);
   if (message) {
+    lost_ = CheckCommandOfServer(channel(), *message);
+    METAROCE_RETURN_IF_ERROR(lost_);
     lost_ = message->empty() ? Confused()
                              : Accept(static_cast<Message>(message->front()), message->substr(1));
   } else if (!received.ok()) {

@@ -28,6 +28,12 @@ class ControlStream {
   const Channel& channel() const { return channel_; }
   Time last_heard() const { return last_heard_; }
 
+  // Counts a message that was taken from the channel before this object had it.
+  void CountReceived() {
+    ++received_;
+    ++received_on_tcp_;
+  }
+
   // Each size has new QPs. The earlier backup must stay until the peer has the new one too.
   void AddBackup(std::unique_ptr<BackupTag> backup) { backups_.push_back(std::move(backup)); }
   void DropEarlierBackups();

@@ -61,13 +61,22 @@ class PerfEnd final : public End {
     return absl::OkStatus();
   }
 
+  const char* command() const override { return "perf"; }
+
+  bool Admit(const std::string& message) override {
+    if (message.starts_with(static_cast<char>(Message::kParameters))) asked_ = message.substr(1);
+    return asked_.has_value();
+  }
+
  private:
   absl::Status Agree(Control& control) {
     if (outcome_.role == Role::kClient) {
       control.Send(Message::kParameters, Encode(outcome_.parameters));
       return absl::OkStatus();
     }
-    METAROCE_ASSIGN_OR_RETURN(const std::string text, control.Expect(Message::kParameters));
+    if (asked_) control.stream().CountReceived();
+    METAROCE_ASSIGN_OR_RETURN(const std::string text,
+                              asked_ ? *asked_ : control.Expect(Message::kParameters));
     METAROCE_ASSIGN_OR_RETURN(const Parameters asked, DecodeParameters(text));
     if (asked.test != outcome_.parameters.test) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -83,17 +92,22 @@ class PerfEnd final : public End {
   Observer& observer_;
   Outcome& outcome_;
   std::optional<Device> device_;
+  std::optional<std::string> asked_;  // The client's parameters, if Admit() has had them.
 };
 
 absl::StatusOr<Channel> ConnectToServer(const Ends& ends, Duration timeout) {
-  // A silent host may be in an outage. One that refuses has yet to start the server.
   absl::StatusOr<Channel> channel =
-      Channel::ConnectToListening(*ends.host, ends.port, std::max(timeout, kConnectTimeout));
+      Channel::ConnectToListening(*ends.host, ends.port, PatienceWithSilentHost(timeout));
   if (!absl::IsNotFound(channel.status())) return channel;
   return Channel::Connect(*ends.host, ends.port, kConnectTimeout);
 }
 
 }  // namespace
+
+Duration PatienceWithSilentHost(Duration timeout) {
+  return timeout == TransportConfig().timeout ? kConnectTimeout
+                                              : std::max(timeout, kConnectTimeout);
+}
 
 Outcome RunPerf(const PerfOptions& options, Observer& observer) {
   Outcome outcome = {.parameters = options.parameters,

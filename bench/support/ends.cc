@@ -19,6 +19,7 @@ namespace {
 constexpr Duration kExitTimeout = std::chrono::minutes(2);
 constexpr Duration kExitTimeoutAfterFailure = std::chrono::seconds(1);
 constexpr const char* kLoopback = "127.0.0.1";
+constexpr const char* kServerOf = "metaroce serves ";
 constexpr uint32_t kMemifHeaderRoom = 256;
 constexpr int kMemifRingLog2 = 8;
 
@@ -92,7 +93,7 @@ absl::Status RunLocal(Config config, const EndFactory& make_end) {
   return {status.code(), absl::StrCat(status.message(), " (", exit.message(), ")")};
 }
 
-absl::StatusOr<Channel> AcceptOne(const Ends& ends) {
+absl::StatusOr<Channel> AcceptOne(const Ends& ends, End& end) {
   METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(ends.bind.value_or("::"), ends.port));
   const std::string line = absl::StrCat("Waiting for a client on port ", listener.port());
   if (!ends.json) {
@@ -101,7 +102,17 @@ absl::StatusOr<Channel> AcceptOne(const Ends& ends) {
     // A script needs to learn a port that the system picked.
     (ends.port == 0 ? cli::PrintNote : cli::ShowProgress)(line);
   }
-  return listener.AcceptSender();
+  while (true) {
+    METAROCE_ASSIGN_OR_RETURN(Channel client, listener.AcceptSender());
+    const absl::StatusOr<std::string> first = client.Receive(Duration::zero());
+    if (first.ok() && end.Admit(*first)) return client;
+    client.Send(absl::StrCat(kServerOf, end.command()), Duration::zero()).IgnoreError();
+    cli::PrintNote(absl::StrCat(
+        "metaroce: warning: ",
+        first.ok() ? absl::StrCat("the client at ", client.peer(), " runs another command than ",
+                                  end.command(), "; check its --port")
+                   : std::string(first.status().message())));
+  }
 }
 
 }  // namespace
@@ -127,6 +138,19 @@ absl::Status Ends::Check() const {
                       "--bind is for a server, which has no HOST and no --local");
 }
 
+absl::Status CheckCommandOfServer(const Channel& channel, const std::string& message) {
+  // Rank 0 of validate answers with its greeting, after the length of that.
+  const bool validate = message.starts_with("19:metaroce validate ");
+  for (const std::string command : {"perf", "ping", "validate"}) {
+    if (validate ? command == "validate" : message == kServerOf + command) {
+      return absl::FailedPreconditionError(absl::StrCat("the server at ", channel.peer(),
+                                                        " runs another command, metaroce ", command,
+                                                        "; check --port"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status RunEnds(const Ends& ends, const Config& config, const EndFactory& make_end,
                      const std::function<absl::StatusOr<Channel>()>& connect) {
   if (ends.local) return RunLocal(config, make_end);
@@ -134,7 +158,7 @@ absl::Status RunEnds(const Ends& ends, const Config& config, const EndFactory& m
   // A wrong plane should be found before anyone waits for a connection. But the default plane is
   // the address of that connection, except on DPDK, which cannot use the kernel's addresses.
   if (!config.planes.empty() || config.provider == "dpdk") METAROCE_RETURN_IF_ERROR(end->Open());
-  METAROCE_ASSIGN_OR_RETURN(Channel channel, ends.host ? connect() : AcceptOne(ends));
+  METAROCE_ASSIGN_OR_RETURN(Channel channel, ends.host ? connect() : AcceptOne(ends, *end));
   return end->Run(std::move(channel));
 }
 

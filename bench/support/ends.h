@@ -39,7 +39,16 @@ class End {
   // Opens the planes. If it was not called, Run() does that, and tells the peer of a failure.
   virtual absl::Status Open() = 0;
   virtual absl::Status Run(Channel channel) = 0;
+
+  // "perf" or "ping".
+  virtual const char* command() const = 0;
+  // Offers a server the first message of a client, before Run(). If that is of its own command, it
+  // keeps the message for Run() and returns true.
+  virtual bool Admit(const std::string& message) = 0;
 };
+
+// Fails if `message` is what a server answers to a client of another command.
+absl::Status CheckCommandOfServer(const Channel& channel, const std::string& message);
 
 // `forked` is true for the server of a local run. That one must print nothing: its errors reach the
 // client over the channel.

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "bench/perf/control.h"
 #include "bench/perf/encoding.h"
+#include "bench/perf/run.h"
 #include "bench/perf/streams.h"
 #include "command.h"
 
@@ -175,7 +176,10 @@ TEST(FailureTest, ACounterThatDisagreesWithTheAtomicsSentIsNamed) {
 
 TEST(FailureTest, ALostPeerIsNamedOnce) {
   Command server("perf write_bw --bind 127.0.0.1 -p 0");
-  ASSERT_TRUE(Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value().Send("H").ok());
+  const std::string hello =
+      "P" + Encode(bench::Parameters{.test = bench::FindTest("write_bw").value()});
+  ASSERT_TRUE(
+      Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value().Send(hello).ok());
   EXPECT_THAT(server.Finish().err,
               testing::ContainsRegex("lost the client at 127.0.0.1:[0-9]+: it closed the channel"));
 }
@@ -189,6 +193,26 @@ TEST(FailureTest, AHealthCheckOrASilentClientDoesNotEndAServer) {
     EXPECT_EQ(RunCommand(absl::StrCat(command, " 127.0.0.1 -p ", port)).status, 0);
     EXPECT_EQ(server.Finish().status, 0);
   }
+}
+
+TEST(FailureTest, AClientOfAnotherCommandIsToldSoAndDoesNotEndAServer) {
+  const std::string perf = "perf write_bw -n 5";
+  const std::string ping = "ping -c 5 -W 20 --min-share 0";
+  for (const auto& [command, other] : {std::pair(perf, ping), std::pair(ping, perf)}) {
+    Command server(command + " --bind 127.0.0.1 -p 0");
+    const std::string port = server.AwaitPort();
+    ExpectOneLineError(RunCommand(absl::StrCat(other, " 127.0.0.1 -p ", port)),
+                       "runs another command, metaroce " + command.substr(0, 4));
+    EXPECT_EQ(RunCommand(absl::StrCat(command, " 127.0.0.1 -p ", port)).status, 0);
+    const Output output = server.Finish();
+    EXPECT_EQ(output.status, 0);
+    EXPECT_THAT(output.err, HasSubstr("runs another command"));
+  }
+}
+
+TEST(FailureTest, AClientWaitsLongForASilentHostOnlyIfAsked) {
+  EXPECT_EQ(bench::PatienceWithSilentHost(TransportConfig().timeout), std::chrono::seconds(10));
+  EXPECT_EQ(bench::PatienceWithSilentHost(std::chrono::hours(1)), std::chrono::hours(1));
 }
 
 // Passes the messages of a run on, and falls silent at the first from the client of this kind.

@@ -1,6 +1,7 @@
 #include "tools/ping/run.h"
 
 #include <algorithm>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -83,6 +84,14 @@ class PingEnd final : public bench::End {
 
   absl::Status Run(Channel channel) override { return server_ ? Serve(channel) : Probe(channel); }
 
+  const char* command() const override { return "ping"; }
+
+  bool Admit(const std::string& message) override {
+    // Of any release.
+    if (message.starts_with("ping")) first_message_ = message;
+    return first_message_.has_value();
+  }
+
  private:
   absl::Status Probe(Channel& channel) {
     METAROCE_ASSIGN_OR_RETURN(const Side server, ExchangeSides(channel));
@@ -162,9 +171,14 @@ class PingEnd final : public bench::End {
                                                       ports_.side.provider, "'"));
   }
 
-  absl::StatusOr<Side> ReceiveSide(Channel& channel,
-                                   Duration timeout = Channel::kDefaultTimeout) const {
+  absl::StatusOr<Side> ReceiveSide(Channel& channel, Duration timeout = Channel::kDefaultTimeout) {
+    if (first_message_) return ReadSide(*std::exchange(first_message_, std::nullopt));
     METAROCE_ASSIGN_OR_RETURN(const std::string message, channel.Receive(timeout));
+    METAROCE_RETURN_IF_ERROR(bench::CheckCommandOfServer(channel, message));
+    return ReadSide(message);
+  }
+
+  absl::StatusOr<Side> ReadSide(const std::string& message) const {
     if (message.starts_with(kFailureWord)) {
       return absl::AbortedError(
           absl::StrCat(outcome_.peer, " failed: ", BodyOf(message, kFailureWord)));
@@ -197,6 +211,7 @@ class PingEnd final : public bench::End {
   const Plan& plan_;
   Outcome& outcome_;
   OpenedPorts ports_;
+  std::optional<std::string> first_message_;
 };
 
 // The plane that an address lies on may be the dead one.

@@ -59,10 +59,10 @@ TEST(PingCommand, NoticesUnequalNumbersOfPlanes) {
   EXPECT_THAT(client.out, HasSubstr("the client has 2 and the server 1"));
 }
 
-TEST(PingCommand, RefusesAPeerThatIsSomethingElse) {
+TEST(PingCommand, RefusesAPeerOfAnotherVersion) {
   Command server("ping -p 0 --bind 127.0.0.1");
   Channel channel = Channel::Connect("127.0.0.1", std::stoi(server.AwaitPort())).value();
-  ASSERT_TRUE(channel.Send("P{}").ok());
+  ASSERT_TRUE(channel.Send("ping0 side {}").ok());
   ExpectOneLineError(server.Finish(), "run the same version of metaroce ping");
 }
 
