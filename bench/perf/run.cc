@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "bench/perf/encoding.h"
+#include "lib/command/console.h"
 #include "metaroce/metaroce.h"
 
 namespace metaroce::bench {
@@ -97,17 +98,17 @@ class PerfEnd final : public End {
 
 absl::StatusOr<Channel> ConnectToServer(const Ends& ends, Duration timeout) {
   absl::StatusOr<Channel> channel =
-      Channel::ConnectToListening(*ends.host, ends.port, PatienceWithSilentHost(timeout));
+      Channel::ConnectToListening(*ends.host, ends.port, kConnectTimeout);
+  // A silent host may be in an outage. One that refuses has yet to start the server.
+  if (absl::IsDeadlineExceeded(channel.status()) && timeout > kConnectTimeout) {
+    cli::PrintNote(absl::StrCat("Still trying: ", channel.status().message()));
+    channel = Channel::ConnectToListening(*ends.host, ends.port, timeout - kConnectTimeout);
+  }
   if (!absl::IsNotFound(channel.status())) return channel;
   return Channel::Connect(*ends.host, ends.port, kConnectTimeout);
 }
 
 }  // namespace
-
-Duration PatienceWithSilentHost(Duration timeout) {
-  return timeout == TransportConfig().timeout ? kConnectTimeout
-                                              : std::max(timeout, kConnectTimeout);
-}
 
 Outcome RunPerf(const PerfOptions& options, Observer& observer) {
   Outcome outcome = {.parameters = options.parameters,

@@ -22,10 +22,6 @@ struct PerfOptions {
   Cpus cpus = {};
 };
 
-// How long a client tries a host that does not answer. That is most often a firewall, so only a
-// `timeout` that the user has set makes it wait out an outage.
-Duration PatienceWithSilentHost(Duration timeout);
-
 // A run that fails still returns what it had measured.
 Outcome RunPerf(const PerfOptions& options, Observer& observer);
 

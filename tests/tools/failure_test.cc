@@ -210,11 +210,6 @@ TEST(FailureTest, AClientOfAnotherCommandIsToldSoAndDoesNotEndAServer) {
   }
 }
 
-TEST(FailureTest, AClientWaitsLongForASilentHostOnlyIfAsked) {
-  EXPECT_EQ(bench::PatienceWithSilentHost(TransportConfig().timeout), std::chrono::seconds(10));
-  EXPECT_EQ(bench::PatienceWithSilentHost(std::chrono::hours(1)), std::chrono::hours(1));
-}
-
 // Passes the messages of a run on, and falls silent at the first from the client of this kind.
 void RelayUntil(bench::Message last, Channel& client, Channel& server) {
   for (;;) {
