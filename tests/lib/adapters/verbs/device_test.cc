@@ -351,8 +351,9 @@ TEST(VerbsLog, NamesTheLimitWhereverDescriptorsRunOut) {
   const Variable level("METAROCE_LOG", "error");
   const Variable threads("METAROCE_THREADS", "2");
   const DescriptorLimit limit(128);
-  // The device takes 9, its second shard 5 and the channel 1.
-  for (size_t left = 0; left <= 15; ++left) {
+  // The device takes 9, its second shard 5 and the channel 1. It counts down, because UBSan needs
+  // a pipe the first time that it meets a type.
+  for (int left = 24; left >= 0; --left) {
     const std::string log = StderrOf([&] {
       const TakenDescriptors files(left);
       ibv_context* const context = OpenDevice();
