@@ -174,7 +174,8 @@ TEST(VerbsDevice, ASendMayBeAsLongAsThePortReports) {
 
   ASSERT_EQ(ibv_post_send(qp, wr, &bad_send), 0);
   for (int i = 0; i < 2; ++i) {
-    const ibv_wc wc = Next(host.cq);
+    // Under ThreadSanitizer a gigabyte takes half a minute, with a core to itself.
+    const ibv_wc wc = Next(host.cq, 4 * kPatience);
     EXPECT_THAT(wc, Succeeds(0));
     EXPECT_EQ(wc.byte_len, port.max_msg_sz);
   }

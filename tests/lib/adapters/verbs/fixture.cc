@@ -236,8 +236,8 @@ int PostReceive(ibv_qp* qp, uint64_t id, ibv_sge sge) {
   return error;
 }
 
-ibv_wc Next(ibv_cq* cq) {
-  const auto end = std::chrono::steady_clock::now() + kPatience;
+ibv_wc Next(ibv_cq* cq, std::chrono::seconds patience) {
+  const auto end = std::chrono::steady_clock::now() + patience;
   ibv_wc wc = {};
   int count = 0;
   while ((count = ibv_poll_cq(cq, 1, &wc)) == 0 && std::chrono::steady_clock::now() < end) {

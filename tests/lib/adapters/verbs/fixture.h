@@ -105,13 +105,14 @@ void Connect(Host& a, Host& b);
 ibv_qp_attr Query(ibv_qp* qp);
 
 int PostReceive(ibv_qp* qp, uint64_t id, ibv_sge sge);
+
+inline constexpr std::chrono::seconds kPatience(60);
 // Each waits, and fails the test if none comes.
-ibv_wc Next(ibv_cq* cq);
+ibv_wc Next(ibv_cq* cq, std::chrono::seconds patience = kPatience);
 ibv_async_event NextEvent(ibv_context* context);  // Not yet acknowledged.
 // Acknowledges the next event.
 ibv_event_type TakeEvent(ibv_context* context);
 bool IsEmpty(ibv_cq* cq);
-inline constexpr std::chrono::seconds kPatience(60);
 
 // Posts one request and waits for it.
 ibv_wc_status Perform(const Host& host, Request request);
