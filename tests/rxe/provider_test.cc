@@ -122,8 +122,8 @@ TEST_F(IbverbsOnRxe, AFullSendQueueDropsAndThenGoesOn) {
   ASSERT_TRUE(Carries(0));
   {
     // rxe stops taking requests from a QP while many of its packets wait for the link.
-    const Change stuck("tc qdisc add dev mr-a0 root tbf rate 8kbit burst 10k limit 1m",
-                       "tc qdisc del dev mr-a0 root");
+    const Change stuck("tc qdisc replace dev mr-a0 root tbf rate 8kbit burst 10k limit 1m",
+                       "tc qdisc replace dev mr-a0 root pfifo");
     // One flow may use nearly all of its plane's 512 buffers.
     Send(*a_, MakePackets(500, 64, ToB()));
     EXPECT_EQ(CountersOf(*a_).send_drops, 0);
@@ -132,6 +132,15 @@ TEST_F(IbverbsOnRxe, AFullSendQueueDropsAndThenGoesOn) {
     EXPECT_TRUE(CarriesInTheEnd(1));
   }
   EXPECT_TRUE(CarriesInTheEnd(0));
+}
+
+// It hangs on a link that lacks the qdisc of tools/rxe/devices.sh.
+TEST_F(IbverbsOnRxe, ADatagramThatThePeersLinkRefusesHoldsUpNoLaterOne) {
+  ASSERT_TRUE(Carries(1));
+  const Change small("ip link set mr-b1 mtu 1500", "ip link set mr-b1 mtu 9000");
+  Send(*a_, MakePackets(1, 4000, ToB(1), 7));
+  Send(*a_, MakePackets(1, 64, ToB(1), 8));
+  EXPECT_EQ(IdsOf(Await(*b_, 1)), std::vector<uint32_t>{8});
 }
 
 TEST_F(IbverbsOnRxe, APeerThatDoesNotResolveHoldsUpNeitherPlane) {

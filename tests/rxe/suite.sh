@@ -70,10 +70,10 @@ check_clean() {
 
 # On the links, and so beneath rxe. netem marks CE in place of dropping when it is given `ecn`.
 check_loss() {
-  trap 'printf "qdisc delete dev %s root\n" mr-a0 mr-b0 mr-a1 | tc -force -batch -' EXIT
-  tc qdisc add dev mr-a0 root netem loss 5%
-  tc qdisc add dev mr-b0 root netem loss 5%
-  tc qdisc add dev mr-a1 root netem loss 5% ecn
+  trap 'printf "qdisc replace dev %s root pfifo\n" mr-a0 mr-b0 mr-a1 | tc -force -batch -' EXIT
+  tc qdisc replace dev mr-a0 root netem loss 5%
+  tc qdisc replace dev mr-b0 root netem loss 5%
+  tc qdisc replace dev mr-a1 root netem loss 5% ecn
   transfer -n 100
   expect '.messages == 100' '.counters.retransmissions > 0' \
     '.peer_counters.necessary_retransmissions_received > 0' '.peer_counters.ce_marks_received > 0'

@@ -37,6 +37,9 @@ address add 198.18.7$2.$3/24 dev $link
 address add fd6d:72:$2::$3/64 dev mr-a$2 nodad
 link set $link mtu 9000 up
 COMMANDS
+  # Without a qdisc, a veth tells its sender of each packet that the peer cannot take, as while the
+  # peer goes down. rxe in Linux 6.1 then sends it again without pause, which hangs the processor.
+  tc qdisc add dev "$link" root pfifo
   rdma link add "mr_$1$2" type rxe netdev "$link"
   devices+=("mr_$1$2")
 }
