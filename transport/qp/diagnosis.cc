@@ -19,10 +19,15 @@ constexpr uint32_t kLeastTimesAsked = 12;
 constexpr Duration kLongestGap = std::chrono::seconds(1);
 constexpr size_t kMostExplanations = 2;
 
-constexpr const char* kLikelyCauses =
-    "if it is running, a firewall may pass UDP in one direction or none (by default we need ports "
-    "2766 to 3021 both ways), or NAT may keep its answers from returning; `metaroce ping` tells "
-    "which";
+// The message names the peer's endpoints already.
+std::string LikelyCauses(const ConnectionContext& context) {
+  const Endpoint& ours = context.engine.info.planes[context.initial_pairs[0].local];
+  return absl::StrFormat(
+      "if it is running, a firewall may pass UDP in one direction or none (it answers to %s; by "
+      "default each host needs ports 2766 to 3021 open), or NAT may keep its answers from "
+      "returning; `metaroce ping` tells which",
+      context.engine.provider.Describe(ours));
+}
 
 const char* Describe(Silence silence) {
   if (silence == Silence::kFromTheStart) return "never answered";
@@ -62,7 +67,7 @@ void Diagnosis::OnUnanswered(const ConnectionContext& context, Time now, Duratio
   warnings.Say(now, Warnings::kNoAnswer, context.first_peer(),
                absl::StrFormat("%s %s on %s, and the QP keeps trying; %s", context.PeerName(),
                                Describe(silence), context.PlaneNames(),
-                               evidence.empty() ? kLikelyCauses : evidence));
+                               evidence.empty() ? LikelyCauses(context) : evidence));
 }
 
 Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silence silence,
@@ -73,7 +78,7 @@ Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silen
   if (!evidence.empty()) {
     absl::StrAppend(&text, "; ", evidence);
   } else if (silence == Silence::kFromTheStart) {
-    absl::StrAppend(&text, "; ", kLikelyCauses);
+    absl::StrAppend(&text, "; ", LikelyCauses(context));
   }
   // With fragments, only a path that is too narrow for the least MTU stops long packets.
   if (bytes > wire::kMinMtu && (silence == Silence::kInPart || !context.peer_takes_fragments)) {

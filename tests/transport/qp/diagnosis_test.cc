@@ -36,7 +36,9 @@ TEST(Diagnosis, BothEndsSoonNameAFirewallThatPassesOneWay) {
                     AllOf(HasSubstr("its packets arrive, but"), HasSubstr("firewall"))));
 
     ASSERT_TRUE(pair.Finish(1, 0, 3min));
-    EXPECT_THAT(CauseOf(pair.a.done[0]), AllOf(HasSubstr("firewall"), HasSubstr("NAT")));
+    EXPECT_THAT(CauseOf(pair.a.done[0]),
+                AllOf(HasSubstr("firewall"), HasSubstr("NAT"),
+                      HasSubstr("it answers to " + pair.a.device.planes()[0])));
     EXPECT_THAT(CapturedLog::Lines(), ElementsAre());
   }
 }
