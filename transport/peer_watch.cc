@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "transport/qp/advertiser.h"
+#include "transport/qp/retries.h"
 
 namespace metaroce::transport {
 namespace {

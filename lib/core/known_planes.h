@@ -17,6 +17,7 @@ namespace metaroce::internal {
 class KnownPlanes {
  public:
   void Remember(std::span<const Endpoint> planes) {
+    if (planes.size() < 2) return;
     const auto shared = std::make_shared<const std::vector<Endpoint>>(planes.begin(), planes.end());
     const std::lock_guard hold(mutex_);
     for (const Endpoint& plane : planes) by_host_[plane.host] = shared;

@@ -24,9 +24,6 @@ inline uint32_t AskingQp(uint8_t instance) { return uint32_t{instance} << 16 | 1
 inline bool IsAskedQp(uint32_t qp) { return qp == AskedQp(qp); }
 inline bool IsAskingQp(uint32_t qp) { return qp == (AskedQp(qp) | 1); }
 
-// The peer's progress thread may take 8 ms to take over from a program that has stopped polling.
-inline constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
-
 // As Address::receive_capacity.
 uint32_t CapacityInPackets(const EngineContext& engine, uint32_t mtu);
 

@@ -72,7 +72,7 @@ void Connection::Join(Time now, const PeerTopology& topology) {
   context_.peer_capacity = peer.receive_capacity;
   context_.peer_takes_fragments = peer.wire_number != 0 && peer.max_payload != 0;
   context_.peer_planes = peer.planes;
-  if (peer.wire_number != 0 && peer.planes.size() > 1) context_.engine.remember_planes(peer.planes);
+  if (peer.wire_number != 0) context_.engine.remember_planes(peer.planes);
   context_.initial_pairs =
       InitialPairs(topology.wiring, context_.engine.ports.count(), peer.planes.size());
   context_.unproven = topology.unproven;

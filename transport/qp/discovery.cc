@@ -34,9 +34,8 @@ Discovery::Discovery(ConnectionContext& context, const Advertiser& advertiser, C
 
 void Discovery::OnFirstPost() {
   ++challenge_;
-  ask_at_ = {};
-  refused_ = false;
-  interval_ = waited_ = silent_for_ = without_hello_for_ = not_ready_for_ = Duration::zero();
+  retries_ = {};
+  last_hello_ = Duration::zero();
   Ask();
 }
 
@@ -45,7 +44,7 @@ void Discovery::Ask() {
   advertiser_.Advertise(hello, NextRoute());
   for (OtherRoute& other : other_routes_) {
     ++other.route.entropy;
-    if (silent_for_ >= other.after) advertiser_.Advertise(hello, other.route);
+    if (retries_.silent_for() >= other.after) advertiser_.Advertise(hello, other.route);
   }
 }
 
@@ -57,30 +56,28 @@ Route Discovery::NextRoute() {
 
 bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, bool data_waits,
                         absl::FunctionRef<void(const PeerTopology&)> join) {
-  // An address that was remembered may lead to another host by now.
   const auto is_source = [&](const OtherRoute& other) {
     return other.route.peer.host == from.peer.host;
   };
-  if (from.peer.host != contact_.paths[0].host && std::ranges::any_of(other_routes_, is_source) &&
-      hello.connected && std::ranges::count(hello.hosts, contact_.paths[0].host) == 0) {
-    return false;
-  }
+  const bool by_another_way = from.peer.host != contact_.paths[0].host;
+  const bool was_asked = std::ranges::any_of(other_routes_, is_source);
+  const bool is_contact = std::ranges::count(hello.hosts, contact_.paths[0].host) > 0;
+  // An address that was remembered may lead to another host by now.
+  if (by_another_way && was_asked && hello.connected && !is_contact) return false;
   if (hello.wants_answer && hello.connected && hello.peer_wire_number == 0) {
     context_.diagnosis.OnAskedAgain(context_, now, hello.challenge, from);
   }
   peer_knows_hello_ = true;
   probes_answered_ = 0;
-  without_hello_for_ = Duration::zero();
+  last_hello_ = retries_.waited();
   const bool fresh = hello.response == challenge_;
   if (!IsUsable(hello)) {
     if (fresh) OnNotReady();
     return false;
   }
   // An idle peer will not repeat a hello that has come by another way.
-  const bool is_contact = std::ranges::count(hello.hosts, contact_.paths[0].host) > 0;
-  if (!context_.has_wire_numbers() && contact_.paths.size() == 1 && is_contact &&
-      from.peer.host != contact_.paths[0].host && other_routes_.size() < 2 * kMaxPlanes &&
-      std::ranges::none_of(other_routes_, is_source)) {
+  if (by_another_way && !was_asked && is_contact && !context_.has_wire_numbers() &&
+      contact_.paths.size() == 1 && other_routes_.size() < 2 * kMaxPlanes) {
     other_routes_.push_back({context_.ReturnRoute(from), Duration::zero()});
   }
   const bool joins = fresh && hello.wire_number != context_.theirs.wire_number;
@@ -88,7 +85,7 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
     join(TopologyOf(contact_, hello, from, wiring_, context_.engine));
     other_routes_.clear();
     ++challenge_;
-    silent_for_ = Duration::zero();  // The next answer takes a round trip of its own.
+    retries_.OnAnswer();  // The next answer takes a round trip of its own.
   }
   bool ready = false;
   if (fresh && data_waits && hello.peer_wire_number == context_.ours.wire_number) {
@@ -111,55 +108,49 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
 }
 
 bool Discovery::OnAck(const wire::AckPacket& ack) {
-  if (context_.has_wire_numbers() || waited_ == Duration::zero()) return false;
+  if (context_.has_wire_numbers() || retries_.waited() == Duration::zero()) return false;
   // Any other ack is from a connection that has received data, and so from an earlier one.
   if (ack.status != wire::AckStatus::kInOrder || ack.cumulative_fsn != wire::kProbeFsn) {
     OnNotReady();
     return false;
   }
   answered_ = true;
-  silent_for_ = Duration::zero();
-  return ++probes_answered_ >= kLeastProbes && waited_ >= context_.config.discovery_timeout;
+  retries_.OnAnswer();
+  return ++probes_answered_ >= kLeastProbes &&
+         retries_.waited() >= context_.config.discovery_timeout;
 }
 
-// The peer has said that it is not ready. The wait for its first such answer is the round trip, and
-// does not count towards `hrnr_timeout`. Of a later silence only a few intervals count, since the
-// peer may have been stopped.
 void Discovery::OnNotReady() {
-  const Duration silence = std::exchange(silent_for_, Duration::zero());
-  if (refused_) not_ready_for_ += std::min(silence, 4 * interval_);
-  answered_ = refused_ = true;
+  retries_.OnNotReady();
+  answered_ = true;
 }
 
 std::optional<Failure> Discovery::HandleTimer(Time now) {
   const TransportConfig& config = context_.config;
-  // False on the first call after a post, which has just sent a hello.
-  const bool due = interval_ > Duration::zero();
-  for (Duration* sum : {&waited_, &silent_for_, &without_hello_for_}) *sum += interval_;
-  if (not_ready_for_ >= context_.hrnr_timeout()) return NotReady(now);
   const Silence silence =
       answered_ || context_.has_wire_numbers() ? Silence::kAfterAnswers : Silence::kFromTheStart;
-  if (silent_for_ >= context_.timeout()) {
-    return context_.diagnosis.Unreachable(
-        context_, now, silence,
-        absl::StrFormat("no reply in %s to a request to connect", InWords(context_.timeout())));
+  if (auto failure = retries_.Expire(context_, now, silence, "a request to connect")) {
+    const bool mismatch = failure->status == CompletionStatus::kPeerNotReady && expected_instead_;
+    return mismatch ? ExpectsAnotherMessage() : failure;
   }
-  context_.diagnosis.OnUnanswered(context_, now, silent_for_, silence);
-  if (due) Ask();
-  if (due && !context_.has_wire_numbers() && 2 * without_hello_for_ >= config.discovery_timeout) {
-    Probe(now);
+  // The post has sent the first hello.
+  if (retries_.has_begun()) {
+    Ask();
+    const Duration without_hello = retries_.waited() - last_hello_;
+    if (!context_.has_wire_numbers() && 2 * without_hello >= config.discovery_timeout) Probe(now);
   }
 
   // A peer of this implementation that connects late sends its own hello, so after a while we can
   // ask less often.
-  const bool frequent = waited_ < config.discovery_timeout || probes_answered_ > 0;
+  const bool frequent = retries_.waited() < config.discovery_timeout || probes_answered_ > 0;
   const Duration longest =
       std::clamp<Duration>(frequent ? config.discovery_timeout / kLeastTries : config.max_rto,
                            std::chrono::microseconds(1), config.max_rto);
-  interval_ = std::min(due ? 2 * interval_ : config.initial_rtt, longest);
+  retries_.Arm(now, config.initial_rtt, longest);
   // After a long silence, earlier acks of probes no longer count, nor keep the interval short.
-  if (2 * silent_for_ > std::max(config.discovery_timeout, config.max_rto)) probes_answered_ = 0;
-  ask_at_ = now + interval_;
+  if (2 * retries_.silent_for() > std::max(config.discovery_timeout, config.max_rto)) {
+    probes_answered_ = 0;
+  }
   return std::nullopt;
 }
 
@@ -179,8 +170,7 @@ void Discovery::Probe(Time now) {
                               route);
 }
 
-Failure Discovery::NotReady(Time now) const {
-  if (!expected_instead_) return context_.diagnosis.NotReady(context_, now);
+Failure Discovery::ExpectsAnotherMessage() const {
   const FirstMessage first = advertiser_.first_sent();
   return {CompletionStatus::kPeerNotReady,
           absl::StrFormat("%s expects our first message to have MSN %#x and CSN %#x, not %#x and "

@@ -11,6 +11,7 @@
 #include "transport/qp/advertiser.h"
 #include "transport/qp/connection_context.h"
 #include "transport/qp/peer_topology.h"
+#include "transport/qp/retries.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {
@@ -40,9 +41,9 @@ class Discovery {
   // Call when data begins to wait.
   void OnFirstPost();
   // Data has waited for at least this long.
-  Duration waited() const { return waited_; }
+  Duration waited() const { return retries_.waited(); }
   // Whether the answer that lets data flow is likely to arrive soon.
-  bool expects_answer_soon() const { return !refused_ && waited_ < kPromptAnswer; }
+  bool expects_answer_soon() const { return retries_.expects_answer_soon(); }
   // Whether a hello has come from the peer's device, which shows that it is this implementation.
   bool peer_knows_hello() const { return peer_knows_hello_; }
 
@@ -54,14 +55,14 @@ class Discovery {
   void Ask();
 
   // These two apply only while data waits. The second returns a failure if it is time to give up.
-  Time deadline() const { return ask_at_; }
+  Time deadline() const { return retries_.deadline(); }
   std::optional<Failure> HandleTimer(Time now);
 
  private:
   void OnNotReady();
   Route NextRoute();
   void Probe(Time now);
-  Failure NotReady(Time now) const;
+  Failure ExpectsAnotherMessage() const;
 
   ConnectionContext& context_;
   const Advertiser& advertiser_;
@@ -71,19 +72,12 @@ class Discovery {
   uint64_t challenge_;
   uint32_t asked_ = 0;
   uint32_t probes_answered_ = 0;  // Since the last hello.
-  Duration interval_ = Duration::zero();
-  Time ask_at_ = {};
-  // These add up timer intervals, not clock time, so that a pause of our own does not count against
-  // the peer.
-  Duration waited_ = Duration::zero();
-  Duration silent_for_ = Duration::zero();
-  Duration without_hello_for_ = Duration::zero();
-  Duration not_ready_for_ = Duration::zero();
+  Retries retries_;
+  Duration last_hello_ = Duration::zero();  // How long data had waited when it came.
   // What the peer expects as tag 0's first message, if that is not what we will send.
   std::optional<FirstMessage> expected_instead_;
   bool peer_knows_hello_ = false;
   bool answered_ = false;
-  bool refused_ = false;  // Whether the peer has said, since the post, that it is not ready.
 };
 
 }  // namespace metaroce::transport

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "transport/qp/advertiser.h"
 
 namespace metaroce::transport {
@@ -70,22 +69,17 @@ std::optional<Failure> MtuAgreement::HandleTimer(Time now) {
     proposed_ = std::min(wire::LargestMtu(WidestProven(context_)), context_.config.mtu);
     if (proposed_ == 0) proposed_ = context_.config.mtu;
   }
-  silent_for_ += interval_;
-  if (silent_for_ >= context_.timeout()) {
-    return context_.diagnosis.Unreachable(context_, now, Silence::kAfterAnswers,
-                                          absl::StrCat("no reply in ", InWords(context_.timeout()),
-                                                       " to a request to lower the MTU"));
+  if (auto failure =
+          retries_.Expire(context_, now, Silence::kAfterAnswers, "a request to lower the MTU")) {
+    return failure;
   }
-  if (not_ready_for_ >= context_.hrnr_timeout()) return context_.diagnosis.NotReady(context_, now);
 
   wire::Hello proposal = Offer(context_, proposed_);
   proposal.wants_answer = true;
   const PortPair pair = context_.PairInRotation(asked_);
   SendHello(context_.engine, context_.peer_qp, context_.local_qp, proposal,
             context_.RouteOn(pair, asked_));
-  interval_ =
-      std::min(std::max(2 * interval_, context_.config.initial_rtt), context_.config.max_rto);
-  ask_at_ = now + interval_;
+  retries_.Arm(now, context_.config.initial_rtt, context_.config.max_rto);
   return std::nullopt;
 }
 

@@ -1,14 +1,12 @@
 #ifndef METAROCE_TRANSPORT_QP_MTU_AGREEMENT_H_
 #define METAROCE_TRANSPORT_QP_MTU_AGREEMENT_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <utility>
 
 #include "transport/message/failure.h"
-#include "transport/qp/advertiser.h"
 #include "transport/qp/connection_context.h"
+#include "transport/qp/retries.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::transport {
@@ -35,17 +33,13 @@ class MtuAgreement {
   bool has_proposed() const { return proposed_ != 0; }
   // Whether data may flow with the MTU as it is.
   bool IsDone() const;
-  void OnPeerNotReady() {
-    not_ready_for_ += std::min(std::exchange(silent_for_, Duration::zero()), 4 * interval_);
-  }
+  void OnPeerNotReady() { retries_.OnNotReady(); }
   // Whether the answer that lets data flow is likely to arrive soon.
-  bool expects_answer_soon() const {
-    return has_proposed() && silent_for_ + not_ready_for_ < kPromptAnswer;
-  }
+  bool expects_answer_soon() const { return has_proposed() && retries_.expects_answer_soon(); }
 
   // `data_waits` says whether there is a reason to propose.
   Time deadline(bool data_waits) const {
-    if (has_proposed()) return ask_at_;
+    if (has_proposed()) return retries_.deadline();
     return data_waits && IsDecided() ? Time() : kNever;
   }
   // Returns a failure if it is time to give up.
@@ -57,11 +51,7 @@ class MtuAgreement {
   ConnectionContext& context_;
   uint32_t proposed_ = 0;
   uint32_t asked_ = 0;
-  Time ask_at_ = {};
-  Duration interval_ = Duration::zero();
-  // These add up timer intervals, so that a pause of our own does not count against the peer.
-  Duration silent_for_ = Duration::zero();
-  Duration not_ready_for_ = Duration::zero();
+  Retries retries_;
 };
 
 }  // namespace metaroce::transport

@@ -110,7 +110,7 @@ absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine) 
 }
 
 void RememberPlanes(const wire::Hello& hello, const EngineContext& engine) {
-  if (hello.hosts.size() < 2 || hello.hosts.size() > kMaxPlanes) return;
+  if (hello.hosts.size() > kMaxPlanes) return;
   std::vector<Endpoint> planes(hello.hosts.size());
   for (size_t i = 0; i < planes.size(); ++i) planes[i].host = hello.hosts[i];
   engine.remember_planes(planes);
