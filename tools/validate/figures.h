@@ -20,6 +20,8 @@ using PlaneChoice = std::optional<size_t>;
 struct Host {
   std::string name = {};
   std::vector<std::string> planes = {};
+  // The share of the writes' packets that arrived on another plane's interface.
+  double misdirected = 0;
 };
 
 // Writes of one size from one rank to another.

@@ -126,6 +126,19 @@ void JudgeLinks(const Figures& figures, const Thresholds& least, std::vector<Fin
   JudgePlane(figures, together, {link_gbps, least.loss}, findings);
 }
 
+// A few packets may stray while a neighbour's address is being resolved.
+void JudgeInterfaces(const Figures& figures, std::vector<Finding>& findings) {
+  constexpr double kMostMisdirected = 0.01;
+  for (int rank = 0; rank < std::ssize(figures.hosts); ++rank) {
+    if (figures.hosts[rank].misdirected <= kMostMisdirected) continue;
+    findings.push_back({.kind = "host",
+                        .ranks = {rank},
+                        .text = NameRank(figures, rank) +
+                                " receives a plane on the wrong interface, so one NIC's failure "
+                                "cuts several planes; `metaroce ping` gives the cure"});
+  }
+}
+
 void JudgeCollectives(const Figures& figures, const Thresholds& least,
                       std::vector<Finding>& findings) {
   std::map<Collective, CollectiveFigure> largest;
@@ -151,6 +164,7 @@ void JudgeCollectives(const Figures& figures, const Thresholds& least,
 std::vector<Finding> Judge(const Figures& figures, const Thresholds& thresholds) {
   std::vector<Finding> findings;
   JudgeLinks(figures, thresholds, findings);
+  JudgeInterfaces(figures, findings);
   JudgeCollectives(figures, thresholds, findings);
   return findings;
 }

@@ -93,6 +93,16 @@ class Validation {
       figures_.links.insert(figures_.links.end(), links.begin(), links.end());
       PrintTable(LinkRows(links));
     }
+    return ShareMisdirected(device.counters());
+  }
+
+  absl::Status ShareMisdirected(const Counters& counters) {
+    const uint64_t packets = counters.data_packets_received + counters.acks_received;
+    const double share = packets == 0 ? 0 : static_cast<double>(counters.wrong_interface) / packets;
+    METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all, ranks_.Share({absl::StrCat(share)}));
+    for (size_t rank = 0; rank < all.size(); ++rank) {
+      figures_.hosts[rank].misdirected = ReadFigure<double>(all[rank][0]);
+    }
     return absl::OkStatus();
   }
 

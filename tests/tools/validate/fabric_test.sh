@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: fabric.sh start fabric_test.sh METAROCE
 # Checks that `metaroce validate` passes a sound fabric, and names a throttled, a lossy, a narrow and
-# a cut plane.
+# a cut plane, and a host whose NICs share a subnet.
 set -euo pipefail
 
 metaroce=$1
@@ -16,7 +16,7 @@ fi
 expect() {
   local report other status=0 other_status=0
   local validate=("$metaroce" validate --ranks 2 --root 10.200.0.1 --json -t p2p -b 4K -e 4K
-    --planes "10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16" "${@:3}")
+    --planes "${planes:-10.0.0.0/16,10.1.0.0/16,10.2.0.0/16,10.3.0.0/16}" "${@:3}")
   "$fabric" on h2 "${validate[@]}" --rank 1 &
   other=$!
   report=$("$fabric" on h1 "${validate[@]}" --rank 0) || status=$?
@@ -53,3 +53,20 @@ expect 1 "$planes_named == [0] and (.findings[0].text | test(\"only 1416\"))" --
 "$fabric" on p0 ip link set to2 mtu 4200
 "$fabric" cut p1
 expect 1 "$planes_named == [1] and (.links | all((.error != null) == (.plane == 1)))" --min-share 0
+
+# Two NICs on one switch, of which h2 gives h1 only the first's MAC address, as Linux's ARP may.
+"$fabric" on p0 ip link add switch up type bridge
+for host in 1 2; do
+  for nic in 0 1; do
+    "$fabric" on p0 ip link add "sw$host$nic" up master switch type veth \
+      peer name "nic$nic" address "02:00:00:00:0$host:0$nic" netns "h$host"
+    "$fabric" on "h$host" ip address add "10.99.0.$host$nic/24" dev "nic$nic"
+    "$fabric" on "h$host" ip link set "nic$nic" up
+  done
+done
+for nic in 0 1; do
+  "$fabric" on h1 ip neighbour add "10.99.0.2$nic" lladdr 02:00:00:00:02:00 dev "nic$nic"
+  "$fabric" on h2 ip neighbour add "10.99.0.1$nic" lladdr "02:00:00:00:01:0$nic" dev "nic$nic"
+done
+planes=nic0,nic1 expect 1 '[.findings[] | [.kind, .ranks, (.text | test("wrong interface"))]]
+                           == [["host", [1], true]]' --min-share 0 -D 10ms
