@@ -140,6 +140,7 @@ class Provider {
   Provider& operator=(const Provider&) = delete;
   virtual ~Provider() = default;
 
+  // It must not change once the provider is open.
   virtual const ProviderInfo& info() const = 0;
 
   // Opens the provider of a further shard: the same planes and hosts, with an instance number and
@@ -151,7 +152,8 @@ class Provider {
   }
 
   // The same object for the provider's life. Only Send() and Receive() may change it, or else
-  // deadline() must then call for a Receive().
+  // deadline() must then call for a Receive(). Report a rate only if it is true: the engine paces
+  // by it.
   virtual const PortStatus& ports() const {
     static constexpr PortStatus kAlwaysUp;
     return kAlwaysUp;
@@ -162,10 +164,11 @@ class Provider {
   virtual Outbox& outbox() = 0;
 
   // Sends datagrams in order. Their bytes may lie anywhere, the provider may change them, and the
-  // caller reuses them as soon as this returns.
+  // caller reuses them as soon as this returns. Count those that are not sent in `send_drops`.
   virtual void Send(Time now, std::span<const Datagram> datagrams) = 0;
 
-  // Returns a burst of what has arrived, or nothing. It stays valid until the next Receive().
+  // Returns a burst of what has arrived, or nothing. It stays valid until the next Receive(). A
+  // short one need not mean that nothing more waits.
   virtual std::span<const Datagram> Receive(Time now) = 0;
 
   // A descriptor that is readable while Receive() has something. With -1, the device polls: without

@@ -1,4 +1,24 @@
-// What two connection managers tell each other. docs/verbs.md gives the layout.
+// What two connection managers tell each other.
+//
+// The active end sends a request, the passive end a reply or rejection, and the active end a ready
+// message. Later either end sends a disconnect, and the other answers with its own. An invalid
+// message closes the connection. Numbers are big-endian, and unused fields are zero.
+//
+//   offset  bytes
+//        0      4  "MRCM"
+//        4      1  version, 1
+//        5      1  type
+//        6      1  number of backups
+//        7      1  length of private_data
+//        8      4  qp_number
+//       12      4  psn
+//       16     16  gid
+//       32      8  token, which is random
+//       40      2  reason
+//       42      1  mtu, with 6 for 8192; the smaller end's is used
+//       43      8  responder_resources to srq, a byte each
+//       51      1  reserved
+//       52         backups, each an IPv6 or IPv4-mapped address and a port; then private_data
 
 #ifndef METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_
 #define METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_

@@ -1,4 +1,4 @@
-// The messages of docs/verbs.md, with the test as the peer or between the two ends.
+// The messages of message.h, with the test as the peer or between the two ends.
 
 #include <gtest/gtest.h>
 
