@@ -210,6 +210,13 @@ TEST(FailureTest, AClientOfAnotherCommandIsToldSoAndDoesNotEndAServer) {
   }
 }
 
+TEST(FailureTest, AClientOfPerfIsToldOfAServerOfValidate) {
+  Command root("validate --rank 0 --ranks 2 --bind 127.0.0.1 --port 0");
+  const std::string port = root.AwaitLine("Waiting for the other ranks on port ");
+  ExpectOneLineError(RunCommand("perf write_bw 127.0.0.1 -p " + port),
+                     "runs another command, metaroce validate");
+}
+
 // Passes the messages of a run on, and falls silent at the first from the client of this kind.
 void RelayUntil(bench::Message last, Channel& client, Channel& server) {
   for (;;) {

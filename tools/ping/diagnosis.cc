@@ -142,8 +142,10 @@ std::string WhySmall(const Survey& survey, const Measurement& plane, const Refer
   absl::StrAppend(&text, ", and mtu ", mtu, " needs ", needed, ". ");
   if (largest == MaxProbeBytes(ours, theirs)) {
     const Port& narrower = ours.max_pdu <= theirs.max_pdu ? ours : theirs;
-    return absl::StrCat(text, "The limit is the ", &narrower == &ours ? "client" : "server",
-                        "'s interface",
+    const char* const one =
+        &narrower == &ours ? "the client's interface" : "the server's interface";
+    return absl::StrCat(text, "The limit is ",
+                        ours.max_pdu == theirs.max_pdu ? "the interface at each end" : one,
                         narrower.limits_mtu ? ", and it lowers mtu on every plane" : "");
   }
   constexpr std::array kOutcomes = {"", ", so a QP lowers its MTU",
@@ -233,6 +235,13 @@ std::vector<Finding> Diagnose(const Survey& survey, const Plan& plan) {
                         absl::StrFormat("the client has %d and the server %d. Give both --planes, "
                                         "or set wiring",
                                         ours, theirs)});
+  }
+  if (!survey.server_has_udp_port) {
+    findings.push_back(
+        {"wiring",
+         {},
+         "the ends have unequal settings of udp_port",
+         "verbs programs cannot connect, and a narrow path is not found. Give both the same"});
   }
   const Reference reference = ReferenceOf(survey);
   for (size_t i = 0; i < survey.planes.size(); ++i) {

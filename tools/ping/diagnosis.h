@@ -22,6 +22,7 @@ struct Survey {
   Wiring wiring = kPlanarWiring;
   std::vector<Measurement> planes = {};
   uint32_t udp_port = Config().udp_port;  // The setting.
+  bool server_has_udp_port = true;
 
   const Port& client_port(const Measurement& plane) const {
     return client.ports[plane.client_port];

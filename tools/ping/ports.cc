@@ -13,7 +13,8 @@ namespace metaroce::ping {
 namespace {
 
 OpenedPorts WithSide(std::unique_ptr<Provider> provider, const Config& config) {
-  const uint32_t qp_number = SystemRandom() & 0xffffff;
+  // As a real QP's number, it tells the peer our udp_port.
+  const uint32_t qp_number = uint32_t{provider->info().instance} << 16 | (SystemRandom() & 0xffff);
   Side side = SideOf(*provider, qp_number, config.transport.mtu);
   return {std::move(provider), std::move(side)};
 }

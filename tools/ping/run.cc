@@ -100,6 +100,10 @@ class PingEnd final : public bench::End {
     const Clock clock = {Now, [&](Time until) { SleepOn(provider, until); }};
     Survey& survey = outcome_.survey.emplace(
         Survey{.server = server, .wiring = settings.wiring, .udp_port = config_.udp_port});
+    survey.server_has_udp_port = std::ranges::all_of(server.ports, [&](const Port& port) {
+      const auto instance = static_cast<uint8_t>(server.qp_number >> 16);
+      return !port.error.empty() || provider.ListenerOf(port.endpoint, instance) == port.endpoint;
+    });
     survey.planes = Measure(provider, ports_.side, server, settings, plan_, clock);
     UpdateLinks(provider, ports_.side);
     UpdateExplanations(provider, server, settings.wiring, ports_.side);

@@ -20,7 +20,7 @@ using PlaneChoice = std::optional<size_t>;
 struct Host {
   std::string name = {};
   std::vector<std::string> planes = {};
-  // The share of the writes' packets that arrived on another plane's interface.
+  // The share of its packets that arrived on another plane's interface.
   double misdirected = 0;
 };
 

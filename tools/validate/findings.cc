@@ -131,11 +131,11 @@ void JudgeInterfaces(const Figures& figures, std::vector<Finding>& findings) {
   constexpr double kMostMisdirected = 0.01;
   for (int rank = 0; rank < std::ssize(figures.hosts); ++rank) {
     if (figures.hosts[rank].misdirected <= kMostMisdirected) continue;
-    findings.push_back({.kind = "host",
-                        .ranks = {rank},
-                        .text = NameRank(figures, rank) +
-                                " receives a plane on the wrong interface, so one NIC's failure "
-                                "cuts several planes; `metaroce ping` gives the cure"});
+    findings.push_back(
+        {.kind = "host",
+         .ranks = {rank},
+         .text = NameRank(figures, rank) +
+                 " receives a plane on the wrong interface; `metaroce ping` says why"});
   }
 }
 

@@ -65,8 +65,14 @@ class Validation {
 
   absl::Status Introduce(const Device& device) {
     METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all,
-                              ranks_.Share({HostName(), absl::StrJoin(device.planes(), " ")}));
+                              ranks_.Share({HostName(), absl::StrJoin(device.planes(), " "),
+                                            absl::StrCat(device.config().udp_port)}));
     for (const Fields& fields : all) {
+      if (fields[2] != all[0][2] && device.config().peer_port == 0) {
+        return absl::InvalidArgumentError(absl::StrCat("rank ", figures_.hosts.size(), " (",
+                                                       fields[0], ") has udp_port ", fields[2],
+                                                       ", but rank 0 has ", all[0][2]));
+      }
       figures_.hosts.push_back({.name = fields[0], .planes = absl::StrSplit(fields[1], ' ')});
       const size_t theirs = figures_.hosts.back().planes.size();
       const size_t roots = figures_.hosts.front().planes.size();
@@ -97,7 +103,8 @@ class Validation {
   }
 
   absl::Status ShareMisdirected(const Counters& counters) {
-    const uint64_t packets = counters.data_packets_received + counters.acks_received;
+    const uint64_t packets = counters.data_packets_received + counters.acks_received +
+                             counters.pings_sent + counters.pings_answered;
     const double share = packets == 0 ? 0 : static_cast<double>(counters.wrong_interface) / packets;
     METAROCE_ASSIGN_OR_RETURN(const std::vector<Fields> all, ranks_.Share({absl::StrCat(share)}));
     for (size_t rank = 0; rank < all.size(); ++rank) {

@@ -58,6 +58,7 @@ absl::Status Connection::Connect(Time now, const Address& peer, const TransportC
   keepalive_.emplace(context_, tags_, now);
   Join(now, topology);
   state_ = State::kConnected;
+  context_.diagnosis.OnConnected(context_, now);
   if (peer_was_early_) receiver_.SendRnrCancel(0, tags_.posted_csn(0));
   return absl::OkStatus();
 }

@@ -19,14 +19,13 @@ constexpr uint32_t kLeastTimesAsked = 12;
 constexpr Duration kLongestGap = std::chrono::seconds(1);
 constexpr size_t kMostExplanations = 2;
 
-// The message names the peer's endpoints already.
-std::string LikelyCauses(const ConnectionContext& context) {
-  const Endpoint& ours = context.engine.info.planes[context.initial_pairs[0].local];
-  return absl::StrFormat(
-      "if it is running, a firewall may pass UDP in one direction or none (it answers to %s; by "
-      "default each host needs ports 2766 to 3021 open), or NAT may keep its answers from "
-      "returning; `metaroce ping` tells which",
-      context.engine.provider.Describe(ours));
+std::string LikelyCauses(const ProviderInfo& info) {
+  const uint32_t first = info.planes[0].port - info.instance;
+  const std::string ports = absl::StrFormat(" (we need ports %d to %d both ways)", first,
+                                            std::min<uint32_t>(first + UINT8_MAX, UINT16_MAX));
+  return absl::StrCat("if it is running, a firewall may pass UDP in one direction or none",
+                      info.name == "udp" ? ports : "",
+                      ", or NAT may keep its answers from returning; `metaroce ping` tells which");
 }
 
 const char* Describe(Silence silence) {
@@ -38,7 +37,7 @@ const char* Describe(Silence silence) {
 }  // namespace
 
 void Diagnosis::OnAskedAgain(const ConnectionContext& context, Time now, uint64_t what,
-                             const Route& from) {
+                             const Route& from, bool claimed) {
   // Several flows may time out in turn, so it keeps to one for as long as that goes on.
   if (times_asked_ == 0 || now - last_asked_at_ > kLongestGap) {
     asked_ = what;
@@ -48,12 +47,25 @@ void Diagnosis::OnAskedAgain(const ConnectionContext& context, Time now, uint64_
   if (what != asked_) return;
   last_asked_at_ = now;
   asked_from_ = from;
+  translated_ = !claimed && context.RemotesAt(from.peer) == 0;
   if (++times_asked_ < kLeastTimesAsked || now - first_asked_at_ < kWarnAfter) return;
   Warnings& warnings = context.engine.warnings;
   if (warnings.IsDue(now, Warnings::kOneWay, context.first_peer())) {
     warnings.Say(now, Warnings::kOneWay, context.first_peer(),
                  absl::StrCat(context.PeerName(), " keeps repeating itself: ", OneWay(context)));
   }
+}
+
+void Diagnosis::OnConnected(const ConnectionContext& context, Time now) const {
+  Warnings& warnings = context.engine.warnings;
+  if (!context.engine.info.paths_may_be_narrower || !context.peer_takes_fragments ||
+      context.HasOurUdpPort() || !warnings.IsDue(now, Warnings::kUdpPort, context.first_peer())) {
+    return;
+  }
+  warnings.Say(now, Warnings::kUdpPort, context.first_peer(),
+               context.PeerName() +
+                   " has another udp_port, so the path's MTU cannot be checked, nor can verbs "
+                   "programs connect; give both ends the same");
 }
 
 void Diagnosis::OnUnanswered(const ConnectionContext& context, Time now, Duration waited,
@@ -67,7 +79,7 @@ void Diagnosis::OnUnanswered(const ConnectionContext& context, Time now, Duratio
   warnings.Say(now, Warnings::kNoAnswer, context.first_peer(),
                absl::StrFormat("%s %s on %s, and the QP keeps trying; %s", context.PeerName(),
                                Describe(silence), context.PlaneNames(),
-                               evidence.empty() ? LikelyCauses(context) : evidence));
+                               evidence.empty() ? LikelyCauses(context.engine.info) : evidence));
 }
 
 Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silence silence,
@@ -78,7 +90,7 @@ Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silen
   if (!evidence.empty()) {
     absl::StrAppend(&text, "; ", evidence);
   } else if (silence == Silence::kFromTheStart) {
-    absl::StrAppend(&text, "; ", LikelyCauses(context));
+    absl::StrAppend(&text, "; ", LikelyCauses(context.engine.info));
   }
   // With fragments, only a path that is too narrow for the least MTU stops long packets.
   if (bytes > wire::kMinMtu && (silence == Silence::kInPart || !context.peer_takes_fragments)) {
@@ -93,12 +105,15 @@ Failure Diagnosis::Ended(const ConnectionContext& context, Time now, bool was_he
   const std::string evidence = was_heard ? "" : Evidence(context, now);
   if (!evidence.empty()) {
     return {CompletionStatus::kPeerUnreachable,
-            absl::StrCat(context.PeerName(), " cannot be reached: ", evidence)};
+            absl::StrCat(context.PeerName(), " cannot be reached: ", evidence,
+                         "; or else its process has ended, or has closed its device")};
   }
   return {
       CompletionStatus::kPeerUnreachable,
       absl::StrCat(context.PeerName(), " is gone: its process has ended, or has closed its device",
-                   was_heard ? "" : "; or a firewall rejects its UDP port, or NAT hides it")};
+                   was_heard ? ""
+                             : "; or it has another udp_port, or a firewall rejects its UDP port, "
+                               "or NAT hides it")};
 }
 
 Failure Diagnosis::NotReady(const ConnectionContext& context, Time now) const {
@@ -128,7 +143,7 @@ std::string Diagnosis::Evidence(const ConnectionContext& context, Time now) cons
 std::string Diagnosis::OneWay(const ConnectionContext& context) const {
   const Provider& provider = context.engine.provider;
   const Route back = context.ReturnRoute(asked_from_);
-  if (context.RemotesAt(asked_from_.peer) == 0) {
+  if (translated_) {
     return absl::StrFormat(
         "its packets arrive from %s, which is not its address, and our answers do not return "
         "through that NAT; the hosts need a route to each other without NAT",

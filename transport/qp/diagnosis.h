@@ -28,8 +28,10 @@ enum class Silence : uint8_t {
 class Diagnosis {
  public:
   // Call for a packet that the peer sends because it has had no answer. `what` stays the same for
-  // as long as it asks the same.
-  void OnAskedAgain(const ConnectionContext& context, Time now, uint64_t what, const Route& from);
+  // as long as it asks the same. `claimed` says that the packet names its source as the peer's.
+  void OnAskedAgain(const ConnectionContext& context, Time now, uint64_t what, const Route& from,
+                    bool claimed = false);
+  void OnConnected(const ConnectionContext& context, Time now) const;
   // Call each time that something is sent again, with how long it has gone unanswered.
   void OnUnanswered(const ConnectionContext& context, Time now, Duration waited,
                     Silence silence) const;
@@ -50,6 +52,7 @@ class Diagnosis {
   Time first_asked_at_ = {};
   Time last_asked_at_ = {};
   Route asked_from_;
+  bool translated_ = false;  // Whether that source is none of the peer's addresses.
 };
 
 }  // namespace metaroce::transport

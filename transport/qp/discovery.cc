@@ -60,12 +60,14 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
     return other.route.peer.host == from.peer.host;
   };
   const bool by_another_way = from.peer.host != contact_.paths[0].host;
-  const bool was_asked = std::ranges::any_of(other_routes_, is_source);
   const bool is_contact = std::ranges::count(hello.hosts, contact_.paths[0].host) > 0;
   // An address that was remembered may lead to another host by now.
-  if (by_another_way && was_asked && hello.connected && !is_contact) return false;
+  if (by_another_way && hello.connected && !is_contact &&
+      std::ranges::any_of(other_routes_, is_source))
+    return false;
   if (hello.wants_answer && hello.connected && hello.peer_wire_number == 0) {
-    context_.diagnosis.OnAskedAgain(context_, now, hello.challenge, from);
+    context_.diagnosis.OnAskedAgain(context_, now, hello.challenge, from,
+                                    std::ranges::count(hello.hosts, from.peer.host) > 0);
   }
   peer_knows_hello_ = true;
   probes_answered_ = 0;
@@ -75,9 +77,14 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
     if (fresh) OnNotReady();
     return false;
   }
+  if (is_contact && !context_.has_wire_numbers() && !std::exchange(knows_planes_, true)) {
+    RememberPlanes(hello, context_.engine);
+    other_routes_ = OtherRoutesTo(contact_, wiring_, context_);
+  }
   // An idle peer will not repeat a hello that has come by another way.
-  if (by_another_way && !was_asked && is_contact && !context_.has_wire_numbers() &&
-      contact_.paths.size() == 1 && other_routes_.size() < 2 * kMaxPlanes) {
+  if (by_another_way && is_contact && !context_.has_wire_numbers() &&
+      std::ranges::none_of(other_routes_, is_source) && contact_.paths.size() == 1 &&
+      other_routes_.size() < 2 * kMaxPlanes) {
     other_routes_.push_back({context_.ReturnRoute(from), Duration::zero()});
   }
   const bool joins = fresh && hello.wire_number != context_.theirs.wire_number;
@@ -101,9 +108,13 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
   // seen the response in this hello, and so has joined us.
   const bool asks = hello.wire_number != context_.theirs.wire_number ||
                     (data_waits && !ready && hello.peer_wire_number != context_.ours.wire_number);
-  advertiser_.Advertise(
-      {.wants_answer = asks, .challenge = challenge_, .response = hello.challenge},
-      context_.ReturnRoute(from));
+  const wire::Hello answer = {
+      .wants_answer = asks, .challenge = challenge_, .response = hello.challenge};
+  advertiser_.Advertise(answer, context_.ReturnRoute(from));
+  // A peer that asks the same again may not hear us on that plane.
+  if (std::exchange(last_answered_, hello.challenge) == hello.challenge) {
+    for (const OtherRoute& other : other_routes_) advertiser_.Advertise(answer, other.route);
+  }
   return ready;
 }
 

@@ -70,6 +70,7 @@ class Discovery {
   Wiring wiring_;
   std::vector<OtherRoute> other_routes_;  // Until it has joined.
   uint64_t challenge_;
+  std::optional<uint64_t> last_answered_;  // A challenge of the peer's.
   uint32_t asked_ = 0;
   uint32_t probes_answered_ = 0;  // Since the last hello.
   Retries retries_;
@@ -77,6 +78,7 @@ class Discovery {
   // What the peer expects as tag 0's first message, if that is not what we will send.
   std::optional<FirstMessage> expected_instead_;
   bool peer_knows_hello_ = false;
+  bool knows_planes_ = false;  // From a hello of the contact's.
   bool answered_ = false;
 };
 

@@ -30,7 +30,8 @@ wire::Hello Offer(const ConnectionContext& context, uint32_t mtu) {
 
 bool MtuAgreement::IsNeeded(const ConnectionContext& context) {
   return context.engine.info.paths_may_be_narrower && context.peer_takes_fragments &&
-         context.config.mtu > wire::kMinMtu && WidestProven(context) < context.full_pdu();
+         context.HasOurUdpPort() && context.config.mtu > wire::kMinMtu &&
+         WidestProven(context) < context.full_pdu();
 }
 
 void MtuAgreement::Answer(const ConnectionContext& context, const wire::BaseHeader& proposal,

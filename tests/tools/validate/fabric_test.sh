@@ -38,6 +38,24 @@ three=("$metaroce" validate --ranks 3 -t p2p -b 4K -e 4K -D 10ms --min-share 0)
 "$fabric" on h1 "${three[@]}" --rank 0 >/dev/null
 wait
 
+# Hosts that differ in udp_port fail validate and ping, and perf is told of it.
+# differ STATUS TEXT COMMAND SERVER_FLAGS CLIENT_FLAGS
+differ() {
+  local output status=0
+  # shellcheck disable=SC2086
+  "$fabric" on h2 "$metaroce" $3 $4 --planes 10.0.0.0/16 --set udp_port=5000 &>/dev/null &
+  # shellcheck disable=SC2086
+  output=$("$fabric" on h1 "$metaroce" $3 $5 --planes 10.0.0.0/16 2>&1) || status=$?
+  wait "$!" || true
+  [[ $status == "$1" && $output == *"$2"* ]] && return
+  printf '%s\n' "got $status, where $1 and \"$2\" were expected:" "$output" >&2
+  exit 1
+}
+differ 1 "has udp_port 5000, but rank 0 has 2766" "validate --ranks 2 --root 10.200.0.1 -t p2p" \
+  "--rank 1" "--rank 0"
+differ 1 "unequal settings of udp_port" ping "" "10.0.2.2 -c 5 --min-share 0"
+differ 0 "has another udp_port" "perf write_bw" "" "10.0.2.2 -n 5"
+
 # Long enough that neither the limiter's burst nor a stall of the machine decides a rate.
 "$fabric" rate p2 1 32
 expect 1 "(.pass | not) and $planes_named == [2]" --min-share 0.1 -D 1

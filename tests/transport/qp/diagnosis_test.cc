@@ -36,9 +36,7 @@ TEST(Diagnosis, BothEndsSoonNameAFirewallThatPassesOneWay) {
                     AllOf(HasSubstr("its packets arrive, but"), HasSubstr("firewall"))));
 
     ASSERT_TRUE(pair.Finish(1, 0, 3min));
-    EXPECT_THAT(CauseOf(pair.a.done[0]),
-                AllOf(HasSubstr("firewall"), HasSubstr("NAT"),
-                      HasSubstr("it answers to " + pair.a.device.planes()[0])));
+    EXPECT_THAT(CauseOf(pair.a.done[0]), AllOf(HasSubstr("firewall"), HasSubstr("NAT")));
     EXPECT_THAT(CapturedLog::Lines(), ElementsAre());
   }
 }
@@ -65,6 +63,19 @@ TEST(Diagnosis, NamesNatWhenPacketsComeFromAnotherAddress) {
   ASSERT_OK(pair.a.qp.Send({}));
   pair.network.RunFor(4s);
   EXPECT_THAT(CapturedLog::Lines(), testing::Contains(HasSubstr("through that NAT")));
+}
+
+TEST(Diagnosis, TakesNoOtherPlaneOfThePeerForNat) {
+  SimPair pair({.network = {.planes = 2, .joined_planes = true}, .connect = false});
+  DropAllFrom(pair, 1);
+  const CapturedLog log;
+  DiscoverEachOther(pair);
+  ASSERT_OK(pair.a.qp.Send({}));
+  ASSERT_OK(pair.b.qp.Send({}));
+  pair.network.RunFor(4s);
+  EXPECT_THAT(CapturedLog::Lines(),
+              AllOf(testing::Contains(HasSubstr("its packets arrive, but")),
+                    testing::Each(testing::Not(HasSubstr("through that NAT")))));
 }
 
 TEST(Diagnosis, SaysNothingOfHeavyLossOrAStoppedPeer) {
@@ -122,6 +133,18 @@ TEST(UselessPlane, WhoseAddressLeadsToUsOrAThirdHostFailsNothing) {
         EXPECT_EQ(pair.a.qp.send_state().planes, 2U >> bad);
       }
     }
+  }
+}
+
+TEST(UselessPlane, ThatPassesOneWayHoldsUpNoDiscovery) {
+  for (const size_t deaf : {0, 1}) {
+    SimPair pair({.network = {.planes = 2}, .connect = false});
+    pair.network.SetTap([deaf](SimPacket& packet) {
+      packet.drop = packet.from_host != deaf && packet.datagram.route.plane == 0;
+    });
+    DiscoverEachOther(pair);
+    pair.network.RunFor(1s);
+    EXPECT_LT(TimeAWrite(pair, 100'000), 500ms) << deaf;
   }
 }
 
