@@ -368,6 +368,8 @@ Scenario DrawScenario(uint64_t seed) {
   // Longer than many a `max_rto` drawn, yet no packet is held for a lap of the timestamp.
   if (seed % kLongPathEvery == 5) {
     scenario.network.delay = dice.Spread(1ms, 30ms);
+    scenario.faults.longest_delay =
+        std::max(scenario.faults.longest_delay, 2 * scenario.network.delay);
   }
   for (PairPlan& pair : scenario.pairs) DrawConnecting(dice, scenario, pair);
   scenario.shards.assign(scenario.hosts, 1);
