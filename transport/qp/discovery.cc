@@ -108,11 +108,12 @@ bool Discovery::OnHello(Time now, const wire::Hello& hello, const Route& from, b
   // seen the response in this hello, and so has joined us.
   const bool asks = hello.wire_number != context_.theirs.wire_number ||
                     (data_waits && !ready && hello.peer_wire_number != context_.ours.wire_number);
-  const wire::Hello answer = {
-      .wants_answer = asks, .challenge = challenge_, .response = hello.challenge};
+  wire::Hello answer = {.wants_answer = asks, .challenge = challenge_, .response = hello.challenge};
   advertiser_.Advertise(answer, context_.ReturnRoute(from));
-  // A peer that asks the same again may not hear us on that plane.
+  // A peer that asks the same again may not hear us on that plane. If these copies asked too, the
+  // hellos would multiply with each round trip.
   if (std::exchange(last_answered_, hello.challenge) == hello.challenge) {
+    answer.wants_answer = false;
     for (const OtherRoute& other : other_routes_) advertiser_.Advertise(answer, other.route);
   }
   return ready;

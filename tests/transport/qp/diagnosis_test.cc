@@ -1,5 +1,6 @@
 // What a QP says, and when, about a peer that does not answer.
 
+#include <array>
 #include <chrono>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "tests/support/log.h"
 #include "tests/support/sim_pair.h"
 #include "tests/support/writes.h"
+#include "transport/wire/hello.h"
 
 namespace metaroce::test::diagnosis {
 namespace {
@@ -146,6 +148,23 @@ TEST(UselessPlane, ThatPassesOneWayHoldsUpNoDiscovery) {
     pair.network.RunFor(1s);
     EXPECT_LT(TimeAWrite(pair, 100'000), 500ms) << deaf;
   }
+}
+
+// Otherwise two ends that cannot yet join would multiply each other's hellos.
+TEST(UselessPlane, MakesNoQuestionDrawMoreThanOneInReturn) {
+  SimPair pair({.network = {.planes = 8}, .connect = false});
+  std::array<size_t, 2> questions = {};
+  pair.Watch([&](const Seen& seen, SimPacket& packet) {
+    packet.drop = packet.from_host == 1;
+    if (!seen.is_control()) return;
+    const auto hello = wire::DecodeHello(wire::Pdu(packet.datagram.bytes, {}).AsControl());
+    if (hello && hello->wants_answer) ++questions[packet.from_host];
+  });
+  DiscoverEachOther(pair);
+  ASSERT_OK(pair.a.qp.Send({}));
+  pair.network.RunFor(100ms);
+  EXPECT_GT(questions[0], 5U);
+  EXPECT_LE(questions[1], questions[0] + 1);
 }
 
 TEST(UselessPlane, ThatTheProviderRefusesIsLeftOutUnlessItIsTheLast) {
