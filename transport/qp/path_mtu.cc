@@ -36,13 +36,20 @@ PathMtu::PathMtu(const ConnectionContext& context, uint32_t key, std::function<v
       patience_(std::min(context.timeout() / 8, kLongestPatience)) {}
 
 void PathMtu::Check(Time now, const Route& route, uint32_t bytes) {
-  if (bytes <= kLeastPdu || (checking_ & PortBit(route.plane)) != 0) return;
+  if (bytes <= kLeastPdu) return;
   planes_.resize(engine_.ports.count());
   Plane& plane = planes_[route.plane];
+  if ((checking_ & PortBit(route.plane)) != 0) {
+    // One of our ports may be wired to several of the peer's, of which some cannot answer.
+    if (plane.fits != 0 || std::ranges::count(plane.tried, route.peer) > 0) return;
+    plane.tried.push_back(plane.route.peer = route.peer);
+    return Send(plane);
+  }
   if (now < plane.ended_at + kBetweenChecks && bytes <= plane.wanted) return;
   checking_ |= PortBit(route.plane);
   if (plane.proven > 0) answering_ |= PortBit(route.plane);
   plane.route = route;
+  plane.tried = {route.peer};
   plane.route.traffic_class &= ~kEcnMask;
   // A QP whose MTU is within the limit must not lift it for the others.
   plane.wanted = plane.fails = plane.limit == kNoLimit ? bytes : std::max(bytes, plane.wanted);
@@ -62,7 +69,8 @@ void PathMtu::BeginStep(Time now, Plane& plane, Duration wait) {
   const uint32_t doubt = plane.fails - plane.last_sent;
   plane.stride = (doubt + kParts * wire::kMtuStep - 1) / (kParts * wire::kMtuStep) * wire::kMtuStep;
   plane.step_began = now;
-  plane.resend_at = now + wait;
+  // The last step may have taken long only because either process was stopped.
+  plane.resend_at = now + std::min(wait, patience_);
   Send(plane);
 }
 
@@ -91,15 +99,17 @@ bool PathMtu::OnAnswer(Time now, const wire::Hello& answer) {
   const auto low_half = static_cast<uint32_t>(answer.response);
   const uint32_t number = low_half % (1U << kPlaneBits);
   const uint32_t bytes = (low_half >> kPlaneBits) % (1U << kSizeBits);
-  if ((checking_ & PortBit(number)) == 0 || (device_ != 0 && answer.device != device_))
-    return false;
+  if ((checking_ & PortBit(number)) == 0) return false;
   Plane& plane = planes_[number];
   const uint32_t steps_ago = (plane.step - (low_half >> (kPlaneBits + kSizeBits))) % kSteps;
   if (steps_ago > plane.step - plane.first_step || bytes < kLeastPdu || bytes > plane.wanted) {
     return false;
   }
 
-  answering_ |= PortBit(number);
+  // Another device at that address proves nothing about the way to the peer. But the limit holds
+  // for the way to it, and it can refuse only what it gets.
+  const bool from_peer = device_ == 0 || answer.device == device_;
+  if (from_peer) answering_ |= PortBit(number);
   plane.fits = std::max(plane.fits, bytes);
   if (plane.fits < plane.wanted) {
     if (steps_ago > 0 || bytes != plane.last_sent) return false;
@@ -119,7 +129,7 @@ bool PathMtu::OnAnswer(Time now, const wire::Hello& answer) {
   const bool narrow = plane.fits < plane.wanted;
   plane.limit = narrow ? plane.fits : kNoLimit;
   narrow_ = narrow ? narrow_ | PortBit(number) : narrow_ & ~PortBit(number);
-  plane.proven = plane.fits;
+  plane.proven = from_peer ? plane.fits : 0;
   plane.widest = std::max(plane.widest, plane.fits);
   return End(now, plane);
 }

@@ -69,6 +69,7 @@ class PathMtu {
 
     // The present check. The limit is at least `fits`, and seems to be below `fails`.
     Route route = {};
+    std::vector<Endpoint> tried;
     uint32_t wanted = 0;
     uint32_t fits = 0;
     uint32_t fails = 0;

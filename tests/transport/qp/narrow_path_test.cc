@@ -269,6 +269,61 @@ TEST(NarrowPath, WaitsForAPeerThatConnectsLate) {
   EXPECT_THAT(pair.a.done, testing::ElementsAre(Succeeded(0)));
 }
 
+TEST(NarrowPath, DoesNotHideThatAnotherDeviceHasThePeersAddress) {
+  PairOptions options = Links(kEthernetPdu);
+  options.connect = false;
+  options.config.transport.hrnr_timeout = 1s;
+  SimPair pair(options);
+  Narrow(pair, kTunnelPdu);
+  const Host successor(pair.network.AddDevice().value());
+  Address peer = pair.b.qp.address();
+  peer.planes = successor.qp.address().planes;
+  ASSERT_OK(pair.a.qp.Connect(peer));
+  const Memory source(pair.a.domain, kEthernetMtu);
+  ASSERT_OK(pair.a.qp.Send(source.region));
+  ASSERT_TRUE(pair.Finish(1, 0, 5s));
+  EXPECT_THAT(CauseOf(pair.a.done[0]), HasSubstr("is gone"));
+}
+
+TEST(NarrowPath, IsFoundSoonAfterAPauseInTheMiddleOfACheck) {
+  SimPair pair(Links(kEthernetPdu));
+  MoveEachWay(pair, 8);
+  pair.a.done.clear();
+  bool cut = false;
+  bool probed = false;
+  pair.Watch([&](const Seen& seen, SimPacket& packet) {
+    const bool is_long = packet.datagram.bytes.size() > kTunnelPdu;
+    packet.drop = is_long || (cut && packet.from_host == 0);
+    probed |= is_long && seen.is_control();
+  });
+  const Memory source(pair.a.domain, kEthernetMtu);
+  const Memory target(pair.b.domain, kEthernetMtu);
+  ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
+  ASSERT_TRUE(pair.network.RunUntil([&] { return probed; }, 1s));
+  pair.network.SetPaused(0, true);
+  pair.network.RunFor(30s);
+  cut = true;
+  pair.network.SetPaused(0, false);
+  pair.network.RunFor(1ms);
+  cut = false;
+  ASSERT_TRUE(pair.Finish(1, 0, 3s));
+  EXPECT_TRUE(pair.a.done[0].ok());
+}
+
+TEST(NarrowPath, IsFoundThoughOneOfTheWiredPortsCannotAnswer) {
+  for (const uint8_t mute : {0, 1}) {
+    PairOptions options = Links(kEthernetPdu, 2);
+    options.network.joined_planes = true;
+    options.config.transport.wiring = {0b11, 0b11};
+    SimPair pair(options);
+    pair.network.SetTap([mute](SimPacket& packet) {
+      packet.drop =
+          packet.datagram.route.plane == mute || packet.datagram.bytes.size() > kTunnelPdu;
+    });
+    EXPECT_LT(TimeAWrite(pair, kEthernetMtu), 500ms) << int{mute};
+  }
+}
+
 TEST(NarrowPath, AMarkOnAnyFragmentCounts) {
   SimPair pair(Links(kEthernetPdu));
   pair.Watch([](const Seen& seen, SimPacket& packet) {
