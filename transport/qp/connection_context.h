@@ -107,8 +107,7 @@ struct ConnectionContext {
   const Endpoint& first_peer() const { return peer_planes[initial_pairs[0].remote]; }
   // If not, what either device sends to the other outside a connection goes to the wrong port.
   bool HasOurUdpPort() const {
-    return engine.provider.ListenerOf(first_peer(), static_cast<uint8_t>(theirs.number >> 16)) ==
-           first_peer();
+    return engine.ListenerOf(first_peer(), theirs.number) == first_peer();
   }
   // The remote ports at that endpoint's host.
   PortSet RemotesAt(const Endpoint& endpoint) const {

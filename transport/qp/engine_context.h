@@ -77,10 +77,14 @@ struct EngineContext : MessageResources {
         warnings(device.warn),
         explanations(provider) {}
 
+  // Where the shard that has that QP listens, on the host of `at`.
+  Endpoint ListenerOf(const Endpoint& at, uint32_t qp_number) const {
+    return provider.ListenerOf(at, static_cast<uint8_t>(qp_number >> 16));
+  }
   // The route for answering a packet that no connection owns.
   Route RouteBack(const wire::BaseHeader& base, const Route& from, uint32_t dscp) const {
-    return {provider.ListenerOf(from.peer, static_cast<uint8_t>(base.source_qp >> 16)),
-            from.entropy, from.plane, static_cast<uint8_t>(dscp << 2)};
+    return {ListenerOf(from.peer, base.source_qp), from.entropy, from.plane,
+            static_cast<uint8_t>(dscp << 2)};
   }
   bool IsOurHost(const Endpoint& endpoint) const {
     return std::ranges::count(info.planes, endpoint.host, &Endpoint::host) > 0;

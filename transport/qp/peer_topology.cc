@@ -13,11 +13,6 @@
 namespace metaroce::transport {
 namespace {
 
-Endpoint ListenerOf(const EngineContext& engine, const decltype(Endpoint::host)& host,
-                    uint32_t qp_number) {
-  return engine.provider.ListenerOf({host}, static_cast<uint8_t>(qp_number >> 16));
-}
-
 // Replaces the contact's planes with those in the hello, in the peer's order, because the active
 // port set in its acks is numbered that way (§8.5.7).
 void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Route& from,
@@ -39,7 +34,7 @@ void LearnPlanes(const Contact& contact, const wire::Hello& hello, const Route& 
   std::vector<Endpoint> planes;
   planes.reserve(hello.hosts.size());
   for (const auto& host : hello.hosts)
-    planes.push_back(ListenerOf(engine, host, contact.qp_number));
+    planes.push_back(engine.ListenerOf({host}, contact.qp_number));
   for (uint8_t local = 0; local < engine.ports.count() && contact.paths.size() == 1; ++local) {
     for (uint8_t remote = 0; remote < static_cast<uint8_t>(planes.size()); ++remote) {
       if (IsWired(allowed, {local, remote}) &&
@@ -130,7 +125,7 @@ std::vector<OtherRoute> OtherRoutesTo(const Contact& contact, const Wiring& wiri
     }
   };
   for (const PortPair& pair : InitialPairs(wiring, engine.ports.count(), known.size())) {
-    const Endpoint peer = ListenerOf(engine, known[pair.remote].host, contact.qp_number);
+    const Endpoint peer = engine.ListenerOf({known[pair.remote].host}, contact.qp_number);
     const bool given = peer == context.first_peer() && pair.local == contact.paths[0].plane;
     if (!given && !engine.IsOurHost(peer)) add(pair.local, peer, context.config.initial_rtt);
   }
@@ -166,7 +161,7 @@ absl::StatusOr<PeerTopology> TopologyOf(const Contact& contact, const EngineCont
       return absl::InvalidArgumentError(absl::StrFormat(
           "there is no plane %d; this device has 0 to %d", path.plane, engine.ports.count() - 1));
     }
-    const Endpoint peer = ListenerOf(engine, path.host, contact.qp_number);
+    const Endpoint peer = engine.ListenerOf({path.host}, contact.qp_number);
     const size_t remote = std::find(planes.begin(), planes.end(), peer) - planes.begin();
     if (remote == kMaxPlanes) {
       return absl::InvalidArgumentError(
