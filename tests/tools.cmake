@@ -44,6 +44,13 @@ metaroce_look_for(rdma-core-utils PROGRAMS ibv_devinfo rping)
 metaroce_look_for(tcpdump PROGRAMS tcpdump)
 metaroce_look_for(tshark PROGRAMS tshark)
 
+# The environments of tools/setup/conda_forge.sh. Their programs lack a sanitizer's runtime.
+set(conda_forge ${PROJECT_SOURCE_DIR}/build-conda)
+if(NOT METAROCE_SANITIZE AND NOT (EXISTS ${conda_forge}/openmpi AND EXISTS ${conda_forge}/mpich))
+  metaroce_leave_out(conda-forge
+    "found no UCX and MPIs in build-conda/, where ./run test --all puts them if you have micromamba")
+endif()
+
 execute_process(COMMAND sh -c "unshare --net true || unshare --map-root-user --net true"
                 RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
 if(NOT status EQUAL 0)

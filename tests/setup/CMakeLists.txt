@@ -1,4 +1,5 @@
 foreach(case InstallsFewPackagesUnlessAskedForAll LeavesOutWhatTheSystemLacks
+        GetsCondaForgesProgramsOnceAndOnlyIfAskedForAll
         NamesCondaWhereTheSystemCannotServe InstallsNothingInAnEnvironment
         PassesOverAnEnvironmentWithoutACompiler KeepsTheBuildOfAnEnvironmentThatIsNotActive
         AnswersMistakesBeforeItInstallsOrBuilds SaysWhatIsLeftOutAndFailsForItInCi)

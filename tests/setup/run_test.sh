@@ -43,7 +43,9 @@ APT { Get::Simulate true; Sandbox::User root; };
 TEXT
   # Nothing here needs privilege.
   printf '#!/bin/sh\nexec "$@"\n' >bin/sudo
-  chmod +x bin/sudo
+  # shellcheck disable=SC2016
+  printf '#!/bin/sh\necho "micromamba $*"\nmkdir -p "$5"\n' >bin/micromamba
+  chmod +x bin/{sudo,micromamba}
   export APT_CONFIG=$work/apt.conf DPKG_ADMINDIR=$work/dpkg PATH=$work/bin:$PATH
 }
 
@@ -89,6 +91,19 @@ case $1 in
     said '^ctest -R Gloo$'
     CI=true succeeds install_for_tests
     said '^Inst libdpdk-dev '
+    ;;
+  GetsCondaForgesProgramsOnceAndOnlyIfAskedForAll)
+    offer_all_but
+    stubs='compile() { :; }; configure() { :; }; check() { :; }'
+    succeeds "$stubs; run_test; METAROCE_PRESET=tsan CI=true run_test"
+    never_said micromamba
+    CI=true succeeds "$stubs; run_test"
+    said '^micromamba create .*build-conda/mpich .* mpich=[0-9]'
+    succeeds "$stubs; run_test --all"
+    never_said micromamba
+    succeeds "$stubs; conda_forge_packages[mpich]=mpich=9; run_test --all"
+    said '^micromamba create .* mpich=9$'
+    never_said '^micromamba .*openmpi'
     ;;
   LeavesOutWhatTheSystemLacks)
     offer_all_but python3-torch libtorch-dev openmpi-bin qperf

@@ -1,0 +1,34 @@
+# shellcheck shell=bash disable=SC2154  # ./run sets `root`.
+# Current releases of programs that the tests run over the drop-ins. Nothing of ours is built with
+# them, so they serve a build in any environment.
+
+# The two MPIs exclude each other. Each package is held to a series, so that the same code gets the
+# same verdict.
+declare -A conda_forge_packages=(
+  [openmpi]="rdma-core=65 ucx=1.22 libfabric=2.6 openmpi=5.0 mpi4py=4.1 python=3.12"
+  [mpich]="rdma-core=65 ucx=1.22 libfabric=2.6 mpich=5.0"
+)
+
+# install_conda_forge [SYSTEM CHECKOUT]: into build-conda/, as far as this machine can. With
+# arguments, for the checkout at that path under another system's root.
+# shellcheck disable=SC2120
+install_conda_forge() {
+  have micromamba || return 0
+  local name prefix packages moved=()
+  for name in "${!conda_forge_packages[@]}"; do
+    prefix=${2:-$root}/build-conda/$name
+    if (($# > 0)); then moved=(--always-copy --relocate-prefix "$prefix"); fi
+    read -ra packages <<<"${conda_forge_packages[$name]}"
+    # An environment holds its own path, so one that has moved is made again.
+    [[ $(cat "${1:-}$prefix/complete" 2>/dev/null) != "$prefix ${packages[*]}" ]] || continue
+    say "installing with micromamba: ${packages[*]}"
+    rm -rf "${1:-}$prefix"
+    if micromamba create --quiet --yes --prefix "${1:-}$prefix" "${moved[@]}" \
+      --override-channels --channel conda-forge "${packages[@]}" >&2; then
+      echo "$prefix ${packages[*]}" >"${1:-}$prefix/complete"
+    else
+      say "could not install those, so going on without them"
+      rm -rf "${1:-}$prefix"
+    fi
+  done
+}
