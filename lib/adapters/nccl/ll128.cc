@@ -9,6 +9,8 @@
 
 namespace metaroce::nccl {
 
+// The protocol LL polls flags too, but needs only that each aligned 8 bytes are stored at once,
+// which the device's aligned memcpy() does.
 bool MayUseLl128() {
   const char* value = std::getenv("NCCL_PROTO");
   const std::string protocols = absl::AsciiStrToLower(value == nullptr ? "" : value);
