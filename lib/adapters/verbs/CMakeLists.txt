@@ -1,5 +1,5 @@
-# The drop-in takes its structures from the installed headers, and its list of symbols from the
-# installed library, to which it does not link.
+# The drop-in takes its structures from the installed headers. It does not link to the installed
+# library, which the tests compare it with.
 find_path(METAROCE_VERBS_INCLUDE_DIR infiniband/verbs.h)
 find_library(METAROCE_INSTALLED_VERBS ibverbs)
 if(NOT METAROCE_VERBS_INCLUDE_DIR OR NOT METAROCE_INSTALLED_VERBS)
@@ -10,18 +10,19 @@ endif()
 include(exports.cmake)
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs.cc)
-metaroce_mirror_exports(${METAROCE_INSTALLED_VERBS} ${version_script} ${stubs})
+metaroce_write_exports(${version_script} ${stubs})
 
-# The stubs declare each function without its arguments. So they must not see the real header, and a
-# sanitizer must not check the type that they are called by.
+# The stubs give every function one type. So they must not see the real header, and neither a
+# sanitizer nor the linker's optimiser may compare that type with the real one.
 set_source_files_properties(${stubs} PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-sanitize=all)
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto")
 
 metaroce_layer(verbs_headers USES metaroce metaroce_base)
 add_library(metaroce_verbs SHARED
   address_vectors.cc async_events.cc batch.cc buffers.cc call.cc completion_queue.cc context.cc
-  event_queue.cc helpers.cc loopback_peer.cc memory.cc modify.cc post.cc query.cc queue_pair.cc refused.cc report.cc
-  shared_receive_queue.cc ${stubs})
+  event_queue.cc handles.cc helpers.cc loopback_peer.cc memory.cc modify.cc post.cc query.cc
+  queue_pair.cc refused.cc report.cc shared_receive_queue.cc ${stubs})
 metaroce_compile_as(metaroce_verbs optimised)
 target_include_directories(metaroce_verbs SYSTEM PUBLIC ${METAROCE_VERBS_INCLUDE_DIR})
 target_link_libraries(metaroce_verbs PRIVATE metaroce_verbs_headers Threads::Threads)

@@ -131,9 +131,9 @@ Qp* AsyncEvents::Find(uint32_t qp_num) {
 extern "C" {
 
 int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
-  Context& self = ContextOf(context);
+  Context* const self = OwnerOf(__func__, HandleOf(context));
   EventQueue::Event next;
-  if (AwaitEvent(__func__, self, self.events.queue(), next) != 0) return -1;
+  if (self == nullptr || AwaitEvent(__func__, *self, self->events.queue(), next) != 0) return -1;
   *event = ToVerbs(next);
   return 0;
 }

@@ -171,14 +171,14 @@ int CheckAttributes(const Context& context, const ibv_cq_init_attr_ex& attr) {
     return Refuse(EINVAL, "comp_vector must be below num_comp_vectors, which is %u",
                   context.core->max_shards());
   }
-  if (attr.channel != nullptr && attr.channel->context != &context.context) {
-    return Refuse(EINVAL, "the channel is of another context");
+  if (attr.channel != nullptr) {
+    if (const int error = CheckOwn(context, attr.channel)) return error;
   }
   return CheckSize(attr.cqe);
 }
 
-Cq* Create(const char* name, Context& context, const ibv_cq_init_attr_ex& attr) {
-  return CreateCall<Cq>(name, context, [&](Cq*& result) {
+Cq* Create(const char* name, ibv_context* owner, const ibv_cq_init_attr_ex& attr) {
+  return CreateCall<Cq>(name, owner, [&](Context& context, Cq*& result) {
     if (const int error = CheckAttributes(context, attr)) return error;
     if (context.cqs.size() == kMaxCqs) return Refuse(ENOMEM, "max_cq is %u", kMaxCqs);
     auto cq = std::make_unique<Cq>();
@@ -210,7 +210,7 @@ void InstallCompletionQueues(Context& context) {
   context.context.ops.poll_cq = PollCq;
   context.context.ops.req_notify_cq = RequestNotification;
   context.create_cq_ex = [](ibv_context* owner, ibv_cq_init_attr_ex* attr) -> ibv_cq_ex* {
-    return Create("ibv_create_cq_ex", ContextOf(owner), *attr);
+    return Create("ibv_create_cq_ex", owner, *attr);
   };
 }
 
@@ -223,13 +223,12 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
   attr.cq_context = cq_context;
   attr.channel = channel;
   attr.comp_vector = comp_vector;
-  return ibv_cq_ex_to_cq(Create(__func__, ContextOf(context), attr));
+  return ibv_cq_ex_to_cq(Create(__func__, context, attr));
 }
 
 int ibv_resize_cq(ibv_cq* cq, int cqe) {
-  Cq& self = Cq::Of(cq);
-  Context& context = ContextOf(self.context);
-  return ControlCall(__func__, context, [&] {
+  return ControlCall(__func__, cq, [&](Context& context) {
+    Cq& self = Cq::Of(cq);
     if (const int error = CheckSize(cqe)) return error;
     const std::lock_guard hold(context.control);
     const absl::Status status = self.core->Resize(CapacityFor(cqe));
@@ -240,9 +239,8 @@ int ibv_resize_cq(ibv_cq* cq, int cqe) {
 }
 
 int ibv_destroy_cq(ibv_cq* cq) {
-  Cq& self = Cq::Of(cq);
-  Context& context = ContextOf(self.context);
-  return DestroyCall(__func__, context, [&] {
+  return DestroyCall(__func__, cq, [&](Context& context) {
+    Cq& self = Cq::Of(cq);
     std::unique_lock hold(context.control);
     if (self.users > 0) return Refuse(EBUSY, "a QP still uses it");
     const std::unique_ptr<Cq> owned = context.cqs.Take(self);
@@ -258,8 +256,7 @@ int ibv_destroy_cq(ibv_cq* cq) {
 }
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
-  Context& self = ContextOf(context);
-  return CreateCall<Channel>(__func__, self, [&](Channel*& result) {
+  return CreateCall<Channel>(__func__, context, [&](Context& self, Channel*& result) {
     auto channel = std::make_unique<Channel>();
     if (channel->events.fd() < 0) return Refuse(SystemError("make a descriptor"));
     channel->context = context;
@@ -270,8 +267,7 @@ ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
-  Context& context = ContextOf(channel->context);
-  return DestroyCall(__func__, context, [&] {
+  return DestroyCall(__func__, channel, [&](Context& context) {
     const std::lock_guard hold(context.control);
     if (channel->refcnt > 0) return Refuse(EBUSY, "a CQ still uses it");
     context.channels.Take(*static_cast<Channel*>(channel));

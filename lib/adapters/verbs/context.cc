@@ -2,6 +2,8 @@
 
 #include "lib/adapters/verbs/context.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <chrono>
 #include <numeric>
@@ -17,13 +19,18 @@
 namespace metaroce::verbs {
 namespace {
 
-ibv_device the_device = {._ops = {},
-                         .node_type = IBV_NODE_CA,
-                         .transport_type = IBV_TRANSPORT_IB,
-                         .name = "metaroce0",
-                         .dev_name = "metaroce0",
-                         .dev_path = "/sys/class/infiniband_verbs/metaroce0",
-                         .ibdev_path = "/sys/class/infiniband/metaroce0"};
+// A provider tells its own devices by a pointer that follows the ibv_device.
+struct {
+  ibv_device device;
+  Room room;
+} the_device = {{._ops = {},
+                 .node_type = IBV_NODE_CA,
+                 .transport_type = IBV_TRANSPORT_IB,
+                 .name = "metaroce0",
+                 .dev_name = "metaroce0",
+                 .dev_path = "/sys/class/infiniband_verbs/metaroce0",
+                 .ibdev_path = "/sys/class/infiniband/metaroce0"},
+                {}};
 
 void ReportAtExit(Context& context) {
   if (Call::InProgress()) return;
@@ -53,6 +60,10 @@ std::vector<uint8_t> GidPlanes(const Device& device) {
 
 absl::Status OpenCore(Context& context) {
   if (context.events.queue().fd() < 0) return SystemError("make a descriptor for its events");
+  // As on a NIC it is a character device, which programs may duplicate. Commands to it fail.
+  context.command_fd = UniqueFd(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (!context.command_fd.valid()) return SystemError("open /dev/null");
+  context.context.cmd_fd = context.command_fd.get();
   // A QP's attributes set its timeouts, and these are the minimums (§10.4). `watch_peer` is off
   // because on a NIC a QP that only receives never learns that its peer has gone.
   METAROCE_ASSIGN_OR_RETURN(
@@ -71,7 +82,7 @@ absl::Status OpenCore(Context& context) {
 
 int Open(const ibv_device* device, ibv_context*& result) {
   StartLog();
-  if (device != &the_device) return Refuse(ENODEV, "that is not a device of this library");
+  if (device != &the_device.device) return Refuse(ENODEV, "that is not a device of this library");
   auto context = std::make_unique<Context>();
   if (const absl::Status status = OpenCore(*context); !status.ok()) {
     Log(LogLevel::kError, "cannot open %s: %s", device->name,
@@ -86,10 +97,9 @@ int Open(const ibv_device* device, ibv_context*& result) {
 
 }  // namespace
 
-Context::Context() : verbs_context{} {
+Context::Context() : verbs_context{}, registration(*this) {
   sz = sizeof(verbs_context);
-  context.device = &the_device;
-  context.cmd_fd = -1;
+  context.device = &the_device.device;
   context.async_fd = events.queue().fd();
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   InstallQueries(*this);
@@ -116,7 +126,7 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   ibv_device** list = nullptr;
   Shielded(__func__, [&] {
     StartLog();
-    list = new ibv_device*[2]{&the_device, nullptr};
+    list = new ibv_device*[2]{&the_device.device, nullptr};
     return 0;
   });
   if (num_devices != nullptr) *num_devices = list == nullptr ? 0 : 1;
@@ -137,8 +147,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
 }
 
 int ibv_close_device(ibv_context* context) {
-  Context& self = ContextOf(context);
-  return MinusOneIf(DestroyCall(__func__, self, [&] {
+  return MinusOneIf(DestroyCall(__func__, context, [&](Context& self) {
     self.exit_hook.reset();
     ReportClose(self);
     delete &self;

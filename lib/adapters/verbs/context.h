@@ -19,8 +19,11 @@
 
 #include "base/process/exit.h"
 #include "base/process/fork.h"
+#include "base/unique_fd.h"
+#include "lib/adapters/verbs/abi.h"
 #include "lib/adapters/verbs/async_events.h"
 #include "lib/adapters/verbs/call.h"
+#include "lib/adapters/verbs/handles.h"
 #include "lib/adapters/verbs/limits.h"
 #include "lib/adapters/verbs/memory.h"
 #include "metaroce/device.h"
@@ -40,26 +43,38 @@ class Owned {
  public:
   size_t size() const { return objects_.size(); }
 
+  // Its `context` and `handle` must be set.
   Object* Add(std::unique_ptr<Object> object) {
     Object* const pointer = object.get();
-    objects_.emplace(pointer, std::move(object));
+    objects_.try_emplace(pointer, std::move(object));
     return pointer;
   }
   std::unique_ptr<Object> Take(const Object& object) {
-    return std::move(objects_.extract(&object).mapped());
+    return std::move(objects_.extract(&object).mapped().object);
   }
 
  private:
-  std::unordered_map<const Object*, std::unique_ptr<Object>> objects_;
+  struct Entry {
+    explicit Entry(std::unique_ptr<Object> made)
+        : object(std::move(made)), registration(Registration::Of(*object)) {}
+
+    std::unique_ptr<Object> object;
+    Registration registration;
+  };
+
+  std::unordered_map<const Object*, Entry> objects_;
 };
 
-struct Context : verbs_context {
+// A verbs_context grows at its start.
+struct Context : Room, verbs_context {
   Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
 
   HomeProcess home;
+  Registration registration;
+  UniqueFd command_fd;
   std::string report_path;
   bool reported_close = false;
   std::optional<ExitHook> exit_hook;
@@ -81,6 +96,7 @@ struct Context : verbs_context {
   Owned<Qp> qps;
 };
 
+// Unchecked: for the data path, and for objects known to be ours.
 inline Context& ContextOf(ibv_context* context) {
   return *static_cast<Context*>(verbs_get_ctx(context));
 }
@@ -94,7 +110,8 @@ void InstallPosting(Context& context);
 // The most reads and atomics that a peer may have outstanding on a QP.
 uint32_t MaxIncomingReads(const Context& context);
 
-// In the next four, `body` returns 0 or an errno value, which also goes into errno.
+// In the next four, `body` returns 0 or an errno value, which also goes into errno. The last three
+// refuse an `object` that is not ours, so only `body` may read it. They give `body` its context.
 
 template <typename Body>
 int DataCall(const char* name, const Context& context, Body body) {
@@ -108,30 +125,35 @@ int DataCall(const char* name, const Context& context, Body body) {
   });
 }
 
-template <typename Body>
-int ControlCall(const char* name, const Context& context, Body body) {
-  return DataCall(name, context, [&] {
+template <typename Object, typename Body>
+int ControlCall(const char* name, const Object* object, Body body) {
+  Context* const context = OwnerOf(name, HandleOf(object));
+  if (context == nullptr) return errno;
+  return DataCall(name, *context, [&] {
     Log(LogLevel::kDebug, "%s", name);
-    return body();
+    return body(*context);
   });
 }
 
-// `body` runs under `control`, and stores the new object in its argument.
-template <typename Object, typename Body>
-Object* CreateCall(const char* name, Context& context, Body body) {
-  Object* object = nullptr;
-  const int error = ControlCall(name, context, [&] {
+// `body` runs under `control`, and stores the new object in its second argument.
+template <typename Result, typename Object, typename Body>
+Result* CreateCall(const char* name, const Object* object, Body body) {
+  Result* result = nullptr;
+  const int error = ControlCall(name, object, [&](Context& context) {
     const std::lock_guard hold(context.control);
-    return body(object);
+    return body(context, result);
   });
-  return error == 0 ? object : nullptr;
+  return error == 0 ? result : nullptr;
 }
 
 // It succeeds and does nothing in a forked child, and in the static destructors that run when a
 // signal handler calls exit() during another call.
-template <typename Body>
-int DestroyCall(const char* name, const Context& context, Body body) {
-  return context.home.inherited() || Call::InProgress() ? 0 : ControlCall(name, context, body);
+template <typename Object, typename Body>
+int DestroyCall(const char* name, const Object* object, Body body) {
+  if (Call::InProgress()) return 0;
+  const Context* const context = OwnerOf(name, HandleOf(object));
+  if (context == nullptr) return errno;
+  return context->home.inherited() ? 0 : ControlCall(name, object, body);
 }
 
 // The wait of ibv_get_cq_event() and ibv_get_async_event(). It is a cancellation point.

@@ -1,63 +1,88 @@
-# metaroce_mirror_exports(LIBRARY VERSION_SCRIPT STUBS)
+# metaroce_write_exports(VERSION_SCRIPT STUBS)
 #
-# Writes a version script with exactly the symbols and versions of LIBRARY, and a source with a weak
-# definition of each that fails with EOPNOTSUPP. Those that we do not replace are the private
-# symbols that libmlx5 and its like bind when they load, the ABI of libibverbs 1.0, and whatever a
-# later release has added.
-function(metaroce_mirror_exports library version_script stubs)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${library})
-  execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${library}
-                  OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL "[A-Za-z] [A-Za-z0-9_]+@@?IBVERBS_[A-Z0-9_.]+" symbols "${listing}")
-  if(NOT symbols)
-    message(FATAL_ERROR "${CMAKE_NM} shows no versioned symbols in ${library}")
-  endif()
+# Writes a version script with the symbols of exports.txt, and a source with a weak definition of
+# each, which fails. A definition of our own takes its place.
+function(metaroce_write_exports version_script stubs)
+  # Each is named for the release of rdma-core that began it.
+  set(releases 34 57 59 64 65)
+  list(TRANSFORM releases PREPEND PRIVATE_ OUTPUT_VARIABLE private)
 
-  set(gives_pointer "^ibv_(alloc|create|import|open|reg)_|^ibv_get_device_(list|name|guid)$")
-  string(APPEND gives_pointer "|^verbs_open_device$|alloc_context$")
-  set(source "#include <cerrno>\n\n// NOLINTBEGIN(readability-identifier-naming)\nextern \"C\" {\n")
-  set(versions "")
-  foreach(symbol IN LISTS symbols)
-    string(REGEX MATCH "^(.) ([^@]+)(@+)(.+)$" unused "${symbol}")
-    set(kind ${CMAKE_MATCH_1})
-    set(name ${CMAKE_MATCH_2})
-    set(separator ${CMAKE_MATCH_3})
-    set(version ${CMAKE_MATCH_4})
-    list(APPEND versions ${version})
+  set(fails_errno "return Unsupported(\"NAME\");")
+  set(fails_minus_one "Unsupported(\"NAME\"); return -1;")
+  set(fails_null "Unsupported(\"NAME\"); return 0;")
+  set(fails_nothing "return 0;")
+  # Pointers and integers travel in the same registers, so one type serves for every function. No
+  # private one that we define takes more arguments.
+  set(parameters "(Word a, Word b, Word c, Word d)")
 
-    set(defined ${name})
-    if(separator STREQUAL "@@")
-      string(APPEND names_${version} "  ${name};\n")
-    else()
-      string(MAKE_C_IDENTIFIER ${name}_${version} defined)
-      string(APPEND source "__asm__(\".symver ${defined}, ${name}@${version}\");\n")
-    endif()
-
-    string(APPEND source "[[gnu::weak]] ")
-    if(kind MATCHES "[BDR]")
-      string(APPEND source "bool ${defined} = false;\n")
-    elseif(name MATCHES "${gives_pointer}")
-      string(APPEND source "void* ${defined}() { errno = EOPNOTSUPP; return nullptr; }\n")
-    elseif(name MATCHES "^verbs_register_driver")
-      # It runs before main(), which expects errno to be 0.
-      string(APPEND source "void ${defined}() {}\n")
-    else()
-      string(APPEND source "int ${defined}() { return errno = EOPNOTSUPP; }\n")
-    endif()
+  set(source "")
+  set(all_versions "")
+  set(table ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.txt)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+  file(STRINGS ${table} lines REGEX "^[^#]")
+  foreach(release IN LISTS releases)
+    # A provider calls it before main(), which expects errno to be 0.
+    list(APPEND lines "PRIVATE_${release} nothing verbs_register_driver_${release}")
   endforeach()
-  string(APPEND source "}\n")
+  list(APPEND lines "private variable verbs_allow_disassociate_destroy")
 
-  # The wildcard goes in the last version, since in any other it would hide the old ABI's symbols.
-  list(REMOVE_DUPLICATES versions)
-  list(SORT versions COMPARE NATURAL)
-  list(GET versions -1 last)
+  foreach(line IN LISTS lines)
+    string(REGEX MATCHALL "[^ ]+" names "${line}")
+    list(POP_FRONT names older kind)
+    string(REPLACE "," ";" older ${older})
+    if(older STREQUAL "private")
+      set(older "${private}")
+    endif()
+    list(APPEND all_versions ${older})
+    list(POP_BACK older default)
+
+    foreach(name IN LISTS names)
+      string(APPEND names_${default} "  ${name};\n")
+      string(REPLACE NAME ${name} fails "${fails_${kind}}")
+      if(kind STREQUAL variable)
+        string(APPEND source "bool ${name} = false;\n")
+      elseif(kind STREQUAL always)
+        string(APPEND source "Word ${name}${parameters};\n")
+      else()
+        string(APPEND source "[[gnu::weak]] Word ${name}(Word, Word, Word, Word) { ${fails} }\n")
+      endif()
+
+      foreach(version IN LISTS older)
+        string(MAKE_C_IDENTIFIER ${name}_${version} alias)
+        string(APPEND source "__asm__(\".symver ${alias}, ${name}@IBVERBS_${version}\");\n")
+        if(kind STREQUAL variable)
+          string(APPEND source "bool ${alias} = false;\n")
+        elseif(version IN_LIST private)
+          string(APPEND source "Word ${alias}${parameters} { return ${name}(a, b, c, d); }\n")
+        else()
+          string(APPEND source "Word ${alias}() { ${fails} }\n")
+        endif()
+      endforeach()
+    endforeach()
+  endforeach()
+
+  # The wildcard goes in the last version, since in any other it would hide the older symbols.
+  list(REMOVE_DUPLICATES all_versions)
+  list(SORT all_versions COMPARE NATURAL)
+  list(GET all_versions -1 last)
   string(APPEND names_${last} "local:\n  *;\n")
   set(script "")
-  foreach(version IN LISTS versions)
-    string(APPEND script "${version} {\nglobal:\n${names_${version}}};\n")
+  foreach(version IN LISTS all_versions)
+    string(APPEND script "IBVERBS_${version} {\nglobal:\n${names_${version}}};\n")
   endforeach()
 
   file(CONFIGURE OUTPUT ${version_script} CONTENT "@script@" @ONLY)
-  string(APPEND source "// NOLINTEND(readability-identifier-naming)\n")
-  file(CONFIGURE OUTPUT ${stubs} CONTENT "@source@" @ONLY)
+  file(CONFIGURE OUTPUT ${stubs} @ONLY CONTENT [[
+#include <cstdint>
+
+#include "lib/adapters/verbs/refused.h"
+
+using metaroce::verbs::Unsupported;
+using Word = intptr_t;
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+@source@}
+// NOLINTEND(readability-identifier-naming)
+]])
 endfunction()

@@ -93,7 +93,8 @@ const char* ibv_event_type_str(ibv_event_type event) {
                                  "last WQE reached",
                                  "client reregistration",
                                  "GID table change",
-                                 "WQ fatal"};
+                                 "WQ fatal",
+                                 "Device link speed change"};
   return NameIn(kNames, event);
 }
 
@@ -123,7 +124,27 @@ ibv_rate mbps_to_ibv_rate(int mbps) {
   return static_cast<ibv_rate>(FindRate(&Rate::mbps, mbps).code);
 }
 
-// NOLINTBEGIN(readability-identifier-naming): exported, but in no installed header.
+// NOLINTBEGIN(readability-identifier-naming): exported, but not in every installed header.
+
+const char* ibv_wr_opcode_str(ibv_wr_opcode opcode) {
+  constexpr std::array kNames = {"rdma-write",
+                                 "rdma-write-with-imm",
+                                 "send",
+                                 "send-with-imm",
+                                 "rdma-read",
+                                 "atomic-cmp-and-swp",
+                                 "atomic-fetch-and-add",
+                                 "local-inv",
+                                 "bind-mw",
+                                 "send-with-inv",
+                                 "tso",
+                                 "driver1",
+                                 "unknown",
+                                 "unknown",
+                                 "flush",
+                                 "atomic-write"};
+  return NameIn(kNames, opcode);
+}
 
 const char* ibv_get_sysfs_path() { return "/sys"; }
 

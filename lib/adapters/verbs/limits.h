@@ -11,8 +11,14 @@ namespace metaroce::verbs {
 
 inline constexpr uint8_t kPort = 1;
 
+// An OUI that is marked as locally administered, so no program takes it for a NIC's vendor.
+inline constexpr uint32_t kVendorId = 0x024d52;
+inline constexpr uint32_t kPartId = 1;
+
 inline constexpr uint32_t kMaxPds = 1U << 16;
 inline constexpr uint32_t kMaxMrs = 1U << 18;
+inline constexpr uint32_t kMaxMws = 1U << 18;
+inline constexpr uint32_t kMaxAhs = 1U << 18;
 inline constexpr uint32_t kMaxCqs = 1U << 16;
 inline constexpr uint32_t kMaxSrqs = 1U << 16;
 // Tags count too. The core's other QP numbers are kept for destroyed QPs that still linger.

@@ -84,15 +84,14 @@ int CheckRegion(uintptr_t start, size_t length, uint64_t iova, unsigned int flag
 
 ibv_mr* Register(const char* name, ibv_pd* domain, void* data, size_t length, uint64_t iova,
                  unsigned int flags) {
-  Context& context = ContextOf(domain->context);
-  Pd& pd = *static_cast<Pd*>(domain);
   const auto start = reinterpret_cast<uintptr_t>(data);
   if ((flags & IBV_ACCESS_ZERO_BASED) != 0) iova = 0;
   const Access local =
       (flags & IBV_ACCESS_LOCAL_WRITE) != 0 ? Access::kLocalWrite : Access::kLocalRead;
 
   ibv_mr* result = nullptr;
-  ControlCall(name, context, [&] {
+  ControlCall(name, domain, [&](Context& context) {
+    Pd& pd = *static_cast<Pd*>(domain);
     // It may take long, so it comes before the lock.
     if (const int error = CheckRegion(start, length, iova, flags)) return error;
     const std::lock_guard hold(context.control);
@@ -144,8 +143,7 @@ void IovaTable::TranslateEach(std::span<LocalBuffer> buffers) {
 extern "C" {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
-  Context& self = ContextOf(context);
-  return CreateCall<ibv_pd>(__func__, self, [&](ibv_pd*& result) {
+  return CreateCall<ibv_pd>(__func__, context, [&](Context& self, ibv_pd*& result) {
     if (self.pds.size() == kMaxPds) return Refuse(ENOMEM, "max_pd is %u", kMaxPds);
     result = self.pds.Add(std::make_unique<Pd>(ibv_pd{context, self.next_handle++},
                                                self.core->CreateProtectionDomain()));
@@ -154,8 +152,7 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
 }
 
 int ibv_dealloc_pd(ibv_pd* pd) {
-  Context& context = ContextOf(pd->context);
-  return DestroyCall(__func__, context, [&] {
+  return DestroyCall(__func__, pd, [&](Context& context) {
     const Pd& self = *static_cast<Pd*>(pd);
     const std::lock_guard hold(context.control);
     if (self.users > 0) return Refuse(EBUSY, "%u MRs, QPs or SRQs still use it", self.users);
@@ -178,8 +175,7 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova,
 }
 
 int ibv_dereg_mr(ibv_mr* mr) {
-  Context& context = ContextOf(mr->context);
-  return DestroyCall(__func__, context, [&] {
+  return DestroyCall(__func__, mr, [&](Context& context) {
     const std::lock_guard hold(context.control);
     context.iovas.Remove(mr->lkey);
     --static_cast<Pd*>(mr->pd)->users;

@@ -295,8 +295,7 @@ int Modify(Qp& qp, const Change& change) {
 }  // namespace
 
 extern "C" int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
-  Context& context = ContextOf(qp->context);
-  return ControlCall(__func__, context, [&] {
+  return ControlCall(__func__, qp, [&](Context& context) {
     Qp& self = Qp::Of(qp);
     const std::lock_guard hold(context.control);
     const int error = Modify(self, {*attr, attr_mask});

@@ -12,6 +12,7 @@
 #include <optional>
 #include <utility>
 
+#include "lib/adapters/verbs/abi.h"
 #include "lib/adapters/verbs/event_queue.h"
 #include "metaroce/protection_domain.h"
 
@@ -36,7 +37,7 @@ struct Channel : ibv_comp_channel {
 };
 
 // An ibv_cq is the start of an ibv_cq_ex.
-struct Cq : ibv_cq_ex {
+struct Cq : Extensible<ibv_cq_ex> {
   static Cq& Of(ibv_cq* cq) { return *static_cast<Cq*>(reinterpret_cast<ibv_cq_ex*>(cq)); }
   ibv_cq* verbs() { return ibv_cq_ex_to_cq(this); }
 

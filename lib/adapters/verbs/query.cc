@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <chrono>
 #include <cstddef>
 #include <cstring>
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/net/host_name.h"
 #include "base/net/interfaces.h"
 #include "lib/adapters/verbs/context.h"
@@ -21,6 +23,8 @@ namespace metaroce::verbs {
 namespace {
 
 constexpr uint16_t kDefaultPkey = 0xffff;
+// The clock of timestamps counts the nanoseconds of the steady clock.
+constexpr uint64_t kClockKhz = 1'000'000;
 
 // The same for all processes of a host, and marked as locally administered.
 __be64 Guid() {
@@ -38,22 +42,28 @@ ibv_device_attr DeviceAttributes(const Context& context) {
   ibv_device_attr attr = {};
   std::ranges::copy(METAROCE_VERSION, attr.fw_ver);
   attr.node_guid = attr.sys_image_guid = Guid();
+  attr.vendor_id = kVendorId;
+  attr.vendor_part_id = kPartId;
   attr.max_mr_size = UINT64_MAX;
   attr.page_size_cap = -static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   attr.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
                           IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-                          IBV_DEVICE_SRQ_RESIZE;
+                          IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
+                          IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   attr.max_qp = kMaxQps;
   attr.max_qp_wr = kMaxQpRequests;
   attr.max_sge = attr.max_sge_rd = attr.max_srq_sge = kMaxSges;
   attr.max_cq = kMaxCqs;
   attr.max_cqe = kMaxCqEntries;
   attr.max_mr = kMaxMrs;
+  attr.max_mw = kMaxMws;
+  attr.max_ah = kMaxAhs;
   attr.max_pd = kMaxPds;
   attr.max_qp_rd_atom = static_cast<int>(MaxIncomingReads(context));
   attr.max_res_rd_atom = attr.max_qp_rd_atom * attr.max_qp;
   attr.max_qp_init_rd_atom = kMaxReads;
-  attr.atomic_cap = IBV_ATOMIC_GLOB;
+  // IBV_ATOMIC_GLOB would be true as well, but programs such as UCX look for this value alone.
+  attr.atomic_cap = IBV_ATOMIC_HCA;
   attr.max_srq = kMaxSrqs;
   attr.max_srq_wr = kMaxSrqRequests;
   attr.max_pkeys = 1;
@@ -64,26 +74,43 @@ ibv_device_attr DeviceAttributes(const Context& context) {
 
 int QueryDeviceEx(ibv_context* context, const ibv_query_device_ex_input* /*input*/,
                   ibv_device_attr_ex* out, size_t size) {
-  const Context& self = ContextOf(context);
-  return ControlCall("ibv_query_device_ex", self, [&] {
+  return ControlCall("ibv_query_device_ex", context, [&](const Context& self) {
     ibv_device_attr_ex attr = {};
     attr.orig_attr = DeviceAttributes(self);
     attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
     attr.phys_port_cnt_ex = 1;
+    attr.completion_timestamp_mask = UINT64_MAX;
+    attr.hca_core_clock = kClockKhz;
     CopyOut(attr, out, size);
+    return 0;
+  });
+}
+
+int QueryClock(ibv_context* context, ibv_values_ex* values) {
+  return ControlCall("ibv_query_rt_values_ex", context, [&](Context& /*self*/) {
+    if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) {
+      return Refuse(EINVAL, "the only value is IBV_VALUES_MASK_RAW_CLOCK");
+    }
+    if (values->comp_mask == 0) return 0;
+    // NICs put all the ticks in tv_nsec, and programs read only that.
+    values->raw_clock.tv_sec = 0;
+    values->raw_clock.tv_nsec = std::chrono::nanoseconds(Now().time_since_epoch()).count();
     return 0;
   });
 }
 
 // ---- The port
 
+struct Link {
+  double gbps;
+  uint8_t width;  // 1 is one lane, 2 four and 4 eight.
+  uint8_t speed;
+};
+
 // The fastest InfiniBand link that is no faster than the planes together.
-void SetRate(double gbps, ibv_port_attr& attr) {
-  struct Link {
-    double gbps;
-    uint8_t width;  // 1 is one lane, 2 four and 4 eight.
-    uint8_t speed;
-  };
+Link LinkOf(const std::vector<PlaneState>& planes) {
+  double gbps = 0;
+  for (const PlaneState& plane : planes) gbps += plane.up ? plane.gbps : 0;
   constexpr std::array<Link, 10> kLinks = {{{2.5, 1, 1},
                                             {5, 1, 2},
                                             {10, 1, 4},
@@ -99,8 +126,7 @@ void SetRate(double gbps, ibv_port_attr& attr) {
   for (const Link& link : kLinks) {
     if (link.gbps <= (gbps > 0 ? gbps : kUnknownGbps)) chosen = link;
   }
-  attr.active_width = chosen.width;
-  attr.active_speed = chosen.speed;
+  return chosen;
 }
 
 ibv_port_attr PortAttributes(const Context& context) {
@@ -110,8 +136,7 @@ ibv_port_attr PortAttributes(const Context& context) {
   const std::vector<PlaneState> planes = device.plane_states();
   const bool up = std::ranges::any_of(planes, &PlaneState::up);
   const uint32_t mtu = std::min(device.config().transport.mtu, device.max_mtu());
-  double gbps = 0;
-  for (const PlaneState& plane : planes) gbps += plane.up ? plane.gbps : 0;
+  const Link link = LinkOf(planes);
 
   ibv_port_attr attr = {};
   attr.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
@@ -126,15 +151,15 @@ ibv_port_attr PortAttributes(const Context& context) {
   attr.max_vl_num = 1;
   attr.link_layer = IBV_LINK_LAYER_ETHERNET;
   attr.flags = IBV_QPF_GRH_REQUIRED;
-  SetRate(gbps, attr);
+  attr.active_width = link.width;
+  attr.active_speed = link.speed;
   return attr;
 }
 
 int CheckPort(uint32_t port) { return port == kPort ? 0 : Refuse(EINVAL, "there is only port 1"); }
 
 int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t size) {
-  const Context& self = ContextOf(context);
-  return ControlCall("ibv_query_port", self, [&] {
+  return ControlCall("ibv_query_port", context, [&](const Context& self) {
     if (const int error = CheckPort(port)) return error;
     CopyOut(PortAttributes(self), out, size);
     return 0;
@@ -171,6 +196,7 @@ uint32_t MaxIncomingReads(const Context& context) {
 
 void InstallQueries(Context& context) {
   context.query_device_ex = QueryDeviceEx;
+  context.query_rt_values = QueryClock;
   context.query_port = QueryPort;
 }
 
@@ -179,8 +205,7 @@ extern "C" {
 __be64 ibv_get_device_guid(ibv_device* /*device*/) { return Guid(); }
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
-  const Context& self = ContextOf(context);
-  return ControlCall(__func__, self, [&] {
+  return ControlCall(__func__, context, [&](const Context& self) {
     *device_attr = DeviceAttributes(self);
     return 0;
   });
@@ -192,10 +217,20 @@ int ibv_query_port(ibv_context* context, uint8_t port_num, _compat_ibv_port_attr
                    offsetof(ibv_port_attr, port_cap_flags2));
 }
 
+// In units of 100 Mbit/s.
+// NOLINTNEXTLINE(readability-identifier-naming): older headers do not declare it.
+int ibv_query_port_speed(ibv_context* context, uint32_t port_num, uint64_t* port_speed) {
+  return ControlCall(__func__, context, [&](const Context& self) {
+    if (const int error = CheckPort(port_num)) return error;
+    *port_speed = static_cast<uint64_t>(LinkOf(self.core->plane_states()).gbps * 10);
+    return 0;
+  });
+}
+
 int ibv_query_gid(ibv_context* context, uint8_t port_num, int index, ibv_gid* gid) {
-  const Context& self = ContextOf(context);
-  return MinusOneIf(
-      ControlCall(__func__, self, [&] { return FindGid(self, port_num, index, *gid); }));
+  return MinusOneIf(ControlCall(__func__, context, [&](const Context& self) {
+    return FindGid(self, port_num, index, *gid);
+  }));
 }
 
 // Private to rdma-core, whose ibv_devinfo calls it. It counts types as sysfs does.
@@ -210,8 +245,7 @@ int ibv_query_gid_type(ibv_context* context, uint8_t port_num, unsigned int inde
 
 int _ibv_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_index,
                       ibv_gid_entry* entry, uint32_t flags, size_t entry_size) {
-  const Context& self = ContextOf(context);
-  return ControlCall("ibv_query_gid_ex", self, [&] {
+  return ControlCall("ibv_query_gid_ex", context, [&](const Context& self) {
     if (flags != 0) return Refuse(EINVAL, "flags must be 0");
     return FindGidEntry(self, port_num, gid_index, entry, entry_size);
   });
@@ -219,9 +253,8 @@ int _ibv_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_inde
 
 ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t max_entries,
                              uint32_t flags, size_t entry_size) {
-  const Context& self = ContextOf(context);
   size_t count = 0;
-  const int error = ControlCall("ibv_query_gid_table", self, [&] {
+  const int error = ControlCall("ibv_query_gid_table", context, [&](const Context& self) {
     count = self.gid_planes.size();
     if (flags != 0) return Refuse(EINVAL, "flags must be 0");
     if (max_entries < count) return Refuse(EINVAL, "there are %zu entries", count);
@@ -235,7 +268,7 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_
 }
 
 int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pkey) {
-  return MinusOneIf(ControlCall(__func__, ContextOf(context), [&] {
+  return MinusOneIf(ControlCall(__func__, context, [&](Context& /*self*/) {
     if (index != 0) return Refuse(EINVAL, "there is only P_Key index 0");
     *pkey = kDefaultPkey;
     return CheckPort(port_num);
@@ -243,7 +276,7 @@ int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pk
 }
 
 int ibv_get_pkey_index(ibv_context* context, uint8_t port_num, __be16 pkey) {
-  return MinusOneIf(ControlCall(__func__, ContextOf(context), [&] {
+  return MinusOneIf(ControlCall(__func__, context, [&](Context& /*self*/) {
     return pkey == kDefaultPkey ? CheckPort(port_num) : Refuse(ENOENT, "the P_Key is 0xffff");
   }));
 }

@@ -44,14 +44,13 @@ int CheckSupport(const ibv_qp_init_attr_ex& attr) {
   return 0;
 }
 
-int CheckQueues(const ibv_context* context, const ibv_pd* pd, const ibv_qp_init_attr_ex& attr) {
-  if (pd == nullptr || attr.send_cq == nullptr || attr.recv_cq == nullptr ||
-      pd->context != context || Cq::Of(attr.send_cq).context != context ||
-      Cq::Of(attr.recv_cq).context != context) {
-    return Refuse(EINVAL, "a QP needs a PD and two CQs of its own context");
-  }
-  if (attr.srq != nullptr && attr.srq->pd != pd) {
-    return Refuse(attr.srq->context == context ? EOPNOTSUPP : EINVAL, "the SRQ is of another PD");
+int CheckQueues(const Context& context, const ibv_pd* pd, const ibv_qp_init_attr_ex& attr) {
+  if (const int error = CheckOwn(context, pd)) return error;
+  if (const int error = CheckOwn(context, attr.send_cq)) return error;
+  if (const int error = CheckOwn(context, attr.recv_cq)) return error;
+  if (attr.srq != nullptr) {
+    if (const int error = CheckOwn(context, attr.srq)) return error;
+    if (attr.srq->pd != pd) return Refuse(EOPNOTSUPP, "the SRQ is of another PD");
   }
   const ibv_qp_cap& cap = attr.cap;
   const bool receives = attr.srq == nullptr;
@@ -172,7 +171,7 @@ int Create(Context& context, ibv_qp_init_attr_ex& attr, ibv_qp*& result) {
     if (const int error = CheckNewTag(first, attr)) return error;
     pd = first->qp_base.pd;
   }
-  if (const int error = CheckQueues(&context.context, pd, attr)) return error;
+  if (const int error = CheckQueues(context, pd, attr)) return error;
   if (context.qps.size() == kMaxQps) return Refuse(ENOMEM, "max_qp is %u", kMaxQps);
 
   auto qp = std::make_unique<Qp>();
@@ -201,10 +200,12 @@ int Create(Context& context, ibv_qp_init_attr_ex& attr, ibv_qp*& result) {
   return 0;
 }
 
-ibv_qp* CreateQp(const char* name, ibv_context* context, ibv_qp_init_attr_ex& attr) {
-  Context& self = ContextOf(context);
-  return CreateCall<ibv_qp>(name, self,
-                            [&](ibv_qp*& result) { return Create(self, attr, result); });
+// `parent` is a PD or a context.
+template <typename Parent>
+ibv_qp* CreateQp(const char* name, const Parent* parent, ibv_qp_init_attr_ex& attr) {
+  return CreateCall<ibv_qp>(name, parent, [&](Context& context, ibv_qp*& result) {
+    return Create(context, attr, result);
+  });
 }
 
 }  // namespace
@@ -244,7 +245,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   std::memcpy(&attr, qp_init_attr, sizeof(*qp_init_attr));
   attr.comp_mask = IBV_QP_INIT_ATTR_PD;
   attr.pd = pd;
-  ibv_qp* const qp = CreateQp(__func__, pd->context, attr);
+  ibv_qp* const qp = CreateQp(__func__, pd, attr);
   qp_init_attr->cap = attr.cap;
   return qp;
 }
@@ -258,8 +259,7 @@ ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
 
 // The mask is only a minimum, so all attributes are returned.
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
-  Context& context = ContextOf(qp->context);
-  return ControlCall(__func__, context, [&] {
+  return ControlCall(__func__, qp, [&](Context& context) {
     const Qp& self = Qp::Of(qp);
     const std::lock_guard hold(context.control);
     *attr = self.connection->attr;
@@ -281,8 +281,7 @@ int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/, uint32_t /*
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {
-  Context& context = ContextOf(qp->context);
-  return DestroyCall(__func__, context, [&] {
+  return DestroyCall(__func__, qp, [&](Context& context) {
     Qp& self = Qp::Of(qp);
     std::unique_lock hold(context.control);
     context.events.Unwatch(self);

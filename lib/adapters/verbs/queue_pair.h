@@ -14,6 +14,7 @@
 #include <optional>
 
 #include <span>
+#include "lib/adapters/verbs/abi.h"
 #include "lib/adapters/verbs/address_vectors.h"
 #include "lib/adapters/verbs/batch.h"
 #include "metaroce/queue_pair.h"
@@ -49,12 +50,12 @@ struct Connection {
   AddressVectors addresses;
 };
 
-struct Qp : ibv_qp_ex {
+struct Qp : Extensible<ibv_qp_ex> {
   // An ibv_qp is the first member of an ibv_qp_ex.
   static Qp& Of(ibv_qp* qp) { return *static_cast<Qp*>(reinterpret_cast<ibv_qp_ex*>(qp)); }
   ibv_qp* verbs() { return &qp_base; }
 
-  Qp() : ibv_qp_ex{} {}
+  Qp() = default;
   Qp(const Qp&) = delete;
   Qp& operator=(const Qp&) = delete;
   ~Qp();

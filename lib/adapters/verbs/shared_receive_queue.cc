@@ -41,8 +41,7 @@ int Modify(Srq& srq, const ibv_srq_attr& attr, int mask) {
 extern "C" {
 
 ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
-  Context& context = ContextOf(pd->context);
-  return CreateCall<Srq>(__func__, context, [&](Srq*& result) {
+  return CreateCall<Srq>(__func__, pd, [&](Context& context, Srq*& result) {
     Pd& domain = *static_cast<Pd*>(pd);
     ibv_srq_attr& attr = srq_init_attr->attr;
     if (const int error = CheckDepth(attr.max_wr)) return error;
@@ -67,16 +66,14 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
 }
 
 int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_attr_mask) {
-  Context& context = ContextOf(srq->context);
-  return ControlCall(__func__, context, [&] {
+  return ControlCall(__func__, srq, [&](Context& context) {
     const std::lock_guard hold(context.control);
     return Modify(*static_cast<Srq*>(srq), *srq_attr, srq_attr_mask);
   });
 }
 
 int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* srq_attr) {
-  Context& context = ContextOf(srq->context);
-  return ControlCall(__func__, context, [&] {
+  return ControlCall(__func__, srq, [&](Context& context) {
     const Srq& self = *static_cast<Srq*>(srq);
     const std::lock_guard hold(context.control);
     *srq_attr = {self.max_wr, self.max_sge, self.limit};
@@ -85,8 +82,7 @@ int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* srq_attr) {
 }
 
 int ibv_destroy_srq(ibv_srq* srq) {
-  Context& context = ContextOf(srq->context);
-  return DestroyCall(__func__, context, [&] {
+  return DestroyCall(__func__, srq, [&](Context& context) {
     const Srq& self = *static_cast<Srq*>(srq);
     std::unique_lock hold(context.control);
     if (self.users > 0) return Refuse(EBUSY, "a QP still uses it");
