@@ -19,7 +19,8 @@ Engine::Engine(const Provider& provider, const Config& config, const EngineEnvir
       reports_ports_(device.shard == 0),
       unknown_peers_(context_, config.transport, counters_),
       peers_(context_),
-      qps_(context_.info.instance, random_()) {
+      qps_(context_.info.instance, random_()),
+      datagram_qps_(context_, config.transport, counters_) {
   context_.id = std::max<uint64_t>(random_(), 1);
   if (device.loopback) {
     context_.id = uint64_t{*device.loopback} << 32 | std::max<uint32_t>(context_.id, 1);
@@ -167,6 +168,19 @@ void Engine::Close(Time now, QueuePairSlot& qp) {
   qp.connection_.expired(now) ? Destroy(qp) : DestroyExcessLingering();
 }
 
+absl::StatusOr<DatagramQp*> Engine::OpenDatagramQp(const DatagramQpOptions& options,
+                                                   std::optional<uint32_t> number) {
+  if (!number) DestroyExcessLingering();
+  METAROCE_ASSIGN_OR_RETURN(const QpNumbers numbers, qps_.Draw(number));
+  qps_.Reserve(numbers.number);
+  return &datagram_qps_.Open(numbers.number, options, random_());
+}
+
+void Engine::CloseDatagramQp(Time now, DatagramQp& qp) {
+  qps_.Release(qp.number());
+  datagram_qps_.Close(now, qp);
+}
+
 void Engine::DestroyExcessLingering() {
   while (QueuePairSlot* const qp = qps_.Surplus()) Destroy(*qp);
 }
@@ -250,13 +264,21 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
                            const Datagram& datagram) {
   const wire::BaseHeader& base = pdu.base();
   const Route& from = datagram.route;
+  const wire::ControlPacket packet = pdu.AsControl();
+  if (packet.control.type == wire::ControlType::kDatagram) {
+    last_data_ = now;
+    return datagram_qps_.HandleDatagram(now, packet, from);
+  }
+  if (packet.control.type == wire::ControlType::kReceipt) {
+    return datagram_qps_.HandleReceipt(now, packet, from);
+  }
   const bool marked = (from.traffic_class & kEcnMask) == kEcnCongested;
-  if (const auto whole = context_.reassembly.Add(pdu.AsControl(), marked)) {
+  if (const auto whole = context_.reassembly.Add(packet, marked)) {
     Datagram joined = {whole->pdu, from};
     if (whole->marked) joined.route.traffic_class |= kEcnCongested;
     return Dispatch(now, {&joined, 1});
   }
-  const std::optional<wire::Hello> hello = wire::DecodeHello(pdu.AsControl());
+  const std::optional<wire::Hello> hello = wire::DecodeHello(packet);
   if (!hello) {
     if (qp == nullptr || !qp->connection_.TakesEcho(base)) {
       return unknown_peers_.Answer(now, pdu, from);
@@ -316,6 +338,7 @@ void Engine::HandleTimers(Time now) {
       Reschedule(*qp);
     }
   }
+  if (now >= datagram_qps_.deadline()) datagram_qps_.HandleTimers(now);
   if (now < peers_.deadline()) return;
   peers_.HandleCheckTimers(now, [&](const PeerDevice& peer) { OnPathChecked(peer); });
   peers_.HandleTimers(now,
@@ -339,7 +362,12 @@ void Engine::PollTransmit(Time now, Outbox& outbox) {
       context_.ports.OnSent(now, plane, bytes, counted - first);
     }
   };
+  const bool has_datagrams = datagram_qps_.HasOutput();
+  if (has_datagrams) datagram_qps_.ReleaseReceipt();
   context_.replies.MoveTo(outbox);
+  if (has_datagrams && context_.replies.empty() && WriteAcks(outbox)) {
+    datagram_qps_.Transmit(now, outbox);
+  }
   // An ack among the replies must not be overtaken by a later one of its flow.
   while (context_.replies.empty() && WriteAcks(outbox) &&
          outbox.HasRoom(context_.info.burst_datagrams, context_.info.burst_bytes)) {

@@ -1,6 +1,6 @@
 // The protocol for one shard of a device. It does no I/O, reads no clock and has no thread. The
-// only lock that it takes is that of a completion queue or shared receive queue which other shards
-// use.
+// only locks that it takes are the device's for its keys, and that of a completion queue or shared
+// receive queue which other shards use.
 //
 // Calling contract: one caller at a time, with a time that never goes back. Hand it what arrived
 // (HandleDatagrams, even if that is nothing), then the time (HandleTimers), then take what it has
@@ -22,6 +22,7 @@
 #include "base/intrusive_queue.h"
 #include "base/timer_queue.h"
 #include "metaroce/provider.h"
+#include "transport/datagram/datagram_qps.h"
 #include "transport/peer_devices.h"
 #include "transport/qp/connection.h"
 #include "transport/qp/engine_context.h"
@@ -55,6 +56,11 @@ class Engine {
                         const TransportConfig& config);
   void Close(Time now, QueuePairSlot& qp);
 
+  absl::StatusOr<DatagramQp*> OpenDatagramQp(const DatagramQpOptions& options,
+                                             std::optional<uint32_t> number);
+  void CloseDatagramQp(Time now, DatagramQp& qp);
+  DatagramQps& datagram_qps() { return datagram_qps_; }
+
   // Runs call(connection), updates the QP's place in the schedules, and returns the call's result.
   template <typename Call>
   absl::Status Change(QueuePairSlot& qp, Call call) {
@@ -80,13 +86,13 @@ class Engine {
   void SetDropsNewData(bool drops) { context_.drops_new_data = drops; }
 
   bool HasOutput() const {
-    return HasReplies() || !acking_.empty() || !ready_.empty() ||
+    return HasReplies() || !acking_.empty() || !ready_.empty() || datagram_qps_.HasOutput() ||
            (awaited_ports_ & ~context_.ports.busy()) != 0;
   }
   bool HasReplies() const { return !context_.replies.empty(); }
   // When to call HandleTimers() and PollTransmit() next. There may turn out to be nothing to do.
   Time deadline() const {
-    const Time timers = std::min(timers_.deadline(), peers_.deadline());
+    const Time timers = std::min({timers_.deadline(), peers_.deadline(), datagram_qps_.deadline()});
     return awaited_ports_ == 0 ? timers : std::min(timers, context_.ports.FreeAt(awaited_ports_));
   }
 
@@ -137,7 +143,8 @@ class Engine {
   std::function<uint64_t()> random_;
   std::function<bool(uint8_t, const Datagram&)> forward_;
   bool reports_ports_;  // Every shard sees a link change, and the first makes the event.
-  Counters counters_;   // Of packets that belong to no QP, and of QPs that have been destroyed.
+  Counters
+      counters_;  // Of packets that belong to no connection, and of those that have been destroyed.
   IntrusiveQueue<QueuePairSlot> ready_;
   IntrusiveQueue<QueuePairSlot> acking_;
   // A QP whose flows with open windows are all on busy ports waits in the queue of each such port.
@@ -148,6 +155,7 @@ class Engine {
   UnknownPeers unknown_peers_;
   PeerDevices peers_;
   QueuePairTable qps_;
+  DatagramQps datagram_qps_;
   uint64_t in_flight_ = 0;
   Time last_data_ = {};
 };

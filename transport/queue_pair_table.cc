@@ -32,26 +32,30 @@ uint32_t QueuePairTable::NextWireNumber() {
   }
 }
 
+bool QueuePairTable::IsFull() const { return by_number_.size() + reserved_.size() >= kMaxQps; }
+
 absl::StatusOr<QpNumbers> QueuePairTable::Draw(std::optional<uint32_t> number) {
   if (number) {
     if ((*number & ~0xffffU) != prefix_ || (*number & 0xffff) < kFirstQpIndex) {
       return absl::InvalidArgumentError(
           absl::StrFormat("%#x is not a QP number of this device", *number));
     }
-    if (const QueuePairSlot* const qp = Find(*number); qp != nullptr && !qp->connection_.closed()) {
+    const QueuePairSlot* const qp = Find(*number);
+    if ((qp != nullptr && !qp->connection_.closed()) || reserved_.contains(*number)) {
       return absl::AlreadyExistsError(
           absl::StrFormat("QP %#x still exists; destroy all its tags first", *number));
     }
     return QpNumbers{*number, NextWireNumber()};
   }
-  if (by_number_.size() == kMaxQps) {
+  if (IsFull()) {
     return absl::ResourceExhaustedError(
         absl::StrFormat("a device holds at most %d queue pairs; open another device", kMaxQps));
   }
   while (true) {
     const uint32_t wire_number = NextWireNumber();
     const uint32_t its_number = wire_number & kNumberMask;
-    if (Find(its_number) == nullptr) return QpNumbers{its_number, wire_number};
+    if (Find(its_number) == nullptr && !reserved_.contains(its_number))
+      return QpNumbers{its_number, wire_number};
   }
 }
 
@@ -71,7 +75,7 @@ void QueuePairTable::Linger(QueuePairSlot& qp) {
 
 QueuePairSlot* QueuePairTable::Surplus() const {
   const bool too_many = lingering_count_ > std::max(kMayAlwaysLinger, most_open_) ||
-                        (lingering_count_ > 0 && by_number_.size() == kMaxQps);
+                        (lingering_count_ > 0 && IsFull());
   return too_many ? &lingering_.front() : nullptr;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "base/intrusive_queue.h"
 #include "base/timer_queue.h"
@@ -59,6 +60,9 @@ class QueuePairTable {
   // Chooses the numbers of a new connection. See QueuePairOptions::number.
   absl::StatusOr<QpNumbers> Draw(std::optional<uint32_t> number);
   QueuePairSlot& Add(std::unique_ptr<QueuePairSlot> qp);
+  // A datagram QP has only a number, which no connection may then have.
+  void Reserve(uint32_t number) { reserved_.insert(number); }
+  void Release(uint32_t number) { reserved_.erase(number); }
   // Call when the QP closes.
   void Linger(QueuePairSlot& qp);
   // The QP that has lingered longest, if too many linger or no QP number is free. Otherwise null.
@@ -81,6 +85,7 @@ class QueuePairTable {
 
  private:
   uint32_t NextWireNumber();
+  bool IsFull() const;
 
   uint32_t prefix_;
   uint32_t serial_;  // The next generation and index.
@@ -90,6 +95,7 @@ class QueuePairTable {
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePairSlot>> by_wire_number_;
   // The latest connection to have each number.
   absl::flat_hash_map<uint32_t, QueuePairSlot*> by_number_;
+  absl::flat_hash_set<uint32_t> reserved_;
 };
 
 }  // namespace metaroce::transport

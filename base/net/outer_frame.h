@@ -102,6 +102,11 @@ inline uint16_t OnesSum(std::span<const std::byte> bytes, uint32_t start = 0) {
   return SwapIfLittleEndian(static_cast<uint16_t>(sum));
 }
 
+// Completes what PutIpv4Header() wrote there.
+inline void PutIpv4Checksum(std::byte* header) {
+  BigEndianWriter(header + kIpv4ChecksumOffset).Put<uint16_t>(~OnesSum({header, kIpv4HeaderBytes}));
+}
+
 }  // namespace metaroce
 
 #endif  // METAROCE_BASE_NET_OUTER_FRAME_H_

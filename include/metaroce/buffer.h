@@ -21,6 +21,7 @@ enum class Access : uint32_t {
   kRemoteAtomic = 1U << 3,
   // A peer's Send with Invalidate may end all remote access (§8.8.4). Local access stays.
   kRemoteInvalidate = 1U << 4,
+  kBindWindows = 1U << 5,
 };
 
 constexpr Access operator|(Access a, Access b) {

@@ -28,6 +28,8 @@ struct CompletionQueueOptions {
   // work in parallel. Larger numbers wrap around. By default the device chooses when the first
   // queue pair uses the queue; see docs/threads.md.
   std::optional<uint32_t> shard = {};
+  // Sets Completion::time from the device's clock, which costs a reading for each.
+  bool timestamps = false;
 };
 
 enum class Notify : uint8_t {

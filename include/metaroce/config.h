@@ -52,6 +52,7 @@ struct TransportConfig {
   uint32_t max_responses = 256;  // The peer's reads and atomics being answered, for each tag.
   bool rc_ordering = false;      // For what arrives here; see docs/api.md.
   bool fail_on_overflow = false;
+  bool resend_datagrams = true;  // See DatagramQueuePair.
 
   // Flows (chapter 7).
   uint32_t flows = 256;               // 1 to 256.

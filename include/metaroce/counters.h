@@ -68,6 +68,10 @@ struct Counters {
   uint64_t packets_held = 0;
   uint64_t hold_overflows = 0;
   uint64_t events_dropped = 0;
+  uint64_t datagrams_sent = 0;
+  uint64_t datagrams_received = 0;
+  uint64_t datagrams_dropped = 0;
+  uint64_t datagrams_unconfirmed = 0;
 
   uint64_t flow_naks_sent = 0;
   uint64_t flow_naks_received = 0;

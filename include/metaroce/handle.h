@@ -9,12 +9,14 @@
 namespace metaroce::internal {
 
 class DeviceState;
+struct DatagramQueuePairState;
 struct DomainState;
 struct RegionState;
 struct CompletionQueueState;
 struct SharedReceiveQueueState;
 struct TagQueues;
 struct TagState;
+struct WindowState;
 
 // A move-only share in the state behind a public object.
 template <typename State>

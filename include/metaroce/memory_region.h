@@ -22,6 +22,9 @@ class MemoryRegion {
   // The whole region as a peer names it.
   RemoteBuffer remote() const { return {remote_address_, buffer_.size, buffer_.key}; }
 
+  // Whether a window is bound to any of it.
+  bool has_windows() const;
+
  private:
   friend class ProtectionDomain;
 

@@ -11,8 +11,10 @@
 #include "absl/status/statusor.h"
 #include "metaroce/buffer.h"
 #include "metaroce/completion_queue.h"
+#include "metaroce/datagram_queue_pair.h"
 #include "metaroce/handle.h"
 #include "metaroce/memory_region.h"
+#include "metaroce/memory_window.h"
 #include "metaroce/queue_pair.h"
 
 namespace metaroce {
@@ -42,9 +44,19 @@ class ProtectionDomain {
     return Register(std::data(range), std::size(range) * sizeof(*std::data(range)), access...);
   }
 
+  // Moves a region of this device into this domain, with that access. It keeps its key, and must
+  // have no window bound to it.
+  absl::Status Reregister(MemoryRegion& region, Access access);
+
+  absl::StatusOr<MemoryWindow> CreateWindow(WindowType type);
+
   // Requests and receives both complete on `cq`, unless the options name another for receives.
   absl::StatusOr<QueuePair> CreateQueuePair(CompletionQueue& cq,
                                             const QueuePairOptions& options = {});
+  // Of the options it uses the depths, the queues, `slots_until_polled`, `max_send_bytes`,
+  // `transport` and `number`. A datagram holds up to Device::max_mtu() bytes.
+  absl::StatusOr<DatagramQueuePair> CreateDatagramQueuePair(CompletionQueue& cq,
+                                                            const QueuePairOptions& options = {});
 
   absl::StatusOr<SharedReceiveQueue> CreateSharedReceiveQueue(
       const SharedReceiveQueueOptions& options = {});

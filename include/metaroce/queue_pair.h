@@ -25,7 +25,7 @@ struct QueuePairOptions {
   uint32_t receive_depth = 1024;
   // Where receives complete, if not with the requests.
   CompletionQueue* receive_cq = nullptr;
-  // In place of receives of its own. It must be of the same domain.
+  // In place of receives of its own. Its buffers are judged by its own domain.
   SharedReceiveQueue* shared_receives = nullptr;
   // Each completes when it is done, whatever came before it (§3.3.2).
   bool unordered_requests = false;
@@ -51,6 +51,9 @@ struct QueuePairOptions {
   // The QP number: any unused one of this device, such as a destroyed queue pair's. The queue pair
   // is then on the shard that the number belongs to.
   std::optional<uint32_t> number = {};
+  // As UC in verbs: requests succeed even once the peer has failed or gone, and a message that
+  // finds no receive for 100 ms is dropped.
+  bool best_effort = false;
 };
 
 // What may change at any time. Each is the setting of that name, and overrides a profile's.

@@ -36,6 +36,7 @@ struct RequestOptions {
   // The peer's completion is one that Notify::kSolicited waits for.
   bool solicited = false;
   // As in verbs: a bad buffer, length or alignment fails the request in its turn, and not the post.
+  // The peer then judges an atomic's alignment, and judges a read or atomic before we do.
   bool defer_errors = false;
 };
 
@@ -44,7 +45,8 @@ struct ReceiveOptions {
   uint64_t id = 0;
   // On an unordered queue: this one completes only after all earlier messages (§3.3.3).
   bool completion_fence = false;
-  // As in verbs: a bad buffer fails the receive when its message comes, and not the post.
+  // As in verbs: a bad buffer fails the receive when its message comes, and not the post. A write
+  // or read with immediate that no region allows also fails it, where it would be flushed.
   bool defer_errors = false;
 };
 
@@ -67,6 +69,8 @@ enum class Operation : uint8_t {
   kReceive,       // A send landed in the receive's buffer. A receive that failed is this too.
   kReceiveWrite,  // A write with immediate landed; the receive's own buffer is untouched.
   kReceiveRead,   // The peer has all the data of its read with immediate; no buffer is used.
+  kBind,
+  kInvalidate,
 };
 
 enum class CompletionStatus : uint8_t {
@@ -83,6 +87,7 @@ enum class CompletionStatus : uint8_t {
   kPeerNotReady,          // The peer had no such queue pair for too long.
   kTimedOut,              // The request took longer than `request_timeout`.
   kPeerHasNoReceive,      // The peer had no receive, or no such tag, within `brnr_timeout`.
+  kWindowError,           // A window could not be bound or invalidated like that.
 };
 
 // Names in lower case, such as "remote access error".
@@ -104,6 +109,8 @@ struct Completion {
   bool solicited = false;
   // OK on success. Otherwise its message says what went wrong and with which peer.
   absl::Status cause = {};
+  uint32_t source_qp_number = 0;  // Of a datagram's receive; otherwise 0.
+  Time time = {};                 // When it was added, if the queue has `timestamps`.
 
   bool ok() const { return status == CompletionStatus::kSuccess; }
 };

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "metaroce/buffer.h"
 #include "metaroce/handle.h"
+#include "metaroce/memory_window.h"
 #include "metaroce/request.h"
 
 namespace metaroce {
@@ -48,6 +49,13 @@ class Tag {
                         const RequestOptions& options = {});
   absl::Status CompareSwap(const LocalBuffer& original, const RemoteBuffer& target,
                            uint64_t expected, uint64_t desired, const RequestOptions& options = {});
+
+  // These two send nothing. Each takes effect once all earlier requests have started, and before
+  // any later one does. The window is the one with that key, and to be invalidated must be of
+  // type 2 and not serve another queue pair. What they do wrong fails them in their turn, with
+  // kWindowError.
+  absl::Status Bind(const Binding& binding, const RequestOptions& options = {});
+  absl::Status Invalidate(uint32_t key, const RequestOptions& options = {});
 
   // Sends one echo request about this tag (§8.7.1). It completes beside the requests, but out of
   // their order, and its failure stops nothing.

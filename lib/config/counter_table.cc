@@ -77,6 +77,11 @@ constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(hold_overflows),
      "Such packets refused with BRNR, for lack of room to hold them."},
     {METAROCE_COUNTER(events_dropped), "Asynchronous events lost because too many were waiting."},
+    {METAROCE_COUNTER(datagrams_sent), "UD messages sent. They count as data packets too."},
+    {METAROCE_COUNTER(datagrams_received), "UD messages placed."},
+    {METAROCE_COUNTER(datagrams_dropped),
+     "UD messages that found no receive, or had the wrong Q_Key."},
+    {METAROCE_COUNTER(datagrams_unconfirmed), "UD sends that completed without a receipt."},
 
     {METAROCE_COUNTER(flow_naks_sent), "NAKs sent for a flow beyond `receive_flows` (§5.2.1)."},
     {METAROCE_COUNTER(flow_naks_received),

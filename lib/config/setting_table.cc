@@ -97,6 +97,8 @@ std::span<const Setting* const> AllSettings() {
           "Store what arrives as RC does: the later message wins, and a flag follows its data."),
       Row(METAROCE_QP(fail_on_overflow), Switch{},
           "Stop a tag whose completion did not fit its completion queue (§5.3.5)."),
+      Row(METAROCE_QP(resend_datagrams), Switch{},
+          "Send a lost UD message again. Turn it off to test a program's own recovery."),
 
       Row(METAROCE_QP(flows), Count{1, 256, "flows"}, "The most flows that a queue pair sends on."),
       Row(METAROCE_QP(receive_flows), Count{1, 4096, "flows"},

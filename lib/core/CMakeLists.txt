@@ -1,8 +1,8 @@
 add_subdirectory(stat)
 
 metaroce_layer(core
-  SOURCES completion_queue.cc device.cc device_state.cc driver.cc progress_thread.cc
-          protection_domain.cc queue_pair.cc names.cc open_provider.cc regions.cc shard.cc
+  SOURCES completion_queue.cc datagram_queue_pair.cc device.cc device_state.cc driver.cc
+          progress_thread.cc protection_domain.cc queue_pair.cc names.cc open_provider.cc regions.cc shard.cc
           shards.cc shared_receive_queue.cc stat/answer.cc
           stat/server.cc states.cc tag.cc
           memory/device_memory.cc memory/fault_handler.cc memory/first_copy.cc

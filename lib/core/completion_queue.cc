@@ -86,6 +86,7 @@ Polled PollOnce(CompletionQueueState& cq, std::span<Completion> out) {
     if (completion.invalidated_key)
       cq.device->regions().AwaitInvalidation(*completion.invalidated_key);
   }
+  if (polled.count > 0) cq.device->regions().AwaitWindows();
   return polled;
 }
 

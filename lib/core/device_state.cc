@@ -155,7 +155,7 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
       .receive_load = receive_load_,
       .controllers = controllers_,
       .random = random_,
-      .regions = [this, index](uint32_t key) { return regions_.Use(key, index); },
+      .keys = regions_,
       .memory_guard = memory.get(),
       .on_event = [this](AsyncEvent event) { events_.Push(std::move(event)); },
       .sending_shards =

@@ -2,6 +2,7 @@
 #define METAROCE_LIB_CORE_DEVICE_STATE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -45,6 +46,7 @@ class DeviceState {
   // As the program chose it. ProviderInfo::name is "udp" for all that use that encapsulation.
   const std::string& provider_name() const { return provider_name_; }
   bool has_real_clock() const { return !clock_; }
+  Time Now() const { return clock_ ? clock_() : std::chrono::steady_clock::now(); }
   Time opened() const { return opened_; }
   // Whether a queue for which the program names no shard may get one of its own.
   bool spreads_queues() const;

@@ -23,6 +23,10 @@ std::string_view Name(Operation operation) {
       return "receive of a write";
     case Operation::kReceiveRead:
       return "receive of a read";
+    case Operation::kBind:
+      return "bind";
+    case Operation::kInvalidate:
+      return "invalidate";
   }
   return "unknown operation";
 }
@@ -55,6 +59,8 @@ std::string_view Name(CompletionStatus status) {
       return "timed out";
     case CompletionStatus::kPeerHasNoReceive:
       return "peer has no receive";
+    case CompletionStatus::kWindowError:
+      return "window error";
   }
   return "unknown status";
 }

@@ -21,6 +21,8 @@ bool MayStartThread(internal::DeviceState& device) {
 
 }  // namespace
 
+using transport::CheckRemoteAddress;
+
 absl::StatusOr<MemoryRegion> ProtectionDomain::Register(void* data, size_t size, Access access) {
   return RegisterAt(data, size, access, reinterpret_cast<uintptr_t>(data));
 }
@@ -44,13 +46,7 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::AddRegion(void* data, size_t size
     return absl::InvalidArgumentError(
         absl::StrFormat("cannot register %d bytes at %#x: that is not memory", size, start));
   }
-  if (remote_address + size < remote_address ||
-      (Allows(access, Access::kRemoteAtomic) && shift % sizeof(uint64_t) != 0)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%d bytes at %#x cannot have the remote address %#x: it must not wrap, and for atomics "
-        "must be aligned alike",
-        size, start, remote_address));
-  }
+  METAROCE_RETURN_IF_ERROR(CheckRemoteAddress(data, size, access, remote_address));
   auto region = internal::MakeState<internal::RegionState>(state_->device);
   auto* const bytes = static_cast<std::byte*>(data);
   internal::DeviceState& device = *state_->device;
@@ -68,6 +64,33 @@ absl::StatusOr<MemoryRegion> ProtectionDomain::Register(const void* data, size_t
   return Register(const_cast<void*>(data), size, Access::kLocalRead);
 }
 
+absl::Status ProtectionDomain::Reregister(MemoryRegion& region, Access access) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  if (region.state_->device != state_->device) {
+    return absl::InvalidArgumentError("the region is of another device");
+  }
+  METAROCE_RETURN_IF_ERROR(
+      CheckRemoteAddress(region.buffer_.data, region.buffer_.size, access, region.remote_address_));
+  if (region.has_windows()) return absl::FailedPreconditionError("a window is bound to the region");
+  state_->device->regions().Change(*region.state_->entry, state_->id, access);
+  return absl::OkStatus();
+}
+
+bool MemoryRegion::has_windows() const {
+  if (!state_->device->usable()) return false;
+  bool any = false;
+  state_->device->regions().WithWindows(
+      [&](transport::WindowTable& windows) { any = windows.AnyBoundTo(buffer_.key); });
+  return any;
+}
+
+absl::StatusOr<MemoryWindow> ProtectionDomain::CreateWindow(WindowType type) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  auto window = internal::MakeState<internal::WindowState>(*state_.shared(), type);
+  const uint32_t key = window->key;
+  return MemoryWindow(internal::Handle(std::move(window)), key);
+}
+
 absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
                                                             const QueuePairOptions& options) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
@@ -77,11 +100,8 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
                             WithProfile(device.config(), options.profile.value_or(""),
                                         options.transport.value_or(device.config().transport)));
   METAROCE_ASSIGN_OR_RETURN(internal::TagQueues queues,
-                            internal::TagQueues::From(device, state_->id, cq, options));
-  std::unique_lock hold_shards(device.shards().lock());
-  internal::Shard& shard = queues.ChooseShard(options.number);
-  queues.AddUser(shard);
-  hold_shards.unlock();
+                            internal::TagQueues::From(device, cq, options));
+  internal::Shard& shard = queues.Place(options.number);
 
   const auto qp = internal::MakeState<internal::QueuePairState>(
       state_->device, shard,
@@ -94,6 +114,23 @@ absl::StatusOr<QueuePair> ProtectionDomain::CreateQueuePair(CompletionQueue& cq,
   METAROCE_ASSIGN_OR_RETURN(auto tag,
                             internal::TagState::Create(qp, 0, std::move(queues), options));
   return QueuePair(std::move(tag));
+}
+
+absl::StatusOr<DatagramQueuePair> ProtectionDomain::CreateDatagramQueuePair(
+    CompletionQueue& cq, const QueuePairOptions& options) {
+  METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  if (options.transport) METAROCE_RETURN_IF_ERROR(Validate(*options.transport));
+  internal::DeviceState& device = *state_->device;
+  METAROCE_ASSIGN_OR_RETURN(const internal::TagQueues queues,
+                            internal::TagQueues::From(device, cq, options));
+  auto qp = internal::MakeState<internal::DatagramQueuePairState>(
+      state_->device, queues.Place(options.number), queues);
+  const std::lock_guard hold(qp->shard.lock());
+  METAROCE_ASSIGN_OR_RETURN(qp->qp, qp->shard.engine().OpenDatagramQp(
+                                        {options.transport.value_or(device.config().transport),
+                                         state_->id, queues.ForEngine(options)},
+                                        options.number));
+  return DatagramQueuePair(internal::Handle(std::move(qp)));
 }
 
 absl::StatusOr<SharedReceiveQueue> ProtectionDomain::CreateSharedReceiveQueue(

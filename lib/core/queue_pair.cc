@@ -115,9 +115,8 @@ absl::StatusOr<Tag> QueuePair::CreateTag(uint8_t number, CompletionQueue& cq,
   }
   internal::DeviceState& device = *state().device;
   METAROCE_RETURN_IF_ERROR(device.CheckUsable());
-  METAROCE_ASSIGN_OR_RETURN(
-      internal::TagQueues queues,
-      internal::TagQueues::From(device, state().qp->options.domain, cq, options));
+  METAROCE_ASSIGN_OR_RETURN(internal::TagQueues queues,
+                            internal::TagQueues::From(device, cq, options));
   {
     const std::lock_guard hold(device.shards().lock());
     queues.AddUser(state().shard);

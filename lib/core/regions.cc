@@ -9,6 +9,7 @@ Regions::Entry& Regions::Add(transport::Region region, const std::function<uint6
     const auto key = static_cast<uint32_t>(random());
     if (key == 0) continue;
     const std::lock_guard hold(lock_);
+    if (windows_.Has(key)) continue;
     const auto [added, is_new] = entries_.try_emplace(key);
     if (!is_new) continue;
     Entry& entry = added->second;
@@ -17,6 +18,33 @@ Regions::Entry& Regions::Add(transport::Region region, const std::function<uint6
     entry.key = key;
     return entry;
   }
+}
+
+uint32_t Regions::AddWindow(uint32_t domain, WindowType type,
+                            const std::function<uint64_t()>& random) {
+  while (true) {
+    const auto key = static_cast<uint32_t>(random());
+    const std::lock_guard hold(lock_);
+    bool taken = transport::WindowTable::IndexOf(key) == 0 || windows_.Has(key);
+    for (uint32_t low = 0; low <= UINT8_MAX; ++low) taken = taken || entries_.contains(key ^ low);
+    if (taken) continue;
+    windows_.Add(key, domain, type);
+    return key;
+  }
+}
+
+void Regions::WithWindows(absl::FunctionRef<void(transport::WindowTable&)> call) {
+  const std::lock_guard hold(lock_);
+  call(windows_);
+}
+
+void Regions::RemoveWindow(uint32_t key) {
+  WithWindows([&](transport::WindowTable& windows) { windows.Remove(key); });
+  AwaitWindows();
+}
+
+void Regions::Settle() {
+  shards_.Visit(windows_.unsettled(), [&](Shard& shard) { windows_.OnSettled(shard.index()); });
 }
 
 std::optional<transport::Region> Regions::Use(uint32_t key, size_t shard) {
@@ -34,7 +62,17 @@ void Regions::Remove(Entry& entry) {
   entry.removed = true;
   shards_.Visit(entry.users, [&](Shard& shard) { shard.engine().regions().Remove(key); });
   const std::lock_guard hold(lock_);
+  windows_.UnbindFrom(key);
   entries_.erase(key);
+}
+
+void Regions::Change(Entry& entry, uint32_t domain, Access access) {
+  std::unique_lock hold(lock_);
+  entry.region.domain = domain;
+  entry.region.access = access;
+  if (Allows(access, Access::kRemoteInvalidate)) entry.region.invalidated = &entry.invalidated;
+  hold.unlock();
+  shards_.Visit(entry.users, [&](Shard& shard) { shard.engine().regions().Remove(entry.key); });
 }
 
 void Regions::RemoveFromInside(Entry& entry) {

@@ -38,6 +38,7 @@ CompletionQueueState::CompletionQueueState(std::shared_ptr<DeviceState> owner,
         if (sleepers > 0) ready.notify_all();
         fd.SetReadable(true);
       }) {
+  if (options.timestamps) ring.StampWith([this] { return device->Now(); });
   if (!options.shard) return;
   const std::lock_guard hold(device->shards().lock());
   place.AddUser(device->shards().Numbered(*options.shard), ring.mutex());
@@ -50,8 +51,8 @@ absl::Status CompletionQueueState::CheckCapacity(uint32_t capacity, size_t waiti
       absl::StrFormat("a completion queue's capacity must be from %d to 2^30", least));
 }
 
-absl::StatusOr<TagQueues> TagQueues::From(const DeviceState& device, uint32_t domain,
-                                          CompletionQueue& cq, const QueuePairOptions& options) {
+absl::StatusOr<TagQueues> TagQueues::From(const DeviceState& device, CompletionQueue& cq,
+                                          const QueuePairOptions& options) {
   METAROCE_RETURN_IF_ERROR(CheckTagDepth("send_depth", options.send_depth));
   METAROCE_RETURN_IF_ERROR(CheckTagDepth("receive_depth", options.receive_depth));
   TagQueues queues = {
@@ -63,11 +64,18 @@ absl::StatusOr<TagQueues> TagQueues::From(const DeviceState& device, uint32_t do
         "a queue pair's completion queues must come from the same device as its domain");
   }
   const SharedReceiveQueueState* shared = queues.shared_receives.get();
-  if (shared != nullptr && (shared->device.get() != &device || shared->domain != domain)) {
+  if (shared != nullptr && shared->device.get() != &device) {
     return absl::InvalidArgumentError(
-        "a shared receive queue must be of the queue pair's own protection domain");
+        "a shared receive queue must come from the same device as its queue pair");
   }
   return queues;
+}
+
+Shard& TagQueues::Place(std::optional<uint32_t> number) const {
+  const std::lock_guard hold(send_cq->device->shards().lock());
+  Shard& shard = ChooseShard(number);
+  AddUser(shard);
+  return shard;
 }
 
 // A number that is none of the device's is left for the engine to refuse.
@@ -88,6 +96,20 @@ void TagQueues::AddUser(Shard& user) const {
   if (shared_receives != nullptr) {
     shared_receives->place.AddUser(user, shared_receives->receives.mutex());
   }
+}
+
+transport::TagOptions TagQueues::ForEngine(const QueuePairOptions& options) const {
+  return {.send_completions = &send_cq->ring,
+          .receive_completions = &receive_cq->ring,
+          .send_depth = options.send_depth,
+          .unordered_requests = options.unordered_requests,
+          .receives = {options.receive_depth, options.unordered_receives,
+                       shared_receives != nullptr ? &shared_receives->receives : nullptr},
+          .first_sent = options.first_sent,
+          .first_received = options.first_received,
+          .fails_whole = options.fails_whole,
+          .slots_until_polled = options.slots_until_polled,
+          .max_send_bytes = options.max_send_bytes};
 }
 
 QueuePairState::~QueuePairState() {
@@ -120,19 +142,7 @@ absl::StatusOr<Handle<TagState>> TagState::Create(const std::shared_ptr<QueuePai
                                                   uint8_t number, TagQueues queues,
                                                   const QueuePairOptions& options) {
   auto tag = MakeState<TagState>(*qp, number, std::move(queues));
-  SharedReceiveQueueState* const shared = tag->queues.shared_receives.get();
-  const transport::TagOptions settings = {
-      .send_completions = &tag->queues.send_cq->ring,
-      .receive_completions = &tag->queues.receive_cq->ring,
-      .send_depth = options.send_depth,
-      .unordered_requests = options.unordered_requests,
-      .receives = {options.receive_depth, options.unordered_receives,
-                   shared != nullptr ? &shared->receives : nullptr},
-      .first_sent = options.first_sent,
-      .first_received = options.first_received,
-      .fails_whole = options.fails_whole,
-      .slots_until_polled = options.slots_until_polled,
-      .max_send_bytes = options.max_send_bytes};
+  const transport::TagOptions settings = tag->queues.ForEngine(options);
   const std::lock_guard hold(qp->shard.lock());
   METAROCE_RETURN_IF_ERROR(qp->shard.engine().Change(
       *qp->slot,

@@ -65,6 +65,15 @@ struct RegionState : DeviceObject {
   std::unique_ptr<RegionWatch> watch;  // May be null.
 };
 
+struct WindowState : DeviceObject {
+  WindowState(const DomainState& owner, WindowType type)
+      : DeviceObject(owner.device),
+        key(device->regions().AddWindow(owner.id, type, device->random())) {}
+  ~WindowState() { device->regions().RemoveWindow(key); }
+
+  const uint32_t key;
+};
+
 struct CompletionQueueState : DeviceObject {
   CompletionQueueState(std::shared_ptr<DeviceState> owner, const CompletionQueueOptions& options);
 
@@ -79,26 +88,27 @@ struct CompletionQueueState : DeviceObject {
 
 struct SharedReceiveQueueState : DeviceObject {
   SharedReceiveQueueState(const DomainState& owner, const SharedReceiveQueueOptions& options)
-      : DeviceObject(owner.device), domain(owner.id), receives(domain, options.depth, options.id) {}
+      : DeviceObject(owner.device), receives(owner.id, options.depth, options.id) {}
 
   static absl::Status CheckDepth(uint32_t depth, size_t waiting);
 
-  uint32_t domain;
   QueuePlace place{device->shards().first()};
   transport::SharedReceives receives;
 };
 
 // The queues that one tag uses.
 struct TagQueues {
-  // Checks their depths, and that they are of that device and domain.
-  static absl::StatusOr<TagQueues> From(const DeviceState& device, uint32_t domain,
-                                        CompletionQueue& cq, const QueuePairOptions& options);
+  // Checks their depths, and that they are of that device.
+  static absl::StatusOr<TagQueues> From(const DeviceState& device, CompletionQueue& cq,
+                                        const QueuePairOptions& options);
 
+  // Chooses the shard of a new QP that uses them, and has that number if one is given.
+  Shard& Place(std::optional<uint32_t> number) const;
   // These two need the lock of Shards.
-
-  // The shard for a new QP that uses them, and has that number if one is given.
   Shard& ChooseShard(std::optional<uint32_t> number) const;
   void AddUser(Shard& user) const;
+
+  transport::TagOptions ForEngine(const QueuePairOptions& options) const;
 
   std::shared_ptr<CompletionQueueState> send_cq;
   std::shared_ptr<CompletionQueueState> receive_cq;
@@ -158,6 +168,16 @@ struct TagState : DeviceObject {
   const TagQueues queues;
   std::shared_ptr<QueuePairState> qp;  // Once the tag is part of it.
   const uint8_t number;
+};
+
+struct DatagramQueuePairState : DeviceObject {
+  DatagramQueuePairState(std::shared_ptr<DeviceState> owner, Shard& its_shard, TagQueues its_queues)
+      : DeviceObject(std::move(owner)), shard(its_shard), queues(std::move(its_queues)) {}
+  ~DatagramQueuePairState();
+
+  Shard& shard;
+  const TagQueues queues;
+  transport::DatagramQp* qp = nullptr;
 };
 
 }  // namespace metaroce::internal

@@ -48,6 +48,17 @@ absl::Status Tag::CompareSwap(const LocalBuffer& original, const RemoteBuffer& t
               {Operation::kCompareSwap, {&original, 1}, target, options, desired, expected});
 }
 
+absl::Status Tag::Bind(const Binding& binding, const RequestOptions& options) {
+  return Post(state(), {.operation = Operation::kBind,
+                        .remote = {.key = binding.key},
+                        .options = options,
+                        .binding = &binding});
+}
+
+absl::Status Tag::Invalidate(uint32_t key, const RequestOptions& options) {
+  return Post(state(), {Operation::kInvalidate, {}, {.key = key}, options});
+}
+
 absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->shard.lock());

@@ -1,5 +1,6 @@
 metaroce_test(wire_test
-  SOURCES wire/codec_test.cc wire/fragment_test.cc wire/mcrc_test.cc wire/train_test.cc
+  SOURCES wire/codec_test.cc wire/datagram_test.cc wire/fragment_test.cc wire/mcrc_test.cc
+          wire/train_test.cc
   USES metaroce_wire)
 metaroce_test(flow_test
   SOURCES flow/receive_tracker_test.cc flow/send_tracker_test.cc flow/timing_test.cc
@@ -10,7 +11,9 @@ metaroce_test(message_test
   SOURCES message/errors_test.cc message/held_packets_test.cc message/ordering_test.cc
           message/overlap_test.cc message/parts_test.cc message/read_atomic_test.cc
           message/request_options_test.cc message/rnr_test.cc message/tags_test.cc
+          message/window_test.cc
   USES metaroce_message metaroce_test_support BOTH_CONTROLLERS)
+metaroce_test(datagram_test SOURCES datagram/datagram_test.cc USES metaroce_test_support)
 metaroce_test(transport_test
   SOURCES qp/discovery_test.cc engine_test.cc path/last_resort_test.cc path/multiport_test.cc
           peer_watch_test.cc qp/keepalive_test.cc qp/pinger_test.cc qp/receiver_test.cc

@@ -1,25 +1,83 @@
 #include "transport/memory/region_table.h"
 
 #include "absl/strings/str_format.h"
+#include "base/status.h"
 
 namespace metaroce::transport {
 
+absl::Status CheckRemoteAddress(const void* data, size_t size, Access access,
+                                uint64_t remote_address) {
+  const auto start = reinterpret_cast<uintptr_t>(data);
+  const bool aligned_alike = (remote_address - start) % sizeof(uint64_t) == 0;
+  if (remote_address + size >= remote_address &&
+      (aligned_alike || !Allows(access, Access::kRemoteAtomic))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%d bytes at %#x cannot have the remote address %#x: it must not wrap, and for atomics "
+      "must be aligned alike",
+      size, start, remote_address));
+}
+
 const Region* RegionTable::Fetch(uint32_t key) const {
-  const std::optional<Region> region = key != 0 ? source_(key) : std::nullopt;
+  const std::optional<Region> region = key != 0 ? device_.Use(key, shard_) : std::nullopt;
   return region ? &regions_.emplace(key, *region).first->second : nullptr;
 }
 
 void RegionTable::Remove(uint32_t key) { removals_ += regions_.erase(key); }
 
-bool RegionTable::MayInvalidate(uint32_t domain, uint32_t key) const {
-  const Region* const region = Find(key);
-  return region != nullptr && region->domain == domain &&
-         region->AllowsRemote(Access::kRemoteInvalidate);
+bool RegionTable::MayInvalidate(KeyUser user, uint32_t key) const {
+  if (const Region* const region = Find(key)) {
+    return region->domain == user.domain && region->AllowsRemote(Access::kRemoteInvalidate);
+  }
+  bool may = false;
+  device_.WithWindows([&](WindowTable& windows) { may = windows.MayInvalidate(key, user); });
+  return may;
 }
 
-void RegionTable::Invalidate(uint32_t key) {
+// The program may have ended the access itself since MayInvalidate().
+void RegionTable::Invalidate(KeyUser user, uint32_t key) {
   const Region* const region = Find(key);
-  if (region != nullptr && region->invalidated != nullptr) *region->invalidated = true;
+  if (region == nullptr) return InvalidateWindow(user, key).IgnoreError();
+  if (region->invalidated != nullptr) *region->invalidated = true;
+}
+
+absl::Status RegionTable::BindWindow(KeyUser user, const Binding& binding) {
+  const LocalBuffer& bytes = binding.bytes;
+  if (!Allows(Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic, binding.access)) {
+    return absl::InvalidArgumentError("a window allows only remote writes, reads and atomics");
+  }
+  if (bytes.size > 0) {
+    const bool changes = !Allows(Access::kRemoteRead, binding.access);
+    METAROCE_RETURN_IF_ERROR(
+        CheckLocal(user.domain, bytes, changes ? Access::kLocalWrite : Access::kLocalRead));
+    if (!Allows(Find(bytes.key)->access, Access::kBindWindows)) {
+      return absl::InvalidArgumentError("its region needs Access::kBindWindows");
+    }
+    METAROCE_RETURN_IF_ERROR(
+        CheckRemoteAddress(bytes.data, bytes.size, binding.access, binding.remote_address));
+  }
+  absl::Status status;
+  device_.WithWindows([&](WindowTable& windows) { status = windows.Bind(binding, user); });
+  return status;
+}
+
+absl::Status RegionTable::InvalidateWindow(KeyUser user, uint32_t key) {
+  absl::Status status;
+  device_.WithWindows([&](WindowTable& windows) { status = windows.Invalidate(key, user); });
+  return status;
+}
+
+// Finding the region makes this shard one of its users, for which deregistering waits.
+ProgramBytes RegionTable::ResolveWindow(KeyUser user, uint32_t key, uint64_t address,
+                                        uint64_t length, Access access) const {
+  std::optional<Binding> binding;
+  device_.WithWindows([&](WindowTable& windows) { binding = windows.Use(key, user, shard_); });
+  if (!binding || !Allows(binding->access, access)) return {};
+  const LocalBuffer& bytes = binding->bytes;
+  const uint64_t offset = address - binding->remote_address;
+  if (length > bytes.size || offset > bytes.size - length || Find(bytes.key) == nullptr) return {};
+  return {*this, bytes.Slice(offset, length)};
 }
 
 // A guarded copy may neither lock nor allocate. It need not: its region has been checked, and so is

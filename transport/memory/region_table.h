@@ -4,16 +4,16 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "metaroce/buffer.h"
 #include "transport/memory/guard.h"
 #include "transport/memory/lost_pages.h"
 #include "transport/memory/program_bytes.h"
+#include "transport/memory/window_table.h"
 
 namespace metaroce::transport {
 
@@ -40,39 +40,59 @@ struct Region {
   }
 };
 
+// Whether peers may know those bytes by that address.
+absl::Status CheckRemoteAddress(const void* data, size_t size, Access access,
+                                uint64_t remote_address);
+
+// The regions and windows of a device, as its shards see them.
+class DeviceKeys {
+ public:
+  DeviceKeys() = default;
+  DeviceKeys(const DeviceKeys&) = delete;
+  DeviceKeys& operator=(const DeviceKeys&) = delete;
+  virtual ~DeviceKeys() = default;
+
+  // The region with that key, if any. The device then owes the shard a RegionTable::Remove().
+  virtual std::optional<Region> Use(uint32_t key, size_t shard) = 0;
+  // Makes the call with the lock that guards the windows.
+  virtual void WithWindows(absl::FunctionRef<void(WindowTable&)> call) = 0;
+};
+
 // The memory regions that one engine has used, by key. One key serves as both L_Key and R_Key.
 //
 // Regions belong to the device, and all its shards may use them. So that the path of a packet
 // shares nothing, each engine copies a region from the device on first use, and keeps the copy
-// until the device removes it.
+// until the device removes it. A remote key that is no region's may be a window's.
 class RegionTable {
  public:
-  // Returns the device's region with that key, if any. The device then owes us a Remove().
-  using Source = std::function<std::optional<Region>(uint32_t key)>;
-
   // Without a guard, a fault in the program's memory is not caught.
-  RegionTable(Source source, MemoryGuard* guard) : source_(std::move(source)), guard_(guard) {}
+  RegionTable(DeviceKeys& device, size_t shard, MemoryGuard* guard)
+      : device_(device), shard_(shard), guard_(guard) {}
 
   MemoryGuard* guard() const { return guard_; }
 
   void Remove(uint32_t key);
 
-  // §8.8.4. A region that is invalidated keeps its local access.
-  bool MayInvalidate(uint32_t domain, uint32_t key) const;
-  void Invalidate(uint32_t key);
+  // For a peer (§8.8.4). A region that is invalidated keeps its local access.
+  bool MayInvalidate(KeyUser user, uint32_t key) const;
+  void Invalidate(KeyUser user, uint32_t key);
+
+  // For the program's own requests.
+  absl::Status BindWindow(KeyUser user, const Binding& binding);
+  absl::Status InvalidateWindow(KeyUser user, uint32_t key);
 
   // How many regions have been removed. A checked buffer stays valid while this does not change.
   uint64_t removals() const { return removals_; }
 
   // The memory that a peer names. Empty unless the peer may access the whole range (§5.5.1).
-  ProgramBytes Resolve(uint32_t domain, uint32_t key, uint64_t address, uint64_t length,
+  ProgramBytes Resolve(KeyUser user, uint32_t key, uint64_t address, uint64_t length,
                        Access access) const {
     const Region* const found = Find(key);
-    if (found == nullptr) return {};
+    if (found == nullptr) return ResolveWindow(user, key, address, length, access);
     const Region& region = *found;
     address -= region.remote_shift;
-    const bool allowed =
-        region.domain == domain && region.AllowsRemote(access) && region.Contains(address, length);
+    const bool allowed = region.domain == user.domain && region.AllowsRemote(access) &&
+                         region.Contains(address, length);
     if (!allowed) return {};
     return {*this, {region.data + (address - region.address()), length, key}};
   }
@@ -90,10 +110,13 @@ class RegionTable {
     return found != regions_.end() ? &found->second : Fetch(key);
   }
   [[gnu::cold]] const Region* Fetch(uint32_t key) const;
+  [[gnu::cold]] ProgramBytes ResolveWindow(KeyUser user, uint32_t key, uint64_t address,
+                                           uint64_t length, Access access) const;
 
   mutable absl::flat_hash_map<uint32_t, Region> regions_;
   uint64_t removals_ = 0;
-  Source source_;
+  DeviceKeys& device_;
+  size_t shard_;
   MemoryGuard* guard_;
 };
 

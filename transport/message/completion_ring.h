@@ -30,6 +30,7 @@ class CompletionRing {
   bool empty() const { return ring_.empty(); }
   size_t size() const { return ring_.size(); }
   uint64_t id() const { return options_.id; }
+  void StampWith(std::function<Time()> clock) { clock_ = std::move(clock); }
   void SetCapacity(uint32_t capacity) { options_.capacity = capacity; }
 
   // The total depth of the work queues that complete here.
@@ -60,6 +61,7 @@ class CompletionRing {
     } else {
       Entry& entry = ring_.Extend();
       entry.completion = std::move(completion);
+      if (clock_) entry.completion.time = clock_();
       entry.slots = std::move(slots);
       if (ring_.size() == 1 && on_ready_) on_ready_();
     }
@@ -97,6 +99,7 @@ class CompletionRing {
   CompletionQueueOptions options_;
   std::optional<Notify> notify_;
   std::function<void()> on_ready_;
+  std::function<Time()> clock_;
   bool overflowed_ = false;
   OptionalMutex mutex_;
 };

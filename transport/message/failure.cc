@@ -13,6 +13,7 @@ absl::StatusCode CodeOf(CompletionStatus status) {
     case CompletionStatus::kRemoteAccessError:
       return absl::StatusCode::kPermissionDenied;
     case CompletionStatus::kLocalLengthError:
+    case CompletionStatus::kWindowError:
     case CompletionStatus::kRemoteInvalidRequest:
       return absl::StatusCode::kInvalidArgument;
     case CompletionStatus::kPeerUnreachable:

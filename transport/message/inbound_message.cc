@@ -163,14 +163,16 @@ std::optional<Refusal> InboundMessage::PlaceSend(const wire::DataPacket& packet,
   const bool fits = last ? size <= mtu && packets_ == 0 && posn >= posn_end_
                          : size == mtu && (packets_ == 0 || posn + 1 < packets_);
   if (!fits) return Malformed(context, "a send whose packets do not make one message");
-  if (!receive.StillRegistered(context, Access::kLocalWrite)) return ReceiveRegionGone();
+  if (size > 0 && !receive.StillRegistered(context, Access::kLocalWrite))
+    return ReceiveRegionGone();
   if (packet.base.opcode == Opcode::kSendInvalidate) {
-    if (!context.engine.regions.MayInvalidate(context.domain, packet.invalidate_key)) {
+    if (!context.engine.regions.MayInvalidate(context.key_user(), packet.invalidate_key)) {
       return MayNotInvalidate(context, packet.invalidate_key);
     }
     invalidate_key_ = packet.invalidate_key;
   }
-  std::optional<Refusal> refusal = StoreOrHold(packet, size, receive.contiguous(), site);
+  std::optional<Refusal> refusal;
+  if (size > 0) refusal = StoreOrHold(packet, size, receive.contiguous(), site);
   if (last && !refusal) {
     packets_ = posn + 1;
     target_.length = offset + size;

@@ -57,7 +57,9 @@ absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list) {
   return size;
 }
 
-void PostedBuffers::Refer(std::span<const LocalBuffer> list, const RegionTable& regions) {
+void PostedBuffers::Refer(std::span<const LocalBuffer> list, const RegionTable& regions,
+                          uint32_t domain) {
+  domain_ = domain;
   regions_ = &regions;
   unreadable_ = false;
   checked_at_ = regions.removals();
@@ -87,7 +89,7 @@ void PostedBuffers::Copy(std::span<const LocalBuffer> list, const RegionTable& r
 bool PostedBuffers::Recheck(const QueueContext& context, Access access) {
   const RegionTable& regions = context.engine.regions;
   const std::span<const LocalBuffer> list = parts_.empty() ? std::span(&only_, 1) : parts_;
-  if (copy_.empty() && !CheckBuffers(list, regions, context.domain, access).ok()) return false;
+  if (copy_.empty() && !CheckBuffers(list, regions, domain_, access).ok()) return false;
   checked_at_ = regions.removals();
   return true;
 }

@@ -25,7 +25,7 @@ absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list);
 class PostedBuffers {
  public:
   // Each takes a list that has just passed its check. Refer() points to the program's memory.
-  void Refer(std::span<const LocalBuffer> list, const RegionTable& regions);
+  void Refer(std::span<const LocalBuffer> list, const RegionTable& regions, uint32_t domain);
   // Copies inline data. If the list cannot be read, Gather() will fail.
   void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);
 
@@ -75,6 +75,7 @@ class PostedBuffers {
   std::vector<std::byte> copy_;     // If not empty, it is what only_ points to.
   uint64_t size_ = 0;
   uint64_t checked_at_ = 0;
+  uint32_t domain_ = 0;  // That of a shared receive queue need not be the QP's.
   bool unreadable_ = false;
 };
 

@@ -86,8 +86,9 @@ struct QueueContext {
                      .in_completion = in_completion});
   }
 
+  KeyUser key_user() const { return {domain, qp_number}; }
   ProgramBytes Resolve(uint32_t key, uint64_t address, uint64_t length, Access access) const {
-    return engine.regions.Resolve(domain, key, address, length, access);
+    return engine.regions.Resolve(key_user(), key, address, length, access);
   }
 
   // How much of a payload is data, given room for `room` bytes. Some senders do not declare the

@@ -27,7 +27,7 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
         options_.depth));
   }
   Receive& receive = Add();
-  receive.posted.Assign(list, options, regions, checked);
+  receive.posted.Assign(list, options, regions, context_.domain, checked);
   if (stopped()) {
     Complete(receive, &*flushed_);
     receives_.Pop();
@@ -130,6 +130,12 @@ void ReceiveQueue::CompleteWhatMay(Receive& changed) {
   for (; !receives_.empty() && complete_if_ready(receives_.front()); ++oldest_) receives_.Pop();
 }
 
+void ReceiveQueue::FailOldest(const Failure& failure) {
+  Complete(receives_.front(), &failure);
+  receives_.Pop();
+  ++oldest_;
+}
+
 void ReceiveQueue::Stop(const Failure& failure, std::optional<wire::Csn> failed) {
   if (stopped()) return;
   cause_ = failure.cause;
@@ -147,13 +153,15 @@ void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
   --pending_;
   if (!is_shared()) unpolled_.Add();
   const Result result = failure == nullptr ? *receive.result : Result();
-  if (result.invalidate_key) context_.engine.regions.Invalidate(*result.invalidate_key);
+  if (result.invalidate_key)
+    context_.engine.regions.Invalidate(context_.key_user(), *result.invalidate_key);
   sink_.PushReceive({.id = receive.posted.options.id,
                      .bytes = result.bytes,
                      .immediate = result.immediate,
                      .invalidated_key = result.invalidate_key,
                      .operation = result.operation,
-                     .solicited = result.solicited},
+                     .solicited = result.solicited,
+                     .source_qp_number = result.source_qp_number},
                     failure, {unpolled_, 1});
 }
 

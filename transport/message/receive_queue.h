@@ -34,6 +34,7 @@ class ReceiveQueue {
     std::optional<uint32_t> invalidate_key = {};
     Operation operation = Operation::kReceive;
     bool solicited = false;
+    uint32_t source_qp_number = 0;
   };
 
   ReceiveQueue(QueueContext& context, CompletionSink& sink, const Options& options);
@@ -77,6 +78,13 @@ class ReceiveQueue {
   void Defer(wire::Csn csn);
   void EndDeferral(wire::Csn csn, const Failure* failure);
 
+  // See ReceiveOptions::defer_errors.
+  bool DefersErrors(wire::Csn csn) {
+    const Receive* const receive = Find(csn);
+    return receive != nullptr && receive->posted.options.defer_errors;
+  }
+  // For a datagram. The receive must have been claimed, and the queue goes on.
+  void FailOldest(const Failure& failure);
   // Fails the receive `failed`, if given, and flushes the others and any posted later (§5.3.3).
   void Stop(const Failure& failure, std::optional<wire::Csn> failed = {});
   // May be called after Stop().

@@ -19,6 +19,10 @@ const char* NameOf(Operation operation) {
       return "a write";
     case Operation::kRead:
       return "a read";
+    case Operation::kBind:
+      return "a bind";
+    case Operation::kInvalidate:
+      return "an invalidation";
     default:
       return "an atomic";
   }
@@ -36,49 +40,9 @@ std::optional<Failure> CheckLimit(Operation operation, uint64_t size, const Queu
                                  NameOf(operation), size, limit, context.config.mtu));
 }
 
-Opcode SendOpcode(bool last, const RequestOptions& options, bool send_last) {
-  if (!last) return Opcode::kSend;
-  if (options.immediate) return Opcode::kSendImmediatePresent;
-  if (options.invalidate_key) return Opcode::kSendInvalidate;
-  return send_last ? Opcode::kSendLast : Opcode::kSend;
-}
-
-Opcode WriteOpcode(bool last, bool immediate) {
-  if (!immediate) return Opcode::kWrite;
-  return last ? Opcode::kWriteImmediatePresent : Opcode::kWriteImmediate;
-}
-
-}  // namespace
-
-absl::Status CheckForm(const WorkRequest& work) {
-  const RequestOptions& options = work.options;
-  if (options.invalidate_key && (work.operation != Operation::kSend || options.immediate)) {
-    return absl::InvalidArgumentError("only a send without an immediate can invalidate a key");
-  }
-  if (options.inline_data && (work.operation == Operation::kRead || IsAtomic(work.operation))) {
-    return absl::InvalidArgumentError("only a send or a write can have inline data");
-  }
-  if (options.immediate && IsAtomic(work.operation)) {
-    return absl::InvalidArgumentError("an atomic cannot have an immediate");
-  }
-  return absl::OkStatus();
-}
-
-std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
-                                 uint64_t max_send_bytes) {
+std::optional<Failure> CheckSize(const WorkRequest& work, uint64_t size,
+                                 const QueueContext& context, uint64_t max_send_bytes) {
   const bool send = work.operation == Operation::kSend;
-  const Access access =
-      send || work.operation == Operation::kWrite ? Access::kLocalRead : Access::kLocalWrite;
-  const absl::StatusOr<uint64_t> checked =
-      work.options.inline_data
-          ? CheckInline(work.local)
-          : CheckBuffers(work.local, context.engine.regions, context.domain, access);
-  if (!checked.ok()) {
-    return Failure(CompletionStatus::kLocalProtectionError,
-                   std::string(checked.status().message()));
-  }
-  const uint64_t size = *checked;
-
   // The peer would answer a misaligned one by failing the whole QP (§5.5).
   if (IsAtomic(work.operation) && (size != sizeof(uint64_t) || work.remote.address % size != 0)) {
     return Failure(
@@ -101,17 +65,77 @@ std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& co
   return CheckLimit(work.operation, size, context);
 }
 
+Opcode SendOpcode(bool last, const RequestOptions& options, bool send_last) {
+  if (!last) return Opcode::kSend;
+  if (options.immediate) return Opcode::kSendImmediatePresent;
+  if (options.invalidate_key) return Opcode::kSendInvalidate;
+  return send_last ? Opcode::kSendLast : Opcode::kSend;
+}
+
+Opcode WriteOpcode(bool last, bool immediate) {
+  if (!immediate) return Opcode::kWrite;
+  return last ? Opcode::kWriteImmediatePresent : Opcode::kWriteImmediate;
+}
+
+}  // namespace
+
+absl::Status CheckForm(const WorkRequest& work) {
+  const RequestOptions& options = work.options;
+  if (options.invalidate_key && (work.operation != Operation::kSend || options.immediate)) {
+    return absl::InvalidArgumentError("only a send without an immediate can invalidate a key");
+  }
+  const bool has_data = work.operation == Operation::kSend || work.operation == Operation::kWrite;
+  if (options.inline_data && !has_data) {
+    return absl::InvalidArgumentError("only a send or a write can have inline data");
+  }
+  if (options.immediate && !has_data && work.operation != Operation::kRead) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s cannot have an immediate", NameOf(work.operation)));
+  }
+  return absl::OkStatus();
+}
+
+std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
+                                 uint64_t max_send_bytes) {
+  const Access access = work.operation == Operation::kSend || work.operation == Operation::kWrite
+                            ? Access::kLocalRead
+                            : Access::kLocalWrite;
+  const absl::StatusOr<uint64_t> checked =
+      work.options.inline_data
+          ? CheckInline(work.local)
+          : CheckBuffers(work.local, context.engine.regions, context.domain, access);
+  if (!checked.ok()) {
+    return Failure(CompletionStatus::kLocalProtectionError,
+                   std::string(checked.status().message()));
+  }
+  return CheckSize(work, *checked, context, max_send_bytes);
+}
+
+bool PeerJudgesFirst(const WorkRequest& work, const Failure& error, const QueueContext& context) {
+  if (error.status == CompletionStatus::kLocalLengthError || work.local.size() > kMaxBuffers ||
+      (work.operation != Operation::kRead && !IsAtomic(work.operation))) {
+    return false;
+  }
+  uint64_t size = 0;
+  for (const LocalBuffer& buffer : work.local) {
+    if (__builtin_add_overflow(size, buffer.size, &size)) return false;
+  }
+  const std::optional<Failure> other = CheckSize(work, size, context, UINT64_MAX);
+  return !other || other->status != CompletionStatus::kLocalLengthError;
+}
+
 void Request::Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
                      wire::Csn its_csn) {
   operation = work.operation;
   options = work.options;
   const RegionTable& regions = context.engine.regions;
-  options.inline_data ? local.Copy(work.local, regions) : local.Refer(work.local, regions);
+  options.inline_data ? local.Copy(work.local, regions)
+                      : local.Refer(work.local, regions, context.domain);
   remote = work.remote;
   swap_or_add = work.swap_or_add;
   compare = work.compare;
   csn = its_csn;
-  completed = false;
+  completed = doomed = false;
   Cut(context, first_msn);
 }
 
@@ -139,7 +163,8 @@ uint64_t Request::OffsetOf(uint32_t message, const QueueContext& context) const 
 void Request::Cut(const QueueContext& context, wire::Msn first_msn) {
   msn = first_msn;
 
-  const bool nothing = operation == Operation::kWrite && local.size() == 0 && !options.immediate;
+  const bool nothing = local.size() == 0 && !options.immediate &&
+                       (operation == Operation::kWrite || ChangesWindow());
   packets = nothing ? 0 : context.PacketsFor(local.size());
   messages = (packets + wire::kMaxMessagePackets - 1) / wire::kMaxMessagePackets;
   if (HasResponse()) packets = messages;
@@ -197,12 +222,12 @@ bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
 std::optional<Refusal> Request::PlaceResponse(const wire::DataPacket& packet, uint32_t message,
                                               const QueueContext& context,
                                               const Placement& placement) {
-  if (!local.StillRegistered(context, Access::kLocalWrite)) {
+  if (!doomed && !local.StillRegistered(context, Access::kLocalWrite)) {
     return Refusal{PacketOutcome::kOperationalError, RegionGone()};
   }
   const auto place = [&](uint64_t offset,
                          std::span<const std::byte> bytes) -> std::optional<Refusal> {
-    if (local.Scatter(offset, bytes, placement)) return std::nullopt;
+    if (doomed || local.Scatter(offset, bytes, placement)) return std::nullopt;
     return Refusal{PacketOutcome::kOperationalError, MemoryGone()};
   };
   if (is_atomic()) return place(0, std::as_bytes(std::span(&packet.original_data, 1)));
@@ -257,6 +282,7 @@ Failure Request::MemoryGone() const {
 }
 
 std::string Request::Summary() const {
+  if (ChangesWindow()) return absl::StrFormat("%s with key %#x", NameOf(operation), remote.key);
   std::string text = absl::StrFormat("%s of %d bytes", NameOf(operation), local.size());
   if (operation != Operation::kSend) {
     absl::StrAppendFormat(&text, " at %#x with key %#x", remote.address, remote.key);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "metaroce/memory_window.h"
 #include "metaroce/request.h"
 #include "transport/message/failure.h"
 #include "transport/message/posted_buffers.h"
@@ -24,6 +25,7 @@ struct WorkRequest {
   RequestOptions options = {};
   uint64_t swap_or_add = 0;
   uint64_t compare = 0;
+  const Binding* binding = nullptr;
 };
 
 // CheckForm() finds the errors that always fail the post. CheckWork() finds those that
@@ -31,11 +33,14 @@ struct WorkRequest {
 absl::Status CheckForm(const WorkRequest& work);
 std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
                                  uint64_t max_send_bytes);
+// Whether a NIC would send the request all the same, and so find the peer's errors before this one.
+bool PeerJudgesFirst(const WorkRequest& work, const Failure& error, const QueueContext& context);
 
 // A request in a send queue, and how it is divided into packets.
 //
 // It is one message on the wire, with two exceptions. A request of more than 65,536 packets is
-// several messages (see parts.h). An empty write without an immediate is none (§8.2.3).
+// several messages (see parts.h). An empty write without an immediate is none (§8.2.3), and nor
+// is a request about a window.
 struct Request {
   // Takes work that has passed both checks.
   void Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
@@ -46,8 +51,9 @@ struct Request {
 
   // True of reads and atomics. Each of their packets is a message, and gets a response.
   bool HasResponse() const {
-    return operation != Operation::kSend && operation != Operation::kWrite;
+    return operation >= Operation::kRead && operation <= Operation::kCompareSwap;
   }
+  bool ChangesWindow() const { return operation >= Operation::kBind; }
   bool TakesReceive() const { return operation == Operation::kSend || options.immediate; }
   bool is_atomic() const { return HasResponse() && operation != Operation::kRead; }
   uint32_t MessageOf(uint32_t index) const {
@@ -98,6 +104,7 @@ struct Request {
   wire::Msn msn;               // Of its first message.
   wire::Csn csn;
   Operation operation = Operation::kSend;
+  bool doomed = false;     // It is sent although it must fail, and its response is discarded.
   bool completed = false;  // Set early if it completes ahead of an earlier request.
 };
 

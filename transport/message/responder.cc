@@ -144,8 +144,12 @@ void Responder::Advance() {
     if (fault_ && fault_->msn == oldest_) {
       if (!earlier_receives_completed()) return;
       const Refusal& refusal = fault_->refusal;
-      context_.Report(EventKind::kTagError, tag_, refusal.failure, refusal.fails_receive);
-      return Stop(refusal.failure, refusal.fails_receive ? std::optional(next_csn_) : std::nullopt);
+      const bool fails_receive =
+          refusal.fails_receive || (refusal.outcome == PacketOutcome::kAccessError &&
+                                    InboundMessage::TakesReceive(messages_.front().kind()) &&
+                                    receives_.DefersErrors(next_csn_));
+      context_.Report(EventKind::kTagError, tag_, refusal.failure, fails_receive);
+      return Stop(refusal.failure, fails_receive ? std::optional(next_csn_) : std::nullopt);
     }
     if (messages_.empty() || !messages_.front().whole()) return;
     // An atomic waits for an earlier read with immediate to be fully answered (Table 3.1).

@@ -17,7 +17,7 @@ bool Later(const PacketId& a, const PacketId& b) {
 SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options& options)
     : context_(context),
       sink_(sink),
-      depth_(options.depth),
+      slots_(sink, options.depth),
       max_send_bytes_(options.max_send_bytes),
       unordered_(options.unordered),
       next_{.tag = sink.tag()},
@@ -29,18 +29,22 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
   const std::optional<Failure> error = CheckWork(work, context_, max_send_bytes_);
   if (error && !work.options.defer_errors)
     return absl::InvalidArgumentError(error->cause.message());
-  if (room() == 0) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
-  }
-  ++pending_;
+  METAROCE_RETURN_IF_ERROR(slots_.Take());
   Request& request = requests_.Extend();
-  if (error) {
+  const bool doomed = error && PeerJudgesFirst(work, *error, context_);
+  if (error && !doomed) {
     request.Assign({.operation = work.operation, .options = work.options}, context_, next_msn_,
                    next_csn_);
   } else {
     request.Assign(work, context_, next_msn_, next_csn_);
   }
+  if (doomed && !doom_) {
+    doom_ = error;
+    request.doomed = true;
+  }
+  // A misaligned atomic fails the peer's whole QP, and with it any earlier request still under way.
+  if (doom_) request.options.fence = true;
+  if (work.binding != nullptr && !failure_) bindings_.Push(*work.binding);
   next_msn_ = next_msn_ + request.messages;
   if (request.TakesReceive()) ++next_csn_;
   if (!failure_) context_.unsent_packets += request.packets;
@@ -50,7 +54,7 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
     Complete(request, &flushed);
     requests_.Pop();
     failed_ = ++head_;
-  } else if (error) {
+  } else if (error && !doomed) {
     Fail(end() - 1, *error);
   } else if (request.packets == 0) {
     CompleteInOrder();
@@ -117,11 +121,28 @@ bool SendQueue::MayStart(const Request& request) const {
          request.msn.Since(requests_.front().msn) + request.messages <= kMessageWindow;
 }
 
-// An empty write has nothing to send, but its fence still applies.
+// Starts the requests that have nothing to send. Their fences still apply.
 void SendQueue::SkipEmptyRequests() {
   while (Wants(next_) && At(next_.request).packets == 0 && MayStart(At(next_.request))) {
+    const Request& request = At(next_.request);
+    if (const absl::Status status = ChangeWindow(request); !status.ok()) {
+      return Fail(next_.request,
+                  {CompletionStatus::kWindowError,
+                   absl::StrFormat("%s failed: %s", request.Summary(), status.message())});
+    }
     ++next_.request;
   }
+}
+
+absl::Status SendQueue::ChangeWindow(const Request& request) {
+  RegionTable& regions = context_.engine.regions;
+  if (request.operation == Operation::kInvalidate) {
+    return regions.InvalidateWindow(context_.key_user(), request.remote.key);
+  }
+  if (request.operation != Operation::kBind) return absl::OkStatus();
+  const Binding binding = bindings_.front();
+  bindings_.Pop();
+  return regions.BindWindow(context_.key_user(), binding);
 }
 
 PacketId SendQueue::TakePacket() {
@@ -201,7 +222,10 @@ bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn)
     while (failed != end() && msn.Since(At(failed).msn) >= At(failed).messages) ++failed;
     if (failed == end() || !MayBeHeld(At(failed))) failed = id.request;
   }
-  Fail(failed, At(failed).NakFailure(status, context_));
+  // If the first NAK for a misaligned atomic was lost, this one says only that the QP has failed.
+  const bool misaligned =
+      At(failed).doomed && doom_->status == CompletionStatus::kRemoteInvalidRequest;
+  Fail(failed, misaligned ? *doom_ : At(failed).NakFailure(status, context_));
   if (failed == id.request) return false;
   OnDelivered(id, 1);
   return true;
@@ -243,8 +267,13 @@ PacketOutcome SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   }
   response_came_ = true;
   if (!awaited_.OnPacket(*entry)) return PacketOutcome::kPlaced;
-  --At(asked.request).unanswered;
-  CountDown(asked.request, 1);
+  Request& request = At(asked.request);
+  if (request.doomed && request.unanswered == 1) {
+    Fail(asked.request, *doom_);
+  } else {
+    --request.unanswered;
+    CountDown(asked.request, 1);
+  }
   return PacketOutcome::kPlacedLast;
 }
 
@@ -253,7 +282,7 @@ Placement::Run SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t 
   const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
   const Request& request = At(entry.request.request);
   const ProgramBytes memory = request.local.contiguous();
-  if (!memory) return {};
+  if (!memory || request.doomed) return {};
   const uint32_t message = entry.request.index;
   const uint64_t bytes = request.BytesOf(message, context_);
   return context_.RoomForTrain(leader, memory.Slice(request.OffsetOf(message, context_), bytes),
@@ -383,16 +412,7 @@ void SendQueue::CompleteInOrder() {
 
 void SendQueue::Complete(Request& request, const Failure* failure) {
   if (std::exchange(request.completed, true)) return;
-  --pending_;
-  const bool silent = failure == nullptr && !request.options.signalled;
-  if (silent && !sink_.slots_until_polled()) return;
-  unpolled_.Add();
-  ++unreported_;
-  if (silent) return;
-  sink_.PushRequest({.id = request.options.id,
-                     .bytes = failure == nullptr ? request.local.size() : 0,
-                     .operation = request.operation},
-                    failure, {unpolled_, std::exchange(unreported_, 0)});
+  slots_.Complete(request.options, request.operation, request.local.size(), failure);
 }
 
 }  // namespace metaroce::transport

@@ -16,6 +16,7 @@
 #include "transport/message/packet_outcome.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/request.h"
+#include "transport/message/request_slots.h"
 #include "transport/message/rnr_backoff.h"
 #include "transport/message/tag_report.h"
 #include "transport/wire/packets.h"
@@ -50,10 +51,7 @@ class SendQueue {
   void Recut();
 
   bool empty() const { return requests_.empty(); }
-  uint32_t room() const {
-    return depth_ -
-           std::min(depth_, pending_ + (sink_.RequestsKeepSlots() ? unpolled_.count() : 0));
-  }
+  uint32_t room() const { return slots_.room(); }
   // Whether it will never send anything more.
   bool finished() const { return failure_ && empty(); }
   // OK until a request has failed.
@@ -125,6 +123,7 @@ class SendQueue {
 
   bool MayStart(const Request& request) const;
   void SkipEmptyRequests();
+  absl::Status ChangeWindow(const Request& request);
   bool NextPartMustWait(const Request& request) const;
   // In RC, of two responses into the same memory the later request's wins.
   Placement PlacementOf(const AwaitedResponses::Entry& entry) {
@@ -149,14 +148,11 @@ class SendQueue {
   QueueContext& context_;
   CompletionSink& sink_;
   Ring<Request> requests_;
-  uint32_t depth_;
+  RequestSlots slots_;
   uint64_t max_send_bytes_;
   bool unordered_;
-  UnpolledSlots unpolled_{true};
-  uint32_t unreported_ = 0;  // Requests completed since the last that gave a completion.
-  uint32_t pending_ = 0;     // Not yet completed.
-  uint32_t head_ = 0;        // The number of the oldest request.
-  PacketId next_;            // The first packet that has never been taken.
+  uint32_t head_ = 0;  // The number of the oldest request.
+  PacketId next_;      // The first packet that has never been taken.
   wire::Msn next_msn_;
   wire::Csn next_csn_;
   // Packets to be sent again under a new FSN. A heap, with the earliest on top.
@@ -167,6 +163,9 @@ class SendQueue {
   RnrBackoff rnr_;
   std::optional<Failure> failure_;
   uint32_t failed_ = 0;  // The request that failure_ is about.
+  // Why the first doomed request will fail, unless the peer refuses it. No later one starts.
+  std::optional<Failure> doom_;
+  Ring<Binding> bindings_;  // Of the binds that have not started.
 
   // As of the last Watch().
   std::optional<uint32_t> watched_head_;

@@ -20,9 +20,9 @@ namespace metaroce::transport {
 struct PostedReceive {
   // `checked` is the result of CheckBuffers() for `list`.
   void Assign(std::span<const LocalBuffer> list, const ReceiveOptions& its_options,
-              const RegionTable& regions, const absl::Status& checked) {
+              const RegionTable& regions, uint32_t domain, const absl::Status& checked) {
     options = its_options;
-    buffers.Refer(list, regions);
+    buffers.Refer(list, regions, domain);
     if (!checked.ok()) buffers.MarkInvalid();
   }
 
@@ -58,7 +58,7 @@ class SharedReceives {
       return absl::ResourceExhaustedError(absl::StrFormat(
           "the shared receive queue holds %d receives; wait, or raise its depth", depth_));
     }
-    receives_.Extend().Assign(list, options, regions, checked);
+    receives_.Extend().Assign(list, options, regions, domain_, checked);
     return absl::OkStatus();
   }
 

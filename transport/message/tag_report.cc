@@ -9,7 +9,7 @@ namespace metaroce::transport {
 // Posting reads no clock, so a request's age counts from the first Watch() or BRNR that saw it. The
 // connection may know of an earlier time, and then raises the age.
 void SendQueue::Report(Time now, TagReport& report) const {
-  report.requests = pending_;
+  report.requests = slots_.pending();
   if (empty()) return;
   const Request& request = requests_.front();
   TagReport::Oldest oldest = {.id = request.options.id,

@@ -6,10 +6,7 @@ namespace metaroce::transport {
 
 TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& options,
                  FirstMessage first_sent)
-    : sink(context, number, {*options.send_completions, options.send_depth},
-           {*options.receive_completions,
-            options.receives.shared != nullptr ? 0 : options.receives.depth},
-           options.slots_until_polled),
+    : sink(SinkFor(context, number, options)),
       requests(context, sink,
                {options.send_depth, options.unordered_requests, wire::Msn(first_sent.msn),
                 wire::Csn(first_sent.csn), options.max_send_bytes}),

@@ -31,6 +31,15 @@ struct TagOptions {
   uint64_t max_send_bytes = UINT64_MAX;
 };
 
+inline CompletionSink SinkFor(QueueContext& context, uint8_t tag, const TagOptions& options) {
+  const uint32_t receives = options.receives.shared != nullptr ? 0 : options.receives.depth;
+  return {context,
+          tag,
+          {*options.send_completions, options.send_depth},
+          {*options.receive_completions, receives},
+          options.slots_until_polled};
+}
+
 // The message layer of one QP, as its flows see it. It supplies the packets to send, from each tag
 // in turn, and accepts or refuses each packet that arrives.
 class TagSet {

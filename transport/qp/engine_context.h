@@ -41,7 +41,7 @@ struct EngineEnvironment {
   // Offered in addition to the built-in congestion controllers.
   Controllers controllers;
   std::function<uint64_t()> random;
-  RegionTable::Source regions;
+  DeviceKeys& keys;
   MemoryGuard* memory_guard;
   std::function<void(AsyncEvent)> on_event;
   // The same count for every shard that asks about that peer.
@@ -60,7 +60,8 @@ struct EngineEnvironment {
 // What all the connections of one engine share.
 struct EngineContext : MessageResources {
   EngineContext(const Provider& its_provider, double link_gbps, const EngineEnvironment& device)
-      : MessageResources{RegionTable(device.regions, device.memory_guard), device.on_event},
+      : MessageResources{RegionTable(device.keys, device.shard, device.memory_guard),
+                         device.on_event},
         provider(its_provider),
         info(provider.info()),
         framing{info.has_mcrc, info.min_pdu},

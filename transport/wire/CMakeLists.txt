@@ -1,5 +1,5 @@
 metaroce_layer(wire
-  SOURCES decode.cc encode.cc fragment.cc hello.cc mcrc.cc
+  SOURCES datagram.cc decode.cc encode.cc fragment.cc hello.cc mcrc.cc
   USES metaroce_base
   PRIVATE PkgConfig::isal)
 

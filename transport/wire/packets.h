@@ -91,8 +91,11 @@ struct AtomicEth {
 enum class ControlType : uint16_t {
   kEchoRequest = 0,
   kEchoResponse = 1,
-  kFragment = 0x4d46,  // These two are our own; see fragment.h and hello.h.
+  // The rest are our own; see datagram.h, fragment.h and hello.h.
+  kDatagram = 0x4d44,
+  kFragment = 0x4d46,
   kHello = 0x4d48,
+  kReceipt = 0x4d52,
 };
 
 // §8.7.

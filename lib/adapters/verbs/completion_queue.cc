@@ -40,6 +40,8 @@ ibv_wc_status StatusOf(CompletionStatus status) {
       return IBV_WC_RNR_RETRY_EXC_ERR;
     case CompletionStatus::kTimedOut:
       return IBV_WC_RESP_TIMEOUT_ERR;
+    case CompletionStatus::kWindowError:
+      return IBV_WC_MW_BIND_ERR;
   }
   return IBV_WC_GENERAL_ERR;
 }
@@ -54,6 +56,10 @@ ibv_wc_opcode OpcodeOf(Operation operation) {
       return IBV_WC_FETCH_ADD;
     case Operation::kCompareSwap:
       return IBV_WC_COMP_SWAP;
+    case Operation::kBind:
+      return IBV_WC_BIND_MW;
+    case Operation::kInvalidate:
+      return IBV_WC_LOCAL_INV;
     case Operation::kReceive:
       return IBV_WC_RECV;
     case Operation::kReceiveWrite:

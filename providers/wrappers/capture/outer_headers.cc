@@ -35,7 +35,7 @@ void PutIpAndUdp(BigEndianWriter& out, const UdpFields& fields, std::span<const 
   out.Put<uint16_t>(ipv4 ? kEtherTypeIpv4 : kEtherTypeIpv6);
   if (std::byte* const ip = out.position(); ipv4) {
     PutIpv4Header(out, fields.from, fields.to, fields.traffic_class, length);
-    BigEndianWriter(ip + kIpv4ChecksumOffset).Put<uint16_t>(~OnesSum({ip, kIpv4HeaderBytes}));
+    PutIpv4Checksum(ip);
   } else {
     PutIpv6Header(out, fields.from, fields.to, fields.traffic_class, length);
   }

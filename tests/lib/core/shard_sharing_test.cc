@@ -43,6 +43,28 @@ TEST(SharedRegions, APeersInvalidationOnOneShardHoldsOnAnother) {
   EXPECT_EQ(two.Write(source, target.region.remote()), CompletionStatus::kRemoteAccessError);
 }
 
+TEST(SharedRegions, NoShardWritesThroughAWindowOnceAnotherHasUnboundIt) {
+  ShardedDevice host;
+  const Memory source(host.domain, std::vector(1 << 20, std::byte{1}));
+  Memory target(host.domain, 1 << 20, Access::kLocalWrite | Access::kBindWindows);
+  const MemoryWindow window = host.domain.CreateWindow(WindowType::kType1).value();
+  Loop owner(host, 0);
+  for (uint32_t round = 0; round < 8; ++round) {
+    const uint32_t key = window.key() ^ round;
+    ASSERT_OK(owner.to.Bind({key, target.region, 0, Access::kRemoteWrite}));
+    ASSERT_TRUE(Next(owner.cq).ok());
+    Loop writer(host, 1);
+    for (int i = 0; i < 20; ++i) ASSERT_OK(writer.from.Write(source.region, {0, 1 << 20, key}));
+    ASSERT_TRUE(Next(writer.cq).ok());
+    host.device.HandOver();
+    ASSERT_OK(owner.to.Bind({.key = key}));
+    ASSERT_TRUE(Next(owner.cq).ok());
+    std::ranges::fill(target.bytes, std::byte{0});
+    for (int i = 1; i < 20; ++i) Next(writer.cq);
+    ASSERT_TRUE(target.IsZero());
+  }
+}
+
 TEST(SharedRegions, NoShardWritesToWhatIsMappedWhereARegionWas) {
   if (!HasUserfaultfd()) GTEST_SKIP() << kNoUserfaultfd;
   ShardedDevice host;

@@ -1,6 +1,8 @@
 // The options that make a queue pair behave as verbs programs expect.
 
 #include <chrono>
+#include <utility>
+#include <vector>
 
 #include "tests/support/sim_pair.h"
 
@@ -29,15 +31,118 @@ TEST(DeferErrors, FailsTheRequestAfterThoseBeforeItAndFlushesTheRest) {
   EXPECT_THAT(CauseOf(pair.a.done[1]), HasSubstr("names no region"));
 }
 
-TEST(DeferErrors, AMisalignedAtomicNeverLeaves) {
+TEST(DeferErrors, AMisalignedAtomicFailsThePeersQpAfterEarlierRequestsHaveFinished) {
+  for (const bool loses_nak : {false, true}) {
+    SimPair pair;
+    Memory source(pair.a.domain, Pattern(64, 1));
+    Memory target(pair.b.domain, 128);
+    bool lost_write = false;
+    bool lost_nak = !loses_nak;
+    pair.Watch([&](const Seen& seen, SimPacket& packet) {
+      if (seen.opcode == wire::Opcode::kWrite) packet.drop = !std::exchange(lost_write, true);
+      if (seen.is_ack() && !seen.ack.describes_flow()) packet.drop = !std::exchange(lost_nak, true);
+    });
+    const RemoteBuffer remote = target.region.remote();
+    ASSERT_OK(pair.a.qp.Write(source.region, remote, {.id = 1}));
+    ASSERT_OK(pair.a.qp.FetchAdd(source.region.Slice(0, 8), remote.Slice(4, 8), 1,
+                                 {.id = 2, .defer_errors = true}));
+    ASSERT_OK(pair.a.qp.Write(source.region, remote.Slice(64, 64), {.id = 3}));
+    ASSERT_TRUE(pair.Finish(3));
+    EXPECT_THAT(pair.a.done,
+                ElementsAre(Succeeded(1), Ended(2, kRemoteInvalidRequest), Ended(3, kFlushed)));
+    const AsyncEvent event = pair.b.device.PollEvent().value_or(AsyncEvent());
+    EXPECT_EQ(event.status, kRemoteInvalidRequest);
+    EXPECT_EQ(event.kind, EventKind::kQueuePairError);
+    std::vector<std::byte> expected = source.bytes;
+    expected.resize(128);
+    EXPECT_EQ(target.bytes, expected);
+  }
+}
+
+TEST(DeferErrors, ThePeerJudgesAReadOrAtomicBeforeItsLocalBufferIsJudged) {
+  for (const bool atomic : {false, true}) {
+    for (const bool bad_remote_key : {false, true}) {
+      SimPair pair;
+      Memory constant(pair.a.domain, atomic ? 8 : 100'000, Access::kLocalRead);
+      Memory source(pair.b.domain, Pattern(100'000, 1));
+      RemoteBuffer remote = source.region.remote();
+      remote.key += bad_remote_key ? 1 : 0;
+      const RequestOptions options = {.id = 1, .defer_errors = true};
+      ASSERT_OK(atomic ? pair.a.qp.FetchAdd(constant.region, remote, 0, options)
+                       : pair.a.qp.Read(constant.region, remote, options));
+      ASSERT_OK(pair.a.qp.Write(constant.region, source.region.remote(), {.id = 2}));
+      ASSERT_TRUE(pair.Finish(2));
+      pair.network.RunFor(1s);
+      EXPECT_THAT(pair.a.done,
+                  ElementsAre(Ended(1, bad_remote_key ? kRemoteAccessError : kLocalProtectionError),
+                              Ended(2, kFlushed)));
+      EXPECT_TRUE(constant.IsZero());
+      EXPECT_EQ(source.bytes, Pattern(100'000, 1));
+      EXPECT_EQ(pair.b.qp.error().ok(), !bad_remote_key);
+    }
+  }
+}
+
+TEST(DeferErrors, AWriteWithImmediateThatIsRefusedFailsItsReceive) {
+  for (const bool defers : {false, true}) {
+    SimPair pair;
+    Memory source(pair.a.domain, 64);
+    for (const uint64_t id : {1, 2, 3}) {
+      ASSERT_OK(pair.b.qp.Receive({}, {.id = id, .defer_errors = defers}));
+    }
+    ASSERT_OK(pair.a.qp.Send({}));
+    ASSERT_OK(pair.a.qp.Write(source.region, {0, 64, 1}, {.immediate = 5}));
+    ASSERT_TRUE(pair.Finish(2, 3));
+    EXPECT_THAT(pair.b.done,
+                ElementsAre(Succeeded(1), Ended(2, defers ? kRemoteAccessError : kFlushed),
+                            Ended(3, kFlushed)));
+  }
+}
+
+TEST(DeferErrors, AnEmptySendSucceedsIntoABadReceive) {
   SimPair pair;
-  Memory original(pair.a.domain, 8);
-  Memory target(pair.b.domain, 64);
-  ASSERT_OK(pair.a.qp.FetchAdd(original.region, target.region.remote().Slice(4, 8), 1,
-                               {.defer_errors = true}));
-  ASSERT_TRUE(pair.Finish(1));
-  EXPECT_THAT(pair.a.done, ElementsAre(Ended(0, kRemoteInvalidRequest)));
-  EXPECT_EQ(pair.a.qp.counters().data_packets_sent, 0);
+  Memory constant(pair.b.domain, 64, Access::kLocalRead);
+  ASSERT_OK(pair.b.qp.Receive(constant.region, {.defer_errors = true}));
+  ASSERT_OK(pair.a.qp.Send({}));
+  ASSERT_TRUE(pair.Finish(1, 1));
+  EXPECT_THAT(pair.a.done, ElementsAre(Succeeded(0)));
+  EXPECT_THAT(pair.b.done, ElementsAre(Succeeded(0)));
+}
+
+TEST(SharedReceives, OfAnotherDomainAreJudgedByTheirOwn) {
+  SimPair pair({.connect = false});
+  ProtectionDomain other = pair.b.device.CreateProtectionDomain();
+  SharedReceiveQueue shared = other.CreateSharedReceiveQueue().value();
+  pair.b.qp = pair.b.domain.CreateQueuePair(pair.b.cq, {.shared_receives = &shared}).value();
+  Connect(pair.a.qp, pair.b.qp);
+  const Memory source(pair.a.domain, Pattern(64, 1));
+  const Memory right(other, 64);
+  const Memory wrong(pair.b.domain, 64);
+  ASSERT_OK(shared.Receive(right.region, {.id = 1}));
+  ASSERT_OK(shared.Receive(wrong.region, {.id = 2, .defer_errors = true}));
+  // Destroying a region that was in use has every buffer checked again.
+  ASSERT_OK(shared.Receive(Memory(other, 64).region.local()));
+  ASSERT_OK(pair.a.qp.Send(source.region));
+  ASSERT_OK(pair.a.qp.Send(source.region));
+  ASSERT_TRUE(pair.Finish(2, 2));
+  EXPECT_THAT(pair.b.done, ElementsAre(Succeeded(1), Ended(2, kLocalProtectionError)));
+  EXPECT_EQ(right.bytes, source.bytes);
+  EXPECT_TRUE(wrong.IsZero());
+}
+
+TEST(Timestamps, SayWhenACompletionWasAddedAndNotWhenItWasPolled) {
+  SimPair pair({.connect = false});
+  pair.a.cq = pair.a.device.CreateCompletionQueue({.timestamps = true}).value();
+  pair.a.qp = pair.a.domain.CreateQueuePair(pair.a.cq).value();
+  Connect(pair.a.qp, pair.b.qp);
+  ASSERT_OK(pair.b.qp.Receive({}));
+  const Time posted = pair.network.now();
+  ASSERT_OK(pair.a.qp.Send({}));
+  pair.network.RunFor(1s);
+  ASSERT_TRUE(pair.Finish(1, 1));
+  EXPECT_GT(pair.a.done[0].time, posted);
+  EXPECT_LT(pair.a.done[0].time, posted + 1ms);
+  EXPECT_EQ(pair.b.done[0].time, Time());
 }
 
 TEST(DeferErrors, ABadReceiveFailsWhenItsMessageComesAndIsNeverWritten) {

@@ -1,0 +1,3 @@
+metaroce_layer(datagram
+  SOURCES datagram_qps.cc datagram_receiver.cc datagram_sender.cc stream.cc
+  USES metaroce_qp absl::node_hash_map)
