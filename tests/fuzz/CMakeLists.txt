@@ -20,5 +20,6 @@ function(metaroce_fuzzer name suite seeds bytes)
   endif()
 endfunction()
 
+metaroce_fuzzer(datagram DatagramFuzz 1000 2048)
 metaroce_fuzzer(decoder DecoderFuzz 20000 128)
 metaroce_fuzzer(engine EngineFuzz 3000 2048)

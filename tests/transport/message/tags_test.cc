@@ -270,10 +270,8 @@ TEST_F(SharedReceivesTest, SayWhatIsWrong) {
   EXPECT_THAT(tag.b.Receive({}), IsError(kFailedPrecondition, "shared"));
   for (int i = 0; i < 4; ++i) ASSERT_OK(shared.Receive({}));
   EXPECT_THAT(shared.Receive({}), IsError(kResourceExhausted, "depth"));
-  EXPECT_THAT(pair.b.device.CreateProtectionDomain()
-                  .CreateQueuePair(pair.b.cq, {.shared_receives = &shared})
-                  .status(),
-              IsError(kInvalidArgument, "protection domain"));
+  EXPECT_THAT(pair.a.domain.CreateQueuePair(pair.a.cq, {.shared_receives = &shared}).status(),
+              IsError(kInvalidArgument, "same device"));
 }
 
 class LossySharedReceivesTest : public SharedReceivesTest {
