@@ -43,19 +43,6 @@ absl::Status Engine::CheckController(const std::string& name) const {
 
 // ---- Ports
 
-absl::Status Engine::CheckDrain(size_t plane, bool drained) const {
-  const LocalPorts& ports = context_.ports;
-  if (plane >= ports.count()) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("there is no plane %d; this device has 0 to %d", plane, ports.count() - 1));
-  }
-  if (drained && (ports.ready() & ~PortBit(plane)) == 0) {
-    return absl::FailedPreconditionError(
-        absl::StrFormat("plane %d cannot be drained, since no other is in service", plane));
-  }
-  return absl::OkStatus();
-}
-
 void Engine::SetDrained(Time now, size_t plane, bool drained) {
   context_.ports.SetDrained(plane, drained);
   OnPortsChanged(now);
@@ -350,17 +337,8 @@ void Engine::PollTransmit(Time now, Outbox& outbox) {
   size_t counted = outbox.datagrams().size();
   const auto count_for_pacing = [&] {
     if (!context_.ports.paced()) return;
-    // Other shards write the link's queue too, so it is told once for each run of packets.
     const std::span<const Datagram> all = outbox.datagrams();
-    while (counted < all.size()) {
-      const size_t first = counted;
-      const uint8_t plane = all[first].route.plane;
-      size_t bytes = 0;
-      for (; counted < all.size() && all[counted].route.plane == plane; ++counted) {
-        bytes += all[counted].bytes.size();
-      }
-      context_.ports.OnSent(now, plane, bytes, counted - first);
-    }
+    context_.ports.OnSent(now, all.subspan(std::exchange(counted, all.size())));
   };
   const bool has_datagrams = datagram_qps_.HasOutput();
   if (has_datagrams) datagram_qps_.ReleaseReceipt();

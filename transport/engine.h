@@ -40,8 +40,6 @@ class Engine {
   absl::Status CheckController(const std::string& name) const;
   uint32_t max_mtu() const { return context_.max_mtu; }
   const LocalPorts& ports() const { return context_.ports; }
-  // Whether the plane exists and, if it is to be drained, whether another is in service.
-  absl::Status CheckDrain(size_t plane, bool drained) const;
   void SetDrained(Time now, size_t plane, bool drained);
 
   RegionTable& regions() { return context_.regions; }

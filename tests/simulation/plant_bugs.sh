@@ -120,7 +120,7 @@ plant "an earlier message overwrites a later one" transport/message/placement.cc
 plant "a held write succeeds on its ack" transport/qp/connection.cc \
   'peer_holds_writes = peer.holds_writes;' 'peer_holds_writes = false;'
 
-plant "a slot is free before its completion is polled" transport/message/send_queue.cc \
+plant "a slot is free before its completion is polled" transport/message/request_slots.h \
   'unpolled_.Add();' '' '{unpolled_, std::exchange(unreported_, 0)}' '{}'
 
 plant "a wire number comes back with its QP number" transport/queue_pair_table.cc \

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/strings/str_format.h"
+
 namespace metaroce::transport {
 
 LocalPorts::LocalPorts(const Provider& provider, double link_gbps, LinkQueues& queues, size_t shard)
@@ -24,6 +26,18 @@ void LocalPorts::Update() {
     ports_[i].gbps = link_gbps_ > 0 ? std::max(link_gbps_, 1e-3) : status_.mbps[i] / 1e3;
     paced_ = paced_ || ports_[i].gbps > 0;
   }
+}
+
+absl::Status LocalPorts::CheckDrain(size_t plane, bool drained) const {
+  if (plane >= count()) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("there is no plane %d; this device has 0 to %d", plane, count() - 1));
+  }
+  if (drained && (ready() & ~PortBit(plane)) == 0) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("plane %d cannot be drained, since no other is in service", plane));
+  }
+  return absl::OkStatus();
 }
 
 void LocalPorts::SetDrained(size_t port, bool drained) {
@@ -62,6 +76,19 @@ void LocalPorts::OnSent(Time now, size_t port, size_t bytes, size_t packets) {
     state.free_at += whole;
   }
   state.added = Duration::zero();
+}
+
+// Other shards write the link's queue too, so it is told once for each run of packets.
+void LocalPorts::OnSent(Time now, std::span<const Datagram> datagrams) {
+  for (size_t end = 0; end < datagrams.size();) {
+    const size_t first = end;
+    const uint8_t plane = datagrams[first].route.plane;
+    size_t bytes = 0;
+    for (; end < datagrams.size() && datagrams[end].route.plane == plane; ++end) {
+      bytes += datagrams[end].bytes.size();
+    }
+    OnSent(now, plane, bytes, end - first);
+  }
 }
 
 void LocalPorts::Advance(Time now) {

@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "absl/status/status.h"
 #include "metaroce/provider.h"
 #include "metaroce/time.h"
 #include "transport/path/link_queue.h"
@@ -43,11 +45,14 @@ class LocalPorts {
 
   bool HasChanged() const { return reported_ != status_; }
   void Update();
+  // Whether the plane exists and, if it is to be drained, whether another is in service.
+  absl::Status CheckDrain(size_t plane, bool drained) const;
   void SetDrained(size_t port, bool drained);
 
   bool paced() const { return paced_; }
   PortSet busy() const { return busy_; }
   void OnSent(Time now, size_t port, size_t bytes, size_t packets = 1);
+  void OnSent(Time now, std::span<const Datagram> datagrams);
   // Clears the busy mark of each port whose queue has become short enough.
   void Advance(Time now);
   // When the first of `ports` that is busy will be free.
