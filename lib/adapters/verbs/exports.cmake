@@ -7,9 +7,9 @@ function(metaroce_write_exports version_script stubs)
   set(releases 34 57 59 64 65)
   list(TRANSFORM releases PREPEND PRIVATE_ OUTPUT_VARIABLE private)
 
-  set(fails_errno "return Unsupported(\"NAME\");")
-  set(fails_minus_one "Unsupported(\"NAME\"); return -1;")
-  set(fails_null "Unsupported(\"NAME\"); return 0;")
+  set(fails_errno "return Lack(\"NAME\");")
+  set(fails_minus_one "Lack(\"NAME\"); return -1;")
+  set(fails_null "Lack(\"NAME\"); return 0;")
   set(fails_nothing "return 0;")
   # Pointers and integers travel in the same registers, so one type serves for every function. No
   # private one that we define takes more arguments.
@@ -77,7 +77,7 @@ function(metaroce_write_exports version_script stubs)
 
 #include "lib/adapters/verbs/refused.h"
 
-using metaroce::verbs::Unsupported;
+using metaroce::verbs::Lack;
 using Word = intptr_t;
 
 // NOLINTBEGIN(readability-identifier-naming)

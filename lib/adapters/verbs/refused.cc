@@ -15,27 +15,23 @@ constexpr char kNoSharing[] = "objects cannot be shared between processes";
 constexpr char kNoEce[] = "there are no options for ECE to negotiate";
 
 std::nullptr_t NoObject(const char* name, const char* why) {
-  Unsupported(name, why);
+  Lack(name, why);
   return nullptr;
 }
 
 }  // namespace
 
-int Unsupported(const char* name, const char* why) {
+int Lack(const char* name, const char* why) {
   return Shielded(name, [&] { return Refuse(EOPNOTSUPP, "%s", why); });
 }
 
 extern "C" {
 
-int ibv_attach_mcast(ibv_qp*, const ibv_gid*, uint16_t) {
-  return Unsupported(__func__, kNoMulticast);
-}
-int ibv_detach_mcast(ibv_qp*, const ibv_gid*, uint16_t) {
-  return Unsupported(__func__, kNoMulticast);
-}
+int ibv_attach_mcast(ibv_qp*, const ibv_gid*, uint16_t) { return Lack(__func__, kNoMulticast); }
+int ibv_detach_mcast(ibv_qp*, const ibv_gid*, uint16_t) { return Lack(__func__, kNoMulticast); }
 
 int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, uint8_t[ETHERNET_LL_SIZE], uint16_t*) {
-  return -Unsupported(__func__, "the kernel resolves the addresses of UDP packets");
+  return -Lack(__func__, "the kernel resolves the addresses of UDP packets");
 }
 
 ibv_context* ibv_import_device(int) { return NoObject(__func__, kNoSharing); }
@@ -47,8 +43,8 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) {
   return NoObject(__func__, "a region must be memory that the processor can reach");
 }
 
-int ibv_set_ece(ibv_qp*, ibv_ece*) { return Unsupported(__func__, kNoEce); }
-int ibv_query_ece(ibv_qp*, ibv_ece*) { return Unsupported(__func__, kNoEce); }
+int ibv_set_ece(ibv_qp*, ibv_ece*) { return Lack(__func__, kNoEce); }
+int ibv_query_ece(ibv_qp*, ibv_ece*) { return Lack(__func__, kNoEce); }
 
 }  // extern "C"
 

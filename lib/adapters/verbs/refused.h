@@ -4,7 +4,7 @@
 namespace metaroce::verbs {
 
 // Logs that the call `name` is refused. Sets errno to EOPNOTSUPP, and returns that.
-int Unsupported(const char* name, const char* why = "the device does not support it");
+int Lack(const char* name, const char* why = "the device does not support it");
 
 }  // namespace metaroce::verbs
 
