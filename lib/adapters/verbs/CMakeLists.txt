@@ -20,6 +20,7 @@ set_source_files_properties(${stubs} PROPERTIES
 
 metaroce_layer(verbs_headers USES metaroce metaroce_base)
 add_library(metaroce_verbs SHARED
+  address_handles.cc connected_qp.cc datagram_qp.cc
   address_vectors.cc async_events.cc batch.cc buffers.cc call.cc completion_queue.cc context.cc
   event_queue.cc handles.cc helpers.cc loopback_peer.cc memory.cc modify.cc post.cc query.cc
   queue_pair.cc refused.cc report.cc shared_receive_queue.cc ${stubs})

@@ -5,12 +5,19 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "metaroce/address.h"
 
 namespace metaroce::verbs {
+
+// Nothing for a traffic class of 0, which leaves the DSCP to the settings.
+inline std::optional<uint8_t> DscpOf(const ibv_ah_attr& attr) {
+  if (attr.grh.traffic_class == 0) return std::nullopt;
+  return attr.grh.traffic_class >> 2;
+}
 
 // The GID pairs of a QP, which each IBV_QP_AV adds to (§10.8.1): either a list of pairs, or a pool
 // of source GIDs and a pool of destination GIDs.

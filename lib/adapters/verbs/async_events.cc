@@ -76,7 +76,7 @@ void AsyncEvents::HandleFailure(const AsyncEvent& event) {
     Qp& qp = *each->second;
     if (qp.failed.exchange(true)) continue;
     // The tags of a QP mostly fail together and for one cause.
-    if (!qp.connection->failure_logged.exchange(true) || (!whole && Logs(LogLevel::kInfo))) {
+    if (qp.IsFirstToFail() || (!whole && Logs(LogLevel::kInfo))) {
       Log(LogLevel::kError, "QP 0x%06x failed: %s", qp.qp_base.qp_num,
           std::string(event.cause.message()).c_str());
     }

@@ -25,8 +25,22 @@ void AddAtomic(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t rkey, uint64_t addr
   BatchOf(qp).Add(wr);
 }
 
+void AddInvalidation(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t rkey) {
+  ibv_send_wr wr = {};
+  wr.opcode = opcode;
+  wr.invalidate_rkey = rkey;
+  BatchOf(qp).Add(wr);
+}
+
+void AddBind(ibv_qp_ex* qp, ibv_mw* mw, uint32_t rkey, const ibv_mw_bind_info* bind_info) {
+  ibv_send_wr wr = {};
+  wr.opcode = IBV_WR_BIND_MW;
+  wr.bind_mw = {mw, rkey, *bind_info};
+  BatchOf(qp).Add(wr);
+}
+
 template <typename... Arguments>
-void Unsupported(ibv_qp_ex* qp, Arguments... /*unused*/) {
+void FailBatch(ibv_qp_ex* qp, Arguments... /*unused*/) {
   BatchOf(qp).Fail(EOPNOTSUPP);
 }
 
@@ -53,11 +67,15 @@ void InstallBuilders(Table& table) {
                                uint64_t swap) {
     AddAtomic(qp, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, address, compare, swap);
   };
-  table.wr_bind_mw = Unsupported;
-  table.wr_local_inv = Unsupported;
-  table.wr_send_inv = Unsupported;
-  table.wr_send_tso = Unsupported;
-  if constexpr (requires { table.wr_atomic_write; }) table.wr_atomic_write = Unsupported;
+  table.wr_send_inv = [](ibv_qp_ex* qp, uint32_t rkey) {
+    AddInvalidation(qp, IBV_WR_SEND_WITH_INV, rkey);
+  };
+  table.wr_local_inv = [](ibv_qp_ex* qp, uint32_t rkey) {
+    AddInvalidation(qp, IBV_WR_LOCAL_INV, rkey);
+  };
+  table.wr_bind_mw = AddBind;
+  table.wr_send_tso = FailBatch;
+  if constexpr (requires { table.wr_atomic_write; }) table.wr_atomic_write = FailBatch;
 }
 
 void InstallSetters(ibv_qp_ex& table) {
@@ -75,8 +93,10 @@ void InstallSetters(ibv_qp_ex& table) {
   table.wr_set_inline_data_list = [](ibv_qp_ex* qp, size_t count, const ibv_data_buf* list) {
     BatchOf(qp).SetInline({list, count});
   };
-  table.wr_set_ud_addr = Unsupported;
-  table.wr_set_xrc_srqn = Unsupported;
+  table.wr_set_ud_addr = [](ibv_qp_ex* qp, ibv_ah* ah, uint32_t qp_number, uint32_t q_key) {
+    BatchOf(qp).SetDestination(ah, qp_number, q_key);
+  };
+  table.wr_set_xrc_srqn = FailBatch;
 }
 
 }  // namespace
@@ -164,6 +184,14 @@ void Batch::SetInline(std::span<const ibv_data_buf> list) {
     sges_.push_back(sge);
     wr->num_sge = 1;
     wr->send_flags |= IBV_SEND_INLINE;
+    return 0;
+  });
+}
+
+void Batch::SetDestination(ibv_ah* ah, uint32_t qp_number, uint32_t q_key) {
+  Build([&] {
+    if (requests_.empty() || qp_.type != IBV_QPT_UD) return EINVAL;
+    requests_.back().wr.ud = {ah, qp_number, q_key};
     return 0;
   });
 }

@@ -30,6 +30,8 @@ class Batch {
   // These two give the last request its buffers.
   void SetBuffers(std::span<const ibv_sge> list);
   void SetInline(std::span<const ibv_data_buf> list);
+  // Of the last request, on a UD QP.
+  void SetDestination(ibv_ah* ah, uint32_t qp_number, uint32_t q_key);
   // Complete() will return the first such error.
   void Fail(int error);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <chrono>
 
 #include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
@@ -14,8 +15,8 @@
 namespace metaroce::verbs {
 namespace {
 
-ibv_wc_status StatusOf(CompletionStatus status) {
-  switch (status) {
+ibv_wc_status StatusOf(const Completion& completion) {
+  switch (completion.status) {
     case CompletionStatus::kSuccess:
       return IBV_WC_SUCCESS;
     case CompletionStatus::kFlushed:
@@ -28,7 +29,8 @@ ibv_wc_status StatusOf(CompletionStatus status) {
     case CompletionStatus::kInvalidationError:
       return IBV_WC_LOC_ACCESS_ERR;
     case CompletionStatus::kRemoteAccessError:
-      return IBV_WC_REM_ACCESS_ERR;
+      return completion.operation == Operation::kReceive ? IBV_WC_LOC_ACCESS_ERR
+                                                         : IBV_WC_REM_ACCESS_ERR;
     case CompletionStatus::kRemoteInvalidRequest:
       return IBV_WC_REM_INV_REQ_ERR;
     case CompletionStatus::kRemoteOperationError:
@@ -74,26 +76,36 @@ ibv_wc_opcode OpcodeOf(Operation operation) {
 void Convert(const Completion& completion, ibv_wc& wc) {
   wc = {};
   wc.wr_id = completion.id;
-  wc.status = StatusOf(completion.status);
+  wc.status = StatusOf(completion);
   wc.opcode = OpcodeOf(completion.operation);
   wc.byte_len = static_cast<uint32_t>(completion.bytes);
   wc.qp_num = VerbsNumber(completion.qp_number, completion.tag);
-  if (completion.immediate && (wc.opcode & IBV_WC_RECV) != 0) {
+  if ((wc.opcode & IBV_WC_RECV) == 0) return;
+  if (completion.immediate) {
     wc.imm_data = htobe32(*completion.immediate);
     wc.wc_flags = IBV_WC_WITH_IMM;
+  } else if (completion.invalidated_key) {
+    wc.invalidated_rkey = *completion.invalidated_key;
+    wc.wc_flags = IBV_WC_WITH_INV;
+  }
+  if (completion.source_qp_number != 0) {
+    wc.src_qp = completion.source_qp_number;
+    wc.wc_flags |= IBV_WC_GRH;
   }
 }
 
-// Returns how many, or a negated errno value.
-int Poll(Cq& cq, std::span<ibv_wc> out) {
+// Calls `take` with each of up to `most` completions. Returns how many, or a negated errno value.
+template <typename Take>
+int Poll(Cq& cq, size_t most, Take take) {
   size_t count = 0;
   const int error = DataCall("ibv_poll_cq", ContextOf(cq.context), [&] {
     std::array<Completion, 16> chunk;
-    while (count < out.size()) {
-      const size_t wanted = std::min(chunk.size(), out.size() - count);
+    while (count < most) {
+      const size_t wanted = std::min(chunk.size(), most - count);
       const absl::StatusOr<size_t> taken = cq.core->Poll({chunk.data(), wanted});
       if (!taken.ok()) return ErrnoOf(taken.status());
-      for (size_t i = 0; i < *taken; ++i) Convert(chunk[i], out[count++]);
+      for (size_t i = 0; i < *taken; ++i) take(chunk[i]);
+      count += *taken;
       if (*taken < wanted) break;
     }
     return 0;
@@ -102,13 +114,13 @@ int Poll(Cq& cq, std::span<ibv_wc> out) {
 }
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* out) {
-  return count < 0 ? -EINVAL : Poll(Cq::Of(cq), {out, static_cast<size_t>(count)});
+  if (count < 0) return -EINVAL;
+  return Poll(Cq::Of(cq), count, [&](const Completion& each) { Convert(each, *out++); });
 }
 
 int RequestNotification(ibv_cq* cq, int solicited_only) {
-  Cq& self = Cq::Of(cq);
-  return DataCall("ibv_req_notify_cq", ContextOf(self.context), [&] {
-    self.core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny);
+  return ControlCall("ibv_req_notify_cq", cq, [&](const Context& /*context*/) {
+    Cq::Of(cq).core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny);
     return 0;
   });
 }
@@ -117,7 +129,10 @@ int RequestNotification(ibv_cq* cq, int solicited_only) {
 
 int NextPoll(ibv_cq_ex* cq) {
   Cq& self = *static_cast<Cq*>(cq);
-  const int count = Poll(self, {&self.current, 1});
+  const int count = Poll(self, 1, [&](const Completion& completion) {
+    Convert(completion, self.current);
+    self.current_time = completion.time;
+  });
   if (count <= 0) return count == 0 ? ENOENT : -count;
   self.wr_id = self.current.wr_id;
   self.status = self.current.status;
@@ -137,6 +152,15 @@ int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
 
 const ibv_wc& Current(ibv_cq_ex* cq) { return static_cast<Cq*>(cq)->current; }
 
+uint64_t Timestamp(ibv_cq_ex* cq) {
+  return static_cast<Cq*>(cq)->current_time.time_since_epoch().count();
+}
+
+uint64_t WallclockTimestamp(ibv_cq_ex* cq) {
+  const Duration age = std::chrono::steady_clock::now() - static_cast<Cq*>(cq)->current_time;
+  return Duration(std::chrono::system_clock::now().time_since_epoch() - age).count();
+}
+
 void InstallPolling(Cq& self) {
   self.start_poll = StartPoll;
   self.next_poll = NextPoll;
@@ -151,9 +175,14 @@ void InstallPolling(Cq& self) {
   self.read_slid = [](ibv_cq_ex* cq) { return uint32_t{Current(cq).slid}; };
   self.read_sl = [](ibv_cq_ex* cq) { return Current(cq).sl; };
   self.read_dlid_path_bits = [](ibv_cq_ex* cq) { return Current(cq).dlid_path_bits; };
+  self.read_completion_ts = Timestamp;
+  self.read_completion_wallclock_ns = WallclockTimestamp;
 }
 
 // ---- Creation
+
+constexpr uint64_t kTimestamps =
+    IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
 
 int CheckSize(uint32_t entries) {
   if (entries >= 1 && entries <= kMaxCqEntries) return 0;
@@ -170,8 +199,8 @@ int CheckAttributes(const Context& context, const ibv_cq_init_attr_ex& attr) {
       (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0) {
     return Refuse(EOPNOTSUPP, "of the options, only IBV_CREATE_CQ_ATTR_SINGLE_THREADED is taken");
   }
-  if ((attr.wc_flags & ~uint64_t{IBV_WC_STANDARD_FLAGS}) != 0) {
-    return Refuse(EOPNOTSUPP, "completions have only the fields of IBV_WC_STANDARD_FLAGS");
+  if ((attr.wc_flags & ~(uint64_t{IBV_WC_STANDARD_FLAGS} | kTimestamps)) != 0) {
+    return Refuse(EOPNOTSUPP, "completions have only IBV_WC_STANDARD_FLAGS and the timestamps");
   }
   if (attr.comp_vector >= context.core->max_shards()) {
     return Refuse(EINVAL, "comp_vector must be below num_comp_vectors, which is %u",
@@ -190,7 +219,8 @@ Cq* Create(const char* name, ibv_context* owner, const ibv_cq_init_attr_ex& attr
     auto cq = std::make_unique<Cq>();
     CompletionQueueOptions options = {.capacity = CapacityFor(attr.cqe),
                                       .id = reinterpret_cast<uintptr_t>(cq->verbs()),
-                                      .shard = attr.comp_vector};
+                                      .shard = attr.comp_vector,
+                                      .timestamps = (attr.wc_flags & kTimestamps) != 0};
     auto* const channel = static_cast<Channel*>(attr.channel);
     if (channel != nullptr) {
       options.on_notification = [channel, object = cq->verbs()] { channel->events.Push({object}); };
@@ -282,9 +312,11 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 }
 
 int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
+  Context* const context = OwnerOf(__func__, HandleOf(channel));
+  if (context == nullptr) return -1;
   EventQueue& events = static_cast<Channel*>(channel)->events;
   EventQueue::Event event;
-  if (AwaitEvent(__func__, ContextOf(channel->context), events, event) != 0) return -1;
+  if (AwaitEvent(__func__, *context, events, event) != 0) return -1;
   *cq = static_cast<ibv_cq*>(event.object);
   *cq_context = Cq::Of(*cq).cq_context;
   return 0;

@@ -30,6 +30,7 @@
 
 namespace metaroce::verbs {
 
+struct Ah;
 struct Channel;
 struct Cq;
 struct Mr;
@@ -91,6 +92,7 @@ struct Context : Room, verbs_context {
   Owned<Channel> channels;
   Owned<Pd> pds;
   Owned<Mr> mrs;
+  Owned<Ah> ahs;
   Owned<Cq> cqs;
   Owned<Srq> srqs;
   Owned<Qp> qps;
@@ -109,6 +111,8 @@ void InstallPosting(Context& context);
 
 // The most reads and atomics that a peer may have outstanding on a QP.
 uint32_t MaxIncomingReads(const Context& context);
+// The port's, which is also the most that a datagram holds.
+ibv_mtu ActiveMtu(const Context& context);
 
 // In the next four, `body` returns 0 or an errno value, which also goes into errno. The last three
 // refuse an `object` that is not ours, so only `body` may read it. They give `body` its context.

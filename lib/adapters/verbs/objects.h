@@ -31,6 +31,10 @@ struct Mr : ibv_mr {
   MemoryRegion core;
 };
 
+struct Ah : ibv_ah {
+  Destination destination;  // Each request adds the QP number and the Q_Key.
+};
+
 // Its users are in `refcnt`.
 struct Channel : ibv_comp_channel {
   EventQueue events;
@@ -46,6 +50,7 @@ struct Cq : Extensible<ibv_cq_ex> {
   // Held from ibv_start_poll() to ibv_end_poll().
   std::mutex polling;
   ibv_wc current = {};
+  Time current_time = {};
 };
 
 struct Srq : ibv_srq {

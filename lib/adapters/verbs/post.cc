@@ -3,9 +3,10 @@
 
 #include <endian.h>
 
+#include "lib/adapters/verbs/connected_qp.h"
 #include "lib/adapters/verbs/context.h"
+#include "lib/adapters/verbs/datagram_qp.h"
 #include "lib/adapters/verbs/objects.h"
-#include "lib/adapters/verbs/queue_pair.h"
 
 namespace metaroce::verbs {
 namespace {
@@ -41,6 +42,13 @@ int CheckSges(int count, uint32_t limit) {
   return Refuse(EINVAL, "num_sge is %d, and the queue takes %u", count, limit);
 }
 
+// Calls `body` with the QP as what it is, so that a post asks only once.
+template <typename Body>
+int WithType(Qp& qp, Body body) {
+  if (qp.type == IBV_QPT_UD) return body(static_cast<DatagramQp&>(qp));
+  return body(static_cast<ConnectedQp&>(qp));
+}
+
 // ---- Requests
 
 int CheckInline(const Qp& qp, const ibv_send_wr& wr) {
@@ -53,42 +61,68 @@ int CheckInline(const Qp& qp, const ibv_send_wr& wr) {
   return Refuse(EINVAL, "the QP's max_inline_data is %u", qp.cap.max_inline_data);
 }
 
-int CheckRequest(const Qp& qp, const ibv_send_wr& wr) {
+bool IsInline(const ibv_send_wr& wr) { return (wr.send_flags & IBV_SEND_INLINE) != 0; }
+
+// Of a send or a write.
+int CheckPayload(const Qp& qp, const ibv_send_wr& wr) {
   if (const int error = CheckSges(wr.num_sge, qp.cap.max_send_sge)) return error;
-  const bool inline_data = (wr.send_flags & IBV_SEND_INLINE) != 0;
+  return IsInline(wr) ? CheckInline(qp, wr) : 0;
+}
+
+int CheckSending(ibv_qp_state state) {
+  if (state == IBV_QPS_RTS || state == IBV_QPS_ERR) return 0;
+  return Refuse(EINVAL, "the QP has not reached RTS");
+}
+
+RequestOptions OptionsOf(const Qp& qp, const ibv_send_wr& wr, bool more) {
+  return {.id = wr.wr_id,
+          .signalled = qp.signals_all || (wr.send_flags & IBV_SEND_SIGNALED) != 0,
+          .inline_data = IsInline(wr),
+          .fence = (wr.send_flags & IBV_SEND_FENCE) != 0,
+          .more = more,
+          .solicited = (wr.send_flags & IBV_SEND_SOLICITED) != 0,
+          .defer_errors = true};
+}
+
+// ---- Requests on a connection
+
+int CheckRequest(const ConnectedQp& qp, const ibv_send_wr& wr) {
   switch (wr.opcode) {
     case IBV_WR_SEND:
     case IBV_WR_SEND_WITH_IMM:
+    case IBV_WR_SEND_WITH_INV:
     case IBV_WR_RDMA_WRITE:
     case IBV_WR_RDMA_WRITE_WITH_IMM:
-      return inline_data ? CheckInline(qp, wr) : 0;
+      return CheckPayload(qp, wr);
     case IBV_WR_ATOMIC_CMP_AND_SWP:
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
       if (wr.num_sge != 1) return Refuse(EINVAL, "an atomic takes one buffer");
       [[fallthrough]];
     case IBV_WR_RDMA_READ:
     case IBV_WR_DRIVER1:
-      return inline_data ? Refuse(EINVAL, "only a send or a write can be inline") : 0;
+      if (!qp.reliable()) return Refuse(EINVAL, "UC has no reads or atomics");
+      if (IsInline(wr)) return Refuse(EINVAL, "only a send or a write can be inline");
+      return CheckSges(wr.num_sge, qp.cap.max_send_sge);
+    case IBV_WR_LOCAL_INV:
+      return 0;
     default:
       return Refuse(EOPNOTSUPP, "there is no opcode %d here", wr.opcode);
   }
 }
 
-int CheckSending(const Qp& qp) {
-  const ibv_qp_state state = qp.state();
-  if (state == IBV_QPS_RTS || state == IBV_QPS_ERR) return 0;
-  return Refuse(EINVAL, "the QP has not reached RTS");
+// It has no buffers, and programs leave those fields unset.
+int PostWindowRequest(ConnectedQp& qp, const ibv_send_wr& wr, RequestOptions options) {
+  options.inline_data = false;
+  return ErrnoOfPost(qp.core->Invalidate(wr.invalidate_rkey, options));
 }
 
 // `wr` must have passed CheckRequest().
-int PostRequest(Qp& qp, const ibv_send_wr& wr, bool more) {
-  RequestOptions options = {.id = wr.wr_id,
-                            .signalled = qp.signals_all || (wr.send_flags & IBV_SEND_SIGNALED) != 0,
-                            .inline_data = (wr.send_flags & IBV_SEND_INLINE) != 0,
-                            .fence = (wr.send_flags & IBV_SEND_FENCE) != 0,
-                            .more = more,
-                            .solicited = (wr.send_flags & IBV_SEND_SOLICITED) != 0,
-                            .defer_errors = true};
+int PostRequest(ConnectedQp& qp, const ibv_send_wr& wr, bool more) {
+  Tag& core = *qp.core;
+  RequestOptions options = OptionsOf(qp, wr, more);
+  if (wr.opcode == IBV_WR_LOCAL_INV || wr.opcode == IBV_WR_BIND_MW) {
+    return PostWindowRequest(qp, wr, options);
+  }
   LocalBuffers buffers(wr.sg_list, wr.num_sge);
   const std::span<LocalBuffer> local = buffers.list();
   if (!options.inline_data) ContextOf(qp.qp_base.context).iovas.Translate(local);
@@ -97,13 +131,15 @@ int PostRequest(Qp& qp, const ibv_send_wr& wr, bool more) {
     return RemoteBuffer{at.remote_addr, UINT64_MAX, at.rkey};
   };
 
-  Tag& core = *qp.core;
   const auto& atomic = wr.wr.atomic;
   switch (wr.opcode) {
     case IBV_WR_SEND_WITH_IMM:
       options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_SEND:
+      return ErrnoOfPost(core.Send(local, options));
+    case IBV_WR_SEND_WITH_INV:
+      options.invalidate_key = wr.invalidate_rkey;
       return ErrnoOfPost(core.Send(local, options));
     case IBV_WR_RDMA_WRITE_WITH_IMM:
       options.immediate = be32toh(wr.imm_data);
@@ -123,11 +159,41 @@ int PostRequest(Qp& qp, const ibv_send_wr& wr, bool more) {
   }
 }
 
+// ---- Datagrams
+
+int CheckRequest(const DatagramQp& qp, const ibv_send_wr& wr) {
+  if (wr.opcode != IBV_WR_SEND && wr.opcode != IBV_WR_SEND_WITH_IMM) {
+    return Refuse(EINVAL, "UD has only sends, with or without an immediate");
+  }
+  if (wr.wr.ud.ah == nullptr || wr.wr.ud.ah->pd != qp.qp_base.pd) {
+    return Refuse(EINVAL, "a datagram needs an address handle of its QP's PD");
+  }
+  return CheckPayload(qp, wr);
+}
+
+int PostRequest(DatagramQp& qp, const ibv_send_wr& wr, bool more) {
+  // A request cannot name a Q_Key with this bit, and gets its QP's instead.
+  constexpr uint32_t kControlledQKey = 1U << 31;
+  const auto& [ah, qp_number, q_key] = wr.wr.ud;
+  Destination to = static_cast<const Ah*>(ah)->destination;
+  to.qp_number = qp_number & kQpNumberMask;
+  to.q_key = (q_key & kControlledQKey) != 0 ? qp.q_key.load() : q_key;
+
+  RequestOptions options = OptionsOf(qp, wr, more);
+  if (wr.opcode == IBV_WR_SEND_WITH_IMM) options.immediate = be32toh(wr.imm_data);
+  LocalBuffers buffers(wr.sg_list, wr.num_sge);
+  if (!options.inline_data) ContextOf(qp.qp_base.context).iovas.Translate(buffers.list());
+  return ErrnoOfPost(qp.core->Send(buffers.list(), to, options));
+}
+
+// ---- Lists of requests
+
 // Leaves `wr` at the first that was not posted. It checks the next request before it posts this
 // one, so that `more` is set only if another post does follow.
-int PostChain(Qp& qp, ibv_send_wr*& wr) {
+template <typename Typed>
+int PostChain(Typed& qp, ibv_send_wr*& wr) {
   const std::lock_guard hold(qp.sending);
-  int error = CheckSending(qp);
+  int error = CheckSending(qp.state_for_posts());
   if (error == 0 && wr != nullptr) error = CheckRequest(qp, *wr);
   for (; error == 0 && wr != nullptr; wr = wr->next) {
     if (wr->next != nullptr) error = CheckRequest(qp, *wr->next);
@@ -136,9 +202,25 @@ int PostChain(Qp& qp, ibv_send_wr*& wr) {
   return error;
 }
 
+template <typename Typed>
+int PostAll(Typed& qp, std::span<const ibv_send_wr> requests) {
+  const std::lock_guard hold(qp.sending);
+  if (const int error = CheckSending(qp.state_for_posts())) return error;
+  for (const ibv_send_wr& wr : requests) {
+    if (const int error = CheckRequest(qp, wr)) return error;
+  }
+  // Nobody else can post while we hold the lock, so the free slots can only increase.
+  if (requests.size() > 1 && requests.size() > qp.core->send_room()) return ENOMEM;
+  for (const ibv_send_wr& wr : requests) {
+    if (const int error = PostRequest(qp, wr, &wr != &requests.back())) return error;
+  }
+  return 0;
+}
+
 int PostSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
-  const int error =
-      DataCall("ibv_post_send", ContextOf(qp->context), [&] { return PostChain(Qp::Of(qp), wr); });
+  const int error = DataCall("ibv_post_send", ContextOf(qp->context), [&] {
+    return WithType(Qp::Of(qp), [&](auto& self) { return PostChain(self, wr); });
+  });
   if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
   return error;
 }
@@ -162,10 +244,11 @@ int PostRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   Context& context = ContextOf(qp->context);
   const int error = DataCall("ibv_post_recv", context, [&] {
     if (qp->srq != nullptr) return Refuse(EINVAL, "the QP takes its receives from an SRQ");
-    Qp& self = Qp::Of(qp);
-    const std::lock_guard hold(self.receiving);
-    if (self.state() == IBV_QPS_RESET) return Refuse(EINVAL, "the QP is in RESET");
-    return PostReceives(context, *self.core, self.cap.max_recv_sge, wr);
+    return WithType(Qp::Of(qp), [&](auto& self) {
+      const std::lock_guard hold(self.receiving);
+      if (self.state_for_posts() == IBV_QPS_RESET) return Refuse(EINVAL, "the QP is in RESET");
+      return PostReceives(context, *self.core, self.cap.max_recv_sge, wr);
+    });
   });
   if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
   return error;
@@ -183,17 +266,7 @@ int PostSrqRecv(ibv_srq* srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
 }  // namespace
 
 int PostWhole(Qp& qp, std::span<const ibv_send_wr> requests) {
-  const std::lock_guard hold(qp.sending);
-  if (const int error = CheckSending(qp)) return error;
-  for (const ibv_send_wr& wr : requests) {
-    if (const int error = CheckRequest(qp, wr)) return error;
-  }
-  // Nobody else can post while we hold the lock, so the free slots can only increase.
-  if (requests.size() > 1 && requests.size() > qp.core->send_room()) return ENOMEM;
-  for (const ibv_send_wr& wr : requests) {
-    if (const int error = PostRequest(qp, wr, &wr != &requests.back())) return error;
-  }
-  return 0;
+  return WithType(qp, [&](auto& self) { return PostAll(self, requests); });
 }
 
 void InstallPosting(Context& context) {

@@ -135,13 +135,12 @@ ibv_port_attr PortAttributes(const Context& context) {
   constexpr uint8_t kLinkUp = 5;
   const std::vector<PlaneState> planes = device.plane_states();
   const bool up = std::ranges::any_of(planes, &PlaneState::up);
-  const uint32_t mtu = std::min(device.config().transport.mtu, device.max_mtu());
   const Link link = LinkOf(planes);
 
   ibv_port_attr attr = {};
   attr.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
   attr.phys_state = up ? kLinkUp : kDisabled;
-  attr.active_mtu = static_cast<ibv_mtu>(std::countr_zero(mtu / BytesOf(IBV_MTU_256)) + 1);
+  attr.active_mtu = ActiveMtu(context);
   // Programs index tables by it, so 8192 shows only where the setting asks for it.
   attr.max_mtu = std::max(attr.active_mtu, IBV_MTU_4096);
   attr.max_msg_sz = kMaxMessageBytes;
@@ -192,6 +191,11 @@ int FindGidEntry(const Context& context, uint32_t port, uint32_t index, void* ou
 
 uint32_t MaxIncomingReads(const Context& context) {
   return std::min(kMaxReads, context.core->config().transport.max_responses);
+}
+
+ibv_mtu ActiveMtu(const Context& context) {
+  const uint32_t mtu = std::min(context.core->config().transport.mtu, context.core->max_mtu());
+  return static_cast<ibv_mtu>(std::countr_zero(mtu / BytesOf(IBV_MTU_256)) + 1);
 }
 
 void InstallQueries(Context& context) {

@@ -3,9 +3,13 @@
 #include "lib/adapters/verbs/queue_pair.h"
 
 #include <algorithm>
-
+#include <cinttypes>
 #include <cstring>
+#include <utility>
+
+#include "lib/adapters/verbs/connected_qp.h"
 #include "lib/adapters/verbs/context.h"
+#include "lib/adapters/verbs/datagram_qp.h"
 #include "lib/adapters/verbs/objects.h"
 
 namespace metaroce::verbs {
@@ -16,10 +20,27 @@ constexpr uint32_t kLeastInlineBytes = 64;
 // `ib_send_lat -e` asks for 1, but polls one completion behind once a reply has overtaken an ack.
 constexpr uint32_t kLeastSendSlots = 2;
 
-constexpr uint64_t kSendOperations =
-    IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND |
-    IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
-    IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+// What the ibv_wr_* calls can post on that type of QP. None if there is no such type.
+uint64_t OperationsOf(ibv_qp_type type) {
+  constexpr uint64_t kUd = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+  constexpr uint64_t kUc = kUd | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
+                           IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_LOCAL_INV |
+                           IBV_QP_EX_WITH_BIND_MW;
+  switch (type) {
+    case IBV_QPT_UD:
+      return kUd;
+    case IBV_QPT_UC:
+      return kUc;
+    case IBV_QPT_RC:
+    case IBV_QPT_DRIVER:
+      return kUc | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
+             IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+    default:
+      return 0;
+  }
+}
+
+bool HasTags(ibv_qp_type type) { return type == IBV_QPT_RC || type == IBV_QPT_DRIVER; }
 
 uint32_t CreateFlags(const ibv_qp_init_attr_ex& attr) {
   return (attr.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 ? attr.create_flags : 0;
@@ -32,14 +53,17 @@ bool WantsBatches(const ibv_qp_init_attr_ex& attr) {
 int CheckSupport(const ibv_qp_init_attr_ex& attr) {
   constexpr uint32_t kTaken =
       IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-  if (attr.qp_type != IBV_QPT_RC && attr.qp_type != IBV_QPT_DRIVER) {
-    return Refuse(EOPNOTSUPP, "the QP types are IBV_QPT_RC and IBV_QPT_DRIVER");
-  }
+  const uint64_t operations = OperationsOf(attr.qp_type);
+  if (operations == 0) return Refuse(EOPNOTSUPP, "the QP types are RC, UC, UD and DRIVER");
   if ((attr.comp_mask & ~kTaken) != 0 || (CreateFlags(attr) & ~IBV_QP_CREATE_SOURCE_QPN) != 0) {
     return Refuse(EOPNOTSUPP, "of the options, only IBV_QP_CREATE_SOURCE_QPN is taken");
   }
-  if (WantsBatches(attr) && (attr.send_ops_flags & ~kSendOperations) != 0) {
-    return Refuse(EOPNOTSUPP, "the operations are send, write, read and the two atomics");
+  if (CreateFlags(attr) != 0 && !HasTags(attr.qp_type)) {
+    return Refuse(EOPNOTSUPP, "IBV_QP_CREATE_SOURCE_QPN makes a tag, which UC and UD lack");
+  }
+  if (WantsBatches(attr) && (attr.send_ops_flags & ~operations) != 0) {
+    return Refuse(EOPNOTSUPP, "that type of QP lacks the send_ops_flags %#" PRIx64,
+                  attr.send_ops_flags & ~operations);
   }
   return 0;
 }
@@ -50,7 +74,6 @@ int CheckQueues(const Context& context, const ibv_pd* pd, const ibv_qp_init_attr
   if (const int error = CheckOwn(context, attr.recv_cq)) return error;
   if (attr.srq != nullptr) {
     if (const int error = CheckOwn(context, attr.srq)) return error;
-    if (attr.srq->pd != pd) return Refuse(EOPNOTSUPP, "the SRQ is of another PD");
   }
   const ibv_qp_cap& cap = attr.cap;
   const bool receives = attr.srq == nullptr;
@@ -82,84 +105,38 @@ void AddUsers(const ibv_qp& qp, int change) {
   if (qp.srq != nullptr) static_cast<Srq*>(qp.srq)->users += change;
 }
 
-// ---- The core's objects
-
-QueuePairOptions OptionsFor(const Qp& qp) {
-  auto* const srq = static_cast<Srq*>(qp.qp_base.srq);
-  return {.send_depth = qp.cap.max_send_wr,
-          .receive_depth = std::max(qp.cap.max_recv_wr, 1U),
-          .receive_cq = &*Cq::Of(qp.qp_base.recv_cq).core,
-          .shared_receives = srq != nullptr ? &*srq->core : nullptr,
-          .fails_whole = true,
-          .slots_until_polled = true,
-          .max_send_bytes = kMaxMessageBytes};
-}
-
-int MakePair(Qp& qp, std::optional<uint32_t> number) {
-  QueuePairOptions options = OptionsFor(qp);
-  options.number = number;
-  options.transport = ContextOf(qp.qp_base.context).core->config().transport;
-  options.transport->rc_ordering = true;
-  // A NIC silently drops packets for a destroyed QP, so the sender's error comes late. Programs
-  // rely on that when they still send after their peer has finished, as ibv_srq_pingpong does.
-  options.transport->close_grace =
-      std::max<Duration>(options.transport->close_grace, std::chrono::milliseconds(100));
-  options.transport->mtu = BytesOf(kMtu8192);  // Until path_mtu lowers it.
-  auto pair = static_cast<Pd*>(qp.qp_base.pd)
-                  ->core.CreateQueuePair(*Cq::Of(qp.qp_base.send_cq).core, options);
-  if (!pair.ok()) return Refuse(pair.status());
-  qp.core = &qp.pair.emplace(*std::move(pair));
-  return 0;
-}
-
-int MakeTag(Qp& first, Qp& qp) {
-  QueuePairOptions options = OptionsFor(qp);
-  options.first_sent = FirstMessageOf(qp.sq_psn);
-  options.first_received = FirstMessageOf(qp.rq_psn);
-  auto tag = first.pair->CreateTag(qp.tag(), *Cq::Of(qp.qp_base.send_cq).core, options);
-  if (!tag.ok()) return Refuse(tag.status());
-  qp.core = &qp.further_tag.emplace(*std::move(tag));
-  qp.connection->tags_used[qp.tag()] = true;
-  return 0;
-}
-
-void DropCore(Qp& qp) {
-  const std::scoped_lock hold(qp.sending, qp.receiving);
-  qp.core = nullptr;
-  qp.pair.reset();
-  qp.further_tag.reset();
-}
-
 // ---- Creation
 
 // §10.6.1 and §10.6.3.
 int CheckNewTag(const Qp* first, const ibv_qp_init_attr_ex& attr) {
   const uint8_t tag = attr.source_qpn >> 24;
-  if (first == nullptr) {
-    return Refuse(EINVAL, "there is no QP 0x%06x", attr.source_qpn & kQpNumberMask);
+  if (first == nullptr || !HasTags(first->type)) {
+    return Refuse(EINVAL, "there is no RC QP 0x%06x", attr.source_qpn & kQpNumberMask);
   }
   if ((attr.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 && attr.pd != first->qp_base.pd) {
     return Refuse(EINVAL, "a tag has the PD of its QP");
   }
   if (first->state() != IBV_QPS_RESET) return Refuse(EINVAL, "tags are made in the RESET state");
-  if (first->connection->tags.contains(tag)) return Refuse(EEXIST, "the QP has a tag %d", tag);
-  return 0;
-}
-
-int Join(Qp& first, Qp& qp, uint32_t qp_num) {
-  qp.qp_base.qp_num = qp_num;
-  if (first.core == nullptr || first.connection->tags_used[qp.tag()]) {
-    if (const int error = Remake(first)) return error;
+  if (static_cast<const ConnectedQp*>(first)->connection->tags.contains(tag)) {
+    return Refuse(EEXIST, "the QP has a tag %d", tag);
   }
-  qp.connection = first.connection;
-  return MakeTag(first, qp);
+  return 0;
 }
 
-int Begin(Qp& qp) {
-  qp.connection = std::make_shared<Connection>();
-  if (const int error = MakePair(qp, std::nullopt)) return error;
-  qp.qp_base.qp_num = qp.pair->number();
-  return 0;
+void Describe(Qp& qp, Context& context, ibv_pd* pd, const ibv_qp_init_attr_ex& attr) {
+  ibv_qp& base = qp.qp_base;
+  base.context = &context.context;
+  base.qp_context = attr.qp_context;
+  base.pd = pd;
+  base.send_cq = attr.send_cq;
+  base.recv_cq = attr.recv_cq;
+  base.srq = attr.srq;
+  base.handle = context.next_handle++;
+  base.state = IBV_QPS_RESET;
+  base.qp_type = attr.qp_type;
+  qp.cap = Granted(attr);
+  qp.signals_all = attr.sq_sig_all != 0;
+  if (WantsBatches(attr)) qp.batch = std::make_unique<Batch>(qp);
 }
 
 int Create(Context& context, ibv_qp_init_attr_ex& attr, ibv_qp*& result) {
@@ -174,29 +151,26 @@ int Create(Context& context, ibv_qp_init_attr_ex& attr, ibv_qp*& result) {
   if (const int error = CheckQueues(context, pd, attr)) return error;
   if (context.qps.size() == kMaxQps) return Refuse(ENOMEM, "max_qp is %u", kMaxQps);
 
-  auto qp = std::make_unique<Qp>();
-  ibv_qp& base = qp->qp_base;
-  base.context = &context.context;
-  base.qp_context = attr.qp_context;
-  base.pd = pd;
-  base.send_cq = attr.send_cq;
-  base.recv_cq = attr.recv_cq;
-  base.srq = attr.srq;
-  base.handle = context.next_handle++;
-  base.state = IBV_QPS_RESET;
-  base.qp_type = attr.qp_type;
-  qp->cap = Granted(attr);
-  qp->signals_all = attr.sq_sig_all != 0;
-  if (WantsBatches(attr)) qp->batch = std::make_unique<Batch>(*qp);
-  if (const int error = first != nullptr ? Join(*first, *qp, attr.source_qpn) : Begin(*qp)) {
-    return error;
+  std::unique_ptr<Qp> qp;
+  int refused = 0;
+  if (attr.qp_type == IBV_QPT_UD) {
+    auto datagram = std::make_unique<DatagramQp>();
+    Describe(*datagram, context, pd, attr);
+    refused = datagram->Begin();
+    qp = std::move(datagram);
+  } else {
+    auto connected = std::make_unique<ConnectedQp>(attr.qp_type);
+    Describe(*connected, context, pd, attr);
+    refused = first != nullptr ? connected->Join(*static_cast<ConnectedQp*>(first), attr.source_qpn)
+                               : connected->Begin();
+    qp = std::move(connected);
   }
+  if (refused != 0) return refused;
 
-  qp->connection->tags[qp->tag()] = qp.get();
   context.events.Watch(*qp);
   attr.cap = qp->cap;
   result = context.qps.Add(std::move(qp))->verbs();
-  AddUsers(base, 1);
+  AddUsers(*result, 1);
   return 0;
 }
 
@@ -210,25 +184,15 @@ ibv_qp* CreateQp(const char* name, const Parent* parent, ibv_qp_init_attr_ex& at
 
 }  // namespace
 
-Qp::~Qp() {
-  if (connection == nullptr) return;
-  ContextOf(qp_base.context).events.Unwatch(*this);
-  connection->tags.erase(tag());
-}
-
-int Remake(Qp& first) {
-  Connection& connection = *first.connection;
-  connection.phase = IBV_QPS_RESET;
-  for (const auto& [number, qp] : connection.tags) DropCore(*qp);
-  // Until the last tag has gone, the old connection can still fail them all.
-  for (const auto& [number, qp] : connection.tags) qp->failed = false;
-  connection.tags_used.reset();
-  connection.failure_logged = false;
-  for (const auto& [number, qp] : connection.tags) {
-    const int error = number == 0 ? MakePair(first, first.qp_base.qp_num) : MakeTag(first, *qp);
-    if (error != 0) return error;
-  }
-  return 0;
+QueuePairOptions Qp::CoreOptions() const {
+  auto* const srq = static_cast<Srq*>(qp_base.srq);
+  return {.send_depth = cap.max_send_wr,
+          .receive_depth = std::max(cap.max_recv_wr, 1U),
+          .receive_cq = &*Cq::Of(qp_base.recv_cq).core,
+          .shared_receives = srq != nullptr ? &*srq->core : nullptr,
+          .fails_whole = true,
+          .slots_until_polled = true,
+          .max_send_bytes = kMaxMessageBytes};
 }
 
 void InstallQueuePairs(Context& context) {
@@ -262,10 +226,8 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_a
   return ControlCall(__func__, qp, [&](Context& context) {
     const Qp& self = Qp::Of(qp);
     const std::lock_guard hold(context.control);
-    *attr = self.connection->attr;
+    *attr = self.Attributes();
     attr->qp_state = attr->cur_qp_state = qp->state = self.state();
-    attr->sq_psn = self.sq_psn;
-    attr->rq_psn = self.rq_psn;
     attr->cap = self.cap;
     if (init_attr != nullptr) {
       *init_attr = {qp->qp_context, qp->send_cq, qp->recv_cq,     qp->srq,

@@ -11,6 +11,7 @@ metaroce_test(verbs_rc_test THREADED
 
 metaroce_test(verbs_test THREADED
   SOURCES chapter10_test.cc device_test.cc memory_test.cc lifetimes_test.cc shards_test.cc
+          datagram_test.cc errors_test.cc timestamps_test.cc uc_test.cc
   USES metaroce_verbs_fixture metaroce metaroce_base ${CMAKE_DL_LIBS})
 target_compile_definitions(verbs_test PRIVATE NM="${CMAKE_NM}"
   INSTALLED_LIBRARY="${METAROCE_INSTALLED_VERBS}" OUR_LIBRARY="$<TARGET_FILE:metaroce_verbs>")

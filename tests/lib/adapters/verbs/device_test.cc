@@ -228,25 +228,24 @@ TEST_F(VerbsUse, ItTakesWhatLibfabricAsksFor) {
 }
 
 TEST_F(VerbsUse, WhatItLacksIsNotSupported) {
-  for (const ibv_qp_type type : {IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND}) {
+  for (const ibv_qp_type type : {IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND}) {
     ibv_qp_init_attr_ex init = a_.QpInit();
     init.qp_type = type;
     EXPECT_EQ(ErrnoOf(a_.MakeQp(init)), EOPNOTSUPP);
   }
   ibv_qp_init_attr_ex init = a_.QpInit();
   init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-  init.send_ops_flags = IBV_QP_EX_WITH_BIND_MW;
+  init.send_ops_flags = IBV_QP_EX_WITH_TSO;
   EXPECT_EQ(ErrnoOf(a_.MakeQp(init)), EOPNOTSUPP);
   ibv_cq_init_attr_ex cq = {};
   cq.cqe = 1;
-  cq.wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+  cq.wc_flags = IBV_WC_EX_WITH_CVLAN;
   EXPECT_EQ(ErrnoOf(ibv_create_cq_ex(a_.context, &cq)), EOPNOTSUPP);
 
   ibv_qp_attr attr = Towards(b_, b_.qp);
   ibv_td_init_attr thread_domain = {};
   ibv_xrcd_init_attr xrc_domain = {};
   ibv_ece ece = {};
-  EXPECT_EQ(ErrnoOf(ibv_create_ah(a_.pd, &attr.ah_attr)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_alloc_mw(a_.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_alloc_td(a_.context, &thread_domain)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_open_xrcd(a_.context, &xrc_domain)), EOPNOTSUPP);
@@ -260,7 +259,7 @@ TEST_F(VerbsUse, WhatItLacksIsNotSupported) {
   Connect(a_, b_);
   EXPECT_EQ(Move(a_.qp, IBV_QPS_SQD), EOPNOTSUPP);
   EXPECT_EQ(ibv_modify_qp(a_.qp, &attr, IBV_QP_ALT_PATH), EOPNOTSUPP);
-  EXPECT_EQ(To(IBV_WR_SEND_WITH_INV).Post(a_.qp), EOPNOTSUPP);
+  EXPECT_EQ(To(IBV_WR_TSO).Post(a_.qp), EOPNOTSUPP);
   EXPECT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
 }
 
@@ -271,7 +270,7 @@ void AddAtomicWrite(Qp* qp) {
   if constexpr (requires { qp->wr_atomic_write; }) {
     ibv_wr_atomic_write(qp, 0, 0, &value);
   } else {
-    ibv_wr_local_inv(qp, 0);
+    ibv_wr_send_tso(qp, nullptr, 0, 0);
   }
 }
 
