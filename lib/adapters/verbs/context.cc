@@ -106,6 +106,7 @@ Context::Context() : verbs_context{}, registration(*this) {
   InstallCompletionQueues(*this);
   InstallQueuePairs(*this);
   InstallPosting(*this);
+  InstallWindows(*this);
 }
 
 Context::~Context() = default;

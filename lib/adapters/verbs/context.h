@@ -34,6 +34,7 @@ struct Ah;
 struct Channel;
 struct Cq;
 struct Mr;
+struct Mw;
 struct Pd;
 struct Qp;
 struct Srq;
@@ -93,6 +94,7 @@ struct Context : Room, verbs_context {
   Owned<Pd> pds;
   Owned<Mr> mrs;
   Owned<Ah> ahs;
+  Owned<Mw> mws;
   Owned<Cq> cqs;
   Owned<Srq> srqs;
   Owned<Qp> qps;
@@ -108,6 +110,7 @@ void InstallQueries(Context& context);
 void InstallCompletionQueues(Context& context);
 void InstallQueuePairs(Context& context);
 void InstallPosting(Context& context);
+void InstallWindows(Context& context);
 
 // The most reads and atomics that a peer may have outstanding on a QP.
 uint32_t MaxIncomingReads(const Context& context);

@@ -1,16 +1,9 @@
-// Protection domains and memory regions.
+// Memory regions.
 
 #include "lib/adapters/verbs/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <array>
-#include <cinttypes>
-#include <cstdio>
-
-#include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
+#include "lib/adapters/verbs/mappings.h"
 #include "lib/adapters/verbs/objects.h"
 
 #undef ibv_reg_mr
@@ -19,44 +12,13 @@
 namespace metaroce::verbs {
 namespace {
 
-// MADV_POPULATE_READ and MADV_POPULATE_WRITE of Linux 5.14, which older headers lack.
-constexpr int kPopulateRead = 22;
-constexpr int kPopulateWrite = 23;
-
-bool MappingsAllow(uintptr_t start, uintptr_t end, bool write) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"),
-                                                   std::fclose);
-  if (maps == nullptr) return false;
-  uintptr_t low = 0;
-  uintptr_t high = 0;
-  std::array<char, 5> rights = {};
-  while (start < end && std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s%*[^\n]", &low, &high,
-                                    rights.data()) == 3) {
-    if (high <= start) continue;
-    if (low > start || rights[0] != 'r' || (write && rights[1] != 'w')) return false;
-    start = high;
-  }
-  return start >= end;
-}
-
-// A NIC refuses bad memory when it is registered. This also faults the pages in, as pinning does.
-bool MayAccess(uintptr_t start, size_t length, bool write) {
-  if (length == 0) return true;
-  const uintptr_t end = start + length;
-  start -= start % sysconf(_SC_PAGESIZE);
-  const int advice = write ? kPopulateWrite : kPopulateRead;
-  if (madvise(reinterpret_cast<void*>(start), end - start, advice) == 0) return true;
-  // EINVAL stands for a missing right, and also for an older kernel and for a device's memory.
-  return errno == EINVAL && MappingsAllow(start, end, write);
-}
-
 int CheckAccessFlags(unsigned int flags) {
   constexpr unsigned int kRemoteChange = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
   constexpr unsigned int kTaken = IBV_ACCESS_LOCAL_WRITE | kRemoteChange | IBV_ACCESS_REMOTE_READ |
-                                  IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB |
+                                  IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB |
                                   IBV_ACCESS_OPTIONAL_RANGE;
-  if ((flags & (IBV_ACCESS_MW_BIND | IBV_ACCESS_ON_DEMAND)) != 0) {
-    return Refuse(EOPNOTSUPP, "there are no memory windows and no on-demand paging");
+  if ((flags & IBV_ACCESS_ON_DEMAND) != 0) {
+    return Refuse(EOPNOTSUPP, "there is no on-demand paging");
   }
   if ((flags & ~kTaken) != 0) return Refuse(EINVAL, "unknown access flags %#x", flags & ~kTaken);
   if ((flags & kRemoteChange) != 0 && (flags & IBV_ACCESS_LOCAL_WRITE) == 0) {
@@ -65,50 +27,107 @@ int CheckAccessFlags(unsigned int flags) {
   return 0;
 }
 
-int CheckRegion(uintptr_t start, size_t length, uint64_t iova, unsigned int flags) {
-  if (const int error = CheckAccessFlags(flags)) return error;
-  if (start + length < start || iova + length < iova) {
+int CheckRegion(const RegionAttributes& region) {
+  if (const int error = CheckAccessFlags(region.flags)) return error;
+  const uintptr_t start = region.start();
+  if (start + region.length < start || region.first() + region.length < region.first()) {
     return Refuse(EINVAL, "the range wraps around");
   }
-  if ((flags & IBV_ACCESS_REMOTE_ATOMIC) != 0 && (start - iova) % sizeof(uint64_t) != 0) {
+  if ((region.flags & IBV_ACCESS_REMOTE_ATOMIC) != 0 &&
+      (start - region.first()) % sizeof(uint64_t) != 0) {
     return Refuse(EINVAL, "for atomics, the address and the iova must be equal modulo 8");
-  }
-  const bool write = (flags & IBV_ACCESS_LOCAL_WRITE) != 0;
-  if (!MayAccess(start, length, write)) {
-    if (IsOutOfDescriptors(errno)) return Refuse(SystemError("read /proc/self/maps"));
-    return Refuse(EFAULT, "not all %zu bytes at %#" PRIxPTR " are mapped and %s", length, start,
-                  write ? "writable" : "readable");
   }
   return 0;
 }
 
-ibv_mr* Register(const char* name, ibv_pd* domain, void* data, size_t length, uint64_t iova,
-                 unsigned int flags) {
-  const auto start = reinterpret_cast<uintptr_t>(data);
-  if ((flags & IBV_ACCESS_ZERO_BASED) != 0) iova = 0;
-  const Access local =
-      (flags & IBV_ACCESS_LOCAL_WRITE) != 0 ? Access::kLocalWrite : Access::kLocalRead;
+Access AccessOf(const RegionAttributes& region) {
+  Access access = RemoteAccessOf(region.flags);
+  if (region.writable()) access = access | Access::kLocalWrite;
+  // InfiniBand binds no window to a zero-based region.
+  if ((region.flags & (IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED)) == IBV_ACCESS_MW_BIND) {
+    access = access | Access::kBindWindows;
+  }
+  return access;
+}
 
+// Gives `mr` a new region of the core, and so a new key. A failure changes nothing. The caller
+// holds `control`.
+int Place(Context& context, Mr& mr, Pd& pd, const RegionAttributes& wanted) {
+  auto region = pd.core.RegisterAt(wanted.data, wanted.length, AccessOf(wanted), wanted.first());
+  if (!region.ok()) return Refuse(region.status());
+  const uint32_t key = region->local().key;
+  if (wanted.first() != wanted.start()) context.iovas.Add(key, wanted.start() - wanted.first());
+  if (mr.core) context.iovas.Remove(mr.core->local().key);
+  mr.core = *std::move(region);
+  mr.lkey = mr.rkey = key;
+  mr.addr = wanted.data;
+  mr.length = wanted.length;
+  return 0;
+}
+
+int CheckUnbound(const Mr& mr) {
+  return mr.core->has_windows() ? Refuse(EBUSY, "a window is bound to it") : 0;
+}
+
+// What libibverbs itself refuses, before it asks a driver.
+int CheckChanges(int changes, const void* data, size_t length, int flags) {
+  if ((changes & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0) {
+    return Refuse(EINVAL, "unknown changes in the flags %#x", changes);
+  }
+  if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0 && (data == nullptr || length == 0)) {
+    return Refuse(EINVAL, "a new translation needs an address and a length");
+  }
+  if ((changes & IBV_REREG_MR_CHANGE_ACCESS) == 0 && flags != 0) {
+    return Refuse(EINVAL, "new access needs IBV_REREG_MR_CHANGE_ACCESS");
+  }
+  return 0;
+}
+
+// Unless it `moves` or its addresses change, the region keeps its key, and work on it goes on.
+int ChangeRegion(Context& context, Mr& mr, Pd& pd, const RegionAttributes& wanted, bool moves) {
+  if (const int error = CheckRegion(wanted)) return error;
+  if (moves || (wanted.writable() && !mr.attributes.writable())) {
+    if (const int error = CheckMapped(wanted.start(), wanted.length, wanted.writable()))
+      return error;
+  }
+  const std::lock_guard hold(context.control);
+  if (const int error = CheckUnbound(mr)) return error;
+  if (moves || wanted.first() != mr.attributes.first()) {
+    if (const int error = Place(context, mr, pd, wanted)) return error;
+  } else if (const absl::Status status = pd.core.Reregister(*mr.core, AccessOf(wanted));
+             !status.ok()) {
+    return Refuse(status);
+  }
+  mr.attributes = wanted;
+  --static_cast<Pd*>(std::exchange(mr.pd, &pd))->users;
+  ++pd.users;
+  return 0;
+}
+
+ibv_mr* RegisterCall(const char* name, ibv_pd* pd, const RegionAttributes& wanted) {
   ibv_mr* result = nullptr;
-  ControlCall(name, domain, [&](Context& context) {
-    Pd& pd = *static_cast<Pd*>(domain);
-    // It may take long, so it comes before the lock.
-    if (const int error = CheckRegion(start, length, iova, flags)) return error;
-    const std::lock_guard hold(context.control);
-    if (context.mrs.size() == kMaxMrs) return Refuse(ENOMEM, "max_mr is %u", kMaxMrs);
-    auto region = pd.core.RegisterAt(data, length, local | RemoteAccessOf(flags), iova);
-    if (!region.ok()) return Refuse(region.status());
-    const uint32_t key = region->local().key;
-    if (iova != start) context.iovas.Add(key, start - iova);
-    const ibv_mr base = {pd.context, &pd, data, length, context.next_handle++, key, key};
-    result = context.mrs.Add(std::make_unique<Mr>(base, *std::move(region)));
-    ++pd.users;
-    return 0;
-  });
+  ControlCall(name, pd, [&](Context& context) { return Register(context, pd, wanted, result); });
   return result;
 }
 
 }  // namespace
+
+int Register(Context& context, ibv_pd* domain, const RegionAttributes& wanted, ibv_mr*& result) {
+  if (const int error = CheckRegion(wanted)) return error;
+  if (const int error = CheckMapped(wanted.start(), wanted.length, wanted.writable())) return error;
+  Pd& pd = *static_cast<Pd*>(domain);
+  const std::lock_guard hold(context.control);
+  if (context.mrs.size() == kMaxMrs) return Refuse(ENOMEM, "max_mr is %u", kMaxMrs);
+  auto mr = std::make_unique<Mr>();
+  if (const int error = Place(context, *mr, pd, wanted)) return error;
+  mr->context = pd.context;
+  mr->pd = &pd;
+  mr->handle = context.next_handle++;
+  mr->attributes = wanted;
+  result = context.mrs.Add(std::move(mr));
+  ++pd.users;
+  return 0;
+}
 
 Access RemoteAccessOf(unsigned int flags) {
   Access access = Access::kLocalRead;
@@ -142,44 +161,45 @@ void IovaTable::TranslateEach(std::span<LocalBuffer> buffers) {
 
 extern "C" {
 
-ibv_pd* ibv_alloc_pd(ibv_context* context) {
-  return CreateCall<ibv_pd>(__func__, context, [&](Context& self, ibv_pd*& result) {
-    if (self.pds.size() == kMaxPds) return Refuse(ENOMEM, "max_pd is %u", kMaxPds);
-    result = self.pds.Add(std::make_unique<Pd>(ibv_pd{context, self.next_handle++},
-                                               self.core->CreateProtectionDomain()));
-    return 0;
-  });
-}
-
-int ibv_dealloc_pd(ibv_pd* pd) {
-  return DestroyCall(__func__, pd, [&](Context& context) {
-    const Pd& self = *static_cast<Pd*>(pd);
-    const std::lock_guard hold(context.control);
-    if (self.users > 0) return Refuse(EBUSY, "%u MRs, QPs or SRQs still use it", self.users);
-    context.pds.Take(self);
-    return 0;
-  });
-}
-
 ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access) {
-  return Register(__func__, pd, addr, length, reinterpret_cast<uintptr_t>(addr), access);
+  return RegisterCall(__func__, pd, {addr, length, reinterpret_cast<uintptr_t>(addr), access});
 }
 
 ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* addr, size_t length, uint64_t iova, int access) {
-  return Register(__func__, pd, addr, length, iova, access);
+  return RegisterCall(__func__, pd, {addr, length, iova, access});
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova,
                          unsigned int access) {
-  return Register(__func__, pd, addr, length, iova, access);
+  return RegisterCall(__func__, pd, {addr, length, iova, static_cast<int>(access)});
+}
+
+// IBV_REREG_MR_ERR_CMD would allow the region to be broken, but here it is still whole.
+int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size_t length, int access) {
+  if (Shielded(__func__, [&] { return CheckChanges(flags, addr, length, access); }) != 0) {
+    return IBV_REREG_MR_ERR_INPUT;
+  }
+  const int failure = ControlCall(__func__, mr, [&](Context& context) {
+    Mr& self = *static_cast<Mr*>(mr);
+    if ((flags & IBV_REREG_MR_CHANGE_PD) == 0) pd = self.pd;
+    if (const int error = CheckOwn(context, pd)) return error;
+    RegionAttributes wanted = self.attributes;
+    const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
+    if (moves) wanted = {addr, length, reinterpret_cast<uintptr_t>(addr), wanted.flags};
+    if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) wanted.flags = access;
+    return ChangeRegion(context, self, *static_cast<Pd*>(pd), wanted, moves);
+  });
+  return failure == 0 ? 0 : IBV_REREG_MR_ERR_CMD;
 }
 
 int ibv_dereg_mr(ibv_mr* mr) {
   return DestroyCall(__func__, mr, [&](Context& context) {
+    const Mr& self = *static_cast<Mr*>(mr);
     const std::lock_guard hold(context.control);
-    context.iovas.Remove(mr->lkey);
+    if (const int error = CheckUnbound(self)) return error;
+    context.iovas.Remove(self.core->local().key);
     --static_cast<Pd*>(mr->pd)->users;
-    context.mrs.Take(*static_cast<Mr*>(mr));
+    context.mrs.Take(self);
     return 0;
   });
 }

@@ -14,6 +14,7 @@
 
 #include "lib/adapters/verbs/abi.h"
 #include "lib/adapters/verbs/event_queue.h"
+#include "lib/adapters/verbs/memory.h"
 #include "metaroce/protection_domain.h"
 
 namespace metaroce::verbs {
@@ -26,9 +27,14 @@ struct Pd : ibv_pd {
 };
 
 struct Mr : ibv_mr {
-  Mr(const ibv_mr& base, MemoryRegion region) : ibv_mr(base), core(std::move(region)) {}
+  std::optional<MemoryRegion> core;
+  RegionAttributes attributes;
+};
 
-  MemoryRegion core;
+struct Mw : ibv_mw {
+  Mw(const ibv_mw& base, MemoryWindow window) : ibv_mw(base), core(std::move(window)) {}
+
+  MemoryWindow core;
 };
 
 struct Ah : ibv_ah {

@@ -7,6 +7,7 @@
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/datagram_qp.h"
 #include "lib/adapters/verbs/objects.h"
+#include "lib/adapters/verbs/windows.h"
 
 namespace metaroce::verbs {
 namespace {
@@ -103,6 +104,8 @@ int CheckRequest(const ConnectedQp& qp, const ibv_send_wr& wr) {
       if (!qp.reliable()) return Refuse(EINVAL, "UC has no reads or atomics");
       if (IsInline(wr)) return Refuse(EINVAL, "only a send or a write can be inline");
       return CheckSges(wr.num_sge, qp.cap.max_send_sge);
+    case IBV_WR_BIND_MW:
+      return CheckBind(qp, wr);
     case IBV_WR_LOCAL_INV:
       return 0;
     default:
@@ -113,6 +116,7 @@ int CheckRequest(const ConnectedQp& qp, const ibv_send_wr& wr) {
 // It has no buffers, and programs leave those fields unset.
 int PostWindowRequest(ConnectedQp& qp, const ibv_send_wr& wr, RequestOptions options) {
   options.inline_data = false;
+  if (wr.opcode == IBV_WR_BIND_MW) return ErrnoOfPost(PostBind(*qp.core, wr, options));
   return ErrnoOfPost(qp.core->Invalidate(wr.invalidate_rkey, options));
 }
 

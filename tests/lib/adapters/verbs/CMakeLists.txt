@@ -16,10 +16,9 @@ metaroce_test(verbs_test THREADED
 target_compile_definitions(verbs_test PRIVATE NM="${CMAKE_NM}"
   INSTALLED_LIBRARY="${METAROCE_INSTALLED_VERBS}" OUR_LIBRARY="$<TARGET_FILE:metaroce_verbs>")
 
-file(STRINGS ${METAROCE_VERBS_INCLUDE_DIR}/infiniband/verbs.h has_buffers REGEX "ibv_alloc_buf\\(")
-if(has_buffers)
-  target_sources(verbs_test PRIVATE buffers_test.cc)
-endif()
+metaroce_test(verbs_regions_test THREADED
+  SOURCES buffers_test.cc reregister_test.cc windows_test.cc
+  USES metaroce_verbs_fixture metaroce_verbs_headers)
 
 # These start threads after fork(), or watch memory as it is written, which ThreadSanitizer forbids.
 metaroce_test(verbs_process_test SOURCES process_test.cc USES metaroce_verbs_fixture)

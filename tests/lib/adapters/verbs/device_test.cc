@@ -246,15 +246,12 @@ TEST_F(VerbsUse, WhatItLacksIsNotSupported) {
   ibv_td_init_attr thread_domain = {};
   ibv_xrcd_init_attr xrc_domain = {};
   ibv_ece ece = {};
-  EXPECT_EQ(ErrnoOf(ibv_alloc_mw(a_.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_alloc_td(a_.context, &thread_domain)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_open_xrcd(a_.context, &xrc_domain)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_reg_mr(a_.pd, &ece, 1, unsigned{IBV_ACCESS_ON_DEMAND})), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_reg_dmabuf_mr(a_.pd, 0, 1, 0, -1, 0)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoOf(ibv_import_pd(a_.context, 0)), EOPNOTSUPP);
   EXPECT_EQ(ibv_query_ece(a_.qp, &ece), EOPNOTSUPP);
-  EXPECT_EQ(ibv_rereg_mr(a_.mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, 0),
-            IBV_REREG_MR_ERR_INPUT);
 
   Connect(a_, b_);
   EXPECT_EQ(Move(a_.qp, IBV_QPS_SQD), EOPNOTSUPP);
