@@ -7,16 +7,23 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
-#include "lib/adapters/rdmacm/manager.h"
+#include <utility>
 
+#include "lib/adapters/rdmacm/abi.h"
+#include "lib/adapters/rdmacm/manager.h"
 #include "lib/adapters/rdmacm/shortage.h"
 
 namespace {
 
 using metaroce::IsOutOfDescriptors;
+using metaroce::cm::Addrinfo;
 using metaroce::cm::ExplainShortage;
+using metaroce::cm::Id;
+using metaroce::cm::kAskSubnetAdministrator;
+using metaroce::cm::kEventAddrinfoResolved;
+using metaroce::cm::Manager;
 using metaroce::cm::Result;
+using metaroce::cm::WithId;
 
 bool CopyAddress(const sockaddr* from, socklen_t length, sockaddr*& to, socklen_t& to_length) {
   if (from == nullptr || length == 0) return true;
@@ -60,8 +67,7 @@ int rdma_getaddrinfo(const char* node, const char* service, const rdma_addrinfo*
   const rdma_addrinfo given = hints == nullptr ? rdma_addrinfo{} : *hints;
   if (given.ai_family == AF_IB) return Result(EOPNOTSUPP);
 
-  std::unique_ptr<rdma_addrinfo, decltype(&rdma_freeaddrinfo)> info(
-      static_cast<rdma_addrinfo*>(std::calloc(1, sizeof(rdma_addrinfo))), rdma_freeaddrinfo);
+  Addrinfo info(static_cast<rdma_addrinfo*>(std::calloc(1, sizeof(rdma_addrinfo))));
   if (info == nullptr) return Result(ENOMEM);
   const bool datagrams = given.ai_qp_type == IBV_QPT_UD || given.ai_port_space == RDMA_PS_UDP ||
                          given.ai_port_space == RDMA_PS_IPOIB;
@@ -98,4 +104,30 @@ void rdma_freeaddrinfo(rdma_addrinfo* res) {
     std::free(res);
     res = next;
   }
+}
+
+// As in rdma-core, the name is looked up before the call returns, and a failure has no event.
+int rdma_resolve_addrinfo(rdma_cm_id* id, const char* node, const char* service,
+                          const rdma_addrinfo* hints) {
+  if (hints != nullptr && (hints->ai_flags & kAskSubnetAdministrator) != 0) {
+    return Result(EOPNOTSUPP);
+  }
+  rdma_addrinfo* found = nullptr;
+  if (rdma_getaddrinfo(node, service, hints, &found) != 0) return -1;
+  Addrinfo info(found);
+  return Result(WithId(id, [&](Manager& manager, Manager::Lock& lock, Id& owner) {
+    if (owner.addrinfo() != nullptr) return EBUSY;
+    if (const int error = owner.Announce(kEventAddrinfoResolved, 0, 0)) return error;
+    owner.addrinfo() = std::move(info);
+    return manager.Complete(lock, owner);
+  }));
+}
+
+int rdma_query_addrinfo(rdma_cm_id* id, rdma_addrinfo** info) {
+  if (info == nullptr) return Result(EINVAL);
+  return Result(WithId(id, [&](Manager&, Manager::Lock&, Id& owner) {
+    if (owner.addrinfo() == nullptr) return ENOENT;
+    *info = owner.addrinfo().release();
+    return 0;
+  }));
 }

@@ -11,6 +11,7 @@
 #include "base/net/interfaces.h"
 #include "base/net/loopback.h"
 #include "base/process/errors.h"
+#include "lib/adapters/rdmacm/abi.h"
 #include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
@@ -344,9 +345,18 @@ void Id::Post(rdma_cm_event_type type, int status, const Message* cause) {
   channel_->Push(MakeEvent(type, status, cause));
 }
 
+int Id::Announce(int type, int status, uint64_t argument) {
+  if (state_ == State::kClosed) return EINVAL;
+  std::unique_ptr<Event> event = MakeEvent({}, status, nullptr);
+  std::memcpy(&event->visible.event, &type, sizeof(type));
+  std::memcpy(&event->visible.param, &argument, sizeof(argument));
+  channel_->Push(std::move(event));
+  return 0;
+}
+
 bool Id::Deliver(rdma_cm_event& event) {
-  if (event.event == RDMA_CM_EVENT_REJECTED) FailQp();
-  if (event.event != RDMA_CM_EVENT_CONNECT_RESPONSE) return true;
+  if (NumberOf(event.event) == RDMA_CM_EVENT_REJECTED) FailQp();
+  if (NumberOf(event.event) != RDMA_CM_EVENT_CONNECT_RESPONSE) return true;
   if (!Is(Connection::State::kReplied)) return false;
   negotiation_.SetPeerOffer(*connection_->offer());
   if (visible_.qp == nullptr) return true;

@@ -17,6 +17,11 @@
 
 namespace metaroce::cm {
 
+struct FreeAddrinfo {
+  void operator()(rdma_addrinfo* info) const { rdma_freeaddrinfo(info); }
+};
+using Addrinfo = std::unique_ptr<rdma_addrinfo, FreeAddrinfo>;
+
 // The state of an rdma_cm_id. Calls never block, and return 0 or an error.
 class Id {
  public:
@@ -34,6 +39,8 @@ class Id {
   const Negotiation& negotiation() const { return negotiation_; }
   // For the QPs that rdma_get_request() makes.
   std::optional<ibv_qp_init_attr>& request_qp() { return request_qp_; }
+  // From rdma_resolve_addrinfo() until rdma_query_addrinfo().
+  Addrinfo& addrinfo() { return addrinfo_; }
 
   int SetOption(int name, const void* value, size_t length);
   int Bind(const sockaddr* address);
@@ -45,6 +52,8 @@ class Id {
   int Reject(const void* private_data, size_t length);
   int Establish();
   int Disconnect();
+  // Queues an event of one of the types in abi.h, with `argument` as its param.arg.
+  int Announce(int type, int status, uint64_t argument);
 
   // Makes room in the backlog.
   void OnRequestTaken() { port_->OnRequestTaken(); }
@@ -96,6 +105,7 @@ class Id {
   SocketAddress destination_;
   Negotiation negotiation_;
   std::optional<ibv_qp_init_attr> request_qp_;
+  Addrinfo addrinfo_;
   // At most one of these three at a time.
   std::unique_ptr<TcpPort> port_;
   std::unique_ptr<Socket> source_socket_;

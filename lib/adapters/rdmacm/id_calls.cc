@@ -5,11 +5,15 @@
 #include <array>
 #include <cerrno>
 
+#include "lib/adapters/rdmacm/abi.h"
 #include "lib/adapters/rdmacm/manager.h"
 
 using metaroce::SocketAddress;
+using metaroce::cm::EventName;
 using metaroce::cm::Id;
+using metaroce::cm::kEventUser;
 using metaroce::cm::Manager;
+using metaroce::cm::NumberOf;
 using metaroce::cm::Result;
 using metaroce::cm::WithId;
 
@@ -163,16 +167,34 @@ int rdma_ack_cm_event(rdma_cm_event* event) {
   return Result(manager->Ack(event));
 }
 
-const char* rdma_event_str(rdma_cm_event_type event) {
-  static constexpr std::array kNames = {
-      "RDMA_CM_EVENT_ADDR_RESOLVED",   "RDMA_CM_EVENT_ADDR_ERROR",
-      "RDMA_CM_EVENT_ROUTE_RESOLVED",  "RDMA_CM_EVENT_ROUTE_ERROR",
-      "RDMA_CM_EVENT_CONNECT_REQUEST", "RDMA_CM_EVENT_CONNECT_RESPONSE",
-      "RDMA_CM_EVENT_CONNECT_ERROR",   "RDMA_CM_EVENT_UNREACHABLE",
-      "RDMA_CM_EVENT_REJECTED",        "RDMA_CM_EVENT_ESTABLISHED",
-      "RDMA_CM_EVENT_DISCONNECTED",    "RDMA_CM_EVENT_DEVICE_REMOVAL",
-      "RDMA_CM_EVENT_MULTICAST_JOIN",  "RDMA_CM_EVENT_MULTICAST_ERROR",
-      "RDMA_CM_EVENT_ADDR_CHANGE",     "RDMA_CM_EVENT_TIMEWAIT_EXIT"};
-  const auto index = static_cast<size_t>(event);
+int rdma_write_cm_event(rdma_cm_id* id, rdma_cm_event_type event, int status, uint64_t arg) {
+  if (NumberOf(event) != kEventUser) return Result(EINVAL);
+  return Immediate(id, [&](Id& found) { return found.Announce(kEventUser, status, arg); });
+}
+
+const char* rdma_event_str(rdma_cm_event_type event) { return EventName(NumberOf(event)); }
+
+const char* metaroce::cm::EventName(int type) {
+  static constexpr std::array kNames = {"RDMA_CM_EVENT_ADDR_RESOLVED",
+                                        "RDMA_CM_EVENT_ADDR_ERROR",
+                                        "RDMA_CM_EVENT_ROUTE_RESOLVED",
+                                        "RDMA_CM_EVENT_ROUTE_ERROR",
+                                        "RDMA_CM_EVENT_CONNECT_REQUEST",
+                                        "RDMA_CM_EVENT_CONNECT_RESPONSE",
+                                        "RDMA_CM_EVENT_CONNECT_ERROR",
+                                        "RDMA_CM_EVENT_UNREACHABLE",
+                                        "RDMA_CM_EVENT_REJECTED",
+                                        "RDMA_CM_EVENT_ESTABLISHED",
+                                        "RDMA_CM_EVENT_DISCONNECTED",
+                                        "RDMA_CM_EVENT_DEVICE_REMOVAL",
+                                        "RDMA_CM_EVENT_MULTICAST_JOIN",
+                                        "RDMA_CM_EVENT_MULTICAST_ERROR",
+                                        "RDMA_CM_EVENT_ADDR_CHANGE",
+                                        "RDMA_CM_EVENT_TIMEWAIT_EXIT",
+                                        "RDMA_CM_EVENT_ADDRINFO_RESOLVED",
+                                        "RDMA_CM_EVENT_ADDRINFO_ERROR",
+                                        "RDMA_CM_EVENT_USER",
+                                        "RDMA_CM_EVENT_INTERNAL"};
+  const auto index = static_cast<size_t>(type);
   return index < kNames.size() ? kNames[index] : "UNKNOWN EVENT";
 }

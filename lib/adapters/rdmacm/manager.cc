@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/process/process_lock.h"
+#include "lib/adapters/rdmacm/abi.h"
 #include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
@@ -135,7 +136,8 @@ int Manager::GetEvent(Lock& lock, const rdma_event_channel* channel, rdma_cm_eve
       continue;
     }
     event = &next->visible;
-    Log(LogLevel::kDebug, "rdmacm: %s, status %d", rdma_event_str(event->event), event->status);
+    Log(LogLevel::kDebug, "rdmacm: %s, status %d", EventName(NumberOf(event->event)),
+        event->status);
     unacked_[event] = std::move(next);
     return 0;
   }
@@ -177,13 +179,19 @@ int Manager::Complete(Lock& lock, Id& id) {
   rdma_cm_event*& event = id.visible().event;
   Ack(event);
   if (const int error = GetEvent(lock, id.channel()->visible(), event)) return error;
-  return event->event == RDMA_CM_EVENT_REJECTED ? ECONNREFUSED : -event->status;
+  // A status above 0 is the reason for the peer's refusal.
+  return event->status > 0 ? ECONNREFUSED : -event->status;
 }
 
 int Manager::GetRequest(Lock& lock, Id& listener, rdma_cm_id*& id) {
   if (!listener.synchronous() || !listener.listening()) return EINVAL;
   rdma_cm_event* event = nullptr;
   if (const int error = GetEvent(lock, listener.channel()->visible(), event)) return error;
+  if (NumberOf(event->event) != RDMA_CM_EVENT_CONNECT_REQUEST) {
+    Ack(listener.visible().event);
+    listener.visible().event = event;
+    return EINVAL;
+  }
   id = event->id;
   id->event = event;
   unacked_[event]->owner = Find(id);

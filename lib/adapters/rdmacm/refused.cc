@@ -5,6 +5,8 @@
 
 #include <cerrno>
 
+#include "lib/adapters/rdmacm/abi.h"
+
 namespace {
 
 int Refuse() {
@@ -14,7 +16,7 @@ int Refuse() {
 
 }  // namespace
 
-// Multicast needs UD.
+// MetaRoCE has no multicast.
 int rdma_join_multicast(rdma_cm_id*, sockaddr*, void*) { return Refuse(); }
 int rdma_join_multicast_ex(rdma_cm_id*, rdma_cm_join_mc_attr_ex*, void*) { return Refuse(); }
 int rdma_leave_multicast(rdma_cm_id*, sockaddr*) { return Refuse(); }
@@ -54,3 +56,6 @@ int rfcntl(int, int, ...) { return Refuse(); }
 off_t riomap(int, void*, size_t, int, int, off_t) { return Refuse(); }
 int riounmap(int, void*, size_t) { return Refuse(); }
 size_t riowrite(int, const void*, size_t, off_t, int) { return Refuse(); }
+int repoll_create(int) { return Refuse(); }
+int repoll_ctl(int, int, int, epoll_event*) { return Refuse(); }
+int repoll_wait(int, epoll_event*, int, int) { return Refuse(); }

@@ -1,8 +1,18 @@
 #!/bin/bash
-# exports_test.sh NM INSTALLED OURS: we export exactly the installed library's RDMACM_1.0 to 1.3.
+# exports_test.sh NM THEIRS OURS: in each symbol version up to RDMACM_1.5 that rdma-core's library
+# has, we export exactly what it does. We export nothing outside those versions.
 set -euo pipefail
 
-exports() { "$1" -D --defined-only "$2" | awk '$2 != "A" { print $3 }' | sort; }
+nm=$1 theirs=$2 ours=$3
+if [[ ! -e $theirs ]]; then
+  echo "$theirs is missing; ./run test --all installs it if you have micromamba"
+  exit 77
+fi
 
-expected=$(exports "$1" "$2" | grep '@RDMACM_1\.[0-3]$')
-diff <(echo "$expected") <(exports "$1" "$3")
+exports() { "$nm" -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort; }
+served='@RDMACM_1\.[0-5]$'
+
+expected=$(exports "$theirs" | grep "$served")
+versions=$(grep -o "$served" <<<"$expected" | sort -u)
+diff <(echo "$expected") <(exports "$ours" | grep -F "$versions")
+diff /dev/null <(exports "$ours" | grep -v "$served")
