@@ -8,9 +8,9 @@ set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 metaroce_layer(rdmacm_headers USES metaroce_base)
 add_library(metaroce_rdmacm SHARED
-  addrinfo.cc backup_sockets.cc connection.cc device.cc endpoint_calls.cc id.cc id_calls.cc
-  manager.cc message.cc negotiation.cc plane_advice.cc reactor.cc refused.cc settings.cc
-  tcp_port.cc)
+  addrinfo.cc backup_sockets.cc connection.cc device.cc endpoint_calls.cc exchange.cc id.cc
+  id_calls.cc lookup.cc manager.cc message.cc negotiation.cc plane_advice.cc port.cc reactor.cc
+  refused.cc settings.cc tcp_port.cc udp_port.cc)
 metaroce_compile_as(metaroce_rdmacm optimised)
 target_include_directories(metaroce_rdmacm SYSTEM PUBLIC ${METAROCE_RDMACM_INCLUDE_DIR})
 target_link_libraries(metaroce_rdmacm PUBLIC metaroce_verbs

@@ -1,9 +1,9 @@
 #include "lib/adapters/rdmacm/backup_sockets.h"
 
-#include <array>
 #include <utility>
 
 #include "base/random.h"
+#include "lib/adapters/rdmacm/datagrams.h"
 
 namespace metaroce::cm {
 
@@ -40,22 +40,18 @@ bool BackupSockets::CanReach(std::span<const SocketAddress> peer) const {
 
 void BackupSockets::Send(std::span<const SocketAddress> peer, uint64_t token,
                          MessageType type) const {
-  const std::vector<std::byte> bytes = Encode({.type = type, .token = token});
   for (size_t plane = 0; plane < sockets_.size(); ++plane) {
     if (!Paired(peer, plane)) continue;
-    RawAddress to;
-    const socklen_t size =
-        ToRawAddress({peer[plane].host, peer[plane].port}, addresses_[plane].scope, to);
-    sendto(sockets_[plane]->fd().get(), bytes.data(), bytes.size(), 0, &to.any, size);
+    SendDatagram(*sockets_[plane], {peer[plane].host, peer[plane].port, addresses_[plane].scope},
+                 {.type = type, .token = token});
   }
 }
 
 // A datagram with an unknown token gets no answer.
 void BackupSockets::Receive(const Socket& socket) {
-  std::array<std::byte, Message::kFixedBytes + 1> bytes = {};
-  const ssize_t size = recv(socket.fd().get(), bytes.data(), bytes.size(), 0);
   Message message;
-  if (size < 0 || !Decode(std::span(bytes).first(size), message)) return;
+  SocketAddress from;
+  if (ReceiveDatagram(socket, message, from) != 0) return;
   const auto found = receivers_.find(message.token);
   if (found != receivers_.end()) found->second(message.type);
 }

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "base/unique_fd.h"
-#include "lib/adapters/rdmacm/connection.h"
+#include "lib/adapters/rdmacm/exchange.h"
 #include "lib/adapters/rdmacm/message.h"
 
 namespace metaroce::cm {
@@ -24,7 +24,7 @@ struct Event {
   // Whose destruction waits for the ack. For a request that is the listener.
   Id* owner = nullptr;
   // A request gets its id only when the program takes it.
-  std::unique_ptr<Connection> request;
+  std::unique_ptr<Exchange> request;
   std::array<uint8_t, kMaxPrivateData> private_data = {};
 };
 

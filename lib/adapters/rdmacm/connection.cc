@@ -4,15 +4,11 @@
 #include <chrono>
 #include <utility>
 
-#include "base/net/loopback.h"
-#include "base/process/errors.h"
-
 namespace metaroce::cm {
 namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kConnectRetryPause(20);
 constexpr milliseconds kBackupRepeat(200);
 constexpr milliseconds kTimeWait(1000);
 
@@ -29,13 +25,11 @@ bool PeerClosed(int error) { return error == kEndOfStream || error == ECONNRESET
 }  // namespace
 
 Connection::Connection(Services& services, State state)
-    : services_(services),
-      state_(state),
+    : Exchange(services, "TCP", state),
       timer_(services.reactor, [this] { OnTimer(); }),
       silence_timer_(services.reactor,
                      [this] {
-                       if (state_ == State::kConnecting)
-                         ExplainSilence(PlaneAdvice::Kind::kSilent, "still trying, but no answer");
+                       if (state_ == State::kConnecting) ExplainStillTrying();
                      }),
       token_(
           services.backup_sockets.Register([this](MessageType type) { OnBackupMessage(type); })) {
@@ -65,7 +59,7 @@ Connection::Connection(Services& services, std::unique_ptr<Stream> stream, Messa
 }
 
 Connection::~Connection() {
-  if (state_ == State::kRequested) Reject({});
+  if (state_ == State::kRequested) Connection::Reject({});
   if (state_ == State::kConnected || state_ == State::kDraining) SendDisconnect();
   services_.backup_sockets.Unregister(token_);
 }
@@ -77,19 +71,18 @@ void Connection::Adopt(Reporter reporter) {
   if (state_ == State::kFailed) FailRejected(kRejectTimeout);
 }
 
-int Connection::Accept(Message reply) {
+int Connection::Accept(const Message& reply) {
   if (state_ != State::kRequested) return EINVAL;
   Offer(reply);
   Enter(State::kAccepted, services_.settings.timeout);
   return 0;
 }
 
-int Connection::Reject(std::vector<uint8_t> private_data) {
+int Connection::Reject(const std::vector<uint8_t>& private_data) {
   if (state_ != State::kRequested && state_ != State::kReplied) return EINVAL;
   if (stream_) {
-    stream_->Send({.type = MessageType::kReject,
-                   .reason = kRejectByConsumer,
-                   .private_data = std::move(private_data)});
+    stream_->Send(
+        {.type = MessageType::kReject, .reason = kRejectByConsumer, .private_data = private_data});
   }
   stream_.reset();
   timer_.Cancel();
@@ -277,10 +270,7 @@ void Connection::Enter(State state, Clock::duration timeout) {
 void Connection::Connect() {
   Enter(State::kConnecting, services_.settings.timeout);
   const UniqueFd& fd = stream_->socket().fd();
-  // The listener on a further loopback address may be a wildcard.
-  const bool further = IsIpv4(peer_.host) && IsLoopback(peer_.host) && peer_.host != kLoopbackIpv4;
-  SocketAddress to = peer_;
-  if (further && attempts_++ % 2 == 1) to.host = kOwnNameHost;
+  const SocketAddress to = NextTarget();
   // TCP would let a socket connect to itself.
   const int error = local_ == to ? ECONNREFUSED : to.Connect(fd);
   if (error != EINPROGRESS) return OnConnectResult(error);
@@ -295,11 +285,11 @@ bool Connection::PrepareRetry() {
   std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local_);
   if (socket == nullptr) return false;
   stream_ = std::make_unique<Stream>(std::move(socket), services_.settings);
-  Enter(State::kRefused, kConnectRetryPause);
+  Enter(State::kRefused, kRetryPause);
   return true;
 }
 
-void Connection::Offer(Message& message) {
+void Connection::Offer(Message message) {
   message.token = token_;
   message.backups = services_.backup_sockets.Addresses();
   stream_->Send(message);
@@ -328,10 +318,7 @@ void Connection::End(int status) {
 }
 
 void Connection::Fail(rdma_cm_event_type type, int status, const Message* cause) {
-  if (state_ == State::kConnecting && type == RDMA_CM_EVENT_UNREACHABLE) {
-    ExplainSilence(PlaneAdvice::Kind::kUnreachable,
-                   "gave up (" + DescribeErrno(-status) + ") with no answer");
-  }
+  if (state_ == State::kConnecting && type == RDMA_CM_EVENT_UNREACHABLE) ExplainGivingUp(-status);
   stream_.reset();
   timer_.Cancel();
   state_ = State::kFailed;
@@ -342,27 +329,6 @@ void Connection::Fail(rdma_cm_event_type type, int status, const Message* cause)
 void Connection::FailRejected(uint16_t reason) {
   const Message rejection = {.type = MessageType::kReject};
   Fail(RDMA_CM_EVENT_REJECTED, reason, &rejection);
-}
-
-void Connection::ExplainRefusal(int error) const {
-  if (error != ECONNREFUSED || IsLoopback(peer_.host)) {
-    return Explain(LogLevel::kInfo, "nothing listens there");
-  }
-  Explain(services_.advice.LevelOf(PlaneAdvice::Kind::kRefused),
-          "nothing listens there. If the server is running, that address is not on its planes. "
-          "Without any it is on loopback alone; name them, " METAROCE_NAME_THE_PLANES);
-}
-
-void Connection::ExplainSilence(PlaneAdvice::Kind kind, const std::string& what) const {
-  const std::string text = what + " to our " + FormatIpAddress(local_.host) +
-                           ". Open that port in any firewall, or if that plane does not reach the "
-                           "peer, name others, " METAROCE_NAME_THE_PLANES;
-  Explain(services_.advice.LevelOf(kind), text.c_str());
-}
-
-void Connection::Explain(LogLevel level, const char* what) const {
-  Log(level, "rdmacm: TCP port %u of %s: %s", peer_.port, FormatIpAddress(peer_.host).c_str(),
-      what);
 }
 
 }  // namespace metaroce::cm

@@ -6,14 +6,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <utility>
 
-#include <cstring>
 #include "lib/adapters/rdmacm/manager.h"
 
 using metaroce::cm::Id;
 using metaroce::cm::Manager;
+using metaroce::cm::NewId;
 using metaroce::cm::Result;
 using metaroce::cm::WithId;
 
@@ -54,14 +55,11 @@ int CreateMissingCqs(rdma_cm_id* id, ibv_qp_init_attr_ex& attr) {
   return 0;
 }
 
-int CreateQpInInit(Id& id, ibv_qp_init_attr_ex& attr) {
+// A UD QP has no peer to wait for.
+int CreateAndAdvanceQp(Id& id, ibv_qp_init_attr_ex& attr) {
   ibv_qp* qp = ibv_create_qp_ex(id.visible().verbs, &attr);
   if (qp == nullptr) return errno;
-  ibv_qp_attr init = {};
-  init.qp_state = IBV_QPS_INIT;
-  int mask = 0;
-  id.negotiation().Attributes(init, mask);
-  if (const int error = ibv_modify_qp(qp, &init, mask)) {
+  if (const int error = id.negotiation().Advance(qp, id.datagrams() ? IBV_QPS_RTS : IBV_QPS_INIT)) {
     ibv_destroy_qp(qp);
     return error;
   }
@@ -81,7 +79,7 @@ int CreateQp(Id& id, ibv_qp_init_attr_ex& given) {
   if (attr.srq == nullptr) attr.srq = visible->srq;
 
   int error = CreateMissingCqs(visible, attr);
-  if (error == 0) error = CreateQpInInit(id, attr);
+  if (error == 0) error = CreateAndAdvanceQp(id, attr);
   if (error == 0) {
     given = attr;
   } else {
@@ -94,7 +92,7 @@ int OpenPassive(rdma_cm_id* id, const rdma_addrinfo& info, ibv_pd* pd, ibv_qp_in
   if (rdma_bind_addr(id, info.ai_src_addr) != 0) return errno;
   return WithId(id, [&](Manager&, Manager::Lock&, Id& found) {
     if (pd != nullptr) id->pd = pd;
-    if (attr != nullptr) found.request_qp().emplace(*attr).qp_type = IBV_QPT_RC;
+    if (attr != nullptr) found.request_qp().emplace(*attr).qp_type = id->qp_type;
     return 0;
   });
 }
@@ -105,7 +103,7 @@ int OpenActive(rdma_cm_id* id, const rdma_addrinfo& info, ibv_pd* pd, ibv_qp_ini
     return errno;
   }
   if (attr == nullptr) return 0;
-  attr->qp_type = IBV_QPT_RC;
+  attr->qp_type = id->qp_type;
   return rdma_create_qp(id, pd, attr) == 0 ? 0 : errno;
 }
 
@@ -182,11 +180,11 @@ void rdma_destroy_srq(rdma_cm_id* id) {
 int rdma_create_ep(rdma_cm_id** id, rdma_addrinfo* res, ibv_pd* pd,
                    ibv_qp_init_attr* qp_init_attr) {
   if (id == nullptr || res == nullptr) return Result(EINVAL);
-  if (res->ai_qp_type != 0 && res->ai_qp_type != IBV_QPT_RC) return Result(EOPNOTSUPP);
   if (res->ai_route_len != 0 || res->ai_connect_len != 0) return Result(EOPNOTSUPP);
   rdma_cm_id* made = nullptr;
-  const auto space = static_cast<rdma_port_space>(res->ai_port_space);
-  if (rdma_create_id(nullptr, &made, nullptr, space) != 0) return -1;
+  if (const int error = NewId(nullptr, nullptr, res->ai_port_space, res->ai_qp_type, &made)) {
+    return Result(error);
+  }
   const auto open = (res->ai_flags & RAI_PASSIVE) != 0 ? OpenPassive : OpenActive;
   if (const int error = open(made, *res, pd, qp_init_attr)) {
     rdma_destroy_ep(made);

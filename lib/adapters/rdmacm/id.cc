@@ -12,18 +12,22 @@
 #include "base/net/loopback.h"
 #include "base/process/errors.h"
 #include "lib/adapters/rdmacm/abi.h"
+#include "lib/adapters/rdmacm/connection.h"
+#include "lib/adapters/rdmacm/lookup.h"
 #include "lib/adapters/rdmacm/shortage.h"
+#include "lib/adapters/rdmacm/tcp_port.h"
+#include "lib/adapters/rdmacm/udp_port.h"
 
 namespace metaroce::cm {
 namespace {
 
-// Converts a program's address to one with TCP's port.
+// Converts a program's address to one with the socket's port.
 int Import(const Settings& settings, const sockaddr* given, SocketAddress& address) {
   if (given == nullptr) return EINVAL;
   const std::optional<SocketAddress> parsed = SocketAddress::From(given);
   if (!parsed) return given->sa_family == AF_IB ? EOPNOTSUPP : EINVAL;
   address = *parsed;
-  address.port = settings.ToTcpPort(parsed->port);
+  address.port = settings.ToSocketPort(parsed->port);
   return address.port == 0 && parsed->port != 0 ? EADDRNOTAVAIL : 0;
 }
 
@@ -47,15 +51,17 @@ bool ReadOption(const void* value, size_t length, T& option) {
 
 }  // namespace
 
-Id::Id(Services& services, std::shared_ptr<Channel> channel, bool synchronous, void* context)
+Id::Id(Services& services, std::shared_ptr<Channel> channel, bool synchronous, void* context,
+       Kind kind)
     : services_(services),
+      kind_(kind),
       channel_(std::move(channel)),
       synchronous_(synchronous),
-      negotiation_(*services.device) {
+      negotiation_(*services.device, kind.type) {
   visible_.channel = channel_->visible();
   visible_.context = context;
-  visible_.ps = RDMA_PS_TCP;
-  visible_.qp_type = IBV_QPT_RC;
+  visible_.ps = kind.space;
+  visible_.qp_type = kind.type;
 }
 
 int Id::SetOption(int name, const void* value, size_t length) {
@@ -67,7 +73,7 @@ int Id::SetOption(int name, const void* value, size_t length) {
       negotiation_.SetTos(byte);
       return 0;
     case RDMA_OPTION_ID_ACK_TIMEOUT:
-      if (!ReadOption(value, length, byte) || byte > kMaxAckTimeout) return EINVAL;
+      if (!ReadOption(value, length, byte) || byte > kMaxAckTimeout || datagrams()) return EINVAL;
       negotiation_.SetAckTimeout(byte);
       return 0;
     case RDMA_OPTION_ID_REUSEADDR:
@@ -100,13 +106,15 @@ int Id::Bind(const sockaddr* address) {
   if (IsUnspecified(local.host) || local.host == kOwnNameHost)
     hosts = device.WildcardHosts(IsIpv4(local.host) || !one_family_, !IsIpv4(local.host));
 
-  auto port = std::make_unique<TcpPort>(services_);
+  std::shared_ptr<Port> port = datagrams()
+                                   ? std::shared_ptr<Port>(std::make_shared<UdpPort>(services_))
+                                   : std::make_shared<TcpPort>(services_);
   if (const int error = port->Bind(hosts, local.port, shares_port_)) {
     ExplainPortInUse(error, local.port);
     return error;
   }
   port_ = std::move(port);
-  source_ = {local.host, port_->tcp_port(), local.scope};
+  source_ = {local.host, port_->number(), local.scope};
   state_ = State::kBound;
   services_.advice.OnAddressUsed();
   PublishAddress(source_, address->sa_family, visible_.route.addr.src_storage);
@@ -120,11 +128,8 @@ int Id::Listen(int backlog) {
     if (const int error = Bind(reinterpret_cast<const sockaddr*>(&any))) return error;
   }
   if (state_ != State::kBound) return EINVAL;
-  const int error = port_->Listen(backlog, [this](std::unique_ptr<Connection> request) {
-    std::unique_ptr<Event> event = MakeEvent(RDMA_CM_EVENT_CONNECT_REQUEST, 0, request->offer());
-    event->request = std::move(request);
-    channel_->Push(std::move(event));
-  });
+  const int error = port_->Listen(
+      backlog, [this](std::unique_ptr<Exchange> request) { OnRequest(std::move(request)); });
   ExplainPortInUse(error, source_.port);
   if (error != 0) return error;
   state_ = State::kListening;
@@ -196,7 +201,8 @@ int Id::CheckLocal(SocketAddress& address) const {
 // A socket that listens cannot connect, so a bound id gives up its port and takes it again.
 int Id::OpenSource(const SocketAddress& source) {
   port_.reset();
-  source_socket_ = Socket::Open(services_.reactor, SOCK_STREAM, source);
+  source_socket_ =
+      Socket::Open(services_.reactor, datagrams() ? SOCK_DGRAM : SOCK_STREAM, source, shares_port_);
   if (source_socket_ == nullptr) {
     const int error = errno;
     ExplainPortInUse(error, source.port);
@@ -208,12 +214,13 @@ int Id::OpenSource(const SocketAddress& source) {
   return 0;
 }
 
-void Id::ExplainPortInUse(int error, uint16_t tcp_port) const {
+void Id::ExplainPortInUse(int error, uint16_t port) const {
   if (error != EADDRINUSE) return;
+  const char* protocol = datagrams() ? "UDP" : "TCP";
   Log(LogLevel::kError,
-      "rdmacm: TCP port %u is taken. RDMA ports share TCP's numbers here; to move them, give "
+      "rdmacm: %s port %u is taken. RDMA ports share %s's numbers here; to move them, give "
       "METAROCE_CM_PORT_OFFSET the same value on all hosts",
-      tcp_port);
+      protocol, port, protocol);
 }
 
 void Id::PublishAddress(SocketAddress address, int family, sockaddr_storage& published) const {
@@ -227,7 +234,7 @@ void Id::PublishAddress(SocketAddress address, int family, sockaddr_storage& pub
 
 void Id::PublishDevice() {
   const Device& device = *services_.device;
-  const Message* offer = connection_ ? connection_->offer() : nullptr;
+  const Message* offer = exchange_ ? exchange_->offer() : nullptr;
   const Device::Plane& plane =
       device.PlaneOf(source_.host, offer != nullptr ? offer->gid : destination_.host);
   negotiation_.SetPlane(plane);
@@ -253,56 +260,69 @@ void Id::PublishPath() {
 int Id::Connect(const rdma_conn_param* param) {
   if (state_ != State::kRouteResolved) return EINVAL;
   Message request;
-  if (const int error = negotiation_.Make(MessageType::kRequest, visible_.qp, param, request)) {
-    return error;
-  }
-  state_ = State::kConnection;
-  connection_ = std::make_unique<Connection>(services_, std::move(source_socket_), destination_,
+  const MessageType type = datagrams() ? MessageType::kLookup : MessageType::kRequest;
+  if (const int error = negotiation_.Make(type, visible_.qp, param, request)) return error;
+  state_ = State::kExchanging;
+  if (datagrams()) {
+    exchange_ = std::make_unique<Lookup>(services_, std::move(source_socket_), destination_,
+                                         std::move(request), MakeReporter());
+  } else {
+    exchange_ = std::make_unique<Connection>(services_, std::move(source_socket_), destination_,
                                              std::move(request), MakeReporter());
+  }
   return 0;
 }
 
-void Id::Adopt(const Id& listener, std::unique_ptr<Connection> request) {
-  state_ = State::kConnection;
-  connection_ = std::move(request);
-  source_ = connection_->local();
-  destination_ = connection_->peer();
+void Id::OnRequest(std::unique_ptr<Exchange> request) {
+  // One for another type of QP is rejected as it goes.
+  if (request->offer()->uc != (kind_.type == IBV_QPT_UC)) return OnRequestTaken();
+  std::unique_ptr<Event> event = MakeEvent(RDMA_CM_EVENT_CONNECT_REQUEST, 0, request->offer());
+  event->request = std::move(request);
+  channel_->Push(std::move(event));
+}
+
+void Id::Adopt(const Id& listener, std::unique_ptr<Exchange> request) {
+  state_ = State::kExchanging;
+  exchange_ = std::move(request);
+  source_ = exchange_->local();
+  destination_ = exchange_->peer();
   negotiation_.InheritOptions(listener.negotiation_);
-  negotiation_.SetPeerOffer(*connection_->offer());
+  negotiation_.SetPeerOffer(*exchange_->offer());
   PublishAddress(source_, source_.family(), visible_.route.addr.src_storage);
   PublishAddress(destination_, source_.family(), visible_.route.addr.dst_storage);
   PublishPath();
-  connection_->Adopt(MakeReporter());
+  exchange_->Adopt(MakeReporter());
 }
 
 int Id::Accept(const rdma_conn_param* param) {
-  if (!Is(Connection::State::kRequested)) return EINVAL;
+  if (!Is(Exchange::State::kRequested)) return EINVAL;
   Message reply;
-  if (const int error = negotiation_.Make(MessageType::kReply, visible_.qp, param, reply))
-    return error;
-  if (visible_.qp != nullptr) {
-    if (const int error = negotiation_.Connect(visible_.qp)) return error;
+  const MessageType type = datagrams() ? MessageType::kAnswer : MessageType::kReply;
+  if (const int error = negotiation_.Make(type, visible_.qp, param, reply)) return error;
+  if (visible_.qp != nullptr && !datagrams()) {
+    if (const int error = negotiation_.Advance(visible_.qp, IBV_QPS_RTS)) return error;
   }
-  return connection_->Accept(std::move(reply));
+  return exchange_->Accept(reply);
 }
 
 int Id::Reject(const void* private_data, size_t length) {
   const auto* data = static_cast<const uint8_t*>(private_data);
   if (data == nullptr) length = 0;
-  if (!connection_ || length > PrivateDataLimit(MessageType::kReject)) return EINVAL;
-  return connection_->Reject({data, data + length});
+  const MessageType type = datagrams() ? MessageType::kAnswer : MessageType::kReject;
+  if (!exchange_ || length > PrivateDataLimit(type)) return EINVAL;
+  return exchange_->Reject({data, data + length});
 }
 
 int Id::Establish() {
-  return connection_ && visible_.qp == nullptr ? connection_->Establish() : EINVAL;
+  return exchange_ && visible_.qp == nullptr ? exchange_->Establish() : EINVAL;
 }
 
 int Id::Disconnect() {
   FailQp();
-  return connection_ ? connection_->Disconnect() : EINVAL;
+  return exchange_ ? exchange_->Disconnect() : EINVAL;
 }
 
-bool Id::disconnecting() const { return Is(Connection::State::kDisconnecting); }
+bool Id::disconnecting() const { return Is(Exchange::State::kDisconnecting); }
 
 void Id::FailQp() const {
   if (visible_.qp == nullptr) return;
@@ -313,7 +333,7 @@ void Id::FailQp() const {
 
 // ---- Events
 
-Connection::Reporter Id::MakeReporter() {
+Exchange::Reporter Id::MakeReporter() {
   return [this](rdma_cm_event_type type, int status, const Message* cause) {
     Post(type, status, cause);
   };
@@ -327,17 +347,21 @@ std::unique_ptr<Event> Id::MakeEvent(rdma_cm_event_type type, int status, const 
   event->visible.status = status;
   if (cause == nullptr) return event;
   std::copy(cause->private_data.begin(), cause->private_data.end(), event->private_data.begin());
+  const auto length = static_cast<uint8_t>(PrivateDataLimit(cause->type));
+  if (datagrams()) {
+    event->visible.param.ud = {event->private_data.data(), length, {}, 0, 0};
+    return event;
+  }
   // The program sees the depths from its own side, so they change places.
-  event->visible.param.conn = {
-      .private_data = event->private_data.data(),
-      .private_data_len = static_cast<uint8_t>(PrivateDataLimit(cause->type)),
-      .responder_resources = cause->initiator_depth,
-      .initiator_depth = cause->responder_resources,
-      .flow_control = cause->flow_control,
-      .retry_count = cause->retry_count,
-      .rnr_retry_count = cause->rnr_retry_count,
-      .srq = cause->srq,
-      .qp_num = cause->qp_number};
+  event->visible.param.conn = {.private_data = event->private_data.data(),
+                               .private_data_len = length,
+                               .responder_resources = cause->initiator_depth,
+                               .initiator_depth = cause->responder_resources,
+                               .flow_control = cause->flow_control,
+                               .retry_count = cause->retry_count,
+                               .rnr_retry_count = cause->rnr_retry_count,
+                               .srq = cause->srq,
+                               .qp_num = cause->qp_number};
   return event;
 }
 
@@ -356,18 +380,24 @@ int Id::Announce(int type, int status, uint64_t argument) {
 
 bool Id::Deliver(rdma_cm_event& event) {
   if (NumberOf(event.event) == RDMA_CM_EVENT_REJECTED) FailQp();
+  if (NumberOf(event.event) == RDMA_CM_EVENT_ESTABLISHED && datagrams()) {
+    negotiation_.SetPeerOffer(*exchange_->offer());
+    event.param.ud.ah_attr = negotiation_.Address();
+    event.param.ud.qp_num = exchange_->offer()->qp_number;
+    event.param.ud.qkey = RDMA_UDP_QKEY;
+  }
   if (NumberOf(event.event) != RDMA_CM_EVENT_CONNECT_RESPONSE) return true;
-  if (!Is(Connection::State::kReplied)) return false;
-  negotiation_.SetPeerOffer(*connection_->offer());
+  if (!Is(Exchange::State::kReplied)) return false;
+  negotiation_.SetPeerOffer(*exchange_->offer());
   if (visible_.qp == nullptr) return true;
 
-  event.status = -negotiation_.Connect(visible_.qp);
+  event.status = -negotiation_.Advance(visible_.qp, IBV_QPS_RTS);
   if (event.status == 0) {
     event.event = RDMA_CM_EVENT_ESTABLISHED;
-    connection_->Establish();
+    exchange_->Establish();
   } else {
     event.event = RDMA_CM_EVENT_CONNECT_ERROR;
-    connection_->Reject({});
+    exchange_->Reject({});
     FailQp();
   }
   return true;
@@ -382,9 +412,10 @@ void Id::Migrate(std::shared_ptr<Channel> channel, bool synchronous) {
 
 void Id::Close() {
   state_ = State::kClosed;
+  if (port_) port_->StopListening();
   port_.reset();
   source_socket_.reset();
-  connection_.reset();
+  exchange_.reset();
   channel_->Extract(this);
 }
 

@@ -13,6 +13,7 @@ using metaroce::cm::EventName;
 using metaroce::cm::Id;
 using metaroce::cm::kEventUser;
 using metaroce::cm::Manager;
+using metaroce::cm::NewId;
 using metaroce::cm::NumberOf;
 using metaroce::cm::Result;
 using metaroce::cm::WithId;
@@ -68,15 +69,7 @@ void rdma_destroy_event_channel(rdma_event_channel* channel) {
 
 int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
                    rdma_port_space ps) {
-  if (ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB || ps == RDMA_PS_IB) return Result(EOPNOTSUPP);
-  if (ps != RDMA_PS_TCP || id == nullptr) return Result(EINVAL);
-  Manager* manager = Manager::Start();
-  if (manager == nullptr) return -1;
-  const Manager::Lock lock(*manager);
-  Id* made = nullptr;
-  if (const int error = manager->CreateId(channel, context, made)) return Result(error);
-  *id = &made->visible();
-  return 0;
+  return Result(NewId(channel, context, ps, 0, id));
 }
 
 // A forked child that destroys the ids that it inherited has nothing to do, and has not failed.
@@ -122,7 +115,13 @@ int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
 }
 
 int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
-  return Completed(id, [&](Id& found) { return found.Accept(conn_param); });
+  return Result(WithId(id, [&](Manager& manager, Manager::Lock& lock, Id& found) {
+    if (const int error = found.Accept(conn_param)) return error;
+    if (!found.datagrams()) return manager.Complete(lock, found);
+    // No event follows the answer to a lookup.
+    if (found.synchronous()) manager.Ack(id->event);
+    return 0;
+  }));
 }
 
 int rdma_reject(rdma_cm_id* id, const void* private_data, uint8_t private_data_len) {

@@ -79,16 +79,40 @@ std::shared_ptr<Channel> Manager::FindOrCreateChannel(const rdma_event_channel* 
   return nullptr;
 }
 
-int Manager::CreateId(const rdma_event_channel* channel, void* context, Id*& id) {
+int Manager::CreateId(const rdma_event_channel* channel, void* context, Id::Kind kind, Id*& id) {
   if (const int error = services_.reactor.Start()) return error;
   std::shared_ptr<Channel> found = FindOrCreateChannel(channel);
   if (found == nullptr) return errno;
-  id = AddId(std::move(found), channel == nullptr, context);
+  id = AddId(std::move(found), channel == nullptr, context, kind);
   return 0;
 }
 
-Id* Manager::AddId(std::shared_ptr<Channel> channel, bool synchronous, void* context) {
-  auto id = std::make_unique<Id>(services_, std::move(channel), synchronous, context);
+int NewId(rdma_event_channel* channel, void* context, int space, int type, rdma_cm_id** id) {
+  if (space == RDMA_PS_IPOIB) return EOPNOTSUPP;
+  if (id == nullptr || (space != RDMA_PS_TCP && space != RDMA_PS_UDP && space != RDMA_PS_IB))
+    return EINVAL;
+  const int own = space == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC;
+  if (type == 0) type = own;
+  if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD) return EOPNOTSUPP;
+  if (type != own && space != RDMA_PS_IB) {
+    Log(LogLevel::kError,
+        "rdmacm: RDMA_PS_TCP is for RC and RDMA_PS_UDP for UD; others need RDMA_PS_IB");
+    return EINVAL;
+  }
+
+  Manager* manager = Manager::Start();
+  if (manager == nullptr) return errno;
+  const Manager::Lock lock(*manager);
+  Id* made = nullptr;
+  const Id::Kind kind = {static_cast<rdma_port_space>(space), static_cast<ibv_qp_type>(type)};
+  if (const int error = manager->CreateId(channel, context, kind, made)) return error;
+  *id = &made->visible();
+  return 0;
+}
+
+Id* Manager::AddId(std::shared_ptr<Channel> channel, bool synchronous, void* context,
+                   Id::Kind kind) {
+  auto id = std::make_unique<Id>(services_, std::move(channel), synchronous, context, kind);
   const rdma_cm_id* handle = &id->visible();
   return (ids_[handle] = std::move(id)).get();
 }
@@ -148,7 +172,8 @@ int Manager::GiveId(Event& request) {
   listener.OnRequestTaken();
   std::shared_ptr<Channel> channel = listener.synchronous() ? CreateChannel() : listener.channel();
   if (channel == nullptr) return errno;
-  Id* id = AddId(std::move(channel), listener.synchronous(), listener.visible().context);
+  Id* id = AddId(std::move(channel), listener.synchronous(), listener.visible().context,
+                 listener.kind());
   id->Adopt(listener, std::move(request.request));
   request.visible.listen_id = &listener.visible();
   request.visible.id = &id->visible();

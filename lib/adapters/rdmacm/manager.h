@@ -56,7 +56,7 @@ class Manager {
   // The rest return 0 or an error, and those that are given the lock may wait without it.
 
   // With no channel the id is synchronous.
-  int CreateId(const rdma_event_channel* channel, void* context, Id*& id);
+  int CreateId(const rdma_event_channel* channel, void* context, Id::Kind kind, Id*& id);
   Id* Find(const rdma_cm_id* id) const;
   void DestroyId(Lock& lock, Id& id);
   int Migrate(Lock& lock, Id& id, const rdma_event_channel* channel);
@@ -71,7 +71,7 @@ class Manager {
 
  private:
   std::shared_ptr<Channel> FindOrCreateChannel(const rdma_event_channel* channel);
-  Id* AddId(std::shared_ptr<Channel> channel, bool synchronous, void* context);
+  Id* AddId(std::shared_ptr<Channel> channel, bool synchronous, void* context, Id::Kind kind);
   int GiveId(Event& request);
   // It acks the event in id->event itself.
   void AwaitAcks(Lock& lock, Id& id);
@@ -90,6 +90,9 @@ inline int Result(int error) {
   errno = error;
   return -1;
 }
+
+// As rdma_create_id(), but returns the error. A `type` of 0 means the port space's own.
+int NewId(rdma_event_channel* channel, void* context, int space, int type, rdma_cm_id** id);
 
 // Runs `call(manager, lock, id)` under the lock, and returns its error.
 template <typename Call>

@@ -46,7 +46,7 @@ std::vector<std::byte> Encode(const Message& message) {
   for (const auto field : kByteFields) out.Put<uint8_t>(message.*field);
   out.Put<uint8_t>(message.flow_control);
   out.Put<uint8_t>(message.srq);
-  out.Put<uint8_t>(0);
+  out.Put<uint8_t>(message.uc);
   for (const SocketAddress& backup : message.backups) {
     out.PutBytes(backup.host);
     out.Put<uint16_t>(backup.port);
@@ -61,8 +61,9 @@ size_t MessageLength(std::span<const std::byte, Message::kPrefixBytes> prefix) {
   const auto type = static_cast<MessageType>(in.Get<uint8_t>());
   const size_t backups = in.Get<uint8_t>();
   const size_t private_bytes = in.Get<uint8_t>();
-  if (type < MessageType::kRequest || type > MessageType::kAlive) return 0;
+  if (type < MessageType::kRequest || type > MessageType::kAnswer) return 0;
   if (backups > kMaxBackups || private_bytes > PrivateDataLimit(type)) return 0;
+  if (type == MessageType::kLookup && private_bytes != PrivateDataLimit(type)) return 0;
   return Length(backups, private_bytes);
 }
 
@@ -82,7 +83,7 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
   for (const auto field : kByteFields) message.*field = in.Get<uint8_t>();
   message.flow_control = in.Get<uint8_t>() != 0;
   message.srq = in.Get<uint8_t>() != 0;
-  in.Skip(1);
+  message.uc = in.Get<uint8_t>() != 0;
   for (SocketAddress& backup : message.backups) {
     in.GetBytes(backup.host);
     backup.port = in.Get<uint16_t>();
@@ -91,7 +92,8 @@ bool Decode(std::span<const std::byte> bytes, Message& message) {
 
   // A status of 0 would read as success.
   if (message.type == MessageType::kReject) return message.reason != 0;
-  return message.type > MessageType::kReply || DescribesAQueuePair(message);
+  if (message.type == MessageType::kAnswer && message.reason != 0) return true;
+  return !IsOffer(message.type) || DescribesAQueuePair(message);
 }
 
 }  // namespace metaroce::cm

@@ -2,7 +2,12 @@
 //
 // The active end sends a request, the passive end a reply or rejection, and the active end a ready
 // message. Later either end sends a disconnect, and the other answers with its own. An invalid
-// message closes the connection. Numbers are big-endian, and unused fields are zero.
+// message closes the connection.
+//
+// Ids for datagrams use UDP. The active end repeats a lookup until an answer with its token comes.
+// A lookup's private data is padded to the limit, so that no answer is longer.
+//
+// Numbers are big-endian, and unused fields are zero.
 //
 //   offset  bytes
 //        0      4  "MRCM"
@@ -16,8 +21,7 @@
 //       32      8  token, which is random
 //       40      2  reason
 //       42      1  mtu, with 6 for 8192; the smaller end's is used
-//       43      8  responder_resources to srq, a byte each
-//       51      1  reserved
+//       43      9  responder_resources to uc, a byte each
 //       52         backups, each an IPv6 or IPv4-mapped address and a port; then private_data
 
 #ifndef METAROCE_LIB_ADAPTERS_RDMACM_MESSAGE_H_
@@ -40,12 +44,21 @@ enum class MessageType : uint8_t {
   kDisconnect,
   kProbe,  // These two travel only on the backup sockets.
   kAlive,
+  kLookup,
+  kAnswer,  // It refuses the lookup unless its reason is 0.
 };
+
+// Whether it can describe the sender's QP.
+constexpr bool IsOffer(MessageType type) {
+  return type <= MessageType::kReply || type >= MessageType::kLookup;
+}
 
 // InfiniBand's numbers, which programs compare an event's status with.
 inline constexpr uint16_t kRejectTimeout = 4;
 inline constexpr uint16_t kRejectNoListener = 8;
 inline constexpr uint16_t kRejectByConsumer = 28;
+inline constexpr uint16_t kLookupNoListener = 1;
+inline constexpr uint16_t kLookupRejected = 2;
 
 inline constexpr size_t kMaxBackups = 16;
 inline constexpr size_t kMaxPrivateData = 196;
@@ -57,6 +70,8 @@ inline constexpr uint32_t kMax24Bits = 0xffffff;
 constexpr size_t PrivateDataLimit(MessageType type) {
   if (type == MessageType::kRequest) return 56;
   if (type == MessageType::kReply) return kMaxPrivateData;
+  if (type == MessageType::kLookup) return 180;
+  if (type == MessageType::kAnswer) return 136;
   return type == MessageType::kReject ? 148 : 0;
 }
 
@@ -70,7 +85,7 @@ struct Message {
   uint32_t qp_number = 0;
   uint32_t psn = 0;  // The first that the sender will use.
   IpAddress gid = {};
-  uint64_t token = 0;  // The sender's in a request or reply, else the receiver's.
+  uint64_t token = 0;  // The sender's in a request, reply or lookup, else the receiver's.
   uint16_t reason = 0;
   uint8_t mtu = 0;  // An ibv_mtu.
   uint8_t responder_resources = 0;
@@ -81,6 +96,7 @@ struct Message {
   uint8_t tos = 0;
   bool flow_control = false;
   bool srq = false;
+  bool uc = false;                          // The QP is UC, and not RC.
   std::vector<SocketAddress> backups = {};  // The sender's backup sockets.
   std::vector<uint8_t> private_data = {};
 };

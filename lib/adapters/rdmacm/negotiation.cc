@@ -21,8 +21,9 @@ constexpr rdma_conn_param kDefaultParam = {
 
 }  // namespace
 
-Negotiation::Negotiation(const Device& device)
+Negotiation::Negotiation(const Device& device, ibv_qp_type type)
     : device_(device),
+      type_(type),
       plane_(&device.planes().front()),
       psn_(SystemRandom() & kMax24Bits),
       responder_resources_(device.max_responder_resources()),
@@ -43,7 +44,8 @@ void Negotiation::SetPeerOffer(const Message& offer) {
 
 int Negotiation::Make(MessageType type, const ibv_qp* qp, const rdma_conn_param* param,
                       Message& offer) {
-  if (qp == nullptr && param == nullptr) return EINVAL;
+  // Nobody needs the number of the QP that makes a lookup.
+  if (qp == nullptr && param == nullptr && type != MessageType::kLookup) return EINVAL;
   const rdma_conn_param& given = param == nullptr ? kDefaultParam : *param;
   const auto* data = static_cast<const uint8_t*>(given.private_data);
   const size_t length = data == nullptr ? 0 : given.private_data_len;
@@ -52,10 +54,9 @@ int Negotiation::Make(MessageType type, const ibv_qp* qp, const rdma_conn_param*
                                 : given.responder_resources;
   const uint8_t depth =
       given.initiator_depth == RDMA_MAX_INIT_DEPTH ? initiator_depth_ : given.initiator_depth;
-  if (length > PrivateDataLimit(type) || resources > device_.max_responder_resources() ||
-      depth > device_.max_initiator_depth()) {
-    return EINVAL;
-  }
+  const bool too_deep =
+      resources > device_.max_responder_resources() || depth > device_.max_initiator_depth();
+  if (length > PrivateDataLimit(type) || (too_deep && type_ == IBV_QPT_RC)) return EINVAL;
 
   responder_resources_ = resources;
   initiator_depth_ = depth;
@@ -73,51 +74,68 @@ int Negotiation::Make(MessageType type, const ibv_qp* qp, const rdma_conn_param*
            .tos = tos(),
            .flow_control = given.flow_control != 0,
            .srq = qp == nullptr ? given.srq != 0 : qp->srq != nullptr,
+           .uc = type_ == IBV_QPT_UC,
            .private_data = {data, data + length}};
   return 0;
 }
 
 int Negotiation::Attributes(ibv_qp_attr& attr, int& mask) const {
   const ibv_qp_state state = attr.qp_state;
-  if (state != IBV_QPS_INIT &&
-      !(has_peer_offer_ && (state == IBV_QPS_RTR || state == IBV_QPS_RTS))) {
+  const bool known = has_peer_offer_ || type_ == IBV_QPT_UD;
+  if (state != IBV_QPS_INIT && !(known && (state == IBV_QPS_RTR || state == IBV_QPS_RTS))) {
     return EINVAL;
   }
   attr = {};
   attr.qp_state = state;
   attr.port_num = Device::kPort;
-  if (state == IBV_QPS_INIT) {
-    mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-    if (has_peer_offer_) attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-    if (has_peer_offer_ && std::max(responder_resources_, theirs_.initiator_depth) > 0) {
-      attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-    }
-  } else if (state == IBV_QPS_RTR) {
-    mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-    attr.ah_attr.is_global = 1;
-    attr.ah_attr.port_num = Device::kPort;
-    attr.ah_attr.grh = {std::bit_cast<ibv_gid>(theirs_.gid), 0, plane_->gid_index, kHopLimit,
-                        tos()};
-    attr.path_mtu = mtu();
-    attr.dest_qp_num = theirs_.qp_number;
-    attr.rq_psn = theirs_.psn;
-    attr.max_dest_rd_atomic = responder_resources_;
-  } else {
-    mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-           IBV_QP_MAX_QP_RD_ATOMIC;
-    attr.sq_psn = psn_;
-    attr.timeout = ack_timeout();
-    attr.retry_cnt = retry_count_;
-    // Each end's offer says how often the other should retry after its RNR NAKs.
-    attr.rnr_retry = theirs_.rnr_retry_count;
-    attr.max_rd_atomic = initiator_depth_;
-  }
+  mask = IBV_QP_STATE;
+  if (state == IBV_QPS_INIT) mask |= InitAttributes(attr);
+  if (state == IBV_QPS_RTR) mask |= RtrAttributes(attr);
+  if (state == IBV_QPS_RTS) mask |= RtsAttributes(attr);
   return 0;
 }
 
-int Negotiation::Connect(ibv_qp* qp) const {
+int Negotiation::InitAttributes(ibv_qp_attr& attr) const {
+  constexpr int kCommon = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+  if (type_ == IBV_QPT_UD) {
+    attr.qkey = RDMA_UDP_QKEY;
+    return kCommon | IBV_QP_QKEY;
+  }
+  if (has_peer_offer_) attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+  if (has_peer_offer_ && type_ == IBV_QPT_RC &&
+      std::max(responder_resources_, theirs_.initiator_depth) > 0) {
+    attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+  }
+  return kCommon | IBV_QP_ACCESS_FLAGS;
+}
+
+int Negotiation::RtrAttributes(ibv_qp_attr& attr) const {
+  constexpr int kConnected = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+  if (type_ == IBV_QPT_UD) return 0;
+  attr.ah_attr = Address();
+  attr.path_mtu = mtu();
+  attr.dest_qp_num = theirs_.qp_number;
+  attr.rq_psn = theirs_.psn;
+  if (type_ == IBV_QPT_UC) return kConnected;
+  attr.max_dest_rd_atomic = responder_resources_;
+  return kConnected | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+}
+
+int Negotiation::RtsAttributes(ibv_qp_attr& attr) const {
+  attr.sq_psn = psn_;
+  if (type_ != IBV_QPT_RC) return IBV_QP_SQ_PSN;
+  attr.timeout = ack_timeout();
+  attr.retry_cnt = retry_count_;
+  // Each end's offer says how often the other should retry after its RNR NAKs.
+  attr.rnr_retry = theirs_.rnr_retry_count;
+  attr.max_rd_atomic = initiator_depth_;
+  return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+         IBV_QP_MAX_QP_RD_ATOMIC;
+}
+
+int Negotiation::Advance(ibv_qp* qp, ibv_qp_state last) const {
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    if (state > last) break;
     ibv_qp_attr attr = {};
     attr.qp_state = state;
     int mask = 0;
@@ -125,6 +143,14 @@ int Negotiation::Connect(ibv_qp* qp) const {
     if (const int error = ibv_modify_qp(qp, &attr, mask)) return error;
   }
   return 0;
+}
+
+ibv_ah_attr Negotiation::Address() const {
+  ibv_ah_attr address = {};
+  address.is_global = 1;
+  address.port_num = Device::kPort;
+  address.grh = {std::bit_cast<ibv_gid>(theirs_.gid), 0, plane_->gid_index, kHopLimit, tos()};
+  return address;
 }
 
 ibv_sa_path_rec Negotiation::Path(const IpAddress& destination) const {

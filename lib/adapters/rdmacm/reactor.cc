@@ -70,7 +70,8 @@ void Reactor::SetAlarm() {
   timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const SocketAddress& local) {
+std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const SocketAddress& local,
+                                     bool shared) {
   UniqueFd fd = OpenSocket(local.family(), type);
   if (!fd.valid()) {
     ExplainShortage(errno, "open a socket");
@@ -78,8 +79,11 @@ std::unique_ptr<Socket> Socket::Open(Reactor& reactor, int type, const SocketAdd
   }
   auto result = std::make_unique<Socket>(reactor, std::move(fd));
   // On RoCE a port is free once its listener has gone, whatever connections came from it.
-  if (type == SOCK_STREAM) SetOption(result->fd(), SOL_SOCKET, SO_REUSEADDR, 1);
+  const bool reuses = type == SOCK_STREAM || (shared && local.port != 0);
+  if (reuses) SetOption(result->fd(), SOL_SOCKET, SO_REUSEADDR, 1);
   if (local.Bind(result->fd()) != 0) return nullptr;
+  // With the option set, the kernel might have chosen a UDP port that is in use.
+  if (shared && !reuses) SetOption(result->fd(), SOL_SOCKET, SO_REUSEADDR, 1);
   return result;
 }
 

@@ -51,8 +51,9 @@ class Reactor {
 // A non-blocking socket.
 class Socket {
  public:
-  // Null, with errno set, if it cannot be bound.
-  static std::unique_ptr<Socket> Open(Reactor& reactor, int type, const SocketAddress& local);
+  // Null, with errno set, if it cannot be bound. With `shared`, so may other UDP sockets be.
+  static std::unique_ptr<Socket> Open(Reactor& reactor, int type, const SocketAddress& local,
+                                      bool shared = false);
 
   Socket(Reactor& reactor, UniqueFd fd);
   Socket(const Socket&) = delete;

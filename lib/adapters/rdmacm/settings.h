@@ -26,9 +26,9 @@ struct Settings {
   // Until the user hears that a host does not answer. It is after TCP's third SYN.
   Milliseconds silence_notice() const { return std::min(timeout / 2, Milliseconds(4'000)); }
 
-  // Between the ports that programs see and TCP's. They wrap, and 0 still means any.
-  uint16_t ToTcpPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }
-  uint16_t ToProgramPort(uint16_t tcp_port) const { return tcp_port - port_offset; }
+  // Between the ports that programs see and those of our sockets. They wrap, and 0 still means any.
+  uint16_t ToSocketPort(uint16_t port) const { return port == 0 ? 0 : port + port_offset; }
+  uint16_t ToProgramPort(uint16_t port) const { return port - port_offset; }
 };
 
 }  // namespace metaroce::cm

@@ -1,72 +1,28 @@
 #include "lib/adapters/rdmacm/tcp_port.h"
 
-#include <algorithm>
 #include <chrono>
 #include <utility>
 
+#include "lib/adapters/rdmacm/connection.h"
 #include "lib/adapters/rdmacm/shortage.h"
 
 namespace metaroce::cm {
-namespace {
-
-constexpr int kMaxBacklog = 1024;  // The kernel's, for RoCE.
-
-}  // namespace
 
 TcpPort::TcpPort(Services& services)
-    : services_(services), retry_(services.reactor, [this] { UpdateAccepting(); }) {}
+    : Port(services), retry_(services.reactor, [this] { UpdateAccepting(); }) {}
 
-int TcpPort::Bind(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
-  int error = EADDRINUSE;
-  for (int tries = tcp_port == 0 ? 32 : 1; tries > 0 && error == EADDRINUSE; --tries) {
-    sockets_.clear();
-    error = BindAll(hosts, tcp_port, shared);
-  }
-  return error;
+std::unique_ptr<Socket> TcpPort::OpenOne(const SocketAddress& local, bool shared) {
+  std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local);
+  // qperf announces its port before it listens, which works on RoCE because requests are retried.
+  if (socket != nullptr && !shared && listen(socket->fd().get(), kMaxBacklog) != 0) return nullptr;
+  return socket;
 }
 
-int TcpPort::BindAll(std::span<const SocketAddress> hosts, uint16_t tcp_port, bool shared) {
-  for (SocketAddress host : hosts) {
-    host.port = tcp_port;
-    std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, host);
-    if (socket == nullptr) {
-      // A plane may have lost its address, or the host may lack IPv6.
-      if (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT) continue;
-      return errno;
-    }
-    // qperf announces its port before it listens, which works on RoCE because requests are retried.
-    if (!shared && listen(socket->fd().get(), kMaxBacklog) != 0) return errno;
-    tcp_port = SocketAddress::LocalOf(socket->fd()).port;
-    if (services_.settings.ToProgramPort(tcp_port) == 0) return EADDRINUSE;
-    sockets_.push_back(std::move(socket));
-  }
-  tcp_port_ = tcp_port;
-  return sockets_.empty() ? EADDRNOTAVAIL : 0;
-}
-
-void TcpPort::CloseIpv4() {
-  std::erase_if(sockets_, [](const auto& socket) {
-    return IsIpv4(SocketAddress::LocalOf(socket->fd()).host);
-  });
-}
-
-int TcpPort::Listen(int backlog, RequestHandler on_request) {
+int TcpPort::Claim() {
   for (const auto& socket : sockets_) {
     if (listen(socket->fd().get(), kMaxBacklog) != 0) return errno;
   }
-  backlog_ = backlog <= 0 ? kMaxBacklog : std::min(backlog, kMaxBacklog);
-  on_request_ = std::move(on_request);
-  UpdateAccepting();
   return 0;
-}
-
-void TcpPort::UnlessRequestedWithin(Clock::duration time, Handler handler) {
-  no_request_.emplace(services_.reactor, std::move(handler)).Set(time);
-}
-
-void TcpPort::OnRequestTaken() {
-  --queued_requests_;
-  UpdateAccepting();
 }
 
 void TcpPort::Accept(const Socket& listener) {
@@ -98,10 +54,7 @@ void TcpPort::Read(Unheard::Iterator incoming) {
   const int error = incoming->stream->Receive(request);
   if (error == EAGAIN) return;
   if (error == 0 && request.type == MessageType::kRequest) {
-    ++queued_requests_;
-    no_request_.reset();
-    on_request_(
-        std::make_unique<Connection>(services_, std::move(incoming->stream), std::move(request)));
+    Queue(std::make_unique<Connection>(services_, std::move(incoming->stream), std::move(request)));
   } else if (error == 0 || error == EPROTO) {
     const SocketAddress peer = SocketAddress::PeerOf(incoming->stream->socket().fd());
     Log(LogLevel::kInfo, "rdmacm: %s sent something that is no request",
@@ -120,7 +73,7 @@ void TcpPort::Drop(Unheard::Iterator incoming) {
 void TcpPort::UpdateAccepting() {
   const Duration until_room = incoming_.TimeUntilRoom(Clock::now());
   if (until_room > Duration::zero()) retry_.Set(until_room);
-  SetAccepting(until_room == Duration::zero() && queued_requests_ < backlog_);
+  SetAccepting(until_room == Duration::zero() && has_room());
 }
 
 void TcpPort::SetAccepting(bool accepting) {

@@ -5,7 +5,8 @@ endif()
 metaroce_layer(rdmacm_fixture SOURCES fixture.cc USES metaroce_rdmacm metaroce_base)
 
 metaroce_test(rdmacm_test THREADED
-  SOURCES abi_test.cc calls_test.cc connection_test.cc lifetimes_test.cc wire_test.cc
+  SOURCES abi_test.cc calls_test.cc connection_test.cc lifetimes_test.cc lookup_test.cc
+          wire_test.cc
   USES metaroce_rdmacm_fixture ${CMAKE_DL_LIBS})
 
 # These start threads after fork(), which ThreadSanitizer forbids.

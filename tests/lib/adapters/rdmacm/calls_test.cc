@@ -275,15 +275,12 @@ TEST(CmErrors, CallsOutOfOrderAreInvalid) {
   EXPECT_EQ(ErrorOf(rdma_listen(side.Resolve(1), 1)), EINVAL);
 }
 
-TEST(CmErrors, WhatIsNotRcIsNotSupported) {
+TEST(CmErrors, IpoibXrcMulticastAndRsocketsAreNotSupported) {
   Side side;
   rdma_cm_id* id = nullptr;
-  for (const rdma_port_space space : {RDMA_PS_UDP, RDMA_PS_IPOIB, RDMA_PS_IB}) {
-    EXPECT_EQ(ErrorOf(rdma_create_id(side.channel(), &id, nullptr, space)), EOPNOTSUPP);
-  }
+  EXPECT_EQ(ErrorOf(rdma_create_id(side.channel(), &id, nullptr, RDMA_PS_IPOIB)), EOPNOTSUPP);
   id = side.Bind();
-  ibv_qp_init_attr attr = SmallQp();
-  attr.qp_type = IBV_QPT_UD;
+  ibv_qp_init_attr attr = SmallQp(IBV_QPT_XRC_SEND);
   EXPECT_EQ(ErrorOf(rdma_create_qp(id, nullptr, &attr)), EOPNOTSUPP);
   EXPECT_EQ(id->send_cq, nullptr);
   EXPECT_EQ(ErrorOf(rdma_join_multicast(id, rdma_get_local_addr(id), nullptr)), EOPNOTSUPP);

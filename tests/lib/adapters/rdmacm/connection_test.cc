@@ -12,11 +12,6 @@
 namespace metaroce::cm_test {
 namespace {
 
-std::string Padded(std::string text, size_t length) {
-  text.resize(length);
-  return text;
-}
-
 TEST(CmConnection, CarriesSendsWritesAndReads) {
   Pair pair;
   EXPECT_TRUE(pair.Carries());

@@ -11,12 +11,6 @@
 #include "tests/support/waiting.h"
 
 namespace metaroce::cm_test {
-namespace {
-
-// Only a test that is failing waits this long.
-constexpr std::chrono::milliseconds kPatience(30'000);
-
-}  // namespace
 
 void Must(bool succeeded, const char* what) {
   if (!succeeded) throw std::runtime_error(std::string(what) + ": " + std::strerror(errno));
@@ -42,10 +36,10 @@ rdma_conn_param Param(const std::string& private_data) {
   return {private_data.data(), static_cast<uint8_t>(private_data.size()), 1, 1, 0, 7, 7, 0, 0};
 }
 
-ibv_qp_init_attr SmallQp() {
+ibv_qp_init_attr SmallQp(ibv_qp_type type) {
   ibv_qp_init_attr attr = {};
   attr.cap = {4, 4, 1, 1, 0};
-  attr.qp_type = IBV_QPT_RC;
+  attr.qp_type = type;
   attr.sq_sig_all = 1;
   return attr;
 }
@@ -69,7 +63,7 @@ ibv_wc Completion(ibv_cq* cq) {
 
 // ---- Side
 
-Side::Side() : channel_(rdma_create_event_channel()) {
+Side::Side(rdma_port_space space) : space_(space), channel_(rdma_create_event_channel()) {
   Must(channel_ != nullptr, "rdma_create_event_channel");
 }
 
@@ -81,7 +75,7 @@ Side::~Side() {
 
 rdma_cm_id* Side::NewId() {
   rdma_cm_id* id = nullptr;
-  Must(rdma_create_id(channel_, &id, this, RDMA_PS_TCP) == 0, "rdma_create_id");
+  Must(rdma_create_id(channel_, &id, this, space_) == 0, "rdma_create_id");
   return ids_.emplace_back(id);
 }
 
@@ -121,7 +115,7 @@ rdma_cm_id* Side::Accept() {
 }
 
 void Side::AddQp(rdma_cm_id* id) {
-  ibv_qp_init_attr attr = SmallQp();
+  ibv_qp_init_attr attr = SmallQp(id->qp_type);
   Must(rdma_create_qp(id, nullptr, &attr) == 0, "rdma_create_qp");
   if (region_ != nullptr) return;
   region_ = ibv_reg_mr(id->pd, memory_.data(), memory_.size(),
@@ -142,7 +136,8 @@ Heard Side::Await(rdma_cm_event_type type) {
   const rdma_conn_param& param = event->param.conn;
   const auto* data = static_cast<const char*>(param.private_data);
   Heard heard = {
-      event->id, event->listen_id, event->status, param, {data, data + param.private_data_len}};
+      event->id,      event->listen_id, event->status, param, {data, data + param.private_data_len},
+      event->param.ud};
   if (got == RDMA_CM_EVENT_CONNECT_REQUEST) ids_.push_back(event->id);
   Must(rdma_ack_cm_event(event) == 0, "rdma_ack_cm_event");
   if (got == type) return heard;
@@ -192,10 +187,10 @@ Tcp Tcp::To(uint16_t port, const char* host) {
   return tcp;
 }
 
-uint16_t Tcp::port() const {
+uint16_t BoundPort(const UniqueFd& socket) {
   sockaddr_in address = {};
   socklen_t size = sizeof(address);
-  getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin_port);
 }
 

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -17,10 +18,16 @@
 
 namespace metaroce::cm_test {
 
+// Only a test that is failing waits this long.
+inline constexpr std::chrono::milliseconds kPatience(30'000);
+
 // InfiniBand's reasons for a rejection.
 inline constexpr int kTimedOut = 4;
 inline constexpr int kNoListener = 8;
 inline constexpr int kByConsumer = 28;
+// And for refusing a lookup.
+inline constexpr int kNoService = 1;
+inline constexpr int kLookupRejected = 2;
 
 // The errno of a call that returns 0 or -1.
 inline int ErrorOf(int result) { return result == 0 ? 0 : errno; }
@@ -36,11 +43,17 @@ class At {
 };
 
 std::string HostOf(const sockaddr* address);
+uint16_t BoundPort(const UniqueFd& socket);
 inline uint16_t PortOf(rdma_cm_id* id) { return ntohs(rdma_get_src_port(id)); }
+
+inline std::string Padded(std::string text, size_t length) {
+  text.resize(length);
+  return text;
+}
 
 // It points into `private_data`.
 rdma_conn_param Param(const std::string& private_data);
-ibv_qp_init_attr SmallQp();
+ibv_qp_init_attr SmallQp(ibv_qp_type type = IBV_QPT_RC);
 ibv_qp_attr Query(ibv_qp* qp);
 ibv_wc Completion(ibv_cq* cq);
 
@@ -51,12 +64,13 @@ struct Heard {
   int status;
   rdma_conn_param param;
   std::string private_data;
+  rdma_ud_param ud;
 };
 
 // A channel, with the ids and memory of one program.
 class Side {
  public:
-  Side();
+  explicit Side(rdma_port_space space = RDMA_PS_TCP);
   Side(const Side&) = delete;
   Side& operator=(const Side&) = delete;
   ~Side();
@@ -85,6 +99,7 @@ class Side {
   const ibv_mr& region() const { return *region_; }
 
  private:
+  rdma_port_space space_;
   rdma_event_channel* channel_;
   std::vector<rdma_cm_id*> ids_;
   std::array<char, 64> memory_ = {};
@@ -113,7 +128,7 @@ class Tcp {
   static Tcp To(uint16_t port, const char* host = "127.0.0.1");
 
   bool valid() const { return fd_.valid(); }
-  uint16_t port() const;
+  uint16_t port() const { return BoundPort(fd_); }
   void Listen() const;
   Tcp Accept() const;
   void Write(const std::string& bytes) const;

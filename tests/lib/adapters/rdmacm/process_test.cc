@@ -178,6 +178,14 @@ TEST(CmSettings, TheTimeoutEndsEveryWaitForThePeer) {
   });
 }
 
+TEST(CmSettings, ALookupThatIsNeverAnsweredTimesOut) {
+  ExpectWith("METAROCE_CM_TIMEOUT_MS", "100", [] {
+    Side side(RDMA_PS_UDP);
+    side.Connect(PortOf(side.Bind()));
+    EXPECT_EQ(side.Await(RDMA_CM_EVENT_UNREACHABLE).status, -ETIMEDOUT);
+  });
+}
+
 TEST(CmSettings, ASilentRequesterIsDroppedEarlyOnlyToMakeRoom) {
   // Far longer than the test waits for an event.
   ExpectWith("METAROCE_CM_TIMEOUT_MS", "30000000", [] {

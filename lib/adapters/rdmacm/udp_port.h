@@ -1,0 +1,41 @@
+#ifndef METAROCE_LIB_ADAPTERS_RDMACM_UDP_PORT_H_
+#define METAROCE_LIB_ADAPTERS_RDMACM_UDP_PORT_H_
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "base/net/socket_address.h"
+#include "lib/adapters/rdmacm/message.h"
+#include "lib/adapters/rdmacm/port.h"
+
+namespace metaroce::cm {
+
+// The passive end of lookups. The program hears of each once, and a repeat gets the same answer.
+// One that finds the backlog full is dropped, and comes again. A request shares ownership of the
+// port until it is answered, since the answer must come from there.
+class UdpPort final : public Port, public std::enable_shared_from_this<UdpPort> {
+ public:
+  explicit UdpPort(Services& services) : Port(services) {}
+
+ private:
+  class Request;
+
+  std::unique_ptr<Socket> OpenOne(const SocketAddress& local, bool shared) override;
+  int Claim() override;
+  void TakeRequests() override;
+
+  void Receive(const Socket& socket);
+  void Remember(const Message& answer);
+
+  bool shared_ = false;
+  // By token. The program has not yet answered those that are empty.
+  std::map<uint64_t, std::optional<Message>> answers_;
+  std::deque<uint64_t> answered_;  // Oldest first.
+};
+
+}  // namespace metaroce::cm
+
+#endif  // METAROCE_LIB_ADAPTERS_RDMACM_UDP_PORT_H_
