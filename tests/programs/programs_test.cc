@@ -1,5 +1,5 @@
-// Debian's own verbs programs under `metaroce run`. Some exit with 0 having moved nothing, so each
-// test judges the figures that they print, and the bytes that our devices say they placed.
+// Debian's and conda-forge's verbs programs under `metaroce run`. Some exit with 0 having moved
+// nothing, so each test judges the figures that they print, and the bytes that our devices placed.
 //
 //   build/tests/bin/programs_test --gtest_filter='-Fabric*'
 //   tools/fabric/fabric.sh start build/tests/bin/programs_test --gtest_filter='Fabric*'
@@ -18,6 +18,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "network.h"
 
@@ -30,17 +31,19 @@ using ::testing::HasSubstr;
 constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = kKiB * kKiB;
 
+// A command that starts with "conda:" is conda-forge's, which has a current rdma-core.
+std::string Located(const std::string& command) {
+  return absl::StrReplaceAll(command, {{"conda:", CONDA_FORGE}});
+}
+
 class Isolated : public testing::Test {
  protected:
   void Prepare(Network network, const std::string& program) {
     if (Command({"-c", "command -v " + program}, {.program = "/bin/sh"}).Finish().status != 0) {
-      GTEST_SKIP() << program << " is missing";
-    }
-    const std::string libraries = "ldd \"$(command -v " + program + ")\" 2>&1";
-    const Output loaded = Command({"run", "--", "sh", "-c", libraries}).Finish();
-    if (absl::StrContains(loaded.out, "version `IBVERBS_PRIVATE_")) {
-      GTEST_SKIP() << program << " is built for another rdma-core than the drop-in:\n"
-                   << loaded.out;
+      GTEST_SKIP() << program << " is missing"
+                   << (program.starts_with(CONDA_FORGE)
+                           ? "; ./run test --all installs it if you have micromamba"
+                           : "");
     }
     if (network == Network::kFabric) {
       Fabric("reset");
@@ -87,13 +90,13 @@ class Program : public Isolated,
   }
 
   const Network network_ = std::get<0>(GetParam());
-  const std::string command_ = std::get<1>(GetParam());
+  const std::string command_ = Located(std::get<1>(GetParam()));
   const std::vector<std::string> words_ = Words(command_);
 };
 
 std::string NameOf(const testing::TestParamInfo<Program::ParamType>& test) {
   return absl::StrJoin(
-      absl::StrSplit(std::get<1>(test.param), absl::ByAnyChar(" -"), absl::SkipEmpty()), "_");
+      absl::StrSplit(std::get<1>(test.param), absl::ByAnyChar(" -:"), absl::SkipEmpty()), "_");
 }
 
 #define ON_EACH_NETWORK(Suite, commands, again)                                                    \
@@ -120,19 +123,27 @@ TEST_F(Queries, DevicesListsOurs) {
   EXPECT_THAT(output.out, ContainsRegex("metaroce0\\s+[0-9a-f]{16}\n$"));
 }
 
-TEST_F(Queries, DevinfoShowsAnActiveRocePortWithAGidForEachPlane) {
+using Devinfo = Program;
+
+TEST_P(Devinfo, ShowsAnActiveRocePortWithAGidForEachPlane) {
   const Output output =
-      RunCommand("run --planes 127.0.0.1,127.0.0.9 --set mtu=2048 -- ibv_devinfo -v");
+      RunCommand("run --planes 127.0.0.1,127.0.0.9 --set mtu=2048 -- " + command_);
   EXPECT_EQ(output.status, 0);
   EXPECT_EQ(output.err, "");
   for (const char* line :
-       {"hca_id:\\s+metaroce0", "max_qp:\\s+[1-9]", "atomic_cap:\\s+ATOMIC_",
+       {"hca_id:\\s+metaroce0", "max_qp:\\s+[1-9]", "atomic_cap:\\s+ATOMIC_HCA",
         "state:\\s+PORT_ACTIVE", "active_mtu:\\s+2048", "link_layer:\\s+Ethernet",
         "gid_tbl_len:\\s+2", "GID\\[  0\\]:\\s+::ffff:127.0.0.1, RoCE v2",
         "GID\\[  1\\]:\\s+::ffff:127.0.0.9, RoCE v2"}) {
     EXPECT_THAT(output.out, ContainsRegex(line));
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Clean, Devinfo,
+                         testing::Combine(testing::Values(Network::kLoopback),
+                                          testing::Values("ibv_devinfo -v",
+                                                          "conda:ibv_devinfo -v")),
+                         NameOf);
 
 TEST_F(Queries, APlaneThatDoesNotExistIsNamed) {
   const Output output = RunCommand("run --planes eth9 -- ibv_devinfo");
@@ -155,9 +166,10 @@ TEST_P(Pingpong, Runs) {
 }
 
 constexpr const char* kPingpongs[] = {
-    "ibv_rc_pingpong -g 0 -n 300",    "ibv_rc_pingpong -g 0 -n 1000 -e",
-    "ibv_rc_pingpong -g 0 -n 300 -N", "ibv_rc_pingpong -g 0 -n 50 -s 65536 -c",
-    "ibv_srq_pingpong -g 0 -n 1000",
+    "ibv_rc_pingpong -g 0 -n 300",          "ibv_rc_pingpong -g 0 -n 1000 -e",
+    "ibv_rc_pingpong -g 0 -n 300 -N",       "ibv_rc_pingpong -g 0 -n 50 -s 65536 -c",
+    "ibv_srq_pingpong -g 0 -n 1000",        "conda:ibv_rc_pingpong -g 0 -n 300 -c",
+    "conda:ibv_rc_pingpong -g 0 -n 300 -N",
 };
 ON_EACH_NETWORK(Pingpong, kPingpongs, kPingpongs);
 

@@ -13,8 +13,15 @@ metaroce_test(verbs_test THREADED
   SOURCES chapter10_test.cc device_test.cc memory_test.cc lifetimes_test.cc shards_test.cc
           datagram_test.cc errors_test.cc timestamps_test.cc uc_test.cc
   USES metaroce_verbs_fixture metaroce metaroce_base ${CMAKE_DL_LIBS})
-target_compile_definitions(verbs_test PRIVATE NM="${CMAKE_NM}"
+
+metaroce_test(verbs_abi_test SOURCES abi_test.cc handles_test.cc
+  USES metaroce_verbs_fixture ${CMAKE_DL_LIBS})
+target_compile_definitions(verbs_abi_test PRIVATE NM="${CMAKE_NM}"
   INSTALLED_LIBRARY="${METAROCE_INSTALLED_VERBS}" OUR_LIBRARY="$<TARGET_FILE:metaroce_verbs>")
+if(NOT METAROCE_SANITIZE)
+  target_compile_definitions(verbs_abi_test PRIVATE
+    CONDA_FORGE_LIBRARY="${conda_forge}/openmpi/lib/libibverbs.so.1")
+endif()
 
 metaroce_test(verbs_regions_test THREADED
   SOURCES buffers_test.cc reregister_test.cc windows_test.cc

@@ -1,14 +1,14 @@
-// The library as a stand-in: its symbols, its limits, what it refuses, and what it tells people.
+// The library as a stand-in: its limits, what it refuses, and what it tells people.
 
-#include <dlfcn.h>
+#include <fcntl.h>
 #include <net/if.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
+#include <chrono>
 #include <cstring>
-#include <set>
 
 #include "tests/lib/adapters/verbs/fixture.h"
 #include "tests/lib/adapters/verbs/report_file.h"
@@ -48,65 +48,6 @@ TEST(VerbsLoopback, APeerThatIsNotOnThisHostIsNamedAtRtr) {
   EXPECT_EQ(StderrOf([&] { Connect(a, b); }), "");
 }
 
-// ---- The ABI
-
-// With their versions.
-std::set<std::string> Exports(const std::string& library) {
-  std::set<std::string> symbols;
-  FILE* const listing = popen((NM " --dynamic --defined-only '" + library + "'").c_str(), "r");
-  std::array<char, 1024> name = {};
-  while (std::fscanf(listing, "%*s %*s %1023s", name.data()) == 1) symbols.insert(name.data());
-  EXPECT_EQ(pclose(listing), 0);
-  return symbols;
-}
-
-TEST(VerbsAbi, ExportsWhatTheInstalledLibraryDoesAndNoMore) {
-  const std::set<std::string> ours = Exports(OUR_LIBRARY);
-  EXPECT_TRUE(ours.contains("ibv_reg_mr@@IBVERBS_1.1"));
-  EXPECT_THAT(ours, ::testing::ContainerEq(Exports(INSTALLED_LIBRARY)));
-}
-
-TEST(VerbsAbi, AProgramThatLoadsItByVersionGetsTheRightCall) {
-  void* const library = dlopen(OUR_LIBRARY, RTLD_NOW);
-  ASSERT_NE(library, nullptr);
-  const auto list_of = [&](const char* version) {
-    return reinterpret_cast<decltype(&ibv_get_device_list)>(
-        dlvsym(library, "ibv_get_device_list", version))(nullptr);
-  };
-  EXPECT_EQ(ErrnoOf(list_of("IBVERBS_1.0")), EOPNOTSUPP);
-  ibv_device** const list = list_of("IBVERBS_1.1");
-  EXPECT_STREQ(ibv_get_device_name(list[0]), "metaroce0");
-  EXPECT_EQ(list[1], nullptr);
-  ibv_free_device_list(list);
-}
-
-TEST(VerbsAbi, NamesAndRatesAreThoseOfTheInstalledLibrary) {
-  void* const ours = dlopen(OUR_LIBRARY, RTLD_NOW);
-  void* const installed = dlopen(INSTALLED_LIBRARY, RTLD_NOW);
-  ASSERT_TRUE(ours != nullptr && installed != nullptr && ours != installed);
-  const auto compare = [&]<typename Result>(const char* name, int first, int last) {
-    for (int value = first; value <= last; ++value) {
-      const auto call = [&](void* library) {
-        void* const symbol = dlsym(library, name);
-        if constexpr (std::is_same_v<Result, int>) {
-          return reinterpret_cast<int (*)(ibv_rate)>(symbol)(static_cast<ibv_rate>(value));
-        } else {
-          return std::string(reinterpret_cast<const char* (*)(Result)>(symbol)(Result(value)));
-        }
-      };
-      EXPECT_EQ(call(ours), call(installed)) << name << " of " << value;
-    }
-  };
-  compare.operator()<ibv_wc_status>("ibv_wc_status_str", 0, IBV_WC_TM_RNDV_INCOMPLETE);
-  compare.operator()<ibv_event_type>("ibv_event_type_str", 0, IBV_EVENT_WQ_FATAL);
-  compare.operator()<ibv_node_type>("ibv_node_type_str", -1, IBV_NODE_UNSPECIFIED);
-  compare.operator()<ibv_port_state>("ibv_port_state_str", 0, IBV_PORT_ACTIVE_DEFER);
-  compare.operator()<int>("ibv_rate_to_mbps", 0, IBV_RATE_600_GBPS);
-  compare.operator()<int>("ibv_rate_to_mult", 0, IBV_RATE_600_GBPS);
-  EXPECT_EQ(mult_to_ibv_rate(16), IBV_RATE_40_GBPS);
-  EXPECT_EQ(mbps_to_ibv_rate(10000), IBV_RATE_10_GBPS);
-}
-
 // ---- Addresses and limits
 
 TEST(VerbsDevice, EachPlaneIsAGid) {
@@ -122,6 +63,45 @@ TEST(VerbsDevice, EachPlaneIsAGid) {
   EXPECT_EQ(entry.ndev_ifindex, if_nametoindex("lo"));
   EXPECT_EQ(ibv_query_gid_ex(host.context, 1, 2, &entry, 0), EINVAL);
   EXPECT_EQ(ibv_query_gid_table(host.context, table.data(), 1, 0), -EINVAL);
+}
+
+TEST(VerbsDevice, ItNamesAVendorThatIsNobodyAndTheAtomicsThatUcxLooksFor) {
+  const Host host;
+  ibv_device_attr device;
+  ASSERT_EQ(ibv_query_device(host.context, &device), 0);
+  constexpr uint32_t kLocallyAdministered = 0x020000;
+  EXPECT_NE(device.vendor_id & kLocallyAdministered, 0);
+  EXPECT_EQ(device.atomic_cap, IBV_ATOMIC_HCA);
+}
+
+TEST(VerbsDevice, ItsCommandDescriptorIsOpenUntilItClosesAndTakesNoCommand) {
+  Host host;
+  const int fd = host.context->cmd_fd;
+  struct stat status = {};
+  ASSERT_EQ(fstat(fd, &status), 0);
+  EXPECT_TRUE(S_ISCHR(status.st_mode));
+  EXPECT_EQ(fcntl(fd, F_GETFD), FD_CLOEXEC);
+  EXPECT_EQ(write(fd, "x", 1), -1);
+  host.Close();
+  EXPECT_EQ(fcntl(fd, F_GETFD), -1);
+}
+
+TEST(VerbsDevice, ItsClockCountsTheNanosecondsOfTheSteadyClock) {
+  const Host host;
+  ibv_device_attr_ex device;
+  ASSERT_EQ(ibv_query_device_ex(host.context, nullptr, &device), 0);
+  EXPECT_EQ(device.hca_core_clock, 1'000'000);
+  EXPECT_EQ(device.completion_timestamp_mask, UINT64_MAX);
+
+  const auto now = [] { return std::chrono::steady_clock::now().time_since_epoch(); };
+  ibv_values_ex values = {IBV_VALUES_MASK_RAW_CLOCK, {1, 1}};
+  const auto before = now();
+  ASSERT_EQ(ibv_query_rt_values_ex(host.context, &values), 0);
+  EXPECT_EQ(values.raw_clock.tv_sec, 0);
+  EXPECT_GE(std::chrono::nanoseconds(values.raw_clock.tv_nsec), before);
+  EXPECT_LE(std::chrono::nanoseconds(values.raw_clock.tv_nsec), now());
+  values.comp_mask = IBV_VALUES_MASK_RESERVED;
+  EXPECT_EQ(ibv_query_rt_values_ex(host.context, &values), EINVAL);
 }
 
 TEST(VerbsDevice, ItMakesAsManyObjectsAsItReports) {
@@ -348,7 +328,7 @@ TEST(VerbsLog, NamesTheLimitWhereverDescriptorsRunOut) {
   const Variable level("METAROCE_LOG", "error");
   const Variable threads("METAROCE_THREADS", "2");
   const DescriptorLimit limit(128);
-  // The device takes 9, its second shard 5 and the channel 1. It counts down, because UBSan needs
+  // The device takes 10, its second shard 5 and the channel 1. It counts down, because UBSan needs
   // a pipe the first time that it meets a type.
   for (int left = 24; left >= 0; --left) {
     const std::string log = StderrOf([&] {
@@ -363,7 +343,7 @@ TEST(VerbsLog, NamesTheLimitWhereverDescriptorsRunOut) {
       if (auto* const channel = ibv_create_comp_channel(context)) ibv_destroy_comp_channel(channel);
       EXPECT_EQ(ibv_destroy_cq(first) + ibv_destroy_cq(second) + ibv_close_device(context), 0);
     });
-    EXPECT_EQ(log.find("ulimit -n") != std::string::npos, left < 15) << left << ": " << log;
+    EXPECT_EQ(log.find("ulimit -n") != std::string::npos, left < 16) << left << ": " << log;
   }
 }
 
