@@ -111,6 +111,8 @@ void Inspection::Judge(Time time, const Payload& payload, Bytes bytes, size_t se
   if (checker_.options().ordered && !checker_.options().complete) ++results_.not_strict;
   results_.retransmissions = checker_.totals().retransmissions;
   results_.overtaken = checker_.totals().overtaken;
+  results_.datagrams = checker_.totals().datagrams;
+  results_.receipts = checker_.totals().receipts;
   // The checker remembers no packet of a wrong form, and must not blame later packets for the gap.
   if (found && validity::CheckForm(bytes, pdu, checker_.options())) checker_.OnMissed();
   // The checksum of a batch was never on the wire.

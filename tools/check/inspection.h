@@ -43,6 +43,8 @@ struct Results {
   uint64_t duplicates = 0;
   uint64_t retransmissions = 0;
   uint64_t overtaken = 0;
+  uint64_t datagrams = 0;
+  uint64_t receipts = 0;
   uint64_t ignored = 0;  // Violations of the rules that --ignore names.
   // Checked without InspectionOptions::strict, because the checker had missed or forgotten a
   // packet.

@@ -15,12 +15,14 @@ struct Count {
   const char* text;
 };
 
-constexpr std::array<Count, 11> kCounts = {{
+constexpr std::array<Count, 13> kCounts = {{
     {&Results::frames, "frames", "frames read"},
     {&Results::packets, "packets", "MetaRoCE packets checked"},
     {&Results::retransmissions, "retransmissions", "of them retransmissions"},
     {&Results::overtaken, "overtaken",
      "of them out of order, which is taken for the network's doing"},
+    {&Results::datagrams, "datagrams", "of them UD datagrams, of the metaroce library"},
+    {&Results::receipts, "receipts", "of them receipts for those"},
     {&Results::ignored, "ignored",
      "of them against a rule that --ignore names, and checked no further"},
     {&Results::not_strict, "not_strict",

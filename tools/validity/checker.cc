@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "tools/validity/form.h"
+#include "transport/wire/datagram.h"
 
 namespace metaroce::validity {
 namespace {
@@ -13,6 +14,20 @@ std::string ListFsns(const char* name, const Bitset256& bits, wire::Fsn first) {
   std::string text = bits.any() ? name : "";
   bits.ForEach([&](size_t bit) { absl::StrAppendFormat(&text, " %d", (first + bit).value()); });
   return text;
+}
+
+std::string SummarizeControl(const wire::ControlPacket& packet) {
+  if (const auto datagram = wire::DecodeDatagramHeader(packet)) {
+    return absl::StrFormat(" datagram %d of stream %#x Q_Key %#x, %d bytes", datagram->sequence,
+                           datagram->stream, datagram->q_key, datagram->length);
+  }
+  if (const auto receipt = wire::DecodeReceipt(packet)) {
+    return absl::StrFormat(" receipt of stream %#x next %d%s", receipt->stream, receipt->next,
+                           receipt->gap ? " gap" : "");
+  }
+  return absl::StrFormat(" type %d ID %d tag %d error %d", static_cast<int>(packet.control.type),
+                         packet.control.response_id, packet.echo.tag,
+                         static_cast<int>(packet.echo.error));
 }
 
 }  // namespace
@@ -61,6 +76,8 @@ Finding Checker::Check(Time time, HostId source, HostId destination,
     --context_.totals.packets;  // Its fragments have been counted.
     return Check(time, source, destination, whole->pdu);
   }
+  if (wire::DecodeDatagramHeader(packet)) ++context_.totals.datagrams;
+  if (wire::DecodeReceipt(packet)) ++context_.totals.receipts;
   if (packet.control.type == wire::ControlType::kEchoResponse) {
     return receiver.OnEchoResponse(packet);
   }
@@ -95,10 +112,7 @@ std::string Summarize(std::span<const std::byte> bytes, const wire::Framing& fra
     const wire::RnrCancelPacket cancel = pdu.AsRnrCancel();
     absl::StrAppendFormat(&text, " tag %d posted CSN %d", cancel.tag, cancel.posted_csn.value());
   } else if (pdu.layout().Has(wire::kControl)) {
-    const wire::ControlPacket packet = pdu.AsControl();
-    absl::StrAppendFormat(&text, " type %d ID %d tag %d error %d",
-                          static_cast<int>(packet.control.type), packet.control.response_id,
-                          packet.echo.tag, static_cast<int>(packet.echo.error));
+    text += SummarizeControl(pdu.AsControl());
   }
   return text;
 }

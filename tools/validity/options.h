@@ -34,6 +34,8 @@ struct Totals {
   uint64_t retransmissions = 0;
   // Without Options::ordered: packets that arrived after a later one of their flow.
   uint64_t overtaken = 0;
+  uint64_t datagrams = 0;
+  uint64_t receipts = 0;
   uint64_t fsn_wraps = 0;
   uint64_t msn_wraps = 0;
   uint64_t csn_wraps = 0;

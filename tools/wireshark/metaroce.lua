@@ -9,6 +9,7 @@ local FIRST_PORT, LAST_PORT = 2766, 3021
 local ETHERTYPE_DIRECT, ETHERTYPE_ESUN = 0x88b6, 0xfc0e
 local BASE_BYTES, MCRC_BYTES, VECTOR_BYTES = 12, 4, 32
 local ECHO_REQUEST, ECHO_RESPONSE, FRAGMENT, HELLO = 0, 1, 0x4d46, 0x4d48
+local DATAGRAM, RECEIPT = 0x4d44, 0x4d52
 local HELLO_VERSION = 2
 local OUT_OF_ORDER, HRNR, BRNR = 0x01, 0x20, 0x40
 
@@ -47,7 +48,7 @@ for status = 0, 255 do statuses[status] = statuses[status] or "Reserved NAK" end
 
 local control_types = {
   [ECHO_REQUEST] = "Echo request", [ECHO_RESPONSE] = "Echo response", [HELLO] = "Hello",
-  [FRAGMENT] = "Fragment",
+  [FRAGMENT] = "Fragment", [DATAGRAM] = "Datagram", [RECEIPT] = "Receipt",
 }
 local echo_errors = {
   [0] = "None", [1] = "Unknown QP", [3] = "Unknown tag", [4] = "Wrong source address",
@@ -158,6 +159,24 @@ header("hello", "Hello, of the metaroce library", 48, {
   { "max_responses", "Most responses", 42, 2 },
   { "receive_capacity", "Receive capacity", 44, 4 },
 })
+-- As in transport/wire/datagram.h.
+header("datagram", "Datagram, of the metaroce library", 20, {
+  { "stream", "Stream", 0, 4, hex = true },
+  { "sequence", "Sequence number", 4, 4 },
+  { "q_key", "Q_Key", 8, 4, hex = true },
+  { "immediate", "Immediate", 12, 4, hex = true },
+  { "length", "Message length", 16, 2 },
+  { "behind", "Earlier datagrams that may come again", 18, 1 },
+  { "has_immediate", "Has an immediate", 19, 1, flag = 0x01 },
+  { "solicited", "Solicited", 19, 1, flag = 0x02 },
+  { "wants_receipt", "Wants a receipt", 19, 1, flag = 0x04 },
+})
+header("receipt", "Receipt, of the metaroce library", 12, {
+  { "stream", "Stream", 0, 4, hex = true },
+  { "next", "Next datagram", 4, 4 },
+  { "capacity", "Capacity in packets", 8, 2 },
+  { "gap", "A later datagram was discarded", 10, 1, flag = 0x01 },
+})
 declare("ipv6", "hello.host", "Address of a plane")
 declare("uint16", "hello.max_payload", "Largest payload")
 declare("uint32", "ack.backoff_us", "RNR backoff (microseconds)")
@@ -267,6 +286,8 @@ end
 function Reader:rest_of_control()
   local kind = self.values["control.type"]
   if kind == ECHO_REQUEST or kind == ECHO_RESPONSE then return self:header("echo") ~= nil end
+  if kind == DATAGRAM then return self:header("datagram") ~= nil end
+  if kind == RECEIPT then return self:header("receipt") ~= nil end
   local hello = kind == HELLO and self:left() > 0 and self.tvb(self.at, 1):uint() == HELLO_VERSION
     and self:header("hello")
   for _ = 1, hello and self.values["hello.planes"] or 0 do
@@ -290,7 +311,9 @@ function Reader:body(opcode, missing)
   if opcode[2] == "control" and not self:rest_of_control() then return false end
   if opcode[2] == "meth" or opcode[2] == "control" then
     local length = self:left() + missing - (self.values["meth.padding"] or 0)
-    if length < 0 then return false end
+    local declared = self.values["datagram.length"] or 0
+    if length < declared then return false end
+    length = self.values["datagram.length"] or length
     self.values.payload_length = length
     self.tree:add(fields.payload_length, length):set_generated()
     local shown = math.min(length, self:left())
@@ -312,6 +335,10 @@ local function summarize(v)
     end
   elseif v["ack.status"] then
     text = text .. (" cumulative %d max %d"):format(v["ack.cumulative_fsn"], v["ack.max_fsn"])
+  elseif v["datagram.sequence"] then
+    text = text .. (" sequence %.0f"):format(v["datagram.sequence"])
+  elseif v["receipt.next"] then
+    return text .. (" next %.0f"):format(v["receipt.next"])
   end
   return text .. (v.payload_length and (", %d bytes"):format(v.payload_length) or "")
 end

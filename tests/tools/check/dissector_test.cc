@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "samples.h"
+#include "transport/wire/datagram.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::cli {
@@ -223,6 +224,34 @@ class DissectorByHand : public Dissector {
         "fd02::;hello.max_payload=4200");
   }
 
+  void AddDatagrams() {
+    std::array<std::byte, wire::kDatagramHeaderBytes + 3> bytes = {};
+    bytes.back() = std::byte{0xab};
+    wire::DatagramHeader header = {.stream = 1,
+                                   .sequence = 0xfffffffe,
+                                   .q_key = 3,
+                                   .immediate = 4,
+                                   .length = 3,
+                                   .behind = 5,
+                                   .wants_receipt = true};
+    const auto add = [&](const std::string& fields) {
+      wire::EncodeDatagramHeader(header, std::span(bytes).first<wire::kDatagramHeaderBytes>());
+      AddPacket(wire::ControlPacket{.control = {wire::ControlType::kDatagram}, .payload = bytes},
+                fields);
+    };
+    add("datagram.stream=1;datagram.sequence=4294967294;datagram.q_key=3;datagram.immediate=4;"
+        "datagram.length=3;datagram.behind=5;datagram.has_immediate=1;datagram.solicited=0;"
+        "datagram.wants_receipt=1;payload=0000ab;padding=00;"
+        "._ws.col.Info=Datagram QP 0>0 flow 0 sequence 4294967294, 3 bytes");
+    header = {.length = 5, .solicited = true};
+    add("datagram.has_immediate=0;datagram.solicited=1;datagram.wants_receipt=0;too_short=*");
+
+    const auto receipt = wire::EncodeReceipt({.stream = 6, .next = 7, .capacity = 8, .gap = true});
+    AddPacket(wire::ControlPacket{.control = {wire::ControlType::kReceipt}, .payload = receipt},
+              "receipt.stream=6;receipt.next=7;receipt.capacity=8;receipt.gap=1;"
+              "._ws.col.Info=Receipt QP 0>0 flow 0 next 7");
+  }
+
   void AddFramings() {
     using frames::Ethernet;
     using frames::OverUdp;
@@ -253,6 +282,7 @@ TEST_F(DissectorByHand, ShowsEveryFieldOfEveryHeaderInEveryFraming) {
   AddData();
   AddAcks();
   AddControl();
+  AddDatagrams();
   AddFramings();
   Verify();
 }

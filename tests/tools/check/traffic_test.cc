@@ -57,6 +57,27 @@ TEST_F(CheckTraffic, ReadsPacketsThatWentAsFragments) {
   }
 }
 
+TEST_F(CheckTraffic, CountsDatagramsAndTheirReceipts) {
+  constexpr size_t kDatagrams = 50;
+  test::SimPair pair(FourPlanes(PathOf("a.pcap"), {}));
+  DatagramQueuePair from = pair.a.domain.CreateDatagramQueuePair(pair.a.cq).value();
+  DatagramQueuePair to = pair.b.domain.CreateDatagramQueuePair(pair.b.cq).value();
+  to.Accept(7);
+  const test::Memory source(pair.a.domain, 101);
+  const test::Memory target(pair.b.domain, kGrhBytes + source.bytes.size());
+  for (size_t i = 0; i < kDatagrams; ++i) {
+    ASSERT_OK(to.Receive(target.region));
+    ASSERT_OK(from.Send(
+        source.region,
+        {.host = pair.b.device.endpoints()[0].host, .qp_number = to.number(), .q_key = 7}));
+  }
+  ASSERT_TRUE(pair.Finish(kDatagrams, kDatagrams));
+  const nlohmann::json report = Report(frames::ReadFile(PathOf("a.pcap")));
+  EXPECT_EQ(report["status"], 0) << report;
+  EXPECT_EQ(report["datagrams"], kDatagrams);
+  EXPECT_GT(report["receipts"], 0);
+}
+
 TEST_F(CheckTraffic, PassesTheCaptureOfADeviceWithSeveralShards) {
   constexpr uint32_t kShards = 3;
   {

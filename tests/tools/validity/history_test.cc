@@ -1,7 +1,9 @@
+#include <array>
 #include <chrono>
 
 #include "base/random.h"
 #include "tests/tools/validity/fixture.h"
+#include "transport/wire/datagram.h"
 
 namespace metaroce::validity {
 namespace {
@@ -250,6 +252,18 @@ TEST_F(Checking, NamesTheRuleAndThePacket) {
             "broken rule: a flow uses its FSNs in turn, from zero (§2.5); FSN 0 was next");
   EXPECT_EQ(Summarize(bytes),
             "QP 10>11 flow 0 opcode 0xc4 FSN 7 UNA 0 tag 0 MSN 100 CSN 0 POSN 0, 0 bytes");
+}
+
+TEST_F(Checking, NamesDatagramsAndReceipts) {
+  std::array<std::byte, wire::kDatagramHeaderBytes> header = {};
+  wire::EncodeDatagramHeader({.stream = 0x1a, .sequence = 2, .q_key = 0x3b}, header);
+  EXPECT_EQ(Summarize(BytesOf(
+                wire::ControlPacket{.control = {wire::ControlType::kDatagram}, .payload = header})),
+            "QP 0>0 flow 0 opcode 0xdf datagram 2 of stream 0x1a Q_Key 0x3b, 0 bytes");
+  const auto receipt = wire::EncodeReceipt({.stream = 0x1a, .next = 3, .gap = true});
+  EXPECT_EQ(Summarize(BytesOf(
+                wire::ControlPacket{.control = {wire::ControlType::kReceipt}, .payload = receipt})),
+            "QP 0>0 flow 0 opcode 0xdf receipt of stream 0x1a next 3 gap");
 }
 
 }  // namespace
