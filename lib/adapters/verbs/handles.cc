@@ -12,7 +12,7 @@ namespace {
 // Needs the ProcessLock. A forked child keeps the entries, to tell inherited objects from foreign
 // ones. It is never destroyed, since static destructors make calls.
 std::unordered_map<const void*, const Registration*>& Registrations() {
-  static auto* const registrations = new std::unordered_map<const void*, const Registration*>;
+  static auto* registrations = new std::unordered_map<const void*, const Registration*>;
   return *registrations;
 }
 

@@ -20,6 +20,7 @@ using ::testing::Each;
 std::set<std::string> Exports(const std::string& library) {
   std::set<std::string> symbols;
   FILE* const listing = popen((NM " --dynamic --defined-only '" + library + "'").c_str(), "r");
+  if (listing == nullptr) return symbols;
   char kind = 0;
   std::array<char, 1024> text = {};
   while (std::fscanf(listing, "%*s %c %1023s", &kind, text.data()) == 2) {

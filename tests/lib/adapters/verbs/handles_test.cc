@@ -25,7 +25,8 @@ class VerbsHandles : public TwoHosts {
  protected:
   // `make` gives an object of a host. The last of `uses` destroys it.
   template <typename Object>
-  void Check(std::function<Object*(const Host&)> make, const std::vector<Use<Object>>& uses) {
+  void Check(const std::function<Object*(const Host&)>& make,
+             const std::vector<Use<Object>>& uses) {
     Object* const object = make(a_);
     ASSERT_NE(object, nullptr);
     for (const Use<Object>& use : uses) {
