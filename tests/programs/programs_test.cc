@@ -79,6 +79,8 @@ class Program : public Isolated,
         EXPECT_GT(ends.Total("retransmissions"), 0);
       }
     }
+    // A datagram keeps to the plane of its address handle.
+    if (ends.Total("datagrams_sent") > 0) return ends;
     // The programs exchanged one GID, so discovery must have found the other planes.
     EXPECT_GT(ends.Total("peers_discovered"), 0);
     for (const End* end : {&ends.server, &ends.client}) {
@@ -166,10 +168,18 @@ TEST_P(Pingpong, Runs) {
 }
 
 constexpr const char* kPingpongs[] = {
-    "ibv_rc_pingpong -g 0 -n 300",          "ibv_rc_pingpong -g 0 -n 1000 -e",
-    "ibv_rc_pingpong -g 0 -n 300 -N",       "ibv_rc_pingpong -g 0 -n 50 -s 65536 -c",
-    "ibv_srq_pingpong -g 0 -n 1000",        "conda:ibv_rc_pingpong -g 0 -n 300 -c",
+    "ibv_rc_pingpong -g 0 -n 300",
+    "ibv_rc_pingpong -g 0 -n 1000 -e",
+    "ibv_rc_pingpong -g 0 -n 300 -N",
+    "ibv_rc_pingpong -g 0 -n 50 -s 65536 -c",
+    "ibv_srq_pingpong -g 0 -n 1000",
+    "conda:ibv_rc_pingpong -g 0 -n 300 -c",
     "conda:ibv_rc_pingpong -g 0 -n 300 -N",
+    "ibv_rc_pingpong -g 0 -n 300 -t",
+    "ibv_uc_pingpong -g 0 -n 300 -c",
+    "conda:ibv_uc_pingpong -g 0 -n 300 -e",
+    "ibv_ud_pingpong -g 0 -n 1000 -s 1024 -c",
+    "conda:ibv_ud_pingpong -g 0 -n 300 -s 1024 -e",
 };
 ON_EACH_NETWORK(Pingpong, kPingpongs, kPingpongs);
 
@@ -189,6 +199,23 @@ TEST_P(Rping, Runs) {
 
 constexpr const char* kRpings[] = {"rping -V -C 200 -S 20000"};
 ON_EACH_NETWORK(Rping, kRpings, kRpings);
+
+// ---- libfabric
+
+using FiPingpong = Program;
+
+TEST_P(FiPingpong, Runs) {
+  const Ends ends = RunPair(command_, command_ + " HOST");
+  const uint64_t iterations = Number("-I");
+  for (const End* end : {&ends.server, &ends.client}) {
+    EXPECT_THAT(end->output.out, HasSubstr(absl::StrCat(" =", iterations, " ")));
+    EXPECT_GE(end->counters.at("datagrams_received"), iterations);
+    EXPECT_GE(end->bytes(), iterations * Number("-S"));
+  }
+}
+
+constexpr const char* kFiPingpongs[] = {"fi_pingpong -p verbs -e dgram -I 500 -S 1024 -c"};
+ON_EACH_NETWORK(FiPingpong, kFiPingpongs, kFiPingpongs);
 
 // ---- qperf
 
@@ -291,16 +318,32 @@ TEST_P(Perftest, Runs) {
 }
 
 constexpr const char* kPerftests[] = {
-    "ib_write_bw -n 500",          "ib_read_bw -n 500",
-    "ib_send_bw -n 500",           "ib_atomic_bw -n 2000",
-    "ib_write_lat -n 300",         "ib_read_lat -n 300",
-    "ib_send_lat -n 300",          "ib_atomic_lat -n 300",
-    "ib_write_bw -a -n 5",         "ib_write_bw -b -q 16 -n 20",
-    "ib_read_bw -b -n 300",        "ib_send_bw -q 16 -n 100 -s 16384",
-    "ib_send_bw -e -n 500",        "ib_send_lat -e -n 1000",
-    "ib_write_lat -n 50 -s 65536", "ib_atomic_bw -A CMP_AND_SWAP -q 16 -n 200",
-    "ib_write_bw -R -n 500",       "ib_read_bw -R -q 16 -n 20",
+    "ib_write_bw -n 500",
+    "ib_read_bw -n 500",
+    "ib_send_bw -n 500",
+    "ib_atomic_bw -n 2000",
+    "ib_write_lat -n 300",
+    "ib_read_lat -n 300",
+    "ib_send_lat -n 300",
+    "ib_atomic_lat -n 300",
+    "ib_write_bw -a -n 5",
+    "ib_write_bw -b -q 16 -n 20",
+    "ib_read_bw -b -n 300",
+    "ib_send_bw -q 16 -n 100 -s 16384",
+    "ib_send_bw -e -n 500",
+    "ib_send_lat -e -n 1000",
+    "ib_write_lat -n 50 -s 65536",
+    "ib_atomic_bw -A CMP_AND_SWAP -q 16 -n 200",
+    "ib_write_bw -R -n 500",
+    "ib_read_bw -R -q 16 -n 20",
     "ib_send_lat -R -n 300",
+    "ib_write_bw -c UC -n 500",
+    "ib_write_lat -c UC -n 300",
+    // These post all their receives first, since a message that finds none is lost.
+    "ib_send_bw -c UC -n 500",
+    "ib_send_lat -c UC -n 300",
+    "ib_send_bw -c UD -n 2000 -r 2000 -s 1024",
+    "ib_send_lat -c UD -n 300",
 };
 ON_EACH_NETWORK(Perftest, kPerftests, kPerftests);
 
