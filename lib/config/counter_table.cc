@@ -80,7 +80,7 @@ constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(datagrams_sent), "UD messages sent. They count as data packets too."},
     {METAROCE_COUNTER(datagrams_received), "UD messages placed."},
     {METAROCE_COUNTER(datagrams_dropped),
-     "UD messages that found no receive, or had the wrong Q_Key."},
+     "UD and UC messages that found no receive, or had the wrong Q_Key."},
     {METAROCE_COUNTER(datagrams_unconfirmed), "UD sends that completed without a receipt."},
 
     {METAROCE_COUNTER(flow_naks_sent), "NAKs sent for a flow beyond `receive_flows` (§5.2.1)."},

@@ -13,8 +13,6 @@ namespace metaroce::transport {
 namespace {
 
 constexpr size_t kMaxSources = 1 << 16;
-// A program that has just run out of receives may only be descheduled, while our thread goes on.
-constexpr Duration kWaitForReceives = std::chrono::milliseconds(100);
 
 bool IsBefore(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
 

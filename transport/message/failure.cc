@@ -36,6 +36,21 @@ Failure Failure::Flushed(CompletionStatus kind) const {
   return {kind, absl::StrCat("flushed because ", cause.message())};
 }
 
+bool Failure::IsRemote() const {
+  switch (status) {
+    case CompletionStatus::kRemoteAccessError:
+    case CompletionStatus::kRemoteInvalidRequest:
+    case CompletionStatus::kRemoteOperationError:
+    case CompletionStatus::kPeerUnreachable:
+    case CompletionStatus::kPeerNotReady:
+    case CompletionStatus::kPeerHasNoReceive:
+    case CompletionStatus::kTimedOut:
+      return true;
+    default:
+      return false;
+  }
+}
+
 std::string InWords(Duration duration) { return absl::FormatDuration(absl::FromChrono(duration)); }
 
 }  // namespace metaroce::transport

@@ -15,6 +15,8 @@ struct Failure {
 
   // What the requests behind the failed one report.
   Failure Flushed(CompletionStatus kind = CompletionStatus::kFlushed) const;
+  // Whether the peer or the network caused it, and not our own program.
+  bool IsRemote() const;
 
   CompletionStatus status;
   absl::Status cause;

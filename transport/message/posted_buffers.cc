@@ -1,6 +1,7 @@
 #include "transport/message/posted_buffers.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
@@ -86,6 +87,12 @@ void PostedBuffers::Copy(std::span<const LocalBuffer> list, const RegionTable& r
   size_ = copy_.size();
 }
 
+// Two empty buffers pass every check, and keep it off the paths for one buffer.
+void PostedBuffers::Discard(const RegionTable& regions) {
+  Refer(std::array<LocalBuffer, 2>(), regions, 0);
+  size_ = kEndless;
+}
+
 bool PostedBuffers::Recheck(const QueueContext& context, Access access) {
   const RegionTable& regions = context.engine.regions;
   const std::span<const LocalBuffer> list = parts_.empty() ? std::span(&only_, 1) : parts_;
@@ -108,6 +115,7 @@ bool PostedBuffers::GatherParts(uint64_t offset, std::span<std::byte> scratch,
 
 bool PostedBuffers::ScatterParts(uint64_t offset, std::span<const std::byte> bytes,
                                  const Placement& placement) const {
+  if (discards()) return true;
   return ForEachPiece(parts_, offset, bytes.size(), [&](const LocalBuffer& piece, size_t done) {
     return placement.Store(ProgramBytes(*regions_, piece), 0, bytes.subspan(done, piece.size));
   });

@@ -28,6 +28,9 @@ class PostedBuffers {
   void Refer(std::span<const LocalBuffer> list, const RegionTable& regions, uint32_t domain);
   // Copies inline data. If the list cannot be read, Gather() will fail.
   void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);
+  // Makes it take a message of any length, and store nothing.
+  void Discard(const RegionTable& regions);
+  bool discards() const { return size_ == kEndless; }
 
   // For a list that failed its check but was posted with `defer_errors`, so that StillRegistered()
   // checks again and fails.
@@ -64,6 +67,8 @@ class PostedBuffers {
   }
 
  private:
+  static constexpr uint64_t kEndless = UINT64_MAX;
+
   bool Recheck(const QueueContext& context, Access access);
   bool GatherParts(uint64_t offset, std::span<std::byte> scratch, wire::DataPacket& packet) const;
   bool ScatterParts(uint64_t offset, std::span<const std::byte> bytes,

@@ -26,6 +26,7 @@ absl::Status ReceiveQueue::Post(std::span<const LocalBuffer> list, const Receive
         "the receive queue holds %d receives; wait for a completion, or raise receive_depth",
         options_.depth));
   }
+  refusals_.reset();
   Receive& receive = Add();
   receive.posted.Assign(list, options, regions, context_.domain, checked);
   if (stopped()) {
@@ -53,11 +54,32 @@ PostedBuffers* ReceiveQueue::Claim(wire::Csn csn) {
   if (Find(csn) != nullptr) return Claimed(csn);
   if (is_shared()) {
     const std::lock_guard hold(options_.shared->mutex());
+    if (options_.shared->size() > 0) refusals_.reset();
     if (Draw(csn)) return Claimed(csn);
     if (!awaited_) options_.shared->AddWaiter({context_.qp_number, sink_.tag()});
   }
   awaited_ = std::min(awaited_.value_or(csn), csn);
-  return nullptr;
+  return AddDiscarding(csn) ? Claimed(csn) : nullptr;
+}
+
+void ReceiveQueue::OnRefused(Time now) {
+  if (options_.best_effort && awaited_) refusals_ = {refusals_ ? refusals_->first : now, now};
+}
+
+bool ReceiveQueue::AddDiscarding(wire::Csn csn) {
+  const size_t last = csn.Since(oldest_);
+  if (!refusals_ || refusals_->second - refusals_->first < kWaitForReceives ||
+      last >= 4 * kMessageWindow) {
+    return false;
+  }
+  while (receives_.size() <= last) {
+    PostedReceive& posted = Add().posted;
+    posted.options = {};
+    posted.buffers.Discard(context_.engine.regions);
+    --pending_;
+    ++context_.counters.datagrams_dropped;
+  }
+  return true;
 }
 
 bool ReceiveQueue::Draw(wire::Csn csn) {
@@ -149,7 +171,7 @@ void ReceiveQueue::Stop(const Failure& failure, std::optional<wire::Csn> failed)
 }
 
 void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
-  if (std::exchange(receive.completed, true)) return;
+  if (std::exchange(receive.completed, true) || receive.posted.buffers.discards()) return;
   --pending_;
   if (!is_shared()) unpolled_.Add();
   const Result result = failure == nullptr ? *receive.result : Result();

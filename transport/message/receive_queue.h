@@ -1,9 +1,11 @@
 #ifndef METAROCE_TRANSPORT_MESSAGE_RECEIVE_QUEUE_H_
 #define METAROCE_TRANSPORT_MESSAGE_RECEIVE_QUEUE_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "base/ring.h"
@@ -16,16 +18,24 @@
 
 namespace metaroce::transport {
 
+// How long a message that may be dropped waits for a receive. A program that has just run out of
+// them may only be descheduled, while our thread goes on.
+inline constexpr Duration kWaitForReceives = std::chrono::milliseconds(100);
+
 // The receives of one tag, numbered by CSN (§3.4), and the order in which they complete (§3.3).
 //
 // With a shared queue, a message that arrives out of order also takes a receive for each CSN that
 // it skipped. Otherwise the earlier messages, which it must wait for, might find none (§3.4.1).
+//
+// With `best_effort`, once messages have found no receive for a while, each gets one that discards
+// it and has no completion. That ends when the program posts again.
 class ReceiveQueue {
  public:
   struct Options {
     uint32_t depth = 0;
     bool unordered = false;
     SharedReceives* shared = nullptr;
+    bool best_effort = false;
   };
 
   struct Result {
@@ -58,6 +68,8 @@ class ReceiveQueue {
 
   // The buffers for a message. If there are none, the peer is owed an RNR-Cancel once there are.
   PostedBuffers* Claim(wire::Csn csn);
+  // Call when a packet has been refused.
+  void OnRefused(Time now);
   // The buffers for a message that has claimed them before. No RNR-Cancel becomes due.
   PostedBuffers* Claimed(wire::Csn csn) {
     Receive* const receive = Find(csn);
@@ -104,6 +116,7 @@ class ReceiveQueue {
   }
   Receive& Add();
   bool Draw(wire::Csn csn);
+  bool AddDiscarding(wire::Csn csn);
   void CompleteWhatMay(Receive& changed);
   void Complete(Receive& receive, const Failure* failure);
 
@@ -115,6 +128,8 @@ class ReceiveQueue {
   UnpolledSlots unpolled_;  // The shared queue's, if there is one.
   wire::Csn oldest_;
   std::optional<wire::Csn> awaited_;  // The lowest CSN refused since the last RNR-Cancel.
+  // With `best_effort`: the first and the latest refusal since the program last posted.
+  std::optional<std::pair<Time, Time>> refusals_;
   std::optional<Failure> response_failure_;
   std::optional<Failure> flushed_;
   absl::Status cause_;

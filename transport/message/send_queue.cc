@@ -1,5 +1,6 @@
 #include "transport/message/send_queue.h"
 
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -20,12 +21,18 @@ SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options&
       slots_(sink, options.depth),
       max_send_bytes_(options.max_send_bytes),
       unordered_(options.unordered),
+      best_effort_(options.best_effort),
       next_{.tag = sink.tag()},
       next_msn_(options.first_msn),
       next_csn_(options.first_csn) {}
 
 absl::Status SendQueue::Post(const WorkRequest& work) {
   METAROCE_RETURN_IF_ERROR(CheckForm(work));
+  if (best_effort_ &&
+      (work.operation == Operation::kRead || work.operation == Operation::kFetchAdd ||
+       work.operation == Operation::kCompareSwap)) {
+    return absl::InvalidArgumentError("best_effort rules out reads and atomics");
+  }
   const std::optional<Failure> error = CheckWork(work, context_, max_send_bytes_);
   if (error && !work.options.defer_errors)
     return absl::InvalidArgumentError(error->cause.message());
@@ -44,7 +51,11 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
   }
   // A misaligned atomic fails the peer's whole QP, and with it any earlier request still under way.
   if (doom_) request.options.fence = true;
-  if (work.binding != nullptr && !failure_) bindings_.Push(*work.binding);
+  if (discards_) request.packets = request.awaited = 0;
+  if (work.binding != nullptr &&
+      !(best_effort_ ? own_failure_.has_value() : failure_.has_value())) {
+    bindings_.Push(*work.binding);
+  }
   next_msn_ = next_msn_ + request.messages;
   if (request.TakesReceive()) ++next_csn_;
   if (!failure_) context_.unsent_packets += request.packets;
@@ -361,6 +372,10 @@ void SendQueue::Abort(const Failure& failure) {
 }
 
 void SendQueue::Fail(uint32_t request, const Failure& failure) {
+  if (best_effort_ && !failure.IsRemote() &&
+      (!own_failure_ || PostedBefore(request, own_failure_->first))) {
+    own_failure_.emplace(request, failure);
+  }
   if (failure_ && !PostedBefore(request, failed_)) return;
   for (PacketId id = PostedBefore(next_.request, request) ? PacketId{.request = request} : next_;
        Wants(id); ++id.request) {
@@ -398,7 +413,9 @@ void SendQueue::CompleteInOrder() {
     requests_.Pop();
     ++head_;
   }
-  if (!failure_ || head_ != failed_ || requests_.empty()) return;
+  if (!failure_ || head_ != failed_) return;
+  if (best_effort_ && failure_->IsRemote()) return StartDiscarding();
+  if (requests_.empty()) return;
 
   Complete(requests_.front(), &*failure_);
   const Failure flushed = failure_->Flushed();
@@ -408,6 +425,19 @@ void SendQueue::CompleteInOrder() {
     Complete(request, DoneByItself(request) ? &complete : &flushed);
   }
   failed_ = head_;
+}
+
+// Fail() has given up the packets of all the requests that are left.
+void SendQueue::StartDiscarding() {
+  discards_ = true;
+  failure_.reset();
+  for (uint32_t number = head_; number != end(); ++number) {
+    At(number).packets = At(number).awaited = 0;
+  }
+  if (PostedBefore(next_.request, head_)) next_.request = head_;
+  next_.index = 0;
+  if (own_failure_) std::tie(failed_, failure_) = *own_failure_;
+  CompleteInOrder();
 }
 
 void SendQueue::Complete(Request& request, const Failure* failure) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -28,7 +29,8 @@ namespace metaroce::transport {
 // completes in posting order, or at once if the queue is unordered (§3.3).
 //
 // When a request fails, those before it still finish. It then completes with its error, the rest
-// are flushed, and the queue stays stopped (§5.3.3).
+// are flushed, and the queue stays stopped (§5.3.3). With `best_effort`, a remote failure instead
+// makes it discard that request and all later ones, which then complete like empty writes.
 class SendQueue {
  public:
   struct Options {
@@ -37,6 +39,7 @@ class SendQueue {
     wire::Msn first_msn = {};
     wire::Csn first_csn = {};
     uint64_t max_send_bytes = UINT64_MAX;
+    bool best_effort = false;
   };
 
   // What there is to send. kRead is a new read or atomic, which the QP's `max_reads` may yet delay.
@@ -143,6 +146,7 @@ class SendQueue {
   void CountDown(uint32_t number, uint32_t steps);
   void Fail(uint32_t request, const Failure& failure);
   void CompleteInOrder();
+  void StartDiscarding();
   void Complete(Request& request, const Failure* failure);
 
   QueueContext& context_;
@@ -151,6 +155,8 @@ class SendQueue {
   RequestSlots slots_;
   uint64_t max_send_bytes_;
   bool unordered_;
+  bool best_effort_;
+  bool discards_ = false;
   uint32_t head_ = 0;  // The number of the oldest request.
   PacketId next_;      // The first packet that has never been taken.
   wire::Msn next_msn_;
@@ -163,6 +169,8 @@ class SendQueue {
   RnrBackoff rnr_;
   std::optional<Failure> failure_;
   uint32_t failed_ = 0;  // The request that failure_ is about.
+  // With `best_effort`: the first request that failed by our own fault, which discarding must keep.
+  std::optional<std::pair<uint32_t, Failure>> own_failure_;
   // Why the first doomed request will fail, unless the peer refuses it. No later one starts.
   std::optional<Failure> doom_;
   Ring<Binding> bindings_;  // Of the binds that have not started.

@@ -9,9 +9,10 @@ TagSet::Tag::Tag(QueueContext& context, uint8_t number, const TagOptions& option
     : sink(SinkFor(context, number, options)),
       requests(context, sink,
                {options.send_depth, options.unordered_requests, wire::Msn(first_sent.msn),
-                wire::Csn(first_sent.csn), options.max_send_bytes}),
+                wire::Csn(first_sent.csn), options.max_send_bytes, options.receives.best_effort}),
       responder(context, sink, options.receives),
       first_received(options.first_received),
+      best_effort(options.receives.best_effort),
       fails_whole(options.fails_whole) {}
 
 void TagSet::Add(uint8_t tag, const TagOptions& options) {
@@ -276,9 +277,14 @@ void TagSet::Close(uint8_t tag) {
 }
 
 void TagSet::AbortAll(const Failure& failure, bool report) {
-  aborted_ = failure;
+  if (!aborted_) aborted_ = failure;
   for (size_t tag = 0; tag < tags_.size(); ++tag) {
     if (!Has(tag)) continue;
+    if (tags_[tag]->best_effort && failure.IsRemote()) {
+      tags_[tag]->requests.Abort(failure);
+      Update(tag);
+      continue;
+    }
     if (report && tags_[tag]->responder.busy()) {
       context_.Report(EventKind::kTagError, tag, failure, unfinished_.Test(tag));
     }

@@ -98,6 +98,10 @@ class TagSet {
 
   // These take any tag that a packet may name, whether or not it was added.
   PacketOutcome Deliver(const wire::DataPacket& packet);
+  // For a packet whose outcome was just kNoReceive.
+  void OnNoReceive(uint8_t tag, Time now) {
+    if (Has(tag)) receives(tag).OnRefused(now);
+  }
   // For a packet of a whole MTU whose outcome was just kPlaced. RoomForTrain() gives the memory for
   // a wire::Train of up to `most` packets behind it. OnTrain() then records how many packets there
   // were, and which bytes were stored.
@@ -149,6 +153,7 @@ class TagSet {
   }
 
   // Stops every queue (§5.3.4). With `report`, an event names each tag that was serving the peer.
+  // A remote failure only makes a tag with `best_effort` discard its requests.
   void AbortAll(const Failure& failure, bool report);
 
   // Call after each change, to stop the tags that the change has failed. Returns whether Wants()
@@ -179,6 +184,7 @@ class TagSet {
     Membership membership;
     uint32_t counted_reads = 0;
     wire::Csn watched_csn;
+    bool best_effort;
     bool fails_whole;  // Cleared once it has been aborted.
   };
 

@@ -173,6 +173,8 @@ void Connection::Close(Time now) {
 }
 
 void Connection::Fail(const Failure& failure, bool report) {
+  // Tags with `best_effort` outlast the connection, until the program aborts it.
+  if (state_ == State::kFailed && !report) tags_.AbortAll(failure, report);
   if (state_ == State::kFailed || state_ == State::kClosed) return;
   if (report) queue_context_.Report(EventKind::kQueuePairError, 0, failure, tags_.HasRequests());
   tags_.AbortAll(failure, report);

@@ -62,6 +62,7 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
     } else if (outcome == PacketOutcome::kNoReceive) {
       flow.tracker.Refuse(packet.meth.fsn, packet.meth.una);
       refused_on_ = id;
+      tags_.OnNoReceive(packet.meth.tag, now);
       OweAck(id);
     } else if (outcome == PacketOutcome::kHeldUnacked) {
       OweAck(id);  // It may have requested an ack for the packets before it.

@@ -74,6 +74,11 @@ void AsyncEvents::HandleFailure(const AsyncEvent& event) {
   for (auto each = qps_.lower_bound(KeyOf(event.qp_number, whole ? 0 : event.tag)); each != end;
        ++each) {
     Qp& qp = *each->second;
+    if (whole && qp.type == IBV_QPT_UC) {
+      Log(LogLevel::kError, "UC QP 0x%06x discards its requests from now on: %s", qp.qp_base.qp_num,
+          std::string(event.cause.message()).c_str());
+      continue;
+    }
     if (qp.failed.exchange(true)) continue;
     // The tags of a QP mostly fail together and for one cause.
     if (qp.IsFirstToFail() || (!whole && Logs(LogLevel::kInfo))) {

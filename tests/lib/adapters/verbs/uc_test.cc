@@ -82,5 +82,50 @@ TEST_F(VerbsUc, ThePsnsOfItsEndsNeedNotMatch) {
   EXPECT_EQ(Query(a_.qp).sq_psn, 0x123456);
 }
 
+TEST_F(VerbsUc, ASendThatFindsNoReceiveIsLostAndTheNextArrives) {
+  for (const bool shared : {false, true}) {
+    ibv_srq_init_attr srq = {nullptr, {4, 1, 0}};
+    ibv_qp_init_attr_ex init = UcInit(b_);
+    if (shared) init.srq = ibv_create_srq(b_.pd, &srq);
+    a_.qp = a_.MakeQp(UcInit(a_));
+    b_.qp = b_.MakeQp(init);
+    ConnectUc();
+    EXPECT_EQ(Perform(a_, To(IBV_WR_SEND, 0, 50000)), IBV_WC_SUCCESS);
+    EXPECT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE_WITH_IMM)), IBV_WC_SUCCESS);
+    ASSERT_EQ(b_.Receive(1), 0);
+    EXPECT_EQ(Perform(a_, To(IBV_WR_SEND, 0, 21)), IBV_WC_SUCCESS);
+    const ibv_wc wc = Next(b_.cq);
+    EXPECT_THAT(wc, Succeeds(1));
+    EXPECT_EQ(wc.byte_len, 21);
+  }
+}
+
+TEST_F(VerbsUc, ASenderNeverLearnsThatItsPeerHasGone) {
+  for (const bool reset : {false, true}) {
+    SetUp();
+    ConnectUc();
+    ASSERT_EQ(a_.Receive(1), 0);
+    ASSERT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
+    ASSERT_EQ(Move(b_.qp, reset ? IBV_QPS_RESET : IBV_QPS_ERR), 0);
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(Perform(a_, To(IBV_WR_SEND)), IBV_WC_SUCCESS);
+    EXPECT_EQ(Query(a_.qp).qp_state, IBV_QPS_RTS);
+    EXPECT_FALSE(IsReadable(a_.context->async_fd));
+    ASSERT_EQ(Move(a_.qp, IBV_QPS_ERR), 0);
+    EXPECT_THAT(Next(a_.cq), Completes(1, IBV_WC_WR_FLUSH_ERR));
+  }
+}
+
+TEST_F(VerbsUc, NorThatItsPeerNeverCame) {
+  const Variable timeout("METAROCE_TIMEOUT", "200ms");
+  const Variable hrnr_timeout("METAROCE_HRNR_TIMEOUT", "200ms");
+  Host host;
+  host.qp = host.MakeQp(UcInit(host));
+  BringUpUc(host.qp, Towards(b_, b_.qp));
+  EXPECT_EQ(Perform(host, {IBV_WR_SEND, host.Sge(0, 8)}), IBV_WC_SUCCESS);
+  EXPECT_EQ(Query(host.qp).qp_state, IBV_QPS_RTS);
+  EXPECT_EQ(Perform(host, {IBV_WR_SEND, {host.Address(), 8, 0}}), IBV_WC_LOC_PROT_ERR);
+  EXPECT_EQ(Query(host.qp).qp_state, IBV_QPS_ERR);
+}
+
 }  // namespace
 }  // namespace metaroce::test
