@@ -119,8 +119,9 @@ int PollCq(ibv_cq* cq, int count, ibv_wc* out) {
 }
 
 int RequestNotification(ibv_cq* cq, int solicited_only) {
-  return ControlCall("ibv_req_notify_cq", cq, [&](const Context& /*context*/) {
-    Cq::Of(cq).core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny);
+  Cq& self = Cq::Of(cq);
+  return DataCall("ibv_req_notify_cq", ContextOf(self.context), [&] {
+    self.core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny);
     return 0;
   });
 }
@@ -312,11 +313,9 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 }
 
 int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
-  Context* const context = OwnerOf(__func__, HandleOf(channel));
-  if (context == nullptr) return -1;
   EventQueue& events = static_cast<Channel*>(channel)->events;
   EventQueue::Event event;
-  if (AwaitEvent(__func__, *context, events, event) != 0) return -1;
+  if (AwaitEvent(__func__, ContextOf(channel->context), events, event) != 0) return -1;
   *cq = static_cast<ibv_cq*>(event.object);
   *cq_context = Cq::Of(*cq).cq_context;
   return 0;

@@ -38,12 +38,7 @@ int MakePair(ConnectedQp& qp, std::optional<uint32_t> number) {
   options.transport->close_grace =
       std::max<Duration>(options.transport->close_grace, std::chrono::milliseconds(100));
   options.transport->mtu = BytesOf(kMtu8192);  // Until path_mtu lowers it.
-  if (!qp.reliable()) {
-    options.best_effort = true;
-    // UC has no attributes for its timeouts, and a peer that is late must not end the connection.
-    options.transport->hrnr_timeout =
-        std::max(options.transport->hrnr_timeout, options.transport->timeout);
-  }
+  options.best_effort = !qp.reliable();
   auto pair = static_cast<Pd*>(qp.qp_base.pd)
                   ->core.CreateQueuePair(*Cq::Of(qp.qp_base.send_cq).core, options);
   if (!pair.ok()) return Refuse(pair.status());
@@ -119,7 +114,9 @@ Adjustment AdjustmentFor(const ConnectedQp& qp, const ibv_qp_attr& attr, ibv_qp_
   constexpr Duration kLeastRnrWait = std::chrono::milliseconds(100);
 
   if (!qp.reliable()) {
-    return {.remote_access = RemoteAccessOf(attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE)};
+    // To give up on a peer that is only stopped or late would lose all later messages too.
+    return {.ack_timeout = kEndlessAckTimeout,
+            .remote_access = RemoteAccessOf(attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE)};
   }
   const Duration rnr_timer = RnrTimer(attr.min_rnr_timer);
   Adjustment adjustment = {.brnr_backoff = std::min(rnr_timer, kLongestBackoff),

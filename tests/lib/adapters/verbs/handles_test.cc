@@ -128,18 +128,12 @@ TEST_F(VerbsHandles, OfChannels) {
   Check<ibv_comp_channel>([](const Host& host) { return ibv_create_comp_channel(host.context); },
                           {{.name = "create_cq", .call = create_cq, .mixes = true},
                            {"destroy_comp_channel", ibv_destroy_comp_channel}});
-
-  ibv_comp_channel copy = *a_.channel;
-  ibv_cq* cq = nullptr;
-  void* cq_context = nullptr;
-  EXPECT_EQ(ErrnoIf(ibv_get_cq_event(&copy, &cq, &cq_context) == -1), ENOENT);
 }
 
 TEST_F(VerbsHandles, OfCompletionQueues) {
   Check<ibv_cq>(
       [](const Host& host) { return ibv_create_cq(host.context, 1, nullptr, nullptr, 0); },
       {{"resize_cq", [](ibv_cq* cq) { return ibv_resize_cq(cq, 8); }},
-       {"req_notify_cq", [](ibv_cq* cq) { return ibv_req_notify_cq(cq, 0); }, true},
        AsPartOfAQp("send_cq", &ibv_qp_init_attr_ex::send_cq),
        AsPartOfAQp("recv_cq", &ibv_qp_init_attr_ex::recv_cq),
        {"destroy_cq", ibv_destroy_cq}});

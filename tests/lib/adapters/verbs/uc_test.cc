@@ -2,6 +2,9 @@
 
 #include <endian.h>
 
+#include <chrono>
+#include <thread>
+
 #include "tests/lib/adapters/verbs/fixture.h"
 
 namespace metaroce::test {
@@ -115,16 +118,30 @@ TEST_F(VerbsUc, ASenderNeverLearnsThatItsPeerHasGone) {
   }
 }
 
-TEST_F(VerbsUc, NorThatItsPeerNeverCame) {
-  const Variable timeout("METAROCE_TIMEOUT", "200ms");
-  const Variable hrnr_timeout("METAROCE_HRNR_TIMEOUT", "200ms");
+TEST_F(VerbsUc, NorThatItsPeerHasEndedButStillOfItsOwnMistakes) {
+  ConnectUc();
+  ASSERT_EQ(Perform(a_, To(IBV_WR_RDMA_WRITE)), IBV_WC_SUCCESS);
+  Request send = To(IBV_WR_SEND);
+  b_.Close();
+  EXPECT_EQ(Perform(a_, send), IBV_WC_SUCCESS);
+  EXPECT_EQ(Query(a_.qp).qp_state, IBV_QPS_RTS);
+  send.sge.lkey ^= 0x100;
+  EXPECT_EQ(Perform(a_, send), IBV_WC_LOC_PROT_ERR);
+  EXPECT_EQ(Query(a_.qp).qp_state, IBV_QPS_ERR);
+}
+
+TEST_F(VerbsUc, ItWaitsForALatePeerWhateverTheTimeouts) {
+  const Variable timeout("METAROCE_TIMEOUT", "20ms");
+  const Variable hrnr_timeout("METAROCE_HRNR_TIMEOUT", "20ms");
   Host host;
   host.qp = host.MakeQp(UcInit(host));
   BringUpUc(host.qp, Towards(b_, b_.qp));
-  EXPECT_EQ(Perform(host, {IBV_WR_SEND, host.Sge(0, 8)}), IBV_WC_SUCCESS);
-  EXPECT_EQ(Query(host.qp).qp_state, IBV_QPS_RTS);
-  EXPECT_EQ(Perform(host, {IBV_WR_SEND, {host.Address(), 8, 0}}), IBV_WC_LOC_PROT_ERR);
-  EXPECT_EQ(Query(host.qp).qp_state, IBV_QPS_ERR);
+  ASSERT_EQ(Request(IBV_WR_RDMA_WRITE, host.Sge(0, 8), b_.Address(), b_.mr->rkey).Post(host.qp), 0);
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  BringUpUc(b_.qp, Towards(host, host.qp));
+  ASSERT_EQ(b_.Receive(1), 0);
+  ASSERT_EQ(Request(IBV_WR_SEND, host.Sge(0, 8)).Post(host.qp), 0);
+  EXPECT_THAT(Next(b_.cq), Succeeds(1));
 }
 
 }  // namespace
