@@ -20,11 +20,10 @@ set_source_files_properties(${stubs} PROPERTIES
 
 metaroce_layer(verbs_headers USES metaroce metaroce_base)
 add_library(metaroce_verbs SHARED
-  address_handles.cc connected_qp.cc datagram_qp.cc
-  address_vectors.cc async_events.cc batch.cc buffers.cc call.cc completion_queue.cc context.cc
-  event_queue.cc handles.cc helpers.cc loopback_peer.cc memory.cc modify.cc post.cc query.cc
-  queue_pair.cc refused.cc report.cc shared_receive_queue.cc
-  mappings.cc protection_domain.cc windows.cc ${stubs})
+  address_handles.cc address_vectors.cc async_events.cc batch.cc buffers.cc call.cc
+  completion_queue.cc connected_qp.cc context.cc datagram_qp.cc event_queue.cc handles.cc helpers.cc
+  loopback_peer.cc mappings.cc memory.cc modify.cc post.cc protection_domain.cc query.cc
+  queue_pair.cc refused.cc report.cc shared_receive_queue.cc windows.cc ${stubs})
 metaroce_compile_as(metaroce_verbs optimised)
 target_include_directories(metaroce_verbs SYSTEM PUBLIC ${METAROCE_VERBS_INCLUDE_DIR})
 target_link_libraries(metaroce_verbs PRIVATE metaroce_verbs_headers Threads::Threads)
