@@ -65,7 +65,7 @@ stage_testing() {
     'Pin: version *' 'Pin-Priority: -1' >"$system/etc/apt/preferences.d/hidden"
   inside ./run demo
   inside ./run test --all
-  expect_left_out benchmarks conda-forge matplotlib MPI PyTorch tshark
+  expect_left_out benchmarks conda-forge fio matplotlib MPI PyTorch tshark
 }
 
 # use_conda NAME [PACKAGE...]: environment.yml on a system that has no compiler, for a user who has
@@ -95,7 +95,8 @@ stage_conda() {
   inside bash -ec 'source ./run; install_parts iproute2 perftest qperf'
   in_conda ./run demo
   in_conda ./run test
-  expect_left_out benchmarks conda-forge DPDK Gloo matplotlib MPI perftest PyTorch tcpdump tshark
+  expect_left_out benchmarks conda-forge DPDK fio Gloo matplotlib MPI perftest PyTorch tcpdump \
+    tshark
 }
 
 # Without precompiled headers, which would hide a missing include.
@@ -106,8 +107,8 @@ stage_clang() {
     configure release -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
     compile release
     check release'
-  expect_left_out benchmarks conda-forge DPDK Gloo iproute2 matplotlib MPI perftest PyTorch qperf \
-    tcpdump tshark
+  expect_left_out benchmarks conda-forge DPDK fio Gloo iproute2 matplotlib MPI perftest PyTorch \
+    qperf tcpdump tshark
 }
 
 stage_aarch64() {

@@ -30,6 +30,7 @@ function(metaroce_look_for part)
   endif()
 endfunction()
 
+metaroce_look_for(fio PROGRAMS fio)
 metaroce_look_for(iproute2 PROGRAMS ip tc nft ethtool)
 metaroce_look_for(jq PROGRAMS jq)
 metaroce_look_for(matplotlib IMPORT matplotlib)

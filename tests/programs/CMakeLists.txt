@@ -1,6 +1,7 @@
 set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
 
-metaroce_test_program(programs_test SOURCES network.cc programs_test.cc USES metaroce_test_command)
+metaroce_test_program(programs_test SOURCES network.cc programs_test.cc rdmacm_programs_test.cc
+                      USES metaroce_test_command)
 target_compile_definitions(programs_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}"
                            CONDA_FORGE="${conda_forge}/openmpi/bin/")
 add_dependencies(programs_test metaroce_rdmacm)

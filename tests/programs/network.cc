@@ -11,6 +11,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -35,12 +36,15 @@ bool EnterUserNamespace() {
          WriteFile("/proc/self/uid_map", user) && WriteFile("/proc/self/gid_map", group);
 }
 
-// Whether anything in the namespace of `process` listens on TCP, as librdmacm's ports do too.
+// Whether anything in the namespace of `process` listens on TCP, as librdmacm's ports do too, or
+// has a wildcard of RDMA_PS_UDP, which alone binds UDP on 127.0.1.1.
 bool Listens(pid_t process) {
-  for (const char* table : {"tcp", "tcp6"}) {
+  constexpr const char* kListening = ":0000 0A ";
+  for (const auto& [table, mark] :
+       {std::pair("tcp", kListening), {"tcp6", kListening}, {"udp", " 0101007F:"}}) {
     std::ifstream file(absl::StrCat("/proc/", process, "/net/", table));
     for (std::string line; std::getline(file, line);) {
-      if (absl::StrContains(line, ":0000 0A ")) return true;
+      if (absl::StrContains(line, mark)) return true;
     }
   }
   return false;

@@ -11,106 +11,19 @@
 #include <cstdint>
 #include <cstdlib>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "network.h"
+#include "program.h"
 
 namespace metaroce::cli {
 namespace {
 
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
-
-constexpr uint64_t kKiB = 1024;
-constexpr uint64_t kMiB = kKiB * kKiB;
-
-// A command that starts with "conda:" is conda-forge's, which has a current rdma-core.
-std::string Located(const std::string& command) {
-  return absl::StrReplaceAll(command, {{"conda:", CONDA_FORGE}});
-}
-
-class Isolated : public testing::Test {
- protected:
-  void Prepare(Network network, const std::string& program) {
-    if (Command({"-c", "command -v " + program}, {.program = "/bin/sh"}).Finish().status != 0) {
-      GTEST_SKIP() << program << " is missing"
-                   << (program.starts_with(CONDA_FORGE)
-                           ? "; ./run test --all installs it if you have micromamba"
-                           : "");
-    }
-    if (network == Network::kFabric) {
-      Fabric("reset");
-    } else if (!EnterPrivateNetwork()) {
-      GTEST_SKIP() << "cannot make a network namespace; it takes root, or user namespaces";
-    }
-  }
-};
-
-// A program's command line, on one network.
-class Program : public Isolated,
-                public testing::WithParamInterface<std::tuple<Network, const char*>> {
- protected:
-  void SetUp() override { Prepare(network_, words_[0]); }
-
-  bool Has(const std::string& flag) const { return std::ranges::count(words_, flag) > 0; }
-
-  uint64_t Number(const std::string& flag, uint64_t otherwise = 0) const {
-    return Has(flag) ? std::stoull(*(std::ranges::find(words_, flag) + 1)) : otherwise;
-  }
-
-  // Our libraries may log only what `allowed` matches.
-  Ends RunPair(const std::string& server, const std::string& client,
-               const testing::Matcher<std::string>& allowed = testing::Not(testing::_)) const {
-    Ends ends = Pair(network_, server, client).Finish();
-    EXPECT_THAT(ends.server.Diagnostics(), testing::Each(allowed));
-    EXPECT_THAT(ends.client.Diagnostics(), testing::Each(allowed));
-    if (HasFailure()) return ends;
-    if (network_ == Network::kLossy) {
-      // So many all get through less than once in 10^8 runs.
-      if (ends.Total("data_packets_sent") >= 2000) {
-        EXPECT_GT(ends.Total("faults_lost"), 0);
-        EXPECT_GT(ends.Total("retransmissions"), 0);
-      }
-    }
-    // A datagram keeps to the plane of its address handle.
-    if (ends.Total("datagrams_sent") > 0) return ends;
-    // The programs exchanged one GID, so discovery must have found the other planes.
-    EXPECT_GT(ends.Total("peers_discovered"), 0);
-    for (const End* end : {&ends.server, &ends.client}) {
-      if (end->bytes() >= 16 * kMiB) {
-        EXPECT_THAT(end->bytes_by_plane, testing::Each(testing::Gt(0)));
-      }
-    }
-    return ends;
-  }
-
-  const Network network_ = std::get<0>(GetParam());
-  const std::string command_ = Located(std::get<1>(GetParam()));
-  const std::vector<std::string> words_ = Words(command_);
-};
-
-std::string NameOf(const testing::TestParamInfo<Program::ParamType>& test) {
-  return absl::StrJoin(
-      absl::StrSplit(std::get<1>(test.param), absl::ByAnyChar(" -:"), absl::SkipEmpty()), "_");
-}
-
-#define ON_EACH_NETWORK(Suite, commands, again)                                                    \
-  INSTANTIATE_TEST_SUITE_P(                                                                        \
-      Clean, Suite,                                                                                \
-      testing::Combine(testing::Values(Network::kLoopback), testing::ValuesIn(commands)), NameOf); \
-  INSTANTIATE_TEST_SUITE_P(                                                                        \
-      Lossy, Suite, testing::Combine(testing::Values(Network::kLossy), testing::ValuesIn(again)),  \
-      NameOf);                                                                                     \
-  INSTANTIATE_TEST_SUITE_P(                                                                        \
-      Fabric, Suite,                                                                               \
-      testing::Combine(testing::Values(Network::kFabric), testing::ValuesIn(again)), NameOf)
 
 // ---- ibverbs-utils
 
@@ -119,11 +32,18 @@ class Queries : public Isolated {
   void SetUp() override { Prepare(Network::kLoopback, "ibv_devinfo"); }
 };
 
-TEST_F(Queries, DevicesListsOurs) {
-  const Output output = RunCommand("run -- ibv_devices");
+using Devices = Program;
+
+TEST_P(Devices, ListsOurs) {
+  const Output output = RunCommand("run -- " + command_);
   EXPECT_EQ(output.status, 0) << output.err;
   EXPECT_THAT(output.out, ContainsRegex("metaroce0\\s+[0-9a-f]{16}\n$"));
 }
+
+INSTANTIATE_TEST_SUITE_P(Clean, Devices,
+                         testing::Combine(testing::Values(Network::kLoopback),
+                                          testing::Values("ibv_devices", "conda:ibv_devices")),
+                         NameOf);
 
 using Devinfo = Program;
 
@@ -175,6 +95,7 @@ constexpr const char* kPingpongs[] = {
     "ibv_srq_pingpong -g 0 -n 1000",
     "conda:ibv_rc_pingpong -g 0 -n 300 -c",
     "conda:ibv_rc_pingpong -g 0 -n 300 -N",
+    "conda:ibv_srq_pingpong -g 0 -n 300",
     "ibv_rc_pingpong -g 0 -n 300 -t",
     "ibv_uc_pingpong -g 0 -n 300 -c",
     "conda:ibv_uc_pingpong -g 0 -n 300 -e",
@@ -182,23 +103,6 @@ constexpr const char* kPingpongs[] = {
     "conda:ibv_ud_pingpong -g 0 -n 300 -s 1024 -e",
 };
 ON_EACH_NETWORK(Pingpong, kPingpongs, kPingpongs);
-
-// ---- rdmacm-utils
-
-using Rping = Program;
-
-// In each round the server reads the client's text, and writes it back.
-TEST_P(Rping, Runs) {
-  const Ends ends = RunPair(command_ + " -s -a HOST", command_ + " -c -v -a HOST");
-  const uint64_t rounds = Number("-C");
-  EXPECT_TRUE(absl::StrContains(ends.client.output.out,
-                                absl::StrCat("ping data: rdma-ping-", rounds - 1, ": ")));
-  EXPECT_GE(ends.server.bytes(), rounds * Number("-S"));
-  EXPECT_GE(ends.client.bytes(), rounds * Number("-S"));
-}
-
-constexpr const char* kRpings[] = {"rping -V -C 200 -S 20000"};
-ON_EACH_NETWORK(Rping, kRpings, kRpings);
 
 // ---- libfabric
 
@@ -344,6 +248,8 @@ constexpr const char* kPerftests[] = {
     "ib_send_lat -c UC -n 300",
     "ib_send_bw -c UD -n 2000 -r 2000 -s 1024",
     "ib_send_lat -c UD -n 300",
+    "ib_send_bw -R -c UD -n 500 -s 1024",
+    "ib_send_lat -R -c UD -n 300",
 };
 ON_EACH_NETWORK(Perftest, kPerftests, kPerftests);
 

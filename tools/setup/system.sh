@@ -10,6 +10,7 @@ declare -A part_packages=(
   [benchmarks]="libbenchmark-dev iperf3 libfabric-bin ucx-utils valgrind"
   [ccache]=ccache
   [DPDK]=libdpdk-dev
+  [fio]=fio
   [Gloo]=libgloo-dev
   [iproute2]="iproute2 nftables ethtool"
   [jq]=jq
@@ -26,7 +27,7 @@ declare -A part_packages=(
 )
 small_parts=(ccache Gloo iproute2 jq perftest Prometheus Python qperf rdma-core-utils tcpdump)
 # Together these bring some 600 packages.
-large_parts=(benchmarks DPDK matplotlib MPI PyTorch tshark)
+large_parts=(benchmarks DPDK fio matplotlib MPI PyTorch tshark)
 
 conda_route="conda-forge serves any Linux, without root. Make its environment, and run this again:
   conda env create --file environment.yml && conda activate metaroce"

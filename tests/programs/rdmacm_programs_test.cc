@@ -1,0 +1,88 @@
+// Programs that find each other through librdmacm.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "program.h"
+
+namespace metaroce::cli {
+namespace {
+
+using ::testing::HasSubstr;
+
+// ---- rdmacm-utils
+
+using Rping = Program;
+
+// In each round the server reads the client's text, and writes it back.
+TEST_P(Rping, Runs) {
+  const Ends ends = RunPair(command_ + " -s -a HOST", command_ + " -c -v -a HOST");
+  const uint64_t rounds = Number("-C");
+  EXPECT_TRUE(absl::StrContains(ends.client.output.out,
+                                absl::StrCat("ping data: rdma-ping-", rounds - 1, ": ")));
+  EXPECT_GE(ends.server.bytes(), rounds * Number("-S"));
+  EXPECT_GE(ends.client.bytes(), rounds * Number("-S"));
+}
+
+constexpr const char* kRpings[] = {"rping -V -C 200 -S 20000", "conda:rping -V -C 50 -S 20000"};
+ON_EACH_NETWORK(Rping, kRpings, kRpings);
+
+using Exchanges = Program;
+
+// Each end sends -C messages of -S bytes on each of -c ids.
+TEST_P(Exchanges, Runs) {
+  const Ends ends = RunPair(command_, command_ + " -s HOST");
+  for (const End* end : {&ends.server, &ends.client}) {
+    EXPECT_THAT(end->output.out, HasSubstr("data transfers complete"));
+    EXPECT_GE(end->bytes(), Number("-c", 1) * Number("-C") * Number("-S"));
+  }
+}
+
+constexpr const char* kExchanges[] = {"udaddy -c 4 -C 250 -S 1000", "conda:udaddy -C 100 -S 1000",
+                                      "ucmatose -c 4 -C 100 -S 5000 -m",
+                                      "conda:ucmatose -P ib -C 100 -S 5000"};
+ON_EACH_NETWORK(Exchanges, kExchanges, kExchanges);
+
+using Endpoints = Program;
+
+TEST_P(Endpoints, Runs) {
+  constexpr uint64_t kMessageBytes = 16;
+  const std::string client =
+      Located(absl::StrReplaceAll(std::get<1>(GetParam()), {{"server", "client"}}));
+  const Ends ends = RunPair(command_, client + " -s HOST");
+  for (const End* end : {&ends.server, &ends.client})
+    EXPECT_THAT(end->output.out, HasSubstr(": end 0"));
+  EXPECT_EQ(ends.server.bytes(), kMessageBytes);
+}
+
+constexpr const char* kEndpoints[] = {"rdma_server", "conda:rdma_server", "conda:rdma_xserver"};
+ON_EACH_NETWORK(Endpoints, kEndpoints, kEndpoints);
+
+// ---- fio
+
+using Fio = Program;
+
+TEST_P(Fio, Runs) {
+  constexpr uint64_t kBytes = 8 * kMiB;
+  // A forked job ends with _exit(), and so would leave no counters in the report.
+  const std::string job =
+      absl::StrCat("fio --thread --name job --ioengine rdma --port 8998 --bs 64k --size ", kBytes);
+  const std::string& verb = words_[1];
+  // Its sends do not wait for a receive, so the server posts them all first.
+  const Ends ends = RunPair(job + " --iodepth 128 --rw read",
+                            job + " --iodepth 8 --rw write --hostname HOST --verb " + verb);
+  EXPECT_THAT(ends.client.output.out, HasSubstr("io=8192KiB"));
+  EXPECT_GE((verb == "read" ? ends.client : ends.server).bytes(), kBytes);
+}
+
+constexpr const char* kFios[] = {"fio write", "fio read", "fio send"};
+ON_EACH_NETWORK(Fio, kFios, kFios);
+
+}  // namespace
+}  // namespace metaroce::cli
