@@ -104,7 +104,8 @@ install(FILES ${generated}/metaroce-config.cmake ${generated}/metaroce-config-ve
 
 metaroce_install(core ${CMAKE_INSTALL_BINDIR} metaroce_cli)
 install(DIRECTORY DESTINATION ${private_dir} COMPONENT core)
-metaroce_install(core ${private_dir} metaroce_verbs metaroce_rdmacm metaroce_ibverbs_module)
+metaroce_install(core ${private_dir} metaroce_verbs metaroce_rdmacm metaroce_sysfs_view
+                 metaroce_describe metaroce_ibverbs_module)
 # NCCL opens it by name. A path that led to the private directory would bring the drop-ins too.
 metaroce_install(core ${CMAKE_INSTALL_LIBDIR} metaroce_nccl)
 

@@ -79,6 +79,7 @@ if(METAROCE_BUILD_TOOLS)
   # A library built with a sanitizer needs its runtime in the program, and Debian's have none.
   if(TARGET metaroce_rdmacm AND NOT METAROCE_SANITIZE)
     set(load_drop_ins ON)
+    add_subdirectory(lib/adapters/sysfs)
     add_subdirectory(programs)
     add_subdirectory(mpi)
   endif()

@@ -1,5 +1,10 @@
+add_subdirectory(sysfs)
 add_subdirectory(verbs)
 add_subdirectory(rdmacm)
+if(TARGET metaroce_rdmacm)
+  # One target then builds all that `metaroce run` needs.
+  add_dependencies(metaroce_rdmacm metaroce_describe metaroce_sysfs_view)
+endif()
 add_subdirectory(gloo)
 add_subdirectory(nccl)
 add_subdirectory(torch)

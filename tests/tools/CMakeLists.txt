@@ -14,8 +14,13 @@ target_compile_definitions(cli_test PRIVATE
   METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
 
 if(load_drop_ins)
-  metaroce_test(run_test SOURCES run_test.cc USES metaroce_test_command)
-  add_dependencies(run_test metaroce_rdmacm)
+  add_executable(run_subject run_subject.cc)
+  target_link_libraries(run_subject PRIVATE metaroce_verbs_fixture)
+  metaroce_compile_as(run_subject test)
+  metaroce_test(run_test
+    SOURCES run_test.cc run_verdict_test.cc run_view_test.cc USES metaroce_test_command)
+  target_compile_definitions(run_test PRIVATE METAROCE_SUBJECT="$<TARGET_FILE:run_subject>")
+  add_dependencies(run_test metaroce_rdmacm run_subject)
 endif()
 
 # Each checks its own transfer.

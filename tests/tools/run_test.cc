@@ -50,7 +50,7 @@ TEST(RunTest, PutsTheDropInsFirstOnThePathAndPreloadsThemLast) {
   const std::string ours = DropIns();
   EXPECT_EQ(Shell("", script, launch).Finish().out,
             absl::StrCat(ours, ":/theirs libm.so.6:", ours, "/libibverbs.so.1:", ours,
-                         "/librdmacm.so.1\n"));
+                         "/librdmacm.so.1:", ours, "/libsysfs-view.so\n"));
   EXPECT_EQ(Shell("--no-preload", script, launch).Finish().out, ours + ":/theirs libm.so.6\n");
 }
 
@@ -87,8 +87,8 @@ TEST(RunTest, SteersMpiToTheInterfaceOfTheFirstPlane) {
   const std::string script = "echo $OMPI_MCA_pml $OMPI_MCA_mtl $FI_PROVIDER $FI_VERBS_IFACE";
   for (const char* planes : {"--planes lo", "--planes 127.0.0.1,127.0.0.2"}) {
     const Output output = Shell(planes, script).Finish();
-    EXPECT_EQ(output.out, "cm ofi verbs lo\n") << planes;
-    EXPECT_THAT(output.err, Not(HasSubstr("MPI")));
+    EXPECT_EQ(output.out, "ucx,cm ofi verbs lo\n") << planes;
+    EXPECT_THAT(output.err, Not(HasSubstr("unset it")));
   }
 }
 
@@ -99,16 +99,29 @@ TEST(RunTest, KeepsTheUsersMpiVariablesAndWarnsOfThoseThatLeadAroundUs) {
         .Finish();
   };
   const Output harmless = run("FI_VERBS_IFACE=eth7");
-  EXPECT_EQ(harmless.out, "cm self eth7\n");
-  EXPECT_THAT(harmless.err, Not(HasSubstr("MPI")));
+  EXPECT_EQ(harmless.out, "ucx,cm self eth7\n");
+  EXPECT_THAT(harmless.err, Not(HasSubstr("unset it")));
 
   const Output partial = run("OMPI_MCA_btl=self,tcp");
-  EXPECT_EQ(partial.out, "cm self,tcp lo\n");
-  EXPECT_THAT(partial.err, HasSubstr("warning: with OMPI_MCA_btl=self,tcp, MPI"));
+  EXPECT_EQ(partial.out, "ucx,cm self,tcp lo\n");
+  EXPECT_THAT(partial.err, HasSubstr("warning: with OMPI_MCA_btl=self,tcp, traffic"));
 
   const Output whole = run("OMPI_MCA_pml=ob1");
-  EXPECT_EQ(whole.out, "ob1\n");
-  EXPECT_THAT(whole.err, HasSubstr("warning: with OMPI_MCA_pml=ob1, MPI"));
+  EXPECT_EQ(whole.out, "ob1 lo\n");
+  EXPECT_THAT(whole.err, HasSubstr("warning: with OMPI_MCA_pml=ob1, traffic"));
+}
+
+TEST(RunTest, KeepsUcxOffTcpUnlessTheUserLetsItIn) {
+  EXPECT_EQ(Shell("", "echo $UCX_TLS").Finish().out, "^tcp\n");
+  for (const auto& [list, warns] : {std::pair<std::string, bool>{"rc,self", false},
+                                    {"^sm,tcp", false},
+                                    {"rc,tcp", true},
+                                    {"^sm", true},
+                                    {"all", true}}) {
+    const Output output = Shell("", "echo $UCX_TLS", {.variables = {"UCX_TLS=" + list}}).Finish();
+    EXPECT_EQ(output.out, list + "\n");
+    EXPECT_EQ(output.err.find("warning: with UCX_TLS") != std::string::npos, warns) << list;
+  }
 }
 
 TEST(RunTest, MakesPathsAbsoluteForAProgramThatChangesDirectory) {
@@ -153,38 +166,11 @@ TEST(RunTest, FailsAsAShellDoesForAProgramThatCannotStart) {
   EXPECT_EQ(RunCommand("run -- /dev/null").status, 126);
 }
 
-TEST(RunTest, NamesThePlanesIfAProgramWithoutThemFailsHavingReceivedNothing) {
-  const auto errors = [](const std::string& flags, int packets, int status) {
-    return Shell(flags, absl::StrCat(R"(echo '"packets_received":)", packets,
-                                     "' >>$METAROCE_REPORT; exit ", status))
-        .Finish()
-        .err;
-  };
-  EXPECT_THAT(errors("", 0, 1), HasSubstr("loopback alone"));
-  EXPECT_THAT(errors("", 0, 0), IsEmpty());
-  EXPECT_THAT(errors("", 5, 1), IsEmpty());
-  EXPECT_THAT(errors("--planes lo", 0, 1), IsEmpty());
-  EXPECT_THAT(Shell("", R"(echo '"peer_absent":true' >>$METAROCE_REPORT; exit 1)").Finish().err,
-              IsEmpty());
-}
-
-TEST(RunTest, WarnsOnlyWhenNothingWasAddedToTheReport) {
-  const TemporaryDirectory directory;
-  const Launch kept = {.variables = {"METAROCE_REPORT=" + directory.path() + "/report"}};
-  const std::string open = "echo {} >>\"$METAROCE_REPORT\"";
-  for (const Launch& launch : {Launch(), kept}) {
-    EXPECT_THAT(Shell("", open, launch).Finish().err, IsEmpty());
-    const Output output = Shell("", "true", launch).Finish();
-    EXPECT_EQ(output.status, 0);
-    EXPECT_THAT(output.err, testing::StartsWith(kWarning));
-  }
-  EXPECT_EQ(fs::file_size(directory.path() + "/report"), 3);
-  EXPECT_THAT(Shell("", "true", {.variables = {"METAROCE_LOG=off"}}).Finish().err, IsEmpty());
-}
-
-TEST(RunTest, RunsWithoutAWritableTemporaryDirectory) {
-  const Output output = Shell("", "echo started", {.variables = {"TMPDIR=/proc"}}).Finish();
-  EXPECT_EQ(output.out, "started\n");
+TEST(RunTest, TakesAnotherDirectoryIfTheTemporaryOneIsNotWritable) {
+  const Output output =
+      Shell("", "cat /sys/class/infiniband/metaroce0/node_type", {.variables = {"TMPDIR=/proc"}})
+          .Finish();
+  EXPECT_EQ(output.out, "1: CA\n");
   EXPECT_THAT(output.err, IsEmpty());
 }
 
@@ -213,7 +199,7 @@ TEST(RunTest, DiesOfTheProgramsSignalAndLeavesNoFile) {
   EXPECT_TRUE(fs::is_empty(directory.path()));
 }
 
-TEST(RunTest, TakesTheProgramAlongWhenKilled) {
+TEST(RunTest, TakesTheProgramAlongWhenKilledAndLeavesNoFile) {
   const TemporaryDirectory directory;
   // The orphan then comes to us.
   ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
@@ -224,12 +210,12 @@ TEST(RunTest, TakesTheProgramAlongWhenKilled) {
   int status = 0;
   ASSERT_EQ(waitpid(program, &status, 0), program);
   EXPECT_EQ(WTERMSIG(status), SIGKILL);
+  EXPECT_TRUE(Eventually([&] { return fs::is_empty(directory.path()); }));
 }
 
 TEST(RunTest, StopsAndContinuesWithTheProgram) {
-  const TemporaryDirectory directory;
   // An orphaned process group, as the test's may be, does not stop.
-  Command run = Shell("", kSleeper, {.variables = {"TMPDIR=" + directory.path()}, .job = true});
+  Command run = Shell("", kSleeper, {.job = true});
   const pid_t program = std::stoi(run.AwaitLine("pid "));
   kill(run.pid(), SIGTSTP);
   EXPECT_TRUE(

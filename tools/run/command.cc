@@ -3,20 +3,15 @@
 #include "tools/run/command.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <optional>
+#include <memory>
 #include <string>
-#include <string_view>
 #include <system_error>
 
-#include <memory>
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/net/loopback.h"
@@ -29,7 +24,9 @@
 #include "lib/config/setting.h"
 #include "providers/module/verbs_nic.h"
 #include "tools/run/drop_ins.h"
+#include "tools/run/scratch.h"
 #include "tools/run/supervisor.h"
+#include "tools/run/verdict.h"
 
 namespace metaroce::run {
 namespace {
@@ -53,6 +50,7 @@ struct RunFlags {
   std::vector<std::string> program = {};  // With its arguments.
   std::string report = {};
   bool no_preload = false;
+  bool require_traffic = false;
   cli::DeviceFlags device = {};
   // The METAROCE_* variables that stand for `device`. Of two with one name, the later wins.
   NamedValues variables = {};
@@ -106,94 +104,29 @@ absl::Status CheckRunFlags(RunFlags& flags) {
   return absl::OkStatus();
 }
 
-// A private directory, made on first use and removed with what is in it.
-class Scratch {
- public:
-  Scratch() = default;
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    if (!directory_.empty()) fs::remove_all(directory_, ignored);
-  }
-
-  absl::StatusOr<fs::path> PathOf(const char* name) {
-    if (directory_.empty()) {
-      std::error_code error;
-      fs::path parent = fs::temp_directory_path(error);
-      if (!parent.is_absolute() || !LoaderTakes(parent)) parent = P_tmpdir;
-      std::string pattern = parent / "metaroce-XXXXXX";
-      if (mkdtemp(pattern.data()) == nullptr) {
-        return absl::ErrnoToStatus(errno, "cannot make a directory in " + parent.string());
-      }
-      directory_ = pattern;
-    }
-    return directory_ / name;
-  }
-
- private:
-  fs::path directory_;
-};
-
-// The file to which each device appends a line when it opens.
-class Report {
- public:
-  absl::Status Open(const std::string& path) {
-    file_ =
-        UniqueFd(open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
-    if (!file_.valid()) return absl::ErrnoToStatus(errno, "cannot write the report " + path);
-    path_ = path;
-    first_size_ = Size();
-    return absl::OkStatus();
-  }
-
-  // False also where that cannot be known, as with a pipe or a terminal.
-  bool Untouched() const { return first_size_ && Size() == first_size_; }
-
-  // Whether a device was opened, and none says that a packet reached it or that it has told the
-  // user of an absent peer.
-  bool ShowsUnexplainedSilence() const {
-    if (!first_size_ || Untouched()) return false;
-    std::ifstream lines(path_);
-    lines.seekg(*first_size_);
-    for (std::string line; std::getline(lines, line);) {
-      if (line.find(R"("peer_absent":true)") != std::string::npos) return false;
-      for (const std::string_view key : {R"("acks_received":)", R"("packets_received":)"}) {
-        for (size_t at = 0; (at = line.find(key, at)) != std::string::npos;) {
-          at += key.size();
-          if (line[at] != '0') return false;
-        }
-      }
-    }
-    return true;
-  }
-
- private:
-  std::optional<off_t> Size() const {
-    struct stat status = {};
-    if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-    return status.st_size;
-  }
-
-  std::string path_;
-  UniqueFd file_;
-  std::optional<off_t> first_size_;
-};
-
 void Export(const NamedValues& variables) {
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
 }
 
-absl::Status ExportDropIns(bool preload, Scratch& scratch) {
+absl::Status ExportDropIns(const RunFlags& flags, Scratch& scratch) {
   METAROCE_ASSIGN_OR_RETURN(fs::path directory, FindDropIns());
+  if (const absl::Status made = scratch.Make(directory / kDescriber); !made.ok()) {
+    if (flags.require_traffic || !LoaderTakes(directory) || !scratch.path().empty()) return made;
+    // A read-only container must still run the program.
+    if (Logs(LogLevel::kError)) {
+      cli::PrintNote(absl::StrCat("metaroce: warning: ", made.message(),
+                                  ", so /sys and /dev will not show metaroce0."));
+    }
+  }
   if (!LoaderTakes(directory)) {
-    METAROCE_ASSIGN_OR_RETURN(const fs::path link, scratch.PathOf("lib"));
+    const fs::path link = scratch.path() / "lib";
     std::error_code error;
     fs::create_directory_symlink(directory, link, error);
     if (error) return absl::ErrnoToStatus(error.value(), "cannot make " + link.string());
     directory = link;
   }
-  Export(LoaderVariables(directory, preload));
+  Export(LoaderVariables(directory, !flags.no_preload));
+  Export({{sysfs::kRunVariable, scratch.path()}});
   return absl::OkStatus();
 }
 
@@ -203,56 +136,69 @@ void ExportMpiVariables(bool warn) {
   if (!warn) return;
   for (const std::string& bypass : variables.bypasses) {
     cli::PrintNote(absl::StrCat("metaroce: warning: with ", bypass,
-                                ", MPI's traffic may not go over MetaRoCE; unset it to be sure."));
+                                ", traffic may not go over MetaRoCE; unset it to be sure."));
   }
 }
 
-absl::Status ExportReport(std::string path, Scratch& scratch, Report& report) {
-  if (path.empty()) {
-    const absl::StatusOr<fs::path> own = scratch.PathOf("report");
-    // Only the warning needs it, and a read-only container must still run the program.
-    if (!own.ok()) return absl::OkStatus();
-    path = *own;
-  }
+absl::Status ExportReport(const std::string& path, UniqueFd& report) {
+  if (path.empty()) return absl::OkStatus();
   Export({{"METAROCE_REPORT", path}});
-  return report.Open(path);
+  report =
+      UniqueFd(open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
+  return report.valid() ? absl::OkStatus()
+                        : absl::ErrnoToStatus(errno, "cannot write the report " + path);
+}
+
+// Says if nothing went over MetaRoCE. Returns the status to end with, in the form of waitpid()'s.
+int Conclude(const RunFlags& flags, const Verdict& verdict, int wait_status) {
+  const bool unused = !verdict.no_traffic.empty();
+  if (unused && flags.require_traffic && wait_status == 0) {
+    return W_EXITCODE(cli::Finish(absl::FailedPreconditionError(verdict.no_traffic)), 0);
+  }
+  if (!Logs(LogLevel::kError) || verdict.peer_absent) return wait_status;
+  // If only this end lacks planes, the other fails first, and all that this one sees is that it
+  // left.
+  const bool failed = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
+  if (failed && flags.lacks_planes && verdict.silent && !verdict.only_asked) {
+    cli::PrintNote(
+        absl::StrCat("metaroce: no packet reached the program. If its peer is on another host: ",
+                     kOnLoopbackAlone));
+  } else if (unused && !verdict.only_asked) {
+    cli::PrintNote("metaroce: warning: " + verdict.no_traffic);
+  }
+  return wait_status;
 }
 
 // Returns a status in the form of waitpid()'s.
 int Supervise(const RunFlags& flags) {
   ReadLogLevel();
-  const bool warn = Logs(LogLevel::kError);
+  const std::string outer(sysfs::RunDirectory::FromEnvironment().root());
   Supervisor supervisor;
   Scratch scratch;
-  Report report;
+  // It stays open, or the reader of a pipe would see its end before the first device opens.
+  UniqueFd report;
   Export(flags.variables);
-  ExportMpiVariables(warn);
-  absl::Status status = ExportDropIns(!flags.no_preload, scratch);
-  if (status.ok()) status = ExportReport(flags.report, scratch, report);
+  absl::Status status = ExportDropIns(flags, scratch);
+  if (status.ok()) status = ExportReport(flags.report, report);
   if (!status.ok()) return W_EXITCODE(cli::Finish(status), 0);
+  ExportMpiVariables(Logs(LogLevel::kError));
 
   status = supervisor.Start(flags.program);
   if (!status.ok()) {
     cli::Finish(status);
     return W_EXITCODE(absl::IsNotFound(status) ? kNoSuchProgram : kCannotExecute, 0);
   }
-  const int wait_status = supervisor.Wait();
-  if (warn && report.Untouched()) {
-    cli::PrintNote(
-        "metaroce: warning: the program never opened metaroce0, so nothing went over MetaRoCE. It "
-        "may have needed no device, stopped early, chosen another transport, been linked "
-        "statically or for another rdma-core than ours, or lost its environment through sudo, ssh "
-        "or setuid.");
-  }
-  // If only this end lacks planes, the other fails first, and all that this one sees is that it
-  // left.
-  const bool failed = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
-  if (warn && failed && flags.lacks_planes && report.ShowsUnexplainedSilence()) {
-    cli::PrintNote(
-        absl::StrCat("metaroce: no packet reached the program. If its peer is on another host: ",
-                     kOnLoopbackAlone));
-  }
-  return wait_status;
+  const sysfs::RunDirectory run(scratch.path().native());
+  // The target of writes makes no call that would show its traffic before a signal ends it.
+  const int wait_status = supervisor.Wait([&](int signal) {
+    if ((signal == SIGTERM || signal == SIGINT) && !run.Has(sysfs::Mark::kData)) {
+      run.Ask(sysfs::Request::kCount);
+    }
+  });
+  if (scratch.path().empty()) return wait_status;
+  const Verdict verdict = Judge(run);
+  PassOnMarks(run, sysfs::RunDirectory(outer));
+  return Conclude(flags, verdict, wait_status);
 }
 
 }  // namespace
@@ -266,7 +212,10 @@ cli::Subcommand RunCommand() {
                      "counters when it closes. By default, METAROCE_REPORT's file."),
        cli::SwitchFlag("--no-preload", flags->no_preload,
                        "Leave LD_PRELOAD alone, and set only LD_LIBRARY_PATH, which a program's "
-                       "RPATH overrides.")}};
+                       "RPATH overrides. /sys and /dev then do not show the device."),
+       cli::SwitchFlag("--require-traffic", flags->require_traffic,
+                       "Exit with 1 if the program succeeds, but none of its processes sent or "
+                       "received data over MetaRoCE.")}};
   return {.name = "run",
           .summary = "Run an unmodified verbs program: run -- PROGRAM",
           .footer = kRunFooter,

@@ -2,13 +2,16 @@
 
 #include <net/if.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <initializer_list>
 #include <string_view>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/net/interfaces.h"
 #include "base/status.h"
 #include "metaroce/device.h"
@@ -18,7 +21,7 @@
 namespace metaroce::run {
 namespace {
 
-constexpr std::array kLibraries = {"libibverbs.so.1", "librdmacm.so.1"};
+constexpr std::array kLibraries = {"libibverbs.so.1", "librdmacm.so.1", "libsysfs-view.so"};
 
 std::string Current(const char* variable) {
   return std::string(absl::NullSafeStringView(std::getenv(variable)));
@@ -33,21 +36,43 @@ std::string List(std::vector<std::string> entries) {
 struct MpiChoice {
   const char* name;
   std::string_view ours;
-  std::string_view as_good;
-  // Whether another value picks another network, with which our other values would clash.
-  bool decisive;
+  // Whether a value of the user's may send the traffic over another network.
+  bool (*bypasses)(std::string_view value);
+  // Whether our other values would then clash with it.
+  bool decisive = false;
 };
 
-constexpr std::array<MpiChoice, 7> kMpiChoices = {{
-    {"OMPI_MCA_pml", "cm", "", true},
-    {"OMPI_MCA_mtl", "ofi", "", true},
-    {"OMPI_MCA_mtl_ofi_provider_include", "verbs", "verbs;ofi_rxm", true},
-    {"FI_PROVIDER", "verbs", "verbs;ofi_rxm", true},
+// Whether a list, in the form that Open MPI, UCX and libfabric share, lets in any of `names`.
+bool Admits(std::string_view list, std::initializer_list<std::string_view> names) {
+  const bool excludes = list.starts_with('^');
+  const std::vector<std::string> listed =
+      absl::StrSplit(std::string(list.substr(excludes ? 1 : 0)), absl::ByAnyChar(",;:"));
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    return (std::ranges::count(listed, name) > 0) != excludes;
+  });
+}
+
+bool AdmitsSockets(std::string_view list) { return Admits(list, {"tcp", "sockets", "udp"}); }
+bool Never(std::string_view /*value*/) { return false; }
+
+// With no BTL to the peers, rdma would complain at each new window before it gave way.
+constexpr std::string_view kWindows = "^rdma";
+
+constexpr std::array<MpiChoice, 9> kMpiChoices = {{
+    // UCX would send over TCP, wholly or in part, wherever it reckons that faster.
+    {"UCX_TLS", "^tcp",
+     [](std::string_view list) { return list == "all" || Admits(list, {"tcp"}); }},
+    {"FI_PROVIDER", "verbs", AdmitsSockets},
+    // UCX, or libfabric in an Open MPI that lacks it.
+    {"OMPI_MCA_pml", "ucx,cm", [](std::string_view list) { return Admits(list, {"ob1"}); }, true},
+    // It would take UCX only on Mellanox's devices.
+    {"OMPI_MCA_opal_common_ucx_devices", "any", Never},
+    {"OMPI_MCA_mtl", "ofi", [](std::string_view list) { return !Admits(list, {"ofi"}); }, true},
+    {"OMPI_MCA_mtl_ofi_provider_include", "verbs", AdmitsSockets, true},
     // One-sided calls and offloaded collectives have networks of their own.
-    {"OMPI_MCA_btl", "self", "self,vader", false},
-    {"OMPI_MCA_coll", "^hcoll,ucc", "", false},
-    // With no BTL to the peers, rdma would complain at each new window before it gave way.
-    {"OMPI_MCA_osc", "^ucx,rdma", "pt2pt", false},
+    {"OMPI_MCA_btl", "self", [](std::string_view list) { return Admits(list, {"tcp"}); }},
+    {"OMPI_MCA_coll", "^hcoll", [](std::string_view list) { return Admits(list, {"hcoll"}); }},
+    {"OMPI_MCA_osc", kWindows, Never},
 }};
 
 // Empty if it cannot be found.
@@ -100,18 +125,21 @@ NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload
 MpiVariables ChooseMpiVariables() {
   MpiVariables result;
   bool overruled = false;
-  for (const MpiChoice& choice : kMpiChoices) {
+  for (MpiChoice choice : kMpiChoices) {
+    // UCX's hooks on munmap() and brk() would displace those that keep libfabric's keys true.
+    if (choice.ours == kWindows && Current("OMPI_MCA_pml") == "cm") choice.ours = "^ucx,rdma";
     const std::string value = Current(choice.name);
     if (value.empty()) {
       result.missing.emplace_back(choice.name, choice.ours);
-    } else if (value != choice.ours && value != choice.as_good) {
+    } else if (choice.bypasses(value)) {
       result.bypasses.push_back(absl::StrCat(choice.name, "=", value));
       overruled = overruled || choice.decisive;
     }
   }
   if (overruled) {
-    result.missing.clear();
-  } else if (Current("FI_VERBS_IFACE").empty()) {
+    std::erase_if(result.missing, [](const auto& ours) { return ours.first.starts_with("OMPI_"); });
+  }
+  if (Current("FI_VERBS_IFACE").empty()) {
     // Otherwise ranks listen on different planes, between which there may be no route.
     const std::string interface = InterfaceOfFirstPlane();
     if (!interface.empty()) result.missing.emplace_back("FI_VERBS_IFACE", interface);

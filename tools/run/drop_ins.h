@@ -14,6 +14,9 @@ namespace metaroce::run {
 
 using cli::NamedValues;
 
+// Beside them: the program that writes the device's files in /sys.
+inline constexpr char kDescriber[] = "metaroce-describe";
+
 // Their directory: LIBDIR/metaroce, in the tree that holds this executable.
 absl::StatusOr<std::filesystem::path> FindDropIns();
 
@@ -30,8 +33,8 @@ struct MpiVariables {
   std::vector<std::string> bypasses = {};
 };
 
-// Steers Open MPI to libfabric's verbs provider: left alone, it takes TCP and says nothing. It goes
-// by the environment, which must hold the METAROCE_* variables already.
+// Steers UCX, libfabric and Open MPI to verbs: left alone, they may take TCP and say nothing. It
+// goes by the environment, which must hold the METAROCE_* variables already.
 MpiVariables ChooseMpiVariables();
 
 }  // namespace metaroce::run

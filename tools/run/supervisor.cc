@@ -72,12 +72,13 @@ void Supervisor::BecomeProgram(pid_t parent, char** argv, int errors) const {
   _exit(EXIT_FAILURE);
 }
 
-int Supervisor::Wait() const {
+int Supervisor::Wait(absl::FunctionRef<void(int signal)> before_forwarding) const {
   int status = 0;
   while (waitpid(child_, &status, WNOHANG) == 0) {
     siginfo_t signal = {};
     const int number = sigwaitinfo(&blocked_, &signal);
     if (number < 0 || number == SIGCHLD) continue;
+    before_forwarding(number);
     Forward(signal);
     // A shell watches this process to learn that the job has stopped.
     if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) RaiseUnblocked(number);

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace metaroce::run {
@@ -25,7 +26,7 @@ class Supervisor {
   absl::Status Start(std::vector<std::string> words);
 
   // Forwards signals until the program ends, and returns its status as waitpid() gives it.
-  int Wait() const;
+  int Wait(absl::FunctionRef<void(int signal)> before_forwarding) const;
 
  private:
   [[noreturn]] void BecomeProgram(pid_t parent, char** argv, int errors) const;

@@ -18,12 +18,12 @@ set_source_files_properties(${stubs} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto")
 
-metaroce_layer(verbs_headers USES metaroce metaroce_base)
+metaroce_layer(verbs_headers USES metaroce metaroce_base metaroce_run_directory metaroce_sysfs_tree)
 add_library(metaroce_verbs SHARED
   address_handles.cc address_vectors.cc async_events.cc batch.cc buffers.cc call.cc
   completion_queue.cc connected_qp.cc context.cc datagram_qp.cc event_queue.cc handles.cc helpers.cc
   loopback_peer.cc mappings.cc memory.cc modify.cc post.cc protection_domain.cc query.cc
-  queue_pair.cc refused.cc report.cc shared_receive_queue.cc windows.cc ${stubs})
+  queue_pair.cc refused.cc report.cc run_link.cc shared_receive_queue.cc windows.cc ${stubs})
 metaroce_compile_as(metaroce_verbs optimised)
 target_include_directories(metaroce_verbs SYSTEM PUBLIC ${METAROCE_VERBS_INCLUDE_DIR})
 target_link_libraries(metaroce_verbs PRIVATE metaroce_verbs_headers Threads::Threads)
@@ -35,3 +35,10 @@ target_link_options(metaroce_verbs PRIVATE LINKER:--version-script=${version_scr
 set_target_properties(metaroce_verbs PROPERTIES
   OUTPUT_NAME ibverbs SOVERSION 1 LINK_DEPENDS ${version_script}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce)
+
+add_executable(metaroce_describe describe_main.cc)
+metaroce_compile_as(metaroce_describe optimised)
+target_link_libraries(metaroce_describe PRIVATE metaroce_verbs metaroce_verbs_headers)
+set_target_properties(metaroce_describe PROPERTIES
+  OUTPUT_NAME metaroce-describe RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/metaroce
+  INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)

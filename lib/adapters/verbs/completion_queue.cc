@@ -7,6 +7,7 @@
 #include <bit>
 #include <chrono>
 
+#include "base/net/ip_address.h"
 #include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
@@ -73,7 +74,15 @@ ibv_wc_opcode OpcodeOf(Operation operation) {
   }
 }
 
-void Convert(const Completion& completion, ibv_wc& wc) {
+// RoCE has no service level. Mellanox's NICs put the kind of a datagram's GRH there, and older UCX
+// drops each one over IPv4 that lacks it. On planes of both versions, UCX takes IPv4.
+uint8_t DatagramLevel(const Device& device) {
+  constexpr uint8_t kIpv4Header = 2;
+  const auto is_ipv4 = [](const Endpoint& plane) { return IsIpv4(plane.host); };
+  return std::ranges::any_of(device.endpoints(), is_ipv4) ? kIpv4Header : 0;
+}
+
+void Convert(const Cq& cq, const Completion& completion, ibv_wc& wc) {
   wc = {};
   wc.wr_id = completion.id;
   wc.status = StatusOf(completion);
@@ -91,6 +100,7 @@ void Convert(const Completion& completion, ibv_wc& wc) {
   if (completion.source_qp_number != 0) {
     wc.src_qp = completion.source_qp_number;
     wc.wc_flags |= IBV_WC_GRH;
+    wc.sl = cq.datagram_level;
   }
 }
 
@@ -115,7 +125,8 @@ int Poll(Cq& cq, size_t most, Take take) {
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* out) {
   if (count < 0) return -EINVAL;
-  return Poll(Cq::Of(cq), count, [&](const Completion& each) { Convert(each, *out++); });
+  Cq& self = Cq::Of(cq);
+  return Poll(self, count, [&](const Completion& each) { Convert(self, each, *out++); });
 }
 
 int RequestNotification(ibv_cq* cq, int solicited_only) {
@@ -131,7 +142,7 @@ int RequestNotification(ibv_cq* cq, int solicited_only) {
 int NextPoll(ibv_cq_ex* cq) {
   Cq& self = *static_cast<Cq*>(cq);
   const int count = Poll(self, 1, [&](const Completion& completion) {
-    Convert(completion, self.current);
+    Convert(self, completion, self.current);
     self.current_time = completion.time;
   });
   if (count <= 0) return count == 0 ? ENOENT : -count;
@@ -231,6 +242,7 @@ Cq* Create(const char* name, ibv_context* owner, const ibv_cq_init_attr_ex& attr
     cq->core = *std::move(core);
     cq->context = &context.context;
     cq->channel = channel;
+    cq->datagram_level = DatagramLevel(*context.core);
     cq->cq_context = attr.cq_context;
     cq->handle = context.next_handle++;
     cq->cqe = static_cast<int>(options.capacity);

@@ -127,6 +127,7 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   ibv_device** list = nullptr;
   Shielded(__func__, [&] {
     StartLog();
+    sysfs::RunDirectory::FromEnvironment().Leave(sysfs::Mark::kLooked);
     list = new ibv_device*[2]{&the_device.device, nullptr};
     return 0;
   });

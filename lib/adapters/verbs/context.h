@@ -13,6 +13,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -26,6 +27,7 @@
 #include "lib/adapters/verbs/handles.h"
 #include "lib/adapters/verbs/limits.h"
 #include "lib/adapters/verbs/memory.h"
+#include "lib/adapters/verbs/run_link.h"
 #include "metaroce/device.h"
 
 namespace metaroce::verbs {
@@ -85,6 +87,7 @@ struct Context : Room, verbs_context {
   std::optional<Device> core;
   std::vector<uint8_t> gid_planes;  // The plane of each GID index.
   IovaTable iovas;
+  RunLink run;
 
   // Guards what follows, each object's count of users, and the attributes of QPs and SRQs.
   std::mutex control;
@@ -147,6 +150,8 @@ template <typename Result, typename Object, typename Body>
 Result* CreateCall(const char* name, const Object* object, Body body) {
   Result* result = nullptr;
   const int error = ControlCall(name, object, [&](Context& context) {
+    // librdmacm makes a PD even for a program that only lists the devices.
+    if (!std::is_same_v<Result, ibv_pd>) context.run.Leave(sysfs::Mark::kPrepared);
     const std::lock_guard hold(context.control);
     return body(context, result);
   });

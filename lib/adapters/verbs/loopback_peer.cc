@@ -28,6 +28,7 @@ void ExplainAbsentLoopbackPeer(Context& context, const Contact& peer) {
   const std::vector<Endpoint> planes = context.core->endpoints();
   if (!AreAllLoopback(planes) || !IsAbsent(context, planes[peer.paths[0].plane], peer)) return;
   context.explained_loopback = true;
+  context.run.Leave(sysfs::Mark::kPeerAbsent);
   Log(LogLevel::kError, "there is no QP 0x%06x at %s. If the peer is on another host: %s",
       peer.qp_number, FormatIpAddress(peer.paths[0].host).c_str(), kOnLoopbackAlone);
 }

@@ -53,6 +53,7 @@ struct Cq : Extensible<ibv_cq_ex> {
 
   std::optional<CompletionQueue> core;
   uint32_t users = 0;
+  uint8_t datagram_level = 0;
   // Held from ibv_start_poll() to ibv_end_poll().
   std::mutex polling;
   ibv_wc current = {};

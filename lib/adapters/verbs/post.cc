@@ -196,6 +196,7 @@ int PostRequest(DatagramQp& qp, const ibv_send_wr& wr, bool more) {
 // one, so that `more` is set only if another post does follow.
 template <typename Typed>
 int PostChain(Typed& qp, ibv_send_wr*& wr) {
+  ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   const std::lock_guard hold(qp.sending);
   int error = CheckSending(qp.state_for_posts());
   if (error == 0 && wr != nullptr) error = CheckRequest(qp, *wr);
@@ -208,6 +209,7 @@ int PostChain(Typed& qp, ibv_send_wr*& wr) {
 
 template <typename Typed>
 int PostAll(Typed& qp, std::span<const ibv_send_wr> requests) {
+  ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   const std::lock_guard hold(qp.sending);
   if (const int error = CheckSending(qp.state_for_posts())) return error;
   for (const ibv_send_wr& wr : requests) {

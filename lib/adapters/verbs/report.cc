@@ -39,10 +39,12 @@ void ReportOpen(Context& context) {
   const std::string planes =
       absl::StrCat("\"", absl::StrJoin(context.core->planes(), R"(",")"), "\"");
   Log(LogLevel::kInfo, "opened %s on %s", context.context.device->name, planes.c_str());
+  context.run.Start(context.context, *context.core);
   Append(context, "open", absl::StrCat(R"("planes":[)", planes, "]"));
 }
 
 void ReportClose(Context& context) {
+  context.run.Stop();
   if (context.report_path.empty() && !Logs(LogLevel::kInfo)) return;
   if (std::exchange(context.reported_close, true)) return;
   const Counters counters = context.core->counters();
