@@ -120,6 +120,13 @@ int PostWindowRequest(ConnectedQp& qp, const ibv_send_wr& wr, RequestOptions opt
   return ErrnoOfPost(qp.core->Invalidate(wr.invalidate_rkey, options));
 }
 
+// UCX learns that its writes have landed by reading a region that only Mellanox's NICs make. On any
+// other device it reads with the key that stands for none, and never looks at the bytes.
+bool IsUcxFlush(const ibv_send_wr& wr) {
+  return wr.wr.rdma.rkey == 0xff && wr.wr.rdma.remote_addr == 0 && wr.num_sge == 1 &&
+         wr.sg_list[0].length == sizeof(uint64_t);
+}
+
 // `wr` must have passed CheckRequest().
 int PostRequest(ConnectedQp& qp, const ibv_send_wr& wr, bool more) {
   Tag& core = *qp.core;
@@ -154,7 +161,9 @@ int PostRequest(ConnectedQp& qp, const ibv_send_wr& wr, bool more) {
       options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_RDMA_READ:
-      return ErrnoOfPost(core.Read(local, remote(wr.wr.rdma), options));
+      // An empty read needs no key, and waits for the writes before it.
+      return ErrnoOfPost(
+          core.Read(IsUcxFlush(wr) ? local.first(0) : local, remote(wr.wr.rdma), options));
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
       return ErrnoOfPost(core.FetchAdd(local[0], remote(atomic), atomic.compare_add, options));
     default:
