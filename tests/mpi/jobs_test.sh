@@ -23,7 +23,7 @@ need() {
 # on HOST_NUMBER COMMAND...
 on() {
   local words=("${@:2}")
-  timeout ${RUNT:-200} "$TMPDIR/rsh" "10.200.0.$1" "${words[*]@Q}" >>"$TMPDIR/output" 2>&1
+  timeout 200 "$TMPDIR/rsh" "10.200.0.$1" "${words[*]@Q}" >>"$TMPDIR/output" 2>&1
 }
 
 # prepare LOSS_PERCENT [PLANES] sets `run`. A busy machine must not pass for a dead peer, or for one
@@ -139,9 +139,11 @@ case $case in
   DoesNotFallBackToTcp)
     # Loopback planes do not reach the other host, while TCP would.
     prepare 0 4
-    if launch h1,10.200.0.2 -- "$program"; then fail "the job ran without us"; fi
+    if launch h1,10.200.0.2 -- env UCX_UD_TIMEOUT=1s "$program"; then
+      fail "the job ran without us"
+    fi
     if grep 'is exact' "$TMPDIR/output"; then fail "a rank finished"; fi
-    grep -q 'loopback' "$TMPDIR/output" || fail "the job failed for another reason"
+    grep -q 'loopback alone' "$TMPDIR/output" || fail "the job failed for another reason"
     ;;
   UcxMovesItsBytes)
     for percent in 0 1; do

@@ -174,7 +174,8 @@ int Connect(ConnectedQp& qp, const ibv_qp_attr& attr, const AddressVectors& addr
         std::string(status.message()).c_str());
     return ErrnoOf(status);
   }
-  ExplainAbsentLoopbackPeer(ContextOf(qp.qp_base.context), contact);
+  ExplainAbsentLoopbackPeer(ContextOf(qp.qp_base.context),
+                            {contact.paths[0].plane, contact.paths[0].host, contact.qp_number});
 
   Log(LogLevel::kInfo, "QP 0x%06x connects to QP 0x%06x at %s; path MTU %u, GID pairs %zu",
       qp.qp_base.qp_num, contact.qp_number, FormatIpAddress(contact.paths[0].host).c_str(),

@@ -8,6 +8,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -88,11 +89,11 @@ struct Context : Room, verbs_context {
   std::vector<uint8_t> gid_planes;  // The plane of each GID index.
   IovaTable iovas;
   RunLink run;
+  std::atomic<bool> explained_loopback = false;
 
   // Guards what follows, each object's count of users, and the attributes of QPs and SRQs.
   std::mutex control;
   uint32_t next_handle = 0;
-  bool explained_loopback = false;
   Owned<Channel> channels;
   Owned<Pd> pds;
   Owned<Mr> mrs;

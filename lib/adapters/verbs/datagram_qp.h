@@ -29,6 +29,7 @@ struct DatagramQp final : Qp {
 
   std::atomic<ibv_qp_state> phase = IBV_QPS_RESET;  // RESET, INIT, RTR or RTS.
   std::atomic<uint32_t> q_key = 0;
+  uint32_t peers_to_check = 16;           // Of its first datagrams. Under `sending`.
   uint32_t sq_psn = 0;                    // Only for ibv_query_qp().
   std::optional<DatagramQueuePair> core;  // In RESET it is empty if it could not be made again.
 };

@@ -9,9 +9,9 @@ namespace metaroce::verbs {
 namespace {
 
 // A QP number names its shard's UDP port. That of another context can be judged only by the port.
-bool IsAbsent(Context& context, const Endpoint& ours, const Contact& peer) {
+bool IsAbsent(Context& context, const Endpoint& ours, const Destination& peer) {
   const Config& config = context.core->config();
-  const SocketAddress listener = {peer.paths[0].host,
+  const SocketAddress listener = {peer.host,
                                   static_cast<uint16_t>(config.udp_port + (peer.qp_number >> 16))};
   if (Endpoint{listener.host, listener.port} == ours) {
     return context.events.Find(peer.qp_number) == nullptr;
@@ -22,15 +22,15 @@ bool IsAbsent(Context& context, const Endpoint& ours, const Contact& peer) {
 
 }  // namespace
 
-void ExplainAbsentLoopbackPeer(Context& context, const Contact& peer) {
+void ExplainAbsentLoopbackPeer(Context& context, const Destination& peer) {
   const Config& config = context.core->config();
   if (context.explained_loopback || config.provider != "udp" || config.peer_port != 0) return;
   const std::vector<Endpoint> planes = context.core->endpoints();
-  if (!AreAllLoopback(planes) || !IsAbsent(context, planes[peer.paths[0].plane], peer)) return;
-  context.explained_loopback = true;
+  if (!AreAllLoopback(planes) || !IsAbsent(context, planes[peer.plane], peer)) return;
+  if (context.explained_loopback.exchange(true)) return;
   context.run.Leave(sysfs::Mark::kPeerAbsent);
   Log(LogLevel::kError, "there is no QP 0x%06x at %s. If the peer is on another host: %s",
-      peer.qp_number, FormatIpAddress(peer.paths[0].host).c_str(), kOnLoopbackAlone);
+      peer.qp_number, FormatIpAddress(peer.host).c_str(), kOnLoopbackAlone);
 }
 
 }  // namespace metaroce::verbs

@@ -6,6 +6,7 @@
 #include "lib/adapters/verbs/connected_qp.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/datagram_qp.h"
+#include "lib/adapters/verbs/loopback_peer.h"
 #include "lib/adapters/verbs/objects.h"
 #include "lib/adapters/verbs/windows.h"
 
@@ -191,6 +192,10 @@ int PostRequest(DatagramQp& qp, const ibv_send_wr& wr, bool more) {
   Destination to = static_cast<const Ah*>(ah)->destination;
   to.qp_number = qp_number & kQpNumberMask;
   to.q_key = (q_key & kControlledQKey) != 0 ? qp.q_key.load() : q_key;
+  if (qp.peers_to_check > 0) {
+    --qp.peers_to_check;
+    ExplainAbsentLoopbackPeer(ContextOf(qp.qp_base.context), to);
+  }
 
   RequestOptions options = OptionsOf(qp, wr, more);
   if (wr.opcode == IBV_WR_SEND_WITH_IMM) options.immediate = be32toh(wr.imm_data);
