@@ -3,7 +3,7 @@ set(fabric ${PROJECT_SOURCE_DIR}/tools/fabric/fabric.sh)
 metaroce_test_program(programs_test SOURCES network.cc programs_test.cc rdmacm_programs_test.cc
                       USES metaroce_test_command)
 target_compile_definitions(programs_test PRIVATE METAROCE_FABRIC_SCRIPT="${fabric}"
-                           CONDA_FORGE="${conda_forge}/openmpi/bin/")
+                           CONDA_FORGE="${conda_forge}/openmpi/bin/" COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(programs_test metaroce_rdmacm)
 
 gtest_discover_tests(programs_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES

@@ -67,6 +67,21 @@ std::string Fabric(const std::string& arguments) {
   return output.out;
 }
 
+void End::ReadReport(const std::string& path) {
+  std::ifstream report(path);
+  for (std::string line; std::getline(report, line);) {
+    const nlohmann::json json = nlohmann::json::parse(line);
+    if (json.at("event") != "close") continue;
+    for (const auto& [name, value] : json.at("counters").items()) {
+      counters[name] += value.get<uint64_t>();
+    }
+    for (size_t plane = 0; plane < kPlanes; ++plane) {
+      bytes_by_plane[plane] += json.at("planes").at(plane).at("bytes_received").get<uint64_t>();
+    }
+  }
+  EXPECT_FALSE(counters.empty()) << "no device reported";
+}
+
 uint64_t End::bytes() const {
   return std::accumulate(bytes_by_plane.begin(), bytes_by_plane.end(), uint64_t{0});
 }
@@ -115,18 +130,7 @@ End Pair::Finish(const std::string& host, Command& command) const {
                             end.output.out, end.output.err));
   EXPECT_EQ(end.output.status, 0);
 
-  std::ifstream report(ReportOf(host));
-  for (std::string line; std::getline(report, line);) {
-    const nlohmann::json json = nlohmann::json::parse(line);
-    if (json.at("event") != "close") continue;
-    for (const auto& [name, value] : json.at("counters").items()) {
-      end.counters[name] += value.get<uint64_t>();
-    }
-    for (size_t plane = 0; plane < kPlanes; ++plane) {
-      end.bytes_by_plane[plane] += json.at("planes").at(plane).at("bytes_received").get<uint64_t>();
-    }
-  }
-  EXPECT_FALSE(end.counters.empty()) << "no device reported";
+  end.ReadReport(ReportOf(host));
   return end;
 }
 

@@ -36,6 +36,8 @@ struct End {
   std::map<std::string, uint64_t> counters = {};
   std::vector<uint64_t> bytes_by_plane = std::vector<uint64_t>(kPlanes);
 
+  // Adds what the devices said as they closed, and expects that one did.
+  void ReadReport(const std::string& path);
   // The payload that was placed in its memory.
   uint64_t bytes() const;
   // The lines that our libraries wrote to standard error.

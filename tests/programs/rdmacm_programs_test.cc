@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -63,6 +64,45 @@ TEST_P(Endpoints, Runs) {
 
 constexpr const char* kEndpoints[] = {"rdma_server", "conda:rdma_server", "conda:rdma_xserver"};
 ON_EACH_NETWORK(Endpoints, kEndpoints, kEndpoints);
+
+// ---- UCX
+
+using UcxListener = Program;
+
+// None of UCX's programs connects by socket address, but one of its examples does.
+TEST_P(UcxListener, ServesItsExampleClient) {
+  constexpr uint64_t kBytes = 100'000;
+  const TemporaryDirectory directory;
+  const std::string example = directory.path() + "/example";
+  const std::string report = directory.path() + "/report";
+  const std::string prefix = Located("conda:..");
+  const Output compiled =
+      Command({"-x", "c", prefix + "/share/ucx/examples/ucp_client_server.c", "-o", example,
+               "-I" + prefix + "/include", "-L" + prefix + "/lib", "-Wl,-rpath," + prefix + "/lib",
+               "-lucp", "-lucs"},
+              {.program = COMPILER})
+          .Finish();
+  ASSERT_EQ(compiled.status, 0) << compiled.err;
+
+  const std::string run =
+      absl::StrCat("run --set timeout=1min --set hrnr_timeout=1min --planes ", kPlanes);
+  const std::string size = std::to_string(kBytes);
+  // It serves for ever.
+  Command server(Words(run, {"--", example, "-s", size}));
+  server.AwaitLine("server is listening");
+  const Output client =
+      Command(Words(run, {"--report", report, "--", example, "-s", size, "-a", "127.0.0.1"}))
+          .Finish();
+  EXPECT_EQ(client.status, 0) << client.err;
+  End end;
+  end.ReadReport(report);
+  EXPECT_GE(end.bytes(), kBytes);
+}
+
+INSTANTIATE_TEST_SUITE_P(Clean, UcxListener,
+                         testing::Combine(testing::Values(Network::kLoopback),
+                                          testing::Values("conda:ucx_info")),
+                         NameOf);
 
 // ---- fio
 

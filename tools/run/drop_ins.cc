@@ -58,10 +58,12 @@ bool Never(std::string_view /*value*/) { return false; }
 // With no BTL to the peers, rdma would complain at each new window before it gave way.
 constexpr std::string_view kWindows = "^rdma";
 
-constexpr std::array<MpiChoice, 9> kMpiChoices = {{
+constexpr std::array<MpiChoice, 10> kMpiChoices = {{
     // UCX would send over TCP, wholly or in part, wherever it reckons that faster.
     {"UCX_TLS", "^tcp",
      [](std::string_view list) { return list == "all" || Admits(list, {"tcp"}); }},
+    // A listener would take its port for both librdmacm and TCP, whose numbers are the same here.
+    {"UCX_SOCKADDR_TLS_PRIORITY", "rdmacm", Never},
     {"FI_PROVIDER", "verbs", AdmitsSockets},
     // UCX, or libfabric in an Open MPI that lacks it.
     {"OMPI_MCA_pml", "ucx,cm", [](std::string_view list) { return Admits(list, {"ob1"}); }, true},
@@ -128,6 +130,8 @@ MpiVariables ChooseMpiVariables() {
   for (MpiChoice choice : kMpiChoices) {
     // UCX's hooks on munmap() and brk() would displace those that keep libfabric's keys true.
     if (choice.ours == kWindows && Current("OMPI_MCA_pml") == "cm") choice.ours = "^ucx,rdma";
+    // With librdmacm, UCX needs a transport of verbs, which this user may have left out.
+    if (choice.ours == "rdmacm" && Admits(Current("UCX_TLS"), {"tcp"})) choice.ours = "tcp";
     const std::string value = Current(choice.name);
     if (value.empty()) {
       result.missing.emplace_back(choice.name, choice.ours);
