@@ -61,6 +61,9 @@ class CompletionQueue {
   // Changes the capacity. It must cover the completions that are waiting.
   absl::Status Resize(uint32_t capacity);
 
+  // Drops the waiting completions of one tag, as a NIC does when its QP is reset or destroyed.
+  void Discard(uint32_t qp_number, uint8_t tag = 0);
+
  private:
   friend class Device;
   friend struct internal::TagQueues;

@@ -173,6 +173,13 @@ absl::Status CompletionQueue::Resize(uint32_t capacity) {
   return absl::OkStatus();
 }
 
+void CompletionQueue::Discard(uint32_t qp_number, uint8_t tag) {
+  if (!state_->device->usable()) return;
+  const LockedShard own = state_->place.Lock();
+  const std::lock_guard hold(state_->ring.mutex());
+  state_->ring.Discard(qp_number, tag);
+}
+
 absl::StatusOr<Completion> CompletionQueue::Wait(Duration timeout) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   // exit() on another thread may destroy a static handle while we sleep.

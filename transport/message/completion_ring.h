@@ -87,6 +87,22 @@ class CompletionRing {
     for (; uncounted_ < ring_.size(); ++uncounted_) ring_[uncounted_].slots.Free();
   }
 
+  void Discard(uint32_t qp_number, uint8_t tag) {
+    // Those that stay move towards the back, since the ring gives up only its front.
+    size_t dropped = 0;
+    for (size_t i = ring_.size(); i-- > 0;) {
+      Entry& entry = ring_[i];
+      if (entry.completion.qp_number == qp_number && entry.completion.tag == tag) {
+        entry.slots.Free();
+        if (i < uncounted_) --uncounted_;
+        ++dropped;
+      } else if (dropped > 0) {
+        ring_[i + dropped] = std::move(entry);
+      }
+    }
+    ring_.Pop(dropped);
+  }
+
  private:
   struct Entry {
     Completion completion;

@@ -62,6 +62,7 @@ void DropCore(ConnectedQp& qp) {
   qp.core = nullptr;
   qp.pair.reset();
   qp.further_tag.reset();
+  DiscardCompletions(qp.qp_base);
 }
 
 // Given tag 0, drops the pending work of all its QP's tags without completions, and recreates the

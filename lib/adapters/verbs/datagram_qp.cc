@@ -27,6 +27,7 @@ int Reset(DatagramQp& qp) {
     const std::scoped_lock hold(qp.sending, qp.receiving);
     qp.core.reset();
   }
+  DiscardCompletions(qp.qp_base);
   qp.failed = false;
   qp.q_key = qp.sq_psn = 0;
   return MakeDatagramCore(qp, qp.qp_base.qp_num);

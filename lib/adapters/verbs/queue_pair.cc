@@ -201,6 +201,14 @@ void InstallQueuePairs(Context& context) {
   };
 }
 
+void DiscardCompletions(const ibv_qp& qp) {
+  const auto discard = [&](ibv_cq* cq) {
+    Cq::Of(cq).core->Discard(qp.qp_num & kQpNumberMask, qp.qp_num >> 24);
+  };
+  discard(qp.send_cq);
+  if (qp.recv_cq != qp.send_cq) discard(qp.recv_cq);
+}
+
 extern "C" {
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
@@ -250,8 +258,10 @@ int ibv_destroy_qp(ibv_qp* qp) {
     hold.unlock();
     context.events.queue().Forget(qp);
     hold.lock();
-    AddUsers(*qp, -1);
+    const ibv_qp gone = *qp;
     context.qps.Take(self);
+    DiscardCompletions(gone);
+    AddUsers(gone, -1);
     return 0;
   });
 }

@@ -67,6 +67,9 @@ struct Qp : Extensible<ibv_qp_ex> {
   std::mutex receiving;
 };
 
+// Call once the core's object is gone. After RESET or destroy, NICs leave none in the CQs.
+void DiscardCompletions(const ibv_qp& qp);
+
 // Posts all of them or none, ignoring their `next`. Returns 0 or an errno value.
 int PostWhole(Qp& qp, std::span<const ibv_send_wr> requests);
 

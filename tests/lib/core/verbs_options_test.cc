@@ -331,6 +331,29 @@ TEST(Notification, ComesOnceForTheNextCompletionOfTheKindAskedFor) {
             EventKind::kCompletionQueueOverflow);
 }
 
+TEST(Discard, DropsOneQpsCompletionsAndFreesTheirSlots) {
+  SimPair pair({.connect = false});
+  SharedReceiveQueue shared = pair.b.domain.CreateSharedReceiveQueue({.depth = 4}).value();
+  const QueuePairOptions options = {.shared_receives = &shared, .slots_until_polled = true};
+  QueuePair kept = pair.b.domain.CreateQueuePair(pair.b.cq, options).value();
+  QueuePair dropped = pair.b.domain.CreateQueuePair(pair.b.cq, options).value();
+  QueuePair other = pair.a.domain.CreateQueuePair(pair.a.cq).value();
+  Connect(pair.a.qp, kept);
+  Connect(other, dropped);
+  for (uint64_t id = 0; id < 4; ++id) {
+    ASSERT_OK(shared.Receive({}, {.id = id}));
+    ASSERT_OK((id % 2 == 0 ? pair.a.qp : other).Send({}));
+    pair.network.RunFor(10ms);
+  }
+  pair.b.cq.Discard(kept.number(), 1);
+  EXPECT_EQ(shared.Receive({}).code(), StatusCode::kResourceExhausted);
+  pair.b.cq.Discard(dropped.number());
+  for (int i = 0; i < 2; ++i) EXPECT_OK(shared.Receive({}));
+  EXPECT_EQ(shared.Receive({}).code(), StatusCode::kResourceExhausted);
+  ASSERT_TRUE(pair.Finish(4, 2));
+  EXPECT_THAT(pair.b.done, ElementsAre(Succeeded(0), Succeeded(2)));
+}
+
 TEST(SharedLimit, RaisesOneEventWhenTooFewReceivesAreLeft) {
   SimPair pair({.connect = false});
   SharedReceiveQueue shared = pair.b.domain.CreateSharedReceiveQueue({.depth = 3, .id = 9}).value();

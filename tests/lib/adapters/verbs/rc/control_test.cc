@@ -225,6 +225,38 @@ TEST_F(RcControl, ErrFlushesAQpThatNeverConnected) {
   EXPECT_THAT(Next(a_.cq), Completes(2, IBV_WC_WR_FLUSH_ERR));
 }
 
+TEST_F(RcControl, ResetAndDestroyTakeOnlyTheirQpsCompletionsOutOfItsCqs) {
+  if (RxeDeparts("RESET and destroy leave completions in the CQ")) return;
+  ibv_qp_init_attr_ex init = a_.QpInit();
+  init.recv_cq = ibv_create_cq(a_.context, Host::kDepth, nullptr, nullptr, 0);
+  ibv_qp* const reset = a_.MakeQp(init);
+  ibv_qp* const kept = a_.MakeQp(init);
+  ibv_qp* const destroyed = a_.MakeQp(init);
+  init.qp_type = IBV_QPT_UD;
+  ibv_qp* const datagrams = a_.MakeQp(init);
+  const ibv_qp_attr attr = Towards(b_, b_.qp);
+  for (ibv_qp* qp : {reset, kept, destroyed}) {
+    BringUp(qp, attr);
+    ASSERT_EQ(Move(qp, IBV_QPS_ERR), 0);
+  }
+  for (const uint64_t id : {1, 2}) {
+    for (ibv_qp* qp : {reset, kept, destroyed}) {
+      ASSERT_EQ(To(IBV_WR_SEND, 0, 8, qp == kept ? id : 0).Post(qp), 0);
+      ASSERT_EQ(PostReceive(qp, qp == kept ? id : 0, a_.Sge(0, 8)), 0);
+    }
+  }
+  ASSERT_EQ(Move(datagrams, IBV_QPS_INIT, attr, kInitMask ^ IBV_QP_ACCESS_FLAGS ^ IBV_QP_QKEY), 0);
+  ASSERT_EQ(PostReceive(datagrams, 0, a_.Sge(0, 64)), 0);
+  ASSERT_EQ(Move(datagrams, IBV_QPS_ERR), 0);
+
+  for (ibv_qp* qp : {reset, datagrams}) ASSERT_EQ(Move(qp, IBV_QPS_RESET), 0);
+  ASSERT_EQ(ibv_destroy_qp(destroyed), 0);
+  for (ibv_cq* cq : {init.send_cq, init.recv_cq}) {
+    for (const int id : {1, 2}) EXPECT_THAT(Next(cq), Completes(id, IBV_WC_WR_FLUSH_ERR));
+    EXPECT_TRUE(IsEmpty(cq));
+  }
+}
+
 TEST_F(RcControl, ResetDropsReceivesSilentlyAndKeepsTheNumber) {
   const uint32_t number = b_.qp->qp_num;
   for (uint32_t round = 1; round <= 3; ++round) {

@@ -370,11 +370,7 @@ TEST_F(RcSlots, CompletionsFromBeforeResetLeaveTheWholeQueueAndCq) {
   for (ibv_qp* qp : {a_.qp, b_.qp}) ASSERT_EQ(Move(qp, IBV_QPS_RESET), 0);
   Connect(a_, b_);
   Fill(true);
-  // A NIC removes the old ones.
-  ibv_wc wc = Next(cq_);
-  while (wc.status == IBV_WC_WR_FLUSH_ERR && !HasFailure()) wc = Next(cq_);
-  EXPECT_THAT(wc, Succeeds(0));
-  for (uint32_t i = 1; i < Host::kDepth; ++i) ASSERT_THAT(Next(cq_), Succeeds(i));
+  for (uint32_t i = 0; i < Host::kDepth; ++i) ASSERT_THAT(Next(cq_), Succeeds(i));
 }
 
 }  // namespace
