@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-struct ibv_buf;
+struct ibv_buf;  // NOLINT(readability-identifier-naming)
 
 namespace metaroce::verbs {
 
