@@ -58,7 +58,8 @@ class CompletionQueue {
   // driving it even while the caller polls this queue, so the caller may go to sleep at any time.
   void RequestNotification(Notify which = Notify::kAny);
 
-  // Changes the capacity. It must cover the completions that are waiting.
+  // Changes the capacity. It must cover the completions that are waiting, and those of the
+  // datagrams that have been posted.
   absl::Status Resize(uint32_t capacity);
 
   // Drops the waiting completions of one tag, as a NIC does when its QP is reset or destroyed.

@@ -166,9 +166,17 @@ void CompletionQueue::RequestNotification(Notify which) {
 
 absl::Status CompletionQueue::Resize(uint32_t capacity) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
+  // A NIC would have completed these already. Ours wait for their receipts.
+  size_t due = 0;
+  const auto count = [&](Shard& shard) {
+    due += shard.engine().datagram_qps().CompletionsDue(state_->ring);
+  };
+  VisitOthers(*state_.shared(), count);
   const LockedShard own = state_->place.Lock();
+  count(own.shard);
   const std::lock_guard hold(state_->ring.mutex());
-  METAROCE_RETURN_IF_ERROR(CompletionQueueState::CheckCapacity(capacity, state_->ring.size()));
+  METAROCE_RETURN_IF_ERROR(
+      CompletionQueueState::CheckCapacity(capacity, state_->ring.size() + due));
   state_->ring.SetCapacity(capacity);
   return absl::OkStatus();
 }

@@ -45,6 +45,14 @@ DatagramQp* DatagramQps::Find(uint32_t number) {
 }
 
 // A datagram for no QP gets a receipt too, so that its sender does not wait.
+size_t DatagramQps::CompletionsDue(const CompletionRing& ring) const {
+  size_t due = 0;
+  for (const auto& [number, qp] : qps_) {
+    if (qp.sink_.request_ring() == &ring) due += qp.sender_.CompletionsDue();
+  }
+  return due;
+}
+
 void DatagramQps::HandleDatagram(Time now, const wire::ControlPacket& packet, const Route& from) {
   const std::optional<wire::DatagramHeader> header = wire::DecodeDatagramHeader(packet);
   if (!header) {

@@ -62,6 +62,8 @@ class DatagramQps {
     if (!qp.aborted_) qp.sender_.Resume();
   }
   void Abort(Time now, DatagramQp& qp, std::string_view cause);
+  // How many completions the pending sends of all QPs will add to `ring`.
+  size_t CompletionsDue(const CompletionRing& ring) const;
 
   void HandleDatagram(Time now, const wire::ControlPacket& packet, const Route& from);
   void HandleReceipt(Time now, const wire::ControlPacket& packet, const Route& from);

@@ -60,6 +60,14 @@ absl::Status DatagramSender::Post(Time now, std::span<const LocalBuffer> list,
   return absl::OkStatus();
 }
 
+size_t DatagramSender::CompletionsDue() const {
+  size_t due = 0;
+  for (size_t i = 0; i < sends_.size(); ++i) {
+    if (sends_[i].options.signalled || sends_[i].failure) ++due;
+  }
+  return due;
+}
+
 std::optional<Failure> DatagramSender::Copy(std::span<const LocalBuffer> list, bool inline_data,
                                             std::vector<std::byte>& data) {
   const RegionTable& regions = engine_.regions;

@@ -39,6 +39,8 @@ class DatagramSender {
   absl::Status Post(Time now, std::span<const LocalBuffer> list, const Destination& to,
                     const RequestOptions& options);
   uint32_t room() const { return slots_.room(); }
+  // How many of the pending sends will give a completion.
+  size_t CompletionsDue() const;
 
   // Whether a failed send has completed, and so flushes those that are posted now.
   bool stopped() const { return flushed_ && sends_.empty(); }

@@ -45,6 +45,7 @@ class CompletionSink {
   bool RequestsKeepSlots() const { return KeepsSlots(requests_); }
   bool ReceivesKeepSlots() const { return KeepsSlots(receives_); }
   bool muted() const { return requests_ == nullptr; }
+  const CompletionRing* request_ring() const { return requests_; }
   // The completions in this tag's completion queues, from any tag. The sink must not be muted.
   size_t unpolled() const {
     return SizeOf(*requests_) + (receives_ != requests_ ? SizeOf(*receives_) : 0);

@@ -103,6 +103,17 @@ TEST(Datagram, ArrivesBehindItsGrhWithItsSenderAndImmediate) {
   EXPECT_EQ(pair.b.device.counters().planes[0].bytes_received, 5);
 }
 
+TEST(Datagram, ItsCqDoesNotShrinkBelowTheCompletionsThatAreDue) {
+  DatagramPair pair;
+  pair.SendEach(6);
+  ASSERT_OK(pair.from.Send({}, pair.destination(), {.signalled = false}));
+  EXPECT_THAT(pair.a.cq.Resize(5), IsError(StatusCode::kInvalidArgument, "from 6"));
+  EXPECT_OK(pair.a.device.CreateCompletionQueue().value().Resize(1));
+  ASSERT_OK(pair.a.cq.Resize(6));
+  pair.network.RunFor(2s);
+  EXPECT_TRUE(pair.Finish(6));
+}
+
 TEST(Datagram, AllArriveOnceAndInOrderThroughLossReorderingAndDuplication) {
   for (uint64_t seed = 1; seed <= 20; ++seed) {
     SCOPED_TRACE(seed);
