@@ -95,8 +95,8 @@ stage_conda() {
   inside bash -ec 'source ./run; install_parts iproute2 perftest qperf'
   in_conda ./run demo
   in_conda ./run test
-  expect_left_out benchmarks conda-forge DPDK fio Gloo matplotlib MPI perftest PyTorch tcpdump \
-    tshark
+  expect_left_out benchmarks conda-forge DPDK fio Gloo matplotlib MPI perftest PyTorch pyverbs \
+    tcpdump tshark
 }
 
 # Without precompiled headers, which would hide a missing include.
@@ -108,7 +108,7 @@ stage_clang() {
     compile release
     check release'
   expect_left_out benchmarks conda-forge DPDK fio Gloo iproute2 matplotlib MPI perftest PyTorch \
-    qperf tcpdump tshark
+    pyverbs qperf tcpdump tshark
 }
 
 stage_aarch64() {

@@ -20,6 +20,7 @@ declare -A part_packages=(
   [Prometheus]=python3-prometheus-client
   [Python]=python3
   [PyTorch]="python3-torch libtorch-dev libgloo-dev"
+  [pyverbs]=python3-pyverbs
   [qperf]=qperf
   [rdma-core-utils]="ibverbs-utils rdmacm-utils"
   [tcpdump]=tcpdump
@@ -27,7 +28,7 @@ declare -A part_packages=(
 )
 small_parts=(ccache Gloo iproute2 jq perftest Prometheus Python qperf rdma-core-utils tcpdump)
 # Together these bring some 600 packages.
-large_parts=(benchmarks DPDK fio matplotlib MPI PyTorch tshark)
+large_parts=(benchmarks DPDK fio matplotlib MPI PyTorch pyverbs tshark)
 
 conda_route="conda-forge serves any Linux, without root. Make its environment, and run this again:
   conda env create --file environment.yml && conda activate metaroce"
