@@ -52,7 +52,7 @@ struct QueuePairOptions {
   // is then on the shard that the number belongs to.
   std::optional<uint32_t> number = {};
   // As UC in verbs: requests succeed even once the peer has failed or gone, and a message that
-  // finds no receive for 100 ms is dropped.
+  // finds no receive for 100 ms is dropped. Reads and atomics are refused. Set it at both ends.
   bool best_effort = false;
 };
 
