@@ -44,7 +44,6 @@ DatagramQp* DatagramQps::Find(uint32_t number) {
   return found != qps_.end() ? &found->second : nullptr;
 }
 
-// A datagram for no QP gets a receipt too, so that its sender does not wait.
 size_t DatagramQps::CompletionsDue(const CompletionRing& ring) const {
   size_t due = 0;
   for (const auto& [number, qp] : qps_) {
@@ -53,6 +52,7 @@ size_t DatagramQps::CompletionsDue(const CompletionRing& ring) const {
   return due;
 }
 
+// A datagram for no QP gets a receipt too, so that its sender does not wait.
 void DatagramQps::HandleDatagram(Time now, const wire::ControlPacket& packet, const Route& from) {
   const std::optional<wire::DatagramHeader> header = wire::DecodeDatagramHeader(packet);
   if (!header) {
