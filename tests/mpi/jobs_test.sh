@@ -31,7 +31,7 @@ on() {
 prepare() {
   loss=$1
   "$fabric" loss all "$loss"
-  : >"$TMPDIR/output" >"$TMPDIR/report"
+  truncate --size 0 "$TMPDIR"/{output,report}
   run=("$metaroce" run --planes "${2:-e0,e1,e2,e3}" --report "$TMPDIR/report" --require-traffic
     --set timeout=1min --set hrnr_timeout=1min --set discovery_timeout=1min --)
 }
