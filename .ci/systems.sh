@@ -95,7 +95,7 @@ stage_conda() {
   inside bash -ec 'source ./run; install_parts iproute2 perftest qperf'
   in_conda ./run demo
   in_conda ./run test
-  expect_left_out benchmarks conda-forge DPDK fio Gloo matplotlib MPI perftest PyTorch pyverbs \
+  expect_left_out benchmarks conda-forge DPDK fio Gloo matplotlib MPI PyTorch pyverbs \
     tcpdump tshark
 }
 

@@ -38,6 +38,7 @@ prefix=$work/metaroce/usr
 expect_no_trace_of_the_checkout "$prefix"
 use_installed "$prefix"
 expect metaroce0 "$prefix/bin/metaroce" run -- ibv_devices
+expect ACTIVE "$prefix/bin/metaroce" run -- cat /sys/class/infiniband/metaroce0/ports/1/state
 
 # What is missing names its package, and works once that is unpacked.
 METAROCE_PROVIDER=dpdk refuse 'package metaroce-dpdk' ./by-pkg-config

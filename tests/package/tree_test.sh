@@ -38,6 +38,7 @@ quietly c++ -std=c++20 outside/regroup.cc "${flags[@]}" -o gloo-by-pkg-config
 # The command finds its files through a link, as from a directory on PATH.
 ln -s "$prefix/bin/metaroce" metaroce
 expect "$libdir/metaroce/librdmacm\.so\.1" ./metaroce run -- cat /proc/self/maps
+expect ACTIVE ./metaroce run -- cat /sys/class/infiniband/metaroce0/ports/1/state
 pair=(unshare --map-root-user --net "$here/pair.sh")
 verbs='./metaroce run -- ibv_rc_pingpong -g 0 -n 100 -s 4096 -c -e'
 expect '^819200 bytes in' "${pair[@]}" "$verbs" "$verbs 127.0.0.1"
