@@ -8,6 +8,7 @@
 #include <chrono>
 
 #include "base/net/ip_address.h"
+#include "base/net/wait.h"
 #include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
@@ -120,6 +121,7 @@ int Poll(Cq& cq, size_t most, Take take) {
     }
     return 0;
   });
+  if (cq.channel != nullptr) cq.seen_empty.store(count == 0, std::memory_order_relaxed);
   return count > 0 ? static_cast<int>(count) : -error;
 }
 
@@ -129,10 +131,23 @@ int PollCq(ibv_cq* cq, int count, ibv_wc* out) {
   return Poll(self, count, [&](const Completion& each) { Convert(self, each, *out++); });
 }
 
+void RaiseEvent(Cq& cq) {
+  if (!cq.owes_event.exchange(false)) return;
+  cq.seen_empty = false;
+  static_cast<Channel*>(cq.channel)->events.Push({cq.verbs()});
+}
+
+// UCX sleeps after this without polling again, since Mellanox's NICs also raise the event for a
+// completion that came after the last poll. So do we, if that poll found nothing.
 int RequestNotification(ibv_cq* cq, int solicited_only) {
   Cq& self = Cq::Of(cq);
   return DataCall("ibv_req_notify_cq", ContextOf(self.context), [&] {
+    self.owes_event = true;
     self.core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny);
+    if (!self.seen_empty) return 0;
+    // With no descriptor to tell by, an early event is better than none.
+    const absl::StatusOr<int> waiting = self.core->Arm();
+    if (!waiting.ok() || WaitReadable(*waiting, Duration::zero())) RaiseEvent(self);
     return 0;
   });
 }
@@ -235,7 +250,7 @@ Cq* Create(const char* name, ibv_context* owner, const ibv_cq_init_attr_ex& attr
                                       .timestamps = (attr.wc_flags & kTimestamps) != 0};
     auto* const channel = static_cast<Channel*>(attr.channel);
     if (channel != nullptr) {
-      options.on_notification = [channel, object = cq->verbs()] { channel->events.Push({object}); };
+      options.on_notification = [object = cq.get()] { RaiseEvent(*object); };
     }
     absl::StatusOr<CompletionQueue> core = context.core->CreateCompletionQueue(options);
     if (!core.ok()) return Refuse(core.status());

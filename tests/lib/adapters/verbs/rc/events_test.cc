@@ -60,6 +60,20 @@ TEST_F(RcEvents, EachRequestForNotificationGivesOneEvent) {
   ibv_ack_cq_events(b_.cq, 1);
 }
 
+TEST_F(RcEvents, ACompletionBetweenAnEmptyPollAndTheRequestGivesItsOneEvent) {
+  if (RxeDeparts("unlike Mellanox's NICs, it raises events only for later completions")) return;
+  ASSERT_TRUE(IsEmpty(b_.cq));
+  ASSERT_EQ(b_.Receive(0), 0);
+  ASSERT_EQ(Perform(a_, To(IBV_WR_SEND)), IBV_WC_SUCCESS);
+  ASSERT_EQ(ibv_req_notify_cq(b_.cq, 0), 0);
+  ASSERT_TRUE(IsReadable(b_.channel->fd, kPatience));
+  EXPECT_EQ(GetCqEvent(), 0);
+  ibv_ack_cq_events(b_.cq, 1);
+  EXPECT_THAT(Next(b_.cq), Succeeds(0));
+  Deliver();
+  EXPECT_FALSE(IsReadable(b_.channel->fd));
+}
+
 TEST_F(RcEvents, OnlySolicitedMessagesAndFailuresWakeASolicitedRequest) {
   ASSERT_EQ(ibv_req_notify_cq(b_.cq, 1), 0);
   Deliver();
