@@ -13,6 +13,8 @@
 
 #include "lib/adapters/sysfs/interpose.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` has its own.
+
 // A function with the parameter `path`. In `arguments`, `real` stands for that.
 #define METAROCE_REDIRECT(Result, name, directory, use, parameters, arguments)        \
   METAROCE_INTERPOSE(Result, name, parameters) {                                      \
@@ -38,6 +40,8 @@
       return static_cast<int>(syscall(SYS_newfstatat, directory, real, status, flags)); \
     });                                                                                 \
   }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace metaroce::sysfs {
 namespace {
@@ -87,7 +91,6 @@ bool IsTcp(int socket) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
 METAROCE_REDIRECT_OPEN(open, AT_FDCWD, (const char* path, int flags, ...), (real, flags, mode))
 METAROCE_REDIRECT_OPEN(open64, AT_FDCWD, (const char* path, int flags, ...), (real, flags, mode))
@@ -136,7 +139,6 @@ METAROCE_REDIRECT(ssize_t, lgetxattr, AT_FDCWD, Use::kLook, (const char* path, c
 METAROCE_REDIRECT(ssize_t, listxattr, AT_FDCWD, Use::kLook, (const char* path, char* out, size_t size), (real, out, size))
 METAROCE_REDIRECT(ssize_t, llistxattr, AT_FDCWD, Use::kLook, (const char* path, char* out, size_t size), (real, out, size))
 // clang-format on
-// NOLINTEND(bugprone-macro-parentheses)
 
 METAROCE_INTERPOSE(char*, canonicalize_file_name, (const char* path)) {
   return Resolve(path, nullptr, METAROCE_NEXT(canonicalize_file_name));

@@ -162,7 +162,8 @@ int VisitAsSeen(const char* path, const struct stat* status, int type, FTW* plac
 }
 
 int OldVisitAsSeen(const char* path, const struct stat* status, int type) {
-  return old_visit_of_walk(Run().AsSeen(path).data(), status, type);
+  const char* const seen = Run().AsSeen(path).data();
+  return old_visit_of_walk(seen, status, type);
 }
 
 // `walk` is the C library's, given a path and a function.

@@ -61,7 +61,7 @@ Location Locate(int directory, const char* path) {
   if (path[0] == '\0' || Run().root().empty()) return location;
   if (path[0] != '/' && !AppendDirectory(directory, seen)) return location;
   for (std::string_view rest = path; !rest.empty();) {
-    const std::string_view name(rest.data(), std::min(rest.find('/'), rest.size()));
+    const std::string_view name = rest.substr(0, rest.find('/'));
     rest.remove_prefix(std::min(name.size() + 1, rest.size()));
     if (name == "..") {
       if (AdditionOf(seen.view()) != nullptr) location.kind = Location::Kind::kBeyond;

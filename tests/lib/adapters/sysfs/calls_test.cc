@@ -172,7 +172,7 @@ TEST(SysfsCalls, AHandlerInAForkedChildReadsAFileAndSeesNoProcessOfOurs) {
     const Variable planes("METAROCE_PLANES", "127.0.0.7");
     std::signal(SIGCHLD, [](int) { children_ended = 1; });
     std::signal(SIGUSR1, [](int) {
-      char letter = 0;
+      uint8_t letter = 0;
       if (read(open(kLinkLayer, O_RDONLY), &letter, 1) == 1) first_letter = letter;
     });
     std::raise(SIGUSR1);
