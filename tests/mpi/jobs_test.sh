@@ -129,7 +129,13 @@ port=13337
 
 case $case in
   CollectivesAreExact) collectives ;;
-  CollectivesAreExactOnLibfabric) collectives --mca pml cm ;;
+  CollectivesAreExactOnLibfabric)
+    if [[ -e $prefix/bin/mpichversion ]]; then
+      collectives -genv MPIR_CVAR_CH4_NETMOD ofi
+    else
+      collectives --mca pml cm
+    fi
+    ;;
   PythonMakesAWindow)
     for percent in 0 1; do
       prepare $percent

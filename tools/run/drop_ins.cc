@@ -143,6 +143,11 @@ MpiVariables ChooseMpiVariables() {
   if (overruled) {
     std::erase_if(result.missing, [](const auto& ours) { return ours.first.starts_with("OMPI_"); });
   }
+  // MPICH links UCX even then, so libfabric would not hear that memory it keeps registered has
+  // gone.
+  if (Current("MPIR_CVAR_CH4_NETMOD") == "ofi" && Current("FI_MR_CACHE_MAX_COUNT").empty()) {
+    result.missing.emplace_back("FI_MR_CACHE_MAX_COUNT", "0");
+  }
   if (Current("FI_VERBS_IFACE").empty()) {
     // Otherwise ranks listen on different planes, between which there may be no route.
     const std::string interface = InterfaceOfFirstPlane();
