@@ -110,9 +110,9 @@ using Fio = Program;
 
 TEST_P(Fio, Runs) {
   constexpr uint64_t kBytes = 8 * kMiB;
-  // A forked job ends with _exit(), and so would leave no counters in the report.
+  // Each job is a forked process, which ends with _exit().
   const std::string job =
-      absl::StrCat("fio --thread --name job --ioengine rdma --port 8998 --bs 64k --size ", kBytes);
+      absl::StrCat("fio --name job --ioengine rdma --port 8998 --bs 64k --size ", kBytes);
   const std::string& verb = words_[1];
   // Its sends do not wait for a receive, so the server posts them all first.
   const Ends ends = RunPair(job + " --iodepth 128 --rw read",

@@ -181,9 +181,10 @@ METAROCE_INTERPOSE(int, connect, (int socket, const sockaddr* address, socklen_t
   return result;
 }
 
-// Our devices would otherwise end with their latest traffic uncounted.
+// Our devices would otherwise end with their latest traffic uncounted, and with no report. Their
+// own threads see to that, since this may be a signal handler.
 METAROCE_INTERPOSE(void, _exit, (int status)) {
-  Run().Ask(Request::kCount, OfThisProcess().view());
+  Run().Ask(Request::kReportExit, OfThisProcess().view());
   METAROCE_NEXT(_exit)(status);
 }
 

@@ -39,7 +39,7 @@ enum class Mark : uint8_t {
 };
 
 // The one byte that a device takes on its socket. It hangs up when it is done.
-enum class Request : char { kCount = 'c', kDescribe = 'd' };
+enum class Request : char { kCount = 'c', kDescribe = 'd', kReportExit = 'x' };
 
 class KeepErrno {
  public:
@@ -83,8 +83,8 @@ class RunDirectory {
   void Leave(Mark mark) const;
   bool Has(Mark mark) const;
 
-  // Asks the open devices whose sockets have `part` in their names: all to count, or one to
-  // describe. Returns whether any answered.
+  // Asks the open devices whose sockets have `part` in their names: one to describe, and
+  // otherwise all. Returns whether any answered.
   bool Ask(Request request, std::string_view part = {}) const;
 
  private:

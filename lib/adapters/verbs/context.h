@@ -81,7 +81,7 @@ struct Context : Room, verbs_context {
   Registration registration;
   UniqueFd command_fd;
   std::string report_path;
-  bool reported_close = false;
+  std::atomic<bool> reported_close = false;
   std::optional<ExitHook> exit_hook;
 
   AsyncEvents events;
@@ -174,8 +174,9 @@ int AwaitEvent(const char* name, Context& context, EventQueue& queue, EventQueue
 
 // These write the planes, and on closing the counters, to the log and to METAROCE_REPORT.
 void ReportOpen(Context& context);
-// Only the first call for a context does anything.
 void ReportClose(Context& context);
+// The part of that which leaves the run's link going. Only the first call does anything.
+void ReportCounters(Context& context);
 
 }  // namespace metaroce::verbs
 

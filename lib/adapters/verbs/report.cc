@@ -45,8 +45,12 @@ void ReportOpen(Context& context) {
 
 void ReportClose(Context& context) {
   context.run.Stop();
+  ReportCounters(context);
+}
+
+void ReportCounters(Context& context) {
   if (context.report_path.empty() && !Logs(LogLevel::kInfo)) return;
-  if (std::exchange(context.reported_close, true)) return;
+  if (context.reported_close.exchange(true)) return;
   const Counters counters = context.core->counters();
   Log(LogLevel::kInfo, "closing %s: %" PRIu64 " data packets sent, %" PRIu64 " of them again",
       context.context.device->name, counters.data_packets_sent, counters.retransmissions);

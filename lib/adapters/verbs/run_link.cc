@@ -18,6 +18,7 @@
 #include "base/process/log.h"
 #include "base/process/thread.h"
 #include "lib/adapters/sysfs/tree.h"
+#include "lib/adapters/verbs/context.h"
 
 namespace metaroce::verbs {
 namespace {
@@ -99,6 +100,7 @@ class RunLink::Server {
   void Do(sysfs::Request request) {
     try {
       if (request == sysfs::Request::kDescribe) sysfs::Describe(tree_, context_.device, &context_);
+      if (request == sysfs::Request::kReportExit) ReportCounters(ContextOf(&context_));
       const Counters now = core_.counters();
       if (now.data_packets_sent + now.data_packets_received > 0) link_.Leave(sysfs::Mark::kData);
       if (now.acks_received + now.data_packets_received > 0) link_.Leave(sysfs::Mark::kReceived);
