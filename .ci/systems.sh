@@ -61,7 +61,8 @@ stage_debian13() {
 # DPDK too. The large parts are hidden from apt, and so must be left out though --all asks for them.
 stage_testing() {
   use_system testing testing
-  printf '%s\n' 'Package: python3-torch libtorch-dev openmpi-bin tshark python3-matplotlib valgrind' \
+  printf '%s\n' \
+    'Package: fio python3-torch libtorch-dev openmpi-bin tshark python3-matplotlib valgrind' \
     'Pin: version *' 'Pin-Priority: -1' >"$system/etc/apt/preferences.d/hidden"
   inside ./run demo
   inside ./run test --all

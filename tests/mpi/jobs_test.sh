@@ -31,6 +31,8 @@ on() {
 prepare() {
   loss=$1
   "$fabric" loss all "$loss"
+  local plane
+  for plane in 0 1 2 3; do routed[plane]=$("$fabric" bytes p$plane); done
   truncate --size 0 "$TMPDIR"/{output,report}
   run=("$metaroce" run --planes "${2:-e0,e1,e2,e3}" --report "$TMPDIR/report" --require-traffic
     --set timeout=1min --set hrnr_timeout=1min --set discovery_timeout=1min --)
@@ -68,7 +70,7 @@ expect_carried() {
   report "[.[].planes[].bytes_received] | add >= $1"
   for plane in 0 1 2 3; do
     report "map(.planes[$plane].bytes_received) | add > 0"
-    (($("$fabric" bytes p$plane) > 100000)) || fail "p$plane carried next to nothing"
+    (($("$fabric" bytes p$plane) > routed[plane] + 100000)) || fail "p$plane carried next to nothing"
   done
   ((loss == 0)) || report "map(.counters.retransmissions) | add > 0"
 }

@@ -64,9 +64,12 @@ class Program : public Isolated,
     EXPECT_THAT(ends.client.Diagnostics(), testing::Each(allowed));
     if (HasFailure()) return ends;
     if (network_ == Network::kLossy) {
-      // So many all get through less than once in 10^8 runs.
-      if (ends.Total("data_packets_sent") >= 2000) {
+      // With these seeds, an end that sends so many loses some.
+      if (ends.Total("data_packets_sent") >= 100) {
         EXPECT_GT(ends.Total("faults_lost"), 0);
+      }
+      // The lost ones may be acks, but of so many, all are less than once in 10^8 runs.
+      if (ends.Total("data_packets_sent") >= 2000) {
         EXPECT_GT(ends.Total("retransmissions"), 0);
       }
     }

@@ -2,8 +2,10 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <optional>
@@ -14,14 +16,19 @@
 namespace metaroce::test {
 namespace {
 
-bool ConnectByTcp() {
+// With `accepts`, it is the server, and its client goes unnoticed.
+bool ConnectByTcp(bool accepts) {
   sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   auto* const any = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof(address);
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
-  return bind(listener, any, size) == 0 && listen(listener, 1) == 0 &&
-         getsockname(listener, any, &size) == 0 &&
-         connect(socket(AF_INET, SOCK_STREAM, 0), any, size) == 0;
+  const int client = socket(AF_INET, SOCK_STREAM, 0);
+  if (bind(listener, any, size) != 0 || listen(listener, 1) != 0 ||
+      getsockname(listener, any, &size) != 0) {
+    return false;
+  }
+  if (!accepts) return connect(client, any, size) == 0;
+  return syscall(SYS_connect, client, any, size) == 0 && accept(listener, nullptr, nullptr) >= 0;
 }
 
 bool Take(std::string_view step, std::optional<Host>& a, std::optional<Host>& b) {
@@ -30,7 +37,12 @@ bool Take(std::string_view step, std::optional<Host>& a, std::optional<Host>& b)
     ibv_port_attr port = {};
     return ibv_query_port(OpenDevice(), 1, &port) == 0;
   }
-  if (step == "tcp") return ConnectByTcp();
+  if (step == "tcp" || step == "accept") return ConnectByTcp(step == "accept");
+  if (step == "refused") {
+    ibv_send_wr request = {};
+    ibv_send_wr* bad = nullptr;
+    return ibv_post_send(a.emplace().qp, &request, &bad) == EINVAL;
+  }
   if (step == "connect") {
     Connect(a.emplace(), b.emplace());
     return true;

@@ -35,7 +35,8 @@ TEST(RunVerdict, WarnsOfAProgramThatNeverOpenedTheDevice) {
 }
 
 TEST(RunVerdict, WarnsOfAProgramThatSentNothingHoweverItEnds) {
-  for (const std::string steps : {"connect", "connect _exit", "connect die", "query tcp"}) {
+  for (const std::string steps : {"connect", "connect _exit", "connect die", "query tcp",
+                                  "query accept", "refused _exit", "refused die"}) {
     EXPECT_THAT(RunScript(R"(exec "$S" )" + steps).err, StartsWith(kSentNothing)) << steps;
   }
   EXPECT_THAT(RunScript(R"("$S" connect)", "--no-preload --report /dev/null").err,
@@ -64,6 +65,13 @@ TEST(RunVerdict, JudgesEachRunThatSharesAReport) {
   const std::string flags = "--report " + directory.path() + "/report";
   EXPECT_EQ(RunScript(R"("$S" connect write)", flags).err, "");
   EXPECT_THAT(RunScript(R"("$S" connect)", flags).err, StartsWith(kSentNothing));
+}
+
+TEST(RunVerdict, AProcessThatCallsUnderscoreExitReportsItsCounters) {
+  const TemporaryDirectory directory;
+  const Output output = RunScript(R"("$S" connect write _exit; cat "$METAROCE_REPORT")",
+                                  "--report " + directory.path() + "/report");
+  EXPECT_THAT(output.out, HasSubstr(R"("bytes_received":4000})"));
 }
 
 TEST(RunVerdict, RequireTrafficFailsAProgramThatSucceededWithoutAny) {

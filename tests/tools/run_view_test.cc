@@ -45,6 +45,17 @@ TEST(RunView, TheProgramKeepsItsUserAndItsMounts) {
   EXPECT_EQ(Look(script), Command({"-c", script}, {.program = "/bin/bash"}).Finish().out);
 }
 
+TEST(RunView, NothingIsRunOrWrittenInADirectoryThatIsNotPrivate) {
+  const TemporaryDirectory directory;
+  EXPECT_EQ(Look("cd " + directory.path() + R"(; ls /dev/infiniband >/dev/null
+      printf '#!/bin/sh\nmkdir ran\n' >describe; chmod +x describe
+      for mode in 755 700; do
+        chmod $mode .
+        METAROCE_RUN_DIRECTORY=$PWD ls /sys/class/infiniband/metaroce0 2>/dev/null || echo *
+      done)"),
+            "describe\ndescribe mark-0 ran\n");
+}
+
 class RunViewInNamespaces : public testing::Test {
  protected:
   void SetUp() override {

@@ -1,5 +1,5 @@
 metaroce_layer(run_command
-  SOURCES command.cc drop_ins.cc scratch.cc supervisor.cc verdict.cc
+  SOURCES command.cc drop_ins.cc mpi_variables.cc scratch.cc supervisor.cc verdict.cc
   USES metaroce_command
   PRIVATE metaroce metaroce_base metaroce_module metaroce_run_directory
   AS text)

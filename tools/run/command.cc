@@ -24,6 +24,7 @@
 #include "lib/config/setting.h"
 #include "providers/module/verbs_nic.h"
 #include "tools/run/drop_ins.h"
+#include "tools/run/mpi_variables.h"
 #include "tools/run/scratch.h"
 #include "tools/run/supervisor.h"
 #include "tools/run/verdict.h"

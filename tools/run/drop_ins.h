@@ -1,11 +1,10 @@
-// Finds our libibverbs.so.1 and librdmacm.so.1, and tells the loader and Open MPI to prefer them.
+// Finds our libibverbs.so.1 and librdmacm.so.1, and tells the loader to prefer them.
 
 #ifndef METAROCE_TOOLS_RUN_DROP_INS_H_
 #define METAROCE_TOOLS_RUN_DROP_INS_H_
 
 #include <filesystem>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/command/device_flags.h"
@@ -26,16 +25,8 @@ bool LoaderTakes(const std::filesystem::path& path);
 // The variables that load the drop-ins from `directory`, each keeping what it holds now.
 NamedValues LoaderVariables(const std::filesystem::path& directory, bool preload);
 
-struct MpiVariables {
-  // None of these is set now.
-  NamedValues missing = {};
-  // The user's own that may send MPI's traffic another way, as NAME=VALUE.
-  std::vector<std::string> bypasses = {};
-};
-
-// Steers UCX, libfabric and Open MPI to verbs: left alone, they may take TCP and say nothing. It
-// goes by the environment, which must hold the METAROCE_* variables already.
-MpiVariables ChooseMpiVariables();
+// The value of a variable, or "".
+std::string Current(const char* variable);
 
 }  // namespace metaroce::run
 

@@ -30,7 +30,7 @@ Verdict Judge(const sysfs::RunDirectory& run) {
                "MetaRoCE. It may have stopped early, or chosen TCP or shared memory."
              : "the program never opened metaroce0, so nothing went over MetaRoCE. It may have "
                "needed no device, stopped early, chosen another transport, been linked statically, "
-               "or lost its environment through sudo, ssh or setuid.";
+               "changed its user, or lost its environment through sudo, ssh or setuid.";
   return verdict;
 }
 

@@ -2,6 +2,7 @@
 // fail on the real /sys and /dev.
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,6 +13,10 @@
 #include <cstdlib>
 
 #include "lib/adapters/sysfs/interpose.h"
+
+// Our libibverbs has it.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] bool metaroce_in_verbs_call();
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` has its own.
 
@@ -80,13 +85,19 @@ char* Resolve(const char* path, char* buffer, Call call) {
   return buffer;
 }
 
-[[gnu::noinline]] void Leave(Mark mark) { Run().Leave(mark); }
-
-bool IsTcp(int socket) {
+// It tells a program that looked at the device and took TCP from one that only looked.
+[[gnu::noinline]] int MarkIfTcp(int socket) {
+  static std::atomic<bool> marked = false;
+  if (marked || socket < 0) return socket;
   const KeepErrno keep;
-  int type = 0;
-  socklen_t size = sizeof(type);
-  return getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
+  int protocol = 0;
+  socklen_t size = sizeof(protocol);
+  if (getsockopt(socket, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 &&
+      protocol == IPPROTO_TCP) {
+    marked = true;
+    Run().Leave(Mark::kTcp);
+  }
+  return socket;
 }
 
 }  // namespace
@@ -169,22 +180,27 @@ METAROCE_INTERPOSE(char*, get_current_dir_name, ()) {
   return ToSeen(METAROCE_NEXT(get_current_dir_name)());
 }
 
-// It tells a program that looked at the device and took TCP from one that only looked.
 METAROCE_INTERPOSE(int, connect, (int socket, const sockaddr* address, socklen_t size)) {
-  static std::atomic<bool> marked = false;
   const int result = METAROCE_NEXT(connect)(socket, address, size);
-  if (!marked && (result == 0 || errno == EINPROGRESS) &&
-      (address->sa_family == AF_INET || address->sa_family == AF_INET6) && IsTcp(socket)) {
-    marked = true;
-    Leave(Mark::kTcp);
-  }
+  if (result == 0 || errno == EINPROGRESS) MarkIfTcp(socket);
   return result;
 }
 
+METAROCE_INTERPOSE(int, accept, (int listener, sockaddr* address, socklen_t* size)) {
+  return MarkIfTcp(METAROCE_NEXT(accept)(listener, address, size));
+}
+
+METAROCE_INTERPOSE(int, accept4, (int listener, sockaddr* address, socklen_t* size, int flags)) {
+  return MarkIfTcp(METAROCE_NEXT(accept4)(listener, address, size, flags));
+}
+
 // Our devices would otherwise end with their latest traffic uncounted, and with no report. Their
-// own threads see to that, since this may be a signal handler.
+// own threads see to that, since this may be a signal handler. If it has interrupted a verbs call,
+// they might wait for that call's lock.
 METAROCE_INTERPOSE(void, _exit, (int status)) {
-  Run().Ask(Request::kReportExit, OfThisProcess().view());
+  if (metaroce_in_verbs_call != nullptr && !metaroce_in_verbs_call()) {
+    Run().Ask(Request::kReportExit, OfThisProcess().view());
+  }
   METAROCE_NEXT(_exit)(status);
 }
 

@@ -32,6 +32,7 @@ std::atomic<Clock::time_point> described_at = Clock::time_point();
 struct Spawn {
   std::array<const char*, 3> arguments;
   char* stacks;  // Two.
+  int run;       // The descriptor that the arguments start from.
 };
 
 // Runs `body` in a process that borrows our memory until it ends or executes a program.
@@ -43,6 +44,7 @@ void RunProcess(int (*body)(void*), char* stack, int exit_signal, Spawn& spawn) 
 
 int ExecuteDescriber(void* argument) {
   const Spawn& spawn = *static_cast<Spawn*>(argument);
+  syscall(SYS_fcntl, spawn.run, F_SETFD, 0);
   syscall(SYS_execve, spawn.arguments[0], spawn.arguments.data(), environ);
   return EXIT_FAILURE;
 }
@@ -55,14 +57,15 @@ int AwaitDescriber(void* argument) {
 
 // The program must not get a SIGCHLD, or find a child that it did not start. A child without an
 // exit signal is hidden from it, but only until exec(). So the describer is that one's child.
-void RunDescriber(uint64_t tree) {
-  const KeepErrno keep;
+void RunDescriber(int run, uint64_t tree) {
   const int64_t stacks = syscall(SYS_mmap, nullptr, 2 * kStackBytes, PROT_READ | PROT_WRITE,
                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, int64_t{0});
   if (stacks == -1) return;
-  const ShortPath program = Run().Describer();
-  const ShortPath directory = Run().Tree(tree);
-  Spawn spawn = {{program.c_str(), directory.c_str(), nullptr}, reinterpret_cast<char*>(stacks)};
+  const ShortPath root("/proc/self/fd/", run);
+  const ShortPath program = RunDirectory(root.view()).Describer();
+  const ShortPath directory = RunDirectory(root.view()).Tree(tree);
+  Spawn spawn = {
+      {program.c_str(), directory.c_str(), nullptr}, reinterpret_cast<char*>(stacks), run};
   // The program's handlers would otherwise run in those processes.
   const uint64_t all = ~uint64_t{0};
   uint64_t before = 0;
@@ -79,7 +82,12 @@ void Refresh(uint64_t tree, const ShortPath& real, Use use) {
   const bool fresh = (counter && Exists(real.c_str())) ||
                      (described_tree == tree && Clock::now() - described_at.load() < kLifespan);
   if (!fresh) {
-    if (!Run().Ask(Request::kDescribe, OfTree(tree).view())) RunDescriber(tree);
+    const int run = Run().Ask(Request::kDescribe, OfTree(tree).view()) ? -1 : Run().Open();
+    if (run >= 0) {
+      const KeepErrno keep;
+      RunDescriber(run, tree);
+      syscall(SYS_close, run);
+    }
     described_at = Clock::now();
     described_tree = tree;
   }

@@ -32,6 +32,11 @@ int OpenDirectly(const ShortPath& path, int flags) {
   return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0600));
 }
 
+bool IsPrivate(const struct stat& status) {
+  return S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+}
+
 bool AskOne(const sockaddr_un& address, Request request) {
   const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (fd < 0) return false;
@@ -81,6 +86,28 @@ sockaddr_un AddressIn(int directory, std::string_view name) {
 
 RunDirectory RunDirectory::FromEnvironment() { return RunDirectory(Variable(kRunVariable)); }
 
+int RunDirectory::Open() const {
+  if (root_.empty()) return -1;
+  const KeepErrno keep;
+  const int fd = OpenDirectly(ShortPath(root_), O_PATH | O_DIRECTORY | O_NOFOLLOW);
+  struct stat status = {};
+  if (fd < 0 ||
+      (syscall(SYS_newfstatat, fd, "", &status, AT_EMPTY_PATH) == 0 && IsPrivate(status))) {
+    return fd;
+  }
+  syscall(SYS_close, fd);
+  return -1;
+}
+
+bool RunDirectory::IsOurs() const {
+  const KeepErrno keep;
+  struct stat status = {};
+  return !root_.empty() &&
+         syscall(SYS_newfstatat, AT_FDCWD, ShortPath(root_).c_str(), &status,
+                 AT_SYMLINK_NOFOLLOW) == 0 &&
+         IsPrivate(status);
+}
+
 std::string_view RunDirectory::AsSeen(std::string_view path) const {
   if (root_.empty() || path.size() <= root_.size() || !path.starts_with(root_) ||
       path[root_.size()] != '/') {
@@ -96,16 +123,16 @@ ShortPath RunDirectory::FileOf(Mark mark) const {
 }
 
 void RunDirectory::Leave(Mark mark) const {
-  if (root_.empty()) return;
+  if (!IsOurs()) return;
   const KeepErrno keep;
-  const int fd = OpenDirectly(FileOf(mark), O_WRONLY | O_CREAT);
+  const int fd = OpenDirectly(FileOf(mark), O_WRONLY | O_CREAT | O_NOFOLLOW);
   if (fd >= 0) syscall(SYS_close, fd);
 }
 
 bool RunDirectory::Has(Mark mark) const { return Exists(FileOf(mark).c_str()); }
 
 bool RunDirectory::Ask(Request request, std::string_view part) const {
-  if (root_.empty()) return false;
+  if (!IsOurs()) return false;
   const KeepErrno keep;
   const int directory = OpenDirectly(Devices(), O_RDONLY | O_DIRECTORY);
   if (directory < 0) return false;

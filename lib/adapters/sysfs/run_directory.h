@@ -28,8 +28,8 @@ inline constexpr size_t kMaxRunDirectory = ShortPath::kCapacity / 2;
 
 enum class Mark : uint8_t {
   kLooked,      // Listed the devices, or read their files.
-  kTcp,         // Made a TCP connection.
-  kOpened,      //
+  kTcp,         // Made or accepted a TCP connection.
+  kOpened,      // Opened the device.
   kPrepared,    // Made an object on the device, so it did not only query.
   kPosted,      // Posted a request.
   kData,        // Sent or received a data packet.
@@ -64,7 +64,8 @@ ShortPath OfThisProcess();
 // Of a socket in an open directory, whose own path may be too long for an address.
 sockaddr_un AddressIn(int directory, std::string_view name);
 
-// With an empty root, as outside a run, each call does nothing.
+// With an empty root, as outside a run, each call does nothing. So it is if the directory is not
+// this user's alone: a process may outlive the run, and anyone can then make another of that name.
 class RunDirectory {
  public:
   // `root` must outlive it.
@@ -72,6 +73,10 @@ class RunDirectory {
   static RunDirectory FromEnvironment();
 
   std::string_view root() const { return root_; }
+  bool IsOurs() const;
+  // A descriptor for paths, which stays true to the directory that was checked; -1 if it is not
+  // ours.
+  int Open() const;
   ShortPath Tree(uint64_t number) const { return ShortPath(root_, "/", number); }
   ShortPath CommonTree() const { return ShortPath(root_, "/all"); }
   ShortPath Devices() const { return ShortPath(root_, "/devices"); }

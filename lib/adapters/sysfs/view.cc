@@ -76,6 +76,9 @@ Location Locate(int directory, const char* path) {
   } else if (AdditionOf(seen.view()) != nullptr) {
     location.kind = Location::Kind::kOurs;
   }
+  if (location.kind != Location::Kind::kElsewhere && !Run().IsOurs()) {
+    location.kind = Location::Kind::kElsewhere;
+  }
   return location;
 }
 

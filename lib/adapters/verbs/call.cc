@@ -77,4 +77,7 @@ Call::~Call() {
 
 bool Call::InProgress() { return call_name != nullptr; }
 
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" bool metaroce_in_verbs_call() { return Call::InProgress(); }
+
 }  // namespace metaroce::verbs

@@ -210,20 +210,19 @@ int PostRequest(DatagramQp& qp, const ibv_send_wr& wr, bool more) {
 // one, so that `more` is set only if another post does follow.
 template <typename Typed>
 int PostChain(Typed& qp, ibv_send_wr*& wr) {
-  ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   const std::lock_guard hold(qp.sending);
   int error = CheckSending(qp.state_for_posts());
   if (error == 0 && wr != nullptr) error = CheckRequest(qp, *wr);
   for (; error == 0 && wr != nullptr; wr = wr->next) {
     if (wr->next != nullptr) error = CheckRequest(qp, *wr->next);
     if (const int refused = PostRequest(qp, *wr, wr->next != nullptr && error == 0)) return refused;
+    ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   }
   return error;
 }
 
 template <typename Typed>
 int PostAll(Typed& qp, std::span<const ibv_send_wr> requests) {
-  ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   const std::lock_guard hold(qp.sending);
   if (const int error = CheckSending(qp.state_for_posts())) return error;
   for (const ibv_send_wr& wr : requests) {
@@ -233,6 +232,7 @@ int PostAll(Typed& qp, std::span<const ibv_send_wr> requests) {
   if (requests.size() > 1 && requests.size() > qp.core->send_room()) return ENOMEM;
   for (const ibv_send_wr& wr : requests) {
     if (const int error = PostRequest(qp, wr, &wr != &requests.back())) return error;
+    ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   }
   return 0;
 }

@@ -39,6 +39,7 @@ class RunLink::Server {
   Server(RunLink& link, ibv_context& context, const Device& core)
       : link_(link), context_(context), core_(core) {
     const sysfs::RunDirectory run(link.root_);
+    if (!run.IsOurs()) return;
     const uint64_t tree = sysfs::TreeNumber();
     tree_ = run.Tree(tree).view();
     uint32_t unique = 0;
@@ -70,8 +71,8 @@ class RunLink::Server {
       stop_.Signal();
       thread_.join();
     }
+    stopped_ = true;
     Do(sysfs::Request::kCount);
-    unlink(socket_path_.c_str());
   }
 
  private:
@@ -79,7 +80,7 @@ class RunLink::Server {
     while (true) {
       std::array<pollfd, 2> entries = {{{listener_.get(), POLLIN, 0}, {stop_.fd(), POLLIN, 0}}};
       WaitForEvents(entries, kCountingPeriod);
-      // The program may also have closed our descriptors.
+      // A program that closes all descriptors would otherwise make this spin.
       if (entries[1].revents != 0 || (entries[0].revents & ~POLLIN) != 0) return;
       sysfs::Request request = sysfs::Request::kCount;
       UniqueFd client;
@@ -99,12 +100,15 @@ class RunLink::Server {
 
   void Do(sysfs::Request request) {
     try {
-      if (request == sysfs::Request::kDescribe) sysfs::Describe(tree_, context_.device, &context_);
       if (request == sysfs::Request::kReportExit) ReportCounters(ContextOf(&context_));
+      if (!sysfs::RunDirectory(link_.root_).IsOurs()) return;
+      if (request == sysfs::Request::kDescribe) sysfs::Describe(tree_, context_.device, &context_);
       const Counters now = core_.counters();
       if (now.data_packets_sent + now.data_packets_received > 0) link_.Leave(sysfs::Mark::kData);
       if (now.acks_received + now.data_packets_received > 0) link_.Leave(sysfs::Mark::kReceived);
       if (sysfs::AddToCounters(tree_, counted_, now)) counted_ = now;
+      // A socket that is left says that its device may have had traffic that was never counted.
+      if (request == sysfs::Request::kReportExit || stopped_) unlink(socket_path_.c_str());
     } catch (const std::exception& exception) {
       Log(LogLevel::kInfo, "cannot write the device's files: %s", exception.what());
     }
@@ -116,6 +120,7 @@ class RunLink::Server {
   std::string tree_;
   std::string socket_path_;
   Counters counted_;
+  bool stopped_ = false;
   UniqueFd listener_ = OpenSocket(AF_UNIX, SOCK_STREAM);
   Wakeup stop_;
   std::thread thread_;
