@@ -340,12 +340,8 @@ void Engine::PollTransmit(Time now, Outbox& outbox) {
     const std::span<const Datagram> all = outbox.datagrams();
     context_.ports.OnSent(now, all.subspan(std::exchange(counted, all.size())));
   };
-  const bool has_datagrams = datagram_qps_.HasOutput();
-  if (has_datagrams) datagram_qps_.ReleaseReceipt();
+  datagram_qps_.ReleaseReceipt();
   context_.replies.MoveTo(outbox);
-  if (has_datagrams && context_.replies.empty() && WriteAcks(outbox)) {
-    datagram_qps_.Transmit(now, outbox);
-  }
   // An ack among the replies must not be overtaken by a later one of its flow.
   while (context_.replies.empty() && WriteAcks(outbox) &&
          outbox.HasRoom(context_.info.burst_datagrams, context_.info.burst_bytes)) {
@@ -365,8 +361,19 @@ bool Engine::WriteAcks(Outbox& outbox) {
   return true;
 }
 
-// Lets the next QP send a burst. Returns false if no QP was waiting to.
+// Lets the next QP send a burst. Returns false if no QP was waiting to. Datagrams get every other
+// burst that the ports have room for.
 bool Engine::GiveTurn(Time now, Outbox& outbox) {
+  if (!datagram_qps_.WantsTurn()) return GiveConnectionTurn(now, outbox);
+  if (datagrams_went_last_ && GiveConnectionTurn(now, outbox)) {
+    datagrams_went_last_ = false;
+  } else if (datagram_qps_.TakeTurn(now, outbox)) {
+    datagrams_went_last_ = true;
+  }
+  return true;
+}
+
+bool Engine::GiveConnectionTurn(Time now, Outbox& outbox) {
   const PortSet free = ~context_.ports.busy();
   while ((awaited_ports_ & free) != 0) {
     const int port = std::countr_zero<PortSet>(awaited_ports_ & free);

@@ -131,6 +131,7 @@ class Engine {
   void OnPortsChanged(Time now);
   bool WriteAcks(Outbox& outbox);
   bool GiveTurn(Time now, Outbox& outbox);
+  bool GiveConnectionTurn(Time now, Outbox& outbox);
   void TakeTurn(Time now, QueuePairSlot& qp, PortSet ports, Outbox& outbox);
   void WaitForPorts(QueuePairSlot& qp, PortSet ports);
   void Reschedule(QueuePairSlot& qp);
@@ -141,8 +142,8 @@ class Engine {
   std::function<uint64_t()> random_;
   std::function<bool(uint8_t, const Datagram&)> forward_;
   bool reports_ports_;  // Every shard sees a link change, and the first makes the event.
-  Counters
-      counters_;  // Of packets that belong to no connection, and of those that have been destroyed.
+  // Of packets that belong to no connection, and of connections that have been destroyed.
+  Counters counters_;
   IntrusiveQueue<QueuePairSlot> ready_;
   IntrusiveQueue<QueuePairSlot> acking_;
   // A QP whose flows with open windows are all on busy ports waits in the queue of each such port.
@@ -154,6 +155,7 @@ class Engine {
   PeerDevices peers_;
   QueuePairTable qps_;
   DatagramQps datagram_qps_;
+  bool datagrams_went_last_ = false;
   uint64_t in_flight_ = 0;
   Time last_data_ = {};
 };

@@ -54,9 +54,10 @@ class CompletionQueue {
   absl::StatusOr<int> Arm();
 
   // As in verbs: the next such completion to be added calls `on_notification`; those that already
-  // wait do not. A pending kAny outranks a later kSolicited. Until then the shard's thread keeps
-  // driving it even while the caller polls this queue, so the caller may go to sleep at any time.
-  void RequestNotification(Notify which = Notify::kAny);
+  // wait do so only with `or_waiting`. A pending kAny outranks a later kSolicited. Until then the
+  // shard's thread keeps driving it even while the caller polls this queue, so the caller may go to
+  // sleep at any time.
+  void RequestNotification(Notify which = Notify::kAny, bool or_waiting = false);
 
   // Changes the capacity. It must cover the completions that are waiting, and those of the
   // datagrams that have been posted.

@@ -46,7 +46,7 @@ class DatagramQueuePair {
   // A send that fails flushes the later ones, until ResumeSending(). Receives go on.
   bool sending_stopped() const;
   void ResumeSending();
-  // Flushes both queues for good.
+  // Flushes both queues for good. As when it is destroyed, up to 512 waiting sends still leave.
   void Abort();
 
   uint32_t number() const;

@@ -150,13 +150,13 @@ absl::StatusOr<int> CompletionQueue::Arm() {
 }
 
 // The request comes first, so that no poll on another thread disarms a shard after its hand-over.
-void CompletionQueue::RequestNotification(Notify which) {
+void CompletionQueue::RequestNotification(Notify which, bool or_waiting) {
   if (!state_->device->usable()) return;
   {
     const LockedShard own = state_->place.Lock();
     {
       const std::lock_guard hold(state_->ring.mutex());
-      state_->ring.RequestNotification(which);
+      state_->ring.RequestNotification(which, or_waiting);
     }
     own->HandOver();
     own->WakeForOutput();

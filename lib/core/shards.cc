@@ -70,7 +70,8 @@ absl::Status Shards::SetDrained(size_t plane, bool drained, Locker lock) {
     METAROCE_RETURN_IF_ERROR(lock(shard->lock()));
     const std::lock_guard hold(shard->lock(), std::adopt_lock);
     // Shards learn of a link's change at different times, so the first decides for all.
-    if (shard->index() == 0) METAROCE_RETURN_IF_ERROR(shard->engine().ports().CheckDrain(plane, drained));
+    if (shard->index() == 0)
+      METAROCE_RETURN_IF_ERROR(shard->engine().ports().CheckDrain(plane, drained));
     shard->engine().SetDrained(shard->driver().Now(), plane, drained);
     shard->FinishCall(/*transmit=*/false);
     drained_ = shard->engine().ports().drained();

@@ -93,8 +93,7 @@ void DatagramQps::HandleTimers(Time now) {
   }
 }
 
-void DatagramQps::ReleaseReceipt() {
-  if (!owed_) return;
+void DatagramQps::AddReceipt() {
   owed_->receipt.capacity =
       std::min<size_t>(engine_.provider.ReceiveCapacity(engine_.max_mtu), UINT16_MAX);
   const auto data = wire::EncodeReceipt(owed_->receipt);
@@ -106,13 +105,12 @@ void DatagramQps::ReleaseReceipt() {
   owed_.reset();
 }
 
-void DatagramQps::Transmit(Time now, Outbox& outbox) {
-  while (!ready_.empty() && outbox.HasRoom(1, engine_.info.max_pdu)) {
-    DatagramQp& qp = ready_.front();
-    qp.turn_.Leave();
-    qp.sender_.Transmit(now, outbox);
-    Reschedule(now, qp);
-  }
+bool DatagramQps::TakeTurn(Time now, Outbox& outbox) {
+  DatagramQp& qp = ready_.front();
+  qp.turn_.Leave();
+  const bool sent = qp.sender_.TakeTurn(now, outbox);
+  Reschedule(now, qp);
+  return sent;
 }
 
 // It must be called after every change to a QP.

@@ -70,10 +70,14 @@ class DatagramQps {
   Time deadline() const { return timers_.deadline(); }
   void HandleTimers(Time now);
 
-  bool HasOutput() const { return owed_ || !ready_.empty(); }
+  bool HasOutput() const { return owed_ || WantsTurn(); }
   // Adds the receipt that is owed, if any, to the engine's replies.
-  void ReleaseReceipt();
-  void Transmit(Time now, Outbox& outbox);
+  void ReleaseReceipt() {
+    if (owed_) AddReceipt();
+  }
+  bool WantsTurn() const { return !ready_.empty(); }
+  // See DatagramSender::TakeTurn().
+  bool TakeTurn(Time now, Outbox& outbox);
 
  private:
   // A burst is mostly of one stream, and then needs only its last receipt.
@@ -85,6 +89,7 @@ class DatagramQps {
   };
 
   DatagramQp* Find(uint32_t number);
+  void AddReceipt();
   void Reschedule(Time now, DatagramQp& qp);
 
   EngineContext& engine_;

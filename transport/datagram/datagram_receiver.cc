@@ -35,9 +35,14 @@ std::array<std::byte, kGrhBytes> GrhOf(const Route& from, const IpAddress& to, s
 wire::Receipt DatagramReceiver::Handle(Time now, const wire::ControlPacket& packet,
                                        const wire::DatagramHeader& header, const Route& from) {
   const uint32_t oldest = header.sequence - header.behind;
-  Source* const source =
-      SourceOf(now, {from.peer.host, packet.base.source_qp, header.stream}, oldest);
+  const SourceKey key = {from.peer.host, packet.base.source_qp, header.stream};
+  const auto found = sources_.find(key);
+  // Only a sender with the Q_Key can use up the table.
+  Source* const source = found != sources_.end()  ? &found->second
+                         : q_key_ == header.q_key ? AddSource(now, key, oldest)
+                                                  : nullptr;
   if (source == nullptr) {
+    if (header.behind > 0) return {.stream = header.stream, .next = oldest, .gap = true};
     ++context_.counters.datagrams_dropped;
     return {header.stream, header.sequence + 1};
   }
@@ -53,9 +58,8 @@ wire::Receipt DatagramReceiver::Handle(Time now, const wire::ControlPacket& pack
           .gap = IsBefore(source->next, header.sequence)};
 }
 
-DatagramReceiver::Source* DatagramReceiver::SourceOf(Time now, const SourceKey& key,
-                                                     uint32_t first) {
-  if (const auto found = sources_.find(key); found != sources_.end()) return &found->second;
+DatagramReceiver::Source* DatagramReceiver::AddSource(Time now, const SourceKey& key,
+                                                      uint32_t first) {
   if (now >= forgot_at_ + kStreamLifetime) {
     forgot_at_ = now;
     absl::erase_if(sources_, [&](const auto& entry) {

@@ -37,7 +37,7 @@ class DatagramReceiver {
     Time last_heard = {};
   };
 
-  Source* SourceOf(Time now, const SourceKey& key, uint32_t first);
+  Source* AddSource(Time now, const SourceKey& key, uint32_t first);
   // Returns false if the datagram should come again.
   bool Take(Time now, const wire::ControlPacket& packet, const wire::DatagramHeader& header,
             const Route& from);

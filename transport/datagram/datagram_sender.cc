@@ -110,23 +110,31 @@ void DatagramSender::Stop(Time now, const Failure& failure) {
   for (auto& [key, peer] : peers_) {
     peer.stream.StopWaiting();
     FinishUnconfirmed(peer);
-    while (peer.stream.MaySend()) {
+    while (peer.stream.MaySend() && !engine_.replies.half_full()) {
       SendNext(now, peer,
                [&](const auto& packet, const Route& route) { engine_.replies.Add(packet, route); });
     }
+    for (size_t i = 0; i < peer.sends.size(); ++i) At(peer.sends[i]).failure = failure;
+    Finish(peer, peer.sends.size());
   }
   peers_.clear();
 }
 
-void DatagramSender::Transmit(Time now, Outbox& outbox) {
+bool DatagramSender::TakeTurn(Time now, Outbox& outbox) {
   Peer& peer = ready_.front();
   peer.turn.Leave();
-  while (peer.stream.MaySend() && outbox.HasRoom(1, engine_.info.max_pdu)) {
+  if (const PortSet port = PortBit(peer.route.plane); (engine_.ports.busy() & port) != 0) {
+    timers_.FireBy(peer.timer, engine_.ports.FreeAt(port));
+    return false;
+  }
+  for (size_t left = engine_.info.burst_datagrams;
+       left > 0 && peer.stream.MaySend() && outbox.HasRoom(1, engine_.info.max_pdu); --left) {
     SendNext(now, peer, [&](const wire::ControlPacket& packet, const Route& route) {
       outbox.Commit(wire::Encode(packet, engine_.framing, outbox.next()), route);
     });
   }
   Reschedule(peer);
+  return true;
 }
 
 void DatagramSender::SendNext(

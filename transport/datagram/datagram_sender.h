@@ -47,12 +47,13 @@ class DatagramSender {
   void Resume() {
     if (stopped()) flushed_.reset();
   }
-  // Sends what has never been sent, as a NIC would have at the post, and flushes later posts.
+  // Flushes later posts. A NIC sends at the post, so some programs post a last message and leave:
+  // what has never been sent goes now, as far as there is room, and the rest is flushed.
   void Stop(Time now, const Failure& failure);
 
   bool HasOutput() const { return !ready_.empty(); }
-  // Adds datagrams of one stream, which must be waiting. The outbox must have room for one.
-  void Transmit(Time now, Outbox& outbox);
+  // Adds a burst of the next stream, which must be waiting. Returns false if its port is busy.
+  bool TakeTurn(Time now, Outbox& outbox);
   void HandleReceipt(Time now, const wire::ControlPacket& packet, const wire::Receipt& receipt,
                      const Route& from);
   Time deadline() const { return timers_.deadline(); }

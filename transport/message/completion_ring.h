@@ -41,7 +41,12 @@ class CompletionRing {
   bool has_spare_room() const { return ring_.size() - uncounted_ + slots_ <= options_.capacity; }
 
   bool will_notify() const { return notify_.has_value(); }
-  void RequestNotification(Notify which) { notify_ = std::max(notify_.value_or(which), which); }
+  void RequestNotification(Notify which, bool or_waiting) {
+    notify_ = std::max(notify_.value_or(which), which);
+    for (size_t i = 0; or_waiting && i < ring_.size(); ++i) {
+      if (IsAwaited(ring_[i].completion)) return NotifyNow();
+    }
+  }
   // Whether a completion did not fit. None is taken after that, so no gap goes unnoticed (§5.3.5).
   bool overflowed() const { return overflowed_; }
 
@@ -54,8 +59,7 @@ class CompletionRing {
 
   void Push(Completion&& completion, SlotsToFree&& slots) {
     overflowed_ = overflowed_ || ring_.size() - uncounted_ >= options_.capacity;
-    const bool notify = notify_ && (*notify_ == Notify::kAny || completion.solicited ||
-                                    !completion.ok() || overflowed_);
+    const bool notify = IsAwaited(completion);
     if (overflowed_) {
       slots.Free();
     } else {
@@ -65,9 +69,7 @@ class CompletionRing {
       entry.slots = std::move(slots);
       if (ring_.size() == 1 && on_ready_) on_ready_();
     }
-    if (!notify) return;
-    notify_.reset();
-    if (options_.on_notification) options_.on_notification();
+    if (notify) NotifyNow();
   }
 
   size_t Pop(std::span<Completion> out) {
@@ -108,6 +110,15 @@ class CompletionRing {
     Completion completion;
     SlotsToFree slots;
   };
+
+  bool IsAwaited(const Completion& completion) const {
+    return notify_ &&
+           (*notify_ == Notify::kAny || completion.solicited || !completion.ok() || overflowed_);
+  }
+  void NotifyNow() {
+    notify_.reset();
+    if (options_.on_notification) options_.on_notification();
+  }
 
   Ring<Entry> ring_;
   size_t uncounted_ = 0;  // The oldest entries, which count against no capacity.

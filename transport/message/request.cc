@@ -135,7 +135,7 @@ void Request::Assign(const WorkRequest& work, const QueueContext& context, wire:
   swap_or_add = work.swap_or_add;
   compare = work.compare;
   csn = its_csn;
-  completed = doomed = false;
+  completed = must_fail = false;
   Cut(context, first_msn);
 }
 
@@ -222,12 +222,12 @@ bool Request::Describe(uint32_t index, QueueContext& context, wire::DataPacket& 
 std::optional<Refusal> Request::PlaceResponse(const wire::DataPacket& packet, uint32_t message,
                                               const QueueContext& context,
                                               const Placement& placement) {
-  if (!doomed && !local.StillRegistered(context, Access::kLocalWrite)) {
+  if (!must_fail && !local.StillRegistered(context, Access::kLocalWrite)) {
     return Refusal{PacketOutcome::kOperationalError, RegionGone()};
   }
   const auto place = [&](uint64_t offset,
                          std::span<const std::byte> bytes) -> std::optional<Refusal> {
-    if (doomed || local.Scatter(offset, bytes, placement)) return std::nullopt;
+    if (must_fail || local.Scatter(offset, bytes, placement)) return std::nullopt;
     return Refusal{PacketOutcome::kOperationalError, MemoryGone()};
   };
   if (is_atomic()) return place(0, std::as_bytes(std::span(&packet.original_data, 1)));

@@ -51,9 +51,12 @@ struct Request {
 
   // True of reads and atomics. Each of their packets is a message, and gets a response.
   bool HasResponse() const {
-    return operation >= Operation::kRead && operation <= Operation::kCompareSwap;
+    return operation == Operation::kRead || operation == Operation::kFetchAdd ||
+           operation == Operation::kCompareSwap;
   }
-  bool ChangesWindow() const { return operation >= Operation::kBind; }
+  bool ChangesWindow() const {
+    return operation == Operation::kBind || operation == Operation::kInvalidate;
+  }
   bool TakesReceive() const { return operation == Operation::kSend || options.immediate; }
   bool is_atomic() const { return HasResponse() && operation != Operation::kRead; }
   uint32_t MessageOf(uint32_t index) const {
@@ -104,7 +107,7 @@ struct Request {
   wire::Msn msn;               // Of its first message.
   wire::Csn csn;
   Operation operation = Operation::kSend;
-  bool doomed = false;     // It is sent although it must fail, and its response is discarded.
+  bool must_fail = false;  // It is sent although it must fail, and its response is discarded.
   bool completed = false;  // Set early if it completes ahead of an earlier request.
 };
 

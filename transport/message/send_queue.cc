@@ -38,19 +38,19 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
     return absl::InvalidArgumentError(error->cause.message());
   METAROCE_RETURN_IF_ERROR(slots_.Take());
   Request& request = requests_.Extend();
-  const bool doomed = error && PeerJudgesFirst(work, *error, context_);
-  if (error && !doomed) {
+  const bool must_fail = error && PeerJudgesFirst(work, *error, context_);
+  if (error && !must_fail) {
     request.Assign({.operation = work.operation, .options = work.options}, context_, next_msn_,
                    next_csn_);
   } else {
     request.Assign(work, context_, next_msn_, next_csn_);
   }
-  if (doomed && !doom_) {
-    doom_ = error;
-    request.doomed = true;
+  if (must_fail && !failure_to_come_) {
+    failure_to_come_ = error;
+    request.must_fail = true;
   }
   // A misaligned atomic fails the peer's whole QP, and with it any earlier request still under way.
-  if (doom_) request.options.fence = true;
+  if (failure_to_come_) request.options.fence = true;
   if (discards_) request.packets = request.awaited = 0;
   if (work.binding != nullptr &&
       !(best_effort_ ? own_failure_.has_value() : failure_.has_value())) {
@@ -65,7 +65,7 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
     Complete(request, &flushed);
     requests_.Pop();
     failed_ = ++head_;
-  } else if (error && !doomed) {
+  } else if (error && !must_fail) {
     Fail(end() - 1, *error);
   } else if (request.packets == 0) {
     CompleteInOrder();
@@ -235,8 +235,8 @@ bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn)
   }
   // If the first NAK for a misaligned atomic was lost, this one says only that the QP has failed.
   const bool misaligned =
-      At(failed).doomed && doom_->status == CompletionStatus::kRemoteInvalidRequest;
-  Fail(failed, misaligned ? *doom_ : At(failed).NakFailure(status, context_));
+      At(failed).must_fail && failure_to_come_->status == CompletionStatus::kRemoteInvalidRequest;
+  Fail(failed, misaligned ? *failure_to_come_ : At(failed).NakFailure(status, context_));
   if (failed == id.request) return false;
   OnDelivered(id, 1);
   return true;
@@ -279,8 +279,8 @@ PacketOutcome SendQueue::DeliverResponse(const wire::DataPacket& packet) {
   response_came_ = true;
   if (!awaited_.OnPacket(*entry)) return PacketOutcome::kPlaced;
   Request& request = At(asked.request);
-  if (request.doomed && request.unanswered == 1) {
-    Fail(asked.request, *doom_);
+  if (request.must_fail && request.unanswered == 1) {
+    Fail(asked.request, *failure_to_come_);
   } else {
     --request.unanswered;
     CountDown(asked.request, 1);
@@ -293,7 +293,7 @@ Placement::Run SendQueue::RoomForTrain(const wire::DataPacket& leader, uint32_t 
   const AwaitedResponses::Entry& entry = *awaited_.Find(leader.meth.msn);
   const Request& request = At(entry.request.request);
   const ProgramBytes memory = request.local.contiguous();
-  if (!memory || request.doomed) return {};
+  if (!memory || request.must_fail) return {};
   const uint32_t message = entry.request.index;
   const uint64_t bytes = request.BytesOf(message, context_);
   return context_.RoomForTrain(leader, memory.Slice(request.OffsetOf(message, context_), bytes),

@@ -171,8 +171,8 @@ class SendQueue {
   uint32_t failed_ = 0;  // The request that failure_ is about.
   // With `best_effort`: the first request that failed by our own fault, which discarding must keep.
   std::optional<std::pair<uint32_t, Failure>> own_failure_;
-  // Why the first doomed request will fail, unless the peer refuses it. No later one starts.
-  std::optional<Failure> doom_;
+  // Why the first request with `must_fail` will, unless the peer refuses it. No later one starts.
+  std::optional<Failure> failure_to_come_;
   Ring<Binding> bindings_;  // Of the binds that have not started.
 
   // As of the last Watch().

@@ -8,7 +8,6 @@
 #include <chrono>
 
 #include "base/net/ip_address.h"
-#include "base/net/wait.h"
 #include "base/process/errors.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/objects.h"
@@ -132,7 +131,6 @@ int PollCq(ibv_cq* cq, int count, ibv_wc* out) {
 }
 
 void RaiseEvent(Cq& cq) {
-  if (!cq.owes_event.exchange(false)) return;
   cq.seen_empty = false;
   static_cast<Channel*>(cq.channel)->events.Push({cq.verbs()});
 }
@@ -142,12 +140,8 @@ void RaiseEvent(Cq& cq) {
 int RequestNotification(ibv_cq* cq, int solicited_only) {
   Cq& self = Cq::Of(cq);
   return DataCall("ibv_req_notify_cq", ContextOf(self.context), [&] {
-    self.owes_event = true;
-    self.core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny);
-    if (!self.seen_empty) return 0;
-    // With no descriptor to tell by, an early event is better than none.
-    const absl::StatusOr<int> waiting = self.core->Arm();
-    if (!waiting.ok() || WaitReadable(*waiting, Duration::zero())) RaiseEvent(self);
+    self.core->RequestNotification(solicited_only != 0 ? Notify::kSolicited : Notify::kAny,
+                                   self.seen_empty);
     return 0;
   });
 }

@@ -54,7 +54,6 @@ struct Cq : Extensible<ibv_cq_ex> {
   std::optional<CompletionQueue> core;
   uint32_t users = 0;
   uint8_t datagram_level = 0;
-  std::atomic<bool> owes_event = false;
   // The latest poll found nothing, and no event has come since.
   std::atomic<bool> seen_empty = false;
   // Held from ibv_start_poll() to ibv_end_poll().

@@ -124,8 +124,8 @@ int PostWindowRequest(ConnectedQp& qp, const ibv_send_wr& wr, RequestOptions opt
 // UCX learns that its writes have landed by reading a region that only Mellanox's NICs make. On any
 // other device it reads with the key that stands for none, and never looks at the bytes.
 bool IsUcxFlush(const ibv_send_wr& wr) {
-  return wr.wr.rdma.rkey == 0xff && wr.wr.rdma.remote_addr == 0 && wr.num_sge == 1 &&
-         wr.sg_list[0].length == sizeof(uint64_t);
+  return wr.opcode == IBV_WR_RDMA_READ && wr.wr.rdma.rkey == 0xff && wr.wr.rdma.remote_addr == 0 &&
+         wr.num_sge == 1 && wr.sg_list[0].length == sizeof(uint64_t);
 }
 
 // `wr` must have passed CheckRequest().

@@ -136,6 +136,47 @@ TEST(Datagram, ASenderDoesNotOverrunASlowReceiversSocket) {
   EXPECT_EQ(pair.a.device.counters().retransmissions, 0);
 }
 
+TEST(Datagram, SharesASlowLinkWithAConnection) {
+  DatagramPair pair({.config = {.link_gbps = 0.1}});
+  const Memory local(pair.a.domain, 1'000'000);
+  const Memory remote(pair.b.domain, 1'000'000);
+  pair.ReceiveEach(1000);
+  pair.SendEach(1000);
+  ASSERT_OK(pair.a.qp.Write(local.region, remote.region.remote()));
+  // Each alone would take 80 ms.
+  pair.network.RunFor(80ms);
+  const Counters counters = pair.b.device.counters();
+  const uint64_t of_datagrams = counters.datagrams_received * 1024;
+  EXPECT_LT(counters.planes[0].bytes_received, 1'100'000);
+  EXPECT_GT(of_datagrams, 100'000);
+  EXPECT_GT(counters.planes[0].bytes_received - of_datagrams, 100'000);
+  EXPECT_TRUE(pair.Finish(1001, 1000, 120ms));
+}
+
+TEST(Datagram, AnAbortFlushesTheSendsThatDoNotLeave) {
+  DatagramPair pair;
+  pair.ReceiveEach(1000);
+  pair.SendEach(1000);
+  pair.from.Abort();
+  pair.network.RunFor(1s);
+  ASSERT_EQ(pair.a.Collect(), 1000);
+  const auto succeeded = static_cast<uint32_t>(std::ranges::count_if(pair.a.done, &Completion::ok));
+  EXPECT_EQ(pair.Arrived(), UpTo(succeeded));
+  EXPECT_THAT(pair.a.done.back(), Ended(999, kFlushed));
+}
+
+TEST(Datagram, OneWithTheWrongKeyDoesNotConfirmAnEarlierOneThatWasLost) {
+  DatagramPair pair;
+  pair.Watch([&](const Seen&, SimPacket& packet) { packet.drop = pair.seen.size() == 1; });
+  Destination wrong_key = pair.destination();
+  ++wrong_key.q_key;
+  pair.ReceiveEach(2);
+  pair.SendEach(1);
+  ASSERT_OK(pair.from.Send({}, wrong_key));
+  ASSERT_TRUE(pair.Finish(2, 1));
+  EXPECT_THAT(pair.Arrived(), ElementsAre(0));
+}
+
 TEST(Datagram, AllArriveOverALongLossyPath) {
   DatagramPair pair({.network = {.delay = 50ms}, .config = {.faults = {.loss = 0.01}}});
   pair.ReceiveEach(300);

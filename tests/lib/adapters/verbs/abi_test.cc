@@ -106,10 +106,11 @@ INSTANTIATE_TEST_SUITE_P(CondaForge, VerbsRelease,
 
 // ---- Symbols
 
-TEST(VerbsAbi, ItExportsNothingOfItsOwn) {
-  EXPECT_THAT(Exports(OUR_LIBRARY),
-              Each(ContainsRegex(
-                  "^(_*(ibv|verbs|ioctl)_[a-z0-9_]+|m[a-z]+_to_ibv_rate|execute_ioctl)@IBVERBS_")));
+TEST(VerbsAbi, ItExportsOneFunctionOfItsOwn) {
+  EXPECT_THAT(
+      Exports(OUR_LIBRARY),
+      Each(ContainsRegex("^(_*(ibv|verbs|ioctl)_[a-z0-9_]+|m[a-z]+_to_ibv_rate|execute_ioctl|"
+                         "metaroce_in_verbs_call)@IBVERBS_")));
 }
 
 TEST(VerbsAbi, PrivateCallsWorkAtEachVersion) {

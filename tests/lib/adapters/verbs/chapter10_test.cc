@@ -51,6 +51,22 @@ TEST_F(VerbsExtensions, AReadWithImmediateUsesUpAReceive) {
   EXPECT_EQ(theirs.byte_len, 3000);
 }
 
+TEST_F(VerbsExtensions, UcxsFlushReadsNothingAndNoOtherReadPassesForIt) {
+  Connect(a_, b_);
+  a_.Put(0, Pattern(16));
+  EXPECT_EQ(Perform(a_, {IBV_WR_RDMA_READ, a_.Sge(0, 8), 0, 0xff}), IBV_WC_SUCCESS);
+  EXPECT_EQ(a_.Get(0, 16), Pattern(16));
+  for (const auto& [opcode, length, address] :
+       {std::tuple(IBV_WR_RDMA_READ, 8U, 8U), std::tuple(IBV_WR_RDMA_READ, 16U, 0U),
+        std::tuple(IBV_WR_DRIVER1, 8U, 0U)}) {
+    Host from;
+    Host to;
+    Connect(from, to);
+    ASSERT_EQ(to.Receive(1, 0, 0), 0);
+    EXPECT_EQ(Perform(from, {opcode, from.Sge(0, length), address, 0xff}), IBV_WC_REM_ACCESS_ERR);
+  }
+}
+
 TEST_F(VerbsExtensions, EveryCodeOfTheTimersIsTaken) {
   ibv_qp_attr attr = Towards(b_, b_.qp);
   for (uint8_t code = 0; code < 32; ++code) {

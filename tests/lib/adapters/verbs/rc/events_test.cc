@@ -74,6 +74,14 @@ TEST_F(RcEvents, ACompletionBetweenAnEmptyPollAndTheRequestGivesItsOneEvent) {
   EXPECT_FALSE(IsReadable(b_.channel->fd));
 }
 
+TEST_F(RcEvents, AnUnsolicitedCompletionThatWaitsDoesNotWakeASolicitedRequest) {
+  ASSERT_TRUE(IsEmpty(b_.cq));
+  ASSERT_EQ(b_.Receive(0), 0);
+  ASSERT_EQ(Perform(a_, To(IBV_WR_SEND)), IBV_WC_SUCCESS);
+  ASSERT_EQ(ibv_req_notify_cq(b_.cq, 1), 0);
+  EXPECT_FALSE(IsReadable(b_.channel->fd));
+}
+
 TEST_F(RcEvents, OnlySolicitedMessagesAndFailuresWakeASolicitedRequest) {
   ASSERT_EQ(ibv_req_notify_cq(b_.cq, 1), 0);
   Deliver();
