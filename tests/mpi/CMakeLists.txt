@@ -39,6 +39,6 @@ set(ucx_cases UcxMovesItsBytes UcxOnTcpDrawsAWarningAndAQueryNone)
 mpi_tests(Mpi.System ${environment} ${system_program} CollectivesAreExact
           CollectivesAreExactOnLibfabric PythonMakesAWindow DoesNotFallBackToTcp ${ucx_cases})
 mpi_tests(Mpi.OpenMpi5 ${conda_forge}/openmpi ${openmpi_program} CollectivesAreExact
-          PythonMakesAWindow ${ucx_cases})
+          PythonMakesAWindow RanksOfOneHostShareMemoryOnlyOnRealPlanes ${ucx_cases})
 mpi_tests(Mpi.Mpich5 ${conda_forge}/mpich ${mpich_program} CollectivesAreExact
-          CollectivesAreExactOnLibfabric)
+          CollectivesAreExactOnLibfabric RanksOfOneHostShareMemoryOnlyOnRealPlanes)

@@ -153,6 +153,16 @@ case $case in
     if grep 'is exact' "$TMPDIR/output"; then fail "a rank finished"; fi
     grep -q 'loopback alone' "$TMPDIR/output" || fail "the job failed for another reason"
     ;;
+  RanksOfOneHostShareMemoryOnlyOnRealPlanes)
+    ranks=2
+    prepare 0 1
+    launch h1:2 -- "$program" || fail "mpirun failed on loopback"
+    report "[.[].planes[].bytes_received] | add >= $((2 * 14 * mib))"
+    prepare 0
+    run=("$metaroce" run --planes e0 --report "$TMPDIR/report" --)
+    launch h1:2 -- "$program" || fail "mpirun failed"
+    report "[.[].planes[].bytes_received, 0] | add < $mib"
+    ;;
   UcxMovesItsBytes)
     for percent in 0 1; do
       for test in tag_bw ucp_put_bw ucp_get ucp_am_bw; do

@@ -112,7 +112,7 @@ TEST(RunTest, KeepsTheUsersMpiVariablesAndWarnsOfThoseThatLeadAroundUs) {
 }
 
 TEST(RunTest, KeepsUcxOffTcpUnlessTheUserLetsItIn) {
-  EXPECT_EQ(Shell("", "echo $UCX_TLS").Finish().out, "^tcp\n");
+  EXPECT_EQ(Shell("", "echo $UCX_TLS").Finish().out, "^tcp,sm\n");
   const std::string listeners = "echo $UCX_SOCKADDR_TLS_PRIORITY";
   EXPECT_EQ(Shell("", listeners).Finish().out, "rdmacm\n");
   EXPECT_EQ(Shell("", listeners, {.variables = {"UCX_TLS=tcp"}}).Finish().out, "tcp\n");

@@ -59,6 +59,11 @@ constexpr std::array<MpiChoice, 10> kMpiChoices = {{
     {"OMPI_MCA_osc", "^rdma", Never},
 }};
 
+bool IsMpiRank() {
+  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"},
+                             [](const char* name) { return !Current(name).empty(); });
+}
+
 // Empty if it cannot be found.
 std::string InterfaceOfFirstPlane() {
   const absl::StatusOr<Config> config = ConfigFromEnvironment();
@@ -80,8 +85,16 @@ std::string InterfaceOfFirstPlane() {
 MpiVariables ChooseMpiVariables() {
   MpiVariables result;
   bool overruled = false;
+  const std::string interface = InterfaceOfFirstPlane();
+  // A job on real planes gains by shared memory within each host. Anything else may be on one host
+  // alone, where next to nothing would go over MetaRoCE.
+  const bool shares_memory = IsMpiRank() && !interface.empty() && interface != "lo";
+  if (!shares_memory && Current("MPIR_CVAR_NOLOCAL").empty()) {
+    result.missing.emplace_back("MPIR_CVAR_NOLOCAL", "1");
+  }
   for (MpiChoice choice : kMpiChoices) {
     const std::string_view name = choice.name;
+    if (name == "UCX_TLS" && !shares_memory) choice.ours = "^tcp,sm";
     // UCX's hooks on munmap() and brk() would displace those that keep libfabric's keys true.
     if (name == "OMPI_MCA_osc" && Current("OMPI_MCA_pml") == "cm") choice.ours = "^ucx,rdma";
     // With librdmacm, UCX needs a transport of verbs, which this user may have left out.
@@ -103,10 +116,9 @@ MpiVariables ChooseMpiVariables() {
   if (Current("MPIR_CVAR_CH4_NETMOD") == "ofi" && Current("FI_MR_CACHE_MAX_COUNT").empty()) {
     result.missing.emplace_back("FI_MR_CACHE_MAX_COUNT", "0");
   }
-  if (Current("FI_VERBS_IFACE").empty()) {
-    // Otherwise ranks listen on different planes, between which there may be no route.
-    const std::string interface = InterfaceOfFirstPlane();
-    if (!interface.empty()) result.missing.emplace_back("FI_VERBS_IFACE", interface);
+  // Otherwise ranks listen on different planes, between which there may be no route.
+  if (Current("FI_VERBS_IFACE").empty() && !interface.empty()) {
+    result.missing.emplace_back("FI_VERBS_IFACE", interface);
   }
   return result;
 }

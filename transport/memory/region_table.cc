@@ -52,7 +52,8 @@ absl::Status RegionTable::BindWindow(KeyUser user, const Binding& binding) {
     METAROCE_RETURN_IF_ERROR(
         CheckLocal(user.domain, bytes, changes ? Access::kLocalWrite : Access::kLocalRead));
     if (!Allows(Find(bytes.key)->access, Access::kBindWindows)) {
-      return absl::InvalidArgumentError("its region needs Access::kBindWindows");
+      return absl::InvalidArgumentError(
+          "its region needs Access::kBindWindows, which in verbs is IBV_ACCESS_MW_BIND");
     }
     METAROCE_RETURN_IF_ERROR(
         CheckRemoteAddress(bytes.data, bytes.size, binding.access, binding.remote_address));

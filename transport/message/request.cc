@@ -43,14 +43,15 @@ std::optional<Failure> CheckLimit(Operation operation, uint64_t size, const Queu
 std::optional<Failure> CheckSize(const WorkRequest& work, uint64_t size,
                                  const QueueContext& context, uint64_t max_send_bytes) {
   const bool send = work.operation == Operation::kSend;
+  if (IsAtomic(work.operation) && size != sizeof(uint64_t)) {
+    return Failure(CompletionStatus::kLocalLengthError,
+                   absl::StrFormat("an atomic needs a local buffer of 8 bytes, not %d", size));
+  }
   // The peer would answer a misaligned one by failing the whole QP (§5.5).
-  if (IsAtomic(work.operation) && (size != sizeof(uint64_t) || work.remote.address % size != 0)) {
-    return Failure(
-        size != sizeof(uint64_t) ? CompletionStatus::kLocalLengthError
-                                 : CompletionStatus::kRemoteInvalidRequest,
-        absl::StrFormat(
-            "an atomic needs a local buffer of 8 bytes, not %d, and a target aligned to 8, not %#x",
-            size, work.remote.address));
+  if (IsAtomic(work.operation) && work.remote.address % sizeof(uint64_t) != 0) {
+    return Failure(CompletionStatus::kRemoteInvalidRequest,
+                   absl::StrFormat("an atomic needs a target aligned to 8 bytes, not %#x",
+                                   work.remote.address));
   }
   if (!send && size > work.remote.size) {
     return Failure(CompletionStatus::kLocalLengthError,

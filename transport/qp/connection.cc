@@ -206,10 +206,10 @@ void Connection::AskWhetherGone(Time now, const Route& from) {
 }
 
 void Connection::FailOnForbidden(wire::Opcode opcode) {
-  Fail(
-      {CompletionStatus::kRemoteInvalidRequest,
-       absl::StrFormat("%s sent a packet with opcode %#x that is unsupported, or forbidden as sent",
-                       queue_context_.peer, static_cast<int>(opcode))});
+  Fail({CompletionStatus::kRemoteInvalidRequest,
+        absl::StrFormat("%s sent a packet with opcode %#x that is unsupported, or forbidden as "
+                        "sent, as a misaligned atomic is",
+                        queue_context_.peer, static_cast<int>(opcode))});
 }
 
 void Connection::Stop(State state) {

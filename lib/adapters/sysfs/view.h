@@ -22,7 +22,7 @@ struct Addition {
   unsigned char type;
   const char* after;  // What it follows in a listing: an entry that its directory always has.
 };
-inline constexpr std::array<Addition, 8> kAdditions = {{
+inline constexpr std::array<Addition, 9> kAdditions = {{
     {"/sys/class/infiniband", DT_DIR, "net"},
     {"/sys/class/infiniband/metaroce0", DT_DIR, "."},
     {"/sys/class/infiniband_verbs", DT_DIR, "net"},
@@ -31,6 +31,7 @@ inline constexpr std::array<Addition, 8> kAdditions = {{
     {"/dev/infiniband", DT_DIR, "null"},
     {"/dev/infiniband/metaroce0", DT_CHR, "."},
     {"/dev/infiniband/rdma_cm", DT_CHR, "."},
+    {"/dev/infiniband/uverbs0", DT_CHR, "."},  // Scripts look for this name.
 }};
 inline constexpr char kInEveryAddition[] = "infiniband";
 

@@ -86,6 +86,10 @@ void Convert(const Cq& cq, const Completion& completion, ibv_wc& wc) {
   wc = {};
   wc.wr_id = completion.id;
   wc.status = StatusOf(completion);
+  if (!completion.ok() && wc.status != IBV_WC_WR_FLUSH_ERR) {
+    Log(LogLevel::kInfo, "a request of QP 0x%06x failed: %s", completion.qp_number,
+        std::string(completion.cause.message()).c_str());
+  }
   wc.opcode = OpcodeOf(completion.operation);
   wc.byte_len = static_cast<uint32_t>(completion.bytes);
   wc.qp_num = VerbsNumber(completion.qp_number, completion.tag);

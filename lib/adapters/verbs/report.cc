@@ -54,6 +54,10 @@ void ReportCounters(Context& context) {
   const Counters counters = context.core->counters();
   Log(LogLevel::kInfo, "closing %s: %" PRIu64 " data packets sent, %" PRIu64 " of them again",
       context.context.device->name, counters.data_packets_sent, counters.retransmissions);
+  if (counters.datagrams_dropped > 0) {
+    Log(LogLevel::kInfo, "%" PRIu64 " UD or UC messages found no receive, or had the wrong Q_Key",
+        counters.datagrams_dropped);
+  }
 
   std::string totals;
   for (const CounterInfo& counter : DescribeCounters()) {
