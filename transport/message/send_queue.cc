@@ -135,25 +135,26 @@ bool SendQueue::MayStart(const Request& request) const {
 // Starts the requests that have nothing to send. Their fences still apply.
 void SendQueue::SkipEmptyRequests() {
   while (Wants(next_) && At(next_.request).packets == 0 && MayStart(At(next_.request))) {
-    const Request& request = At(next_.request);
-    if (const absl::Status status = ChangeWindow(request); !status.ok()) {
-      return Fail(next_.request,
-                  {CompletionStatus::kWindowError,
-                   absl::StrFormat("%s failed: %s", request.Summary(), status.message())});
-    }
+    if (At(next_.request).ChangesWindow() && !ChangeWindow(next_.request)) return;
     ++next_.request;
   }
 }
 
-absl::Status SendQueue::ChangeWindow(const Request& request) {
+// Returns false if that fails the request.
+bool SendQueue::ChangeWindow(uint32_t number) {
+  const Request& request = At(number);
   RegionTable& regions = context_.engine.regions;
-  if (request.operation == Operation::kInvalidate) {
-    return regions.InvalidateWindow(context_.key_user(), request.remote.key);
+  absl::Status status;
+  if (request.operation == Operation::kBind) {
+    status = regions.BindWindow(context_.key_user(), bindings_.front());
+    bindings_.Pop();
+  } else {
+    status = regions.InvalidateWindow(context_.key_user(), request.remote.key);
   }
-  if (request.operation != Operation::kBind) return absl::OkStatus();
-  const Binding binding = bindings_.front();
-  bindings_.Pop();
-  return regions.BindWindow(context_.key_user(), binding);
+  if (status.ok()) return true;
+  Fail(number, {CompletionStatus::kWindowError,
+                absl::StrFormat("%s failed: %s", request.Summary(), status.message())});
+  return false;
 }
 
 PacketId SendQueue::TakePacket() {

@@ -126,7 +126,7 @@ class SendQueue {
 
   bool MayStart(const Request& request) const;
   void SkipEmptyRequests();
-  absl::Status ChangeWindow(const Request& request);
+  [[gnu::cold]] bool ChangeWindow(uint32_t number);
   bool NextPartMustWait(const Request& request) const;
   // In RC, of two responses into the same memory the later request's wins.
   Placement PlacementOf(const AwaitedResponses::Entry& entry) {
