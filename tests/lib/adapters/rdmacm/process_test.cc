@@ -295,7 +295,12 @@ TEST(CmSettings, AnMtuOf8192IsAgreedOn) {
   });
 }
 
+// UBSan takes a pipe the first time that it checks a dynamic type, and without one reports a fault.
+// Call this in the parent, since a connection gives its descriptors back a while after it ends.
+void MeetEachType() { const Pair pair; }
+
 TEST(RdmacmDescriptors, EachCallThatFindsNoneNamesTheLimit) {
+  MeetEachType();
   ExpectWith("METAROCE_LOG", "error", [] {
     const DescriptorLimit limit(128);
     Side server;
@@ -320,6 +325,7 @@ TEST(RdmacmDescriptors, EachCallThatFindsNoneNamesTheLimit) {
 }
 
 TEST(RdmacmDescriptors, AListenerThatFindsNoneSaysSoAndAcceptsLater) {
+  MeetEachType();
   ExpectWith("METAROCE_LOG", "error", [] {
     const DescriptorLimit limit(128);
     Side server;
