@@ -89,7 +89,8 @@ void EndInsertion(DIR* stream) {
 
 dirent* ReadEntry(DIR* stream, dirent* (*next)(DIR*)) {
   if (Insertion* const insertion = InsertionIn(stream)) {
-    dirent* const entry = &our_entries[std::countr_zero(insertion->left)];
+    // Some bit is set. With std::countr_zero(), GCC 14 warns of the index that none would give.
+    dirent* const entry = &our_entries[__builtin_ctz(insertion->left)];
     insertion->left &= insertion->left - 1;
     if (insertion->left == 0) EndInsertion(stream);
     return entry;
