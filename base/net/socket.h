@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <limits>
 
 #include "absl/status/statusor.h"
 #include "base/net/socket_address.h"
@@ -22,6 +23,9 @@
 #endif
 
 namespace metaroce {
+
+// For listen(), which lowers it to net.core.somaxconn. SOMAXCONN is only 128 before glibc 2.31.
+inline constexpr int kLongestBacklog = std::numeric_limits<int>::max();
 
 // With `close_on_fork` no child process has the socket, so its port closes when ours ends. On
 // failure these two leave errno.

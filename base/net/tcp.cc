@@ -55,7 +55,7 @@ int TryListen(const SocketAddress& address, bool close_on_fork, UniqueFd& out) {
   SetOption(out, IPPROTO_TCP, TCP_MAXSEG, kSegmentBytes);
   if (address.family() == AF_INET6) SetOption(out, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (const int error = address.Bind(out)) return error;
-  return listen(out.get(), SOMAXCONN) == 0 ? 0 : errno;
+  return listen(out.get(), kLongestBacklog) == 0 ? 0 : errno;
 }
 
 bool IsMissingAddress(int error) { return error == EAFNOSUPPORT || error == EADDRNOTAVAIL; }

@@ -53,7 +53,7 @@ class RunLink::Server {
     }
     socket_path_ = absl::StrCat(run.Devices().c_str(), "/", name);
     absl::StatusOr<std::thread> thread = absl::UnavailableError("");
-    if (listen(listener_.get(), SOMAXCONN) == 0) {
+    if (listen(listener_.get(), kLongestBacklog) == 0) {
       thread = StartThread("metaroce-sysfs", [this] { Run(); });
     }
     if (thread.ok()) {

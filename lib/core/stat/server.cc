@@ -143,7 +143,7 @@ bool StatServer::Listen() {
     file_ =
         UniqueFd::CloseOnFork([&] { return open(path.c_str(), O_PATH | O_CLOEXEC | O_NOFOLLOW); });
     unlink(path.c_str());
-    return file_.valid() && listen(listener_.get(), SOMAXCONN) == 0;
+    return file_.valid() && listen(listener_.get(), kLongestBacklog) == 0;
   }
   return false;
 }
