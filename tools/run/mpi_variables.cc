@@ -92,11 +92,12 @@ MpiVariables ChooseMpiVariables() {
   if (!shares_memory && Current("MPIR_CVAR_NOLOCAL").empty()) {
     result.missing.emplace_back("MPIR_CVAR_NOLOCAL", "1");
   }
+  const bool on_libfabric =
+      Current("OMPI_MCA_pml") == "cm" || Current("MPIR_CVAR_CH4_NETMOD") == "ofi";
   for (MpiChoice choice : kMpiChoices) {
     const std::string_view name = choice.name;
     if (name == "UCX_TLS" && !shares_memory) choice.ours = "^tcp,sm";
-    // UCX's hooks on munmap() and brk() would displace those that keep libfabric's keys true.
-    if (name == "OMPI_MCA_osc" && Current("OMPI_MCA_pml") == "cm") choice.ours = "^ucx,rdma";
+    if (name == "OMPI_MCA_osc" && on_libfabric) choice.ours = "^ucx,rdma";
     // With librdmacm, UCX needs a transport of verbs, which this user may have left out.
     if (name == "UCX_SOCKADDR_TLS_PRIORITY" && Admits(Current("UCX_TLS"), {"tcp"}))
       choice.ours = "tcp";
@@ -111,10 +112,10 @@ MpiVariables ChooseMpiVariables() {
   if (overruled) {
     std::erase_if(result.missing, [](const auto& ours) { return ours.first.starts_with("OMPI_"); });
   }
-  // MPICH links UCX even then, so libfabric would not hear that memory it keeps registered has
-  // gone.
-  if (Current("MPIR_CVAR_CH4_NETMOD") == "ofi" && Current("FI_MR_CACHE_MAX_COUNT").empty()) {
-    result.missing.emplace_back("FI_MR_CACHE_MAX_COUNT", "0");
+  // An MPI may link UCX and not use it. UCX's hooks on munmap() and brk() would still displace
+  // those that tell libfabric when memory that it keeps registered has gone.
+  if (on_libfabric && Current("UCX_MEM_EVENTS").empty()) {
+    result.missing.emplace_back("UCX_MEM_EVENTS", "no");
   }
   // Otherwise ranks listen on different planes, between which there may be no route.
   if (Current("FI_VERBS_IFACE").empty() && !interface.empty()) {
