@@ -93,18 +93,22 @@ collectives() {
   expect_exact h1,10.200.0.2 2 $((2 * 14 * mib)) "$@" -- "$program"
 }
 
+# on_terminal HOST_NUMBER COMMAND...: without one, a ucx_perftest that was built with MPI, as Debian
+# 13's is, takes itself for a rank.
+on_terminal() { on "$@" </dev/ptmx; }
+
 # perftest TEST BYTES COUNT
 perftest() {
   local server
   port=$((port + 1))
-  on 2 "${run[@]}" "$prefix/bin/ucx_perftest" -p "$port" &
+  on_terminal 2 "${run[@]}" "$prefix/bin/ucx_perftest" -p "$port" &
   server=$!
   until [[ -n $("$fabric" on h2 ss -Hltn "sport = $port") ]]; do
     kill -0 "$server" || fail "the server has ended"
     sleep 0.02
   done
-  on 1 "${run[@]}" "$prefix/bin/ucx_perftest" -p "$port" 10.200.0.2 -t "$1" -s "$2" -n "$3" -w 1 ||
-    fail "the client of $1 failed"
+  on_terminal 1 "${run[@]}" "$prefix/bin/ucx_perftest" -p "$port" 10.200.0.2 -t "$1" -s "$2" \
+    -n "$3" -w 1 || fail "the client of $1 failed"
   wait "$server" || fail "the server of $1 failed"
   expect_carried $(($2 * $3))
 }
@@ -164,9 +168,14 @@ case $case in
     report "[.[].planes[].bytes_received, 0] | add < $mib"
     ;;
   UcxMovesItsBytes)
+    # As docs/troubleshooting.md says for a UCX that has a strong fence only on Mellanox's NICs.
+    remedy=()
+    if [[ $("$prefix/bin/ucx_info" -v) != *--disable-params-check* &&
+      $("$prefix/bin/ucx_info" -c) == *UCX_FENCE_MODE* ]]; then remedy=(env UCX_FENCE_MODE=weak); fi
     for percent in 0 1; do
       for test in tag_bw ucp_put_bw ucp_get ucp_am_bw; do
         prepare $percent
+        run+=("${remedy[@]}")
         perftest $test $((mib / 4)) 32
       done
     done
@@ -178,8 +187,8 @@ case $case in
       on 1 "$metaroce" run --planes e0 -- "$prefix/bin/fi_info" || fail "fi_info failed"
     fi
     if grep 'metaroce: ' "$TMPDIR/output"; then fail "a query drew a warning"; fi
-    on 1 "$metaroce" run --planes e0 -- env UCX_TLS=tcp "$prefix/bin/ucx_perftest" -l -t tag_bw \
-      -n 10 -w 1 || fail "ucx_perftest failed"
+    on_terminal 1 "$metaroce" run --planes e0 -- env UCX_TLS=tcp "$prefix/bin/ucx_perftest" -l \
+      -t tag_bw -n 10 -w 1 || fail "ucx_perftest failed"
     grep -q 'warning: the program opened metaroce0 but sent' "$TMPDIR/output" || fail "no warning"
     ;;
   *) fail "there is no case $case" ;;
