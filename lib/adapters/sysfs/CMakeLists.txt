@@ -14,6 +14,8 @@ metaroce_layer(sysfs_tree SOURCES tree.cc USES metaroce_headers PRIVATE metaroce
 target_include_directories(metaroce_sysfs_tree SYSTEM PUBLIC ${METAROCE_VERBS_INCLUDE_DIR})
 
 add_library(metaroce_sysfs_view SHARED calls.cc listing.cc refresh.cc view.cc)
+# It uses stat(), which glibc defines inline before 2.33, and Clang refuses that beside ours.
+set_source_files_properties(listing.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(metaroce_sysfs_view PRIVATE ${unsanitized} -fvisibility=hidden
                        -U_FORTIFY_SOURCE)
 target_link_libraries(metaroce_sysfs_view PRIVATE metaroce_run_directory ${CMAKE_DL_LIBS})
