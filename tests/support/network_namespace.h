@@ -25,6 +25,9 @@ inline bool Shell(const std::string& script) {
   return std::system(("set -e; PATH=$PATH:/usr/sbin:/sbin; " + script).c_str()) == 0;
 }
 
+inline bool CanMakeNetwork() { return Shell("unshare --map-root-user --net ip link set lo up"); }
+inline constexpr char kNoNetwork[] = "it takes iproute2, and root or user namespaces";
+
 }  // namespace metaroce::test
 
 #endif  // METAROCE_TESTS_SUPPORT_NETWORK_NAMESPACE_H_

@@ -24,6 +24,7 @@ struct LoopbackEnd {
 };
 
 TEST(Loopback, ConnectRefusesThatOfAnotherNamespace) {
+  if (!test::CanMakeNetwork()) GTEST_SKIP() << test::kNoNetwork;
   const std::string address = LoopbackEnd().qp.address().Serialize();
   EXPECT_TRUE(test::InChild([&] {
     ASSERT_TRUE(test::EnterNewNetwork() && test::Shell("ip link set lo up"));

@@ -206,6 +206,7 @@ TEST(CmSettings, ASilentRequesterIsDroppedEarlyOnlyToMakeRoom) {
 }
 
 TEST(CmSettings, AWildcardTakesEveryAddressThatStandsForAPlane) {
+  if (!test::CanMakeNetwork()) GTEST_SKIP() << test::kNoNetwork;
   ExpectWith("METAROCE_PLANES", "10.1.0.1,10.2.0.1", [] {
     ASSERT_TRUE(test::EnterNewNetwork() &&
                 test::Shell("ip link set lo up; ip address add 10.9.9.9/32 dev lo;"
@@ -250,6 +251,7 @@ auto IsOneLine(const std::string& pattern) {
 }
 
 TEST(CmAdvice, AnAddressOffThePlanesIsNamedOnceUnlessItWasAProbe) {
+  if (!test::CanMakeNetwork()) GTEST_SKIP() << test::kNoNetwork;
   const auto mistake = [] {
     Side side;
     FailToBindTwice(side);
@@ -265,6 +267,7 @@ TEST(CmAdvice, AnAddressOffThePlanesIsNamedOnceUnlessItWasAProbe) {
 }
 
 TEST(CmAdvice, APeerThatNoPlaneReachesIsNamedOnce) {
+  if (!test::CanMakeNetwork()) GTEST_SKIP() << test::kNoNetwork;
   const auto resolve = [] {
     Side side;
     for (const char* host : {"fd00::2", "10.3.0.2"}) {
@@ -276,6 +279,7 @@ TEST(CmAdvice, APeerThatNoPlaneReachesIsNamedOnce) {
 }
 
 TEST(CmAdvice, ASilentPortIsNamedWhileWaitingAndOnFailure) {
+  if (!test::CanMakeNetwork()) GTEST_SKIP() << test::kNoNetwork;
   const auto connect = [] {
     setenv("METAROCE_CM_TIMEOUT_MS", "100", 1);
     Side side;

@@ -54,9 +54,7 @@ TEST_F(VerbsProcess, AChildCanOnlyLetGoOfWhatItInheritsAndTheTransferGoesOn) {
 }
 
 TEST(VerbsOnEthernet, ShowsAPowerOfTwoAndFillsTheLinkUnlessAskedForLess) {
-  if (!Shell("unshare --map-root-user --net ip link set lo mtu 1500")) {
-    GTEST_SKIP() << "cannot make a network namespace";
-  }
+  if (!CanMakeNetwork()) GTEST_SKIP() << kNoNetwork;
   const auto expect_payload = [](const char* setting, ibv_mtu path_mtu, int payload) {
     const Variable mtu("METAROCE_MTU", setting);
     const ReportFile report;
