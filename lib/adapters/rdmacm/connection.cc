@@ -12,12 +12,15 @@ using std::chrono::milliseconds;
 constexpr milliseconds kBackupRepeat(200);
 constexpr milliseconds kTimeWait(1000);
 
-// Time for half a dozen of the transport's timeouts, on a busy host.
-Clock::duration DrainTime(const Stream* stream) {
+// While the process is stopped or throttled its QP cannot take an ack. That uses up only one step.
+constexpr int kDrainSteps = 5;
+
+// The steps together give time for half a dozen of the transport's timeouts, on a busy host.
+Clock::duration DrainStep(const Stream* stream) {
   constexpr milliseconds kLeast(50);
   constexpr milliseconds kMost(1000);
-  if (stream == nullptr) return kLeast;
-  return std::min<Clock::duration>(kLeast + 8 * stream->RoundTrip(), kMost);
+  if (stream == nullptr) return kLeast / kDrainSteps;
+  return std::min<Clock::duration>(kLeast + 8 * stream->RoundTrip(), kMost) / kDrainSteps;
 }
 
 bool PeerClosed(int error) { return error == kEndOfStream || error == ECONNRESET; }
@@ -245,6 +248,7 @@ void Connection::OnTimer() {
       services_.backup_sockets.Send(offer_.backups, offer_.token, MessageType::kDisconnect);
       return timer_.Set(kBackupRepeat);
     case State::kDraining:
+      if (++drain_steps_ < kDrainSteps) return Drain();
       SendDisconnect();
       return End(0);
     case State::kEnded:
@@ -304,7 +308,7 @@ void Connection::Probe() {
 // got the event at once, it would flush a send that the peer has received. So the event is put off
 // while our QP retransmits. Our own disconnect message is put off too, so that a peer which waits
 // for it keeps its QP meanwhile.
-void Connection::Drain() { Enter(State::kDraining, DrainTime(stream_.get())); }
+void Connection::Drain() { Enter(State::kDraining, DrainStep(stream_.get())); }
 
 void Connection::SendDisconnect() const {
   if (stream_) stream_->Send({.type = MessageType::kDisconnect});

@@ -71,6 +71,7 @@ class Connection final : public Exchange {
   Clock::time_point give_up_;
   const uint64_t token_;
   Message request_;
+  int drain_steps_ = 0;
   bool peer_left_early_ = false;
 };
 

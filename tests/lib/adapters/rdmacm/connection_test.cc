@@ -2,12 +2,16 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
+#include <csignal>
+#include <cstdio>
 #include <set>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "fixture.h"
+#include "tests/support/process.h"
 
 namespace metaroce::cm_test {
 namespace {
@@ -287,17 +291,44 @@ TEST(CmDisconnection, FollowsWhenAnIdIsDestroyed) {
   EXPECT_EQ(pair.client.Await(RDMA_CM_EVENT_DISCONNECTED).id, pair.active);
 }
 
-TEST(CmDisconnection, DoesNotOvertakeTheLastAck) {
+void ExpectTheLastSendToSucceed(std::chrono::milliseconds least_wait, void (*after_disconnect)()) {
   for (int round = 0; round < 10; ++round) {
     Pair pair;
     pair.server.PostReceive(pair.passive);
     pair.client.PostSend(pair.active);
     ASSERT_EQ(Completion(pair.passive->recv_cq).status, IBV_WC_SUCCESS);
+    const auto start = std::chrono::steady_clock::now();
     ASSERT_EQ(rdma_disconnect(pair.passive), 0);
+    after_disconnect();
     pair.client.Await(RDMA_CM_EVENT_DISCONNECTED);
+    ASSERT_GE(std::chrono::steady_clock::now() - start, least_wait);
     ASSERT_EQ(rdma_disconnect(pair.active), 0);
     ASSERT_EQ(Completion(pair.active->send_cq).status, IBV_WC_SUCCESS);
   }
+}
+
+TEST(CmDisconnection, DoesNotOvertakeTheLastAck) {
+  ExpectTheLastSendToSucceed(std::chrono::milliseconds(50), [] {});
+}
+
+TEST(CmDisconnection, WaitsForTheLastAckAfterTheProcessWasStopped) {
+  constexpr std::chrono::milliseconds kStopped(70);
+  const pid_t child = test::ForkToRun();
+  if (child == 0) {
+    alarm(120);
+    ExpectTheLastSendToSucceed(kStopped + std::chrono::milliseconds(30), [] {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));  // For the wait to begin.
+      raise(SIGSTOP);
+    });
+    std::fflush(nullptr);
+    _exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  while (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status)) {
+    std::this_thread::sleep_for(kStopped);
+    kill(child, SIGCONT);
+  }
+  EXPECT_EQ(status, 0);
 }
 
 TEST(CmDisconnection, DoesNotFollowWhenTheListenerGoes) {
