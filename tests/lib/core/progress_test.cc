@@ -90,6 +90,11 @@ TEST(Progress, AQpThatIsDestroyedSendsWhatItsRateLimiterHeldBack) {
   {
     QueuePair leaving = a.domain.CreateQueuePair(a.cq).value();
     Connect(leaving, b.qp);
+    // A QP that is destroyed waits only briefly for its peer's hello, so the ends meet first.
+    ASSERT_OK(b.qp.Receive({}));
+    ASSERT_OK(leaving.Send({}));
+    ASSERT_THAT(b.cq.Wait(kPatience).value(), Succeeded(0));
+    ASSERT_THAT(a.cq.Wait(kPatience).value(), Succeeded(0));
     for (int i = 0; i < 3; ++i) ASSERT_OK(b.qp.Receive({}));
     for (int i = 0; i < 3; ++i) ASSERT_OK(leaving.Send({}));
   }
