@@ -15,6 +15,10 @@ struct PacketId {
 
   PacketId After(uint32_t packets) const { return {request, index + packets, tag, response}; }
 
+  PacketId InLaterRequest(uint32_t requests) const {
+    return {request + requests, index, tag, response};
+  }
+
   friend bool operator==(const PacketId&, const PacketId&) = default;
 };
 

@@ -47,7 +47,7 @@ class Ring {
   }
 
  private:
-  void Grow() {
+  [[gnu::cold, gnu::noinline]] void Grow() {
     const uint32_t capacity = std::max<uint32_t>(4, 2 * capacity_);
     std::vector<T> slots(capacity);
     for (size_t i = 0; i < size_; ++i) slots[i] = std::move((*this)[i]);

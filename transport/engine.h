@@ -66,6 +66,14 @@ class Engine {
     Reschedule(qp);
     return status;
   }
+  // These two are as Change(), but skip the schedules where they cannot be affected.
+  absl::Status Post(QueuePairSlot& qp, uint8_t tag, std::span<const WorkRequest> requests) {
+    return qp.connection_.Post(tag, requests, [&] { Reschedule(qp); });
+  }
+  static absl::Status PostReceive(QueuePairSlot& qp, uint8_t tag, std::span<const LocalBuffer> list,
+                                  const ReceiveOptions& options) {
+    return qp.connection_.PostReceive(tag, list, options);
+  }
   // Sends an RNR-Cancel for a tag that waited for a shared receive. False if it waits no more.
   bool AnnounceReceive(SharedReceives::Waiter waiter);
 

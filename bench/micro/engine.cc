@@ -47,6 +47,7 @@ BENCHMARK_CAPTURE(Engine, write_1MiB, {});
 BENCHMARK_CAPTURE(Engine, read_1MiB, {.operation = Operation::kRead});
 BENCHMARK_CAPTURE(Engine, send_1MiB, {.operation = Operation::kSend});
 BENCHMARK_CAPTURE(Engine, write_8B, {.message_bytes = 8});
+BENCHMARK_CAPTURE(Engine, write_8B_singly, {.message_bytes = 8, .lists = false});
 BENCHMARK_CAPTURE(Engine, send_8B, {.message_bytes = 8, .operation = Operation::kSend});
 BENCHMARK_CAPTURE(Engine, qps_40, {.message_bytes = kMessageBytes, .qps = 40});
 BENCHMARK_CAPTURE(Engine, qps_400, {.message_bytes = kMessageBytes, .qps = 400});

@@ -33,6 +33,7 @@ NullPair::NullPair(const Shape& shape) : shape_(shape), batch_(kLeastUnderWay) {
     PostReceive(i % tags);
     Post(i % tags);
   }
+  PostList();
 }
 
 void NullPair::AddEnd(std::unique_ptr<Provider> provider) {
@@ -68,11 +69,21 @@ void NullPair::Post(uint64_t tag) {
   const MemoryRegion& local = ends_[0].regions[next_region_];
   const RemoteBuffer remote = ends_[1].regions[next_region_].remote();
   const RequestOptions options = {.id = tag, .more = true};
+  ++under_way_;
+  if (shape_.lists) {
+    if (!list_.empty() && list_.back().options.id != tag) PostList();
+    list_.push_back({shape_.operation, local, remote, options});
+    return;
+  }
   Tag& from = ends_[0].tags[tag];
   Check(shape_.operation == Operation::kWrite  ? from.Write(local, remote, options)
         : shape_.operation == Operation::kRead ? from.Read(local, remote, options)
                                                : from.Send(local, options));
-  ++under_way_;
+}
+
+void NullPair::PostList() {
+  if (!list_.empty()) Check(ends_[0].tags[list_.back().options.id].Post(list_));
+  list_.clear();
 }
 
 void NullPair::PostReceive(uint64_t tag) {
@@ -95,6 +106,7 @@ uint64_t NullPair::Step(bool refill) {
     Check(batch_[i].cause);
     if (refill) Post(batch_[i].id);
   }
+  PostList();
   return count;
 }
 

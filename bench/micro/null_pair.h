@@ -18,6 +18,7 @@ struct Shape {
   size_t tags = 1;     // On each QP.
   size_t regions = 1;  // At each end. All cover the same memory, and messages take them in turn.
   Operation operation = Operation::kWrite;  // Or a send, or a read.
+  bool lists = true;  // Whether consecutive requests of a tag are posted as one list.
 };
 
 // Two devices on null providers and virtual time. One keeps every tag busy with messages for the
@@ -55,6 +56,7 @@ class NullPair {
   void AddEnd(std::unique_ptr<Provider> provider);
   void AddQueuePair();
   void Post(uint64_t tag);
+  void PostList();
   void PostReceive(uint64_t tag);
   uint64_t Step(bool refill);
 
@@ -62,6 +64,7 @@ class NullPair {
   Time now_ = Time(std::chrono::seconds(1));
   std::vector<End> ends_;
   std::vector<Completion> batch_;
+  std::vector<WorkRequest> list_;  // Of one tag, and not yet posted.
   size_t next_region_ = 0;
   uint64_t under_way_ = 0;
 };

@@ -73,9 +73,8 @@ class Bandwidth {
     uint64_t limit = streams_.plan().iterations;
     if (credits_ != nullptr) limit = std::min(limit, credits_->limit(qp));
     const uint64_t pending = streams_.pending(qp);
-    uint64_t room = std::min(limit - streams_.posted(qp), depth - std::min(depth, pending));
-    for (; room > 0; --room) METAROCE_RETURN_IF_ERROR(streams_.Post(qp, /*more=*/room > 1));
-    return absl::OkStatus();
+    return streams_.Post(qp,
+                         std::min(limit - streams_.posted(qp), depth - std::min(depth, pending)));
   }
 
   absl::Status TakeCompletions() {

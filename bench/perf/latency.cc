@@ -30,7 +30,7 @@ absl::Status Send(const Loop& loop, uint32_t qp) {
   while (loop.streams.pending(qp) == loop.streams.plan().depth) {
     METAROCE_RETURN_IF_ERROR(TakeCompletions(loop));
   }
-  METAROCE_RETURN_IF_ERROR(loop.streams.Post(qp, /*more=*/false));
+  METAROCE_RETURN_IF_ERROR(loop.streams.Post(qp, /*count=*/1));
   // As perftest does. Nobody polls the queue while watching memory, and the next mark must wait
   // until the buffer is ours again.
   return loop.streams.arrival() == Arrival::kLastByte ? Drain(loop) : absl::OkStatus();

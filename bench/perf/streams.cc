@@ -87,38 +87,51 @@ void Streams::RestoreTimeoutIfAnswered() {
   qp.Adjust({.ack_timeout = std::max(config.ack_timeout, each_try)}).IgnoreError();
 }
 
-absl::Status Streams::Post(uint32_t qp, bool more) {
-  const RequestOptions options = {.id = Event{Event::Kind::kSent, qp}.id(), .more = more};
-  const uint64_t message = streams_[qp].posted++;
-  ++posted_;
-  return parameters_.fetches() ? Fetch(qp, message, options) : Push(qp, message, options);
+absl::Status Streams::Post(uint32_t qp, uint64_t count) {
+  Stream& stream = streams_[qp];
+  while (count > 0) {
+    const std::span<WorkRequest> list =
+        std::span(list_).first(std::min<uint64_t>(count, list_.size()));
+    count -= list.size();
+    posted_ += list.size();
+    for (WorkRequest& request : list) {
+      request.options = {.id = Event{Event::Kind::kSent, qp}.id(), .more = count > 0};
+      const uint64_t message = stream.posted++;
+      parameters_.fetches() ? DescribeFetch(qp, message, request)
+                            : DescribePush(qp, message, request);
+    }
+    METAROCE_RETURN_IF_ERROR(stream.qp.Post(list));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status Streams::Push(uint32_t qp, uint64_t message, RequestOptions options) {
+void Streams::DescribePush(uint32_t qp, uint64_t message, WorkRequest& request) {
   const size_t slot = SlotOf(qp, message);
   if (parameters_.verify) PatternOf(role_, qp, message).Fill(source_->slots[slot]);
   if (arrival_ == Arrival::kLastByte) source_->slots[slot].back() = MarkOf(message);
-
-  Tag& tag = streams_[qp].qp;
-  if (parameters_.test->verb == Verb::kSend) return tag.Send((*source_)[slot], options);
-  if (arrival_ == Arrival::kCompletion) options.immediate = static_cast<uint32_t>(message);
+  request.local = (*source_)[slot];
+  request.operation = parameters_.test->verb == Verb::kSend ? Operation::kSend : Operation::kWrite;
+  if (request.operation == Operation::kSend) return;
+  if (arrival_ == Arrival::kCompletion) request.options.immediate = static_cast<uint32_t>(message);
   // The peer's slots have the same offsets as ours.
-  return tag.Write((*source_)[slot], remote_.Slice(source_->slots.Offset(slot), plan_.size),
-                   options);
+  request.remote = remote_.Slice(source_->slots.Offset(slot), plan_.size);
 }
 
-absl::Status Streams::Fetch(uint32_t qp, uint64_t message, const RequestOptions& options) {
-  Tag& tag = streams_[qp].qp;
-  const LocalBuffer into = (*target_)[SlotOf(qp, message)];
-  const size_t start = source_->slots.Offset(qp % plan_.slots);
-  if (parameters_.test->verb == Verb::kRead) {
-    const size_t offset = parameters_.verify ? ReadOffset(message) : 0;
-    return tag.Read(into, remote_.Slice(start + offset, plan_.size), options);
+void Streams::DescribeFetch(uint32_t qp, uint64_t message, WorkRequest& request) {
+  request.local = (*target_)[SlotOf(qp, message)];
+  const bool reads = parameters_.test->verb == Verb::kRead;
+  const size_t offset = reads && parameters_.verify ? ReadOffset(message) : 0;
+  request.remote = remote_.Slice(source_->slots.Offset(qp % plan_.slots) + offset, plan_.size);
+  if (reads) {
+    request.operation = Operation::kRead;
+  } else if (parameters_.compare_swap) {
+    request.operation = Operation::kCompareSwap;
+    request.compare = CounterBefore(StreamOf(Opposite(role_), qp), message);
+    request.swap_or_add = request.compare + 1;
+  } else {
+    request.operation = Operation::kFetchAdd;
+    request.swap_or_add = 1;
   }
-  const RemoteBuffer counter = remote_.Slice(start, plan_.size);
-  if (!parameters_.compare_swap) return tag.FetchAdd(into, counter, 1, options);
-  const uint64_t before = CounterBefore(StreamOf(Opposite(role_), qp), message);
-  return tag.CompareSwap(into, counter, before, before + 1, options);
 }
 
 absl::Status Streams::Complete(const Completion& completion) {

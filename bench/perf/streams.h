@@ -1,6 +1,7 @@
 #ifndef METAROCE_BENCH_PERF_STREAMS_H_
 #define METAROCE_BENCH_PERF_STREAMS_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -59,8 +60,8 @@ class Streams {
     return BackupTag::Open(device_, domain_, streams_.front().qp);
   }
 
-  // Posts a QP's next message.
-  absl::Status Post(uint32_t qp, bool more);
+  // Posts a QP's next messages.
+  absl::Status Post(uint32_t qp, uint64_t count);
   // Takes a completion of kSent or kArrived. What came is checked, and a receive posted again.
   absl::Status Complete(const Completion& completion);
   // With Arrival::kLastByte, takes a QP's next message if it is there. It calls no library.
@@ -116,8 +117,8 @@ class Streams {
   absl::Status PrepareToPush();
   absl::Status PrepareToFetch();
   absl::Status PrepareToReceive();
-  absl::Status Push(uint32_t qp, uint64_t message, RequestOptions options);
-  absl::Status Fetch(uint32_t qp, uint64_t message, const RequestOptions& options);
+  void DescribePush(uint32_t qp, uint64_t message, WorkRequest& request);
+  void DescribeFetch(uint32_t qp, uint64_t message, WorkRequest& request);
   absl::Status PostReceive(uint32_t qp, uint64_t message);
   absl::Status CheckArrival(uint32_t qp, const Completion& completion) const;
   absl::Status CheckSlot(uint32_t qp, uint64_t message, size_t slot) const;
@@ -154,6 +155,7 @@ class Streams {
   std::unique_ptr<Buffers> target_;
   RemoteBuffer remote_;
   std::vector<Stream> streams_;
+  std::array<WorkRequest, 64> list_;  // What is being posted.
 
   uint64_t posted_ = 0;
   uint64_t completed_ = 0;

@@ -10,6 +10,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "metaroce/buffer.h"
+#include "metaroce/memory_window.h"
 #include "metaroce/time.h"
 
 namespace metaroce {
@@ -71,6 +73,18 @@ enum class Operation : uint8_t {
   kReceiveRead,   // The peer has all the data of its read with immediate; no buffer is used.
   kBind,
   kInvalidate,
+};
+
+// One request of a list for Tag::Post(). Its members are the arguments of the call for its
+// operation.
+struct WorkRequest {
+  Operation operation = Operation::kSend;
+  Buffers local = {};
+  RemoteBuffer remote = {};  // kInvalidate takes its key from here.
+  RequestOptions options = {};
+  uint64_t swap_or_add = 0;
+  uint64_t compare = 0;
+  const Binding* binding = nullptr;
 };
 
 enum class CompletionStatus : uint8_t {

@@ -2,6 +2,7 @@
 #define METAROCE_TAG_H_
 
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -56,6 +57,10 @@ class Tag {
   // kWindowError.
   absl::Status Bind(const Binding& binding, const RequestOptions& options = {});
   absl::Status Invalidate(uint32_t key, const RequestOptions& options = {});
+
+  // Posts all of these in order, or after an error none. It is cheaper than a call for each, and
+  // they leave together. The list need not outlast the call.
+  absl::Status Post(std::span<const WorkRequest> requests);
 
   // Sends one echo request about this tag (§8.7.1). It completes beside the requests, but out of
   // their order, and its failure stops nothing.

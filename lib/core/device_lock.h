@@ -28,12 +28,7 @@ class DeviceLock {
   // NOLINTBEGIN(readability-identifier-naming): the standard library's names for a lock.
   void lock() {
     const DeviceState* const outer = std::exchange(innermost_, &device_);
-    GiveWay();
-    if (!mutex_.try_lock()) {
-      waiting_.fetch_add(1, std::memory_order_relaxed);
-      mutex_.lock();
-      waiting_.fetch_sub(1, std::memory_order_relaxed);
-    }
+    if (waiting_.load(std::memory_order_relaxed) > 0 || !mutex_.try_lock()) WaitInTurn();
     outer_ = outer;
     holder_.store(&innermost_, std::memory_order_relaxed);
   }
@@ -74,6 +69,14 @@ class DeviceLock {
 
  private:
   static constexpr int kMaxYields = 64;
+
+  [[gnu::noinline]] void WaitInTurn() {
+    GiveWay();
+    if (mutex_.try_lock()) return;
+    waiting_.fetch_add(1, std::memory_order_relaxed);
+    mutex_.lock();
+    waiting_.fetch_sub(1, std::memory_order_relaxed);
+  }
 
   void GiveWay() const {
     for (int i = 0; i < kMaxYields && waiting_.load(std::memory_order_relaxed) > 0; ++i) {

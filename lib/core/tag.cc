@@ -10,61 +10,59 @@ namespace {
 
 using transport::Connection;
 
-absl::Status Post(internal::TagState& tag, const transport::WorkRequest& request) {
-  METAROCE_RETURN_IF_ERROR(tag.device->CheckUsable());
-  const std::lock_guard hold(tag.shard.lock());
-  absl::Status status =
-      tag.Change([&](Connection& connection) { return connection.Post(tag.number, request); });
-  // After an error the next post, which `more` announced, may never come.
-  const bool wait = status.ok() && (request.options.more || tag.connection().ShouldGather());
-  tag.shard.FinishCall(!wait);
-  return status;
-}
+absl::Status PostOne(Tag& tag, const WorkRequest& request) { return tag.Post({&request, 1}); }
 
 }  // namespace
 
+absl::Status Tag::Post(std::span<const WorkRequest> requests) {
+  internal::TagState& tag = state();
+  METAROCE_RETURN_IF_ERROR(tag.device->CheckUsable());
+  if (requests.empty()) return absl::OkStatus();
+  const std::lock_guard hold(tag.shard.lock());
+  absl::Status status = tag.shard.engine().Post(*tag.qp->slot, tag.number, requests);
+  // After an error the next post, which `more` announced, may never come.
+  const bool more = requests.back().options.more;
+  tag.shard.FinishCall(!status.ok() || !(more || tag.connection().ShouldGather()));
+  return status;
+}
+
 absl::Status Tag::Write(const Buffers& from, const RemoteBuffer& to,
                         const RequestOptions& options) {
-  return Post(state(), {Operation::kWrite, from.list(), to, options});
+  return PostOne(*this, {Operation::kWrite, from, to, options});
 }
 
 absl::Status Tag::Read(const Buffers& into, const RemoteBuffer& from,
                        const RequestOptions& options) {
-  return Post(state(), {Operation::kRead, into.list(), from, options});
+  return PostOne(*this, {Operation::kRead, into, from, options});
 }
 
 absl::Status Tag::Send(const Buffers& from, const RequestOptions& options) {
-  return Post(state(), {Operation::kSend, from.list(), {}, options});
+  return PostOne(*this, {Operation::kSend, from, {}, options});
 }
 
 absl::Status Tag::FetchAdd(const LocalBuffer& original, const RemoteBuffer& target, uint64_t addend,
                            const RequestOptions& options) {
-  return Post(state(), {Operation::kFetchAdd, {&original, 1}, target, options, addend});
+  return PostOne(*this, {Operation::kFetchAdd, original, target, options, addend});
 }
 
 absl::Status Tag::CompareSwap(const LocalBuffer& original, const RemoteBuffer& target,
                               uint64_t expected, uint64_t desired, const RequestOptions& options) {
-  return Post(state(),
-              {Operation::kCompareSwap, {&original, 1}, target, options, desired, expected});
+  return PostOne(*this, {Operation::kCompareSwap, original, target, options, desired, expected});
 }
 
 absl::Status Tag::Bind(const Binding& binding, const RequestOptions& options) {
-  return Post(state(), {.operation = Operation::kBind,
-                        .remote = {.key = binding.key},
-                        .options = options,
-                        .binding = &binding});
+  return PostOne(*this, {.operation = Operation::kBind, .options = options, .binding = &binding});
 }
 
 absl::Status Tag::Invalidate(uint32_t key, const RequestOptions& options) {
-  return Post(state(), {Operation::kInvalidate, {}, {.key = key}, options});
+  return PostOne(*this, {Operation::kInvalidate, {}, {.key = key}, options});
 }
 
 absl::Status Tag::Receive(const Buffers& into, const ReceiveOptions& options) {
   METAROCE_RETURN_IF_ERROR(state_->device->CheckUsable());
   const std::lock_guard hold(state_->shard.lock());
-  absl::Status status = state_->Change([&](Connection& connection) {
-    return connection.PostReceive(state_->number, into.list(), options);
-  });
+  absl::Status status =
+      transport::Engine::PostReceive(*state_->qp->slot, state_->number, into.list(), options);
   state_->shard.FinishReceive();
   return status;
 }

@@ -67,15 +67,9 @@ class SendTracker {
   }
 
   // Binds the next FSNs to the `packets` packets that follow, in its message, the one just added.
-  void AddTrain(uint32_t packets) {
-    Entry entry = entries_[entries_.size() - 1];
-    entry.follows = true;
-    entries_.PushEach(packets, [&](uint32_t /*i*/) {
-      ++entry.packet.index;
-      return entry;
-    });
-    in_flight_ += packets;
-  }
+  void AddTrain(uint32_t packets) { AddFollowers(packets, &PacketId::index); }
+  // The same for the one packet of each of the requests that follow its request.
+  void AddRun(uint32_t packets) { AddFollowers(packets, &PacketId::request); }
 
   // The packet in flight under `fsn`, if there is one.
   const PacketId* Find(wire::Fsn fsn) const;
@@ -83,8 +77,9 @@ class SendTracker {
   AckCheck Check(const wire::AckPacket& ack) const;
 
   // Applies an ack that passed Check(). Calls settle(first, packets, delivered) for what it newly
-  // reports as delivered or refused: one packet, or several of a train that were all delivered. If
-  // a packet arrived after later ones without being resent, returns how much later those were sent.
+  // reports as delivered or refused: one packet, or several of a train or a run that were all
+  // delivered. If a packet arrived after later ones without being resent, returns how much later
+  // those were sent.
   template <typename Settle>
   std::optional<Duration> Apply(const wire::AckPacket& ack, Time echoed, Settle settle);
 
@@ -129,10 +124,19 @@ class SendTracker {
     PacketId packet = {};
     bool settled = false;
     bool resent = false;
-    bool follows = false;  // Its packet is the next of the same message as the entry before.
+    bool follows = false;  // It is the next of a train or a run, after the entry before.
     std::optional<ResendCause> marked = {};  // Set if it is to be resent wherever the cursor is.
   };
 
+  void AddFollowers(uint32_t packets, uint32_t PacketId::* counter) {
+    Entry entry = entries_[entries_.size() - 1];
+    entry.follows = true;
+    entries_.PushEach(packets, [&](uint32_t /*i*/) {
+      ++(entry.packet.*counter);
+      return entry;
+    });
+    in_flight_ += packets;
+  }
   void Mark(Entry& entry, ResendCause cause);
   void Unmark(Entry& entry) {
     if (entry.marked) --marked_;

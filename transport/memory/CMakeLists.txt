@@ -1,3 +1,3 @@
 metaroce_layer(memory
-  SOURCES program_bytes.cc region_table.cc window_table.cc
+  SOURCES copy_series.cc program_bytes.cc region_table.cc window_table.cc
   USES metaroce_wire absl::flat_hash_map absl::str_format)

@@ -42,15 +42,34 @@ class MemoryGuard {
   // not allocate, free or lock.
   template <typename Lost, typename Copy>
   [[nodiscard]] bool Run(const std::byte* data, size_t size, Lost lost, Copy copy) {
-    if (!prepared_) Prepare();
     GuardedCopy guarded;
+    return Catch(guarded, [&] {
+      if (!Begin(guarded, data, size, lost)) return false;
+      copy();
+      End();
+      return true;
+    });
+  }
+
+  // The parts of Run(), so that several copies can share a Catch(). That returns what body() does,
+  // or false if a fault has jumped out of it. Within it, each copy goes between Begin() and End(),
+  // unless Begin() returns false.
+  template <typename Body>
+  [[nodiscard]] bool Catch(GuardedCopy& guarded, Body body) {
+    if (!prepared_) Prepare();
+    if (sigsetjmp(guarded.on_fault, 0) == 0) return body();
+    End();
+    return false;
+  }
+  template <typename Lost>
+  [[nodiscard]] bool Begin(GuardedCopy& guarded, const std::byte* data, size_t size, Lost lost) {
     guarded.begin = reinterpret_cast<uintptr_t>(data);
     guarded.size = size;
-    if (sigsetjmp(guarded.on_fault, 0) != 0) return End(false);
-    if (Begin(guarded) != 0 && IsLost(guarded, lost)) return End(false);
-    copy();
-    return End(true);
+    if (Announce(guarded) == 0 || !IsLost(guarded, lost)) return true;
+    End();
+    return false;
   }
+  void End() { state_.running.store(nullptr, std::memory_order_release); }
 
  protected:
   // Arranges that a fault on this thread makes the running copy jump to `on_fault`.
@@ -61,21 +80,16 @@ class MemoryGuard {
   bool prepared_ = false;  // While true, Prepare() is not called.
 
  private:
-  uint32_t Begin(GuardedCopy& guarded) {
+  uint32_t Announce(GuardedCopy& guarded) {
     state_.running.store(&guarded, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return state_.alerts.load(std::memory_order_acquire);
   }
 
-  bool End(bool result) {
-    state_.running.store(nullptr, std::memory_order_release);
-    return result;
-  }
-
   template <typename Lost>
   [[gnu::cold, gnu::noinline]] bool IsLost(GuardedCopy& guarded, Lost lost) {
-    while ((Begin(guarded) & CopyState::kPaused) != 0) {
-      End(false);
+    while ((Announce(guarded) & CopyState::kPaused) != 0) {
+      End();
       WaitWhilePaused();
     }
     return lost();

@@ -47,19 +47,8 @@ bool ProgramBytes::Store(size_t offset, std::span<const std::byte> bytes) const 
 
 bool ProgramBytes::StoreInOrder(size_t offset, std::span<const std::byte> bytes) const {
   std::byte* const to = buffer_.data + offset;
-  return bytes.empty() || Guarded(*regions_, to, bytes.size(), buffer_.key, [=] {
-           const bool has_word = bytes.size() >= sizeof(uint64_t);
-           const size_t body = bytes.size() - (has_word ? sizeof(uint64_t) : 1);
-           if (body > 0) std::memcpy(to, bytes.data(), body);
-#if !defined(__SANITIZE_THREAD__)  // GCC's ThreadSanitizer has no fences.
-           std::atomic_thread_fence(std::memory_order_release);
-#endif
-           if (has_word) {
-             std::memcpy(to + body, bytes.data() + body, sizeof(uint64_t));
-           } else {
-             to[body] = bytes.back();
-           }
-         });
+  return bytes.empty() ||
+         Guarded(*regions_, to, bytes.size(), buffer_.key, [=] { CopyInOrder(to, bytes); });
 }
 
 uint32_t ProgramBytes::StoreEach(size_t piece_bytes,

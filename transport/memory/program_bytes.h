@@ -1,8 +1,10 @@
 #ifndef METAROCE_TRANSPORT_MEMORY_PROGRAM_BYTES_H_
 #define METAROCE_TRANSPORT_MEMORY_PROGRAM_BYTES_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "absl/functional/function_ref.h"
@@ -18,9 +20,24 @@ class RegionTable;
 // For error messages, to follow the words "the memory".
 inline constexpr char kMemoryIsGone[] = "was unmapped, protected or truncated while still in use";
 
-// A range of the program's memory. It gives out no pointer, so its members are the only code that
-// reads or writes there. Each fails, perhaps part way, if the memory has been unmapped, protected
-// or truncated since it was registered.
+// See ProgramBytes::StoreInOrder(). There must be at least one byte.
+inline void CopyInOrder(std::byte* to, std::span<const std::byte> bytes) {
+  const bool has_word = bytes.size() >= sizeof(uint64_t);
+  const size_t body = bytes.size() - (has_word ? sizeof(uint64_t) : 1);
+  if (body > 0) std::memcpy(to, bytes.data(), body);
+#if !defined(__SANITIZE_THREAD__)  // GCC's ThreadSanitizer has no fences.
+  std::atomic_thread_fence(std::memory_order_release);
+#endif
+  if (has_word) {
+    std::memcpy(to + body, bytes.data() + body, sizeof(uint64_t));
+  } else {
+    to[body] = bytes.back();
+  }
+}
+
+// A range of the program's memory. It gives out no pointer, so its members and CopySeries are the
+// only code that reads or writes there. Each fails, perhaps part way, if the memory has been
+// unmapped, protected or truncated since it was registered.
 //
 // Use it at once: it does not notice that its region has been destroyed.
 class ProgramBytes {
@@ -62,6 +79,8 @@ class ProgramBytes {
   }
 
  private:
+  friend class CopySeries;
+
   const RegionTable* regions_ = nullptr;
   LocalBuffer buffer_;
 };

@@ -24,7 +24,17 @@ const Region* RegionTable::Fetch(uint32_t key) const {
   return region ? &regions_.emplace(key, *region).first->second : nullptr;
 }
 
-void RegionTable::Remove(uint32_t key) { removals_ += regions_.erase(key); }
+void RegionTable::LookUp(uint32_t key) const {
+  const auto found = regions_.find(key);
+  last_found_ = found != regions_.end() ? &found->second : Fetch(key);
+  last_key_ = last_found_ != nullptr ? key : 0;
+}
+
+void RegionTable::Remove(uint32_t key) {
+  removals_ += regions_.erase(key);
+  last_key_ = 0;
+  last_found_ = nullptr;
+}
 
 bool RegionTable::MayInvalidate(KeyUser user, uint32_t key) const {
   if (const Region* const region = Find(key)) {
@@ -90,9 +100,8 @@ bool RegionTable::IsLost(uint32_t key, const std::byte* data, size_t size) const
   return lost != nullptr && lost->any() && lost->AnyOf(begin, begin + size);
 }
 
-absl::Status RegionTable::CheckLocal(uint32_t domain, const LocalBuffer& buffer,
-                                     Access access) const {
-  if (buffer.size == 0) return absl::OkStatus();
+// For a buffer that CheckLocal() refuses.
+absl::Status RegionTable::LocalError(uint32_t domain, const LocalBuffer& buffer) const {
   const Region* const found = Find(buffer.key);
   if (found == nullptr || found->domain != domain) {
     return absl::InvalidArgumentError(absl::StrFormat(
@@ -106,11 +115,8 @@ absl::Status RegionTable::CheckLocal(uint32_t domain, const LocalBuffer& buffer,
         "the local buffer (%d bytes at offset %d) is outside its region of %d bytes", buffer.size,
         static_cast<int64_t>(start - region.address()), region.size));
   }
-  if (!Allows(region.access, access)) {
-    return absl::InvalidArgumentError(
-        "the local buffer will be written, so its region needs Access::kLocalWrite");
-  }
-  return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "the local buffer will be written, so its region needs Access::kLocalWrite");
 }
 
 }  // namespace metaroce::transport

@@ -101,19 +101,31 @@ class RegionTable {
   bool IsLost(uint32_t key, const std::byte* data, size_t size) const;
 
   // An empty buffer needs no region.
-  absl::Status CheckLocal(uint32_t domain, const LocalBuffer& buffer, Access access) const;
+  absl::Status CheckLocal(uint32_t domain, const LocalBuffer& buffer, Access access) const {
+    if (buffer.size == 0) return absl::OkStatus();
+    const Region* const region = Find(buffer.key);
+    const bool allowed = region != nullptr && region->domain == domain &&
+                         region->Contains(reinterpret_cast<uintptr_t>(buffer.data), buffer.size) &&
+                         Allows(region->access, access);
+    return allowed ? absl::OkStatus() : LocalError(domain, buffer);
+  }
 
  private:
   // The result is valid until the next call.
   const Region* Find(uint32_t key) const {
-    const auto found = regions_.find(key);
-    return found != regions_.end() ? &found->second : Fetch(key);
+    if (key != last_key_) LookUp(key);
+    return last_found_;
   }
+  void LookUp(uint32_t key) const;
+  [[gnu::cold]] absl::Status LocalError(uint32_t domain, const LocalBuffer& buffer) const;
   [[gnu::cold]] const Region* Fetch(uint32_t key) const;
   [[gnu::cold]] ProgramBytes ResolveWindow(KeyUser user, uint32_t key, uint64_t address,
                                            uint64_t length, Access access) const;
 
   mutable absl::flat_hash_map<uint32_t, Region> regions_;
+  // The latest lookup that found a region, or else key 0, which no region has.
+  mutable uint32_t last_key_ = 0;
+  mutable const Region* last_found_ = nullptr;
   uint64_t removals_ = 0;
   DeviceKeys& device_;
   size_t shard_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -57,27 +58,38 @@ class CompletionRing {
         options_.capacity));
   }
 
-  void Push(Completion&& completion, SlotsToFree&& slots) {
-    overflowed_ = overflowed_ || ring_.size() - uncounted_ >= options_.capacity;
-    const bool notify = IsAwaited(completion);
-    if (overflowed_) {
-      slots.Free();
-    } else {
-      Entry& entry = ring_.Extend();
-      entry.completion = std::move(completion);
-      if (clock_) entry.completion.time = clock_();
-      entry.slots = std::move(slots);
-      if (ring_.size() == 1 && on_ready_) on_ready_();
-    }
-    if (notify) NotifyNow();
+  bool full() const { return overflowed_ || ring_.size() - uncounted_ >= options_.capacity; }
+  // Call in place of Push() if it is full.
+  void Overflow() {
+    overflowed_ = true;
+    if (notify_) NotifyNow();
+  }
+
+  // Adds what make() returns, without a copy.
+  template <typename Make>
+  void Push(SlotsToFree slots, Make make) {
+    Entry& entry = ring_.Extend();
+    std::destroy_at(&entry.completion);
+    ::new (&entry.completion) Completion(make());
+    if (clock_) entry.completion.time = clock_();
+    entry.slots = slots.slots;
+    if (slots.queue != nullptr && entry.queue != *slots.queue) entry.queue = *slots.queue;
+    if (ring_.size() == 1 && on_ready_) on_ready_();
+    if (IsAwaited(entry.completion)) NotifyNow();
   }
 
   size_t Pop(std::span<Completion> out) {
     const size_t count = std::min(out.size(), ring_.size());
-    for (size_t i = 0; i < count; ++i, ring_.Pop()) {
-      out[i] = std::move(ring_.front().completion);
-      ring_.front().slots.Free();
+    // Neighbours are mostly of one work queue, and then free their slots together.
+    SlotsToFree freed;
+    for (size_t i = 0; i < count; ++i) {
+      Entry& entry = ring_[i];
+      out[i] = std::move(entry.completion);
+      if (i == 0 || entry.queue != *freed.queue) std::exchange(freed, {&entry.queue}).Free();
+      freed.slots += entry.slots;
     }
+    freed.Free();
+    ring_.Pop(count);
     uncounted_ -= std::min(uncounted_, count);
     return count;
   }
@@ -86,7 +98,7 @@ class CompletionRing {
   // against the capacity or occupy slots of a shared receive queue. To avoid searching for them,
   // this applies to every completion that is now in the queue.
   void StopCountingWaiting() {
-    for (; uncounted_ < ring_.size(); ++uncounted_) ring_[uncounted_].slots.Free();
+    for (; uncounted_ < ring_.size(); ++uncounted_) ring_[uncounted_].FreeSlots();
   }
 
   void Discard(uint32_t qp_number, uint8_t tag) {
@@ -95,7 +107,7 @@ class CompletionRing {
     for (size_t i = ring_.size(); i-- > 0;) {
       Entry& entry = ring_[i];
       if (entry.completion.qp_number == qp_number && entry.completion.tag == tag) {
-        entry.slots.Free();
+        entry.FreeSlots();
         if (i < uncounted_) --uncounted_;
         ++dropped;
       } else if (dropped > 0) {
@@ -107,8 +119,12 @@ class CompletionRing {
 
  private:
   struct Entry {
+    void FreeSlots() { queue.Remove(std::exchange(slots, 0)); }
+
     Completion completion;
-    SlotsToFree slots;
+    // It stays once the entry is popped, since changing it takes two atomic operations.
+    UnpolledSlots queue;
+    uint32_t slots = 0;
   };
 
   bool IsAwaited(const Completion& completion) const {

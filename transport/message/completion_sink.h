@@ -51,12 +51,15 @@ class CompletionSink {
     return SizeOf(*requests_) + (receives_ != requests_ ? SizeOf(*receives_) : 0);
   }
 
-  // A `failure`, if given, supplies the status and the cause.
-  void PushRequest(Completion completion, const Failure* failure, SlotsToFree slots = {}) {
-    Push(requests_, std::move(completion), failure, std::move(slots));
+  // make() returns the completion, so that it is built in place. A `failure`, if given, supplies
+  // the status and the cause.
+  template <typename Make>
+  void PushRequest(Make make, const Failure* failure, SlotsToFree slots = {}) {
+    Push(requests_, make, failure, slots);
   }
-  void PushReceive(Completion completion, const Failure* failure, SlotsToFree slots = {}) {
-    Push(receives_, std::move(completion), failure, std::move(slots));
+  template <typename Make>
+  void PushReceive(Make make, const Failure* failure, SlotsToFree slots = {}) {
+    Push(receives_, make, failure, slots);
   }
 
   // Discards further completions, for a tag that is being destroyed and may outlast its CQs.
@@ -83,22 +86,28 @@ class CompletionSink {
     ring = nullptr;
   }
 
-  void Push(CompletionRing* ring, Completion&& completion, const Failure* failure,
-            SlotsToFree&& slots) {
+  template <typename Make>
+  void Push(CompletionRing* ring, Make make, const Failure* failure, SlotsToFree slots) {
     if (ring == nullptr) return slots.Free();
-    completion.qp_number = context_.qp_number;
-    completion.tag = tag_;
-    if (failure != nullptr) {
-      completion.status = failure->status;
-      completion.cause = failure->cause;
-    }
     const std::lock_guard hold(ring->mutex());
-    const bool had_overflowed = ring->overflowed();
-    ring->Push(std::move(completion), std::move(slots));
-    if (ring->overflowed()) ReportLoss(*ring, !had_overflowed);
+    if (ring->full()) [[unlikely]]
+      return Lose(*ring, slots);
+    ring->Push(slots, [&] {
+      Completion completion = make();
+      completion.qp_number = context_.qp_number;
+      completion.tag = tag_;
+      if (failure != nullptr) {
+        completion.status = failure->status;
+        completion.cause = failure->cause;
+      }
+      return completion;
+    });
   }
 
-  void ReportLoss(const CompletionRing& ring, bool first_of_ring) {
+  [[gnu::cold, gnu::noinline]] void Lose(CompletionRing& ring, SlotsToFree slots) {
+    const bool first_of_ring = !ring.overflowed();
+    slots.Free();
+    ring.Overflow();
     const auto report = [&](EventKind kind) {
       context_.engine.on_event({kind, context_.qp_number, tag_, ring.id(), ring.error()});
     };

@@ -73,10 +73,7 @@ std::optional<Refusal> InboundMessage::Place(const wire::DataPacket& packet, Kin
                                                              : PlaceWrite(packet, site);
   if (refusal) return refusal;
   if (wire::LayoutOf(packet.base.opcode).Has(wire::kImmediate)) immediate_ = packet.immediate;
-  if (packet.meth.posn == 0) {
-    solicited_ =
-        packet.long_padding || !context.peer_marks_solicited || !context.CanSaySolicited(packet);
-  }
+  if (packet.meth.posn == 0) solicited_ = context.IsSolicited(packet);
   posn_end_ = std::max(posn_end_, packet.meth.posn + 1U);
   ++placed_;
   return std::nullopt;

@@ -27,8 +27,9 @@ bool ForEachPiece(std::span<const LocalBuffer> parts, uint64_t offset, size_t le
 
 }  // namespace
 
-absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list, const RegionTable& regions,
-                                      uint32_t domain, Access access) {
+[[gnu::noinline]] absl::StatusOr<uint64_t> CheckSeveralBuffers(std::span<const LocalBuffer> list,
+                                                               const RegionTable& regions,
+                                                               uint32_t domain, Access access) {
   if (list.size() > kMaxBuffers) {
     return absl::InvalidArgumentError(
         absl::StrFormat("a list of %d buffers is over the limit of %d", list.size(), kMaxBuffers));
@@ -43,7 +44,7 @@ absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list, const R
   return size;
 }
 
-absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list) {
+[[gnu::noinline]] absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list) {
   uint64_t size = 0;
   for (const LocalBuffer& buffer : list) {
     if (buffer.size > kMaxInlineBytes - size) {
@@ -58,17 +59,7 @@ absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list) {
   return size;
 }
 
-void PostedBuffers::Refer(std::span<const LocalBuffer> list, const RegionTable& regions,
-                          uint32_t domain) {
-  domain_ = domain;
-  regions_ = &regions;
-  unreadable_ = false;
-  checked_at_ = regions.removals();
-  copy_.clear();
-  parts_.clear();
-  only_ = list.size() == 1 ? list[0] : LocalBuffer();
-  size_ = only_.size;
-  if (list.size() <= 1) return;
+void PostedBuffers::SetParts(std::span<const LocalBuffer> list) {
   parts_.assign(list.begin(), list.end());
   for (const LocalBuffer& part : list) size_ += part.size;
 }

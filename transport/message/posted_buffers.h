@@ -8,15 +8,24 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/status.h"
 #include "metaroce/buffer.h"
 #include "transport/message/placement.h"
 #include "transport/message/queue_context.h"
 
 namespace metaroce::transport {
 
+absl::StatusOr<uint64_t> CheckSeveralBuffers(std::span<const LocalBuffer> list,
+                                             const RegionTable& regions, uint32_t domain,
+                                             Access access);
 // Checks a list against its regions, and returns its size.
-absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list, const RegionTable& regions,
-                                      uint32_t domain, Access access);
+inline absl::StatusOr<uint64_t> CheckBuffers(std::span<const LocalBuffer> list,
+                                             const RegionTable& regions, uint32_t domain,
+                                             Access access) {
+  if (list.size() != 1) return CheckSeveralBuffers(list, regions, domain, access);
+  METAROCE_RETURN_IF_ERROR(regions.CheckLocal(domain, list[0], access));
+  return list[0].size;
+}
 // The same for a list that will be copied, and so needs no regions.
 absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list);
 
@@ -25,9 +34,19 @@ absl::StatusOr<uint64_t> CheckInline(std::span<const LocalBuffer> list);
 class PostedBuffers {
  public:
   // Each takes a list that has just passed its check. Refer() points to the program's memory.
-  void Refer(std::span<const LocalBuffer> list, const RegionTable& regions, uint32_t domain);
+  void Refer(std::span<const LocalBuffer> list, const RegionTable& regions, uint32_t domain) {
+    domain_ = domain;
+    regions_ = &regions;
+    unreadable_ = false;
+    checked_at_ = regions.removals();
+    copy_.clear();
+    parts_.clear();
+    only_ = list.size() == 1 ? list[0] : LocalBuffer();
+    size_ = only_.size;
+    if (list.size() > 1) SetParts(list);
+  }
   // Copies inline data. If the list cannot be read, Gather() will fail.
-  void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);
+  [[gnu::noinline]] void Copy(std::span<const LocalBuffer> list, const RegionTable& regions);
   // Makes it take a message of any length, and store nothing.
   void Discard(const RegionTable& regions);
   bool discards() const { return size_ == kEndless; }
@@ -46,6 +65,8 @@ class PostedBuffers {
   ProgramBytes contiguous() const {
     return parts_.empty() ? ProgramBytes(*regions_, only_) : ProgramBytes();
   }
+
+  bool is_one_readable_buffer() const { return parts_.empty() && !unreadable_; }
 
   // A region may be destroyed at any time, so ask before each use.
   bool StillRegistered(const QueueContext& context, Access access) {
@@ -69,6 +90,7 @@ class PostedBuffers {
  private:
   static constexpr uint64_t kEndless = UINT64_MAX;
 
+  [[gnu::noinline]] void SetParts(std::span<const LocalBuffer> list);
   bool Recheck(const QueueContext& context, Access access);
   bool GatherParts(uint64_t offset, std::span<std::byte> scratch, wire::DataPacket& packet) const;
   bool ScatterParts(uint64_t offset, std::span<const std::byte> bytes,

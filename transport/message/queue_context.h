@@ -116,6 +116,10 @@ struct QueueContext {
            first.payload.size() + wire::kLongPadding <= config.mtu;
   }
 
+  bool IsSolicited(const wire::DataPacket& first) const {
+    return first.long_padding || !peer_marks_solicited || !CanSaySolicited(first);
+  }
+
   // Even an empty message has a packet.
   uint64_t PacketsFor(uint64_t bytes) const {
     return bytes <= config.mtu ? 1 : (bytes - 1) / config.mtu + 1;

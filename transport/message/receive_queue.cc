@@ -174,17 +174,20 @@ void ReceiveQueue::Complete(Receive& receive, const Failure* failure) {
   if (std::exchange(receive.completed, true) || receive.posted.buffers.discards()) return;
   --pending_;
   if (!is_shared()) unpolled_.Add();
-  const Result result = failure == nullptr ? *receive.result : Result();
+  static constexpr Result kNone;
+  const Result& result = failure == nullptr ? *receive.result : kNone;
   if (result.invalidate_key)
     context_.engine.regions.Invalidate(context_.key_user(), *result.invalidate_key);
-  sink_.PushReceive({.id = receive.posted.options.id,
-                     .bytes = result.bytes,
-                     .immediate = result.immediate,
-                     .invalidated_key = result.invalidate_key,
-                     .operation = result.operation,
-                     .solicited = result.solicited,
-                     .source_qp_number = result.source_qp_number},
-                    failure, {unpolled_, 1});
+  const auto make = [&]() -> Completion {
+    return {.id = receive.posted.options.id,
+            .bytes = result.bytes,
+            .immediate = result.immediate,
+            .invalidated_key = result.invalidate_key,
+            .operation = result.operation,
+            .solicited = result.solicited,
+            .source_qp_number = result.source_qp_number};
+  };
+  sink_.PushReceive(make, failure, {&unpolled_, 1});
 }
 
 }  // namespace metaroce::transport

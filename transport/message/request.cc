@@ -2,69 +2,12 @@
 
 #include "absl/strings/str_format.h"
 #include "transport/message/parts.h"
+#include "transport/message/work_checks.h"
 
 namespace metaroce::transport {
 namespace {
 
 using wire::Opcode;
-
-// One request's messages must fit the message window together.
-constexpr uint64_t kMaxMessagesPerRequest = kMessageWindow / 2;
-
-const char* NameOf(Operation operation) {
-  switch (operation) {
-    case Operation::kSend:
-      return "a send";
-    case Operation::kWrite:
-      return "a write";
-    case Operation::kRead:
-      return "a read";
-    case Operation::kBind:
-      return "a bind";
-    case Operation::kInvalidate:
-      return "an invalidation";
-    default:
-      return "an atomic";
-  }
-}
-
-bool IsAtomic(Operation operation) {
-  return operation == Operation::kFetchAdd || operation == Operation::kCompareSwap;
-}
-
-std::optional<Failure> CheckLimit(Operation operation, uint64_t size, const QueueContext& context) {
-  const uint64_t limit = kMaxMessagesPerRequest * context.max_message_bytes();
-  if (size <= limit) return std::nullopt;
-  return Failure(CompletionStatus::kLocalLengthError,
-                 absl::StrFormat("%s of %d bytes is over the limit of %d at MTU %d; split it",
-                                 NameOf(operation), size, limit, context.config.mtu));
-}
-
-std::optional<Failure> CheckSize(const WorkRequest& work, uint64_t size,
-                                 const QueueContext& context, uint64_t max_send_bytes) {
-  const bool send = work.operation == Operation::kSend;
-  if (IsAtomic(work.operation) && size != sizeof(uint64_t)) {
-    return Failure(CompletionStatus::kLocalLengthError,
-                   absl::StrFormat("an atomic needs a local buffer of 8 bytes, not %d", size));
-  }
-  // The peer would answer a misaligned one by failing the whole QP (§5.5).
-  if (IsAtomic(work.operation) && work.remote.address % sizeof(uint64_t) != 0) {
-    return Failure(CompletionStatus::kRemoteInvalidRequest,
-                   absl::StrFormat("an atomic needs a target aligned to 8 bytes, not %#x",
-                                   work.remote.address));
-  }
-  if (!send && size > work.remote.size) {
-    return Failure(CompletionStatus::kLocalLengthError,
-                   absl::StrFormat("%s of %d bytes does not fit its remote buffer of %d",
-                                   NameOf(work.operation), size, work.remote.size));
-  }
-  if (send && size > max_send_bytes) {
-    return Failure(CompletionStatus::kLocalLengthError,
-                   absl::StrFormat("a send of %d bytes is over this queue's limit of %d; split it",
-                                   size, max_send_bytes));
-  }
-  return CheckLimit(work.operation, size, context);
-}
 
 Opcode SendOpcode(bool last, const RequestOptions& options, bool send_last) {
   if (!last) return Opcode::kSend;
@@ -80,58 +23,13 @@ Opcode WriteOpcode(bool last, bool immediate) {
 
 }  // namespace
 
-absl::Status CheckForm(const WorkRequest& work) {
-  const RequestOptions& options = work.options;
-  if (options.invalidate_key && (work.operation != Operation::kSend || options.immediate)) {
-    return absl::InvalidArgumentError("only a send without an immediate can invalidate a key");
-  }
-  const bool has_data = work.operation == Operation::kSend || work.operation == Operation::kWrite;
-  if (options.inline_data && !has_data) {
-    return absl::InvalidArgumentError("only a send or a write can have inline data");
-  }
-  if (options.immediate && !has_data && work.operation != Operation::kRead) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%s cannot have an immediate", NameOf(work.operation)));
-  }
-  return absl::OkStatus();
-}
-
-std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
-                                 uint64_t max_send_bytes) {
-  const Access access = work.operation == Operation::kSend || work.operation == Operation::kWrite
-                            ? Access::kLocalRead
-                            : Access::kLocalWrite;
-  const absl::StatusOr<uint64_t> checked =
-      work.options.inline_data
-          ? CheckInline(work.local)
-          : CheckBuffers(work.local, context.engine.regions, context.domain, access);
-  if (!checked.ok()) {
-    return Failure(CompletionStatus::kLocalProtectionError,
-                   std::string(checked.status().message()));
-  }
-  return CheckSize(work, *checked, context, max_send_bytes);
-}
-
-bool PeerJudgesFirst(const WorkRequest& work, const Failure& error, const QueueContext& context) {
-  if (error.status == CompletionStatus::kLocalLengthError || work.local.size() > kMaxBuffers ||
-      (work.operation != Operation::kRead && !IsAtomic(work.operation))) {
-    return false;
-  }
-  uint64_t size = 0;
-  for (const LocalBuffer& buffer : work.local) {
-    if (__builtin_add_overflow(size, buffer.size, &size)) return false;
-  }
-  const std::optional<Failure> other = CheckSize(work, size, context, UINT64_MAX);
-  return !other || other->status != CompletionStatus::kLocalLengthError;
-}
-
 void Request::Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
                      wire::Csn its_csn) {
   operation = work.operation;
   options = work.options;
   const RegionTable& regions = context.engine.regions;
-  options.inline_data ? local.Copy(work.local, regions)
-                      : local.Refer(work.local, regions, context.domain);
+  options.inline_data ? local.Copy(work.local.list(), regions)
+                      : local.Refer(work.local.list(), regions, context.domain);
   remote = work.remote;
   swap_or_add = work.swap_or_add;
   compare = work.compare;
@@ -164,6 +62,12 @@ uint64_t Request::OffsetOf(uint32_t message, const QueueContext& context) const 
 void Request::Cut(const QueueContext& context, wire::Msn first_msn) {
   msn = first_msn;
 
+  if (local.size() - 1 < context.config.mtu) {  // The commonest case of what follows.
+    messages = packets = first_packets = 1;
+    unanswered = HasResponse() ? 1 : 0;
+    awaited = 1 + unanswered;
+    return;
+  }
   const bool nothing = local.size() == 0 && !options.immediate &&
                        (operation == Operation::kWrite || ChangesWindow());
   packets = nothing ? 0 : context.PacketsFor(local.size());

@@ -13,28 +13,10 @@
 #include "transport/message/posted_buffers.h"
 #include "transport/message/queue_context.h"
 #include "transport/message/refusal.h"
+#include "transport/wire/message_run.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
-
-// What a caller asks of a send queue.
-struct WorkRequest {
-  Operation operation = Operation::kSend;
-  std::span<const LocalBuffer> local = {};
-  RemoteBuffer remote = {};
-  RequestOptions options = {};
-  uint64_t swap_or_add = 0;
-  uint64_t compare = 0;
-  const Binding* binding = nullptr;
-};
-
-// CheckForm() finds the errors that always fail the post. CheckWork() finds those that
-// RequestOptions::defer_errors turns into a failed completion instead.
-absl::Status CheckForm(const WorkRequest& work);
-std::optional<Failure> CheckWork(const WorkRequest& work, const QueueContext& context,
-                                 uint64_t max_send_bytes);
-// Whether a NIC would send the request all the same, and so find the peer's errors before this one.
-bool PeerJudgesFirst(const WorkRequest& work, const Failure& error, const QueueContext& context);
 
 // A request in a send queue, and how it is divided into packets.
 //
@@ -42,7 +24,7 @@ bool PeerJudgesFirst(const WorkRequest& work, const Failure& error, const QueueC
 // several messages (see parts.h). An empty write without an immediate is none (§8.2.3), and nor
 // is a request about a window.
 struct Request {
-  // Takes work that has passed both checks.
+  // Takes work that has passed CheckList() and CheckWork().
   void Assign(const WorkRequest& work, const QueueContext& context, wire::Msn first_msn,
               wire::Csn its_csn);
   // Computes its messages and packets for the present MTU. None may have been sent.
@@ -84,6 +66,17 @@ struct Request {
   // false if the memory can no longer be read.
   [[nodiscard]] bool Describe(uint32_t index, QueueContext& context,
                               wire::DataPacket& packet) const;
+  // Whether it can be in a wire::MessageRun behind `leader`.
+  bool MayFollow(const Request& leader) const {
+    return operation == leader.operation && local.size() == leader.local.size() && packets == 1 &&
+           options.immediate.has_value() == leader.options.immediate.has_value() &&
+           options.solicited == leader.options.solicited && !options.invalidate_key &&
+           !options.fence && local.is_one_readable_buffer();
+  }
+  wire::MessageRun::Fields RunFields() const {
+    return {remote.address, remote.key, options.immediate.value_or(0)};
+  }
+
   // Stores a packet of the response to one of its messages.
   std::optional<Refusal> PlaceResponse(const wire::DataPacket& packet, uint32_t message,
                                        const QueueContext& context, const Placement& placement);

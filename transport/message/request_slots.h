@@ -26,12 +26,9 @@ class RequestSlots {
            std::min(depth_, pending_ + (sink_.RequestsKeepSlots() ? unpolled_.count() : 0));
   }
 
-  absl::Status Take() {
-    if (room() == 0) {
-      return absl::ResourceExhaustedError(absl::StrFormat(
-          "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
-    }
-    ++pending_;
+  absl::Status Take(size_t count = 1) {
+    if (room() < count) return NoRoom(count);
+    pending_ += count;
     return absl::OkStatus();
   }
 
@@ -44,11 +41,30 @@ class RequestSlots {
     ++unreported_;
     if (silent) return;
     sink_.PushRequest(
-        {.id = options.id, .bytes = failure == nullptr ? bytes : 0, .operation = operation},
-        failure, {unpolled_, std::exchange(unreported_, 0)});
+        [&]() -> Completion {
+          return {
+              .id = options.id, .bytes = failure == nullptr ? bytes : 0, .operation = operation};
+        },
+        failure, {&unpolled_, std::exchange(unreported_, 0)});
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] absl::Status NoRoom(size_t count) const {
+    if (count == 1) {
+      return absl::ResourceExhaustedError(absl::StrFormat(
+          "the send queue holds %d requests; wait for a completion, or raise send_depth", depth_));
+    }
+    if (count > depth_) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "a list of %d requests can never fit a send queue of %d; split it, or raise send_depth",
+          count, depth_));
+    }
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "the send queue has room for %d of these %d requests; wait for completions, or raise "
+        "send_depth",
+        room(), count));
+  }
+
   CompletionSink& sink_;
   uint32_t depth_;
   uint32_t pending_ = 0;

@@ -112,6 +112,63 @@ Placement::Run Responder::RoomForTrain(const wire::DataPacket& leader, uint32_t 
                               SiteAt(offset, fills ? receives_.Claimed(message.csn()) : nullptr));
 }
 
+// A run is taken only if the leader has had its turn and nothing else is under way. Each message is
+// then the oldest as it arrives, so it needs no InboundMessage, and overtakes nothing.
+uint32_t Responder::DeliverRun(const wire::DataPacket& leader, wire::MessageRun& run,
+                               const Route& route, std::span<const Datagram> rest) {
+  const Kind kind = InboundMessage::KindOf(leader, context_);
+  if (oldest_ != leader.meth.msn + 1 || !messages_.empty() || fault_ || receives_.stopped() ||
+      kind == Kind::kSendPart || leader.payload.size() > context_.config.mtu) {
+    return 0;
+  }
+  ReceiveQueue::Result result = {
+      .bytes = leader.payload.size(),
+      .operation = kind == Kind::kSend ? Operation::kReceive : Operation::kReceiveWrite,
+      .solicited = context_.IsSolicited(leader)};
+  if (wire::LayoutOf(leader.base.opcode).Has(wire::kImmediate)) result.immediate = 0;
+  const uint64_t turns_before = turns_;
+  CopySeries::Run(context_.engine.regions, [&](CopySeries& copies) {
+    wire::MessageRun::Fields fields;
+    for (const Datagram& datagram : rest) {
+      const std::byte* payload =
+          datagram.route == route ? run.Read(datagram.bytes, fields) : nullptr;
+      if (payload == nullptr || !DeliverWhole(kind, fields, payload, result, copies)) return;
+      ++turns_;
+    }
+  });
+  const uint32_t messages = turns_ - turns_before;
+  oldest_ = oldest_ + messages;
+  if (kind == Kind::kWrite) context_.engine.one_sided_messages += messages;
+  return messages;
+}
+
+// For a message of a run. One that would wait or fail is left to Deliver(), which knows how to say
+// so.
+inline bool Responder::DeliverWhole(Kind kind, const wire::MessageRun::Fields& fields,
+                                    const std::byte* payload, ReceiveQueue::Result& result,
+                                    CopySeries& copies) {
+  PostedBuffers* receive = nullptr;
+  if (kind != Kind::kWrite) {
+    if (context_.tags_to_fail.Test(tag_)) return false;
+    receive = receives_.Claim(next_csn_);
+    if (receive == nullptr) return false;
+  }
+  if (const size_t size = result.bytes; size > 0) {
+    ProgramBytes memory;
+    if (kind != Kind::kSend) {
+      memory = context_.Resolve(fields.key, fields.address, size, Access::kRemoteWrite);
+    } else if (receive->StillRegistered(context_, Access::kLocalWrite)) {
+      memory = receive->contiguous();
+    }
+    if (memory.size() < size || !copies.Store(memory.Slice(0, size), payload)) return false;
+  }
+  if (kind == Kind::kWrite) return true;
+  if (result.immediate) result.immediate = fields.immediate;
+  receives_.Settle(next_csn_, result);
+  ++next_csn_;
+  return true;
+}
+
 // The errors that §5.5 answers by failing the QP.
 bool Responder::IsForbidden(const wire::DataPacket& packet, Kind kind) {
   if (kind == Kind::kAtomic) return packet.atomic.address % sizeof(uint64_t) != 0;

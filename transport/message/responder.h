@@ -6,6 +6,7 @@
 
 #include "base/packet_id.h"
 #include "base/ring.h"
+#include "transport/memory/copy_series.h"
 #include "transport/message/completion_sink.h"
 #include "transport/message/failure.h"
 #include "transport/message/held_packets.h"
@@ -42,7 +43,9 @@ class Responder {
   const ResponseQueue& responses() const { return responses_; }
 
   PacketOutcome Deliver(const wire::DataPacket& packet);
-  // See TagSet for these three.
+  // See TagSet for these four.
+  uint32_t DeliverRun(const wire::DataPacket& leader, wire::MessageRun& run, const Route& route,
+                      std::span<const Datagram> rest);
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored) {
     const uint32_t offset = leader.meth.msn.Since(oldest_);
@@ -88,6 +91,8 @@ class Responder {
   InboundMessage::Site SiteAt(uint32_t offset, PostedBuffers* receive);
   PacketOutcome Place(const wire::DataPacket& packet, InboundMessage::Kind kind,
                       PostedBuffers* receive);
+  bool DeliverWhole(InboundMessage::Kind kind, const wire::MessageRun::Fields& fields,
+                    const std::byte* payload, ReceiveQueue::Result& result, CopySeries& copies);
   bool IsBehindUnseen(uint32_t offset);
   void OnWhole(InboundMessage& message, wire::Msn msn);
   void Reject(wire::Msn msn, Refusal refusal);

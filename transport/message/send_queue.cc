@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "transport/memory/copy_series.h"
+#include "transport/message/work_checks.h"
 
 namespace metaroce::transport {
 namespace {
@@ -26,20 +28,19 @@ SendQueue::SendQueue(QueueContext& context, CompletionSink& sink, const Options&
       next_msn_(options.first_msn),
       next_csn_(options.first_csn) {}
 
-absl::Status SendQueue::Post(const WorkRequest& work) {
-  METAROCE_RETURN_IF_ERROR(CheckForm(work));
-  if (best_effort_ &&
-      (work.operation == Operation::kRead || work.operation == Operation::kFetchAdd ||
-       work.operation == Operation::kCompareSwap)) {
-    return absl::InvalidArgumentError("best_effort rules out reads and atomics");
-  }
-  const std::optional<Failure> error = CheckWork(work, context_, max_send_bytes_);
-  if (error && !work.options.defer_errors)
-    return absl::InvalidArgumentError(error->cause.message());
-  METAROCE_RETURN_IF_ERROR(slots_.Take());
+[[gnu::flatten]] absl::Status SendQueue::Post(std::span<const WorkRequest> list) {
+  METAROCE_RETURN_IF_ERROR(CheckList(list, context_, {max_send_bytes_, best_effort_}));
+  METAROCE_RETURN_IF_ERROR(slots_.Take(list.size()));
+  for (const WorkRequest& work : list) Add(work);
+  return absl::OkStatus();
+}
+
+inline void SendQueue::Add(const WorkRequest& work) {
+  std::optional<Failure> error;
+  if (work.options.defer_errors) error = CheckWork(work, context_, max_send_bytes_);
   Request& request = requests_.Extend();
   const bool must_fail = error && PeerJudgesFirst(work, *error, context_);
-  if (error && !must_fail) {
+  if (error && !must_fail) [[unlikely]] {
     request.Assign({.operation = work.operation, .options = work.options}, context_, next_msn_,
                    next_csn_);
   } else {
@@ -52,15 +53,16 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
   // A misaligned atomic fails the peer's whole QP, and with it any earlier request still under way.
   if (failure_to_come_) request.options.fence = true;
   if (discards_) request.packets = request.awaited = 0;
-  if (work.binding != nullptr &&
+  if (work.operation == Operation::kBind &&
       !(best_effort_ ? own_failure_.has_value() : failure_.has_value())) {
     bindings_.Push(*work.binding);
+    request.remote.key = work.binding->key;
   }
   next_msn_ = next_msn_ + request.messages;
   if (request.TakesReceive()) ++next_csn_;
   if (!failure_) context_.unsent_packets += request.packets;
 
-  if (failure_ && requests_.size() == 1) {
+  if (failure_ && requests_.size() == 1) [[unlikely]] {
     const Failure flushed = failure_->Flushed();
     Complete(request, &flushed);
     requests_.Pop();
@@ -70,7 +72,6 @@ absl::Status SendQueue::Post(const WorkRequest& work) {
   } else if (request.packets == 0) {
     CompleteInOrder();
   }
-  return absl::OkStatus();
 }
 
 bool SendQueue::Renumber(wire::Msn first_msn, wire::Csn first_csn) {
@@ -194,6 +195,36 @@ uint32_t SendQueue::TakeTrain(const PacketId& leader, uint32_t most) {
   return packets;
 }
 
+// A request whose memory cannot be read ends the run. It is then taken by itself, and fails.
+uint32_t SendQueue::TakeRun(const PacketId& leader, uint32_t most, wire::MessageRun& run,
+                            Outbox& outbox) {
+  if (next_ != leader.InLaterRequest(1) || !returned_.empty() || rnr_.blocked() ||
+      next() != Next::kPacket) {
+    return 0;
+  }
+  const Request& first = At(leader.request);
+  const uint32_t in_window = kMessageWindow - 1 - first.msn.Since(requests_.front().msn);
+  most = std::min({most, in_window, wanted() - (next_.request - head_)});
+  const size_t before = outbox.datagrams().size();
+  CopySeries::Run(context_.engine.regions, [&](CopySeries& copies) {
+    const Route route = outbox.datagrams().back().route;
+    for (uint32_t number = next_.request, end = number + most; number != end; ++number) {
+      Request& request = At(number);
+      if (!request.MayFollow(first) ||
+          !request.local.StillRegistered(context_, Access::kLocalRead) ||
+          !copies.Encode(run, request.RunFields(), request.local.contiguous(), outbox.next())) {
+        return;
+      }
+      outbox.Commit(run.pdu_bytes(), route);
+    }
+  });
+  const uint32_t packets = outbox.datagrams().size() - before;
+  next_.request += packets;
+  context_.unsent_packets -= packets;
+  SkipEmptyRequests();
+  return packets;
+}
+
 bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
   Request& request = At(id.request);
   // This is checked now and not at the post, since discovery may then still have been under way.
@@ -216,6 +247,7 @@ bool SendQueue::Describe(const PacketId& id, wire::DataPacket& packet) {
 
 void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
   const Request& request = At(first.request);
+  if (packets > request.packets) return OnRunDelivered(first, packets);
   for (uint32_t i = 0; i < packets && (rnr_.blocked() || request.HasResponse()); ++i) {
     const PacketId id = first.After(i);
     rnr_.OnDelivered(id, request.PacketTakesReceive(id.index));
@@ -226,6 +258,16 @@ void SendQueue::OnDelivered(const PacketId& first, uint32_t packets) {
     if (request.is_atomic()) atomics_ = Atomics::kAcknowledged;
   }
   CountDown(first.request, packets);
+}
+
+void SendQueue::OnRunDelivered(const PacketId& first, uint32_t packets) {
+  if (first.request == head_ && !rnr_.blocked() && !failure_) {
+    for (uint32_t i = 0; i < packets; ++i) requests_[i].awaited = 0;
+    return CompleteInOrder();
+  }
+  for (uint32_t i = 0; i < packets && Wants(first.InLaterRequest(i)); ++i) {
+    OnDelivered(first.InLaterRequest(i), 1);
+  }
 }
 
 bool SendQueue::OnNak(const PacketId& id, wire::AckStatus status, wire::Msn msn) {
@@ -407,14 +449,19 @@ void SendQueue::CountDown(uint32_t number, uint32_t steps) {
   }
 }
 
-void SendQueue::CompleteInOrder() {
-  for (SkipEmptyRequests(); Wants({.request = head_}) && requests_.front().awaited == 0;
-       SkipEmptyRequests()) {
-    Complete(requests_.front(), nullptr);
-    requests_.Pop();
-    ++head_;
+[[gnu::flatten]] void SendQueue::CompleteInOrder() {
+  const auto head_is_done = [&] { return wanted() > 0 && requests_.front().awaited == 0; };
+  for (SkipEmptyRequests(); head_is_done(); SkipEmptyRequests()) {
+    do {
+      Complete(requests_.front(), nullptr);
+      requests_.Pop();
+    } while (++head_ != next_.request && head_is_done());
   }
-  if (!failure_ || head_ != failed_) return;
+  if (failure_ && head_ == failed_) CompleteFailed();
+}
+
+// The failed request is the oldest, if there is any.
+void SendQueue::CompleteFailed() {
   if (best_effort_ && failure_->IsRemote()) return StartDiscarding();
   if (requests_.empty()) return;
 
@@ -441,7 +488,7 @@ void SendQueue::StartDiscarding() {
   CompleteInOrder();
 }
 
-void SendQueue::Complete(Request& request, const Failure* failure) {
+inline void SendQueue::Complete(Request& request, const Failure* failure) {
   if (std::exchange(request.completed, true)) return;
   slots_.Complete(request.options, request.operation, request.local.size(), failure);
 }

@@ -20,6 +20,7 @@
 #include "transport/message/request_slots.h"
 #include "transport/message/rnr_backoff.h"
 #include "transport/message/tag_report.h"
+#include "transport/wire/message_run.h"
 #include "transport/wire/packets.h"
 
 namespace metaroce::transport {
@@ -47,7 +48,8 @@ class SendQueue {
 
   SendQueue(QueueContext& context, CompletionSink& sink, const Options& options);
 
-  absl::Status Post(const WorkRequest& work);
+  // Posts all, or none.
+  absl::Status Post(std::span<const WorkRequest> list);
   // Sets the first MSN and CSN. Returns false if anything has been posted.
   bool Renumber(wire::Msn first_msn, wire::Csn first_csn);
   // Divides the requests into packets again, for a new MTU. No packet may have been taken.
@@ -71,12 +73,11 @@ class SendQueue {
   uint32_t active_reads() const { return rnr_.blocked() ? 0 : awaited_.count(); }
   // The next packet to be given an FSN. There must be one.
   PacketId TakePacket();
-  // See TagSet for this, RoomForTrain() and OnTrain().
+  // See TagSet for these, RoomForTrain() and OnTrain().
   uint32_t TakeTrain(const PacketId& leader, uint32_t most);
+  uint32_t TakeRun(const PacketId& leader, uint32_t most, wire::MessageRun& run, Outbox& outbox);
   // False for the packets of a failed request, and of those behind it.
-  bool Wants(const PacketId& id) const {
-    return id.request - head_ < (failure_ ? failed_ - head_ : requests_.size());
-  }
+  bool Wants(const PacketId& id) const { return id.request - head_ < wanted(); }
 
   // These take a packet for which Wants() is true.
 
@@ -124,9 +125,12 @@ class SendQueue {
   const Request& At(uint32_t request) const { return requests_[request - head_]; }
   uint32_t end() const { return head_ + requests_.size(); }
 
+  uint32_t wanted() const { return failure_ ? failed_ - head_ : requests_.size(); }
+  void Add(const WorkRequest& work);
+  void OnRunDelivered(const PacketId& first, uint32_t packets);
   bool MayStart(const Request& request) const;
   void SkipEmptyRequests();
-  [[gnu::cold]] bool ChangeWindow(uint32_t number);
+  [[gnu::cold, gnu::noinline]] bool ChangeWindow(uint32_t number);
   bool NextPartMustWait(const Request& request) const;
   // In RC, of two responses into the same memory the later request's wins.
   Placement PlacementOf(const AwaitedResponses::Entry& entry) {
@@ -144,8 +148,9 @@ class SendQueue {
     return request.packets > 0 && request.awaited == 0 && !MayBeHeld(request);
   }
   void CountDown(uint32_t number, uint32_t steps);
-  void Fail(uint32_t request, const Failure& failure);
-  void CompleteInOrder();
+  [[gnu::cold, gnu::noinline]] void Fail(uint32_t request, const Failure& failure);
+  [[gnu::noinline]] void CompleteInOrder();
+  [[gnu::cold, gnu::noinline]] void CompleteFailed();
   void StartDiscarding();
   void Complete(Request& request, const Failure* failure);
 

@@ -74,14 +74,8 @@ void TagSet::Update(uint8_t number) {
   if (tag.fails_whole && tag.requests.finished()) half_stopped_.Set(number);
 }
 
-absl::Status TagSet::Post(uint8_t tag, const WorkRequest& request) {
-  absl::Status status = tags_[tag]->requests.Post(request);
-  Update(tag);
-  return status;
-}
-
-void TagSet::CompletePing(uint8_t tag, Completion completion, const Failure* failure) {
-  tags_[tag]->sink.PushRequest(std::move(completion), failure);
+void TagSet::CompletePing(uint8_t tag, const Completion& completion, const Failure* failure) {
+  tags_[tag]->sink.PushRequest([&] { return completion; }, failure);
 }
 
 absl::Status TagSet::error(uint8_t tag) const {
@@ -113,6 +107,13 @@ uint32_t TagSet::TakeTrain(const PacketId& leader, uint32_t most) {
   Tag& tag = *tags_[leader.tag];
   if (leader.response) return tag.responder.responses().TakeTrain(leader, most);
   const uint32_t packets = tag.requests.TakeTrain(leader, most);
+  if (packets > 0) Update(leader.tag);
+  return packets;
+}
+
+uint32_t TagSet::TakeRun(const PacketId& leader, uint32_t most, wire::MessageRun& run,
+                         Outbox& outbox) {
+  const uint32_t packets = tags_[leader.tag]->requests.TakeRun(leader, most, run, outbox);
   if (packets > 0) Update(leader.tag);
   return packets;
 }
@@ -214,6 +215,11 @@ void TagSet::OnTrain(const wire::DataPacket& leader, uint32_t packets, const Pro
   Tag& tag = *tags_[leader.meth.tag];
   IsResponse(leader.base.opcode) ? tag.requests.OnTrain(leader, packets, stored)
                                  : tag.responder.OnTrain(leader, packets, stored);
+}
+
+uint32_t TagSet::DeliverRun(const wire::DataPacket& leader, wire::MessageRun& run,
+                            const Route& route, std::span<const Datagram> rest) {
+  return tags_[leader.meth.tag]->responder.DeliverRun(leader, run, route, rest);
 }
 
 wire::Msn TagSet::FailedMsn(const wire::DataPacket& packet) const {

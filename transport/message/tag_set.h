@@ -57,9 +57,19 @@ class TagSet {
   void Recut();
 
   // These take a tag that was added.
-  absl::Status Post(uint8_t tag, const WorkRequest& request);
+  absl::Status Post(uint8_t tag, std::span<const WorkRequest> list) {
+    absl::Status status = tags_[tag]->requests.Post(list);
+    if (!HasBacklog(tag)) Update(tag);
+    return status;
+  }
+  // Whether it has a request's packet to send, and no failure. A post before and after which this
+  // holds has changed nothing but the length of the queue.
+  bool HasBacklog(uint8_t tag) const {
+    const Tag& state = *tags_[tag];
+    return state.membership.next == SendQueue::Next::kPacket && !state.requests.failure();
+  }
   ReceiveQueue& receives(uint8_t tag) { return tags_[tag]->responder.receives(); }
-  void CompletePing(uint8_t tag, Completion completion, const Failure* failure);
+  void CompletePing(uint8_t tag, const Completion& completion, const Failure* failure);
   absl::Status error(uint8_t tag) const;
   uint32_t send_room(uint8_t tag) const { return tags_[tag]->requests.room(); }
   absl::Status SetFirstSent(uint8_t tag, FirstMessage first);
@@ -76,6 +86,9 @@ class TagSet {
   // Takes up to `most` packets as a wire::Train behind `leader`, which was just taken and described
   // and has a whole MTU of payload. Their payloads follow its own in memory. Returns how many.
   uint32_t TakeTrain(const PacketId& leader, uint32_t most);
+  // Takes up to `most` requests as a wire::MessageRun behind `leader`, which was just taken and
+  // described, and builds them in `outbox` behind it. Returns how many.
+  uint32_t TakeRun(const PacketId& leader, uint32_t most, wire::MessageRun& run, Outbox& outbox);
   // Moves on to the next queue. One queue supplies a whole burst if it can, so that the burst's
   // packets are mostly of one size, as GSO needs.
   void EndTurn();
@@ -88,7 +101,7 @@ class TagSet {
   bool Describe(const PacketId& id, wire::DataPacket& packet);
   // The payload just described could not be read. A request fails, and a response goes out empty.
   void OnUnreadable(const PacketId& id);
-  // For `packets` packets of one request or response, from `first` on.
+  // For `packets` packets from `first` on, which were taken together as a train or a run.
   void OnDelivered(const PacketId& first, uint32_t packets);
   void OnRefused(const PacketId& id, Time now, Duration backoff);
   void Requeue(const PacketId& id);
@@ -107,6 +120,11 @@ class TagSet {
   // were, and which bytes were stored.
   Placement::Run RoomForTrain(const wire::DataPacket& leader, uint32_t most);
   void OnTrain(const wire::DataPacket& leader, uint32_t packets, const ProgramBytes& stored);
+  // For a packet whose outcome was just kPlacedLast. Delivers the wire::MessageRun, if any, with
+  // which `rest` begins, and returns how many datagrams that took. Each has the outcome
+  // kPlacedLast.
+  uint32_t DeliverRun(const wire::DataPacket& leader, wire::MessageRun& run, const Route& route,
+                      std::span<const Datagram> rest);
   // The MSN to put in the NAK of a packet whose outcome was an error.
   wire::Msn FailedMsn(const wire::DataPacket& packet) const;
   // Packets whose outcome was kHeldUnacked, and that are now in memory. The caller clears the list.

@@ -25,9 +25,12 @@ class UnpolledSlots {
   void Add() {
     if (totals_ != nullptr) ++totals_->added;
   }
-  void Remove(uint32_t slots) {
+  void Remove(uint32_t slots) const {
     if (totals_ != nullptr) totals_->removed.fetch_add(slots, std::memory_order_relaxed);
   }
+
+  // Whether they share one count.
+  friend bool operator==(const UnpolledSlots&, const UnpolledSlots&) = default;
 
  private:
   struct Totals {
@@ -40,12 +43,11 @@ class UnpolledSlots {
 
 // The slots that polling one completion frees.
 struct SlotsToFree {
-  void Free() {
-    queue.Remove(slots);
-    queue = {};
+  void Free() const {
+    if (queue != nullptr) queue->Remove(slots);
   }
 
-  UnpolledSlots queue = {};
+  const UnpolledSlots* queue = nullptr;
   uint32_t slots = 0;
 };
 

@@ -7,6 +7,7 @@
 
 #include "metaroce/provider.h"
 #include "transport/memory/program_bytes.h"
+#include "transport/message/tag_set.h"
 #include "transport/qp/connection_context.h"
 #include "transport/wire/codec.h"
 
@@ -79,6 +80,19 @@ class Burst {
     const uint32_t added = EncodeTrain(context_.engine.regions, leader, context_.engine.framing,
                                        packets, first_asking, outbox_);
     Count(added, outbox_.datagrams().back().bytes.size(), leader.payload.size());
+    return added;
+  }
+
+  // Adds a wire::MessageRun of up to `most` packets behind `leader`, the last packet added, which
+  // must not have filled the burst. Returns how many it added.
+  [[nodiscard]] uint32_t AddRun(TagSet& tags, const PacketId& id, const wire::DataPacket& leader,
+                                size_t most) {
+    if (fragmented()) return 0;
+    wire::MessageRun run(leader, outbox_.datagrams().back().bytes, context_.engine.framing);
+    most = std::min({most, context_.engine.info.burst_datagrams - packets_,
+                     1 + (most_bytes_ - bytes_ - context_.full_pdu()) / run.pdu_bytes()});
+    const uint32_t added = tags.TakeRun(id, most, run, outbox_);
+    Count(added, run.pdu_bytes(), leader.payload.size());
     return added;
   }
 

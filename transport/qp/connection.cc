@@ -260,17 +260,14 @@ absl::Status Connection::SetFirstReceived(uint8_t tag, FirstMessage first) {
   return absl::OkStatus();
 }
 
-absl::Status Connection::Post(uint8_t tag, const WorkRequest& request) {
-  if (state_ == State::kNew && tags_.error(tag).ok()) {
-    return absl::FailedPreconditionError("call Connect() before posting a request");
-  }
-  const bool data_waited = handshake_.DataAwaitsDiscovery();
-  METAROCE_RETURN_IF_ERROR(tags_.Post(tag, request));
+void Connection::OnPosted(bool data_waited) {
   if (!data_waited && handshake_.DataAwaitsDiscovery()) handshake_.OnFirstPost();
-  ++gathered_posts_;
-  for (const LocalBuffer& buffer : request.local) gathered_bytes_ += buffer.size;
   Settle();
-  return absl::OkStatus();
+}
+
+absl::Status Connection::CheckConnected(uint8_t tag) const {
+  if (state_ != State::kNew || !tags_.error(tag).ok()) return absl::OkStatus();
+  return absl::FailedPreconditionError("call Connect() before posting a request");
 }
 
 absl::Status Connection::PostReceive(uint8_t tag, std::span<const LocalBuffer> list,

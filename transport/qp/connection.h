@@ -6,6 +6,7 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "base/status.h"
 #include "metaroce/address.h"
 #include "metaroce/provider.h"
 #include "transport/message/tag_set.h"
@@ -91,7 +92,23 @@ class Connection {
   void AbortTag(uint8_t tag, const Failure& failure);
   absl::Status SetFirstSent(uint8_t tag, FirstMessage first);
   absl::Status SetFirstReceived(uint8_t tag, FirstMessage first);
-  absl::Status Post(uint8_t tag, const WorkRequest& request);
+  // Calls changed() unless the post has only lengthened a backlog, as most of a stream's do.
+  template <typename Changed>
+  absl::Status Post(uint8_t tag, std::span<const WorkRequest> requests, Changed changed) {
+    const bool had_backlog = tags_.HasBacklog(tag);
+    if (!had_backlog) METAROCE_RETURN_IF_ERROR(CheckConnected(tag));
+    const bool data_waited = had_backlog || handshake_.DataAwaitsDiscovery();
+    METAROCE_RETURN_IF_ERROR(tags_.Post(tag, requests));
+    gathered_posts_ += requests.size();
+    for (const WorkRequest& request : requests) {
+      for (const LocalBuffer& buffer : request.local.list()) gathered_bytes_ += buffer.size;
+    }
+    if (!had_backlog || !tags_.HasBacklog(tag)) {
+      OnPosted(data_waited);
+      changed();
+    }
+    return absl::OkStatus();
+  }
   absl::Status PostReceive(uint8_t tag, std::span<const LocalBuffer> list,
                            const ReceiveOptions& options);
   absl::Status Ping(Time now, uint8_t tag, const PingOptions& options);
@@ -144,6 +161,8 @@ class Connection {
   void Join(Time now, const PeerTopology& topology);
   void SetMtu(Time now, uint32_t mtu);
   void FollowHandshake();
+  absl::Status CheckConnected(uint8_t tag) const;
+  void OnPosted(bool data_waited);
   void NoteHeard(Time now, uint8_t plane);
   bool IsFromElsewhere(Time now, wire::Timestamp asked, const Route& from);
   void AskWhetherGone(Time now, const Route& from);

@@ -79,6 +79,8 @@ bool Receiver::HandleData(Time now, const wire::DataPacket& packet, const Datagr
     CountMark(id, flow);
   } else if (outcome == PacketOutcome::kPlaced && !rest.empty()) {
     rest = rest.subspan(HandleTrain(packet, datagram, rest));
+  } else if (outcome == PacketOutcome::kPlacedLast && !rest.empty()) {
+    rest = rest.subspan(HandleRun(packet, datagram, rest));
   }
   return outcome != PacketOutcome::kForbidden;
 }
@@ -124,6 +126,26 @@ uint32_t Receiver::HandleTrain(const wire::DataPacket& leader, const Datagram& d
     ReleaseAck();
     OweAck(leader.base.flow);
   }
+  return packets;
+}
+
+// The same for a wire::MessageRun.
+uint32_t Receiver::HandleRun(const wire::DataPacket& leader, const Datagram& datagram,
+                             std::span<const Datagram> rest) {
+  ReceiveTracker& tracker = flows_[leader.base.flow]->tracker;
+  if (rest[0].bytes.size() != datagram.bytes.size() || !wire::MessageRun::MayLead(leader) ||
+      !tracker.IsNext(leader.meth.fsn + 1, leader.meth.una)) {
+    return 0;
+  }
+  wire::MessageRun run(leader, datagram.bytes, context_.engine.framing);
+  const uint32_t packets = tags_.DeliverRun(leader, run, datagram.route, rest);
+  if (packets == 0) return 0;
+  tracker.DeliverNext(packets);
+  CountPlaced(datagram.route, packets, packets * leader.payload.size());
+  context_.engine.advisor.OnData(sender_entry_, peer_has_more_, packets * context_.config.mtu,
+                                 /*marked=*/false);
+  ReleaseAck();
+  OweAck(leader.base.flow);
   return packets;
 }
 

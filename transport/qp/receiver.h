@@ -26,7 +26,8 @@ class Receiver {
       : context_(context), tags_(tags), ack_delay_(context.config.ack_delay) {}
 
   // These two return false for a packet that must fail the QP (§5.5). `packet` is `datagram`,
-  // decoded. If `rest` begins with a wire::Train that follows it, that is handled too and removed.
+  // decoded. If `rest` begins with a wire::Train or wire::MessageRun behind it, that is handled too
+  // and removed.
   bool HandleData(Time now, const wire::DataPacket& packet, const Datagram& datagram,
                   std::span<const Datagram>& rest);
   // Answers a reserved opcode, of which only the base header can be read (§5.5.2).
@@ -72,6 +73,8 @@ class Receiver {
   Flow& AddFlow(uint16_t id);
   uint32_t HandleTrain(const wire::DataPacket& leader, const Datagram& datagram,
                        std::span<const Datagram> rest);
+  uint32_t HandleRun(const wire::DataPacket& leader, const Datagram& datagram,
+                     std::span<const Datagram> rest);
   void OnRepeat(const wire::DataPacket& packet, ReceiveTracker::Arrival arrival);
   void OnPlaced(Time now, const wire::DataPacket& packet, bool whole, Flow& flow);
   void AckStoredPackets();

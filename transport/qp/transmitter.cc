@@ -54,25 +54,40 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     const bool first_on_flow = cc.in_fast_start() && fwnd + burst.packets() == 0;
     packet.meth.ack_request = last || small_window || first_on_flow || !full;
     if (!burst.Add(packet) && !AddWithoutPayload(id, packet, burst)) break;
-    if (last || packet.payload.size() != mtu || packet.long_padding) continue;
-
-    const auto most = std::min<uint64_t>({end - burst.packets(), burst.room(),
-                                          (most_payload - burst.payload_bytes() + mtu - 1) / mtu});
-    const uint32_t train = tags_.TakeTrain(id, most);
-    if (train == 0) continue;
-    last = train == most || !HasPacket();
-    const uint32_t added = burst.AddTrain(packet, train, small_window ? 0 : train - (last ? 1 : 0));
-    tracker.AddTrain(added);
-    packet.meth.posn += added;
-    // The rest could not be read. Each is tried again by itself, which then reports the failure.
-    for (uint32_t i = train; i > added; --i) tags_.Requeue(id.After(i));
-    last = last && added == train;
+    if (last) break;
+    // How many more packets like this one the turn allows.
+    const uint64_t size = std::max<uint64_t>(packet.payload.size(), 1);
+    const auto most = std::min<uint64_t>(end - burst.packets(),
+                                         (most_payload - burst.payload_bytes() + size - 1) / size);
+    if (wire::MessageRun::MayLead(packet)) {
+      tracker.AddRun(burst.AddRun(tags_, id, packet, most));
+      last = burst.packets() == end || !HasPacket() || burst.full() ||
+             burst.payload_bytes() >= most_payload;
+      if (last && !packet.meth.ack_request) burst.RequestAck();
+    } else if (full && !packet.long_padding) {
+      last = SendTrain(id, packet, std::min<uint64_t>(most, burst.room()), small_window, tracker,
+                       burst);
+    }
   }
   tags_.EndTurn();
   if (burst.fragmented()) [[unlikely]]
     Fragmenter::AfterBurst(context_, now, burst.route());
   recovery_.OnBurstSent(now, turn.flow, burst.packets() - resent, was_idle,
                         /*ack_may_wait=*/packet.meth.posn == 0);
+}
+
+// Returns whether that has ended the burst. With `all_ask`, each packet requests an ack.
+bool Transmitter::SendTrain(const PacketId& id, wire::DataPacket& leader, uint32_t most,
+                            bool all_ask, SendTracker& tracker, Burst& burst) {
+  const uint32_t train = tags_.TakeTrain(id, most);
+  if (train == 0) return false;
+  const bool last = train == most || !HasPacket();
+  const uint32_t added = burst.AddTrain(leader, train, all_ask ? 0 : train - (last ? 1 : 0));
+  tracker.AddTrain(added);
+  leader.meth.posn += added;
+  // The rest could not be read. Each is tried again by itself, which then reports the failure.
+  for (uint32_t i = train; i > added; --i) tags_.Requeue(id.After(i));
+  return last && added == train;
 }
 
 void Transmitter::SendAgain(Time now, uint32_t id, Burst& burst) {

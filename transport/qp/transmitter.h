@@ -12,7 +12,8 @@ namespace metaroce::transport {
 // Builds the data packets of a connection, one burst of one flow in each turn that the engine gives
 // it (§7.2). Retransmissions go first. Otherwise congestion control chooses a flow with window, the
 // tags supply packets, and each is bound to the flow's next FSN. After a packet with a whole MTU of
-// payload, the rest of its message follows as a wire::Train. It has no timers: Recovery has those.
+// payload, the rest of its message follows as a wire::Train, and after a message of one packet,
+// others like it as a wire::MessageRun. It has no timers: Recovery has those.
 //
 // Invariant: every packet written is in its flow's SendTracker, and a burst's last packet requests
 // an ack (§4.2.1), even if the burst is cut short.
@@ -40,6 +41,8 @@ class Transmitter {
  private:
   bool HasPacket() const { return !paused_ && tags_.HasPacket(!recovery_.blocked_on_hrnr()); }
   void SendNew(Time now, const cc::Turn& turn, Burst& burst);
+  bool SendTrain(const PacketId& id, wire::DataPacket& leader, uint32_t most, bool all_ask,
+                 SendTracker& tracker, Burst& burst);
   void SendAgain(Time now, uint32_t id, Burst& burst);
   bool AddWithoutPayload(const PacketId& id, wire::DataPacket& packet, Burst& burst);
   wire::DataPacket NewPacket(Time now, uint32_t id, wire::Fsn una) const;

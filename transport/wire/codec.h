@@ -5,8 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
+#include "transport/wire/mcrc.h"
 #include "transport/wire/opcodes.h"
 #include "transport/wire/packets.h"
 
@@ -23,6 +25,22 @@ size_t Encode(const DataPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const AckPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const RnrCancelPacket& packet, const Framing& framing, std::byte* out);
 size_t Encode(const ControlPacket& packet, const Framing& framing, std::byte* out);
+
+// Writes the payload, the padding and the mCRC behind `headers`, and returns the PDU's size.
+inline size_t AppendPayload(std::span<std::byte> headers, std::span<const std::byte> payload,
+                            size_t padding, bool has_mcrc) {
+  std::byte* const pdu = headers.data();
+  const size_t size = headers.size() + payload.size() + padding;
+  if (payload.size() >= kFoldBytes && padding == 0 && has_mcrc) {
+    AppendPayloadAndMcrc(headers, payload);
+    return size + kMcrcBytes;
+  }
+  if (!payload.empty()) std::memcpy(pdu + headers.size(), payload.data(), payload.size());
+  if (padding > 0) std::memset(pdu + size - padding, 0, padding);
+  if (!has_mcrc) return size;
+  AppendMcrc({pdu, size});
+  return size + kMcrcBytes;
+}
 
 // Sets the ack request bit of an encoded PDU that has a METH, and updates its mCRC.
 void RequestAck(std::span<std::byte> pdu, const Framing& framing);

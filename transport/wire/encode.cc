@@ -4,7 +4,6 @@
 #include "base/big_endian.h"
 #include "transport/wire/codec.h"
 #include "transport/wire/fields.h"
-#include "transport/wire/fold.h"
 
 namespace metaroce::wire {
 namespace {
@@ -15,23 +14,11 @@ size_t PaddingFor(size_t size, const Framing& framing, bool long_padding = false
   return std::max(aligned + trailer, framing.min_bytes) - trailer - size;
 }
 
-// Appends the payload, the padding and the mCRC to the headers in [pdu, end).
+// Completes the PDU whose headers are in [pdu, end).
 size_t Finish(std::byte* pdu, std::byte* end, std::span<const std::byte> payload,
               const Framing& framing, bool long_padding = false) {
-  size_t size = end - pdu + payload.size();
-  const size_t padding = PaddingFor(size, framing, long_padding);
-  if (payload.size() >= kFoldBytes && padding == 0 && framing.has_mcrc) {
-    AppendPayloadAndMcrc({pdu, end}, payload);
-    return size + kMcrcBytes;
-  }
-  if (!payload.empty()) std::memcpy(end, payload.data(), payload.size());
-  if (padding > 0) {
-    std::memset(pdu + size, 0, padding);
-    size += padding;
-  }
-  if (!framing.has_mcrc) return size;
-  AppendMcrc({pdu, size});
-  return size + kMcrcBytes;
+  const size_t padding = PaddingFor(end - pdu + payload.size(), framing, long_padding);
+  return AppendPayload({pdu, end}, payload, padding, framing.has_mcrc);
 }
 
 BigEndianWriter Start(const BaseHeader& base, std::byte* out) {

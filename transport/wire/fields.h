@@ -17,6 +17,7 @@ inline constexpr uint16_t kFlowMask = 0x0fff;
 // Within a PDU that has a METH (Figure 8.2). The flags are the byte after the tag.
 inline constexpr size_t kFsnOffset = 12;
 inline constexpr size_t kPosnOffset = 18;
+inline constexpr size_t kCsnOffset = 20;  // The MSN follows it.
 inline constexpr size_t kMethFlagsOffset = 17;
 inline constexpr uint8_t kAckRequestBit = 0x80;
 inline constexpr uint8_t kRetransmissionBit = 0x40;

@@ -12,11 +12,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "transport/wire/mcrc.h"
+
 namespace metaroce::wire {
 
 // Each continues `crc` over `size` bytes, a multiple of kFoldStep from kFoldBytes up, and copies
 // them to `to`. Each has a file that is compiled for the instructions in its name, with VPCLMULQDQ.
-inline constexpr size_t kFoldBytes = 256;
 inline constexpr size_t kFoldStep = 64;
 uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
 uint32_t CopyAndFoldAvx512(uint32_t crc, const std::byte* from, std::byte* to, size_t size);

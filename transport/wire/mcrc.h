@@ -13,6 +13,7 @@
 namespace metaroce::wire {
 
 inline constexpr size_t kMcrcBytes = 4;
+inline constexpr size_t kFoldBytes = 256;
 
 uint32_t Mcrc(std::span<const std::byte> bytes);
 

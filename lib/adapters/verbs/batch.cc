@@ -199,13 +199,14 @@ void Batch::SetDestination(ibv_ah* ah, uint32_t qp_number, uint32_t q_key) {
 int Batch::Post() {
   ibv_sge* next = sges_.data();
   for (ibv_send_wr& wr : requests_) {
+    wr.next = &wr == &requests_.back() ? nullptr : &wr + 1;
     wr.sg_list = next;
     next += wr.num_sge;
     if ((wr.send_flags & IBV_SEND_INLINE) != 0) {
       wr.sg_list->addr += reinterpret_cast<uintptr_t>(inline_bytes_.data());
     }
   }
-  return PostWhole(qp_, requests_);
+  return PostWhole(qp_, requests_.empty() ? nullptr : requests_.data());
 }
 
 }  // namespace metaroce::verbs

@@ -3,6 +3,7 @@
 
 #include <endian.h>
 
+#include "absl/container/inlined_vector.h"
 #include "lib/adapters/verbs/connected_qp.h"
 #include "lib/adapters/verbs/context.h"
 #include "lib/adapters/verbs/datagram_qp.h"
@@ -12,6 +13,9 @@
 
 namespace metaroce::verbs {
 namespace {
+
+// Of the requests that are posted under one lock.
+constexpr size_t kLongestList = 32;
 
 // A scatter list in the core's terms.
 class LocalBuffers {
@@ -114,6 +118,10 @@ int CheckRequest(const ConnectedQp& qp, const ibv_send_wr& wr) {
   }
 }
 
+bool IsAboutWindow(const ibv_send_wr& wr) {
+  return wr.opcode == IBV_WR_LOCAL_INV || wr.opcode == IBV_WR_BIND_MW;
+}
+
 // It has no buffers, and programs leave those fields unset.
 int PostWindowRequest(ConnectedQp& qp, const ibv_send_wr& wr, RequestOptions options) {
   options.inline_data = false;
@@ -128,48 +136,83 @@ bool IsUcxFlush(const ibv_send_wr& wr) {
          wr.num_sge == 1 && wr.sg_list[0].length == sizeof(uint64_t);
 }
 
-// `wr` must have passed CheckRequest().
-int PostRequest(ConnectedQp& qp, const ibv_send_wr& wr, bool more) {
-  Tag& core = *qp.core;
-  RequestOptions options = OptionsOf(qp, wr, more);
-  if (wr.opcode == IBV_WR_LOCAL_INV || wr.opcode == IBV_WR_BIND_MW) {
-    return PostWindowRequest(qp, wr, options);
-  }
-  LocalBuffers buffers(wr.sg_list, wr.num_sge);
+// `wr` has passed CheckRequest(), and is not about a window. If it has several buffers, the result
+// points to `buffers`.
+WorkRequest RequestOf(const ConnectedQp& qp, const ibv_send_wr& wr, LocalBuffers& buffers,
+                      bool more) {
   const std::span<LocalBuffer> local = buffers.list();
-  if (!options.inline_data) ContextOf(qp.qp_base.context).iovas.Translate(local);
+  if (!IsInline(wr)) ContextOf(qp.qp_base.context).iovas.Translate(local);
   // Only the peer knows how long its region is.
   const auto remote = [](const auto& at) {
     return RemoteBuffer{at.remote_addr, UINT64_MAX, at.rkey};
   };
+  WorkRequest request = {.local = local.size() == 1 ? Buffers(local[0]) : Buffers(local),
+                         .options = OptionsOf(qp, wr, more)};
 
   const auto& atomic = wr.wr.atomic;
   switch (wr.opcode) {
     case IBV_WR_SEND_WITH_IMM:
-      options.immediate = be32toh(wr.imm_data);
+      request.options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_SEND:
-      return ErrnoOfPost(core.Send(local, options));
+      break;
     case IBV_WR_SEND_WITH_INV:
-      options.invalidate_key = wr.invalidate_rkey;
-      return ErrnoOfPost(core.Send(local, options));
+      request.options.invalidate_key = wr.invalidate_rkey;
+      break;
     case IBV_WR_RDMA_WRITE_WITH_IMM:
-      options.immediate = be32toh(wr.imm_data);
+      request.options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_RDMA_WRITE:
-      return ErrnoOfPost(core.Write(local, remote(wr.wr.rdma), options));
+      request.operation = Operation::kWrite;
+      request.remote = remote(wr.wr.rdma);
+      break;
     case IBV_WR_DRIVER1:  // §10.7.
-      options.immediate = be32toh(wr.imm_data);
+      request.options.immediate = be32toh(wr.imm_data);
       [[fallthrough]];
     case IBV_WR_RDMA_READ:
+      request.operation = Operation::kRead;
+      request.remote = remote(wr.wr.rdma);
       // An empty read needs no key, and waits for the writes before it.
-      return ErrnoOfPost(
-          core.Read(IsUcxFlush(wr) ? local.first(0) : local, remote(wr.wr.rdma), options));
+      if (IsUcxFlush(wr)) request.local = {};
+      break;
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
-      return ErrnoOfPost(core.FetchAdd(local[0], remote(atomic), atomic.compare_add, options));
+      request.operation = Operation::kFetchAdd;
+      request.remote = remote(atomic);
+      request.swap_or_add = atomic.compare_add;
+      break;
     default:
-      return ErrnoOfPost(
-          core.CompareSwap(local[0], remote(atomic), atomic.compare_add, atomic.swap, options));
+      request.operation = Operation::kCompareSwap;
+      request.remote = remote(atomic);
+      request.swap_or_add = atomic.swap;
+      request.compare = atomic.compare_add;
+  }
+  return request;
+}
+
+// `wr` must have passed CheckRequest().
+int PostRequest(ConnectedQp& qp, const ibv_send_wr& wr, bool more) {
+  if (IsAboutWindow(wr)) return PostWindowRequest(qp, wr, OptionsOf(qp, wr, more));
+  LocalBuffers buffers(wr.sg_list, wr.num_sge);
+  const WorkRequest request = RequestOf(qp, wr, buffers, more);
+  return ErrnoOfPost(qp.core->Post({&request, 1}));
+}
+
+// Posts the first requests of a chain of `count` in lists, and advances both arguments past them.
+// It stops at what must go by itself: the last one, one with several buffers or about a window, or
+// a list that the core refuses, of which the requests before the faulty one must still be posted.
+void PostInLists(ConnectedQp& qp, ibv_send_wr*& wr, size_t& count) {
+  while (count > 1) {
+    absl::InlinedVector<WorkRequest, kLongestList> list;
+    ibv_send_wr* next = wr;
+    for (;
+         list.size() < std::min(count, kLongestList) && !IsAboutWindow(*next) && next->num_sge <= 1;
+         next = next->next) {
+      LocalBuffers buffers(next->sg_list, next->num_sge);
+      list.push_back(RequestOf(qp, *next, buffers, list.size() + 1 < count));
+    }
+    if (list.empty() || !qp.core->Post(list).ok()) return;
+    wr = next;
+    count -= list.size();
   }
 }
 
@@ -206,35 +249,48 @@ int PostRequest(DatagramQp& qp, const ibv_send_wr& wr, bool more) {
 
 // ---- Lists of requests
 
-// Leaves `wr` at the first that was not posted. It checks the next request before it posts this
-// one, so that `more` is set only if another post does follow.
+// How many requests, from `wr` on, pass their checks. `error` is that of the next, if there is one.
 template <typename Typed>
-int PostChain(Typed& qp, ibv_send_wr*& wr) {
-  const std::lock_guard hold(qp.sending);
-  int error = CheckSending(qp.state_for_posts());
-  if (error == 0 && wr != nullptr) error = CheckRequest(qp, *wr);
-  for (; error == 0 && wr != nullptr; wr = wr->next) {
-    if (wr->next != nullptr) error = CheckRequest(qp, *wr->next);
-    if (const int refused = PostRequest(qp, *wr, wr->next != nullptr && error == 0)) return refused;
-    ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
+size_t CountValid(const Typed& qp, const ibv_send_wr* wr, int& error) {
+  size_t count = 0;
+  for (error = CheckSending(qp.state_for_posts()); error == 0 && wr != nullptr; wr = wr->next) {
+    error = CheckRequest(qp, *wr);
+    if (error == 0) ++count;
   }
+  return count;
+}
+
+// Posts `count` valid requests. Leaves `wr` at the first that was not posted.
+template <typename Typed>
+int PostValid(Typed& qp, ibv_send_wr*& wr, size_t count) {
+  const ibv_send_wr* const first = wr;
+  if constexpr (std::is_same_v<Typed, ConnectedQp>) PostInLists(qp, wr, count);
+  int error = 0;
+  for (; count > 0 && error == 0; --count) {
+    error = PostRequest(qp, *wr, count > 1);
+    if (error == 0) wr = wr->next;
+  }
+  if (wr != first) ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   return error;
 }
 
 template <typename Typed>
-int PostAll(Typed& qp, std::span<const ibv_send_wr> requests) {
+int PostChain(Typed& qp, ibv_send_wr*& wr) {
   const std::lock_guard hold(qp.sending);
-  if (const int error = CheckSending(qp.state_for_posts())) return error;
-  for (const ibv_send_wr& wr : requests) {
-    if (const int error = CheckRequest(qp, wr)) return error;
-  }
+  int invalid = 0;
+  const int refused = PostValid(qp, wr, CountValid(qp, wr, invalid));
+  return refused != 0 ? refused : invalid;
+}
+
+template <typename Typed>
+int PostAll(Typed& qp, ibv_send_wr* wr) {
+  const std::lock_guard hold(qp.sending);
+  int invalid = 0;
+  const size_t count = CountValid(qp, wr, invalid);
+  if (invalid != 0) return invalid;
   // Nobody else can post while we hold the lock, so the free slots can only increase.
-  if (requests.size() > 1 && requests.size() > qp.core->send_room()) return ENOMEM;
-  for (const ibv_send_wr& wr : requests) {
-    if (const int error = PostRequest(qp, wr, &wr != &requests.back())) return error;
-    ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
-  }
-  return 0;
+  if (count > 1 && count > qp.core->send_room()) return ENOMEM;
+  return PostValid(qp, wr, count);
 }
 
 int PostSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
@@ -285,8 +341,8 @@ int PostSrqRecv(ibv_srq* srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
 
 }  // namespace
 
-int PostWhole(Qp& qp, std::span<const ibv_send_wr> requests) {
-  return WithType(qp, [&](auto& self) { return PostAll(self, requests); });
+int PostWhole(Qp& qp, ibv_send_wr* chain) {
+  return WithType(qp, [&](auto& self) { return PostAll(self, chain); });
 }
 
 void InstallPosting(Context& context) {

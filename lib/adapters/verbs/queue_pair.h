@@ -70,8 +70,8 @@ struct Qp : Extensible<ibv_qp_ex> {
 // Call once the core's object is gone. After RESET or destroy, NICs leave none in the CQs.
 void DiscardCompletions(const ibv_qp& qp);
 
-// Posts all of them or none, ignoring their `next`. Returns 0 or an errno value.
-int PostWhole(Qp& qp, std::span<const ibv_send_wr> requests);
+// Posts all of a chain or none. Returns 0 or an errno value.
+int PostWhole(Qp& qp, ibv_send_wr* chain);
 
 }  // namespace metaroce::verbs
 
