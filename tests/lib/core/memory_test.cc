@@ -54,6 +54,23 @@ class LostMemory : public testing::TestWithParam<Loss>, protected ManualPair {
     return {region.Slice(0, 100), region.Slice(kHalf, 100)};
   }
 
+  // Eight messages that travel as one run. The first five lie in the first half of both regions.
+  void PostRun(Operation operation) {
+    std::vector<WorkRequest> list;
+    for (size_t i = 0; i < 8; ++i) {
+      const size_t offset = kHalf - 5 * 8 + i * 8;
+      list.push_back({operation, local_.Slice(offset, 8), remote_.Slice(offset, 8), {.id = i}});
+      ASSERT_OK(b.qp.Receive(target_.Slice(offset, 8), {.id = i}));
+    }
+    ASSERT_OK(a.qp.Post(list));
+  }
+
+  void ExpectFiveThen(Host& host, CompletionStatus status) {
+    for (uint64_t id = 0; id < 5; ++id) EXPECT_THAT(Next(host), Succeeded(id));
+    EXPECT_THAT(Next(host), Ended(5, status));
+    EXPECT_THAT(Next(host), Ended(6, CompletionStatus::kFlushed));
+  }
+
   Mapping at_a_{2 * kHalf, GetParam()};
   Mapping at_b_{2 * kHalf, GetParam()};
   Mapping* lost_ = nullptr;
@@ -75,6 +92,24 @@ TEST_P(LostMemory, FailsAWriteFromIt) {
   const Completion failed = Next(a);
   EXPECT_THAT(failed, Ended(0, kLocalError));
   EXPECT_THAT(CauseOf(failed), HasSubstr("unmapped"));
+}
+
+TEST_P(LostMemory, FailsTheFirstWriteOfARunThatIsIntoIt) {
+  LoseHalf(at_b_);
+  PostRun(Operation::kWrite);
+  ExpectFiveThen(a, kAccessError);
+}
+
+TEST_P(LostMemory, FailsTheFirstWriteOfARunThatIsFromIt) {
+  LoseHalf(at_a_);
+  PostRun(Operation::kWrite);
+  ExpectFiveThen(a, kLocalError);
+}
+
+TEST_P(LostMemory, FailsTheFirstReceiveOfARunThatIsIntoIt) {
+  LoseHalf(at_b_);
+  PostRun(Operation::kSend);
+  ExpectFiveThen(b, kLocalError);
 }
 
 TEST_P(LostMemory, FailsASendThatGathersFromIt) {

@@ -148,6 +148,28 @@ TEST_F(RcTransfer, AChainIsPostedUpToItsBadRequest) {
   EXPECT_THAT(Next(a_.cq), Succeeds(4));
 }
 
+TEST_F(RcTransfer, ALongChainIsPostedAsFarAsTheQueueHasRoom) {
+  const size_t depth = Query(a_.qp).cap.max_send_wr;
+  a_.Put(0, Pattern(8 * depth));
+  std::vector<Request> chain;
+  for (size_t i = 0; i < depth + 5; ++i) {
+    chain.push_back(To(IBV_WR_RDMA_WRITE_WITH_IMM, 8 * i, 8, i));
+    chain.back().wr.imm_data = i;
+  }
+  for (size_t i = 0; i < chain.size(); ++i) chain[i].Link(i + 1 < chain.size() ? &chain[i + 1] : nullptr);
+  std::array<ibv_sge, 2> halves = {a_.Sge(8 * 40, 4), a_.Sge(8 * 40 + 4, 4)};
+  chain[40].wr.sg_list = halves.data();
+  chain[40].wr.num_sge = halves.size();
+  ibv_send_wr* bad = nullptr;
+  EXPECT_EQ(ibv_post_send(a_.qp, &chain[0].wr, &bad), ENOMEM);
+  EXPECT_EQ(bad, &chain[depth].wr);
+
+  for (size_t i = 0; i < depth; ++i) ASSERT_EQ(b_.Receive(i), 0);
+  for (size_t i = 0; i < depth; ++i) EXPECT_THAT(Next(a_.cq), Succeeds(i));
+  for (size_t i = 0; i < depth; ++i) EXPECT_EQ(Next(b_.cq).imm_data, i);
+  EXPECT_TRUE(b_.Get(0, 8 * depth) == Pattern(8 * depth));
+}
+
 TEST_F(RcTransfer, AFullQueueIsOutOfMemory) {
   const ibv_qp_cap cap = Query(a_.qp).cap;
   for (uint32_t i = 0; i < cap.max_recv_wr; ++i) ASSERT_EQ(a_.Receive(i), 0);
