@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <new>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -31,13 +33,14 @@ class Ring {
     return (*this)[size_++];
   }
   void Push(T value) { Extend() = std::move(value); }
-  // Adds make(0) to make(count - 1).
+  // Adds make(0) to make(count - 1), built in place.
   template <typename Make>
+    requires std::is_trivially_destructible_v<T>
   void PushEach(uint32_t count, Make make) {
     Reserve(size_ + count);
     const uint32_t end = head_ + size_;
     const uint32_t mask = mask_;
-    for (uint32_t i = 0; i < count; ++i) slots_[(end + i) & mask] = make(i);
+    for (uint32_t i = 0; i < count; ++i) ::new (&slots_[(end + i) & mask]) T(make(i));
     size_ += count;
   }
 

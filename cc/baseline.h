@@ -38,6 +38,11 @@ class Baseline {
   // A flow that fast start opened gains nothing until it has had an ack of its own (§6.1.3).
   void SetUnproven(uint32_t flow, bool unproven) { unproven_.Assign(flow, unproven); }
 
+  // If the flow was the new one that increases go to, they no longer do.
+  void OnClosed(uint32_t flow) {
+    if (bootstrapping_ == flow) bootstrapping_.reset();
+  }
+
   void OnAck(const AckSignal& signal, uint32_t qwnd_max, Windows& windows);
   void OnLoss(uint32_t flow, uint32_t packets, Windows& windows);
 

@@ -161,7 +161,8 @@ QueuePairSignals CongestionControl::Signals(Time now, uint64_t unsent) const {
           .device_gbps = device_rate_ != nullptr ? device_rate_->gbps() : 0,
           .planes = planes_,
           .mtu = config_.mtu,
-          .burst = windows_.largest_burst()};
+          .burst = windows_.largest_burst(),
+          .small_burst = small_burst_};
 }
 
 }  // namespace metaroce::cc

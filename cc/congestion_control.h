@@ -69,6 +69,8 @@ class CongestionControl {
 
   // Call when there is data. Chooses one of `eligible`. `idle` says that nothing is in flight.
   std::optional<Turn> NextTurn(Time now, bool idle, const Bitset256& eligible);
+  // See QueuePairSignals.
+  void SetSmallBurst(uint32_t packets) { small_burst_ = packets; }
   void OnSent(uint32_t flow, uint32_t packets);
   void OnResent(Time now, uint32_t packets) { Pace(now, packets); }
 
@@ -103,6 +105,7 @@ class CongestionControl {
   const TransportConfig& config_;
   CongestionParameters parameters_;
   uint32_t planes_;
+  uint32_t small_burst_ = 0;
   Windows windows_;
   Baseline baseline_;
   RateLimiter limiter_;

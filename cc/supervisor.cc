@@ -106,6 +106,7 @@ void Supervisor::SetFwnd(uint32_t id, uint32_t packets) {
   const uint32_t most = std::max(windows.qwnd(), signals_->qwnd_max) - others;
   packets = std::min({std::max(packets, least), most, config.fwnd_max});
   if (windows.fwnd(id) == 0 && packets > 0) windows.Drain(id);  // New entropy (§7.4.2).
+  if (packets == 0) parts_.baseline.OnClosed(id);
   windows.SetFwnd(id, packets);
   signals_->qwnd = windows.qwnd();
 }

@@ -11,11 +11,11 @@ namespace metaroce::bench {
 namespace {
 
 constexpr size_t kBufferBytes = 4096 + 64;
-constexpr size_t kBurstDatagrams = 64;
+constexpr size_t kBurstDatagrams = 126;
 constexpr size_t kBurstBytes = 15 * kBufferBytes;
 constexpr size_t kCapacityPackets = 240;
 // More than a device sends in one step, so nothing is dropped.
-constexpr size_t kMostWaiting = 32 * Outbox::kMaxDatagrams;
+constexpr size_t kMostWaiting = 16 * Outbox::kMaxDatagrams;
 
 struct Wire {
   std::vector<std::byte> memory;

@@ -18,8 +18,11 @@ constexpr uint8_t kSlowRoundsToReroute = 3;
 // The smallest useful flow window. Selective acks need a few packets, and large bursts need a
 // second burst to follow the first. With `whole_bursts`, a window must still fit one after a cut.
 uint32_t LeastFlowWindow(CongestionContext& qp) {
-  if (qp.parameters().whole_bursts)
-    return std::min(2 * qp.config().average_window, 4 * qp.signals().burst);
+  if (qp.parameters().whole_bursts) {
+    // A burst is of one flow, and holds many more small packets. Flows need room to grow, too.
+    const uint32_t for_small = std::min(qp.signals().small_burst, qp.config().fwnd_max * 3 / 4);
+    return std::max(for_small, std::min(2 * qp.config().average_window, 4 * qp.signals().burst));
+  }
   return std::min(qp.config().average_window, std::max(2 * qp.signals().burst, 8U) - 4);
 }
 

@@ -52,7 +52,7 @@ struct Datagram {
 // Collects a burst in memory that the provider lends.
 class Outbox {
  public:
-  static constexpr size_t kMaxDatagrams = 128;
+  static constexpr size_t kMaxDatagrams = 256;
 
   // Each datagram goes right behind the last.
   explicit Outbox(std::span<std::byte> memory) : memory_(memory.data()), bytes_(memory.size()) {}

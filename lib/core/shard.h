@@ -81,7 +81,10 @@ class alignas(128) Shard {
     const bool takes_over = !may_sleep && thread_ != nullptr;
     if (takes_over) thread_->OnPoll(now);
     const bool polls_on = takes_over && thread_->CallerPollsOn();
-    if ((polls_on ? driver_.StepUntilDone(now, done) : driver_.Step(now)) == 0) return false;
+    if ((polls_on ? driver_.StepUntilDone(now, done) : driver_.Step(now)) == 0) {
+      memory_->OnIdle();
+      return false;
+    }
     if (driver_.has_unread()) thread_->OnLastCompletion();
     for (int steps = 1; steps < kMaxStepsPerPoll && !done() && driver_.Step() > 0; ++steps) {
     }

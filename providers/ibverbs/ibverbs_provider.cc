@@ -34,7 +34,7 @@ constexpr Duration kLookWhileBusy = std::chrono::milliseconds(1);
 
 // Every plane locks the send buffers of all, so with more planes each gets fewer.
 size_t SendBuffersPerPlane(size_t planes) {
-  return std::clamp<size_t>(1024 / planes, Outbox::kMaxDatagrams, 512);
+  return std::clamp<size_t>(1024 / planes, Slots::kCount, 512);
 }
 
 size_t ReceiveDepth(const Config& config, const Port& port) {
@@ -113,9 +113,9 @@ absl::Status IbverbsProvider::Open(const Config& config, std::span<const PlaneCh
   info_.receive_capacity_bytes = SIZE_MAX;
 
   const size_t share = SendBuffersPerPlane(planes_.size());
-  send_buffers_.emplace(Outbox::kMaxDatagrams + planes_.size() * share, info_.max_pdu);
+  send_buffers_.emplace(Slots::kCount + planes_.size() * share, info_.max_pdu);
   if (send_buffers_->all().empty()) return ErrnoStatus(errno, "cannot map send buffers");
-  for (size_t i = 0; i < Outbox::kMaxDatagrams; ++i) slots_.array()[i] = (*send_buffers_)[i].data();
+  for (size_t i = 0; i < Slots::kCount; ++i) slots_.array()[i] = (*send_buffers_)[i].data();
   outbox_.emplace(slots_.array(), info_.max_pdu);
   received_.reserve(planes_.size() * Receiver::kBurst);
   for (size_t i = 0; i < planes_.size(); ++i) METAROCE_RETURN_IF_ERROR(OpenPlane(config, i, share));
@@ -129,7 +129,7 @@ absl::Status IbverbsProvider::OpenPlane(const Config& config, size_t index, size
   std::vector<std::byte*> buffers;
   buffers.reserve(share);
   for (size_t i = 0; i < share; ++i) {
-    buffers.push_back((*send_buffers_)[Outbox::kMaxDatagrams + index * share + i].data());
+    buffers.push_back((*send_buffers_)[Slots::kCount + index * share + i].data());
   }
   sender = std::make_unique<Sender>(*port, receiver->qp_number(), std::move(buffers));
   METAROCE_RETURN_IF_ERROR(sender->Open(send_buffers_->all(), info_.entropy_values));

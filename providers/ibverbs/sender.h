@@ -20,7 +20,8 @@ namespace metaroce::ibverbs {
 // The buffers that the outbox lends. They are registered with every plane.
 class Slots {
  public:
-  using Array = std::array<std::byte*, Outbox::kMaxDatagrams>;
+  static constexpr size_t kCount = 128;
+  using Array = std::array<std::byte*, kCount>;
 
   Array& array() { return array_; }
 

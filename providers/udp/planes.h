@@ -17,9 +17,10 @@
 
 namespace metaroce::udp {
 
-// The most that one segmented send holds on every kernel. The bytes leave room for the UDP, IPv6
-// and Ethernet headers below 64 KiB, from where a device no longer takes the send in one piece.
-inline constexpr size_t kMaxSegments = 63;
+// The most that one segmented send holds. Linux before 6.9 takes half as many segments. The bytes
+// leave room for the UDP, IPv6 and Ethernet headers below 64 KiB, from where a device no longer
+// takes the send in one piece.
+inline constexpr size_t kMaxSegments = 126;
 inline constexpr size_t kMaxSendBytes = 65536 - 64;
 
 struct Plane {

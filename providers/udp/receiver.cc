@@ -8,9 +8,6 @@
 namespace metaroce::udp {
 namespace {
 
-// The most datagrams that GRO makes into one message. A local sender's may have more.
-constexpr size_t kMostCoalesced = 64;
-
 // Any UDP message fits. The odd cache lines keep the heads of the buffers, which are all that small
 // messages touch, out of each other's cache sets.
 constexpr size_t kBufferBytes = 65536 + 5 * 64;
@@ -72,7 +69,7 @@ Receiver::Receiver(uint32_t port, std::span<const Plane> planes)
     : port_(port),
       planes_(planes),
       memory_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kBufferBytes)) {
-  burst_.reserve(kSlots * kMostCoalesced);
+  burst_.reserve(kSlots * kMaxSegments);
   for (size_t i = 0; i < kSlots; ++i) {
     slots_[i].buffer = {&memory_[i * kBufferBytes], kBufferBytes};
     msghdr& message = messages_[i].msg_hdr;

@@ -34,15 +34,15 @@ bool KernelSegments(int fd) {
 
 // Older kernels count the UDP and IP headers towards their limit of 64 segments. That leaves 63, or
 // fewer of a size below those headers'.
-size_t MostBytesOfRun(size_t segment) {
+size_t MostBytesOfRun(size_t segment, size_t most_segments) {
   constexpr size_t kHeaderBytes = kUdpHeaderBytes + kIpv6HeaderBytes;
-  return std::min(kMaxSendBytes, (kMaxSegments + 1) * segment - kHeaderBytes);
+  return std::min(kMaxSendBytes, (most_segments + 1) * segment - kHeaderBytes);
 }
 
-size_t RunLength(std::span<const Datagram> datagrams) {
+size_t RunLength(std::span<const Datagram> datagrams, size_t most_segments) {
   const size_t segment = datagrams[0].bytes.size();
-  const size_t most = std::min(datagrams.size(), kMaxSegments);
-  const size_t most_bytes = MostBytesOfRun(segment);
+  const size_t most = std::min(datagrams.size(), most_segments);
+  const size_t most_bytes = MostBytesOfRun(segment, most_segments);
   size_t bytes = segment;
   size_t count = 1;
   while (count < most && datagrams[count].route == datagrams[0].route) {
@@ -139,7 +139,7 @@ void Sender::Gather(const PlaneSockets& plane, const SendSocket& socket,
                     std::span<const Datagram> datagrams) {
   message_count_ = piece_count_ = 0;
   do {
-    const size_t length = plane.segmentation ? RunLength(datagrams) : 1;
+    const size_t length = plane.segmentation ? RunLength(datagrams, most_segments_) : 1;
     AddMessage(plane, socket, datagrams.first(length));
     datagrams = datagrams.subspan(length);
   } while (!datagrams.empty() && message_count_ < kMaxMessages &&
@@ -195,6 +195,10 @@ size_t Sender::Transmit(PlaneSockets& plane, const SendSocket& socket) {
     // EINVAL and EMSGSIZE concern the message.
     if (error == EIO && parts_[next].datagrams > 1) {
       plane.segmentation = false;
+      break;
+    }
+    if (error == EINVAL && parts_[next].datagrams > kMaxSegments / 2) {
+      most_segments_ = kMaxSegments / 2;
       break;
     }
     // An ICMP error fails the next send, though it is about an earlier datagram and perhaps another

@@ -42,7 +42,7 @@ class Sender {
 
  private:
   static constexpr size_t kMaxMessages = 64;
-  static constexpr size_t kMaxPieces = 256;
+  static constexpr size_t kMaxPieces = 4 * kMaxSegments;
   // The traffic class and the segment size.
   static constexpr size_t kControlBytes = CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(uint16_t));
 
@@ -80,6 +80,7 @@ class Sender {
   Time next_review_ = kNever;
   uint32_t entropy_values_ = 0;
   uint64_t drops_ = 0;
+  size_t most_segments_ = kMaxSegments;
   size_t message_count_ = 0;
   size_t piece_count_ = 0;
   std::array<mmsghdr, kMaxMessages> messages_ = {};

@@ -131,6 +131,19 @@ TEST_F(ControlsTest, ShowsTheWindowsTheRoundTripsAndTheRates) {
   });
 }
 
+TEST_F(ControlsTest, ANewFlowThatIsClosedAgainGetsNoMoreIncreases) {
+  Evaluate([](CongestionContext& qp) {
+    qp.parameters().average_window = 1;
+    qp.SetQwnd(31);
+    EXPECT_EQ(qp.flow(3).fwnd, 1U);
+    qp.parameters().average_window = 30;
+    qp.SetFwnd(3, 0);
+    qp.SetQwnd(31);
+    EXPECT_EQ(qp.flow(3).fwnd, 0U);
+    EXPECT_EQ(qp.signals().qwnd, 31U);
+  });
+}
+
 TEST_F(ControlsTest, SetFwndKeepsWithinTheConfiguredBounds) {
   Evaluate([](CongestionContext& qp) {
     qp.SetFwnd(0, 0);

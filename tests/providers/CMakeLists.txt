@@ -8,6 +8,10 @@ metaroce_compile_as(metaroce_provider_contract test)
 metaroce_test(udp_test
   SOURCES udp/planes_test.cc udp/sharing_test.cc udp/socket_group_test.cc udp/udp_provider_test.cc
   USES metaroce_provider_contract metaroce_udp)
+# It replaces the C library's sends, and so is a program of its own.
+metaroce_test(udp_old_kernel_test
+  SOURCES udp/old_kernel_test.cc
+  USES metaroce_provider_traffic metaroce_udp)
 metaroce_test(udp_namespace_test THREADED
   SOURCES udp/host_faults_test.cc udp/namespace_test.cc
   USES metaroce_provider_traffic metaroce_udp)

@@ -56,7 +56,7 @@ TEST_P(ProviderContract, KeepsOrderAndBoundariesOnOneRoute) {
 }
 
 TEST_P(ProviderContract, SendsMoreThanABurstFromOutsideTheOutbox) {
-  const auto sent = MakePackets(Outbox::kMaxDatagrams + 22, 64, RouteTo(b()));
+  const auto sent = MakePackets(150, 64, RouteTo(b()));
   std::vector<Packet> scattered = sent;
   std::vector<Datagram> datagrams;
   datagrams.reserve(scattered.size());

@@ -66,10 +66,10 @@ class SendTracker {
     return fsn;
   }
 
-  // Binds the next FSNs to the `packets` packets that follow, in its message, the one just added.
-  void AddTrain(uint32_t packets) { AddFollowers(packets, &PacketId::index); }
-  // The same for the one packet of each of the requests that follow its request.
-  void AddRun(uint32_t packets) { AddFollowers(packets, &PacketId::request); }
+  // These bind the next FSNs to the `packets` packets that follow the one just added: in its
+  // message, or one in each of the requests after its own.
+  void AddTrain(uint32_t packets) { AddFollowers<&PacketId::After>(packets); }
+  void AddRun(uint32_t packets) { AddFollowers<&PacketId::InLaterRequest>(packets); }
 
   // The packet in flight under `fsn`, if there is one.
   const PacketId* Find(wire::Fsn fsn) const;
@@ -128,12 +128,12 @@ class SendTracker {
     std::optional<ResendCause> marked = {};  // Set if it is to be resent wherever the cursor is.
   };
 
-  void AddFollowers(uint32_t packets, uint32_t PacketId::* counter) {
-    Entry entry = entries_[entries_.size() - 1];
-    entry.follows = true;
-    entries_.PushEach(packets, [&](uint32_t /*i*/) {
-      ++(entry.packet.*counter);
-      return entry;
+  template <PacketId (PacketId::*kFollower)(uint32_t) const>
+  void AddFollowers(uint32_t packets) {
+    const Time sent = entries_[entries_.size() - 1].sent;
+    const PacketId leader = entries_[entries_.size() - 1].packet;
+    entries_.PushEach(packets, [&](uint32_t i) {
+      return Entry{.sent = sent, .packet = (leader.*kFollower)(i + 1), .follows = true};
     });
     in_flight_ += packets;
   }

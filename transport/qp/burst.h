@@ -25,10 +25,10 @@ class Burst {
         most_bytes_(context.engine.info.burst_bytes),
         longest_pdu_(context.LimitOn(route.plane)) {}
 
-  // How many packets of a whole MTU fit in one burst.
-  static uint32_t FullPackets(const ConnectionContext& context) {
+  // How many packets with such a payload fit in one burst.
+  static uint32_t Capacity(const ConnectionContext& context, size_t payload_bytes) {
     const ProviderInfo& info = context.engine.info;
-    const size_t packets = info.burst_bytes / (context.config.mtu + wire::kMaxOverheadBytes);
+    const size_t packets = info.burst_bytes / (payload_bytes + wire::kMaxOverheadBytes);
     return std::clamp<size_t>(packets, 1, info.burst_datagrams);
   }
 
@@ -92,6 +92,7 @@ class Burst {
     most = std::min({most, context_.engine.info.burst_datagrams - packets_,
                      1 + (most_bytes_ - bytes_ - context_.full_pdu()) / run.pdu_bytes()});
     const uint32_t added = tags.TakeRun(id, most, run, outbox_);
+    for (const Datagram& datagram : outbox_.datagrams().last(added)) run.Finish(datagram.bytes);
     Count(added, run.pdu_bytes(), leader.payload.size());
     return added;
   }

@@ -23,7 +23,7 @@ Recovery::Recovery(ConnectionContext& context, TagSet& tags, Time now)
       router_(context, now),
       cc_(context.config,
           {.planes = router_.pairs().width(),
-           .burst = Burst::FullPackets(context),
+           .burst = Burst::Capacity(context, context.config.mtu),
            .transmit_ahead = context.engine.info.transmit_ahead,
            .link_gbps = router_.link_gbps(),
            .now = now,

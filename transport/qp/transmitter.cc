@@ -61,6 +61,7 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
                                          (most_payload - burst.payload_bytes() + size - 1) / size);
     if (wire::MessageRun::MayLead(packet)) {
       tracker.AddRun(burst.AddRun(tags_, id, packet, most));
+      if (!full) recovery_.cc().SetSmallBurst(Burst::Capacity(context_, size));
       last = burst.packets() == end || !HasPacket() || burst.full() ||
              burst.payload_bytes() >= most_payload;
       if (last && !packet.meth.ack_request) burst.RequestAck();
@@ -81,6 +82,7 @@ bool Transmitter::SendTrain(const PacketId& id, wire::DataPacket& leader, uint32
                             bool all_ask, SendTracker& tracker, Burst& burst) {
   const uint32_t train = tags_.TakeTrain(id, most);
   if (train == 0) return false;
+  recovery_.cc().SetSmallBurst(0);
   const bool last = train == most || !HasPacket();
   const uint32_t added = burst.AddTrain(leader, train, all_ask ? 0 : train - (last ? 1 : 0));
   tracker.AddTrain(added);

@@ -70,7 +70,13 @@ class MessageRun {
     }
     std::byte* const end = out + layout_.bytes;
     if (layout_.Has(kImmediate)) BigEndianWriter(end - 4).Put<uint32_t>(fields.immediate);
-    AppendPayload({out, end}, {payload, payload_bytes_}, padding_, has_mcrc_);
+    AppendPayload({out, end}, {payload, payload_bytes_}, padding_, has_mcrc_ && !is_short());
+  }
+
+  // Call for each packet once all are written. A short one gets its mCRC only now, since reading it
+  // back at once would wait for its stores.
+  void Finish(std::span<std::byte> pdu) const {
+    if (has_mcrc_ && is_short()) AppendMcrc(pdu.first(pdu.size() - kMcrcBytes));
   }
 
   // Returns the payload if `pdu` is the next packet, and undamaged. Otherwise it returns null, and
@@ -93,6 +99,8 @@ class MessageRun {
 
  private:
   static constexpr size_t kRethOffset = LayoutOf(Opcode::kSend).bytes;
+
+  bool is_short() const { return payload_bytes_ < kFoldBytes; }
 
   void Advance() {
     ++fsn_;

@@ -23,6 +23,9 @@ using transport::CopyState;
 // locked a shard. A token bucket with this rate and depth keeps their cost below about 1%.
 constexpr Duration kCheckEvery = std::chrono::microseconds(100);
 constexpr Duration kCheckBurst = 256 * kCheckEvery;
+// A busy thread with a moment to spare makes them up to this much early, and not in a message's
+// way.
+constexpr Duration kCheckAhead = kCheckEvery / 3;
 
 struct ThreadChecks {
   Time paid_until = {};
@@ -72,17 +75,28 @@ class OwnDeviceMemory final : public DeviceMemory {
     prepared_ = true;
     copier_.thread.store(pthread_self(), std::memory_order_relaxed);
     copier_.stuck.store(false, std::memory_order_relaxed);
-    ThreadChecks& checks = thread_checks;
     const Time now = std::chrono::steady_clock::now();
-    const bool due = checks.paid_until - now < kCheckBurst;
-    if (due) {
-      checks.paid_until = std::max(checks.paid_until, now) + kCheckEvery;
-      ClaimFaultSignals();
-      watcher_.AwaitUnmapping();
-    }
-    if (!due && !checks.blocks_signals) return;
-    blocked_signals_ = UnblockFaultSignals();
-    checks.blocks_signals = blocked_signals_ != 0;
+    skipped_checks_ = thread_checks.paid_until - now >= kCheckBurst;
+    if (!skipped_checks_) return Check(now);
+    if (thread_checks.blocks_signals) Unblock();
+  }
+
+  void CheckAhead() override {
+    const Time now = std::chrono::steady_clock::now();
+    if (thread_checks.paid_until - now < kCheckBurst + kCheckAhead) Check(now);
+  }
+
+  void Check(Time now) {
+    Time& paid_until = thread_checks.paid_until;
+    paid_until = std::clamp(paid_until, now, now + kCheckBurst) + kCheckEvery;
+    ClaimFaultSignals();
+    watcher_.AwaitUnmapping();
+    Unblock();
+  }
+
+  void Unblock() {
+    blocked_signals_ |= UnblockFaultSignals();
+    thread_checks.blocks_signals = blocked_signals_ != 0;
   }
 
   void Reblock() override { ReblockFaultSignals(std::exchange(blocked_signals_, 0)); }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include "transport/memory/guard.h"
 #include "transport/memory/lost_pages.h"
@@ -33,6 +34,11 @@ class DeviceMemory : public transport::MemoryGuard {
   // that memory. It needs no lock, and the result must be destroyed before this.
   virtual std::unique_ptr<RegionWatch> Watch(const std::byte* data, size_t size) = 0;
 
+  // Call when a poll has found nothing to do, so that the next copy need not stop for checks.
+  void OnIdle() {
+    if (!prepared_ && std::exchange(skipped_checks_, false)) CheckAhead();
+  }
+
   // Call just before releasing the shard's lock.
   void OnUnlock() {
     prepared_ = false;
@@ -42,12 +48,14 @@ class DeviceMemory : public transport::MemoryGuard {
  protected:
   using MemoryGuard::MemoryGuard;
 
+  virtual void CheckAhead() = 0;
   virtual void Reblock() = 0;
 
   unsigned blocked_signals_ = 0;  // Those that Prepare() had to unblock.
+  bool skipped_checks_ = false;   // Whether Prepare() has, since OnIdle().
 };
 
-inline constexpr int kDeviceMemoryVersion = 2;
+inline constexpr int kDeviceMemoryVersion = 3;
 
 // The factory of this copy of the library. The caller owns the result.
 extern "C" [[gnu::visibility("hidden")]] DeviceMemory* MetaroceNewDeviceMemory();

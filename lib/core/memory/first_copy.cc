@@ -17,11 +17,11 @@ namespace {
 using Factory = DeviceMemory* (*)();
 
 // The note's type is kDeviceMemoryVersion, and it holds the distance from itself to the factory.
-static_assert(kDeviceMemoryVersion == 2);
+static_assert(kDeviceMemoryVersion == 3);
 asm(R"(
   .pushsection .note.metaroce, "a", %note
   .balign 4
-  .long 9, 4, 2
+  .long 9, 4, 3
   .asciz "metaroce"
   .balign 4
   .long MetaroceNewDeviceMemory - .
