@@ -433,11 +433,7 @@ void Engine::WaivePacing() {
 // must be called after every change to a connection.
 void Engine::Reschedule(QueuePairSlot& qp) {
   if (qp.connection_.HasAck() && !qp.acking_.queued()) acking_.Push(qp.acking_);
-  const Time deadline = qp.connection_.deadline();
-  // A timer that is no longer needed is usually left to fire. But a QP that is queued behind many
-  // others will have left the CPU cache by then, so for it cancelling is cheaper.
-  if (deadline == kNever && qp.turn_.queued()) timers_.Cancel(qp.timer_);
-  timers_.FireBy(qp.timer_, deadline);
+  timers_.FireBy(qp.timer_, qp.connection_.deadline());
   if (qp.peer_ == nullptr) return;
   SetWatching(qp, qp.connection_.WatchesPeer());
 

@@ -24,8 +24,6 @@ class TargetBacklog {
   bool at_ceiling() const { return value_ >= ceiling_; }
   bool at_least_ceiling() const;
   bool lowered() const { return at_ceiling() || scale_ < 0.9; }  // By loss or marks.
-  // It is known, and has nothing to regain.
-  bool is_full() const { return !has_ceiling() && !lowered(); }
 
   // Call for each round outside a drain, with its congestive losses.
   void OnRound(const CongestionContext& qp, const Round& round, double lost, double random_loss);

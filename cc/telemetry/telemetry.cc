@@ -33,8 +33,6 @@ constexpr double kTestRateUnderHeavyLoss = 0.85;
 constexpr double kLossOfPolicer = 0.03;
 constexpr double kLossThatStallsDrain = 0.005;
 
-constexpr uint32_t kMostSkippedRounds = 15;
-
 class Telemetry final : public CongestionController {
  public:
   // Until the first ack's rate hint shows how many other senders there are, only a few packets on
@@ -62,7 +60,6 @@ class Telemetry final : public CongestionController {
     if (signals.recent.delivered == 0) return;
     base_.OnRound(signals);
     if (base_.fell()) loss_.ForgetTests();
-    if (SkipsRound(signals)) return;
     const Round round(signals, base_.value(), qp.parameters().max_burst);
     // A round in which the QP ran out of data says nothing of the path's rate.
     const bool had_data = std::exchange(has_data_, signals.packets_to_send > 0);
@@ -79,25 +76,10 @@ class Telemetry final : public CongestionController {
   }
 
  private:
-  // In a ping-pong each message is a round, which tells next to nothing and would add to its
-  // latency.
-  bool SkipsRound(const QueuePairSignals& signals) {
-    const AckTally& tally = signals.recent;
-    const bool quiet = tally.delivered == 1 && tally.retransmissions == 0 && tally.marked == 0 &&
-                       !signals.window_limited && signals.packets_to_send == 0 && !has_data_;
-    const bool settled = !drain_ && !base_.fell() && target_.is_full();
-    if (!quiet || !settled || skipped_rounds_ == kMostSkippedRounds) return false;
-    ++skipped_rounds_;
-    base_.Confirm(signals.now);
-    return true;
-  }
-
   void Adjust(CongestionContext& qp, const Round& round, bool busy) {
     const QueuePairSignals& signals = qp.signals();
     CongestionParameters& parameters = qp.parameters();
-    AckTally tally = signals.recent;
-    tally.delivered += std::exchange(skipped_rounds_, 0);
-    const double lost = loss_.OnRound(tally, round, window_.starting());
+    const double lost = loss_.OnRound(signals.recent, round, window_.starting());
     qp.counters()[lost > 0 ? kCongestionLosses : kRandomLosses] += signals.recent.retransmissions;
     if (busy) FollowPolicer(qp, round, lost);
     if (lost > 0) window_.OnLoss(qp, round, lost);
@@ -266,7 +248,6 @@ class Telemetry final : public CongestionController {
   FlowBalancer balancer_;
   std::optional<Drain> drain_;
   Time drain_began_ = {};
-  uint32_t skipped_rounds_ = 0;
   bool drain_replaces_base_ = false;
   bool drain_tests_loss_ = false;
   bool has_data_ = false;

@@ -12,10 +12,6 @@ namespace {
 // messages touch, out of each other's cache sets.
 constexpr size_t kBufferBytes = 65536 + 5 * 64;
 
-// Large messages are read few at a time, so that they are still in the cache when they are parsed.
-constexpr size_t kLargeMessageBytes = 16384;
-constexpr size_t kLargeMessagesPerRead = 4;
-
 // In every namespace.
 constexpr uint32_t kLoopbackIndex = 1;
 
@@ -85,13 +81,12 @@ std::span<const Datagram> Receiver::Receive(int fd) {
   const size_t count = Read(fd);
   if (count == 0) {
     // The first message after a pause is most often alone, so reading a second would only delay it.
-    slots_to_read_ = 1;
+    was_empty_ = true;
     return {};
   }
   burst_.clear();
-  slots_to_read_ = kSlots;
+  was_empty_ = false;
   for (size_t i = 0; i < count; ++i) {
-    if (messages_[i].msg_len >= kLargeMessageBytes) slots_to_read_ = kLargeMessagesPerRead;
     Split(i);
     Rearm(i);
   }
@@ -99,9 +94,8 @@ std::span<const Datagram> Receiver::Receive(int fd) {
 }
 
 size_t Receiver::Read(int fd) {
-  if (slots_to_read_ > 1) {
-    const int count =
-        recvmmsg(fd, messages_.data(), static_cast<unsigned>(slots_to_read_), 0, nullptr);
+  if (!was_empty_) {
+    const int count = recvmmsg(fd, messages_.data(), kSlots, 0, nullptr);
     return static_cast<size_t>(std::max(count, 0));
   }
   const ssize_t bytes = recvmsg(fd, &messages_[0].msg_hdr, 0);

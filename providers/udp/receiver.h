@@ -60,7 +60,7 @@ class Receiver {
 
   uint32_t port_;
   std::span<const Plane> planes_;
-  size_t slots_to_read_ = 1;
+  bool was_empty_ = true;
   uint64_t misdirected_ = 0;
   std::unique_ptr<std::byte[]> memory_;
   std::vector<Datagram> burst_;

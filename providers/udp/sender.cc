@@ -197,7 +197,8 @@ size_t Sender::Transmit(PlaneSockets& plane, const SendSocket& socket) {
       plane.segmentation = false;
       break;
     }
-    if (error == EINVAL && parts_[next].datagrams > kMaxSegments / 2) {
+    // An older kernel refuses what it counts as over 64 segments. See MostBytesOfRun().
+    if (error == EINVAL && most_segments_ == kMaxSegments && parts_[next].datagrams > 32) {
       most_segments_ = kMaxSegments / 2;
       break;
     }

@@ -1,4 +1,5 @@
-// The sender on a kernel that takes at most 64 segments in a send, as Linux did before 6.9.
+// The sender on a kernel that takes at most 64 segments in a send, as Linux did before 6.9. The
+// oldest count the UDP and IP headers too.
 
 #include <netinet/udp.h>
 #include <sys/socket.h>
@@ -18,7 +19,7 @@ int refusals = 0;
 int accepted = 0;
 
 size_t SegmentsOf(msghdr message) {
-  size_t bytes = 0;
+  size_t bytes = 48;
   for (const iovec& piece : std::span(message.msg_iov, message.msg_iovlen)) bytes += piece.iov_len;
   for (cmsghdr* control = CMSG_FIRSTHDR(&message); control != nullptr;
        control = CMSG_NXTHDR(&message, control)) {
@@ -57,15 +58,21 @@ namespace metaroce::testing {
 namespace {
 
 TEST(UdpOnAnOldKernel, LosesNothingAndKeepsToShorterSendsOnceOneIsRefused) {
-  const auto a = OpenUdp();
-  const auto b = OpenUdp();
-  const std::vector<Packet> sent = MakePackets(240, 64, RouteTo(*b));
-  accepted = 0;
-  Send(*a, sent);
-  EXPECT_EQ(BytesOf(Await(*b, sent.size())), BytesOf(sent));
-  EXPECT_EQ(CountersOf(*a).send_drops, 0U);
-  EXPECT_EQ(refusals, 1);
-  EXPECT_EQ(accepted, 4);
+  for (const size_t size : {24, 40, 48, 64, 1000}) {
+    for (const size_t count : {63, 124}) {
+      const auto a = OpenUdp();
+      const auto b = OpenUdp();
+      const std::vector<Packet> sent = MakePackets(count, size, RouteTo(*b));
+      refusals = accepted = 0;
+      for (int time = 0; time < 2; ++time) {
+        Send(*a, sent);
+        EXPECT_EQ(BytesOf(Await(*b, count)), BytesOf(sent)) << count << " of " << size;
+      }
+      const bool fits = count * size + 48 <= 64 * size;
+      EXPECT_EQ(refusals, fits ? 0 : 1);
+      EXPECT_EQ(accepted, fits ? 2 : 4);
+    }
+  }
 }
 
 }  // namespace

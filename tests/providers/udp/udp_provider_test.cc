@@ -78,7 +78,7 @@ TEST(UdpProvider, LoopbackPlanesAreUpWithNoRateAndNeedNoWatching) {
 TEST(UdpProvider, ABurstIsFifteenFullPackets) {
   const auto provider = OpenUdp();
   EXPECT_EQ(provider->info().burst_bytes / kFullPacket, 15);
-  EXPECT_EQ(provider->info().burst_datagrams, 63);
+  EXPECT_EQ(provider->info().burst_datagrams, 126);
   EXPECT_TRUE(provider->outbox().HasRoom(30, 30 * kFullPacket));
 }
 
@@ -91,20 +91,6 @@ TEST(UdpProvider, ABurstArrivesInOnePiece) {
   const auto burst = b->Receive({});
   ASSERT_EQ(burst.size(), 15);
   EXPECT_EQ(burst[14].bytes.data(), burst[0].bytes.data() + 14 * kFullPacket);
-}
-
-TEST(UdpProvider, ASendFitsTheSegmentLimitOfOlderKernels) {
-  const auto a = OpenUdp();
-  const auto b = OpenUdp();
-  for (const size_t size : {24, 40, 48, 64, 1000}) {
-    Send(*a, MakePackets(64, size, RouteTo(*b)));
-    pollfd readable = {b->fd(), POLLIN, 0};
-    ASSERT_EQ(poll(&readable, 1, 10000), 1);
-    const ssize_t bytes = recv(b->fd(), nullptr, 0, MSG_PEEK | MSG_TRUNC);
-    EXPECT_LE(bytes + 48, 64 * size) << "with the UDP and IPv6 headers";
-    EXPECT_GE(bytes, 62 * size);
-    EXPECT_EQ(Await(*b, 64).size(), 64);
-  }
 }
 
 TEST(UdpProvider, EmptyDatagramsStayApart) {
