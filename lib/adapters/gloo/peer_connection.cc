@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/ip_address.h"
 #include "base/status.h"
 #include "lib/adapters/gloo/packed_address.h"
 
@@ -36,10 +37,21 @@ TransportConfig ConnectionSettings(TransportConfig transport) {
   return transport;
 }
 
+TransportConfig SettingsOn(const Device& device) {
+  TransportConfig transport = ConnectionSettings(device.config().transport);
+  // Loopback has one path. Each further flow would only need acks of its own.
+  const std::vector<Endpoint> planes = device.endpoints();
+  if (transport.flows == TransportConfig().flows && planes.size() == 1 &&
+      IsLoopback(planes[0].host)) {
+    transport.flows = 1;
+  }
+  return transport;
+}
+
 absl::StatusOr<std::unique_ptr<PeerConnection>> PeerConnection::Open(Dispatcher& dispatcher,
                                                                      Owner& owner, int peer,
                                                                      Duration close_timeout) {
-  const TransportConfig transport = ConnectionSettings(dispatcher.device().config().transport);
+  const TransportConfig transport = SettingsOn(dispatcher.device());
   METAROCE_ASSIGN_OR_RETURN(
       QueuePair qp, dispatcher.domain().CreateQueuePair(dispatcher.cq(),
                                                         {.send_depth = kDepth,
@@ -127,8 +139,8 @@ void PeerConnection::Read(uint32_t id, const LocalBuffer& into, const Header& of
 void PeerConnection::OpenStripes() {
   if (std::exchange(stripes_opened_, true)) return;
   const uint32_t stripes = std::min<uint32_t>(dispatcher_.further_shards().shards(), peer_shards_);
-  const std::vector<std::byte> addresses = reads_.Open(
-      stripes, dispatcher_.domain(), ConnectionSettings(dispatcher_.device().config().transport));
+  const std::vector<std::byte> addresses =
+      reads_.Open(stripes, dispatcher_.domain(), SettingsOn(dispatcher_.device()));
   for (const QueuePair& qp : reads_.further()) dispatcher_.Attach(qp.number(), *this);
   Send({.kind = Kind::kStripes}, addresses);
 }

@@ -23,6 +23,8 @@ namespace metaroce::gloo_transport {
 
 // The settings of a connection, from those of its device.
 TransportConfig ConnectionSettings(TransportConfig transport);
+// The same, and suited to the device's planes.
+TransportConfig SettingsOn(const Device& device);
 
 class PeerConnection final : private StripedReads::Listener {
  public:

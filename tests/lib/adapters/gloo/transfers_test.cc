@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "gmock/gmock.h"
+#include "lib/adapters/gloo/peer_connection.h"
 #include "tests/lib/adapters/gloo/collectives.h"
 #include "tests/support/process.h"
 
@@ -186,6 +187,15 @@ TEST(GlooTransfers, ASmallOneTakesOnePacketAndALargeOneWaitsForItsBuffer) {
     rank.Announce("counted");
     EXPECT_TRUE(ReceiveWords(rank, 0, 1, kLarge) == Pattern(1, kLarge));
   });
+}
+
+TEST(GlooTransfers, ALoneLoopbackPlaneHasOneFlowUnlessFlowsIsSet) {
+  const auto flows = [](const Config& config) {
+    return gloo_transport::SettingsOn(Device::Open(config).value()).flows;
+  };
+  EXPECT_EQ(flows({}), 1);
+  EXPECT_EQ(flows({.transport = {.flows = 8}}), 8);
+  EXPECT_EQ(flows({.planes = {"4"}}), TransportConfig().flows);
 }
 
 TEST(GlooTransfers, AReceiveIsFilledWhileItsRankMakesNoCall) {
