@@ -8,7 +8,7 @@ metaroce_layer(allocations SOURCES allocations.cc)
 
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
-  add_executable(microbenchmarks engine.cc shards.cc wire.cc)
+  add_executable(microbenchmarks engine.cc shards.cc takeover.cc wire.cc)
   target_link_libraries(microbenchmarks PRIVATE
     metaroce_allocations metaroce_bench_support metaroce_null_pair metaroce_flow metaroce_wire
     benchmark::benchmark_main)

@@ -18,10 +18,6 @@ namespace {
 
 constexpr Duration kParkAfter = std::chrono::milliseconds(10);
 
-// Setting a timer that is due before the kernel's next tick can cost a virtual machine 20 µs. A
-// caller that has polled for long without a pause gets a later timer, which is set less often.
-constexpr Duration kLongestTakeover = std::chrono::milliseconds(8);
-
 // In a bulk transfer the next burst comes sooner than a sleeping thread could wake. After a lone
 // packet the thread sleeps at once, since the program may need the core to act on it.
 constexpr size_t kBulkDatagrams = 4;
@@ -71,23 +67,13 @@ void ProgressThread::Run() {
 
 // While this is true the takeover timer is pending, so the thread may sleep without a limit.
 bool ProgressThread::CallerIsPolling() const {
-  return !armed_.load(std::memory_order_relaxed) &&
-         driver_.Now() < takeover_at_.load(std::memory_order_relaxed);
+  return !armed_.load(std::memory_order_relaxed) && driver_.Now() < takeover_.at();
 }
 
-// The timer starts after `now`, and so never fires too soon.
-void ProgressThread::PutOffTakeover(Time now) {
-  const Duration wait = std::clamp((now - polling_since_) / 8, kTick, kLongestTakeover);
-  takeover_at_.store(now + wait, std::memory_order_relaxed);
-  put_off_at_ = now + wait / 2;
-  const itimerspec once = {.it_interval = {}, .it_value = {0, wait.count()}};
+// It starts after the poll read the clock, and so never fires too soon.
+void ProgressThread::RestartTimer() {
+  const itimerspec once = {.it_interval = {}, .it_value = {0, Takeover::kDelay.count()}};
   timerfd_settime(takeover_timer_.get(), 0, &once, nullptr);
-}
-
-// Only a caller who never pauses may keep the thread asleep for more than a tick.
-void ProgressThread::OnPollingPaused() {
-  polling_since_ = last_poll_;
-  if (takeover_at_.load(std::memory_order_relaxed) - last_poll_ > kTick) PutOffTakeover(last_poll_);
 }
 
 // Returns how long to sleep.

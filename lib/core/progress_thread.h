@@ -13,6 +13,7 @@
 #include "base/unique_fd.h"
 #include "lib/core/device_lock.h"
 #include "lib/core/driver.h"
+#include "lib/core/takeover.h"
 
 namespace metaroce::internal {
 
@@ -49,8 +50,7 @@ class ProgressThread {
     if (parked_) Unpark();
   }
   void OnPoll(Time now) {
-    if (now - std::exchange(last_poll_, now) > kTick / 2) OnPollingPaused();
-    if (now >= put_off_at_) PutOffTakeover(now);
+    if (takeover_.OnPoll(now)) RestartTimer();
     if (armed()) SetArmed(false);
     if (std::exchange(took_last_completion_, false)) polls_on_.OnHit();
     OnCall();
@@ -74,7 +74,6 @@ class ProgressThread {
     SetArmed(true);
     // The wake-up for a datagram from another shard may have come while the caller was polling.
     if (!driver_.inbox().empty()) Wake();
-    OnPollingPaused();
   }
 
  private:
@@ -84,8 +83,7 @@ class ProgressThread {
 
   void Run();
   bool CallerIsPolling() const;
-  void PutOffTakeover(Time now);
-  void OnPollingPaused();
+  void RestartTimer();
   Duration Serve();
   void Sleep(Duration timeout);
   void SetArmed(bool armed);
@@ -100,10 +98,7 @@ class ProgressThread {
   std::atomic<bool> stop_ = false;
   // Written under the lock, but the thread looks without it, so as not to disturb a polling caller.
   std::atomic<bool> armed_ = true;
-  std::atomic<Time> takeover_at_ = Time();
-  Time put_off_at_ = {};
-  Time last_poll_ = {};
-  Time polling_since_ = {};  // Since when the caller has polled without a pause.
+  Takeover takeover_;
   // A wrong prediction delays a packet until the timer fires, which costs as much as arming the
   // thread a few hundred times.
   StreakPredictor polls_on_{/*min_streak=*/16, /*max_streak=*/1024, /*reset_after=*/1024};

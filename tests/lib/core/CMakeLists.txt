@@ -5,6 +5,7 @@ metaroce_test(progress_test
   SOURCES lifetimes_test.cc memory_signals_test.cc memory_test.cc memory_watch_test.cc
           progress_test.cc stat_test.cc
   USES metaroce_base metaroce_test_support metaroce_udp THREADED)
+metaroce_test(takeover_test SOURCES takeover_test.cc USES metaroce_core)
 metaroce_test(processes_test
   SOURCES exit_test.cc fork_test.cc leaving_test.cc loopback_test.cc processes_test.cc
   USES metaroce_base metaroce_test_support)
