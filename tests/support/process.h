@@ -69,9 +69,16 @@ inline pid_t ForkToRun() {
   return fork();
 }
 
-// Returns whether a child met all the expectations in `body`, and did not hang.
-template <typename Body>
-bool InChild(Body body) {
+// The child's status once it has ended, or -1.
+inline int AwaitEnd(pid_t child) {
+  int status = -1;
+  return waitpid(child, &status, 0) == child ? status : -1;
+}
+
+// Returns whether a child met all the expectations in `body`, and did not hang. The parent
+// waits with `await`, which returns what AwaitEnd() would.
+template <typename Body, typename Await = int (*)(pid_t)>
+bool InChild(Body body, Await await = AwaitEnd) {
   const pid_t child = ForkToRun();
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -80,8 +87,7 @@ bool InChild(Body body) {
     std::fflush(nullptr);
     _exit(::testing::Test::HasFailure() ? 1 : 0);
   }
-  int status = -1;
-  return waitpid(child, &status, 0) == child && status == 0;
+  return child > 0 && await(child) == 0;
 }
 
 }  // namespace metaroce::test

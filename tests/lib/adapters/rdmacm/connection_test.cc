@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <csignal>
-#include <cstdio>
 #include <set>
 #include <string>
 #include <thread>
@@ -312,23 +311,22 @@ TEST(CmDisconnection, DoesNotOvertakeTheLastAck) {
 }
 
 TEST(CmDisconnection, WaitsForTheLastAckAfterTheProcessWasStopped) {
-  constexpr std::chrono::milliseconds kStopped(70);
-  const pid_t child = test::ForkToRun();
-  if (child == 0) {
-    alarm(120);
+  static constexpr std::chrono::milliseconds kStopped(70);
+  const auto disconnect_and_stop = [] {
     ExpectTheLastSendToSucceed(kStopped + std::chrono::milliseconds(30), [] {
       std::this_thread::sleep_for(std::chrono::microseconds(200));  // For the wait to begin.
       raise(SIGSTOP);
     });
-    std::fflush(nullptr);
-    _exit(HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  while (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status)) {
-    std::this_thread::sleep_for(kStopped);
-    kill(child, SIGCONT);
-  }
-  EXPECT_EQ(status, 0);
+  };
+  const auto resume_until_it_ends = [](pid_t child) {
+    int status = -1;
+    while (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status)) {
+      std::this_thread::sleep_for(kStopped);
+      kill(child, SIGCONT);
+    }
+    return status;
+  };
+  EXPECT_TRUE(test::InChild(disconnect_and_stop, resume_until_it_ends));
 }
 
 TEST(CmDisconnection, DoesNotFollowWhenTheListenerGoes) {
