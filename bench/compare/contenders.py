@@ -4,25 +4,30 @@ import functools
 import itertools
 import json
 import os
+import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-# Any of "gbps", "per_s", "p50_us" and "p99_us". A latency is half a round trip.
+# Any of "gbps", "per_s", "p50_us", "p99_us" and "p999_us". A latency is half a round trip.
 Figures = dict[str, float]
 
 PATIENCE_S = 120
-UCX_OVER_TCP = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+# TCP registers no memory, and hooking its events can add a second to each start.
+UCX_OVER_TCP = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo", "UCX_MEM_EVENTS": "n"}
 # The best found for each kind of work. With its default segments of 8 KiB, a put is far slower.
 UCX_FOR_BULK = {
-    "UCX_TCP_TX_SEG_SIZE": "256k",
-    "UCX_TCP_RX_SEG_SIZE": "256k",
+    "UCX_TCP_TX_SEG_SIZE": "512k",
+    "UCX_TCP_RX_SEG_SIZE": "512k",
     "UCX_TCP_SNDBUF": "4m",
     "UCX_TCP_RCVBUF": "4m",
 }
 UCX_FOR_RATE = {"UCX_TCP_NODELAY": "n"}
+# No rendezvous, and the older protocols, which are the faster here but hang a put in 1.22.
+UCX_FOR_TAGGED = {"UCX_RNDV_THRESH": "inf", "UCX_PROTO_ENABLE": "n"}
 
 
 class Failure(Exception):
@@ -75,13 +80,33 @@ def last_row(output: str, separator: str | None, columns: Sequence[int]) -> list
     return numbers
 
 
+def ucx_release(perftest: Path) -> str:
+    output = run([str(perftest.with_name("ucx_info")), "-v"])
+    found = re.search(r"[Vv]ersion\W+(\d+\.\d+)", output)
+    if not found:
+        raise Failure(f"the ucx_info beside {perftest} names no version: {output[:400]}")
+    return found[1]
+
+
+def bytes_sent(report: Path) -> int:
+    """By the devices that have closed, from a file that `metaroce run --report` wrote."""
+    events = [json.loads(line) for line in report.read_text().splitlines()]
+    closed = [event for event in events if event["event"] == "close"]
+    return sum(plane["bytes_sent"] for event in closed for plane in event["planes"])
+
+
 @dataclass
 class Contenders:
-    metaroce: Path
+    build: Path
     cpus: tuple[int, int]  # The client's and the server's.
     seconds: float
+    ucx_perftest: Path = Path("ucx_perftest")
     ports: "itertools.count[int]" = field(default_factory=lambda: itertools.count(20000))
     rates: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def metaroce(self) -> Path:
+        return self.build / "bin/metaroce"
 
     def ours(self, arguments: str) -> Figures:
         cpus = f"{self.cpus[0]},{self.cpus[1]}"
@@ -92,25 +117,53 @@ class Contenders:
             "per_s": "messages_per_s",
             "p50_us": "latency_us_p50",
             "p99_us": "latency_us_p99",
+            "p999_us": "latency_us_p999",
         }
         return {name: result[key] for name, key in keys.items() if result.get(key) is not None}
 
     def ucx(self, test: str, size: int, tuning: dict[str, str], percentile: int = 50) -> Figures:
-        def measure(count: int) -> Figures:
-            port = next(self.ports)
-            command = ["ucx_perftest", "-p", str(port)]
-            flags = f"-t {test} -s {size} -n {count} -w {count // 10 + 1} -R {percentile} -f -v"
-            if test.endswith("_bw") and size <= 4096:
-                flags += " -O 1024"
-            client = [*command, "127.0.0.1", *flags.split()]
-            output = self.pair(command, client, port, UCX_OVER_TCP | tuning)
-            if test.endswith("_lat"):
-                typical_us, mean_us = last_row(output, ",", [1, 3])
-                return {f"p{percentile}_us": typical_us, "per_s": 1e6 / mean_us / 2}
-            (mean_us,) = last_row(output, ",", [3])
-            return {"gbps": 8e-3 * size / mean_us, "per_s": 1e6 / mean_us}
+        variables = UCX_OVER_TCP | (UCX_FOR_TAGGED if test.startswith("tag") else {}) | tuning
 
-        return self.for_a_while(f"{test} {size} {tuning}", size, measure)
+        def measure(count: int) -> Figures:
+            return self.ucx_once(test, size, count, variables, percentile=percentile)
+
+        # With Nagle's algorithm a run can wait 40 ms for its last ack, which must count for little.
+        timed = replace(self, seconds=4 * self.seconds) if tuning == UCX_FOR_RATE else self
+        return timed.for_a_while(f"{self.ucx_perftest} {test} {size} {tuning}", size, measure)
+
+    def ucx_on_drop_in(self, test: str, size: int) -> Figures:
+        """UCX's logs name a transport even when another carries the data, so the bytes decide."""
+
+        def measure(count: int) -> Figures:
+            with tempfile.NamedTemporaryFile() as report:
+                under = [str(self.metaroce), "run", "--report", report.name, "--"]
+                figures = self.ucx_once(test, size, count, {}, under)
+                if (sent := bytes_sent(Path(report.name))) < size * count:
+                    raise Failure(f"the drop-in carried {sent} of {test}'s {size * count} bytes")
+            return figures
+
+        return self.for_a_while(f"{self.ucx_perftest} {test} {size} drop-in", size, measure)
+
+    def ucx_once(
+        self,
+        test: str,
+        size: int,
+        count: int,
+        variables: dict[str, str],
+        under: Sequence[str] = (),
+        percentile: int = 50,
+    ) -> Figures:
+        port = next(self.ports)
+        command = [*under, str(self.ucx_perftest), "-p", str(port)]
+        flags = f"-t {test} -s {size} -n {count} -w {count // 10 + 1} -R {percentile} -f -v"
+        if test.endswith("_bw") and size <= 4096:
+            flags += " -O 1024"
+        output = self.pair(command, [*command, "127.0.0.1", *flags.split()], port, variables)
+        if test.endswith("_lat"):
+            typical_us, mean_us = last_row(output, ",", [1, 3])
+            return {f"p{percentile}_us": typical_us, "per_s": 1e6 / mean_us / 2}
+        (mean_us,) = last_row(output, ",", [3])
+        return {"gbps": 8e-3 * size / mean_us, "per_s": 1e6 / mean_us}
 
     def libfabric(self, provider: str, size: int) -> Figures:
         """Its one benchmark is a ping-pong, which gives only the mean time."""
@@ -135,8 +188,9 @@ class Contenders:
             if program.endswith("_bw"):
                 (gbps,) = last_row(output, None, [3])
                 return {"gbps": gbps, "per_s": gbps * 1e9 / 8 / size}
-            p50_us, mean_us, p99_us = last_row(output, None, [4, 5, 7])
-            return {"p50_us": p50_us, "p99_us": p99_us, "per_s": 1e6 / mean_us / 2}
+            p50_us, mean_us, p99_us, p999_us = last_row(output, None, [4, 5, 7, 8])
+            latencies = {"p50_us": p50_us, "p99_us": p99_us, "p999_us": p999_us}
+            return latencies | {"per_s": 1e6 / mean_us / 2}
 
         return self.for_a_while(f"{program} {size}", size, measure)
 

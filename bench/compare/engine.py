@@ -1,4 +1,4 @@
-"""The figures that come from the microbenchmarks: the engine alone, and shards."""
+"""The figures that come from the microbenchmarks: the engine alone, shards and takeover."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from contenders import Failure, Figures, run
 
 # Work on the payload, and the benchmark's own loop and provider.
 NOT_THE_ENGINE = re.compile(r"libisal|mem(cpy|move)|Crc|Mcrc|CopyAndFold|^\S* metaroce::bench::")
+COUNTERS = ["allocations", "packets", "bytes", "p50_us", "p99_us", "p999_us"]
 
 
 def cases(program: Path, pattern: str, seconds: float, under: list[str]) -> dict[str, Figures]:
@@ -18,7 +19,7 @@ def cases(program: Path, pattern: str, seconds: float, under: list[str]) -> dict
     for case in report["benchmarks"]:
         if case.get("error_occurred"):
             raise Failure(f"{case['name']}: {case['error_message']}")
-        figures = {key: case[key] for key in ("allocations", "packets", "bytes") if key in case}
+        figures = {key: case[key] for key in COUNTERS if key in case}
         if "per_packet" in case:
             figures["ns"] = case["per_packet"] * 1e9
         if "bytes_per_second" in case:
@@ -35,6 +36,12 @@ def shards(program: Path, seconds: float) -> dict[str, Figures]:
     """For each count of threads that the machine has cores for."""
     found = cases(program, "^Shards/", seconds, [])
     return {f"shards, {name}": figures for name, figures in found.items()}
+
+
+def takeover(program: Path, seconds: float) -> Figures:
+    """The whole time of a write to a target that has just stopped polling."""
+    (figures,) = cases(program, "^Takeover", seconds, []).values()
+    return figures
 
 
 def idle_queue_pair(program: Path) -> dict[str, Figures]:

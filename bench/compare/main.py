@@ -18,13 +18,18 @@ from pathlib import Path
 
 import engine
 import report
-from contenders import Contenders, Failure, Figures, PeerFailure, run
+from contenders import Contenders, Failure, Figures, PeerFailure, run, ucx_release
 from plan import AGAINST, JOBS, SWEEPS
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ["fi_pingpong", "ib_write_lat", "ip", "taskset", "ucx_perftest", "unshare", "valgrind"]
+CONDA_FORGE_UCX = ROOT / "build-conda/openmpi/bin/ucx_perftest"
+MICROBENCHMARKS = ["engine", "shards", "takeover"]
+SIZES = [8, 64, 512, 4096, 32768, 262144, 1048576]
 SKIPPED = 77
 TRIES = 4
+
+Releases = dict[str, Path]  # Each ucx_perftest, by its version.
 
 
 def positive(text: str) -> float:
@@ -48,16 +53,20 @@ def read_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     add = parser.add_argument
     add("-r", "--rounds", type=count, default=7, help="of the table (7); the plots get a third")
-    add("-D", "--seconds", type=positive, default=0.5, help="for each run (0.5); plots get a third")
-    sizes = [8, 64, 512, 4096, 32768, 262144, 1048576]
-    add("--sizes", type=count, nargs="*", default=sizes, help="in bytes, for the plots; or none")
-    add("--only", type=pattern, default="", help="a pattern for jobs, 'engine' and 'shards'")
+    add("-D", "--seconds", type=positive, default=0.25, help="of a run (0.25); plots get a third")
+    add("--sizes", type=count, nargs="*", help="in bytes, for the plots (8 to 1048576); or none")
+    add("--only", type=pattern, help="a pattern for jobs, as '^udp$|Gloo'; plots then need --sizes")
+    add("--list", action="store_true", help="print the names of the jobs")
     add("--against", type=Path, metavar="BUILD", help="another commit's build, to compare with")
     add("--cpus", type=int, nargs=2, help="the client's and the server's (the first two)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs were built")
     add("--out", type=Path, help="the directory for results.json and the plots (BUILD/results)")
     add("--inside", action="store_true", help=argparse.SUPPRESS)
-    return parser.parse_args()
+    flags = parser.parse_args()
+    if flags.sizes is None:
+        flags.sizes = [] if flags.only else SIZES
+    flags.only = flags.only or pattern("")
+    return flags
 
 
 def enter_namespace() -> None:
@@ -83,17 +92,46 @@ def attempt(name: str, job: Callable[[], Figures]) -> Figures:
     return job()
 
 
-def measure_table(flags: argparse.Namespace, contenders: Contenders) -> report.Runs:
+def find_ucx() -> Releases:
+    programs = [Path(shutil.which("ucx_perftest") or "ucx_perftest")]
+    if CONDA_FORGE_UCX.exists():
+        programs.append(CONDA_FORGE_UCX)
+    else:
+        why = "./run bench installs it if you have micromamba"
+        print(f"bench: going on without conda-forge's UCX; {why}", file=sys.stderr)
+    return {ucx_release(program): program for program in programs}
+
+
+def choose_jobs(flags: argparse.Namespace) -> list[str]:
+    names = list(filter(flags.only.search, JOBS))
+    others = [name for name in names if not name.startswith("Gloo")]
+    if others == names or (flags.build / "lib/metaroce/libmetaroce-collectives.so").exists():
+        return names
+    print("bench: going on without Gloo, which the build lacks", file=sys.stderr)
+    return others
+
+
+def variants(name: str, contenders: Contenders, ucx: Releases) -> dict[str, Contenders]:
+    """What a job runs on, by the name that its figures get."""
+    if not name.startswith("UCX"):
+        return {name: contenders}
+    return {
+        f"{name} ({version})": replace(contenders, ucx_perftest=program)
+        for version, program in ucx.items()
+    }
+
+
+def measure_table(flags: argparse.Namespace, contenders: Contenders, ucx: Releases) -> report.Runs:
     micro = flags.build / "bin/microbenchmarks"
+    names = choose_jobs(flags)
     runs: report.Runs = {}
     for number in range(1, flags.rounds + 1):
         print(f"bench: round {number} of {flags.rounds}", file=sys.stderr)
         found = {}
-        for name in filter(flags.only.search, JOBS):
-            builds = {name: contenders}
+        for name in names:
+            builds = variants(name, contenders, ucx)
             if flags.against and name in AGAINST:
-                other = replace(contenders, metaroce=flags.against / "bin/metaroce")
-                builds[f"{name}, before"] = other
+                builds[f"{name}, before"] = replace(contenders, build=flags.against)
             # Neither build always goes first.
             for label, build in sorted(builds.items(), reverse=number % 2 == 0):
                 found[label] = attempt(label, partial(JOBS[name], build))
@@ -103,6 +141,11 @@ def measure_table(flags: argparse.Namespace, contenders: Contenders) -> report.R
             found |= engine.timed(micro, flags.seconds / 5)
         for name, figures in found.items():
             runs.setdefault(name, []).append(figures)
+    for name in names:
+        runs[name] = report.fastest([runs[label] for label in variants(name, contenders, ucx)])
+    if flags.only.search("takeover"):
+        # In one run, since the 99.9th percentile takes a thousand writes, each after a wait.
+        runs["takeover"] = [engine.takeover(micro, min(15 * flags.rounds * flags.seconds, 22))]
     if flags.only.search("engine"):
         runs |= {name: [each] for name, each in engine.idle_queue_pair(micro).items()}
         for case in ("write_1MiB", "write_8B"):
@@ -110,30 +153,38 @@ def measure_table(flags: argparse.Namespace, contenders: Contenders) -> report.R
     return runs
 
 
-def measure_sweep(flags: argparse.Namespace, contenders: Contenders, figure: str) -> report.Sweep:
+def measure_sweep(
+    flags: argparse.Namespace, contenders: Contenders, ucx: Releases, figure: str
+) -> report.Sweep:
+    if not flags.sizes:
+        return {}
     print(f"bench: {figure} over message size", file=sys.stderr)
-    values: dict[str, dict[int, list[float]]] = {}
+    runs: dict[tuple[str, int], report.Runs] = {}
     for size in sorted(set(flags.sizes)) * -(-flags.rounds // 3):
-        for name, job in SWEEPS[figure].items():
-            if flags.only.search(name):
-                found = attempt(name, partial(job, contenders, size))
-                values.setdefault(name, {}).setdefault(size, []).append(found[figure])
-    return {
-        name: {size: report.spread(each) for size, each in points.items()}
-        for name, points in values.items()
-    }
+        for name in filter(flags.only.search, SWEEPS[figure]):
+            for label, build in variants(name, contenders, ucx).items():
+                found = attempt(label, partial(SWEEPS[figure][name], build, size))
+                runs.setdefault((name, size), {}).setdefault(label, []).append(found)
+    sweep: report.Sweep = {}
+    for (name, size), point in runs.items():
+        rounds = report.fastest(list(point.values()))
+        sweep.setdefault(name, {})[size] = report.spread([each[figure] for each in rounds])
+    return sweep
 
 
 def main() -> None:
     flags = read_flags()
+    if flags.list:
+        print(*JOBS, *MICROBENCHMARKS, sep="\n")
+        return
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     for program in (flags.build / "bin/metaroce", flags.build / "bin/microbenchmarks"):
         if not program.exists():
             raise Failure(f"there is no {program}; ./run bench builds it")
     if flags.against and not (flags.against / "bin/metaroce").exists():
         raise Failure(f"--against names no build: there is no {flags.against}/bin/metaroce")
-    if not any(flags.only.search(name) for name in [*JOBS, "engine", "shards"]):
-        raise Failure(f"--only matches none of: engine; shards; {'; '.join(JOBS)}")
+    if not any(flags.only.search(name) for name in [*JOBS, *MICROBENCHMARKS]):
+        raise Failure(f"--only matches none of: {'; '.join([*MICROBENCHMARKS, *JOBS])}")
     if not flags.inside:
         enter_namespace()
     run(["ip", "link", "set", "lo", "up"])
@@ -142,18 +193,19 @@ def main() -> None:
     out = flags.out or flags.build / "results"
     out.mkdir(parents=True, exist_ok=True)
     first, second, *_ = flags.cpus or 2 * sorted(os.sched_getaffinity(0))
-    metaroce = flags.build / "bin/metaroce"
+    ucx = find_ucx()
 
-    runs = measure_table(flags, Contenders(metaroce, (first, second), flags.seconds))
+    runs = measure_table(flags, Contenders(flags.build, (first, second), flags.seconds), ucx)
     figures, ratios = report.summarize(runs), report.compare(runs)
     print(report.table(figures, ratios), flush=True)
-    brief = Contenders(metaroce, (first, second), flags.seconds / 3)
-    sweeps = {figure: measure_sweep(flags, brief, figure) for figure in SWEEPS}
+    brief = Contenders(flags.build, (first, second), flags.seconds / 3)
+    sweeps = {figure: measure_sweep(flags, brief, ucx, figure) for figure in SWEEPS}
 
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     results = {
         "processor": model[1] if model else platform.machine(),
         "kernel": platform.release(),
+        "ucx": list(ucx),
         "rounds": flags.rounds,
         "seconds": flags.seconds,
         "figures": figures,

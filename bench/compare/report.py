@@ -12,7 +12,8 @@ Runs = dict[str, list[Figures]]  # For each job, one entry a round.
 Spread = dict[str, float]
 Sweep = dict[str, dict[int, Spread]]  # By contender and message size.
 
-SHOWN = ["gbps", "per_s", "p50_us", "p99_us", "ns", "instructions", "allocations", "bytes"]
+LATENCIES = ["p50_us", "p99_us", "p999_us"]
+SHOWN = ["gbps", "per_s", *LATENCIES, "ns", "instructions", "allocations", "bytes"]
 RATES = {"gbps", "per_s"}  # Of every other figure, less is better.
 PLOTS = {
     "gbps": ("bandwidth.svg", "Goodput, Gbit/s"),
@@ -22,6 +23,18 @@ PLOTS = {
 
 def spread(values: list[float]) -> Spread:
     return {"median": statistics.median(values), "min": min(values), "max": max(values)}
+
+
+def fastest(releases: list[list[Figures]]) -> list[Figures]:
+    """Takes each figure's rounds from the release whose median is best in that figure.
+
+    The best of each round would add the noise to the figure.
+    """
+    best = {}
+    for figure in releases[0][0]:
+        series = [[each[figure] for each in rounds] for rounds in releases]
+        best[figure] = (max if figure in RATES else min)(series, key=statistics.median)
+    return [dict(zip(best, values, strict=True)) for values in zip(*best.values(), strict=True)]
 
 
 def summarize(runs: Runs) -> dict[str, dict[str, Spread]]:
@@ -52,6 +65,8 @@ def judge(runs: Runs) -> list[dict[str, Any]]:
     for target in TARGETS:
         if target.job not in runs or (target.other and target.other not in runs):
             continue
+        if target.at_least is None and target.at_most is None:
+            continue
         values = [each[target.figure] for each in runs[target.job]]
         if target.other:
             others = [each[target.figure] for each in runs[target.other]]
@@ -75,12 +90,12 @@ def table(figures: dict[str, dict[str, Spread]], ratios: list[dict[str, Any]]) -
     lines = []
     for job, found in figures.items():
         cells = [f"{name} {in_words(found[name])}" for name in SHOWN if name in found]
-        lines.append(f"{job:26} {'; '.join(cells)}")
+        lines.append(f"{job:32} {'; '.join(cells)}")
     if ratios:
         lines += ["", "Ratios within rounds; above 1, the first is faster:"]
     for each in ratios:
         what = f"{each['figure']}: {each['job']} against {each['other']}"
-        lines.append(f"{what:60} {in_words(each)}")
+        lines.append(f"{what:64} {in_words(each)}")
     return "\n".join(lines)
 
 

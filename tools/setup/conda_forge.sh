@@ -9,26 +9,29 @@ declare -A conda_forge_packages=(
   [mpich]="rdma-core=65 ucx=1.22 libfabric=2.6 mpich=5.0"
 )
 
-# install_conda_forge [SYSTEM CHECKOUT]: into build-conda/, as far as this machine can. With
-# arguments, for the checkout at that path under another system's root.
+# install_from_conda_forge NAME [SYSTEM CHECKOUT]: into build-conda/NAME, if this machine can. With
+# more arguments, for the checkout at that path under another system's root.
+install_from_conda_forge() {
+  have micromamba || return 0
+  local prefix=${3:-$root}/build-conda/$1 packages moved=()
+  if (($# > 1)); then moved=(--always-copy --relocate-prefix "$prefix"); fi
+  read -ra packages <<<"${conda_forge_packages[$1]}"
+  # An environment holds its own path, so one that has moved is made again.
+  [[ $(cat "${2:-}$prefix/complete" 2>/dev/null) != "$prefix ${packages[*]}" ]] || return 0
+  say "installing with micromamba: ${packages[*]}"
+  rm -rf "${2:-}$prefix"
+  if micromamba create --quiet --yes --prefix "${2:-}$prefix" "${moved[@]}" \
+    --override-channels --channel conda-forge "${packages[@]}" >&2; then
+    echo "$prefix ${packages[*]}" >"${2:-}$prefix/complete"
+  else
+    say "could not install those, so going on without them"
+    rm -rf "${2:-}$prefix"
+  fi
+}
+
+# install_conda_forge [SYSTEM CHECKOUT]: every environment.
 # shellcheck disable=SC2120
 install_conda_forge() {
-  have micromamba || return 0
-  local name prefix packages moved=()
-  for name in "${!conda_forge_packages[@]}"; do
-    prefix=${2:-$root}/build-conda/$name
-    if (($# > 0)); then moved=(--always-copy --relocate-prefix "$prefix"); fi
-    read -ra packages <<<"${conda_forge_packages[$name]}"
-    # An environment holds its own path, so one that has moved is made again.
-    [[ $(cat "${1:-}$prefix/complete" 2>/dev/null) != "$prefix ${packages[*]}" ]] || continue
-    say "installing with micromamba: ${packages[*]}"
-    rm -rf "${1:-}$prefix"
-    if micromamba create --quiet --yes --prefix "${1:-}$prefix" "${moved[@]}" \
-      --override-channels --channel conda-forge "${packages[@]}" >&2; then
-      echo "$prefix ${packages[*]}" >"${1:-}$prefix/complete"
-    else
-      say "could not install those, so going on without them"
-      rm -rf "${1:-}$prefix"
-    fi
-  done
+  local name
+  for name in "${!conda_forge_packages[@]}"; do install_from_conda_forge "$name" "$@"; done
 }
