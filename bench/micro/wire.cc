@@ -32,7 +32,8 @@ void CopyWithCrc(benchmark::State& state) {
   const std::vector<std::byte> from(4096, std::byte{0x5a});
   std::vector<std::byte> to(48 + from.size());
   const wire::CopyWithCrc way = wire::WaysToCopyWithCrc()[state.range(0)];
-  while (state.KeepRunning()) benchmark::DoNotOptimize(way(0, from.data(), &to[48], from.size()));
+  while (state.KeepRunning())
+    benchmark::DoNotOptimize(way(to.data(), 48, from.data(), &to[48], from.size()));
   state.SetBytesProcessed(state.iterations() * std::ssize(from));
 }
 BENCHMARK(CopyWithCrc)->DenseRange(0, std::ssize(wire::WaysToCopyWithCrc()) - 1);

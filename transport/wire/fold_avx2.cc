@@ -1,6 +1,7 @@
 #include <immintrin.h>
 
 #include "transport/wire/fold.h"
+#include "transport/wire/folder.h"
 
 namespace metaroce::wire {
 namespace {
@@ -15,7 +16,6 @@ struct Avx2Lanes {
   static void Store(std::byte* to, Vector block) {
     _mm256_storeu_si256(reinterpret_cast<Vector*>(to), block);
   }
-  static Vector First(uint32_t word) { return Vector{word}; }
   static Vector Each(int64_t low, int64_t high) { return Vector{low, high, low, high}; }
   static Vector Fold(Vector block, Vector factors) {
     return _mm256_clmulepi64_epi128(block, factors, 0x00) ^
@@ -25,12 +25,17 @@ struct Avx2Lanes {
 
 }  // namespace
 
-uint32_t CopyAndFoldAvx2(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
-  return CopyAndFold<Avx2Lanes>(crc, from, to, size);
+uint32_t CopyAndFoldAvx2(const std::byte* head, size_t head_size, const std::byte* body,
+                         std::byte* to, size_t size) {
+  return Folder<Avx2Lanes>::Crc<true>(head, head_size, body, to, size);
 }
 
-uint32_t FoldAvx2(uint32_t crc, const std::byte* from, size_t size) {
-  return CopyAndFold<Avx2Lanes, false>(crc, from, nullptr, size);
+uint32_t FoldAvx2(const std::byte* head, size_t head_size, const std::byte* body, size_t size) {
+  return Folder<Avx2Lanes>::Crc<false>(head, head_size, body, nullptr, size);
+}
+
+uint32_t FoldHeadAvx2(const std::byte* head, size_t size) {
+  return Folder<Avx2Lanes>::CrcOfHead(head, size);
 }
 
 }  // namespace metaroce::wire

@@ -1,6 +1,7 @@
 #include <immintrin.h>
 
 #include "transport/wire/fold.h"
+#include "transport/wire/folder.h"
 
 namespace metaroce::wire {
 namespace {
@@ -11,7 +12,6 @@ struct Avx512Lanes {
 
   static Vector Load(const std::byte* from) { return _mm512_loadu_si512(from); }
   static void Store(std::byte* to, Vector block) { _mm512_storeu_si512(to, block); }
-  static Vector First(uint32_t word) { return Vector{word}; }
   static Vector Each(int64_t low, int64_t high) {
     return Vector{low, high, low, high, low, high, low, high};
   }
@@ -23,8 +23,9 @@ struct Avx512Lanes {
 
 }  // namespace
 
-uint32_t CopyAndFoldAvx512(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
-  return CopyAndFold<Avx512Lanes>(crc, from, to, size);
+uint32_t CopyAndFoldAvx512(const std::byte* head, size_t head_size, const std::byte* body,
+                           std::byte* to, size_t size) {
+  return Folder<Avx512Lanes>::Crc<true>(head, head_size, body, to, size);
 }
 
 }  // namespace metaroce::wire

@@ -16,8 +16,10 @@ uint32_t ContinueCrc(uint32_t crc, const std::byte* bytes, size_t size) {
   return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes), size);
 }
 
-uint32_t CopyThenCrc(uint32_t crc, const std::byte* from, std::byte* to, size_t size) {
-  return ContinueCrc(crc, static_cast<std::byte*>(std::memcpy(to, from, size)), size);
+uint32_t CopyThenCrc(const std::byte* head, size_t head_size, const std::byte* body, std::byte* to,
+                     size_t size) {
+  std::memcpy(to, body, size);
+  return ContinueCrc(ContinueCrc(0, head, head_size), to, size);
 }
 
 // This may run within MemoryGuard::Run(), so it may not allocate or wait to initialise a static.
@@ -26,8 +28,9 @@ size_t AllWays(std::array<CopyWithCrc, 3>& ways) {
   ways[count++] = CopyThenCrc;
 #ifdef METAROCE_FOLD
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("vpclmulqdq") == 0) return count;
-  if (__builtin_cpu_supports("avx2") != 0) ways[count++] = CopyAndFoldAvx2;
+  if (__builtin_cpu_supports("vpclmulqdq") == 0 || __builtin_cpu_supports("avx2") == 0)
+    return count;
+  ways[count++] = CopyAndFoldAvx2;
   if (__builtin_cpu_supports("avx512f") != 0) ways[count++] = CopyAndFoldAvx512;
 #endif
   return count;
@@ -49,10 +52,16 @@ CopyWithCrc Fastest() {
 
 uint32_t Mcrc(std::span<const std::byte> bytes) {
 #ifdef METAROCE_FOLD
-  constexpr size_t kLeastWorthFolding = 512;
-  if (bytes.size() >= kLeastWorthFolding && Fastest() == CopyAndFoldAvx2) {
-    const size_t odd = bytes.size() % kFoldStep;
-    return FoldAvx2(ContinueCrc(0, bytes.data(), odd), &bytes[odd], bytes.size() - odd);
+  // Between these sizes ISA-L is faster.
+  constexpr size_t kMostForOneChain = 128;
+  constexpr size_t kLeastForFourChains = 640;
+  const size_t size = bytes.size();
+  if (const CopyWithCrc way = Fastest(); way != CopyThenCrc && IsFoldHead(size)) {
+    if (size <= kMostForOneChain) return FoldHeadAvx2(bytes.data(), size);
+    const size_t head = kLeastFoldHead + (size - kLeastFoldHead) % kFoldStep;
+    if (size >= kLeastForFourChains && way == CopyAndFoldAvx2) {
+      return FoldAvx2(bytes.data(), head, &bytes[head], size - head);
+    }
   }
 #endif
   return ContinueCrc(0, bytes.data(), bytes.size());
@@ -68,8 +77,10 @@ void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byt
   // What is over a multiple of the step goes with the headers. A fixed size copies fastest.
   const size_t odd = payload.size() % kFoldStep;
   if (odd != 0) std::memcpy(end, payload.data(), kFoldStep);
-  const uint32_t crc = ContinueCrc(0, headers.data(), headers.size() + odd);
-  PutMcrc(Fastest()(crc, &payload[odd], end + odd, payload.size() - odd), end + payload.size());
+  const size_t head = headers.size() + odd;
+  const CopyWithCrc way = IsFoldHead(head) ? Fastest() : CopyThenCrc;
+  PutMcrc(way(headers.data(), head, &payload[odd], end + odd, payload.size() - odd),
+          end + payload.size());
 }
 
 }  // namespace metaroce::wire

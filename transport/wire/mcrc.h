@@ -27,7 +27,8 @@ inline void AppendMcrc(std::span<std::byte> bytes) {
 void AppendPayloadAndMcrc(std::span<std::byte> headers, std::span<const std::byte> payload);
 
 // The implementations that this processor supports, fastest last. See fold.h.
-using CopyWithCrc = uint32_t (*)(uint32_t crc, const std::byte* from, std::byte* to, size_t size);
+using CopyWithCrc = uint32_t (*)(const std::byte* head, size_t head_size, const std::byte* body,
+                                 std::byte* to, size_t size);
 std::vector<CopyWithCrc> WaysToCopyWithCrc();
 
 inline bool HasRightMcrc(std::span<const std::byte> pdu) {

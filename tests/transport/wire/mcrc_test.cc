@@ -25,13 +25,15 @@ TEST(CopyWithCrc, EachWayCopiesJustItsBytesAndAgreesWithTheDefinition) {
   for (std::byte& byte : from) byte = static_cast<std::byte>(random.Next());
   for (const CopyWithCrc way : WaysToCopyWithCrc()) {
     for (size_t size = 256; size <= 8192; size += size < 1024 ? 64 : 448) {
-      const auto crc = static_cast<uint32_t>(random.Next());
+      const std::span<const std::byte> head(&from[random.Below(64)], 16 + 4 * random.Below(32));
       const std::span<const std::byte> source(&from[random.Below(64)], size);
       const size_t offset = random.Below(64);
       std::vector<std::byte> to(size + 128);
       std::vector<std::byte> expected = to;
       std::copy(source.begin(), source.end(), &expected[offset]);
-      EXPECT_EQ(way(crc, source.data(), &to[offset], size), CrcBitByBit(crc, source)) << size;
+      EXPECT_EQ(way(head.data(), head.size(), source.data(), &to[offset], size),
+                CrcBitByBit(CrcBitByBit(0, head), source))
+          << head.size() << " + " << size;
       EXPECT_TRUE(to == expected) << size;
     }
   }
@@ -52,7 +54,7 @@ TEST(AppendPayloadAndMcrc, TakesAPayloadOfAnyLength) {
   std::vector<std::byte> expected(2048);
   for (std::byte& byte : expected) byte = static_cast<std::byte>(random.Next());
   constexpr size_t kHeaders = 48;
-  for (size_t size = 256; size <= 1500; size += 4) {
+  for (size_t size = 256; size <= 1500; ++size) {
     const auto covered = std::span(expected).first(kHeaders + size);
     std::vector<std::byte> pdu(covered.size() + kMcrcBytes);
     std::copy_n(expected.begin(), kHeaders, pdu.begin());
