@@ -21,8 +21,9 @@ bool IsIpv6LinkLocal(const IpAddress& address) {
 
 bool IsUnicast(const IpAddress& address) {
   if (!IsIpv4(address)) return address != kAnyIpv6 && address[0] != 0xff;
-  return address != kAnyIpv4 && (address[kIpv4Offset] & 0xf0) != 0xe0 &&
-         address != ToIpAddress(in_addr{INADDR_BROADCAST});
+  in_addr_t ipv4 = 0;
+  std::memcpy(&ipv4, &address[kIpv4Offset], sizeof(ipv4));
+  return ipv4 != INADDR_ANY && ipv4 != INADDR_BROADCAST && (address[kIpv4Offset] & 0xf0) != 0xe0;
 }
 
 size_t CommonPrefixBits(const IpAddress& a, const IpAddress& b) {

@@ -141,7 +141,8 @@ std::optional<Datagram> Framer::Unwrap(std::span<std::byte> frame) const {
   HeaderReader in(frame.data());
   const MacAddress to = in.GetMac();
   const MacAddress from = in.GetMac();
-  if (to != mac_ || !IsStation(from) || in.Get<uint16_t>() != ether_type_) return std::nullopt;
+  if (!SameAddress(to, mac_) || !IsStation(from) || in.Get<uint16_t>() != ether_type_)
+    return std::nullopt;
   const std::span<std::byte> packet = frame.subspan(kEthernetHeaderBytes);
   if (ether_type_ == kEtherTypeIpv4) return UnwrapIpv4(packet);
   if (ether_type_ == kEtherTypeIpv6) return UnwrapIpv6(packet);
@@ -188,7 +189,7 @@ std::optional<Datagram> Framer::UnwrapIpv4(std::span<std::byte> packet) const {
   in.Skip(2);
   const IpAddress source = in.GetIpv4();
   if (first >> 4 != 4 || header < kIpv4HeaderBytes || total < header || total > packet.size() ||
-      fragment || protocol != IPPROTO_UDP || in.GetIpv4() != self_.host ||
+      fragment || protocol != IPPROTO_UDP || !SameAddress(in.GetIpv4(), self_.host) ||
       OnesSum(packet.first(header)) != 0xffff) {
     return std::nullopt;
   }
@@ -203,7 +204,7 @@ std::optional<Datagram> Framer::UnwrapIpv6(std::span<std::byte> packet) const {
   in.Skip(1);
   const IpAddress source = in.GetIpv6();
   if (first >> 28 != 6 || kIpv6HeaderBytes + length > packet.size() || protocol != IPPROTO_UDP ||
-      IsIpv4(source) || in.GetIpv6() != self_.host) {
+      IsIpv4(source) || !SameAddress(in.GetIpv6(), self_.host)) {
     return std::nullopt;
   }
   return UnwrapUdp(packet.subspan(kIpv6HeaderBytes, length), source,

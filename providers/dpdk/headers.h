@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "base/big_endian.h"
@@ -18,7 +19,15 @@ using MacAddress = std::array<uint8_t, 6>;
 // Without the frame check sequence.
 inline constexpr size_t kMinFrameBytes = 60;
 
-inline bool IsStation(const MacAddress& mac) { return (mac[0] & 1) == 0 && mac != MacAddress{}; }
+// For what is compared in each frame, since operator== would be a call.
+template <size_t kBytes>
+bool SameAddress(const std::array<uint8_t, kBytes>& a, const std::array<uint8_t, kBytes>& b) {
+  return std::memcmp(a.data(), b.data(), kBytes) == 0;
+}
+
+inline bool IsStation(const MacAddress& mac) {
+  return (mac[0] & 1) == 0 && !SameAddress(mac, MacAddress{});
+}
 
 class HeaderWriter : public BigEndianWriter {
  public:

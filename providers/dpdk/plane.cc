@@ -62,7 +62,7 @@ absl::Status Plane::CheckReach(const Endpoint& peer) const {
 }
 
 void Plane::Send(Time now, rte_mbuf* buffer, const Route& route) {
-  if (recent_ && recent_->ip == route.peer.host) {
+  if (recent_ && SameAddress(recent_->ip, route.peer.host)) {
     Wrap(buffer, route, recent_->mac, port_.offloads_checksums());
     Enqueue(now, buffer, QueueTo(route.peer.port));
   } else if (route.peer.host == framer_.self().host) {

@@ -37,6 +37,15 @@ TEST(IpAddress, RefusesOtherText) {
   EXPECT_FALSE(ParseIpAddress(std::string("10.0.0.1") + '\0' + "x"));
 }
 
+TEST(IpAddress, OnlyOneThatNamesASingleHostIsUnicast) {
+  for (const char* text : {"10.0.0.255", "0.0.0.1", "255.255.255.254", "fd00::2"}) {
+    EXPECT_TRUE(IsUnicast(ParseIpAddress(text).value())) << text;
+  }
+  for (const char* text : {"0.0.0.0", "255.255.255.255", "224.0.0.1", "::", "ff02::1"}) {
+    EXPECT_FALSE(IsUnicast(ParseIpAddress(text).value())) << text;
+  }
+}
+
 TEST(IpAddress, CountsTheCommonPrefixOutOf128Bits) {
   EXPECT_EQ(CommonPrefixBits(Ip("10.8.0.1"), Ip("10.15.0.1")), 96U + 13);
   EXPECT_EQ(CommonPrefixBits(Ip("fd00::"), Ip("::1")), 0U);
