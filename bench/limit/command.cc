@@ -42,18 +42,40 @@ absl::Status CheckLimitFlags(LimitFlags& flags) {
   return absl::OkStatus();
 }
 
-// Each returns its figures as a sentence, and adds them to `json` under the keys that perf uses.
-absl::StatusOr<std::string> ReportBandwidth(const LimitOptions& options, bool dpdk, Json& json) {
-  METAROCE_ASSIGN_OR_RETURN(const BandwidthLimit limit,
-                            dpdk ? MeasureDpdkLimit(options) : MeasureBandwidthLimit(options));
-  const double gbps = Gbps(limit.bytes, limit.elapsed);
+double GbpsOf(const BandwidthLimit& limit) { return Gbps(limit.bytes, limit.elapsed); }
+
+void AddBandwidth(const LimitOptions& options, const BandwidthLimit& limit, Json& json) {
   json["working_set_bytes"] = options.working_set_bytes;
   json["bytes"] = limit.bytes;
   json["elapsed_s"] = Seconds(limit.elapsed);
-  json["goodput_gbps"] = gbps;
-  return absl::StrFormat("%s limit: %.2f Gbit/s, with %s, CRC and a copy each side, over %s\n",
-                         dpdk ? "DPDK" : "UDP", gbps, dpdk ? "memif" : "GSO, GRO",
-                         FormatSize(options.working_set_bytes));
+  json["goodput_gbps"] = GbpsOf(limit);
+}
+
+// Each returns its figures as a sentence, and adds them to `json` under the keys that perf uses.
+absl::StatusOr<std::string> ReportDpdk(const LimitOptions& options, Json& json) {
+  METAROCE_ASSIGN_OR_RETURN(const BandwidthLimit limit, MeasureDpdkLimit(options));
+  AddBandwidth(options, limit, json);
+  return absl::StrFormat("DPDK limit: %.2f Gbit/s, with memif, CRC and a copy each side, over %s\n",
+                         GbpsOf(limit), FormatSize(options.working_set_bytes));
+}
+
+// Either way may be the faster, so each gets half of the time.
+absl::StatusOr<std::string> ReportUdp(LimitOptions options, Json& json) {
+  options.duration /= 2;
+  METAROCE_ASSIGN_OR_RETURN(const BandwidthLimit sent,
+                            MeasureBandwidthLimit(options, /*splice=*/false));
+  const absl::StatusOr<BandwidthLimit> spliced = MeasureBandwidthLimit(options, /*splice=*/true);
+  if (!spliced.ok() && !absl::IsUnimplemented(spliced.status())) return spliced.status();
+  const BandwidthLimit& best = spliced.ok() && GbpsOf(*spliced) > GbpsOf(sent) ? *spliced : sent;
+  AddBandwidth(options, best, json);
+  json["send_gbps"] = GbpsOf(sent);
+  json["splice_gbps"] = spliced.ok() ? Json(GbpsOf(*spliced)) : Json();
+  return absl::StrFormat(
+      "UDP limit: %.2f Gbit/s (send %.2f, splice %s), with GSO, GRO, CRC and a copy each side, "
+      "over %s\n",
+      GbpsOf(best), GbpsOf(sent),
+      spliced.ok() ? absl::StrFormat("%.2f", GbpsOf(*spliced)) : "refused",
+      FormatSize(options.working_set_bytes));
 }
 
 absl::StatusOr<std::string> ReportLatency(const LimitOptions& options, Json& json) {
@@ -71,8 +93,9 @@ absl::StatusOr<std::string> ReportLatency(const LimitOptions& options, Json& jso
 int Limit(const LimitFlags& flags) {
   Json json = {{"test", flags.test}};
   const absl::StatusOr<std::string> sentence =
-      flags.test == "bw" ? ReportBandwidth(flags.options, flags.provider == "dpdk", json)
-                         : ReportLatency(flags.options, json);
+      flags.test == "lat"        ? ReportLatency(flags.options, json)
+      : flags.provider == "dpdk" ? ReportDpdk(flags.options, json)
+                                 : ReportUdp(flags.options, json);
   if (!sentence.ok()) json["error"] = std::string(sentence.status().message());
   cli::Print(flags.json ? cli::JsonLine(json) : sentence.value_or(""));
   return cli::Finish(sentence.status());
@@ -87,7 +110,8 @@ cli::Subcommand LimitCommand() {
       "Options",
       {TextFlag("TEST", "", flags->test,
                 "bw streams payloads of 4 KiB between two processes, with a CRC and a copy at each "
-                "end. lat reports half a round trip of 8 bytes, with busy polling."),
+                "end, by the faster of send() and splice(). lat reports half a round trip of 8 "
+                "bytes, with busy polling."),
        ValueFlag("-D,--duration", "TIME", cli::kRunTime, flags->options.duration,
                  "How long to run."),
        TextFlag("--provider", "NAME", flags->provider,

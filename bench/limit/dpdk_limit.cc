@@ -1,4 +1,5 @@
 // Streams frames through memif from one lcore to another. The ring itself is the flow control.
+// The driver copies at each end, which is no slower than its zero-copy mode.
 
 #include "bench/limit/limit.h"
 
@@ -26,7 +27,7 @@ namespace metaroce::bench {
 namespace {
 
 constexpr uint16_t kPort = 0;
-constexpr uint16_t kFrames = 16;
+constexpr uint16_t kFrames = 32;
 constexpr uint16_t kFrameBufferBytes = 4352;
 // Room for Ethernet, IPv4 and UDP.
 constexpr size_t kOuterBytes = 42;
@@ -93,15 +94,14 @@ absl::Status SendFrames(const LimitOptions& options, const std::string& socket, 
   if (rte_eth_dev_start(kPort) != 0) return absl::UnavailableError("cannot connect to the memif");
   METAROCE_RETURN_IF_ERROR(Await(HasLink));
 
-  const std::vector<std::byte> memory(options.working_set_bytes, std::byte{0x5a});
+  WorkingSet memory(options.working_set_bytes);
   std::array<rte_mbuf*, kFrames> frames = {};
-  uint64_t offset = 0;
   uint16_t sent = kFrames;
   for (const Time start = Now(); limit.elapsed < options.duration; limit.elapsed = Now() - start) {
     if (sent == kFrames && rte_pktmbuf_alloc_bulk(pool, frames.data(), kFrames) == 0) {
       for (rte_mbuf* frame : frames) {
         frame->pkt_len = frame->data_len = kOuterBytes + kLimitPacketBytes;
-        BuildPacket(memory, offset, PacketOf(frame));
+        memory.BuildPacket(PacketOf(frame));
       }
       sent = 0;
     }
@@ -116,14 +116,14 @@ absl::Status SendFrames(const LimitOptions& options, const std::string& socket, 
 absl::Status ReceiveFrames(const LimitOptions& options, const std::string& socket, Tally& tally) {
   METAROCE_RETURN_IF_ERROR(SetUpMemif("server", socket).status());
   if (rte_eth_dev_start(kPort) != 0) return absl::UnavailableError("cannot start the memif");
-  std::vector<std::byte> memory(options.working_set_bytes);
+  WorkingSet memory(options.working_set_bytes);
   std::array<rte_mbuf*, kFrames> frames = {};
   tally.listening = true;
   METAROCE_RETURN_IF_ERROR(Await(HasLink));
   for (uint64_t bytes = 0;;) {
     const uint16_t count = rte_eth_rx_burst(kPort, 0, frames.data(), kFrames);
     for (uint16_t i = 0; i < count; ++i) {
-      if (!PlacePacket(PacketOf(frames[i]), memory)) tally.damaged = true;
+      if (!memory.PlacePacket(PacketOf(frames[i]))) tally.damaged = true;
     }
     rte_pktmbuf_free_bulk(frames.data(), count);
     bytes += count * kLimitPayloadBytes;

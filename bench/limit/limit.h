@@ -1,5 +1,6 @@
 // What kernel UDP and DPDK allow on one host with no protocol: to compare with `metaroce perf`.
-// It shares no code with the library. Each function forks, so the caller must have no other thread.
+// Of the library it uses only the copy with a CRC. Each function forks, so the caller must have no
+// other thread.
 
 #ifndef METAROCE_BENCH_LIMIT_LIMIT_H_
 #define METAROCE_BENCH_LIMIT_LIMIT_H_
@@ -31,8 +32,9 @@ struct BandwidthLimit {
   Duration elapsed = {};
 };
 
-// Streams GSO bursts of 15 packets into a GRO socket, with a CRC and one copy at each end.
-absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options);
+// Streams GSO bursts of 15 packets into a GRO socket, with a CRC and one copy at each end. To
+// `splice` spares the kernel's copy at the sender, and is Unimplemented where the kernel refuses.
+absl::StatusOr<BandwidthLimit> MeasureBandwidthLimit(const LimitOptions& options, bool splice);
 
 // The same work through DPDK's memif. A process can call it once.
 absl::StatusOr<BandwidthLimit> MeasureDpdkLimit(const LimitOptions& options);

@@ -288,7 +288,12 @@ TEST(PerfTest, ShowsProgressOnATerminalAndThenClearsIt) {
 TEST(LimitTest, MeasuresBandwidthAndLatency) {
   const Output bandwidth = RunCommand("limit bw -D 0.1 --json");
   ASSERT_EQ(bandwidth.status, 0) << bandwidth.err;
-  EXPECT_GT(Json::parse(bandwidth.out).at("goodput_gbps"), 0);
+  const Json ways = Json::parse(bandwidth.out);
+  const double sent = ways.at("send_gbps");
+  const double spliced =
+      ways.at("splice_gbps").is_null() ? sent : ways.at("splice_gbps").get<double>();
+  EXPECT_GT(std::min(sent, spliced), 0);
+  EXPECT_EQ(ways.at("goodput_gbps"), std::max(sent, spliced));
   const Output latency = RunCommand("limit lat -D 0.1 --json");
   ASSERT_EQ(latency.status, 0) << latency.err;
   EXPECT_GT(Json::parse(latency.out).at("latency_us_p50"), 0);
