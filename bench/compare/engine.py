@@ -8,7 +8,7 @@ from pathlib import Path
 from contenders import Failure, Figures, run
 
 # Work on the payload, and the benchmark's own loop and provider.
-NOT_THE_ENGINE = re.compile(r"libisal|mem(cpy|move)|Crc|Mcrc|CopyAndFold|^\S* metaroce::bench::")
+NOT_THE_ENGINE = re.compile(r"libisal|mem(cpy|move)|Crc|Mcrc|Fold|^\S* metaroce::bench::")
 COUNTERS = ["allocations", "packets", "bytes", "p50_us", "p99_us", "p999_us"]
 
 

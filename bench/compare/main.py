@@ -148,7 +148,7 @@ def measure_table(flags: argparse.Namespace, contenders: Contenders, ucx: Releas
         runs["takeover"] = [engine.takeover(micro, min(15 * flags.rounds * flags.seconds, 22))]
     if flags.only.search("engine"):
         runs |= {name: [each] for name, each in engine.idle_queue_pair(micro).items()}
-        for case in ("write_1MiB", "write_8B"):
+        for case in ("write_1MiB", "write_8B", "write_8B_singly"):
             runs[f"{case}, counted"] = [engine.instructions(micro, case)]
     return runs
 

@@ -30,6 +30,9 @@ struct CompletionQueueOptions {
   std::optional<uint32_t> shard = {};
   // Sets Completion::time from the device's clock, which costs a reading for each.
   bool timestamps = false;
+  // For a caller that never waits by watching its memory. Taking its last completion then does not
+  // hand the shard to its thread, so a peer may wait a millisecond; see docs/threads.md.
+  bool polls_on = false;
 };
 
 enum class Notify : uint8_t {

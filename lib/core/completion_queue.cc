@@ -75,7 +75,7 @@ Polled PollOnce(CompletionQueueState& cq, std::span<Completion> out) {
       const std::lock_guard hold(cq.ring.mutex());
       polled.overflowed = cq.ring.empty() && cq.ring.overflowed();
       polled.count = cq.ring.Pop(out);
-      emptied = polled.count > 0 && cq.ring.empty();
+      emptied = polled.count > 0 && cq.ring.empty() && !cq.polls_on;
     }
     if (emptied) own->OnQueueEmptied();
   }

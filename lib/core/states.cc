@@ -38,6 +38,7 @@ CompletionQueueState::CompletionQueueState(std::shared_ptr<DeviceState> owner,
         if (sleepers > 0) ready.notify_all();
         fd.SetReadable(true);
       }) {
+  polls_on = options.polls_on;
   if (options.timestamps) ring.StampWith([this] { return device->Now(); });
   if (!options.shard) return;
   const std::lock_guard hold(device->shards().lock());

@@ -81,6 +81,7 @@ struct CompletionQueueState : DeviceObject {
 
   QueuePlace place{device->shards().first()};
   transport::CompletionRing ring;
+  bool polls_on = false;
   std::condition_variable_any ready;
   std::atomic<int> sleepers = 0;
   ReadyFd fd;  // Guarded like `ring`.

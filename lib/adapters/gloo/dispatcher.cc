@@ -40,7 +40,7 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> Dispatcher::Open(Device device) {
   }
   ProtectionDomain domain = device.CreateProtectionDomain();
   METAROCE_ASSIGN_OR_RETURN(CompletionQueue cq,
-                            device.CreateCompletionQueue({.capacity = 1U << 30}));
+                            device.CreateCompletionQueue({.capacity = 1U << 30, .polls_on = true}));
   METAROCE_ASSIGN_OR_RETURN(SharedReceiveQueue receives,
                             domain.CreateSharedReceiveQueue({.depth = kInboxBlocks}));
   std::shared_ptr<Dispatcher> dispatcher(

@@ -141,6 +141,29 @@ TEST(Progress, TheThreadTakesOverFromACallerWhoHadAlwaysComeBack) {
   }
 }
 
+// A busy machine can only make the write later, so this cannot fail by chance.
+TEST(Progress, WithPollsOnTheThreadTakesOverOnlyAfterAPause) {
+  Host a = Open();
+  Host b = Open();
+  a.cq = a.device.CreateCompletionQueue({.shard = 0, .polls_on = true}).value();
+  a.qp = a.domain.CreateQueuePair(a.cq).value();
+  Connect(a.qp, b.qp);
+  Memory source(b.domain, Pattern(8, 1));
+  Memory target(a.domain, 8);
+  for (size_t round = 1; round <= 20; ++round) {
+    ASSERT_OK(a.qp.Receive({}));
+    std::this_thread::sleep_for(2ms);
+    const auto first_poll = std::chrono::steady_clock::now();
+    a.Collect();
+    ASSERT_OK(b.qp.Send({}, {.signalled = false}));
+    while (a.Collect() < round) std::this_thread::yield();
+    ASSERT_OK(b.qp.Write(source.region, target.region.remote()));
+    ASSERT_THAT(b.cq.Wait(kPatience).value(), Succeeded(0));
+    EXPECT_GE(std::chrono::steady_clock::now() - first_poll, 900us);
+  }
+  EXPECT_EQ(a.device.counters().data_packets_received, 40U);
+}
+
 TEST(Progress, AManualDeviceMovesOnlyWhenCalled) {
   Host a = Open({.progress = Progress::kManual});
   Host b = Open({.progress = Progress::kManual});
