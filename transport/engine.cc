@@ -430,7 +430,7 @@ void Engine::WaivePacing() {
 }
 
 // Brings the QP's timer, its place in the queues and its share of the peer's budget up to date. It
-// must be called after every change to a connection.
+// must be called after every change to a connection that can affect those.
 void Engine::Reschedule(QueuePairSlot& qp) {
   if (qp.connection_.HasAck() && !qp.acking_.queued()) acking_.Push(qp.acking_);
   timers_.FireBy(qp.timer_, qp.connection_.deadline());

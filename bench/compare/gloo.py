@@ -8,11 +8,12 @@ from pathlib import Path
 from contenders import Failure, Figures, run
 
 MOST_ITERATIONS = 1_000_000  # That `metaroce validate` takes.
+Cpus = tuple[int | str, int | str]  # Of each rank, as taskset takes them.
 PORTS = itertools.count(28000)
-FASTEST_US: dict[tuple[Path, str, int], float] = {}
+FASTEST_US: dict[tuple[Path, Cpus, str, int], float] = {}
 
 
-def measure(build: Path, cpus: tuple[int, int], count: int, transport: str, size: int) -> Figures:
+def measure(build: Path, cpus: Cpus, count: int, transport: str, size: int) -> Figures:
     flags = f"--ranks 2 -t all_reduce -b {size} -e {size} -n {count} --timeout 20 --json"
     flags += f" --root 127.0.0.1 --bind 127.0.0.1 -p {next(PORTS)} --planes 127.0.0.1"
     flags += {"metaroce": "", "tcp": " --tcp"}[transport]
@@ -28,14 +29,12 @@ def measure(build: Path, cpus: tuple[int, int], count: int, transport: str, size
     return {"gbps": 8 * result["busbw_gbytes_per_s"], "p50_us": result["time_us"]}
 
 
-def all_reduce(
-    build: Path, cpus: tuple[int, int], seconds: float, transport: str, size: int
-) -> Figures:
+def all_reduce(build: Path, cpus: Cpus, seconds: float, transport: str, size: int) -> Figures:
     """Gives the bus bandwidth, and as "p50_us" the mean time of one all-reduce.
 
     The command takes a count, so the best time so far says how many fill `seconds`.
     """
-    key = (build, transport, size)
+    key = (build, cpus, transport, size)
     if key not in FASTEST_US:
         count = max(2, min(50, (64 << 20) // size))
         FASTEST_US[key] = measure(build, cpus, count, transport, size)["p50_us"]

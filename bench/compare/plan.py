@@ -29,6 +29,16 @@ def all_reduce(transport: str, size: int) -> Job:
     return lambda c: gloo.all_reduce(c.build, c.cpus, c.seconds, transport, size)
 
 
+def unpinned_all_reduce(transport: str) -> Job:
+    """On one core, a rank on TCP waits out a time slice of its own event thread."""
+
+    def job(c: Contenders) -> Figures:
+        both = f"{c.cpus[0]},{c.cpus[1]}"
+        return gloo.all_reduce(c.build, (both, both), c.seconds, transport, 8)
+
+    return job
+
+
 # In the order of a round, which keeps those that are compared close in time. Here and in SWEEPS, a
 # job whose name starts with "UCX" runs on each release, and stands for the faster.
 JOBS: dict[str, Job] = {
@@ -62,6 +72,8 @@ JOBS: dict[str, Job] = {
         for words, size in ALL_REDUCE_SIZES.items()
         for name, transport in (("Gloo", "metaroce"), ("Gloo on TCP", "tcp"))
     },
+    "Gloo, 8 B, unpinned": unpinned_all_reduce("metaroce"),
+    "Gloo on TCP, 8 B, unpinned": unpinned_all_reduce("tcp"),
 }
 
 # With --against, these also run on the other build, as "NAME, before".
@@ -126,6 +138,7 @@ TARGETS = [
         Target("gbps", f"Gloo, {words}", f"Gloo on TCP, {words}", 1.3 if size == 64 * MIB else 1)
         for words, size in ALL_REDUCE_SIZES.items()
     ),
+    Target("gbps", "Gloo, 8 B, unpinned", "Gloo on TCP, 8 B, unpinned", at_least=1),
     *(Target("gbps", f"shards, {n}", "shards, 1", at_least=0.85 * n) for n in (2, 4, 8)),
     Target("gbps", "udp", "udp, before", at_least=0.98),
     Target("gbps", "ib_write_bw", "ib_write_bw, before", at_least=0.98),

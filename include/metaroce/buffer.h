@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace metaroce {
 
@@ -59,6 +60,33 @@ class Buffers {
  private:
   LocalBuffer one_;
   std::span<const LocalBuffer> list_;
+};
+
+// The same for a request that is kept, in a WorkRequest. It copies a list.
+class KeptBuffers {
+ public:
+  KeptBuffers() = default;
+  // NOLINTBEGIN(google-explicit-constructor, bugprone-forwarding-reference-overload)
+  template <std::convertible_to<LocalBuffer> One>
+  KeptBuffers(One&& one) : borrowed_(std::forward<One>(one)) {}
+  template <std::convertible_to<std::span<const LocalBuffer>> List>
+  KeptBuffers(List&& list) : KeptBuffers(Buffers(std::forward<List>(list))) {}
+  KeptBuffers(std::initializer_list<LocalBuffer> list) : copy_(list) {}
+  KeptBuffers(const Buffers& buffers) : copy_(buffers.list().begin(), buffers.list().end()) {}
+  // NOLINTEND(google-explicit-constructor, bugprone-forwarding-reference-overload)
+
+  // Spares the copy. The list must then last until the request has been posted.
+  static KeptBuffers Borrow(const Buffers& buffers) {
+    KeptBuffers kept;
+    kept.borrowed_ = buffers;
+    return kept;
+  }
+
+  std::span<const LocalBuffer> list() const { return copy_.empty() ? borrowed_.list() : copy_; }
+
+ private:
+  Buffers borrowed_;
+  std::vector<LocalBuffer> copy_;
 };
 
 // Bytes of a peer's memory region. The peer checks them against the region.

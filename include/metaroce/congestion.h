@@ -94,7 +94,7 @@ struct QueuePairSignals {
   uint32_t planes = 0;
   uint32_t mtu = 0;
   uint32_t burst = 0;  // How many full packets the provider sends in one call.
-  // The same for the small messages that the QP is sending several at a time; otherwise 0.
+  // The same for small messages, if the last burst of several packets had a run of them; else 0.
   uint32_t small_burst = 0;
 };
 

@@ -79,12 +79,12 @@ enum class Operation : uint8_t {
 // operation.
 struct WorkRequest {
   Operation operation = Operation::kSend;
-  Buffers local = {};
+  KeptBuffers local = {};
   RemoteBuffer remote = {};  // kInvalidate takes its key from here.
   RequestOptions options = {};
   uint64_t swap_or_add = 0;
   uint64_t compare = 0;
-  const Binding* binding = nullptr;
+  const Binding* binding = nullptr;  // It must last until the post.
 };
 
 enum class CompletionStatus : uint8_t {

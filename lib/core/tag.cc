@@ -28,16 +28,16 @@ absl::Status Tag::Post(std::span<const WorkRequest> requests) {
 
 absl::Status Tag::Write(const Buffers& from, const RemoteBuffer& to,
                         const RequestOptions& options) {
-  return PostOne(*this, {Operation::kWrite, from, to, options});
+  return PostOne(*this, {Operation::kWrite, KeptBuffers::Borrow(from), to, options});
 }
 
 absl::Status Tag::Read(const Buffers& into, const RemoteBuffer& from,
                        const RequestOptions& options) {
-  return PostOne(*this, {Operation::kRead, into, from, options});
+  return PostOne(*this, {Operation::kRead, KeptBuffers::Borrow(into), from, options});
 }
 
 absl::Status Tag::Send(const Buffers& from, const RequestOptions& options) {
-  return PostOne(*this, {Operation::kSend, from, {}, options});
+  return PostOne(*this, {Operation::kSend, KeptBuffers::Borrow(from), {}, options});
 }
 
 absl::Status Tag::FetchAdd(const LocalBuffer& original, const RemoteBuffer& target, uint64_t addend,

@@ -152,6 +152,11 @@ void Sender::AddMessage(const PlaneSockets& plane, const SendSocket& socket,
   MessageParts& parts = parts_[message_count_];
   msghdr& message = messages_[message_count_++].msg_hdr;
   parts.datagrams = run.size();
+  const size_t segment = run[0].bytes.size();
+  parts.too_long_for_old_kernel =
+      run.size() > kMaxSegments / 2 ||
+      (run.size() > 1 && (run.size() - 1) * segment + run.back().bytes.size() >
+                             MostBytesOfRun(segment, kMaxSegments / 2));
   message = {};
 
   message.msg_iov = &pieces_[piece_count_];
@@ -176,7 +181,7 @@ void Sender::AddMessage(const PlaneSockets& plane, const SendSocket& socket,
                     plane.ipv4 ? IP_TOS : IPV6_TCLASS, route.traffic_class);
   }
   if (run.size() > 1) {
-    AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(run[0].bytes.size()));
+    AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(segment));
   }
 }
 
@@ -197,8 +202,7 @@ size_t Sender::Transmit(PlaneSockets& plane, const SendSocket& socket) {
       plane.segmentation = false;
       break;
     }
-    // An older kernel refuses what it counts as over 64 segments. See MostBytesOfRun().
-    if (error == EINVAL && most_segments_ == kMaxSegments && parts_[next].datagrams > 32) {
+    if (error == EINVAL && parts_[next].too_long_for_old_kernel) {
       most_segments_ = kMaxSegments / 2;
       break;
     }

@@ -58,6 +58,7 @@ class Sender {
     alignas(cmsghdr) std::array<std::byte, kControlBytes> control;
     RawAddress destination;
     size_t datagrams;
+    bool too_long_for_old_kernel;
   };
 
   Sender() = default;

@@ -1,6 +1,6 @@
 metaroce_test(wire_test
   SOURCES wire/codec_test.cc wire/datagram_test.cc wire/fragment_test.cc wire/mcrc_test.cc
-          wire/train_test.cc
+          wire/message_run_test.cc wire/train_test.cc
   USES metaroce_wire)
 metaroce_test(flow_test
   SOURCES flow/receive_tracker_test.cc flow/send_tracker_test.cc flow/timing_test.cc

@@ -58,7 +58,8 @@ void TagSet::StartResponder(Tag& tag) {
   tag.responder.Start(wire::Msn(first.msn), wire::Csn(first.csn));
 }
 
-// Brings the sets of tags up to date. It must be called after every change to a tag's send queue.
+// Brings the sets of tags up to date. It must be called after every change to a tag's send queue,
+// except for a post that only lengthens its backlog.
 void TagSet::Update(uint8_t number) {
   Tag& tag = *tags_[number];
   const SendQueue::Next next = tag.requests.next();

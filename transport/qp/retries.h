@@ -10,7 +10,7 @@
 
 namespace metaroce::transport {
 
-// The peer's progress thread may take 8 ms to take over from a program that has stopped polling.
+// The peer's progress thread may have to take over from its program, and then wait for a core.
 inline constexpr Duration kPromptAnswer = std::chrono::milliseconds(10);
 
 // Times a request that the peer must answer before data flows: when to repeat it, and when to give

@@ -40,6 +40,7 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
   wire::DataPacket packet = NewPacket(now, turn.flow, tracker.una());
   const uint32_t resent = burst.packets();
   const uint32_t end = resent + turn.packets;
+  uint32_t small_burst = 0;
   for (bool last = false; !last;) {
     const PacketId id = tags_.TakePacket(!recovery_.blocked_on_hrnr());
     if (!tags_.Describe(id, packet)) {
@@ -60,8 +61,9 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     const auto most = std::min<uint64_t>(end - burst.packets(),
                                          (most_payload - burst.payload_bytes() + size - 1) / size);
     if (wire::MessageRun::MayLead(packet)) {
-      tracker.AddRun(burst.AddRun(tags_, id, packet, most));
-      if (!full) recovery_.cc().SetSmallBurst(Burst::Capacity(context_, size));
+      const uint32_t run = burst.AddRun(tags_, id, packet, most);
+      tracker.AddRun(run);
+      if (run > 0 && !full) small_burst = Burst::Capacity(context_, size);
       last = burst.packets() == end || !HasPacket() || burst.full() ||
              burst.payload_bytes() >= most_payload;
       if (last && !packet.meth.ack_request) burst.RequestAck();
@@ -71,6 +73,7 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     }
   }
   tags_.EndTurn();
+  if (burst.packets() > 1) recovery_.cc().SetSmallBurst(small_burst);
   if (burst.fragmented()) [[unlikely]]
     Fragmenter::AfterBurst(context_, now, burst.route());
   recovery_.OnBurstSent(now, turn.flow, burst.packets() - resent, was_idle,
@@ -82,7 +85,6 @@ bool Transmitter::SendTrain(const PacketId& id, wire::DataPacket& leader, uint32
                             bool all_ask, SendTracker& tracker, Burst& burst) {
   const uint32_t train = tags_.TakeTrain(id, most);
   if (train == 0) return false;
-  recovery_.cc().SetSmallBurst(0);
   const bool last = train == most || !HasPacket();
   const uint32_t added = burst.AddTrain(leader, train, all_ask ? 0 : train - (last ? 1 : 0));
   tracker.AddTrain(added);

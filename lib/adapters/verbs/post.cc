@@ -146,8 +146,9 @@ WorkRequest RequestOf(const ConnectedQp& qp, const ibv_send_wr& wr, LocalBuffers
   const auto remote = [](const auto& at) {
     return RemoteBuffer{at.remote_addr, UINT64_MAX, at.rkey};
   };
-  WorkRequest request = {.local = local.size() == 1 ? Buffers(local[0]) : Buffers(local),
-                         .options = OptionsOf(qp, wr, more)};
+  WorkRequest request = {
+      .local = KeptBuffers::Borrow(local.size() == 1 ? Buffers(local[0]) : Buffers(local)),
+      .options = OptionsOf(qp, wr, more)};
 
   const auto& atomic = wr.wr.atomic;
   switch (wr.opcode) {
@@ -198,22 +199,24 @@ int PostRequest(ConnectedQp& qp, const ibv_send_wr& wr, bool more) {
 }
 
 // Posts the first requests of a chain of `count` in lists, and advances both arguments past them.
-// It stops at what must go by itself: the last one, one with several buffers or about a window, or
-// a list that the core refuses, of which the requests before the faulty one must still be posted.
-void PostInLists(ConnectedQp& qp, ibv_send_wr*& wr, size_t& count) {
-  while (count > 1) {
+// It stops at one that must go by itself: it is the only one left, has several buffers, or is about
+// a window. Returns false if the core has refused a list, which may yet begin with good requests.
+bool PostInLists(ConnectedQp& qp, ibv_send_wr*& wr, size_t& count) {
+  const auto fits_a_list = [](const ibv_send_wr& one) {
+    return !IsAboutWindow(one) && one.num_sge <= 1;
+  };
+  while (count > 1 && fits_a_list(*wr)) {
     absl::InlinedVector<WorkRequest, kLongestList> list;
     ibv_send_wr* next = wr;
-    for (;
-         list.size() < std::min(count, kLongestList) && !IsAboutWindow(*next) && next->num_sge <= 1;
-         next = next->next) {
+    for (; list.size() < std::min(count, kLongestList) && fits_a_list(*next); next = next->next) {
       LocalBuffers buffers(next->sg_list, next->num_sge);
       list.push_back(RequestOf(qp, *next, buffers, list.size() + 1 < count));
     }
-    if (list.empty() || !qp.core->Post(list).ok()) return;
+    if (!qp.core->Post(list).ok()) return false;
     wr = next;
     count -= list.size();
   }
+  return true;
 }
 
 // ---- Datagrams
@@ -264,11 +267,12 @@ size_t CountValid(const Typed& qp, const ibv_send_wr* wr, int& error) {
 template <typename Typed>
 int PostValid(Typed& qp, ibv_send_wr*& wr, size_t count) {
   const ibv_send_wr* const first = wr;
-  if constexpr (std::is_same_v<Typed, ConnectedQp>) PostInLists(qp, wr, count);
   int error = 0;
-  for (; count > 0 && error == 0; --count) {
+  for ([[maybe_unused]] bool lists = true; count > 0; --count, wr = wr->next) {
+    if constexpr (std::is_same_v<Typed, ConnectedQp>) lists = lists && PostInLists(qp, wr, count);
+    if (count == 0) break;
     error = PostRequest(qp, *wr, count > 1);
-    if (error == 0) wr = wr->next;
+    if (error != 0) break;
   }
   if (wr != first) ContextOf(qp.qp_base.context).run.Leave(sysfs::Mark::kPosted);
   return error;

@@ -43,7 +43,7 @@ int BindType1(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
     wr.opcode = IBV_WR_BIND_MW;
     wr.send_flags = bind->send_flags;
     wr.bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info};
-    return PostWhole(Qp::Of(qp), {&wr, 1});
+    return PostWhole(Qp::Of(qp), &wr);
   });
 }
 

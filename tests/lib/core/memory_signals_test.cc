@@ -222,5 +222,24 @@ TEST(FaultHandler, ServesAThreadThatBlocksEverySignalAndLeavesItAsItWas) {
   }).join();
 }
 
+// A thread that is this busy makes its checks in the polls that find nothing.
+TEST(FaultHandler, ABusyThreadKeepsItsMaskBetweenMessagesAndStillSurvivesAFault) {
+  ManualPair pair;
+  std::thread([&] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, nullptr);
+    const Memory source(pair.a.domain, 8);
+    const Memory target(pair.b.domain, 8);
+    for (int i = 0; i < 3000; ++i) {
+      ASSERT_OK(pair.a.qp.Write(source.region, target.region.remote()));
+      ASSERT_THAT(pair.Next(pair.a), Succeeded(0));
+      pair.a.Collect();
+      ASSERT_TRUE(IsBlocked(SIGSEGV) && IsBlocked(SIGBUS));
+    }
+    SurviveAFault(pair, Loss::kProtect);
+  }).join();
+}
+
 }  // namespace
 }  // namespace metaroce::test

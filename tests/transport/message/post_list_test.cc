@@ -54,6 +54,20 @@ TEST_F(PostList, TakesEveryKindOfRequestInOrder) {
   EXPECT_EQ(std::memcmp(&target_.bytes[32], &source_.bytes[32], 16), 0);
 }
 
+TEST_F(PostList, ARequestKeepsItsListOfBuffers) {
+  std::vector<WorkRequest> list;
+  for (size_t at = 0; at < 128; at += 32) {
+    const RemoteBuffer to = target_.region.remote().Slice(at, 32);
+    const auto part = [&](size_t i) { return source_.region.Slice(at + 8 * i, 8); };
+    list.push_back({Operation::kWrite, {part(0), part(1)}, to});
+    const std::vector<LocalBuffer> parts = {part(2), part(3)};
+    list.push_back({Operation::kWrite, parts, to.Slice(16, 16)});
+  }
+  ASSERT_OK(pair_.a.qp.Post(list));
+  ASSERT_TRUE(pair_.Finish(8));
+  EXPECT_EQ(target_.bytes, source_.bytes);
+}
+
 TEST_F(PostList, AnEmptyOneDoesNothing) {
   EXPECT_OK(pair_.a.qp.Post({}));
   ExpectNothingPosted();

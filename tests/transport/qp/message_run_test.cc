@@ -87,13 +87,18 @@ RunOutcome ReceiveRun(uint64_t seed, bool together) {
   const Config config = {
       .progress = Progress::kManual,
       .transport = {.mtu = kRunMtu, .rc_ordering = random.Chance(0.5), .ack_delay = {}}};
+  const bool unordered = !config.transport.rc_ordering && random.Chance(0.3);
   Host host(Device::Open(config, {.provider = std::move(owned),
                                   .clock = [] { return Time(std::chrono::seconds(1)); },
                                   .seed = 1})
                 .value());
   SharedReceiveQueue pool = host.domain.CreateSharedReceiveQueue().value();
   SharedReceiveQueue* const shared = random.Chance(0.3) ? &pool : nullptr;
-  host.qp = host.domain.CreateQueuePair(host.cq, {.shared_receives = shared}).value();
+  EXPECT_OK(host.cq.Resize(random.Chance(0.1) ? 5 : 100));
+  host.qp =
+      host.domain
+          .CreateQueuePair(host.cq, {.shared_receives = shared, .unordered_receives = unordered})
+          .value();
   Address peer = host.qp.address();
   peer.qp_number = ScriptedPeer::kQpNumber;
   peer.wire_number = 0;
@@ -131,15 +136,15 @@ RunOutcome ReceiveRun(uint64_t seed, bool together) {
     provider.queued.push_back({pdus[i], route});
   }
   for (size_t i = 0; i < pdus.size(); ++i) host.device.Progress();
-  host.Collect();
+  std::array<Completion, kRunMessages> polled;
+  host.done.assign(polled.begin(), polled.begin() + host.cq.Poll(polled).value_or(0));
 
   const Counters counters = host.device.counters();
-  RunOutcome outcome = {
-      .memory = memory.bytes,
-      .numbers = {counters.data_packets_received, counters.crc_errors,
-                  counters.planes[0].bytes_received, counters.duplicates_received,
-                  counters.ce_marks_received, counters.wrong_source_qp,
-                  counters.necessary_retransmissions_received}};
+  RunOutcome outcome = {.memory = memory.bytes,
+                        .numbers = {counters.data_packets_received, counters.crc_errors,
+                                    counters.planes[0].bytes_received, counters.duplicates_received,
+                                    counters.ce_marks_received, counters.wrong_source_qp,
+                                    counters.necessary_retransmissions_received}};
   outcome.Add(host);
   for (const Seen& seen : provider.sent) {
     if (seen.is_ack() && !seen.ack.describes_flow()) {
@@ -187,9 +192,9 @@ RunOutcome SendRuns(uint64_t seed, size_t burst, double loss) {
   constexpr size_t kRequests = 150;
   constexpr size_t kSlot = 2 * kRunMtu;
   Random random(seed);
-  SimPair pair({.network = {.burst = burst},
-                .config = {.faults = {.loss = loss},
-                           .transport = {.mtu = kRunMtu, .rc_ordering = true}}});
+  SimPair pair(
+      {.network = {.burst = burst},
+       .config = {.faults = {.loss = loss}, .transport = {.mtu = kRunMtu, .rc_ordering = true}}});
   Memory source(pair.a.domain, Pattern(4 * kSlot, seed));
   Memory target(pair.b.domain, (kRequests + 2) * kSlot);
   // Of each message's first packet, by MSN.
@@ -198,9 +203,12 @@ RunOutcome SendRuns(uint64_t seed, size_t burst, double loss) {
   pair.Watch([&](const Seen& seen, SimPacket& /*packet*/) {
     if (!seen.is_data() || seen.data.meth.posn != 0) return;
     const wire::DataPacket& data = seen.data;
-    headers[data.meth.msn.Since(first_msn)] = {
-        static_cast<uint64_t>(seen.opcode), data.meth.csn.value(), data.meth.padding,
-        data.reth.length, data.immediate, seen.payload_bytes};
+    headers[data.meth.msn.Since(first_msn)] = {static_cast<uint64_t>(seen.opcode),
+                                               data.meth.csn.value(),
+                                               data.meth.padding,
+                                               data.reth.length,
+                                               data.immediate,
+                                               seen.payload_bytes};
   });
 
   std::vector<WorkRequest> list;
@@ -254,7 +262,9 @@ class RunOfWrites : public testing::Test {
     return {count, {Operation::kWrite, source_.region.Slice(0, size), target_.region.remote()}};
   }
 
-  SimPair pair_{{.network = {.burst = 16}, .config = {.transport = {.mtu = kRunMtu}}}};
+  SimPair pair_{{.network = {.burst = 16},
+                 .config = {.transport = {.mtu = kRunMtu}},
+                 .qp = {.send_depth = 5000}}};
   Memory source_{pair_.a.domain, Pattern(kRunMtu, 1)};
   Memory target_{pair_.b.domain, 1 << 18};
 };
@@ -265,6 +275,32 @@ TEST_F(RunOfWrites, EndsBeforeAFence) {
   ASSERT_OK(pair_.a.qp.Post(list));
   ASSERT_TRUE(pair_.Finish(6));
   EXPECT_GT(pair_.SeenData().at(3).time, pair_.SeenAcks().at(0).time);
+}
+
+TEST_F(RunOfWrites, EndsBeforeASendThatInvalidates) {
+  std::vector<WorkRequest> list(5, {Operation::kSend, source_.region.Slice(0, 8)});
+  const Memory other(pair_.b.domain, 8);
+  list[2].options.invalidate_key = other.region.remote().key;
+  for (size_t i = 0; i < list.size(); ++i) ASSERT_OK(pair_.b.qp.Receive(target_.region));
+  ASSERT_OK(pair_.a.qp.Post(list));
+  ASSERT_TRUE(pair_.Finish(5, 5));
+  for (size_t i = 0; i < list.size(); ++i) {
+    EXPECT_EQ(pair_.b.done[i].invalidated_key, list[i].options.invalidate_key) << i;
+  }
+}
+
+TEST_F(RunOfWrites, KeepsWithinTheWindowOfMessages) {
+  std::optional<wire::Msn> first;
+  uint32_t furthest = 0;
+  pair_.Watch([&](const Seen& seen, SimPacket& packet) {
+    if (!seen.is_data()) return;
+    first = first.value_or(seen.data.meth.msn);
+    furthest = std::max(furthest, seen.data.meth.msn.Since(*first));
+    packet.drop = seen.data.meth.msn == *first;
+  });
+  ASSERT_OK(pair_.a.qp.Post(Writes(5000, 8)));
+  EXPECT_FALSE(pair_.Finish(1, 0, std::chrono::milliseconds(100)));
+  EXPECT_EQ(furthest, 4095U);
 }
 
 TEST_F(RunOfWrites, EndsBeforeARequestWhoseRegionIsGone) {

@@ -156,7 +156,8 @@ TEST_F(RcTransfer, ALongChainIsPostedAsFarAsTheQueueHasRoom) {
     chain.push_back(To(IBV_WR_RDMA_WRITE_WITH_IMM, 8 * i, 8, i));
     chain.back().wr.imm_data = i;
   }
-  for (size_t i = 0; i < chain.size(); ++i) chain[i].Link(i + 1 < chain.size() ? &chain[i + 1] : nullptr);
+  for (size_t i = 0; i < chain.size(); ++i)
+    chain[i].Link(i + 1 < chain.size() ? &chain[i + 1] : nullptr);
   std::array<ibv_sge, 2> halves = {a_.Sge(8 * 40, 4), a_.Sge(8 * 40 + 4, 4)};
   chain[40].wr.sg_list = halves.data();
   chain[40].wr.num_sge = halves.size();
