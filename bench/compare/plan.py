@@ -115,7 +115,7 @@ class Target:
 
 TARGETS = [
     Target("gbps", "udp", "UCX tagged", at_least=1),
-    Target("gbps", "udp", "UDP limit"),
+    Target("gbps", "udp", "UDP limit", at_least=0.85),
     Target("gbps", "udp", "UCX put"),
     Target("gbps", "udp", "rxd", at_least=8),
     Target("gbps", "udp, 8 planes", "udp", at_least=0.9),
@@ -123,7 +123,7 @@ TARGETS = [
     Target("gbps", "udp, 4,000 QPs", "udp", at_least=0.9),
     Target("gbps", "ib_write_bw", "udp", at_least=0.9),
     Target("gbps", "dpdk", "UCX tagged", at_least=1.25),
-    Target("gbps", "dpdk", "DPDK limit"),
+    Target("gbps", "dpdk", "DPDK limit", at_least=0.85),
     Target("p50_us", "udp send, 8 B", "UDP limit, 8 B", at_most=1.4),
     Target("p50_us", "udp send, 8 B", "UCX tagged, 8 B", at_most=0.85),
     Target("p99_us", "udp send, 8 B", "UCX tagged, 8 B", at_most=0.85),

@@ -124,7 +124,7 @@ cli::Subcommand LimitCommand() {
                 "the CPUs."),
        SwitchFlag("--json", flags->json, "Print one JSON object, with the keys that perf uses.")}};
   return {.name = "limit",
-          .summary = "Measure bare UDP or DPDK, to compare with",
+          .summary = "Measure bare UDP or DPDK on idle cores, to compare with",
           .groups = {options},
           .check = [flags] { return CheckLimitFlags(*flags); },
           .run = [flags] { return Limit(*flags); }};

@@ -31,7 +31,8 @@ struct CompletionQueueOptions {
   // Sets Completion::time from the device's clock, which costs a reading for each.
   bool timestamps = false;
   // For a caller that never waits by watching its memory. Taking its last completion then does not
-  // hand the shard to its thread, so a peer may wait a millisecond; see docs/threads.md.
+  // hand the shard to its thread. That spares wake-ups which compete for the caller's core, but a
+  // peer may wait a millisecond if the caller does stop polling; see docs/threads.md.
   bool polls_on = false;
 };
 

@@ -59,7 +59,8 @@ class Tag {
   absl::Status Invalidate(uint32_t key, const RequestOptions& options = {});
 
   // Posts all of these in order, or after an error none. It is cheaper than a call for each, and
-  // they leave together. The list need not outlast the call.
+  // they leave together. The list need not outlast the call. It cannot hold receives or pings, and
+  // one that is longer than `send_depth` is an InvalidArgument.
   absl::Status Post(std::span<const WorkRequest> requests);
 
   // Sends one echo request about this tag (§8.7.1). It completes beside the requests, but out of

@@ -19,7 +19,7 @@ expect '.targets | all(.other == null or .median > 0)'
 # How many counts of shards are measured depends on the cores, and Gloo on the build.
 expect '[.targets[] | select(.job | test("^(shards|Gloo)") | not)] | length == 29'
 if [[ -e $3/lib/metaroce/libmetaroce-collectives.so ]]; then
-  expect '[.targets[] | select(.other // "" | startswith("Gloo on TCP"))] | length == 6'
+  expect '[.targets[] | select(.other // "" | startswith("Gloo on TCP"))] | length == 7'
 fi
 expect '[.ratios[] | select(.job | startswith("UCX on the drop-in"))] | length == 3'
 expect '.figures | [.["takeover", "udp send, 8 B", "ib_write_lat, 8 B"]]

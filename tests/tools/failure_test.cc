@@ -129,7 +129,7 @@ struct HandClient {
   }
 
   Completion Transfer() {
-    EXPECT_TRUE(streams.Post(0, /*more=*/false).ok());
+    EXPECT_TRUE(streams.Post(0, /*count=*/1).ok());
     return streams.cq().Wait(std::chrono::seconds(60)).value();
   }
 
@@ -144,7 +144,7 @@ TEST(FailureTest, AWrongByteIsNamed) {
   HandClient client(server,
                     {.test = bench::FindTest("write_lat").value(), .size = 100, .verify = true},
                     bench::Role::kServer);
-  ASSERT_TRUE(client.streams.Post(0, /*more=*/false).ok());
+  ASSERT_TRUE(client.streams.Post(0, /*count=*/1).ok());
 
   const std::string cause = "message 0 on QP 0 is wrong: byte 0 of 100 is 0x5e, not 0x2f";
   EXPECT_THAT(client.control.Expect(bench::Message::kDone).status().ToString(), HasSubstr(cause));

@@ -51,9 +51,8 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     packet.meth.fsn = tracker.Add(id, now);
     last = burst.packets() + 1 == end || !HasPacket() || burst.FullAfter(packet) ||
            burst.payload_bytes() + packet.payload.size() >= most_payload;
-    const bool full = packet.payload.size() == mtu;
     const bool first_on_flow = cc.in_fast_start() && fwnd + burst.packets() == 0;
-    packet.meth.ack_request = last || small_window || first_on_flow || !full;
+    packet.meth.ack_request = last || small_window || first_on_flow || packet.payload.size() != mtu;
     if (!burst.Add(packet) && !AddWithoutPayload(id, packet, burst)) break;
     if (last) break;
     // How many more packets like this one the turn allows.
@@ -63,11 +62,11 @@ void Transmitter::SendNew(Time now, const cc::Turn& turn, Burst& burst) {
     if (wire::MessageRun::MayLead(packet)) {
       const uint32_t run = burst.AddRun(tags_, id, packet, most);
       tracker.AddRun(run);
-      if (run > 0 && !full) small_burst = Burst::Capacity(context_, size);
+      if (run > 0 && size < mtu) small_burst = Burst::Capacity(context_, size);
       last = burst.packets() == end || !HasPacket() || burst.full() ||
              burst.payload_bytes() >= most_payload;
       if (last && !packet.meth.ack_request) burst.RequestAck();
-    } else if (full && !packet.long_padding) {
+    } else if (size == mtu && !packet.long_padding) {
       last = SendTrain(id, packet, std::min<uint64_t>(most, burst.room()), small_window, tracker,
                        burst);
     }
