@@ -30,8 +30,8 @@ void ReportPackets(benchmark::State& state, uint64_t count) {
 void Engine(benchmark::State& state, const Shape& shape) {
   NullPair pair(shape);
   const uint64_t messages = 4096 / (shape.message_bytes / 4096 + 1) + 1;
-  // Until every queue has grown to its size.
-  pair.Stream(8 * messages + (shape.qps * shape.tags > 1 ? 3 * pair.messages_under_way() : 0));
+  // Until every queue has grown to its size, and the window has opened its last flow.
+  pair.Stream(32 * messages + (shape.qps * shape.tags > 1 ? 3 * pair.messages_under_way() : 0));
 
   const uint64_t packets_before = pair.packets();
   const uint64_t allocations_before = Allocations();
