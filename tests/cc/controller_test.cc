@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cc/congestion_control.h"
+#include "cc/telemetry/flow_balancer.h"
 #include "tests/support/writes.h"
 
 namespace metaroce::test {
@@ -142,6 +143,39 @@ TEST_F(ControlsTest, ANewFlowThatIsClosedAgainGetsNoMoreIncreases) {
     EXPECT_EQ(qp.flow(3).fwnd, 0U);
     EXPECT_EQ(qp.signals().qwnd, 31U);
   });
+}
+
+TEST_F(ControlsTest, TelemetryPlansFewerAndLargerFlowsForSmallMessages) {
+  for (const auto& [small_burst, average_window] : {std::pair(0U, 15U), std::pair(100U, 23U)}) {
+    control.SetSmallBurst(small_burst);
+    uint32_t planned = 0;
+    Evaluate([&](CongestionContext& qp) {
+      qp.parameters().whole_bursts = true;
+      cc::FlowBalancer::PlanFlows(qp, /*qwnd=*/96);
+      planned = qp.parameters().average_window;
+    });
+    EXPECT_EQ(planned, average_window);
+  }
+}
+
+TEST(Controller, SeesASmallBurstOnlyWhileSmallMessagesGoInRuns) {
+  uint32_t seen = 0;
+  const auto make = [&] {
+    return std::make_unique<Puppet>(
+        nullptr, [&](CongestionContext& qp) { seen = qp.signals().small_burst; });
+  };
+  SimPair pair({.network = {.burst = 16},
+                .config = {.transport = {.congestion_control = "puppet"}},
+                .controllers = {{"puppet", make}}});
+  Memory source(pair.a.domain, 4096);
+  Memory target(pair.b.domain, 4096);
+  for (const auto& [size, small_burst] : {std::pair(8U, 16U), std::pair(4096U, 0U)}) {
+    const WorkRequest write = {Operation::kWrite, source.region.Slice(0, size),
+                               target.region.remote()};
+    ASSERT_OK(pair.a.qp.Post(std::vector(1000, write)));
+    ASSERT_TRUE(pair.Finish(pair.a.done.size() + 1000));
+    EXPECT_EQ(seen, small_burst);
+  }
 }
 
 TEST_F(ControlsTest, SetFwndKeepsWithinTheConfiguredBounds) {

@@ -61,21 +61,6 @@ TEST(Telemetry, SendsWholeBurstsOnAFastPathThoughPacketsAreLost) {
   EXPECT_GT(pair.a.device.counters().retransmissions, before.retransmissions);
 }
 
-TEST(Telemetry, GivesSmallMessagesFlowsThatHoldALongBurst) {
-  constexpr uint32_t kWrites = 30'000;
-  SimPair pair({.network = {.delay = 50us, .hide_link_rates = true, .burst = 64},
-                .config = {.transport = {.average_window = 10}},
-                .qp = {.send_depth = kWrites}});
-  Memory source(pair.a.domain, 8);
-  Memory target(pair.b.domain, 8);
-  ASSERT_OK(pair.a.qp.Post(std::vector<WorkRequest>(
-      kWrites, {Operation::kWrite, source.region, target.region.remote()})));
-  ASSERT_TRUE(pair.Finish(kWrites / 2));
-  const SendState state = pair.a.qp.send_state();
-  EXPECT_GT(state.qwnd, 200U);
-  EXPECT_GT(state.qwnd / state.active_flows, 40U);
-}
-
 TEST(Telemetry, KnowsABusyDeviceWithinItsFirstMillisecond) {
   cc::SendRate rate;
   const Time start = Time() + 1s;
