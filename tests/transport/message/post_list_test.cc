@@ -16,6 +16,7 @@ class PostList : public testing::Test {
   // The first eight bytes of each buffer, then the second eight, and so on.
   std::vector<WorkRequest> Writes(size_t count) const {
     std::vector<WorkRequest> list;
+    list.reserve(count);
     for (size_t i = 0; i < count; ++i) {
       list.push_back({Operation::kWrite,
                       source_.region.Slice(8 * i, 8),
