@@ -17,7 +17,7 @@ namespace metaroce::wire {
 inline constexpr uint64_t kCrcPolynomial = 0x1'db71'0641;
 
 // x to that power, modulo the polynomial, in the bit order that a reflected product needs.
-consteval int64_t FoldFactor(size_t power) {
+constexpr int64_t FoldFactor(size_t power) {
   uint64_t remainder = 0x8000'0000;
   for (size_t i = 0; i < power; ++i) {
     remainder = (remainder ^ ((remainder & 1) != 0 ? kCrcPolynomial : 0)) >> 1;
@@ -26,7 +26,7 @@ consteval int64_t FoldFactor(size_t power) {
 }
 
 // What the polynomial must be multiplied by for the product's low 64 bits to be 1.
-consteval int64_t InverseOfPolynomial() {
+constexpr int64_t InverseOfPolynomial() {
   uint64_t inverse = 0;
   uint64_t missing = 1;
   for (int bit = 0; bit < 64; ++bit) {
@@ -36,6 +36,10 @@ consteval int64_t InverseOfPolynomial() {
   }
   return static_cast<int64_t>(inverse);
 }
+
+template <size_t kPower>
+inline constexpr int64_t kFoldFactor = FoldFactor(kPower);
+inline constexpr int64_t kInverseOfPolynomial = InverseOfPolynomial();
 
 // `Lanes` has the operations on one width of vector. It is private to a file, so that the linker
 // cannot take one file's instructions for another's.
@@ -93,12 +97,12 @@ class Folder {
   template <size_t kVectors>
   static auto Fold(typename Lanes::Vector vector) {
     constexpr size_t kBits = 8 * kVectors * kWidth;
-    return Lanes::Fold(vector, Lanes::Each(FoldFactor(kBits + 32), FoldFactor(kBits - 32)));
+    return Lanes::Fold(vector, Lanes::Each(kFoldFactor<kBits + 32>, kFoldFactor<kBits - 32>));
   }
 
   // Folds a block onto the next.
   static __m128i FoldBlock(__m128i block) {
-    const __m128i factors = {FoldFactor(128 + 32), FoldFactor(128 - 32)};
+    const __m128i factors = {kFoldFactor<128 + 32>, kFoldFactor<128 - 32>};
     return _mm_clmulepi64_si128(block, factors, 0x00) ^ _mm_clmulepi64_si128(block, factors, 0x11);
   }
 
@@ -122,9 +126,9 @@ class Folder {
 
   // Folds the last block to 96 bits, and adds the multiple of the polynomial that clears 64 more.
   static uint32_t Reduce(__m128i block) {
-    const __m128i factor = {FoldFactor(96), 0};
+    const __m128i factor = {kFoldFactor<96>, 0};
     const __m128i rest = _mm_clmulepi64_si128(block, factor, 0x00) ^ _mm_srli_si128(block, 8);
-    const __m128i constants = {InverseOfPolynomial(), kCrcPolynomial};
+    const __m128i constants = {kInverseOfPolynomial, kCrcPolynomial};
     const __m128i quotient = _mm_clmulepi64_si128(rest, constants, 0x00);
     return ~_mm_extract_epi32(rest ^ _mm_clmulepi64_si128(quotient, constants, 0x10), 2);
   }
