@@ -10,6 +10,7 @@
 #include <cstring>
 #include <span>
 
+#include "base/net/socket.h"
 #include "open.h"
 #include "tests/providers/traffic.h"
 
