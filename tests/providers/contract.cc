@@ -56,7 +56,9 @@ TEST_P(ProviderContract, KeepsOrderAndBoundariesOnOneRoute) {
 }
 
 TEST_P(ProviderContract, SendsMoreThanABurstFromOutsideTheOutbox) {
-  const auto sent = MakePackets(150, 64, RouteTo(b()));
+  size_t room = Outbox::kMaxDatagrams;
+  while (!a().outbox().HasRoom(room, room * 64)) --room;
+  const auto sent = MakePackets(room + 22, 64, RouteTo(b()));
   std::vector<Packet> scattered = sent;
   std::vector<Datagram> datagrams;
   datagrams.reserve(scattered.size());
