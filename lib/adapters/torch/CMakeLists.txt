@@ -1,32 +1,43 @@
-set(METAROCE_TORCH_ROOT "" CACHE PATH "What holds include/ and lib/ of a PyTorch not the system's")
-set(search)
-if(METAROCE_TORCH_ROOT)
-  set(search PATHS ${METAROCE_TORCH_ROOT} PATH_SUFFIXES include lib NO_DEFAULT_PATH)
-endif()
-find_path(torch_headers torch/csrc/distributed/c10d/GlooDeviceFactory.hpp ${search} NO_CACHE)
-find_library(torch_library torch_cpu ${search} NO_CACHE)
-if(NOT torch_headers OR NOT torch_library)
-  metaroce_leave_out(PyTorch "found no libtorch_cpu with its headers")
-  return()
-elseif(NOT TARGET metaroce_gloo)
+# The package is whole in python/, for PYTHONPATH or for copying. Without its module, importing it
+# says what is missing.
+set(package ${PROJECT_BINARY_DIR}/python/metaroce_torch)
+file(GLOB sources CONFIGURE_DEPENDS metaroce_torch/*.py)
+foreach(source IN LISTS sources)
+  configure_file(${source} ${package}/ COPYONLY)
+endforeach()
+
+if(TARGET metaroce_gloo)
+  set(transport metaroce_gloo)
+elseif(TARGET metaroce_system_gloo)
+  set(transport metaroce_system_gloo)
+else()
   metaroce_leave_out(PyTorch "it needs Gloo")
   return()
 endif()
 
-# The package is whole in python/, for PYTHONPATH or for copying.
-set(package ${PROJECT_BINARY_DIR}/python/metaroce_torch)
-configure_file(metaroce_torch/__init__.py ${package}/__init__.py COPYONLY)
-
-# Only these two are put on the path, since a conda environment has an abseil of its own beside them.
-set(tree ${CMAKE_CURRENT_BINARY_DIR}/include)
-file(MAKE_DIRECTORY ${tree})
-foreach(directory c10 torch)
-  file(CREATE_LINK ${torch_headers}/${directory} ${tree}/${directory} SYMBOLIC)
-endforeach()
-
-add_library(metaroce_torch MODULE registration.cc)
-target_include_directories(metaroce_torch SYSTEM PRIVATE ${tree})
-target_compile_definitions(metaroce_torch PRIVATE USE_C10D_GLOO)
-target_link_libraries(metaroce_torch PRIVATE metaroce metaroce_gloo ${torch_library})
+add_library(metaroce_torch MODULE module.cc reductions.cc)
+metaroce_compile_as(metaroce_torch optimised)
+target_link_libraries(metaroce_torch PRIVATE metaroce ${transport})
 metaroce_export_only(metaroce_torch metaroce_torch_*)
-set_target_properties(metaroce_torch PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(metaroce_torch PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+
+# PyTorch exports a Gloo of another version, with which the loader would mix ours. A static Gloo is
+# hidden in the module. A shared one is copied into the package, and gets another namespace and
+# soname there and in the module. RTLD_DEEPBIND would instead bypass a preloaded malloc().
+#
+# The GNU symbol hash multiplies by 33 for each letter, so "pN" hashes as "oo" does, and the files'
+# hash tables stay valid.
+get_target_property(gloo ${transport} GLOO_LIBRARY)
+file(STRINGS ${gloo} soname REGEX "^libgloo\\.so[.0-9]*$" LIMIT_COUNT 1)
+if(soname)
+  string(REPLACE gloo glpN private_soname ${soname})
+  set(private_gloo ${package}/${private_soname})
+  add_custom_command(TARGET metaroce_torch POST_BUILD VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E copy ${gloo} ${private_gloo}
+    COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C sed -i -e s/4gloo/4glpN/g
+            -e s/libgloo[.]so/libglpN.so/g ${private_gloo} $<TARGET_FILE:metaroce_torch>
+    BYPRODUCTS ${private_gloo})
+  # To be installed beside the module.
+  set_property(TARGET metaroce_torch PROPERTY PRIVATE_GLOO ${private_gloo})
+endif()

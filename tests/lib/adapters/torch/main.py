@@ -1,0 +1,70 @@
+"""Usage: main.py [SCENARIO...]. Runs each scenario, or all, on four ranks."""
+
+import ctypes
+import faulthandler
+import importlib
+import logging
+import os
+import signal
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import ranks
+import torch.distributed as dist
+
+
+def expose_pytorchs_gloo():
+    """The loader then prefers its symbols, so ours must not have the same names."""
+    files = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    (library,) = [file for file in files if Path(file).name.startswith("libtorch_cpu.so")]
+    ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+
+def run_rank(scenario, rank, directory):
+    # A rank that hangs shows where, and ends.
+    faulthandler.register(signal.SIGALRM, chain=True)
+    signal.alarm(300)
+    ranks.join("metaroce", directory / "store", rank)
+    tcp = dist.new_group(backend="gloo", timeout=ranks.TIMEOUT)
+    for name, check in vars(scenario).items():
+        if name.startswith("check_"):
+            check(rank, tcp)
+            dist.barrier(tcp)
+    if hasattr(scenario, "end"):
+        scenario.end(rank, directory)
+    else:
+        dist.destroy_process_group()
+
+
+def run(scenario):
+    with tempfile.TemporaryDirectory() as directory:
+        children = {
+            ranks.fork(run_rank, scenario, rank, Path(directory)) for rank in range(ranks.RANKS)
+        }
+        while children:
+            child, status = os.wait()
+            children.remove(child)
+            if status != 0:
+                for other in children:
+                    os.kill(other, signal.SIGKILL)
+                sys.exit(f"{scenario.__name__}: a rank gave {os.waitstatus_to_exitcode(status)}")
+
+
+def main():
+    faulthandler.enable()
+    # Some of the operations are deprecated, or slow.
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    expose_pytorchs_gloo()
+    assert importlib.import_module("metaroce_torch").counters()["bytes_received"] == 0
+    for name in sys.argv[1:] or ["collectives", "transfers", "training", "failures", "lifetimes"]:
+        start = time.monotonic()
+        run(importlib.import_module(name))
+        print(f"{name} passed in {time.monotonic() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
