@@ -11,10 +11,10 @@ endfunction()
 
 # metaroce_export_api(TARGET HEADER...)
 #
-# Exports the classes and functions that the headers declare in the namespace metaroce, or in
-# metaroce::scenario, which the layers use too. The formatter starts just those declarations in the
-# first column. The patterns are of mangled names, where a name follows its length and so cannot
-# match a longer one.
+# Exports the classes and functions that the headers declare in the namespace metaroce, or in its
+# `scenario` or `transfer`, which the layers use too. The formatter starts just those declarations
+# in the first column. The patterns are of mangled names, where a name follows its length and so
+# cannot match a longer one.
 function(metaroce_export_api target)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   set(name "[A-Z][A-Za-z0-9]*")
@@ -22,8 +22,9 @@ function(metaroce_export_api target)
   foreach(header IN LISTS ARGN)
     file(READ ${header} text)
     set(scope 8metaroce)
-    if(text MATCHES "\nnamespace metaroce::scenario {")
-      set(scope 8metaroce8scenario)
+    if(text MATCHES "\nnamespace metaroce::(scenario|transfer) {")
+      string(LENGTH ${CMAKE_MATCH_1} length)
+      set(scope 8metaroce${length}${CMAKE_MATCH_1})
     endif()
     string(REGEX MATCHALL "\n(class|struct) ${name}" types "${text}")
     string(REGEX MATCHALL "\n([^\n /#][^\n(;=]* )?${name}\\(" functions "${text}")

@@ -36,7 +36,7 @@ class FrameStream {
   Opening ReadOpening();
 
   int fd() const { return socket_.get(); }
-  std::string local_host() const { return SocketAddress::LocalOf(socket_).HostText(); }
+  SocketAddress local() const { return SocketAddress::LocalOf(socket_); }
   const std::string& peer() const { return peer_; }
 
  private:

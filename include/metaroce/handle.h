@@ -38,4 +38,13 @@ class Handle {
 
 }  // namespace metaroce::internal
 
+namespace metaroce::transfer::internal {
+
+class BatchState;
+class Connection;
+class EndpointState;
+struct Shared;
+
+}  // namespace metaroce::transfer::internal
+
 #endif  // METAROCE_HANDLE_H_

@@ -91,7 +91,7 @@ absl::Status Channel::Barrier(Duration timeout) {
   return state_->Exchange(FrameKind::kBarrier, "", timeout).status();
 }
 
-std::string Channel::local_host() const { return state_->stream.local_host(); }
+std::string Channel::local_host() const { return state_->stream.local().HostText(); }
 
 std::string Channel::peer() const { return state_->stream.peer(); }
 

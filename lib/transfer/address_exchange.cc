@@ -1,0 +1,108 @@
+#include "lib/transfer/address_exchange.h"
+
+#include <sys/socket.h>
+
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/net/tcp.h"
+#include "base/process/thread.h"
+#include "base/status.h"
+#include "base/text/text.h"
+
+namespace metaroce::transfer::internal {
+namespace {
+
+// Descriptors or memory have run out, and may come back.
+constexpr Duration kAcceptPause = std::chrono::milliseconds(100);
+
+absl::StatusOr<std::pair<std::string, uint16_t>> SplitHostPort(std::string_view text) {
+  const absl::string_view whole = Trim(ToAbsl(text));
+  const size_t colon = whole.rfind(':');
+  const absl::string_view host = whole.substr(0, colon);
+  uint32_t port = 0;
+  if (colon == absl::string_view::npos || host.empty() ||
+      (host.find(':') != absl::string_view::npos && host.front() != '[') ||
+      !absl::SimpleAtoi(whole.substr(colon + 1), &port) || port == 0 || port > UINT16_MAX) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot connect to ", Quote(whole),
+                     ": give a host and a port, as in \"node1:9000\" or \"[fd00::2]:9000\""));
+  }
+  return std::pair(std::string(host), static_cast<uint16_t>(port));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<AddressServer>> AddressServer::Open(const std::string& host,
+                                                                   uint16_t port) {
+  METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, TcpListen(host, port, /*close_on_fork=*/true));
+  return std::unique_ptr<AddressServer>(new AddressServer(std::move(socket)));
+}
+
+AddressServer::AddressServer(UniqueFd socket)
+    : local_(SocketAddress::LocalOf(socket)),
+      socket_(socket.get()),
+      listener_(std::move(socket), /*close_on_fork=*/true) {}
+
+AddressServer::~AddressServer() {
+  stopping_ = true;
+  // It makes accept() fail, and ends a wait for it.
+  shutdown(socket_, SHUT_RDWR);
+  if (thread_.joinable()) thread_.join();
+}
+
+absl::Status AddressServer::Start(Source source) {
+  METAROCE_ASSIGN_OR_RETURN(
+      thread_,
+      StartThread("metaroce-listen", [this, source = std::move(source)] { Serve(source); }));
+  return absl::OkStatus();
+}
+
+// Nothing here waits for a client: its query has come, and the answer fits the socket's buffer.
+void AddressServer::Serve(const Source& source) {
+  const Deadline at_once(Duration::zero());
+  while (!stopping_) {
+    absl::StatusOr<FrameStream> client = listener_.AcceptSender(Deadline(Duration::max()));
+    if (!client.ok()) {
+      if (!stopping_) std::this_thread::sleep_for(kAcceptPause);
+      continue;
+    }
+    const absl::StatusOr<Control> query =
+        Decode(client->Receive(FrameKind::kMessage, at_once).value_or(""));
+    const absl::StatusOr<PublicAddress> address =
+        query.ok() ? source(client->local()) : From("the query", query.status());
+    const Control answer =
+        address.ok() ? Control(*address) : AddressRefusal{std::string(address.status().message())};
+    client->Send(FrameKind::kMessage, Encode(answer), at_once).IgnoreError();
+  }
+}
+
+absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port,
+                                            const Deadline& deadline) {
+  METAROCE_ASSIGN_OR_RETURN(const auto where, SplitHostPort(host_and_port));
+  METAROCE_ASSIGN_OR_RETURN(
+      TcpConnection connection,
+      TcpConnect(where.first, where.second, deadline, /*await_listener=*/true));
+  FrameStream stream(std::move(connection));
+  const auto failure = [&](absl::string_view cause) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot connect to ", JoinHostPort(where.first, where.second), ": ", cause));
+  };
+  // If this fails, so does the next.
+  stream.Send(FrameKind::kMessage, Encode(AddressQuery{}), deadline).IgnoreError();
+  const absl::StatusOr<std::string> bytes = stream.Receive(FrameKind::kMessage, deadline);
+  const absl::StatusOr<Control> answer = bytes.ok() ? Decode(*bytes) : bytes.status();
+  if (!answer.ok()) {
+    return failure(absl::StrCat("something listens there, but gave no endpoint's address: ",
+                                answer.status().message()));
+  }
+  if (const auto* server = std::get_if<PublicAddress>(&*answer)) {
+    return FetchedAddress{*server, stream.local()};
+  }
+  const auto* refusal = std::get_if<AddressRefusal>(&*answer);
+  return failure("it refused: " + (refusal != nullptr ? Printable(refusal->cause) : "no cause"));
+}
+
+}  // namespace metaroce::transfer::internal

@@ -1,0 +1,40 @@
+#ifndef METAROCE_LIB_TRANSFER_RESPONDER_H_
+#define METAROCE_LIB_TRANSFER_RESPONDER_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "lib/transfer/data_qps.h"
+#include "lib/transfer/exposures.h"
+#include "lib/transfer/local_device.h"
+#include "lib/transfer/protocol.h"
+
+namespace metaroce::transfer::internal {
+
+// Serves one peer's batches: it describes our buffers, and keeps our ends of the peer's QPs.
+class Responder {
+ public:
+  Responder(LocalDevice& device, uint32_t first_shard, ControlPath& control, Exposures& exposures)
+      : device_(device), first_shard_(first_shard), control_(control), exposures_(exposures) {}
+
+  void Handle(const Lookup& lookup);
+  absl::Status Handle(const OpenQp& open);
+  void OnGone(std::string_view name, bool replaced);
+
+ private:
+  LocalDevice& device_;
+  uint32_t first_shard_;
+  ControlPath& control_;
+  Exposures& exposures_;
+  std::set<std::string, std::less<>> described_;
+  std::map<uint64_t, QueuePair> qps_;
+};
+
+}  // namespace metaroce::transfer::internal
+
+#endif  // METAROCE_LIB_TRANSFER_RESPONDER_H_
