@@ -1,9 +1,9 @@
 # The package is whole in python/, for PYTHONPATH or for copying. Without its module, importing it
 # says what is missing.
 set(package ${PROJECT_BINARY_DIR}/python/metaroce_torch)
-file(GLOB sources CONFIGURE_DEPENDS metaroce_torch/*.py)
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS metaroce_torch/*.py)
 foreach(source IN LISTS sources)
-  configure_file(${source} ${package}/ COPYONLY)
+  configure_file(${source} ${PROJECT_BINARY_DIR}/python/${source} COPYONLY)
 endforeach()
 
 if(TARGET metaroce_gloo)

@@ -5,7 +5,9 @@ import faulthandler
 import importlib
 import logging
 import os
+import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,6 +23,15 @@ def expose_pytorchs_gloo():
     files = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
     (library,) = [file for file in files if Path(file).name.startswith("libtorch_cpu.so")]
     ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+
+def expect_advice_without_gloo(package):
+    with tempfile.TemporaryDirectory() as directory:
+        without_module = shutil.ignore_patterns("lib*", "metaroce")
+        shutil.copytree(package, Path(directory, package.name), ignore=without_module)
+        command = [sys.executable, "-c", "import metaroce_torch"]
+        result = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
+    assert "ImportError" in result.stderr and "libgloo-dev" in result.stderr, result.stderr
 
 
 def run_rank(scenario, rank, directory):
@@ -59,7 +70,9 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     expose_pytorchs_gloo()
-    assert importlib.import_module("metaroce_torch").counters()["bytes_received"] == 0
+    package = importlib.import_module("metaroce_torch")
+    assert package.counters()["bytes_received"] == 0
+    expect_advice_without_gloo(Path(package.__file__).parent)
     for name in sys.argv[1:] or ["collectives", "transfers", "training", "failures", "lifetimes"]:
         start = time.monotonic()
         run(importlib.import_module(name))
