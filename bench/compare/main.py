@@ -18,6 +18,7 @@ from pathlib import Path
 
 import engine
 import report
+import tensors
 from contenders import Contenders, Failure, Figures, PeerFailure, run, ucx_release
 from plan import AGAINST, JOBS, SWEEPS
 
@@ -104,11 +105,17 @@ def find_ucx() -> Releases:
 
 def choose_jobs(flags: argparse.Namespace) -> list[str]:
     names = list(filter(flags.only.search, JOBS))
-    others = [name for name in names if not name.startswith("Gloo")]
-    if others == names or (flags.build / "lib/metaroce/libmetaroce-collectives.so").exists():
-        return names
-    print("bench: going on without Gloo, which the build lacks", file=sys.stderr)
-    return others
+    optional: dict[str, Callable[[], object]] = {
+        "Gloo": (flags.build / "lib/metaroce/libmetaroce-collectives.so").exists,
+        "Python": (flags.build / "python/metaroce").exists,
+        "PyTorch": tensors.python_with_torch,
+    }
+    for part, is_there in optional.items():
+        others = [name for name in names if not name.startswith(part)]
+        if others != names and not is_there():
+            print(f"bench: going on without the jobs of {part}, which is missing", file=sys.stderr)
+            names = others
+    return names
 
 
 def variants(name: str, contenders: Contenders, ucx: Releases) -> dict[str, Contenders]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import gloo
+import tensors
 from contenders import UCX_FOR_BULK, UCX_FOR_RATE, Contenders, Figures
 
 MIB = 1 << 20
@@ -74,6 +75,12 @@ JOBS: dict[str, Job] = {
     },
     "Gloo, 8 B, unpinned": unpinned_all_reduce("metaroce"),
     "Gloo on TCP, 8 B, unpinned": unpinned_all_reduce("tcp"),
+    "PyTorch on TCP, pages, packed": lambda c: tensors.transfer(c, "torch-packed", "pages"),
+    "PyTorch on TCP, pages": lambda c: tensors.transfer(c, "torch", "pages"),
+    "Python, pages": lambda c: tensors.transfer(c, "metaroce", "pages"),
+    "udp, beside Python": lambda c: c.ours(f"{WRITES} 1M"),
+    "Python, tensor": lambda c: tensors.transfer(c, "metaroce", "tensor"),
+    "PyTorch on TCP, tensor": lambda c: tensors.transfer(c, "torch", "tensor"),
 }
 
 # With --against, these also run on the other build, as "NAME, before".
@@ -139,6 +146,11 @@ TARGETS = [
         for words, size in ALL_REDUCE_SIZES.items()
     ),
     Target("gbps", "Gloo, 8 B, unpinned", "Gloo on TCP, 8 B, unpinned", at_least=1),
+    Target("gbps", "Python, pages", "udp, beside Python", at_least=0.9),
+    Target("gbps", "Python, pages", "PyTorch on TCP, pages", at_least=1),
+    Target("gbps", "Python, pages", "PyTorch on TCP, pages, packed", at_least=1),
+    Target("gbps", "Python, tensor", "udp, beside Python", at_least=0.9),
+    Target("gbps", "Python, tensor", "PyTorch on TCP, tensor", at_least=1),
     *(Target("gbps", f"shards, {n}", "shards, 1", at_least=0.85 * n) for n in (2, 4, 8)),
     Target("gbps", "udp", "udp, before", at_least=0.98),
     Target("gbps", "ib_write_bw", "ib_write_bw, before", at_least=0.98),
