@@ -20,9 +20,14 @@ dependencies:
   - tomlplusplus
   - rdma-core
   - libpcap
+  # For the Python package
+  - python
+  - pip
+  - pybind11
+  - scikit-build-core
   # For the tests
   - gtest
   - gmock
   - jq
-  - python
+  - numpy
   - prometheus_client

@@ -62,7 +62,7 @@ stage_debian13() {
 stage_testing() {
   use_system testing testing
   printf '%s\n' \
-    'Package: fio python3-torch libtorch-dev openmpi-bin tshark python3-matplotlib valgrind' \
+    'Package: fio python3-torch openmpi-bin tshark python3-matplotlib valgrind' \
     'Pin: version *' 'Pin-Priority: -1' >"$system/etc/apt/preferences.d/hidden"
   inside ./run demo
   inside ./run test --all

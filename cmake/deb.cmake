@@ -1,4 +1,4 @@
-# One Debian package for each component, so that metaroce itself needs no DPDK, Gloo or PyTorch.
+# One Debian package for each component, so that metaroce itself needs no DPDK, Gloo or Python.
 # dpkg-shlibdeps finds the libraries that each links; only other needs are named here.
 
 set(CPACK_GENERATOR DEB)
@@ -36,7 +36,8 @@ set(CPACK_DEBIAN_CORE_DESCRIPTION
 # The headers include abseil's, and `metaroce check` loads libpcap.
 set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libabsl-dev, libpcap0.8")
 set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS
-    "metaroce-dpdk, metaroce-gloo, metaroce-torch, ibverbs-providers, python3-matplotlib, tshark")
+    "metaroce-dpdk, metaroce-gloo, metaroce-torch, python3-metaroce, ibverbs-providers, \
+python3-matplotlib, tshark")
 metaroce_shlibs(CORE metaroce metaroce-scenarios)
 
 set(CPACK_DEBIAN_DPDK_DESCRIPTION "The provider dpdk.")
@@ -51,7 +52,15 @@ metaroce_shlibs(GLOO metaroce-gloo)
 set(CPACK_DEBIAN_TORCH_DESCRIPTION "The Python package metaroce_torch, a backend for PyTorch.")
 set(CPACK_DEBIAN_TORCH_PACKAGE_DEPENDS python3-torch)
 
-foreach(component DPDK GLOO TORCH)
+set(CPACK_DEBIAN_PYTHON_PACKAGE_NAME python3-metaroce)
+set(CPACK_DEBIAN_PYTHON_DESCRIPTION "The Python package metaroce, which moves tensors.")
+if(TARGET metaroce_python)
+  # The module suits one release of Python.
+  get_target_property(release metaroce_python PYTHON_RELEASE)
+  set(CPACK_DEBIAN_PYTHON_PACKAGE_DEPENDS "python3 (>= ${release}~), python3 (<< ${release}.999)")
+endif()
+
+foreach(component DPDK GLOO PYTHON TORCH)
   set(CPACK_COMPONENT_${component}_DEPENDS core)
 endforeach()
 

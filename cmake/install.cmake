@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(METAROCE_INSTALL_PYTHONDIR lib/python3/dist-packages
-    CACHE STRING "Where the package metaroce_torch goes, under the prefix")
+    CACHE STRING "Where the Python packages go, under the prefix")
 
 # No loader searches this, so the drop-ins hide the system's libraries only when asked to.
 set(private_dir ${CMAKE_INSTALL_LIBDIR}/metaroce)
@@ -17,21 +17,6 @@ endif()
 set(generated ${PROJECT_BINARY_DIR}/install)
 # Before 1.0, each minor release may break the ABI.
 set(abi_version ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-
-# Builds all that is installed, and no test or example.
-add_custom_target(metaroce_installed)
-
-# metaroce_install(COMPONENT DIRECTORY TARGET...) passes over the targets that were left out.
-function(metaroce_install component directory)
-  foreach(target IN LISTS ARGN)
-    if(TARGET ${target})
-      install(TARGETS ${target}
-              RUNTIME DESTINATION ${directory} COMPONENT ${component}
-              LIBRARY DESTINATION ${directory} COMPONENT ${component} NAMELINK_SKIP)
-      add_dependencies(metaroce_installed ${target})
-    endif()
-  endforeach()
-endfunction()
 
 # metaroce_library(NAME COMPONENT name TARGET name DESCRIPTION text LAYERS target... HEADERS file...
 #                  REQUIRES package... [CFLAGS flag] [LIBS file])
@@ -104,8 +89,7 @@ install(FILES ${generated}/metaroce-config.cmake ${generated}/metaroce-config-ve
 
 metaroce_install(core ${CMAKE_INSTALL_BINDIR} metaroce_cli)
 install(DIRECTORY DESTINATION ${private_dir} COMPONENT core)
-metaroce_install(core ${private_dir} metaroce_verbs metaroce_rdmacm metaroce_sysfs_view
-                 metaroce_describe metaroce_ibverbs_module)
+metaroce_install(core ${private_dir} ${private_targets})
 # NCCL opens it by name. A path that led to the private directory would bring the drop-ins too.
 metaroce_install(core ${CMAKE_INSTALL_LIBDIR} metaroce_nccl)
 
@@ -115,7 +99,7 @@ install(DIRECTORY docs examples DESTINATION ${doc_dir} COMPONENT core
 install(DIRECTORY bench/sim/scenarios DESTINATION ${data_dir} COMPONENT core)
 install(FILES tools/wireshark/metaroce.lua DESTINATION ${data_dir}/wireshark COMPONENT core)
 
-metaroce_install(dpdk ${private_dir} metaroce_dpdk_module metaroce_dpdk_limit)
+metaroce_install(dpdk ${private_dir} ${dpdk_targets})
 
 if(TARGET metaroce_gloo)
   set(gloo_flags)
@@ -132,16 +116,20 @@ if(TARGET metaroce_gloo)
   metaroce_install(gloo ${private_dir} metaroce_collectives)
 endif()
 
-if(TARGET metaroce_torch)
-  set(package ${METAROCE_INSTALL_PYTHONDIR}/metaroce_torch)
-  metaroce_install(torch ${package} metaroce_torch)
-  # A library looks for provider modules in metaroce/ beside itself.
-  cmake_path(ABSOLUTE_PATH package BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE full)
-  file(RELATIVE_PATH to_modules ${full} ${CMAKE_INSTALL_FULL_LIBDIR}/metaroce)
-  file(CREATE_LINK ${to_modules} ${generated}/metaroce SYMBOLIC)
-  install(FILES lib/adapters/torch/metaroce_torch/__init__.py ${generated}/metaroce
-          DESTINATION ${package} COMPONENT torch)
-endif()
+metaroce_install_python(${METAROCE_INSTALL_PYTHONDIR})
+# A library looks for provider modules in metaroce/ beside itself.
+cmake_path(ABSOLUTE_PATH METAROCE_INSTALL_PYTHONDIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX}
+           OUTPUT_VARIABLE python_dir)
+file(RELATIVE_PATH to_modules ${python_dir}/package ${CMAKE_INSTALL_FULL_LIBDIR}/metaroce)
+file(CREATE_LINK ${to_modules} ${generated}/metaroce SYMBOLIC)
+set(components python torch)
+set(packages metaroce metaroce_torch)
+foreach(component package IN ZIP_LISTS components packages)
+  if(TARGET metaroce_${component})
+    install(FILES ${generated}/metaroce DESTINATION ${METAROCE_INSTALL_PYTHONDIR}/${package}
+            COMPONENT ${component})
+  endif()
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(${CMAKE_CURRENT_LIST_DIR}/deb.cmake)

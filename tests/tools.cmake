@@ -43,9 +43,10 @@ metaroce_look_for(tshark PROGRAMS tshark)
 
 # The environments of tools/setup/conda_forge.sh. Their programs lack a sanitizer's runtime.
 set(conda_forge ${PROJECT_SOURCE_DIR}/build-conda)
-if(NOT METAROCE_SANITIZE AND NOT (EXISTS ${conda_forge}/openmpi AND EXISTS ${conda_forge}/mpich))
-  metaroce_leave_out(conda-forge
-    "found no UCX and MPIs in build-conda/, where ./run test --all puts them if you have micromamba")
+if(NOT METAROCE_SANITIZE AND NOT (EXISTS ${conda_forge}/openmpi AND EXISTS ${conda_forge}/mpich
+                                  AND EXISTS ${conda_forge}/python))
+  metaroce_leave_out(conda-forge "found no UCX, MPIs and PyTorch in build-conda/, where \
+./run test --all puts them if you have micromamba")
 endif()
 
 execute_process(COMMAND sh -c "unshare --net true || unshare --map-root-user --net true"

@@ -137,6 +137,10 @@ void Connection::OnBufferGone(std::string_view name, bool replaced) {
   if (status_.ok()) parts_->responder->OnGone(name, replaced);
 }
 
+void Connection::AnswerLookups() {
+  if (status_.ok()) parts_->responder->AnswerLookups();
+}
+
 // Not before the hello, so that no message comes from a peer without a name.
 void Connection::OnInboxRoom() {
   if (established_ && status_.ok() && !shared_.inbox.full()) parts_->messages->PostReceives();

@@ -55,6 +55,7 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
                             const Deadline& deadline);
 
   void OnBufferGone(std::string_view name, bool replaced);
+  void AnswerLookups();
   void OnInboxRoom();
 
   // Cancels what is pending and says goodbye. It ends when the peer has that.

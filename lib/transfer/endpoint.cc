@@ -48,6 +48,7 @@ absl::Status Endpoint::Expose(std::string_view name, Memory memory, const Expose
       const bool replaced,
       shared.exposures.Add(name, std::move(memory), options.writable, state_->first_device()));
   if (replaced) TellPeersGone(shared, name, /*replaced=*/true);
+  for (const auto& [key, connection] : shared.connections) connection->AnswerLookups();
   return absl::OkStatus();
 }
 
@@ -56,6 +57,7 @@ absl::Status Endpoint::Withdraw(std::string_view name) {
   METAROCE_ASSIGN_OR_RETURN(const auto hold, LockOpen(shared));
   METAROCE_RETURN_IF_ERROR(shared.exposures.Remove(name));
   TellPeersGone(shared, name, /*replaced=*/false);
+  state_->FinishStarting();
   return absl::OkStatus();
 }
 
@@ -84,7 +86,7 @@ absl::StatusOr<Peer> Endpoint::Join(std::string_view address, Duration timeout) 
                      " bytes: ", decoded.ok() ? "it is damaged" : decoded.status().message()));
   }
   const std::string name = Printable(server->name);
-  auto connection = state_->Join(*server, name, std::nullopt, Deadline(timeout));
+  auto connection = state_->Join(*server, name, {}, Deadline(timeout));
   if (!connection.ok()) return From("cannot join " + name, connection.status());
   return Peer(state_->shared(), *std::move(connection));
 }
@@ -116,6 +118,7 @@ absl::StatusOr<Message> Endpoint::Wait(Duration timeout) {
   Shared& shared = *state_->shared();
   METAROCE_RETURN_IF_ERROR(shared.home.Check());
   std::unique_lock hold(shared.mutex);
+  state_->FinishStarting();
   METAROCE_RETURN_IF_ERROR(shared.inbox.AwaitEntry(hold, Deadline(timeout)));
   const bool was_full = shared.inbox.full();
   internal::Inbox::Entry entry = shared.inbox.Take();
@@ -129,6 +132,7 @@ void Endpoint::OnMessage(std::function<void()> callback) {
   Shared& shared = *state_->shared();
   if (shared.home.inherited()) return callback();
   const std::lock_guard hold(shared.mutex);
+  state_->FinishStarting();
   shared.inbox.OnReady(std::move(callback));
 }
 

@@ -13,7 +13,7 @@
 #include "base/add_counters.h"
 #include "base/net/host_name.h"
 #include "base/net/loopback.h"
-#include "base/net/routes.h"
+#include "base/net/socket.h"
 #include "base/process/errors.h"
 #include "base/process/thread.h"
 #include "base/random.h"
@@ -24,18 +24,30 @@
 namespace metaroce::transfer::internal {
 namespace {
 
+constexpr Duration kTimeToExpose = std::chrono::seconds(2);
 constexpr Duration kFirstRetry = std::chrono::milliseconds(10);
 constexpr Duration kLongestRetry = std::chrono::milliseconds(500);
 
-// The address from which this host reaches the server's first plane.
-SocketAddress LocalAddressFor(const Address& server, const std::optional<SocketAddress>& over_tcp) {
-  const IpAddress& host = server.planes.front().host;
-  if (IsLoopback(host)) return {kLoopbackIpv4};
-  const std::optional<KernelRoute> route = FindRoute(host, std::nullopt, 0);
-  if (IsIpv6LinkLocal(host) || !route || !route->preferred_source) {
-    return over_tcp.value_or(SocketAddress{kLoopbackIpv4});
+// None stands for the default, which is loopback.
+EndpointState::Planes PlanesOn(const SocketAddress& local) {
+  if (IsLoopback(local.host) || IsUnspecified(local.host)) return {};
+  return {local.HostText()};
+}
+
+// The addresses from which this host reaches the server's planes, for as many as have their own.
+EndpointState::Planes PlanesToward(const Address& server, const SocketAddress& over_tcp) {
+  if (AreAllLoopback(server.planes)) return {};
+  EndpointState::Planes planes;
+  for (const metaroce::Endpoint& plane : server.planes) {
+    // Connecting a UDP socket sends nothing, but chooses its address.
+    const SocketAddress theirs = {plane.host, static_cast<uint16_t>(plane.port), over_tcp.scope};
+    const UniqueFd socket = OpenSocket(theirs.family(), SOCK_DGRAM);
+    if (theirs.Connect(socket) != 0) break;
+    std::string ours = SocketAddress::LocalOf(socket).HostText();
+    if (std::ranges::find(planes, ours) != planes.end()) break;
+    planes.push_back(std::move(ours));
   }
-  return {*route->preferred_source};
+  return planes.empty() ? PlanesOn(over_tcp) : planes;
 }
 
 absl::Status NoAnswer(const Address& server, const Deadline& deadline) {
@@ -74,7 +86,7 @@ absl::Status EndpointState::Start(const EndpointOptions& options) {
     local = server_->local();
     port_ = local.port;
   }
-  METAROCE_ASSIGN_OR_RETURN(first_, DeviceOn(local));
+  METAROCE_ASSIGN_OR_RETURN(first_, DeviceOn(PlanesOn(local)));
   address_ = Encode(first_->rendezvous->address());
   shared_->reachable = server_ != nullptr;
   shared_->UpdateInbox();
@@ -84,34 +96,41 @@ absl::Status EndpointState::Start(const EndpointOptions& options) {
   if (server_ == nullptr) return absl::OkStatus();
   return server_->Start([this](const SocketAddress& ours) -> absl::StatusOr<PublicAddress> {
     const std::lock_guard hold(shared_->mutex);
-    METAROCE_ASSIGN_OR_RETURN(const OpenDevice* const open, DeviceOn(ours));
+    METAROCE_ASSIGN_OR_RETURN(const OpenDevice* const open, DeviceOn(PlanesOn(ours)));
     return open->rendezvous->address();
   });
 }
 
-absl::StatusOr<EndpointState::OpenDevice*> EndpointState::DeviceOn(const SocketAddress& local) {
+absl::StatusOr<EndpointState::OpenDevice*> EndpointState::DeviceOn(const Planes& by_default) {
   METAROCE_RETURN_IF_ERROR(shared_->closed);
-  const bool follows = config_.planes.empty() && config_.provider == "udp" &&
-                       !IsLoopback(local.host) && !IsUnspecified(local.host);
-  const std::string key = follows ? local.HostText() : "";
-  if (const auto known = devices_.find(key); known != devices_.end()) return &known->second;
-
   Config config = config_;
-  if (follows) config.planes = {key};
+  if (config.planes.empty() && config.provider == "udp") config.planes = by_default;
+  if (const auto known = devices_.find(config.planes); known != devices_.end())
+    return &known->second;
+
   OpenDevice open;
   METAROCE_ASSIGN_OR_RETURN(open.device, LocalDevice::Open(config, wakeup_));
   METAROCE_ASSIGN_OR_RETURN(open.rendezvous, Rendezvous::Open(*shared_, *open.device));
-  return &devices_.emplace(key, std::move(open)).first->second;
+  return &devices_.emplace(config.planes, std::move(open)).first->second;
 }
 
 void EndpointState::DispatchUntilStopped() {
-  while (true) {
-    WaitReadable(wakeup_.fd(), Duration::max());
+  const Deadline start(kTimeToExpose);
+  for (bool starting = true;;) {
+    WaitReadable(wakeup_.fd(), starting ? start.remaining() : Duration::max());
     wakeup_.Clear();
     const std::lock_guard hold(shared_->mutex);
     if (stopped_) return;
+    if (starting && start.passed()) FinishStarting();
+    starting = shared_->exposures.starting();
     for (auto& [key, open] : devices_) open.device->Dispatch();
   }
+}
+
+void EndpointState::FinishStarting() {
+  if (!shared_->exposures.starting()) return;
+  shared_->exposures.FinishStarting();
+  for (const auto& [key, connection] : shared_->connections) connection->AnswerLookups();
 }
 
 Counters EndpointState::counters() const {
@@ -120,16 +139,17 @@ Counters EndpointState::counters() const {
   return total;
 }
 
-absl::StatusOr<std::shared_ptr<Connection>> EndpointState::Join(
-    const PublicAddress& server, const std::string& name, const std::optional<SocketAddress>& local,
-    const Deadline& deadline) {
+absl::StatusOr<std::shared_ptr<Connection>> EndpointState::Join(const PublicAddress& server,
+                                                                const std::string& name,
+                                                                const SocketAddress& local,
+                                                                const Deadline& deadline) {
   if (AreAllLoopback(server.device.planes) &&
       AreDifferentLoopbacks(server.loopback_id, LoopbackId())) {
     return absl::UnavailableError(
         "it is on the loopback of another host or network namespace; give it a host to be on, or "
         "name its planes, " METAROCE_NAME_THE_PLANES);
   }
-  const SocketAddress from = LocalAddressFor(server.device, local);
+  const Planes from = PlanesToward(server.device, local);
   const uint64_t nonce = SystemRandom();
   std::unique_lock hold(shared_->mutex);
   METAROCE_ASSIGN_OR_RETURN(OpenDevice* const open, DeviceOn(from));
@@ -168,7 +188,7 @@ void EndpointState::Stop(bool abort) {
   shared_->UpdateInbox();
   final_counters_ = counters();
   // They linger as they close, which need not hold up other threads.
-  const std::map<std::string, OpenDevice> devices = std::exchange(devices_, {});
+  const std::map<Planes, OpenDevice> devices = std::exchange(devices_, {});
   stopped_ = true;
   hold.unlock();
   wakeup_.Signal();

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/net/socket_address.h"
@@ -23,10 +24,12 @@ namespace metaroce::transfer::internal {
 
 // An endpoint's devices, and the thread that takes their completions.
 //
-// If the settings name planes there is one device. Otherwise there is one for each local address
-// that a connection has needed, as the commands put theirs on the address of their TCP connection.
+// If the settings name planes there is one device. Otherwise there is one for each list of local
+// addresses that a connection has needed.
 class EndpointState {
  public:
+  using Planes = std::vector<std::string>;
+
   static absl::StatusOr<std::shared_ptr<EndpointState>> Open(const EndpointOptions& options);
   ~EndpointState() { Stop(/*abort=*/true); }
 
@@ -34,14 +37,16 @@ class EndpointState {
   std::optional<uint16_t> port() const { return port_; }
   const std::string& address() const { return address_; }
 
-  // These two need the mutex, and the first an endpoint that is open.
+  // These three need the mutex, and the first an endpoint that is open.
   LocalDevice& first_device() const { return *first_->device; }
   Counters counters() const;
+  // The program has done what shows that its buffers are exposed, or has had the time to.
+  void FinishStarting();
 
-  // `local` is our end of the TCP connection that brought the address, if one did.
+  // `local` is our end of the TCP connection that brought the address, or else all zeros.
   absl::StatusOr<std::shared_ptr<Connection>> Join(const PublicAddress& server,
                                                    const std::string& name,
-                                                   const std::optional<SocketAddress>& local,
+                                                   const SocketAddress& local,
                                                    const Deadline& deadline);
   // It does not flush.
   void Stop(bool abort);
@@ -55,7 +60,7 @@ class EndpointState {
   explicit EndpointState(Config config);
 
   absl::Status Start(const EndpointOptions& options);
-  absl::StatusOr<OpenDevice*> DeviceOn(const SocketAddress& local);
+  absl::StatusOr<OpenDevice*> DeviceOn(const Planes& by_default);
   void DispatchUntilStopped();
 
   const Config config_;
@@ -64,8 +69,7 @@ class EndpointState {
   std::optional<uint16_t> port_;
   std::string address_;
 
-  // By their address, of which "" stands for the settings' planes.
-  std::map<std::string, OpenDevice> devices_;
+  std::map<Planes, OpenDevice> devices_;
   OpenDevice* first_ = nullptr;
   Counters final_counters_;
   bool stopped_ = false;

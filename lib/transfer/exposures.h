@@ -28,6 +28,11 @@ class Exposures {
   absl::StatusOr<Found> Find(std::string_view name, LocalDevice& device);
   std::vector<BufferInfo> List() const;
 
+  // A client that was waiting for the port comes in before the program has exposed anything. So at
+  // first, a name that is missing may only be late.
+  bool starting() const { return starting_; }
+  void FinishStarting() { starting_ = false; }
+
  private:
   struct Exposure {
     absl::StatusOr<Found> On(LocalDevice& device);
@@ -40,6 +45,7 @@ class Exposures {
   absl::Status NoSuchBuffer(std::string_view name) const;
 
   std::map<std::string, Exposure, std::less<>> buffers_;
+  bool starting_ = true;
 };
 
 }  // namespace metaroce::transfer::internal

@@ -7,10 +7,22 @@
 namespace metaroce::transfer::internal {
 
 void Responder::Handle(const Lookup& lookup) {
-  const absl::StatusOr<Found> found = exposures_.Find(lookup.name, device_);
-  if (!found.ok()) return control_.Send(Missing{std::string(found.status().message())});
-  described_.insert(lookup.name);
-  control_.Send(*found);
+  unanswered_.push_back(lookup.name);
+  AnswerLookups();
+}
+
+void Responder::AnswerLookups() {
+  for (; !unanswered_.empty(); unanswered_.pop_front()) {
+    const absl::StatusOr<Found> found = exposures_.Find(unanswered_.front(), device_);
+    if (found.ok()) {
+      described_.insert(unanswered_.front());
+      control_.Send(*found);
+    } else if (exposures_.starting()) {
+      return;
+    } else {
+      control_.Send(Missing{std::string(found.status().message())});
+    }
+  }
 }
 
 absl::Status Responder::Handle(const OpenQp& open) {

@@ -2,6 +2,7 @@
 #define METAROCE_LIB_TRANSFER_RESPONDER_H_
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <set>
@@ -23,6 +24,8 @@ class Responder {
       : device_(device), first_shard_(first_shard), control_(control), exposures_(exposures) {}
 
   void Handle(const Lookup& lookup);
+  // Those that have waited for a name, or for Exposures::starting() to end.
+  void AnswerLookups();
   absl::Status Handle(const OpenQp& open);
   void OnGone(std::string_view name, bool replaced);
 
@@ -31,6 +34,7 @@ class Responder {
   uint32_t first_shard_;
   ControlPath& control_;
   Exposures& exposures_;
+  std::deque<std::string> unanswered_;
   std::set<std::string, std::less<>> described_;
   std::map<uint64_t, QueuePair> qps_;
 };

@@ -2,6 +2,10 @@ metaroce_layer(module SOURCES loader.cc verbs_nic.cc USES metaroce_headers
                PRIVATE metaroce_base ${CMAKE_DL_LIBS})
 target_compile_definitions(metaroce_module PUBLIC METAROCE_RELEASE="${PROJECT_VERSION}")
 file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/metaroce)
+if(building_wheel)
+  # It is the same from the command and from both Python packages.
+  set(from_bin ../metaroce.libs)
+endif()
 target_compile_definitions(metaroce_module PRIVATE METAROCE_PRIVATE_FROM_BIN="${from_bin}")
 
 # metaroce_provider_module(NAME SOURCES file... USES target...)

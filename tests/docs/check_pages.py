@@ -84,6 +84,8 @@ def imports_and_calls(source):
 def python():
     tested = [imports_and_calls(read(path)) for path in ROOT.glob("tests/lib/**/*.py")]
     for block in blocks("python"):
+        if block.page.name in ("README.md", "transfers.md"):  # The test Python.Manual runs these.
+            continue
         if not any(imports_and_calls(block.text) <= each for each in tested):
             yield f"{block.where}: no program in tests/lib/ makes these imports and calls"
 

@@ -20,6 +20,7 @@
 #include "metaroce/metaroce.h"
 #include "metaroce/settings.h"
 #include "metaroce/sim.h"
+#include "metaroce/transfer.h"
 
 namespace metaroce::docs {
 

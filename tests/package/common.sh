@@ -33,6 +33,15 @@ refuse() {
   grep -qE -- "$1" <<<"$output" || fail "no '$1' from ${*:2}"$'\n'"$output"
 }
 
+# Makes metaroce.git, since the checkout may have changes that are not committed, or no .git.
+make_snapshot() {
+  local git=(git --git-dir=metaroce.git --work-tree="$checkout" -c user.name=test -c user.email=
+    -c commit.gpgsign=false)
+  git init --quiet --bare --initial-branch=main metaroce.git
+  "${git[@]}" add --all
+  "${git[@]}" commit --quiet --no-verify --message=snapshot
+}
+
 # build_with_cmake [CMAKE_ARG...]: makes by-cmake/transfer.
 build_with_cmake() {
   quietly cmake -S outside -B by-cmake -G Ninja "$@"

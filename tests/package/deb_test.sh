@@ -11,7 +11,7 @@ depends() { dpkg-deb --field "$packages/$1"_*.deb Depends | tr , '\n' | awk '{ p
 expect_dependency() { grep -qxF "$2" <(depends "$1") || fail "$1 does not depend on $2"; }
 
 # Each library that a package's files link is in it, or in a package that it depends on.
-for package in metaroce metaroce-{dpdk,gloo,torch}; do
+for package in metaroce metaroce-{dpdk,gloo,torch} python3-metaroce; do
   dpkg-deb --extract "$packages/$package"_*.deb "$package"
   {
     find "$package" metaroce
@@ -31,6 +31,7 @@ for name in libibverbs1 libabsl-dev libpcap0.8; do expect_dependency metaroce $n
 expect_dependency metaroce-dpdk librte-meta-mempool
 expect_dependency metaroce-gloo libgloo-dev
 expect_dependency metaroce-torch python3-torch
+expect_dependency python3-metaroce python3
 if depends metaroce | grep -E 'rte|dpdk|gloo|torch|python'; then fail "metaroce needs those"; fi
 expect '^Inst metaroce-torch ' apt-get install --simulate --reinstall "$packages"/*.deb
 
@@ -39,6 +40,8 @@ expect_no_trace_of_the_checkout "$prefix"
 use_installed "$prefix"
 expect metaroce0 "$prefix/bin/metaroce" run -- ibv_devices
 expect ACTIVE "$prefix/bin/metaroce" run -- cat /sys/class/infiniband/metaroce0/ports/1/state
+PYTHONPATH=python3-metaroce/usr/lib/python3/dist-packages \
+  expect 'request 7 has arrived' /usr/bin/python3 "$prefix/share/doc/metaroce/examples/transfer.py"
 
 # What is missing names its package, and works once that is unpacked.
 METAROCE_PROVIDER=dpdk refuse 'package metaroce-dpdk' ./by-pkg-config

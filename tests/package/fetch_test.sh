@@ -4,12 +4,7 @@ set -euo pipefail
 # shellcheck source=tests/package/common.sh
 source "$(dirname -- "$0")/common.sh"
 
-# A repository of its own, since the checkout may have changes that are not committed, or no .git.
-snapshot=(git --git-dir=metaroce.git --work-tree="$checkout" -c user.name=test -c user.email=
-  -c commit.gpgsign=false)
-git init --quiet --bare --initial-branch=main metaroce.git
-"${snapshot[@]}" add --all
-"${snapshot[@]}" commit --quiet --no-verify --message=snapshot
+make_snapshot
 
 # A project needs none of what only our tools and tests use.
 build_with_cmake -DURL="file://$work/metaroce.git" \

@@ -17,7 +17,7 @@ exports() { nm --dynamic --defined-only --demangle --format=just-symbols "$libdi
 for library in libmetaroce.so libmetaroce-{gloo,scenarios}.so; do
   expect "soname: \[$library\.[0-9]+\.[0-9]+\]" readelf --dynamic "$libdir/$library"
   exports "$library" | sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/[[(].*//' >names
-  if grep -vE '^metaroce::(scenario::)?[A-Z]' names; then fail "$library exports those"; fi
+  if grep -vE '^metaroce::(scenario::|transfer::)?[A-Z]' names; then fail "$library exports those"; fi
   grep -rohE '\w+' "$prefix/include" | sort -u >words
   if grep -oE '\w+' names | grep -vxFf words; then fail "$library exports those"; fi
 done
@@ -46,8 +46,9 @@ rank='./metaroce validate --root 127.0.0.1 --ranks 2 --tests all_reduce -e 4K --
 expect '^# PASS$' "${pair[@]}" "$rank 0" "$rank 1"
 expect '"verified": *true' ./metaroce perf write_bw --local --provider dpdk -n 50 --verify --json
 [[ -f $prefix/share/metaroce/wireshark/metaroce.lua ]] || fail "there is no dissector"
-[[ -f $(find "$prefix" -path '*/metaroce_torch/metaroce')/libmetaroce-dpdk.so ]] ||
-  fail "metaroce_torch cannot find the modules"
-PYTHONPATH=$(dirname -- "$(find "$prefix" -type d -name metaroce_torch)") \
-  expect "^$prefix/" /usr/bin/python3 -c 'import metaroce_torch; print(metaroce_torch.__file__)'
+export PYTHONPATH=$prefix/lib/python3/dist-packages
+for package in metaroce metaroce_torch; do
+  [[ -f $PYTHONPATH/$package/metaroce/libmetaroce-dpdk.so ]] || fail "$package cannot find the modules"
+  expect "^$prefix/" /usr/bin/python3 -c "import $package; print($package.__file__)"
+done
 echo "passed: a moved tree"

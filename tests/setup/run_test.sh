@@ -106,12 +106,12 @@ case $1 in
     never_said '^micromamba .*openmpi'
     ;;
   LeavesOutWhatTheSystemLacks)
-    offer_all_but python3-torch libtorch-dev openmpi-bin qperf
+    offer_all_but python3-torch openmpi-bin qperf
     CI=true succeeds 'install_for_tests; look_up_parts; remedy PyTorch'
     said '^Inst libdpdk-dev '
     said '^Inst libgloo-dev '
     never_said '^Inst libopenmpi-dev '
-    said 'this system has no package python3-torch libtorch-dev$'
+    said 'this system has no package python3-torch$'
     ;;
   NamesCondaWhereTheSystemCannotServe)
     offer_all_but libtomlplusplus-dev
@@ -158,11 +158,11 @@ case $1 in
     never_said '^Inst '
     ;;
   SaysWhatIsLeftOutAndFailsForItInCi)
-    succeeds 'configure release -DMETAROCE_GLOO_LIBRARY=/absent -DMETAROCE_TORCH_ROOT=/absent
+    succeeds 'configure release -DMETAROCE_GLOO_LIBRARY=/absent
               check release -R "^LeftOut\.(Gloo|PyTorch)$"'
     said 'LeftOut.Gloo .*Skipped'
     (($(grep -c '^run: left out Gloo: found no libgloo' <<<"$output") == 1)) || fail "not one line"
-    said '^run: left out PyTorch: found no libtorch_cpu'
+    said '^run: left out PyTorch: it needs Gloo'
     CI=true fails 'check release -R "^LeftOut\.Gloo$"'
     said 'some tests did not run'
     ;;

@@ -1,12 +1,13 @@
 # shellcheck shell=bash disable=SC2154  # ./run sets `root`.
-# Current releases of programs that the tests run over the drop-ins. Nothing of ours is built with
-# them, so they serve a build in any environment.
+# Current releases of programs that the tests run over the drop-ins, and of PyTorch. Only the wheel's
+# test builds anything of ours with them, so they serve a build in any environment.
 
 # The two MPIs exclude each other. Each package is held to a series, so that the same code gets the
 # same verdict.
 declare -A conda_forge_packages=(
   [openmpi]="rdma-core=65 ucx=1.22 libfabric=2.6 openmpi=5.0 mpi4py=4.1 python=3.12"
   [mpich]="rdma-core=65 ucx=1.22 libfabric=2.6 mpich=5.0"
+  [python]="python=3.13 pytorch-cpu=2.14 numpy=2 pip pybind11=3 scikit-build-core=1"
 )
 
 # install_from_conda_forge NAME [SYSTEM CHECKOUT]: into build-conda/NAME, if this machine can. With

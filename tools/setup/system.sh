@@ -18,15 +18,17 @@ declare -A part_packages=(
   [MPI]="openmpi-bin libopenmpi-dev libfabric-bin python3-mpi4py ucx-utils"
   [perftest]=perftest
   [Prometheus]=python3-prometheus-client
+  [pybind11]="pybind11-dev python3-dev python3-numpy"
   [Python]=python3
-  [PyTorch]="python3-torch libtorch-dev libgloo-dev"
+  [PyTorch]="python3-torch libgloo-dev"
   [pyverbs]=python3-pyverbs
   [qperf]=qperf
   [rdma-core-utils]="ibverbs-utils rdmacm-utils"
   [tcpdump]=tcpdump
   [tshark]=tshark
 )
-small_parts=(ccache Gloo iproute2 jq perftest Prometheus Python qperf rdma-core-utils tcpdump)
+small_parts=(ccache Gloo iproute2 jq perftest Prometheus pybind11 Python qperf rdma-core-utils
+  tcpdump)
 # Together these bring some 600 packages.
 large_parts=(benchmarks DPDK fio matplotlib MPI PyTorch pyverbs tshark)
 

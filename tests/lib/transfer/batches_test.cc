@@ -113,6 +113,21 @@ TEST(TransferBatches, AMistakeNamesItsCauseAndMovesNothing) {
   EXPECT_EQ(fixed, Bytes(500));
 }
 
+TEST(TransferBatches, OneMayComeBeforeANewEndpointHasExposedItsBuffer) {
+  const Bytes weights = Pattern(100, 14);
+  Bytes copy(weights.size());
+  const auto start = std::chrono::steady_clock::now();
+  Pair pair;
+  const Batch early = pair.peer.Read("w", copy);
+  const Batch wrong = pair.peer.Read("never", {});
+  // Its answer comes after the peer has seen both.
+  ASSERT_OK(pair.peer.List().status());
+  ASSERT_OK(pair.server.Expose("w", weights));
+  const bool in_time = std::chrono::steady_clock::now() - start < std::chrono::seconds(2);
+  EXPECT_TRUE((Result(early).ok() && copy == weights) || !in_time);
+  EXPECT_THAT(Result(wrong), IsError(StatusCode::kNotFound, "has not been exposed"));
+}
+
 TEST(TransferBatches, ListsReplacesAndWithdraws) {
   const Bytes first = Pattern(100, 5);
   const Bytes second = Pattern(200, 6);
