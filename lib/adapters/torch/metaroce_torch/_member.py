@@ -1,5 +1,6 @@
 """This process's part in one group: its connections, and the order of its operations."""
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable
@@ -22,7 +23,7 @@ class Member:
         self.latest_tag = 0
         self._context: Context | None = Context(store, rank, size, timeout)
         self._tags = itertools.count(1)
-        self._unfinished: dict[int, Work] = {}
+        self._unfinished: set[Work] = set()
         self._workers = Workers()
         weakref.finalize(self, self._workers.stop).atexit = False
 
@@ -52,21 +53,13 @@ class Member:
         context = self.context
         tag = self.latest_tag = next(self._tags)
         call = Call(context, tag, self.timeout_of(options))
-        unfinished = self._unfinished
-
-        def action() -> None:
-            try:
-                collective(call, *arguments)
-            finally:
-                del unfinished[tag]
-
-        work = unfinished[tag] = Work(action, results)
+        work = Work(functools.partial(collective, call, *arguments), results, self._unfinished)
         self._workers.submit(work)
         return work
 
     def barrier(self, options: Any) -> Work:
         """It also waits for the collectives that were started before it."""
-        earlier = list(self._unfinished.values())
+        earlier = list(self._unfinished)
 
         def collective(call: Call) -> None:
             for work in earlier:

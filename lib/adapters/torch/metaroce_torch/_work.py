@@ -21,8 +21,12 @@ _RELEASE = tuple(int(number) for number in torch.__version__.split(".")[:2])
 class Work(c10d.Work):  # type: ignore[misc]
     """Runs its action once, on the first thread that calls run() or waits without a timeout."""
 
-    def __init__(self, action: Callable[[], object], results: list[Tensor]) -> None:
+    def __init__(
+        self, action: Callable[[], object], results: list[Tensor], unfinished: set["Work"] | None
+    ) -> None:
+        """It is in `unfinished`, if there is one, until it has run."""
         super().__init__()
+        self._unfinished = unfinished
         # Appending to a list and popping from it are atomic, so these two need no lock.
         self._unstarted = [action]
         self._triggers: list[Any] = []
@@ -31,6 +35,8 @@ class Work(c10d.Work):  # type: ignore[misc]
         self._finished = False
         self._until_finished = threading.Lock()
         self._until_finished.acquire()
+        if unfinished is not None:
+            unfinished.add(self)
         if _held_for_cpp:
             _release_unused()
 
@@ -48,6 +54,8 @@ class Work(c10d.Work):  # type: ignore[misc]
         finally:
             self._finished = True
             self._until_finished.release()
+            if self._unfinished is not None:
+                self._unfinished.discard(self)
             self._complete_futures()
 
     def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
@@ -141,7 +149,7 @@ class TransferWork(Work):
     def __init__(self, transfer: Transfer, tensor: Tensor, memory: Tensor, timeout: timedelta):
         self._ending = _Ending(transfer, tensor, memory, timeout)
         self._watched = False
-        super().__init__(self._ending, [tensor])
+        super().__init__(self._ending, [tensor], None)
 
     def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
         if timeout:

@@ -82,6 +82,7 @@ def check_a_monitored_barrier_names_who_is_missing(rank, tcp):
 def end(rank, _):
     """A rank dies in the middle of a step. The timeout's message would not match."""
     group = dist.new_group(timeout=TIMEOUT)
+    survivors = dist.new_group([0, 1, 2], timeout=TIMEOUT)
     model = DistributedDataParallel(torch.nn.Linear(4, 4))
     loss = model(torch.ones(1, 4)).sum()
     dist.barrier(group)
@@ -89,6 +90,6 @@ def end(rank, _):
         os._exit(0)
     with raises("(?s)^(?!.*Timed out).*rank 3"):
         loss.backward()
-    if rank == 0:
-        with raises("Rank . failed to pass"):
-            dist.monitored_barrier(group)
+    with raises("Rank 3 failed to pass" if rank == 0 else "successfully reached"):
+        dist.monitored_barrier(group)
+    dist.barrier(survivors)
