@@ -85,11 +85,15 @@ class Folder {
   static constexpr size_t kWidth = Lanes::kBytes;
   static constexpr size_t kBlockBytes = sizeof(__m128i);
 
-  // The processor's own prefetching stops at each page, and a packet is about one.
+  // The processor's own prefetching stops at each page, and a packet is about one. What is far ahead
+  // goes only to the outer caches, which allow more misses at once.
   static void Prefetch(const std::byte* at) {
-    constexpr size_t kAhead = 2048;
+    constexpr size_t kFar = 4096;
+    constexpr size_t kNear = 1024;
     for (size_t line = 0; line < 4 * kWidth; line += 64) {
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(at) + kAhead + line));
+      const uintptr_t address = reinterpret_cast<uintptr_t>(at) + line;
+      __builtin_prefetch(reinterpret_cast<void*>(address + kFar), /*rw=*/0, /*locality=*/1);
+      __builtin_prefetch(reinterpret_cast<void*>(address + kNear));
     }
   }
 
