@@ -35,5 +35,8 @@ function(metaroce_install_python directory)
   if(TARGET metaroce_torch)
     get_property(gloo TARGET metaroce_torch PROPERTY PRIVATE_GLOO)
     install(FILES ${gloo} DESTINATION ${directory}/metaroce_torch COMPONENT torch)
+    # Its licence asks for the notice to go with each copy. This is where Debian keeps it.
+    install(FILES /usr/share/doc/libgloo-dev/copyright RENAME gloo-copyright OPTIONAL
+            DESTINATION ${directory}/metaroce_torch COMPONENT torch)
   endif()
 endfunction()

@@ -16,8 +16,14 @@ trap 'rm -rf "$out"' EXIT
 
 expect() { jq -e "$1" "$out/results.json" >/dev/null || { echo "FAILED: $1" && exit 1; }; }
 expect '.targets | all(.other == null or .median > 0)'
-# How many counts of shards are measured depends on the cores, and Gloo on the build.
-expect '[.targets[] | select(.job | test("^(shards|Gloo)") | not)] | length == 29'
+# How many counts of shards are measured depends on the cores, and Gloo and Python on the build.
+expect '[.targets[] | select(.job | test("^(shards|Gloo|Python)") | not)] | length == 29'
+if [[ -e $3/python/metaroce ]]; then
+  expect '[.targets[] | select(.other // "" | endswith("beside Python"))] | length == 4'
+  if "$1" -c 'import torch' 2>/dev/null; then
+    expect '[.targets[] | select(.other // "" | startswith("PyTorch on TCP"))] | length == 3'
+  fi
+fi
 if [[ -e $3/lib/metaroce/libmetaroce-collectives.so ]]; then
   expect '[.targets[] | select(.other // "" | startswith("Gloo on TCP"))] | length == 7'
 fi

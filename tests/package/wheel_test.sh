@@ -38,4 +38,5 @@ metaroce.Endpoint(provider="dpdk", planes="net_absent=198.18.0.1/24",
 for name in api buffers processes tensors; do
   expect '^OK$' python "$checkout/tests/lib/adapters/python/${name}_test.py"
 done
+quietly "$checkout/tests/lib/adapters/torch/torch_test.sh" python training
 echo "passed: the wheel"
