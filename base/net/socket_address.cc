@@ -11,7 +11,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/process/errors.h"
 
 namespace metaroce {
@@ -118,6 +120,20 @@ std::string JoinHostPort(const std::string& host, uint16_t port) {
   const std::string name = WithoutBrackets(host);
   return absl::StrContains(name, ':') ? absl::StrCat("[", name, "]:", port)
                                       : absl::StrCat(name, ":", port);
+}
+
+std::optional<HostPort> SplitHostPort(absl::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == absl::string_view::npos) return std::nullopt;
+  absl::string_view host = text.substr(0, colon);
+  const bool well_formed = absl::ConsumePrefix(&host, "[") ? absl::ConsumeSuffix(&host, "]")
+                                                           : !absl::StrContains(host, ':');
+  uint32_t port = 0;
+  if (!well_formed || host.empty() || !absl::SimpleAtoi(text.substr(colon + 1), &port) ||
+      port > UINT16_MAX) {
+    return std::nullopt;
+  }
+  return HostPort{std::string(host), static_cast<uint16_t>(port)};
 }
 
 }  // namespace metaroce

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "base/net/ip_address.h"
 #include "base/unique_fd.h"
 
@@ -75,6 +76,12 @@ struct SocketAddress {
 
 // "10.0.0.2:18515", or "[fd00::2]:18515".
 std::string JoinHostPort(const std::string& host, uint16_t port);
+// The inverse, or nothing if the text is not of that form.
+struct HostPort {
+  std::string host;
+  uint16_t port = 0;
+};
+std::optional<HostPort> SplitHostPort(absl::string_view text);
 
 }  // namespace metaroce
 

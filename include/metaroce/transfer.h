@@ -195,8 +195,8 @@ class Endpoint {
 
   // Lets all peers read the memory, in place of any that had this name.
   absl::Status Expose(std::string_view name, Memory memory, const ExposeOptions& options = {});
-  // When either call returns, no peer touches the earlier memory any more. A batch that was partway
-  // through it fails.
+  // When either call returns, no peer touches the earlier memory any more. A batch that was going
+  // on then fails, or starts over on the new memory: one that succeeds never straddles the two.
   absl::Status Withdraw(std::string_view name);
   std::vector<BufferInfo> buffers() const;
 

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/net/tcp.h"
 #include "base/process/thread.h"
@@ -17,21 +16,6 @@ namespace {
 
 // Descriptors or memory have run out, and may come back.
 constexpr Duration kAcceptPause = std::chrono::milliseconds(100);
-
-absl::StatusOr<std::pair<std::string, uint16_t>> SplitHostPort(std::string_view text) {
-  const absl::string_view whole = Trim(ToAbsl(text));
-  const size_t colon = whole.rfind(':');
-  const absl::string_view host = whole.substr(0, colon);
-  uint32_t port = 0;
-  if (colon == absl::string_view::npos || host.empty() ||
-      (host.find(':') != absl::string_view::npos && host.front() != '[') ||
-      !absl::SimpleAtoi(whole.substr(colon + 1), &port) || port == 0 || port > UINT16_MAX) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot connect to ", Quote(whole),
-                     ": give a host and a port, as in \"node1:9000\" or \"[fd00::2]:9000\""));
-  }
-  return std::pair(std::string(host), static_cast<uint16_t>(port));
-}
 
 }  // namespace
 
@@ -81,14 +65,18 @@ void AddressServer::Serve(const Source& source) {
 
 absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port,
                                             const Deadline& deadline) {
-  METAROCE_ASSIGN_OR_RETURN(const auto where, SplitHostPort(host_and_port));
-  METAROCE_ASSIGN_OR_RETURN(
-      TcpConnection connection,
-      TcpConnect(where.first, where.second, deadline, /*await_listener=*/true));
+  const std::optional<HostPort> where = SplitHostPort(Trim(ToAbsl(host_and_port)));
+  if (!where) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot connect to ", Quote(ToAbsl(host_and_port)),
+                     ": give a host and a port, as in \"node1:9000\" or \"[fd00::2]:9000\""));
+  }
+  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection, TcpConnect(where->host, where->port, deadline,
+                                                                 /*await_listener=*/true));
   FrameStream stream(std::move(connection));
   const auto failure = [&](absl::string_view cause) {
     return absl::UnavailableError(
-        absl::StrCat("cannot connect to ", JoinHostPort(where.first, where.second), ": ", cause));
+        absl::StrCat("cannot connect to ", JoinHostPort(where->host, where->port), ": ", cause));
   };
   // If this fails, so does the next.
   stream.Send(FrameKind::kMessage, Encode(AddressQuery{}), deadline).IgnoreError();

@@ -3,7 +3,7 @@
 //
 // Targets are remembered, so most batches start at once. What we remember may be out of date, since
 // the program can learn of a new buffer before we do. A batch that does not fit its target, or
-// finds it gone before anything has moved, therefore asks again.
+// finds it gone before a run has completed, therefore asks again.
 
 #ifndef METAROCE_LIB_TRANSFER_TRANSFER_QUEUE_H_
 #define METAROCE_LIB_TRANSFER_TRANSFER_QUEUE_H_

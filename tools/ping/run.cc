@@ -63,7 +63,7 @@ absl::Status CheckLoopback(const Channel& channel, const Side& ours, const Side&
   const bool they_are = IsOnLoopbackAlone(theirs);
   if (!we_are && !they_are) return absl::OkStatus();
   const std::string peer = channel.peer();
-  const auto hosts = SocketAddress::Resolve(peer.substr(0, peer.rfind(':')), 0);
+  const auto hosts = SocketAddress::Resolve(SplitHostPort(peer).value_or(HostPort()).host, 0);
   if (we_are == they_are && (!hosts.ok() || FindInterface(hosts->front().host))) {
     return absl::OkStatus();
   }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/net/host_name.h"
+#include "base/net/socket_address.h"
 #include "base/status.h"
 #include "lib/command/console.h"
 #include "providers/module/loader.h"
@@ -27,10 +28,8 @@ absl::StatusOr<decltype(&metaroce_open_collectives)> LoadCollectives() {
   return reinterpret_cast<decltype(&metaroce_open_collectives)>(*symbol);
 }
 
-// From "10.0.0.2:2766" or "[fd00::2]:2766".
 std::string WithoutPort(const std::string& endpoint) {
-  const size_t colon = endpoint.rfind(':');
-  return endpoint.starts_with('[') ? endpoint.substr(1, colon - 2) : endpoint.substr(0, colon);
+  return SplitHostPort(endpoint).value_or(HostPort{endpoint}).host;
 }
 
 class Validation {

@@ -116,16 +116,40 @@ TEST(TransferBatches, AMistakeNamesItsCauseAndMovesNothing) {
 TEST(TransferBatches, OneMayComeBeforeANewEndpointHasExposedItsBuffer) {
   const Bytes weights = Pattern(100, 14);
   Bytes copy(weights.size());
-  const auto start = std::chrono::steady_clock::now();
+  // It starts again if a busy machine has used up the 2 s.
+  ASSERT_TRUE(test::Eventually([&] {
+    const auto start = std::chrono::steady_clock::now();
+    Pair pair;
+    const Batch early = pair.peer.Read("w", copy);
+    const Batch wrong = pair.peer.Read("never", {});
+    // Its answer comes after the peer has seen both.
+    EXPECT_OK(pair.peer.List().status());
+    EXPECT_OK(pair.server.Expose("w", weights));
+    if (std::chrono::steady_clock::now() - start >= std::chrono::seconds(2)) return false;
+    EXPECT_OK(Result(early));
+    EXPECT_THAT(Result(wrong), IsError(StatusCode::kNotFound, "has not been exposed"));
+    return true;
+  }));
+  EXPECT_EQ(copy, weights);
+}
+
+TEST(TransferBatches, OneThatSucceedsNeverStraddlesAReplacement) {
+  const auto filled = [](int value) { return std::make_shared<Bytes>(3 * kMiB, std::byte(value)); };
+  Bytes copy(3 * kMiB);
+  Random random(5);
   Pair pair;
-  const Batch early = pair.peer.Read("w", copy);
-  const Batch wrong = pair.peer.Read("never", {});
-  // Its answer comes after the peer has seen both.
-  ASSERT_OK(pair.peer.List().status());
-  ASSERT_OK(pair.server.Expose("w", weights));
-  const bool in_time = std::chrono::steady_clock::now() - start < std::chrono::seconds(2);
-  EXPECT_TRUE((Result(early).ok() && copy == weights) || !in_time);
-  EXPECT_THAT(Result(wrong), IsError(StatusCode::kNotFound, "has not been exposed"));
+  ASSERT_OK(pair.server.Expose("w", filled(0)));
+  for (int round = 1; round < 100; ++round) {
+    const auto next = filled(round);
+    const Batch batch = pair.peer.Read("w", copy);
+    std::this_thread::sleep_for(std::chrono::microseconds(random.Below(1000)));
+    ASSERT_OK(pair.server.Expose("w", next));
+    if (const absl::Status result = Result(batch); result.ok()) {
+      ASSERT_EQ(std::memcmp(copy.data(), &copy[1], copy.size() - 1), 0) << round;
+    } else {
+      EXPECT_THAT(result, IsError(StatusCode::kAborted, "replaced during the batch"));
+    }
+  }
 }
 
 TEST(TransferBatches, ListsReplacesAndWithdraws) {

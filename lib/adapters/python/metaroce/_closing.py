@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-def close(native: _native.Endpoint | _native.Peer) -> None:
+def _flush(native: _native.Endpoint | _native.Peer) -> None:
     try:
         # This wait, unlike the one in close(), is open to Ctrl-C. It fails only in a forked child.
         with contextlib.suppress(Error):
@@ -23,16 +24,34 @@ def close(native: _native.Endpoint | _native.Peer) -> None:
     except BaseException:
         native.abort()
         raise
+
+
+def close(native: _native.Endpoint | _native.Peer) -> None:
+    _flush(native)
     native.close()
 
 
-def close_forgotten(native: _native.Endpoint) -> None:
-    """For an endpoint that is collected, or still open at exit."""
-    # An exception that was not caught sets last_value. So do pytest and a prompt, which then go on.
-    if not threading.main_thread().is_alive() and hasattr(sys, "last_value"):
-        native.abort()
-    else:
-        close(native)
+_endpoints: weakref.WeakSet[_native.Endpoint] = weakref.WeakSet()
+
+
+def close_with(owner: object, native: _native.Endpoint) -> None:
+    """Ends the endpoint when `owner` is collected, or at exit."""
+    _endpoints.add(native)
+    weakref.finalize(owner, _close_forgotten, native)
+
+
+def _close_forgotten(native: _native.Endpoint) -> None:
+    if not threading.main_thread().is_alive():
+        # An exception that was not caught sets last_value. At a prompt, it has ended nothing.
+        if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+            native.abort()
+        # Another may have batches pending to this one.
+        elif native in _endpoints:
+            others = list(_endpoints)
+            _endpoints.clear()
+            for other in others:
+                _flush(other)
+    close(native)
 
 
 def _is_failure(error: BaseException | None) -> bool:

@@ -2,12 +2,11 @@ from __future__ import annotations
 
 import contextlib
 import operator
-import weakref
 from typing import NamedTuple
 
 from . import _native, _waiting
 from ._arguments import Setting, Timeout, to_buffer, to_bytes, to_name, to_seconds, to_setting
-from ._closing import Closing, close, close_forgotten
+from ._closing import Closing, close, close_with
 from ._peer import BufferInfo, Peer, to_listing
 
 
@@ -43,7 +42,7 @@ class Endpoint(Closing):
             {name: to_setting(value) for name, value in settings.items()},
         )
         self._token = next(_waiting.tokens)
-        weakref.finalize(self, close_forgotten, self._native)
+        close_with(self, self._native)
 
     @property
     def port(self) -> int | None:
@@ -64,7 +63,7 @@ class Endpoint(Closing):
         self._native.expose(to_name(name), to_buffer(buffer), bool(writable))
 
     def withdraw(self, name: str) -> None:
-        """Ends all access to a buffer before it returns. A batch that is partway through fails."""
+        """Ends all access to a buffer before it returns. Batches that still need it fail."""
         self._native.withdraw(to_name(name))
 
     def buffers(self) -> dict[str, BufferInfo]:

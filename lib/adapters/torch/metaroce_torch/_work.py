@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import threading
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -32,7 +33,10 @@ class Work(c10d.Work):  # type: ignore[misc]
         self._triggers: list[Any] = []
         self._results = results
         self._error: BaseException | None = None
+        # As with "gloo", other threads see the end only after the future's callbacks have run.
+        self._has_result = False
         self._finished = False
+        self._runner: int | None = None
         self._until_finished = threading.Lock()
         self._until_finished.acquire()
         if unfinished is not None:
@@ -45,6 +49,7 @@ class Work(c10d.Work):  # type: ignore[misc]
             action = self._unstarted.pop()
         except IndexError:
             return
+        self._runner = threading.get_ident()
         try:
             action()
         except BaseException as error:
@@ -52,11 +57,14 @@ class Work(c10d.Work):  # type: ignore[misc]
             if not isinstance(error, Exception):
                 raise
         finally:
-            self._finished = True
-            self._until_finished.release()
-            if self._unfinished is not None:
-                self._unfinished.discard(self)
-            self._complete_futures()
+            self._has_result = True
+            try:
+                self._complete_futures()
+            finally:
+                self._finished = True
+                self._until_finished.release()
+                if self._unfinished is not None:
+                    self._unfinished.discard(self)
 
     def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
         if not timeout:
@@ -64,7 +72,7 @@ class Work(c10d.Work):  # type: ignore[misc]
         return self._await(timeout)
 
     def _await(self, timeout: timedelta) -> bool:
-        if not self._finished:
+        if not self._has_ended():
             seconds = min(max(timeout.total_seconds(), 0), threading.TIMEOUT_MAX) if timeout else -1
             if not self._until_finished.acquire(timeout=seconds):
                 raise RuntimeError(f"metaroce: the operation timed out after {seconds:g} s")
@@ -73,8 +81,14 @@ class Work(c10d.Work):  # type: ignore[misc]
             raise self._error
         return True
 
+    def _has_ended(self) -> bool:
+        return self._finished or (self._has_result and self._runner == threading.get_ident())
+
     def is_completed(self) -> bool:
-        return self._finished
+        if not self._has_ended():
+            # A caller that polls would otherwise keep the GIL from the threads that do the work.
+            time.sleep(0)
+        return self._has_ended()
 
     def is_success(self) -> bool:
         return self._error is None
@@ -83,8 +97,9 @@ class Work(c10d.Work):  # type: ignore[misc]
         return self._error
 
     def result(self) -> list[Tensor]:
-        require(self._finished, "the operation has not finished; call wait() before result()")
-        self._await(_NO_TIMEOUT)
+        require(self._has_result, "the operation has not finished; call wait() before result()")
+        if self._error is not None:
+            raise self._error
         return self._results
 
     def get_future(self) -> Any:
@@ -92,7 +107,7 @@ class Work(c10d.Work):  # type: ignore[misc]
         trigger = torch.futures.Future()
         future = trigger.then(lambda _: self.result())
         self._triggers.append(trigger)
-        if self._finished:
+        if self._has_result:
             self._complete_futures()
         return future
 

@@ -4,6 +4,7 @@ import atexit
 import os
 import queue
 import threading
+import time
 import weakref
 
 from ._work import Work
@@ -11,6 +12,8 @@ from ._work import Work
 # As many as the backend "gloo" has. A future's callback runs on one, and may wait for a further
 # collective, as PowerSGD's does.
 _THREADS = 2
+# A rank that has failed must end, though its peers may never join what it has started.
+_EXIT_PATIENCE_S = 3
 
 
 class Workers:
@@ -39,11 +42,11 @@ class Workers:
         for _ in self._threads:
             self._queue.put(None)
 
-    def join(self) -> None:
+    def join(self, deadline: float | None = None) -> None:
         self.stop()
         for thread in self._threads:
             if thread is not threading.current_thread():
-                thread.join()
+                thread.join(None if deadline is None else deadline - time.monotonic())
 
     def forget_threads(self) -> None:
         self._stopped = True
@@ -61,8 +64,9 @@ _all: "weakref.WeakSet[Workers]" = weakref.WeakSet()
 # Peers may need what is unfinished, and a thread that Python ends inside PyTorch would abort.
 @atexit.register
 def _join_all() -> None:
+    deadline = time.monotonic() + _EXIT_PATIENCE_S
     for workers in list(_all):
-        workers.join()
+        workers.join(deadline)
 
 
 def _forget_all() -> None:

@@ -88,6 +88,26 @@ class Processes(WithServer):
         eventually(lambda: not self.server.peers())
         self.assertRaises(TimeoutError, self.server.wait, 0)
 
+    def test_an_exit_finishes_what_is_pending_between_its_own_endpoints(self):
+        source = """
+            import atexit
+            cache = bytearray(64 << 20)
+            atexit.register(lambda: print(cache.count(b"x")))
+            client, server = metaroce.Endpoint(), metaroce.Endpoint()
+            server.expose("kv", cache, writable=True)
+            client.join(server.address).write(b"x" * len(cache), "kv")
+        """
+        with program(source) as both:
+            self.assertEqual(both.communicate(timeout=FOREVER), (f"{64 * MIB}\n", ""))
+
+    def test_a_typo_at_the_prompt_does_not_make_the_exit_a_failure(self):
+        lines = f"import metaroce\ntypo\npeer = metaroce.Endpoint().connect({self.where!r})\n"
+        command = [sys.executable, "-i"]
+        done = subprocess.run(command, input=lines.encode(), capture_output=True, check=True)
+        self.assertEqual(done.stderr.count(b"Traceback"), 1)
+        eventually(lambda: not self.server.peers())
+        self.assertRaises(TimeoutError, self.server.wait, 0)
+
     def test_an_exception_that_ends_the_program_is_reported_at_its_peer(self):
         with program("peer = metaroce.Endpoint().connect(sys.argv[1]); 1 / 0", self.where):
             self.assertRaisesRegex(metaroce.PeerError, "aborted", self.server.wait, FOREVER)

@@ -33,6 +33,27 @@ def check_work_that_nobody_waits_for_frees_its_tensor(*_):
     eventually(lambda: reference() is None)
 
 
+def check_a_wait_ends_after_the_callbacks_of_its_future(rank, tcp):
+    values, entered = torch.ones(8), threading.Event()
+
+    def average(future):
+        entered.set()
+        work.wait()
+        time.sleep(0.05)
+        future.value()[0].div_(RANKS)
+
+    # Rank 0 adds its callback before the others let the collective end.
+    if rank != 0:
+        dist.barrier(tcp)
+    work = dist.all_reduce(values, async_op=True)
+    work.get_future().then(average)
+    if rank == 0:
+        dist.barrier(tcp)
+    assert entered.wait(TIMEOUT.total_seconds())
+    work.wait()
+    same(values, torch.ones(8))
+
+
 def check_a_destroyed_group_ends_its_threads(_, tcp):
     before = threading.active_count()
     group = dist.new_group(timeout=TIMEOUT)

@@ -34,6 +34,24 @@ def expect_advice_without_gloo(package):
     assert "ImportError" in result.stderr and "libgloo-dev" in result.stderr, result.stderr
 
 
+def expect_exit_with_a_collective_that_nobody_joins():
+    """The group's timeout is a day."""
+    source = """if True:
+        import datetime, metaroce_torch, os, sys, torch, torch.distributed as dist
+        read, write = os.pipe()
+        rank = int(os.fork() == 0)
+        dist.init_process_group("metaroce", f"file://{sys.argv[1]}", datetime.timedelta(1), 2, rank)
+        if rank == 1:
+            os.close(write)
+            os._exit(len(os.read(read, 1)))
+        dist.all_reduce(torch.ones(1), async_op=True)
+        sys.exit(3)
+    """
+    with tempfile.TemporaryDirectory() as directory:
+        command = [sys.executable, "-c", source, f"{directory}/store"]
+        assert subprocess.run(command, timeout=200, check=False).returncode == 3
+
+
 def run_rank(scenario, rank, directory):
     # A rank that hangs shows where, and ends.
     faulthandler.register(signal.SIGALRM, chain=True)
@@ -73,6 +91,8 @@ def main():
     package = importlib.import_module("metaroce_torch")
     assert package.counters()["bytes_received"] == 0
     expect_advice_without_gloo(Path(package.__file__).parent)
+    if not sys.argv[1:]:
+        expect_exit_with_a_collective_that_nobody_joins()
     for name in sys.argv[1:] or ["collectives", "transfers", "training", "failures", "lifetimes"]:
         start = time.monotonic()
         run(importlib.import_module(name))
