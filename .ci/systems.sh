@@ -98,6 +98,14 @@ stage_conda() {
   in_conda ./run test
   expect_left_out benchmarks conda-forge DPDK fio Gloo matplotlib MPI PyTorch pyverbs \
     tcpdump tshark
+  # The wheel has its own abseil, since conda may replace the environment's.
+  # shellcheck disable=SC2016
+  in_conda PYTHONPATH=/src/build/pip bash -ec 'rm -rf build/pip
+    pip install --quiet --no-build-isolation --no-cache-dir --target build/pip .
+    python examples/transfer.py
+    python -m metaroce perf write_bw --local -n 50 --verify
+    libraries=$(ldd build/pip/metaroce/_native*.so build/pip/metaroce.libs/metaroce | grep libabsl)
+    ! grep -v metaroce.libs/abseil <<<"$libraries"'
 }
 
 # Without precompiled headers, which would hide a missing include.

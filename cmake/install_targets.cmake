@@ -30,7 +30,7 @@ function(metaroce_install_python directory)
   if(TARGET metaroce_torch OR building_wheel)
     metaroce_install(torch ${directory}/metaroce_torch metaroce_torch)
     install(DIRECTORY lib/adapters/torch/metaroce_torch DESTINATION ${directory} COMPONENT torch
-            FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+            FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
   endif()
   if(TARGET metaroce_torch)
     get_property(gloo TARGET metaroce_torch PROPERTY PRIVATE_GLOO)

@@ -142,10 +142,10 @@ class Peer {
   // What the peer exposes, by name.
   absl::StatusOr<std::vector<BufferInfo>> List(Duration timeout = kConnectTimeout) const;
 
-  // Waits until all batches so far have ended, well or not.
-  absl::Status Flush(Duration timeout = Duration::max()) const;
-  // Flushes, and ends the connection.
-  void Close() const;
+  // A batch of nothing, which succeeds when all earlier ones have ended, well or not.
+  [[nodiscard]] Batch WhenFlushed() const;
+  // Waits for that, and ends the connection. If any is then pending, it aborts.
+  void Close(Duration timeout = Duration::max()) const;
   // Cancels what is pending, and ends the connection. The peer reports that as it would our death.
   void Abort() const;
 
@@ -216,10 +216,9 @@ class Endpoint {
   // Calls back once, when Wait() would not block, which may be at once.
   void OnMessage(std::function<void()> callback);
 
-  // These do for all peers what Peer's do. The last two also withdraw all buffers, and end the
-  // endpoint. Wait() still gives the messages that had come.
-  absl::Status Flush(Duration timeout = Duration::max());
-  void Close();
+  // These do for all peers what Peer's do, withdraw all buffers, and end the endpoint. Wait() still
+  // gives the messages that had come.
+  void Close(Duration timeout = Duration::max());
   void Abort();
 
   // Those of its devices, added up.

@@ -17,8 +17,12 @@ std::shared_ptr<BatchState> BatchState::Create(std::string subject, uint64_t byt
 
 BatchState::~BatchState() {
   if (!result_ || result_->ok() || result_seen_ || absl::IsCancelled(*result_)) return;
-  Log(LogLevel::kError, "a batch failed, and nobody waited for it: %s",
-      std::string(result_->message()).c_str());
+  // A lost connection may fail thousands alike.
+  static constinit std::atomic<size_t> last_logged = 0;
+  const std::string message(result_->message());
+  const size_t hash = std::hash<std::string>()(message);
+  if (last_logged.exchange(hash) == hash) return;
+  Log(LogLevel::kError, "a batch failed, and nobody waited for it: %s", message.c_str());
 }
 
 void BatchState::End(const absl::Status& status) {
@@ -41,8 +45,9 @@ absl::Status BatchState::Wait(Duration timeout) {
   const Deadline deadline(timeout);
   std::unique_lock hold(mutex_);
   if (!Await(ended_, hold, deadline, [&] { return result_.has_value(); })) {
-    return absl::DeadlineExceededError(
-        absl::StrCat(subject_, ": still going on, at ", moved(), " of ", total_, " bytes"));
+    const std::string progress = absl::StrCat(", at ", moved(), " of ", total_, " bytes");
+    return absl::DeadlineExceededError(subject_ + ": still going on" +
+                                       (total_ > 0 ? progress : ""));
   }
   result_seen_ = true;
   return *result_;

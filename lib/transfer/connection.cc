@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "lib/transfer/await.h"
 #include "lib/transfer/message_stream.h"
 #include "lib/transfer/responder.h"
 #include "lib/transfer/transfer_queue.h"
@@ -84,7 +83,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(Shared& shared, L
                                             parts.message_completions->id(), kMaxMessageBytes));
   ControlPath& control = *self;
   parts.responder.emplace(device, shard, control, shared.exposures);
-  parts.queue.emplace(device, shard, control, *parts.messages, shared.changed);
+  parts.queue.emplace(device, shard, control, *parts.messages);
   parts.control->PostReceives();
   shared.connections[key] = self;
   shared.UpdateInbox();
@@ -124,13 +123,8 @@ std::shared_ptr<Connection::ListingSlot> Connection::AskForListing() {
   return parts_->listings.emplace_back(std::make_shared<ListingSlot>());
 }
 
-uint64_t Connection::submitted() const { return status_.ok() ? parts_->queue->added() : 0; }
-
-absl::Status Connection::AwaitBatches(uint64_t count, std::unique_lock<std::mutex>& hold,
-                                      const Deadline& deadline) {
-  const auto finished = [&] { return !status_.ok() || parts_->queue->oldest() >= count; };
-  if (Await(shared_.changed, hold, deadline, finished)) return absl::OkStatus();
-  return absl::DeadlineExceededError(absl::StrCat("batches to ", name_, " are still going on"));
+void Connection::SubmitFlush(std::shared_ptr<BatchState> flush) {
+  status_.ok() ? parts_->queue->AddFlush(std::move(flush)) : flush->End(absl::OkStatus());
 }
 
 void Connection::OnBufferGone(std::string_view name, bool replaced) {
@@ -233,7 +227,7 @@ void Connection::Leave(bool abort) {
   if (!status_.ok()) return;
   const absl::Status cause = absl::CancelledError("we have closed the connection");
   if (!connected_) return End(cause);
-  const bool unfinished = parts_->queue->oldest() < submitted();
+  const bool unfinished = !parts_->queue->empty();
   status_ = cause;
   parts_->queue->FailAll(status_);
   parts_->queue.reset();

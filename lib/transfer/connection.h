@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -49,10 +48,7 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
   void Submit(Transfer transfer);
   // The slot is filled when the answer comes. The status must be OK.
   std::shared_ptr<ListingSlot> AskForListing();
-  // The number of batches so far, and a wait for the first `count` of them to end.
-  uint64_t submitted() const;
-  absl::Status AwaitBatches(uint64_t count, std::unique_lock<std::mutex>& hold,
-                            const Deadline& deadline);
+  void SubmitFlush(std::shared_ptr<BatchState> flush);
 
   void OnBufferGone(std::string_view name, bool replaced);
   void AnswerLookups();

@@ -1,10 +1,8 @@
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text/text.h"
-#include "lib/transfer/await.h"
 #include "lib/transfer/endpoint_state.h"
 #include "metaroce/transfer.h"
 
@@ -136,23 +134,13 @@ void Endpoint::OnMessage(std::function<void()> callback) {
   shared.inbox.OnReady(std::move(callback));
 }
 
-absl::Status Endpoint::Flush(Duration timeout) {
-  Shared& shared = *state_->shared();
-  METAROCE_RETURN_IF_ERROR(shared.home.Check());
+void Endpoint::Close(Duration timeout) {
+  if (state_->shared()->home.inherited()) return;
   const Deadline deadline(timeout);
-  std::unique_lock hold(shared.mutex);
-  std::vector<std::pair<std::shared_ptr<Connection>, uint64_t>> counts;
-  for (const auto& [key, connection] : shared.connections) {
-    counts.emplace_back(connection, connection->submitted());
-  }
-  for (const auto& [connection, count] : counts) {
-    METAROCE_RETURN_IF_ERROR(connection->AwaitBatches(count, hold, deadline));
-  }
-  return absl::OkStatus();
-}
-
-void Endpoint::Close() {
-  if (Flush().ok()) state_->Stop(/*abort=*/false);
+  std::vector<Batch> flushes;
+  for (const Peer& peer : peers()) flushes.push_back(peer.WhenFlushed());
+  for (const Batch& flush : flushes) flush.Wait(deadline.remaining()).IgnoreError();
+  state_->Stop(/*abort=*/false);
 }
 
 void Endpoint::Abort() {

@@ -95,14 +95,21 @@ absl::StatusOr<std::vector<BufferInfo>> Peer::List(Duration timeout) const {
   return From(name(), status);
 }
 
-absl::Status Peer::Flush(Duration timeout) const {
-  METAROCE_RETURN_IF_ERROR(shared_->home.Check());
-  std::unique_lock hold(shared_->mutex);
-  return connection_->AwaitBatches(connection_->submitted(), hold, Deadline(timeout));
+Batch Peer::WhenFlushed() const {
+  const auto flush = BatchState::Create("batches to " + name(), 0, /*borrows=*/false);
+  if (!shared_->home.inherited()) {
+    const std::lock_guard hold(shared_->mutex);
+    connection_->SubmitFlush(flush);
+  } else {
+    flush->End(absl::OkStatus());
+  }
+  return Batch(flush);
 }
 
-void Peer::Close() const {
-  if (Flush().ok()) LeavePeer(*shared_, *connection_, /*abort=*/false);
+void Peer::Close(Duration timeout) const {
+  if (shared_->home.inherited()) return;
+  WhenFlushed().Wait(timeout).IgnoreError();
+  LeavePeer(*shared_, *connection_, /*abort=*/false);
 }
 
 void Peer::Abort() const {

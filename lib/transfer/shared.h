@@ -36,7 +36,7 @@ struct Shared {
   const std::string name;
 
   std::mutex mutex = {};
-  // A connection has begun or ended, or a batch or a listing has.
+  // A connection has begun or ended, or a listing has come.
   std::condition_variable changed = {};
   Exposures exposures = {};
   Inbox inbox = {};

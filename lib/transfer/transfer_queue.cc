@@ -28,20 +28,20 @@ absl::Status Explain(const Completion& completion, const Target& target) {
 }  // namespace
 
 TransferQueue::TransferQueue(LocalDevice& device, uint32_t first_shard, ControlPath& control,
-                             MessageStream& messages, std::condition_variable& ended)
-    : device_(device), control_(control), messages_(messages), ended_(ended) {
+                             MessageStream& messages)
+    : device_(device), control_(control), messages_(messages) {
   qps_.emplace(device, first_shard, control, static_cast<DataQps::Listener&>(*this));
-}
-
-uint64_t TransferQueue::oldest() const {
-  if (!notifying_.empty()) return notifying_.front().number;
-  return transfers_.empty() ? added_ : transfers_.front().number;
 }
 
 void TransferQueue::Add(Transfer transfer) {
   transfer.number = added_++;
   transfers_.push_back(std::move(transfer));
   OnRoom();
+}
+
+void TransferQueue::AddFlush(std::shared_ptr<BatchState> flush) {
+  flushes_.emplace_back(added_, std::move(flush));
+  EndFlushes();
 }
 
 void TransferQueue::OnRoom() {
@@ -191,17 +191,24 @@ void TransferQueue::SendMessages() {
     if (transfer.notify) {
       messages_.Send(*std::move(transfer.notify));
       notifying_.push_back(std::move(transfer));
-    } else {
-      ended_.notify_all();
     }
   }
+  EndFlushes();
 }
 
 void TransferQueue::OnDelivered(uint64_t messages) {
   for (; delivered_ < messages && !notifying_.empty(); ++delivered_) {
     notifying_.front().batch->End(absl::OkStatus());
     notifying_.pop_front();
-    ended_.notify_all();
+  }
+  EndFlushes();
+}
+
+void TransferQueue::EndFlushes() {
+  const std::deque<Transfer>& oldest = notifying_.empty() ? transfers_ : notifying_;
+  const uint64_t ended = oldest.empty() ? added_ : oldest.front().number;
+  for (; !flushes_.empty() && flushes_.front().first <= ended; flushes_.pop_front()) {
+    flushes_.front().second->End(absl::OkStatus());
   }
 }
 
@@ -215,6 +222,7 @@ void TransferQueue::FailAll(const absl::Status& cause) {
       if (batch != nullptr) batch->End(cause);
     }
   }
+  EndFlushes();
 }
 
 }  // namespace metaroce::transfer::internal

@@ -8,13 +8,13 @@
 #ifndef METAROCE_LIB_TRANSFER_TRANSFER_QUEUE_H_
 #define METAROCE_LIB_TRANSFER_TRANSFER_QUEUE_H_
 
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -28,13 +28,14 @@ namespace metaroce::transfer::internal {
 
 class TransferQueue final : private DataQps::Listener {
  public:
-  // `ended` is notified whenever oldest() may have changed.
   TransferQueue(LocalDevice& device, uint32_t first_shard, ControlPath& control,
-                MessageStream& messages, std::condition_variable& ended);
+                MessageStream& messages);
 
   DataQps& qps() { return *qps_; }
 
   void Add(Transfer transfer);
+  // It ends, always well, when all that have been added have ended.
+  void AddFlush(std::shared_ptr<BatchState> flush);
 
   absl::Status Handle(const Found& found);
   absl::Status Handle(const Missing& missing);
@@ -45,9 +46,7 @@ class TransferQueue final : private DataQps::Listener {
   // Ends all that is pending. The queue can then only be destroyed.
   void FailAll(const absl::Status& cause);
 
-  // Batches are numbered from 0, and all before oldest() have ended.
-  uint64_t added() const { return added_; }
-  uint64_t oldest() const;
+  bool empty() const { return transfers_.empty() && notifying_.empty(); }
 
  private:
   void OnMoved(const Run& run) override;
@@ -64,11 +63,11 @@ class TransferQueue final : private DataQps::Listener {
   void Advance(Transfer& transfer);
   void EndData(Transfer& transfer);
   void SendMessages();
+  void EndFlushes();
 
   LocalDevice& device_;
   ControlPath& control_;
   MessageStream& messages_;
-  std::condition_variable& ended_;
 
   uint64_t added_ = 0;
   // In the order of the calls: from the oldest whose data has not ended, and before those, the ones
@@ -76,6 +75,8 @@ class TransferQueue final : private DataQps::Listener {
   std::deque<Transfer> transfers_;
   std::deque<Transfer> notifying_;
   uint64_t delivered_ = 0;
+  // Each with the number of batches before it.
+  std::deque<std::pair<uint64_t, std::shared_ptr<BatchState>>> flushes_;
 
   uint64_t started_ = 0;
   std::vector<Transfer*> active_;  // Started, and their data has not ended.

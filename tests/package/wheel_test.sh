@@ -18,8 +18,8 @@ packages=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 expect_no_trace_of_the_checkout "$packages"
 
 expect "^$packages/metaroce/" python -c 'import metaroce; print(metaroce.__file__)'
-for file in py.typed _native.pyi; do
-  [[ -f $packages/metaroce/$file ]] || fail "there is no $file"
+for file in metaroce/{py.typed,_native.pyi} metaroce_torch/py.typed; do
+  [[ -f $packages/$file ]] || fail "there is no $file"
 done
 if ldd "$packages"/metaroce_torch/libmetaroce_torch.so | grep libgloo; then
   fail "metaroce_torch needs the system's Gloo"

@@ -16,7 +16,7 @@ endif()
 # The package is whole in python/, for PYTHONPATH or for copying.
 set(package ${PROJECT_BINARY_DIR}/python/metaroce)
 set(files __init__.py _arguments.py _batch.py _closing.py _endpoint.py _errors.py _native.pyi
-          _peer.py _waiting.py py.typed)
+          _peer.py _tensors.py _waiting.py py.typed)
 foreach(file IN LISTS files)
   configure_file(metaroce/${file} ${package}/${file} COPYONLY)
 endforeach()

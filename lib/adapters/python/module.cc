@@ -117,6 +117,8 @@ void BindPeer(py::module_& module) {
            [](const Peer& peer, bool reads, const std::string& name, const py::object& buffer,
               const std::optional<py::bytes>& blocks, std::optional<std::string> notify) {
              transfer::Memory memory = HoldBuffer(buffer);
+             if (reads && memory.constant())
+               throw py::value_error("the buffer to read into is read-only");
              transfer::BatchOptions options = MakeOptions(blocks, std::move(notify));
              return WithoutGil([&] {
                return reads ? peer.Read(name, std::move(memory), std::move(options))
@@ -132,12 +134,9 @@ void BindPeer(py::module_& module) {
              return ToList(
                  Check(WithoutGil([&] { return peer.List(ToDuration(timeout)); }), Doing::kWait));
            })
-      .def("flush",
-           [](const Peer& peer, Seconds timeout) {
-             Check(Interruptibly(timeout, [&](Duration slice) { return peer.Flush(slice); }),
-                   Doing::kWait);
-           })
-      .def("close", [](const Peer& peer) { WithoutGil([&] { peer.Close(); }); })
+      .def("when_flushed",
+           [](const Peer& peer) { return WithoutGil([&] { return peer.WhenFlushed(); }); })
+      .def("close", [](const Peer& peer) { WithoutGil([&] { peer.Close(Duration::zero()); }); })
       .def("abort", [](const Peer& peer) { WithoutGil([&] { peer.Abort(); }); })
       .def("connected",
            [](const Peer& peer) { return WithoutGil([&] { return peer.status().ok(); }); })
@@ -196,12 +195,8 @@ void BindEndpoint(py::module_& module) {
            [](Endpoint& endpoint, Waker& waker, uint64_t token) {
              WithoutGil([&] { endpoint.OnMessage(waker.Callback(token)); });
            })
-      .def("flush",
-           [](Endpoint& endpoint, Seconds timeout) {
-             Check(Interruptibly(timeout, [&](Duration slice) { return endpoint.Flush(slice); }),
-                   Doing::kWait);
-           })
-      .def("close", [](Endpoint& endpoint) { WithoutGil([&] { endpoint.Close(); }); })
+      .def("close",
+           [](Endpoint& endpoint) { WithoutGil([&] { endpoint.Close(Duration::zero()); }); })
       .def("abort", [](Endpoint& endpoint) { WithoutGil([&] { endpoint.Abort(); }); })
       .def("counters", [](Endpoint& endpoint) {
         return ToDict(WithoutGil([&] { return endpoint.counters(); }));

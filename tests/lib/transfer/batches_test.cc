@@ -321,9 +321,11 @@ TEST(TransferBatches, LogsOnlyAFailureThatNobodyWaitedFor) {
   Pair pair;
   EXPECT_FALSE(Result(pair.peer.Read("seen", {})).ok());
   pair.peer.Read("unseen", {});
-  ASSERT_OK(pair.peer.Flush(kForever));
+  pair.peer.Read("unseen", {});
+  // It returns only when the thread that ended those has let go of them.
+  pair.peer.Close();
   const std::vector<std::string> lines = test::CapturedLog::Lines();
-  EXPECT_THAT(lines, testing::Contains(HasSubstr("read from \"unseen\"")));
+  EXPECT_THAT(lines, testing::Contains(HasSubstr("read from \"unseen\"")).Times(1));
   EXPECT_THAT(lines, testing::Not(testing::Contains(HasSubstr("\"seen\""))));
 }
 

@@ -65,15 +65,17 @@ TEST(TransferMessages, AFullInboxHoldsUpMessagesAndNothingElse) {
   ASSERT_OK(pair.server.Expose("w", weights));
   const auto numbered = [](int i) { return std::string(kMaxMessageBytes, static_cast<char>(i)); };
   for (int i = 0; i < 64; ++i) pair.peer.Notify(numbered(i));
-  ASSERT_OK(pair.peer.Flush(kForever));
+  ASSERT_OK(Result(pair.peer.WhenFlushed()));
 
   const Batch held = pair.peer.Notify(numbered(64));
   ASSERT_OK(Result(pair.peer.Read("w", copy)));
   EXPECT_THAT(held.Wait(std::chrono::milliseconds(100)),
               IsError(StatusCode::kDeadlineExceeded, "still going on"));
-  EXPECT_THAT(pair.client.Flush(Duration::zero()), IsError(StatusCode::kDeadlineExceeded, ""));
+  const Batch flush = pair.peer.WhenFlushed();
+  EXPECT_FALSE(flush.done());
   for (int i = 0; i <= 64; ++i) ASSERT_TRUE(NextMessage(pair.server) == numbered(i)) << i;
-  EXPECT_OK(Result(held));
+  EXPECT_OK(Result(flush));
+  EXPECT_OK(held.Wait(Duration::zero()));
 }
 
 TEST(TransferMessages, AWaitEndsIfNoneCanCome) {

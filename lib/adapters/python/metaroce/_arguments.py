@@ -9,6 +9,9 @@ from datetime import timedelta
 from itertools import starmap
 from typing import Any
 
+from . import _tensors
+
+Bytes = bytes | bytearray | memoryview
 Timeout = float | timedelta | None
 Setting = str | bool | int | float | timedelta | Iterable[str]
 # An integer array or tensor of shape (N, 3) is one too.
@@ -21,31 +24,10 @@ def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _tensor_bytes(tensor: Any) -> object:
-    torch = sys.modules["torch"]
-    if tensor.device.type != "cpu":
-        raise ValueError(
-            f"the tensor is on {tensor.device}, and only CPU memory can be moved, not a GPU's; "
-            ".cpu() makes a copy there"
-        )
-    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-        raise ValueError(
-            "the tensor is sparse, quantized or nested; pass the tensors that it holds"
-        )
-    if not tensor.is_contiguous():
-        raise ValueError("the tensor is not contiguous; .contiguous() makes a copy that is")
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError("the tensor is a conjugate or negative view; .clone() makes a plain copy")
-    if hasattr(tensor, "to_local"):
-        raise ValueError("the tensor is distributed; .to_local() gives this rank's part")
-    # As bytes, since NumPy lacks some types. The array also keeps PyTorch from resizing the storage.
-    return tensor.detach().as_strided((tensor.numel(),), (1,)).view(torch.uint8).numpy()
-
-
 def to_buffer(value: Any) -> object:
     """Returns an object with the buffer protocol that shares the value's memory."""
     if _is(value, "torch", "Tensor"):
-        return _tensor_bytes(value)
+        return _tensors.lend(value)
     if _is(value, "numpy", "ndarray") and value.dtype.hasobject:
         raise TypeError(f"an array of dtype {value.dtype} holds pointers, which cannot be moved")
     if hasattr(value, "__cuda_array_interface__"):

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 import sys
 import threading
+import time
 import weakref
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._errors import Error
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-def _flush(native: _native.Endpoint | _native.Peer) -> None:
+def flush(native: _native.Endpoint | _native.Peer, seconds: float | None) -> None:
+    peers = native.peers() if isinstance(native, _native.Endpoint) else [native]
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    for batch in [peer.when_flushed() for peer in peers]:
+        batch.wait(deadline - time.monotonic())
+
+
+def _flush_or_abort(native: _native.Endpoint | _native.Peer) -> None:
     try:
-        # This wait, unlike the one in close(), is open to Ctrl-C. It fails only in a forked child.
-        with contextlib.suppress(Error):
-            native.flush(None)
+        flush(native, None)
     except BaseException:
         native.abort()
         raise
 
 
 def close(native: _native.Endpoint | _native.Peer) -> None:
-    _flush(native)
+    _flush_or_abort(native)
     native.close()
 
 
@@ -50,7 +55,7 @@ def _close_forgotten(native: _native.Endpoint) -> None:
             others = list(_endpoints)
             _endpoints.clear()
             for other in others:
-                _flush(other)
+                _flush_or_abort(other)
     close(native)
 
 

@@ -2,11 +2,22 @@ from __future__ import annotations
 
 import contextlib
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from . import _native, _waiting
-from ._arguments import Setting, Timeout, to_buffer, to_bytes, to_name, to_seconds, to_setting
-from ._closing import Closing, close, close_with
+from ._arguments import (
+    Bytes,
+    Setting,
+    Timeout,
+    to_buffer,
+    to_bytes,
+    to_name,
+    to_seconds,
+    to_setting,
+)
+from ._closing import Closing, close, close_with, flush
 from ._peer import BufferInfo, Peer, to_listing
 
 
@@ -75,22 +86,32 @@ class Endpoint(Closing):
 
         The connection lasts until either end closes it. Raises PeerError if it cannot be made.
         """
+        return Peer(_waiting.in_thread(self._connecting(where, timeout), _native.Peer.close), self)
+
+    def join(self, address: Bytes, timeout: Timeout = 30) -> Peer:
+        """Connects, without TCP, to the endpoint whose `address` this is."""
+        return Peer(_waiting.in_thread(self._joining(address, timeout), _native.Peer.close), self)
+
+    async def connect_async(self, where: str, timeout: Timeout = 30) -> Peer:
+        """Is `connect()` for asyncio."""
+        call = self._connecting(where, timeout)
+        return Peer(await _waiting.in_thread_async(call, _native.Peer.close), self)
+
+    async def join_async(self, address: Bytes, timeout: Timeout = 30) -> Peer:
+        """Is `join()` for asyncio."""
+        call = self._joining(address, timeout)
+        return Peer(await _waiting.in_thread_async(call, _native.Peer.close), self)
+
+    def _connecting(self, where: object, timeout: Timeout) -> Callable[[], _native.Peer]:
         if not isinstance(where, str):
             raise TypeError(
                 f'connect() takes a str such as "node1:9000", not {type(where).__name__}; '
                 "join() takes an endpoint's address"
             )
-        seconds = to_seconds(timeout)
-        native = _waiting.in_thread(
-            lambda: self._native.connect(where, seconds), _native.Peer.close
-        )
-        return Peer(native, self)
+        return partial(self._native.connect, where, to_seconds(timeout))
 
-    def join(self, address: bytes, timeout: Timeout = 30) -> Peer:
-        """Connects, without TCP, to the endpoint whose `address` this is."""
-        blob, seconds = to_bytes(address, "an address"), to_seconds(timeout)
-        native = _waiting.in_thread(lambda: self._native.join(blob, seconds), _native.Peer.close)
-        return Peer(native, self)
+    def _joining(self, address: Bytes, timeout: Timeout) -> Callable[[], _native.Peer]:
+        return partial(self._native.join, to_bytes(address, "an address"), to_seconds(timeout))
 
     def peers(self) -> list[Peer]:
         """Returns those that are connected now, whichever end began."""
@@ -119,7 +140,7 @@ class Endpoint(Closing):
 
     def flush(self, timeout: Timeout = None) -> None:
         """Waits until all batches so far have ended, well or not, or raises TimeoutError."""
-        self._native.flush(to_seconds(timeout))
+        flush(self._native, to_seconds(timeout))
 
     def close(self) -> None:
         """Flushes, ends all connections, and withdraws all buffers."""

@@ -3,9 +3,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from . import _native, _waiting
-from ._arguments import Blocks, Timeout, to_blocks, to_buffer, to_bytes, to_name, to_seconds
+from ._arguments import Blocks, Bytes, Timeout, to_blocks, to_buffer, to_bytes, to_name, to_seconds
 from ._batch import Batch
-from ._closing import Closing, close
+from ._closing import Closing, close, flush
 from ._errors import PeerError
 
 
@@ -52,7 +52,7 @@ class Peer(Closing):
         name: str,
         *,
         blocks: Blocks | None = None,
-        notify: bytes | None = None,
+        notify: Bytes | None = None,
     ) -> Batch:
         """Starts to copy from `source` to the peer's buffer `name`, which must be writable.
 
@@ -64,7 +64,7 @@ class Peer(Closing):
         return self._transfer(False, name, source, blocks, notify)
 
     def read(
-        self, name: str, into: object, *, blocks: Blocks | None = None, notify: bytes | None = None
+        self, name: str, into: object, *, blocks: Blocks | None = None, notify: Bytes | None = None
     ) -> Batch:
         """Starts to copy from the peer's buffer `name` to `into`.
 
@@ -75,7 +75,7 @@ class Peer(Closing):
         """
         return self._transfer(True, name, into, blocks, notify)
 
-    def notify(self, message: bytes) -> Batch:
+    def notify(self, message: Bytes) -> Batch:
         """Sends a message of up to 1 MiB, once all earlier batches to this peer have ended."""
         return Batch(self._native.notify(to_bytes(message, "a message")), self)
 
@@ -90,7 +90,7 @@ class Peer(Closing):
 
     def flush(self, timeout: Timeout = None) -> None:
         """Waits until all batches so far have ended, well or not, or raises TimeoutError."""
-        self._native.flush(to_seconds(timeout))
+        flush(self._native, to_seconds(timeout))
 
     def close(self) -> None:
         """Flushes, and ends the connection."""
@@ -101,7 +101,7 @@ class Peer(Closing):
         self._native.abort()
 
     def _transfer(
-        self, reads: bool, name: str, buffer: object, blocks: Blocks | None, notify: bytes | None
+        self, reads: bool, name: str, buffer: object, blocks: Blocks | None, notify: Bytes | None
     ) -> Batch:
         message = None if notify is None else to_bytes(notify, "a message")
         arguments = to_name(name), to_buffer(buffer), to_blocks(blocks), message

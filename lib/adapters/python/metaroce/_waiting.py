@@ -1,10 +1,11 @@
 """Waits that _native cannot do alone: in an event loop, and for calls that block throughout."""
 
 import asyncio
+import contextlib
 import itertools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -15,9 +16,11 @@ Value = TypeVar("Value")
 tokens = itertools.count()
 
 
-def in_thread(call: Callable[[], Value], undo: Callable[[Value], None] = lambda _: None) -> Value:
-    """Makes a blocking call open to Ctrl-C. `undo` gets a result that then comes too late."""
+@contextlib.contextmanager
+def _running(call: Callable[[], Value], undo: Callable[[Value], None]) -> Iterator[Future[Value]]:
+    """An executor's thread would hold up the program's exit."""
     future: Future[Value] = Future()
+    future.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
@@ -27,10 +30,21 @@ def in_thread(call: Callable[[], Value], undo: Callable[[Value], None] = lambda 
 
     threading.Thread(target=run, name="metaroce-call", daemon=True).start()
     try:
-        return future.result()
+        yield future
     except BaseException:
         future.add_done_callback(lambda done: done.exception() or undo(done.result()))
         raise
+
+
+def in_thread(call: Callable[[], Value], undo: Callable[[Value], None] = lambda _: None) -> Value:
+    """Makes a blocking call open to Ctrl-C. `undo` gets a result that then comes too late."""
+    with _running(call, undo) as future:
+        return future.result()
+
+
+async def in_thread_async(call: Callable[[], Value], undo: Callable[[Value], None]) -> Value:
+    with _running(call, undo) as future:
+        return await asyncio.wrap_future(future)
 
 
 class _LoopWaker:

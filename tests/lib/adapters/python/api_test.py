@@ -2,6 +2,7 @@ import asyncio
 import gc
 import os
 import pickle
+import socket
 import threading
 import unittest
 from datetime import timedelta
@@ -78,6 +79,7 @@ class Batches(WithPair):
             (TypeError, "timeout", lambda: self.server.wait("5s")),
             (TypeError, "join", lambda: self.client.connect(self.server.address)),
             (ValueError, "read-only", lambda: self.server.expose("kv", b"x", writable=True)),
+            (ValueError, "read-only", lambda: self.peer.read("kv", b"x")),
             (ValueError, "a host and a port", lambda: self.client.connect("127.0.0.1")),
             (ValueError, "cut short", lambda: self.client.join(self.server.address[:-1])),
             (ValueError, "port", lambda: metaroce.Endpoint("9000")),
@@ -130,6 +132,26 @@ class Connections(WithPair):
         self.assertTrue(cache == data)
         eventually(lambda: len(self.server.peers()) == 1)
 
+    def test_a_flush_does_not_wait_for_later_batches(self):
+        self.server.expose("w", bytes(MIB))
+        flushed = threading.Event()
+
+        def start():
+            return self.peer.read("w", bytearray(MIB), blocks=ENDLESS[:500])
+
+        def keep_two_pending(batch):
+            while not flushed.is_set():
+                earlier, batch = batch, start()
+                earlier.wait()
+
+        first = start()
+        producer = threading.Thread(target=keep_two_pending, args=[first])
+        producer.start()
+        self.addCleanup(producer.join)
+        self.addCleanup(flushed.set)
+        self.client.flush(FOREVER)
+        self.assertTrue(first.done())
+
     def test_a_wait_lets_other_threads_run_and_ends_when_one_closes(self):
         threading.Timer(0.1, self.peer.notify, [b"from a thread"]).start()
         self.assertEqual(self.server.wait().data, b"from a thread")
@@ -151,6 +173,17 @@ class Asyncio(WithPair):
 
         asyncio.run(read_all())
         self.assertEqual(b"".join(copies), data)
+
+    def test_connecting_can_be_awaited_and_cancelled(self):
+        async def connect(silent):
+            with self.assertRaises(asyncio.TimeoutError):
+                await asyncio.wait_for(self.client.connect_async(silent, None), 0.01)
+            await (await self.client.connect_async(self.where)).notify(b"connected")
+            await (await self.client.join_async(self.server.address)).notify(b"joined")
+
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            asyncio.run(connect(f"127.0.0.1:{silent.getsockname()[1]}"))
+        self.assertEqual({self.server.wait().data for _ in range(2)}, {b"connected", b"joined"})
 
     def test_the_loop_runs_meanwhile_and_cancelling_loses_no_message(self):
         self.server.expose("w", bytes(MIB))

@@ -1,5 +1,6 @@
 import gc
 import unittest
+from multiprocessing.reduction import ForkingPickler
 
 from support import WithPair, main
 
@@ -36,12 +37,33 @@ class Tensors(WithPair):
         self.server.expose("kv", cache, writable=True)
         self.assertRaises(RuntimeError, cache.resize_, 1 << 20)
 
+    def test_sharing_cannot_move_an_exposed_tensor(self):
+        model, shared, copy = (
+            torch.nn.Linear(8, 8),
+            torch.ones(8).share_memory_(),
+            torch.zeros(8, 8),
+        )
+        self.server.expose("weight", model.state_dict()["weight"])
+        self.server.expose("row", model.weight[1])
+        self.server.expose("shared", shared)
+        self.server.withdraw("row")
+        for share in model.share_memory, lambda: ForkingPickler.dumps(model.weight.detach()):
+            self.assertRaisesRegex(RuntimeError, "share_memory_.. before", share)
+        self.peer.read("weight", copy).wait()
+        self.assertTrue(torch.equal(copy, model.weight))
+
+        self.server.withdraw("weight")
+        for tensor in model.weight, shared, copy:
+            self.assertTrue(tensor.share_memory_().is_shared())
+
     def test_what_is_not_plain_contiguous_cpu_memory_is_refused(self):
-        matrix = torch.ones(4, 4)
+        matrix, freed = torch.ones(4, 4), torch.ones(4)
+        getattr(freed, "untyped_storage", freed.storage)().resize_(0)
         for words, tensor in [
             ("not contiguous", matrix.t()),
             ("not contiguous", matrix[0, 0].expand(4)),
             ("on meta, and only CPU", matrix.to("meta")),
+            ("freed", freed),
             ("sparse", matrix.to_sparse()),
             ("conjugate", matrix.to(torch.complex64).conj()),
         ]:

@@ -12,3 +12,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_DFL)
     program = Path(__file__).resolve().parent.parent / "metaroce.libs" / "metaroce"
     os.execv(program, [str(program), *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
