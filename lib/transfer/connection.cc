@@ -38,18 +38,21 @@ absl::Status ConnectionLost(absl::string_view cause) {
 }  // namespace
 
 struct Connection::Parts {
+  Parts(LocalDevice& on, QueuePair control_qp, Tag tag)
+      : device(on), qp(std::move(control_qp)), message_tag(std::move(tag)) {}
+
   LocalDevice& device;
   QueuePair qp;
   Tag message_tag;
-  std::optional<LocalDevice::Subscription> control_completions = {};
-  std::optional<LocalDevice::Subscription> message_completions = {};
-  std::optional<MessageStream> control = {};
-  std::optional<MessageStream> messages = {};
-  std::optional<QueuePair> watcher = {};
-  std::optional<LocalDevice::Subscription> watcher_completions = {};
-  std::optional<Responder> responder = {};
-  std::optional<TransferQueue> queue = {};  // Until we leave.
-  std::deque<std::shared_ptr<ListingSlot>> listings = {};
+  std::optional<LocalDevice::Subscription> control_completions;
+  std::optional<LocalDevice::Subscription> message_completions;
+  std::optional<MessageStream> control;
+  std::optional<MessageStream> messages;
+  std::optional<QueuePair> watcher;
+  std::optional<LocalDevice::Subscription> watcher_completions;
+  std::optional<Responder> responder;
+  std::optional<TransferQueue> queue;  // Until we leave.
+  std::deque<std::shared_ptr<ListingSlot>> listings;
 };
 
 Connection::Connection(Shared& shared, ConnectionKey key, std::string name)
@@ -70,7 +73,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(Shared& shared, L
   METAROCE_ASSIGN_OR_RETURN(Tag tag, qp.CreateTag(kMessageTag, *cq, options));
 
   std::shared_ptr<Connection> self(new Connection(shared, key, std::move(name)));
-  self->parts_.reset(new Parts{device, std::move(qp), std::move(tag)});
+  self->parts_ = std::make_unique<Parts>(device, std::move(qp), std::move(tag));
   Parts& parts = *self->parts_;
   Connection* const raw = self.get();
   parts.control_completions.emplace(device, [raw](auto& done) { raw->OnControlCompletion(done); });

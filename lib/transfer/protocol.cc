@@ -55,8 +55,8 @@ class FieldReader {
   bool Get(Address& address) {
     std::string bytes;
     if (!Get(bytes)) return false;
-    absl::StatusOr<Address> parsed = Address::Parse(bytes);
-    if (parsed.ok()) address = *std::move(parsed);
+    const absl::StatusOr<Address> parsed = Address::Parse(bytes);
+    if (parsed.ok()) address = *parsed;
     return parsed.ok();
   }
   bool Get(std::vector<BufferInfo>& buffers) {

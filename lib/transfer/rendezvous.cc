@@ -122,7 +122,7 @@ absl::StatusOr<Address> Rendezvous::Accept(const JoinRequest& request) {
     return known->second->address();
   }
   METAROCE_ASSIGN_OR_RETURN(const auto connection, Connection::Create(shared_, device_, key, ""));
-  if (const absl::Status status = connection->Connect(request.control); !status.ok()) {
+  if (absl::Status status = connection->Connect(request.control); !status.ok()) {
     connection->End(status);
     return status;
   }

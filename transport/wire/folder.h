@@ -85,8 +85,8 @@ class Folder {
   static constexpr size_t kWidth = Lanes::kBytes;
   static constexpr size_t kBlockBytes = sizeof(__m128i);
 
-  // The processor's own prefetching stops at each page, and a packet is about one. What is far ahead
-  // goes only to the outer caches, which allow more misses at once.
+  // The processor's own prefetching stops at each page, and a packet is about one. What is far
+  // ahead goes only to the outer caches, which allow more misses at once.
   static void Prefetch(const std::byte* at) {
     constexpr size_t kFar = 4096;
     constexpr size_t kNear = 1024;

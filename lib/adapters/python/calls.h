@@ -51,9 +51,9 @@ inline Duration ToDuration(std::optional<double> seconds) {
       std::chrono::duration<double>(std::max(0.0, *seconds)));
 }
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename Value>
-const absl::Status& StatusOf(const absl::StatusOr<Value>& result) {
+absl::Status StatusOf(const absl::StatusOr<Value>& result) {
   return result.status();
 }
 

@@ -66,7 +66,7 @@ transfer::BatchOptions MakeOptions(const std::optional<py::bytes>& blocks,
   if (!blocks) return options;
   const auto bytes = static_cast<std::string_view>(*blocks);
   options.blocks.emplace(bytes.size() / sizeof(transfer::Block));
-  std::copy_n(bytes.data(), options.blocks->size() * sizeof(transfer::Block),
+  std::copy_n(bytes.begin(), options.blocks->size() * sizeof(transfer::Block),
               reinterpret_cast<char*>(options.blocks->data()));
   return options;
 }
