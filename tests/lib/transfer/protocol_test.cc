@@ -1,14 +1,14 @@
 #include "lib/transfer/protocol.h"
 
-#include "absl/strings/escaping.h"
 #include "base/random.h"
 #include "fixture.h"
+#include "tests/support/hex.h"
 
 namespace metaroce::transfer::internal {
 namespace {
 
 TEST(TransferProtocol, EncodesAsFixedBytes) {
-  const std::string bytes = absl::HexStringToBytes(
+  const std::string bytes = test::HexString(
       "4d525401"
       "000000000000000c0000000000000001"
       "00000000000000026b76"
