@@ -1,7 +1,6 @@
 """One of two ranks that torchrun starts. They exit with their group open and work unfinished."""
 
 import atexit
-import importlib
 import os
 import sys
 import traceback
@@ -19,9 +18,9 @@ def meet():
 # First, so that it runs after the package's own handler.
 atexit.register(meet)
 # Before PyTorch, which must still get the libstdc++ that it needs.
-metaroce_torch = importlib.import_module("metaroce_torch")
-torch = importlib.import_module("torch")
-dist = importlib.import_module("torch.distributed")
+import metaroce_torch
+import torch
+import torch.distributed as dist
 
 # The launcher gives the host's name, which need not resolve, and a port that it does not hold.
 os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=sys.argv[1])
