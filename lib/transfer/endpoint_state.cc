@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -178,12 +177,12 @@ void EndpointState::Stop(bool abort) {
   std::unique_lock hold(shared_->mutex);
   if (stopped_) return;
   shared_->closed = absl::FailedPreconditionError("the endpoint is closed");
-  const auto all = std::views::values(shared_->connections);
-  const std::vector<std::shared_ptr<Connection>> connections(all.begin(), all.end());
-  for (const auto& connection : connections) connection->Leave(abort);
+  // A copy, since each removes itself as it ends.
+  const auto connections = shared_->connections;
+  for (const auto& [key, connection] : connections) connection->Leave(abort);
   Await(shared_->changed, hold, Deadline(kGoodbyePatience),
         [&] { return shared_->connections.empty(); });
-  for (const auto& connection : connections) connection->End(shared_->closed);
+  for (const auto& [key, connection] : connections) connection->End(shared_->closed);
   shared_->exposures.Clear();
   shared_->UpdateInbox();
   final_counters_ = counters();

@@ -21,7 +21,7 @@ BatchOptions OneBlock(uint64_t local, uint64_t remote, uint64_t size) {
 }
 
 Config LossyConfig() {
-  Config config = TestConfig();
+  Config config = ConfigForReusedBytes();
   config.faults = {.loss = 0.02, .reorder = 0.05, .duplicate = 0.01, .corrupt = 0.005};
   return config;
 }
@@ -347,7 +347,7 @@ TEST(TransferBatches, ThreadsShareAPeerWhileBuffersComeAndGo) {
   constexpr size_t kThreads = 3;
   constexpr size_t kPart = 300'000;
   Bytes cache(kThreads * kPart);
-  Pair pair;
+  Pair pair(ConfigForReusedBytes());
   ASSERT_OK(pair.server.Expose("kv", cache, kWritable));
   std::vector<std::jthread> threads;
   threads.reserve(kThreads);

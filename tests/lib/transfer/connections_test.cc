@@ -5,6 +5,11 @@
 #include "fixture.h"
 #include "metaroce/channel.h"
 
+// Threads share the text of an absl::Status, whose count of references is in a library that the
+// thread sanitizer cannot see into.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __tsan_default_suppressions() { return "race:absl::*Status*::Unref\n"; }
+
 namespace metaroce::transfer {
 namespace {
 
@@ -96,7 +101,7 @@ TEST(TransferConnections, APeerThatClosedFailsLaterBatchesButIsNotReported) {
 TEST(TransferConnections, AbortingCancelsOursAndIsReportedAtThePeer) {
   const Bytes data(kMiB);
   Bytes cache(kMiB);
-  Pair pair;
+  Pair pair(ConfigForReusedBytes());
   ASSERT_OK(pair.server.Expose("kv", cache, kWritable));
   ASSERT_OK(Result(pair.peer.Notify("first")));
   const Batch batch = pair.peer.Write(data, "kv", Endless());

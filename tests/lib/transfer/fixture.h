@@ -23,6 +23,16 @@ inline constexpr size_t kMiB = size_t{1} << 20;
 // With more shards than this machine may have cores.
 inline Config TestConfig() { return {.planes = {"2"}, .stat = false, .threads = 3}; }
 
+// Two shards may touch the same bytes with no effect: blocks that repeat bring the same ones, and a
+// packet that is resent needlessly is dropped. The thread sanitizer takes either for a race.
+inline Config ConfigForReusedBytes() {
+  Config config = TestConfig();
+#ifdef __SANITIZE_THREAD__
+  config.threads = 1;
+#endif
+  return config;
+}
+
 inline Endpoint OpenServer(const Config& config = TestConfig(), uint16_t port = 0) {
   return Endpoint::Open({.port = port, .host = "127.0.0.1", .config = config}).value();
 }
