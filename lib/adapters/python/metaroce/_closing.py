@@ -7,31 +7,34 @@ import sys
 import threading
 import time
 import weakref
-from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from . import _native
+from ._arguments import Timeout, to_seconds
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-def flush(native: _native.Endpoint | _native.Peer, seconds: float | None) -> None:
+_Native = _native.Endpoint | _native.Peer
+
+
+def _flush(native: _Native, seconds: float | None) -> None:
     peers = native.peers() if isinstance(native, _native.Endpoint) else [native]
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
     for batch in [peer.when_flushed() for peer in peers]:
         batch.wait(deadline - time.monotonic())
 
 
-def _flush_or_abort(native: _native.Endpoint | _native.Peer) -> None:
+def _flush_or_abort(native: _Native) -> None:
     try:
-        flush(native, None)
+        _flush(native, None)
     except BaseException:
         native.abort()
         raise
 
 
-def close(native: _native.Endpoint | _native.Peer) -> None:
+def _close(native: _Native) -> None:
     _flush_or_abort(native)
     native.close()
 
@@ -56,7 +59,7 @@ def _close_forgotten(native: _native.Endpoint) -> None:
             _endpoints.clear()
             for other in others:
                 _flush_or_abort(other)
-    close(native)
+    _close(native)
 
 
 def _is_failure(error: BaseException | None) -> bool:
@@ -65,14 +68,22 @@ def _is_failure(error: BaseException | None) -> bool:
     return error is not None and not isinstance(error, GeneratorExit)
 
 
-class Closing(ABC):
+class Closing:
     """Leaving `with` closes, and aborts if that is by an exception."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    _native: _Native
 
-    @abstractmethod
-    def abort(self) -> None: ...
+    def flush(self, timeout: Timeout = None) -> None:
+        """Waits until all batches so far have ended, well or not, or raises TimeoutError."""
+        _flush(self._native, to_seconds(timeout))
+
+    def close(self) -> None:
+        """Flushes, and ends its connections. An endpoint also withdraws all buffers."""
+        _close(self._native)
+
+    def abort(self) -> None:
+        """Closes, but cancels what is pending. A peer takes that as our death."""
+        self._native.abort()
 
     def __enter__(self) -> Self:
         return self

@@ -17,7 +17,7 @@ from ._arguments import (
     to_seconds,
     to_setting,
 )
-from ._closing import Closing, close, close_with, flush
+from ._closing import Closing, close_with
 from ._peer import BufferInfo, Peer, to_listing
 
 
@@ -47,7 +47,7 @@ class Endpoint(Closing):
             raise ValueError(f"a port is an integer from 0 to 65535, not {port!r}")
         if not isinstance(host, str):
             raise TypeError(f"a host is a str, not {type(host).__name__}")
-        self._native = _native.Endpoint(
+        self._native: _native.Endpoint = _native.Endpoint(
             None if port is None else operator.index(port),
             host or "::",
             {name: to_setting(value) for name, value in settings.items()},
@@ -137,18 +137,6 @@ class Endpoint(Closing):
             with contextlib.suppress(TimeoutError):
                 return self.wait(0)
             await _waiting.called_back(self._token, self._native.on_message)
-
-    def flush(self, timeout: Timeout = None) -> None:
-        """Waits until all batches so far have ended, well or not, or raises TimeoutError."""
-        flush(self._native, to_seconds(timeout))
-
-    def close(self) -> None:
-        """Flushes, ends all connections, and withdraws all buffers."""
-        close(self._native)
-
-    def abort(self) -> None:
-        """Closes, but cancels what is pending. The peers take that as our death."""
-        self._native.abort()
 
     def counters(self) -> dict[str, int]:
         """Returns the transport's counters, such as "retransmissions"."""

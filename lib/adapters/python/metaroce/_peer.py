@@ -5,7 +5,7 @@ from typing import NamedTuple
 from . import _native, _waiting
 from ._arguments import Blocks, Bytes, Timeout, to_blocks, to_buffer, to_bytes, to_name, to_seconds
 from ._batch import Batch
-from ._closing import Closing, close, flush
+from ._closing import Closing
 from ._errors import PeerError
 
 
@@ -32,7 +32,7 @@ class Peer(Closing):
     """
 
     def __init__(self, native: _native.Peer, endpoint: object) -> None:
-        self._native = native
+        self._native: _native.Peer = native
         # Collecting it would close the connection.
         self._endpoint = endpoint
 
@@ -87,18 +87,6 @@ class Peer(Closing):
         except PeerError as error:
             error.peer = self
             raise
-
-    def flush(self, timeout: Timeout = None) -> None:
-        """Waits until all batches so far have ended, well or not, or raises TimeoutError."""
-        flush(self._native, to_seconds(timeout))
-
-    def close(self) -> None:
-        """Flushes, and ends the connection."""
-        close(self._native)
-
-    def abort(self) -> None:
-        """Cancels what is pending, and ends the connection. The peer takes that as our death."""
-        self._native.abort()
 
     def _transfer(
         self, reads: bool, name: str, buffer: object, blocks: Blocks | None, notify: Bytes | None

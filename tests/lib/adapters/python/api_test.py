@@ -210,7 +210,7 @@ class Package(unittest.TestCase):
     def test_all_that_is_public_has_a_docstring(self):
         for name in metaroce.__all__:
             kind = getattr(metaroce, name)
-            members = [value for key, value in vars(kind).items() if not key.startswith("_")]
+            members = [getattr(kind, key) for key in dir(kind) if not key.startswith("_")]
             for each in [kind, *filter(callable, members)]:
                 self.assertTrue(each.__doc__, each)
 
