@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import multiprocessing.util
 import sys
 import threading
 import time
@@ -46,6 +47,10 @@ def close_with(owner: object, native: _native.Endpoint) -> None:
     """Ends the endpoint when `owner` is collected, or at exit."""
     _endpoints.add(native)
     weakref.finalize(owner, _close_forgotten, native)
+    if multiprocessing.parent_process() is not None:
+        # A forked worker skips Python's usual exit. This cannot tell whether it has failed, and so
+        # leaves the peers to notice its end.
+        multiprocessing.util.Finalize(owner, _flush_or_abort, (native,), exitpriority=0)
 
 
 def _close_forgotten(native: _native.Endpoint) -> None:

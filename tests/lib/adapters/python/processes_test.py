@@ -100,6 +100,25 @@ class Processes(WithServer):
         with program(source) as both:
             self.assertEqual(both.communicate(timeout=FOREVER), (f"{64 * MIB}\n", ""))
 
+    def test_a_forked_workers_end_finishes_what_is_pending(self):
+        source = """
+            import multiprocessing
+
+            def work():
+                global peer
+                peer = metaroce.Endpoint().connect(sys.argv[1])
+                peer.write(b"x" * (64 << 20), "kv", notify=b"last")
+
+            metaroce.Endpoint().close()
+            multiprocessing.get_context("fork").Process(target=work).start()
+        """
+        cache = bytearray(64 * MIB)
+        self.server.expose("kv", cache, writable=True)
+        with program(source, self.where) as parent:
+            self.assertEqual(self.server.wait(FOREVER).data, b"last")
+            self.assertEqual(parent.wait(FOREVER), 0)
+        self.assertEqual(cache.count(b"x"), len(cache))
+
     def test_a_typo_at_the_prompt_does_not_make_the_exit_a_failure(self):
         lines = f"import metaroce\ntypo\npeer = metaroce.Endpoint().connect({self.where!r})\n"
         command = [sys.executable, "-i"]
