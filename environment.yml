@@ -15,6 +15,7 @@ dependencies:
   - ccache
   - libabseil
   - isa-l
+  - openssl
   - cli11
   - nlohmann_json
   - tomlplusplus

@@ -127,7 +127,7 @@ stage_aarch64() {
   inside CI=true bash -ec 'source ./run
     install_missing g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config ccache python3 \
       libcli11-dev nlohmann-json3-dev \
-      lib{absl,isal,tomlplusplus,ibverbs,rdmacm,pcap0.8,gtest,gmock}-dev:arm64
+      lib{absl,isal,ssl,tomlplusplus,ibverbs,rdmacm,pcap0.8,gtest,gmock}-dev:arm64
     configure aarch64
     compile aarch64
     check aarch64'

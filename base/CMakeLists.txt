@@ -1,8 +1,8 @@
 metaroce_layer(base
-  SOURCES net/closed_ports.cc net/frame_listener.cc net/frame_stream.cc net/host_name.cc
-          net/interfaces.cc net/ip_address.cc net/loopback.cc net/netlink.cc net/routes.cc
+  SOURCES net/closed_ports.cc net/host_name.cc
+          net/interfaces.cc net/ip_address.cc net/key_ids.cc net/loopback.cc net/netlink.cc net/routes.cc
           net/socket.cc net/socket_address.cc net/subnet.cc net/tcp.cc net/uplinks.cc net/wait.cc
           process/cores.cc process/errors.cc process/exit.cc process/fork.cc process/log.cc
           process/memory.cc
   USES metaroce_headers Threads::Threads
-  PRIVATE absl::time)
+  PRIVATE absl::str_format absl::time)

@@ -22,7 +22,7 @@ foreach(package absl CLI11 nlohmann_json tomlplusplus PkgConfig)
   endif()
 endforeach()
 if(PkgConfig_FOUND)
-  foreach(module libisal libibverbs librdmacm libpcap)
+  foreach(module libisal libcrypto libibverbs librdmacm libpcap)
     metaroce_find_module(wanted_${module} ${module})
     if(NOT wanted_${module}_FOUND)
       list(APPEND missing ${module})
@@ -33,7 +33,7 @@ if(missing)
   list(JOIN missing ", " missing)
   message(FATAL_ERROR "Building metaroce with ${CMAKE_CXX_COMPILER} needs ${missing}.
 On Debian or Ubuntu:
-  sudo apt-get install g++ pkg-config libabsl-dev libisal-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libibverbs-dev librdmacm-dev libpcap-dev libgloo-dev
+  sudo apt-get install g++ pkg-config libabsl-dev libisal-dev libssl-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libibverbs-dev librdmacm-dev libpcap-dev libgloo-dev
 Or in an active conda environment:
-  conda install -c conda-forge gxx pkg-config libabseil isa-l cli11 nlohmann_json tomlplusplus rdma-core libpcap")
+  conda install -c conda-forge gxx pkg-config libabseil isa-l openssl cli11 nlohmann_json tomlplusplus rdma-core libpcap")
 endif()

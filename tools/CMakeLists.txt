@@ -1,3 +1,3 @@
-foreach(directory support validity check demo devices ping run sim stat validate cli)
+foreach(directory support validity check demo devices keygen ping run sim stat validate cli)
   add_subdirectory(${directory})
 endforeach()

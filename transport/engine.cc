@@ -6,7 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/add_counters.h"
+#include "base/net/key_ids.h"
 #include "base/net/loopback.h"
+#include "base/net/psp_header.h"
 #include "base/status.h"
 #include "cc/telemetry/telemetry.h"
 
@@ -95,6 +97,7 @@ absl::StatusOr<QueuePairSlot*> Engine::Open(ConnectionOptions options,
 absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
                              const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
+  METAROCE_RETURN_IF_ERROR(MatchKeyIds("the peer", peer.psp_key_ids, context_.info.psp_key_ids));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer, config));
   Attach(now, qp);
   Reschedule(qp);
@@ -221,7 +224,7 @@ void Engine::Dispatch(Time now, std::span<const Datagram> datagrams) {
     const Datagram& datagram = datagrams.front();
     datagrams = datagrams.subspan(1);
     const wire::Pdu pdu(datagram.bytes, context_.framing);
-    if (!Admit(pdu)) continue;
+    if (!Admit(now, pdu, datagram)) continue;
     if (pdu.base().destination_qp != number) {
       if (qp != nullptr) Reschedule(*qp);
       number = pdu.base().destination_qp;
@@ -292,7 +295,7 @@ void Engine::HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu,
 }
 
 // Returns whether the packet is valid, and counts it by its fault if not (§8.1.5).
-bool Engine::Admit(const wire::Pdu& pdu) {
+bool Engine::Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram) {
   Counters& counters = counters_;
   switch (pdu.validity()) {
     case wire::Validity::kValid:
@@ -301,7 +304,12 @@ bool Engine::Admit(const wire::Pdu& pdu) {
       ++counters.short_packets;
       break;
     case wire::Validity::kBadMcrc:
-      ++counters.crc_errors;
+      if (PspHeader::Read(datagram.bytes)) {
+        ++counters.psp_without_key;
+        context_.explanations.NotePsp(now, datagram.route.peer);
+      } else {
+        ++counters.crc_errors;
+      }
       break;
     case wire::Validity::kWrongTransport:
       ++counters.wrong_transport;

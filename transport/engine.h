@@ -126,7 +126,7 @@ class Engine {
 
  private:
   void Dispatch(Time now, std::span<const Datagram> datagrams);
-  bool Admit(const wire::Pdu& pdu);
+  bool Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram);
   bool Forward(uint32_t number, const Datagram& datagram) const;
   void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);
   void Attach(Time now, QueuePairSlot& qp);

@@ -96,16 +96,17 @@ class PerfEnd final : public End {
   std::optional<std::string> asked_;  // The client's parameters, if Admit() has had them.
 };
 
-absl::StatusOr<Channel> ConnectToServer(const Ends& ends, Duration timeout) {
+absl::StatusOr<Channel> ConnectToServer(const Ends& ends, const Config& config) {
+  const Duration timeout = config.transport.timeout;
   absl::StatusOr<Channel> channel =
-      Channel::ConnectToListening(*ends.host, ends.port, kConnectTimeout);
+      Channel::ConnectToListening(*ends.host, ends.port, config, kConnectTimeout);
   // A silent host may be in an outage. One that refuses has yet to start the server.
   if (absl::IsDeadlineExceeded(channel.status()) && timeout > kConnectTimeout) {
     cli::PrintNote(absl::StrCat("Still trying: ", channel.status().message()));
-    channel = Channel::ConnectToListening(*ends.host, ends.port, timeout - kConnectTimeout);
+    channel = Channel::ConnectToListening(*ends.host, ends.port, config, timeout - kConnectTimeout);
   }
   if (!absl::IsNotFound(channel.status())) return channel;
-  return Channel::Connect(*ends.host, ends.port, kConnectTimeout);
+  return Channel::Connect(*ends.host, ends.port, config, kConnectTimeout);
 }
 
 }  // namespace
@@ -120,9 +121,8 @@ Outcome RunPerf(const PerfOptions& options, Observer& observer) {
     return std::make_unique<PerfEnd>(std::move(config), options.cpus, forked ? silent : observer,
                                      outcome);
   };
-  outcome.status = RunEnds(options.ends, options.config, make_end, [&] {
-    return ConnectToServer(options.ends, options.config.transport.timeout);
-  });
+  outcome.status = RunEnds(options.ends, options.config, make_end,
+                           [&] { return ConnectToServer(options.ends, options.config); });
   return outcome;
 }
 

@@ -62,9 +62,9 @@ absl::Status JoinByMemif(Config& client, Config& server) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::pair<Channel, Channel>> ConnectToSelf() {
-  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(kLoopback, 0));
-  METAROCE_ASSIGN_OR_RETURN(Channel client, Channel::Connect(kLoopback, listener.port()));
+absl::StatusOr<std::pair<Channel, Channel>> ConnectToSelf(const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(kLoopback, 0, config));
+  METAROCE_ASSIGN_OR_RETURN(Channel client, Channel::Connect(kLoopback, listener.port(), config));
   METAROCE_ASSIGN_OR_RETURN(Channel server, listener.Accept(Channel::kDefaultTimeout));
   return std::pair(std::move(client), std::move(server));
 }
@@ -77,7 +77,7 @@ absl::Status RunLocal(Config config, const EndFactory& make_end) {
   // With one seed, both ends would damage their nth packets alike.
   servers_config.faults.seed = ~config.faults.seed;
   if (config.provider == "dpdk") METAROCE_RETURN_IF_ERROR(JoinByMemif(config, servers_config));
-  METAROCE_ASSIGN_OR_RETURN(auto channels, ConnectToSelf());
+  METAROCE_ASSIGN_OR_RETURN(auto channels, ConnectToSelf(config));
   const auto serve = [&] {
     Close(channels.first);
     const absl::Status status = make_end(servers_config, true)->Run(std::move(channels.second));
@@ -93,8 +93,9 @@ absl::Status RunLocal(Config config, const EndFactory& make_end) {
   return {status.code(), absl::StrCat(status.message(), " (", exit.message(), ")")};
 }
 
-absl::StatusOr<Channel> AcceptOne(const Ends& ends, End& end) {
-  METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(ends.bind.value_or("::"), ends.port));
+absl::StatusOr<Channel> AcceptOne(const Ends& ends, const Config& config, End& end) {
+  METAROCE_ASSIGN_OR_RETURN(Listener listener,
+                            Listener::Open(ends.bind.value_or("::"), ends.port, config));
   const std::string line = absl::StrCat("Waiting for a client on port ", listener.port());
   if (!ends.json) {
     cli::Print(line + "\n");
@@ -124,7 +125,8 @@ cli::FlagGroup Ends::Group(const std::vector<cli::Flag>& more) {
       cli::ValueFlag("-p,--port", "PORT", kinds::Count{0, UINT16_MAX}, port,
                      "The server's TCP port. With 0 it picks a free one, and prints it."),
       cli::TextFlag("--bind", "ADDRESS", bind,
-                    "Where the server listens, with no authentication; by default every address."),
+                    "Where the server listens; by default every address. Without psp_key_file, it "
+                    "serves anyone."),
       cli::SwitchFlag("--json", json, "Print one JSON object instead of the table.")};
   flags.insert(flags.end(), more.begin(), more.end());
   return {"Each end", flags};
@@ -158,7 +160,7 @@ absl::Status RunEnds(const Ends& ends, const Config& config, const EndFactory& m
   // A wrong plane should be found before anyone waits for a connection. But the default plane is
   // the address of that connection, except on DPDK, which cannot use the kernel's addresses.
   if (!config.planes.empty() || config.provider == "dpdk") METAROCE_RETURN_IF_ERROR(end->Open());
-  METAROCE_ASSIGN_OR_RETURN(Channel channel, ends.host ? connect() : AcceptOne(ends, *end));
+  METAROCE_ASSIGN_OR_RETURN(Channel channel, ends.host ? connect() : AcceptOne(ends, config, *end));
   return end->Run(std::move(channel));
 }
 

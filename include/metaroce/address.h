@@ -60,6 +60,8 @@ struct Address {
   // `mtu` before it was rounded down: a multiple of 8. With 0, as for another implementation, it
   // takes only powers of two. It is ignored if a program has lowered `mtu` below both ends' values.
   uint32_t max_payload = 0;
+  // The ids of its PSP keys, which are no secret. Two ends need one in common, or none at all.
+  std::vector<uint32_t> psp_key_ids = {};
 
   // A portable binary form, and its inverse.
   std::string Serialize() const;

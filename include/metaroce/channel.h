@@ -1,7 +1,11 @@
-// A small TCP helper, for programs that have no other way to exchange addresses and keys. It is
-// neither authenticated nor encrypted. Calls block, each for at most its timeout, and one thread
-// at a time may use an object. Unlike a device, an object passes to a forked child as a socket
-// does: either process may use it, and it closes when both have closed it.
+// A small TCP helper, for programs that have no other way to exchange addresses and keys. Calls
+// block, each for at most its timeout, and one thread at a time may use an object. Unlike a device,
+// an object passes to a forked child as a socket does: either process may use it, and it closes
+// when both have closed it.
+//
+// Given a Config with a `psp_key_file`, it is authenticated and encrypted with that key, and
+// otherwise neither. A client's first call then waits until the server has accepted, and a peer
+// with another key, or with none, gives PermissionDenied.
 
 #ifndef METAROCE_CHANNEL_H_
 #define METAROCE_CHANNEL_H_
@@ -17,6 +21,7 @@
 #include "absl/status/statusor.h"
 #include "metaroce/address.h"
 #include "metaroce/buffer.h"
+#include "metaroce/config.h"
 #include "metaroce/time.h"
 
 namespace metaroce {
@@ -29,9 +34,14 @@ class Channel {
   // Keeps trying while nothing listens, so the two ends may start in either order.
   static absl::StatusOr<Channel> Connect(const std::string& host, uint16_t port,
                                          Duration timeout = kDefaultTimeout);
+  static absl::StatusOr<Channel> Connect(const std::string& host, uint16_t port,
+                                         const Config& config, Duration timeout = kDefaultTimeout);
   // For a peer that should be listening already: keeps trying only while the host is silent.
   // Returns NotFound if the connection is refused.
   static absl::StatusOr<Channel> ConnectToListening(const std::string& host, uint16_t port,
+                                                    Duration timeout = kDefaultTimeout);
+  static absl::StatusOr<Channel> ConnectToListening(const std::string& host, uint16_t port,
+                                                    const Config& config,
                                                     Duration timeout = kDefaultTimeout);
 
   Channel(Channel&&) noexcept;
@@ -73,6 +83,8 @@ class Listener {
   // `host` is a local address or name; "::" takes all of them, IPv4 too. Port 0 takes a free port.
   static absl::StatusOr<Listener> Open(const std::string& host, uint16_t port,
                                        OnFork on_fork = OnFork::kKeep);
+  static absl::StatusOr<Listener> Open(const std::string& host, uint16_t port, const Config& config,
+                                       OnFork on_fork = OnFork::kKeep);
 
   Listener(Listener&&) noexcept;
   Listener& operator=(Listener&&) noexcept;
@@ -82,7 +94,7 @@ class Listener {
   // The next connection, whatever it is.
   absl::StatusOr<Channel> Accept(Duration timeout = Duration::max());
   // For clients that begin with Send(), Exchange() or Barrier(): the next whose first message has
-  // come. Health checks, port scans and silent clients are passed over.
+  // come. Health checks, port scans, silent clients and those without the key are passed over.
   absl::StatusOr<Channel> AcceptSender(Duration timeout = Duration::max());
 
  private:

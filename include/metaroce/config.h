@@ -188,6 +188,9 @@ struct Config {
   // For the provider "dpdk": further arguments of the EAL, between spaces, and its framing.
   std::string dpdk_args = {};
   Encapsulation encapsulation = Encapsulation::kUdp;
+  // A file from `metaroce keygen`. With it, every packet is authenticated and encrypted by PSP, and
+  // only peers with the same key are heard. See docs/security.md.
+  std::string psp_key_file = {};
   Progress progress = Progress::kAutomatic;
   // How long a closing device keeps answering after the last data that it received.
   Duration linger = std::chrono::milliseconds(30);

@@ -83,6 +83,7 @@ struct Counters {
   uint64_t operation_naks_received = 0;
 
   uint64_t crc_errors = 0;
+  uint64_t psp_without_key = 0;
   uint64_t short_packets = 0;
   uint64_t wrong_transport = 0;
   uint64_t wrong_version = 0;
@@ -105,6 +106,11 @@ struct Counters {
   uint64_t faults_duplicated = 0;
   uint64_t faults_corrupted = 0;
   uint64_t capture_drops = 0;
+  uint64_t psp_associations = 0;
+  uint64_t psp_clear_packets = 0;
+  uint64_t psp_auth_failures = 0;
+  uint64_t psp_unknown_association = 0;
+  uint64_t psp_replays = 0;
 
   std::array<PlaneCounters, kMaxPlanes> planes = {};
   // Entry i counts the round trips below 2^i µs that are in no earlier entry. The last entry also

@@ -123,6 +123,8 @@ struct ProviderInfo {
   bool paths_may_be_narrower = false;
   // How many shards a device may have, counting this one. See Provider::OpenShard().
   uint32_t max_shards = 1;
+  // As in an Address. The device fills it in as it puts PSP over a provider.
+  std::vector<uint32_t> psp_key_ids = {};
 };
 
 // The links behind the planes (§7.5.5).
@@ -194,6 +196,9 @@ class Provider {
   virtual std::string ExplainSilence(size_t /*plane*/, const Endpoint& /*peer*/) const {
     return {};
   }
+
+  // Under PSP: whether `peer` has yet to show, on `plane`, that it has one of our keys.
+  virtual bool MayLackKey(size_t /*plane*/, const Endpoint& /*peer*/) const { return false; }
 
   // The listening endpoint of the shard that sent from `source` and has this instance number.
   virtual Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const = 0;

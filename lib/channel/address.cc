@@ -7,8 +7,9 @@
 //   for each plane: host (16)  port (4)
 //   if its flag is set: wire number (4)  device (8)
 //   if its flag is set: max payload (2)
+//   if its flag is set: two key ids, or one and 0 (8)
 //
-// The flags, from bit 0, are declares_padding, holds_writes, marks_solicited and those two.
+// The flags, from bit 0, are declares_padding, holds_writes, marks_solicited and those three.
 // A later release may append fields, which this one ignores. Any other change takes a new version.
 
 #include "metaroce/address.h"
@@ -20,6 +21,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/big_endian.h"
+#include "base/net/key_ids.h"
 #include "base/status.h"
 
 namespace metaroce {
@@ -32,16 +34,18 @@ constexpr size_t kPlaneBytes = 20;
 constexpr size_t kIdentityBytes = 12;
 constexpr uint8_t kHasIdentity = 8;
 constexpr uint8_t kHasMaxPayload = 16;
+constexpr uint8_t kHasKeys = 32;
 
 constexpr size_t kMaxProviderBytes = 64;
 constexpr uint32_t kMaxQpNumber = (1U << 24) - 1;
 constexpr uint32_t kMinMtu = 256;
 constexpr uint32_t kMaxMtu = 8192;
 
-constexpr size_t SerializedSize(size_t provider_bytes, size_t planes, bool identity,
-                                bool max_payload) {
-  return kFixedBytes + provider_bytes + planes * kPlaneBytes + (identity ? kIdentityBytes : 0) +
-         (max_payload ? sizeof(uint16_t) : 0);
+constexpr size_t SerializedSize(size_t provider_bytes, size_t planes, uint8_t flags) {
+  return kFixedBytes + provider_bytes + planes * kPlaneBytes +
+         ((flags & kHasIdentity) != 0 ? kIdentityBytes : 0) +
+         ((flags & kHasMaxPayload) != 0 ? sizeof(uint16_t) : 0) +
+         ((flags & kHasKeys) != 0 ? kKeyIdsBytes : 0);
 }
 
 template <typename... Parts>
@@ -77,7 +81,11 @@ std::string Address::Serialize() const {
 
   const bool identity = wire_number != 0 || device != 0;
   const bool has_max_payload = max_payload != 0 && max_payload <= UINT16_MAX;
-  std::string bytes(SerializedSize(provider_bytes, plane_count, identity, has_max_payload), '\0');
+  const uint8_t flags = (declares_padding ? 1 : 0) | (holds_writes ? 2 : 0) |
+                        (marks_solicited ? 4 : 0) | (identity ? kHasIdentity : 0) |
+                        (has_max_payload ? kHasMaxPayload : 0) |
+                        (psp_key_ids.empty() ? 0 : kHasKeys);
+  std::string bytes(SerializedSize(provider_bytes, plane_count, flags), '\0');
   BigEndianWriter out(reinterpret_cast<std::byte*>(bytes.data()));
   out.Put<uint16_t>(kMagic);
   out.Put<uint8_t>(kVersion);
@@ -89,8 +97,7 @@ std::string Address::Serialize() const {
   out.Put<uint16_t>(first_csn);
   out.Put<uint32_t>(receive_capacity);
   out.Put<uint16_t>(max_responses);
-  out.Put<uint8_t>((declares_padding ? 1 : 0) | (holds_writes ? 2 : 0) | (marks_solicited ? 4 : 0) |
-                   (identity ? kHasIdentity : 0) | (has_max_payload ? kHasMaxPayload : 0));
+  out.Put<uint8_t>(flags);
   for (size_t i = 0; i < provider_bytes; ++i) out.Put<uint8_t>(provider[i]);
   for (size_t i = 0; i < plane_count; ++i) {
     out.PutBytes(planes[i].host);
@@ -101,6 +108,7 @@ std::string Address::Serialize() const {
     out.Put<uint64_t>(device);
   }
   if (has_max_payload) out.Put<uint16_t>(max_payload);
+  if (!psp_key_ids.empty()) PutKeyIds(psp_key_ids, out);
   return bytes;
 }
 
@@ -125,8 +133,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
   const auto flags = in.Get<uint8_t>();
   const bool identity = (flags & kHasIdentity) != 0;
   const bool has_max_payload = (flags & kHasMaxPayload) != 0;
-  const size_t size =
-      SerializedSize(address.provider.size(), address.planes.size(), identity, has_max_payload);
+  const size_t size = SerializedSize(address.provider.size(), address.planes.size(), flags);
   if (bytes.size() < size)
     return Invalid("it is cut short, at ", bytes.size(), " of ", size, " bytes");
 
@@ -143,6 +150,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view bytes) {
     address.device = in.Get<uint64_t>();
   }
   if (has_max_payload) address.max_payload = in.Get<uint16_t>();
+  if ((flags & kHasKeys) != 0) address.psp_key_ids = GetKeyIds(in);
   METAROCE_RETURN_IF_ERROR(Check(address));
   return address;
 }

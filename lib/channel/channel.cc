@@ -5,11 +5,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/big_endian.h"
-#include "base/net/frame_listener.h"
-#include "base/net/frame_stream.h"
 #include "base/net/tcp.h"
 #include "base/net/wait.h"
 #include "base/status.h"
+#include "lib/channel/frame_listener.h"
+#include "lib/channel/frame_stream.h"
+#include "lib/config/key_file.h"
 
 namespace metaroce {
 namespace {
@@ -17,11 +18,18 @@ namespace {
 // Address (8), size (8), key (4). A later release may append fields.
 constexpr size_t kBufferBytes = 20;
 
+absl::StatusOr<FrameStream> OpenStream(const std::string& host, uint16_t port, const Config& config,
+                                       Duration timeout, bool await_listener) {
+  METAROCE_ASSIGN_OR_RETURN(const crypto::Keys keys, KeysOf(config));
+  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
+                            TcpConnect(host, port, Deadline(timeout), await_listener));
+  return FrameStream(std::move(connection), keys, FrameStream::Role::kClient);
+}
+
 }  // namespace
 
 struct Channel::State {
-  explicit State(TcpConnection connection) : stream(std::move(connection)) {}
-  explicit State(FrameStream accepted) : stream(std::move(accepted)) {}
+  explicit State(FrameStream opened) : stream(std::move(opened)) {}
 
   // Repeating a call that ran out of time only waits on, since the peer must hear from us once.
   absl::StatusOr<std::string> Exchange(FrameKind kind, std::string_view ours, Duration timeout) {
@@ -42,16 +50,26 @@ Channel& Channel::operator=(Channel&&) noexcept = default;
 Channel::~Channel() = default;
 
 absl::StatusOr<Channel> Channel::Connect(const std::string& host, uint16_t port, Duration timeout) {
-  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
-                            TcpConnect(host, port, Deadline(timeout), /*await_listener=*/true));
-  return Channel(std::make_unique<State>(std::move(connection)));
+  return Connect(host, port, Config(), timeout);
+}
+
+absl::StatusOr<Channel> Channel::Connect(const std::string& host, uint16_t port,
+                                         const Config& config, Duration timeout) {
+  METAROCE_ASSIGN_OR_RETURN(FrameStream stream,
+                            OpenStream(host, port, config, timeout, /*await_listener=*/true));
+  return Channel(std::make_unique<State>(std::move(stream)));
 }
 
 absl::StatusOr<Channel> Channel::ConnectToListening(const std::string& host, uint16_t port,
                                                     Duration timeout) {
-  METAROCE_ASSIGN_OR_RETURN(TcpConnection connection,
-                            TcpConnect(host, port, Deadline(timeout), /*await_listener=*/false));
-  return Channel(std::make_unique<State>(std::move(connection)));
+  return ConnectToListening(host, port, Config(), timeout);
+}
+
+absl::StatusOr<Channel> Channel::ConnectToListening(const std::string& host, uint16_t port,
+                                                    const Config& config, Duration timeout) {
+  METAROCE_ASSIGN_OR_RETURN(FrameStream stream,
+                            OpenStream(host, port, config, timeout, /*await_listener=*/false));
+  return Channel(std::make_unique<State>(std::move(stream)));
 }
 
 absl::Status Channel::Send(std::string_view message, Duration timeout) {
@@ -105,9 +123,16 @@ Listener& Listener::operator=(Listener&&) noexcept = default;
 Listener::~Listener() = default;
 
 absl::StatusOr<Listener> Listener::Open(const std::string& host, uint16_t port, OnFork on_fork) {
+  return Open(host, port, Config(), on_fork);
+}
+
+absl::StatusOr<Listener> Listener::Open(const std::string& host, uint16_t port,
+                                        const Config& config, OnFork on_fork) {
+  METAROCE_ASSIGN_OR_RETURN(crypto::Keys keys, KeysOf(config));
   const bool close_on_fork = on_fork == OnFork::kClose;
   METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, TcpListen(host, port, close_on_fork));
-  return Listener(std::make_unique<State>(State{{std::move(socket), close_on_fork}}));
+  return Listener(
+      std::make_unique<State>(State{{std::move(socket), close_on_fork, std::move(keys)}}));
 }
 
 uint16_t Listener::port() const { return state_->listener.port(); }

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "lib/config/controllers.h"
+#include "lib/config/key_file.h"
 #include "metaroce/settings.h"
 
 namespace metaroce::cli {
@@ -45,6 +46,7 @@ absl::Status DeviceFlags::ReadConfig(Config& config) const {
     METAROCE_RETURN_IF_ERROR(ApplySetting(name, value, config));
   }
   METAROCE_RETURN_IF_ERROR(Validate(config));
+  METAROCE_RETURN_IF_ERROR(KeysOf(config).status());
   return CheckControllerNames(config);
 }
 

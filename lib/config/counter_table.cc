@@ -96,6 +96,7 @@ constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(operation_naks_received), "Operational Error NAKs received."},
 
     {METAROCE_COUNTER(crc_errors), "Packets discarded for a wrong mCRC (§4.1)."},
+    {METAROCE_COUNTER(psp_without_key), "PSP packets discarded because no key is set."},
     {METAROCE_COUNTER(short_packets), "Packets discarded as too short for their opcode (§8.1.5)."},
     {METAROCE_COUNTER(wrong_transport),
      "Packets discarded for an opcode of another transport (§5.5.2)."},
@@ -126,6 +127,12 @@ constexpr CounterInfo kCounters[] = {
     {METAROCE_COUNTER(faults_corrupted), "Datagrams damaged by the `faults` setting."},
     {METAROCE_COUNTER(capture_drops),
      "Datagrams missing from the `capture` file, which reached its limit or could not be written."},
+    {METAROCE_COUNTER(psp_associations), "PSP security associations set up for sending."},
+    {METAROCE_COUNTER(psp_clear_packets), "Packets refused because they were not PSP."},
+    {METAROCE_COUNTER(psp_auth_failures), "Packets refused as altered, or under another key."},
+    {METAROCE_COUNTER(psp_unknown_association),
+     "Packets refused as meant for another process, such as an earlier one on this port."},
+    {METAROCE_COUNTER(psp_replays), "Packets refused as repeated, or as far too late."},
 };
 
 }  // namespace

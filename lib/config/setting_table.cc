@@ -69,6 +69,9 @@ std::span<const Setting* const> AllSettings() {
       Row(METAROCE_DEVICE(linger), Interval{0s, 10s},
           "How long a closing device keeps answering after the last data that it received. On udp "
           "it adds three round trips of its farthest peer, unless this is 0."),
+      Row(METAROCE_DEVICE(psp_key_file), kinds::Line{"a file name"},
+          "A key file from `metaroce keygen`, with which PSP authenticates and encrypts every "
+          "packet. Peers need the same key."),
       Row(METAROCE_DEVICE(capture), kinds::Line{"a file name"},
           "A pcap file to capture every packet in. `%p` stands for the process id."),
       Row(METAROCE_DEVICE(capture_limit_bytes), Size{1 << 10, uint64_t{1} << 50},

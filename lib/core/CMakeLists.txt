@@ -8,5 +8,5 @@ metaroce_layer(core
           memory/device_memory.cc memory/fault_handler.cc memory/first_copy.cc
           memory/unmap_events.cc memory/unmap_watcher.cc
   USES metaroce_headers
-  PRIVATE metaroce_capture metaroce_faults metaroce_module metaroce_config metaroce_transport
-          metaroce_udp absl::node_hash_map Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE metaroce_capture metaroce_faults metaroce_module metaroce_config metaroce_psp
+          metaroce_transport metaroce_udp absl::node_hash_map Threads::Threads ${CMAKE_DL_LIBS})

@@ -116,8 +116,8 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   }
   METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
   const uint32_t limit = ShardLimit(config, provider->info(), !environment.clock);
-  METAROCE_ASSIGN_OR_RETURN(environment.provider,
-                            WithCaptureAndFaults(std::move(provider), config));
+  METAROCE_ASSIGN_OR_RETURN(environment.provider, WithWrappers(std::move(provider), config));
+  METAROCE_RETURN_IF_ERROR(CheckProvider(*environment.provider));
 
   std::shared_ptr<DeviceState> self(
       new DeviceState(config, std::move(environment)),

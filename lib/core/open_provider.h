@@ -12,9 +12,10 @@ namespace metaroce::internal {
 // Opens the provider that `config` names, loading its module if it is one.
 absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config);
 
-// Wraps `provider` in the capture and the faults that `config` asks for, if any.
-absl::StatusOr<std::unique_ptr<Provider>> WithCaptureAndFaults(std::unique_ptr<Provider> provider,
-                                                               const Config& config);
+// Wraps `provider` in the capture, the faults and PSP, if `config` asks for them. PSP is next to
+// the engine, so the other two see what the network does.
+absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(std::unique_ptr<Provider> provider,
+                                                       const Config& config);
 
 }  // namespace metaroce::internal
 

@@ -10,6 +10,7 @@
 #include "base/process/thread.h"
 #include "base/status.h"
 #include "base/text/text.h"
+#include "lib/config/key_file.h"
 
 namespace metaroce::transfer::internal {
 namespace {
@@ -20,15 +21,17 @@ constexpr Duration kAcceptPause = std::chrono::milliseconds(100);
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<AddressServer>> AddressServer::Open(const std::string& host,
-                                                                   uint16_t port) {
+                                                                   uint16_t port,
+                                                                   const Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(crypto::Keys keys, KeysOf(config));
   METAROCE_ASSIGN_OR_RETURN(UniqueFd socket, TcpListen(host, port, /*close_on_fork=*/true));
-  return std::unique_ptr<AddressServer>(new AddressServer(std::move(socket)));
+  return std::unique_ptr<AddressServer>(new AddressServer(std::move(socket), std::move(keys)));
 }
 
-AddressServer::AddressServer(UniqueFd socket)
+AddressServer::AddressServer(UniqueFd socket, crypto::Keys keys)
     : local_(SocketAddress::LocalOf(socket)),
       socket_(socket.get()),
-      listener_(std::move(socket), /*close_on_fork=*/true) {}
+      listener_(std::move(socket), /*close_on_fork=*/true, std::move(keys)) {}
 
 AddressServer::~AddressServer() {
   stopping_ = true;
@@ -63,7 +66,7 @@ void AddressServer::Serve(const Source& source) {
   }
 }
 
-absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port,
+absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port, const Config& config,
                                             const Deadline& deadline) {
   const std::optional<HostPort> where = SplitHostPort(Trim(ToAbsl(host_and_port)));
   if (!where) {
@@ -71,9 +74,10 @@ absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port,
         absl::StrCat("cannot connect to ", Quote(ToAbsl(host_and_port)),
                      ": give a host and a port, as in \"node1:9000\" or \"[fd00::2]:9000\""));
   }
+  METAROCE_ASSIGN_OR_RETURN(const crypto::Keys keys, KeysOf(config));
   METAROCE_ASSIGN_OR_RETURN(TcpConnection connection, TcpConnect(where->host, where->port, deadline,
                                                                  /*await_listener=*/true));
-  FrameStream stream(std::move(connection));
+  FrameStream stream(std::move(connection), keys, FrameStream::Role::kClient);
   const auto failure = [&](absl::string_view cause) {
     return absl::UnavailableError(
         absl::StrCat("cannot connect to ", JoinHostPort(where->host, where->port), ": ", cause));
@@ -81,6 +85,9 @@ absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port,
   // If this fails, so does the next.
   stream.Send(FrameKind::kMessage, Encode(AddressQuery{}), deadline).IgnoreError();
   const absl::StatusOr<std::string> bytes = stream.Receive(FrameKind::kMessage, deadline);
+  if (absl::IsPermissionDenied(bytes.status())) {
+    return From("cannot connect to " + JoinHostPort(where->host, where->port), bytes.status());
+  }
   const absl::StatusOr<Control> answer = bytes.ok() ? Decode(*bytes) : bytes.status();
   if (!answer.ok()) {
     return failure(absl::StrCat("something listens there, but gave no endpoint's address: ",

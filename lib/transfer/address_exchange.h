@@ -12,8 +12,8 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "base/net/frame_listener.h"
 #include "base/net/wait.h"
+#include "lib/channel/frame_listener.h"
 #include "lib/transfer/protocol.h"
 
 namespace metaroce::transfer::internal {
@@ -24,15 +24,15 @@ class AddressServer {
   // It is given our own end of the client's TCP connection.
   using Source = std::function<absl::StatusOr<PublicAddress>(const SocketAddress& local)>;
 
-  static absl::StatusOr<std::unique_ptr<AddressServer>> Open(const std::string& host,
-                                                             uint16_t port);
+  static absl::StatusOr<std::unique_ptr<AddressServer>> Open(const std::string& host, uint16_t port,
+                                                             const Config& config);
   ~AddressServer();
 
   const SocketAddress& local() const { return local_; }
   absl::Status Start(Source source);
 
  private:
-  explicit AddressServer(UniqueFd socket);
+  AddressServer(UniqueFd socket, crypto::Keys keys);
 
   void Serve(const Source& source);
 
@@ -48,7 +48,7 @@ struct FetchedAddress {
   SocketAddress local;  // Our end of the TCP connection.
 };
 
-absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port,
+absl::StatusOr<FetchedAddress> FetchAddress(std::string_view host_and_port, const Config& config,
                                             const Deadline& deadline);
 
 }  // namespace metaroce::transfer::internal

@@ -67,7 +67,8 @@ std::vector<BufferInfo> Endpoint::buffers() const {
 absl::StatusOr<Peer> Endpoint::Connect(std::string_view host_and_port, Duration timeout) {
   METAROCE_RETURN_IF_ERROR(LockOpen(*state_->shared()).status());
   const Deadline deadline(timeout);
-  METAROCE_ASSIGN_OR_RETURN(const auto fetched, internal::FetchAddress(host_and_port, deadline));
+  METAROCE_ASSIGN_OR_RETURN(const auto fetched,
+                            internal::FetchAddress(host_and_port, state_->config(), deadline));
   const std::string name(Trim(ToAbsl(host_and_port)));
   auto connection = state_->Join(fetched.server, name, fetched.local, deadline);
   if (!connection.ok()) return From("cannot connect to " + name, connection.status());

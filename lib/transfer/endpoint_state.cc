@@ -81,7 +81,7 @@ absl::Status EndpointState::Start(const EndpointOptions& options) {
   METAROCE_ASSIGN_OR_RETURN(const auto hosts, SocketAddress::Resolve(options.host, 0));
   SocketAddress local = hosts.front();
   if (options.port) {
-    METAROCE_ASSIGN_OR_RETURN(server_, AddressServer::Open(options.host, *options.port));
+    METAROCE_ASSIGN_OR_RETURN(server_, AddressServer::Open(options.host, *options.port, config_));
     local = server_->local();
     port_ = local.port;
   }

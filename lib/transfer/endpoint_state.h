@@ -38,6 +38,7 @@ class EndpointState {
   const std::string& address() const { return address_; }
 
   // These three need the mutex, and the first an endpoint that is open.
+  const Config& config() const { return config_; }
   LocalDevice& first_device() const { return *first_->device; }
   Counters counters() const;
   // The program has done what shows that its buffers are exposed, or has had the time to.

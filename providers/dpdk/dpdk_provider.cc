@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/net/psp_header.h"
 #include "base/status.h"
 #include "providers/dpdk/eal.h"
 #include "providers/dpdk/plane.h"
@@ -251,11 +252,12 @@ uint16_t QueuesWanted(const Config& config) {
 
 absl::StatusOr<Ports> OpenPorts(std::span<const PlaneName> names, const Config& config) {
   const bool has_ip = config.encapsulation == Encapsulation::kUdp;
+  const uint32_t headers = kRoomForHeaders + (config.psp_key_file.empty() ? 0 : kPspOverheadBytes);
   Ports ports;
   for (const PlaneName& name : names) {
     const PortOptions options = {
-        .mtu = config.transport.mtu + kRoomForHeaders,
-        .least_mtu = kLeastPayload + kRoomForHeaders,
+        .mtu = config.transport.mtu + headers,
+        .least_mtu = kLeastPayload + headers,
         .checksum_offload = has_ip && config.offload,
         .queues = QueuesWanted(config),
         .ours = {.ether_type = EtherTypeOf(config.encapsulation, name.address),

@@ -15,17 +15,17 @@ namespace metaroce {
 // A provider that wraps another and sees its datagrams. The rest passes straight through.
 class ProviderWrapper : public Provider {
  public:
-  const ProviderInfo& info() const final { return inner_->info(); }
+  const ProviderInfo& info() const override { return inner_->info(); }
   const PortStatus& ports() const final { return inner_->ports(); }
-  Outbox& outbox() final { return inner_->outbox(); }
+  Outbox& outbox() override { return inner_->outbox(); }
   int fd() const final { return inner_->fd(); }
-  size_t ReceiveCapacity(size_t payload) const final { return inner_->ReceiveCapacity(payload); }
+  size_t ReceiveCapacity(size_t payload) const override { return inner_->ReceiveCapacity(payload); }
   Time deadline() const override { return inner_->deadline(); }
   std::span<const Endpoint> TakeClosedPorts() override { return inner_->TakeClosedPorts(); }
   absl::Status CheckPeer(size_t plane, const Endpoint& peer) const final {
     return inner_->CheckPeer(plane, peer);
   }
-  std::string ExplainSilence(size_t plane, const Endpoint& peer) const final {
+  std::string ExplainSilence(size_t plane, const Endpoint& peer) const override {
     return inner_->ExplainSilence(plane, peer);
   }
   Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const final {

@@ -3,6 +3,6 @@ set_target_properties(metaroce_cli PROPERTIES OUTPUT_NAME metaroce)
 target_compile_definitions(metaroce_cli PRIVATE METAROCE_VERSION="${PROJECT_VERSION}")
 metaroce_compile_as(metaroce_cli text)
 target_link_libraries(metaroce_cli PRIVATE
-  metaroce_check_command metaroce_demo_command metaroce_devices_command metaroce_limit
-  metaroce_perf metaroce_ping_command metaroce_run_command metaroce_sim_command
+  metaroce_check_command metaroce_demo_command metaroce_devices_command metaroce_keygen_command
+  metaroce_limit metaroce_perf metaroce_ping_command metaroce_run_command metaroce_sim_command
   metaroce_stat_command metaroce_validate)

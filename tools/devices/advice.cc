@@ -50,7 +50,8 @@ void AdviseOnState(const Link& link, uint32_t best_mbps, AdviceList& advice) {
   }
 }
 
-void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList& advice) {
+void AdviseOnMtu(const Link& link, uint32_t allowed, const Config& config, AdviceList& advice) {
+  const uint32_t wanted = config.transport.mtu;
   if (allowed >= wanted) return;
   const Interface& interface = link.interface;
   advice.push_back(
@@ -63,7 +64,8 @@ void AdviseOnMtu(const Link& link, uint32_t allowed, uint32_t wanted, AdviceList
                : absl::StrCat("limits the payload of a packet to ", allowed,
                               link.working() ? " bytes on all planes" : " bytes once it is up",
                               ", where mtu is ", wanted)),
-       absl::StrCat("sudo ip link set ", ShellWord(interface.name), " mtu ", LinkMtuFor(wanted))});
+       absl::StrCat("sudo ip link set ", ShellWord(interface.name), " mtu ",
+                    LinkMtuFor(wanted, config))});
 }
 
 void AdviseOnOffloads(const Link& link, AdviceList& advice) {
@@ -155,12 +157,12 @@ std::vector<Advice> Advise(const Host& host) {
     advice.push_back({fault.kind, fault.text + ".", fault.command});
   }
   for (const Link& link : links) {
-    uint32_t allowed = AllowedMtu(link.interface);
+    uint32_t allowed = AllowedMtu(host, link.interface);
     for (const PlaneEntry& plane : host.planes) {
       if (is_on(link, plane) && plane.error.empty()) allowed = std::min(allowed, plane.mtu);
     }
     AdviseOnState(link, best_mbps, advice);
-    AdviseOnMtu(link, allowed, host.config.transport.mtu, advice);
+    AdviseOnMtu(link, allowed, host.config, advice);
     AdviseOnOffloads(link, advice);
   }
   AdviseOnSockets(host.config, host.limits, advice);

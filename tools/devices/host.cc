@@ -47,7 +47,7 @@ PlaneEntry EntryFor(const Host& host, const std::string& name, const udp::Plane&
   return {.name = name,
           .link = LinkNamed(host, plane.interface_name),
           .address = FormatIpAddress(plane.address),
-          .mtu = wire::LargestMtu(plane.max_pdu),
+          .mtu = wire::LargestMtu(PduWithin(plane.max_pdu, host.config)),
           .routed = plane.routed,
           .limits_mtu = plane.limits_mtu};
 }
@@ -118,11 +118,11 @@ uint32_t QpMtu(const Host& host, uint32_t allowed) {
   return std::min(allowed, host.config.transport.mtu);
 }
 
-uint32_t AllowedMtu(const Interface& interface) {
+uint32_t AllowedMtu(const Host& host, const Interface& interface) {
   const std::vector<IpAddress>& addresses = interface.addresses;
   const bool ipv4 = addresses.empty() || std::any_of(addresses.begin(), addresses.end(), IsIpv4);
   const size_t outer = UdpAndIpBytes(ipv4 ? kAnyIpv4 : kAnyIpv6);
-  return wire::LargestMtu(std::max(interface.mtu, outer) - outer);
+  return wire::LargestMtu(PduWithin(std::max(interface.mtu, outer) - outer, host.config));
 }
 
 }  // namespace metaroce::devices

@@ -58,7 +58,7 @@ absl::StatusOr<Host> Survey(const Config& config);
 bool IsOnLoopback(const Host& host);
 
 // The largest payload on a plane that names this interface, or 0 if it is too small for any.
-uint32_t AllowedMtu(const Interface& interface);
+uint32_t AllowedMtu(const Host& host, const Interface& interface);
 // What a QP uses of that, with a peer like this host.
 uint32_t QpMtu(const Host& host, uint32_t allowed);
 

@@ -20,14 +20,14 @@ Json PortJson(const RdmaPort& port) {
           {"rate", port.rate}};
 }
 
-Json LinkJson(const Link& link) {
+Json LinkJson(const Host& host, const Link& link) {
   Json offloads = Json::object();
   for (const Offload& offload : link.offloads) offloads[offload.name] = offload.on;
   return {{"name", link.interface.name},
           {"state", link.state()},
           {"gbps", link.mbps == 0 ? Json() : Json(link.mbps / 1e3)},
           {"link_mtu", link.interface.mtu},
-          {"mtu", std::bit_floor(AllowedMtu(link.interface))},
+          {"mtu", std::bit_floor(AllowedMtu(host, link.interface))},
           {"addresses", JsonList(link.interface.addresses, FormatIpAddress)},
           {"offloads", offloads}};
 }
@@ -59,20 +59,21 @@ Json AdviceJson(const Advice& advice) {
 
 std::string JsonReport(const Host& host) {
   const Limits& limits = host.limits;
-  const Json report = {{"provider", host.config.provider},
-                       {"providers", JsonList(host.providers, ProviderJson)},
-                       {"rdma_ports", JsonList(host.rdma_ports, PortJson)},
-                       {"interfaces", JsonList(host.links, LinkJson)},
-                       {"planes", JsonList(host.planes, PlaneJson)},
-                       {"qp_mtu", QpMtuJson(host)},
-                       {"limits",
-                        {{"receive_buffer_bytes", limits.receive_buffer_bytes},
-                         {"send_buffer_bytes", limits.send_buffer_bytes},
-                         {"udp_gso", limits.udp_gso},
-                         {"udp_gro", limits.udp_gro},
-                         {"open_files", limits.open_files}}},
-                       {"advice", JsonList(Advise(host), AdviceJson)},
-                       {"error", OrNull(std::string(host.status.message()))}};
+  const Json report = {
+      {"provider", host.config.provider},
+      {"providers", JsonList(host.providers, ProviderJson)},
+      {"rdma_ports", JsonList(host.rdma_ports, PortJson)},
+      {"interfaces", JsonList(host.links, [&](const Link& link) { return LinkJson(host, link); })},
+      {"planes", JsonList(host.planes, PlaneJson)},
+      {"qp_mtu", QpMtuJson(host)},
+      {"limits",
+       {{"receive_buffer_bytes", limits.receive_buffer_bytes},
+        {"send_buffer_bytes", limits.send_buffer_bytes},
+        {"udp_gso", limits.udp_gso},
+        {"udp_gro", limits.udp_gro},
+        {"open_files", limits.open_files}}},
+      {"advice", JsonList(Advise(host), AdviceJson)},
+      {"error", OrNull(std::string(host.status.message()))}};
   return cli::JsonLine(report, /*only_ascii=*/true);
 }
 

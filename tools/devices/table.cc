@@ -59,7 +59,7 @@ std::string InterfaceTable(const Host& host) {
     const Interface& interface = link.interface;
     rows.push_back(
         {interface.name, link.state(), RateCell(link), absl::StrCat(interface.mtu),
-         MtuCell(QpMtu(host, AllowedMtu(interface))),
+         MtuCell(QpMtu(host, AllowedMtu(host, interface))),
          interface.addresses.empty() ? "none" : absl::StrJoin(interface.addresses, " ", append)});
   }
   return FormatTable(rows);

@@ -135,7 +135,7 @@ std::string WhySmall(const Survey& survey, const Measurement& plane, const Refer
   std::string text = absl::StrCat("it carries PDUs of up to ", largest, " bytes");
   size_t needed = FullPdu(mtu);
   if (survey.client.provider == "udp") {
-    const size_t outer = UdpAndIpBytes(ours.endpoint.host);
+    const size_t outer = UdpAndIpBytes(ours.endpoint.host) + survey.psp_bytes;
     absl::StrAppend(&text, ", a link MTU of ", largest + outer);
     needed += outer;
   }

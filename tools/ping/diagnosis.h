@@ -23,6 +23,7 @@ struct Survey {
   std::vector<Measurement> planes = {};
   uint32_t udp_port = Config().udp_port;  // The setting.
   bool server_has_udp_port = true;
+  size_t psp_bytes = 0;  // What PSP adds to each PDU.
 
   const Port& client_port(const Measurement& plane) const {
     return client.ports[plane.client_port];

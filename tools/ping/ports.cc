@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "lib/core/open_provider.h"
 #include "providers/udp/planes.h"
+#include "tools/support/packet_size.h"
 
 namespace metaroce::ping {
 namespace {
@@ -77,7 +78,8 @@ absl::StatusOr<OpenedPorts> OpenBare(const Config& config) {
 absl::StatusOr<OpenedPorts> OpenPorts(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(OpenedPorts opened, OpenBare(config));
   METAROCE_ASSIGN_OR_RETURN(opened.provider,
-                            internal::WithCaptureAndFaults(std::move(opened.provider), config));
+                            internal::WithWrappers(std::move(opened.provider), config));
+  for (Port& port : opened.side.ports) port.max_pdu = PduWithin(port.max_pdu, config);
   return opened;
 }
 

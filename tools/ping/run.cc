@@ -17,6 +17,7 @@
 #include "tools/ping/echo_port.h"
 #include "tools/ping/ports.h"
 #include "tools/ping/prober.h"
+#include "tools/support/packet_size.h"
 
 namespace metaroce::ping {
 namespace {
@@ -98,8 +99,10 @@ class PingEnd final : public bench::End {
     Provider& provider = *ports_.provider;
     const TransportConfig settings = SettingsFor(config_, server);
     const Clock clock = {Now, [&](Time until) { SleepOn(provider, until); }};
-    Survey& survey = outcome_.survey.emplace(
-        Survey{.server = server, .wiring = settings.wiring, .udp_port = config_.udp_port});
+    Survey& survey = outcome_.survey.emplace(Survey{.server = server,
+                                                    .wiring = settings.wiring,
+                                                    .udp_port = config_.udp_port,
+                                                    .psp_bytes = PspBytes(config_)});
     survey.server_has_udp_port = std::ranges::all_of(server.ports, [&](const Port& port) {
       const auto instance = static_cast<uint8_t>(server.qp_number >> 16);
       return !port.error.empty() || provider.ListenerOf(port.endpoint, instance) == port.endpoint;
@@ -219,14 +222,15 @@ class PingEnd final : public bench::End {
 };
 
 // The plane that an address lies on may be the dead one.
-absl::StatusOr<Channel> ConnectToAny(const std::vector<std::string>& hosts, uint16_t port) {
+absl::StatusOr<Channel> ConnectToAny(const std::vector<std::string>& hosts, uint16_t port,
+                                     const Config& config) {
   const Duration limit = hosts.size() == 1 ? kConnectLimit : kConnectLimitForEach;
   const Time deadline = Now() + kConnectLimit;
   while (true) {
     std::vector<std::string> causes;
     bool may_change = false;
     for (const std::string& host : hosts) {
-      absl::StatusOr<Channel> channel = Channel::Connect(host, port, limit);
+      absl::StatusOr<Channel> channel = Channel::Connect(host, port, config, limit);
       if (channel.ok() || absl::IsInvalidArgument(channel.status())) return channel;
       may_change = may_change || absl::IsDeadlineExceeded(channel.status());
       causes.emplace_back(channel.status().message());
@@ -248,8 +252,9 @@ Outcome Run(const Options& options) {
     return std::make_unique<PingEnd>(std::move(config), forked || ends.server(), options.plan,
                                      outcome);
   };
-  outcome.status = bench::RunEnds(ends, options.config, make_end,
-                                  [&] { return ConnectToAny(SplitList(*ends.host), ends.port); });
+  outcome.status = bench::RunEnds(ends, options.config, make_end, [&] {
+    return ConnectToAny(SplitList(*ends.host), ends.port, options.config);
+  });
   return outcome;
 }
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Where ./run gets its compiler and libraries: from an active conda environment, or from apt.
 
-build_packages=(g++ cmake ninja-build pkg-config libabsl-dev libisal-dev libcli11-dev
+build_packages=(g++ cmake ninja-build pkg-config libabsl-dev libisal-dev libssl-dev libcli11-dev
   nlohmann-json3-dev libtomlplusplus-dev libibverbs-dev librdmacm-dev libpcap-dev)
 test_packages=(libgtest-dev libgmock-dev)
 
@@ -13,6 +13,7 @@ declare -A part_packages=(
   [fio]=fio
   [Gloo]=libgloo-dev
   [iproute2]="iproute2 nftables ethtool"
+  [ipsec-mb]=libipsec-mb-dev
   [jq]=jq
   [matplotlib]=python3-matplotlib
   [MPI]="openmpi-bin libopenmpi-dev libfabric-bin python3-mpi4py ucx-utils"
@@ -27,7 +28,7 @@ declare -A part_packages=(
   [tcpdump]=tcpdump
   [tshark]=tshark
 )
-small_parts=(ccache Gloo iproute2 jq perftest Prometheus pybind11 Python qperf rdma-core-utils
+small_parts=(ccache Gloo iproute2 ipsec-mb jq perftest Prometheus pybind11 Python qperf rdma-core-utils
   tcpdump)
 # Together these bring some 600 packages.
 large_parts=(benchmarks DPDK fio matplotlib MPI PyTorch pyverbs tshark)

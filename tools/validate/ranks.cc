@@ -53,12 +53,14 @@ absl::Status OutOfStep(int rank) {
 
 absl::Status Ranks::Meet(const std::string& flags, const std::function<void(uint16_t)>& listening) {
   if (rank() == 0) {
-    METAROCE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(meeting_.bind, meeting_.port));
+    METAROCE_ASSIGN_OR_RETURN(Listener listener,
+                              Listener::Open(meeting_.bind, meeting_.port, config_));
     listening(listener.port());
     METAROCE_RETURN_IF_ERROR(Welcome(listener, flags));
     return Barrier();
   }
-  absl::StatusOr<Channel> channel = Channel::Connect(meeting_.root, meeting_.port, timeout());
+  absl::StatusOr<Channel> channel =
+      Channel::Connect(meeting_.root, meeting_.port, config_, timeout());
   if (!channel.ok()) {
     return absl::UnavailableError(absl::StrCat("rank 0 is missing: ", channel.status().message()));
   }

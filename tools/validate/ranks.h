@@ -21,7 +21,7 @@ using Fields = std::vector<std::string>;
 
 class Ranks {
  public:
-  explicit Ranks(const Meeting& meeting) : meeting_(meeting) {}
+  Ranks(const Meeting& meeting, const Config& config) : meeting_(meeting), config_(config) {}
 
   // Fails, naming them, if ranks are missing at the timeout, come twice, or have other `flags`.
   absl::Status Meet(const std::string& flags, const std::function<void(uint16_t)>& listening);
@@ -51,6 +51,7 @@ class Ranks {
   absl::StatusOr<Fields> Hear(int rank, Duration timeout);
 
   Meeting meeting_;
+  Config config_;
   std::map<int, Channel> channels_;
   // Of a rank that was turned away. It stays open for the sake of Leave().
   std::optional<Channel> refused_;

@@ -173,7 +173,7 @@ absl::Status Outcome::FinalStatus() const {
 
 int Run(const Options& options) {
   Outcome outcome;
-  Ranks ranks(options.meeting);
+  Ranks ranks(options.meeting, options.config);
   outcome.status = Validation(options, ranks, outcome.figures).Run();
   if (!outcome.status.ok()) ranks.Abort(outcome.status);
   outcome.findings = Judge(outcome.figures, options.thresholds);

@@ -56,7 +56,8 @@ Address Advertiser::address() const {
           .marks_solicited = true,
           .wire_number = context_.ours.wire_number,
           .device = context_.engine.id,
-          .max_payload = context_.config.mtu};
+          .max_payload = context_.config.mtu,
+          .psp_key_ids = info.psp_key_ids};
 }
 
 // It is addressed by QP number, not wire number, to reach whichever connection that QP has now.

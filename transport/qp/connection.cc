@@ -85,7 +85,8 @@ void Connection::Join(Time now, const PeerTopology& topology) {
   queue_context_.peer_has_extensions = context_.has_wire_numbers();
   queue_context_.peer_holds_writes = peer.holds_writes;
   queue_context_.marks_solicited = queue_context_.peer_marks_solicited = peer.marks_solicited;
-  // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5).
+  // Without an mCRC the packet is directly on Ethernet, where the field is authoritative (§5.2.5),
+  // or under PSP, which only our own ends set up.
   queue_context_.padding_may_hide = !peer.declares_padding && context_.engine.framing.has_mcrc;
   SetMtu(now, advertiser_.MtuWith(peer, topology.has_settled_mtu));
 }

@@ -7,17 +7,32 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "base/net/key_ids.h"
 #include "metaroce/provider.h"
 
 namespace metaroce::transport {
 
 // Keeps what Provider::ExplainSilence() says for a second, since thousands of QPs may fail
-// together.
+// together. It also knows of one cause itself: a peer that sends PSP to a device with no key.
 class Explanations {
  public:
   explicit Explanations(const Provider& provider) : provider_(provider) {}
 
+  void NotePsp(Time now, const Endpoint& source) {
+    if (sent_psp_.size() == kMostHosts && !sent_psp_.contains(source.host)) sent_psp_.clear();
+    sent_psp_[source.host] = now;
+  }
+  bool SendsPsp(Time now, const Endpoint& peer) const {
+    const auto found = sent_psp_.find(peer.host);
+    return found != sent_psp_.end() && now - found->second < std::chrono::minutes(5);
+  }
+
   std::string Of(Time now, uint8_t plane, const Endpoint& peer) {
+    if (SendsPsp(now, peer)) {
+      return absl::StrCat("that host sends PSP, so it likely has a key, and this end has none; ",
+                          kShareTheKey);
+    }
     if (now >= forget_at_) {
       known_.clear();
       forget_at_ = now + std::chrono::seconds(1);
@@ -28,7 +43,10 @@ class Explanations {
   }
 
  private:
+  static constexpr size_t kMostHosts = 4096;
+
   const Provider& provider_;
+  std::map<decltype(Endpoint::host), Time> sent_psp_;
   std::map<std::pair<uint8_t, decltype(Endpoint::host)>, std::string> known_;
   Time forget_at_ = {};
 };

@@ -1,12 +1,30 @@
 #include "transport/qp/retries.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "transport/qp/connection_context.h"
 
 namespace metaroce::transport {
+namespace {
+
+constexpr Duration kTimeoutForOtherKeys = std::chrono::seconds(5);
+
+// A device answers nothing that is under another key, and a Contact does not say which it has. So
+// where keys are in use, a peer that has never been heard gets less time.
+Duration FirstAnswerTimeout(const ConnectionContext& context, Time now) {
+  const EngineContext& engine = context.engine;
+  const Endpoint& peer = context.first_peer();
+  const bool in_doubt = engine.provider.MayLackKey(context.initial_pairs[0].local, peer) ||
+                        engine.explanations.SendsPsp(now, peer);
+  return in_doubt
+             ? std::min(context.timeout(), std::max(kTimeoutForOtherKeys, context.VerbsTimeout()))
+             : context.timeout();
+}
+
+}  // namespace
 
 // The wait for the first such answer is the round trip, and does not count towards `hrnr_timeout`.
 // Of a later silence only a few intervals count, since the peer may have been stopped.
@@ -21,10 +39,11 @@ std::optional<Failure> Retries::Expire(const ConnectionContext& context, Time no
   waited_ += interval_;
   silent_for_ += interval_;
   if (not_ready_for_ >= context.hrnr_timeout()) return context.diagnosis.NotReady(context, now);
-  if (silent_for_ >= context.timeout()) {
+  const Duration timeout =
+      silence == Silence::kFromTheStart ? FirstAnswerTimeout(context, now) : context.timeout();
+  if (silent_for_ >= timeout) {
     return context.diagnosis.Unreachable(
-        context, now, silence,
-        absl::StrFormat("no reply in %s to %s", InWords(context.timeout()), request));
+        context, now, silence, absl::StrFormat("no reply in %s to %s", InWords(timeout), request));
   }
   context.diagnosis.OnUnanswered(context, now, silent_for_, silence);
   return std::nullopt;

@@ -69,7 +69,7 @@ absl::Status Node::OpenListeners() {
   for (const Endpoint& plane : device_.endpoints()) {
     if (endpoints_.size() == Handle::kMaxEndpoints) break;
     absl::StatusOr<Listener> listener =
-        Listener::Open(FormatIpAddress(plane.host), 0, Listener::OnFork::kClose);
+        Listener::Open(FormatIpAddress(plane.host), 0, device_.config(), Listener::OnFork::kClose);
     failure.Update(listener.status());
     if (!listener.ok()) continue;
     endpoints_.push_back({plane.host, listener->port()});

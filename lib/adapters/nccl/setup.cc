@@ -26,7 +26,7 @@ constexpr Duration kRetryPause = std::chrono::milliseconds(200);
 constexpr Duration kCancelCheckPeriod = std::chrono::seconds(1);
 
 absl::Status SetupFailure(const absl::Status& cause) {
-  if (DescriptorErrno(cause) != 0) return cause;
+  if (DescriptorErrno(cause) != 0 || absl::IsPermissionDenied(cause)) return cause;
   return absl::AbortedError(
       absl::StrCat(cause.message(),
                    ". The peer may have ended; if it is on another host, set METAROCE_PLANES on "
@@ -71,39 +71,52 @@ class SharedQp {
   QueuePair* qp_;
 };
 
-// If a host says that nothing listens, the process has ended. Any other failure may be an outage,
-// and so is tried again.
-absl::StatusOr<Channel> SendRequest(const Handle& handle, const std::string& request,
-                                    Duration timeout, SharedQp& qp) {
+// With a key, a request can go only once the peer has begun to accept, which may be much later.
+absl::Status SendOn(Channel& channel, const std::string& request, bool waits, SharedQp& qp) {
+  while (true) {
+    absl::Status status = channel.Send(request, kCancelCheckPeriod);
+    if (!absl::IsDeadlineExceeded(status) || !waits || qp.cancelled()) return status;
+  }
+}
+
+// The process has ended if its host says that nothing listens, and a key will not change. Any other
+// failure may be an outage, and so is tried again.
+bool IsFinal(const absl::Status& failure) {
+  return absl::IsNotFound(failure) || absl::IsPermissionDenied(failure);
+}
+
+absl::StatusOr<Channel> SendRequest(const Handle& handle, const Config& config,
+                                    const std::string& request, Duration timeout, SharedQp& qp) {
   const Deadline deadline(timeout);
   for (;; std::this_thread::sleep_for(kRetryPause)) {
     const bool last = deadline.passed();
     absl::Status failure;
     for (const Endpoint& endpoint : handle.endpoints) {
-      absl::StatusOr<Channel> channel = Channel::ConnectToListening(FormatIpAddress(endpoint.host),
-                                                                    endpoint.port, kConnectTimeout);
-      const absl::Status status = channel.ok() ? channel->Send(request) : channel.status();
+      absl::StatusOr<Channel> channel = Channel::ConnectToListening(
+          FormatIpAddress(endpoint.host), endpoint.port, config, kConnectTimeout);
+      const absl::Status status = channel.ok()
+                                      ? SendOn(*channel, request, timeout != Duration::zero(), qp)
+                                      : channel.status();
       if (status.ok()) return channel;
-      if (failure.ok() || absl::IsNotFound(status)) failure = status;
+      if (failure.ok() || IsFinal(status)) failure = status;
     }
-    if (last || absl::IsNotFound(failure) || DescriptorErrno(failure) != 0 || qp.cancelled())
-      return failure;
+    if (last || IsFinal(failure) || DescriptorErrno(failure) != 0 || qp.cancelled()) return failure;
   }
 }
 
 // Once the peer has answered it waits only `hrnr_timeout` for us, so this cannot be left to NCCL's
 // next call.
-absl::Status ExchangeAddresses(const Handle& handle, const Address& ours, Duration timeout,
-                               SharedQp& qp) {
+absl::Status ExchangeAddresses(const Handle& handle, const Config& config, const Address& ours,
+                               Duration timeout, SharedQp& qp) {
   const std::string request = ConnectRequest{handle.token, ours}.Serialize();
   if (absl::Status reach = CheckLoopback(ours.planes, handle); !reach.ok()) {
     // A peer that gets our address says the same, and stops waiting.
     if (!AreAllLoopback(handle.endpoints)) {
-      SendRequest(handle, request, Duration::zero(), qp).IgnoreError();
+      SendRequest(handle, config, request, Duration::zero(), qp).IgnoreError();
     }
     return reach;
   }
-  absl::StatusOr<Channel> channel = SendRequest(handle, request, timeout, qp);
+  absl::StatusOr<Channel> channel = SendRequest(handle, config, request, timeout, qp);
   if (!channel.ok()) return SetupFailure(channel.status());
   while (!qp.cancelled()) {
     const absl::StatusOr<std::string> answer = channel->Receive(kCancelCheckPeriod);
@@ -123,8 +136,9 @@ class Attempt {
         shared_qp_(std::make_shared<SharedQp>(parts_.qp)) {
     // The thread shares only `shared_qp_`, so nobody need wait for it.
     std::packaged_task<absl::Status()> task(
-        [handle, ours = parts_.qp.address(), timeout = parts_.qp.config().timeout,
-         qp = shared_qp_] { return ExchangeAddresses(handle, ours, timeout, *qp); });
+        [handle, config = parts_.node->device().config(), ours = parts_.qp.address(),
+         timeout = parts_.qp.config().timeout,
+         qp = shared_qp_] { return ExchangeAddresses(handle, config, ours, timeout, *qp); });
     result_ = task.get_future();
     absl::StatusOr<std::thread> thread = StartThread("metaroce-nccl", std::move(task));
     started_ = thread.status();

@@ -80,7 +80,9 @@ inline pybind11::object ExceptionType(const absl::Status& status, Doing doing) {
   const bool timed_out = absl::IsDeadlineExceeded(status);
   if (doing != Doing::kWait && absl::IsInvalidArgument(status)) return builtin(PyExc_ValueError);
   if (doing == Doing::kWait && timed_out) return builtin(PyExc_TimeoutError);
-  const bool of_peer = doing != Doing::kSetUp && (timed_out || absl::IsUnavailable(status));
+  const bool of_peer =
+      doing != Doing::kSetUp && (timed_out || absl::IsUnavailable(status) ||
+                                 (doing == Doing::kConnect && absl::IsPermissionDenied(status)));
   return pybind11::module_::import("metaroce._errors").attr(of_peer ? "PeerError" : "Error");
 }
 

@@ -6,11 +6,11 @@ endif()
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-metaroce_layer(rdmacm_headers USES metaroce_base)
+metaroce_layer(rdmacm_headers USES metaroce_config)
 add_library(metaroce_rdmacm SHARED
-  addrinfo.cc backup_sockets.cc connection.cc device.cc endpoint_calls.cc exchange.cc id.cc
-  id_calls.cc lookup.cc manager.cc message.cc negotiation.cc plane_advice.cc port.cc reactor.cc
-  refused.cc settings.cc tcp_port.cc udp_port.cc)
+  addrinfo.cc backup_sockets.cc connection.cc datagrams.cc device.cc endpoint_calls.cc exchange.cc
+  id.cc id_calls.cc lookup.cc manager.cc message.cc negotiation.cc plane_advice.cc port.cc
+  reactor.cc refused.cc settings.cc stream.cc tcp_port.cc udp_port.cc)
 metaroce_compile_as(metaroce_rdmacm optimised)
 target_include_directories(metaroce_rdmacm SYSTEM PUBLIC ${METAROCE_RDMACM_INCLUDE_DIR})
 target_link_libraries(metaroce_rdmacm PUBLIC metaroce_verbs

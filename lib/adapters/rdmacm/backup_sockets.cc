@@ -21,7 +21,7 @@ const std::vector<SocketAddress>& BackupSockets::Addresses() {
 uint64_t BackupSockets::Register(Receiver receiver) {
   uint64_t token = 0;
   while (token == 0 || receivers_.contains(token)) token = SystemRandom();
-  receivers_[token] = std::move(receiver);
+  receivers_[token] = {std::move(receiver)};
   return token;
 }
 
@@ -38,12 +38,13 @@ bool BackupSockets::CanReach(std::span<const SocketAddress> peer) const {
   return false;
 }
 
-void BackupSockets::Send(std::span<const SocketAddress> peer, uint64_t token,
-                         MessageType type) const {
+void BackupSockets::Send(std::span<const SocketAddress> peer, uint64_t token, MessageType type) {
+  ++serial_;
   for (size_t plane = 0; plane < sockets_.size(); ++plane) {
     if (!Paired(peer, plane)) continue;
-    SendDatagram(*sockets_[plane], {peer[plane].host, peer[plane].port, addresses_[plane].scope},
-                 {.type = type, .token = token});
+    SendDatagram(*sockets_[plane], keys_,
+                 {peer[plane].host, peer[plane].port, addresses_[plane].scope},
+                 {.type = type, .token = token, .serial = serial_});
   }
 }
 
@@ -51,9 +52,12 @@ void BackupSockets::Send(std::span<const SocketAddress> peer, uint64_t token,
 void BackupSockets::Receive(const Socket& socket) {
   Message message;
   SocketAddress from;
-  if (ReceiveDatagram(socket, message, from) != 0) return;
+  if (ReceiveDatagram(socket, keys_, message, from) != 0) return;
   const auto found = receivers_.find(message.token);
-  if (found != receivers_.end()) found->second(message.type);
+  if (found == receivers_.end()) return;
+  if (!keys_.empty() && message.serial <= found->second.last_serial) return;
+  found->second.last_serial = message.serial;
+  found->second.receiver(message.type);
 }
 
 }  // namespace metaroce::cm

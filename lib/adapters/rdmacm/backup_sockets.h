@@ -12,6 +12,7 @@
 #include <span>
 #include <vector>
 
+#include "base/crypto/keys.h"
 #include "base/net/socket_address.h"
 #include "lib/adapters/rdmacm/device.h"
 #include "lib/adapters/rdmacm/message.h"
@@ -23,7 +24,8 @@ class BackupSockets {
  public:
   using Receiver = std::function<void(MessageType)>;
 
-  BackupSockets(Reactor& reactor, const Device& device) : reactor_(reactor), device_(device) {}
+  BackupSockets(Reactor& reactor, const Device& device, const crypto::Keys& keys)
+      : reactor_(reactor), device_(device), keys_(keys) {}
 
   // Opens the sockets on first use. A device with one plane has none, and a plane that cannot be
   // bound has port 0.
@@ -35,17 +37,24 @@ class BackupSockets {
 
   // Whether any plane has a socket at both ends.
   bool CanReach(std::span<const SocketAddress> peer) const;
-  void Send(std::span<const SocketAddress> peer, uint64_t token, MessageType type) const;
+  void Send(std::span<const SocketAddress> peer, uint64_t token, MessageType type);
 
  private:
+  struct Registered {
+    Receiver receiver;
+    uint64_t last_serial = 0;
+  };
+
   bool Paired(std::span<const SocketAddress> peer, size_t plane) const;
   void Receive(const Socket& socket);
 
   Reactor& reactor_;
   const Device& device_;
+  const crypto::Keys& keys_;
   std::vector<std::unique_ptr<Socket>> sockets_;
   std::vector<SocketAddress> addresses_;
-  std::map<uint64_t, Receiver> receivers_;
+  std::map<uint64_t, Registered> receivers_;
+  uint64_t serial_ = 0;
 };
 
 }  // namespace metaroce::cm

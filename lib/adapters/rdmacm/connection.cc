@@ -46,7 +46,7 @@ Connection::Connection(Services& services, std::unique_ptr<Socket> socket,
   request_ = std::move(request);
   local_ = SocketAddress::LocalOf(socket->fd());
   peer_ = peer;
-  stream_ = std::make_unique<Stream>(std::move(socket), services.settings);
+  stream_ = std::make_unique<Stream>(std::move(socket), services.settings, Stream::Role::kClient);
   give_up_ = Clock::now() + services.settings.connect_retry_timeout();
   silence_timer_.Set(services.settings.silence_notice());
   Connect();
@@ -189,10 +189,15 @@ void Connection::OnStreamLost(int error) {
       (is_final || !services_.backup_sockets.CanReach(offer_.backups))) {
     Drain();
   }
+  const std::string refusal = error == Stream::kRefused ? stream_->Refusal("the server") : "";
   stream_.reset();
   switch (state_) {
     case State::kConnecting:
     case State::kRequestSent:
+      if (error == Stream::kRefused) {
+        Explain(LogLevel::kError, refusal.c_str());
+        return Fail(RDMA_CM_EVENT_CONNECT_ERROR, -error);
+      }
       if (error == ECONNREFUSED || PeerClosed(error)) {
         ExplainRefusal(error);
         return FailRejected(kRejectNoListener);
@@ -288,7 +293,7 @@ bool Connection::PrepareRetry() {
   if (Clock::now() >= give_up_) return false;
   std::unique_ptr<Socket> socket = Socket::Open(services_.reactor, SOCK_STREAM, local_);
   if (socket == nullptr) return false;
-  stream_ = std::make_unique<Stream>(std::move(socket), services_.settings);
+  stream_ = std::make_unique<Stream>(std::move(socket), services_.settings, Stream::Role::kClient);
   Enter(State::kRefused, kRetryPause);
   return true;
 }

@@ -42,17 +42,26 @@ void Lookup::Send() {
   pause_ = std::min<Clock::duration>(2 * pause_, kLongestLookupPause);
   // Connecting keeps the answer from another socket that shares our port.
   const int error = local_ == target_ ? ECONNREFUSED : target_.Connect(socket_->fd());
-  OnError(error != 0 ? error : SendDatagram(*socket_, target_, lookup_));
+  OnError(error != 0 ? error : SendDatagram(*socket_, services_.settings.keys, target_, lookup_));
 }
 
 void Lookup::OnReadable() {
   Message answer;
   SocketAddress from;
-  const int error = ReceiveDatagram(*socket_, answer, from);
+  absl::Status refusal;
+  const int error = ReceiveDatagram(*socket_, services_.settings.keys, answer, from, &refusal);
+  if (!refusal.ok()) {
+    Explain(LogLevel::kError, std::string(refusal.message()).c_str());
+    return Finish(-EKEYREJECTED, nullptr);
+  }
   // The socket stays ready while the details of an error are queued.
   while (error != 0 && recv(socket_->fd().get(), nullptr, 0, MSG_ERRQUEUE) >= 0) continue;
   if (error != 0) return OnError(error);
   if (answer.type != MessageType::kAnswer || answer.token != lookup_.token) return;
+  if (answer.reason == kLookupChallenge) {
+    if (std::exchange(lookup_.serial, answer.serial) != answer.serial) Send();
+    return;
+  }
   if (answer.reason == 0) offer_ = answer;
   Finish(answer.reason, &answer);
 }

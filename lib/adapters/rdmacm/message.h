@@ -7,6 +7,8 @@
 // Ids for datagrams use UDP. The active end repeats a lookup until an answer with its token comes.
 // A lookup's private data is padded to the limit, so that no answer is longer.
 //
+// With a key, all of them are authenticated and encrypted: see stream.h and datagrams.h.
+//
 // Numbers are big-endian, and unused fields are zero.
 //
 //   offset  bytes
@@ -59,6 +61,8 @@ inline constexpr uint16_t kRejectNoListener = 8;
 inline constexpr uint16_t kRejectByConsumer = 28;
 inline constexpr uint16_t kLookupNoListener = 1;
 inline constexpr uint16_t kLookupRejected = 2;
+// Our own: the lookup must be sent again, with the `serial` of this answer.
+inline constexpr uint16_t kLookupChallenge = 0xffff;
 
 inline constexpr size_t kMaxBackups = 16;
 inline constexpr size_t kMaxPrivateData = 196;
@@ -99,6 +103,9 @@ struct Message {
   bool uc = false;                          // The QP is UC, and not RC.
   std::vector<SocketAddress> backups = {};  // The sender's backup sockets.
   std::vector<uint8_t> private_data = {};
+  // It travels only in datagrams under a key, to tell replays. A lookup repeats its port's
+  // challenge, and the messages on backup sockets count up.
+  uint64_t serial = 0;
 };
 
 std::vector<std::byte> Encode(const Message& message);

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/process/log.h"
 #include "lib/adapters/rdmacm/backup_sockets.h"
 #include "lib/adapters/rdmacm/device.h"
 #include "lib/adapters/rdmacm/plane_advice.h"
@@ -19,7 +20,7 @@ struct Services {
       : settings(read),
         device(std::move(opened)),
         reactor(mutex),
-        backup_sockets(reactor, *device),
+        backup_sockets(reactor, *device, settings.keys),
         advice(*device) {}
 
   const Settings settings;
@@ -27,6 +28,7 @@ struct Services {
   Reactor reactor;
   BackupSockets backup_sockets;
   PlaneAdvice advice;
+  Throttle refusals;  // Of peers that lack our key.
 };
 
 }  // namespace metaroce::cm

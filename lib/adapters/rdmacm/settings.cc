@@ -5,6 +5,8 @@
 
 #include "absl/strings/string_view.h"
 #include "base/process/log.h"
+#include "lib/config/key_file.h"
+#include "metaroce/settings.h"
 
 namespace metaroce::cm {
 namespace {
@@ -29,6 +31,13 @@ bool Settings::ReadEnvironment() {
       !ReadNumber("METAROCE_CM_TIMEOUT_MS", 100, 86'400'000, timeout_ms)) {
     return false;
   }
+  const absl::StatusOr<Config> config = ConfigFromEnvironment();
+  const absl::StatusOr<crypto::Keys> read = config.ok() ? KeysOf(*config) : config.status();
+  if (!read.ok()) {
+    Log(LogLevel::kError, "rdmacm: %s", std::string(read.status().message()).c_str());
+    return false;
+  }
+  keys = *read;
   port_offset = offset;
   timeout = Milliseconds(timeout_ms);
   return true;

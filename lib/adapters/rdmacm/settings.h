@@ -5,9 +5,11 @@
 #include <chrono>
 #include <cstdint>
 
+#include "base/crypto/keys.h"
+
 namespace metaroce::cm {
 
-// The METAROCE_CM_* variables.
+// The METAROCE_CM_* variables, and the device's keys.
 struct Settings {
   using Milliseconds = std::chrono::milliseconds;
 
@@ -15,6 +17,7 @@ struct Settings {
   // How long a peer may be silent. It is long because on RoCE the kernel answers for a stopped
   // program, and an idle connection outlasts any outage.
   Milliseconds timeout = std::chrono::minutes(5);
+  crypto::Keys keys;
 
   // Reads the log level too. Returns false, having said why, if a variable is malformed.
   bool ReadEnvironment();

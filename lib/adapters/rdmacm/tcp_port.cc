@@ -40,8 +40,10 @@ void TcpPort::Accept(const Socket& listener) {
   }
   stalled_ = false;
   const auto incoming = incoming_.Add({}, EstablishedAt(fd));
-  incoming->stream = std::make_unique<Stream>(
-      std::make_unique<Socket>(services_.reactor, std::move(fd)), services_.settings);
+  incoming->host = peer.host;
+  incoming->stream =
+      std::make_unique<Stream>(std::make_unique<Socket>(services_.reactor, std::move(fd)),
+                               services_.settings, Stream::Role::kServer);
   incoming->stream->socket().Watch(EPOLLIN, [this, incoming] { Read(incoming); });
   incoming->timeout =
       std::make_unique<Timer>(services_.reactor, [this, incoming] { Drop(incoming); });
@@ -55,10 +57,12 @@ void TcpPort::Read(Unheard::Iterator incoming) {
   if (error == EAGAIN) return;
   if (error == 0 && request.type == MessageType::kRequest) {
     Queue(std::make_unique<Connection>(services_, std::move(incoming->stream), std::move(request)));
+  } else if (error == Stream::kRefused && services_.refusals.Allows()) {
+    Log(LogLevel::kError, "rdmacm: refused a client: %s",
+        incoming->stream->Refusal(FormatIpAddress(incoming->host)).c_str());
   } else if (error == 0 || error == EPROTO) {
-    const SocketAddress peer = SocketAddress::PeerOf(incoming->stream->socket().fd());
     Log(LogLevel::kInfo, "rdmacm: %s sent something that is no request",
-        FormatIpAddress(peer.host).c_str());
+        FormatIpAddress(incoming->host).c_str());
   }
   Drop(incoming);
 }

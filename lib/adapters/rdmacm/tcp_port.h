@@ -21,6 +21,7 @@ class TcpPort final : public Port {
  private:
   // A connection whose request is not yet whole.
   struct Incoming {
+    IpAddress host = {};
     std::unique_ptr<Stream> stream;
     std::unique_ptr<Timer> timeout;
   };

@@ -11,6 +11,7 @@ namespace metaroce::cm {
 namespace {
 
 // A repeat of a lookup that has been forgotten is a new request, as every repeat is on RoCE.
+// With a key it is not, unless its sender is still there to take a new challenge.
 constexpr size_t kRememberedAnswers = 4096;
 
 }  // namespace
@@ -39,7 +40,7 @@ class UdpPort::Request final : public Exchange {
     if (state_ != State::kRequested) return EINVAL;
     state_ = State::kEnded;
     answer.token = offer_.token;
-    SendDatagram(socket_, peer_, answer);
+    SendDatagram(socket_, services_.settings.keys, peer_, answer);
     std::exchange(port_, nullptr)->Remember(answer);
     return 0;
   }
@@ -73,12 +74,21 @@ void UdpPort::TakeRequests() {
 void UdpPort::Receive(const Socket& socket) {
   Message lookup;
   SocketAddress peer;
-  if (ReceiveDatagram(socket, lookup, peer) != 0 || lookup.type != MessageType::kLookup) return;
+  const crypto::Keys& keys = services_.settings.keys;
+  const int error = ReceiveDatagram(socket, keys, lookup, peer);
+  if (error == EKEYREJECTED) return SendKeyIds(socket, keys, peer);
+  if (error != 0 || lookup.type != MessageType::kLookup) return;
   if (const auto known = answers_.find(lookup.token); known != answers_.end()) {
-    if (known->second) SendDatagram(socket, peer, *known->second);
+    if (known->second) SendDatagram(socket, keys, peer, *known->second);
+  } else if (!keys.empty() && lookup.serial != challenge_) {
+    SendDatagram(socket, keys, peer,
+                 {.type = MessageType::kAnswer,
+                  .token = lookup.token,
+                  .reason = kLookupChallenge,
+                  .serial = challenge_});
   } else if (!listening()) {
     SendDatagram(
-        socket, peer,
+        socket, keys, peer,
         {.type = MessageType::kAnswer, .token = lookup.token, .reason = kLookupNoListener});
   } else if (has_room()) {
     answers_[lookup.token] = std::nullopt;
@@ -89,6 +99,8 @@ void UdpPort::Receive(const Socket& socket) {
 void UdpPort::Remember(const Message& answer) {
   answers_[answer.token] = answer;
   answered_.push_back(answer.token);
+  // So that no lookup is forgotten while its challenge holds.
+  if (++answer_count_ % kRememberedAnswers == 0) challenge_ = SystemRandom();
   if (answered_.size() <= kRememberedAnswers) return;
   answers_.erase(answered_.front());
   answered_.pop_front();

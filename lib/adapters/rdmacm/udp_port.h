@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/net/socket_address.h"
+#include "base/random.h"
 #include "lib/adapters/rdmacm/message.h"
 #include "lib/adapters/rdmacm/port.h"
 
@@ -34,6 +35,8 @@ class UdpPort final : public Port, public std::enable_shared_from_this<UdpPort> 
   // By token. The program has not yet answered those that are empty.
   std::map<uint64_t, std::optional<Message>> answers_;
   std::deque<uint64_t> answered_;  // Oldest first.
+  uint64_t answer_count_ = 0;
+  uint64_t challenge_ = SystemRandom();
 };
 
 }  // namespace metaroce::cm

@@ -28,7 +28,8 @@ Link GoodLink(const std::string& name) {
 Host HostWith(const std::vector<Link>& links) {
   Host host = {.links = links, .limits = {4 << 20, 4 << 20, true, true, 1024, 4096}};
   for (const Link& link : links) {
-    host.planes.push_back({link.interface.name, "", link, "10.0.0.1", AllowedMtu(link.interface)});
+    host.planes.push_back(
+        {link.interface.name, "", link, "10.0.0.1", AllowedMtu(host, link.interface)});
   }
   return host;
 }

@@ -1,28 +1,29 @@
-#ifndef METAROCE_BASE_NET_FRAME_LISTENER_H_
-#define METAROCE_BASE_NET_FRAME_LISTENER_H_
+#ifndef METAROCE_LIB_CHANNEL_FRAME_LISTENER_H_
+#define METAROCE_LIB_CHANNEL_FRAME_LISTENER_H_
 
 #include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "base/net/frame_stream.h"
 #include "base/net/unheard_connections.h"
+#include "base/process/log.h"
+#include "lib/channel/frame_stream.h"
 
 namespace metaroce {
 
 // A listening socket whose connections carry frames.
 class FrameListener {
  public:
-  FrameListener(UniqueFd socket, bool close_on_fork)
-      : socket_(std::move(socket)), close_on_fork_(close_on_fork) {}
+  FrameListener(UniqueFd socket, bool close_on_fork, crypto::Keys keys)
+      : socket_(std::move(socket)), close_on_fork_(close_on_fork), keys_(std::move(keys)) {}
 
   uint16_t port() const { return SocketAddress::LocalOf(socket_).port; }
 
   // The next connection, whatever it is.
   absl::StatusOr<FrameStream> Accept(const Deadline& deadline);
   // The next on which a whole frame has come, or the signature of another version. Those that end
-  // first, or send anything else, are closed.
+  // first, or send anything else, are closed, with a warning if the key is the cause.
   absl::StatusOr<FrameStream> AcceptSender(const Deadline& deadline);
 
  private:
@@ -34,9 +35,11 @@ class FrameListener {
 
   UniqueFd socket_;
   bool close_on_fork_;
+  crypto::Keys keys_;
   Unheard unheard_;
+  Throttle warnings_;
 };
 
 }  // namespace metaroce
 
-#endif  // METAROCE_BASE_NET_FRAME_LISTENER_H_
+#endif  // METAROCE_LIB_CHANNEL_FRAME_LISTENER_H_

@@ -1,4 +1,4 @@
-#include "base/net/frame_listener.h"
+#include "lib/channel/frame_listener.h"
 
 #include <algorithm>
 #include <vector>
@@ -15,7 +15,7 @@ absl::StatusOr<FrameStream> FrameListener::Accept(const Deadline& deadline) {
     return stream;
   }
   METAROCE_ASSIGN_OR_RETURN(TcpConnection connection, TcpAccept(socket_, deadline, close_on_fork_));
-  return FrameStream(std::move(connection));
+  return FrameStream(std::move(connection), keys_, FrameStream::Role::kServer);
 }
 
 absl::StatusOr<FrameStream> FrameListener::AcceptSender(const Deadline& deadline) {
@@ -48,7 +48,8 @@ absl::Status FrameListener::AcceptUnheard() {
       TcpAccept(socket_, Deadline(Duration::zero()), close_on_fork_);
   if (connection.ok()) {
     const Time established = EstablishedAt(connection->socket);
-    unheard_.Add(FrameStream(*std::move(connection)), established);
+    unheard_.Add(FrameStream(*std::move(connection), keys_, FrameStream::Role::kServer),
+                 established);
     return absl::OkStatus();
   }
   const absl::Status& status = connection.status();
@@ -60,6 +61,11 @@ absl::Status FrameListener::AcceptUnheard() {
 std::optional<FrameStream> FrameListener::Hear(Unheard::Iterator stream) {
   const FrameStream::Opening opening = stream->ReadOpening();
   if (opening == FrameStream::Opening::kIncomplete) return std::nullopt;
+  if (opening == FrameStream::Opening::kOtherKey && warnings_.Allows()) {
+    ReadLogLevel();
+    Log(LogLevel::kError, "refused a client: %s",
+        std::string(stream->KeyRefusal().message()).c_str());
+  }
   std::optional<FrameStream> sender;
   if (opening == FrameStream::Opening::kOurs)
     sender = std::move(static_cast<FrameStream&>(*stream));

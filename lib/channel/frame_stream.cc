@@ -1,4 +1,4 @@
-#include "base/net/frame_stream.h"
+#include "lib/channel/frame_stream.h"
 
 #include <cerrno>
 #include <utility>
@@ -45,8 +45,28 @@ std::string BuildFrame(FrameKind kind, std::string_view payload) {
 
 }  // namespace
 
-FrameStream::FrameStream(TcpConnection connection)
-    : socket_(std::move(connection.socket)), peer_(connection.peer.ToString()) {}
+FrameStream::FrameStream(TcpConnection connection, const crypto::Keys& keys, Role role)
+    : socket_(std::move(connection.socket)), peer_(connection.peer.ToString()) {
+  if (keys.empty()) return;
+  // An error shows again in the next call.
+  sealed_.emplace(keys, role, kHeaderBytes + Channel::kMaxMessageBytes).Greet(socket_);
+}
+
+int FrameStream::Read(size_t size) {
+  return sealed_ ? sealed_->ReceiveUpTo(socket_, size, inbox_) : ReceiveUpTo(socket_, size, inbox_);
+}
+
+absl::Status FrameStream::AwaitGreeting(const Deadline& deadline) {
+  while (const int error = sealed_->Greet(socket_)) {
+    if (error != EAGAIN && error != EINTR) return Lost(error);
+    if (!deadline.Wait(socket_.get(), POLLIN)) {
+      return absl::DeadlineExceededError(
+          absl::StrCat(peer_, " did not say which key it has ", deadline.Describe(),
+                       "; it has not accepted the channel, or has no psp_key_file"));
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::Status FrameStream::Send(FrameKind kind, std::string_view payload, const Deadline& deadline) {
   METAROCE_RETURN_IF_ERROR(send_failure_);
@@ -55,7 +75,13 @@ absl::Status FrameStream::Send(FrameKind kind, std::string_view payload, const D
                                                    peer_, "; a message may have at most ",
                                                    Channel::kMaxMessageBytes));
   }
-  const std::string frame = BuildFrame(kind, payload);
+  std::string frame = BuildFrame(kind, payload);
+  if (sealed_) {
+    METAROCE_RETURN_IF_ERROR(AwaitGreeting(deadline));
+    // A record that has been made must be sent, so running out of time had better come first.
+    if (!deadline.Wait(socket_.get(), POLLOUT)) return NotTaken(kind, deadline);
+    frame = sealed_->Seal(frame);
+  }
   for (size_t sent = 0; sent < frame.size();) {
     const ssize_t count = send(socket_.get(), &frame[sent], frame.size() - sent, MSG_NOSIGNAL);
     if (count >= 0) {
@@ -63,17 +89,20 @@ absl::Status FrameStream::Send(FrameKind kind, std::string_view payload, const D
     } else if (errno != EAGAIN && errno != EINTR) {
       return Lost(errno);
     } else if (!deadline.Wait(socket_.get(), POLLOUT)) {
-      if (sent > 0) {
+      if (sent > 0 || sealed_) {
         shutdown(socket_.get(), SHUT_WR);
         send_failure_ = absl::FailedPreconditionError(
             absl::StrCat("an earlier send to ", peer_, " timed out halfway; open a new channel"));
       }
-      return absl::DeadlineExceededError(absl::StrCat(peer_, " did not take ", Describe(kind), " ",
-                                                      deadline.Describe(),
-                                                      "; it is not receiving"));
+      return NotTaken(kind, deadline);
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status FrameStream::NotTaken(FrameKind kind, const Deadline& deadline) const {
+  return absl::DeadlineExceededError(absl::StrCat(peer_, " did not take ", Describe(kind), " ",
+                                                  deadline.Describe(), "; it is not receiving"));
 }
 
 absl::StatusOr<std::string> FrameStream::Receive(FrameKind kind, const Deadline& deadline) {
@@ -95,7 +124,11 @@ absl::StatusOr<std::string> FrameStream::Receive(FrameKind kind, const Deadline&
 }
 
 FrameStream::Opening FrameStream::ReadOpening() {
-  int error = ReceiveUpTo(socket_, kHeaderBytes, inbox_);
+  int error = Read(kHeaderBytes);
+  if (error == crypto::SealedStream::kRefused) {
+    return sealed_->IsForeign(kOfAnyVersion) ? Opening::kForeign : Opening::kOtherKey;
+  }
+  if (inbox_.starts_with(crypto::SealedStream::kSignature)) return Opening::kOtherKey;
   if (!CheckSignature().ok()) {
     // A version is a small number, so text that happens to begin like the signature is not one.
     const bool ours = inbox_.starts_with(kOfAnyVersion) &&
@@ -105,10 +138,14 @@ FrameStream::Opening FrameStream::ReadOpening() {
   if (error == 0) {
     const size_t length = HeaderWord() & kLengthMask;
     if (length > Channel::kMaxMessageBytes) return Opening::kForeign;
-    error = ReceiveUpTo(socket_, kHeaderBytes + length, inbox_);
+    error = Read(kHeaderBytes + length);
   }
   if (error == 0) return Opening::kOurs;
   return error == EAGAIN || error == EINTR ? Opening::kIncomplete : Opening::kForeign;
+}
+
+absl::Status FrameStream::KeyRefusal() const {
+  return sealed_ ? sealed_->Refusal(peer_) : crypto::SealedStream::RefusalWithoutKey(peer_);
 }
 
 uint32_t FrameStream::HeaderWord() const {
@@ -118,7 +155,7 @@ uint32_t FrameStream::HeaderWord() const {
 
 absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& deadline) {
   while (true) {
-    const int error = ReceiveUpTo(socket_, size, inbox_);
+    const int error = Read(size);
     METAROCE_RETURN_IF_ERROR(CheckSignature());
     if (error == 0) return absl::OkStatus();
     if (error == kEndOfStream) {
@@ -136,6 +173,7 @@ absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& dead
 absl::Status FrameStream::CheckSignature() const {
   const std::string_view start = std::string_view(inbox_).substr(0, kSignature.size());
   if (kSignature.starts_with(start)) return absl::OkStatus();
+  if (start.starts_with(crypto::SealedStream::kSignature)) return KeyRefusal();
   if (start.starts_with(kOfAnyVersion)) {
     return absl::FailedPreconditionError(absl::StrCat(
         peer_, " speaks another version of the channel; run the same release at both ends"));
@@ -146,6 +184,7 @@ absl::Status FrameStream::CheckSignature() const {
 }
 
 absl::Status FrameStream::Lost(int error) const {
+  if (error == crypto::SealedStream::kRefused) return KeyRefusal();
   return absl::UnavailableError(absl::StrCat(
       "lost the channel to ", peer_, " (", DescribeErrno(error), "); its process may have ended"));
 }
