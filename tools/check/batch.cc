@@ -1,7 +1,10 @@
 #include "tools/check/batch.h"
 
 #include <algorithm>
+#include <array>
 
+#include "base/big_endian.h"
+#include "base/net/psp_header.h"
 #include "transport/wire/opcodes.h"
 
 namespace metaroce::check {
@@ -31,6 +34,31 @@ std::optional<size_t> FindSegmentSize(Bytes datagram) {
     if (boundary && (HasValidMcrc(datagram.first(size)) || HasValidMcrc(second))) return size;
   }
   return std::nullopt;
+}
+
+bool StartsLikePsp(Bytes bytes) {
+  // The snap length may have left less than a whole packet.
+  std::array<std::byte, kPspOverheadBytes> start = {};
+  std::ranges::copy(bytes.first(std::min<size_t>(4, bytes.size())), start.begin());
+  return PspHeader::Read(start).has_value();
+}
+
+uint32_t SpiOf(Bytes packet) {
+  return packet.size() < 8 ? 0 : BigEndianReader(packet.data() + 4).Get<uint32_t>();
+}
+
+size_t FindPspSegmentSize(Bytes datagram) {
+  for (size_t size = kPspOverheadBytes;
+       size + kPspOverheadBytes <= datagram.size() && size <= kLargestSegment; size += 4) {
+    const Bytes rest = datagram.subspan(size);
+    // The SPI and the high half of the IV seldom change, and show a header whose start is damaged.
+    if (std::ranges::equal(rest.subspan(4, 8), datagram.subspan(4, 8))) return size;
+    if (StartsLikePsp(rest) && (SpiOf(rest) == SpiOf(datagram) || rest.size() <= size ||
+                                StartsLikePsp(rest.subspan(size)))) {
+      return size;
+    }
+  }
+  return datagram.size();
 }
 
 }  // namespace metaroce::check

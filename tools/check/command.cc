@@ -5,8 +5,11 @@
 #include <memory>
 
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 #include "base/text/text.h"
 #include "lib/command/console.h"
+#include "lib/config/key_file.h"
+#include "metaroce/settings.h"
 #include "tools/check/capture_reader.h"
 #include "tools/check/inspection.h"
 #include "tools/check/report.h"
@@ -17,6 +20,7 @@ namespace {
 struct CheckFlags {
   InspectionOptions options = {};
   std::optional<std::string> file = {};
+  std::optional<std::string> key_file = {};
   std::optional<double> link_gbps = {};
   bool json = false;
 };
@@ -38,7 +42,16 @@ absl::Status ReadRules(const std::string& list, std::set<validity::Rule>& rules)
   return absl::OkStatus();
 }
 
+absl::StatusOr<crypto::Keys> KeysFor(const CheckFlags& flags) {
+  if (flags.key_file) return ReadKeyFile(*flags.key_file);
+  METAROCE_ASSIGN_OR_RETURN(const Config config, ConfigFromEnvironment());
+  return KeysOf(config);
+}
+
 int Check(CheckFlags& flags) {
+  const absl::StatusOr<crypto::Keys> keys = KeysFor(flags);
+  if (!keys.ok()) return cli::Refuse(keys.status());
+  flags.options.keys = *keys;
   flags.options.link_gbps = static_cast<uint32_t>(std::ceil(flags.link_gbps.value_or(0)));
   Inspection inspection(flags.options);
   const absl::Status read =
@@ -51,7 +64,11 @@ int Check(CheckFlags& flags) {
   const Verdict verdict = VerdictOf(results);
   if (verdict == Verdict::kNothingChecked && read.ok()) {
     return cli::Refuse(absl::NotFoundError(
-        absl::StrCat(*flags.file, " holds no whole MetaRoCE packet, so nothing was checked")));
+        results.psp_unchecked > 0
+            ? absl::StrCat("the PDUs in ", *flags.file,
+                           " were not checked: ", ExplainUncheckedPsp(results))
+            : absl::StrCat(*flags.file,
+                           " holds no whole MetaRoCE packet, so nothing was checked")));
   }
   return std::max(cli::Finish(read), static_cast<int>(verdict));
 }
@@ -68,6 +85,9 @@ cli::Subcommand CheckCommand() {
       "Options",
       {TextFlag("FILE", "", flags->file,
                 "A pcap or pcapng file, gzipped or not, or - for standard input."),
+       TextFlag("--key", "FILE", flags->key_file,
+                "The key file that decrypts PSP, in place of the setting psp_key_file. A wrong ICV "
+                "breaks the rule mcrc. With no key, PSP packets are only counted."),
        SwitchFlag("--strict", flags->options.strict,
                   "The capture has every packet of each connection from its start, in the order of "
                   "sending."),

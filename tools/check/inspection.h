@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/crypto/keys.h"
+#include "tools/check/decryptor.h"
 #include "tools/check/frame.h"
 #include "tools/check/hosts.h"
 #include "tools/validity/checker.h"
@@ -24,6 +26,8 @@ struct InspectionOptions {
   std::set<validity::Rule> ignored = {};
   // A UDP port besides the default on which everything is MetaRoCE.
   std::optional<uint16_t> port = {};
+  // Without any, PSP packets are only counted.
+  crypto::Keys keys = {};
 };
 
 struct FoundViolation {
@@ -31,6 +35,12 @@ struct FoundViolation {
   size_t segment = 0;  // From 1 within a batch, and otherwise 0.
   validity::Violation violation = {};
   std::string packet = {};
+};
+
+struct SpiCounts {
+  uint64_t packets = 0;
+  uint64_t handshakes = 0;
+  uint64_t decrypted = 0;
 };
 
 struct Results {
@@ -49,6 +59,15 @@ struct Results {
   // Checked without InspectionOptions::strict, because the checker had missed or forgotten a
   // packet.
   uint64_t not_strict = 0;
+  // These too are without the duplicates.
+  uint64_t psp_packets = 0;
+  uint64_t psp_handshakes = 0;
+  uint64_t psp_decrypted = 0;
+  // All the PSP packets while none has decrypted, for until then a wrong ICV may be the key's
+  // fault.
+  uint64_t psp_unchecked = 0;
+  std::map<uint32_t, SpiCounts> spis = {};
+  bool key_given = false;
   // Whether the file could not be read to its end.
   bool cut_short = false;
   std::map<validity::Rule, uint64_t> broken = {};
@@ -67,14 +86,26 @@ class Inspection {
  private:
   // Judges by its UDP port and first bytes, for a packet whose mCRC may be wrong.
   bool SeemsMetaRoce(const Payload& payload) const;
+  bool SeemsPsp(const Payload& payload) const;
   bool IsDuplicate(const Payload& payload, Bytes pdu);
   bool MisusesHopLimit(const Payload& payload, const wire::Pdu& pdu);
+  size_t PspSegmentSize(Bytes datagram);
+  void CountPsp(Bytes packet, bool decrypted);
+  void JudgePsp(Time time, Payload payload, Bytes packet, size_t segment);
+  void OnWrongIcv(Bytes packet, size_t segment);
+  void RecordWrongIcvs();
   void Judge(Time time, const Payload& payload, Bytes bytes, size_t segment);
+  // Returns whether the violation is one of those to show.
+  bool CountViolation(validity::Rule rule);
 
   std::set<validity::Rule> ignored_;
   validity::Checker checker_;
   Hosts hosts_;
+  Decryptor decryptor_;
   std::bitset<1 << 16> ports_;
+  std::bitset<1 << 16> psp_ports_;
+  // The first few of Results::psp_unchecked.
+  std::vector<FoundViolation> wrong_icvs_;
   // Sources whose usual hop limit leaves the high bit free.
   std::set<HostAddress> low_hop_limits_;
   // Digests of the latest packets, and of those before them.

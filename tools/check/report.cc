@@ -1,7 +1,10 @@
 #include "tools/check/report.h"
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "base/text/table.h"
@@ -15,7 +18,7 @@ struct Count {
   const char* text;
 };
 
-constexpr std::array<Count, 13> kCounts = {{
+constexpr std::array<Count, 17> kCounts = {{
     {&Results::frames, "frames", "frames read"},
     {&Results::packets, "packets", "MetaRoCE packets checked"},
     {&Results::retransmissions, "retransmissions", "of them retransmissions"},
@@ -27,6 +30,10 @@ constexpr std::array<Count, 13> kCounts = {{
      "of them against a rule that --ignore names, and checked no further"},
     {&Results::not_strict, "not_strict",
      "of them without --strict, which ends at a flawed or cut packet, or when memory is full"},
+    {&Results::psp_packets, "psp_packets", "PSP packets"},
+    {&Results::psp_handshakes, "psp_handshakes", "of them handshakes, of the metaroce library"},
+    {&Results::psp_decrypted, "psp_decrypted", "of them decrypted"},
+    {&Results::psp_unchecked, "psp_unchecked", "of them not decrypted, and so not checked"},
     {&Results::batches, "batches", "GSO or GRO batches split"},
     {&Results::duplicates, "duplicates", "exact copies skipped"},
     {&Results::truncated_frames, "truncated_frames",
@@ -41,6 +48,31 @@ std::string CountLine(uint64_t count, std::string_view what) {
   return FormatTable({{std::to_string(count), std::string(what)}}, {.align = "rl", .widths = {10}});
 }
 
+std::string SpiName(uint32_t spi) { return absl::StrFormat("0x%08x", spi); }
+
+// Those with the most packets, since each damaged SPI counts as another.
+std::string SpiLines(const Results& results) {
+  constexpr size_t kShownSpis = 16;
+  std::vector<std::pair<uint32_t, SpiCounts>> spis(results.spis.begin(), results.spis.end());
+  std::ranges::sort(spis, [](const auto& a, const auto& b) {
+    return std::pair(b.second.packets, a.first) < std::pair(a.second.packets, b.first);
+  });
+  spis.resize(std::min(spis.size(), kShownSpis));
+  std::string text;
+  for (const auto& [spi, counts] : spis) {
+    std::string what =
+        absl::StrFormat("with SPI %s, %d of them handshakes", SpiName(spi), counts.handshakes);
+    if (counts.decrypted == 0 && results.psp_decrypted > 0) {
+      what += "; none decrypts, so the SPI is damaged or of another key";
+    }
+    text += CountLine(counts.packets, what);
+  }
+  if (const size_t more = results.spis.size() - spis.size(); more > 0) {
+    text += CountLine(more, "more SPIs, which --json lists");
+  }
+  return text;
+}
+
 uint64_t CountViolations(const Results& results) {
   uint64_t total = 0;
   for (const auto& [rule, count] : results.broken) total += count;
@@ -52,9 +84,15 @@ uint64_t CountViolations(const Results& results) {
 Verdict VerdictOf(const Results& results) {
   if (!results.broken.empty()) return Verdict::kFailed;
   if (results.packets == 0) return Verdict::kNothingChecked;
-  const bool whole = !results.cut_short &&
+  const bool whole = !results.cut_short && results.psp_unchecked == 0 &&
                      results.truncated_frames + results.fragmented_frames + results.not_strict == 0;
   return whole ? Verdict::kPassed : Verdict::kIncomplete;
+}
+
+std::string ExplainUncheckedPsp(const Results& results) {
+  return results.key_given ? "no PSP packet decrypts, so the key is likely another; give the "
+                             "senders' with --key FILE"
+                           : "PSP encrypts them; give the key file with --key FILE";
 }
 
 std::string TextReport(const Results& results) {
@@ -66,8 +104,12 @@ std::string TextReport(const Results& results) {
   }
   if (!text.empty()) text += '\n';
   for (const Count& count : kCounts) {
-    if (results.*count.value == 0) continue;
-    text += CountLine(results.*count.value, count.text);
+    if (results.*count.value > 0) text += CountLine(results.*count.value, count.text);
+    if (count.value == &Results::psp_unchecked) text += SpiLines(results);
+  }
+  // Otherwise the command's error says it.
+  if (results.psp_unchecked > 0 && (results.packets > 0 || results.cut_short)) {
+    absl::StrAppendFormat(&text, "Some PDUs were not checked: %s.\n", ExplainUncheckedPsp(results));
   }
   switch (VerdictOf(results)) {
     case Verdict::kPassed:
@@ -96,6 +138,14 @@ std::string JsonReport(const std::string& path, const Results& results) {
                  {"verdict", kVerdictNames[static_cast<size_t>(VerdictOf(results))]},
                  {"cut_short", results.cut_short}};
   for (const Count& count : kCounts) report[count.key] = results.*count.value;
+  report["key_given"] = results.key_given;
+  report["spis"] = Json::array();
+  for (const auto& [spi, counts] : results.spis) {
+    report["spis"].push_back({{"spi", SpiName(spi)},
+                              {"packets", counts.packets},
+                              {"handshakes", counts.handshakes},
+                              {"decrypted", counts.decrypted}});
+  }
   report["violations"] = CountViolations(results);
   Json& rules = report["rules"] = Json::array();
   for (const auto& [rule, count] : results.broken) {

@@ -13,6 +13,9 @@ enum class Verdict : uint8_t { kPassed, kFailed, kNothingChecked, kIncomplete };
 
 Verdict VerdictOf(const Results& results);
 
+// Why Results::psp_unchecked is not zero, and what to do.
+std::string ExplainUncheckedPsp(const Results& results);
+
 std::string TextReport(const Results& results);
 std::string JsonReport(const std::string& path, const Results& results);
 

@@ -1,4 +1,5 @@
 -- A Wireshark dissector for MetaRoCE 1.0 (chapter 8), over UDP, direct Ethernet and ESUN.
+-- Of a packet in PSP it shows what is not encrypted.
 -- To use it: tshark -X lua_script:metaroce.lua -r a.pcap
 
 local metaroce = Proto("metaroce", "MetaRoCE")
@@ -6,10 +7,14 @@ local esun = Proto("metaroce_esun", "ESUN header before MetaRoCE")
 metaroce.prefs.check_mcrc = Pref.bool("Check the mCRC", true, "Long captures load faster without")
 
 local FIRST_PORT, LAST_PORT = 2766, 3021
+local FIRST_PSP_PORT, LAST_PSP_PORT = 1000, 1255
 local ETHERTYPE_DIRECT, ETHERTYPE_ESUN = 0x88b6, 0xfc0e
 local BASE_BYTES, MCRC_BYTES, VECTOR_BYTES = 12, 4, 32
 local ECHO_REQUEST, ECHO_RESPONSE, FRAGMENT, HELLO = 0, 1, 0x4d46, 0x4d48
 local DATAGRAM, RECEIPT = 0x4d44, 0x4d52
+local PSP_BYTES, ICV_BYTES, PSP_PDU, PSP_HANDSHAKE = 16, 16, 253, 254
+-- The header length, crypt offset and flags in the one form of PSP that metaroce sends.
+local PSP_FIXED_FIELDS = "\1\0\1"
 local HELLO_VERSION = 2
 local OUT_OF_ORDER, HRNR, BRNR = 0x01, 0x20, 0x40
 
@@ -54,6 +59,8 @@ local echo_errors = {
   [0] = "None", [1] = "Unknown QP", [3] = "Unknown tag", [4] = "Wrong source address",
   [5] = "Wrong destination address", [6] = "Flow unsupported",
 }
+
+local psp_contents = { [PSP_PDU] = "PDU", [PSP_HANDSHAKE] = "Handshake" }
 
 local fields, headers = {}, {}
 
@@ -177,6 +184,18 @@ header("receipt", "Receipt, of the metaroce library", 12, {
   { "capacity", "Capacity in packets", 8, 2 },
   { "gap", "A later datagram was discarded", 10, 1, flag = 0x01 },
 })
+-- As in base/net/psp_header.h.
+header("psp", "PSP header", PSP_BYTES, {
+  { "next_header", "Next header", 0, 1, names = psp_contents },
+  { "header_length", "Header length (8 bytes each, after the first 8)", 1, 1 },
+  { "crypt_offset", "Crypt offset", 2, 1, mask = 0x3f },
+  { "version", "Version", 3, 1, mask = 0x3c },
+  { "spi", "SPI", 4, 4, hex = true },
+  { "iv", "IV", 8, 8, hex = true },
+})
+declare("uint32", "psp.encrypted_length", "Encrypted length")
+declare("bytes", "psp.encrypted", "Encrypted payload")
+declare("bytes", "psp.icv", "ICV")
 declare("ipv6", "hello.host", "Address of a plane")
 declare("uint16", "hello.max_payload", "Largest payload")
 declare("uint32", "ack.backoff_us", "RNR backoff (microseconds)")
@@ -230,6 +249,29 @@ local function segment_size(bytes)
     at = bytes:find(bytes:sub(5, BASE_BYTES), at + 1, true)
     if not at then return nil end
     if at % 4 == 1 and starts_like_pdu(bytes, at - 5) then return at - 5 end
+  end
+end
+
+local function starts_like_psp(bytes, offset)
+  return psp_contents[bytes:byte(offset + 1)] ~= nil
+    and bytes:sub(offset + 2, offset + 4) == PSP_FIXED_FIELDS
+end
+
+-- Ciphertext may look like the start of a header, so a second one must also have the first's SPI,
+-- or be the last, or have a third behind it. The SPI and the IV's high half suffice alone.
+local function psp_segment_size(bytes, total)
+  local least, spi = PSP_BYTES + ICV_BYTES, bytes:sub(5, 8)
+  local same = #bytes > least and bytes:find(bytes:sub(5, 12), least + 5, true)
+  local limit = same and same - 5 or total
+  local at = least + 1
+  while true do
+    at = bytes:find(PSP_FIXED_FIELDS, at + 1, true)
+    local size = at and at - 2
+    if not size or size >= limit or size + least > total then return limit end
+    if size % 4 == 0 and starts_like_psp(bytes, size) and (bytes:sub(size + 5, size + 8) == spi
+      or total <= 2 * size or starts_like_psp(bytes, 2 * size)) then
+      return size
+    end
   end
 end
 
@@ -376,6 +418,12 @@ local function dissect_pdu(tvb, root, offset, size, has_mcrc)
   return summary, tree
 end
 
+local function set_columns(pinfo, info, size, total)
+  if size < total then info = ("%s (first of %d)"):format(info, math.ceil(total / size)) end
+  pinfo.cols.protocol = "MetaRoCE"
+  pinfo.cols.info = info
+end
+
 local function dissect(tvb, pinfo, root, has_mcrc, may_be_batch)
   local bytes, total = tvb:raw(), tvb:reported_len()
   local check = has_mcrc and metaroce.prefs.check_mcrc
@@ -394,22 +442,66 @@ local function dissect(tvb, pinfo, root, has_mcrc, may_be_batch)
     end
     info = info or summary
   end
-  if size < total then info = ("%s (first of %d)"):format(info, math.ceil(total / size)) end
-  pinfo.cols.protocol = "MetaRoCE"
-  pinfo.cols.info = info
+  set_columns(pinfo, info, size, total)
   return #bytes
 end
+
+-- As dissect_pdu(), for a PSP packet.
+local function dissect_psp_packet(tvb, root, offset, size)
+  local captured = math.min(size, tvb:len() - offset)
+  local tree = root:add(metaroce, tvb(offset, captured))
+  local reader = setmetatable({
+    tvb = tvb, tree = tree, at = offset, stop = offset + captured, values = {},
+  }, Reader)
+  local length, summary = size - PSP_BYTES - ICV_BYTES, "PSP"
+  if length < 0 then
+    tree:add_proto_expert_info(too_short)
+  elseif reader:header("psp") then
+    tree:add(fields["psp.encrypted_length"], length):set_generated()
+    local shown = math.min(length, reader:left())
+    if shown > 0 then tree:add(fields["psp.encrypted"], reader:take(shown)) end
+    if captured == size then tree:add(fields["psp.icv"], reader:take(ICV_BYTES)) end
+    summary = ("PSP %s SPI 0x%s, %d bytes encrypted"):format(
+      psp_contents[reader.values["psp.next_header"]] or "packet",
+      bit.tohex(reader.values["psp.spi"]), length)
+  end
+  tree:append_text(", " .. summary)
+  return summary
+end
+
+-- Returns whether the UDP payload was PSP.
+local function try_psp(tvb, pinfo, root)
+  local bytes, total = tvb:raw(), tvb:reported_len()
+  if total < PSP_BYTES + ICV_BYTES or not starts_like_psp(bytes, 0) then return false end
+  local size, info = psp_segment_size(bytes, total), nil
+  for offset = 0, #bytes - 1, size do
+    local summary = dissect_psp_packet(tvb, root, offset, math.min(size, total - offset))
+    info = info or summary
+  end
+  set_columns(pinfo, info, size, total)
+  return true
+end
+
+-- Wireshark's own dissectors for the ports from PSP's, which still get all but our packets.
+local displaced = {}
 
 -- Other protocols use some of these ports and this EtherType too.
 function metaroce.dissector(tvb, pinfo, root)
   if tvb:len() == 0 then return 0 end
+  local port = pinfo.match_uint
+  local over_udp = port ~= ETHERTYPE_DIRECT
+  if over_udp and try_psp(tvb, pinfo, root) then return tvb:len() end
+  if port >= FIRST_PSP_PORT and port <= LAST_PSP_PORT then
+    return displaced[port] and displaced[port]:call(tvb, pinfo, root) or 0
+  end
   if pinfo.dst_port ~= FIRST_PORT and not starts_like_pdu(tvb:raw(), 0) then return 0 end
-  local over_udp = pinfo.match_uint ~= ETHERTYPE_DIRECT
   return dissect(tvb, pinfo, root, over_udp, over_udp)
 end
 
 metaroce:register_heuristic("udp", function(tvb, pinfo, root)
-  if tvb:len() == 0 or not starts_like_pdu(tvb:raw(), 0) then return false end
+  if tvb:len() == 0 then return false end
+  if try_psp(tvb, pinfo, root) then return true end
+  if not starts_like_pdu(tvb:raw(), 0) then return false end
   local usual = pinfo.dst_port >= FIRST_PORT and pinfo.dst_port <= LAST_PORT
   if not usual and not sealed_length(tvb:raw()) then return false end
   dissect(tvb, pinfo, root, true, true)
@@ -436,6 +528,10 @@ end
 local udp_ports = DissectorTable.get("udp.port")
 for port = FIRST_PORT, LAST_PORT do
   if port == FIRST_PORT or not udp_ports:get_dissector(port) then udp_ports:add(port, metaroce) end
+end
+for port = FIRST_PSP_PORT, LAST_PSP_PORT do
+  displaced[port] = udp_ports:get_dissector(port)
+  udp_ports:add(port, metaroce)
 end
 DissectorTable.get("ethertype"):add(ETHERTYPE_DIRECT, metaroce)
 DissectorTable.get("ethertype"):add(ETHERTYPE_ESUN, esun)

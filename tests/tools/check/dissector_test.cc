@@ -276,6 +276,37 @@ class DissectorByHand : public Dissector {
     Add(OverUdp("abc"), "too_short=*;bad_mcrc=*");
     Add(OverUdp(Flipped(first, 2, 0x10)), "version=1;unknown=*");
   }
+
+  void AddPsp() {
+    using frames::Hex;
+    using frames::OverUdp;
+    const auto packet = [](const std::string& header, size_t encrypted) {
+      return Hex(header) + std::string(encrypted, 'x') + Hex("000102030405060708090a0b0c0d0e0f");
+    };
+    const std::string first = packet("fd010001 8badf00d fedcba98 76543210", 100);
+    const std::string second = packet("fd010001 8badf00d fedcba98 76543211", 100);
+    const std::string handshake = packet("fe010001 00000007 00000001 00000002", 76);
+    for (const uint16_t port : {2766, 2767, 1000, 1001, 40000}) {
+      Add(OverUdp(first, port),
+          "psp.next_header=253;psp.header_length=1;psp.crypt_offset=0;psp.version=0;"
+          "psp.spi=0x8badf00d;psp.iv=0xfedcba9876543210;psp.encrypted_length=100;"
+          "psp.icv=000102030405060708090a0b0c0d0e0f;opcode=;mcrc=;._ws.malformed=;"
+          "._ws.col.Info=PSP PDU SPI 0x8badf00d, 100 bytes encrypted");
+    }
+    Add(OverUdp(first + second + handshake, 1000),
+        "psp.next_header=253,253,254;psp.encrypted_length=100,100,76;"
+        "._ws.col.Info=PSP PDU SPI 0x8badf00d, 100 bytes encrypted (first of 3)");
+    Add(OverUdp(first + handshake), "psp.encrypted_length=100,76");
+    Add(OverUdp(first + "!" + second.substr(1) + first), "psp.next_header=253,33,253");
+    Add(OverUdp(std::string(first).replace(40, 4, Hex("fd010001"))), "psp.encrypted_length=100");
+    Add(OverUdp(first + second + "tail"), "psp.encrypted_length=100,100;too_short=*");
+    Add(OverUdp(first).substr(0, 70), "psp.encrypted_length=100;psp.icv=", 104);
+    Add(OverUdp(first).substr(0, 50), "psp.spi=;._ws.col.Info=PSP", 124);
+    // What is not ours stays with the protocols that Wireshark has on those ports.
+    Add(OverUdp("some other protocol", 1000), "psp.spi=;opcode=");
+    Add(OverUdp(Hex("38 0102030405060708 00 00000000"), 1194), ".openvpn.opcode=7");
+    Add(OverUdp(Encoded(PartOfWrite(0)), 1000), "payload_length=256");
+  }
 };
 
 TEST_F(DissectorByHand, ShowsEveryFieldOfEveryHeaderInEveryFraming) {
@@ -284,6 +315,7 @@ TEST_F(DissectorByHand, ShowsEveryFieldOfEveryHeaderInEveryFraming) {
   AddControl();
   AddDatagrams();
   AddFramings();
+  AddPsp();
   Verify();
 }
 

@@ -2,6 +2,10 @@
 
 #include <array>
 #include <chrono>
+#include <filesystem>
+
+#include "base/crypto/psp_packet.h"
+#include "lib/config/key_file.h"
 
 namespace metaroce::cli {
 
@@ -20,6 +24,22 @@ std::string Flipped(std::string pdu, size_t offset, uint8_t bits) {
   pdu[offset] = static_cast<char>(pdu[offset] ^ bits);
   wire::AppendMcrc(std::as_writable_bytes(std::span(pdu).first(pdu.size() - wire::kMcrcBytes)));
   return pdu;
+}
+
+crypto::MasterKey FixedKey(uint8_t number, uint32_t selector) {
+  for (uint8_t attempt = 0;; ++attempt) {
+    crypto::MasterKey key =
+        crypto::MasterKey::FromSecret({std::byte{number}, std::byte{attempt}}).value();
+    if (key.selector() == selector) return key;
+  }
+}
+
+std::string Sealed(const std::string& payload, const PspHeader& header,
+                   const crypto::MasterKey& key) {
+  std::string packet(payload.size() + kPspOverheadBytes, '\0');
+  crypto::SealPsp(*crypto::AesGcm::Make(key.ForSpi(header.spi)), header,
+                  std::as_bytes(std::span(payload)), reinterpret_cast<std::byte*>(packet.data()));
+  return packet;
 }
 
 void DoEverything(test::SimPair& pair) {
@@ -49,6 +69,12 @@ void DoEverything(test::SimPair& pair) {
 
 Output RunProgram(const std::vector<std::string>& words) {
   return Command(words, {.program = "/usr/bin/env"}).Finish();
+}
+
+std::string CheckCommand::WriteKeys(const crypto::Keys& keys, const std::string& name) const {
+  frames::WriteFile(PathOf(name), KeyFileText(keys));
+  std::filesystem::permissions(PathOf(name), std::filesystem::perms{0600});
+  return PathOf(name);
 }
 
 Output CheckCommand::Check(const std::string& file_bytes, const std::string& flags) const {

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "base/crypto/keys.h"
+#include "base/net/psp_header.h"
 #include "command.h"
 #include "gmock/gmock.h"
 #include "tests/providers/wrappers/capture/frames.h"
@@ -31,6 +33,11 @@ wire::DataPacket PartOfWrite(uint16_t posn);
 // Flips bits of a PDU, and mends its mCRC.
 std::string Flipped(std::string pdu, size_t offset, uint8_t bits);
 
+// A key that is the same in each run, and whose SPIs have `selector` as their high bit.
+crypto::MasterKey FixedKey(uint8_t number, uint32_t selector = 0);
+std::string Sealed(const std::string& payload, const PspHeader& header,
+                   const crypto::MasterKey& key = FixedKey(1));
+
 // Every kind of request, of which the first finds no QP and the sends no receive. It connects the
 // pair.
 void DoEverything(test::SimPair& pair);
@@ -41,6 +48,9 @@ Output RunProgram(const std::vector<std::string>& words);
 class CheckCommand : public testing::Test {
  protected:
   std::string PathOf(const std::string& name) const { return directory_.path() + "/" + name; }
+
+  // Returns the path.
+  std::string WriteKeys(const crypto::Keys& keys, const std::string& name = "key") const;
 
   Output Check(const std::string& file_bytes, const std::string& flags = "") const;
   // The JSON report, with the exit status added as "status".

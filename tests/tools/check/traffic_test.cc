@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <iterator>
 #include <thread>
 #include <vector>
 
@@ -146,6 +147,41 @@ TEST_F(CheckTraffic, StrictlyFollowsAConnectionOverItsPlanes) {
   EXPECT_EQ(Check(frames::Pcap(records, kRawIp), "--strict").status, 1);
 }
 
+TEST_F(CheckTraffic, FindsNoPayloadInAKeyedCaptureAndPassesItWithTheKey) {
+  const std::string key = WriteKeys({FixedKey(1)});
+  const auto capture = [&](const std::string& name, const std::string& key_file) {
+    test::PairOptions options = FourPlanes(PathOf(name), {.loss = 0.05, .duplicate = 0.05});
+    options.config.psp_key_file = key_file;
+    test::SimPair pair(options);
+    DoEverything(pair);
+    return frames::ReadFile(PathOf(name));
+  };
+  const std::string clear = capture("clear.pcap", "");
+  const std::string keyed = capture("keyed.pcap", key);
+  // What DoEverything() writes and sends.
+  const std::vector<std::byte> pattern = test::Pattern(9001, 1);
+  for (size_t at = 0; at < pattern.size() - 8; at += 256) {
+    const std::string piece(reinterpret_cast<const char*>(&pattern[at]), 8);
+    EXPECT_NE(clear.find(piece), std::string::npos) << at;
+    EXPECT_EQ(keyed.find(piece), std::string::npos) << at;
+  }
+
+  const nlohmann::json report = Report(keyed, "--key " + key);
+  EXPECT_EQ(report["status"], 0) << report;
+  EXPECT_EQ(report["psp_decrypted"], report["psp_packets"]);
+  for (const char* name : {"psp_handshakes", "retransmissions", "duplicates"}) {
+    EXPECT_GT(report[name], 0) << name;
+  }
+  const nlohmann::json keyless = Report(keyed);
+  EXPECT_EQ(keyless["verdict"], "nothing_checked");
+  EXPECT_EQ(keyless["psp_unchecked"], report["psp_packets"]);
+
+  Records late = frames::ReadPcap(PathOf("keyed.pcap"));
+  late.erase(late.begin(), late.begin() + std::ssize(late) / 2);
+  const Output output = Check(frames::Pcap(late), "--key " + key);
+  EXPECT_EQ(output.status, 0) << output.out;
+}
+
 class CheckTcpdump : public CheckCommand {
  protected:
   void SetUp() override {
@@ -193,6 +229,16 @@ TEST_F(CheckTcpdump, PassesItsCapturesWithBatchesAndFaults) {
     EXPECT_GT(report["batches"], 0);
     EXPECT_GT(report["packets"], 50);
   }
+}
+
+TEST_F(CheckTcpdump, SplitsBatchesOfPspWithAndWithoutTheKey) {
+  const std::string key = WriteKeys({FixedKey(1)});
+  const std::string capture = Capture("lo", "--set psp_key_file=" + key);
+  const nlohmann::json report = Report(capture, "--key " + key);
+  EXPECT_EQ(report["status"], 0) << report;
+  EXPECT_GT(report["batches"], 0);
+  EXPECT_GT(report["packets"], 50);
+  EXPECT_EQ(Report(capture)["psp_unchecked"], report["psp_decrypted"]);
 }
 
 }  // namespace
