@@ -108,9 +108,9 @@ class Contenders:
     def metaroce(self) -> Path:
         return self.build / "bin/metaroce"
 
-    def ours(self, arguments: str) -> Figures:
+    def ours(self, arguments: str, *more: str) -> Figures:
         cpus = f"{self.cpus[0]},{self.cpus[1]}"
-        common = ["-D", f"{self.seconds:f}", "--cpus", cpus, "--json"]
+        common = ["-D", f"{self.seconds:f}", "--cpus", cpus, "--json", *more]
         result = json.loads(run([str(self.metaroce), *arguments.split(), *common]))
         keys = {
             "gbps": "goodput_gbps",
@@ -120,6 +120,16 @@ class Contenders:
             "p999_us": "latency_us_p999",
         }
         return {name: result[key] for name, key in keys.items() if result.get(key) is not None}
+
+    def keyed(self, arguments: str) -> Figures:
+        with tempfile.TemporaryDirectory() as directory:
+            run([str(self.metaroce), "keygen", f"{directory}/key"])
+            return self.ours(arguments, f"--set=psp_key_file={directory}/key")
+
+    def tls(self) -> Figures:
+        flags = f"-D {self.seconds:f} --cpus {self.cpus[0]},{self.cpus[1]}"
+        (gbps,) = last_row(run([str(self.build / "bin/tls_stream"), *flags.split()]), None, [0])
+        return {"gbps": gbps}
 
     def ucx(self, test: str, size: int, tuning: dict[str, str], percentile: int = 50) -> Figures:
         variables = UCX_OVER_TCP | (UCX_FOR_TAGGED if test.startswith("tag") else {}) | tuning

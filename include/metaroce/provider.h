@@ -197,7 +197,7 @@ class Provider {
     return {};
   }
 
-  // Under PSP: whether `peer` has yet to show, on `plane`, that it has one of our keys.
+  // Under PSP: whether `peer` has never authenticated on `plane`, and its host has failed to.
   virtual bool MayLackKey(size_t /*plane*/, const Endpoint& /*peer*/) const { return false; }
 
   // The listening endpoint of the shard that sent from `source` and has this instance number.

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "base/add_counters.h"
 #include "base/net/host_name.h"
+#include "base/net/key_ids.h"
 #include "base/net/loopback.h"
 #include "base/net/socket.h"
 #include "base/process/errors.h"
@@ -152,6 +153,8 @@ absl::StatusOr<std::shared_ptr<Connection>> EndpointState::Join(const PublicAddr
   const uint64_t nonce = SystemRandom();
   std::unique_lock hold(shared_->mutex);
   METAROCE_ASSIGN_OR_RETURN(OpenDevice* const open, DeviceOn(from));
+  METAROCE_RETURN_IF_ERROR(
+      MatchKeyIds("it", server.device.psp_key_ids, open->rendezvous->address().device.psp_key_ids));
   METAROCE_ASSIGN_OR_RETURN(
       std::shared_ptr<Connection> connection,
       Connection::Create(*shared_, *open->device, {nonce, Role::kClient}, name));

@@ -17,7 +17,7 @@ trap 'rm -rf "$out"' EXIT
 expect() { jq -e "$1" "$out/results.json" >/dev/null || { echo "FAILED: $1" && exit 1; }; }
 expect '.targets | all(.other == null or .median > 0)'
 # How many counts of shards are measured depends on the cores, and Gloo and Python on the build.
-expect '[.targets[] | select(.job | test("^(shards|Gloo|Python)") | not)] | length == 29'
+expect '[.targets[] | select(.job | test("^(shards|Gloo|Python)") | not)] | length == 32'
 if [[ -e $3/python/metaroce ]]; then
   expect '[.targets[] | select(.other // "" | endswith("beside Python"))] | length == 4'
   if "$1" -c 'import torch' 2>/dev/null; then

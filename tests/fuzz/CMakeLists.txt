@@ -1,6 +1,6 @@
 metaroce_layer(fuzz_support
   SOURCES arena.cc distort.cc ledger.cc peer.cc program.cc
-  USES metaroce metaroce_wire)
+  USES metaroce metaroce_psp_network metaroce_wire)
 
 add_custom_target(fuzzers)
 
@@ -23,3 +23,4 @@ endfunction()
 metaroce_fuzzer(datagram DatagramFuzz 1000 2048)
 metaroce_fuzzer(decoder DecoderFuzz 20000 128)
 metaroce_fuzzer(engine EngineFuzz 3000 2048)
+metaroce_fuzzer(psp PspFuzz 1000 2048)

@@ -1,6 +1,7 @@
 // Two datagram QPs, and a network that drops, delays and perhaps rewrites packets as the input
 // says. Every post must complete once, in order, and no byte outside a receive may change. Unless
-// packets were rewritten, what arrives must be what was sent, in order and at most once.
+// packets were rewritten, what arrives must be what was sent, in order and at most once. Under
+// PSP that holds even so, and with an intruder who replays them.
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 
 #include "metaroce/metaroce.h"
 #include "metaroce/sim.h"
+#include "tests/fuzz/intruder.h"
 #include "tests/fuzz/seal.h"
 #include "tests/fuzz/target.h"
 
@@ -29,9 +31,9 @@ std::byte ByteOf(uint64_t number) { return static_cast<std::byte>(number % 255);
 
 class End {
  public:
-  End(Input& in, SimNetwork& network, bool resends)
+  End(Input& in, SimNetwork& network, const Config& config)
       : in_(in),
-        device_(network.AddDevice({.transport = {.resend_datagrams = resends}}).value()),
+        device_(network.AddDevice(config).value()),
         qp_(domain_.CreateDatagramQueuePair(cq_, {.send_depth = 200}).value()) {
     qp_.Accept(0);
   }
@@ -114,9 +116,14 @@ void Rewrite(Input& in, std::span<std::byte> pdu) {
 void Play(Input in) {
   SimNetwork network;
   const bool rewrites = in.OneIn(2);
-  const bool resends = !in.OneIn(8);
-  std::array ends = {End(in, network, resends), End(in, network, resends)};
+  const Config config = {.psp_key_file = PickKeyFile(in),
+                         .transport = {.resend_datagrams = !in.OneIn(8)}};
+  const bool keyed = !config.psp_key_file.empty();
+  const bool trusts_network = keyed || !rewrites;
+  std::array ends = {End(in, network, config), End(in, network, config)};
+  Intruder intruder(in, network);
   network.SetTap([&](SimPacket& packet) {
+    if (keyed) intruder.Record(packet.datagram);
     if (!in.OneIn(4)) return;
     packet.drop = in.OneIn(2);
     packet.extra_delay = in.Pick<Duration>({0us, 20us, 3ms, 400ms});
@@ -128,16 +135,17 @@ void Play(Input in) {
     if (in.OneIn(2)) end.PostReceives();
     if (!in.OneIn(4)) end.SendTo(ends[1 - side]);
     if (in.OneIn(8)) end.qp().ResumeSending();
+    if (keyed && in.OneIn(2)) intruder.Replay();
     if (in.OneIn(250)) end.qp().Abort();
     network.RunFor(in.Pick<Duration>({15us, 15us, 0us, 3ms, 3ms, 120ms, 1100ms, 11s}));
-    end.Poll(!rewrites);
+    end.Poll(trusts_network);
   }
   network.RunFor(5s);
   for (End& end : ends) {
-    end.Poll(!rewrites);
+    end.Poll(trusts_network);
     FUZZ_CHECK(end.sends_are_done());
     end.qp().Abort();
-    end.Poll(!rewrites);
+    end.Poll(trusts_network);
     FUZZ_CHECK(end.is_untouched());
   }
 }

@@ -1,7 +1,8 @@
 // A live engine between a program and a peer, both played from the input. It is a script: a few
 // bytes choose the settings, and then each step is one byte for an action and more for its details.
 //
-// Arena checks which memory changes, Ledger what completes, and Peer what is sent.
+// Arena checks which memory changes, Ledger what completes, and Peer what is sent. Under PSP, an
+// intruder also replays and alters their packets.
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 
 #include "base/random.h"
 #include "metaroce/sim.h"
+#include "tests/fuzz/intruder.h"
 #include "tests/fuzz/peer.h"
 #include "tests/fuzz/program.h"
 #include "tests/fuzz/target.h"
@@ -34,8 +36,16 @@ struct World {
   explicit World(Input& input)
       : in(input),
         network(PickNetwork(in)),
-        program(in, network),
-        peer(in, network, program.arena()) {}
+        key_file(PickKeyFile(in)),
+        program(in, network, key_file),
+        peer(in, network, program.arena(), !key_file.empty()),
+        intruder(in, network) {
+    if (!key_file.empty())
+      network.SetTap([this](SimPacket& sent) { intruder.Record(sent.datagram); });
+  }
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World() { network.SetTap(nullptr); }
 
   void Pass(Duration duration) {
     network.RunFor(duration);
@@ -56,8 +66,10 @@ struct World {
 
   Input& in;
   SimNetwork network;
+  std::string key_file;
   Program program;
   Peer peer;
+  Intruder intruder;
 };
 
 struct Action {
@@ -110,6 +122,7 @@ void Play(Input in) {
   world.program.Connect(world.peer);
   while (!in.empty()) {
     PickAction(in).take(world);
+    if (!world.key_file.empty() && in.OneIn(4)) world.intruder.Replay();
     // Otherwise the next step's packets arrive in the same burst, or cross these on the way.
     if (!in.OneIn(4)) world.Pass(12us);
     world.program.arena().Check();

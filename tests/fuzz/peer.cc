@@ -6,6 +6,7 @@
 
 #include "tests/fuzz/distort.h"
 #include "tests/fuzz/seal.h"
+#include "tests/support/psp_network.h"
 #include "transport/wire/hello.h"
 
 namespace metaroce::fuzz {
@@ -50,8 +51,10 @@ Opcode Before(Opcode last) {
 
 }  // namespace
 
-Peer::Peer(Input& in, SimNetwork& network, const Arena& arena)
-    : in_(in), network_(network), arena_(arena), provider_(network.AddHost()) {}
+Peer::Peer(Input& in, SimNetwork& network, const Arena& arena, bool keyed)
+    : in_(in), network_(network), arena_(arena), provider_(network.AddHost()), framing_{!keyed} {
+  if (keyed) provider_ = WithPsp(std::move(provider_), test::KeysNamed("a")).value();
+}
 
 Address Peer::Meet(const Address& engine) {
   engine_ = engine;
@@ -63,7 +66,8 @@ Address Peer::Meet(const Address& engine) {
                   .first_csn = in_.Pick<uint16_t>({0, 0xfffe, 0x7ffe}),
                   .receive_capacity = in_.Pick<uint32_t>({0, 0, 1, 8}),
                   .max_responses = in_.Pick<uint16_t>({0, 1, 4}),
-                  .declares_padding = !in_.OneIn(2)};
+                  .declares_padding = !in_.OneIn(2),
+                  .psp_key_ids = engine.psp_key_ids};
   wire_number_ = ours.wire_number = in_.OneIn(2) ? ours.qp_number | 1 << 24 : 0;
   ours.max_payload = in_.OneIn(4) ? 0 : engine.max_payload;
   mtu_ = wire_number_ != 0 && ours.max_payload != 0 ? ours.max_payload : ours.mtu;
@@ -85,14 +89,14 @@ void Peer::Listen() {
     const std::span<const Datagram> burst = provider_->Receive(network_.now());
     if (burst.empty()) return;
     for (const Datagram& datagram : burst) {
-      const wire::Pdu pdu(datagram.bytes, {});
+      const wire::Pdu pdu(datagram.bytes, framing_);
       FUZZ_CHECK(pdu.validity() == wire::Validity::kValid);
       FUZZ_CHECK(pdu.layout().headers != 0 && datagram.bytes.size() % 4 == 0);
       if (pdu.layout().Has(wire::kMeth)) {
         Note(pdu.AsData(), datagram.route.plane);
       } else if (pdu.layout().Has(wire::kControl)) {
         if (const auto whole = reassembly_.Add(pdu.AsControl(), /*marked=*/false)) {
-          const wire::Pdu joined(whole->pdu, {});
+          const wire::Pdu joined(whole->pdu, framing_);
           FUZZ_CHECK(joined.validity() == wire::Validity::kValid);
           Note(joined.AsData(), datagram.route.plane);
         }
@@ -347,14 +351,14 @@ void Peer::Send(Packet packet, uint8_t plane) {
     bytes[where] ^= in_.Any<std::byte>();
     if (in_.OneIn(2)) bytes.resize(where);
   }
-  bytes = Sealed(std::move(bytes));
+  if (framing_.has_mcrc) bytes = Sealed(std::move(bytes));
   if (!in_.OneIn(16)) return SendBytes(std::move(bytes), plane);
   const uint32_t number = in_.Below(4);
   const uint32_t count = 1 + in_.Below(4);
   for (uint32_t index = 0; index < count; ++index) {
     wire::ControlPacket fragment = wire::FragmentOf(bytes, packet.base, number, index, count);
     if (in_.OneIn(kDistortOneIn)) fragment.control.response_id ^= 1U << in_.Below(16);
-    SendBytes({room.begin(), room.begin() + wire::Encode(fragment, {}, room.data())}, plane);
+    SendBytes({room.begin(), room.begin() + wire::Encode(fragment, framing_, room.data())}, plane);
   }
 }
 

@@ -22,7 +22,7 @@ inline constexpr std::array<uint8_t, 4> kTags = {0, 1, 2, 255};
 // the input chooses where it deviates from that.
 class Peer {
  public:
-  Peer(Input& in, SimNetwork& network, const Arena& arena);
+  Peer(Input& in, SimNetwork& network, const Arena& arena, bool keyed);
 
   // Starts a new connection to the engine's QP, and returns the address that it must connect to.
   // What was said before may still be repeated.
@@ -76,6 +76,7 @@ class Peer {
   uint32_t mtu_ = 0;
   const Arena& arena_;
   std::unique_ptr<Provider> provider_;
+  wire::Framing framing_;
   Address engine_;
   uint32_t qp_number_ = 0x70;
   uint32_t wire_number_ = 0;  // With 0, it plays another implementation.

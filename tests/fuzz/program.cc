@@ -10,8 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 
 // Limits are low and times short, so that a short script meets them.
-Config PickConfig(Input& in) {
-  Config config;
+Config PickConfig(Input& in, const std::string& key_file) {
+  Config config = {.psp_key_file = key_file};
   TransportConfig& transport = config.transport;
   transport.mtu = in.Pick({256, 512});
   transport.send_last = !in.OneIn(4);
@@ -44,9 +44,9 @@ Config PickConfig(Input& in) {
 
 }  // namespace
 
-Program::Program(Input& in, SimNetwork& network)
+Program::Program(Input& in, SimNetwork& network, const std::string& key_file)
     : in_(in),
-      device_(network.AddDevice(PickConfig(in)).value()),
+      device_(network.AddDevice(PickConfig(in, key_file)).value()),
       domain_(device_.CreateProtectionDomain()),
       other_domain_(device_.CreateProtectionDomain()),
       arena_(domain_, other_domain_),

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "metaroce/metaroce.h"
@@ -20,7 +21,7 @@ namespace metaroce::fuzz {
 // and the arguments of each call.
 class Program {
  public:
-  Program(Input& in, SimNetwork& network);
+  Program(Input& in, SimNetwork& network, const std::string& key_file);
 
   Arena& arena() { return arena_; }
   size_t planes() const { return device_.plane_states().size(); }

@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "tests/support/key_file.h"
 
 namespace metaroce::cli {
 namespace {
@@ -104,7 +105,11 @@ std::unique_ptr<Command> Pair::Start(const std::string& host, const std::string&
   std::string arguments = "run --set timeout=1min --set hrnr_timeout=1min ";
   absl::StrAppend(&arguments, "--set discovery_timeout=1min --planes ",
                   fabric ? "e0,e1,e2,e3" : absl::StrCat(kPlanes));
-  if (network_ == Network::kLossy) {
+  if (network_ == Network::kKeyed) {
+    static const test::KeyFile kKey;
+    absl::StrAppend(&arguments, " --set psp_key_file=", kKey.path());
+  }
+  if (network_ == Network::kLossy || network_ == Network::kKeyed) {
     absl::StrAppend(&arguments, " --faults loss=0.01,seed=", host == kClientHost ? 1 : 2);
   }
   absl::StrAppend(&arguments, " -- ",

@@ -18,6 +18,8 @@ enum class Network : uint8_t {
   kLoopback,
   // The same, and each end loses 1% of what it sends.
   kLossy,
+  // The same, under PSP.
+  kKeyed,
   // From h1 to h2 of tools/fabric/fabric.sh, beside which the test must run.
   kFabric,
 };

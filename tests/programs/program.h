@@ -73,6 +73,7 @@ class Program : public Isolated,
         EXPECT_GT(ends.Total("retransmissions"), 0);
       }
     }
+    EXPECT_EQ(ends.Total("psp_associations") > 0, network_ == Network::kKeyed);
     // A datagram keeps to the plane of its address handle.
     if (ends.Total("datagrams_sent") > 0) return ends;
     // The programs exchanged one GID, so discovery must have found the other planes.
@@ -105,6 +106,11 @@ inline std::string NameOf(const testing::TestParamInfo<Program::ParamType>& test
   INSTANTIATE_TEST_SUITE_P(                                                                        \
       Fabric, Suite,                                                                               \
       testing::Combine(testing::Values(Network::kFabric), testing::ValuesIn(again)), NameOf)
+
+#define WITH_A_KEY(Suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(    \
+      Keyed, Suite,            \
+      testing::Combine(testing::Values(Network::kKeyed), testing::Values(__VA_ARGS__)), NameOf)
 
 }  // namespace metaroce::cli
 

@@ -103,6 +103,8 @@ constexpr const char* kPingpongs[] = {
     "conda:ibv_ud_pingpong -g 0 -n 300 -s 1024 -e",
 };
 ON_EACH_NETWORK(Pingpong, kPingpongs, kPingpongs);
+WITH_A_KEY(Pingpong, "ibv_rc_pingpong -g 0 -n 50 -s 65536 -c", "ibv_uc_pingpong -g 0 -n 300 -c",
+           "ibv_ud_pingpong -g 0 -n 300 -s 1024 -c");
 
 // ---- libfabric
 

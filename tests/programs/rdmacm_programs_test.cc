@@ -33,6 +33,7 @@ TEST_P(Rping, Runs) {
 
 constexpr const char* kRpings[] = {"rping -V -C 200 -S 20000", "conda:rping -V -C 50 -S 20000"};
 ON_EACH_NETWORK(Rping, kRpings, kRpings);
+WITH_A_KEY(Rping, kRpings[0]);
 
 using Exchanges = Program;
 
@@ -49,6 +50,7 @@ constexpr const char* kExchanges[] = {"udaddy -c 4 -C 250 -S 1000", "conda:udadd
                                       "ucmatose -c 4 -C 100 -S 5000 -m",
                                       "conda:ucmatose -P ib -C 100 -S 5000"};
 ON_EACH_NETWORK(Exchanges, kExchanges, kExchanges);
+WITH_A_KEY(Exchanges, kExchanges[0], kExchanges[2]);
 
 using Endpoints = Program;
 

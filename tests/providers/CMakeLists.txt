@@ -23,3 +23,4 @@ metaroce_test(sim_fabric_test
   USES metaroce_provider_contract metaroce_sim_fabric)
 add_subdirectory(dpdk)
 add_subdirectory(wrappers/capture)
+add_subdirectory(wrappers/psp)

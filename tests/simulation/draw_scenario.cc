@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/net/psp_header.h"
 #include "tests/simulation/dice.h"
 #include "tests/simulation/erratic.h"
+#include "tests/support/key_file.h"
 #include "transport/wire/mtu.h"
 
 namespace metaroce::simulation {
@@ -346,9 +348,19 @@ void DrawLinkPayload(Dice& dice, uint32_t mtu, Scenario& scenario) {
   scenario.faults.narrow_pdu = std::max(mtu + wire::kMaxOverheadBytes, kLongestHello);
 }
 
+// The links carry the same PDUs as before. PSP refuses a packet that is late by a lap of the FSNs.
+void AddPsp(Scenario& scenario) {
+  static const test::KeyFile kFile;
+  scenario.psp_key_file = kFile.path();
+  scenario.network.max_pdu += kPspOverheadBytes;
+  scenario.faults.narrow_pdu += kPspOverheadBytes;
+  scenario.faults.replays = true;
+  if (scenario.work.until_fsn_wraps) scenario.faults.longest_delay = 20ms;
+}
+
 }  // namespace
 
-Scenario DrawScenario(uint64_t seed) {
+Scenario DrawScenario(uint64_t seed, bool psp) {
   Dice dice(Random(seed).Next());
   Scenario scenario = {.network = DrawNetwork(dice), .hosts = dice.OneOf<size_t>({2, 2, 2, 3})};
   const uint32_t mtu = dice.Chance(0.8) ? 256 : 256U << dice.Between(1, 5);
@@ -378,6 +390,7 @@ Scenario DrawScenario(uint64_t seed) {
   const uint32_t standard = scenario.work.until_fsn_wraps ? 256 : mtu;
   if (standard < 8192 && dice.Chance(0.4)) DrawLinkPayload(dice, standard, scenario);
   scenario.network.paths_may_be_narrower = dice.Chance(0.5);
+  if (psp) AddPsp(scenario);
   return scenario;
 }
 

@@ -7,7 +7,7 @@
 
 namespace metaroce::simulation {
 
-Scenario DrawScenario(uint64_t seed);
+Scenario DrawScenario(uint64_t seed, bool psp);
 
 }  // namespace metaroce::simulation
 

@@ -26,6 +26,7 @@ Host::Host(SimNetwork& network, size_t number, const Scenario& scenario, Journal
 
 void Host::Start(bool again) {
   Config config = {.link_gbps = scenario_.link_gbps[number_]};
+  config.psp_key_file = scenario_.psp_key_file;
   config.threads = shards();
   const std::map<std::string, ControllerFactory> controllers = {
       {kErratic, ErraticControllers(journal_, seed_)}};

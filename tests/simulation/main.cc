@@ -29,6 +29,7 @@ constexpr char kUsage[] = R"(usage: simulation [OPTION...]
   --count N          how many seeds (1)
   --jobs N           how many to run at once (one for each core)
   --max-failures N   start no more seeds after this many have failed (1)
+  --psp              give all hosts a key, and replay packets of any age
   --require-wraps    fail unless an FSN, an MSN, a CSN and a timestamp wrapped
   --require-shards   fail unless each case that needs several shards happened
   --trace            print each post, packet and completion
@@ -43,6 +44,7 @@ struct Flags {
   uint64_t count = 1;
   uint64_t jobs = 1;
   uint64_t max_failures = 1;
+  bool psp = false;
   bool require_wraps = false;
   bool require_shards = false;
   bool trace = false;
@@ -69,7 +71,9 @@ std::optional<Flags> ParseFlags(int argc, char** argv) {
                                                          {"--max-failures", &flags.max_failures}};
   for (int i = 1; i < argc; ++i) {
     const std::string_view name = argv[i];
-    if (name == "--require-wraps") {
+    if (name == "--psp") {
+      flags.psp = true;
+    } else if (name == "--require-wraps") {
       flags.require_wraps = true;
     } else if (name == "--require-shards") {
       flags.require_shards = true;
@@ -87,8 +91,8 @@ std::optional<Flags> ParseFlags(int argc, char** argv) {
 
 void ReportFailure(const Flags& flags, uint64_t seed, const std::string& failure, Board& board) {
   ++board.failed;
-  absl::PrintF("seed %d failed: %s\n  replay: %s --seed %d --trace\n", seed, failure, flags.program,
-               seed);
+  absl::PrintF("seed %d failed: %s\n  replay: %s%s --seed %d --trace\n", seed, failure,
+               flags.program, flags.psp ? " --psp" : "", seed);
   std::fflush(stdout);
 }
 
@@ -97,7 +101,7 @@ void Work(const Flags& flags, size_t worker, Board& board) {
     const uint64_t seed = board.seed_of_worker[worker] = flags.seed + i;
     // A trace may be blocked on the program that reads it, which is not a hang.
     if (!flags.trace) alarm(kSecondsForOneSeed);
-    const Outcome outcome = RunSeed(seed, flags.trace);
+    const Outcome outcome = RunSeed(seed, flags.psp, flags.trace);
     if (!outcome.failure.empty()) ReportFailure(flags, seed, outcome.failure, board);
     ++board.finished;
     board.requests += outcome.tally.requests;

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "absl/strings/str_format.h"
+#include "tools/validity/form.h"
 
 namespace metaroce::simulation {
 
@@ -18,6 +19,7 @@ NetworkFaults::NetworkFaults(SimNetwork& network, const Scenario& scenario,
       planes_(scenario.hosts),
       burst_left_(scenario.hosts),
       cut_off_until_(scenario.hosts) {
+  if (scenario.has_psp()) psp_.emplace(scenario.psp_key_file, journal);
   while ((faults_.duplicate > 0 || faults_.replays) && twins_.size() < scenario.hosts) {
     twins_.push_back(network.AddHost());
   }
@@ -29,16 +31,30 @@ void NetworkFaults::OnPacket(SimPacket& packet) {
   if (packet.from_host >= hosts) return Maltreat(packet, packet.from_host - hosts);
 
   const size_t to_host = packet.to_host % hosts;
-  const std::span<const std::byte> bytes = packet.datagram.bytes;
-  if (const auto found = checker_.Check(network_.now(), packet.from_host, to_host, bytes)) {
-    journal_.Fail(absl::StrFormat("host %d sent %s; %s", packet.from_host,
-                                  validity::Summarize(bytes), found->ToString()));
-  }
+  Check(packet, to_host);
   if (faults_.replays && packet.to_host == to_host) Remember(packet);
   if (dice_.Chance(faults_.duplicate)) SendFromTwin(packet, to_host);
   if (packet.to_host == to_host) return Maltreat(packet, packet.from_host);
   SendFromTwin(packet, to_host);
   packet.drop = true;
+}
+
+void NetworkFaults::Check(const SimPacket& packet, size_t to_host) {
+  const std::span<const std::byte> bytes = packet.datagram.bytes;
+  const std::optional<std::span<const std::byte>> pdu = psp_ ? psp_->Open(bytes) : bytes;
+  if (!pdu) return;
+  const auto summary = [&] { return validity::Summarize(*pdu, checker_.options().framing); };
+  if (psp_ && journal_.tracing()) journal_.Trace("  the next holds " + summary());
+  validity::Finding found = checker_.Check(network_.now(), packet.from_host, to_host, *pdu);
+  // PSP holds a plane's first packets while those of other planes go. So the tap does not see the
+  // order in which the engine sent them, and judges each by itself.
+  if (psp_) {
+    found = validity::CheckForm(*pdu, {*pdu, checker_.options().framing}, checker_.options());
+  }
+  if (found) {
+    journal_.Fail(
+        absl::StrFormat("host %d sent %s; %s", packet.from_host, summary(), found->ToString()));
+  }
 }
 
 void NetworkFaults::SendFromTwin(const SimPacket& packet, size_t to_host) {
@@ -74,7 +90,7 @@ void NetworkFaults::Replay(size_t host, size_t other_host) {
     if (std::minmax(from, to) != std::minmax(host, other_host)) continue;
     sample.seen = 0;
     for (Copy& copy : sample.copies) {
-      if (network_.now() - copy.sent > kOldest) continue;
+      if (!psp_ && network_.now() - copy.sent > kOldest) continue;
       const Datagram datagram = {copy.bytes, copy.route};
       if (dice_.Chance(share)) twins_[from]->Send(network_.now(), {&datagram, 1});
     }
@@ -124,12 +140,13 @@ void NetworkFaults::Maltreat(SimPacket& packet, size_t from_host) {
   const bool corrupt = dice_.Chance(faults_.corrupt);
   const std::span<std::byte> bytes = packet.datagram.bytes;
   if (journal_.tracing()) {
-    journal_.Trace(absl::StrFormat(
-        "  %d>%d%s plane %d: %s%s", from_host, packet.to_host,
-        packet.from_host != from_host ? " by twin" : "", route.plane, validity::Summarize(bytes),
-        packet.drop || corrupt           ? " (lost)"
-        : packet.extra_delay.count() > 0 ? absl::StrFormat(" (+%d ns)", packet.extra_delay.count())
-                                         : ""));
+    journal_.Trace(absl::StrFormat("  %d>%d%s plane %d: %s%s", from_host, packet.to_host,
+                                   packet.from_host != from_host ? " by twin" : "", route.plane,
+                                   psp_ ? "PSP" : validity::Summarize(bytes),
+                                   packet.drop || corrupt ? " (lost)"
+                                   : packet.extra_delay.count() > 0
+                                       ? absl::StrFormat(" (+%d ns)", packet.extra_delay.count())
+                                       : ""));
   }
   if (corrupt) {
     const uint64_t bit = dice_.Below(8 * bytes.size());

@@ -13,6 +13,7 @@
 #include "metaroce/sim.h"
 #include "tests/simulation/dice.h"
 #include "tests/simulation/journal.h"
+#include "tests/simulation/psp_observer.h"
 #include "tests/simulation/scenario.h"
 #include "tools/validity/checker.h"
 
@@ -57,6 +58,7 @@ class NetworkFaults {
     uint64_t seen = 0;
   };
 
+  void Check(const SimPacket& packet, size_t to_host);
   void Remember(const SimPacket& packet);
   void OnPacket(SimPacket& packet);
   void SendFromTwin(const SimPacket& packet, size_t to_host);
@@ -67,6 +69,7 @@ class NetworkFaults {
   const Scenario& scenario_;
   validity::Checker& checker_;
   Journal& journal_;
+  std::optional<PspObserver> psp_;
   FaultPlan faults_;
   Dice dice_;
   std::vector<std::unique_ptr<Provider>> twins_;

@@ -135,7 +135,9 @@ struct Scenario {
   FaultPlan faults = {};
   WorkPlan work = {};
   AbsencePlan absence = {};
+  std::string psp_key_file = {};
 
+  bool has_psp() const { return !psp_key_file.empty(); }
   bool may_lower_mtu() const { return network.paths_may_be_narrower && faults.narrow_planes != 0; }
   // Whether idle QPs keep checking that their peers are alive.
   bool has_keepalive() const;

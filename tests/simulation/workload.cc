@@ -28,7 +28,7 @@ constexpr Duration kTimeToNoticeDeath = 4s;
 
 class Workload {
  public:
-  Workload(uint64_t seed, bool tracing);
+  Workload(uint64_t seed, bool psp, bool tracing);
 
   Outcome Run();
 
@@ -62,8 +62,8 @@ class Workload {
   Time shared_queues_starved_until_ = {};
 };
 
-Workload::Workload(uint64_t seed, bool tracing)
-    : world_(seed, tracing),
+Workload::Workload(uint64_t seed, bool psp, bool tracing)
+    : world_(seed, psp, tracing),
       plan_(world_.scenario.work),
       dice_(world_.dice),
       requests_left_(plan_.requests) {
@@ -279,6 +279,8 @@ void Workload::Finish() {
 
 }  // namespace
 
-Outcome RunSeed(uint64_t seed, bool tracing) { return Workload(seed, tracing).Run(); }
+Outcome RunSeed(uint64_t seed, bool psp, bool tracing) {
+  return Workload(seed, psp, tracing).Run();
+}
 
 }  // namespace metaroce::simulation

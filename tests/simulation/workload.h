@@ -18,7 +18,7 @@ struct Outcome {
 };
 
 // With `tracing` it prints the scenario, and each post, packet and completion.
-Outcome RunSeed(uint64_t seed, bool tracing);
+Outcome RunSeed(uint64_t seed, bool psp, bool tracing);
 
 }  // namespace metaroce::simulation
 

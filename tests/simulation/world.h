@@ -16,8 +16,8 @@ namespace metaroce::simulation {
 
 // What all the parts of one run share.
 struct World {
-  World(uint64_t seed, bool tracing)
-      : scenario(DrawScenario(seed)),
+  World(uint64_t seed, bool psp, bool tracing)
+      : scenario(DrawScenario(seed, psp)),
         network(scenario.network),
         journal(network, tracing),
         dice(seed) {}
@@ -27,7 +27,9 @@ struct World {
   Journal journal;
   Dice dice;
   // The tap never sees the packets that a port without a carrier drops.
-  validity::Checker checker{{.complete = !scenario.work.carrier_loss,
+  validity::Checker checker{{.framing = {.has_mcrc = !scenario.has_psp()},
+                             .complete = !scenario.work.carrier_loss && !scenario.has_psp(),
+                             .ordered = !scenario.has_psp(),
                              .strict_padding = true,
                              .link_gbps = scenario.most_gbps()}};
   Graveyard graveyard{journal};

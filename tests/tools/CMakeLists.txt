@@ -8,8 +8,8 @@ target_compile_definitions(metaroce_test_command PUBLIC
 add_dependencies(metaroce_test_command metaroce_cli)
 
 metaroce_test(cli_test
-  SOURCES failure_test.cc perf_test.cc sim_test.cc
-  USES metaroce_perf metaroce_test_command)
+  SOURCES failure_test.cc keygen_test.cc perf_test.cc sim_test.cc
+  USES metaroce_config metaroce_perf metaroce_test_command)
 target_compile_definitions(cli_test PRIVATE
   METAROCE_SCENARIOS="${PROJECT_SOURCE_DIR}/bench/sim/scenarios")
 

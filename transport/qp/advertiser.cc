@@ -15,9 +15,9 @@ void SendHello(EngineContext& engine, uint32_t destination_qp, uint32_t source_q
                wire::Hello hello, const Route& route, size_t least_bytes) {
   hello.device = engine.id;
   std::vector<std::byte> data = wire::EncodeHello(hello);
-  if (least_bytes > data.size() + wire::kControlOverheadBytes) {
-    data.resize(least_bytes - wire::kControlOverheadBytes);
-  }
+  const size_t overhead =
+      wire::kControlOverheadBytes - (engine.framing.has_mcrc ? 0 : wire::kMcrcBytes);
+  if (least_bytes > data.size() + overhead) data.resize(least_bytes - overhead);
   engine.replies.Add(
       wire::ControlPacket{.base = {wire::Opcode::kUnreliableControl, 0, destination_qp, source_qp},
                           .control = {wire::ControlType::kHello},

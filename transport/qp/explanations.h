@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/net/key_ids.h"
+#include "base/net/recent_hosts.h"
 #include "metaroce/provider.h"
 
 namespace metaroce::transport {
@@ -19,17 +20,14 @@ class Explanations {
  public:
   explicit Explanations(const Provider& provider) : provider_(provider) {}
 
-  void NotePsp(Time now, const Endpoint& source) {
-    if (sent_psp_.size() == kMostHosts && !sent_psp_.contains(source.host)) sent_psp_.clear();
-    sent_psp_[source.host] = now;
-  }
-  bool SendsPsp(Time now, const Endpoint& peer) const {
-    const auto found = sent_psp_.find(peer.host);
-    return found != sent_psp_.end() && now - found->second < std::chrono::minutes(5);
+  void NotePsp(Time now, const Endpoint& source) { sent_psp_.Add(now, source); }
+  // Whether what comes from the peer's host suggests that we have no key in common with it.
+  bool MayLackKey(Time now, uint8_t plane, const Endpoint& peer) const {
+    return sent_psp_.Has(now, peer) || provider_.MayLackKey(plane, peer);
   }
 
   std::string Of(Time now, uint8_t plane, const Endpoint& peer) {
-    if (SendsPsp(now, peer)) {
+    if (sent_psp_.Has(now, peer)) {
       return absl::StrCat("that host sends PSP, so it likely has a key, and this end has none; ",
                           kShareTheKey);
     }
@@ -43,10 +41,8 @@ class Explanations {
   }
 
  private:
-  static constexpr size_t kMostHosts = 4096;
-
   const Provider& provider_;
-  std::map<decltype(Endpoint::host), Time> sent_psp_;
+  RecentHosts sent_psp_;
   std::map<std::pair<uint8_t, decltype(Endpoint::host)>, std::string> known_;
   Time forget_at_ = {};
 };

@@ -12,15 +12,13 @@ namespace {
 
 constexpr Duration kTimeoutForOtherKeys = std::chrono::seconds(5);
 
-// A device answers nothing that is under another key, and a Contact does not say which it has. So
-// where keys are in use, a peer that has never been heard gets less time.
+// A Contact does not say which key the peer has, and a device answers nothing that is under
+// another. Silence alone may be a pause or an outage. With packets under another key, it is cut
+// short.
 Duration FirstAnswerTimeout(const ConnectionContext& context, Time now) {
-  const EngineContext& engine = context.engine;
-  const Endpoint& peer = context.first_peer();
-  const bool in_doubt = engine.provider.MayLackKey(context.initial_pairs[0].local, peer) ||
-                        engine.explanations.SendsPsp(now, peer);
-  return in_doubt
-             ? std::min(context.timeout(), std::max(kTimeoutForOtherKeys, context.VerbsTimeout()))
+  const uint8_t plane = context.initial_pairs[0].local;
+  return context.engine.explanations.MayLackKey(now, plane, context.first_peer())
+             ? std::min(context.timeout(), kTimeoutForOtherKeys)
              : context.timeout();
 }
 

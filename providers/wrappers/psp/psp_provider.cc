@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/crypto/psp_packet.h"
+#include "base/net/recent_hosts.h"
 #include "base/status.h"
 #include "providers/wrappers/psp/handshaker.h"
 #include "providers/wrappers/wrapper.h"
@@ -69,6 +70,7 @@ class PspProvider final : public ProviderWrapper {
   }
 
   std::span<const Datagram> Receive(Time now) override {
+    now_ = now;
     SweepIfDue(now);
     const std::span<const Datagram> burst = inner().Receive(now);
     received_.clear();
@@ -76,6 +78,7 @@ class PspProvider final : public ProviderWrapper {
       const std::optional<PspHeader> header = PspHeader::Read(datagram.bytes);
       if (!header) {
         ++clear_packets_;
+        refused_.Add(now, datagram.route.peer);
       } else if (header->content == PspContent::kPdu) {
         OpenPdu(now, *header, datagram);
       } else {
@@ -94,14 +97,16 @@ class PspProvider final : public ProviderWrapper {
   }
 
   bool MayLackKey(size_t plane, const Endpoint& peer) const override {
-    return !handshaker_.HasMet(plane, peer);
+    return !handshaker_.HasMet(plane, peer) && refused_.Has(now_, peer);
   }
 
   std::string ExplainSilence(size_t plane, const Endpoint& peer) const override {
+    const std::string keys = absl::StrCat("no key in common with this end, which has ",
+                                          DescribeKeyIds(info_.psp_key_ids), "; ", kShareTheKey);
+    if (MayLackKey(plane, peer)) return "that host's packets are refused, so it likely has " + keys;
     std::string cause = inner().ExplainSilence(plane, peer);
-    if (!cause.empty() || !MayLackKey(plane, peer)) return cause;
-    return absl::StrCat("it likely has another key than our ", DescribeKeyIds(info_.psp_key_ids),
-                        ", or none: ", kShareTheKey, "; or else a firewall or NAT is in the way");
+    if (!cause.empty() || handshaker_.HasMet(plane, peer)) return cause;
+    return "if it is running, a firewall or NAT may be in the way, or it may have " + keys;
   }
 
   void AddCounters(Counters& counters) const override {
@@ -142,7 +147,10 @@ class PspProvider final : public ProviderWrapper {
 
   void OpenHandshake(Time now, const PspHeader& header, const Datagram& datagram) {
     const crypto::MasterKey* const key = crypto::OpenPspWithAny(keys_, header.spi, datagram.bytes);
-    if (key == nullptr) return Count(auth_failures_);
+    if (key == nullptr) {
+      refused_.Add(now, datagram.route.peer);
+      return Count(auth_failures_);
+    }
     // One that we cannot read may be of a later release.
     const std::optional<Handshake> message = DecodeHandshake(crypto::PspPayload(datagram.bytes));
     if (message && !handshaker_.Handle(now, *message, *key, datagram.route)) Count(replays_);
@@ -167,6 +175,8 @@ class PspProvider final : public ProviderWrapper {
   Peers peers_;
   Handshaker handshaker_;
   std::vector<Datagram> received_;
+  RecentHosts refused_;  // Those that seem to have no key of ours.
+  Time now_ = {};
   Time next_sweep_ = Time::min();
 
   uint64_t clear_packets_ = 0;

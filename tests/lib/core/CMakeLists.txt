@@ -7,8 +7,8 @@ metaroce_test(progress_test
   USES metaroce_base metaroce_test_support metaroce_udp THREADED)
 metaroce_test(takeover_test SOURCES takeover_test.cc USES metaroce_core)
 metaroce_test(processes_test
-  SOURCES exit_test.cc fork_test.cc leaving_test.cc loopback_test.cc processes_test.cc
-  USES metaroce_base metaroce_test_support)
+  SOURCES exit_test.cc fork_test.cc leaving_test.cc loopback_test.cc processes_test.cc psp_test.cc
+  USES metaroce_base metaroce_test_support metaroce_udp metaroce_wrapper)
 metaroce_test(shards_test
   SOURCES shard_placement_test.cc shard_sharing_test.cc shard_threads_test.cc
   USES metaroce_base metaroce_test_support THREADED)

@@ -40,7 +40,19 @@ test_local() {
   holds '.verified and .shards == 2 and .peer_shards == 2' "${perf[@]}" write_bw --threads 2
   holds '.verified and .mtu == 8192' "${perf[@]}" write_bw -m 8192
   holds '.bytes > 0' "$metaroce" limit bw --provider dpdk -D 0.5 --json
+  test_key
   test_stat
+}
+
+test_key() {
+  local directory
+  directory=$(mktemp -d)
+  "$metaroce" keygen "$directory/key" >/dev/null
+  holds '.verified and .mtu == 4096 and .peer_counters.psp_auth_failures > 0' \
+    "$metaroce" perf write_bw --local --provider dpdk --verify --json -n 50 --planes 2 --threads 2 \
+    --set "psp_key_file=$directory/key" --faults corrupt=0.02
+  refuses 'encapsulation udp' --local --set "psp_key_file=$directory/key" --set encapsulation=esun
+  rm -r "$directory"
 }
 
 test_stat() {

@@ -1,6 +1,6 @@
 metaroce_layer(nccl_proxy USES metaroce_nccl_headers)
 
-metaroce_test(nccl_test SOURCES plugin_test.cc proxy.cc
+metaroce_test(nccl_test SOURCES keyed_test.cc plugin_test.cc proxy.cc
               USES metaroce_nccl_proxy metaroce_test_helpers ${CMAKE_DL_LIBS})
 metaroce_test(nccl_shards_test SOURCES proxy.cc shards_test.cc
               USES metaroce_nccl_proxy ${CMAKE_DL_LIBS} THREADED)

@@ -10,7 +10,7 @@ metaroce_test(rdmacm_test THREADED
   USES metaroce_rdmacm_fixture ${CMAKE_DL_LIBS})
 
 # These start threads after fork(), which ThreadSanitizer forbids.
-metaroce_test(rdmacm_process_test SOURCES process_test.cc USES metaroce_rdmacm_fixture)
+metaroce_test(rdmacm_process_test SOURCES keyed_test.cc process_test.cc USES metaroce_rdmacm_fixture)
 
 find_library(METAROCE_INSTALLED_RDMACM rdmacm)
 set(rdmacm_of_System ${METAROCE_INSTALLED_RDMACM})

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "fixture.h"
+#include "udp.h"
 
 namespace metaroce::cm_test {
 namespace {
@@ -76,31 +77,6 @@ class Letter {
   rdma_cm_id* id_;
   std::array<char, 64> bytes_ = {};
   ibv_mr* region_;
-};
-
-// A plain socket on loopback, for a test that plays the peer.
-class Udp {
- public:
-  Udp() : fd_(socket(AF_INET, SOCK_DGRAM, 0)) {
-    Must(bind(fd_.get(), At("127.0.0.1", 0).get(), sizeof(sockaddr_in)) == 0, "bind");
-  }
-
-  uint16_t port() const { return BoundPort(fd_); }
-
-  void Write(uint16_t port, const std::string& bytes) const {
-    sendto(fd_.get(), bytes.data(), bytes.size(), 0, At("127.0.0.1", port).get(),
-           sizeof(sockaddr_in));
-  }
-
-  std::string Read() const {
-    Must(test::IsReadable(fd_.get(), kPatience), "nothing to read");
-    std::string bytes(1000, '\0');
-    bytes.resize(recv(fd_.get(), bytes.data(), bytes.size(), 0));
-    return bytes;
-  }
-
- private:
-  UniqueFd fd_;
 };
 
 constexpr size_t kTokenOffset = 32;

@@ -33,6 +33,10 @@ held.bind(("", 0))
 held.set_inheritable(True)
 os.execvp(sys.argv[1], [*sys.argv[1:], str(held.getsockname()[1])])'
 
+# These ranks have a key.
+export METAROCE_PSP_KEY_FILE=$logs/key
+(umask 077 && printf 'version = 1\nkey = "%064d"\n' 1 >"$METAROCE_PSP_KEY_FILE")
+
 # With what docs/collectives.md gives for the torchrun of Debian 12 and of Debian 13.
 export USE_LIBUV=0 TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1
 "$python" -c "$with_port" "$python" -m torch.distributed.run --rdzv_backend c10d \
