@@ -41,6 +41,13 @@ struct PspHeader {
     return PspHeader{content, in.Get<uint32_t>(), in.Get<uint64_t>()};
   }
 
+  // Whether it has the form above but for damage to one byte. No PDU does, since its opcode is not
+  // a next header of ours, and its second byte is reserved.
+  static bool Resembles(std::span<const std::byte> packet) {
+    return packet.size() >= kPspOverheadBytes &&
+           (packet[0] >= static_cast<std::byte>(PspContent::kPdu) || packet[1] == std::byte{1});
+  }
+
   void Write(std::byte* packet) const {
     BigEndianWriter out(packet);
     out.Put<uint32_t>(static_cast<uint32_t>(content) << 24 | kFixedFields);

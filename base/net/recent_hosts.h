@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 
 #include "metaroce/address.h"
@@ -10,24 +11,30 @@
 
 namespace metaroce {
 
-// The hosts that have sent some kind of packet in the last few minutes. Anyone can claim to be any
-// number of hosts, so it starts again when it is full.
+// Counts some kind of packet by its source, until that has sent none for a few minutes. Anyone can
+// claim to be any number of hosts, so it starts again when it is full.
 class RecentHosts {
  public:
   void Add(Time now, const Endpoint& source) {
-    if (heard_at_.size() == kMost && !heard_at_.contains(source.host)) heard_at_.clear();
-    heard_at_[source.host] = now;
+    if (hosts_.size() == kMost && !hosts_.contains(source.host)) hosts_.clear();
+    hosts_[source.host] = {now, Count(now, source) + 1};
   }
 
-  bool Has(Time now, const Endpoint& peer) const {
-    const auto found = heard_at_.find(peer.host);
-    return found != heard_at_.end() && now - found->second < std::chrono::minutes(5);
+  uint64_t Count(Time now, const Endpoint& peer) const {
+    const auto found = hosts_.find(peer.host);
+    return found != hosts_.end() && now - found->second.latest < std::chrono::minutes(5)
+               ? found->second.count
+               : 0;
   }
 
  private:
   static constexpr size_t kMost = 4096;
 
-  std::map<decltype(Endpoint::host), Time> heard_at_;
+  struct Heard {
+    Time latest;
+    uint64_t count = 0;
+  };
+  std::map<decltype(Endpoint::host), Heard> hosts_;
 };
 
 }  // namespace metaroce

@@ -23,11 +23,11 @@ class Explanations {
   void NotePsp(Time now, const Endpoint& source) { sent_psp_.Add(now, source); }
   // Whether what comes from the peer's host suggests that we have no key in common with it.
   bool MayLackKey(Time now, uint8_t plane, const Endpoint& peer) const {
-    return sent_psp_.Has(now, peer) || provider_.MayLackKey(plane, peer);
+    return sent_psp_.Count(now, peer) > 0 || provider_.MayLackKey(plane, peer);
   }
 
   std::string Of(Time now, uint8_t plane, const Endpoint& peer) {
-    if (sent_psp_.Has(now, peer)) {
+    if (sent_psp_.Count(now, peer) > 0) {
       return absl::StrCat("that host sends PSP, so it likely has a key, and this end has none; ",
                           kShareTheKey);
     }

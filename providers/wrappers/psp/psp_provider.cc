@@ -23,6 +23,9 @@ static_assert(kPspLifetime <= NonceRange::kSize);
 
 constexpr Duration kSweepInterval = std::chrono::seconds(10);
 constexpr size_t kRoomForAcks = 4096;
+// Fewer handshakes may have been damaged on the way. A peer with another key sends nine in a
+// second.
+constexpr uint64_t kLeastFailures = 6;
 
 ProviderInfo InfoOver(ProviderInfo info, const crypto::Keys& keys) {
   const auto less = [](size_t bytes, size_t by) { return bytes - std::min(bytes, by); };
@@ -78,7 +81,7 @@ class PspProvider final : public ProviderWrapper {
       const std::optional<PspHeader> header = PspHeader::Read(datagram.bytes);
       if (!header) {
         ++clear_packets_;
-        refused_.Add(now, datagram.route.peer);
+        if (!PspHeader::Resembles(datagram.bytes)) sent_clear_.Add(now, datagram.route.peer);
       } else if (header->content == PspContent::kPdu) {
         OpenPdu(now, *header, datagram);
       } else {
@@ -97,7 +100,8 @@ class PspProvider final : public ProviderWrapper {
   }
 
   bool MayLackKey(size_t plane, const Endpoint& peer) const override {
-    return !handshaker_.HasMet(plane, peer) && refused_.Has(now_, peer);
+    return !handshaker_.HasMet(plane, peer) &&
+           (sent_clear_.Count(now_, peer) > 0 || failed_.Count(now_, peer) >= kLeastFailures);
   }
 
   std::string ExplainSilence(size_t plane, const Endpoint& peer) const override {
@@ -148,7 +152,7 @@ class PspProvider final : public ProviderWrapper {
   void OpenHandshake(Time now, const PspHeader& header, const Datagram& datagram) {
     const crypto::MasterKey* const key = crypto::OpenPspWithAny(keys_, header.spi, datagram.bytes);
     if (key == nullptr) {
-      refused_.Add(now, datagram.route.peer);
+      failed_.Add(now, datagram.route.peer);
       return Count(auth_failures_);
     }
     // One that we cannot read may be of a later release.
@@ -175,7 +179,8 @@ class PspProvider final : public ProviderWrapper {
   Peers peers_;
   Handshaker handshaker_;
   std::vector<Datagram> received_;
-  RecentHosts refused_;  // Those that seem to have no key of ours.
+  RecentHosts sent_clear_;
+  RecentHosts failed_;  // Their handshakes.
   Time now_ = {};
   Time next_sweep_ = Time::min();
 

@@ -99,13 +99,21 @@ TEST_F(Keyed, AContactWithOtherKeysFailsWithinSecondsAndIsCounted) {
 TEST_F(Keyed, APeerThatIsOnlyStoppedGetsTheWholeTimeout) {
   Host a = Add(key_.path());
   Host b = Add(key_.path());
+  // All that it has sent so far was damaged.
+  for (const size_t damaged : {0, 2, 30}) {
+    network_.SetTap([=](SimPacket& packet) { packet.datagram.bytes[damaged] ^= std::byte{0x20}; });
+    if (damaged == 0) {
+      ASSERT_OK(b.qp.Discover(ContactOf(a.qp.address())));
+    }
+    network_.RunFor(5ms);
+  }
+  network_.SetTap(nullptr);
   network_.SetPaused(1, true);
   ASSERT_OK(a.qp.Discover(ContactOf(b.qp.address())));
   Memory source(a.domain, Pattern(100, 1));
   Memory target(b.domain, 100);
   EXPECT_FALSE(Write(a, source, target, 100s));
   network_.SetPaused(1, false);
-  ASSERT_OK(b.qp.Discover(ContactOf(a.qp.address())));
   ASSERT_TRUE(network_.RunUntil([&] { return a.Collect() > 0; }, 2s));
   EXPECT_EQ(target.bytes, source.bytes);
 }
