@@ -6,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/add_counters.h"
-#include "base/net/key_ids.h"
 #include "base/net/loopback.h"
 #include "base/net/psp_header.h"
 #include "base/status.h"
@@ -97,7 +96,6 @@ absl::StatusOr<QueuePairSlot*> Engine::Open(ConnectionOptions options,
 absl::Status Engine::Connect(Time now, QueuePairSlot& qp, const Address& peer,
                              const TransportConfig& config) {
   METAROCE_RETURN_IF_ERROR(CheckController(config.congestion_control));
-  METAROCE_RETURN_IF_ERROR(MatchKeyIds("the peer", peer.psp_key_ids, context_.info.psp_key_ids));
   METAROCE_RETURN_IF_ERROR(qp.connection_.Connect(now, peer, config));
   Attach(now, qp);
   Reschedule(qp);

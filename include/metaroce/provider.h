@@ -181,6 +181,10 @@ class Provider {
   // When Receive() must be called even though the descriptor is silent.
   virtual Time deadline() const { return kNever; }
 
+  // Whether datagrams that Send() took are still to leave. A closing device waits a moment for
+  // them.
+  virtual bool HoldsDatagrams() const { return false; }
+
   // The peers' endpoints for which an ICMP port unreachable has arrived since the last call,
   // however long ago that was. They stay valid until the next Send() or call of this. It may
   // cost system calls: a device asks a few times a second for each peer that it watches.

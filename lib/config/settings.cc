@@ -44,14 +44,17 @@ absl::Status CheckVariableName(absl::string_view variable) {
   for (const Setting* setting : AllSettings()) names.push_back(setting->name());
   std::erase_if(names, [&](absl::string_view name) {
     const bool cut_short = absl::StrContains(word, '_') && absl::StartsWith(name, word + "_");
-    return !cut_short && !IsMisspellingOf(word, name);
+    // To pass over one that was meant for the key would leave all traffic in the clear.
+    const bool for_key =
+        name == "psp_key_file" && (word.starts_with("psp") || word.starts_with("key"));
+    return !cut_short && !for_key && !IsMisspellingOf(word, name);
   });
   std::vector<std::string> variables(names.size());
   std::ranges::transform(names, variables.begin(), VariableOf);
   if (names.empty() || std::ranges::count(variables, variable) > 0) return absl::OkStatus();
   names.assign(variables.begin(), variables.end());
-  return From(variable, absl::InvalidArgumentError("there is no such setting; " +
-                                                   Suggestion(VariableOf(word), names)));
+  const std::string suggestion = Suggestion(names.size() == 1 ? names[0] : VariableOf(word), names);
+  return From(variable, absl::InvalidArgumentError("there is no such setting; " + suggestion));
 }
 
 absl::Status CheckVariableNames() {

@@ -236,8 +236,8 @@ void DeviceState::Linger() {
       shard.driver().Step();
       const Duration linger = LingerOf(config_, engine);
       at_latest = std::max(at_latest, began + kMaxLingers * linger);
-      until = std::max(until,
-                       engine.AnyAboutToSend() ? now() + kLingerStep : engine.last_data() + linger);
+      const bool sending = engine.AnyAboutToSend() || shard.driver().provider().HoldsDatagrams();
+      until = std::max(until, sending ? now() + kLingerStep : engine.last_data() + linger);
     });
     if (!stepped) return;
     const Duration left = std::min(at_latest, until) - now();

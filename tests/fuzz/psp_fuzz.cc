@@ -1,6 +1,7 @@
 // Three hosts under PSP, on a network that loses, delays, alters, redirects and replays packets as
 // the input says, while the hosts restart and their associations run out. No nonce may repeat, and
-// no message arrive twice, damaged or from another sender. A sound network must then work again.
+// no message arrive twice, damaged, at another host or from another sender. A sound network must
+// then work again.
 
 #include <chrono>
 #include <cstddef>
@@ -32,6 +33,7 @@ class Script {
     FUZZ_CHECK(net_.repeated_nonces == 0 && net_.damaged == 0);
     std::set<uint64_t> arrived;
     for (const PspNetwork::Arrival& arrival : net_.arrivals) {
+      FUZZ_CHECK(arrival.message / kHosts % kHosts == arrival.at);
       FUZZ_CHECK(arrived.insert(arrival.message).second &&
                  arrival.message % kHosts == arrival.from);
     }
@@ -44,7 +46,7 @@ class Script {
   }
 
   uint64_t Send(size_t from, size_t to, uint8_t plane) {
-    const uint64_t message = ++sent_ * kHosts + from;
+    const uint64_t message = (++sent_ * kHosts + to) * kHosts + from;
     net_.Send(from, to, message, plane);
     return message;
   }

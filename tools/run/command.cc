@@ -102,6 +102,9 @@ absl::Status CheckRunFlags(RunFlags& flags) {
   for (const auto& [name, value] : flags.device.settings) {
     METAROCE_RETURN_IF_ERROR(AddVariable(name, value, config, flags.variables));
   }
+  if (!config.psp_key_file.empty() && !config.psp_key_file.starts_with("~/")) {
+    flags.variables.emplace_back("METAROCE_PSP_KEY_FILE", ReadPath(config.psp_key_file, ""));
+  }
   return absl::OkStatus();
 }
 

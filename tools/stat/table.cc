@@ -170,6 +170,23 @@ std::vector<const Json*> Choose(const Json& qps, bool all) {
   return chosen;
 }
 
+// Since the device opened.
+std::string PspRefusals(const Json& counters) {
+  constexpr std::pair<const char*, const char*> kCauses[] = {
+      {"psp_without_key", "under PSP, though no key is set"},
+      {"psp_clear_packets", "not under PSP"},
+      {"psp_auth_failures", "altered or under another key"},
+      {"psp_unknown_association", "for another process"},
+      {"psp_replays", "repeated or too late"}};
+  std::string text;
+  for (const auto& [counter, cause] : kCauses) {
+    if (Count(counters, counter) == 0) continue;
+    absl::StrAppend(&text, text.empty() ? "  Packets refused: " : "; ", Count(counters, counter),
+                    " ", cause);
+  }
+  return text.empty() ? text : text + ".\n";
+}
+
 std::string DeviceTables(const Json& device, const TableOptions& options) {
   std::string text = Printable(
       absl::StrFormat("Process %d (%s), %s device %s: %s Gb/s out, %s in", Count(device, "pid"),
@@ -182,6 +199,7 @@ std::string DeviceTables(const Json& device, const TableOptions& options) {
     absl::StrAppend(&text, "  Its progress is manual, and the program has not driven it for ",
                     Seconds(device, "since_progress_ns"), ".\n");
   }
+  text += PspRefusals(Part(device, "counters"));
   if (!options.planes_of_qps) text += PlaneTable(device);
   const Json& qps = Part(device, "qps");
   if (qps.empty()) return text;

@@ -126,7 +126,9 @@ void Connection::Adjust(const TransportConfig& config, std::optional<Access> rem
 }
 
 absl::Status Connection::Discover(Time now, const Contact& peer, const TransportConfig& config) {
-  METAROCE_ASSIGN_OR_RETURN(const PeerTopology topology, TopologyOf(peer, context_.engine));
+  METAROCE_ASSIGN_OR_RETURN(PeerTopology topology, TopologyOf(peer, context_.engine));
+  // A Contact does not say, so only the peer's answer will show.
+  topology.address.psp_key_ids = context_.engine.info.psp_key_ids;
   TransportConfig wired = config;
   wired.wiring = topology.wiring;
   METAROCE_RETURN_IF_ERROR(Connect(now, topology.address, wired));

@@ -19,13 +19,17 @@ constexpr uint32_t kLeastTimesAsked = 12;
 constexpr Duration kLongestGap = std::chrono::seconds(1);
 constexpr size_t kMostExplanations = 2;
 
-std::string LikelyCauses(const ProviderInfo& info) {
+std::string LikelyCauses(const ConnectionContext& context) {
+  const ProviderInfo& info = context.engine.info;
+  // An Address, or an answer, would have shown which keys the peer has.
+  const bool key_in_doubt = !info.psp_key_ids.empty() && !context.has_wire_numbers();
   const uint32_t first = info.planes[0].port - info.instance;
   const std::string ports = absl::StrFormat(" (we need ports %d to %d both ways)", first,
                                             std::min<uint32_t>(first + UINT8_MAX, UINT16_MAX));
-  return absl::StrCat("if it is running, a firewall may pass UDP in one direction or none",
-                      info.name == "udp" ? ports : "",
-                      ", or NAT may keep its answers from returning; `metaroce ping` tells which");
+  return absl::StrCat(
+      "if it is running, ", key_in_doubt ? "its psp_key_file may lack our key, or " : "",
+      "a firewall may pass UDP in one direction or none", info.name == "udp" ? ports : "",
+      ", or NAT may keep its answers from returning; `metaroce ping` tells which");
 }
 
 const char* Describe(Silence silence) {
@@ -79,7 +83,7 @@ void Diagnosis::OnUnanswered(const ConnectionContext& context, Time now, Duratio
   warnings.Say(now, Warnings::kNoAnswer, context.first_peer(),
                absl::StrFormat("%s %s on %s, and the QP keeps trying; %s", context.PeerName(),
                                Describe(silence), context.PlaneNames(),
-                               evidence.empty() ? LikelyCauses(context.engine.info) : evidence));
+                               evidence.empty() ? LikelyCauses(context) : evidence));
 }
 
 Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silence silence,
@@ -90,7 +94,7 @@ Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silen
   if (!evidence.empty()) {
     absl::StrAppend(&text, "; ", evidence);
   } else if (silence == Silence::kFromTheStart) {
-    absl::StrAppend(&text, "; ", LikelyCauses(context.engine.info));
+    absl::StrAppend(&text, "; ", LikelyCauses(context));
   }
   // With fragments, only a path that is too narrow for the least MTU stops long packets.
   if (bytes > wire::kMinMtu && (silence == Silence::kInPart || !context.peer_takes_fragments)) {

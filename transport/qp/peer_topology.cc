@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/net/ip_address.h"
+#include "base/net/key_ids.h"
 #include "base/net/loopback.h"
 #include "base/status.h"
 
@@ -67,6 +68,7 @@ absl::Status KeepReachable(PeerTopology& topology, const EngineContext& engine) 
     return absl::InvalidArgumentError(absl::StrFormat(
         "the peer uses the provider '%s', and this device '%s'", peer.provider, info.name));
   }
+  METAROCE_RETURN_IF_ERROR(MatchKeyIds("the peer", peer.psp_key_ids, info.psp_key_ids));
   if (!wire::IsStandardMtu(peer.mtu)) {
     return absl::InvalidArgumentError(
         absl::StrFormat("the peer's MTU is %d, not a power of two from %d to %d", peer.mtu,

@@ -230,6 +230,11 @@ void Handshaker::TakeGrant(Time now, const Handshake& grant, size_t key) {
   if (offered == offers_.end()) return;
   Destination& to = *offered->second;
   if (to.offers[key].range != grant.answered || grant.number <= to.last_settled) return;
+  // Someone may have passed a copy of the request to another shard.
+  if (grant.port != to.route.peer.port ||
+      std::ranges::count(grant.hosts, to.route.peer.host) == 0) {
+    return;
+  }
   to.last_settled = requests_;
 
   Peer& peer = peers_.SenderOf(now, grant);

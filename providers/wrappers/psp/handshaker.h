@@ -47,6 +47,7 @@ class Handshaker {
 
   // Whether that destination has shown that it has a key of ours.
   bool HasMet(uint8_t plane, const Endpoint& peer) const;
+  bool holds_any() const { return held_bytes_ > 0; }
   uint64_t drops() const { return drops_; }
 
  private:

@@ -95,6 +95,8 @@ class PspProvider final : public ProviderWrapper {
 
   Time deadline() const override { return std::min(inner().deadline(), handshaker_.deadline()); }
 
+  bool HoldsDatagrams() const override { return handshaker_.holds_any(); }
+
   size_t ReceiveCapacity(size_t payload) const override {
     return inner().ReceiveCapacity(payload + kPspOverheadBytes);
   }
@@ -105,12 +107,10 @@ class PspProvider final : public ProviderWrapper {
   }
 
   std::string ExplainSilence(size_t plane, const Endpoint& peer) const override {
-    const std::string keys = absl::StrCat("no key in common with this end, which has ",
-                                          DescribeKeyIds(info_.psp_key_ids), "; ", kShareTheKey);
-    if (MayLackKey(plane, peer)) return "that host's packets are refused, so it likely has " + keys;
-    std::string cause = inner().ExplainSilence(plane, peer);
-    if (!cause.empty() || handshaker_.HasMet(plane, peer)) return cause;
-    return "if it is running, a firewall or NAT may be in the way, or it may have " + keys;
+    if (!MayLackKey(plane, peer)) return inner().ExplainSilence(plane, peer);
+    return absl::StrCat("that host's packets are refused, so it likely has no key in common with ",
+                        "this end, which has ", DescribeKeyIds(info_.psp_key_ids), "; ",
+                        kShareTheKey);
   }
 
   void AddCounters(Counters& counters) const override {

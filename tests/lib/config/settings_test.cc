@@ -69,8 +69,8 @@ TEST(ApplySetting, ReadsBackEveryDefault) {
 }
 
 TEST(ApplySetting, RefusesNonsenseForEverySettingThatIsNoFreeText) {
-  const std::set<std::string> free_text = {"capture", "congestion_control", "dpdk_args",
-                                           "module_path", "planes"};
+  const std::set<std::string> free_text = {
+      "capture", "congestion_control", "dpdk_args", "module_path", "planes", "psp_key_file"};
   for (const SettingInfo& setting : DescribeSettings()) {
     if (free_text.contains(setting.name)) {
       EXPECT_FALSE(Refusal(setting.name, "a\1b").ok()) << setting.name;

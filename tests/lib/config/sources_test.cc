@@ -313,6 +313,16 @@ TEST_F(Variables, AreRefusedIfMisspelt) {
   }
 }
 
+TEST_F(Variables, ThatSeemMeantForTheKeyAreNeverPassedOver) {
+  for (const std::string variable :
+       {"METAROCE_PSP", "METAROCE_KEY_FILE", "METAROCE_PSP_KEY_PATH"}) {
+    Set(variable, "/etc/key");
+    EXPECT_THAT(ConfigFromEnvironment().status(),
+                FailsSaying(variable + ": ", "did you mean METAROCE_PSP_KEY_FILE?"));
+    Set(variable, "");
+  }
+}
+
 TEST_F(Variables, AreEachTakenByTheirOwnName) {
   for (const SettingInfo& setting : DescribeSettings())
     Set(setting.variable, setting.default_value);

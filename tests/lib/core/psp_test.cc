@@ -3,8 +3,10 @@
 #include <fcntl.h>
 
 #include <chrono>
+#include <future>
 #include <set>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -94,6 +96,42 @@ TEST_F(Keyed, AContactWithOtherKeysFailsWithinSecondsAndIsCounted) {
                              : counters.psp_auth_failures,
               0);
   }
+}
+
+TEST_F(Keyed, TheKeyIsNamedEvenIfNothingComesFromThePeer) {
+  Host a(network_.AddDevice({.psp_key_file = key_.path(), .transport = {.timeout = 8s}}).value());
+  Host b = Add(other_.path());
+  ASSERT_OK(a.qp.Discover(ContactOf(b.qp.address())));
+  Memory source(a.domain, 100);
+  Memory target(b.domain, 100);
+  EXPECT_THAT(CauseOf(Write(a, source, target, 9s).value_or(Completion())),
+              HasSubstr("psp_key_file"));
+}
+
+// Its send has completed, but it waits for the handshake, and so must the closing device.
+TEST_F(Keyed, ADatagramThatIsSentJustBeforeClosingArrives) {
+  Host receiver(Device::Open({.psp_key_file = key_.path(), .progress = Progress::kManual}).value());
+  DatagramQueuePair to = receiver.domain.CreateDatagramQueuePair(receiver.cq).value();
+  to.Accept(0);
+  Memory room(receiver.domain, 200);
+  ASSERT_OK(to.Receive(room.region.local()));
+  const Destination destination = {.host = receiver.device.endpoints()[0].host,
+                                   .qp_number = to.number()};
+  std::promise<void> sent;
+  const std::jthread sending([&] {
+    const Config config = {
+        .psp_key_file = key_.path(), .linger = 1s, .transport = {.resend_datagrams = false}};
+    Host sender(Device::Open(config).value());
+    DatagramQueuePair from = sender.domain.CreateDatagramQueuePair(sender.cq).value();
+    from.Accept(0);
+    Memory text(sender.domain, Pattern(64, 1));
+    EXPECT_OK(from.Send(text.region.local(), destination));
+    EXPECT_OK(sender.cq.Wait(kForever).status());
+    sent.set_value();
+  });
+  sent.get_future().wait();
+  std::this_thread::sleep_for(20ms);
+  EXPECT_OK(receiver.cq.Wait(10s).status());
 }
 
 TEST_F(Keyed, APeerThatIsOnlyStoppedGetsTheWholeTimeout) {

@@ -16,7 +16,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "command.h"
+#include "tests/support/contact.h"
 #include "tests/support/host.h"
+#include "tests/support/key_file.h"
 #include "tools/stat/sample.h"
 
 namespace metaroce::cli {
@@ -170,6 +172,20 @@ TEST_F(Stat, PutsAQueuePairInErrorAheadOfManyIdleOnes) {
   EXPECT_THAT(table, ContainsRegex(absl::StrFormat("QP %#x: .*aborted", qps[70].number())));
   EXPECT_THAT(table, HasSubstr("and 81 more"));
   EXPECT_THAT(TableOfSelf("--all"), Not(HasSubstr("more")));
+}
+
+TEST_F(Stat, CountsWhatIsRefusedForItsKey) {
+  const test::KeyFile key;
+  Host keyed(Device::Open({.psp_key_file = key.path()}).value());
+  EXPECT_THAT(TableOfSelf(), Not(HasSubstr("refused")));
+  Host clear(Device::Open().value());
+  ASSERT_OK(keyed.qp.Discover(test::ContactOf(clear.qp.address())));
+  ASSERT_OK(clear.qp.Discover(test::ContactOf(keyed.qp.address())));
+  EXPECT_TRUE(Eventually([] {
+    return testing::Value(TableOfSelf(),
+                          testing::AllOf(ContainsRegex("refused: [1-9][0-9]* not under PSP"),
+                                         ContainsRegex("refused: [1-9][0-9]* under PSP, though")));
+  }));
 }
 
 TEST(StatManual, AnswersForAProgramThatDrivesNothing) {

@@ -145,12 +145,11 @@ TEST_F(Psp, ARecordingIsOfNoUseAtAnotherHostOrALaterProcess) {
   EXPECT_TRUE(Carries(0, 1) && Carries(1, 0));
 }
 
-// Both would otherwise answer with the nonces that the one request offers.
-TEST_F(Psp, ARequestThatReachesTwoHostsJoinsOnlyOne) {
+TEST_F(Psp, ACopyOfARequestAtAnotherHostDrawsNoTrafficThere) {
   net_.Start(2);
   net_.Send(0, 1, 1);
   net_.in_flight.push_back(net_.in_flight.front());
-  net_.in_flight.back().to = 2;
+  net_.in_flight.front().to = 2;
   net_.DeliverAll();
   EXPECT_THAT(net_.arrivals, ElementsAre(Arrival{1, 0, 1}));
   EXPECT_TRUE(Carries(1, 0) && Carries(2, 0));
@@ -276,8 +275,15 @@ TEST_F(Psp, AnotherKeyGetsNoAnswerAndIsNamedAsTheCause) {
   EXPECT_FALSE(Carries(0, 1));
   EXPECT_EQ(net_.recorded.size(), 1);
   EXPECT_EQ(net_.CountersOf(1).psp_auth_failures, 1);
-  EXPECT_THAT(net_.provider(0).ExplainSilence(0, PspNetwork::EndpointOf(1, 0)),
-              HasSubstr("psp_key_file"));
+  const auto cause = [&] {
+    return net_.provider(1).ExplainSilence(0, PspNetwork::EndpointOf(0, 0));
+  };
+  EXPECT_EQ(cause(), "") << "one packet may have been damaged";
+  for (int i = 0; i < 100; ++i) {
+    net_.Pass(10ms);
+    net_.DeliverAll();
+  }
+  EXPECT_THAT(cause(), HasSubstr("psp_key_file"));
 }
 
 }  // namespace
