@@ -47,7 +47,6 @@ find_package(Threads REQUIRED)
 include(cmake/abseil.cmake)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
-pkg_check_modules(crypto REQUIRED IMPORTED_TARGET GLOBAL libcrypto>=3.0)
 
 add_library(metaroce_headers INTERFACE)
 target_include_directories(metaroce_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)

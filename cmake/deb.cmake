@@ -33,8 +33,9 @@ endfunction()
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME metaroce)
 set(CPACK_DEBIAN_CORE_DESCRIPTION
     "The command, the libraries and their headers, the verbs drop-ins and the NCCL plugin.")
-# The headers include abseil's, and `metaroce check` loads libpcap.
-set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libabsl-dev, libpcap0.8")
+# The headers include abseil's, `metaroce check` loads libpcap, and a key loads the last two.
+set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libabsl-dev, libpcap0.8, libssl3")
+set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS libipsec-mb-dev)
 set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS
     "metaroce-dpdk, metaroce-gloo, metaroce-torch, python3-metaroce, ibverbs-providers, \
 python3-matplotlib, tshark")

@@ -1,13 +1,14 @@
 #include "base/crypto/aes_gcm.h"
 
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-
 #ifdef METAROCE_HAS_IPSEC_MB
 #include <intel-ipsec-mb.h>
 #endif
 
+#include <cstring>
+#include <string>
+
 #include "base/crypto/openssl.h"
+#include "base/process/symbols.h"
 
 namespace metaroce::crypto {
 namespace {
@@ -17,12 +18,12 @@ uint8_t* Octets(std::byte* bytes) { return reinterpret_cast<uint8_t*>(bytes); }
 
 class OpenSslGcm final : public AesGcm {
  public:
-  explicit OpenSslGcm(const AesKey& key) : context_(EVP_CIPHER_CTX_new()) {
-    MustSucceed(
-        context_ != nullptr &&
-        EVP_CipherInit_ex2(context_, GcmAlgorithm(), Octets(key.data()), nullptr, 1, nullptr) == 1);
+  explicit OpenSslGcm(const AesKey& key) : context_(ssl_.new_cipher()) {
+    MustSucceed(context_ != nullptr &&
+                ssl_.start_cipher(context_, ssl_.aes_128_gcm, Octets(key.data()), nullptr, 1,
+                                  nullptr) == 1);
   }
-  ~OpenSslGcm() override { EVP_CIPHER_CTX_free(context_); }
+  ~OpenSslGcm() override { ssl_.free_cipher(context_); }
 
   void Seal(Nonce nonce, std::span<const std::byte> header, std::span<const std::byte> text,
             std::byte* out) override {
@@ -39,44 +40,57 @@ class OpenSslGcm final : public AesGcm {
  private:
   void Apply(bool encrypt, Nonce nonce, std::span<const std::byte> header,
              std::span<const std::byte> in, std::byte* out) {
-    MustSucceed(EVP_CipherInit_ex2(context_, nullptr, nullptr, Octets(nonce.data()),
-                                   encrypt ? 1 : 0, nullptr) == 1 &&
+    MustSucceed(ssl_.start_cipher(context_, nullptr, nullptr, Octets(nonce.data()), encrypt ? 1 : 0,
+                                  nullptr) == 1 &&
                 Update(header, nullptr) && Update(in, out));
   }
   bool Update(std::span<const std::byte> in, std::byte* out) {
     int written = 0;
-    return in.empty() || EVP_CipherUpdate(context_, Octets(out), &written, Octets(in.data()),
-                                          static_cast<int>(in.size())) == 1;
+    return in.empty() || ssl_.update_cipher(context_, Octets(out), &written, Octets(in.data()),
+                                            static_cast<int>(in.size())) == 1;
   }
   bool Finish() {
     std::array<uint8_t, EVP_MAX_BLOCK_LENGTH> nothing = {};
     int written = 0;
-    return EVP_CipherFinal_ex(context_, nothing.data(), &written) == 1;
+    return ssl_.finish_cipher(context_, nothing.data(), &written) == 1;
   }
   bool Tag(int request, std::byte* tag) {
-    return EVP_CIPHER_CTX_ctrl(context_, request, kTagBytes, tag) == 1;
+    return ssl_.control_cipher(context_, request, kTagBytes, tag) == 1;
   }
 
+  const OpenSsl& ssl_ = *LoadOpenSsl();
   EVP_CIPHER_CTX* context_;
 };
 
 #ifdef METAROCE_HAS_IPSEC_MB
 
-// For AES-GCM it is only a table of functions, so all threads share one. Null without AES-NI.
+IMB_MGR* LoadIpsecManager() {
+  if (!__builtin_cpu_supports("aes") || !__builtin_cpu_supports("pclmul")) return nullptr;
+  const std::string name = "libIPSec_MB.so." + std::to_string(IMB_VERSION_NUM >> 16);
+  void* const library = dlopen(name.c_str(), RTLD_NOW);
+  decltype(&imb_get_version) version = nullptr;
+  decltype(&alloc_mb_mgr) allocate = nullptr;
+  decltype(&init_mb_mgr_auto) initialize = nullptr;
+  // The layout of its structures changes between minor releases.
+  const bool usable = library != nullptr && FindSymbol(library, "imb_get_version", version) &&
+                      version() == IMB_VERSION_NUM &&
+                      FindSymbol(library, "alloc_mb_mgr", allocate) &&
+                      FindSymbol(library, "init_mb_mgr_auto", initialize);
+  IMB_MGR* const manager = usable ? allocate(0) : nullptr;
+  if (manager != nullptr) initialize(manager, nullptr);
+  return manager;
+}
+
+// For AES-GCM it is only a table of functions, so all threads share one. It may be null.
 IMB_MGR* IpsecManager() {
-  static IMB_MGR* const kManager = [] {
-    const bool has_aes = __builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul");
-    IMB_MGR* const manager = has_aes ? alloc_mb_mgr(0) : nullptr;
-    if (manager != nullptr) init_mb_mgr_auto(manager, nullptr);
-    return manager;
-  }();
+  static IMB_MGR* const kManager = LoadIpsecManager();
   return kManager;
 }
 
 class IpsecGcm final : public AesGcm {
  public:
   explicit IpsecGcm(const AesKey& key) { IMB_AES128_GCM_PRE(manager_, key.data(), &key_); }
-  ~IpsecGcm() override { OPENSSL_cleanse(&key_, sizeof(key_)); }
+  ~IpsecGcm() override { explicit_bzero(&key_, sizeof(key_)); }
 
   void Seal(Nonce nonce, std::span<const std::byte> header, std::span<const std::byte> text,
             std::byte* out) override {
@@ -91,12 +105,13 @@ class IpsecGcm final : public AesGcm {
     IMB_AES128_GCM_DEC(manager_, &key_, &context_, Octets(sealed.data()), Octets(sealed.data()),
                        size, Octets(nonce.data()), Octets(header.data()), header.size(), tag.data(),
                        kTagBytes);
-    return CRYPTO_memcmp(tag.data(), &sealed[size], kTagBytes) == 0;
+    return ssl_.compare(tag.data(), &sealed[size], kTagBytes) == 0;
   }
 
  private:
   alignas(64) gcm_key_data key_ = {};
   gcm_context_data context_ = {};
+  const OpenSsl& ssl_ = *LoadOpenSsl();
   IMB_MGR* const manager_ = IpsecManager();
 };
 

@@ -18,7 +18,8 @@ class AesGcm {
   static constexpr size_t kTagBytes = 16;
   using Nonce = std::span<const std::byte, kNonceBytes>;
 
-  // The fastest is Intel's ipsec-mb, if the build and the processor have it.
+  // The fastest is Intel's ipsec-mb, if the build and the host have it. A MasterKey must have been
+  // made, which shows that OpenSSL is there.
   enum class Library : uint8_t { kFastest, kOpenSsl };
   static std::unique_ptr<AesGcm> Make(const AesKey& key, Library library = Library::kFastest);
 

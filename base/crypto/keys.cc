@@ -1,7 +1,7 @@
 #include "base/crypto/keys.h"
 
 #include <openssl/core_names.h>
-#include <openssl/evp.h>
+#include <openssl/params.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,17 +27,19 @@ void FillRandom(std::span<std::byte> bytes) { MustSucceed(GetEntropy(bytes).ok()
 absl::StatusOr<MasterKey> MasterKey::FromSecret(const Secret& secret) {
   Secret unused = {};
   METAROCE_RETURN_IF_ERROR(GetEntropy(unused));
-  if (GcmAlgorithm() == nullptr || CmacAlgorithm() == nullptr) {
-    return absl::FailedPreconditionError("this OpenSSL has no AES-GCM or no CMAC");
+  const OpenSsl* const ssl = LoadOpenSsl();
+  if (ssl == nullptr) {
+    return absl::FailedPreconditionError(
+        "a key needs OpenSSL's libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION) "; install it");
   }
-  const std::shared_ptr<EVP_MAC_CTX> cmac(EVP_MAC_CTX_new(CmacAlgorithm()), EVP_MAC_CTX_free);
+  const std::shared_ptr<EVP_MAC_CTX> cmac(ssl->new_mac(ssl->cmac), ssl->free_mac);
   std::string cipher = "AES-256-CBC";
-  const std::array parameters = {
-      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_CIPHER, cipher.data(), 0),
-      OSSL_PARAM_construct_end()};
+  const std::array<OSSL_PARAM, 2> parameters = {
+      {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_CIPHER, cipher.data(), cipher.size()),
+       OSSL_PARAM_END}};
   MustSucceed(cmac != nullptr &&
-              EVP_MAC_init(cmac.get(), reinterpret_cast<const uint8_t*>(secret.data()),
-                           secret.size(), parameters.data()) == 1);
+              ssl->start_mac(cmac.get(), reinterpret_cast<const uint8_t*>(secret.data()),
+                             secret.size(), parameters.data()) == 1);
   MasterKey key;
   key.secret_ = secret;
   key.cmac_ = cmac;
@@ -61,16 +63,17 @@ AesKey MasterKey::ForSpi(uint32_t spi) const {
 }
 
 AesKey MasterKey::Derive(std::string_view label, std::string_view context) const {
-  const std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)> cmac(EVP_MAC_CTX_dup(cmac_.get()),
-                                                                       EVP_MAC_CTX_free);
+  const OpenSsl& ssl = *LoadOpenSsl();
+  const std::unique_ptr<EVP_MAC_CTX, decltype(ssl.free_mac)> cmac(ssl.copy_mac(cmac_.get()),
+                                                                  ssl.free_mac);
   const auto add = [&](std::string_view text) {
-    return EVP_MAC_update(cmac.get(), reinterpret_cast<const uint8_t*>(text.data()), text.size());
+    return ssl.update_mac(cmac.get(), reinterpret_cast<const uint8_t*>(text.data()), text.size());
   };
   AesKey key = {};
   size_t size = 0;
   MustSucceed(
       cmac != nullptr && add(label) == 1 && add(context) == 1 &&
-      EVP_MAC_final(cmac.get(), reinterpret_cast<uint8_t*>(key.data()), &size, key.size()) == 1);
+      ssl.finish_mac(cmac.get(), reinterpret_cast<uint8_t*>(key.data()), &size, key.size()) == 1);
   return key;
 }
 

@@ -52,6 +52,7 @@ INSTANTIATE_TEST_SUITE_P(AesGcm, EachLibrary, testing::Values(Library::kFastest,
 
 // Test case 4 of McGrew and Viega's specification of GCM.
 TEST_P(EachLibrary, GivesGcmsPublishedBytes) {
+  ASSERT_TRUE(MasterKey::Generate().ok());
   const auto cipher = AesGcm::Make(Fixed<16>("feffe9928665731c6d6a8f9467308308"), GetParam());
   const Bytes text =
       Hex("d9313225f88406e5a55909c5aff5269a86a7a9531534f7da2e4c303d8a318a72"

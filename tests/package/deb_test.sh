@@ -27,7 +27,7 @@ for package in metaroce metaroce-{dpdk,gloo,torch} python3-metaroce; do
   fi
 done
 # The loop cannot see these: a drop-in has the name of the first, and no file links the others.
-for name in libibverbs1 libabsl-dev libpcap0.8; do expect_dependency metaroce $name; done
+for name in libibverbs1 libabsl-dev libpcap0.8 libssl3; do expect_dependency metaroce $name; done
 expect_dependency metaroce-dpdk librte-meta-mempool
 expect_dependency metaroce-gloo libgloo-dev
 expect_dependency metaroce-torch python3-torch

@@ -74,6 +74,21 @@ TEST(RunTest, LoadsTheDropInsFromADirectoryThatTheLoaderCannotSpell) {
   EXPECT_THAT(output.out, HasSubstr(DropIns() + "/librdmacm.so.1"));
 }
 
+// A program may load a newer one later, which it could not once ours had the name.
+TEST(RunTest, PreloadsNoOpenSsl) {
+  const Output output = RunCommand("run -- cat /proc/self/maps");
+  EXPECT_THAT(output.out, HasSubstr("/libibverbs.so.1"));
+  EXPECT_THAT(output.out, testing::Not(HasSubstr("libcrypto")));
+}
+
+TEST(RunTest, NamesTheKeyFileSoThatAProgramMayChangeItsDirectory) {
+  const TemporaryDirectory directory;
+  const std::string script = R"(cd "$1" && "$0" keygen k && "$0" run --set psp_key_file=k -- env)";
+  const Output output =
+      Command({"-c", script, METAROCE_COMMAND, directory.path()}, {.program = "/bin/sh"}).Finish();
+  EXPECT_THAT(output.out, HasSubstr("\nMETAROCE_PSP_KEY_FILE=" + directory.path() + "/k\n"));
+}
+
 TEST(RunTest, FlagsBecomeVariablesAndWinOverThem) {
   const Output output =
       Shell("--planes 4 --faults loss=0.01 --set min_rto=1ms --set MIN_RTO=2ms",

@@ -3,7 +3,6 @@
 
 #include "tools/check/capture_reader.h"
 
-#include <dlfcn.h>
 #include <pcap/pcap.h>
 
 #include <algorithm>
@@ -16,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "base/process/symbols.h"
 #include "base/status.h"
 #include "tools/check/input.h"
 #include "tools/check/pcapng.h"
@@ -30,12 +30,6 @@ struct Libpcap {
   decltype(&pcap_next_ex) next = nullptr;
   decltype(&pcap_geterr) error = nullptr;
 };
-
-template <typename Function>
-bool FindSymbol(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  return function != nullptr;
-}
 
 absl::StatusOr<Libpcap> LoadLibpcap() {
   // Debian's name, and everybody else's.
