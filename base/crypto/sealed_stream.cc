@@ -25,7 +25,7 @@ using Greeting = std::array<char, 32>;
 std::span<std::byte> BytesOf(std::span<char> text) { return std::as_writable_bytes(text); }
 
 Greeting MakeGreeting(const Keys& keys) {
-  auto greeting = SecureRandom<Greeting>();
+  Greeting greeting = keys.empty() ? Greeting() : SecureRandom<Greeting>();
   std::ranges::copy(kSignatureAndVersion, greeting.begin());
   BigEndianWriter out(&BytesOf(greeting)[kSignatureAndVersion.size()]);
   PutKeyIds(IdsOf(keys), out);
@@ -81,10 +81,6 @@ int SealedStream::ReadGreeting(const UniqueFd& socket) {
   const std::string_view start = std::string_view(inbox_).substr(0, kSignatureAndVersion.size());
   if (!kSignatureAndVersion.starts_with(start)) {
     return Refuse(start.starts_with(kSignature) ? Fault::kOtherVersion : Fault::kNoGreeting);
-  }
-  // A server of ours that has no key hangs up. A client that does so may be only a health check.
-  if (role_ == Role::kClient && (error == kEndOfStream || error == ECONNRESET)) {
-    return Refuse(Fault::kNoGreeting);
   }
   if (error != 0) return error;
   std::ranges::copy(std::exchange(inbox_, {}), progress_->theirs.begin());
@@ -156,6 +152,11 @@ absl::Status SealedStream::Refusal(std::string_view peer) const {
                         ", and check the host and the port");
   }
   return absl::PermissionDeniedError(std::string(peer) + what);
+}
+
+void SealedStream::GreetWithoutKey(const UniqueFd& socket) {
+  const Greeting greeting = MakeGreeting({});
+  send(socket.get(), greeting.data(), greeting.size(), MSG_NOSIGNAL);
 }
 
 absl::Status SealedStream::RefusalWithoutKey(std::string_view peer) {

@@ -40,6 +40,7 @@ class SealedStream {
 
   // Sends our greeting if it has yet to, and reads the peer's. The socket must be connected.
   int Greet(const UniqueFd& socket);
+  bool has_greeted() const { return sending_ != nullptr; }
   // The record to send, once Greet() has returned 0. It must be sent, or else the stream ended.
   std::string Seal(std::string_view message);
   // As ReceiveUpTo(), which it calls Greet() for. It adds whole messages, and so may add more.
@@ -52,7 +53,9 @@ class SealedStream {
   }
   // The PermissionDenied that kRefused stands for.
   absl::Status Refusal(std::string_view peer) const;
-  // The same at an end that has no key, and has received kSignature.
+
+  // For an end that has no key, and has received kSignature: it tells the peer, and its own user.
+  static void GreetWithoutKey(const UniqueFd& socket);
   static absl::Status RefusalWithoutKey(std::string_view peer);
 
  private:

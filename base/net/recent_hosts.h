@@ -19,6 +19,7 @@ class RecentHosts {
     if (hosts_.size() == kMost && !hosts_.contains(source.host)) hosts_.clear();
     hosts_[source.host] = {now, Count(now, source) + 1};
   }
+  void Remove(const Endpoint& source) { hosts_.erase(source.host); }
 
   uint64_t Count(Time now, const Endpoint& peer) const {
     const auto found = hosts_.find(peer.host);

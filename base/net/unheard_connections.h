@@ -21,6 +21,7 @@ class UnheardConnections {
   static constexpr size_t kLimit = 64;
   // None is dropped sooner, since in a burst of real clients each needs a moment to send. It counts
   // from the handshake, so however many wait in the kernel, they delay another by at most this.
+  // For a client with a key, which waits for our greeting, it counts from that.
   static constexpr Duration kLeastWait = std::chrono::milliseconds(500);
 
   struct Entry : Connection {

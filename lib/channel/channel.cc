@@ -1,5 +1,6 @@
 #include "metaroce/channel.h"
 
+#include <atomic>
 #include <optional>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "base/big_endian.h"
 #include "base/net/tcp.h"
 #include "base/net/wait.h"
+#include "base/process/log.h"
 #include "base/status.h"
 #include "lib/channel/frame_listener.h"
 #include "lib/channel/frame_stream.h"
@@ -81,6 +83,13 @@ absl::StatusOr<std::string> Channel::Receive(Duration timeout) {
 }
 
 absl::StatusOr<Address> Channel::Exchange(const Address& ours, Duration timeout) {
+  static constinit std::atomic_flag warned;
+  if (!ours.psp_key_ids.empty() && !state_->stream.has_key() && !warned.test_and_set()) {
+    ReadLogLevel();
+    Log(LogLevel::kError,
+        "the device has a key, but a Channel without one carries its address in the clear; pass "
+        "the Config to Channel::Connect() and Listener::Open()");
+  }
   METAROCE_ASSIGN_OR_RETURN(const std::string bytes,
                             state_->Exchange(FrameKind::kAddress, ours.Serialize(), timeout));
   absl::StatusOr<Address> theirs = Address::Parse(bytes);

@@ -34,7 +34,13 @@ absl::StatusOr<FrameStream> FrameListener::AcceptSender(const Deadline& deadline
       if (socket.revents == 0) continue;
       if (std::optional<FrameStream> sender = Hear(stream)) return *std::move(sender);
     }
-    if (sockets.front().revents != 0) METAROCE_RETURN_IF_ERROR(AcceptUnheard());
+    if (sockets.front().revents != 0) {
+      METAROCE_ASSIGN_OR_RETURN(const Unheard::Iterator stream, AcceptUnheard());
+      // At once, since a greeting that was refused has been read, and leaves the socket silent.
+      if (stream != unheard_.end()) {
+        if (std::optional<FrameStream> sender = Hear(stream)) return *std::move(sender);
+      }
+    }
     if (left > Duration::zero()) continue;
     if (ready <= 0) break;
     ++late_turns;
@@ -42,20 +48,21 @@ absl::StatusOr<FrameStream> FrameListener::AcceptSender(const Deadline& deadline
   return NobodyConnected(socket_, deadline);
 }
 
-absl::Status FrameListener::AcceptUnheard() {
+absl::StatusOr<FrameListener::Unheard::Iterator> FrameListener::AcceptUnheard() {
   unheard_.MakeRoom();
   absl::StatusOr<TcpConnection> connection =
       TcpAccept(socket_, Deadline(Duration::zero()), close_on_fork_);
   if (connection.ok()) {
     const Time established = EstablishedAt(connection->socket);
-    unheard_.Add(FrameStream(*std::move(connection), keys_, FrameStream::Role::kServer),
-                 established);
-    return absl::OkStatus();
+    FrameStream stream(*std::move(connection), keys_, FrameStream::Role::kServer);
+    const Time could_send = stream.has_greeted() ? Now() : established;
+    return unheard_.Add(std::move(stream), could_send);
   }
   const absl::Status& status = connection.status();
   const bool passes = absl::IsDeadlineExceeded(status) ||
                       (absl::IsResourceExhausted(status) && unheard_.LowerLimit());
-  return passes ? absl::OkStatus() : status;
+  if (!passes) return status;
+  return unheard_.end();
 }
 
 std::optional<FrameStream> FrameListener::Hear(Unheard::Iterator stream) {

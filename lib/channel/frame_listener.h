@@ -29,7 +29,8 @@ class FrameListener {
  private:
   using Unheard = UnheardConnections<FrameStream>;
 
-  absl::Status AcceptUnheard();
+  // The new one, or the end if there is none for now.
+  absl::StatusOr<Unheard::Iterator> AcceptUnheard();
   // Returns the stream, which is then no longer unheard, if it has sent its frame.
   std::optional<FrameStream> Hear(Unheard::Iterator stream);
 

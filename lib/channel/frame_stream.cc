@@ -53,7 +53,12 @@ FrameStream::FrameStream(TcpConnection connection, const crypto::Keys& keys, Rol
 }
 
 int FrameStream::Read(size_t size) {
-  return sealed_ ? sealed_->ReceiveUpTo(socket_, size, inbox_) : ReceiveUpTo(socket_, size, inbox_);
+  if (sealed_) return sealed_->ReceiveUpTo(socket_, size, inbox_);
+  const auto is_greeting = [&] { return inbox_.starts_with(crypto::SealedStream::kSignature); };
+  const bool was_greeting = is_greeting();
+  const int error = ReceiveUpTo(socket_, size, inbox_);
+  if (is_greeting() && !was_greeting) crypto::SealedStream::GreetWithoutKey(socket_);
+  return error;
 }
 
 absl::Status FrameStream::AwaitGreeting(const Deadline& deadline) {
@@ -62,7 +67,7 @@ absl::Status FrameStream::AwaitGreeting(const Deadline& deadline) {
     if (!deadline.Wait(socket_.get(), POLLIN)) {
       return absl::DeadlineExceededError(
           absl::StrCat(peer_, " did not say which key it has ", deadline.Describe(),
-                       "; it has not accepted the channel, or has no psp_key_file"));
+                       "; it has not accepted the channel, or is not receiving"));
     }
   }
   return absl::OkStatus();
@@ -158,10 +163,6 @@ absl::Status FrameStream::Fill(size_t size, FrameKind kind, const Deadline& dead
     const int error = Read(size);
     METAROCE_RETURN_IF_ERROR(CheckSignature());
     if (error == 0) return absl::OkStatus();
-    if (error == kEndOfStream) {
-      return absl::UnavailableError(
-          absl::StrCat(peer_, " closed the channel, or its process ended"));
-    }
     if (error != EAGAIN && error != EINTR) return Lost(error);
     if (!deadline.Wait(socket_.get(), POLLIN)) {
       return absl::DeadlineExceededError(
@@ -185,6 +186,9 @@ absl::Status FrameStream::CheckSignature() const {
 
 absl::Status FrameStream::Lost(int error) const {
   if (error == crypto::SealedStream::kRefused) return KeyRefusal();
+  if (error == kEndOfStream) {
+    return absl::UnavailableError(absl::StrCat(peer_, " closed the channel, or its process ended"));
+  }
   return absl::UnavailableError(absl::StrCat(
       "lost the channel to ", peer_, " (", DescribeErrno(error), "); its process may have ended"));
 }

@@ -44,6 +44,9 @@ class FrameStream {
   // The cause of kOtherKey.
   absl::Status KeyRefusal() const;
 
+  bool has_key() const { return sealed_.has_value(); }
+  // Whether the peer has a key of ours, and so could send nothing before it was accepted.
+  bool has_greeted() const { return sealed_ && sealed_->has_greeted(); }
   int fd() const { return socket_.get(); }
   SocketAddress local() const { return SocketAddress::LocalOf(socket_); }
   const std::string& peer() const { return peer_; }

@@ -33,12 +33,12 @@ class EndpointState {
   static absl::StatusOr<std::shared_ptr<EndpointState>> Open(const EndpointOptions& options);
   ~EndpointState() { Stop(/*abort=*/true); }
 
+  const Config& config() const { return config_; }
   const std::shared_ptr<Shared>& shared() const { return shared_; }
   std::optional<uint16_t> port() const { return port_; }
   const std::string& address() const { return address_; }
 
   // These three need the mutex, and the first an endpoint that is open.
-  const Config& config() const { return config_; }
   LocalDevice& first_device() const { return *first_->device; }
   Counters counters() const;
   // The program has done what shows that its buffers are exposed, or has had the time to.

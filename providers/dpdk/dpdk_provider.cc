@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/big_endian.h"
 #include "base/net/psp_header.h"
 #include "base/status.h"
 #include "providers/dpdk/eal.h"
@@ -137,9 +138,13 @@ class DpdkProvider final : public Provider {
   // A burst comes from one plane, and they take turns.
   std::span<const Datagram> Receive(Time now) override {
     if (now >= next_tick_) Tick(now);
-    if (!mailbox_.empty()) [[unlikely]]
-      ReadMailbox(now);
     for (const auto& plane : planes_) plane->Poll(now, closed_);
+    // The mailbox has at most every other turn.
+    if (!std::exchange(mailbox_went_last_, false) && !mailbox_.empty()) [[unlikely]] {
+      mailbox_went_last_ = true;
+      ReadMailbox(now);
+      if (!passed_.empty()) return passed_;
+    }
     size_t count = 0;
     for (size_t i = 0; i < planes_.size() && count == 0; ++i) {
       FreeFrames();
@@ -148,7 +153,7 @@ class DpdkProvider final : public Provider {
       frame_count_ = plane.Receive(frames_);
       for (rte_mbuf* frame : std::span(frames_).first(frame_count_)) {
         const std::optional<Datagram> datagram = plane.Accept(now, frame, closed_);
-        if (!datagram) continue;
+        if (!datagram || (passes_datagrams_ && PassToItsShard(*datagram))) continue;
         received_[count] = *datagram;
         received_[count++].route.plane = turn_;
       }
@@ -157,6 +162,7 @@ class DpdkProvider final : public Provider {
   }
 
   Time deadline() const override {
+    if (!mailbox_.empty()) return Time();
     Time earliest = kNever;
     for (const auto& plane : planes_) earliest = std::min(earliest, plane->deadline());
     return earliest;
@@ -201,10 +207,27 @@ class DpdkProvider final : public Provider {
   }
 
   void ReadMailbox(Time now) {
-    for (const Relay::Message& message : mailbox_.Take()) {
+    mail_ = mailbox_.Take();
+    passed_.clear();
+    for (Relay::Message& message : mail_) {
+      if (!message.datagram.empty()) passed_.push_back({message.datagram, message.route});
       if (message.resolution) planes_[message.plane]->Learn(now, *message.resolution);
       if (message.closed_port) closed_.Add(*message.closed_port);
     }
+  }
+
+  // For one that has come from the device itself, or from a memif with fewer queues. In the clear,
+  // the engine forwards it.
+  bool PassToItsShard(const Datagram& datagram) {
+    BigEndianReader udp(datagram.bytes.data() - kUdpHeaderBytes);
+    udp.Skip(sizeof(uint16_t));
+    const size_t shard = udp.Get<uint16_t>() - shared_->config.udp_port;
+    if (shard == info_.instance) return false;
+    Relay::Message message = {.datagram = {datagram.bytes.begin(), datagram.bytes.end()},
+                              .route = datagram.route};
+    message.route.plane = turn_;
+    shared_->relay->Pass(shard, std::move(message));
+    return true;
   }
 
   void FreeFrames() {
@@ -216,6 +239,7 @@ class DpdkProvider final : public Provider {
   Planes planes_;
   std::unique_ptr<Slots> slots_;
   bool has_ip_;
+  bool passes_datagrams_ = has_ip_ && !shared_->config.psp_key_file.empty();
   ProviderInfo info_;
   Outbox outbox_;
   PortStatus ports_;
@@ -225,6 +249,9 @@ class DpdkProvider final : public Provider {
   std::array<rte_mbuf*, Port::kMaxBurst> frames_ = {};
   size_t frame_count_ = 0;
   std::array<Datagram, Port::kMaxBurst> received_;
+  std::vector<Relay::Message> mail_;  // What `passed_` points into.
+  std::vector<Datagram> passed_;
+  bool mailbox_went_last_ = false;
   ClosedPorts closed_;
   uint64_t drops_ = 0;
 };

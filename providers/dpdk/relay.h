@@ -1,5 +1,6 @@
 // ARP, neighbour discovery and ICMP arrive on the first shard's queue, whichever shard they answer.
 // That shard passes them on, so each has a table of neighbours of its own and sends without a lock.
+// It also takes a PSP packet to its shard, since only that one can decrypt it.
 #ifndef METAROCE_PROVIDERS_DPDK_RELAY_H_
 #define METAROCE_PROVIDERS_DPDK_RELAY_H_
 
@@ -11,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "metaroce/address.h"
+#include "metaroce/provider.h"
 #include "providers/dpdk/address_resolution.h"
 #include "providers/dpdk/bounded_lock.h"
 
@@ -24,6 +25,8 @@ class Relay {
     uint8_t plane = 0;
     std::optional<Resolution> resolution = {};
     std::optional<Endpoint> closed_port = {};
+    std::vector<std::byte> datagram = {};
+    Route route = {};
   };
 
   class Mailbox {
@@ -42,10 +45,10 @@ class Relay {
 
     static constexpr size_t kCapacity = 1024;
 
-    void Add(const Message& message) {
+    void Add(Message message) {
       const std::unique_lock hold(lock_, std::try_to_lock);
       if (!hold || messages_.size() == kCapacity) return;
-      messages_.push_back(message);
+      messages_.push_back(std::move(message));
       empty_ = false;
     }
 
@@ -71,6 +74,9 @@ class Relay {
     for (size_t shard = 0; shard < mailboxes_.size(); ++shard) {
       if (shard != from_shard && mailboxes_[shard].open_) mailboxes_[shard].Add(message);
     }
+  }
+  void Pass(size_t to_shard, Message message) {
+    if (mailboxes_[to_shard].open_) mailboxes_[to_shard].Add(std::move(message));
   }
 
  private:

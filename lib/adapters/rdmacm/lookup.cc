@@ -38,6 +38,7 @@ Lookup::Lookup(Services& services, std::unique_ptr<Socket> socket, const SocketA
 }
 
 void Lookup::Send() {
+  if (!services_.settings.keys.empty()) ++lookup_.reason;
   timer_.Set(pause_);
   pause_ = std::min<Clock::duration>(2 * pause_, kLongestLookupPause);
   // Connecting keeps the answer from another socket that shares our port.

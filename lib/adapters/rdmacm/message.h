@@ -7,7 +7,8 @@
 // Ids for datagrams use UDP. The active end repeats a lookup until an answer with its token comes.
 // A lookup's private data is padded to the limit, so that no answer is longer.
 //
-// With a key, all of them are authenticated and encrypted: see stream.h and datagrams.h.
+// With a key, all of them are authenticated and encrypted: see stream.h and datagrams.h. A lookup's
+// reason then counts its tries, so that a recorded one gets no answer.
 //
 // Numbers are big-endian, and unused fields are zero.
 //

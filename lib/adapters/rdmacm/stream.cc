@@ -42,7 +42,9 @@ void Stream::Flush() {
 int Stream::Read(size_t size) {
   if (sealed_) return sealed_->ReceiveUpTo(socket_->fd(), size, buffer_);
   const int error = ReceiveUpTo(socket_->fd(), size, buffer_);
-  return buffer_.starts_with(crypto::SealedStream::kSignature) ? kRefused : error;
+  if (!buffer_.starts_with(crypto::SealedStream::kSignature)) return error;
+  crypto::SealedStream::GreetWithoutKey(socket_->fd());
+  return kRefused;
 }
 
 int Stream::Receive(Message& message) {

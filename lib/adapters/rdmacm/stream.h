@@ -30,6 +30,9 @@ class Stream {
   // With a key, the first goes only once Receive() has had the peer's greeting.
   void Send(const Message& message);
 
+  // For a server: sends our greeting. Returns whether the client's has come, with a key of ours.
+  bool Greet() { return sealed_ && sealed_->Greet(socket_->fd()) == 0; }
+
   // Returns 0 with a message, EAGAIN until one is whole, or why there will be no more:
   // kEndOfStream, EPROTO, kRefused or the socket's error.
   int Receive(Message& message);

@@ -44,11 +44,14 @@ void TcpPort::Accept(const Socket& listener) {
   incoming->stream =
       std::make_unique<Stream>(std::make_unique<Socket>(services_.reactor, std::move(fd)),
                                services_.settings, Stream::Role::kServer);
+  if (incoming->stream->Greet()) incoming->established = Clock::now();
   incoming->stream->socket().Watch(EPOLLIN, [this, incoming] { Read(incoming); });
   incoming->timeout =
       std::make_unique<Timer>(services_.reactor, [this, incoming] { Drop(incoming); });
   incoming->timeout->Set(services_.settings.timeout);
   UpdateAccepting();
+  // A greeting that was refused has been read, and leaves the socket silent.
+  if (!services_.settings.keys.empty()) Read(incoming);
 }
 
 void TcpPort::Read(Unheard::Iterator incoming) {

@@ -79,7 +79,10 @@ void UdpPort::Receive(const Socket& socket) {
   if (error == EKEYREJECTED) return SendKeyIds(socket, keys, peer);
   if (error != 0 || lookup.type != MessageType::kLookup) return;
   if (const auto known = answers_.find(lookup.token); known != answers_.end()) {
-    if (known->second) SendDatagram(socket, keys, peer, *known->second);
+    auto& [last_try, answer] = known->second;
+    if (!keys.empty() && lookup.reason <= last_try) return;
+    last_try = lookup.reason;
+    if (answer) SendDatagram(socket, keys, peer, *answer);
   } else if (!keys.empty() && lookup.serial != challenge_) {
     SendDatagram(socket, keys, peer,
                  {.type = MessageType::kAnswer,
@@ -91,13 +94,13 @@ void UdpPort::Receive(const Socket& socket) {
         socket, keys, peer,
         {.type = MessageType::kAnswer, .token = lookup.token, .reason = kLookupNoListener});
   } else if (has_room()) {
-    answers_[lookup.token] = std::nullopt;
+    answers_[lookup.token] = {lookup.reason};
     Queue(std::make_unique<Request>(shared_from_this(), socket, peer, std::move(lookup)));
   }
 }
 
 void UdpPort::Remember(const Message& answer) {
-  answers_[answer.token] = answer;
+  answers_[answer.token].answer = answer;
   answered_.push_back(answer.token);
   // So that no lookup is forgotten while its challenge holds.
   if (++answer_count_ % kRememberedAnswers == 0) challenge_ = SystemRandom();

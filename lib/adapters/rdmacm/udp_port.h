@@ -23,6 +23,10 @@ class UdpPort final : public Port, public std::enable_shared_from_this<UdpPort> 
 
  private:
   class Request;
+  struct Known {
+    uint16_t last_try = 0;
+    std::optional<Message> answer = {};  // Once the program has given it.
+  };
 
   std::unique_ptr<Socket> OpenOne(const SocketAddress& local, bool shared) override;
   int Claim() override;
@@ -32,9 +36,8 @@ class UdpPort final : public Port, public std::enable_shared_from_this<UdpPort> 
   void Remember(const Message& answer);
 
   bool shared_ = false;
-  // By token. The program has not yet answered those that are empty.
-  std::map<uint64_t, std::optional<Message>> answers_;
-  std::deque<uint64_t> answered_;  // Oldest first.
+  std::map<uint64_t, Known> answers_;  // By token.
+  std::deque<uint64_t> answered_;      // Oldest first.
   uint64_t answer_count_ = 0;
   uint64_t challenge_ = SystemRandom();
 };

@@ -5,7 +5,7 @@
 namespace metaroce::psp {
 namespace {
 
-constexpr size_t kFixedBytes = 60;
+constexpr size_t kFixedBytes = 64;
 // In their order on the wire.
 constexpr NonceRange Handshake::* kRanges[] = {&Handshake::offer, &Handshake::answered,
                                                &Handshake::in_use};
@@ -22,6 +22,7 @@ std::vector<std::byte> Encode(const Handshake& message) {
   out.Put<uint32_t>(message.port);
   out.Put<uint64_t>(message.shard);
   out.Put<uint64_t>(message.number);
+  out.Put<uint32_t>(message.newest_key);
   for (const auto range : kRanges) {
     out.Put<uint32_t>((message.*range).spi);
     out.Put<uint64_t>((message.*range).first_iv);
@@ -40,6 +41,7 @@ std::optional<Handshake> DecodeHandshake(std::span<const std::byte> bytes) {
   message.port = in.Get<uint32_t>();
   message.shard = in.Get<uint64_t>();
   message.number = in.Get<uint64_t>();
+  message.newest_key = in.Get<uint32_t>();
   for (const auto range : kRanges) message.*range = {in.Get<uint32_t>(), in.Get<uint64_t>()};
   const bool is_request = message.type == Handshake::Type::kRequest && !message.offer.empty();
   if ((!is_request && message.type != Handshake::Type::kGrant) || message.plane >= planes ||

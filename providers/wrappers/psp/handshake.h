@@ -3,7 +3,7 @@
 // order:
 //
 //   type (1)  plane (1)  plane count (1)  zero (1)  listening port (4)  shard (8)  number (8)
-//   offer (12)  answered (12)  in use (12)  for each plane: host (16)
+//   newest key (4)  offer (12)  answered (12)  in use (12)  for each plane: host (16)
 //
 // A range is its SPI (4) and first IV (8), or zeros for none. A later release may append fields.
 
@@ -38,6 +38,7 @@ struct Handshake {
   uint64_t shard = 0;
   // A shard counts its requests from 1, and a grant repeats the request's number.
   uint64_t number = 0;
+  uint32_t newest_key = 0;  // The id of the first in its key file.
   // For packets to the sender of this message. A grant has none if `in_use` is still good.
   NonceRange offer = {};
   // In a grant, the request's offer.

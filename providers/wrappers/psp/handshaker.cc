@@ -9,11 +9,13 @@ namespace {
 
 constexpr Duration kFirstWait = std::chrono::milliseconds(4);
 constexpr uint32_t kMostDoublings = 6;
+// A peer that has long been silent may have restarted, and the next packet may be long in coming.
+constexpr Duration kCheckAtOnceAfter = std::chrono::seconds(1);
 // A peer that we hear may yet have forgotten our association, after an outage in one direction.
 constexpr Duration kCheckAnywayAfter = std::chrono::seconds(10);
 constexpr Duration kForgetDestinationAfter = std::chrono::minutes(3);
 
-// The transport sends again whatever is dropped here.
+// To the transport, what is dropped here is lost on the way.
 constexpr Duration kLongestHold = std::chrono::seconds(1);
 constexpr size_t kMostHeldForOne = 1024;
 constexpr size_t kMostHeldBytes = size_t{16} << 20;
@@ -113,7 +115,9 @@ void Handshaker::Attach(Time now, Destination& to, Peer& peer) {
 void Handshaker::CheckAssociation(Time now, Destination& to) {
   const Peer& peer = *to.peer;
   const bool answered = std::exchange(to.received_seen, peer.received) != peer.received;
-  if (answered && !NeedsRenewal(peer) && now < to.granted_at + kCheckAnywayAfter) {
+  if (now > peer.heard_at + kCheckAtOnceAfter && now >= to.next_request) {
+    Request(now, to);
+  } else if (answered && !NeedsRenewal(peer) && now < to.granted_at + kCheckAnywayAfter) {
     to.requests = 0;
     to.next_request = now + kFirstWait;
   } else if (now >= to.next_request && to.requests == 0) {
@@ -125,7 +129,7 @@ void Handshaker::CheckAssociation(Time now, Destination& to) {
   }
 }
 
-// It asks under each key, since the peer may have only one of them. The first grant wins.
+// It asks under each key, since the peer may have only one of them.
 void Handshaker::Request(Time now, Destination& to) {
   const bool checks = CanSend(to.peer.get()) && !NeedsRenewal(*to.peer);
   // Until a check has gone unanswered, the key that has worked is enough.
@@ -169,6 +173,7 @@ void Handshaker::SendHandshake(Time now, size_t key, Handshake message, Route ro
   message.plane = route.plane;
   message.port = planes_[route.plane].port;
   message.shard = shard_;
+  message.newest_key = keys_.front().id();
   for (const Endpoint& plane : planes_) message.hosts.push_back(plane.host);
   Source& source = sources_[key];
   if (source.next_handshake == lifetime_) {
@@ -189,14 +194,20 @@ bool Handshaker::Handle(Time now, const Handshake& message, const crypto::Master
     TakeGrant(now, message, index);
     return true;
   }
+  // It has asked under that key too, and whoever drops that request must not get us to use another.
+  if (message.newest_key != key.id() && crypto::FindKey(keys_, message.newest_key) != nullptr) {
+    return true;
+  }
   Peer& peer = peers_.SenderOf(now, message);
   if (message.number <= peer.last_request[message.plane]) return false;
   peer.last_request[message.plane] = message.number;
-  peer.heard_at = now;
   // The source address is not authenticated, and the message's is.
   const Route back = {message.listener(), from.entropy, from.plane, from.traffic_class};
   Grant(now, message, peer, index, back);
-  if (CanSend(&peer) && !NeedsRenewal(peer)) Attach(now, DestinationOf(back), peer);
+  if (!CanSend(&peer) || NeedsRenewal(peer)) return true;
+  // The request may be a recording of a process that had that port before.
+  Destination& to = DestinationOf(back);
+  if (to.peer == nullptr || to.peer->heard_at < peer.heard_at) Attach(now, to, peer);
   return true;
 }
 
@@ -206,12 +217,11 @@ void Handshaker::Grant(Time now, const Handshake& request, Peer& peer, size_t ke
                      .number = request.number,
                      .answered = request.offer,
                      .in_use = request.in_use};
-  const Inbound* const in_use = peers_.Find(request.in_use.id());
-  if (in_use == nullptr || in_use->peer != &peer || in_use->ends_at != UINT64_MAX) {
+  const Inbound* const in_use = peers_.Find(now, request.in_use.id());
+  if (in_use == nullptr || in_use->peer != &peer || in_use->is_ending()) {
     // A request that is sent again gets the same range.
     for (const Inbound* const inbound : peers_.InboundOf(peer)) {
-      if (inbound->offer && inbound->offer->range == request.offer &&
-          inbound->ends_at == UINT64_MAX) {
+      if (inbound->offer && inbound->offer->range == request.offer) {
         grant.offer = inbound->nonces.range;
       }
     }
@@ -250,7 +260,7 @@ void Handshaker::TakeGrant(Time now, const Handshake& grant, size_t key) {
 
 void Handshaker::Confirm(Time now, Inbound& inbound) {
   Peer& peer = *inbound.peer;
-  peers_.EndEarlier(inbound);
+  peers_.EndEarlier(now, inbound);
   if (!inbound.offer) return;
   // If ours is the later, both ends asked at once. If not, the peer may have forgotten it.
   if (!peer.outbound || peer.outbound->order < inbound.order) {

@@ -1,12 +1,12 @@
 #include "providers/wrappers/psp/peers.h"
 
-#include <algorithm>
 #include <chrono>
 #include <utility>
 
 namespace metaroce::psp {
 namespace {
 
+constexpr Duration kLongestOvertaking = std::chrono::seconds(2);
 // The first is far shorter, so that we do not send under what the peer has forgotten.
 constexpr Duration kStopSendingAfter = std::chrono::minutes(1);
 constexpr Duration kForgetPeerAfter = std::chrono::minutes(3);
@@ -26,7 +26,7 @@ Peer& Peers::SenderOf(Time now, const Handshake& message) {
 std::vector<Inbound*> Peers::InboundOf(const Peer& peer) {
   std::vector<Inbound*> all;
   for (const NonceRange::Id id : peer.inbound) {
-    if (Inbound* const inbound = Find(id)) all.push_back(inbound);
+    if (Inbound& inbound = inbound_.at(id); !inbound.is_ending()) all.push_back(&inbound);
   }
   return all;
 }
@@ -42,10 +42,11 @@ void Peers::SetOutbound(Peer& peer, const NonceRange& range, const crypto::Maste
   ++outbound_count_;
 }
 
-void Peers::EndEarlier(const Inbound& inbound) {
+void Peers::EndEarlier(Time now, const Inbound& inbound) {
   for (Inbound* const other : InboundOf(*inbound.peer)) {
     if (other->order >= inbound.order) break;
-    other->ends_at = std::min(other->ends_at, inbound.peer->received + kMostOvertaking);
+    other->last_count = inbound.peer->received + kMostOvertaking;
+    other->last_time = now + kLongestOvertaking;
   }
 }
 
@@ -56,7 +57,7 @@ void Peers::Sweep(Time now) {
     if (now - peer.heard_at > kStopSendingAfter) peer.outbound.reset();
     const bool forget = now - peer.heard_at > kForgetPeerAfter;
     std::erase_if(peer.inbound, [&](NonceRange::Id id) {
-      return (forget || Find(id) == nullptr) && inbound_.erase(id) > 0;
+      return (forget || Find(now, id) == nullptr) && inbound_.erase(id) > 0;
     });
     if (forget) peers_.erase(entry);
   }

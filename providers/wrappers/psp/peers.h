@@ -51,11 +51,15 @@ struct Inbound {
     Route route;  // To the requester.
   };
 
+  bool is_ending() const { return last_time != kNever; }
+
   KeyedRange nonces;
   Peer* peer = nullptr;
   uint64_t order = 0;
   std::optional<Offer> offer = {};
-  uint64_t ends_at = UINT64_MAX;  // A value of Peer::received.
+  // Once a later one is in use, it ends at this value of Peer::received, or at this time.
+  uint64_t last_count = UINT64_MAX;
+  Time last_time = kNever;
   ReplayWindow window = {};
 };
 
@@ -65,19 +69,21 @@ class Peers {
   Peer& SenderOf(Time now, const Handshake& message);
 
   // Null if we never chose that range, or it has ended.
-  Inbound* Find(NonceRange::Id id) {
+  Inbound* Find(Time now, NonceRange::Id id) {
     const auto found = inbound_.find(id);
     if (found == inbound_.end()) return nullptr;
-    return found->second.peer->received < found->second.ends_at ? &found->second : nullptr;
+    Inbound& inbound = found->second;
+    return inbound.peer->received < inbound.last_count && now < inbound.last_time ? &inbound
+                                                                                  : nullptr;
   }
-  // The peer's associations that have not ended, oldest first.
+  // The peer's associations that no later one has replaced, oldest first.
   std::vector<Inbound*> InboundOf(const Peer& peer);
 
   Inbound& AddInbound(Peer& peer, KeyedRange nonces);
   // The caller makes sure that it is given no range twice.
   void SetOutbound(Peer& peer, const NonceRange& range, const crypto::MasterKey& key);
   // Call for the first packet under an association.
-  void EndEarlier(const Inbound& inbound);
+  void EndEarlier(Time now, const Inbound& inbound);
 
   // Forgets what has ended, and the peers that have long been silent.
   void Sweep(Time now);

@@ -125,12 +125,21 @@ class PspProvider final : public ProviderWrapper {
 
  private:
   void OpenPdu(Time now, const PspHeader& header, const Datagram& datagram) {
-    Inbound* const inbound = peers_.Find(NonceRange::IdOf(header.spi, header.iv));
-    if (inbound == nullptr) return Count(unknown_association_);
+    Inbound* const inbound = peers_.Find(now, NonceRange::IdOf(header.spi, header.iv));
+    if (inbound == nullptr) {
+      ++unknown_association_;
+      return;
+    }
     const uint32_t number = inbound->nonces.range.NumberOf(header.iv);
-    if (!inbound->window.IsNew(now, number)) return Count(replays_);
+    if (!inbound->window.IsNew(now, number)) {
+      ++replays_;
+      return;
+    }
     const auto pdu = crypto::OpenPsp(*inbound->nonces.cipher, datagram.bytes);
-    if (!pdu) return Count(auth_failures_);
+    if (!pdu) {
+      ++auth_failures_;
+      return;
+    }
 
     if (inbound->window.empty()) handshaker_.Confirm(now, *inbound);
     inbound->window.Add(number);
@@ -153,14 +162,15 @@ class PspProvider final : public ProviderWrapper {
     const crypto::MasterKey* const key = crypto::OpenPspWithAny(keys_, header.spi, datagram.bytes);
     if (key == nullptr) {
       failed_.Add(now, datagram.route.peer);
-      return Count(auth_failures_);
+      ++auth_failures_;
+      return;
     }
+    // While keys change, a peer asks under both, and we may have only one.
+    failed_.Remove(datagram.route.peer);
     // One that we cannot read may be of a later release.
     const std::optional<Handshake> message = DecodeHandshake(crypto::PspPayload(datagram.bytes));
-    if (message && !handshaker_.Handle(now, *message, *key, datagram.route)) Count(replays_);
+    if (message && !handshaker_.Handle(now, *message, *key, datagram.route)) ++replays_;
   }
-
-  static void Count(uint64_t& counter) { ++counter; }
 
   // It comes before any use of an association, since the process may have been stopped.
   void SweepIfDue(Time now) {

@@ -4,8 +4,11 @@
 #include <chrono>
 #include <future>
 #include <string>
+#include <thread>
 #include <utility>
+#include <vector>
 
+#include "base/net/unheard_connections.h"
 #include "metaroce/channel.h"
 #include "tests/support/key_file.h"
 #include "tests/support/process.h"
@@ -51,6 +54,7 @@ TEST_F(KeyedChannel, HidesItsMessagesAndARecordingIsOfNoUse) {
   for (const std::string& bytes : {recording.from_client, recording.from_server}) {
     auto replay = std::async([&] { return test::SendToTcpPort(listener_.port(), bytes); });
     EXPECT_TRUE(absl::IsPermissionDenied(listener_.Accept(kForever)->Receive().status()));
+    replay.wait();
   }
 }
 
@@ -61,6 +65,7 @@ TEST_F(KeyedChannel, CarriesMessagesOfEverySize) {
     const std::string message(size, 'x');
     auto sent = std::async([&] { return client.Send(message); });
     EXPECT_TRUE(server.Receive().value() == message) << size;
+    EXPECT_TRUE(sent.get().ok());
   }
 }
 
@@ -104,6 +109,43 @@ TEST_F(KeyedChannel, AClientWithOtherKeysIsToldSoAndTheServerWaitsOn) {
     EXPECT_EQ(first.get(), "rightful");
     EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("psp_key_file"));
   }
+}
+
+TEST_F(KeyedChannel, AServerNamesTheCauseThoughTheClientStaysSilent) {
+  const test::KeyFile other('b');
+  const Channel client = ConnectWith(other.path(), listener_.port());
+  testing::internal::CaptureStderr();
+  EXPECT_FALSE(listener_.AcceptSender(std::chrono::milliseconds(100)).ok());
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("psp_key_file"));
+}
+
+TEST_F(KeyedChannel, AServerThatEndsIsNotSaidToLackTheKey) {
+  Channel client = ConnectWith(key_.path(), listener_.port());
+  listener_ = ListenWith(key_.path());
+  EXPECT_TRUE(absl::IsUnavailable(client.Barrier()));
+}
+
+// None can send before it is accepted, so its time to do so must count from then.
+TEST_F(KeyedChannel, ClientsThatHaveLongWaitedToBeAcceptedGetTheirTurn) {
+  using Unheard = UnheardConnections<std::string>;
+  std::vector<Channel> clients;
+  while (clients.size() < Unheard::kLimit + 8) {
+    clients.push_back(ConnectWith(key_.path(), listener_.port()));
+  }
+  std::this_thread::sleep_for(Unheard::kLeastWait);
+  EXPECT_FALSE(listener_.AcceptSender(Duration::zero()).ok());
+  for (Channel& client : clients) {
+    auto sent = std::async([&] { return client.Send("hello"); });
+    ASSERT_TRUE(listener_.AcceptSender(std::chrono::seconds(10)).ok());
+    EXPECT_TRUE(sent.get().ok());
+  }
+}
+
+TEST_F(KeyedChannel, OneWithoutAKeyWarnsIfItCarriesTheAddressOfADeviceWithOne) {
+  Channel client = ConnectWith("", listener_.port());
+  testing::internal::CaptureStderr();
+  EXPECT_FALSE(client.Exchange(Address{.psp_key_ids = {1}}, Duration::zero()).ok());
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("in the clear"));
 }
 
 TEST_F(KeyedChannel, ASendThatRunsOutOfTimeBeforeTheAcceptMayBeRepeated) {

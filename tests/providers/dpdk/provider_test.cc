@@ -22,6 +22,7 @@
 #include "providers/dpdk/pool.h"
 #include "providers/dpdk/slots.h"
 #include "tests/providers/contract.h"
+#include "tests/support/key_file.h"
 #include "tests/support/waiting.h"
 
 namespace metaroce::testing {
@@ -370,6 +371,18 @@ TEST(DpdkModule, ShardsCarryTrafficAtOnceAlsoToAClientWithFewerQueues) {
       ExpectShardsWork(server, client);
     }
   }
+}
+
+TEST(DpdkModule, SoTheyDoUnderPsp) {
+  const test::KeyFile key;
+  const auto open = [&](int end, uint32_t threads) {
+    Config config = MemifEnd(end, Encapsulation::kUdp, /*ipv6=*/true, threads);
+    config.psp_key_file = key.path();
+    return Device::Open(config).value();
+  };
+  Device server = open(1, 3);
+  Device client = open(2, 1);
+  ExpectShardsWork(server, client);
 }
 
 }  // namespace

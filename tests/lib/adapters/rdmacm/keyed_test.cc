@@ -73,10 +73,15 @@ TEST_F(CmWithKey, ALookupIsHiddenAndARecordedOneReachesNoProgram) {
       if (from != port) recording.push_back(bytes);
       relay.Write(from == port ? clients_port : port, bytes);
     }
-    EXPECT_THAT(server.Await(RDMA_CM_EVENT_CONNECT_REQUEST).private_data,
-                testing::StartsWith("a secret"));
+    const Heard request = server.Await(RDMA_CM_EVENT_CONNECT_REQUEST);
+    EXPECT_THAT(request.private_data, testing::StartsWith("a secret"));
+    ASSERT_EQ(rdma_reject(request.id, nullptr, 0), 0);
 
     const Udp intruder;
+    for (const std::string& bytes : recording) intruder.Write(port, bytes);
+    // Only this is answered, with the ids of the keys.
+    intruder.Write(port, "MRD\1" + std::string(100, 'x'));
+    EXPECT_THAT(intruder.Read(), testing::StartsWith("MRKI"));
     const uint16_t later_port = PortOf(server.Listen());
     for (const std::string& bytes : recording) {
       intruder.Write(later_port, bytes);

@@ -145,6 +145,19 @@ TEST_F(Psp, ARecordingIsOfNoUseAtAnotherHostOrALaterProcess) {
   EXPECT_TRUE(Carries(0, 1) && Carries(1, 0));
 }
 
+TEST_F(Psp, ARecordedRequestOfAnEndedProcessDoesNotTakeItsPortBack) {
+  ASSERT_TRUE(Carries(1, 0));
+  Packet to_another = Intercept(1, 2);
+  net_.Pass(2s);
+  net_.in_flight.clear();
+  net_.Start(1);
+  ASSERT_TRUE(Carries(1, 0));
+  to_another.to = 0;
+  net_.Deliver(to_another);
+  net_.DeliverAll();
+  EXPECT_TRUE(Carries(0, 1));
+}
+
 TEST_F(Psp, ACopyOfARequestAtAnotherHostDrawsNoTrafficThere) {
   net_.Start(2);
   net_.Send(0, 1, 1);
@@ -184,6 +197,13 @@ TEST_F(Psp, SoIsOneUnderAnEarlierAssociation) {
   ASSERT_EQ(net_.CountersOf(0).psp_associations, 2);
   net_.Deliver(early);
   EXPECT_THAT(net_.arrivals, IsEmpty());
+
+  const Packet last = Intercept(0, 1);
+  net_.Pass(90s);
+  ASSERT_TRUE(Carries(0, 1));
+  net_.Pass(3s);
+  net_.Deliver(last);
+  EXPECT_THAT(net_.arrivals, IsEmpty());
 }
 
 TEST_F(Psp, SoIsOneThatWaitedForItsPlanesHandshake) {
@@ -202,6 +222,14 @@ TEST_F(Psp, FindsAPeerThatHasRestartedWithinMilliseconds) {
   EXPECT_LE(LossesUntilCarried(0, 1), 10);
   net_.Start(0);
   EXPECT_TRUE(Carries(0, 1) && Carries(1, 0));
+}
+
+TEST_F(Psp, FindsItWithTheFirstPacketAfterASilence) {
+  ASSERT_TRUE(Carries(0, 1) && Carries(1, 0));
+  net_.Start(1);
+  net_.Pass(5s);
+  Carries(0, 1);
+  EXPECT_TRUE(Carries(0, 1));
 }
 
 TEST_F(Psp, LosesNothingAfterASilenceOfAnyLength) {
@@ -261,13 +289,28 @@ TEST_F(Psp, HostsWithAKeyInCommonMeetAtEachStepOfAChange) {
   }
 }
 
-TEST_F(Psp, HostsThatHaveBothKeysUseTheNewOne) {
+TEST_F(Psp, HostsThatHaveBothKeysUseTheNewOneThoughItsRequestIsLost) {
   net_.Start(0, "ba");
   net_.Start(1, "ba");
+  net_.Send(0, 1, 0);
+  net_.in_flight.pop_front();
+  net_.DeliverAll();
+  net_.Pass(10ms);
+  net_.DeliverAll();
   ASSERT_TRUE(Carries(0, 1));
   Packet packet = Intercept(1, 0);
   const uint32_t spi = PspHeader::Read(packet.bytes).value_or(PspHeader()).spi;
   EXPECT_NE(crypto::OpenPspWithAny(KeysNamed("b"), spi, packet.bytes), nullptr);
+}
+
+TEST_F(Psp, AHostThatHasOnlyTheOldKeyDoesNotDoubtThoseWithBoth) {
+  for (int process = 0; process < 20; ++process) {
+    net_.Start(0, "ba");
+    ASSERT_TRUE(Carries(0, 1));
+  }
+  Endpoint unmet = PspNetwork::EndpointOf(0, 0);
+  ++unmet.port;
+  EXPECT_FALSE(net_.provider(1).MayLackKey(0, unmet));
 }
 
 TEST_F(Psp, AnotherKeyGetsNoAnswerAndIsNamedAsTheCause) {
