@@ -1,6 +1,7 @@
 #ifndef METAROCE_LIB_ADAPTERS_RDMACM_CHANNEL_H_
 #define METAROCE_LIB_ADAPTERS_RDMACM_CHANNEL_H_
 
+#include <fcntl.h>
 #include <rdma/rdma_cma.h>
 #include <sys/socket.h>
 
@@ -47,6 +48,7 @@ class Channel {
       : visible_{reader.get()}, reader_(std::move(reader)), writer_(std::move(writer)) {}
 
   rdma_event_channel* visible() { return &visible_; }
+  bool blocks() const { return (fcntl(reader_.get(), F_GETFL) & O_NONBLOCK) == 0; }
   bool empty() const { return events_.empty(); }
 
   void Push(std::unique_ptr<Event> event) {

@@ -21,6 +21,11 @@ thread_local bool holds_lock = false;
   if (Manager* manager = managers.Find()) manager->ConcludeAdvice();
 }
 
+// The channel that this thread has last read, if it blocks and this thread has not destroyed it.
+// A forked child has another manager.
+using ChannelOf = std::pair<const Manager*, const rdma_event_channel*>;
+thread_local ChannelOf last_read = {};
+
 }  // namespace
 
 void Manager::Lock::Acquire() {
@@ -77,6 +82,11 @@ std::shared_ptr<Channel> Manager::FindOrCreateChannel(const rdma_event_channel* 
   if (found != channels_.end()) return found->second;
   errno = EBADF;
   return nullptr;
+}
+
+void Manager::DestroyChannel(const rdma_event_channel* channel) {
+  if (channel == last_read.second) last_read = {};
+  channels_.erase(channel);
 }
 
 int Manager::CreateId(const rdma_event_channel* channel, void* context, Id::Kind kind, Id*& id) {
@@ -144,8 +154,11 @@ int Manager::Migrate(Lock& lock, Id& id, const rdma_event_channel* channel) {
 int Manager::GetEvent(Lock& lock, const rdma_event_channel* channel, rdma_cm_event*& event) {
   if (channel == nullptr) return EINVAL;
   // This reference keeps the wait going if the channel is destroyed meanwhile, as rping's is.
-  const std::shared_ptr<Channel> source = FindOrCreateChannel(channel);
+  std::shared_ptr<Channel> source = FindOrCreateChannel(channel);
+  // That may also happen between its ack and this call, which then waits just the same.
+  if (source == nullptr && last_read == ChannelOf(this, channel)) source = Channel::Open();
   if (source == nullptr) return EBADF;
+  last_read = source->blocks() ? ChannelOf(this, channel) : ChannelOf();
   while (true) {
     while (source->empty()) {
       lock.Release();

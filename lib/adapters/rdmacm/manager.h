@@ -51,7 +51,7 @@ class Manager {
 
   // Null, with errno set, on failure.
   std::shared_ptr<Channel> CreateChannel();
-  void DestroyChannel(const rdma_event_channel* channel) { channels_.erase(channel); }
+  void DestroyChannel(const rdma_event_channel* channel);
 
   // The rest return 0 or an error, and those that are given the lock may wait without it.
 

@@ -6,6 +6,9 @@
 #include <rdma/rsocket.h>
 
 #include <atomic>
+#include <barrier>
+#include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <thread>
@@ -152,6 +155,37 @@ TEST(CmChannel, DestroyingAnIdWaitsForTheAck) {
   EXPECT_FALSE(destroyed);
   EXPECT_EQ(rdma_ack_cm_event(event), 0);
   destroyer.join();
+}
+
+// rping's main thread races with its event thread so, which exits if the call fails.
+TEST(CmChannel, AnEventThreadWaitsOnThoughTheChannelHasJustBeenDestroyed) {
+  rdma_event_channel* channel = rdma_create_event_channel();
+  rdma_cm_id* id = nullptr;
+  ASSERT_EQ(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP), 0);
+  ASSERT_EQ(rdma_resolve_addr(id, nullptr, At("127.0.0.1", 1).get(), 1), 0);
+  struct sigaction interrupt = {};
+  interrupt.sa_handler = [](int) {};
+  ASSERT_EQ(sigaction(SIGUSR1, &interrupt, nullptr), 0);
+  std::atomic<int> error = 0;
+  std::barrier both(2);
+  std::thread reader([&] {
+    rdma_cm_event* event = nullptr;
+    Must(rdma_get_cm_event(channel, &event) == 0, "rdma_get_cm_event");
+    rdma_ack_cm_event(event);
+    both.arrive_and_wait();
+    both.arrive_and_wait();
+    error = ErrorOf(rdma_get_cm_event(channel, &event));
+  });
+  both.arrive_and_wait();
+  rdma_destroy_id(id);
+  rdma_destroy_event_channel(channel);
+  both.arrive_and_wait();
+  while (error == 0) {
+    pthread_kill(reader.native_handle(), SIGUSR1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  reader.join();
+  EXPECT_EQ(error, EINTR);
 }
 
 TEST(CmChannel, MigrationTakesQueuedEventsAlong) {
