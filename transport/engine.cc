@@ -303,8 +303,7 @@ bool Engine::Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram) {
       break;
     case wire::Validity::kBadMcrc:
       if (PspHeader::Read(datagram.bytes)) {
-        ++counters.psp_without_key;
-        context_.explanations.NotePsp(now, datagram.route.peer);
+        RefusePsp(now, datagram.route.peer);
       } else {
         ++counters.crc_errors;
       }
@@ -317,6 +316,16 @@ bool Engine::Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram) {
       break;
   }
   return false;
+}
+
+// The sender gets no answer, so with UD only this end can tell.
+void Engine::RefusePsp(Time now, const Endpoint& source) {
+  ++counters_.psp_without_key;
+  context_.explanations.NotePsp(now, source);
+  if (!context_.warnings.IsDue(now, Warnings::kNoKey, source)) return;
+  context_.warnings.Say(now, Warnings::kNoKey, source,
+                        absl::StrCat("refusing packets from ", context_.provider.Describe(source),
+                                     " that are under PSP; this end has no key; ", kShareTheKey));
 }
 
 // ---- Time, and what leaves

@@ -127,6 +127,7 @@ class Engine {
  private:
   void Dispatch(Time now, std::span<const Datagram> datagrams);
   bool Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram);
+  void RefusePsp(Time now, const Endpoint& source);
   bool Forward(uint32_t number, const Datagram& datagram) const;
   void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);
   void Attach(Time now, QueuePairSlot& qp);

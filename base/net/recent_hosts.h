@@ -15,9 +15,10 @@ namespace metaroce {
 // claim to be any number of hosts, so it starts again when it is full.
 class RecentHosts {
  public:
-  void Add(Time now, const Endpoint& source) {
+  // Returns the new count.
+  uint64_t Add(Time now, const Endpoint& source) {
     if (hosts_.size() == kMost && !hosts_.contains(source.host)) hosts_.clear();
-    hosts_[source.host] = {now, Count(now, source) + 1};
+    return (hosts_[source.host] = {now, Count(now, source) + 1}).count;
   }
   void Remove(const Endpoint& source) { hosts_.erase(source.host); }
 

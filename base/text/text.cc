@@ -77,11 +77,17 @@ absl::Status From(absl::string_view source, const absl::Status& status) {
   return {status.code(), message};
 }
 
+bool MayHoldKey(absl::string_view text) {
+  // More than the digests that build tools put in paths.
+  constexpr int kLeastDigits = 48;
+  return !std::ranges::search_n(text, kLeastDigits, true, {}, absl::ascii_isxdigit).empty();
+}
+
 absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,
                       absl::string_view hint) {
-  return absl::InvalidArgumentError(absl::StrCat(name, " cannot be ", Quote(Trim(text)),
-                                                 "; it takes ", accepts, hint.empty() ? "" : "; ",
-                                                 hint));
+  const std::string shown = MayHoldKey(text) ? "what looks like a key" : Quote(Trim(text));
+  return absl::InvalidArgumentError(absl::StrCat(name, " cannot be ", shown, "; it takes ", accepts,
+                                                 hint.empty() ? "" : "; ", hint));
 }
 
 size_t LeadingSpaceBytes(absl::string_view text) {

@@ -47,6 +47,9 @@ std::string JoinList(const std::vector<std::string>& items);
 absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,
                       absl::string_view hint);
 
+// Whether the text may be a key that was given by mistake, and so must not be shown.
+bool MayHoldKey(absl::string_view text);
+
 // Whether `word` is so few edits from `choice` that it can hardly mean anything else.
 bool IsMisspellingOf(absl::string_view word, absl::string_view choice);
 

@@ -59,6 +59,7 @@ struct Outcome {
   Parameters parameters = {};
   Role role = Role::kClient;
   std::string provider = {};
+  std::vector<uint32_t> psp_key_ids = {};
   std::vector<std::string> planes = {};
   std::string peer = {};
   // What the two ends agreed on.

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "bench/perf/encoding.h"
 #include "lib/command/console.h"
+#include "lib/config/key_file.h"
 #include "metaroce/metaroce.h"
 
 namespace metaroce::bench {
@@ -114,7 +115,8 @@ absl::StatusOr<Channel> ConnectToServer(const Ends& ends, const Config& config) 
 Outcome RunPerf(const PerfOptions& options, Observer& observer) {
   Outcome outcome = {.parameters = options.parameters,
                      .role = options.ends.server() ? Role::kServer : Role::kClient,
-                     .provider = options.config.provider};
+                     .provider = options.config.provider,
+                     .psp_key_ids = crypto::IdsOf(KeysOf(options.config).value_or(crypto::Keys()))};
   Observer silent;
   const auto make_end = [&](Config config, bool forked) {
     if (forked) outcome.role = Role::kServer;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/net/key_ids.h"
 #include "base/text/table.h"
 
 namespace metaroce::bench {
@@ -91,6 +92,7 @@ std::string TableHeader(const Outcome& outcome) {
   absl::StrAppend(&text, Fact("Provider", outcome.provider),
                   Fact("Planes", absl::StrJoin(outcome.planes, " ")), Fact("Peer", outcome.peer),
                   Fact("Number of qps", parameters.qps), Fact("Mtu", outcome.mtu));
+  if (!outcome.psp_key_ids.empty()) text += Fact("PSP", DescribeKeyIds(outcome.psp_key_ids));
   if (parameters.threads > 1) {
     absl::StrAppend(&text, Fact("Threads", parameters.threads),
                     Fact("Shards", absl::StrCat(outcome.shards, " here, ", outcome.peer_shards,

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,10 @@
 #include "metaroce/time.h"
 
 namespace metaroce {
+
+namespace internal {
+struct KeptKeys;
+}  // namespace internal
 
 inline constexpr uint16_t kDefaultPort = 2766;
 inline constexpr uint32_t kMaxShards = 64;
@@ -207,6 +212,8 @@ struct Config {
   TransportConfig transport = {};
   // By name: lower-case letters, digits, '_' and '-'. A queue pair takes at most one.
   std::map<std::string, Profile> profiles = {};
+  // In Device::config(), the keys as they were read. A copy uses them, and not the file.
+  std::shared_ptr<const internal::KeptKeys> kept_keys = {};
 
   friend bool operator==(const Config&, const Config&) = default;
 };

@@ -84,11 +84,12 @@ absl::StatusOr<std::string> Channel::Receive(Duration timeout) {
 
 absl::StatusOr<Address> Channel::Exchange(const Address& ours, Duration timeout) {
   static constinit std::atomic_flag warned;
-  if (!ours.psp_key_ids.empty() && !state_->stream.has_key() && !warned.test_and_set()) {
+  if (ours.psp_key_ids.empty() == state_->stream.has_key() && !warned.test_and_set()) {
     ReadLogLevel();
     Log(LogLevel::kError,
-        "the device has a key, but a Channel without one carries its address in the clear; pass "
-        "the Config to Channel::Connect() and Listener::Open()");
+        "only one of a device and its Channel has a key, so the %s sends in the clear; pass one "
+        "Config to Device::Open(), Channel::Connect() and Listener::Open()",
+        ours.psp_key_ids.empty() ? "device" : "Channel");
   }
   METAROCE_ASSIGN_OR_RETURN(const std::string bytes,
                             state_->Exchange(FrameKind::kAddress, ours.Serialize(), timeout));

@@ -46,7 +46,7 @@ absl::Status DeviceFlags::ReadConfig(Config& config) const {
     METAROCE_RETURN_IF_ERROR(ApplySetting(name, value, config));
   }
   METAROCE_RETURN_IF_ERROR(Validate(config));
-  METAROCE_RETURN_IF_ERROR(KeysOf(config).status());
+  METAROCE_RETURN_IF_ERROR(KeepKeys(config));
   return CheckControllerNames(config);
 }
 

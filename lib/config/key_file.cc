@@ -7,7 +7,10 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
+#include <memory>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -18,6 +21,12 @@
 #include "lib/config/toml_file.h"
 
 namespace metaroce {
+
+struct internal::KeptKeys {
+  std::string name;
+  crypto::Keys keys;
+};
+
 namespace {
 
 constexpr int kKeyFileVersion = 1;
@@ -33,9 +42,14 @@ absl::Status CheckOwnerOnly(const std::string& path) {
   struct stat status = {};
   if (stat(path.c_str(), &status) != 0) {
     const absl::Status error = ErrnoStatus(errno, "cannot read the file");
+    if (MayHoldKey(path)) {
+      return absl::InvalidArgumentError(
+          "there is no such file, and its name looks like a key; give the key file's name instead");
+    }
     if (!absl::IsNotFound(error)) return From(path, error);
+    std::error_code ignored;
     return absl::NotFoundError(absl::StrCat(
-        path,
+        std::filesystem::absolute(path, ignored).string(),
         ": there is no such file; copy the cluster's here, or start one with `metaroce keygen`"));
   }
   if (S_ISDIR(status.st_mode)) return NotAKeyFile(path, "it is a directory");
@@ -101,11 +115,20 @@ absl::StatusOr<crypto::Keys> ReadKeyFile(const std::string& path) {
 absl::StatusOr<crypto::Keys> KeysOf(const Config& config) {
   std::string path = config.psp_key_file;
   if (path.empty()) return crypto::Keys();
+  if (config.kept_keys && config.kept_keys->name == path) return config.kept_keys->keys;
   // No shell has seen a settings file, or what follows "--set psp_key_file=".
   const char* const home = std::getenv("HOME");
   if (path.starts_with("~/") && home != nullptr) path.replace(0, 1, home);
   absl::StatusOr<crypto::Keys> keys = ReadKeyFile(path);
   return keys.ok() ? keys : From("psp_key_file", keys.status());
+}
+
+absl::Status KeepKeys(Config& config) {
+  METAROCE_ASSIGN_OR_RETURN(crypto::Keys keys, KeysOf(config));
+  if (keys.empty()) return absl::OkStatus();
+  config.kept_keys = std::make_shared<internal::KeptKeys>(
+      internal::KeptKeys{config.psp_key_file, std::move(keys)});
+  return absl::OkStatus();
 }
 
 std::string KeyFileText(const crypto::Keys& keys) {

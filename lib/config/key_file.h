@@ -21,6 +21,10 @@ absl::StatusOr<crypto::Keys> ReadKeyFile(const std::string& path);
 // Those of Config::psp_key_file, or none if that is not set.
 absl::StatusOr<crypto::Keys> KeysOf(const Config& config);
 
+// Reads them now for `config` and its copies. It is for whoever opens listeners and devices over a
+// long time, which must have the same keys whatever becomes of the file or the working directory.
+absl::Status KeepKeys(Config& config);
+
 std::string KeyFileText(const crypto::Keys& keys);
 
 }  // namespace metaroce

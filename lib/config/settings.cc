@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <utility>
@@ -45,8 +46,10 @@ absl::Status CheckVariableName(absl::string_view variable) {
   std::erase_if(names, [&](absl::string_view name) {
     const bool cut_short = absl::StrContains(word, '_') && absl::StartsWith(name, word + "_");
     // To pass over one that was meant for the key would leave all traffic in the clear.
+    const auto starts_word = [&](const char* start) { return word.starts_with(start); };
     const bool for_key =
-        name == "psp_key_file" && (word.starts_with("psp") || word.starts_with("key"));
+        name == "psp_key_file" &&
+        std::ranges::any_of(std::array{"psp", "psk", "key", "encrypt"}, starts_word);
     return !cut_short && !for_key && !IsMisspellingOf(word, name);
   });
   std::vector<std::string> variables(names.size());

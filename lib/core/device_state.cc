@@ -16,6 +16,7 @@
 #include "base/process/process_lock.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "lib/config/key_file.h"
 #include "lib/config/profiles.h"
 #include "lib/core/open_provider.h"
 #include "metaroce/settings.h"
@@ -87,6 +88,12 @@ absl::Status CheckProvider(Provider& provider) {
   return absl::OkStatus();
 }
 
+// The faults of a simulation are put there on purpose.
+std::function<void(const std::string&)> Warner(bool simulated) {
+  const LogLevel level = simulated ? LogLevel::kInfo : LogLevel::kError;
+  return [level](const std::string& text) { Log(level, "%s", text.c_str()); };
+}
+
 }  // namespace
 
 DeviceState::DeviceState(Config config, Environment environment)
@@ -99,9 +106,10 @@ DeviceState::DeviceState(Config config, Environment environment)
       shards_(*this, config_.progress == Progress::kAutomatic,
               [this](size_t index) { return MakeShard(index); }) {}
 
-absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& config,
+absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(Config config,
                                                                Environment environment) {
   METAROCE_RETURN_IF_ERROR(Validate(config));
+  METAROCE_RETURN_IF_ERROR(KeepKeys(config));
   ReadLogLevel();
   if (environment.clock && config.progress == Progress::kAutomatic) {
     return absl::InvalidArgumentError("a device with a clock of its own needs Progress::kManual");
@@ -116,7 +124,9 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(const Config& con
   }
   METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
   const uint32_t limit = ShardLimit(config, provider->info(), !environment.clock);
-  METAROCE_ASSIGN_OR_RETURN(environment.provider, WithWrappers(std::move(provider), config));
+  METAROCE_ASSIGN_OR_RETURN(
+      environment.provider,
+      WithWrappers(std::move(provider), config, Warner(/*simulated=*/bool{environment.clock})));
   METAROCE_RETURN_IF_ERROR(CheckProvider(*environment.provider));
 
   std::shared_ptr<DeviceState> self(
@@ -162,9 +172,7 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
           [this](const transport::PeerIdentity& peer) { return peer_senders_.Of(peer); },
       .remember_planes = [known](std::span<const Endpoint> all) { known->Remember(all); },
       .known_planes = [known](const Endpoint& peer) { return known->Of(peer); },
-      // The faults of a simulation are put there on purpose.
-      .warn = [level = clock_ ? LogLevel::kInfo : LogLevel::kError](
-                  const std::string& text) { Log(level, "%s", text.c_str()); },
+      .warn = Warner(/*simulated=*/bool{clock_}),
       .forward =
           [this](uint8_t instance, const Datagram& datagram) {
             Shard* const shard = shards_.WithInstance(instance);

@@ -29,8 +29,7 @@ namespace metaroce::internal {
 // it has been destroyed. No member needs a lock.
 class DeviceState {
  public:
-  static absl::StatusOr<std::shared_ptr<DeviceState>> Open(const Config& config,
-                                                           Environment environment);
+  static absl::StatusOr<std::shared_ptr<DeviceState>> Open(Config config, Environment environment);
   DeviceState(const DeviceState&) = delete;
   DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState();

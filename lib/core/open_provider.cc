@@ -31,8 +31,9 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config) {
                       config.provider == "sim" ? ", or SimNetwork::AddDevice() in a program" : ""));
 }
 
-absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(std::unique_ptr<Provider> provider,
-                                                       const Config& config) {
+absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(
+    std::unique_ptr<Provider> provider, const Config& config,
+    std::function<void(const std::string&)> warn) {
   const size_t planes = provider->info().planes.size();
   if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
     return absl::InvalidArgumentError(absl::StrFormat(
@@ -46,7 +47,8 @@ absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(std::unique_ptr<Provider>
     METAROCE_ASSIGN_OR_RETURN(provider, WithCapture(std::move(provider), config));
   }
   if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
-  return keys.empty() ? std::move(provider) : WithPsp(std::move(provider), std::move(keys));
+  if (keys.empty()) return provider;
+  return WithPsp(std::move(provider), std::move(keys), kPspLifetime, std::move(warn));
 }
 
 }  // namespace metaroce::internal

@@ -18,6 +18,7 @@
 #include "base/process/thread.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "lib/config/key_file.h"
 #include "lib/transfer/await.h"
 #include "metaroce/settings.h"
 
@@ -66,6 +67,8 @@ absl::StatusOr<std::shared_ptr<EndpointState>> EndpointState::Open(const Endpoin
   if (config.progress != Progress::kAutomatic) {
     return absl::InvalidArgumentError("an endpoint needs the setting progress = automatic");
   }
+  METAROCE_RETURN_IF_ERROR(Validate(config));
+  METAROCE_RETURN_IF_ERROR(KeepKeys(config));
   std::shared_ptr<EndpointState> state(new EndpointState(std::move(config)), DeleteAtHome());
   METAROCE_RETURN_IF_ERROR(state->Start(options));
   return state;

@@ -34,6 +34,8 @@ TEST_F(Keygen, WritesANewKeyForItsOwnerAloneAndOverwritesNone) {
   EXPECT_EQ(Ids(), ids);
   ExpectOneLineError(RunCommand("keygen " + key_ + "/below"), "cannot create");
   ExpectOneLineError(RunCommand("keygen"), "FILE");
+  ExpectOneLineError(RunCommand("keygen -"), "FILE");
+  ExpectOneLineError(RunCommand("keygen " + directory_.path()), "a directory");
 }
 
 TEST_F(Keygen, ChangesKeysInTwoStepsAndLosesNoneByMistake) {
@@ -70,8 +72,20 @@ TEST_F(Keygen, AServerTurnsAwayOtherKeysAndServesItsOwn) {
   const std::string client = "perf write_bw 127.0.0.1 -n 5 -p " + server.AwaitPort();
   ExpectOneLineError(RunCommand(client), "psp_key_file");
   ExpectOneLineError(RunCommand(client + with_key + NewKey("another")), "psp_key_file");
-  EXPECT_EQ(RunCommand(client + with_key + key_).status, 0);
+  // It has read the file once and for all.
+  std::filesystem::rename(key_, key_ + ".moved");
+  const Output output = RunCommand(client + with_key + key_ + ".moved");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, testing::ContainsRegex("PSP *: key [0-9a-f]{8}"));
   EXPECT_EQ(server.Finish().status, 0);
+}
+
+TEST_F(Keygen, DevicesSaysWhichKeyIsSet) {
+  const std::string with_key = " --set psp_key_file=" + key_;
+  EXPECT_THAT(RunCommand("devices").out, testing::HasSubstr("PSP is off"));
+  EXPECT_THAT(RunCommand("devices" + with_key).out, testing::HasSubstr(DescribeKeyIds(Ids())));
+  EXPECT_EQ(nlohmann::json::parse(RunCommand("devices --json" + with_key).out)["psp"],
+            DescribeKeyIds(Ids()));
 }
 
 TEST_F(Keygen, AKeyThatOthersCanReadIsRefusedWithTheFix) {

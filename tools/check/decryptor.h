@@ -1,6 +1,7 @@
 #ifndef METAROCE_TOOLS_CHECK_DECRYPTOR_H_
 #define METAROCE_TOOLS_CHECK_DECRYPTOR_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -22,6 +23,11 @@ class Decryptor {
 
   // Takes any bytes. Returns the payload if the ICV is right, which is valid until the next call.
   std::optional<Bytes> Open(Bytes packet);
+  // Whether the SPI selects a key that we have. While keys change, a sender uses two.
+  bool MayOpen(uint32_t spi) const {
+    return std::ranges::count(keys_, spi & crypto::MasterKey::kSelector,
+                              &crypto::MasterKey::selector) > 0;
+  }
 
  private:
   crypto::AesGcm& CipherFor(const crypto::MasterKey& key, uint32_t spi);

@@ -88,6 +88,7 @@ void Inspection::Add(const Frame& frame) {
     } else if (psp) {
       JudgePsp(frame.time, *payload, packet, segment);
     } else {
+      if (results_.key_given) ++results_.clear_packets;
       Judge(frame.time, *payload, packet, segment);
     }
   };
@@ -156,7 +157,8 @@ void Inspection::OnWrongIcv(Bytes packet, size_t segment) {
   // Without a key, no connection is seen in part.
   if (!results_.key_given) return;
   checker_.OnMissed();
-  if (wrong_icvs_.size() == kShownOfEachRule) return;
+  if (!decryptor_.MayOpen(SpiOf(packet))) return;
+  if (++wrong_icv_count_ > kShownOfEachRule) return;
   const validity::Violation violation = {validity::Rule::kMcrc,
                                          "PSP has the ICV in its place, which is wrong"};
   const std::string summary =
@@ -166,7 +168,8 @@ void Inspection::OnWrongIcv(Bytes packet, size_t segment) {
 
 void Inspection::RecordWrongIcvs() {
   std::vector<FoundViolation>& shown = results_.first_violations;
-  const uint64_t count = std::exchange(results_.psp_unchecked, 0);
+  const uint64_t count = std::exchange(wrong_icv_count_, 0);
+  results_.psp_unchecked -= count;
   results_.packets += count;
   for (uint64_t i = 0; i < count; ++i) {
     if (!CountViolation(validity::Rule::kMcrc)) continue;

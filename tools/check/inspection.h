@@ -55,6 +55,7 @@ struct Results {
   uint64_t overtaken = 0;
   uint64_t datagrams = 0;
   uint64_t receipts = 0;
+  uint64_t clear_packets = 0;  // Counted only if a key is given.
   uint64_t ignored = 0;  // Violations of the rules that --ignore names.
   // Checked without InspectionOptions::strict, because the checker had missed or forgotten a
   // packet.
@@ -64,7 +65,7 @@ struct Results {
   uint64_t psp_handshakes = 0;
   uint64_t psp_decrypted = 0;
   // All the PSP packets while none has decrypted, for until then a wrong ICV may be the key's
-  // fault.
+  // fault. After that, those whose SPI selects a key that was not given.
   uint64_t psp_unchecked = 0;
   std::map<uint32_t, SpiCounts> spis = {};
   bool key_given = false;
@@ -104,7 +105,8 @@ class Inspection {
   Decryptor decryptor_;
   std::bitset<1 << 16> ports_;
   std::bitset<1 << 16> psp_ports_;
-  // The first few of Results::psp_unchecked.
+  // Those of Results::psp_unchecked that our keys should have opened, and the first few of them.
+  uint64_t wrong_icv_count_ = 0;
   std::vector<FoundViolation> wrong_icvs_;
   // Sources whose usual hop limit leaves the high bit free.
   std::set<HostAddress> low_hop_limits_;

@@ -18,7 +18,7 @@ struct Count {
   const char* text;
 };
 
-constexpr std::array<Count, 17> kCounts = {{
+constexpr std::array<Count, 18> kCounts = {{
     {&Results::frames, "frames", "frames read"},
     {&Results::packets, "packets", "MetaRoCE packets checked"},
     {&Results::retransmissions, "retransmissions", "of them retransmissions"},
@@ -26,6 +26,7 @@ constexpr std::array<Count, 17> kCounts = {{
      "of them out of order, which is taken for the network's doing"},
     {&Results::datagrams, "datagrams", "of them UD datagrams, of the metaroce library"},
     {&Results::receipts, "receipts", "of them receipts for those"},
+    {&Results::clear_packets, "clear_packets", "of them in the clear, though a key is given"},
     {&Results::ignored, "ignored",
      "of them against a rule that --ignore names, and checked no further"},
     {&Results::not_strict, "not_strict",
@@ -90,6 +91,7 @@ Verdict VerdictOf(const Results& results) {
 }
 
 std::string ExplainUncheckedPsp(const Results& results) {
+  if (results.psp_decrypted > 0) return "they are under another key; give a file that has both";
   return results.key_given ? "no PSP packet decrypts, so the key is likely another; give the "
                              "senders' with --key FILE"
                            : "PSP encrypts them; give the key file with --key FILE";

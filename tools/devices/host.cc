@@ -10,6 +10,7 @@
 #include "base/net/socket.h"
 #include "base/net/uplinks.h"
 #include "base/status.h"
+#include "lib/config/key_file.h"
 #include "providers/udp/planes.h"
 #include "tools/support/packet_size.h"
 
@@ -89,7 +90,9 @@ void AddFaults(std::span<const Interface> interfaces, Host& host) {
 absl::StatusOr<Host> Survey(const Config& config) {
   METAROCE_ASSIGN_OR_RETURN(const auto interfaces, ListInterfaces());
   METAROCE_ASSIGN_OR_RETURN(const UniqueFd socket, OpenUdpSocket(/*ipv4=*/true));
+  METAROCE_ASSIGN_OR_RETURN(const crypto::Keys keys, KeysOf(config));
   Host host = {.config = config,
+               .key_ids = crypto::IdsOf(keys),
                .providers = ListProviders(config),
                .rdma_ports = ListRdmaPorts(),
                .limits = QueryLimits(socket, config)};

@@ -40,6 +40,7 @@ struct Limits {
 
 struct Host {
   Config config = {};
+  std::vector<uint32_t> key_ids = {};
   std::vector<ProviderEntry> providers = {};
   std::vector<RdmaPort> rdma_ports = {};
   std::vector<PlaneEntry> planes = {};

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "base/net/key_ids.h"
 #include "lib/command/json.h"
 #include "tools/devices/host.h"
 
@@ -61,6 +62,7 @@ std::string JsonReport(const Host& host) {
   const Limits& limits = host.limits;
   const Json report = {
       {"provider", host.config.provider},
+      {"psp", DescribeKeyIds(host.key_ids)},
       {"providers", JsonList(host.providers, ProviderJson)},
       {"rdma_ports", JsonList(host.rdma_ports, PortJson)},
       {"interfaces", JsonList(host.links, [&](const Link& link) { return LinkJson(host, link); })},

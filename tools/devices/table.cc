@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/net/key_ids.h"
 #include "base/text/table.h"
 #include "base/text/text.h"
 #include "tools/devices/host.h"
@@ -65,6 +66,11 @@ std::string InterfaceTable(const Host& host) {
   return FormatTable(rows);
 }
 
+std::string PspText(const Host& host) {
+  if (host.key_ids.empty()) return "PSP is off, so traffic is in the clear.\n";
+  return "PSP is on, with " + DescribeKeyIds(host.key_ids) + ".\n";
+}
+
 std::string AdviceText(const Host& host) {
   if (host.config.provider != "udp") return "Advice is given only for the provider udp.\n";
   std::string text;
@@ -81,7 +87,7 @@ std::string AdviceText(const Host& host) {
 
 std::string TableReport(const Host& host) {
   return absl::StrJoin({ProviderTable(host), RdmaTable(host), InterfaceTable(host),
-                        PlaneTable(host), AdviceText(host)},
+                        PlaneTable(host), PspText(host), AdviceText(host)},
                        "\n");
 }
 

@@ -44,7 +44,10 @@ absl::Status Create(const std::string& path) {
   const UniqueFd file(
       open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!file.valid() && errno == EEXIST) {
-    return absl::AlreadyExistsError(path + " exists; to change its key, add --rotate");
+    std::error_code ignored;
+    return absl::AlreadyExistsError(path + (std::filesystem::is_directory(path, ignored)
+                                                ? " is a directory; name a file in it"
+                                                : " exists; to change its key, add --rotate"));
   }
   if (!file.valid()) return SystemError("create " + path);
   METAROCE_RETURN_IF_ERROR(Fill(file, path, {key}));
@@ -68,7 +71,7 @@ absl::Status Replace(const std::string& path, const crypto::Keys& keys) {
   if (!file.valid()) return SystemError("create a file beside " + target);
   METAROCE_RETURN_IF_ERROR(Fill(file, temporary, keys));
   // Root may be changing another user's file.
-  if (fchown(file.get(), before.st_uid, -1) == 0 &&
+  if (fchown(file.get(), before.st_uid, geteuid() == 0 ? before.st_gid : -1) == 0 &&
       rename(temporary.c_str(), target.c_str()) == 0) {
     return absl::OkStatus();
   }
@@ -101,13 +104,14 @@ absl::Status Retire(const std::string& path) {
   keys.pop_back();
   METAROCE_RETURN_IF_ERROR(Replace(path, keys));
   cli::Print(absl::StrCat(path, " now has only ", DescribeKeyIds(crypto::IdsOf(keys)),
-                          ". Copy it to every host. A program takes the old key until it "
-                          "restarts.\n"));
+                          ". Copy it to every host. A running program still accepts the old "
+                          "key.\n"));
   return absl::OkStatus();
 }
 
 absl::Status Check(const Options& options) {
-  METAROCE_RETURN_IF_ERROR(cli::Require(!options.path.empty(), "name the FILE to write"));
+  METAROCE_RETURN_IF_ERROR(
+      cli::Require(!options.path.empty() && options.path != "-", "name the FILE to write"));
   return cli::Require(!options.rotate || !options.retire, "give --rotate or --retire, not both");
 }
 

@@ -100,8 +100,11 @@ std::string WhyDead(const Survey& survey, const Measurement& plane) {
         "%d of %d probes reached the server, but no answer came back in time. %s", *arrived,
         plane.sent, WhyUnanswered(survey, plane, causes));
   }
-  return absl::StrFormat("none of %d probes %s. %s", plane.sent,
-                         arrived ? "reached the server" : "was answered",
+  const char* outcome = arrived ? "reached the server" : "was answered";
+  // Probes wait for PSP's handshake, so none arrives either if only the way back is blocked.
+  if (survey.psp_bytes > 0)
+    outcome = "was answered, so PSP's handshake is lost one way or the other";
+  return absl::StrFormat("none of %d probes %s. %s", plane.sent, outcome,
                          causes.empty() ? "Check the switches, routes and firewalls, and that both "
                                           "ends list their planes in the same order" +
                                               PortsToOpen(survey)

@@ -194,6 +194,9 @@ std::string DeviceTables(const Json& device, const TableOptions& options) {
                       Figure(device, "send_gbps", 2), Figure(device, "receive_gbps", 2)));
   if (Count(device, "shards") > 1)
     absl::StrAppend(&text, ", on ", Count(device, "shards"), " shards");
+  if (const std::string psp = Text(device, "psp"); psp.starts_with("key")) {
+    absl::StrAppend(&text, ", under PSP with ", Printable(psp));
+  }
   text += '\n';
   if (Real(device, "since_progress_ns") >= kLongWaitNs) {
     absl::StrAppend(&text, "  Its progress is manual, and the program has not driven it for ",

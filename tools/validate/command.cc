@@ -66,7 +66,8 @@ cli::FlagGroup RankFlags(ValidateFlags& flags) {
                  "Rank 0's TCP port; MASTER_PORT is not used. With 0 it picks a free one, and "
                  "prints it."),
        TextFlag("--bind", "ADDRESS", meeting.bind,
-                "Where rank 0 listens, with no authentication; by default every address."),
+                "Where rank 0 listens; by default every address. Without psp_key_file, it serves "
+                "anyone."),
        ValueFlag("--timeout", "TIME", cli::kRunTime, meeting.timeout,
                  "The longest wait for the other ranks, at the start and at each step.")}};
 }

@@ -95,6 +95,8 @@ Failure Diagnosis::Unreachable(const ConnectionContext& context, Time now, Silen
     absl::StrAppend(&text, "; ", evidence);
   } else if (silence == Silence::kFromTheStart) {
     absl::StrAppend(&text, "; ", LikelyCauses(context));
+  } else if (silence == Silence::kAfterAnswers && !context.engine.info.psp_key_ids.empty()) {
+    text += "; or else it has restarted with a psp_key_file that lacks our key";
   }
   // With fragments, only a path that is too narrow for the least MTU stops long packets.
   if (bytes > wire::kMinMtu && (silence == Silence::kInPart || !context.peer_takes_fragments)) {

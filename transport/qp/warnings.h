@@ -19,7 +19,15 @@ namespace metaroce::transport {
 // the same one, so it names each for a host once in ten minutes, and only a few in all.
 class Warnings {
  public:
-  enum Kind : uint8_t { kNarrowPath, kNoAnswer, kNoWayForDatagrams, kOneWay, kUdpPort, kKinds };
+  enum Kind : uint8_t {
+    kNarrowPath,
+    kNoAnswer,
+    kNoWayForDatagrams,
+    kNoKey,
+    kOneWay,
+    kUdpPort,
+    kKinds
+  };
 
   explicit Warnings(std::function<void(const std::string&)> say) : say_(std::move(say)) {}
 

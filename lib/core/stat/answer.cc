@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/add_counters.h"
+#include "base/net/key_ids.h"
 #include "base/status.h"
 #include "lib/core/device_state.h"
 #include "transport/qp/report.h"
@@ -120,6 +121,7 @@ void WriteDevice(DeviceState& device, const DeviceTotals& totals, std::string& o
   Record record(out, "device");
   record.Text("device", provider.Describe(planes[0]))
       .Text("provider", device.provider_name())
+      .Text("psp", DescribeKeyIds(provider.info().psp_key_ids))
       .Text("progress", manual ? "manual" : "automatic")
       .Number("shards", totals.shards)
       .Span("clock_ns", now.time_since_epoch())

@@ -19,9 +19,12 @@ namespace metaroce {
 namespace psp {
 namespace {
 
+using Warn = std::function<void(const std::string&)>;
+
 static_assert(kPspLifetime <= NonceRange::kSize);
 
 constexpr Duration kSweepInterval = std::chrono::seconds(10);
+constexpr Duration kBetweenWarnings = std::chrono::minutes(1);
 constexpr size_t kRoomForAcks = 4096;
 // Fewer handshakes may have been damaged on the way. A peer with another key sends nine in a
 // second.
@@ -40,10 +43,11 @@ ProviderInfo InfoOver(ProviderInfo info, const crypto::Keys& keys) {
 
 class PspProvider final : public ProviderWrapper {
  public:
-  PspProvider(std::unique_ptr<Provider> wrapped, crypto::Keys keys, uint64_t lifetime)
+  PspProvider(std::unique_ptr<Provider> wrapped, crypto::Keys keys, uint64_t lifetime, Warn warn)
       : ProviderWrapper(std::move(wrapped)),
         keys_(std::move(keys)),
         lifetime_(lifetime),
+        warn_(std::move(warn)),
         info_(InfoOver(inner().info(), keys_)),
         memory_(2 * info_.burst_bytes + kRoomForAcks),
         outbox_(memory_),
@@ -55,7 +59,7 @@ class PspProvider final : public ProviderWrapper {
 
   absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
     METAROCE_ASSIGN_OR_RETURN(std::unique_ptr<Provider> shard, inner().OpenShard());
-    return WithPsp(std::move(shard), keys_, lifetime_);
+    return WithPsp(std::move(shard), keys_, lifetime_, warn_);
   }
 
   void Send(Time now, std::span<const Datagram> datagrams) override {
@@ -81,7 +85,8 @@ class PspProvider final : public ProviderWrapper {
       const std::optional<PspHeader> header = PspHeader::Read(datagram.bytes);
       if (!header) {
         ++clear_packets_;
-        if (!PspHeader::Resembles(datagram.bytes)) sent_clear_.Add(now, datagram.route.peer);
+        if (PspHeader::Resembles(datagram.bytes)) continue;
+        if (sent_clear_.Add(now, datagram.route.peer) == 1) WarnOf(datagram, "not under PSP");
       } else if (header->content == PspContent::kPdu) {
         OpenPdu(now, *header, datagram);
       } else {
@@ -161,7 +166,9 @@ class PspProvider final : public ProviderWrapper {
   void OpenHandshake(Time now, const PspHeader& header, const Datagram& datagram) {
     const crypto::MasterKey* const key = crypto::OpenPspWithAny(keys_, header.spi, datagram.bytes);
     if (key == nullptr) {
-      failed_.Add(now, datagram.route.peer);
+      if (failed_.Add(now, datagram.route.peer) == kLeastFailures) {
+        WarnOf(datagram, "under another key");
+      }
       ++auth_failures_;
       return;
     }
@@ -170,6 +177,14 @@ class PspProvider final : public ProviderWrapper {
     // One that we cannot read may be of a later release.
     const std::optional<Handshake> message = DecodeHandshake(crypto::PspPayload(datagram.bytes));
     if (message && !handshaker_.Handle(now, *message, *key, datagram.route)) ++replays_;
+  }
+
+  // The sender gets no answer, so with UD only this end can tell.
+  void WarnOf(const Datagram& refused, const char* what) {
+    if (!warn_ || now_ < next_warning_) return;
+    next_warning_ = now_ + kBetweenWarnings;
+    warn_(absl::StrCat("refusing packets from ", Describe(refused.route.peer), " that are ", what,
+                       "; this end has ", DescribeKeyIds(info_.psp_key_ids), "; ", kShareTheKey));
   }
 
   // It comes before any use of an association, since the process may have been stopped.
@@ -182,6 +197,7 @@ class PspProvider final : public ProviderWrapper {
 
   const crypto::Keys keys_;
   const uint64_t lifetime_;
+  const Warn warn_;
   const ProviderInfo info_;
   std::vector<std::byte> memory_;
   Outbox outbox_;
@@ -193,6 +209,7 @@ class PspProvider final : public ProviderWrapper {
   RecentHosts failed_;  // Their handshakes.
   Time now_ = {};
   Time next_sweep_ = Time::min();
+  Time next_warning_ = Time::min();
 
   uint64_t clear_packets_ = 0;
   uint64_t auth_failures_ = 0;
@@ -204,14 +221,16 @@ class PspProvider final : public ProviderWrapper {
 }  // namespace psp
 
 absl::StatusOr<std::unique_ptr<Provider>> WithPsp(std::unique_ptr<Provider> inner,
-                                                  crypto::Keys keys, uint64_t lifetime) {
+                                                  crypto::Keys keys, uint64_t lifetime,
+                                                  psp::Warn warn) {
   // PSP has no length field, so a packet must arrive with nothing added.
   if (inner->info().min_pdu > kPspOverheadBytes) {
     return absl::InvalidArgumentError(
         absl::StrCat("psp_key_file cannot be used with '", inner->info().name,
                      "', which pads its frames; PSP needs the encapsulation udp"));
   }
-  return std::make_unique<psp::PspProvider>(std::move(inner), std::move(keys), lifetime);
+  return std::make_unique<psp::PspProvider>(std::move(inner), std::move(keys), lifetime,
+                                            std::move(warn));
 }
 
 }  // namespace metaroce

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <future>
 #include <string>
 #include <thread>
@@ -145,7 +146,17 @@ TEST_F(KeyedChannel, OneWithoutAKeyWarnsIfItCarriesTheAddressOfADeviceWithOne) {
   Channel client = ConnectWith("", listener_.port());
   testing::internal::CaptureStderr();
   EXPECT_FALSE(client.Exchange(Address{.psp_key_ids = {1}}, Duration::zero()).ok());
-  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("in the clear"));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("Channel sends in the clear"));
+}
+
+TEST_F(KeyedChannel, AndSoDoesOneWithAKeyForADeviceWithout) {
+  const auto exchange = [&] {
+    ConnectWith(key_.path(), listener_.port()).Exchange(Address(), {}).IgnoreError();
+    std::_Exit(0);
+  };
+  // A process warns only once.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exchange(), testing::ExitedWithCode(0), "device sends in the clear");
 }
 
 TEST_F(KeyedChannel, ASendThatRunsOutOfTimeBeforeTheAcceptMayBeRepeated) {

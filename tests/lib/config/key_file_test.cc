@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "metaroce/settings.h"
 #include "tests/support/key_file.h"
 
 namespace metaroce {
@@ -81,6 +82,17 @@ TEST(KeyFile, NamesEachMistakeWithoutShowingTheKey) {
     EXPECT_THAT(RefusalOfText(text), AllOf(HasSubstr(cause), Not(HasSubstr(key.substr(8, 8)))));
   }
   EXPECT_THAT(std::string(ReadKeyFile("/").status().message()), HasSubstr("a directory"));
+}
+
+TEST(KeyFile, AKeyInPlaceOfTheFilesNameIsNotShown) {
+  const std::string key(64, 'c');
+  Config config;
+  for (const absl::Status& status :
+       {KeysOf({.psp_key_file = key}).status(), KeysOf({.psp_key_file = KeyLine(key)}).status(),
+        ApplySetting("psp_key_file", "version = 1\n" + KeyLine(key), config)}) {
+    EXPECT_THAT(std::string(status.message()),
+                AllOf(HasSubstr("looks like a key"), Not(HasSubstr("cccc"))));
+  }
 }
 
 TEST(KeyFile, TheSettingNamesAFileThatMustBeThere) {

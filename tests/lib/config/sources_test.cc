@@ -314,8 +314,8 @@ TEST_F(Variables, AreRefusedIfMisspelt) {
 }
 
 TEST_F(Variables, ThatSeemMeantForTheKeyAreNeverPassedOver) {
-  for (const std::string variable :
-       {"METAROCE_PSP", "METAROCE_KEY_FILE", "METAROCE_PSP_KEY_PATH"}) {
+  for (const std::string variable : {"METAROCE_PSP", "METAROCE_KEY_FILE", "METAROCE_PSP_KEY_PATH",
+                                     "METAROCE_PSK_FILE", "METAROCE_ENCRYPTION"}) {
     Set(variable, "/etc/key");
     EXPECT_THAT(ConfigFromEnvironment().status(),
                 FailsSaying(variable + ": ", "did you mean METAROCE_PSP_KEY_FILE?"));

@@ -7,9 +7,11 @@
 #include <set>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "metaroce/channel.h"
 #include "providers/udp/udp_provider.h"
 #include "providers/wrappers/wrapper.h"
 #include "tests/support/contact.h"
@@ -132,6 +134,37 @@ TEST_F(Keyed, ADatagramThatIsSentJustBeforeClosingArrives) {
   sent.get_future().wait();
   std::this_thread::sleep_for(20ms);
   EXPECT_OK(receiver.cq.Wait(10s).status());
+}
+
+TEST_F(Keyed, ADevicesConfigHoldsItsKeysWhenTheFileHasGone) {
+  const Device device = Device::Open({.psp_key_file = test::KeyFile('b').path()}).value();
+  EXPECT_OK(Listener::Open("127.0.0.1", 0, device.config()).status());
+}
+
+TEST_F(Keyed, AReceiverOfDatagramsSaysWhyItRefusesThem) {
+  const test::KeyFile other('b');
+  for (const auto& [senders, receivers, cause] :
+       {std::tuple(key_.path(), other.path(), "are under another key"),
+        {key_.path(), "", "are under PSP"},
+        {"", key_.path(), "are not under PSP"}}) {
+    Host receiver(Device::Open({.psp_key_file = receivers, .progress = Progress::kManual}).value());
+    Host sender(Device::Open({.psp_key_file = senders}).value());
+    DatagramQueuePair from = sender.domain.CreateDatagramQueuePair(sender.cq).value();
+    from.Accept(0);
+    Memory text(sender.domain, Pattern(64, 1));
+    const Destination to = {.host = receiver.device.endpoints()[0].host, .qp_number = 0x1234};
+    const auto has_refused = [&] {
+      const Counters counters = receiver.device.counters();
+      return counters.psp_clear_packets + counters.psp_without_key > 0 ||
+             counters.psp_auth_failures > 6;
+    };
+    testing::internal::CaptureStderr();
+    for (int i = 0; i < 100 && !has_refused(); ++i) {
+      EXPECT_OK(from.Send(text.region.local(), to));
+      EXPECT_FALSE(receiver.cq.Wait(100ms).ok());
+    }
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr(cause));
+  }
 }
 
 TEST_F(Keyed, APeerThatIsOnlyStoppedGetsTheWholeTimeout) {

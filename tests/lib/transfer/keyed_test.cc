@@ -34,6 +34,17 @@ TEST(TransferWithKey, MovesDataAndShowsNoNameOnTcp) {
   EXPECT_EQ(test::SendToTcpPort(*server.port(), recording.from_client).size(), 32);
 }
 
+TEST(TransferWithKey, AnEndpointKeepsItsKeyWhenTheFileHasGone) {
+  std::optional<test::KeyFile> key(std::in_place);
+  // Without planes, each opens a device only as they meet.
+  const Config config = {.psp_key_file = key->path()};
+  Endpoint server = Endpoint::Open({.port = 0, .config = config}).value();
+  Endpoint client = OpenClient(config);
+  key.reset();
+  const absl::StatusOr<Peer> peer = client.Connect(Loopback(*server.port()), kForever);
+  EXPECT_TRUE(peer.ok()) << peer.status();
+}
+
 TEST(TransferWithKey, OtherKeysFailAtOnceByPortAndByAddress) {
   const test::KeyFile key;
   const test::KeyFile other('b');

@@ -113,6 +113,15 @@ TEST_F(CheckPsp, DecryptsWithTheNewKeyAndTheOld) {
   }
 }
 
+TEST_F(CheckPsp, BlamesNoPacketThatIsUnderTheOtherOfTheTwo) {
+  constexpr uint32_t kSelector = crypto::MasterKey::kSelector;
+  const std::string other =
+      Sealed(BarePart(1), {PspContent::kPdu, kSpi | kSelector, 1}, FixedKey(2, kSelector));
+  const Output output = Check(CaptureOf({SealedPart(0), other, SealedPart(2)}), WithKey());
+  EXPECT_EQ(output.status, 3);
+  EXPECT_THAT(output.out, testing::HasSubstr("they are under another key"));
+}
+
 TEST_F(CheckPsp, TakesTheKeyOfTheSettingsUnlessGivenOne) {
   frames::WriteFile(PathOf("a.pcap"), CaptureOf({SealedPart(0)}));
   const Launch launch = {.variables = {"METAROCE_PSP_KEY_FILE=" + WriteKeys({FixedKey(1)})}};
@@ -175,6 +184,7 @@ TEST_F(CheckPsp, PassesAMixWithClearPacketsOnlyWithTheKey) {
   const nlohmann::json report = Report(file, WithKey());
   EXPECT_EQ(report["status"], 0) << report;
   EXPECT_EQ(report["packets"], 3);
+  EXPECT_EQ(report["clear_packets"], 2);
 }
 
 TEST_F(CheckPsp, CountsTruncatedPacketsAndBlamesNone) {

@@ -177,7 +177,8 @@ TEST_F(Stat, PutsAQueuePairInErrorAheadOfManyIdleOnes) {
 TEST_F(Stat, CountsWhatIsRefusedForItsKey) {
   const test::KeyFile key;
   Host keyed(Device::Open({.psp_key_file = key.path()}).value());
-  EXPECT_THAT(TableOfSelf(), Not(HasSubstr("refused")));
+  EXPECT_THAT(TableOfSelf(), testing::AllOf(ContainsRegex("under PSP with key [0-9a-f]{8}"),
+                                            Not(HasSubstr("refused"))));
   Host clear(Device::Open().value());
   ASSERT_OK(keyed.qp.Discover(test::ContactOf(clear.qp.address())));
   ASSERT_OK(clear.qp.Discover(test::ContactOf(keyed.qp.address())));

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import struct
 import sys
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from . import _tensors
 
 Bytes = bytes | bytearray | memoryview
 Timeout = float | timedelta | None
-Setting = str | bool | int | float | timedelta | Iterable[str]
+Setting = str | bytes | bool | int | float | timedelta | Iterable[str] | os.PathLike[str] | None
 # An integer array or tensor of shape (N, 3) is one too.
 Blocks = Iterable[Iterable[int]]
 
@@ -87,6 +88,8 @@ def to_seconds(timeout: object) -> float | None:
 def to_setting(value: Setting) -> str:
     if isinstance(value, timedelta):
         return f"{value // timedelta(microseconds=1)}us"
+    if isinstance(value, bytes):
+        return os.fsdecode(value)
     if isinstance(value, Iterable) and not isinstance(value, str):
         return ",".join(map(str, value))
     return str(value)

@@ -50,7 +50,7 @@ class Endpoint(Closing):
         self._native: _native.Endpoint = _native.Endpoint(
             None if port is None else operator.index(port),
             host or "::",
-            {name: to_setting(value) for name, value in settings.items()},
+            {name: to_setting(value) for name, value in settings.items() if value is not None},
         )
         self._token = next(_waiting.tokens)
         close_with(self, self._native)

@@ -103,7 +103,8 @@ class Connections(WithPair):
             self.assertEqual(one.wait(FOREVER).data, b"joined")
 
     def test_settings_are_keywords(self):
-        settings = {"planes": ["127.0.0.1", "127.0.0.2"], "faults": "loss=0.2", "stat": False}
+        settings = {"planes": ["127.0.0.1", "127.0.0.2"], "faults": b"loss=0.2", "stat": False}
+        settings["psp_key_file"] = None
         with metaroce.Endpoint(**settings, timeout=timedelta(minutes=3)) as lossy:
             self.server.expose("kv", bytearray(MIB), writable=True)
             lossy.connect(self.where).write(os.urandom(MIB), "kv").wait()
