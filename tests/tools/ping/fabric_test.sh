@@ -44,6 +44,17 @@ expect "$report" \
   '.findings[4].text | test("on the server, interface e4 is down")' \
   '.findings[5].text | test("reached the server, but")'
 
+# With a key no probe is sent where the handshake gets no answer, so the direction is unknown.
+keys=$(mktemp -d)
+trap 'kill $server 2>/dev/null || true; rm -r "$keys"' EXIT
+"$metaroce" keygen "$keys/key" >/dev/null
+keyed=(--planes "e5,e6" --set "psp_key_file=$keys/key")
+"$fabric" on h2 "$metaroce" ping "${keyed[@]}" >/dev/null 2>&1 &
+server=$!
+report=$("$fabric" on h1 "$metaroce" ping 10.6.2.2 "${keyed[@]}" -c 150 --min-share 0 --json) && exit 1
+wait $server && exit 1
+expect "$report" '[.planes[].faults] == [["dead"], []]' '.findings[0].text | test("one way or the other")'
+
 "$fabric" on h1 ethtool -K e1 gso off >/dev/null
 expect "$("$fabric" on h1 "$metaroce" devices --planes e0,e1 --json)" \
   '[.planes[].state] == ["no carrier", "up"]' \
