@@ -161,6 +161,7 @@ absl::StatusOr<DatagramQp*> Engine::OpenDatagramQp(const DatagramQpOptions& opti
   if (!number) DestroyExcessLingering();
   METAROCE_ASSIGN_OR_RETURN(const QpNumbers numbers, qps_.Draw(number));
   qps_.Reserve(numbers.number);
+  awaits_first_data_ = true;
   return &datagram_qps_.Open(numbers.number, options, random_());
 }
 
@@ -212,6 +213,20 @@ void Engine::HandleDatagrams(Time now, std::span<const Datagram> datagrams) {
   FollowPorts(now);
   context_.advisor.OnBurst(now, datagrams.empty());
   Dispatch(now, datagrams);
+  if (awaits_first_data_) [[unlikely]]
+    WarnOfRefusals(now);
+}
+
+// A UD sender with another key gets no answer and fails nothing, so only this end can tell. Once
+// data has come, what is refused is more likely meant for a process that had our port before.
+void Engine::WarnOfRefusals(Time now) {
+  awaits_first_data_ = counters_.datagrams_received + counters_.data_packets_received == 0;
+  const std::string text = awaits_first_data_ ? context_.explanations.OfRefusals() : "";
+  if (text.empty()) return;
+  awaits_first_data_ = false;
+  Warnings& warnings = context_.warnings;
+  if (warnings.IsDue(now, Warnings::kOtherKey, {}))
+    warnings.Say(now, Warnings::kOtherKey, {}, text);
 }
 
 // A burst is mostly for one QP, which is then looked up and rescheduled once.
@@ -303,7 +318,8 @@ bool Engine::Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram) {
       break;
     case wire::Validity::kBadMcrc:
       if (PspHeader::Read(datagram.bytes)) {
-        RefusePsp(now, datagram.route.peer);
+        ++counters.psp_without_key;
+        context_.explanations.NotePsp(now, datagram.route.peer);
       } else {
         ++counters.crc_errors;
       }
@@ -316,16 +332,6 @@ bool Engine::Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram) {
       break;
   }
   return false;
-}
-
-// The sender gets no answer, so with UD only this end can tell.
-void Engine::RefusePsp(Time now, const Endpoint& source) {
-  ++counters_.psp_without_key;
-  context_.explanations.NotePsp(now, source);
-  if (!context_.warnings.IsDue(now, Warnings::kNoKey, source)) return;
-  context_.warnings.Say(now, Warnings::kNoKey, source,
-                        absl::StrCat("refusing packets from ", context_.provider.Describe(source),
-                                     " that are under PSP; this end has no key; ", kShareTheKey));
 }
 
 // ---- Time, and what leaves

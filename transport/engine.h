@@ -126,8 +126,8 @@ class Engine {
 
  private:
   void Dispatch(Time now, std::span<const Datagram> datagrams);
+  void WarnOfRefusals(Time now);
   bool Admit(Time now, const wire::Pdu& pdu, const Datagram& datagram);
-  void RefusePsp(Time now, const Endpoint& source);
   bool Forward(uint32_t number, const Datagram& datagram) const;
   void HandleControl(Time now, QueuePairSlot* qp, const wire::Pdu& pdu, const Datagram& datagram);
   void Attach(Time now, QueuePairSlot& qp);
@@ -165,6 +165,7 @@ class Engine {
   QueuePairTable qps_;
   DatagramQps datagram_qps_;
   bool datagrams_went_last_ = false;
+  bool awaits_first_data_ = false;  // Only with a UD QP.
   uint64_t in_flight_ = 0;
   Time last_data_ = {};
 };

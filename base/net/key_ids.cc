@@ -27,6 +27,13 @@ std::string DescribeKeyIds(std::span<const uint32_t> ids) {
   return text;
 }
 
+std::string DescribeRefusals(std::string_view source, std::string_view what,
+                             std::span<const uint32_t> ours) {
+  return absl::StrCat("refusing packets from ", std::string(source), " that are ",
+                      std::string(what), "; this end has ", DescribeKeyIds(ours), "; ",
+                      kShareTheKey);
+}
+
 absl::Status MatchKeyIds(std::string_view peer, std::span<const uint32_t> theirs,
                          std::span<const uint32_t> ours) {
   if ((theirs.empty() && ours.empty()) ||

@@ -27,6 +27,10 @@ std::vector<uint32_t> GetKeyIds(BigEndianReader& in);
 // "no key", "key 1a2b3c4d", or "keys 1a2b3c4d and 5e6f7a8b".
 std::string DescribeKeyIds(std::span<const uint32_t> ids);
 
+// For a warning. `what` completes "that are".
+std::string DescribeRefusals(std::string_view source, std::string_view what,
+                             std::span<const uint32_t> ours);
+
 // Fails with PermissionDenied unless the two ends have a key in common, or neither has any.
 absl::Status MatchKeyIds(std::string_view peer, std::span<const uint32_t> theirs,
                          std::span<const uint32_t> ours);

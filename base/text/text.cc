@@ -78,9 +78,14 @@ absl::Status From(absl::string_view source, const absl::Status& status) {
 }
 
 bool MayHoldKey(absl::string_view text) {
-  // More than the digests that build tools put in paths.
-  constexpr int kLeastDigits = 48;
-  return !std::ranges::search_n(text, kLeastDigits, true, {}, absl::ascii_isxdigit).empty();
+  // A key has 64 digits, and the digests that build tools put in paths mostly 40 or fewer.
+  for (size_t start = 0; start < text.size();) {
+    const size_t end =
+        std::min(text.find_first_not_of("0123456789abcdefABCDEF", start), text.size());
+    if (end - start >= 48 && end - start <= 128) return true;
+    start = end + 1;
+  }
+  return false;
 }
 
 absl::Status CannotBe(absl::string_view name, absl::string_view text, absl::string_view accepts,

@@ -203,6 +203,8 @@ class Provider {
 
   // Under PSP: whether `peer` has never authenticated on `plane`, and its host has failed to.
   virtual bool MayLackKey(size_t /*plane*/, const Endpoint& /*peer*/) const { return false; }
+  // Under PSP: a line on the latest host that seemed to lack the key, or empty if none has.
+  virtual std::string ExplainRefusals() const { return {}; }
 
   // The listening endpoint of the shard that sent from `source` and has this instance number.
   virtual Endpoint ListenerOf(const Endpoint& source, uint8_t instance) const = 0;

@@ -88,12 +88,6 @@ absl::Status CheckProvider(Provider& provider) {
   return absl::OkStatus();
 }
 
-// The faults of a simulation are put there on purpose.
-std::function<void(const std::string&)> Warner(bool simulated) {
-  const LogLevel level = simulated ? LogLevel::kInfo : LogLevel::kError;
-  return [level](const std::string& text) { Log(level, "%s", text.c_str()); };
-}
-
 }  // namespace
 
 DeviceState::DeviceState(Config config, Environment environment)
@@ -124,9 +118,7 @@ absl::StatusOr<std::shared_ptr<DeviceState>> DeviceState::Open(Config config,
   }
   METAROCE_RETURN_IF_ERROR(CheckProvider(*provider));
   const uint32_t limit = ShardLimit(config, provider->info(), !environment.clock);
-  METAROCE_ASSIGN_OR_RETURN(
-      environment.provider,
-      WithWrappers(std::move(provider), config, Warner(/*simulated=*/bool{environment.clock})));
+  METAROCE_ASSIGN_OR_RETURN(environment.provider, WithWrappers(std::move(provider), config));
   METAROCE_RETURN_IF_ERROR(CheckProvider(*environment.provider));
 
   std::shared_ptr<DeviceState> self(
@@ -172,7 +164,9 @@ absl::StatusOr<std::unique_ptr<Shard>> DeviceState::MakeShard(size_t index) {
           [this](const transport::PeerIdentity& peer) { return peer_senders_.Of(peer); },
       .remember_planes = [known](std::span<const Endpoint> all) { known->Remember(all); },
       .known_planes = [known](const Endpoint& peer) { return known->Of(peer); },
-      .warn = Warner(/*simulated=*/bool{clock_}),
+      // The faults of a simulation are put there on purpose.
+      .warn = [level = clock_ ? LogLevel::kInfo : LogLevel::kError](
+                  const std::string& text) { Log(level, "%s", text.c_str()); },
       .forward =
           [this](uint8_t instance, const Datagram& datagram) {
             Shard* const shard = shards_.WithInstance(instance);

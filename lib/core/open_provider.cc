@@ -31,9 +31,8 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config) {
                       config.provider == "sim" ? ", or SimNetwork::AddDevice() in a program" : ""));
 }
 
-absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(
-    std::unique_ptr<Provider> provider, const Config& config,
-    std::function<void(const std::string&)> warn) {
+absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(std::unique_ptr<Provider> provider,
+                                                       const Config& config) {
   const size_t planes = provider->info().planes.size();
   if (config.faults.planes != Faults().planes && config.faults.planes >> planes != 0) {
     return absl::InvalidArgumentError(absl::StrFormat(
@@ -47,8 +46,7 @@ absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(
     METAROCE_ASSIGN_OR_RETURN(provider, WithCapture(std::move(provider), config));
   }
   if (config.faults.any()) provider = WithFaults(std::move(provider), config.faults);
-  if (keys.empty()) return provider;
-  return WithPsp(std::move(provider), std::move(keys), kPspLifetime, std::move(warn));
+  return keys.empty() ? std::move(provider) : WithPsp(std::move(provider), std::move(keys));
 }
 
 }  // namespace metaroce::internal

@@ -1,9 +1,7 @@
 #ifndef METAROCE_LIB_CORE_OPEN_PROVIDER_H_
 #define METAROCE_LIB_CORE_OPEN_PROVIDER_H_
 
-#include <functional>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "metaroce/config.h"
@@ -16,9 +14,8 @@ absl::StatusOr<std::unique_ptr<Provider>> OpenProvider(const Config& config);
 
 // Wraps `provider` in the capture, the faults and PSP, if `config` asks for them. PSP is next to
 // the engine, so the other two see what the network does.
-absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(
-    std::unique_ptr<Provider> provider, const Config& config,
-    std::function<void(const std::string&)> warn = {});
+absl::StatusOr<std::unique_ptr<Provider>> WithWrappers(std::unique_ptr<Provider> provider,
+                                                       const Config& config);
 
 }  // namespace metaroce::internal
 

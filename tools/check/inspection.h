@@ -56,7 +56,7 @@ struct Results {
   uint64_t datagrams = 0;
   uint64_t receipts = 0;
   uint64_t clear_packets = 0;  // Counted only if a key is given.
-  uint64_t ignored = 0;  // Violations of the rules that --ignore names.
+  uint64_t ignored = 0;        // Violations of the rules that --ignore names.
   // Checked without InspectionOptions::strict, because the checker had missed or forgotten a
   // packet.
   uint64_t not_strict = 0;

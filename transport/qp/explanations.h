@@ -20,7 +20,14 @@ class Explanations {
  public:
   explicit Explanations(const Provider& provider) : provider_(provider) {}
 
-  void NotePsp(Time now, const Endpoint& source) { sent_psp_.Add(now, source); }
+  void NotePsp(Time now, const Endpoint& source) {
+    if (sent_psp_.Add(now, source) > 1) return;
+    refusals_ = DescribeRefusals(provider_.Describe(source), "under PSP", {});
+  }
+  // As Provider::ExplainRefusals().
+  std::string OfRefusals() const {
+    return refusals_.empty() ? provider_.ExplainRefusals() : refusals_;
+  }
   // Whether what comes from the peer's host suggests that we have no key in common with it.
   bool MayLackKey(Time now, uint8_t plane, const Endpoint& peer) const {
     return sent_psp_.Count(now, peer) > 0 || provider_.MayLackKey(plane, peer);
@@ -43,6 +50,7 @@ class Explanations {
  private:
   const Provider& provider_;
   RecentHosts sent_psp_;
+  std::string refusals_;
   std::map<std::pair<uint8_t, decltype(Endpoint::host)>, std::string> known_;
   Time forget_at_ = {};
 };

@@ -23,8 +23,8 @@ class Warnings {
     kNarrowPath,
     kNoAnswer,
     kNoWayForDatagrams,
-    kNoKey,
     kOneWay,
+    kOtherKey,
     kUdpPort,
     kKinds
   };

@@ -115,12 +115,11 @@ void Handshaker::Attach(Time now, Destination& to, Peer& peer) {
 void Handshaker::CheckAssociation(Time now, Destination& to) {
   const Peer& peer = *to.peer;
   const bool answered = std::exchange(to.received_seen, peer.received) != peer.received;
-  if (now > peer.heard_at + kCheckAtOnceAfter && now >= to.next_request) {
-    Request(now, to);
-  } else if (answered && !NeedsRenewal(peer) && now < to.granted_at + kCheckAnywayAfter) {
+  const bool at_once = now > peer.heard_at + kCheckAtOnceAfter && now >= to.next_request;
+  if (!at_once && answered && !NeedsRenewal(peer) && now < to.granted_at + kCheckAnywayAfter) {
     to.requests = 0;
     to.next_request = now + kFirstWait;
-  } else if (now >= to.next_request && to.requests == 0) {
+  } else if (!at_once && now >= to.next_request && to.requests == 0) {
     // The packet before this one may have been an ack, which nothing answers.
     to.requests = 1;
     to.next_request = now + kFirstWait;

@@ -19,12 +19,9 @@ namespace metaroce {
 namespace psp {
 namespace {
 
-using Warn = std::function<void(const std::string&)>;
-
 static_assert(kPspLifetime <= NonceRange::kSize);
 
 constexpr Duration kSweepInterval = std::chrono::seconds(10);
-constexpr Duration kBetweenWarnings = std::chrono::minutes(1);
 constexpr size_t kRoomForAcks = 4096;
 // Fewer handshakes may have been damaged on the way. A peer with another key sends nine in a
 // second.
@@ -43,11 +40,10 @@ ProviderInfo InfoOver(ProviderInfo info, const crypto::Keys& keys) {
 
 class PspProvider final : public ProviderWrapper {
  public:
-  PspProvider(std::unique_ptr<Provider> wrapped, crypto::Keys keys, uint64_t lifetime, Warn warn)
+  PspProvider(std::unique_ptr<Provider> wrapped, crypto::Keys keys, uint64_t lifetime)
       : ProviderWrapper(std::move(wrapped)),
         keys_(std::move(keys)),
         lifetime_(lifetime),
-        warn_(std::move(warn)),
         info_(InfoOver(inner().info(), keys_)),
         memory_(2 * info_.burst_bytes + kRoomForAcks),
         outbox_(memory_),
@@ -59,7 +55,7 @@ class PspProvider final : public ProviderWrapper {
 
   absl::StatusOr<std::unique_ptr<Provider>> OpenShard() override {
     METAROCE_ASSIGN_OR_RETURN(std::unique_ptr<Provider> shard, inner().OpenShard());
-    return WithPsp(std::move(shard), keys_, lifetime_, warn_);
+    return WithPsp(std::move(shard), keys_, lifetime_);
   }
 
   void Send(Time now, std::span<const Datagram> datagrams) override {
@@ -86,7 +82,7 @@ class PspProvider final : public ProviderWrapper {
       if (!header) {
         ++clear_packets_;
         if (PspHeader::Resembles(datagram.bytes)) continue;
-        if (sent_clear_.Add(now, datagram.route.peer) == 1) WarnOf(datagram, "not under PSP");
+        if (sent_clear_.Add(now, datagram.route.peer) == 1) NoteRefusal(datagram, "not under PSP");
       } else if (header->content == PspContent::kPdu) {
         OpenPdu(now, *header, datagram);
       } else {
@@ -117,6 +113,8 @@ class PspProvider final : public ProviderWrapper {
                         "this end, which has ", DescribeKeyIds(info_.psp_key_ids), "; ",
                         kShareTheKey);
   }
+
+  std::string ExplainRefusals() const override { return refusals_; }
 
   void AddCounters(Counters& counters) const override {
     inner().AddCounters(counters);
@@ -167,7 +165,7 @@ class PspProvider final : public ProviderWrapper {
     const crypto::MasterKey* const key = crypto::OpenPspWithAny(keys_, header.spi, datagram.bytes);
     if (key == nullptr) {
       if (failed_.Add(now, datagram.route.peer) == kLeastFailures) {
-        WarnOf(datagram, "under another key");
+        NoteRefusal(datagram, "under another key");
       }
       ++auth_failures_;
       return;
@@ -179,12 +177,8 @@ class PspProvider final : public ProviderWrapper {
     if (message && !handshaker_.Handle(now, *message, *key, datagram.route)) ++replays_;
   }
 
-  // The sender gets no answer, so with UD only this end can tell.
-  void WarnOf(const Datagram& refused, const char* what) {
-    if (!warn_ || now_ < next_warning_) return;
-    next_warning_ = now_ + kBetweenWarnings;
-    warn_(absl::StrCat("refusing packets from ", Describe(refused.route.peer), " that are ", what,
-                       "; this end has ", DescribeKeyIds(info_.psp_key_ids), "; ", kShareTheKey));
+  void NoteRefusal(const Datagram& refused, const char* what) {
+    refusals_ = DescribeRefusals(Describe(refused.route.peer), what, info_.psp_key_ids);
   }
 
   // It comes before any use of an association, since the process may have been stopped.
@@ -197,7 +191,6 @@ class PspProvider final : public ProviderWrapper {
 
   const crypto::Keys keys_;
   const uint64_t lifetime_;
-  const Warn warn_;
   const ProviderInfo info_;
   std::vector<std::byte> memory_;
   Outbox outbox_;
@@ -207,9 +200,9 @@ class PspProvider final : public ProviderWrapper {
   std::vector<Datagram> received_;
   RecentHosts sent_clear_;
   RecentHosts failed_;  // Their handshakes.
+  std::string refusals_;
   Time now_ = {};
   Time next_sweep_ = Time::min();
-  Time next_warning_ = Time::min();
 
   uint64_t clear_packets_ = 0;
   uint64_t auth_failures_ = 0;
@@ -221,16 +214,14 @@ class PspProvider final : public ProviderWrapper {
 }  // namespace psp
 
 absl::StatusOr<std::unique_ptr<Provider>> WithPsp(std::unique_ptr<Provider> inner,
-                                                  crypto::Keys keys, uint64_t lifetime,
-                                                  psp::Warn warn) {
+                                                  crypto::Keys keys, uint64_t lifetime) {
   // PSP has no length field, so a packet must arrive with nothing added.
   if (inner->info().min_pdu > kPspOverheadBytes) {
     return absl::InvalidArgumentError(
         absl::StrCat("psp_key_file cannot be used with '", inner->info().name,
                      "', which pads its frames; PSP needs the encapsulation udp"));
   }
-  return std::make_unique<psp::PspProvider>(std::move(inner), std::move(keys), lifetime,
-                                            std::move(warn));
+  return std::make_unique<psp::PspProvider>(std::move(inner), std::move(keys), lifetime);
 }
 
 }  // namespace metaroce

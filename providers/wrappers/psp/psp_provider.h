@@ -2,9 +2,7 @@
 #define METAROCE_PROVIDERS_WRAPPERS_PSP_PSP_PROVIDER_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "base/crypto/keys.h"
@@ -16,10 +14,10 @@ namespace metaroce {
 inline constexpr uint64_t kPspLifetime = uint64_t{1} << 32;
 
 // Carries each datagram in PSP (§4.1), and receives only what is authentic and new. `keys` is not
-// empty, and `lifetime` is at most the default. `warn` is told of hosts that seem to lack the key.
-absl::StatusOr<std::unique_ptr<Provider>> WithPsp(
-    std::unique_ptr<Provider> inner, crypto::Keys keys, uint64_t lifetime = kPspLifetime,
-    std::function<void(const std::string&)> warn = {});
+// empty, and `lifetime` is at most the default.
+absl::StatusOr<std::unique_ptr<Provider>> WithPsp(std::unique_ptr<Provider> inner,
+                                                  crypto::Keys keys,
+                                                  uint64_t lifetime = kPspLifetime);
 
 }  // namespace metaroce
 

@@ -40,8 +40,8 @@ TEST(SettingTable, HasARowForEveryMember) {
   }
   const char* advice = "add a row to lib/config/setting_table.cc";
   EXPECT_EQ(of_qp.size(), CountMembers<TransportConfig>()) << advice;
-  // Config::transport and Config::profiles are no settings themselves.
-  EXPECT_EQ(of_device.size(), CountMembers<Config>() - 2) << advice;
+  // `transport`, `profiles` and `kept_keys` are no settings themselves.
+  EXPECT_EQ(of_device.size(), CountMembers<Config>() - 3) << advice;
 }
 
 TEST(CounterTable, HasARowForEveryMember) {

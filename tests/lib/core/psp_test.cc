@@ -143,20 +143,26 @@ TEST_F(Keyed, ADevicesConfigHoldsItsKeysWhenTheFileHasGone) {
 
 TEST_F(Keyed, AReceiverOfDatagramsSaysWhyItRefusesThem) {
   const test::KeyFile other('b');
+  int host = 0;
   for (const auto& [senders, receivers, cause] :
        {std::tuple(key_.path(), other.path(), "are under another key"),
         {key_.path(), "", "are under PSP"},
         {"", key_.path(), "are not under PSP"}}) {
-    Host receiver(Device::Open({.psp_key_file = receivers, .progress = Progress::kManual}).value());
-    Host sender(Device::Open({.psp_key_file = senders}).value());
+    // At addresses of their own, so that they neither disturb another test nor are disturbed.
+    const std::vector<std::string> planes = {absl::StrCat("127.20.0.", ++host)};
+    Host receiver(
+        Device::Open({.planes = planes, .psp_key_file = receivers, .progress = Progress::kManual})
+            .value());
+    Host sender(Device::Open({.planes = planes, .psp_key_file = senders}).value());
     DatagramQueuePair from = sender.domain.CreateDatagramQueuePair(sender.cq).value();
     from.Accept(0);
     Memory text(sender.domain, Pattern(64, 1));
-    const Destination to = {.host = receiver.device.endpoints()[0].host, .qp_number = 0x1234};
+    const DatagramQueuePair waiting = receiver.domain.CreateDatagramQueuePair(receiver.cq).value();
+    const Destination to = {.host = receiver.device.endpoints()[0].host,
+                            .qp_number = waiting.number()};
     const auto has_refused = [&] {
       const Counters counters = receiver.device.counters();
-      return counters.psp_clear_packets + counters.psp_without_key > 0 ||
-             counters.psp_auth_failures > 6;
+      return counters.psp_clear_packets + counters.psp_without_key + counters.psp_auth_failures > 6;
     };
     testing::internal::CaptureStderr();
     for (int i = 0; i < 100 && !has_refused(); ++i) {
