@@ -45,6 +45,7 @@ class MasterKey {
   uint32_t id() const { return id_; }
   // The kSelector bit of its SPIs. It follows from the key, so that all hosts agree on it.
   uint32_t selector() const { return id_ & kSelector; }
+  bool IsSelectedBy(uint32_t spi) const { return (spi & kSelector) == selector(); }
 
   // PSP's derivation for version 0, AES-128-GCM.
   AesKey ForSpi(uint32_t spi) const;

@@ -30,7 +30,7 @@ std::optional<std::span<std::byte>> OpenPsp(AesGcm& cipher, std::span<std::byte>
 const MasterKey* OpenPspWithAny(const Keys& keys, uint32_t spi, std::span<std::byte> packet) {
   // Two keys have the same selector only in a file that was put together by hand.
   for (const MasterKey& key : keys) {
-    if (key.selector() != (spi & MasterKey::kSelector)) continue;
+    if (!key.IsSelectedBy(spi)) continue;
     std::vector<std::byte> copy(packet.begin(), packet.end());
     if (!OpenPsp(*AesGcm::Make(key.ForSpi(spi)), copy)) continue;
     std::ranges::copy(copy, packet.begin());

@@ -16,7 +16,6 @@
 
 namespace metaroce {
 
-inline constexpr uint16_t kPspPort = 1000;
 inline constexpr size_t kPspHeaderBytes = 16;
 inline constexpr size_t kPspIcvBytes = 16;
 inline constexpr size_t kPspOverheadBytes = kPspHeaderBytes + kPspIcvBytes;

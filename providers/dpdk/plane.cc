@@ -34,7 +34,7 @@ Plane::Plane(PlaneName name, Port& port, uint8_t index, uint16_t shard, Relay& r
       pool_(pool),
       transmit_(port),
       next_control_read_(shard == 0 && port.control_link() != nullptr ? Time::min() : kNever) {
-  // The engine forwards a datagram that is for another shard.
+  // A datagram for another shard is forwarded by the engine or, under PSP, by the relay.
   if (has_ip_) framer_.AcceptUdpPorts(config.udp_port, relay.shards());
   outgoing_.reserve(Port::kMaxBurst);
   looped_.reserve(kMaxLooped);

@@ -13,7 +13,7 @@ std::optional<Bytes> Decryptor::Open(Bytes packet) {
   const std::optional<PspHeader> header = PspHeader::Read(packet);
   if (!header) return std::nullopt;
   for (const crypto::MasterKey& key : keys_) {
-    if (key.selector() != (header->spi & crypto::MasterKey::kSelector)) continue;
+    if (!key.IsSelectedBy(header->spi)) continue;
     opened_.assign(packet.begin(), packet.end());
     if (const auto payload = crypto::OpenPsp(CipherFor(key, header->spi), opened_)) return *payload;
   }

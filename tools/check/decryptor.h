@@ -25,8 +25,7 @@ class Decryptor {
   std::optional<Bytes> Open(Bytes packet);
   // Whether the SPI selects a key that we have. While keys change, a sender uses two.
   bool MayOpen(uint32_t spi) const {
-    return std::ranges::count(keys_, spi & crypto::MasterKey::kSelector,
-                              &crypto::MasterKey::selector) > 0;
+    return std::ranges::any_of(keys_, [&](const auto& key) { return key.IsSelectedBy(spi); });
   }
 
  private:

@@ -43,8 +43,6 @@ class NonceSource {
  public:
   explicit NonceSource(crypto::MasterKey key) : key_(std::move(key)) {}
 
-  const crypto::MasterKey& key() const { return key_; }
-
   KeyedRange Take() {
     if (left_ == 0) Draw();
     --left_;
